@@ -1,0 +1,39 @@
+cmake_minimum_required(VERSION 3.22)
+project(lanewise LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+option(LANEWISE_PYTHON "Build the Python extension" OFF)
+
+find_package(Threads REQUIRED)
+
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.cpp)
+list(FILTER core_sources EXCLUDE REGEX "/src/bindings/")
+add_library(lanewise_core STATIC ${core_sources})
+target_include_directories(lanewise_core PUBLIC src)
+# The simulator and the constant folder must round a product before they add to it.
+target_compile_options(lanewise_core PUBLIC -Wall -Wextra -Wno-missing-field-initializers
+                                            -ffp-contract=off)
+target_link_libraries(lanewise_core PUBLIC Threads::Threads)
+
+if(LANEWISE_PYTHON)
+  find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+  execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
+                  OUTPUT_STRIP_TRAILING_WHITESPACE OUTPUT_VARIABLE nanobind_ROOT)
+  find_package(nanobind CONFIG REQUIRED)
+  file(GLOB binding_sources CONFIGURE_DEPENDS src/bindings/*.cpp)
+  nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS ${binding_sources})
+  target_link_libraries(_core PRIVATE lanewise_core)
+  if(SKBUILD)
+    install(TARGETS _core LIBRARY DESTINATION lanewise)
+  else()
+    set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY
+                                           "${PROJECT_SOURCE_DIR}/python/lanewise")
+  endif()
+endif()

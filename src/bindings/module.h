@@ -1,0 +1,10 @@
+// The parts of the extension module `lanewise._core`, one to a file.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+namespace lanewise::bindings {
+
+void bind_ir(nanobind::module_& module);
+
+}  // namespace lanewise::bindings

@@ -1,0 +1,102 @@
+#include "ir/function.h"
+
+#include <deque>
+#include <map>
+#include <tuple>
+#include <utility>
+
+namespace lanewise::ir {
+
+struct Function::Storage {
+  std::deque<Value> values;
+  std::deque<Op> ops;
+  std::deque<Region> regions;
+  std::map<std::tuple<std::uint64_t, Scalar, Kind, int>, Value*> constants;
+};
+
+Function::Function(std::string name)
+    : name(std::move(name)), storage_(std::make_unique<Storage>()) {
+  body = new_region(nullptr, nullptr);
+}
+
+Function::Function(Function&&) noexcept = default;
+Function& Function::operator=(Function&&) noexcept = default;
+Function::~Function() = default;
+
+Value* Function::add_parameter(std::string parameter_name, Type type) {
+  Value* value = new_value(type, nullptr);
+  parameters.push_back({.name = std::move(parameter_name), .value = value});
+  return value;
+}
+
+const Parameter* Function::parameter_of(const Value* value) const {
+  if (value->region != nullptr || value->is_constant) return nullptr;
+  for (const Parameter& parameter : parameters) {
+    if (parameter.value == value) return &parameter;
+  }
+  return nullptr;
+}
+
+const std::string& Function::name_of(const Value* buffer) const {
+  const Parameter* parameter = parameter_of(buffer);
+  return parameter != nullptr ? parameter->name : buffer->producer->text;
+}
+
+SourceSpan Function::span(Location location) const {
+  if (location.line == 0 || std::cmp_greater_equal(location.file, files.size())) return {};
+  return {files[location.file], location.line, location.column, location.end_column};
+}
+
+Value* Function::constant(Type type, std::uint64_t bits) {
+  Value*& value = storage_->constants[{bits, type.scalar, type.kind, type.lanes}];
+  if (value == nullptr) {
+    value = new_value(type, nullptr);
+    value->is_constant = true;
+    value->bits = bits;
+  }
+  return value;
+}
+
+Value* Function::new_value(Type type, Region* region) {
+  Value& value = storage_->values.emplace_back();
+  value.type = type;
+  value.id = static_cast<std::uint32_t>(storage_->values.size() - 1);
+  value.region = region;
+  return &value;
+}
+
+Op* Function::new_op(Opcode opcode, Location location) {
+  Op& op = storage_->ops.emplace_back();
+  op.opcode = opcode;
+  op.location = location;
+  return &op;
+}
+
+Region* Function::new_region(Op* owner, Region* parent, const Types& arguments) {
+  Region& region = storage_->regions.emplace_back();
+  region.owner = owner;
+  region.parent = parent;
+  for (const Type type : arguments) region.arguments.push_back(new_value(type, &region));
+  if (owner != nullptr) owner->regions.push_back(&region);
+  return &region;
+}
+
+std::size_t Function::value_count() const {
+  return storage_->values.size();
+}
+
+Types types_of(std::span<Value* const> values) {
+  Types types;
+  types.reserve(values.size());
+  for (const Value* value : values) types.push_back(value->type);
+  return types;
+}
+
+bool is_defined_in(const Value* value, const Region& region) {
+  for (const Region* home = value->region; home != nullptr; home = home->parent) {
+    if (home == &region) return true;
+  }
+  return false;
+}
+
+}  // namespace lanewise::ir

@@ -1,0 +1,135 @@
+#include "ir/rewriter.h"
+
+#include <utility>
+
+#include "ir/constant.h"
+
+namespace lanewise::ir {
+namespace {
+
+class Cloner {
+ public:
+  explicit Cloner(const Function& source) : copies_(source.value_count()), target_(source.name) {
+    target_.math = source.math;
+    target_.bounds = source.bounds;
+    target_.files = source.files;
+    target_.parameters = source.parameters;
+    for (Parameter& parameter : target_.parameters) {
+      parameter.value = define(parameter.value, nullptr);
+    }
+    fill(*source.body, target_.body);
+  }
+
+  Function take() { return std::move(target_); }
+
+ private:
+  Value* define(const Value* old, Region* region) {
+    copies_[old->id] = target_.new_value(old->type, region);
+    return copies_[old->id];
+  }
+
+  Values use(const Values& old) {
+    Values fresh;
+    for (const Value* value : old) {
+      fresh.push_back(value->is_constant ? target_.constant(value->type, value->bits)
+                                         : copies_[value->id]);
+    }
+    return fresh;
+  }
+
+  void fill(const Region& source, Region* region) {
+    for (const Value* argument : source.arguments) {
+      region->arguments.push_back(define(argument, region));
+    }
+    for (const Op* old : source.ops) {
+      Op* op = target_.new_op(old->opcode, old->location);
+      op->operands = use(old->operands);
+      op->numbers = old->numbers;
+      op->text = old->text;
+      for (const Region* inner : old->regions) fill(*inner, target_.new_region(op, region));
+      for (const Value* result : old->results) {
+        op->results.push_back(define(result, region));
+        op->results.back()->producer = op;
+      }
+      region->ops.push_back(op);
+    }
+    region->yields = use(source.yields);
+  }
+
+  Values copies_;
+  Function target_;
+};
+
+}  // namespace
+
+void Rewriter::run() {
+  Function& function = build.function;
+  const Region* old = function.body;
+  Region* fresh = function.new_region(nullptr, nullptr);
+  build.region = fresh;
+  inline_region(*old);
+  function.body = fresh;
+}
+
+Values Rewriter::inline_region(const Region& source, std::span<Value* const> arguments) {
+  bind(source.arguments, arguments);
+  for (const Op* op : source.ops) {
+    build.location = op->location;
+    rewrite(*op);
+  }
+  return lookup(source.yields);
+}
+
+Value* Rewriter::lookup(Value* old) const {
+  Value* fresh = old->id < bound_.size() ? bound_[old->id] : nullptr;
+  return fresh != nullptr ? fresh : old;
+}
+
+Values Rewriter::lookup(std::span<Value* const> old) const {
+  Values fresh;
+  fresh.reserve(old.size());
+  for (Value* value : old) fresh.push_back(lookup(value));
+  return fresh;
+}
+
+void Rewriter::bind(const Value* old, Value* fresh) {
+  if (old->id >= bound_.size()) bound_.resize(build.function.value_count());
+  bound_[old->id] = fresh;
+}
+
+void Rewriter::bind(std::span<Value* const> old, std::span<Value* const> fresh) {
+  ensure(old.size() == fresh.size(), "a rewrite changed the number of values");
+  for (std::size_t index = 0; index < old.size(); ++index) bind(old[index], fresh[index]);
+}
+
+void Rewriter::copy(const Op& op, Values operands) {
+  if (!op.regions.empty()) {
+    bind(op.results, copy_control(op, operands));
+  } else if (op.has(kPure) || op.is(Opcode::Load)) {
+    bind(op.result(), build.make(op.opcode, op.result()->type, std::move(operands), op.numbers));
+  } else {
+    const Types types = types_of(op.results);
+    const Op* fresh = build.append(op.opcode, std::move(operands), types, op.numbers, op.text);
+    bind(op.results, fresh->results);
+  }
+}
+
+Values Rewriter::copy_control(const Op& op, const Values& operands) {
+  if (op.is(Opcode::If) && operands[0]->is_constant) {
+    return inline_region(*op.regions[is_true(operands[0]) ? 0 : 1]);
+  }
+  const LoopKind kind = op.is(Opcode::For) ? op.loop_kind() : LoopKind::Sequential;
+  Op* fresh = build.begin_control(op.opcode, operands, kind);
+  for (std::size_t index = 0; index < op.regions.size(); ++index) {
+    Region* inner = fresh->regions[index];
+    build.region = inner;
+    inner->yields = inline_region(*op.regions[index], inner->arguments);
+  }
+  return build.end_control(fresh);
+}
+
+Function clone(const Function& function) {
+  return Cloner(function).take();
+}
+
+}  // namespace lanewise::ir

@@ -1,0 +1,32 @@
+// What the passes tell a kernel's author about each line.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "ir/function.h"
+
+namespace lanewise::passes {
+
+enum class RemarkKind : std::uint8_t {
+  Vectorized,  ///< "vectorised across threads: 32 lanes, as 2 vectors of 16"
+  Scalar,      ///< "the loop stays scalar: ..." with the reason
+  Access,      ///< "load from X is contiguous"; or broadcast, shuffled, gathered, scattered, scalar
+  Bounds,      ///< "the index into X is proved at launch"; or at compile time, or checked
+};
+
+struct Remark {
+  RemarkKind kind = RemarkKind::Vectorized;
+  ir::Location location;
+  std::string text;
+
+  bool says_the_same(const Remark& other) const {
+    return location.file == other.location.file && location.line == other.location.line &&
+           text == other.text;
+  }
+};
+
+using Remarks = std::vector<Remark>;
+
+}  // namespace lanewise::passes

@@ -1,0 +1,82 @@
+#include "support/target.h"
+
+#include <array>
+
+#include "support/error.h"
+#include "support/text.h"
+
+namespace lanewise {
+namespace {
+
+/// Widest first.
+const std::array<Target, 4>& all_targets() {
+  static const std::array<Target, 4> targets{{
+      {.name = "avx512",
+       .cpu = "x86-64-v4",
+       .features = "-prefer-256-bit",
+       .vector_bytes = 64,
+       .vector_registers = 32,
+       .has_fma = true,
+       .has_float16_conversion = true,
+       .has_scale = true,
+       .has_permute = true,
+       .has_gather = true,
+       .has_scatter = true,
+       .smallest_masked_bytes = 1},
+      {.name = "avx2",
+       .cpu = "x86-64-v3",
+       .features = "+fast-gather",
+       .vector_bytes = 32,
+       .has_fma = true,
+       .has_float16_conversion = true,
+       .has_permute = true,
+       .has_gather = true,
+       .smallest_masked_bytes = 4},
+      {.name = "sse", .cpu = "x86-64-v2", .features = ""},
+      {.name = "neon",
+       .cpu = "generic",
+       .features = "+neon,-outline-atomics",
+       .vector_registers = 32,
+       .is_x86 = false,
+       .has_fma = true,
+       .has_float16_conversion = true},
+  }};
+  return targets;
+}
+
+}  // namespace
+
+Target Target::named(std::string_view name) {
+  std::string names;
+  for (const Target& target : all_targets()) {
+    if (target.name == name) return target;
+    names += concat(names.empty() ? "" : ", ", target.name);
+  }
+  throw Error(ErrorKind::Device, concat("there is no CPU target '", name, "'"), {},
+              concat("Choose one of: ", names, '.'));
+}
+
+Target Target::host() {
+  for (const Target& target : all_targets()) {
+    if (target.runs_on_host()) return target;
+  }
+  throw Error(ErrorKind::Device, "this CPU has neither SSE4.2 nor NEON");
+}
+
+bool Target::runs_on_host() const {
+#if defined(__x86_64__)
+  const bool sse = __builtin_cpu_supports("sse4.2") && __builtin_cpu_supports("popcnt");
+  const bool avx2 = sse && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+                    __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2");
+  const bool avx512 = avx2 && __builtin_cpu_supports("avx512f") &&
+                      __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512cd") &&
+                      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+  return (name == "sse" && sse) || (name == "avx2" && avx2) || (name == "avx512" && avx512);
+#elif defined(__aarch64__)
+  return name == "neon";
+#else
+  return false;
+#endif
+}
+
+}  // namespace lanewise

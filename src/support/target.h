@@ -1,0 +1,36 @@
+// What the passes and the emitter need to know about a CPU.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace lanewise {
+
+struct Target {
+  std::string name;      ///< What `LANEWISE_CPU` calls it: "avx512", "avx2", "sse" or "neon".
+  std::string cpu;       ///< LLVM's name for the baseline processor.
+  std::string features;  ///< LLVM's features beyond that baseline.
+  int vector_bytes = 16;
+  int vector_registers = 16;
+  bool is_x86 = true;
+  bool has_fma = false;
+  bool has_float16_conversion = false;  ///< Between f16 and f32.
+  bool has_scale = false;               ///< The `scale` op.
+  bool has_permute = false;             ///< The `permute` op, on 32-bit elements.
+  bool has_gather = false;
+  bool has_scatter = false;
+  int smallest_masked_bytes = 0;  ///< The narrowest element that masked moves take; 0 if none.
+
+  int lanes() const { return vector_bytes / 4; }
+  bool can_mask(int element_bytes) const {
+    return smallest_masked_bytes != 0 && element_bytes >= smallest_masked_bytes;
+  }
+
+  /// Throws a Device error that lists the names.
+  static Target named(std::string_view name);
+  /// The widest that this machine runs.
+  static Target host();
+  bool runs_on_host() const;
+};
+
+}  // namespace lanewise
