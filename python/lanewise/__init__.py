@@ -1,3 +1,32 @@
 """Lanewise: write a compute kernel once in Python, and run it at vector speed."""
 
 __version__ = "0.1.0"
+
+from lanewise._dtypes import (
+    BFloat16,
+    Bool,
+    DType,
+    Float16,
+    Float32,
+    Float64,
+    Int8,
+    Int16,
+    Int32,
+    Int64,
+    UInt8,
+    UInt16,
+    UInt32,
+    UInt64,
+)
+from lanewise._errors import (
+    BoundsError,
+    CompileError,
+    DeviceError,
+    DivergenceError,
+    Error,
+    InternalError,
+    KernelAssertionError,
+    LaunchError,
+    RaceError,
+    UninitializedError,
+)

@@ -5,6 +5,7 @@
 
 namespace lanewise::bindings {
 
+void bind_errors(nanobind::module_& module);
 void bind_ir(nanobind::module_& module);
 
 }  // namespace lanewise::bindings

@@ -1,0 +1,74 @@
+"""The element types of tensors."""
+
+from __future__ import annotations
+
+from typing import Any, Final
+
+import numpy as np
+
+
+class DType:
+    """An element type, such as `lw.Float32`. There is one object for each, so `is` compares them.
+
+    As the annotation of a kernel's parameter, it asks for a tensor of that type.
+    """
+
+    __slots__ = ("_code", "itemsize", "name")
+
+    def __init__(self, name: str, code: int, itemsize: int) -> None:
+        self.name = name
+        self.itemsize = itemsize
+        self._code = code  # The position in `ir::Scalar`.
+
+    @property
+    def numpy(self) -> np.dtype[Any]:
+        """The same type as NumPy spells it."""
+        if self is BFloat16:
+            import ml_dtypes
+
+            return np.dtype(ml_dtypes.bfloat16)
+        return np.dtype(self.name.lower())
+
+    def __repr__(self) -> str:
+        return f"lanewise.{self.name}"
+
+    def __str__(self) -> str:
+        return self.name
+
+    def __reduce__(self) -> str:
+        return self.name
+
+
+Bool: Final = DType("Bool", 0, 1)
+Int8: Final = DType("Int8", 1, 1)
+Int16: Final = DType("Int16", 2, 2)
+Int32: Final = DType("Int32", 3, 4)
+Int64: Final = DType("Int64", 4, 8)
+UInt8: Final = DType("UInt8", 5, 1)
+UInt16: Final = DType("UInt16", 6, 2)
+UInt32: Final = DType("UInt32", 7, 4)
+UInt64: Final = DType("UInt64", 8, 8)
+Float16: Final = DType("Float16", 9, 2)
+BFloat16: Final = DType("BFloat16", 10, 2)
+Float32: Final = DType("Float32", 11, 4)
+Float64: Final = DType("Float64", 12, 8)
+
+BY_CODE: Final = (
+    *(Bool, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32, UInt64),
+    *(Float16, BFloat16, Float32, Float64),
+)
+_BY_NUMPY_NAME: Final = {dtype.name.lower(): dtype for dtype in BY_CODE}
+
+
+def find_dtype(spelling: object) -> DType | None:
+    """Our dtype for one of ours, a NumPy dtype or a NumPy scalar class; otherwise None."""
+    if isinstance(spelling, DType):
+        return spelling
+    if isinstance(spelling, type) and issubclass(spelling, np.generic):
+        try:
+            spelling = np.dtype(spelling)
+        except TypeError:  # An abstract class, such as np.floating.
+            return None
+    if isinstance(spelling, np.dtype) and spelling.isnative:
+        return _BY_NUMPY_NAME.get(spelling.name)
+    return None

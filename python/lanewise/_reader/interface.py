@@ -1,0 +1,64 @@
+"""What a launch tells the reader about its arguments, and what it gets back."""
+
+from __future__ import annotations
+
+from typing import Final, Literal, NamedTuple
+
+from lanewise import _core
+from lanewise._dtypes import DType
+
+MISSING: Final = object()
+"""Stands for a default that is not given, and for a name that a namespace does not hold."""
+
+ParameterKind = Literal["tensor", "constexpr", "int", "float", "bool", "any"]
+
+
+class Parameter(NamedTuple):
+    """A kernel's parameter, as its signature declares it."""
+
+    name: str
+    kind: ParameterKind
+    dtype: DType | None  # What a tensor must hold.
+    default: object
+    keyword_only: bool
+
+
+class TensorType(NamedTuple):
+    """A tensor argument."""
+
+    dtype: DType
+    rank: int
+
+
+class ScalarType(NamedTuple):
+    """A run-time scalar argument: `int`, `float` or `bool`."""
+
+    type: type
+
+
+class Constant(NamedTuple):
+    """A compile-time argument."""
+
+    value: object
+
+
+Argument = TensorType | ScalarType | Constant
+
+
+class Dependency(NamedTuple):
+    """A binding that a reading relied on. It holds while looking it up gives the same object.
+
+    The holder is a dict with that key (and `value` is MISSING if the key must stay absent), a
+    closure cell (the key is then "cell_contents"), or any other object with that attribute.
+    """
+
+    holder: object
+    key: str
+    value: object
+
+
+class Reading(NamedTuple):
+    """A kernel in IR. The function's parameters are the arguments that are not `Constant`."""
+
+    function: _core.Function
+    dependencies: list[Dependency]
