@@ -1,0 +1,60 @@
+// What the runtime asks of anything that runs kernels.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+#include <utility>
+
+#include "ir/signature.h"
+#include "runtime/buffer.h"
+#include "runtime/executable.h"
+#include "runtime/queue.h"
+
+namespace lanewise::runtime {
+
+/// A device is opened once and lives as long as the process. Any thread may call any member.
+class Device {
+ public:
+  explicit Device(std::string name) : name_(std::move(name)) {}
+  Device(const Device&) = delete;
+  Device& operator=(const Device&) = delete;
+  virtual ~Device() = default;
+
+  const std::string& name() const { return name_; }
+
+  /// Whether kernels work on the host's own addresses, so that host arrays need no copy.
+  virtual bool shares_host_memory() const = 0;
+  /// Throws `std::bad_alloc`.
+  virtual std::shared_ptr<Buffer> allocate(std::size_t bytes, Contents contents) = 0;
+  /// Transfers have finished when they return. The caller waits for the queue first.
+  virtual void upload(Buffer& to, std::size_t offset, std::span<const std::byte> from) = 0;
+  virtual void download(std::span<std::byte> to, const Buffer& from, std::size_t offset) = 0;
+
+  /// `function` comes straight from a front end: `apply_layouts` has not been called on it.
+  virtual std::shared_ptr<Executable> compile(std::shared_ptr<const ir::Function> function,
+                                              const ir::Specialization& specialization) = 0;
+  /// Differs between two calls if a setting has changed what `compile` gives.
+  virtual int configuration() { return 0; }
+
+  virtual Queue& queue() = 0;
+
+ private:
+  std::string name_;
+};
+
+/// A device that works in the host's memory, and so has only `compile` left to define. All of them
+/// share one queue, because they may share arrays.
+class HostDevice : public Device {
+ public:
+  using Device::Device;
+
+  bool shares_host_memory() const final { return true; }
+  std::shared_ptr<Buffer> allocate(std::size_t bytes, Contents contents) final;
+  void upload(Buffer& to, std::size_t offset, std::span<const std::byte> from) final;
+  void download(std::span<std::byte> to, const Buffer& from, std::size_t offset) final;
+  Queue& queue() final;
+};
+
+}  // namespace lanewise::runtime

@@ -1,0 +1,76 @@
+// A kernel that has been compiled for a device, and one launch of it.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ir/function.h"
+
+namespace lanewise::runtime {
+
+/// A launch's arguments, laid out by `ir::ArgumentWords` for the function after `apply_layouts`.
+using Words = std::span<const std::int64_t>;
+
+/// Once it is not zero, a running launch ends soon. It belongs to one launch at a time, and the
+/// device may raise it too, to end its other threads after a failure.
+using StopFlag = std::atomic<std::int32_t>;
+
+enum class Length : std::uint8_t {
+  Brief,    ///< Microseconds, and it prints nothing: not worth letting other threads go on for.
+  Bounded,  ///< Over before anyone could miss Ctrl-C.
+  Long,     ///< Perhaps endless.
+};
+
+/// How a device will run a launch. It holds for every launch of the executable with the same grid,
+/// sizes, strides and integers.
+struct Choice {
+  Length length = Length::Long;
+  /// The device's own. It lives as long as the executable.
+  void* variant = nullptr;
+  /// Rough totals for the launch, or zero where the device makes no estimate.
+  double operations = 0;
+  double flops = 0;
+  double bytes = 0;
+};
+
+/// One function under one specialisation. Any thread may call any member at any time.
+class Executable {
+ public:
+  Executable() = default;
+  Executable(const Executable&) = delete;
+  Executable& operator=(const Executable&) = delete;
+  virtual ~Executable() = default;
+
+  /// The function as it was handed to `Device::compile`.
+  virtual const ir::Function& function() const = 0;
+
+  /// Compiles whatever this launch still needs, so that `run` never has to.
+  virtual Choice choose(Words /*words*/) { return {}; }
+
+  /// Runs a grid that is not empty, and returns when it has finished. Throws the kernel's `Error`,
+  /// or one of kind `Interrupted` once `stop` has been raised. Prints through `print_line`.
+  virtual void run(const Choice& choice, Words words, StopFlag& stop) = 0;
+};
+
+/// A launch that is complete in itself: it can wait in a queue, or be replayed without Python.
+struct BoundLaunch {
+  std::shared_ptr<Executable> executable;
+  Choice choice;
+  std::vector<std::int64_t> words;
+  /// Whatever keeps the tensors' memory alive.
+  std::vector<std::shared_ptr<const void>> owners;
+
+  bool is_empty() const { return words[0] == 0 || words[1] == 0 || words[2] == 0; }
+};
+
+/// Hands one line of a kernel's `print`, without its newline, to the host program.
+void print_line(std::string_view line);
+/// Until one is set, lines go to standard output.
+void set_printer(void (*printer)(std::string_view line));
+
+}  // namespace lanewise::runtime
