@@ -1,0 +1,15 @@
+#pragma once
+
+#include "ir/function.h"
+
+namespace lanewise::passes {
+
+/// Drops, in place, the ops, results and carried values that no effect depends on, and stores to
+/// arrays that nothing reads. A `while` stays, since it may never end. Loads count as removable, so
+/// their checks must already be explicit.
+void remove_dead_code(ir::Function& function);
+
+/// The same within one region, whose yields are taken to be needed.
+void remove_dead_code(const ir::Function& function, ir::Region& region);
+
+}  // namespace lanewise::passes
