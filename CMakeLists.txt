@@ -8,8 +8,17 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 
 option(LANEWISE_PYTHON "Build the Python extension" OFF)
+option(LANEWISE_TESTS "Build the C++ tests" ON)
+set(LANEWISE_SANITIZE "" CACHE STRING "Sanitizers to build with: address,undefined or thread")
+
+if(LANEWISE_SANITIZE)
+  add_compile_options(-fsanitize=${LANEWISE_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=${LANEWISE_SANITIZE})
+endif()
 
 find_package(Threads REQUIRED)
 
@@ -36,4 +45,9 @@ if(LANEWISE_PYTHON)
     set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY
                                            "${PROJECT_SOURCE_DIR}/python/lanewise")
   endif()
+endif()
+
+if(LANEWISE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
 endif()
