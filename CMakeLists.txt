@@ -22,14 +22,17 @@ endif()
 
 find_package(Threads REQUIRED)
 
-file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.cpp)
-list(FILTER core_sources EXCLUDE REGEX "/src/bindings/")
-add_library(lanewise_core STATIC ${core_sources})
-target_include_directories(lanewise_core PUBLIC src)
+add_library(lanewise_options INTERFACE)
+target_include_directories(lanewise_options INTERFACE src)
 # The simulator and the constant folder must round a product before they add to it.
-target_compile_options(lanewise_core PUBLIC -Wall -Wextra -Wno-missing-field-initializers
-                                            -ffp-contract=off)
-target_link_libraries(lanewise_core PUBLIC Threads::Threads)
+target_compile_options(lanewise_options INTERFACE -Wall -Wextra -Wno-missing-field-initializers
+                                                  -ffp-contract=off)
+target_link_libraries(lanewise_options INTERFACE Threads::Threads)
+
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.cpp)
+list(FILTER core_sources EXCLUDE REGEX "/src/bindings/[^/]*$")
+add_library(lanewise_core STATIC ${core_sources})
+target_link_libraries(lanewise_core PUBLIC lanewise_options)
 
 if(LANEWISE_PYTHON)
   find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
@@ -46,6 +49,8 @@ if(LANEWISE_PYTHON)
                                            "${PROJECT_SOURCE_DIR}/python/lanewise")
   endif()
 endif()
+
+add_subdirectory(tools)
 
 if(LANEWISE_TESTS)
   enable_testing()

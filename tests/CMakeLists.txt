@@ -5,3 +5,18 @@ file(GLOB test_sources CONFIGURE_DEPENDS cpp/*.cpp)
 add_executable(lanewise_tests ${test_sources})
 target_link_libraries(lanewise_tests PRIVATE lanewise_core GTest::gtest_main)
 gtest_discover_tests(lanewise_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
+
+# ThreadSanitizer needs a build of its own, so the pool's test can also be built from the pool alone.
+file(GLOB pool_sources CONFIGURE_DEPENDS cpp/thread_pool_test.cpp ../src/runtime/thread_pool*.cpp)
+if(pool_sources)
+add_executable(thread_pool_test EXCLUDE_FROM_ALL ${pool_sources})
+target_link_libraries(thread_pool_test PRIVATE lanewise_options GTest::gtest_main)
+endif()
+
+file(GLOB pass_tests CONFIGURE_DEPENDS passes/*.ir)
+foreach(file IN LISTS pass_tests)
+  cmake_path(GET file STEM name)
+  add_test(NAME Passes.${name} COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/passes/run.sh" "${file}")
+  set_tests_properties(Passes.${name} PROPERTIES TIMEOUT 120 ENVIRONMENT_MODIFICATION
+                       "PATH=path_list_prepend:$<TARGET_FILE_DIR:lanewise-opt>")
+endforeach()

@@ -1,0 +1,70 @@
+# Every target sets up what it needs, from Python and a C++ compiler alone. See docs/development.md.
+
+PYTHON ?= python3
+VENV ?= .venv
+BUILD ?= build/dev
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+
+bin := $(VENV)/bin
+export PATH := $(abspath $(bin)):$(PATH)
+export PYTHONPATH := $(CURDIR)/python
+ifneq ($(shell command -v ccache),)
+export CMAKE_CXX_COMPILER_LAUNCHER ?= ccache
+endif
+
+cpp_files = $(shell find src tools tests benchmarks -name '*.cpp' -o -name '*.h')
+# The benchmarks compile their own C++, so CMake knows no flags for it.
+cmake_sources = $(filter-out benchmarks/%,$(filter %.cpp,$(cpp_files)))
+
+.PHONY: build demo test test-full test-programs lint format bench clean
+
+build: $(BUILD)/build.ninja $(VENV)/installed-build
+	$(bin)/ninja -C $(BUILD) -j $(JOBS) _core
+
+demo: build
+	$(bin)/python examples/demo.py
+
+test: test-programs $(VENV)/installed-test
+	$(bin)/ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure --no-tests=error --progress
+	$(bin)/python -m pytest $(ARGS)
+
+test-full:
+	LANEWISE_TEST_FULL=1 $(MAKE) test
+
+test-programs: build
+	$(bin)/ninja -C $(BUILD) -j $(JOBS) lanewise_tests lanewise-opt
+
+# clang-tidy reads GoogleTest's headers, which building the tests may have to fetch.
+lint: test-programs $(VENV)/installed-lint
+	$(bin)/ruff check .
+	$(bin)/ruff format --check .
+	$(bin)/mypy
+	@echo clang-format; $(bin)/clang-format --dry-run --Werror $(cpp_files)
+	@echo clang-tidy; echo $(cmake_sources) | xargs -n 1 -P $(JOBS) $(bin)/clang-tidy --quiet -p $(BUILD)
+ifeq ($(shell uname -m),x86_64)
+	$(bin)/clang-tidy --quiet benchmarks/hand_tuned.cpp -- -std=c++20 -mavx512f
+endif
+
+format: $(VENV)/installed-lint
+	$(bin)/ruff check --select I --fix .
+	$(bin)/ruff format .
+	@echo clang-format; $(bin)/clang-format -i $(cpp_files)
+
+bench: build
+	$(bin)/python -m benchmarks $(ARGS)
+
+clean:
+	rm -rf build python/lanewise/_core.*.so
+
+$(bin)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+# Installs an extra of pyproject.toml, and the checkout as a link. CMake builds the extension in place.
+$(VENV)/installed-%: pyproject.toml | $(bin)/pip
+	$(bin)/python -m pip install --quiet --editable '.[$*]' \
+	    --config-settings wheel.cmake=false --config-settings editable.mode=inplace
+	touch $@
+
+$(BUILD)/build.ninja: | $(VENV)/installed-build
+	$(bin)/cmake -S . -B $(BUILD) -G Ninja -DCMAKE_BUILD_TYPE=Release -DLANEWISE_PYTHON=ON \
+	    -DPython_EXECUTABLE="$(abspath $(bin))/python"
