@@ -1,0 +1,175 @@
+#include "emit/llvm/elementwise.h"
+
+#include <algorithm>
+#include <array>
+
+namespace lanewise::llvm {
+namespace {
+
+using enum ir::Opcode;
+using ir::Scalar;
+
+/// An instruction, or after an `@` an intrinsic that is overloaded on the operands' type.
+struct Spelling {
+  ir::Opcode opcode;
+  std::string_view on_signed;
+  std::string_view on_unsigned;  ///< And on bools.
+  std::string_view on_floats;
+};
+
+constexpr auto kSpellings = std::to_array<Spelling>({
+    {Add, "add", "add", "fadd"},
+    {Sub, "sub", "sub", "fsub"},
+    {Mul, "mul", "mul", "fmul"},
+    {Div, "", "", "fdiv"},
+    {TruncDiv, "sdiv", "udiv", ""},
+    {TruncRem, "srem", "urem", ""},
+    {Neg, "", "", "fneg"},
+    {Abs, "", "", "@fabs"},
+    {Min, "@smin", "@umin", "@minimum"},
+    {Max, "@smax", "@umax", "@maximum"},
+    {And, "and", "and", ""},
+    {Or, "or", "or", ""},
+    {Xor, "xor", "xor", ""},
+    {Fma, "", "", "@fma"},
+    {MulAdd, "", "", "@fmuladd"},
+    {Sqrt, "", "", "@sqrt"},
+    {Floor, "", "", "@floor"},
+    {Ceil, "", "", "@ceil"},
+    {Round, "", "", "@roundeven"},
+    {Trunc, "", "", "@trunc"},
+    {CopySign, "", "", "@copysign"},
+    {Eq, "icmp eq", "icmp eq", "fcmp oeq"},
+    {Ne, "icmp ne", "icmp ne", "fcmp une"},
+    {Lt, "icmp slt", "icmp ult", "fcmp olt"},
+    {Le, "icmp sle", "icmp ule", "fcmp ole"},
+});
+
+std::string_view spelling(ir::Opcode opcode, Scalar scalar) {
+  const auto* row = std::ranges::find(kSpellings, opcode, &Spelling::opcode);
+  std::string_view found;
+  if (row != kSpellings.end() && !is_half(scalar)) {
+    found = is_signed(scalar) ? row->on_signed : row->on_unsigned;
+    if (is_float(scalar)) found = row->on_floats;
+  }
+  if (found.empty()) {
+    throw InternalError(concat("the LLVM emitter has no ", ir::info(opcode).mnemonic, " on ",
+                               ir::mnemonic(scalar)));
+  }
+  return found;
+}
+
+Operand from_table(Writer& out, const ir::Op& op) {
+  const std::string_view name = spelling(op.opcode, op.operands[0]->type.scalar);
+  const std::size_t count = op.operands.size();
+  const Operand first = out.operand(op.operands[0]);
+  const Operand last = out.operand(op.operands.back());
+  if (name.starts_with('@')) {
+    const std::string callee = concat(name.substr(1), '.', first.type.suffix());
+    if (count == 1) return out.intrinsic(first.type, callee, {first});
+    if (count == 2) return out.intrinsic(first.type, callee, {first, last});
+    return out.intrinsic(first.type, callee, {first, out.operand(op.operands[1]), last});
+  }
+  if (count == 1) return out.define(first.type, name, ' ', first);
+  return out.define(type_of(op.result()->type), name, ' ', first, ", ", last.name);
+}
+
+/// In LLVM an over-wide shift gives poison.
+Operand shift(Writer& out, const ir::Op& op) {
+  const Scalar scalar = op.result()->type.scalar;
+  const Operand value = out.operand(op.operands[0]);
+  const Operand distance = out.operand(op.operands[1]);
+  const std::uint64_t widest = ir::bit_size(scalar) - 1;
+  const bool keeps_sign = op.is(Shr) && is_signed(scalar);
+  std::string_view instruction = keeps_sign ? "ashr" : "lshr";
+  if (op.is(Shl)) instruction = "shl";
+  if (op.operands[1]->is_constant && op.operands[1]->bits <= widest) {
+    return out.binary(instruction, value, distance);
+  }
+  const Operand limit = out.constant(value.type, widest);
+  if (keeps_sign) {
+    const std::string callee = concat("umin.", value.type.suffix());
+    return out.binary(instruction, value, out.intrinsic(value.type, callee, {distance, limit}));
+  }
+  const Operand in_range = out.compare("icmp ule", distance, limit);
+  const Operand shifted = out.binary(instruction, value, distance);
+  return out.select(in_range, shifted, out.constant(value.type, 0));
+}
+
+/// Keeps LLVM from narrowing the arithmetic around a conversion to `half`, which it then does one
+/// lane at a time or by calling a library.
+Operand fence(Writer& out, const Operand& value) {
+  return out.intrinsic(value.type, concat("arithmetic.fence.", value.type.suffix()), {value});
+}
+
+Operand cast(Writer& out, const Operand& value, Scalar from, Scalar to) {
+  const LlvmType type = type_of(ir::Type::of(to, value.type.lanes));
+  if (from == to) return value;
+  if (from == Scalar::Float16) {
+    const Operand half = out.convert("bitcast", value, type.with("half"));
+    const Operand widened = fence(out, out.convert("fpext", half, type.with("float")));
+    return cast(out, widened, Scalar::Float32, to);
+  }
+  if (from == Scalar::Float32 && to == Scalar::Float16) {
+    const Operand half = out.convert("fptrunc", fence(out, value), type.with("half"));
+    return out.convert("bitcast", half, type);
+  }
+  ensure(!is_half(from) && !is_half(to), "a cast of a half was not legalised");
+  if (to == Scalar::Bool)
+    return out.compare(spelling(Ne, from), value, out.constant(value.type, 0));
+  const bool narrows = ir::byte_size(to) < ir::byte_size(from);
+  if (is_float(from) && is_float(to))
+    return out.convert(narrows ? "fptrunc" : "fpext", value, type);
+  if (is_float(to)) return out.convert(is_signed(from) ? "sitofp" : "uitofp", value, type);
+  if (is_float(from)) {
+    const std::string_view name = is_signed(to) ? "fptosi.sat." : "fptoui.sat.";
+    return out.intrinsic(type, concat(name, type.suffix(), '.', value.type.suffix()), {value});
+  }
+  if (narrows) return out.convert("trunc", value, type);
+  return out.convert(is_signed(from) ? "sext" : "zext", value, type);
+}
+
+/// AVX-512's `vscalef`, on a vector of 128, 256 or 512 bits.
+Operand scale(Writer& out, const ir::Op& op) {
+  const ir::Type type = op.result()->type;
+  const int bits = type.lanes * ir::bit_size(type.scalar);
+  const std::string callee =
+      concat("x86.avx512.mask.scalef.", type.scalar == Scalar::Float32 ? "ps." : "pd.", bits);
+  const Operand value = out.operand(op.operands[0]);
+  const Operand power = out.operand(op.operands[1]);
+  const Operand every_lane = out.constant(integer_type(std::max(type.lanes, 8)), ~0ULL);
+  if (bits < 512) return out.intrinsic(value.type, callee, {value, power, value, every_lane});
+  const Operand current_rounding = out.constant(integer_type(32), 4);
+  return out.intrinsic(value.type, callee, {value, power, value, every_lane, current_rounding});
+}
+
+}  // namespace
+
+Operand emit_elementwise(Writer& out, const ir::Op& op) {
+  const Scalar from = op.operands[0]->type.scalar;
+  const Scalar to = op.result()->type.scalar;
+  const LlvmType type = type_of(op.result()->type);
+  const Operand first = out.operand(op.operands[0]);
+  if (op.is(Neg) && !is_float(to)) return out.binary("sub", out.constant(type, 0), first);
+  if (op.is(Abs) && is_unsigned(to)) return first;
+  if (op.is(Abs) && is_signed(to)) {
+    const Operand least_is_poison = out.constant(integer_type(1), 0);
+    return out.intrinsic(type, concat("abs.", type.suffix()), {first, least_is_poison});
+  }
+  switch (op.opcode) {
+    case Not: return out.binary("xor", first, out.constant(type, ~0ULL));
+    case Shl:
+    case Shr: return shift(out, op);
+    case Scale: return scale(out, op);
+    case Cast: return cast(out, first, from, to);
+    case Bitcast: return out.convert("bitcast", first, type);
+    case CastInRange: return out.define(type, "freeze ", out.convert("fptosi", first, type));
+    case Select: {
+      const Operand if_true = out.operand(op.operands[1]);
+      return out.select(first, if_true, out.operand(op.operands[2]));
+    }
+    default: return from_table(out, op);
+  }
+}
+
+}  // namespace lanewise::llvm

@@ -1,0 +1,11 @@
+// The ops that work on each lane alone.
+#pragma once
+
+#include "emit/llvm/writer.h"
+
+namespace lanewise::llvm {
+
+/// An integer division must have a divisor that is neither 0 nor -1, as `legalize` leaves it.
+Operand emit_elementwise(Writer& out, const ir::Op& op);
+
+}  // namespace lanewise::llvm

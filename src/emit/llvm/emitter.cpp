@@ -1,0 +1,98 @@
+#include "emit/llvm/emitter.h"
+
+#include "emit/llvm/abi.h"
+#include "emit/llvm/accesses.h"
+#include "emit/llvm/control.h"
+#include "emit/llvm/elementwise.h"
+#include "emit/llvm/host.h"
+#include "emit/llvm/lanes.h"
+#include "emit/llvm/storage.h"
+#include "emit/llvm/writer.h"
+
+namespace lanewise::llvm {
+namespace {
+
+using enum ir::Opcode;
+using ir::Form;
+
+/// Left alone, LLVM halves 512-bit vectors, and may call a library to probe the stack.
+std::string attributes(const Target& target) {
+  const int bits = 8 * target.vector_bytes;
+  return concat(R"(attributes #0 = { noinline nounwind "no-builtins" "no-stack-arg-probe")",
+                R"( "target-cpu"=")", target.cpu, R"(" "target-features"=")", target.features,
+                R"(" "min-legal-vector-width"=")", bits, R"(" "prefer-vector-width"=")", bits,
+                R"(" })");
+}
+
+class Emitter {
+ public:
+  Emitter(const ir::Function& function, const Target& target)
+      : function_(function),
+        target_(target),
+        out_(function),
+        host_(out_, function),
+        storage_(out_, function),
+        accesses_(out_, storage_, function, target) {}
+
+  Module run() {
+    emit_region(*function_.body);
+    out_.line("ret i32 ", static_cast<int>(cpu::kFinished));
+    out_.add_global(attributes(target_));
+    const std::string header =
+        concat("define i32 @", cpu::kEntryName, "(ptr noalias %arguments, ptr %task, ",
+               "ptr noalias align ", cpu::kScratchAlignment, " %scratch) #0");
+    return {out_.finish(header), storage_.scratch_bytes()};
+  }
+
+ private:
+  void emit_region(const ir::Region& region) {
+    for (const ir::Op* op : region.ops) emit_op(*op);
+  }
+
+  void emit_op(const ir::Op& op) {
+    if (!op.regions.empty()) {
+      emit_control(out_, op, [this](const ir::Region& region) { emit_region(region); });
+    } else if (op.form() == Form::Access) {
+      accesses_.emit(op);
+    } else if (op.is(Check) || op.is(Fail) || op.is(Report) || op.is(Poll)) {
+      host_.signal(op);
+    } else {
+      const Operand result = compute(op);
+      out_.bind(op.result(), result);
+    }
+  }
+
+  Operand compute(const ir::Op& op) {
+    if (ir::is_elementwise(op.opcode)) return emit_elementwise(out_, op);
+    if (op.is(TaskBegin) || op.is(TaskEnd) || op.is(NumGroups)) return host_.query(op);
+    switch (op.form()) {
+      case Form::BufferQuery: return host_.query(op);
+      case Form::Array:
+      case Form::Table: return storage_.allocate(op);
+      case Form::Iota:
+      case Form::Splat:
+      case Form::Lanes:
+      case Form::Extract:
+      case Form::Shuffle:
+      case Form::Permute:
+      case Form::MaskQuery: return emit_lane_op(out_, op);
+      default:
+        throw InternalError(concat("the LLVM emitter has no ", ir::info(op.opcode).mnemonic));
+    }
+  }
+
+  const ir::Function& function_;
+  const Target& target_;
+  Writer out_;
+  Host host_;
+  Storage storage_;
+  Accesses accesses_;
+};
+
+}  // namespace
+
+Module emit(const ir::Function& function, const Target& target) {
+  return Emitter(function, target).run();
+}
+
+}  // namespace lanewise::llvm

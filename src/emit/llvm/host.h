@@ -1,0 +1,35 @@
+// The code's side of abi.h: reading arguments and the task, failing, reporting and polling.
+#pragma once
+
+#include <optional>
+
+#include "emit/llvm/abi.h"
+#include "emit/llvm/writer.h"
+#include "ir/signature.h"
+
+namespace lanewise::llvm {
+
+class Host {
+ public:
+  /// Binds the function's parameters.
+  Host(Writer& out, const ir::Function& function);
+
+  /// `task_begin`, `task_end`, `num_groups`, `size`, `extent` or `stride`.
+  Operand query(const ir::Op& op);
+  /// `check`, `fail`, `report` or `poll`.
+  void signal(const ir::Op& op);
+
+ private:
+  Operand read(const LlvmType& type, std::string_view base, std::size_t offset);
+  Operand read_word(const LlvmType& type, int word);
+  void write_task(std::size_t offset, const Operand& value);
+  void write_details(const ir::Op& op);
+  Operand as_word(const ir::Value* value);
+  void leave(cpu::Status status, Label next);
+
+  Writer& out_;
+  const ir::Function& function_;
+  ir::ArgumentWords words_;
+};
+
+}  // namespace lanewise::llvm

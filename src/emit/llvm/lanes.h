@@ -1,0 +1,10 @@
+// The ops that make vectors, move their lanes about, or ask about a whole mask.
+#pragma once
+
+#include "emit/llvm/writer.h"
+
+namespace lanewise::llvm {
+
+Operand emit_lane_op(Writer& out, const ir::Op& op);
+
+}  // namespace lanewise::llvm

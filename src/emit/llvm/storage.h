@@ -1,0 +1,49 @@
+// Where arrays, tables and spare slots live.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <set>
+
+#include "emit/llvm/writer.h"
+
+namespace lanewise::llvm {
+
+/// In memory a bool is a byte.
+LlvmType memory_type(ir::Type type);
+
+/// A small array whose indices are all constant goes on the stack, where LLVM turns it into
+/// registers. Any other goes in scratch memory, whose unwritten contents LLVM cannot reason about.
+class Storage {
+ public:
+  Storage(Writer& out, const ir::Function& function);
+
+  /// The address of a `shared_array`, `local_array` or `table`.
+  Operand allocate(const ir::Op& op);
+  bool is_on_stack(const ir::Value* buffer) const { return on_stack_.contains(buffer); }
+
+  /// Room for the function's widest access, that masked-off lanes may read or write instead of
+  /// their element. The two differ, so that such a read never waits for such a write.
+  const Operand& spare_source() { return spare(source_); }
+  const Operand& spare_sink() { return spare(sink_); }
+
+  std::int64_t scratch_bytes() const { return scratch_bytes_; }
+
+ private:
+  Operand table(const ir::Op& op);
+  Operand take_scratch(std::int64_t bytes);
+  const Operand& spare(std::optional<Operand>& slot);
+
+  Writer& out_;
+  const ir::Function& function_;
+  std::set<const ir::Value*> needs_memory_;
+  std::set<const ir::Value*> on_stack_;
+  std::optional<Operand> source_;
+  std::optional<Operand> sink_;
+  std::int64_t widest_access_ = 0;
+  std::int64_t stack_bytes_ = 0;
+  std::int64_t scratch_bytes_ = 0;
+  int tables_ = 0;
+};
+
+}  // namespace lanewise::llvm

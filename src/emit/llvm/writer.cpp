@@ -1,0 +1,154 @@
+#include "emit/llvm/writer.h"
+
+namespace lanewise::llvm {
+namespace {
+
+/// `kInvariant` and `Writer::branch` refer to these by number.
+constexpr std::string_view kMetadata =
+    "!0 = !{}\n"
+    "!1 = !{!\"branch_weights\", i32 2000, i32 1}\n"
+    "!2 = !{!\"branch_weights\", i32 1, i32 2000}\n";
+
+/// A float is written by its bits, which is exact for a NaN too.
+std::string literal(const std::string& element, std::uint64_t bits) {
+  if (element == "float") return concat("bitcast (i32 ", literal("i32", bits), " to float)");
+  if (element == "double") return concat("bitcast (i64 ", literal("i64", bits), " to double)");
+  if (element == "i1") return (bits & 1) != 0 ? "true" : "false";
+  const int unused = 64 - std::stoi(element.substr(1));
+  return concat(static_cast<std::int64_t>(bits << unused) >> unused);
+}
+
+}  // namespace
+
+std::string LlvmType::suffix() const {
+  std::string_view name = element;
+  if (element == "float") name = "f32";
+  if (element == "double") name = "f64";
+  if (element == "ptr") name = "p0";
+  return lanes == 1 ? std::string(name) : concat('v', lanes, name);
+}
+
+LlvmType integer_type(int bits, int lanes) {
+  return {concat('i', bits), lanes};
+}
+
+LlvmType type_of(ir::Type type) {
+  if (type.is_buffer()) return pointer_type();
+  switch (type.scalar) {
+    case ir::Scalar::Bool: return {"i1", type.lanes};
+    case ir::Scalar::Float32: return {"float", type.lanes};
+    case ir::Scalar::Float64: return {"double", type.lanes};
+    default: return integer_type(ir::bit_size(type.scalar), type.lanes);
+  }
+}
+
+void append_text(std::string& out, const LlvmType& type) {
+  out += type.lanes == 1 ? type.element : concat('<', type.lanes, " x ", type.element, '>');
+}
+
+void append_text(std::string& out, const Operand& operand) {
+  append_text(out, operand.type);
+  out += ' ';
+  out += operand.name;
+}
+
+void append_text(std::string& out, Label label) {
+  out += concat("%b", label.number);
+}
+
+Operand Writer::operand(const ir::Value* value) {
+  if (value->is_constant) return constant(type_of(value->type), value->bits);
+  ensure(!bound_[value->id].name.empty(), "the LLVM emitter met a value before its definition");
+  return bound_[value->id];
+}
+
+Operand Writer::constant(const LlvmType& type, std::uint64_t bits) {
+  if (type.lanes == 1) return {type, literal(type.element, bits)};
+  if (bits == 0) return {type, "zeroinitializer"};
+  // Before LLVM 18 a constant lists every lane. This is short, and folds to the same.
+  const LlvmType element{type.element};
+  const std::string text =
+      concat("shufflevector <1 x ", element, "> <", constant(element, bits), ">, <1 x ", element,
+             "> poison, ", type.with("i32"), " zeroinitializer");
+  const auto [entry, is_new] = vector_constants_.try_emplace(text);
+  if (is_new) entry->second = define_in_prologue(type, text);
+  return entry->second;
+}
+
+Operand Writer::int64(std::int64_t value) {
+  return constant(integer_type(64), static_cast<std::uint64_t>(value));
+}
+
+std::string Writer::element_list(const LlvmType& type, const ir::Numbers& bits) {
+  std::string list;
+  for (const std::int64_t each : bits) {
+    list += concat(list.empty() ? "" : ", ", type.element, ' ',
+                   literal(type.element, static_cast<std::uint64_t>(each)));
+  }
+  return list;
+}
+
+Operand Writer::binary(std::string_view instruction, const Operand& left, const Operand& right) {
+  return define(left.type, instruction, ' ', left, ", ", right.name);
+}
+
+Operand Writer::compare(std::string_view instruction, const Operand& left, const Operand& right) {
+  return define(left.type.with("i1"), instruction, ' ', left, ", ", right.name);
+}
+
+Operand Writer::select(const Operand& condition, const Operand& if_true, const Operand& if_false) {
+  return define(if_true.type, "select ", condition, ", ", if_true, ", ", if_false);
+}
+
+Operand Writer::convert(std::string_view instruction, const Operand& value, const LlvmType& to) {
+  return value.type == to ? value : define(to, instruction, ' ', value, " to ", to);
+}
+
+Operand Writer::splat(const Operand& value, int lanes) {
+  if (value.type.lanes == lanes) return value;
+  const LlvmType type{value.type.element, lanes};
+  const Operand first = define(type, "insertelement ", type, " poison, ", value, ", i64 0");
+  return define(type, "shufflevector ", first, ", ", type, " poison, ", type.with("i32"),
+                " zeroinitializer");
+}
+
+Operand Writer::mask_bits(const Operand& mask) {
+  return convert("bitcast", mask, integer_type(mask.type.lanes));
+}
+
+Operand Writer::intrinsic(const LlvmType& result, std::string_view name,
+                          std::initializer_list<Operand> arguments) {
+  std::string types;
+  std::string values;
+  for (const Operand& argument : arguments) {
+    const std::string_view separator = types.empty() ? "" : ", ";
+    types += concat(separator, argument.type);
+    values += concat(separator, argument);
+  }
+  const std::string callee = concat(result, " @llvm.", name, '(');
+  add_global(concat("declare ", callee, types, ')'));
+  if (result.element != "void") return define(result, "call ", callee, values, ')');
+  line("call ", callee, values, ')');
+  return {};
+}
+
+void Writer::start_block(Label label) {
+  body_ += concat('b', label.number, ":\n");
+  current_ = label;
+}
+
+void Writer::branch(const Operand& condition, Label if_true, Label if_false, Expect expect) {
+  std::string_view weights;
+  if (expect == Expect::True) weights = ", !prof !1";
+  if (expect == Expect::False) weights = ", !prof !2";
+  line("br ", condition, ", label ", if_true, ", label ", if_false, weights);
+}
+
+std::string Writer::finish(std::string_view header) const {
+  std::string text = concat(header, " {\nb0:\n", prologue_, body_, "}\n\n");
+  for (const std::string& global : globals_) text += concat(global, '\n');
+  text += kMetadata;
+  return text;
+}
+
+}  // namespace lanewise::llvm

@@ -1,0 +1,102 @@
+#include "passes/legalize.h"
+
+#include "ir/constant.h"
+#include "ir/rewriter.h"
+#include "passes/legalize/atomics.h"
+#include "passes/legalize/conversions.h"
+#include "passes/legalize/division.h"
+#include "passes/legalize/extrema.h"
+#include "passes/legalize/registers.h"
+#include "passes/simplifier.h"
+
+namespace lanewise::passes {
+namespace {
+
+using namespace ir;
+using enum Opcode;
+
+/// Whether an operand of `extremum` looks like the running result of a loop or a chain.
+bool is_running(const Value* value, Opcode extremum) {
+  if (value->producer == nullptr) return value->region != nullptr;
+  return value->producer->is(extremum);
+}
+
+/// Whether the access is to consecutive elements that an array is known to have.
+bool stays_within_array(const Op& access) {
+  const Op* array = access.buffer()->producer;
+  if (array == nullptr || array->form() != Form::Array) return false;
+  const auto first = constant_integer(access.index());
+  if (!first || access.index()->type.is_vector()) return false;
+  return *first >= 0 && *first <= array->numbers[0] - access.value()->type.lanes;
+}
+
+class Legalizer : public Rewriter {
+ public:
+  Legalizer(Builder& builder, const Target& target) : Rewriter(builder), target_(target) {}
+
+ private:
+  void rewrite(const Op& op) override {
+    if (op.form() == Form::Access) {
+      Op access = op;
+      access.operands = lookup(op.operands);
+      bind(op.results, rewrite_access(access));
+    } else if (Value* replacement = op.has(kPure) ? replace(op, lookup(op.operands)) : nullptr) {
+      bind(op.result(), replacement);
+    } else {
+      copy(op);
+    }
+  }
+
+  /// Null if the op may stay.
+  Value* replace(const Op& op, const Values& operands) {
+    switch (op.opcode) {
+      case FloorDiv:
+      case Mod:
+      case TruncDiv:
+      case TruncRem:
+        ensure(is_integer(operands[0]->type.scalar), "a division of floats was not expanded");
+        return legal_division(build, target_, op.opcode, operands[0], operands[1]);
+      case Min:
+      case Max: {
+        const std::size_t running = is_running(op.operands[0], op.opcode) ? 0 : 1;
+        return legal_extremum(build, target_, op.opcode, operands[running], operands[1 - running]);
+      }
+      case Fma: ensure(target_.has_fma, "an fma was not expanded"); return nullptr;
+      case Cast: return legal_cast(build, target_, operands[0], op.result()->type.scalar);
+      case Scale: return legal_scale(build, target_, operands[0], operands[1]);
+      case Permute: return legal_permute(build, target_, operands[0], operands[1]);
+      default: return nullptr;
+    }
+  }
+
+  Values rewrite_access(const Op& access) {
+    if (access.has(kAtomic | kReduces)) return legal_atomic(build, target_, access);
+    Value* buffer = access.buffer();
+    Value* index = access.index();
+    Value* mask = access.mask();
+    Value* value = access.value();
+    if (is_false(mask)) return access.is(Load) ? Values{value} : Values{};
+    if (const Op* splat = made_by(mask, Splat)) mask = splat->operands[0];
+    // No other CPU thread sees an array, and without masks LLVM can keep it in registers.
+    if (!is_true(mask) && stays_within_array(access)) {
+      Value* held = build.load(buffer, index, nullptr, build.zero(value->type));
+      if (access.is(Load)) return {build.select(mask, held, value)};
+      build.store(buffer, index, build.select(mask, value, held));
+      return {};
+    }
+    if (access.is(Load)) return {build.load(buffer, index, mask, value)};
+    build.store(buffer, index, value, mask);
+    return {};
+  }
+
+  const Target& target_;
+};
+
+}  // namespace
+
+void legalize(Function& function, const Target& target) {
+  Simplifier build(function);
+  Legalizer(build, target).run();
+}
+
+}  // namespace lanewise::passes

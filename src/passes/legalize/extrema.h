@@ -1,0 +1,13 @@
+// `min` and `max`, in which a NaN wins and -0.0 is below 0.0.
+#pragma once
+
+#include "ir/builder.h"
+#include "support/target.h"
+
+namespace lanewise::passes {
+
+/// The result depends on `running` through fewer instructions than on `fresh`.
+ir::Value* legal_extremum(ir::Builder& build, const Target& target, ir::Opcode opcode,
+                          ir::Value* running, ir::Value* fresh);
+
+}  // namespace lanewise::passes

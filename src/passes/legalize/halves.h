@@ -1,0 +1,17 @@
+// Between f32 and the two halves, by integer arithmetic where the target has no conversion.
+#pragma once
+
+#include "ir/builder.h"
+#include "support/target.h"
+
+namespace lanewise::passes {
+
+ir::Value* widen_half(ir::Builder& build, const Target& target, ir::Value* half);
+ir::Value* narrow_to_half(ir::Builder& build, const Target& target, ir::Value* value,
+                          ir::Scalar to);
+
+/// An f64 as an f32 whose last bit is set if anything was lost. Rounding that to a half gives what
+/// rounding the f64 would.
+ir::Value* round_to_odd(ir::Builder& build, ir::Value* value);
+
+}  // namespace lanewise::passes
