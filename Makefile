@@ -15,6 +15,7 @@ endif
 cpp_files = $(shell find src tools tests benchmarks -name '*.cpp' -o -name '*.h')
 # The benchmarks compile their own C++, so CMake knows no flags for it.
 cmake_sources = $(filter-out benchmarks/%,$(filter %.cpp,$(cpp_files)))
+print_site_packages = import sysconfig; print(sysconfig.get_path("purelib"))
 
 .PHONY: build demo test test-full test-programs lint format bench clean
 
@@ -59,10 +60,12 @@ clean:
 $(bin)/pip:
 	$(PYTHON) -m venv $(VENV)
 
-# Installs an extra of pyproject.toml, and the checkout as a link. CMake builds the extension in place.
+# Installs an extra of pyproject.toml and the `lanewise` command, but none of the package's files:
+# a .pth file points at the checkout instead, where CMake builds the extension in place.
 $(VENV)/installed-%: pyproject.toml | $(bin)/pip
-	$(bin)/python -m pip install --quiet --editable '.[$*]' \
-	    --config-settings wheel.cmake=false --config-settings editable.mode=inplace
+	$(bin)/python -m pip install --quiet '.[$*]' \
+	    --config-settings wheel.cmake=false --config-settings 'wheel.exclude=lanewise/*'
+	echo "$$PYTHONPATH" > "$$($(bin)/python -c '$(print_site_packages)')/lanewise.pth"
 	touch $@
 
 $(BUILD)/build.ninja: | $(VENV)/installed-build
