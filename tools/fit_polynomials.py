@@ -68,7 +68,7 @@ def fits() -> list[Fit]:
         Fit("ErfNear", "erf(x) / x - 1 in x^2", lambda z: over_root(mp.erf)(z) - 1, 0, (1, 1),
             (6, 12), (), lambda z: 1 / over_root(mp.erf)(z)),
         Fit("ErfFar", "erfc(1 + x)^(1/4)", lambda x: mp.root(mp.erfc(1 + x), 4), 0, (3, 5),
-            (8, 20), (), lambda x: 4 * mp.erfc(1 + x) ** 0.75 / mp.erf(1 + x)),
+            (8, 22), (), lambda x: 4 * mp.erfc(1 + x) ** 0.75 / mp.erf(1 + x)),
     ]  # fmt: skip
 
 

@@ -156,16 +156,17 @@ inline constexpr std::array kErfNear64{
     0x1.b96b0c555e096p-20, -0x1.5b8a5aa750e3cp-23, 0x1.d3cd7fd6f7956p-27, -0x1.a20879e5fa67p-31};
 inline constexpr Series kErfNear{kErfNear32, kErfNear64};
 
-/// erfc(1 + x)^(1/4), to within 2^-24.0 and 2^-54.3.
+/// erfc(1 + x)^(1/4), to within 2^-24.0 and 2^-55.0.
 inline constexpr std::array kErfFar32{
     0x1.427128p-1, -0x1.a9765cp-2, 0x1.204d58p-8, 0x1.9d085p-5, -0x1.6dfefp-9, -0x1.b2781ap-8,
     0x1.0bb30ep-9, -0x1.9aaf52p-13};
 inline constexpr std::array kErfFar64{
-    0x1.427126547746ep-1, -0x1.a974fbfa9bf18p-2, 0x1.1ad5cbadb2ab5p-8, 0x1.a0e537ac5124dp-5,
-    -0x1.082c9c409955p-8, -0x1.43259e3499ca5p-8, 0x1.97446c41cf117p-11, 0x1.367b5e574db6dp-12,
-    -0x1.33b9bc18efe3cp-14, -0x1.40b2cfd705d76p-17, 0x1.ef69c5399015dp-19, 0x1.b88e970cf5544p-23,
-    -0x1.a535064f65443p-24, -0x1.f9443d78fc99fp-26, 0x1.841e6cb2fcb5bp-27, -0x1.0b1ba58c16d92p-31,
-    -0x1.68050678db9f4p-32, 0x1.3905e4c51054fp-34, -0x1.b6f24fbbe1a04p-38, 0x1.e240d9cdeecb3p-43};
+    0x1.427126547746ep-1, -0x1.a974fbfa9beeap-2, 0x1.1ad5cbad8e2a2p-8, 0x1.a0e537ac95915p-5,
+    -0x1.082c9c4a70922p-8, -0x1.43259e62d571ep-8, 0x1.97448435f5d79p-11, 0x1.367a541ca6c66p-12,
+    -0x1.33ac02f075d1p-14, -0x1.41a7991adefd6p-17, 0x1.f585540aeb227p-19, 0x1.4524382acf52ep-23,
+    -0x1.af69a3f307a8dp-25, -0x1.09ab51d65a46ap-24, 0x1.e30a5ab491707p-26, -0x1.ea58a413765fp-28,
+    0x1.c7a99e93ca20cp-30, -0x1.949a03bde67bfp-32, 0x1.16f6ddfdf3934p-34, -0x1.ff68e597b9735p-38,
+    0x1.11da7f56a2f1cp-41, -0x1.0423145b71121p-46};
 inline constexpr Series kErfFar{kErfFar32, kErfFar64};
 // clang-format on
 

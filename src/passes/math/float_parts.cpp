@@ -3,13 +3,30 @@
 #include <cmath>
 
 namespace lanewise::passes::math {
+namespace {
+
+double least_normal(Expr x) {
+  return x.pick(0x1p-126, 0x1p-1022);
+}
+
+Expr signed_bits(Expr x) {
+  return x.bitcast(x.pick(ir::Scalar::Int32, ir::Scalar::Int64));
+}
+
+}  // namespace
 
 Expr is_finite(Expr x) {
   return abs(x) < kInfinity;
 }
 
+Expr is_positive_normal(Expr x) {
+  // One more in the exponent carries infinities and NaNs into the sign, so one comparison serves.
+  const Expr step = signed_bits(x.constant(least_normal(x)));
+  return signed_bits(x) + step >= step + step;
+}
+
 Expr has_sign_bit(Expr x) {
-  return x.bitcast(x.pick(ir::Scalar::Int32, ir::Scalar::Int64)) < 0;
+  return signed_bits(x) < 0;
 }
 
 Expr clear_low_bits(Expr x, int count) {

@@ -12,11 +12,9 @@ inline int fraction_bits(Expr x) {
 inline int exponent_bias(Expr x) {
   return x.pick(127, 1023);
 }
-inline double least_normal(Expr x) {
-  return x.pick(0x1p-126, 0x1p-1022);
-}
 
 Expr is_finite(Expr x);
+Expr is_positive_normal(Expr x);
 /// True of -0.0 too.
 Expr has_sign_bit(Expr x);
 /// `x` with that many of its low bits cleared.

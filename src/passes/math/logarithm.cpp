@@ -13,12 +13,11 @@ namespace {
 Parts split_for_log(Expr x) {
   constexpr double kLeast = std::numbers::sqrt2 / 2;
   const Parts usual = split_normal(x, kLeast);
-  const Expr is_bounded = x < kInfinity;
-  const Expr is_rare = ~((x >= least_normal(x)) & is_bounded);
+  const Expr is_rare = ~is_positive_normal(x);
   const Exprs mended = mend_if_any(is_rare, {usual.mantissa, usual.exponent}, [&] {
     const Parts parts = split(x, kLeast);
     const Expr not_positive = select(equal(x, 0), x.constant(-kInfinity), kNan);
-    const Expr positive = select(is_bounded, parts.exponent, x);
+    const Expr positive = select(x < kInfinity, parts.exponent, x);
     return Exprs{parts.mantissa, select(x > 0, positive, not_positive)};
   });
   return {mended[0], mended[1]};
