@@ -1,5 +1,6 @@
 #include "ir/failure.h"
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <cmath>
@@ -20,8 +21,8 @@ std::string describe_thread(Details position) {
 Error describe_bounds(const Site& site, Details details) {
   const std::int64_t index = details[0];
   const std::int64_t limit = details[1];
-  const std::string place =
-      site.axis < 0 ? site.text : concat("axis ", site.axis, " of ", site.text);
+  const std::string name = site.text.empty() ? "an array" : site.text;
+  const std::string place = site.axis < 0 ? name : concat("axis ", site.axis, " of ", name);
   return {ErrorKind::Bounds,
           concat("index ", index, " is out of bounds for ", place, ", which has ", limit,
                  limit == 1 ? " element" : " elements", ": ", site.writes ? "written" : "read",
@@ -90,16 +91,40 @@ std::string format_value(Scalar type, std::int64_t word) {
   return byte_size(type) == 8 ? format_float(value) : format_float(static_cast<float>(value));
 }
 
-/// The query of a thread's own position that `values` are computed from, if there is one.
-const Op* find_position_query(Values values) {
-  std::unordered_set<const Op*> seen;
-  for (std::size_t next = 0; next < values.size(); ++next) {
-    const Value* value = values[next];
-    const Op* source = value->producer;
-    if (source == nullptr && value->region != nullptr) source = value->region->owner;
-    if (source == nullptr || !seen.insert(source).second) continue;
-    if (source->has(kPerThread) && source->has(kPure)) return source;
-    values.insert(values.end(), source->operands.begin(), source->operands.end());
+/// What decides which way an `if` goes, or how often a loop runs.
+Values deciding_values(const Op& control) {
+  if (control.is(Opcode::For)) return {control.start(), control.stop(), control.step()};
+  return control.is(Opcode::If) ? control.operands : control.regions.front()->yields;
+}
+
+Values sources_of(const Value* value) {
+  const Op* op = value->producer;
+  if (op == nullptr && value->region != nullptr) op = value->region->owner;
+  if (op == nullptr || op->has(kProgramWide)) return {};
+  if (op->regions.empty()) return op->operands;
+
+  Values sources = deciding_values(*op);
+  const std::span<Value* const> siblings =
+      value->producer != nullptr ? std::span(op->results) : value->region->carried();
+  const auto position =
+      static_cast<std::size_t>(std::ranges::find(siblings, value) - siblings.begin());
+  if (position == siblings.size()) return sources;
+  sources.push_back(op->is_loop() ? op->initial()[position] : op->regions[0]->yields[position]);
+  sources.push_back(op->regions.back()->yields[position]);
+  return sources;
+}
+
+/// The query of a thread's own position that decides `control`, if there is one.
+const Op* find_position_query(const Op& control) {
+  Values pending = deciding_values(control);
+  std::unordered_set<const Value*> seen;
+  for (std::size_t next = 0; next < pending.size(); ++next) {
+    const Value* value = pending[next];
+    if (!seen.insert(value).second) continue;
+    const Op* query = value->producer;
+    if (query != nullptr && query->has(kPerThread) && query->has(kPure)) return query;
+    const Values sources = sources_of(value);
+    pending.insert(pending.end(), sources.begin(), sources.end());
   }
   return nullptr;
 }
@@ -137,16 +162,20 @@ std::string describe_program(std::span<const std::int64_t, 3> program) {
 }
 
 std::string describe_parting(const Op& control) {
-  Values deciding = control.operands;
-  if (control.is(Opcode::For)) deciding.resize(3);
-  if (control.is(Opcode::While)) deciding = control.regions.front()->yields;
   std::string subject = "a value that differs between threads";
-  if (const Op* query = find_position_query(std::move(deciding))) {
+  if (const Op* query = find_position_query(control)) {
     subject = concat(info(query->opcode).mnemonic, "(",
                      query->numbers.empty() ? "" : std::to_string(query->numbers[0]), ")");
   }
   return concat("line ", control.location.line, control.is(Opcode::If) ? " tests " : " loops on ",
                 subject);
+}
+
+std::string describe_parting(const Region& region) {
+  for (const Region* inner = &region; inner->owner != nullptr; inner = inner->parent) {
+    if (find_position_query(*inner->owner) != nullptr) return describe_parting(*inner->owner);
+  }
+  return region.owner != nullptr ? describe_parting(*region.owner) : "";
 }
 
 }  // namespace lanewise::ir

@@ -23,5 +23,7 @@ std::string describe_program(std::span<const std::int64_t, 3> program);
 
 /// For an `if` or loop at which threads disagree: "line 13 tests local_id(0)".
 std::string describe_parting(const Op& control);
+/// The same for the likeliest `if` or loop around `region`. Empty for the function's body.
+std::string describe_parting(const Region& region);
 
 }  // namespace lanewise::ir
