@@ -1,12 +1,14 @@
 // Runs a kernel's unoptimised IR one thread at a time, and checks everything that it does.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <functional>
 #include <memory>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "devices/sim/written_bytes.h"
@@ -24,6 +26,17 @@ struct Counts {
   std::uint64_t shared_bytes_written = 0;
   std::uint64_t atomics = 0;   ///< With `reduce_sum`, `reduce_max` and `reduce_min`.
   std::uint64_t barriers = 0;  ///< Barriers and group ops, once for each program that passes one.
+};
+
+inline constexpr std::array kCountNames{
+std::pair{"float_operations", &Counts::float_operations},
+std::pair{"integer_operations", &Counts::integer_operations},
+std::pair{"bytes_read", &Counts::bytes_read},
+std::pair{"bytes_written", &Counts::bytes_written},
+std::pair{"shared_bytes_read", &Counts::shared_bytes_read},
+std::pair{"shared_bytes_written", &Counts::shared_bytes_written},
+std::pair{"atomics", &Counts::atomics},
+std::pair{"barriers", &Counts::barriers},
 };
 
 /// Something that is probably a mistake but has a defined result.
