@@ -20,6 +20,9 @@ class Buffer {
   std::byte* address() const { return address_; }
   std::size_t bytes() const { return bytes_; }
 
+  /// Says that the host may write to any of it from now on, for a device that tracks writes.
+  virtual void expose() {}
+
  protected:
   Buffer(std::byte* address, std::size_t bytes) : address_(address), bytes_(bytes) {}
 

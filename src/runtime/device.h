@@ -51,7 +51,7 @@ class HostDevice : public Device {
   using Device::Device;
 
   bool shares_host_memory() const final { return true; }
-  std::shared_ptr<Buffer> allocate(std::size_t bytes, Contents contents) final;
+  std::shared_ptr<Buffer> allocate(std::size_t bytes, Contents contents) override;
   void upload(Buffer& to, std::size_t offset, std::span<const std::byte> from) final;
   void download(std::span<std::byte> to, const Buffer& from, std::size_t offset) final;
   Queue& queue() final;

@@ -16,6 +16,10 @@ namespace lanewise::runtime {
 /// A launch's arguments, laid out by `ir::ArgumentWords` for the function after `apply_layouts`.
 using Words = std::span<const std::int64_t>;
 
+inline bool is_empty_grid(Words words) {
+  return words[0] == 0 || words[1] == 0 || words[2] == 0;
+}
+
 /// Once it is not zero, a running launch ends soon. It belongs to one launch at a time, and the
 /// device may raise it too, to end its other threads after a failure.
 using StopFlag = std::atomic<std::int32_t>;
@@ -64,13 +68,17 @@ struct BoundLaunch {
   std::vector<std::int64_t> words;
   /// Whatever keeps the tensors' memory alive.
   std::vector<std::shared_ptr<const void>> owners;
-
-  bool is_empty() const { return words[0] == 0 || words[1] == 0 || words[2] == 0; }
 };
 
 /// Hands one line of a kernel's `print`, without its newline, to the host program.
 void print_line(std::string_view line);
-/// Until one is set, lines go to standard output.
-void set_printer(void (*printer)(std::string_view line));
+/// Tells the host program of a likely mistake. Like `print_line`, it may throw, and must not be
+/// called in a `Brief` launch.
+void warn(const SourceSpan& span, std::string_view message);
+
+using Printer = void (*)(std::string_view line);
+using Warner = void (*)(const SourceSpan& span, std::string_view message);
+/// Until they are set, lines go to standard output and warnings to standard error.
+void set_listeners(Printer printer, Warner warner);
 
 }  // namespace lanewise::runtime

@@ -1,0 +1,24 @@
+// The core writes LLVM text. The program that hosts it turns that into code that can be called.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "devices/cpu/compiler.h"
+#include "emit/llvm/abi.h"
+
+namespace lanewise::cpu {
+
+struct MachineCode {
+  Entry entry = nullptr;
+  Plan plan;
+  std::shared_ptr<const void> owner;  ///< Unloads the code when it dies.
+};
+
+/// Equal keys and targets mean equal variants within one build of Lanewise, so a loader that has
+/// kept the code need not call `lower`. No lock of the core is held meanwhile.
+using CodeLoader = MachineCode (*)(const std::string& key, const Target& target,
+                                   const std::function<Variant()>& lower);
+
+}  // namespace lanewise::cpu

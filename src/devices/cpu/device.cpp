@@ -1,0 +1,90 @@
+#include "devices/cpu/device.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "devices/cpu/executable.h"
+#include "support/text.h"
+
+namespace lanewise::cpu {
+namespace {
+
+/// A kernel that is still defined keeps its own code, however many others come after it.
+constexpr std::size_t kMostRemembered = 256;
+
+}  // namespace
+
+void Device::request_target(const std::string& name) {
+  const std::lock_guard lock(mutex_);
+  const auto position = std::ranges::find(requests_, name) - requests_.begin();
+  if (position == std::ssize(requests_)) requests_.push_back(name);
+  request_ = static_cast<int>(position);
+}
+
+Target Device::target() {
+  const std::lock_guard lock(mutex_);
+  const std::string& name = requests_[request_];
+  if (name.empty()) return Target::host();
+  try {
+    Target target = Target::named(name);
+    if (target.runs_on_host()) return target;
+  } catch (const Error& error) {
+    throw Error(error.kind, concat("LANEWISE_CPU: ", error.what()), {}, error.mend);
+  }
+  throw Error(ErrorKind::Device, concat("LANEWISE_CPU asks for ", name, ", which this CPU lacks"),
+              {}, concat("Unset it to use ", Target::host().name, '.'));
+}
+
+std::shared_ptr<runtime::Executable> Device::compile(std::shared_ptr<const ir::Function> function,
+                                                     const ir::Specialization& specialization) {
+  ensure(loader_ != nullptr, "the cpu device has no code loader");
+  const Target wanted = target();
+  std::string key = code_key(*function, specialization, wanted);
+  std::shared_ptr<Variants> variants = recall(key);
+  if (!variants) {
+    variants = std::make_shared<Variants>(std::move(key), *function, specialization, wanted);
+    remember(variants);
+  }
+  return std::make_shared<Executable>(std::move(function), specialization, std::move(variants),
+                                      loader_);
+}
+
+Inspection Device::inspect(const runtime::BoundLaunch& launch,
+                           const ir::Specialization& specialization) {
+  const auto* ours = dynamic_cast<const Executable*>(launch.executable.get());
+  Inspection inspection{.target = ours != nullptr ? ours->target() : target()};
+  const PreparedKernel prepared(launch.executable->function(), specialization, inspection.target);
+  inspection.proof = prepared.prove(launch.words);
+  const auto* loaded = ours != nullptr ? static_cast<LoadedVariant*>(launch.choice.variant) : nullptr;
+  inspection.variant = prepared.lower(loaded != nullptr ? loaded->claims : inspection.proof.claims);
+  return inspection;
+}
+
+void Device::forget() {
+  Recent dropped;  // Unloading calls the host program, so it waits until the lock has been let go.
+  const std::lock_guard lock(mutex_);
+  by_key_.clear();
+  dropped.swap(recent_);
+}
+
+std::shared_ptr<Variants> Device::recall(const std::string& key) {
+  const std::lock_guard lock(mutex_);
+  const auto found = by_key_.find(key);
+  if (found == by_key_.end()) return nullptr;
+  recent_.splice(recent_.begin(), recent_, found->second);
+  return recent_.front();
+}
+
+void Device::remember(const std::shared_ptr<Variants>& variants) {
+  std::shared_ptr<Variants> dropped;
+  const std::lock_guard lock(mutex_);
+  if (by_key_.contains(variants->key())) return;
+  recent_.push_front(variants);
+  by_key_.emplace(variants->key(), recent_.begin());
+  if (recent_.size() <= kMostRemembered) return;
+  dropped = std::move(recent_.back());
+  by_key_.erase(dropped->key());
+  recent_.pop_back();
+}
+
+}  // namespace lanewise::cpu

@@ -1,0 +1,60 @@
+// The `cpu` device: vector code on the host's own cores.
+#pragma once
+
+#include <atomic>
+#include <list>
+#include <mutex>
+#include <unordered_map>
+
+#include "devices/cpu/code_loader.h"
+#include "runtime/device.h"
+
+namespace lanewise::cpu {
+
+class Variants;
+
+/// How a launch is compiled for the CPU, with the lines of the kernel's own definition.
+struct Inspection {
+  Target target;
+  Proof proof;
+  Variant variant;
+};
+
+class Device final : public runtime::HostDevice {
+ public:
+  Device() : HostDevice("cpu") {}
+
+  /// It must be set before the first kernel is compiled.
+  void set_loader(CodeLoader loader) { loader_ = loader; }
+
+  /// Takes a value of `LANEWISE_CPU`, empty for the widest. `target` refuses a bad one.
+  void request_target(const std::string& name);
+  /// Throws a Device error if the requested target is unknown, or is one that this machine lacks.
+  Target target();
+
+  std::shared_ptr<runtime::Executable> compile(std::shared_ptr<const ir::Function> function,
+                                               const ir::Specialization& specialization) override;
+  int configuration() override { return request_; }
+
+  /// For a launch on the CPU, the variant that runs. For any other, the one that would.
+  Inspection inspect(const runtime::BoundLaunch& launch, const ir::Specialization& specialization);
+
+  /// Drops the code of every kernel that is no longer defined.
+  void forget();
+
+ private:
+  using Recent = std::list<std::shared_ptr<Variants>>;
+
+  std::shared_ptr<Variants> recall(const std::string& key);
+  void remember(const std::shared_ptr<Variants>& variants);
+
+  CodeLoader loader_ = nullptr;
+  std::atomic<int> request_ = 0;  ///< A position in `requests_`.
+
+  std::mutex mutex_;
+  std::vector<std::string> requests_{""};
+  Recent recent_;  ///< The latest first.
+  std::unordered_map<std::string_view, Recent::iterator> by_key_;
+};
+
+}  // namespace lanewise::cpu

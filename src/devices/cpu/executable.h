@@ -1,0 +1,33 @@
+// One definition of a kernel on the CPU: shared machine code, with its own names and lines.
+#pragma once
+
+#include <memory>
+
+#include "devices/cpu/variants.h"
+
+namespace lanewise::cpu {
+
+class Executable final : public runtime::Executable {
+ public:
+  Executable(std::shared_ptr<const ir::Function> function, ir::Specialization specialization,
+             std::shared_ptr<Variants> variants, CodeLoader loader);
+
+  const ir::Function& function() const override { return *function_; }
+  const Target& target() const { return variants_->target(); }
+
+  runtime::Choice choose(runtime::Words words) override;
+  void run(const runtime::Choice& choice, runtime::Words words, runtime::StopFlag& stop) override;
+
+ private:
+  class Run;
+
+  Error describe_failure(const Task& task) const;
+
+  std::shared_ptr<const ir::Function> function_;
+  ir::Specialization specialization_;
+  std::shared_ptr<Variants> variants_;
+  CodeLoader loader_;
+  std::array<int, 3> axis_order_;
+};
+
+}  // namespace lanewise::cpu

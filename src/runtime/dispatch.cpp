@@ -1,0 +1,67 @@
+#include "runtime/dispatch.h"
+
+#include <algorithm>
+
+#include "runtime/float_mode.h"
+#include "runtime/threads.h"
+
+namespace lanewise::runtime {
+namespace {
+
+std::atomic<DispatchObserver> dispatch_observer = nullptr;
+
+void run_observed(Executable& executable, const Choice& choice, Words words, StopFlag& stop) {
+  if (is_empty_grid(words)) return;
+  const DispatchObserver observer = dispatch_observer.load(std::memory_order_acquire);
+  if (observer == nullptr) {
+    executable.run(choice, words, stop);
+    return;
+  }
+  const Clock::time_point start = Clock::now();
+  executable.run(choice, words, stop);
+  observer({executable, choice, words, start, Clock::now()});
+}
+
+}  // namespace
+
+void set_dispatch_observer(DispatchObserver observer) {
+  dispatch_observer = observer;
+}
+
+void dispatch(Executable& executable, const Choice& choice, Words words, StopFlag& stop) {
+  const DefaultFloatMode mode;
+  run_observed(executable, choice, words, stop);
+}
+
+double dispatch(const Batch& batch, StopFlag& stop) {
+  if (batch.launches.empty()) return 0;
+  const DefaultFloatMode mode;
+  const Clock::time_point start = Clock::now();
+  for (std::int64_t repeat = 0; repeat < batch.repeats; ++repeat) {
+    for (const BoundLaunch& launch : batch.launches) {
+      if (stop.load(std::memory_order_relaxed) != 0) throw interruption();
+      run_observed(*launch.executable, launch.choice, launch.words, stop);
+    }
+  }
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+Length length_of(const Batch& batch) {
+  // In units of the longest brief launch.
+  constexpr double kBoundedWeight = 1000;
+  constexpr double kMostWhileBounded = 4000;
+  double weight = 0;
+  for (const BoundLaunch& launch : batch.launches) {
+    if (launch.choice.length == Length::Long) return Length::Long;
+    weight += launch.choice.length == Length::Brief ? 1 : kBoundedWeight;
+  }
+  weight *= static_cast<double>(batch.repeats);
+  if (weight <= 1) return Length::Brief;
+  return weight <= kMostWhileBounded ? Length::Bounded : Length::Long;
+}
+
+Error interruption() {
+  return {ErrorKind::Interrupted, "the launch was interrupted"};
+}
+
+}  // namespace lanewise::runtime

@@ -1,0 +1,23 @@
+// Lets Ctrl-C reach a launch that is running on the thread which would otherwise notice it.
+#pragma once
+
+#include "runtime/executable.h"
+
+namespace lanewise::runtime {
+
+/// While one lives, SIGINT raises its flag and then goes on to the handler that was there before.
+/// Only one thread may make them. If the process ignores SIGINT or dies of it, it still does.
+class InterruptScope {
+ public:
+  InterruptScope();
+  InterruptScope(const InterruptScope&) = delete;
+  InterruptScope& operator=(const InterruptScope&) = delete;
+  ~InterruptScope();
+
+  static StopFlag& stop();
+
+ private:
+  bool installed_ = false;
+};
+
+}  // namespace lanewise::runtime

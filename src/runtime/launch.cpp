@@ -1,0 +1,142 @@
+#include "runtime/launch.h"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "support/text.h"
+
+namespace lanewise::runtime {
+namespace {
+
+/// Puts two tensors, and all that either overlaps, in one set.
+void join(std::span<ir::Layout> layouts, int first, int second, bool shifted) {
+  const int first_set = layouts[first].overlaps.value_or(first);
+  const int second_set = layouts[second].overlaps.value_or(second);
+  shifted = shifted || layouts[first].overlap_shifted || layouts[second].overlap_shifted;
+  for (int index = 0; index < std::ssize(layouts); ++index) {
+    const int set = layouts[index].overlaps.value_or(index);
+    if (set != first_set && set != second_set) continue;
+    layouts[index].overlaps = std::min(first_set, second_set);
+    layouts[index].overlap_shifted = shifted;
+  }
+}
+
+/// How many extents follow a tensor's size among the words.
+int extent_count(const ir::Parameter& parameter, const View& view) {
+  return parameter.rank >= 0 || !view.contiguous ? view.rank : 0;
+}
+
+std::int64_t scalar_word(ir::Scalar type, const Argument& argument) {
+  switch (type) {
+    case ir::Scalar::Float32: return std::bit_cast<std::uint32_t>(static_cast<float>(argument.real));
+    case ir::Scalar::Float64: return std::bit_cast<std::int64_t>(argument.real);
+    default: return argument.integer;
+  }
+}
+
+}  // namespace
+
+LaunchTable::LaunchTable(std::shared_ptr<const ir::Function> function)
+    : function_(std::move(function)),
+      uses_(ir::parameter_uses(*function_)),
+      axes_read_(ir::grid_axes_read(*function_)) {}
+
+const LaunchTable::Entry& LaunchTable::resolve(Device& device, const Grid& grid,
+                                               std::span<const Argument> arguments,
+                                               WordBuffer& words) {
+  check(grid, arguments);
+  pack(grid, arguments, words);
+  const InlineArray<ir::Layout, kUsualParameters> storage(arguments.size());
+  const std::span<ir::Layout> layouts = storage.span();
+  find_layouts(arguments, layouts);
+
+  const int configuration = device.configuration();
+  for (const auto& entry : entries_) {
+    if (entry->device == &device && entry->configuration == configuration &&
+        entry->specialization.threads == grid.threads &&
+        std::ranges::equal(entry->specialization.layouts, layouts)) {
+      return *entry;
+    }
+  }
+  ir::Specialization specialization{grid.threads, {layouts.begin(), layouts.end()}};
+  std::shared_ptr<Executable> executable = device.compile(function_, specialization);
+  return *entries_.emplace_back(std::make_unique<Entry>(
+      Entry{&device, configuration, std::move(specialization), std::move(executable)}));
+}
+
+void LaunchTable::check(const Grid& grid, std::span<const Argument> arguments) const {
+  ensure(arguments.size() == uses_.size(), "a launch and its function differ in parameters");
+  for (int axis = 1; axis < 3; ++axis) {
+    if (grid.programs[axis] <= 1 || axes_read_[axis]) continue;
+    if (grid.threads != std::array{1, 1, 1}) break;
+    throw Error(ErrorKind::Launch,
+                concat("the grid has ", grid.programs[axis], " programs along axis ", axis,
+                       ", but the kernel never reads program_id(", axis, ")"),
+                {},
+                concat("For programs of several threads, write ", function_->name,
+                       "[(blocks,), (threads,)]."));
+  }
+  for (std::size_t index = 0; index < arguments.size(); ++index) {
+    const View* view = arguments[index].view;
+    if (view == nullptr || !view->read_only || !uses_[index].written) continue;
+    throw Error(ErrorKind::Launch,
+                concat("parameter '", function_->parameters[index].name,
+                       "' needs a writable array, because the kernel writes to it, but got a "
+                       "read-only one"),
+                {}, "Pass a copy.");
+  }
+}
+
+void LaunchTable::find_layouts(std::span<const Argument> arguments,
+                               std::span<ir::Layout> layouts) const {
+  for (int index = 0; index < std::ssize(arguments); ++index) {
+    const View* view = arguments[index].view;
+    if (view == nullptr) continue;
+    const ir::ParameterUse use = uses_[index];
+    if (!view->contiguous) {
+      layouts[index].strided = true;
+      layouts[index].rank = view->rank;
+      layouts[index].overlap_shifted = use.written && may_repeat_elements(*view);
+    }
+    if (!use.read && !use.written) continue;
+    for (int earlier = 0; earlier < index; ++earlier) {
+      const ir::ParameterUse other_use = uses_[earlier];
+      if (!other_use.written && !(other_use.read && use.written)) continue;
+      const View& other = *arguments[earlier].view;
+      if (may_overlap(other, *view)) {
+        join(layouts, earlier, index, !has_same_elements(other, *view));
+      }
+    }
+  }
+}
+
+void LaunchTable::pack(const Grid& grid, std::span<const Argument> arguments,
+                       WordBuffer& words) const {
+  const std::vector<ir::Parameter>& parameters = function_->parameters;
+  std::size_t count = grid.programs.size() + arguments.size();
+  for (std::size_t index = 0; index < arguments.size(); ++index) {
+    if (const View* view = arguments[index].view) {
+      count += 1 + extent_count(parameters[index], *view) * (view->contiguous ? 1 : 2);
+    }
+  }
+  words.create(count);
+
+  std::int64_t* next = words.span().data();
+  for (const std::int64_t extent : grid.programs) *next++ = extent;
+  for (std::size_t index = 0; index < arguments.size(); ++index) {
+    const View* view = arguments[index].view;
+    if (view == nullptr) {
+      *next++ = scalar_word(parameters[index].value->type.scalar, arguments[index]);
+      continue;
+    }
+    *next++ = reinterpret_cast<std::intptr_t>(view->address);
+    *next++ = view->size;
+    if (extent_count(parameters[index], *view) == 0) continue;
+    for (const std::int64_t extent : view->extents()) *next++ = extent;
+    if (view->contiguous) continue;
+    for (const std::int64_t stride : view->steps()) *next++ = stride;
+  }
+}
+
+}  // namespace lanewise::runtime

@@ -1,0 +1,66 @@
+// From a grid and typed arguments to an executable and its argument words.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "runtime/device.h"
+#include "runtime/inline_array.h"
+#include "runtime/view.h"
+
+namespace lanewise::runtime {
+
+/// Launches with more parameters than this allocate.
+inline constexpr std::size_t kUsualParameters = 32;
+
+struct Grid {
+  std::array<std::int64_t, 3> programs{1, 1, 1};
+  std::array<int, 3> threads{1, 1, 1};
+};
+
+/// The value of one of the function's parameters.
+struct Argument {
+  const View* view;  ///< Null for a scalar.
+  union {
+    std::int64_t integer;  ///< Or a bool.
+    double real;
+  };
+};
+
+using WordBuffer = InlineArray<std::int64_t, 256>;
+
+/// One function, and what it has been compiled to so far. Its callers take turns.
+class LaunchTable {
+ public:
+  struct Entry {
+    Device* device;
+    int configuration;
+    ir::Specialization specialization;
+    std::shared_ptr<Executable> executable;
+  };
+
+  explicit LaunchTable(std::shared_ptr<const ir::Function> function);
+
+  const ir::Function& function() const { return *function_; }
+  bool writes(std::size_t parameter) const { return uses_[parameter].written; }
+
+  /// Checks the launch, fills `words`, and gives an entry that lives as long as the table.
+  /// Throws a Launch error.
+  const Entry& resolve(Device& device, const Grid& grid, std::span<const Argument> arguments,
+                       WordBuffer& words);
+
+ private:
+  void check(const Grid& grid, std::span<const Argument> arguments) const;
+  void find_layouts(std::span<const Argument> arguments, std::span<ir::Layout> layouts) const;
+  void pack(const Grid& grid, std::span<const Argument> arguments, WordBuffer& words) const;
+
+  std::shared_ptr<const ir::Function> function_;
+  std::vector<ir::ParameterUse> uses_;
+  std::array<bool, 3> axes_read_;
+  std::vector<std::unique_ptr<const Entry>> entries_;
+};
+
+}  // namespace lanewise::runtime

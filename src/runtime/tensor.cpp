@@ -1,0 +1,214 @@
+#include "runtime/tensor.h"
+
+#include <algorithm>
+#include <bitset>
+#include <new>
+#include <stdexcept>
+#include <utility>
+
+#include "support/text.h"
+
+namespace lanewise::runtime {
+namespace {
+
+class TooLarge final : public std::bad_alloc {
+ public:
+  TooLarge(const Device& device, ir::Scalar dtype, Extents shape)
+      : message_(concat("device '", device.name(), "' has no room for a ", ir::user_name(dtype),
+                        " tensor of shape ", describe_shape(shape))) {}
+  const char* what() const noexcept override { return message_.what(); }
+
+ private:
+  std::runtime_error message_;  // Unlike a string, it can be copied without throwing.
+};
+
+void check_rank(std::size_t rank) {
+  if (rank <= kMaxRank) return;
+  throw std::invalid_argument(concat("a tensor has at most ", kMaxRank, " axes, not ", rank));
+}
+
+void set_shape(View& view, Extents shape) {
+  check_rank(shape.size());
+  view.rank = static_cast<int>(shape.size());
+  std::ranges::copy(shape, view.shape.begin());
+}
+
+/// The product of `factor` and the positive extents, unless it overflows.
+std::optional<std::int64_t> product_of(Extents shape, std::int64_t factor) {
+  for (const std::int64_t extent : shape) {
+    if (extent > 0 && __builtin_mul_overflow(factor, extent, &factor)) return std::nullopt;
+  }
+  return factor;
+}
+
+/// Replaces a -1, and gives whether the shape then holds `size` elements.
+bool complete_shape(std::span<std::int64_t> shape, std::int64_t size, int item_bytes) {
+  const auto known_bytes = product_of(shape, item_bytes);
+  if (!known_bytes) return false;
+  const std::int64_t known = std::ranges::count(shape, 0) > 0 ? 0 : *known_bytes / item_bytes;
+  const auto negatives = std::ranges::count_if(shape, [](auto extent) { return extent < 0; });
+  if (negatives == 0) return known == size;
+  const auto unknown = std::ranges::find(shape, -1);
+  if (negatives > 1 || unknown == shape.end() || known == 0 || size % known != 0) return false;
+  *unknown = size / known;
+  return true;
+}
+
+/// Finds strides for `to` by dealing out runs of evenly spaced elements, from the last axis up.
+bool restride(View& to, const View& from) {
+  int next = from.rank - 1;
+  std::int64_t run = 1;
+  std::int64_t stride = 1;
+  for (int axis = to.rank - 1; axis >= 0; --axis) {
+    while (run % to.shape[axis] != 0) {
+      const int old = next--;
+      if (from.shape[old] == 1) continue;
+      if (run == 1) stride = from.strides[old];
+      if (from.strides[old] != stride * run) return false;
+      run *= from.shape[old];
+    }
+    to.strides[axis] = stride;
+    stride *= to.shape[axis];
+    run /= to.shape[axis];
+  }
+  return true;
+}
+
+View broadcast(const View& source, Extents shape) {
+  View result = source;
+  set_shape(result, shape);
+  result.strides.fill(0);
+  for (int old = 0; old < source.rank; ++old) {
+    if (source.shape[old] == 1) continue;
+    const int axis = old + result.rank - source.rank;
+    if (axis < 0 || source.shape[old] != shape[axis]) {
+      throw std::invalid_argument(concat("cannot broadcast shape ", describe_shape(source.extents()),
+                                         " to ", describe_shape(shape)));
+    }
+    result.strides[axis] = source.strides[old];
+  }
+  result.measure();
+  return result;
+}
+
+}  // namespace
+
+Tensor::Tensor(Device& device, const View& view, std::shared_ptr<const void> owner, Buffer* buffer)
+    : device_(&device), view_(view), owner_(std::move(owner)), buffer_(buffer) {
+  view_.measure();
+}
+
+Tensor Tensor::allocate(Device& device, ir::Scalar dtype, Extents shape, Contents contents) {
+  if (std::ranges::any_of(shape, [](auto extent) { return extent < 0; })) {
+    throw std::invalid_argument(concat("shape ", describe_shape(shape), " has a negative extent"));
+  }
+  View view{.dtype = dtype};
+  set_shape(view, shape);
+  const auto bytes = product_of(shape, ir::byte_size(dtype));
+  if (!bytes) throw TooLarge(device, dtype, shape);
+  std::shared_ptr<Buffer> buffer;
+  try {
+    buffer = device.allocate(std::ranges::count(shape, 0) > 0 ? 0 : *bytes, contents);
+  } catch (const std::bad_alloc&) {
+    throw TooLarge(device, dtype, shape);
+  }
+  view.address = buffer->address();
+  view.lay_out_rows();
+  return {device, view, buffer, buffer.get()};
+}
+
+Tensor Tensor::copy_of(Device& device, const View& source) {
+  Tensor copy = allocate(device, source.dtype, source.extents(), Contents::Undefined);
+  copy.assign(source);
+  return copy;
+}
+
+Tensor Tensor::borrow(Device& device, const View& view, std::shared_ptr<const void> owner) {
+  return {device, view, std::move(owner), nullptr};
+}
+
+const View& Tensor::exposed() const {
+  ensure(device_->shares_host_memory(), "the host reached into a device's own memory");
+  if (buffer_ != nullptr) buffer_->expose();
+  return view_;
+}
+
+Tensor Tensor::slice(int axis, std::int64_t start, std::int64_t length, std::int64_t step) const {
+  View view = view_;
+  if (length > 0 && view.size > 0) {
+    view.address += start * view.strides[axis] * ir::byte_size(view.dtype);
+  }
+  if (length > 1) view.strides[axis] *= step;
+  view.shape[axis] = length;
+  return with(view);
+}
+
+Tensor Tensor::squeeze(int axis) const {
+  if (view_.shape[axis] != 1) {
+    throw std::invalid_argument(concat("cannot squeeze axis ", axis, " of shape ",
+                                       describe_shape(view_.extents()), ": its extent is not 1"));
+  }
+  View view = view_;
+  for (auto* numbers : {&view.shape, &view.strides}) {
+    std::shift_left(numbers->begin() + axis, numbers->end(), 1);
+  }
+  --view.rank;
+  return with(view);
+}
+
+Tensor Tensor::unsqueeze(int axis) const {
+  check_rank(view_.rank + 1);
+  View view = view_;
+  for (auto* numbers : {&view.shape, &view.strides}) {
+    std::shift_right(numbers->begin() + axis, numbers->end(), 1);
+    (*numbers)[axis] = 1;
+  }
+  ++view.rank;
+  return with(view);
+}
+
+Tensor Tensor::permute(std::span<const int> axes) const {
+  std::bitset<kMaxRank> seen;
+  for (const int axis : axes) seen.set(axis);
+  if (std::ssize(axes) != view_.rank || seen.count() != axes.size()) {
+    throw std::invalid_argument(concat("a permutation of shape ", describe_shape(view_.extents()),
+                                       " must name each of its axes once"));
+  }
+  View view = view_;
+  for (int axis = 0; axis < view.rank; ++axis) {
+    view.shape[axis] = view_.shape[axes[axis]];
+    view.strides[axis] = view_.strides[axes[axis]];
+  }
+  return with(view);
+}
+
+std::optional<Tensor> Tensor::reshape(Extents shape) const {
+  View view = view_;
+  set_shape(view, shape);
+  const int item_bytes = ir::byte_size(view.dtype);
+  if (!complete_shape(std::span(view.shape).first(view.rank), view_.size, item_bytes)) {
+    throw std::invalid_argument(
+        concat("cannot reshape ", describe_shape(view_.extents()), " to ", describe_shape(shape)));
+  }
+  view.lay_out_rows();
+  if (!view_.contiguous && !restride(view, view_)) return std::nullopt;
+  return with(view);
+}
+
+void Tensor::assign(const View& source) const {
+  if (view_.read_only) throw std::invalid_argument("cannot assign to a read-only tensor");
+  ensure(source.dtype == view_.dtype, "an assignment mixes dtypes");
+  if (may_overlap(view_, source)) {
+    assign(copy_of(*device_, source).view());
+    return;
+  }
+  copy_elements(exposed(), broadcast(source, view_.extents()));
+}
+
+std::string describe_shape(Extents shape) {
+  std::string text;
+  for (const std::int64_t extent : shape) text += concat(text.empty() ? "" : ", ", extent);
+  return concat('(', text, shape.size() == 1 ? ",)" : ")");
+}
+
+}  // namespace lanewise::runtime

@@ -1,0 +1,55 @@
+// An array on a device, and the views that share its memory.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "runtime/device.h"
+#include "runtime/view.h"
+
+namespace lanewise::runtime {
+
+/// Its members throw `std::invalid_argument` for a shape or an axis that does not fit. Those that
+/// touch elements leave it to the caller to wait for the device's queue.
+class Tensor {
+ public:
+  /// Throws `std::bad_alloc`, also for a size that no address can reach.
+  static Tensor allocate(Device& device, ir::Scalar dtype, Extents shape, Contents contents);
+  /// A contiguous copy of elements in host memory.
+  static Tensor copy_of(Device& device, const View& source);
+  /// Another library's memory, which `owner` keeps alive.
+  static Tensor borrow(Device& device, const View& view, std::shared_ptr<const void> owner);
+
+  Device& device() const { return *device_; }
+  const View& view() const { return view_; }
+  const std::shared_ptr<const void>& owner() const { return owner_; }
+  /// The view, for a host that may write through it.
+  const View& exposed() const;
+
+  /// `length` elements of an axis, which the caller has checked to be within it.
+  Tensor slice(int axis, std::int64_t start, std::int64_t length, std::int64_t step) const;
+  /// Drops an axis whose extent is 1.
+  Tensor squeeze(int axis) const;
+  Tensor unsqueeze(int axis) const;
+  Tensor permute(std::span<const int> axes) const;
+  /// One extent may be -1. Null if these strides cannot give that shape without a copy.
+  std::optional<Tensor> reshape(Extents shape) const;
+
+  /// Sets every element from host memory of the same dtype, which is broadcast and may overlap.
+  void assign(const View& source) const;
+
+ private:
+  Tensor(Device& device, const View& view, std::shared_ptr<const void> owner, Buffer* buffer);
+  Tensor with(const View& view) const { return {*device_, view, owner_, buffer_}; }
+
+  Device* device_;
+  View view_;
+  std::shared_ptr<const void> owner_;
+  Buffer* buffer_;  ///< Null for borrowed memory.
+};
+
+/// As Python prints a tuple.
+std::string describe_shape(Extents shape);
+
+}  // namespace lanewise::runtime
