@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "emit/llvm/writer.h"
+#include "support/target.h"
 
 namespace lanewise::llvm {
 
@@ -11,6 +12,7 @@ namespace lanewise::llvm {
 using EmitRegion = std::function<void(const ir::Region&)>;
 
 /// Writes the op and binds its results.
-void emit_control(Writer& out, const ir::Op& op, const EmitRegion& emit_region);
+void emit_control(Writer& out, const Target& target, const ir::Op& op,
+                  const EmitRegion& emit_region);
 
 }  // namespace lanewise::llvm

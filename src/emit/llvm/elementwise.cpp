@@ -96,22 +96,17 @@ Operand shift(Writer& out, const ir::Op& op) {
   return out.select(in_range, shifted, out.constant(value.type, 0));
 }
 
-/// Keeps LLVM from narrowing the arithmetic around a conversion to `half`, which it then does one
-/// lane at a time or by calling a library.
-Operand fence(Writer& out, const Operand& value) {
-  return out.intrinsic(value.type, concat("arithmetic.fence.", value.type.suffix()), {value});
-}
-
 Operand cast(Writer& out, const Operand& value, Scalar from, Scalar to) {
   const LlvmType type = type_of(ir::Type::of(to, value.type.lanes));
   if (from == to) return value;
+  // Without the fences LLVM narrows nearby arithmetic to `half`, which it then does lane by lane.
   if (from == Scalar::Float16) {
     const Operand half = out.convert("bitcast", value, type.with("half"));
-    const Operand widened = fence(out, out.convert("fpext", half, type.with("float")));
+    const Operand widened = out.fence(out.convert("fpext", half, type.with("float")));
     return cast(out, widened, Scalar::Float32, to);
   }
   if (from == Scalar::Float32 && to == Scalar::Float16) {
-    const Operand half = out.convert("fptrunc", fence(out, value), type.with("half"));
+    const Operand half = out.convert("fptrunc", out.fence(value), type.with("half"));
     return out.convert("bitcast", half, type);
   }
   ensure(!is_half(from) && !is_half(to), "a cast of a half was not legalised");

@@ -15,6 +15,9 @@ namespace {
 using enum ir::Opcode;
 using ir::Form;
 
+/// The time that LLVM takes to schedule a block grows with the square of its stores.
+constexpr int kMaxStoresInBlock = 48;
+
 /// Left alone, LLVM halves 512-bit vectors, and may call a library to probe the stack.
 std::string attributes(const Target& target) {
   const int bits = 8 * target.vector_bytes;
@@ -51,15 +54,28 @@ class Emitter {
 
   void emit_op(const ir::Op& op) {
     if (!op.regions.empty()) {
-      emit_control(out_, op, [this](const ir::Region& region) { emit_region(region); });
+      emit_control(out_, target_, op, [this](const ir::Region& region) { emit_region(region); });
     } else if (op.form() == Form::Access) {
       accesses_.emit(op);
-    } else if (op.is(Check) || op.is(Fail) || op.is(Report) || op.is(Poll)) {
-      host_.signal(op);
+      if (op.is(Store)) limit_block();
+    } else if (op.is(Check) || op.is(Fail)) {
+      host_.fail(op);
+    } else if (op.is(Report)) {
+      host_.report(op);
+    } else if (op.is(Poll)) {
+      host_.poll();
     } else {
       const Operand result = compute(op);
       out_.bind(op.result(), result);
     }
+  }
+
+  /// A poll is a branch that LLVM cannot remove, and one that is always allowed.
+  void limit_block() {
+    const int block = out_.current_block().number;
+    stores_in_block_ = block == last_block_ ? stores_in_block_ + 1 : 1;
+    last_block_ = block;
+    if (stores_in_block_ == kMaxStoresInBlock) host_.poll();
   }
 
   Operand compute(const ir::Op& op) {
@@ -87,6 +103,8 @@ class Emitter {
   Host host_;
   Storage storage_;
   Accesses accesses_;
+  int last_block_ = 0;
+  int stores_in_block_ = 0;
 };
 
 }  // namespace

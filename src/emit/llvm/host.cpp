@@ -21,9 +21,13 @@ Host::Host(Writer& out, const ir::Function& function)
 }
 
 Operand Host::read(const LlvmType& type, std::string_view base, std::size_t offset) {
-  const Operand pointer =
-      out_.define_in_prologue(pointer_type(), "getelementptr i8, ptr ", base, ", i64 ", offset);
-  return out_.define_in_prologue(type, "load ", type, ", ", pointer, kInvariant);
+  const std::string field = concat("getelementptr i8, ptr ", base, ", i64 ", offset);
+  const auto [entry, is_new] = fields_.try_emplace(field);
+  if (is_new) {
+    const Operand pointer = out_.define_in_prologue(pointer_type(), field);
+    entry->second = out_.define_in_prologue(type, "load ", type, ", ", pointer, kInvariant);
+  }
+  return entry->second;
 }
 
 Operand Host::read_word(const LlvmType& type, int word) {
@@ -66,36 +70,37 @@ void Host::write_details(const ir::Op& op) {
   }
 }
 
+Label Host::start_exit(const Operand& goes_on) {
+  const Label next = out_.new_label();
+  const Label exit = out_.new_label();
+  out_.branch(goes_on, next, exit, Expect::True);
+  out_.start_block(exit);
+  return next;
+}
+
 void Host::leave(cpu::Status status, Label next) {
   out_.line("ret i32 ", static_cast<int>(status));
   out_.start_block(next);
 }
 
-void Host::signal(const ir::Op& op) {
-  if (op.is(Report)) {
-    write_details(op);
-    const Operand callback = read(pointer_type(), "%task", offsetof(cpu::Task, report));
-    out_.line("call void ", callback.name, "(ptr %task)");
-    return;
-  }
-  const Label next = out_.new_label();
-  const auto go_on_if = [&](const Operand& condition) {
-    const Label otherwise = out_.new_label();
-    out_.branch(condition, next, otherwise, Expect::True);
-    out_.start_block(otherwise);
-  };
-  if (op.is(Poll)) {
-    const Operand flag = read(pointer_type(), "%task", offsetof(cpu::Task, stop));
-    const Operand stop =
-        out_.define(integer_type(32), "load atomic i32, ", flag, " monotonic, align 4");
-    go_on_if(out_.compare("icmp eq", stop, out_.constant(stop.type, 0)));
-    leave(cpu::kInterrupted, next);
-    return;
-  }
+void Host::poll() {
+  const Operand flag = read(pointer_type(), "%task", offsetof(cpu::Task, stop));
+  const Operand stop =
+      out_.define(integer_type(32), "load atomic i32, ", flag, " monotonic, align 4");
+  leave(cpu::kInterrupted, start_exit(out_.compare("icmp eq", stop, out_.constant(stop.type, 0))));
+}
+
+void Host::fail(const ir::Op& op) {
   // After a `fail`, nothing reaches the next block, and LLVM drops it.
-  if (op.is(Check)) go_on_if(out_.operand(op.operands[0]));
+  const Label next = op.is(Check) ? start_exit(out_.operand(op.operands[0])) : out_.new_label();
   write_details(op);
   leave(cpu::kFailed, next);
+}
+
+void Host::report(const ir::Op& op) {
+  write_details(op);
+  const Operand callback = read(pointer_type(), "%task", offsetof(cpu::Task, report));
+  out_.line("call void ", callback.name, "(ptr %task)");
 }
 
 }  // namespace lanewise::llvm

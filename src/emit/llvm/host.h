@@ -1,7 +1,8 @@
 // The code's side of abi.h: reading arguments and the task, failing, reporting and polling.
 #pragma once
 
-#include <optional>
+#include <map>
+#include <string>
 
 #include "emit/llvm/abi.h"
 #include "emit/llvm/writer.h"
@@ -16,8 +17,10 @@ class Host {
 
   /// `task_begin`, `task_end`, `num_groups`, `size`, `extent` or `stride`.
   Operand query(const ir::Op& op);
-  /// `check`, `fail`, `report` or `poll`.
-  void signal(const ir::Op& op);
+  /// `check` or `fail`.
+  void fail(const ir::Op& op);
+  void report(const ir::Op& op);
+  void poll();
 
  private:
   Operand read(const LlvmType& type, std::string_view base, std::size_t offset);
@@ -25,11 +28,14 @@ class Host {
   void write_task(std::size_t offset, const Operand& value);
   void write_details(const ir::Op& op);
   Operand as_word(const ir::Value* value);
+  /// Starts the block that runs unless `goes_on`, and gives the label of the other.
+  Label start_exit(const Operand& goes_on);
   void leave(cpu::Status status, Label next);
 
   Writer& out_;
   const ir::Function& function_;
   ir::ArgumentWords words_;
+  std::map<std::string, Operand> fields_;
 };
 
 }  // namespace lanewise::llvm

@@ -116,6 +116,10 @@ Operand Writer::mask_bits(const Operand& mask) {
   return convert("bitcast", mask, integer_type(mask.type.lanes));
 }
 
+Operand Writer::fence(const Operand& floats) {
+  return intrinsic(floats.type, concat("arithmetic.fence.", floats.type.suffix()), {floats});
+}
+
 Operand Writer::intrinsic(const LlvmType& result, std::string_view name,
                           std::initializer_list<Operand> arguments) {
   std::string types;

@@ -94,6 +94,8 @@ class Writer {
   Operand splat(const Operand& value, int lanes);
   /// A vector of bools as an integer, with lane 0 in its lowest bit.
   Operand mask_bits(const Operand& mask);
+  /// The same floats, of whose origin LLVM knows nothing. It takes no instruction.
+  Operand fence(const Operand& floats);
   /// Calls `llvm.<name>`, and declares it. The result's element may be `void`.
   Operand intrinsic(const LlvmType& result, std::string_view name,
                     std::initializer_list<Operand> arguments);
