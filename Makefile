@@ -12,7 +12,7 @@ ifneq ($(shell command -v ccache),)
 export CMAKE_CXX_COMPILER_LAUNCHER ?= ccache
 endif
 
-cpp_files = $(shell find src tools tests benchmarks -name '*.cpp' -o -name '*.h')
+cpp_files = $(shell find src tools tests benchmarks -name '*.cpp' -o -name '*.h' -o -name '*.cl')
 # The benchmarks compile their own C++, so CMake knows no flags for it.
 cmake_sources = $(filter-out benchmarks/%,$(filter %.cpp,$(cpp_files)))
 print_site_packages = import sysconfig; print(sysconfig.get_path("purelib"))
@@ -43,7 +43,7 @@ lint: test-programs $(VENV)/installed-lint
 	@echo clang-format; $(bin)/clang-format --dry-run --Werror $(cpp_files)
 	@echo clang-tidy; echo $(cmake_sources) | xargs -n 1 -P $(JOBS) $(bin)/clang-tidy --quiet -p $(BUILD)
 ifeq ($(shell uname -m),x86_64)
-	$(bin)/clang-tidy --quiet benchmarks/hand_tuned.cpp -- -std=c++20 -mavx512f
+	$(bin)/clang-tidy --quiet benchmarks/contenders/hand_tuned.cpp -- -std=c++20 -mavx512f
 endif
 
 format: $(VENV)/installed-lint

@@ -1,0 +1,1 @@
+"""Lanewise beside its peers. `python -m benchmarks --help` lists the sections."""

@@ -1,0 +1,51 @@
+"""The workloads on Lanewise, launched as a user would: each call subscripts the kernel anew."""
+
+import numpy as np
+
+import lanewise as lw
+from benchmarks import kernels, workloads
+from benchmarks.harness import Trial, compile_time
+
+
+def prepare(name: str, arrays: list[np.ndarray]) -> Trial:
+    x, *others = (lw.tensor(array) for array in arrays)
+    out = lw.tensor(workloads.output(name, arrays))
+    size = arrays[0].size
+    rows, width = arrays[0].shape[0], arrays[0].shape[-1]
+    match name:
+        case "launch" | "add":
+            (y,) = others
+            return Trial(lambda: kernels.add[size](x, y, out), out)
+        case "gelu":
+            return Trial(lambda: kernels.gelu[size](x, out), out)
+        case "rms_norm":
+            shape = ((rows,), (kernels.THREADS,))
+            epsilon = workloads.EPSILON
+            return Trial(
+                lambda: kernels.rms_norm[shape](x, *others, out, WIDTH=width, EPS=epsilon), out
+            )
+        case "softmax":
+            return Trial(lambda: kernels.softmax[(rows,), (32,)](x, out, WIDTH=width), out)
+        case "rope":
+            tokens = arrays[0].shape[1]
+            return Trial(
+                lambda: kernels.rope[rows, tokens](x, *others, TOKENS=tokens, DIM=width), x
+            )
+        case "int4_matvec":
+            cols = 2 * width
+            group = cols // arrays[2].shape[1]
+            return Trial(
+                lambda: kernels.int4_matvec[rows](x, *others, out, COLS=cols, GROUP=group), out
+            )
+    raise KeyError(name)
+
+
+@lw.kernel
+def _count(Out: lw.Tensor) -> None:
+    Out[lw.program_id(0)] = lw.program_id(0)
+
+
+def start_compiler() -> float:
+    """Pay what only a process's first kernel pays, such as loading LLVM, and give its time."""
+    out = np.zeros(4, np.int64)
+    return compile_time(Trial(lambda: _count[out.size](out), out), np.arange(out.size))

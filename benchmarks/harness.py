@@ -1,0 +1,100 @@
+"""What a section of the benchmark is, and how one figure is taken."""
+
+import importlib
+import importlib.util
+import statistics
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+# Checks the result of a row and gives its time in seconds, or None if it does not take part.
+Contender = Callable[[str], float | None]
+
+
+@dataclass(frozen=True)
+class Section:
+    """A table of times. The first contender is the one that the others are compared with."""
+
+    title: str
+    unit: str  # "us", "ms" or "s"
+    rows: Sequence[str]
+    contenders: Mapping[str, Contender]
+    # Otherwise a contender has one process for all its rows. Each process has an empty cache.
+    process_per_row: bool = False
+    geometric_mean: bool = False
+
+
+class UnavailableError(Exception):
+    """A contender cannot run on this machine. That leaves a gap in the table, but is no failure."""
+
+
+def require(package: str, command: str = "") -> Any:
+    """Import a peer's package, which need not be installed."""
+    if importlib.util.find_spec(package.partition(".")[0]) is None:
+        raise UnavailableError(f"not installed: {command or f'pip install {package}'}")
+    return importlib.import_module(package)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Work that is ready to time. Its result is `output`, or without one, what `run` returns."""
+
+    run: Callable[[], Any]
+    output: Any = None
+
+    def result(self) -> np.ndarray:
+        """Run once, and give the result as NumPy's."""
+        returned = self.run()
+        result = returned if self.output is None else self.output
+        return np.asarray(result.numpy() if hasattr(result, "numpy") else result)
+
+
+def aligned(array: np.ndarray) -> np.ndarray:
+    """A copy that starts on a cache line, so that the allocator's luck favours no contender."""
+    raw = np.empty(array.nbytes + 64, np.uint8)
+    copy = raw[-raw.ctypes.data % 64 :][: array.nbytes].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
+def check(result: np.ndarray, expected: np.ndarray) -> None:
+    """Integers must be equal, and floats within 1e-4 of the largest expected value."""
+    tolerance = 1e-4 * np.abs(expected).max() if expected.dtype.kind == "f" else 0
+    error = np.abs(result.reshape(expected.shape).astype(np.float64) - expected).max()
+    if not error <= tolerance:  # A NaN fails too.
+        raise AssertionError(f"wrong result: off by {error:.3g}, where {tolerance:.3g} is allowed")
+
+
+def time_once(run: Callable[[], object], calls: int = 1) -> float:
+    start = time.perf_counter()
+    for _ in range(calls):
+        run()
+    return (time.perf_counter() - start) / calls
+
+
+def median_time(run: Callable[[], object], seconds: float = 0.5) -> float:
+    """The median time of a call. Brief calls are timed in batches, to hide the clock's own cost."""
+    calls = 200 if min(time_once(run), time_once(run)) < 2e-5 else 1
+    times: list[float] = []
+    end = time.perf_counter() + seconds
+    while time.perf_counter() < end or len(times) < 5:
+        times.append(time_once(run, calls))
+    return statistics.median(times)
+
+
+def check_and_time(trial: Trial, expected: np.ndarray) -> float:
+    check(trial.result(), expected)
+    time.sleep(0.3)  # The BLAS threads that computed `expected` spin for a while.
+    return median_time(trial.run)
+
+
+def compile_time(trial: Trial, expected: np.ndarray) -> float:
+    """How much longer the first run takes than the second."""
+    start = time.perf_counter()
+    result = trial.result()
+    first = time.perf_counter() - start
+    check(result, expected)
+    return first - time_once(trial.run)

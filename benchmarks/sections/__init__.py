@@ -1,0 +1,12 @@
+"""Each module here defines `SECTION`, a `harness.Section`. To add one, name it in `NAMES`."""
+
+import importlib
+
+from benchmarks.harness import Section
+
+NAMES = ("kernels", "examples", "compile", "growth", "sim")
+
+
+def load(name: str) -> Section:
+    section: Section = importlib.import_module(f"{__name__}.{name}").SECTION
+    return section
