@@ -2,6 +2,19 @@
 
 __version__ = "0.1.0"
 
+from lanewise._creation import (
+    empty,
+    empty_like,
+    from_dlpack,
+    full,
+    full_like,
+    ones,
+    ones_like,
+    tensor,
+    zeros,
+    zeros_like,
+)
+from lanewise._device import Device, device, get_num_threads, set_num_threads, sync
 from lanewise._dtypes import (
     BFloat16,
     Bool,
@@ -30,3 +43,5 @@ from lanewise._errors import (
     RaceError,
     UninitializedError,
 )
+from lanewise._kernel import Kernel, kernel, kernel_from_source
+from lanewise._tensor import Tensor

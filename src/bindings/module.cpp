@@ -4,4 +4,10 @@ NB_MODULE(_core, module) {
   using namespace lanewise::bindings;
   bind_errors(module);
   bind_ir(module);
+
+  bind_devices(module);
+  bind_launcher(module);
+  bind_loader(module);
+  bind_running(module);
+  bind_tensor(module);
 }

@@ -8,4 +8,10 @@ namespace lanewise::bindings {
 void bind_errors(nanobind::module_& module);
 void bind_ir(nanobind::module_& module);
 
+void bind_devices(nanobind::module_& module);
+void bind_launcher(nanobind::module_& module);
+void bind_loader(nanobind::module_& module);
+void bind_running(nanobind::module_& module);
+void bind_tensor(nanobind::module_& module);
+
 }  // namespace lanewise::bindings

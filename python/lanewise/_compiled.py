@@ -1,0 +1,40 @@
+"""The result of `kernel[grid].compile(...)`."""
+
+from __future__ import annotations
+
+import functools
+
+from lanewise import _core
+from lanewise._errors import DeviceError
+
+_GPU_LANGUAGES = ("cuda", "hip", "metal", "opencl")
+
+
+class CompiledKernel:
+    """A kernel as it is compiled for one grid and one list of arguments."""
+
+    def __init__(self, launch: _core.BoundLaunch) -> None:
+        self._launch = launch
+
+    @functools.cached_property
+    def _inspection(self) -> _core.Inspection:
+        return self._launch.inspect()
+
+    def source(self, name: str) -> str:
+        """The kernel as text: "ir" is what the device runs, "llvm" and "asm" are the CPU's code."""
+        if name == "ir":
+            on_cpu = self._launch.device == "cpu"
+            return self._inspection.variant.ir if on_cpu else self._launch.unoptimized_ir()
+        if name == "llvm":
+            return self._inspection.variant.llvm
+        if name == "asm":
+            from lanewise import _llvm
+
+            return _llvm.assembly(self._inspection.variant.llvm, self._inspection.target)
+        mend = "Choose one of: ir, llvm, asm."
+        if name in _GPU_LANGUAGES:
+            raise DeviceError(f"the emitter of {name} source is not built yet", mend=mend)
+        raise ValueError(f"there is no source called {name!r}. {mend}")
+
+    def __repr__(self) -> str:
+        return f"<compiled kernel {self._launch.name} on {self._launch.device}>"

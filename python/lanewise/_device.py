@@ -1,0 +1,111 @@
+"""Choosing a device, waiting for it, and the size of the CPU's thread pool."""
+
+from __future__ import annotations
+
+import atexit
+import operator
+import os
+import threading
+
+from lanewise import _core
+from lanewise._errors import DeviceError
+
+
+class _Selections(threading.local):
+    """What each thread's `with` blocks must put back. None means the default device."""
+
+    def __init__(self) -> None:
+        self.outer: list[str | None] = []
+        # The latest result of `device(name)`, and the choice that the call replaced.
+        self.fresh: tuple[Device, str | None] | None = None
+
+
+_selections = _Selections()
+
+
+class Device:
+    """Where tensors live and kernels run. It equals its name, and `with` makes it current."""
+
+    __slots__ = ("_name",)
+
+    def __init__(self, name: str | Device) -> None:
+        self._name = device_name(name)
+
+    @property
+    def name(self) -> str:
+        """What `lw.device` and `device=` call it, such as "cpu"."""
+        return self._name
+
+    def sync(self) -> None:
+        """Waits for the device's queued launches, and raises the error of one that failed."""
+        _core.sync(self._name)
+
+    def __enter__(self) -> Device:
+        outer = _core.choose_device(self._name)
+        fresh, _selections.fresh = _selections.fresh, None
+        _selections.outer.append(fresh[1] if fresh and fresh[0] is self else outer)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _selections.fresh = None
+        _core.choose_device(_selections.outer.pop())
+
+    def __eq__(self, other: object) -> bool:
+        return self._name == str(other) if isinstance(other, str | Device) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self._name)
+
+    def __str__(self) -> str:
+        return self._name
+
+    def __repr__(self) -> str:
+        return f"lanewise.Device({self._name!r})"
+
+
+def device_name(spelling: str | Device | None) -> str:
+    """The name of the device that a `device=` argument asks for."""
+    if spelling is None:
+        return _core.current_device()
+    if isinstance(spelling, Device):
+        return spelling.name
+    if not isinstance(spelling, str):
+        raise DeviceError(f"a device is a name such as 'cpu', not a {type(spelling).__name__}")
+    return _core.open_device(spelling)
+
+
+def device(name: str | Device | None = None) -> Device:
+    """Makes a device current on this thread and returns it. Without a name, only returns it.
+
+    As `with lw.device(name):`, the choice lasts until the end of the block.
+    """
+    chosen = Device(device_name(name))
+    if name is not None:
+        _selections.fresh = chosen, _core.choose_device(chosen.name)
+    return chosen
+
+
+def sync() -> None:
+    """Waits for the current device's queued launches, and raises the error of one that failed."""
+    _core.sync(_core.current_device())
+
+
+def get_num_threads() -> int:
+    """The most threads that a launch on the CPU may use, the calling thread included."""
+    return _core.thread_count()
+
+
+def set_num_threads(count: int) -> None:
+    """Sets the most threads that a launch on the CPU may use, for the whole process."""
+    if not 1 <= operator.index(count) <= _core.MAX_THREADS:
+        raise ValueError(f"the number of threads must be 1 to {_core.MAX_THREADS}, not {count}")
+    _core.set_thread_count(operator.index(count))
+
+
+_core.set_main_thread(threading.main_thread().ident or 0)
+# A child has no queue thread, so its copy of the memory must be complete before it is made.
+os.register_at_fork(
+    before=lambda: _core.drain("cpu"),
+    after_in_child=lambda: _core.set_main_thread(threading.get_ident()),
+)
+atexit.register(_core.sync, "cpu")

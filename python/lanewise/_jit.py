@@ -1,0 +1,31 @@
+"""Gives the cpu device the machine code of a variant, from the disk cache if it is there."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from lanewise import _cache, _core, _llvm
+
+
+class Loaded(NamedTuple):
+    """Code that can be called at `address` for as long as this lives."""
+
+    address: int
+    plan: _cache.Plan
+    library: _llvm.Library
+
+
+def load(variant_key: bytes, target: _core.Target, lower: Callable[[], _core.Variant]) -> Loaded:
+    """`variant_key` covers the IR, the specialisation and the claims."""
+    toolchain = f"{_core.BUILD_ID}\n{_llvm.RECIPE}\n{target.cpu} {target.features}\n"
+    key = _cache.digest(toolchain.encode(errors="backslashreplace") + variant_key)
+    # Threads that want the same variant then find the first one's entry.
+    with _llvm.lock:
+        entry = _cache.load(key)
+        if entry is None:
+            variant = lower()
+            entry = _cache.Entry(variant.plan, _llvm.object_code(variant.llvm, target))
+            _cache.store(key, entry)
+        library = _llvm.Library(entry.code)
+    return Loaded(library.address, entry.plan, library)

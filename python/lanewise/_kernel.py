@@ -1,0 +1,114 @@
+"""`@lw.kernel`. Launching, as `kernel[grid](...)`, is all in the native base class."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable
+from types import FrameType
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, overload
+
+from lanewise import _core
+from lanewise._errors import CompileValueError, LaunchError, Span
+
+if TYPE_CHECKING:
+    from lanewise._reader import Argument, Definition, Reading
+
+MathMode = Literal["fast", "strict"]
+BoundsMode = Literal["check", "zero", "off"]
+
+
+class Kernel(_core.Kernel):
+    """A function that runs once for each thread of a grid: `kernel[grid](arguments)`."""
+
+    __name__: str
+    __iter__ = None  # Or Python would iterate over kernel[0], kernel[1] and so on for ever.
+
+    def __init__(self, definition: Definition, math: MathMode, bounds: BoundsMode) -> None:
+        super().__init__(definition.name, definition.parameters)
+        functools.update_wrapper(self, definition.function, updated=())
+        self.__name__ = definition.name
+        self._definition = definition
+        self._math = math
+        self._bounds = bounds
+
+    def _read(self, arguments: list[Argument]) -> Reading:
+        from lanewise._reader import read
+
+        return read(self._definition, arguments, self._math, self._bounds)
+
+    def __call__(self, *arguments: object, **keywords: object) -> NoReturn:
+        mend = f"Write {self.__name__}[grid](...), where grid is the number of programs."
+        raise LaunchError("the launch has no grid", find_caller(), mend, self.__name__)
+
+    def __repr__(self) -> str:
+        return f"<kernel {self.__name__}>"
+
+    def __reduce__(self) -> str:
+        # Like a function, it is pickled by name and copied by reference.
+        return getattr(self, "__qualname__", self.__name__)
+
+
+def find_caller() -> Span:
+    """The innermost line that is running outside Lanewise."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        if not str(frame.f_globals.get("__name__")).startswith("lanewise."):
+            return Span(frame.f_code.co_filename, frame.f_lineno or 0)
+        frame = frame.f_back
+    return Span("", 0)
+
+
+def _check_options(math: object, bounds: object) -> None:
+    for option, value, allowed in (
+        ("math", math, ("fast", "strict")),
+        ("bounds", bounds, ("check", "zero", "off")),
+    ):
+        if not isinstance(value, str) or value not in allowed:
+            mend = f"Choose one of: {', '.join(map(repr, allowed))}."
+            raise CompileValueError(f"{option}={value!r} is not an option", find_caller(), mend)
+
+
+@overload
+def kernel(
+    function: Callable[..., Any], /, *, math: MathMode = ..., bounds: BoundsMode = ...
+) -> Kernel: ...
+@overload
+def kernel(
+    *, math: MathMode = ..., bounds: BoundsMode = ...
+) -> Callable[[Callable[..., Any]], Kernel]: ...
+def kernel(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    math: MathMode = "fast",
+    bounds: BoundsMode = "check",
+) -> Kernel | Callable[[Callable[..., Any]], Kernel]:
+    """Makes a function a kernel. It is compiled when it is first launched.
+
+    `math="strict"` forbids fusing products with sums and regrouping sums. `bounds="zero"` makes a
+    load outside its tensor give 0, and `bounds="off"` removes the checks.
+    """
+    from lanewise._reader import Definition
+
+    _check_options(math, bounds)
+    if function is None:
+        return lambda decorated: Kernel(Definition(decorated), math, bounds)
+    return Kernel(Definition(function), math, bounds)
+
+
+def kernel_from_source(
+    text: str,
+    namespace: dict[str, Any] | None = None,
+    *,
+    math: MathMode = "fast",
+    bounds: BoundsMode = "check",
+) -> Kernel:
+    """Makes a kernel of the last function that `text` defines.
+
+    `namespace` gives the values of the other names that the text uses.
+    """
+    from lanewise._reader import Definition
+
+    _check_options(math, bounds)
+    return Kernel(Definition.from_source(text, namespace), math, bounds)

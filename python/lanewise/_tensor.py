@@ -1,0 +1,245 @@
+"""Tensors: arrays that live on a device."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator, Sequence
+from typing import Any, SupportsIndex
+
+import numpy as np
+
+from lanewise import _core
+from lanewise._device import Device, device_name
+from lanewise._dtypes import BY_CODE, BFloat16, DType
+
+Shape = SupportsIndex | Sequence[SupportsIndex]
+
+_DLPACK_HOST = (1, 0)
+
+
+def as_shape(shape: Any) -> list[int]:
+    """The extents of a shape, or of a lone extent."""
+    try:
+        many = isinstance(shape, Sequence) or (isinstance(shape, np.ndarray) and shape.ndim > 0)
+        extents = [operator.index(extent) for extent in (shape if many else (shape,))]
+    except TypeError:
+        raise TypeError(f"a shape is an int or a tuple of ints, not {shape!r}") from None
+    if any(extent >= 2**63 for extent in extents):
+        raise MemoryError("no tensor can have an extent of 2**63 or more")
+    if any(extent < -(2**63) for extent in extents):
+        raise ValueError("a shape has a negative extent")
+    return extents
+
+
+def host_array(data: object, dtype: DType) -> object:
+    """Numbers, nested lists or any array, as an array of `dtype` that the core can read."""
+    if not isinstance(data, np.ndarray) and hasattr(data, "__dlpack__"):
+        shared = data if isinstance(data, Tensor) else _core.share_array(data, "cpu")
+        if shared.dtype is dtype:
+            return shared
+        data = shared.numpy()
+    if isinstance(data, np.ndarray):
+        _core.sync("cpu")  # A queued launch may be writing it.
+    if data is None or np.asarray(data).dtype.kind in "cSU":
+        raise TypeError(f"cannot make elements of {dtype} from {data!r:.80}")
+    return np.require(np.asarray(data, dtype.numpy), requirements="A")
+
+
+class _NumpyExport:
+    """Describes a tensor to NumPy, and keeps it alive as the base of the array."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self.tensor = tensor
+        self.__array_interface__ = {
+            "version": 3,
+            "data": (tensor._host_address(), tensor._read_only),
+            "shape": tensor.shape,
+            "strides": tuple(stride * tensor.itemsize for stride in tensor._strides),
+            "typestr": "=u2" if tensor.dtype is BFloat16 else tensor.dtype.numpy.str,
+        }
+
+
+class Tensor(_core.Tensor):
+    """An array on a device. As the annotation of a kernel's parameter, it asks for any array."""
+
+    __slots__ = ("__weakref__",)
+    __module__ = "lanewise"
+
+    def __init__(self, *arguments: object, **keywords: object) -> None:
+        raise TypeError("make a Tensor with lw.tensor(data), lw.from_dlpack(array) or lw.empty(shape)")
+
+    @property
+    def dtype(self) -> DType:
+        """The type of the elements."""
+        return BY_CODE[self._dtype]
+
+    @property
+    def itemsize(self) -> int:
+        """The bytes that one element takes."""
+        return self.dtype.itemsize
+
+    @property
+    def device(self) -> Device:
+        """Where the tensor lives, and so where launches on it run."""
+        return Device(self._device)
+
+    def numpy(self) -> np.ndarray[Any, Any]:
+        """Waits for queued launches, and gives a NumPy array that shares the tensor's memory."""
+        array = np.asarray(_NumpyExport(self))
+        return array.view(BFloat16.numpy) if self.dtype is BFloat16 else array
+
+    def item(self) -> Any:
+        """The only element, as a Python number."""
+        if self.size != 1:
+            raise ValueError(f"needs a tensor of one element, but its shape is {self.shape}")
+        return self.numpy().item()
+
+    def to(self, device: str | Device) -> Tensor:
+        """The tensor itself if it is on that device, and otherwise a copy there."""
+        name = device_name(device)
+        return self if name == self._device else _core.copy_array(self, name)
+
+    def contiguous(self) -> Tensor:
+        """The tensor itself if its elements are in row-major order, and otherwise such a copy."""
+        return self if self.is_contiguous() else _core.copy_array(self, self._device)
+
+    def reshape(self, *shape: Shape) -> Tensor:
+        """A view, or a copy where the strides allow none. One extent may be -1."""
+        extents = as_shape(shape[0] if len(shape) == 1 else shape)
+        view = self._reshape(extents)
+        return self.contiguous().reshape(extents) if view is None else view
+
+    def flatten(self) -> Tensor:
+        """The same as `reshape(-1)`."""
+        return self.reshape(self.size)
+
+    def permute(self, *axes: Shape) -> Tensor:
+        """A view whose axes are these axes of the tensor."""
+        order = as_shape(axes[0] if len(axes) == 1 else axes)
+        return self._permute([_axis(axis, self.ndim) for axis in order])
+
+    def transpose(self, *axes: SupportsIndex) -> Tensor:
+        """A view with two axes swapped. If none is named, all are reversed."""
+        if not axes:
+            return self.T
+        if len(axes) != 2:
+            raise TypeError("transpose swaps two axes; permute puts them in any order")
+        first, second = (_axis(axis, self.ndim) for axis in axes)
+        order = list(range(self.ndim))
+        order[first], order[second] = second, first
+        return self._permute(order)
+
+    @property
+    def T(self) -> Tensor:
+        """A view with the axes reversed."""
+        return self._permute(list(reversed(range(self.ndim))))
+
+    def squeeze(self, axis: SupportsIndex | None = None) -> Tensor:
+        """A view without one axis of extent 1, or without all of them."""
+        if axis is None:
+            return self.reshape([extent for extent in self.shape if extent != 1])
+        return self._squeeze(_axis(axis, self.ndim))
+
+    def unsqueeze(self, axis: SupportsIndex) -> Tensor:
+        """A view with a new axis of extent 1 at that position."""
+        return self._unsqueeze(_axis(axis, self.ndim + 1))
+
+    def __getitem__(self, key: object) -> Tensor:
+        view, axis = self, 0
+        for index in _spell_out(key, self.ndim):
+            if index is None:
+                view = view._unsqueeze(axis)
+            elif isinstance(index, slice):
+                chosen = range(view.shape[axis])[index]
+                step = chosen.step if len(chosen) > 1 else 1
+                view = view._slice(axis, chosen.start, len(chosen), step)
+            else:
+                position = _position(index, view.shape[axis])
+                view = view._slice(axis, position, 1, 1)._squeeze(axis)
+                continue
+            axis += 1
+        return view
+
+    def __setitem__(self, key: object, value: object) -> None:
+        self[key]._assign(host_array(value, self.dtype))
+
+    def __len__(self) -> int:
+        if self.ndim == 0:
+            raise TypeError("a tensor with no axes has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return (self[index] for index in range(len(self)))
+
+    def __bool__(self) -> bool:
+        return bool(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+        array = self.numpy()
+        if dtype is None or array.dtype == dtype:
+            return array.copy() if copy else array
+        if copy is False:
+            raise ValueError(f"a tensor of {self.dtype} cannot become {dtype} without a copy")
+        return array.astype(dtype)
+
+    def __dlpack__(
+        self,
+        *,
+        stream: object = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        if stream not in (None, -1) or dl_device not in (None, _DLPACK_HOST):
+            raise BufferError("the tensor is in the host's memory, which has no streams")
+        source = _core.copy_array(self, self._device) if copy else self
+        return source._export(max_version is not None and max_version[0] >= 1, bool(copy))
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _DLPACK_HOST
+
+    def __repr__(self) -> str:
+        elements = np.array2string(self.numpy(), separator=", ", prefix="tensor(")
+        is_abridged = self.size == 0 or "..." in elements
+        shape = f", shape={self.shape}" if is_abridged else ""
+        return f"tensor({elements}{shape}, dtype={self.dtype}, device={self._device!r})"
+
+
+def _axis(axis: SupportsIndex, rank: int) -> int:
+    number = operator.index(axis)
+    if not -rank <= number < rank:
+        raise IndexError(f"there is no axis {number} among {rank}")
+    return number % rank
+
+
+def _position(index: Any, extent: int) -> int:
+    try:
+        position = None if isinstance(index, bool | np.bool_) else operator.index(index)
+    except TypeError:
+        position = None
+    if position is None:
+        kind = type(index).__name__
+        raise TypeError(f"a tensor's index is an int, a slice, ... or None, not a {kind}")
+    if not -extent <= position < extent:
+        raise IndexError(f"index {position} is outside an axis of extent {extent}")
+    return position % extent
+
+
+def _spell_out(key: object, rank: int) -> list[object]:
+    """The indices of a subscript, with slices in place of its `...`."""
+    indices = list(key) if isinstance(key, tuple) else [key]
+    gaps = [position for position, index in enumerate(indices) if index is ...]
+    named = sum(index is not None for index in indices) - len(gaps)
+    if len(gaps) > 1:
+        raise IndexError("a subscript can have only one ...")
+    if named > rank:
+        raise IndexError(f"{named} indices are too many for a tensor with {rank} axes")
+    for position in gaps:
+        indices[position : position + 1] = [slice(None)] * (rank - named)
+    return indices

@@ -1,0 +1,164 @@
+#include "bindings/arrays.h"
+
+#include <bit>
+#include <optional>
+
+#include "bindings/dlpack.h"
+#include "support/text.h"
+
+namespace lanewise::bindings {
+namespace {
+
+using ir::Scalar;
+
+constinit Imported tensor_class("lanewise._tensor", "Tensor");
+constinit Imported numpy_array_class("numpy", "ndarray");
+constinit Imported torch_tensor_class("torch", "Tensor");
+constinit Imported torch_is_negated("lanewise._torch", "is_negated");
+constinit Imported torch_bump_versions("lanewise._torch", "bump_versions");
+
+// The leading fields of NumPy's objects, which are the same in its 1.x and 2.x ABIs. Reading them
+// needs no NumPy at build time, and unlike DLPack it works for bfloat16.
+struct NumpyDescriptor {
+  PyObject head;
+  PyTypeObject* scalar_type;
+  char kind;
+  char letter;
+  char byte_order;
+  char unused;
+  int number;
+};
+
+struct NumpyArray {
+  static constexpr int kWritable = 0x400;
+  PyObject head;
+  std::byte* data;
+  int rank;
+  const Py_ssize_t* shape;
+  const Py_ssize_t* byte_strides;
+  PyObject* base;
+  NumpyDescriptor* descriptor;
+  int flags;
+};
+
+std::optional<Scalar> dtype_of(const NumpyDescriptor& descriptor) {
+  static_assert(sizeof(long) == sizeof(std::int64_t));
+  constexpr std::array kByNumber{Scalar::Bool,   Scalar::Int8,   Scalar::UInt8,  Scalar::Int16,
+                                 Scalar::UInt16, Scalar::Int32,  Scalar::UInt32, Scalar::Int64,
+                                 Scalar::UInt64, Scalar::Int64,  Scalar::UInt64, Scalar::Float32,
+                                 Scalar::Float64};
+  constexpr int kHalfNumber = 23;
+  const int number = descriptor.number;
+  if (number >= 0 && number < std::ssize(kByNumber)) return kByNumber[number];
+  if (number == kHalfNumber) return Scalar::Float16;
+  const std::string_view name = descriptor.scalar_type->tp_name;
+  if (name == "ml_dtypes.bfloat16" || name == "bfloat16") return Scalar::BFloat16;
+  return std::nullopt;
+}
+
+void read_numpy(nb::handle object, runtime::View& view) {
+  const auto& array = *reinterpret_cast<const NumpyArray*>(object.ptr());
+  const std::optional<Scalar> dtype = dtype_of(*array.descriptor);
+  if (!dtype) throw unsupported_elements(to_text(nb::str(object.attr("dtype"))));
+  constexpr char kForeignOrder = std::endian::native == std::endian::little ? '>' : '<';
+  if (array.descriptor->byte_order == kForeignOrder) {
+    throw UnsuitableArray("elements in this machine's byte order", "a byte-swapped array");
+  }
+  view.address = array.data;
+  view.dtype = *dtype;
+  view.read_only = (array.flags & NumpyArray::kWritable) == 0;
+  set_rank(view, array.rank);
+  const int item_bytes = ir::byte_size(*dtype);
+  const int item_shift = std::countr_zero(static_cast<unsigned>(item_bytes));
+  Py_ssize_t stride_bits = 0;
+  for (int axis = 0; axis < array.rank; ++axis) {
+    view.shape[axis] = array.shape[axis];
+    view.strides[axis] = array.byte_strides[axis] >> item_shift;
+    if (array.shape[axis] > 1) stride_bits |= array.byte_strides[axis];
+  }
+  view.measure();
+  if (view.size != 0 && (stride_bits & (item_bytes - 1)) != 0) {
+    throw UnsuitableArray(concat("elements aligned to ", item_bytes, " bytes"),
+                          "an array whose strides leave them misaligned");
+  }
+  check_alignment(view);
+}
+
+/// Never imports PyTorch: if the user has not, there is no such tensor.
+bool is_torch_tensor(nb::handle object) {
+  static bool has_torch = false;
+  if (!has_torch) {
+    const nb::handle torch = PyDict_GetItemString(PyImport_GetModuleDict(), "torch");
+    has_torch = torch.is_valid() && nb::hasattr(torch, "Tensor");
+  }
+  return has_torch && PyObject_TypeCheck(object.ptr(), torch_tensor_class.type());
+}
+
+}  // namespace
+
+UnsuitableArray::UnsuitableArray(const std::string& needed, const std::string& found)
+    : std::invalid_argument(concat("needs ", needed, ", but got ", found)) {}
+
+UnsuitableArray unsupported_elements(const std::string& type) {
+  return {"an array of bools, integers or floats of 16 to 64 bits", concat("one of ", type)};
+}
+
+void set_rank(runtime::View& view, int rank) {
+  if (rank < 0 || rank > kMaxRank) {
+    throw UnsuitableArray(concat("an array of at most ", kMaxRank, " axes"),
+                          concat("one of ", rank));
+  }
+  view.rank = rank;
+}
+
+void check_alignment(const runtime::View& view) {
+  const auto item_bytes = static_cast<std::uintptr_t>(ir::byte_size(view.dtype));
+  if (view.size != 0 && (reinterpret_cast<std::uintptr_t>(view.address) & (item_bytes - 1)) != 0) {
+    throw UnsuitableArray(concat("elements aligned to ", item_bytes, " bytes"),
+                          "a misaligned array");
+  }
+}
+
+bool Array::open(nb::handle object) {
+  object_ = object;
+  if (Py_IS_TYPE(object.ptr(), tensor_class.type()) && nb::inst_ready(object)) {
+    tensor_ = nb::inst_ptr<runtime::Tensor>(object);
+    view_ = &tensor_->view();
+    return true;
+  }
+  if (PyObject_TypeCheck(object.ptr(), numpy_array_class.type())) {
+    read_numpy(object, foreign_view_);
+  } else if (is_torch_tensor(object)) {
+    open_torch();
+  } else if (!PyType_Check(object.ptr()) && nb::hasattr(object, "__dlpack__")) {
+    capsule_ = import_dlpack(object, foreign_view_);
+  } else {
+    return false;
+  }
+  view_ = &foreign_view_;
+  return true;
+}
+
+void Array::open_torch() {
+  is_torch_ = true;
+  if (torch_is_negated.get()(object_).is(Py_True)) {
+    throw UnsuitableArray("a tensor whose memory holds its values",
+                          "a lazily negated view, which resolve_neg() would mend");
+  }
+  if (borrow_dlpack(object_, foreign_view_)) return;
+  // `__dlpack__` refuses a tensor that requires a gradient.
+  capsule_ = import_dlpack(object_.attr("detach")(), foreign_view_);
+}
+
+std::shared_ptr<const void> Array::owner() const {
+  if (tensor_ != nullptr) return tensor_->owner();
+  // A PyTorch tensor may be given other storage, as by `parameter.data = ...`.
+  if (is_torch_) return keep(object_.attr("untyped_storage")());
+  return keep(capsule_.is_valid() ? capsule_ : object_);
+}
+
+void bump_torch_version(nb::handle tensor) {
+  torch_bump_versions.get()(nb::make_tuple(tensor));
+}
+
+}  // namespace lanewise::bindings

@@ -1,0 +1,280 @@
+#include "bindings/call.h"
+
+#include <algorithm>
+
+#include "bindings/constants.h"
+#include "bindings/devices.h"
+#include "bindings/grid.h"
+#include "bindings/running.h"
+#include "runtime/float_mode.h"
+#include "support/text.h"
+
+namespace lanewise::bindings {
+namespace {
+
+using Kind = KernelParameter::Kind;
+template <typename Element>
+using PerParameter = runtime::InlineArray<Element, runtime::kUsualParameters>;
+
+constinit Imported find_caller("lanewise._kernel", "find_caller");
+
+[[noreturn]] void refuse(const std::string& cause, const std::string& mend = {}) {
+  throw Error(ErrorKind::Launch, cause, {}, mend);
+}
+
+std::string mention(const KernelParameter& parameter) {
+  return concat("parameter '", to_text(parameter.name), '\'');
+}
+
+[[noreturn]] void refuse(const KernelParameter& parameter, const std::string& needed,
+                         const std::string& found, const std::string& mend = {}) {
+  refuse(concat(mention(parameter), " needs ", needed, ", but got ", found), mend);
+}
+
+/// It borrows the kernel, the grid and the arguments, and for the usual kinds allocates nothing.
+class Call {
+ public:
+  explicit Call(nb::handle kernel)
+      : self_(kernel),
+        kernel_(*nb::inst_ptr<Kernel>(kernel)),
+        parameters_(kernel_.parameters()),
+        values_(parameters_.size()),
+        types_(parameters_.size()),
+        arrays_(parameters_.size()),
+        arguments_(parameters_.size()) {}
+
+  void prepare(nb::handle subscript, const CallArguments& arguments) {
+    try {
+      follow_environment();
+      match(arguments);
+      const runtime::Grid grid = read_grid(subscript, [this] { return make_meta(); });
+      for (std::size_t index = 0; index < parameters_.size(); ++index) convert(index);
+      runtime::Device& device = choose_device();
+      reading_ = kernel_.reading_for(self_, types_.span());
+      entry_ = &reading_->launches.resolve(device, grid, arguments_.span().first(count_), words_);
+      choice_ = entry_->executable->choose(words_.span());
+    } catch (Error& error) {
+      locate(error);
+      throw;
+    }
+  }
+
+  void run() {
+    sync(entry_->device->queue());
+    if (runtime::is_empty_grid(words_.span())) return;
+    // A launch that fails may have written too.
+    for_each_written_torch_tensor(bump_torch_version);
+    run_now(entry_->executable, choice_, words_.span());
+  }
+
+  Binding bind() {
+    const runtime::Words words = words_.span();
+    Binding binding{{entry_->executable, choice_, {words.begin(), words.end()}},
+                    entry_->device,
+                    entry_->specialization};
+    for (const Array& array : arrays_.span()) {
+      if (array.is_open()) binding.launch.owners.push_back(array.owner());
+    }
+    for_each_written_torch_tensor(
+        [&](nb::handle tensor) { binding.written_torch_tensors.push_back(nb::borrow(tensor)); });
+    return binding;
+  }
+
+ private:
+  void match(const CallArguments& arguments) {
+    const std::size_t given = arguments.positional;
+    if (given > parameters_.size() || (given > 0 && parameters_[given - 1].keyword_only)) {
+      const auto allowed = std::ranges::count(parameters_, false, &KernelParameter::keyword_only);
+      refuse(concat("the kernel takes ", allowed, " positional argument", allowed == 1 ? "" : "s",
+                    ", but got ", given),
+             list_parameters());
+    }
+    for (std::size_t index = 0; index < given; ++index) values_[index] = arguments.values[index];
+
+    const Py_ssize_t named = arguments.keywords != nullptr ? PyTuple_GET_SIZE(arguments.keywords) : 0;
+    for (Py_ssize_t keyword = 0; keyword < named; ++keyword) {
+      const std::size_t index = position_of(PyTuple_GET_ITEM(arguments.keywords, keyword));
+      if (values_[index].is_valid()) refuse(concat(mention(parameters_[index]), " got two values"));
+      values_[index] = arguments.values[given + keyword];
+    }
+    for (std::size_t index = given; index < parameters_.size(); ++index) {
+      if (!values_[index].is_valid()) values_[index] = parameters_[index].default_value;
+      if (!values_[index].is_valid()) {
+        refuse(concat(mention(parameters_[index]), " got no value"), list_parameters());
+      }
+    }
+  }
+
+  std::size_t position_of(nb::handle name) const {
+    for (std::size_t index = 0; index < parameters_.size(); ++index) {
+      if (parameters_[index].name.is(name)) return index;
+    }
+    for (std::size_t index = 0; index < parameters_.size(); ++index) {
+      if (parameters_[index].name.equal(name)) return index;
+    }
+    refuse(concat("the kernel has no parameter '", to_text(name), '\''), list_parameters());
+  }
+
+  std::string list_parameters() const {
+    std::string names;
+    for (const KernelParameter& parameter : parameters_) {
+      names += concat(names.empty() ? "" : ", ", to_text(parameter.name));
+    }
+    return names.empty() ? "" : concat("Its parameters are: ", names, '.');
+  }
+
+  nb::object make_meta() const {
+    nb::dict meta;
+    for (std::size_t index = 0; index < parameters_.size(); ++index) {
+      meta[parameters_[index].name] = values_[index];
+    }
+    return meta;
+  }
+
+  void convert(std::size_t index) {
+    const Kind kind = parameters_[index].kind;
+    if (kind == Kind::Constant) {
+      convert_constant(index);
+      return;
+    }
+    const auto scalar = kind == Kind::Tensor ? std::nullopt : scalar_kind(values_[index]);
+    if (kind == Kind::Tensor || (kind == Kind::Any && !scalar)) {
+      convert_tensor(index);
+    } else {
+      convert_scalar(index, scalar);
+    }
+  }
+
+  void convert_constant(std::size_t index) {
+    ArgumentType& type = types_[index];
+    type.kind = Kind::Constant;
+    type.constant = nb::borrow(values_[index]);
+    type.key = constant_key(type.constant);
+    if (type.key.is_valid()) return;
+    refuse(parameters_[index], "a constant, such as an int, float, bool, dtype or function",
+           describe_object(type.constant),
+           PyList_Check(type.constant.ptr()) ? "Pass a tuple instead." : "");
+  }
+
+  void convert_tensor(std::size_t index) {
+    const KernelParameter& parameter = parameters_[index];
+    Array& array = arrays_[index];
+    try {
+      if (!array.open(values_[index])) {
+        refuse(parameter, parameter.kind == Kind::Any ? "a tensor or a number" : "a tensor",
+               describe_object(values_[index]),
+               "A tensor is a lw.Tensor, a NumPy array or any object with __dlpack__.");
+      }
+    } catch (const UnsuitableArray& error) {
+      refuse(concat(mention(parameter), ' ', error.what()));
+    }
+    const runtime::View& view = array.view();
+    if (parameter.dtype && *parameter.dtype != view.dtype) {
+      refuse(parameter, concat("a tensor of ", ir::user_name(*parameter.dtype)),
+             concat("one of ", ir::user_name(view.dtype)));
+    }
+    types_[index].kind = Kind::Tensor;
+    types_[index].dtype = view.dtype;
+    types_[index].rank = view.rank;
+    arguments_[count_++].view = &view;
+  }
+
+  void convert_scalar(std::size_t index, std::optional<ScalarKind> found) {
+    const KernelParameter& parameter = parameters_[index];
+    const nb::handle value = values_[index];
+    // As in Python, a bool will do for an int, and either for a float.
+    const Kind given = found ? kind_of(*found) : Kind::Tensor;
+    const Kind kind = parameter.kind == Kind::Any ? given : parameter.kind;
+    if (given > kind) {
+      const char* needed = kind == Kind::Bool ? "a bool" : "an int";
+      refuse(parameter, kind == Kind::Float ? "a float" : needed, describe_object(value));
+    }
+    types_[index].kind = kind;
+    runtime::Argument& argument = arguments_[count_++];
+    argument.view = nullptr;
+    if (kind == Kind::Float) {
+      const std::optional<double> real = to_double(value);
+      if (!real) refuse(parameter, "a float", "an int too large to become one");
+      argument.real = *real;
+    } else if (given == Kind::Int) {
+      const std::optional<std::int64_t> integer = to_int64(value);
+      if (!integer) refuse(parameter, "an int from -2**63 to 2**63 - 1", "one outside that range");
+      argument.integer = *integer;
+    } else {
+      argument.integer = PyObject_IsTrue(value.ptr());
+    }
+  }
+
+  static Kind kind_of(ScalarKind scalar) {
+    if (scalar == ScalarKind::Bool) return Kind::Bool;
+    return scalar == ScalarKind::Int ? Kind::Int : Kind::Float;
+  }
+
+  runtime::Device& choose_device() const {
+    runtime::Device* chosen = nullptr;
+    std::size_t chooser = 0;
+    for (std::size_t index = 0; index < parameters_.size(); ++index) {
+      runtime::Device* device = arrays_[index].device();
+      if (device == nullptr || device == chosen) continue;
+      if (chosen != nullptr) {
+        refuse(parameters_[index],
+               concat("a tensor on '", chosen->name(), "', like '",
+                      to_text(parameters_[chooser].name), '\''),
+               concat("one on '", device->name(), '\''),
+               concat("Move it with .to(\"", chosen->name(), "\")."));
+      }
+      chosen = device;
+      chooser = index;
+    }
+    return chosen != nullptr ? *chosen : current_device();
+  }
+
+  template <typename Visit>
+  void for_each_written_torch_tensor(const Visit& visit) const {
+    std::size_t position = 0;
+    for (std::size_t index = 0; index < parameters_.size(); ++index) {
+      if (parameters_[index].kind == Kind::Constant) continue;
+      if (arrays_[index].is_torch() && reading_->launches.writes(position)) visit(values_[index]);
+      ++position;
+    }
+  }
+
+  void locate(Error& error) const {
+    if (error.kernel.empty()) error.kernel = kernel_.name();
+    if (error.span.line != 0) return;
+    const nb::object caller = find_caller.get()();
+    error.span = {to_text(caller[0]), nb::cast<int>(caller[1])};
+  }
+
+  // Constants are folded and scalars are rounded on this thread too.
+  runtime::DefaultFloatMode float_mode_;
+  nb::handle self_;
+  Kernel& kernel_;
+  std::span<const KernelParameter> parameters_;
+  PerParameter<nb::handle> values_;
+  PerParameter<ArgumentType> types_;
+  PerParameter<Array> arrays_;
+  PerParameter<runtime::Argument> arguments_;  ///< The first `count_`, without the constants.
+  std::size_t count_ = 0;
+
+  std::shared_ptr<Reading> reading_;
+  const runtime::LaunchTable::Entry* entry_ = nullptr;
+  runtime::WordBuffer words_;
+  runtime::Choice choice_;
+};
+
+}  // namespace
+
+void launch_now(nb::handle kernel, nb::handle grid, const CallArguments& arguments) {
+  Call call(kernel);
+  call.prepare(grid, arguments);
+  call.run();
+}
+
+Binding bind_launch(nb::handle kernel, nb::handle grid, const CallArguments& arguments) {
+  Call call(kernel);
+  call.prepare(grid, arguments);
+  return call.bind();
+}
+
+}  // namespace lanewise::bindings

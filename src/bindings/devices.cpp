@@ -1,0 +1,101 @@
+#include "bindings/devices.h"
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+
+#include <cstdlib>
+
+#include "bindings/module.h"
+#include "bindings/python.h"
+#include "bindings/running.h"
+#include "devices/registry.h"
+#include "runtime/thread_pool.h"
+#include "support/text.h"
+
+namespace lanewise::bindings {
+namespace {
+
+/// Watches the dict behind `os.environ`, because `getenv` reads through the whole environment.
+class Variable {
+ public:
+  explicit constexpr Variable(const char* name) : name_(name) {}
+
+  bool has_changed() {
+    if (key_ == nullptr) {
+      const nb::object environment = nb::module_::import_("os").attr("environ");
+      const nb::object values = nb::getattr(environment, "_data", nb::none());
+      if (!PyDict_Check(values.ptr())) return true;
+      values_ = values.inc_ref().ptr();
+      key_ = PyBytes_FromString(name_);
+      seen_ = Py_NewRef(Py_None);
+    }
+    PyObject* value = PyDict_GetItemWithError(values_, key_);
+    if (value == seen_) return false;
+    Py_XSETREF(seen_, Py_XNewRef(value));
+    return true;
+  }
+
+  std::string value() const {
+    const char* text = std::getenv(name_);
+    return text != nullptr ? text : "";
+  }
+
+ private:
+  const char* name_;
+  PyObject* values_ = nullptr;
+  PyObject* key_ = nullptr;
+  PyObject* seen_ = nullptr;
+};
+
+constinit Variable device_variable("LANEWISE_DEVICE");
+constinit Variable cpu_variable("LANEWISE_CPU");
+runtime::Device* default_device = nullptr;
+thread_local runtime::Device* chosen_device = nullptr;
+
+runtime::Device& open_default_device() {
+  const std::string name = device_variable.value();
+  try {
+    return devices::open(name.empty() ? "cpu" : name);
+  } catch (const Error& error) {
+    throw Error(error.kind, concat("LANEWISE_DEVICE: ", error.what()), {}, error.mend);
+  }
+}
+
+std::optional<std::string> choose_device(const std::optional<std::string>& name) {
+  runtime::Device* previous = std::exchange(chosen_device, name ? &devices::open(*name) : nullptr);
+  return previous != nullptr ? std::optional(previous->name()) : std::nullopt;
+}
+
+}  // namespace
+
+void follow_environment() {
+  if (device_variable.has_changed()) default_device = nullptr;
+  if (cpu_variable.has_changed()) devices::cpu_device().request_target(cpu_variable.value());
+}
+
+runtime::Device& current_device() {
+  if (chosen_device != nullptr) return *chosen_device;
+  if (default_device == nullptr) default_device = &open_default_device();
+  return *default_device;
+}
+
+void bind_devices(nb::module_& module) {
+  module.def("open_device", [](const nb::str& name) { return devices::open(to_text(name)).name(); });
+  module.def("current_device", [] {
+    follow_environment();
+    return current_device().name();
+  });
+  module.def("choose_device", choose_device, nb::arg("name").none());
+  module.def("sync", [](const std::string& name) { sync(devices::open(name).queue()); });
+  module.def("drain", [](const std::string& name) { drain(devices::open(name).queue()); });
+  module.def("cpu_target", [] {
+    follow_environment();
+    return devices::cpu_device().target();
+  });
+  module.def("named_cpu_target", [](const std::string& name) { return Target::named(name); });
+  module.def("thread_count", runtime::thread_count);
+  module.def("set_thread_count", runtime::set_thread_count);
+  module.attr("MAX_THREADS") = runtime::kMaxThreads;
+}
+
+}  // namespace lanewise::bindings

@@ -1,0 +1,207 @@
+#include "bindings/dlpack.h"
+
+#include <nanobind/ndarray.h>
+
+#include <algorithm>
+
+#include "bindings/arrays.h"
+#include "support/text.h"
+
+namespace lanewise::bindings {
+namespace {
+
+using DlTensor = nb::dlpack::dltensor;
+using Code = nb::dlpack::dtype_code;
+
+// The layouts of dlpack.h that nanobind does not declare.
+struct Version {
+  std::uint32_t major_number = 1;
+  std::uint32_t minor_number = 0;
+};
+
+struct Unversioned {
+  static constexpr const char* kCapsule = "dltensor";
+  DlTensor tensor;
+  void* context = nullptr;
+  void (*deleter)(Unversioned*) = nullptr;
+};
+
+struct Versioned {
+  static constexpr const char* kCapsule = "dltensor_versioned";
+  static constexpr std::uint64_t kReadOnly = 1;
+  static constexpr std::uint64_t kCopied = 2;
+  Version version;
+  void* context = nullptr;
+  void (*deleter)(Versioned*) = nullptr;
+  std::uint64_t flags = 0;
+  DlTensor tensor;
+};
+
+struct ExchangeFunctions {
+  static constexpr const char* kCapsule = "dlpack_exchange_api";
+  Version version;
+  std::array<void*, 4> unused;
+  int (*borrow)(void* object, DlTensor* tensor);
+};
+
+Code code_of(ir::Scalar dtype) {
+  if (dtype == ir::Scalar::Bool) return Code::Bool;
+  if (dtype == ir::Scalar::BFloat16) return Code::Bfloat;
+  if (ir::is_float(dtype)) return Code::Float;
+  return ir::is_signed(dtype) ? Code::Int : Code::UInt;
+}
+
+nb::dlpack::dtype to_dlpack(ir::Scalar dtype) {
+  return {static_cast<std::uint8_t>(code_of(dtype)), static_cast<std::uint8_t>(ir::bit_size(dtype)),
+          1};
+}
+
+ir::Scalar from_dlpack(nb::dlpack::dtype type) {
+  for (auto code = static_cast<int>(ir::Scalar::Float64); code >= 0; --code) {
+    if (const auto dtype = static_cast<ir::Scalar>(code); to_dlpack(dtype) == type) return dtype;
+  }
+  const bool is_complex = type.code == static_cast<std::uint8_t>(Code::Complex);
+  throw unsupported_elements(is_complex ? concat("complex", int{type.bits})
+                                        : concat("DLPack type ", int{type.code}, " with ",
+                                                 int{type.bits}, " bits"));
+}
+
+void read_view(const DlTensor& tensor, runtime::View& view) {
+  if (tensor.device.device_type != nb::device::cpu::value) {
+    throw UnsuitableArray("an array in the host's memory",
+                          concat("one on a device of DLPack type ", tensor.device.device_type));
+  }
+  view.address = static_cast<std::byte*>(tensor.data) + tensor.byte_offset;
+  view.dtype = from_dlpack(tensor.dtype);
+  view.read_only = false;
+  set_rank(view, tensor.ndim);
+  std::copy_n(tensor.shape, view.rank, view.shape.begin());
+  if (tensor.strides != nullptr) {
+    std::copy_n(tensor.strides, view.rank, view.strides.begin());
+  } else {
+    view.lay_out_rows();
+  }
+  view.measure();
+  if (tensor.data == nullptr && view.size != 0) {
+    throw UnsuitableArray("an array with elements in memory", "one that has no storage");
+  }
+  check_alignment(view);
+}
+
+[[noreturn]] void refuse_export(const nb::python_error& error) {
+  throw UnsuitableArray("an array that DLPack can share",
+                        concat("one that refused: ", to_text(nb::str(error.value()))));
+}
+
+nb::object ask_for_capsule(nb::handle object) {
+  const nb::object ask = object.attr("__dlpack__");
+  try {
+    try {
+      return ask(nb::arg("max_version") = nb::make_tuple(1, 0));
+    } catch (const nb::python_error& error) {
+      if (!error.matches(PyExc_TypeError)) throw;
+    }
+    return ask();
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_Exception) || error.matches(PyExc_MemoryError)) throw;
+    refuse_export(error);
+  }
+}
+
+template <typename Managed>
+Managed* open_capsule(PyObject* capsule) {
+  if (PyCapsule_IsValid(capsule, Managed::kCapsule) == 0) return nullptr;
+  return static_cast<Managed*>(PyCapsule_GetPointer(capsule, Managed::kCapsule));
+}
+
+/// The unversioned form has no flag for this, so the buffer protocol and the type must tell.
+bool is_immutable(nb::handle object) {
+  if (std::string_view(Py_TYPE(object.ptr())->tp_name).starts_with("jaxlib.")) return true;
+  Py_buffer buffer;
+  if (PyObject_GetBuffer(object.ptr(), &buffer, PyBUF_FULL_RO) != 0) {
+    PyErr_Clear();
+    return false;
+  }
+  const bool read_only = buffer.readonly != 0;
+  PyBuffer_Release(&buffer);
+  return read_only;
+}
+
+template <typename Managed>
+struct Export {
+  runtime::Tensor source;
+  runtime::View view;
+  Managed managed;
+};
+
+template <typename Managed>
+nb::object make_capsule(const runtime::Tensor& source, const Managed& header) {
+  auto owned = std::make_unique<Export<Managed>>(Export<Managed>{source, source.exposed(), header});
+  DlTensor& tensor = owned->managed.tensor;
+  tensor.data = owned->view.address;
+  tensor.device = {nb::device::cpu::value, 0};
+  tensor.ndim = owned->view.rank;
+  tensor.dtype = to_dlpack(owned->view.dtype);
+  tensor.shape = owned->view.shape.data();
+  tensor.strides = owned->view.strides.data();
+  owned->managed.deleter = [](Managed* managed) {
+    std::default_delete<Export<Managed>>()(static_cast<Export<Managed>*>(managed->context));
+  };
+  // A consumer renames the capsule, and then calls the deleter itself.
+  const auto delete_if_unused = [](PyObject* capsule) {
+    if (auto* managed = open_capsule<Managed>(capsule)) managed->deleter(managed);
+  };
+  nb::object capsule = checked(PyCapsule_New(&owned->managed, Managed::kCapsule, delete_if_unused));
+  Managed& managed = owned->managed;
+  managed.context = owned.release();
+  return capsule;
+}
+
+}  // namespace
+
+nb::object import_dlpack(nb::handle object, runtime::View& view) {
+  // The capsule is never renamed, so it calls the producer's deleter when it dies.
+  nb::object capsule = ask_for_capsule(object);
+  if (const auto* managed = open_capsule<Versioned>(capsule.ptr())) {
+    if (managed->version.major_number != 1) {
+      throw UnsuitableArray("DLPack 1", concat("DLPack ", managed->version.major_number));
+    }
+    read_view(managed->tensor, view);
+    // What is written to a copy would be lost.
+    view.read_only = (managed->flags & (Versioned::kReadOnly | Versioned::kCopied)) != 0;
+  } else if (const auto* unversioned = open_capsule<Unversioned>(capsule.ptr())) {
+    read_view(unversioned->tensor, view);
+    view.read_only = is_immutable(object);
+  } else {
+    throw UnsuitableArray("a DLPack capsule from __dlpack__", describe_object(capsule));
+  }
+  return capsule;
+}
+
+bool borrow_dlpack(nb::handle object, runtime::View& view) {
+  const nb::object capsule = nb::getattr(object.type(), "__dlpack_c_exchange_api__", nb::none());
+  const auto* functions = open_capsule<ExchangeFunctions>(capsule.ptr());
+  if (functions == nullptr || functions->version.major_number != 1) return false;
+  if (functions->borrow == nullptr) return false;
+  DlTensor tensor;
+  if (functions->borrow(object.ptr(), &tensor) != 0) {
+    // The protocol's Python form gives the reason without a C++ backtrace.
+    PyErr_Clear();
+    return false;
+  }
+  read_view(tensor, view);
+  return true;
+}
+
+nb::object export_dlpack(const runtime::Tensor& tensor, bool versioned, bool copied) {
+  const bool read_only = tensor.view().read_only;
+  if (versioned) {
+    const std::uint64_t flags =
+        (read_only ? Versioned::kReadOnly : 0) | (copied ? Versioned::kCopied : 0);
+    return make_capsule(tensor, Versioned{.flags = flags});
+  }
+  if (read_only) throw nb::buffer_error("sharing a read-only tensor needs DLPack 1.0 or later");
+  return make_capsule(tensor, Unversioned{});
+}
+
+}  // namespace lanewise::bindings

@@ -1,0 +1,73 @@
+// The native base of a kernel: its parameters, and the IR that has been read for it so far.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "bindings/dependency.h"
+#include "bindings/scalars.h"
+#include "runtime/launch.h"
+
+namespace lanewise::bindings {
+
+/// The native form of a `lanewise._reader.Parameter`.
+struct KernelParameter {
+  enum class Kind : std::uint8_t { Bool, Int, Float, Tensor, Constant, Any };
+
+  explicit KernelParameter(nb::handle parameter);
+
+  nb::object name;
+  Kind kind;
+  std::optional<ir::Scalar> dtype;
+  nb::object default_value;  ///< Null if there is none.
+  bool keyword_only;
+};
+
+/// All that the reader is told of one argument.
+struct ArgumentType {
+  KernelParameter::Kind kind = KernelParameter::Kind::Any;
+  ir::Scalar dtype = ir::Scalar::Bool;
+  int rank = 0;
+  nb::object constant;
+  nb::object key;  ///< The constant's `constant_key`.
+};
+
+/// The kernel's IR for one list of argument types.
+struct Reading {
+  std::vector<ArgumentType> types;
+  std::vector<Dependency> dependencies;
+  runtime::LaunchTable launches;
+  std::uint64_t last_used = 0;
+};
+
+class Kernel {
+ public:
+  Kernel(const nb::str& name, const nb::sequence& parameters);
+
+  const std::string& name() const { return name_; }
+  std::span<const KernelParameter> parameters() const { return parameters_; }
+
+  /// Calls `self._read` unless there is a reading for these types whose dependencies still hold.
+  std::shared_ptr<Reading> reading_for(nb::handle self, std::span<const ArgumentType> types);
+  void forget();
+
+  int traverse(visitproc visit, void* arg) const;
+  void clear();
+
+ private:
+  using Readings = std::unordered_multimap<std::size_t, std::shared_ptr<Reading>>;
+
+  Readings::iterator find(std::span<const ArgumentType> types);
+  void remember(const std::shared_ptr<Reading>& reading);
+
+  std::string name_;
+  std::vector<KernelParameter> parameters_;
+  Readings readings_;
+  std::shared_ptr<Reading> latest_;  ///< One of `readings_`, or null.
+  std::uint64_t uses_ = 0;
+};
+
+}  // namespace lanewise::bindings

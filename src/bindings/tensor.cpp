@@ -1,0 +1,126 @@
+// The native base of `lanewise.Tensor`.
+#include "runtime/tensor.h"
+
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "bindings/arrays.h"
+#include "bindings/dlpack.h"
+#include "bindings/module.h"
+#include "bindings/running.h"
+#include "devices/registry.h"
+#include "support/text.h"
+
+namespace lanewise::bindings {
+namespace {
+
+using runtime::Tensor;
+using Shape = std::vector<std::int64_t>;
+
+constinit Imported tensor_class("lanewise._tensor", "Tensor");
+
+nb::object wrap(Tensor tensor) {
+  nb::object object = nb::inst_alloc(tensor_class.get());
+  std::construct_at(nb::inst_ptr<Tensor>(object), std::move(tensor));
+  nb::inst_mark_ready(object);
+  return object;
+}
+
+nb::object to_tuple(runtime::Extents numbers) {
+  nb::object tuple = checked(PyTuple_New(std::ssize(numbers)));
+  for (Py_ssize_t index = 0; index < std::ssize(numbers); ++index) {
+    PyTuple_SET_ITEM(tuple.ptr(), index, nb::int_(numbers[index]).release().ptr());
+  }
+  return tuple;
+}
+
+void open_or_refuse(Array& array, nb::handle object, const char* function) {
+  try {
+    if (array.open(object)) return;
+    throw UnsuitableArray("a NumPy array or an object with __dlpack__", describe_object(object));
+  } catch (const UnsuitableArray& error) {
+    throw nb::type_error(concat(function, ' ', error.what()).c_str());
+  }
+}
+
+/// Opens an array whose elements the host is about to read.
+void open_for_reading(Array& array, nb::handle object, runtime::Device& reader) {
+  open_or_refuse(array, object, "a tensor");
+  sync((array.device() != nullptr ? *array.device() : reader).queue());
+}
+
+nb::object allocate(const Shape& shape, int dtype, const std::string& device, bool zeroed) {
+  const auto contents = zeroed ? runtime::Contents::Zero : runtime::Contents::Undefined;
+  return wrap(
+      Tensor::allocate(devices::open(device), static_cast<ir::Scalar>(dtype), shape, contents));
+}
+
+nb::object copy_array(nb::handle object, const std::string& device_name) {
+  runtime::Device& device = devices::open(device_name);
+  Array array;
+  open_for_reading(array, object, device);
+  return wrap(Tensor::copy_of(device, array.view()));
+}
+
+nb::object share_array(nb::handle object, const std::string& device_name) {
+  runtime::Device& device = devices::open(device_name);
+  Array array;
+  open_or_refuse(array, object, "from_dlpack");
+  if (array.device() == &device) return wrap(*array.tensor());
+  const runtime::View& view = array.tensor() != nullptr ? array.tensor()->exposed() : array.view();
+  return wrap(Tensor::borrow(device, view, array.owner()));
+}
+
+void assign(const Tensor& self, nb::handle object) {
+  Array array;
+  open_for_reading(array, object, self.device());
+  sync(self.device().queue());
+  self.assign(array.view());
+}
+
+const Tensor& settled(const Tensor& tensor) {
+  sync(tensor.device().queue());
+  return tensor;
+}
+
+void bind_views(nb::class_<Tensor>& tensor) {
+  tensor.def("_slice", [](const Tensor& self, int axis, std::int64_t start, std::int64_t length,
+                          std::int64_t step) { return wrap(self.slice(axis, start, length, step)); });
+  tensor.def("_squeeze", [](const Tensor& self, int axis) { return wrap(self.squeeze(axis)); });
+  tensor.def("_unsqueeze", [](const Tensor& self, int axis) { return wrap(self.unsqueeze(axis)); });
+  tensor.def("_permute", [](const Tensor& self, const std::vector<int>& axes) {
+    return wrap(self.permute(axes));
+  });
+  tensor.def("_reshape", [](const Tensor& self, const Shape& shape) {
+    const std::optional<Tensor> view = self.reshape(shape);
+    return view ? wrap(*view) : nb::none();
+  });
+}
+
+}  // namespace
+
+void bind_tensor(nb::module_& module) {
+  nb::class_<Tensor> tensor(module, "Tensor");
+  tensor.def_prop_ro("shape", [](const Tensor& self) { return to_tuple(self.view().extents()); })
+      .def_prop_ro("size", [](const Tensor& self) { return self.view().size; })
+      .def_prop_ro("ndim", [](const Tensor& self) { return self.view().rank; })
+      .def("is_contiguous", [](const Tensor& self) { return self.view().contiguous; })
+      .def_prop_ro("_strides", [](const Tensor& self) { return to_tuple(self.view().steps()); })
+      .def_prop_ro("_dtype", [](const Tensor& self) { return static_cast<int>(self.view().dtype); })
+      .def_prop_ro("_device", [](const Tensor& self) { return self.device().name(); })
+      .def_prop_ro("_read_only", [](const Tensor& self) { return self.view().read_only; })
+      .def("_assign", assign)
+      .def("_host_address",
+           [](const Tensor& self) {
+             return reinterpret_cast<std::uintptr_t>(settled(self).exposed().address);
+           })
+      .def("_export", [](const Tensor& self, bool versioned, bool copied) {
+        return export_dlpack(settled(self), versioned, copied);
+      });
+  bind_views(tensor);
+  module.def("allocate", allocate);
+  module.def("copy_array", copy_array);
+  module.def("share_array", share_array, nb::arg("array").none(), nb::arg("device"));
+}
+
+}  // namespace lanewise::bindings

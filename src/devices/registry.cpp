@@ -1,0 +1,37 @@
+#include "devices/registry.h"
+
+#include <algorithm>
+#include <array>
+
+#include "devices/sim/device.h"
+#include "support/text.h"
+
+namespace lanewise::devices {
+namespace {
+
+constexpr std::array<std::string_view, 5> kWithoutDriver{"cuda", "hip", "metal", "opencl", "riscv"};
+
+runtime::Device& simulator() {
+  static runtime::Device& device = *sim::make_device().release();
+  return device;
+}
+
+}  // namespace
+
+cpu::Device& cpu_device() {
+  // Never destroyed, because other threads may still be launching at exit.
+  static cpu::Device& device = *std::make_unique<cpu::Device>().release();
+  return device;
+}
+
+runtime::Device& open(std::string_view name) {
+  if (name == "cpu" || name == "auto") return cpu_device();
+  if (name == "sim") return simulator();
+  const bool is_known = std::ranges::count(kWithoutDriver, name.substr(0, name.find(':'))) > 0;
+  throw Error(ErrorKind::Device,
+              is_known ? concat("device '", name, "' is missing: Lanewise has no driver for it yet")
+                       : concat("there is no device '", name, "'"),
+              {}, "Choose one of: cpu, sim, auto.");
+}
+
+}  // namespace lanewise::devices

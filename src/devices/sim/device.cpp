@@ -1,0 +1,128 @@
+#include "devices/sim/device.h"
+
+#include <bit>
+#include <map>
+#include <mutex>
+#include <set>
+
+namespace lanewise::sim {
+namespace {
+
+/// What is known of an allocation whose contents began undefined.
+struct Record {
+  std::size_t bytes = 0;
+  std::mutex in_use;  ///< Held by a launch for as long as it runs.
+  WrittenBytes written;
+};
+
+/// What launches share. Tensors may die after static objects do, so it is never destroyed.
+struct Ledger {
+  std::mutex mutex;
+  std::map<const std::byte*, std::shared_ptr<Record>> records;
+  Counts totals;
+
+  static Ledger& get() {
+    static Ledger& ledger = *std::make_unique<Ledger>().release();
+    return ledger;
+  }
+
+  std::shared_ptr<Record> find(const std::byte* address) {
+    const std::scoped_lock lock(mutex);
+    auto after = records.upper_bound(address);
+    if (after == records.begin()) return nullptr;
+    const auto& [first, record] = *--after;
+    return address < first + record->bytes ? record : nullptr;
+  }
+};
+
+class UnwrittenBuffer final : public runtime::Buffer {
+ public:
+  explicit UnwrittenBuffer(std::shared_ptr<runtime::Buffer> memory)
+      : runtime::Buffer(memory->address(), memory->bytes()), memory_(std::move(memory)) {
+    auto record = std::make_shared<Record>();
+    record->bytes = bytes();
+    const std::scoped_lock lock(Ledger::get().mutex);
+    Ledger::get().records[address()] = std::move(record);
+  }
+  ~UnwrittenBuffer() override { expose(); }
+
+  /// The host's writes cannot be seen, so from now on all of it counts as written.
+  void expose() override {
+    const std::scoped_lock lock(Ledger::get().mutex);
+    Ledger::get().records.erase(address());
+  }
+
+ private:
+  std::shared_ptr<runtime::Buffer> memory_;
+};
+
+class SimExecutable final : public runtime::Executable {
+ public:
+  SimExecutable(std::shared_ptr<const ir::Function> function,
+                const ir::Specialization& specialization)
+      : function_(std::move(function)), simulator_(*function_, specialization) {}
+
+  const ir::Function& function() const override { return *function_; }
+
+  void run(const runtime::Choice& /*choice*/, runtime::Words words,
+           runtime::StopFlag& stop) override {
+    Ledger& ledger = Ledger::get();
+    Host host{.stop = &stop,
+              .print = runtime::print_line,
+              .warn = [](const Warning& warning) { runtime::warn(warning.span, warning.message); },
+              .written = std::vector<WrittenBytes*>(function_->parameters.size())};
+    // A set locks each record once, and in the same order as every other launch.
+    std::set<std::shared_ptr<Record>> records;
+    for (std::size_t index = 0; index < host.written.size(); ++index) {
+      if (!function_->parameters[index].value->type.is_buffer()) continue;
+      const auto* address = std::bit_cast<const std::byte*>(words[simulator_.words().value(index)]);
+      if (std::shared_ptr<Record> record = ledger.find(address)) {
+        host.written[index] = &record->written;
+        records.insert(std::move(record));
+      }
+    }
+    std::vector<std::unique_lock<std::mutex>> locks;
+    locks.reserve(records.size());
+    for (const std::shared_ptr<Record>& record : records) locks.emplace_back(record->in_use);
+
+    const Counts counts = simulator_.run(words, host);
+    const std::scoped_lock lock(ledger.mutex);
+    for (const auto& [name, count] : kCountNames) ledger.totals.*count += counts.*count;
+  }
+
+ private:
+  std::shared_ptr<const ir::Function> function_;
+  Simulator simulator_;
+};
+
+class SimDevice final : public runtime::HostDevice {
+ public:
+  SimDevice() : HostDevice("sim") {}
+
+  std::shared_ptr<runtime::Buffer> allocate(std::size_t bytes,
+                                            runtime::Contents contents) override {
+    // Zeros even where undefined, so that a faulty kernel does the same on every run.
+    std::shared_ptr<runtime::Buffer> memory = runtime::allocate_host(bytes, runtime::Contents::Zero);
+    if (contents == runtime::Contents::Zero || bytes == 0) return memory;
+    return std::make_shared<UnwrittenBuffer>(std::move(memory));
+  }
+
+  std::shared_ptr<runtime::Executable> compile(std::shared_ptr<const ir::Function> function,
+                                               const ir::Specialization& specialization) override {
+    return std::make_shared<SimExecutable>(std::move(function), specialization);
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<runtime::Device> make_device() {
+  return std::make_unique<SimDevice>();
+}
+
+Counts total_counts() {
+  Ledger& ledger = Ledger::get();
+  const std::scoped_lock lock(ledger.mutex);
+  return ledger.totals;
+}
+
+}  // namespace lanewise::sim
