@@ -1,6 +1,7 @@
 #include "emit/llvm/control.h"
 
 #include <algorithm>
+#include <limits>
 #include <optional>
 #include <span>
 
@@ -32,39 +33,50 @@ bool is_cold(const ir::Region& region) {
   return std::ranges::any_of(region.ops, [](const ir::Op* op) { return op->is(Fail); });
 }
 
-/// The distance from start to stop and the size of a step, both unsigned, so that a loop may come
-/// close to either end of i64. LLVM folds most of this for a constant step.
+/// How a loop knows whether to run, and when to stop. Distances are unsigned, so that its index may
+/// come close to either end of i64.
 struct Span {
   Operand entered;
+  /// The index after the last iteration, perhaps wrapped. Null where finding it would take a real
+  /// division: that loop counts its distance down by its stride.
+  std::optional<Operand> end;
   Operand distance;
   Operand stride;
 };
 
+Span span_of_constant_step(Writer& out, const ir::Op& loop, std::int64_t step) {
+  const auto step_bits = static_cast<std::uint64_t>(step);
+  const Operand start = out.operand(loop.start());
+  const Operand stop = out.operand(loop.stop());
+  const std::int64_t trips = ir::constant_trip_count(loop).value_or(0);
+  // The greatest count stands for any greater one too.
+  if (trips > 0 && trips < std::numeric_limits<std::int64_t>::max()) {
+    const std::uint64_t end = loop.start()->bits + static_cast<std::uint64_t>(trips) * step_bits;
+    return {out.constant(integer_type(1), 1), out.constant(start.type, end)};
+  }
+  const Operand& low = step > 0 ? start : stop;
+  const Operand& high = step > 0 ? stop : start;
+  const Operand entered = out.compare("icmp slt", low, high);
+  if (step == 1 || step == -1) return {entered, stop};
+  const Operand stride = out.constant(start.type, step > 0 ? step_bits : 0 - step_bits);
+  const Operand to_last = out.binary("sub", out.binary("sub", high, low), out.int64(1));
+  const Operand count = out.binary("add", out.binary("udiv", to_last, stride), out.int64(1));
+  return {entered, out.binary("add", start, out.binary("mul", count, out.int64(step)))};
+}
+
 Span span_of(Writer& out, const ir::Op& loop) {
+  const std::int64_t constant_step = ir::constant_integer(loop.step()).value_or(0);
+  if (constant_step != 0) return span_of_constant_step(out, loop, constant_step);
   const Operand start = out.operand(loop.start());
   const Operand stop = out.operand(loop.stop());
   const Operand step = out.operand(loop.step());
-  if (ir::constant_integer(loop.step()) > 0) {
-    return {out.compare("icmp slt", start, stop), out.binary("sub", stop, start), step};
-  }
   const Operand rises = out.compare("icmp sgt", step, out.int64(0));
   const Operand low = out.select(rises, start, stop);
   const Operand high = out.select(rises, stop, start);
   const Operand moves = out.compare("icmp ne", step, out.int64(0));
-  return {out.binary("and", moves, out.compare("icmp slt", low, high)),
-          out.binary("sub", high, low),
-          out.select(rises, step, out.binary("sub", out.int64(0), step))};
-}
-
-/// The index after the last iteration, perhaps wrapped, unless finding it takes a real division.
-std::optional<Operand> final_index(Writer& out, const ir::Op& loop, const Span& span) {
-  const std::int64_t step = ir::constant_integer(loop.step()).value_or(0);
-  if (step == 0) return std::nullopt;
-  if (step == 1 || step == -1) return out.operand(loop.stop());
-  const Operand one = out.int64(1);
-  const Operand repeats = out.binary("udiv", out.binary("sub", span.distance, one), span.stride);
-  const Operand covered = out.binary("mul", out.binary("add", repeats, one), out.int64(step));
-  return out.binary("add", out.operand(loop.start()), covered);
+  return {.entered = out.binary("and", moves, out.compare("icmp slt", low, high)),
+          .distance = out.binary("sub", high, low),
+          .stride = out.select(rises, step, out.binary("sub", out.int64(0), step))};
 }
 
 class Control {
@@ -97,7 +109,6 @@ class Control {
     const Label head = out_.new_label();
     const Label after = out_.new_label();
     const Span span = span_of(out_, op_);
-    const std::optional<Operand> end = final_index(out_, op_, span);
     const Edge skipped = send(op_.initial());
     out_.branch(span.entered, head, after);
 
@@ -113,8 +124,8 @@ class Control {
     };
     const Operand next = out_.binary("add", index, out_.operand(op_.step()));
     counter(index, out_.operand(op_.start()), next);
-    if (end) {
-      out_.branch(out_.compare("icmp ne", next, *end), head, after);
+    if (span.end) {
+      out_.branch(out_.compare("icmp ne", next, *span.end), head, after);
     } else {
       const Operand left = out_.fresh(index.type);
       counter(left, span.distance, out_.binary("sub", left, span.stride));

@@ -86,12 +86,12 @@ Operand shift(Writer& out, const ir::Op& op) {
   if (op.operands[1]->is_constant && op.operands[1]->bits <= widest) {
     return out.binary(instruction, value, distance);
   }
-  const Operand limit = out.constant(value.type, widest);
   if (keeps_sign) {
+    const Operand limit = out.constant(value.type, widest);
     const std::string callee = concat("umin.", value.type.suffix());
     return out.binary(instruction, value, out.intrinsic(value.type, callee, {distance, limit}));
   }
-  const Operand in_range = out.compare("icmp ule", distance, limit);
+  const Operand in_range = out.compare("icmp ult", distance, out.constant(value.type, widest + 1));
   const Operand shifted = out.binary(instruction, value, distance);
   return out.select(in_range, shifted, out.constant(value.type, 0));
 }

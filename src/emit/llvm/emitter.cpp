@@ -15,8 +15,9 @@ namespace {
 using enum ir::Opcode;
 using ir::Form;
 
-/// The time that LLVM takes to schedule a block grows with the square of its stores.
-constexpr int kMaxStoresInBlock = 48;
+/// The time that LLVM takes to schedule a block grows with the square of its accesses.
+constexpr int kMaxBlockWeight = 192;
+constexpr int kStoreWeight = 4;
 
 /// Left alone, LLVM halves 512-bit vectors, and may call a library to probe the stack.
 std::string attributes(const Target& target) {
@@ -49,7 +50,9 @@ class Emitter {
 
  private:
   void emit_region(const ir::Region& region) {
+    out_.enter_region();
     for (const ir::Op* op : region.ops) emit_op(*op);
+    out_.leave_region();
   }
 
   void emit_op(const ir::Op& op) {
@@ -57,7 +60,7 @@ class Emitter {
       emit_control(out_, target_, op, [this](const ir::Region& region) { emit_region(region); });
     } else if (op.form() == Form::Access) {
       accesses_.emit(op);
-      if (op.is(Store)) limit_block();
+      limit_block(op.is(Load) ? 1 : kStoreWeight);
     } else if (op.is(Check) || op.is(Fail)) {
       host_.fail(op);
     } else if (op.is(Report)) {
@@ -71,11 +74,11 @@ class Emitter {
   }
 
   /// A poll is a branch that LLVM cannot remove, and one that is always allowed.
-  void limit_block() {
+  void limit_block(int weight) {
     const int block = out_.current_block().number;
-    stores_in_block_ = block == last_block_ ? stores_in_block_ + 1 : 1;
-    last_block_ = block;
-    if (stores_in_block_ == kMaxStoresInBlock) host_.poll();
+    block_weight_ = weight + (block == weighed_block_ ? block_weight_ : 0);
+    weighed_block_ = block;
+    if (block_weight_ >= kMaxBlockWeight) host_.poll();
   }
 
   Operand compute(const ir::Op& op) {
@@ -103,8 +106,8 @@ class Emitter {
   Host host_;
   Storage storage_;
   Accesses accesses_;
-  int last_block_ = 0;
-  int stores_in_block_ = 0;
+  int weighed_block_ = 0;
+  int block_weight_ = 0;
 };
 
 }  // namespace

@@ -9,8 +9,7 @@ using enum ir::Opcode;
 
 Operand constant_vector(Writer& out, const LlvmType& type, const ir::Numbers& bits) {
   if (type.lanes == 1) return out.constant(type, static_cast<std::uint64_t>(bits[0]));
-  return out.define_in_prologue(type, "bitcast ", type, " <", Writer::element_list(type, bits),
-                                "> to ", type);
+  return {type, concat('<', Writer::element_list(type, bits), '>')};
 }
 
 Operand extract(Writer& out, const Operand& vector, const Operand& lane) {

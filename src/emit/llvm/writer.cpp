@@ -65,14 +65,10 @@ Operand Writer::operand(const ir::Value* value) {
 Operand Writer::constant(const LlvmType& type, std::uint64_t bits) {
   if (type.lanes == 1) return {type, literal(type.element, bits)};
   if (bits == 0) return {type, "zeroinitializer"};
-  // Before LLVM 18 a constant lists every lane. This is short, and folds to the same.
+  // LLVM 15 has no `splat`. The parser folds this to the same, and it is shorter than a list.
   const LlvmType element{type.element};
-  const std::string text =
-      concat("shufflevector <1 x ", element, "> <", constant(element, bits), ">, <1 x ", element,
-             "> poison, ", type.with("i32"), " zeroinitializer");
-  const auto [entry, is_new] = vector_constants_.try_emplace(text);
-  if (is_new) entry->second = define_in_prologue(type, text);
-  return entry->second;
+  return {type, concat("shufflevector (<1 x ", element, "> <", constant(element, bits), ">, <1 x ",
+                       element, "> poison, ", type.with("i32"), " zeroinitializer)")};
 }
 
 Operand Writer::int64(std::int64_t value) {
@@ -113,7 +109,11 @@ Operand Writer::splat(const Operand& value, int lanes) {
 }
 
 Operand Writer::mask_bits(const Operand& mask) {
-  return convert("bitcast", mask, integer_type(mask.type.lanes));
+  const std::string key = concat(mask);
+  for (const auto& known : mask_bits_) {
+    if (const auto found = known.find(key); found != known.end()) return found->second;
+  }
+  return mask_bits_.back()[key] = convert("bitcast", mask, integer_type(mask.type.lanes));
 }
 
 Operand Writer::fence(const Operand& floats) {

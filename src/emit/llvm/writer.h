@@ -93,12 +93,16 @@ class Writer {
   Operand convert(std::string_view instruction, const Operand& value, const LlvmType& to);
   Operand splat(const Operand& value, int lanes);
   /// A vector of bools as an integer, with lane 0 in its lowest bit.
+  /// It is computed once for the rest of the region.
   Operand mask_bits(const Operand& mask);
   /// The same floats, of whose origin LLVM knows nothing. It takes no instruction.
   Operand fence(const Operand& floats);
   /// Calls `llvm.<name>`, and declares it. The result's element may be `void`.
   Operand intrinsic(const LlvmType& result, std::string_view name,
                     std::initializer_list<Operand> arguments);
+
+  void enter_region() { mask_bits_.emplace_back(); }
+  void leave_region() { mask_bits_.pop_back(); }
 
   Label new_label() { return {next_label_++}; }
   Label current_block() const { return current_; }
@@ -118,7 +122,7 @@ class Writer {
 
  private:
   std::vector<Operand> bound_;
-  std::map<std::string, Operand> vector_constants_;
+  std::vector<std::map<std::string, Operand>> mask_bits_;  ///< For each open region.
   std::set<std::string> globals_;
   std::string prologue_;
   std::string body_;
