@@ -143,6 +143,9 @@ Value* apply_identities(Builder& build, const Expression& expression) {
   switch (info(opcode).form) {
     case Form::Unary: return opcode == Not ? simplify_not(build, operands[0]) : nullptr;
     case Form::Binary: return simplify_binary(build, opcode, operands[0], operands[1]);
+    case Form::Compare:
+      if (operands[0] != operands[1] || is_float(operands[0]->type.scalar)) return nullptr;
+      return build.boolean(opcode == Eq || opcode == Le, type.lanes);
     case Form::Select: return simplify_select(build, operands[0], operands[1], operands[2]);
     case Form::Convert:
       if (operands[0]->type == type) return operands[0];

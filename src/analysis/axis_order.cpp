@@ -1,0 +1,81 @@
+#include "analysis/axis_order.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <vector>
+
+#include "ir/constant.h"
+
+namespace lanewise::analysis {
+namespace {
+
+using namespace ir;
+using enum Opcode;
+
+/// Guesses, for a factor that is known only at run time and for the length of a loop.
+constexpr double kUnknownFactor = 256;
+constexpr double kLoopWeight = 8;
+
+/// Estimates how far each value moves for one step along an axis.
+class Movement {
+ public:
+  Movement(const Function& function, Opcode position, int axis)
+      : position_(position), axis_(axis), steps_(function.value_count()) {
+    visit(*function.body, 1);
+  }
+
+  double cost() const { return is_read_ ? cost_ : std::numeric_limits<double>::infinity(); }
+
+ private:
+  double step(const Value* value) const { return steps_[value->id]; }
+
+  static double factor(const Value* value) {
+    const auto constant = constant_integer(value);
+    return constant ? std::fabs(static_cast<double>(*constant)) : kUnknownFactor;
+  }
+
+  double result_step(const Op& op) const {
+    if (op.is(position_)) return op.numbers[0] == axis_ ? 1 : 0;
+    double sum = 0;
+    for (const Value* operand : op.operands) sum += step(operand);
+    if (op.is(Mul)) {
+      const Value* left = op.operands[0];
+      const Value* right = op.operands[1];
+      sum = step(left) * factor(right) + step(right) * factor(left);
+    }
+    return std::min(op.is(Load) ? sum * kUnknownFactor : sum, 1e18);
+  }
+
+  void visit(const Region& region, double weight) {
+    for (const Op* op : region.ops) {
+      if (op->form() == Form::Access) {
+        // A broadcast costs as much as a contiguous access, and far jumps cost about the same.
+        const double distance = std::max(step(op->index()), 1.0);
+        cost_ += weight * (std::min(std::log2(distance), 4.0) + std::log2(distance) / 4);
+        is_read_ |= step(op->index()) > 0;
+      }
+      if (op->is(For)) steps_[op->body().arguments[0]->id] = step(op->start());
+      for (const Region* inner : op->regions) visit(*inner, op->is_loop() ? weight * kLoopWeight : weight);
+      if (op->regions.empty() && !op->results.empty()) steps_[op->result()->id] = result_step(*op);
+    }
+  }
+
+  Opcode position_;
+  int axis_;
+  std::vector<double> steps_;
+  double cost_ = 0;
+  bool is_read_ = false;
+};
+
+}  // namespace
+
+std::array<int, 3> order_axes(const Function& function, Opcode position) {
+  std::array<double, 3> costs{};
+  for (const int axis : {0, 1, 2}) costs.at(axis) = Movement(function, position, axis).cost();
+  std::array<int, 3> order{2, 1, 0};
+  std::ranges::stable_sort(order, [&](int a, int b) { return costs.at(a) > costs.at(b); });
+  return order;
+}
+
+}  // namespace lanewise::analysis

@@ -1,0 +1,226 @@
+#include "passes/make_control_uniform.h"
+
+#include <algorithm>
+
+#include "analysis/uniformity.h"
+#include "ir/constant.h"
+#include "ir/rewriter.h"
+#include "passes/insert_checks.h"
+#include "passes/lower_exits.h"
+#include "passes/simplifier.h"
+#include "passes/trip_count.h"
+
+namespace lanewise::passes {
+namespace {
+
+using namespace ir;
+using analysis::synchronizes;
+using enum Opcode;
+
+/// Which threads the code in hand is meant for.
+struct Predicate {
+  Value* active = nullptr;  ///< Null for every thread.
+  bool all_live = true;     ///< Only threads that have returned are idle.
+};
+
+class Unifier : public Rewriter {
+ public:
+  Unifier(Builder& builder, int thread_count, LoweredExits exits, Sites& sites)
+      : Rewriter(builder),
+        uniformity_(builder.function),
+        thread_count_(thread_count),
+        exits_(std::move(exits)),
+        sites_(sites) {}
+
+  void unify_function() {
+    const Region& old = *build.function.body;
+    build.region = build.function.body = build.function.new_region(nullptr, nullptr);
+    unify(old, {}, {});
+  }
+
+ private:
+  Values unify(const Region& region, std::span<Value* const> arguments, Predicate predicate) {
+    bind(region.arguments, arguments);
+    std::span<Op* const> rest = region.ops;
+    while (true) {
+      const auto next = std::ranges::find_if(rest, [](const Op* op) { return synchronizes(*op); });
+      copy_under(predicate, {rest.begin(), next});
+      if (next == rest.end()) return lookup(region.yields);
+      build.location = (*next)->location;
+      bind((*next)->results, unify_op(**next, predicate));
+      rest = {next + 1, rest.end()};
+    }
+  }
+
+  /// Arithmetic stays outside the `if` where it can, so that it is still seen to be uniform or
+  /// affine after the next barrier.
+  void copy_under(Predicate predicate, std::span<Op* const> ops) {
+    Region* const outer = build.region;
+    Op* guard = predicate.active != nullptr ? build.begin_control(If, {predicate.active}) : nullptr;
+    Region* const inner = guard != nullptr ? guard->regions[0] : outer;
+    Values escaping;
+    for (const Op* op : ops) {
+      const Values operands = lookup(op->operands);
+      const bool free = op->has(kPure) && !analysis::needs_lock_step(*op) &&
+                        std::ranges::find(operands, inner, &Value::region) == operands.end();
+      build.region = free ? outer : inner;
+      build.location = op->location;
+      copy(*op, operands);
+      for (Value* result : op->results) {
+        if (lookup(result)->region == inner) escaping.push_back(result);
+      }
+    }
+    if (guard == nullptr) return;
+    inner->yields = lookup(escaping);
+    guard->regions[1]->yields = zeros(escaping);
+    bind(escaping, build.end_control(guard));
+  }
+
+  Values zeros(const Values& like) {
+    Values values;
+    for (const Value* value : like) values.push_back(build.zero(value->type));
+    return values;
+  }
+
+  Values unify_op(const Op& op, Predicate predicate) {
+    if (op.has(kProgramWide)) return meet(op, predicate);
+    if (uniformity_.diverges(op)) {
+      if (op.is(If)) return take_both_branches(op, predicate);
+      return op.is(For) ? repeat_for(op, predicate) : repeat_while(op, predicate);
+    }
+    if (op.is(If) || predicate.active == nullptr) return keep_control(op, predicate);
+    // A loop that no thread was meant to enter may have any length.
+    const auto run_loop = [&] { return keep_control(op, predicate); };
+    return build.branch(any_thread(predicate.active), run_loop, [&] { return zeros(op.results); });
+  }
+
+  Values keep_control(const Op& op, Predicate predicate) {
+    Op* fresh = build.begin_control(op.opcode, lookup(op.operands));
+    for (std::size_t at = 0; at < op.regions.size(); ++at) {
+      Region* region = build.region = fresh->regions[at];
+      region->yields = unify(*op.regions[at], region->arguments, predicate);
+    }
+    return build.end_control(fresh);
+  }
+
+  Values meet(const Op& op, Predicate predicate) {
+    if (!predicate.all_live) check_attendance(predicate.active);
+    Values operands = lookup(op.operands);
+    if (predicate.active != nullptr && !operands.empty()) {
+      const Type type = operands[0]->type;
+      Value* absent = build.function.constant(type, identity_bits(combiner(op.opcode), type.scalar));
+      operands[0] = build.select(predicate.active, operands[0], absent);
+    }
+    return build.append(op.opcode, operands, types_of(op.results))->results;
+  }
+
+  Value* count_threads(Value* flag) {
+    Value* count = build.append(GroupSum, {build.cast(flag, Scalar::Int32)}, {kInt32})->result();
+    return build.cast(count, Scalar::Int64);
+  }
+
+  Value* any_thread(Value* flag) { return build.not_equal(count_threads(flag), build.integer(0)); }
+
+  void check_attendance(Value* active) {
+    Value* zero = build.integer(0);
+    Value* arrived = count_threads(active);
+    Value* live = build.integer(thread_count_);
+    if (exits_.returned != nullptr) {
+      live = build.sub(live, count_threads(build.load(lookup(exits_.returned), zero)));
+    }
+    Value* agreed = build.bit_or(build.equal(arrived, zero), build.equal(arrived, live));
+    append_check(build, Check, {agreed, arrived, live}, zero, {.kind = SiteKind::PartialBarrier}, sites_);
+  }
+
+  Value* narrow(Predicate predicate, Value* condition) {
+    return predicate.active != nullptr ? build.bit_and(predicate.active, condition) : condition;
+  }
+
+  Values blend(Predicate predicate, Value* condition, Values if_true, std::span<Value* const> if_false) {
+    for (std::size_t at = 0; at < if_true.size(); ++at) {
+      const auto choose = [&] { return Values{build.select(condition, if_true[at], if_false[at])}; };
+      // Idle lanes have no say in the choice between two matrices.
+      const bool guarded = if_true[at]->type.is_matrix() && predicate.active != nullptr;
+      Value* chooses = guarded ? predicate.active : build.boolean(true);
+      if_true[at] = build.branch(chooses, choose, [&] { return zeros({if_true[at]}); })[0];
+    }
+    return if_true;
+  }
+
+  Values take_both_branches(const Op& op, Predicate predicate) {
+    Value* condition = lookup(op.operands[0]);
+    const bool all_live = predicate.all_live && exits_.guards.contains(&op);
+    const std::array<Predicate, 2> predicates{{{narrow(predicate, condition), all_live},
+                                               {narrow(predicate, build.bit_not(condition)), false}}};
+    // Threads that leave by the second region must have left before the first one's barrier.
+    const std::size_t first = contains(*op.regions[1], having(kProgramWide)) ? 0 : 1;
+    std::array<Values, 2> yields;
+    for (const std::size_t at : {first, 1 - first}) {
+      yields.at(at) = unify(*op.regions[at], {}, predicates.at(at));
+    }
+    return blend(predicate, condition, yields[0], yields[1]);
+  }
+
+  /// Loops while any thread is active. `test` and `body` take the carried values and the threads
+  /// that they are meant for.
+  template <typename Test, typename Body>
+  Values repeat(Predicate predicate, Values initial, const Test& test, const Body& body) {
+    initial.push_back(narrow(predicate, test(initial, predicate)));
+    const auto any_active = [&](const Values& carried) { return any_thread(carried.back()); };
+    const auto iterate = [&](Values carried) {
+      const Predicate looping{carried.back(), false};
+      carried.pop_back();
+      Values next = body(carried, looping);
+      next = blend(predicate, looping.active, next, carried);
+      next.push_back(narrow(looping, test(next, looping)));
+      return next;
+    };
+    Values results = build.while_loop(initial, any_active, iterate);
+    results.pop_back();
+    return results;
+  }
+
+  Values repeat_while(const Op& op, Predicate predicate) {
+    const auto test = [&](const Values& carried, Predicate testing) {
+      return unify(*op.regions[0], carried, testing)[0];
+    };
+    const auto body = [&](const Values& carried, Predicate looping) {
+      return unify(op.body(), carried, looping);
+    };
+    return repeat(predicate, lookup(op.operands), test, body);
+  }
+
+  /// Carries the iterations left, the index, and the old values.
+  Values repeat_for(const Op& op, Predicate predicate) {
+    Value* start = lookup(op.start());
+    Value* step = lookup(op.step());
+    Values initial = lookup(op.initial());
+    initial.insert(initial.begin(), {trip_count(build, start, lookup(op.stop()), step), start});
+    const auto test = [&](const Values& carried, Predicate) {
+      return build.less(build.integer(0), carried[0]);
+    };
+    const auto body = [&](const Values& carried, Predicate looping) {
+      Values next = unify(op.body(), std::span(carried).subspan(1), looping);
+      next.insert(next.begin(), {build.sub(carried[0], build.integer(1)), build.add(carried[1], step)});
+      return next;
+    };
+    const Values results = repeat(predicate, initial, test, body);
+    return {results.begin() + 2, results.end()};
+  }
+
+  analysis::Uniformity uniformity_;
+  int thread_count_;
+  LoweredExits exits_;
+  Sites& sites_;
+};
+
+}  // namespace
+
+void make_control_uniform(Function& function, int thread_count, Sites& sites) {
+  LoweredExits exits = lower_exits(function);
+  if (!contains(*function.body, having(kProgramWide))) return;
+  Simplifier builder(function);
+  Unifier(builder, thread_count, std::move(exits), sites).unify_function();
+}
+
+}  // namespace lanewise::passes
