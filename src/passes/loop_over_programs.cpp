@@ -50,11 +50,10 @@ class Wrapper : public Rewriter {
 
 }  // namespace
 
-std::array<int, 3> loop_over_programs(Function& function) {
-  const std::array<int, 3> order = analysis::order_axes(function, ProgramId);
+void loop_over_programs(Function& function, std::array<int, 3>& order) {
+  order = analysis::order_axes(function, ProgramId);
   Simplifier builder(function);
   Wrapper(builder, order).wrap_function();
-  return order;
 }
 
 }  // namespace lanewise::passes

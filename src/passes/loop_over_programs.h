@@ -5,8 +5,8 @@
 
 namespace lanewise::passes {
 
-/// Wraps what one program does in three loops over a task's box of programs, and gives their axes
+/// Wraps what one program does in three loops over a task's box of programs, and sets `order` to their axes
 /// from the outermost in. Afterwards no `program_id` remains.
-std::array<int, 3> loop_over_programs(ir::Function& function);
+void loop_over_programs(ir::Function& function, std::array<int, 3>& order);
 
 }  // namespace lanewise::passes

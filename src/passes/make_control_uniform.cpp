@@ -4,6 +4,7 @@
 
 #include "analysis/uniformity.h"
 #include "ir/constant.h"
+#include "ir/failure.h"
 #include "ir/rewriter.h"
 #include "passes/insert_checks.h"
 #include "passes/lower_exits.h"
@@ -20,7 +21,8 @@ using enum Opcode;
 /// Which threads the code in hand is meant for.
 struct Predicate {
   Value* active = nullptr;  ///< Null for every thread.
-  bool all_live = true;     ///< Only threads that have returned are idle.
+  /// The latest op that may have idled a thread which has not returned. Null if there is none.
+  const Op* parting = nullptr;
 };
 
 class Unifier : public Rewriter {
@@ -104,7 +106,7 @@ class Unifier : public Rewriter {
   }
 
   Values meet(const Op& op, Predicate predicate) {
-    if (!predicate.all_live) check_attendance(predicate.active);
+    if (predicate.parting != nullptr) check_attendance(predicate);
     Values operands = lookup(op.operands);
     if (predicate.active != nullptr && !operands.empty()) {
       const Type type = operands[0]->type;
@@ -121,15 +123,16 @@ class Unifier : public Rewriter {
 
   Value* any_thread(Value* flag) { return build.not_equal(count_threads(flag), build.integer(0)); }
 
-  void check_attendance(Value* active) {
+  void check_attendance(Predicate predicate) {
     Value* zero = build.integer(0);
-    Value* arrived = count_threads(active);
+    Value* arrived = count_threads(predicate.active);
     Value* live = build.integer(thread_count_);
     if (exits_.returned != nullptr) {
       live = build.sub(live, count_threads(build.load(lookup(exits_.returned), zero)));
     }
     Value* agreed = build.bit_or(build.equal(arrived, zero), build.equal(arrived, live));
-    append_check(build, Check, {agreed, arrived, live}, zero, {.kind = SiteKind::PartialBarrier}, sites_);
+    const Site site{.kind = SiteKind::PartialBarrier, .text = describe_parting(*predicate.parting)};
+ append_check(build, Check, {agreed, arrived, live}, zero, site, sites_);
   }
 
   Value* narrow(Predicate predicate, Value* condition) {
@@ -149,9 +152,9 @@ class Unifier : public Rewriter {
 
   Values take_both_branches(const Op& op, Predicate predicate) {
     Value* condition = lookup(op.operands[0]);
-    const bool all_live = predicate.all_live && exits_.guards.contains(&op);
-    const std::array<Predicate, 2> predicates{{{narrow(predicate, condition), all_live},
-                                               {narrow(predicate, build.bit_not(condition)), false}}};
+    const Op* parting = exits_.guards.contains(&op) ? predicate.parting : &op;
+    const std::array<Predicate, 2> predicates{{{narrow(predicate, condition), parting},
+                                               {narrow(predicate, build.bit_not(condition)), &op}}};
     // Threads that leave by the second region must have left before the first one's barrier.
     const std::size_t first = contains(*op.regions[1], having(kProgramWide)) ? 0 : 1;
     std::array<Values, 2> yields;
@@ -164,11 +167,11 @@ class Unifier : public Rewriter {
   /// Loops while any thread is active. `test` and `body` take the carried values and the threads
   /// that they are meant for.
   template <typename Test, typename Body>
-  Values repeat(Predicate predicate, Values initial, const Test& test, const Body& body) {
+  Values repeat(const Op& loop, Predicate predicate, Values initial, const Test& test, const Body& body) {
     initial.push_back(narrow(predicate, test(initial, predicate)));
     const auto any_active = [&](const Values& carried) { return any_thread(carried.back()); };
     const auto iterate = [&](Values carried) {
-      const Predicate looping{carried.back(), false};
+      const Predicate looping{carried.back(), &loop};
       carried.pop_back();
       Values next = body(carried, looping);
       next = blend(predicate, looping.active, next, carried);
@@ -187,7 +190,7 @@ class Unifier : public Rewriter {
     const auto body = [&](const Values& carried, Predicate looping) {
       return unify(op.body(), carried, looping);
     };
-    return repeat(predicate, lookup(op.operands), test, body);
+    return repeat(op, predicate, lookup(op.operands), test, body);
   }
 
   /// Carries the iterations left, the index, and the old values.
@@ -204,7 +207,7 @@ class Unifier : public Rewriter {
       next.insert(next.begin(), {build.sub(carried[0], build.integer(1)), build.add(carried[1], step)});
       return next;
     };
-    const Values results = repeat(predicate, initial, test, body);
+    const Values results = repeat(op, predicate, initial, test, body);
     return {results.begin() + 2, results.end()};
   }
 

@@ -1,9 +1,81 @@
 #include "passes/pipeline.h"
 
+#include "passes/count_loops.h"
+#include "passes/flatten_branches.h"
+#include "passes/fuse_multiply_add.h"
+#include "passes/gather_reductions.h"
+#include "passes/insert_checks.h"
+#include "passes/legalize.h"
+#include "passes/loop_over_programs.h"
+#include "passes/lower_blocks.h"
+#include "passes/lower_checks.h"
+#include "passes/lower_matrices.h"
+#include "passes/make_control_uniform.h"
+#include "passes/math/expand_math.h"
+#include "passes/remove_dead_code.h"
+#include "passes/specialize_threads.h"
+#include "passes/split_barriers.h"
+#include "passes/unroll_short_loops.h"
+#include "passes/vectorize.h"
+
 namespace lanewise::passes {
-std::span<const Pass> preparing_passes() { return {}; }
-std::span<const Pass> vectorizing_passes() { return {}; }
-std::span<const Pass> finishing_passes() { return {}; }
-const Pass* find_pass(std::string_view) { return nullptr; }
-void run_passes(std::span<const Pass>, ir::Function&, Context&) {}
+namespace {
+
+// PASS(name, arguments after the function), where `context` is in scope.
+#define PASS(name, ...)                                                  \
+  Pass {                                                                 \
+    #name, [](ir::Function& function, [[maybe_unused]] Context& context) { \
+      name(function __VA_OPT__(, ) __VA_ARGS__);                         \
+    }                                                                    \
+  }
+
+constexpr std::array kPreparing{
+    PASS(apply_layouts, context.specialization),
+    PASS(fuse_multiply_add),
+    PASS(lower_blocks),
+    PASS(specialize_threads, context.specialization),
+    PASS(flatten_branches),
+    PASS(count_loops),
+    PASS(insert_checks, context.specialization.thread_count(), context.sites),
+    PASS(remove_dead_code),
+    PASS(make_control_uniform, context.specialization.thread_count(), context.sites),
+    PASS(remove_dead_code),
+    PASS(split_barriers, context.specialization.threads),
+    PASS(loop_over_programs, context.axis_order),
+    PASS(gather_reductions),
+    PASS(remove_dead_code),
+};
+
+constexpr std::array kVectorizing{
+    PASS(vectorize, context),
+    PASS(remove_dead_code),
+    PASS(lower_matrices, context.target),
+    PASS(unroll_short_loops),
+    PASS(remove_dead_code),
+};
+
+constexpr std::array kFinishing{
+    PASS(lower_checks),
+    PASS(expand_math, context.target),
+    PASS(legalize, context.target),
+    PASS(remove_dead_code),
+};
+
+#undef PASS
+
+}  // namespace
+
+std::span<const Pass> preparing_passes() { return kPreparing; }
+std::span<const Pass> vectorizing_passes() { return kVectorizing; }
+std::span<const Pass> finishing_passes() { return kFinishing; }
+
+const Pass* find_pass(std::string_view name) {
+  for (const auto stage : {preparing_passes(), vectorizing_passes(), finishing_passes()}) {
+    for (const Pass& pass : stage) {
+      if (pass.name == name) return &pass;
+    }
+  }
+  return nullptr;
+}
+
 }  // namespace lanewise::passes

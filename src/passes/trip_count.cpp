@@ -7,7 +7,7 @@ namespace lanewise::passes {
 using namespace ir;
 
 Value* trip_count(Builder& build, Value* start, Value* stop, Value* step) {
-  Value* zero = build.integer(0);
+  Value* zero = build.zero(start->type);
   if (start == zero && constant_integer(step) == 1) return build.max(stop, zero);
 
   Value* rises = build.less(zero, step);
@@ -15,7 +15,7 @@ Value* trip_count(Builder& build, Value* start, Value* stop, Value* step) {
   Value* high = build.select(rises, stop, start);
   Value* enters = build.bit_and(build.less(low, high), build.not_equal(step, zero));
   // As unsigned numbers, the distance and the stride cannot overflow.
-  const Type word = Type::of(Scalar::UInt64);
+  const Type word = start->type.with(Scalar::UInt64);
   Value* distance = build.cast(build.sub(high, low), word.scalar);
   Value* stride = build.cast(build.apply(Opcode::Abs, {step}), word.scalar);
   Value* one = build.integer(word, 1);

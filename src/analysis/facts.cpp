@@ -1,0 +1,144 @@
+#include "analysis/facts.h"
+
+#include <ranges>
+
+#include "ir/constant.h"
+
+namespace lanewise::analysis {
+
+using namespace ir;
+using enum Opcode;
+
+namespace {
+
+/// The ops that some loop's index flows into, in order.
+std::vector<const Op*> ops_that_vary(const Function& function) {
+  std::vector<bool> varies(function.value_count());
+  std::vector<const Op*> ops;
+  walk(*function.body, [&](const Op& op) {
+    const bool is_source = op.is_loop() || op.is(If);
+    const bool reached = std::ranges::any_of(op.operands, [&](const Value* used) { return varies[used->id]; });
+    if (reached) ops.push_back(&op);
+    for (const Value* result : op.results) varies[result->id] = reached || is_source;
+    for (const Region* region : op.regions) {
+      for (const Value* argument : region->arguments) varies[argument->id] = true;
+    }
+  });
+  return ops;
+}
+
+bool divides(const Op& op) {
+  return op.is(FloorDiv) || op.is(Mod) || op.is(TruncDiv) || op.is(TruncRem);
+}
+
+}  // namespace
+
+Interval Facts::range(const Value* value) const {
+  if (const auto constant = constant_integer(value)) return Interval::exactly(*constant);
+  return value->id < ranges_.size() ? ranges_[value->id] : Interval::of(value->type.scalar);
+}
+
+Facts::Proved Facts::in_bounds(std::int64_t site) const {
+  const auto found = sites_.find(site);
+  return found != sites_.end() ? found->second : Proved::No;
+}
+
+bool ClaimList::Claim::holds(const std::vector<Interval>& ranges) const {
+  if (kind != Kind::InBounds) return ranges[node].within(range);
+  const Interval index = ranges[node];
+  return index.is_empty() || (index.low >= 0 && index.high < ranges[limit].low);
+}
+
+ClaimList::ClaimList(const Function& function, const RangeGraph& graph) : graph_(graph) {
+  const std::vector<Interval>& ranges = graph.for_any_launch();
+  always_.ranges_.resize(function.value_count());
+  const auto record = [&](const Value* value) {
+    const RangeGraph::NodeId node = graph.node_of(value);
+    if (node != RangeGraph::kNoNode) always_.ranges_[value->id] = ranges[node];
+  };
+  walk(*function.body, [&](const Op& op) {
+    std::ranges::for_each(op.results, record);
+    for (const Region* region : op.regions) std::ranges::for_each(region->arguments, record);
+    if (op.is(Stride) && op.numbers[0] + 1 == function.parameter_of(op.buffer())->rank) {
+      claim_range(op.result(), Interval::exactly(1));
+    }
+  });
+
+  // A pass may have repeated a check, and then all of its copies must pass.
+  std::unordered_map<std::int64_t, int> copies;
+  for (const RangeGraph::IndexCheck& check : graph.checks()) ++copies[check.site];
+  for (const auto& [site, index, limit] : graph.checks()) {
+    const Claim claim{Claim::Kind::InBounds, site, index, {}, limit};
+    if (copies[site] > 1) continue;
+    if (claim.holds(ranges)) {
+      always_.sites_[site] = Facts::Proved::Always;
+    } else if (graph.depends_on_launch(index) || graph.depends_on_launch(limit)) {
+      claims_.push_back(claim);
+    }
+  }
+  for (std::size_t at = 0; at < function.parameters.size(); ++at) {
+    const Parameter& parameter = function.parameters[at];
+    if (!parameter.value->type.is_buffer() || parameter.strided) continue;
+    claims_.push_back({Claim::Kind::SmallTensor, parameter.value->id, graph.size_node(at), Interval::of(Scalar::Int32)});
+  }
+  claim_ranges(function);
+}
+
+void ClaimList::claim_range(const Value* value, Interval range) {
+  const RangeGraph::NodeId node = graph_.node_of(value);
+  if (node == RangeGraph::kNoNode || !graph_.depends_on_launch(node)) return;
+  if (graph_.for_any_launch()[node].within(range)) return;
+  claims_.push_back({Claim::Kind::Range, value->id, node, range});
+}
+
+void ClaimList::claim_ranges(const Function& function) {
+  std::vector<bool> wanted(function.value_count());
+  const auto want_narrow = [&](const Value* value) {
+    if (value->type != kInt || wanted[value->id]) return;
+    wanted[value->id] = true;
+    claim_range(value, Interval::of(Scalar::Int32));
+  };
+  const std::vector<const Op*> ops = ops_that_vary(function);
+  for (const Op* op : std::views::reverse(ops)) {
+    if (op->form() == Form::Access) want_narrow(op->index());
+    if (op->is(For)) {
+      std::ranges::for_each(std::span(op->operands).first(3), want_narrow);
+      claim_range(op->step(), Interval::from(1));
+    }
+    if (!is_elementwise(op->opcode)) continue;
+    if (divides(*op)) {
+      claim_range(op->operands[0], Interval::from(0));
+      claim_range(op->operands[1], Interval::from(1));
+    }
+    const bool converts = op->is(Cast) && op->result()->type != kInt && !is_unsigned(op->result()->type.scalar);
+    if (wanted[op->result()->id] || op->form() == Form::Compare || divides(*op) || converts) {
+      std::ranges::for_each(op->operands, want_narrow);
+      want_narrow(op->result());
+    }
+  }
+}
+
+ClaimList::Bits ClaimList::prove(const std::vector<Interval>& ranges) const {
+  Bits bits((claims_.size() + 63) / 64);
+  for (std::size_t at = 0; at < claims_.size(); ++at) {
+    if (claims_[at].holds(ranges)) bits[at / 64] |= std::uint64_t{1} << (at % 64);
+  }
+  return bits;
+}
+
+Facts ClaimList::assume(const Bits& proved) const {
+  Facts facts = always_;
+  for (std::size_t at = 0; at < claims_.size() && at / 64 < proved.size(); ++at) {
+    if ((proved[at / 64] >> (at % 64) & 1) == 0) continue;
+    const Claim& claim = claims_[at];
+    const auto id = static_cast<std::uint32_t>(claim.subject);
+    switch (claim.kind) {
+      case Claim::Kind::InBounds: facts.sites_[claim.subject] = Facts::Proved::AtLaunch; break;
+      case Claim::Kind::Range: facts.ranges_[id] = facts.ranges_[id].meet(claim.range); break;
+      case Claim::Kind::SmallTensor: facts.small_tensors_.insert(id); break;
+    }
+  }
+  return facts;
+}
+
+}  // namespace lanewise::analysis

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <unordered_map>
+#include <unordered_set>
+#include <vector>
+#include "analysis/range_graph.h"
+
+namespace lanewise::analysis {
+
+/// What the vectoriser may assume: all that holds for every launch, and the claims that were proved.
+/// It knows values by their ids, so it serves a `clone` of the function too.
+class Facts {
+ public:
+  enum class Proved : std::uint8_t { No, AtLaunch, Always };
+
+  Interval range(const ir::Value* value) const;
+  /// Whether the `check_index` at that site is known to pass.
+  Proved in_bounds(std::int64_t site) const;
+  /// Whether every index into the buffer fits in 32 bits.
+  bool is_small(const ir::Value* buffer) const {
+    return buffer->producer != nullptr || small_tensors_.contains(buffer->id);
+  }
+
+ private:
+  friend class ClaimList;
+  std::vector<Interval> ranges_;
+  std::unordered_map<std::int64_t, Proved> sites_;
+  std::unordered_set<std::uint32_t> small_tensors_;
+};
+
+/// The things about a launch that would allow better code. To keep recompilation rare, they are
+/// those that ordinary launches share: accesses are in bounds, and the integers behind addresses,
+/// conditions and divisions are of a usual size and sign.
+class ClaimList {
+ public:
+  using Bits = std::vector<std::uint64_t>;
+
+  ClaimList(const ir::Function& function, const RangeGraph& graph);
+
+  /// One bit for each claim, set if it holds with these ranges.
+  Bits prove(const std::vector<Interval>& ranges) const;
+  /// Missing bits count as zeros.
+  Facts assume(const Bits& proved) const;
+
+ private:
+  struct Claim {
+    enum class Kind : std::uint8_t { InBounds, Range, SmallTensor };
+    Kind kind;
+    std::int64_t subject;  ///< A site, or a value's id.
+    RangeGraph::NodeId node;
+    Interval range;                                  ///< Unless `InBounds`.
+    RangeGraph::NodeId limit = RangeGraph::kNoNode;  ///< If `InBounds`.
+
+    bool holds(const std::vector<Interval>& ranges) const;
+  };
+
+  void claim_range(const ir::Value* value, Interval range);
+  void claim_ranges(const ir::Function& function);
+
+  const RangeGraph& graph_;
+  std::vector<Claim> claims_;
+  Facts always_;
+};
+
+}  // namespace lanewise::analysis

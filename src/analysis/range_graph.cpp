@@ -1,0 +1,260 @@
+#include "analysis/range_graph.h"
+
+#include <deque>
+#include <unordered_map>
+
+#include "ir/constant.h"
+
+namespace lanewise::analysis {
+
+using namespace ir;
+using enum Opcode;
+using Node = RangeGraph::Node;
+using NodeId = RangeGraph::NodeId;
+using Rule = RangeGraph::Rule;
+
+namespace {
+
+/// How many ops deep a value is derived again under a new condition.
+constexpr int kRederivedDepth = 10;
+
+Interval evaluate(const Node& node, const std::vector<Interval>& ranges) {
+  if (node.rule == Rule::Fixed || node.rule == Rule::Word) return node.fixed;
+  Interval a = ranges[node.a];
+  const Interval b = ranges[node.b];
+  if (node.rule == Rule::Hull) return a.hull(b);
+  if (a.is_empty() || b.is_empty()) return Interval::nothing();
+  std::int64_t bound = 0;
+  switch (node.rule) {
+    case Rule::Compute: return result_interval(node.opcode, node.scalar, a, b);
+    case Rule::Index: return index_interval(a, b, ranges[node.c]);
+    case Rule::AtMost:
+      return __builtin_add_overflow(b.high, node.fixed.low, &bound) ? a : a.meet({.high = bound});
+    case Rule::AtLeast:
+      return __builtin_add_overflow(b.low, node.fixed.low, &bound) ? a : a.meet({.low = bound});
+    case Rule::Except:
+      if (!b.is_exact()) return a;
+      if (a.is_exact()) return a.low == b.low ? Interval::nothing() : a;
+      return {a.low + (a.low == b.low ? 1 : 0), a.high - (a.high == b.low ? 1 : 0)};
+    default: return a.meet(b);
+  }
+}
+
+bool is_tracked(const Value* value) {
+  return is_integer(value->type.scalar) && value->type == value->type.element();
+}
+
+}  // namespace
+
+class RangeGraphBuilder {
+ public:
+  RangeGraphBuilder(RangeGraph& graph, const Function& function, const ArgumentWords& words)
+      : graph_(graph), function_(function), words_(words), homes_(function.value_count()) {}
+
+  void run() {
+    for (std::size_t at = 0; at < function_.parameters.size(); ++at) {
+      const Value* value = function_.parameters[at].value;
+      const bool is_tensor = value->type.is_buffer();
+      graph_.size_nodes_.push_back(is_tensor ? word(words_.size(at), 0) : RangeGraph::kNoNode);
+      if (is_tracked(value)) define(value, word(words_.value(at), Interval{}.low), nullptr);
+    }
+    visit(*function_.body, nullptr);
+  }
+
+ private:
+  /// One condition that is known to hold, within those of its parent. Null stands for none.
+  struct Context {
+    Context* parent;
+    std::uint32_t first_refined;  ///< No value with a lower id can be affected.
+    std::unordered_map<const Value*, NodeId> nodes;
+  };
+
+  NodeId fixed(Interval range) { return graph_.add({.fixed = range}); }
+  NodeId word(int position, std::int64_t least) {
+    return graph_.add({.rule = Rule::Word, .a = position, .fixed = Interval::from(least)});
+  }
+  NodeId combine(Rule rule, NodeId a, NodeId b, std::int64_t offset = 0) {
+    return graph_.add({.rule = rule, .a = a, .b = b, .fixed = Interval::exactly(offset)});
+  }
+  NodeId compute(Opcode opcode, Scalar scalar, NodeId a, NodeId b) {
+    return graph_.add({.rule = Rule::Compute, .a = a, .b = b, .opcode = opcode, .scalar = scalar});
+  }
+
+  void define(const Value* value, NodeId node, Context* context) {
+    graph_.value_nodes_[value->id] = node;
+    homes_[value->id] = context;
+  }
+
+  NodeId node_in(const Value* value, Context* context, int depth = kRederivedDepth) {
+    if (const auto constant = constant_integer(value)) {
+      const auto [entry, is_new] = constants_.try_emplace(*constant);
+      if (is_new) entry->second = fixed(Interval::exactly(*constant));
+      return entry->second;
+    }
+    if (context != nullptr) {
+      const auto known = context->nodes.find(value);
+      if (known != context->nodes.end()) return known->second;
+    }
+    if (context == nullptr || context == homes_[value->id]) return graph_.node_of(value);
+    NodeId node = node_in(value, context->parent, depth);
+    const Op* op = value->producer;
+    if (depth > 0 && value->id > context->first_refined && op != nullptr && is_arithmetic(*op)) {
+      const bool refined = std::ranges::any_of(op->operands, [&](const Value* operand) {
+        return is_tracked(operand) &&
+               node_in(operand, context, depth - 1) != node_in(operand, context->parent, depth - 1);
+      });
+      if (refined) node = combine(Rule::Meet, node, arithmetic(*op, context, depth - 1));
+    }
+    return context->nodes[value] = node;
+  }
+
+  static bool is_arithmetic(const Op& op) {
+    return is_elementwise(op.opcode) && !op.is(Bitcast) && is_tracked(op.operands.back());
+  }
+
+  NodeId arithmetic(const Op& op, Context* context, int depth) {
+    const NodeId last = node_in(op.operands.back(), context, depth);
+    if (op.is(Select)) return combine(Rule::Hull, node_in(op.operands[1], context, depth), last);
+    return compute(op.opcode, op.result()->type.scalar, node_in(op.operands[0], context, depth), last);
+  }
+
+  /// The context in which `condition` is known to equal `holds`.
+  Context* assume(const Value* condition, bool holds, Context* context, int depth = kRederivedDepth) {
+    const Op* op = condition->producer;
+    if (op == nullptr || depth == 0) return context;
+    if (op->is(Not)) return assume(op->operands[0], !holds, context, depth - 1);
+    if (op->is(holds ? And : Or)) {
+      return assume(op->operands[1], holds, assume(op->operands[0], holds, context, depth - 1), depth - 1);
+    }
+    if (op->form() != Form::Compare) return context;
+    const Value* left = op->operands[holds ? 0 : 1];
+    const Value* right = op->operands[holds ? 1 : 0];
+    if (!is_tracked(left) || left->type.scalar == Scalar::UInt64) return context;
+
+    const NodeId a = node_in(left, context);
+    const NodeId b = node_in(right, context);
+    Context* inner = &contexts_.emplace_back(Context{context, ~std::uint32_t{0}, {}});
+    if (op->is(Eq) || op->is(Ne)) {
+      const Rule rule = op->is(Eq) == holds ? Rule::Meet : Rule::Except;
+      refine(left, combine(rule, a, b), inner);
+      refine(right, combine(rule, b, a), inner);
+    } else {
+      const std::int64_t gap = op->is(Lt) == holds ? 1 : 0;
+      refine(left, combine(Rule::AtMost, a, b, -gap), inner);
+      refine(right, combine(Rule::AtLeast, b, a, gap), inner);
+    }
+    return inner;
+  }
+
+  void refine(const Value* value, NodeId node, Context* context) {
+    if (value->is_constant) return;
+    context->nodes[value] = node;
+    context->first_refined = std::min(context->first_refined, value->id);
+    // Constants move to the outside of sums, so an address may hold `x` where the test has `x + c`.
+    const Op* sum = made_by(value, Add);
+    if (sum == nullptr || !sum->operands[1]->is_constant || value->type != kInt) return;
+    const NodeId rest = compute(Sub, kInt.scalar, node, node_in(sum->operands[1], nullptr));
+    refine(sum->operands[0], combine(Rule::Meet, node_in(sum->operands[0], context->parent), rest), context);
+  }
+
+  NodeId result_node(const Op& op, Context* context) {
+    const Value* result = op.result();
+    if (const auto position = words_.find(function_, result)) {
+      return word(*position, op.is(Stride) ? Interval{}.low : op.is(NumGroups) ? 1 : 0);
+    }
+    if (op.is(TaskBegin) || op.is(TaskEnd)) {
+      const NodeId grid = word(static_cast<int>(op.numbers[0]), 1);
+      return combine(Rule::AtMost, fixed(Interval::from(0)), grid, op.is(TaskBegin) ? -1 : 0);
+    }
+    if (op.is(Select)) {
+      return combine(Rule::Hull, node_in(op.operands[1], assume(op.operands[0], true, context)),
+                     node_in(op.operands[2], assume(op.operands[0], false, context)));
+    }
+    if (is_arithmetic(op)) return arithmetic(op, context, kRederivedDepth);
+    // These give some value that a thread in the same place has.
+    if (op.is(SimdMax) || op.is(SimdMin) || op.form() == Form::Exchange) return node_in(op.operands[0], context);
+    const bool from_bool = op.is(Cast) && op.operands[0]->type == kBool;
+    return fixed(Interval::of(from_bool ? Scalar::Bool : result->type.scalar));
+  }
+
+  void define_unknown(std::span<Value* const> values, Context* context) {
+    for (const Value* value : values) {
+      if (is_tracked(value)) define(value, fixed(Interval::of(value->type.scalar)), context);
+    }
+  }
+
+  void visit_if(const Op& op, Context* context) {
+    const std::array branches{assume(op.operands[0], true, context), assume(op.operands[0], false, context)};
+    visit(*op.regions[0], branches[0]);
+    visit(*op.regions[1], branches[1]);
+    for (std::size_t at = 0; at < op.results.size(); ++at) {
+      if (!is_tracked(op.results[at])) continue;
+      const NodeId if_true = node_in(op.regions[0]->yields[at], branches[0]);
+      const NodeId if_false = node_in(op.regions[1]->yields[at], branches[1]);
+      define(op.results[at], combine(Rule::Hull, if_true, if_false), context);
+    }
+  }
+
+  void visit_loop(const Op& op, Context* context) {
+    if (op.is(For)) {
+      const Node index{.rule = Rule::Index,
+                       .a = node_in(op.start(), context),
+                       .b = node_in(op.stop(), context),
+                       .c = node_in(op.step(), context)};
+      define(op.body().arguments[0], graph_.add(index), context);
+    }
+    for (const Region* region : op.regions) {
+      define_unknown(region->carried(), context);
+      visit(*region, context);
+    }
+    define_unknown(op.results, context);
+  }
+
+  void visit(const Region& region, Context* context) {
+    for (const Op* op : region.ops) {
+      if (op->is(If)) {
+        visit_if(*op, context);
+      } else if (op->is_loop()) {
+        visit_loop(*op, context);
+      } else if (op->is(CheckIndex)) {
+        const NodeId index = node_in(op->operands[1], assume(op->operands[0], true, context));
+        graph_.checks_.push_back({op->numbers[0], index, node_in(op->operands[2], context)});
+      } else if (!op->results.empty() && is_tracked(op->result())) {
+        define(op->result(), result_node(*op, context), context);
+      }
+    }
+  }
+
+  RangeGraph& graph_;
+  const Function& function_;
+  const ArgumentWords& words_;
+  std::deque<Context> contexts_;
+  std::vector<Context*> homes_;
+  std::unordered_map<std::int64_t, NodeId> constants_;
+};
+
+RangeGraph::RangeGraph(const Function& function, const ArgumentWords& words)
+    : value_nodes_(function.value_count(), kNoNode) {
+  RangeGraphBuilder(*this, function, words).run();
+}
+
+NodeId RangeGraph::add(const Node& node) {
+  const auto id = static_cast<NodeId>(nodes_.size());
+  const auto varies = [&](NodeId input) { return input != kNoNode && depends_on_launch_[input]; };
+  nodes_.push_back(node);
+  static_ranges_.push_back(evaluate(node, static_ranges_));
+  depends_on_launch_.push_back(node.rule == Rule::Word || varies(node.a) || varies(node.b) || varies(node.c));
+  if (depends_on_launch_.back()) launch_nodes_.push_back(id);
+  return id;
+}
+
+std::vector<Interval> RangeGraph::for_launch(std::span<const std::int64_t> arguments) const {
+  std::vector<Interval> ranges = static_ranges_;
+  for (const NodeId id : launch_nodes_) {
+    const Node& node = nodes_[id];
+    ranges[id] = node.rule == Rule::Word ? Interval::exactly(arguments[node.a]) : evaluate(node, ranges);
+  }
+  return ranges;
+}
+
+}  // namespace lanewise::analysis

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <span>
+#include <vector>
+#include "analysis/interval.h"
+#include "ir/signature.h"
+
+namespace lanewise::analysis {
+
+/// How the range of each integer follows from a launch's grid, sizes and scalars. It is built once,
+/// and evaluated both for no launch in particular and for each real one.
+///
+/// A value's range holds where it is defined, given the conditions of the branches around it.
+class RangeGraph {
+ public:
+  using NodeId = int;
+  static constexpr NodeId kNoNode = -1;
+
+  enum class Rule : std::uint8_t {
+    Fixed,    ///< `fixed`
+    Word,     ///< Argument word `a`; `fixed` without a launch.
+    Compute,  ///< `opcode` of `a` and `b`
+    Index,    ///< Of `range(a, b, c)`
+    Hull,     ///< Either `a` or `b`
+    Meet,     ///< Both `a` and `b`
+    AtMost,   ///< `a`, given that it is at most `b + fixed.low`
+    AtLeast,  ///< `a`, given that it is at least `b + fixed.low`
+    Except,   ///< `a`, given that it is not `b`
+  };
+
+  struct Node {
+    Rule rule = Rule::Fixed;
+    NodeId a = kNoNode;
+    NodeId b = kNoNode;
+    NodeId c = kNoNode;
+    Interval fixed;
+    ir::Opcode opcode = ir::Opcode::Add;
+    ir::Scalar scalar = ir::Scalar::Int64;
+  };
+
+  /// A `check_index`, with the index's range where the check stands.
+  struct IndexCheck {
+    std::int64_t site;
+    NodeId index;
+    NodeId limit;
+  };
+
+  RangeGraph(const ir::Function& function, const ir::ArgumentWords& words);
+
+  /// `kNoNode` for a constant, or for anything but an integer.
+  NodeId node_of(const ir::Value* value) const { return value_nodes_[value->id]; }
+  /// The number of elements of the tensor parameter at that position.
+  NodeId size_node(std::size_t parameter) const { return size_nodes_[parameter]; }
+  const std::vector<IndexCheck>& checks() const { return checks_; }
+  bool depends_on_launch(NodeId node) const { return depends_on_launch_[node]; }
+
+  /// One interval for each node.
+  const std::vector<Interval>& for_any_launch() const { return static_ranges_; }
+  std::vector<Interval> for_launch(std::span<const std::int64_t> arguments) const;
+
+ private:
+  friend class RangeGraphBuilder;
+  NodeId add(const Node& node);
+
+  std::vector<Node> nodes_;
+  std::vector<Interval> static_ranges_;
+  std::vector<bool> depends_on_launch_;
+  std::vector<NodeId> launch_nodes_;
+  std::vector<NodeId> value_nodes_;
+  std::vector<NodeId> size_nodes_;
+  std::vector<IndexCheck> checks_;
+};
+
+}  // namespace lanewise::analysis

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "ir/function.h"
+
+namespace lanewise::passes {
+
+/// Replaces each short loop of constant length by its iterations. Indices into small arrays then
+/// become constants, which lets LLVM keep those arrays in registers.
+void unroll_short_loops(ir::Function& function);
+
+}  // namespace lanewise::passes

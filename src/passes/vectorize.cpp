@@ -1,0 +1,116 @@
+#include "passes/vectorize.h"
+
+#include "passes/remove_dead_code.h"
+#include "passes/vectorize/planner.h"
+#include "passes/vectorize/vector_loop.h"
+#include "support/text.h"
+
+namespace lanewise::passes {
+namespace {
+
+using namespace ir;
+using analysis::Facts;
+using enum Opcode;
+
+/// In place, since the facts know the function by its values.
+void drop_proved_checks(Region& region, const Facts& facts, Context& context) {
+  std::erase_if(region.ops, [&](const Op* op) {
+    for (Region* inner : op->regions) drop_proved_checks(*inner, facts, context);
+    if (!op->is(CheckIndex)) return false;
+    const Facts::Proved proved = facts.in_bounds(op->numbers[0]);
+    const char* manner = proved == Facts::Proved::No         ? "checked as the kernel runs"
+                         : proved == Facts::Proved::AtLaunch ? "proved in bounds at launch"
+                                                             : "proved in bounds at compile time";
+    const auto site = static_cast<std::size_t>(op->numbers[0]);
+    if (site < context.sites.size()) {
+      context.remarks.push_back({RemarkKind::Bounds, op->location, concat("the index into ", context.sites[site].text, " is ", manner)});
+    }
+    return proved != Facts::Proved::No;
+  });
+}
+
+const char* axis_name(const Op& loop) {
+  if (loop.is(While)) return "the loop";
+  switch (loop.loop_kind()) {
+    case LoopKind::Programs: return "programs";
+    case LoopKind::Threads:
+    case LoopKind::SimdGroups: return "threads";
+    default: return "the loop";
+  }
+}
+
+class Vectorizer : public Rewriter {
+ public:
+  Vectorizer(Builder& builder, const Facts& facts, Context& context)
+      : Rewriter(builder),
+        facts_(facts),
+        context_(context),
+        uses_(builder.function),
+        planner_(builder.function, context.target, facts, uses_) {}
+
+ private:
+  void rewrite(const Op& op) override {
+    if (op.is_loop()) return rewrite_loop(op);
+    if (op.is(Stride) && facts_.range(op.result()).is_exact()) {
+      return bind(op.result(), build.integer(facts_.range(op.result()).low));
+    }
+    if (op.form() == Form::Access && !build.function.name_of(op.buffer()).empty()) {
+      const char* verb = op.is(Load) ? "load from " : op.is(Store) ? "store to " : "atomic on ";
+      remark(RemarkKind::Access, op, concat(verb, build.function.name_of(op.buffer()), " is scalar"));
+    }
+    copy(op);
+  }
+
+  void remark(RemarkKind kind, const Op& op, std::string text) {
+    context_.remarks.push_back({kind, op.location, std::move(text)});
+  }
+
+  void rewrite_loop(const Op& loop) {
+    const LoopPlan& plan = planner_.plan(loop);
+    const bool over_programs = loop.is(For) && made_by(loop.start(), TaskBegin) != nullptr;
+    if (!plan.shape) {
+      const bool inner_is_vector = contains(loop.body(), [&](const Op& inner) {
+        return inner.is_loop() && planner_.plan(inner).shape.has_value();
+      });
+      if (!inner_is_vector && (!over_programs || loop.loop_kind() == LoopKind::Programs)) {
+        const std::string_view axis = axis_name(loop);
+        remark(RemarkKind::Scalar, loop, concat(axis, axis == "the loop" ? " stays" : " stay", " scalar: ", plan.obstacle));
+      }
+      return copy(loop);
+    }
+    const Shape shape = *plan.shape;
+    const std::string parts = shape.pieces > 1 ? concat(", as ", shape.pieces, " vectors of ", shape.lanes) : "";
+    remark(RemarkKind::Vectorized, loop, concat("vectorised across ", axis_name(loop), ": ", shape.width(), " lanes", parts));
+    if (over_programs) {
+      context_.granule = shape.lanes;
+      context_.width = shape.width();
+    }
+    const analysis::Varying varies(loop);
+    std::unordered_map<const Op*, const Op*> origins;
+    const Widening widening{context_.target, facts_, uses_, varies, context_.remarks, origins};
+    const auto outer = [&](Value* value) { return lookup(value); };
+    bind(loop.results, VectorLoop(build, widening, loop, shape, plan.reductions, outer).build_whole());
+  }
+
+  const Facts& facts_;
+  Context& context_;
+  analysis::Uses uses_;
+  Planner planner_;
+};
+
+void vectorize_with(Function& function, const Facts& facts, Context& context) {
+  drop_proved_checks(*function.body, facts, context);
+  remove_dead_code(function);
+  Simplifier builder(function);
+  Vectorizer(builder, facts, context).run();
+}
+
+}  // namespace
+
+void vectorize(Function& function, Context& context) {
+  if (context.facts != nullptr) return vectorize_with(function, *context.facts, context);
+  const analysis::RangeGraph graph(function, ArgumentWords(function));
+  vectorize_with(function, analysis::ClaimList(function, graph).assume({}), context);
+}
+
+}  // namespace lanewise::passes

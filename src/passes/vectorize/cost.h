@@ -1,0 +1,33 @@
+#pragma once
+
+#include <functional>
+#include "analysis/facts.h"
+#include "ir/function.h"
+#include "support/target.h"
+
+namespace lanewise::passes {
+
+/// A guess at how often a loop goes round.
+double expected_trips(const ir::Op& loop, const analysis::Facts& facts);
+
+/// Rough instruction counts. They only have to rank the ways of running one loop.
+class CostModel {
+ public:
+  using LoopCost = std::function<double(const ir::Op& loop)>;
+
+  CostModel(const Target& target, LoopCost loop_cost) : target_(target), loop_cost_(std::move(loop_cost)) {}
+
+  double of(const ir::Region& region) const;
+  /// One iteration, which cannot be quicker than the latency of a float that it carries.
+  double iteration(const ir::Op& loop) const;
+
+ private:
+  double of(const ir::Op& op) const;
+  double of_access(const ir::Op& op) const;
+  double registers(ir::Type type) const;
+
+  const Target& target_;
+  LoopCost loop_cost_;
+};
+
+}  // namespace lanewise::passes

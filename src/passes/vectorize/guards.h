@@ -1,0 +1,13 @@
+#pragma once
+
+#include "analysis/varying.h"
+#include "ir/function.h"
+
+namespace lanewise::passes {
+
+/// The conditions at the top of a loop's body that look like tests for an edge, such as `i < n`.
+/// They follow from the index alone and usually hold in every lane, so it pays to test them first
+/// and to run without masks when they do.
+ir::Values find_guards(const ir::Op& loop, const analysis::Varying& varies);
+
+}  // namespace lanewise::passes

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include "passes/simplifier.h"
+#include "passes/vectorize/cost.h"
+#include "passes/vectorize/widener.h"
+
+namespace lanewise::passes {
+
+/// How one loop is to run.
+struct LoopPlan {
+  std::optional<Shape> shape;  ///< Empty if it stays scalar, though loops within it may not.
+  std::vector<ir::Opcode> reductions;
+  std::string obstacle;  ///< Why it stays scalar.
+  double cost = 0;
+};
+
+/// Chooses, in each nest of loops, the one to vectorise and its shape. It widens each candidate on
+/// trial and counts the instructions, so that the choice rests on the code that would really result.
+class Planner {
+ public:
+  Planner(ir::Function& function, const Target& target, const analysis::Facts& facts, const analysis::Uses& uses);
+
+  const LoopPlan& plan(const ir::Op& loop);
+
+ private:
+  struct Trial {
+    double cost = 0;
+    bool gathers = false;
+  };
+
+  LoopPlan make_plan(const ir::Op& loop);
+  std::string find_obstacle(const ir::Op& loop, LoopPlan& plan, std::int64_t& safe_width) const;
+  int most_pieces(const ir::Op& loop, const analysis::Varying& varies, int lanes) const;
+  Trial try_shape(const ir::Op& loop, const analysis::Varying& varies, Shape shape, const std::vector<ir::Opcode>& reductions);
+
+  ir::Function& function_;
+  const Target& target_;
+  const analysis::Facts& facts_;
+  const analysis::Uses& uses_;
+  Simplifier trial_builder_;
+  std::unordered_map<const ir::Op*, LoopPlan> plans_;
+};
+
+}  // namespace lanewise::passes

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <functional>
+#include "passes/vectorize/widener.h"
+
+namespace lanewise::passes {
+
+/// Builds the vector form of one `for` loop: whole bundles without masks for as long as they last
+/// and the guards hold, and single masked vectors for the rest.
+class VectorLoop {
+ public:
+  /// `reductions` has the combining op of each carried value. `outer` gives the new form of a value
+  /// from outside the loop.
+  VectorLoop(ir::Builder& build, const Widening& widening, const ir::Op& loop, Shape shape,
+             std::vector<ir::Opcode> reductions, const std::function<ir::Value*(ir::Value*)>& outer);
+
+  /// Gives the loop's results.
+  ir::Values build_whole();
+  /// Only a loop over unmasked bundles, to be costed.
+  const ir::Op& build_sample();
+
+ private:
+  /// For each reduction, one vector for each piece.
+  using Partials = ir::Values;
+
+  Partials start_partials();
+  void prepare(Widener& widener, ir::Value* position);
+  Partials run(Widener& widener, Partials partials);
+  Partials run_whole(ir::Value* position, const Partials& partials, const std::function<Partials()>& otherwise);
+  Partials run_masked(ir::Value* from, ir::Value* to, const Partials& partials);
+  Partials repeat(ir::Value* from, ir::Value* to, int step, const Partials& partials, const ir::Builder::ForBody& body);
+
+  ir::Builder& build_;
+  const Widening& widening_;
+  const ir::Op& loop_;
+  Shape shape_;
+  Shape tail_shape_;
+  std::vector<ir::Opcode> reductions_;
+  std::vector<std::pair<ir::Value*, ir::Value*>> inputs_;
+  ir::Values operands_;
+  ir::Values guards_;
+  ir::Value* count_ = nullptr;
+};
+
+}  // namespace lanewise::passes
