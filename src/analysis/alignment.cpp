@@ -43,6 +43,8 @@ int zero_bits(const Value* value, int depth) {
 
 }  // namespace
 
-int known_zero_bits(const Value* value) { return zero_bits(value, kSearchDepth); }
+int known_zero_bits(const Value* value) {
+  return zero_bits(value, kSearchDepth);
+}
 
 }  // namespace lanewise::analysis

@@ -56,7 +56,8 @@ class Movement {
         is_read_ |= step(op->index()) > 0;
       }
       if (op->is(For)) steps_[op->body().arguments[0]->id] = step(op->start());
-      for (const Region* inner : op->regions) visit(*inner, op->is_loop() ? weight * kLoopWeight : weight);
+      for (const Region* inner : op->regions)
+        visit(*inner, op->is_loop() ? weight * kLoopWeight : weight);
       if (op->regions.empty() && !op->results.empty()) steps_[op->result()->id] = result_step(*op);
     }
   }

@@ -32,10 +32,12 @@ class AffineReader {
       : loop_(loop), facts_(facts), written_(function, loop.body()) {}
 
   /// `plus - minus`, times `factor`, in the loop's index and values that the loop does not change.
-  std::optional<Affine> read(const Value* plus, const Value* minus = nullptr, std::int64_t factor = 1) {
+  std::optional<Affine> read(const Value* plus, const Value* minus = nullptr,
+                             std::int64_t factor = 1) {
     Affine form;
     budget_ = kMaxTerms;
-    if (!add(form, plus, factor) || (minus != nullptr && !add(form, minus, -factor))) return std::nullopt;
+    if (!add(form, plus, factor) || (minus != nullptr && !add(form, minus, -factor)))
+      return std::nullopt;
     std::erase_if(form.terms, [](const auto& term) { return term.second == 0; });
     return form;
   }
@@ -57,7 +59,8 @@ class AffineReader {
     if (const Op* op = value->producer) {
       if (op->is(Neg)) return add(form, op->operands[0], -factor);
       if (op->is(Add) || op->is(Sub)) {
-        return add(form, op->operands[0], factor) && add(form, op->operands[1], op->is(Add) ? factor : -factor);
+        return add(form, op->operands[0], factor) &&
+               add(form, op->operands[1], op->is(Add) ? factor : -factor);
       }
       for (std::size_t side = 0; op->is(Mul) && side < 2; ++side) {
         const auto constant = small_constant(op->operands[side]);
@@ -83,7 +86,8 @@ class AffineReader {
 };
 
 /// How many iterations apart two accesses to one buffer must be before they can meet.
-std::int64_t meeting_distance(AffineReader& reader, const Op& loop, const Op& store, const Op& other) {
+std::int64_t meeting_distance(AffineReader& reader, const Op& loop, const Op& store,
+                              const Op& other) {
   const Value* index = loop.body().arguments[0];
   const auto stored = reader.read(store.index());
   const auto gap = reader.read(store.index(), other.index());

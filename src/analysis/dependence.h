@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+
 #include "analysis/facts.h"
 #include "ir/function.h"
 

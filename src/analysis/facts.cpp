@@ -17,7 +17,8 @@ std::vector<const Op*> ops_that_vary(const Function& function) {
   std::vector<const Op*> ops;
   walk(*function.body, [&](const Op& op) {
     const bool is_source = op.is_loop() || op.is(If);
-    const bool reached = std::ranges::any_of(op.operands, [&](const Value* used) { return varies[used->id]; });
+    const bool reached =
+        std::ranges::any_of(op.operands, [&](const Value* used) { return varies[used->id]; });
     if (reached) ops.push_back(&op);
     for (const Value* result : op.results) varies[result->id] = reached || is_source;
     for (const Region* region : op.regions) {
@@ -79,7 +80,8 @@ ClaimList::ClaimList(const Function& function, const RangeGraph& graph) : graph_
   for (std::size_t at = 0; at < function.parameters.size(); ++at) {
     const Parameter& parameter = function.parameters[at];
     if (!parameter.value->type.is_buffer() || parameter.strided) continue;
-    claims_.push_back({Claim::Kind::SmallTensor, parameter.value->id, graph.size_node(at), Interval::of(Scalar::Int32)});
+    claims_.push_back({Claim::Kind::SmallTensor, parameter.value->id, graph.size_node(at),
+                       Interval::of(Scalar::Int32)});
   }
   claim_ranges(function);
 }
@@ -110,7 +112,8 @@ void ClaimList::claim_ranges(const Function& function) {
       claim_range(op->operands[0], Interval::from(0));
       claim_range(op->operands[1], Interval::from(1));
     }
-    const bool converts = op->is(Cast) && op->result()->type != kInt && !is_unsigned(op->result()->type.scalar);
+    const bool converts =
+        op->is(Cast) && op->result()->type != kInt && !is_unsigned(op->result()->type.scalar);
     if (wanted[op->result()->id] || op->form() == Form::Compare || divides(*op) || converts) {
       std::ranges::for_each(op->operands, want_narrow);
       want_narrow(op->result());

@@ -4,12 +4,13 @@
 #include <unordered_map>
 #include <unordered_set>
 #include <vector>
+
 #include "analysis/range_graph.h"
 
 namespace lanewise::analysis {
 
-/// What the vectoriser may assume: all that holds for every launch, and the claims that were proved.
-/// It knows values by their ids, so it serves a `clone` of the function too.
+/// What the vectoriser may assume: all that holds for every launch, and the claims that were
+/// proved. It knows values by their ids, so it serves a `clone` of the function too.
 class Facts {
  public:
   enum class Proved : std::uint8_t { No, AtLaunch, Always };

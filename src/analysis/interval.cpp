@@ -55,11 +55,14 @@ Interval bitwise(Opcode opcode, Interval a, Interval b) {
 Interval unwrapped(Opcode opcode, Interval a, Interval b) {
   switch (opcode) {
     case Add:
-      return over_corners(a, b, [](Int x, Int y, Int* sum) { return __builtin_add_overflow(x, y, sum); });
+      return over_corners(a, b,
+                          [](Int x, Int y, Int* sum) { return __builtin_add_overflow(x, y, sum); });
     case Sub:
-      return over_corners(a, b, [](Int x, Int y, Int* rest) { return __builtin_sub_overflow(x, y, rest); });
+      return over_corners(
+          a, b, [](Int x, Int y, Int* rest) { return __builtin_sub_overflow(x, y, rest); });
     case Mul:
-      return over_corners(a, b, [](Int x, Int y, Int* all) { return __builtin_mul_overflow(x, y, all); });
+      return over_corners(a, b,
+                          [](Int x, Int y, Int* all) { return __builtin_mul_overflow(x, y, all); });
     case Neg: return unwrapped(Sub, Interval::exactly(0), a);
     case Abs: {
       const Interval negated = unwrapped(Neg, a, a);
@@ -94,7 +97,8 @@ Interval Interval::of(Scalar scalar) {
 
 Interval result_interval(Opcode opcode, Scalar scalar, Interval a, Interval b) {
   if (a.is_empty() || b.is_empty()) return Interval::nothing();
-  const bool ignores_sign = opcode == Add || opcode == Sub || opcode == Mul || opcode == And || opcode == Cast;
+  const bool ignores_sign =
+      opcode == Add || opcode == Sub || opcode == Mul || opcode == And || opcode == Cast;
   if (scalar == Scalar::UInt64 && !ignores_sign && (a.low < 0 || b.low < 0)) return {};
   const Interval result = unwrapped(opcode, a, b);
   return result.within(Interval::of(scalar)) ? result : Interval::of(scalar);

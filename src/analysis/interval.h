@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <limits>
+
 #include "ir/opcode.h"
 #include "ir/type.h"
 
@@ -21,12 +22,16 @@ struct Interval {
 
   bool is_empty() const { return low > high; }
   bool is_exact() const { return low == high; }
-  bool within(Interval outer) const { return is_empty() || (outer.low <= low && high <= outer.high); }
+  bool within(Interval outer) const {
+    return is_empty() || (outer.low <= low && high <= outer.high);
+  }
   bool fits_int32() const { return within(of(ir::Scalar::Int32)); }
   /// So far from the ends of Int64 that a few such values can be added without wrapping.
   bool is_modest() const { return within({-(std::int64_t{1} << 60), std::int64_t{1} << 60}); }
 
-  Interval meet(Interval other) const { return {std::max(low, other.low), std::min(high, other.high)}; }
+  Interval meet(Interval other) const {
+    return {std::max(low, other.low), std::min(high, other.high)};
+  }
   Interval hull(Interval other) const {
     if (is_empty() || other.is_empty()) return is_empty() ? other : *this;
     return {std::min(low, other.low), std::max(high, other.high)};

@@ -115,16 +115,19 @@ class RangeGraphBuilder {
   NodeId arithmetic(const Op& op, Context* context, int depth) {
     const NodeId last = node_in(op.operands.back(), context, depth);
     if (op.is(Select)) return combine(Rule::Hull, node_in(op.operands[1], context, depth), last);
-    return compute(op.opcode, op.result()->type.scalar, node_in(op.operands[0], context, depth), last);
+    return compute(op.opcode, op.result()->type.scalar, node_in(op.operands[0], context, depth),
+                   last);
   }
 
   /// The context in which `condition` is known to equal `holds`.
-  Context* assume(const Value* condition, bool holds, Context* context, int depth = kRederivedDepth) {
+  Context* assume(const Value* condition, bool holds, Context* context,
+                  int depth = kRederivedDepth) {
     const Op* op = condition->producer;
     if (op == nullptr || depth == 0) return context;
     if (op->is(Not)) return assume(op->operands[0], !holds, context, depth - 1);
     if (op->is(holds ? And : Or)) {
-      return assume(op->operands[1], holds, assume(op->operands[0], holds, context, depth - 1), depth - 1);
+      return assume(op->operands[1], holds, assume(op->operands[0], holds, context, depth - 1),
+                    depth - 1);
     }
     if (op->form() != Form::Compare) return context;
     const Value* left = op->operands[holds ? 0 : 1];
@@ -154,7 +157,8 @@ class RangeGraphBuilder {
     const Op* sum = made_by(value, Add);
     if (sum == nullptr || !sum->operands[1]->is_constant || value->type != kInt) return;
     const NodeId rest = compute(Sub, kInt.scalar, node, node_in(sum->operands[1], nullptr));
-    refine(sum->operands[0], combine(Rule::Meet, node_in(sum->operands[0], context->parent), rest), context);
+    refine(sum->operands[0], combine(Rule::Meet, node_in(sum->operands[0], context->parent), rest),
+           context);
   }
 
   NodeId result_node(const Op& op, Context* context) {
@@ -172,7 +176,8 @@ class RangeGraphBuilder {
     }
     if (is_arithmetic(op)) return arithmetic(op, context, kRederivedDepth);
     // These give some value that a thread in the same place has.
-    if (op.is(SimdMax) || op.is(SimdMin) || op.form() == Form::Exchange) return node_in(op.operands[0], context);
+    if (op.is(SimdMax) || op.is(SimdMin) || op.form() == Form::Exchange)
+      return node_in(op.operands[0], context);
     const bool from_bool = op.is(Cast) && op.operands[0]->type == kBool;
     return fixed(Interval::of(from_bool ? Scalar::Bool : result->type.scalar));
   }
@@ -184,7 +189,8 @@ class RangeGraphBuilder {
   }
 
   void visit_if(const Op& op, Context* context) {
-    const std::array branches{assume(op.operands[0], true, context), assume(op.operands[0], false, context)};
+    const std::array branches{assume(op.operands[0], true, context),
+                              assume(op.operands[0], false, context)};
     visit(*op.regions[0], branches[0]);
     visit(*op.regions[1], branches[1]);
     for (std::size_t at = 0; at < op.results.size(); ++at) {
@@ -243,7 +249,8 @@ NodeId RangeGraph::add(const Node& node) {
   const auto varies = [&](NodeId input) { return input != kNoNode && depends_on_launch_[input]; };
   nodes_.push_back(node);
   static_ranges_.push_back(evaluate(node, static_ranges_));
-  depends_on_launch_.push_back(node.rule == Rule::Word || varies(node.a) || varies(node.b) || varies(node.c));
+  depends_on_launch_.push_back(node.rule == Rule::Word || varies(node.a) || varies(node.b) ||
+                               varies(node.c));
   if (depends_on_launch_.back()) launch_nodes_.push_back(id);
   return id;
 }
@@ -252,7 +259,8 @@ std::vector<Interval> RangeGraph::for_launch(std::span<const std::int64_t> argum
   std::vector<Interval> ranges = static_ranges_;
   for (const NodeId id : launch_nodes_) {
     const Node& node = nodes_[id];
-    ranges[id] = node.rule == Rule::Word ? Interval::exactly(arguments[node.a]) : evaluate(node, ranges);
+    ranges[id] =
+        node.rule == Rule::Word ? Interval::exactly(arguments[node.a]) : evaluate(node, ranges);
   }
   return ranges;
 }

@@ -2,6 +2,7 @@
 
 #include <span>
 #include <vector>
+
 #include "analysis/interval.h"
 #include "ir/signature.h"
 

@@ -41,7 +41,8 @@ class Chain {
     }
     if (op.is(For)) return used == 1 && follow_inner_loop(op);
     if (op.results.size() != 1 || !op.regions.empty()) return false;
-    const bool is_step = op.is(Select) ? used == 2 && !is_state(op.operands[0]) : used == 1 && combines(op);
+    const bool is_step =
+        op.is(Select) ? used == 2 && !is_state(op.operands[0]) : used == 1 && combines(op);
     states_.insert(op.result());
     return is_step;
   }

@@ -14,7 +14,8 @@ bool needs_lock_step(const Op& op) {
 }
 
 bool may_spin(const Op& op) {
-  return contains(op, [](const Op& loop) { return loop.is(While) && contains(loop, having(kAtomic)); });
+  return contains(op,
+                  [](const Op& loop) { return loop.is(While) && contains(loop, having(kAtomic)); });
 }
 
 Uniformity::Uniformity(const Function& function)

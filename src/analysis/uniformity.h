@@ -2,13 +2,16 @@
 
 #include <unordered_set>
 #include <vector>
+
 #include "analysis/memory.h"
 #include "ir/function.h"
 
 namespace lanewise::analysis {
 
 /// Whether the op is, or holds, a barrier or a program-wide collective.
-inline bool synchronizes(const ir::Op& op) { return contains(op, ir::having(ir::kProgramWide)); }
+inline bool synchronizes(const ir::Op& op) {
+  return contains(op, ir::having(ir::kProgramWide));
+}
 
 /// Whether the op needs the lanes of a SIMD group to run together.
 bool needs_lock_step(const ir::Op& op);

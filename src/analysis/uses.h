@@ -1,6 +1,7 @@
 #pragma once
 
 #include <vector>
+
 #include "ir/function.h"
 
 namespace lanewise::analysis {

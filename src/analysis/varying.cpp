@@ -29,7 +29,8 @@ void Varying::visit(const Region& region) {
       visit_control(*op);
     } else if (everything_ || op->has(kAtomic) || op->form() == Form::Array ||
                op->form() == Form::Exchange ||
-               (op->form() != Form::Collective && std::ranges::any_of(op->operands, std::ref(*this)))) {
+               (op->form() != Form::Collective &&
+                std::ranges::any_of(op->operands, std::ref(*this)))) {
       for (const Value* result : op->results) mark(result);
     }
   }

@@ -18,7 +18,8 @@ double loop_length(Interval start, Interval stop, Interval step) {
   if (start.is_empty() || stop.is_empty()) return 0;
   // Bounds that come from memory span their whole type, which says nothing.
   const auto is_known = [](Interval bound) { return bound.is_exact() || bound.low > INT32_MIN; };
-  if (!is_known(start) || !is_known(stop) || (step.low <= 0 && step.high >= 0)) return kUnknownLength;
+  if (!is_known(start) || !is_known(stop) || (step.low <= 0 && step.high >= 0))
+    return kUnknownLength;
   return static_cast<double>(step.low > 0 ? range_length(start.low, stop.high, step.low)
                                           : range_length(start.high, stop.low, step.high));
 }
@@ -26,7 +27,8 @@ double loop_length(Interval start, Interval stop, Interval step) {
 double flops_of(const Op& op) {
   // All 32 threads of a SIMD group count the one product.
   if (op.is(MatrixMac)) return 2.0 * kMatrixSide * kMatrixSize / kSimdGroupSize;
-  if (!is_elementwise(op.opcode) || !op.has(kOnFloats) || !is_float(op.result()->type.scalar)) return 0;
+  if (!is_elementwise(op.opcode) || !op.has(kOnFloats) || !is_float(op.result()->type.scalar))
+    return 0;
   return op.has(kMath) ? info(op.opcode).cost : op.form() == Form::Ternary ? 2 : 1;
 }
 
@@ -37,23 +39,27 @@ WorkModel::WorkModel(const Function& function, const RangeGraph& graph)
   count(function, graph, *function.body, 0);
 }
 
-void WorkModel::count(const Function& function, const RangeGraph& graph, const Region& region, std::size_t loop) {
+void WorkModel::count(const Function& function, const RangeGraph& graph, const Region& region,
+                      std::size_t loop) {
   for (const Op* op : region.ops) {
     loops_[loop].operations += info(op->opcode).cost;
     loops_[loop].flops += flops_of(*op);
-    const Parameter* tensor = op->has(kReads | kWrites) ? function.parameter_of(op->buffer()) : nullptr;
+    const Parameter* tensor =
+        op->has(kReads | kWrites) ? function.parameter_of(op->buffer()) : nullptr;
     if (tensor != nullptr) {
       const auto position = static_cast<std::size_t>(tensor - function.parameters.data());
       Traffic& traffic = traffic_[2 * position + (op->has(kWrites) ? 1 : 0)];
       traffic.size = graph.size_node(position);
       traffic.element_bytes = byte_size(tensor->value->type.scalar);
-      traffic.accesses.emplace_back(loop, op->form() == Form::Access ? 1 : kMatrixSize / kSimdGroupSize);
+      traffic.accesses.emplace_back(loop,
+                                    op->form() == Form::Access ? 1 : kMatrixSize / kSimdGroupSize);
     }
     const std::size_t inner = op->is_loop() ? loops_.size() : loop;
     if (op->is_loop()) loops_.push_back({.parent = loop});
     for (std::size_t at = 0; op->is(For) && at < 3; ++at) {
       const Value* bound = op->operands[at];
-      loops_[inner].bounds.at(at) = {graph.node_of(bound), Interval::exactly(static_cast<std::int64_t>(bound->bits))};
+      loops_[inner].bounds.at(at) = {graph.node_of(bound),
+                                     Interval::exactly(static_cast<std::int64_t>(bound->bits))};
     }
     for (const Region* body : op->regions) count(function, graph, *body, inner);
   }
@@ -77,7 +83,8 @@ Work WorkModel::estimate(const std::vector<Interval>& ranges) const {
   for (const auto& [size, element_bytes, accesses] : traffic_) {
     double elements = 0;
     for (const auto& [loop, count] : accesses) elements += runs[loop] * count;
-    if (!accesses.empty()) work.bytes += element_bytes * std::min(elements, static_cast<double>(ranges[size].high));
+    if (!accesses.empty())
+      work.bytes += element_bytes * std::min(elements, static_cast<double>(ranges[size].high));
   }
   return work;
 }

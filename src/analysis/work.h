@@ -1,6 +1,7 @@
 #pragma once
 
 #include <vector>
+
 #include "analysis/range_graph.h"
 
 namespace lanewise::analysis {
@@ -38,7 +39,8 @@ class WorkModel {
     std::vector<std::pair<std::size_t, int>> accesses;  ///< Each one's loop and elements.
   };
 
-  void count(const ir::Function& function, const RangeGraph& graph, const ir::Region& region, std::size_t loop);
+  void count(const ir::Function& function, const RangeGraph& graph, const ir::Region& region,
+             std::size_t loop);
 
   std::vector<Loop> loops_;  ///< The first is the function itself.
   std::vector<Traffic> traffic_;

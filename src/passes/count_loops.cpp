@@ -35,7 +35,8 @@ int direction(const Value* step) {
     if (*constant == 0 || *constant > kMaxStep || *constant < -kMaxStep) return 0;
     return *constant > 0 ? 1 : -1;
   }
-  if (const Op* product = made_by(step, Mul); product != nullptr && product->operands[1]->is_constant) {
+  if (const Op* product = made_by(step, Mul);
+      product != nullptr && product->operands[1]->is_constant) {
     return direction(product->operands[0]) * direction(product->operands[1]);
   }
   return made_by(step, NumGroups) != nullptr ? 1 : 0;

@@ -13,7 +13,8 @@ namespace {
 using namespace ir;
 using enum Opcode;
 
-/// One-element arrays. Memory is touched only if some thread asked, since its index is checked then.
+/// One-element arrays. Memory is touched only if some thread asked, since its index is checked
+/// then.
 struct Total {
   const Op* reduction;
   Value* value;
@@ -32,8 +33,10 @@ class Gatherer : public Rewriter {
       // Float32 sums gather in Float64, so that a long task loses no digits.
       const Scalar element = op.value()->type.scalar;
       const Type type = op.is(ReduceSum) && is_float(element) ? kFloat64 : Type::of(element);
-      const Total total{&op, build.array(LocalArray, type.scalar, 1), build.array(LocalArray, Scalar::Bool, 1)};
-      build.store(total.value, zero, build.function.constant(type, identity_bits(combiner(op.opcode), type.scalar)));
+      const Total total{&op, build.array(LocalArray, type.scalar, 1),
+                        build.array(LocalArray, Scalar::Bool, 1)};
+      build.store(total.value, zero,
+                  build.function.constant(type, identity_bits(combiner(op.opcode), type.scalar)));
       build.store(total.is_used, zero, build.boolean(false));
       positions_[&op] = totals_.size();
       totals_.push_back(total);
@@ -41,7 +44,8 @@ class Gatherer : public Rewriter {
     inline_region(old_);
     for (const auto& [op, value, is_used] : totals_) {
       Value* total = build.cast(build.load(value, zero), op->value()->type.scalar);
-      build.append(op->opcode, {op->buffer(), build.load(is_used, zero), total, lookup(op->index())});
+      build.append(op->opcode,
+                   {op->buffer(), build.load(is_used, zero), total, lookup(op->index())});
     }
   }
 
@@ -54,7 +58,8 @@ class Gatherer : public Rewriter {
     }
     return !contains(old_, [&](const Op& other) {
       return other.has(kReads | kWrites) && other.opcode != reduction.opcode &&
-             analysis::overlap(build.function, other.buffer(), reduction.buffer()) != analysis::Overlap::None;
+             analysis::overlap(build.function, other.buffer(), reduction.buffer()) !=
+                 analysis::Overlap::None;
     });
   }
 

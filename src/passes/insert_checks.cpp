@@ -17,7 +17,10 @@ using enum Opcode;
 class CheckInserter : public Rewriter {
  public:
   CheckInserter(Builder& builder, int thread_count, Sites& sites)
-      : Rewriter(builder), function_(builder.function), thread_count_(thread_count), sites_(sites) {}
+      : Rewriter(builder),
+        function_(builder.function),
+        thread_count_(thread_count),
+        sites_(sites) {}
 
  private:
   void rewrite(const Op& op) override {
@@ -106,7 +109,8 @@ class CheckInserter : public Rewriter {
   }
 
   void rewrite_access(const Op& op) {
-    const Values head = lookup(std::span(op.operands).first(op.operands.size() - op.indices().size()));
+    const Values head =
+        lookup(std::span(op.operands).first(op.operands.size() - op.indices().size()));
     copy(op, guard(op.opcode, head, lookup(op.indices())));
   }
 
@@ -137,7 +141,9 @@ class CheckInserter : public Rewriter {
     copy(op, operands);
   }
 
-  static bool is_modest(const Value* stride) { return stride->is_constant && stride->bits >> 32 == 0; }
+  static bool is_modest(const Value* stride) {
+    return stride->is_constant && stride->bits >> 32 == 0;
+  }
 
   Value* element_index(Value* offset, Value* stride, Value* row, Value* column) {
     return build.add(build.add(offset, build.mul(row, stride)), column);
@@ -165,11 +171,13 @@ class CheckInserter : public Rewriter {
         build.append(Store, guard(Store, {buffer, always, build.load(stage, slot)}, {index}));
       } else {
         Value* zero = build.zero(buffer->type.element());
-        build.store(stage, slot, build.make(Load, zero->type, guard(Load, {buffer, always, zero}, {index})));
+        build.store(stage, slot,
+                    build.make(Load, zero->type, guard(Load, {buffer, always, zero}, {index})));
       }
       return Values{};
     };
-    build.for_loop(build.integer(0), build.integer(kMatrixSize), build.integer(1), {}, move_element);
+    build.for_loop(build.integer(0), build.integer(kMatrixSize), build.integer(1), {},
+                   move_element);
     if (op.is(MatrixLoad)) copy(op, staged);
   }
 

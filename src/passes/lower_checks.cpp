@@ -42,7 +42,8 @@ class CheckLowering : public Rewriter {
   void lower_index_check(const Op& op) {
     Values operands = lookup(op.operands);
     // As unsigned numbers, negative indices are too great.
-    Value* inside = build.less(build.cast(operands[1], Scalar::UInt64), build.cast(operands[2], Scalar::UInt64));
+    Value* inside = build.less(build.cast(operands[1], Scalar::UInt64),
+                               build.cast(operands[2], Scalar::UInt64));
     operands[0] = build.bit_or(build.bit_not(operands[0]), inside);
     if (!is_true(operands[0])) build.append(Check, operands, {}, op.numbers);
   }

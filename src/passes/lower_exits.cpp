@@ -11,7 +11,9 @@ namespace {
 using namespace ir;
 using enum Opcode;
 
-bool is_exit(const Op& op) { return op.is(Exit); }
+bool is_exit(const Op& op) {
+  return op.is(Exit);
+}
 
 /// Each `lower` gives the values of the old region or op, and then whether the thread has exited.
 class ExitLowering : public Rewriter {
@@ -99,7 +101,8 @@ class ExitLowering : public Rewriter {
     };
     const auto body = [&](const Values& carried) {
       Values next = lower_region(op.body(), std::span(carried).subspan(1, carried.size() - 2));
-      next.insert(next.begin(), {build.sub(carried[0], build.integer(1)), build.add(carried[1], step)});
+      next.insert(next.begin(),
+                  {build.sub(carried[0], build.integer(1)), build.add(carried[1], step)});
       return next;
     };
     const Values results = build.while_loop(initial, test, body);

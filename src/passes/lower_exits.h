@@ -1,6 +1,7 @@
 #pragma once
 
 #include <unordered_set>
+
 #include "ir/function.h"
 
 namespace lanewise::passes {

@@ -53,7 +53,9 @@ class MatrixLowering : public Rewriter {
     if (!analysis::needs_lock_step(op)) return copy(op);
     if (!op.regions.empty()) return rewrite_control(op);
     if (op.is(MatrixStore)) return store(op);
-    parts_[op.result()] = op.is(MatrixLoad) ? load(op) : op.is(MatrixMac) ? multiply(op) : map_parts(op);
+    parts_[op.result()] = op.is(MatrixLoad)  ? load(op)
+                          : op.is(MatrixMac) ? multiply(op)
+                                             : map_parts(op);
   }
 
   void rewrite_control(const Op& op) {
@@ -75,7 +77,8 @@ class MatrixLowering : public Rewriter {
     Values result;
     for (int part = 0; part < part_count_; ++part) {
       Values operands;
-      for (Value* operand : op.operands) operands.push_back(parts(operand)[operand->type.is_matrix() ? part : 0]);
+      for (Value* operand : op.operands)
+        operands.push_back(parts(operand)[operand->type.is_matrix() ? part : 0]);
       result.push_back(build.make(op.opcode, op.result()->type.with_lanes(lanes_), operands));
     }
     return result;
@@ -88,7 +91,8 @@ class MatrixLowering : public Rewriter {
   }
 
   Value* row_start(const Op& access, int row) {
-    return build.add(lookup(access.operands[1]), build.mul(lookup(access.operands[2]), build.integer(row)));
+    return build.add(lookup(access.operands[1]),
+                     build.mul(lookup(access.operands[2]), build.integer(row)));
   }
 
   /// How many rows one access can move.
@@ -104,7 +108,8 @@ class MatrixLowering : public Rewriter {
     for (int row = 0; row < kMatrixSide; row += rows_per_part_) {
       Value* part = build.load(buffer, row_start(op, row), nullptr, zero);
       if (rows < rows_per_part_) {
-        part = build.shuffle(part, build.load(buffer, row_start(op, row + 1), nullptr, zero), lanes_from(0, lanes_));
+        part = build.shuffle(part, build.load(buffer, row_start(op, row + 1), nullptr, zero),
+                             lanes_from(0, lanes_));
       }
       result.push_back(build.cast(part, op.result()->type.scalar));
     }

@@ -110,7 +110,8 @@ class Unifier : public Rewriter {
     Values operands = lookup(op.operands);
     if (predicate.active != nullptr && !operands.empty()) {
       const Type type = operands[0]->type;
-      Value* absent = build.function.constant(type, identity_bits(combiner(op.opcode), type.scalar));
+      Value* absent =
+          build.function.constant(type, identity_bits(combiner(op.opcode), type.scalar));
       operands[0] = build.select(predicate.active, operands[0], absent);
     }
     return build.append(op.opcode, operands, types_of(op.results))->results;
@@ -132,16 +133,19 @@ class Unifier : public Rewriter {
     }
     Value* agreed = build.bit_or(build.equal(arrived, zero), build.equal(arrived, live));
     const Site site{.kind = SiteKind::PartialBarrier, .text = describe_parting(*predicate.parting)};
- append_check(build, Check, {agreed, arrived, live}, zero, site, sites_);
+    append_check(build, Check, {agreed, arrived, live}, zero, site, sites_);
   }
 
   Value* narrow(Predicate predicate, Value* condition) {
     return predicate.active != nullptr ? build.bit_and(predicate.active, condition) : condition;
   }
 
-  Values blend(Predicate predicate, Value* condition, Values if_true, std::span<Value* const> if_false) {
+  Values blend(Predicate predicate, Value* condition, Values if_true,
+               std::span<Value* const> if_false) {
     for (std::size_t at = 0; at < if_true.size(); ++at) {
-      const auto choose = [&] { return Values{build.select(condition, if_true[at], if_false[at])}; };
+      const auto choose = [&] {
+        return Values{build.select(condition, if_true[at], if_false[at])};
+      };
       // Idle lanes have no say in the choice between two matrices.
       const bool guarded = if_true[at]->type.is_matrix() && predicate.active != nullptr;
       Value* chooses = guarded ? predicate.active : build.boolean(true);
@@ -167,7 +171,8 @@ class Unifier : public Rewriter {
   /// Loops while any thread is active. `test` and `body` take the carried values and the threads
   /// that they are meant for.
   template <typename Test, typename Body>
-  Values repeat(const Op& loop, Predicate predicate, Values initial, const Test& test, const Body& body) {
+  Values repeat(const Op& loop, Predicate predicate, Values initial, const Test& test,
+                const Body& body) {
     initial.push_back(narrow(predicate, test(initial, predicate)));
     const auto any_active = [&](const Values& carried) { return any_thread(carried.back()); };
     const auto iterate = [&](Values carried) {
@@ -204,7 +209,8 @@ class Unifier : public Rewriter {
     };
     const auto body = [&](const Values& carried, Predicate looping) {
       Values next = unify(op.body(), std::span(carried).subspan(1), looping);
-      next.insert(next.begin(), {build.sub(carried[0], build.integer(1)), build.add(carried[1], step)});
+      next.insert(next.begin(),
+                  {build.sub(carried[0], build.integer(1)), build.add(carried[1], step)});
       return next;
     };
     const Values results = repeat(op, predicate, initial, test, body);

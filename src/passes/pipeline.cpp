@@ -22,11 +22,11 @@ namespace lanewise::passes {
 namespace {
 
 // PASS(name, arguments after the function), where `context` is in scope.
-#define PASS(name, ...)                                                  \
-  Pass {                                                                 \
+#define PASS(name, ...)                                                    \
+  Pass {                                                                   \
     #name, [](ir::Function& function, [[maybe_unused]] Context& context) { \
-      name(function __VA_OPT__(, ) __VA_ARGS__);                         \
-    }                                                                    \
+      name(function __VA_OPT__(, ) __VA_ARGS__);                           \
+    }                                                                      \
   }
 
 constexpr std::array kPreparing{
@@ -47,11 +47,8 @@ constexpr std::array kPreparing{
 };
 
 constexpr std::array kVectorizing{
-    PASS(vectorize, context),
-    PASS(remove_dead_code),
-    PASS(lower_matrices, context.target),
-    PASS(unroll_short_loops),
-    PASS(remove_dead_code),
+    PASS(vectorize, context), PASS(remove_dead_code), PASS(lower_matrices, context.target),
+    PASS(unroll_short_loops), PASS(remove_dead_code),
 };
 
 constexpr std::array kFinishing{
@@ -65,9 +62,15 @@ constexpr std::array kFinishing{
 
 }  // namespace
 
-std::span<const Pass> preparing_passes() { return kPreparing; }
-std::span<const Pass> vectorizing_passes() { return kVectorizing; }
-std::span<const Pass> finishing_passes() { return kFinishing; }
+std::span<const Pass> preparing_passes() {
+  return kPreparing;
+}
+std::span<const Pass> vectorizing_passes() {
+  return kVectorizing;
+}
+std::span<const Pass> finishing_passes() {
+  return kFinishing;
+}
 
 const Pass* find_pass(std::string_view name) {
   for (const auto stage : {preparing_passes(), vectorizing_passes(), finishing_passes()}) {

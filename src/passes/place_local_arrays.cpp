@@ -12,7 +12,8 @@ using namespace ir;
 using enum Opcode;
 
 bool is_over_threads(const Op& op) {
-  return op.is(For) && (op.loop_kind() == LoopKind::Threads || op.loop_kind() == LoopKind::SimdGroups);
+  return op.is(For) &&
+         (op.loop_kind() == LoopKind::Threads || op.loop_kind() == LoopKind::SimdGroups);
 }
 
 class Placer : public Rewriter {

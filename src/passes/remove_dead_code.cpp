@@ -116,6 +116,8 @@ void remove_dead_code(const Function& function, Region& region) {
   Liveness(function, region).sweep(region);
 }
 
-void remove_dead_code(Function& function) { remove_dead_code(function, *function.body); }
+void remove_dead_code(Function& function) {
+  remove_dead_code(function, *function.body);
+}
 
 }  // namespace lanewise::passes

@@ -21,7 +21,8 @@ void dump(const char* folder, const ir::Function& function, std::string_view sta
   }
   std::error_code ignored;
   std::filesystem::create_directories(folder, ignored);
-  std::ofstream(std::filesystem::path(folder) / concat(name, '.', sequence++, '.', stage, ".ir")) << ir::print(function);
+  std::ofstream(std::filesystem::path(folder) / concat(name, '.', sequence++, '.', stage, ".ir"))
+      << ir::print(function);
 }
 
 }  // namespace

@@ -13,7 +13,9 @@ using enum Opcode;
 class Specializer : public Rewriter {
  public:
   Specializer(Builder& builder, const Specialization& specialization)
-      : Rewriter(builder), threads_(specialization.threads), count_(specialization.thread_count()) {}
+      : Rewriter(builder),
+        threads_(specialization.threads),
+        count_(specialization.thread_count()) {}
 
  private:
   void rewrite(const Op& op) override {
@@ -28,7 +30,8 @@ class Specializer : public Rewriter {
       case GroupSize: return build.integer(threads_.at(op.numbers[0]));
       case LocalId: return threads_.at(op.numbers[0]) == 1 ? build.integer(0) : nullptr;
       case SimdLaneId: return one_group ? thread() : build.mod(thread(), group_size());
-      case SimdGroupId: return one_group ? build.integer(0) : build.floor_div(thread(), group_size());
+      case SimdGroupId:
+        return one_group ? build.integer(0) : build.floor_div(thread(), group_size());
       default: break;
     }
     const bool meets = op.form() == Form::Collective || op.form() == Form::Exchange;

@@ -38,7 +38,8 @@ struct Stretch {
 
 /// Where a varying value of the old function can be had.
 struct Home {
-  Region* region = nullptr;  ///< Of the stretch that computed it, with its slot and the value there.
+  Region* region =
+      nullptr;  ///< Of the stretch that computed it, with its slot and the value there.
   Value* slot = nullptr;
   Value* value = nullptr;
   Value* array = nullptr;  ///< Made when another stretch first asks.
@@ -111,7 +112,8 @@ class Splitter : public Rewriter {
     const bool must_follow = contains(op, [&](const Op& inner) {
       if (inner.is_loop()) return stretch_.has_check;
       return inner.is(Load) && std::ranges::any_of(stretch_.written, [&](const Value* buffer) {
-               return analysis::overlap(function_, buffer, inner.buffer()) != analysis::Overlap::None;
+               return analysis::overlap(function_, buffer, inner.buffer()) !=
+                      analysis::Overlap::None;
              });
     });
     if (must_follow) end_stretch();
@@ -129,9 +131,10 @@ class Splitter : public Rewriter {
   void run_per_thread(const Op& op) {
     const bool lock_step = contains(op, needs_lock_step);
     const bool has_loop = contains(op, [](const Op& inner) { return inner.is_loop(); });
-    // A loop that needs no lock step gets a stretch without, so that it may take any axis and width.
-    const bool mixes = lock_step ? stretch_.has_loop && !stretch_.lock_step
-                                 : has_loop && stretch_.lock_step;
+    // A loop that needs no lock step gets a stretch without, so that it may take any axis and
+    // width.
+    const bool mixes =
+        lock_step ? stretch_.has_loop && !stretch_.lock_step : has_loop && stretch_.lock_step;
     if (mixes && !may_spin_) end_stretch();
     enter_stretch();
     stretch_.lock_step |= lock_step;
@@ -189,9 +192,11 @@ class Splitter : public Rewriter {
       build.region = stretch_.region();
     }
     stretch_.lock_step |= old->type.is_matrix();
-    bind(old, old->type.is_matrix()
-                  ? build.append(MatrixLoad, matrix_place(home.array, stretch_.slot()), {old->type})->result()
-                  : build.load(home.array, stretch_.slot()));
+    bind(old,
+         old->type.is_matrix()
+             ? build.append(MatrixLoad, matrix_place(home.array, stretch_.slot()), {old->type})
+                   ->result()
+             : build.load(home.array, stretch_.slot()));
   }
 
   void keep(Value* array, Value* slot, Value* value) {
@@ -205,7 +210,8 @@ class Splitter : public Rewriter {
   int group_count() const { return (slots_.count() + kSimdGroupSize - 1) / kSimdGroupSize; }
 
   Values matrix_place(Value* array, Value* slot) {
-    return {array, build.mul(group_of(slot), build.integer(kMatrixSize)), build.integer(kMatrixSide)};
+    return {array, build.mul(group_of(slot), build.integer(kMatrixSize)),
+            build.integer(kMatrixSide)};
   }
 
   Value* new_array(Type type) {
@@ -287,7 +293,8 @@ class Splitter : public Rewriter {
     take_over(op.results, arrays, build.end_control(fresh));
   }
 
-  void take_over(std::span<Value* const> old, const Values& arrays, std::span<Value* const> uniform) {
+  void take_over(std::span<Value* const> old, const Values& arrays,
+                 std::span<Value* const> uniform) {
     std::size_t next = 0;
     for (std::size_t at = 0; at < old.size(); ++at) {
       if (arrays[at] != nullptr) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+
 #include "ir/function.h"
 
 namespace lanewise::passes {

@@ -56,7 +56,8 @@ Value* ThreadSlots::thread_index(Builder& build, Value* slot) const {
   if (linear_) return slot;
   Value* index = build.integer(0);
   for (const int axis : {2, 1, 0}) {
-    index = build.add(build.mul(index, build.integer(threads_.at(axis))), local_id(build, slot, axis));
+    index =
+        build.add(build.mul(index, build.integer(threads_.at(axis))), local_id(build, slot, axis));
   }
   return index;
 }

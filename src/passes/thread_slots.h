@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+
 #include "ir/builder.h"
 
 namespace lanewise::passes {

@@ -23,7 +23,9 @@ void drop_proved_checks(Region& region, const Facts& facts, Context& context) {
                                                              : "proved in bounds at compile time";
     const auto site = static_cast<std::size_t>(op->numbers[0]);
     if (site < context.sites.size()) {
-      context.remarks.push_back({RemarkKind::Bounds, op->location, concat("the index into ", context.sites[site].text, " is ", manner)});
+      context.remarks.push_back(
+          {RemarkKind::Bounds, op->location,
+           concat("the index into ", context.sites[site].text, " is ", manner)});
     }
     return proved != Facts::Proved::No;
   });
@@ -56,7 +58,8 @@ class Vectorizer : public Rewriter {
     }
     if (op.form() == Form::Access && !build.function.name_of(op.buffer()).empty()) {
       const char* verb = op.is(Load) ? "load from " : op.is(Store) ? "store to " : "atomic on ";
-      remark(RemarkKind::Access, op, concat(verb, build.function.name_of(op.buffer()), " is scalar"));
+      remark(RemarkKind::Access, op,
+             concat(verb, build.function.name_of(op.buffer()), " is scalar"));
     }
     copy(op);
   }
@@ -74,13 +77,16 @@ class Vectorizer : public Rewriter {
       });
       if (!inner_is_vector && (!over_programs || loop.loop_kind() == LoopKind::Programs)) {
         const std::string_view axis = axis_name(loop);
-        remark(RemarkKind::Scalar, loop, concat(axis, axis == "the loop" ? " stays" : " stay", " scalar: ", plan.obstacle));
+        remark(RemarkKind::Scalar, loop,
+               concat(axis, axis == "the loop" ? " stays" : " stay", " scalar: ", plan.obstacle));
       }
       return copy(loop);
     }
     const Shape shape = *plan.shape;
-    const std::string parts = shape.pieces > 1 ? concat(", as ", shape.pieces, " vectors of ", shape.lanes) : "";
-    remark(RemarkKind::Vectorized, loop, concat("vectorised across ", axis_name(loop), ": ", shape.width(), " lanes", parts));
+    const std::string parts =
+        shape.pieces > 1 ? concat(", as ", shape.pieces, " vectors of ", shape.lanes) : "";
+    remark(RemarkKind::Vectorized, loop,
+           concat("vectorised across ", axis_name(loop), ": ", shape.width(), " lanes", parts));
     if (over_programs) {
       context_.granule = shape.lanes;
       context_.width = shape.width();
@@ -89,7 +95,8 @@ class Vectorizer : public Rewriter {
     std::unordered_map<const Op*, const Op*> origins;
     const Widening widening{context_.target, facts_, uses_, varies, context_.remarks, origins};
     const auto outer = [&](Value* value) { return lookup(value); };
-    bind(loop.results, VectorLoop(build, widening, loop, shape, plan.reductions, outer).build_whole());
+    bind(loop.results,
+         VectorLoop(build, widening, loop, shape, plan.reductions, outer).build_whole());
   }
 
   const Facts& facts_;

@@ -43,15 +43,24 @@ struct PreparedKernel::State {
   analysis::WorkModel work{function, ranges};
 };
 
-PreparedKernel::PreparedKernel(const ir::Function& kernel, const ir::Specialization& specialization, Target target)
+PreparedKernel::PreparedKernel(const ir::Function& kernel, const ir::Specialization& specialization,
+                               Target target)
     : state_(std::make_unique<State>(kernel, specialization, std::move(target))) {}
 
 PreparedKernel::~PreparedKernel() = default;
 
-const ir::Function& PreparedKernel::function() const { return state_->function; }
-const ir::ArgumentWords& PreparedKernel::words() const { return state_->words; }
-const ir::Sites& PreparedKernel::sites() const { return state_->context.sites; }
-std::array<int, 3> PreparedKernel::axis_order() const { return state_->context.axis_order; }
+const ir::Function& PreparedKernel::function() const {
+  return state_->function;
+}
+const ir::ArgumentWords& PreparedKernel::words() const {
+  return state_->words;
+}
+const ir::Sites& PreparedKernel::sites() const {
+  return state_->context.sites;
+}
+std::array<int, 3> PreparedKernel::axis_order() const {
+  return state_->context.axis_order;
+}
 
 Proof PreparedKernel::prove(std::span<const std::int64_t> arguments) const {
   const std::vector<analysis::Interval> ranges = state_->ranges.for_launch(arguments);

@@ -26,7 +26,9 @@ Piece BundleBuilder::with_offsets(Value* base, Numbers offsets) {
     return {build_.add(base, build_.integer(offsets[0]))};
   }
   // Offsets stay small, so that sums and differences of them cannot overflow.
-  const auto is_huge = [](std::int64_t offset) { return !analysis::Interval::exactly(offset).fits_int32(); };
+  const auto is_huge = [](std::int64_t offset) {
+    return !analysis::Interval::exactly(offset).fits_int32();
+  };
   const bool has_huge = std::ranges::any_of(offsets, is_huge);
   Piece piece{base, std::move(offsets)};
   return has_huge ? Piece{vector(piece)} : piece;
@@ -44,7 +46,8 @@ Bundle BundleBuilder::ramp(Value* base, std::int64_t step) {
   Bundle bundle;
   for (int piece = 0; piece < shape.pieces; ++piece) {
     Numbers offsets(shape.lanes);
-    for (int lane = 0; lane < shape.lanes; ++lane) offsets[lane] = (piece * shape.lanes + lane) * step;
+    for (int lane = 0; lane < shape.lanes; ++lane)
+      offsets[lane] = (piece * shape.lanes + lane) * step;
     bundle.push_back(with_offsets(base, std::move(offsets)));
   }
   return bundle;
@@ -72,7 +75,8 @@ Bundle BundleBuilder::of_vectors(std::span<Value* const> vectors) {
 }
 
 Value* BundleBuilder::vector(const Piece& piece) {
-  if (piece.selector != nullptr) return build_.make(Permute, piece.value->type, {piece.value, piece.selector});
+  if (piece.selector != nullptr)
+    return build_.make(Permute, piece.value->type, {piece.value, piece.selector});
   Value* base = build_.splat(piece.value, shape.lanes);
   if (piece.offsets.empty()) return base;
   return build_.add(base, build_.make(Lanes, base->type, {}, piece.offsets));
@@ -105,7 +109,8 @@ Value* BundleBuilder::first_lane(const Bundle& mask) {
   for (int piece = shape.pieces - 1; piece >= 0; --piece) {
     Value* bools = mask[piece].value;
     // With no lane set the answer is unused, but it must still be a lane.
-    Value* within = build_.bit_and(build_.make(FirstLane, kInt, {bools}), build_.integer(shape.lanes - 1));
+    Value* within =
+        build_.bit_and(build_.make(FirstLane, kInt, {bools}), build_.integer(shape.lanes - 1));
     Value* here = build_.add(within, build_.integer(std::int64_t{piece} * shape.lanes));
     lane = lane == nullptr ? here : build_.select(build_.any(bools), here, lane);
   }
@@ -115,7 +120,8 @@ Value* BundleBuilder::first_lane(const Bundle& mask) {
 Value* BundleBuilder::fold(Opcode opcode, const Bundle& bundle) {
   Values parts = vectors(bundle);
   for (std::size_t half = parts.size() / 2; half > 0; half /= 2) {
-    for (std::size_t at = 0; at < half; ++at) parts[at] = build_.apply(opcode, {parts[at], parts[at + half]});
+    for (std::size_t at = 0; at < half; ++at)
+      parts[at] = build_.apply(opcode, {parts[at], parts[at + half]});
   }
   Value* rest = parts[0];
   for (int half = shape.lanes / 2; half > 0; half /= 2) {
@@ -125,7 +131,8 @@ Value* BundleBuilder::fold(Opcode opcode, const Bundle& bundle) {
     std::iota(low.begin(), low.end(), 0);
     Numbers high = low;
     for (std::int64_t& lane : high) lane ^= half;
-    rest = build_.apply(opcode, {build_.shuffle(rest, rest, low), build_.shuffle(rest, rest, high)});
+    rest =
+        build_.apply(opcode, {build_.shuffle(rest, rest, low), build_.shuffle(rest, rest, high)});
   }
   return build_.extract(rest, build_.integer(0));
 }
@@ -133,7 +140,8 @@ Value* BundleBuilder::fold(Opcode opcode, const Bundle& bundle) {
 Value* BundleBuilder::extract(const Bundle& bundle, Value* lane) {
   if (Value* same = uniform_value(bundle)) return same;
   std::int64_t step = 0;
-  if (Value* base = ramp_base(bundle, step)) return build_.add(base, build_.mul(lane, build_.integer(step)));
+  if (Value* base = ramp_base(bundle, step))
+    return build_.add(base, build_.mul(lane, build_.integer(step)));
   Value* within = build_.mod(lane, build_.integer(shape.lanes));
   Value* result = build_.extract(vector(bundle[0]), within);
   for (int piece = 1; piece < shape.pieces; ++piece) {

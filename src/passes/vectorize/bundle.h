@@ -3,6 +3,7 @@
 #include <array>
 #include <optional>
 #include <vector>
+
 #include "analysis/interval.h"
 #include "ir/builder.h"
 #include "support/target.h"
@@ -79,8 +80,10 @@ class BundleBuilder {
  private:
   Piece with_offsets(ir::Value* base, ir::Numbers offsets);
   Piece of_vector(ir::Value* vector);
-  Piece apply_to_piece(ir::Opcode opcode, ir::Scalar result, const Bundle& operands, const OperandRanges& ranges);
-  ir::Value* compute(ir::Opcode opcode, ir::Type type, ir::Values operands, const OperandRanges& ranges);
+  Piece apply_to_piece(ir::Opcode opcode, ir::Scalar result, const Bundle& operands,
+                       const OperandRanges& ranges);
+  ir::Value* compute(ir::Opcode opcode, ir::Type type, ir::Values operands,
+                     const OperandRanges& ranges);
   std::optional<Piece> keep_affine(ir::Opcode opcode, const Piece& a, const Piece& b);
   std::optional<Piece> split_at_alignment(ir::Opcode opcode, const Piece& a, std::int64_t constant);
   std::optional<Piece> make_table(const Piece& source, analysis::Interval range);

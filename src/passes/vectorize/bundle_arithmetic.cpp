@@ -25,7 +25,8 @@ std::int64_t fold_integers(Opcode opcode, std::int64_t a, std::int64_t b) {
 }
 
 /// Whether an op on 64-bit integers gives the same answer on their low halves.
-bool fits_narrow_lanes(Opcode opcode, Type type, const Values& operands, const OperandRanges& ranges) {
+bool fits_narrow_lanes(Opcode opcode, Type type, const Values& operands,
+                       const OperandRanges& ranges) {
   if (operands.back()->type.scalar != Scalar::Int64 || opcode == Bitcast) return false;
   if (opcode == Cast && !is_float(type.scalar)) return false;
   if (type.scalar == Scalar::Int64 && !ranges.result.fits_int32()) return false;
@@ -57,9 +58,11 @@ Piece BundleBuilder::apply_to_piece(Opcode opcode, Scalar result, const Bundle& 
                                     const OperandRanges& ranges) {
   const bool all_same = std::ranges::all_of(operands, &Piece::is_same);
   if (!all_same) {
-    if (opcode == Select && operands[0].value->is_constant) return operands[is_true(operands[0].value) ? 1 : 2];
+    if (opcode == Select && operands[0].value->is_constant)
+      return operands[is_true(operands[0].value) ? 1 : 2];
     std::optional<Piece> cheap;
-    if (result == Scalar::Int64 && operands.size() <= 2 && std::ranges::all_of(operands, &Piece::is_affine)) {
+    if (result == Scalar::Int64 && operands.size() <= 2 &&
+        std::ranges::all_of(operands, &Piece::is_affine)) {
       cheap = keep_affine(opcode, operands.front(), operands.back());
     } else if (result == Scalar::Float32 && opcode == Cast) {
       cheap = make_table(operands[0], ranges.operands[0]);
@@ -77,8 +80,10 @@ Piece BundleBuilder::apply_to_piece(Opcode opcode, Scalar result, const Bundle& 
   return all_same ? Piece{computed} : of_vector(computed);
 }
 
-Value* BundleBuilder::compute(Opcode opcode, Type type, Values operands, const OperandRanges& ranges) {
-  const bool narrow = (type.is_vector() || divides(opcode)) && fits_narrow_lanes(opcode, type, operands, ranges);
+Value* BundleBuilder::compute(Opcode opcode, Type type, Values operands,
+                              const OperandRanges& ranges) {
+  const bool narrow =
+      (type.is_vector() || divides(opcode)) && fits_narrow_lanes(opcode, type, operands, ranges);
   // Unsigned division needs no correction for signs.
   const bool unsigned_division = divides(opcode) && type.scalar == Scalar::Int64 &&
                                  ranges.operands[0].low >= 0 && ranges.operands[1].low >= 0;
@@ -97,16 +102,20 @@ std::optional<Piece> BundleBuilder::keep_affine(Opcode opcode, const Piece& a, c
   const auto each_offset = [&](const auto& compute_offset) {
     Numbers offsets(shape.lanes);
     for (std::size_t lane = 0; lane < offsets.size(); ++lane) {
-      offsets[lane] = compute_offset(a.is_same() ? 0 : a.offsets[lane], b.is_same() ? 0 : b.offsets[lane]);
+      offsets[lane] =
+          compute_offset(a.is_same() ? 0 : a.offsets[lane], b.is_same() ? 0 : b.offsets[lane]);
     }
     return offsets;
   };
   if (opcode == Add || opcode == Sub) {
-    const auto combine = [&](std::int64_t x, std::int64_t y) { return fold_integers(opcode, x, y); };
+    const auto combine = [&](std::int64_t x, std::int64_t y) {
+      return fold_integers(opcode, x, y);
+    };
     return with_offsets(build_.apply(opcode, {a.value, b.value}), each_offset(combine));
   }
   if (opcode == Neg) {
-    return with_offsets(build_.apply(Neg, {a.value}), each_offset([](std::int64_t x, std::int64_t) { return -x; }));
+    return with_offsets(build_.apply(Neg, {a.value}),
+                        each_offset([](std::int64_t x, std::int64_t) { return -x; }));
   }
   if (has(opcode, kCommutes) && a.is_same()) return keep_affine(opcode, b, a);
   if (!b.is_same() || !b.value->is_constant) return std::nullopt;
@@ -118,7 +127,8 @@ std::optional<Piece> BundleBuilder::keep_affine(Opcode opcode, const Piece& a, c
 
 /// If the lanes differ only in bits that are zero in the base, then a bit op or a division works on
 /// the two parts separately.
-std::optional<Piece> BundleBuilder::split_at_alignment(Opcode opcode, const Piece& a, std::int64_t constant) {
+std::optional<Piece> BundleBuilder::split_at_alignment(Opcode opcode, const Piece& a,
+                                                       std::int64_t constant) {
   const bool is_bitwise = opcode == And || opcode == Or || opcode == Xor;
   const bool is_division = (opcode == FloorDiv || opcode == Mod) && constant > 0;
   if (!is_bitwise && !is_division && opcode != Shr) return std::nullopt;
@@ -130,7 +140,8 @@ std::optional<Piece> BundleBuilder::split_at_alignment(Opcode opcode, const Piec
   Numbers offsets;
   for (const std::int64_t offset : a.offsets) {
     if ((offset & ~low_mask) != shared) return std::nullopt;
-    offsets.push_back(fold_integers(opcode, offset & low_mask, is_bitwise ? constant & low_mask : constant));
+    offsets.push_back(
+        fold_integers(opcode, offset & low_mask, is_bitwise ? constant & low_mask : constant));
   }
   Value* high = build_.add(a.value, build_.integer(shared));
   Value* operand = build_.integer(is_bitwise ? constant & ~low_mask : constant);
@@ -140,15 +151,18 @@ std::optional<Piece> BundleBuilder::split_at_alignment(Opcode opcode, const Piec
 /// An integer with no more values than a vector has lanes becomes a choice among their floats.
 std::optional<Piece> BundleBuilder::make_table(const Piece& source, Interval range) {
   const int lanes = shape.lanes;
-  if (!target_.has_permute || lanes != target_.lanes() || !is_integer(source.scalar())) return std::nullopt;
-  if (!source.offsets.empty() || range.is_empty() || !range.fits_int32() || range.high - range.low >= lanes) {
+  if (!target_.has_permute || lanes != target_.lanes() || !is_integer(source.scalar()))
+    return std::nullopt;
+  if (!source.offsets.empty() || range.is_empty() || !range.fits_int32() ||
+      range.high - range.low >= lanes) {
     return std::nullopt;
   }
   if (source.scalar() == Scalar::UInt64 && range.low < 0) return std::nullopt;
   // Only the selector's low bits count, so a mask of them is needless and a sum turns the table.
   Value* selector = build_.cast(source.value, Scalar::Int32);
   std::int64_t turn = 0;
-  for (const Op* op = selector->producer; op != nullptr && op->form() == Form::Binary; op = selector->producer) {
+  for (const Op* op = selector->producer; op != nullptr && op->form() == Form::Binary;
+       op = selector->producer) {
     const auto constant = constant_integer(op->operands[1]);
     if (!constant || !(op->is(Add) || (op->is(And) && (~*constant & (lanes - 1)) == 0))) break;
     if (op->is(Add)) turn += *constant;
@@ -159,7 +173,8 @@ std::optional<Piece> BundleBuilder::make_table(const Piece& source, Interval ran
     const std::uint64_t bits = float_to_bits(Scalar::Float32, static_cast<double>(value));
     entries[(value - turn) & (lanes - 1)] = static_cast<std::int64_t>(bits);
   }
-  return Piece{.value = build_.make(Lanes, kFloat32.with_lanes(lanes), {}, entries), .selector = selector};
+  return Piece{.value = build_.make(Lanes, kFloat32.with_lanes(lanes), {}, entries),
+               .selector = selector};
 }
 
 std::optional<Piece> BundleBuilder::map_table(Opcode opcode, const Bundle& operands) {
@@ -168,7 +183,8 @@ std::optional<Piece> BundleBuilder::map_table(Opcode opcode, const Bundle& opera
   for (const Piece& operand : operands) {
     if (operand.scalar() != Scalar::Float32) return std::nullopt;
     if (!operand.is_same()) {
-      if (operand.selector == nullptr || (selector != nullptr && selector != operand.selector)) return std::nullopt;
+      if (operand.selector == nullptr || (selector != nullptr && selector != operand.selector))
+        return std::nullopt;
       selector = operand.selector;
     }
   }

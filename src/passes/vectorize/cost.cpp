@@ -31,7 +31,8 @@ double expected_trips(const Op& loop, const analysis::Facts& facts) {
   const analysis::Interval stop = facts.range(loop.stop());
   const std::int64_t step = facts.range(loop.step()).low;
   if (step <= 0) return kUnknownForTrips;
-  return std::clamp(static_cast<double>(range_length(start.low, stop.high, step)), 1.0, kUnknownForTrips);
+  return std::clamp(static_cast<double>(range_length(start.low, stop.high, step)), 1.0,
+                    kUnknownForTrips);
 }
 
 double CostModel::registers(Type type) const {
@@ -41,7 +42,8 @@ double CostModel::registers(Type type) const {
 
 double CostModel::of_access(const Op& op) const {
   const Type type = op.value()->type;
-  if (op.has(kAtomic | kReduces)) return op.buffer()->producer != nullptr ? 3 : info(op.opcode).cost;
+  if (op.has(kAtomic | kReduces))
+    return op.buffer()->producer != nullptr ? 3 : info(op.opcode).cost;
   if (op.index()->type.is_vector()) return kGatherCost * type.lanes;
   const bool emulated = op.mask()->type.is_vector() && !target_.can_mask(byte_size(type.scalar));
   return registers(type) + (emulated ? 2 : 0);
@@ -55,7 +57,8 @@ double CostModel::of(const Op& op) const {
   if (op.results.empty() || op.result()->type.is_buffer()) return cost;
   const Type type = op.result()->type;
   if (!type.is_vector() && !is_float(type.scalar) && cost <= 2) return cost * kScalarIntegerShare;
-  const double widest = std::max(registers(type), op.operands.empty() ? 1 : registers(op.operands.back()->type));
+  const double widest =
+      std::max(registers(type), op.operands.empty() ? 1 : registers(op.operands.back()->type));
   return cost * widest;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+
 #include "analysis/facts.h"
 #include "ir/function.h"
 #include "support/target.h"
@@ -15,7 +16,8 @@ class CostModel {
  public:
   using LoopCost = std::function<double(const ir::Op& loop)>;
 
-  CostModel(const Target& target, LoopCost loop_cost) : target_(target), loop_cost_(std::move(loop_cost)) {}
+  CostModel(const Target& target, LoopCost loop_cost)
+      : target_(target), loop_cost_(std::move(loop_cost)) {}
 
   double of(const ir::Region& region) const;
   /// One iteration, which cannot be quicker than the latency of a float that it carries.

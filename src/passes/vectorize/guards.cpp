@@ -14,7 +14,8 @@ constexpr std::size_t kMaxGuards = 16;
 
 class GuardFinder {
  public:
-  GuardFinder(const Op& loop, const analysis::Varying& varies) : body_(loop.body()), varies_(varies) {}
+  GuardFinder(const Op& loop, const analysis::Varying& varies)
+      : body_(loop.body()), varies_(varies) {}
 
   Values run() {
     visit(body_);
@@ -32,7 +33,8 @@ class GuardFinder {
   bool accept(Value* condition) {
     if (std::ranges::count(guards_, condition) != 0) return true;
     budget_ = kMaxOps;
-    if (guards_.size() == kMaxGuards || !varies_(condition) || !is_edge_test(condition, true)) return false;
+    if (guards_.size() == kMaxGuards || !varies_(condition) || !is_edge_test(condition, true))
+      return false;
     guards_.push_back(condition);
     return true;
   }
@@ -42,7 +44,8 @@ class GuardFinder {
     const Op* op = condition->producer;
     if (op == nullptr || --budget_ < 0) return false;
     if (op->is(Not)) return is_edge_test(op->operands[0], !holds);
-    if (op->is(holds ? And : Or)) return is_edge_test(op->operands[0], holds) && is_edge_test(op->operands[1], holds);
+    if (op->is(holds ? And : Or))
+      return is_edge_test(op->operands[0], holds) && is_edge_test(op->operands[1], holds);
     const bool excludes_little = op->is(Lt) || op->is(Le) || op->is(holds ? Ne : Eq);
     return excludes_little && op->operands[0]->type == kInt && follows_from_index(condition);
   }
@@ -51,7 +54,8 @@ class GuardFinder {
     if (value == body_.arguments[0] || !is_defined_in(value, body_)) return true;
     const Op* op = value->producer;
     if (op == nullptr || !op->has(kPure) || --budget_ < 0) return false;
-    return std::ranges::all_of(op->operands, [&](const Value* used) { return follows_from_index(used); });
+    return std::ranges::all_of(op->operands,
+                               [&](const Value* used) { return follows_from_index(used); });
   }
 
   const Region& body_;
@@ -62,6 +66,8 @@ class GuardFinder {
 
 }  // namespace
 
-Values find_guards(const Op& loop, const analysis::Varying& varies) { return GuardFinder(loop, varies).run(); }
+Values find_guards(const Op& loop, const analysis::Varying& varies) {
+  return GuardFinder(loop, varies).run();
+}
 
 }  // namespace lanewise::passes

@@ -40,11 +40,14 @@ std::int64_t private_bytes(const Op& loop) {
   return bytes;
 }
 
-bool is_kind(const Op& op, LoopKind kind) { return op.is(For) && op.loop_kind() == kind; }
+bool is_kind(const Op& op, LoopKind kind) {
+  return op.is(For) && op.loop_kind() == kind;
+}
 
 }  // namespace
 
-Planner::Planner(Function& function, const Target& target, const analysis::Facts& facts, const analysis::Uses& uses)
+Planner::Planner(Function& function, const Target& target, const analysis::Facts& facts,
+                 const analysis::Uses& uses)
     : function_(function), target_(target), facts_(facts), uses_(uses), trial_builder_(function) {}
 
 const LoopPlan& Planner::plan(const Op& loop) {
@@ -56,26 +59,32 @@ const LoopPlan& Planner::plan(const Op& loop) {
 std::string Planner::find_obstacle(const Op& loop, LoopPlan& plan, std::int64_t& safe_width) const {
   if (loop.is(While)) return "it ends on a condition";
   const Region& body = loop.body();
-  const auto is_pinned = [](const Op& op) { return is_kind(op, LoopKind::Programs) || is_kind(op, LoopKind::SimdGroups); };
+  const auto is_pinned = [](const Op& op) {
+    return is_kind(op, LoopKind::Programs) || is_kind(op, LoopKind::SimdGroups);
+  };
   if (contains(body, is_pinned)) return "its threads already run as SIMD groups";
-  if (!facts_.range(loop.step()).within({-kMaxStep, kMaxStep}) || !loop.step()->is_constant || is_false(loop.step())) {
+  if (!facts_.range(loop.step()).within({-kMaxStep, kMaxStep}) || !loop.step()->is_constant ||
+      is_false(loop.step())) {
     return "its step is not a small constant";
   }
   if (analysis::may_spin(loop)) return "it may wait for another thread's atomic";
   if (contains(body, [](const Op& op) { return op.is(Report); })) return "it prints";
-  if (private_bytes(loop) * kFewestLanes > kPrivateBytesAllowed) return "its arrays are too large to repeat for each lane";
+  if (private_bytes(loop) * kFewestLanes > kPrivateBytesAllowed)
+    return "its arrays are too large to repeat for each lane";
   for (std::size_t at = 0; at < loop.results.size(); ++at) {
     const auto reduction = analysis::find_reduction(loop, at, function_.math);
     if (reduction) {
       plan.reductions.push_back(*reduction);
     } else {
       const bool strict_sum = analysis::find_reduction(loop, at, MathMode::Fast).has_value();
-      return strict_sum ? "strict math forbids regrouping its sum" : "each iteration needs a value from the one before";
+      return strict_sum ? "strict math forbids regrouping its sum"
+                        : "each iteration needs a value from the one before";
     }
   }
   if (loop.loop_kind() != LoopKind::Sequential) return {};
   if (contains(body, having(kAtomic))) return "its atomics must keep their order";
-  if (contains(body, [](const Op& op) { return op.form() == Form::Array; })) return "it holds a program's threads";
+  if (contains(body, [](const Op& op) { return op.form() == Form::Array; }))
+    return "it holds a program's threads";
   const analysis::Dependence dependence = analysis::find_dependence(function_, loop, facts_);
   safe_width = dependence.safe_width;
   if (safe_width >= kFewestLanes) return {};
@@ -92,7 +101,8 @@ int Planner::most_pieces(const Op& loop, const analysis::Varying& varies, int la
     if (!op.is_loop()) return false;
     int registers = 0;
     for (const Value* value : op.body().carried()) {
-      if (varies(value)) registers += std::max(1, byte_size(value->type.scalar) * lanes / target_.vector_bytes);
+      if (varies(value))
+        registers += std::max(1, byte_size(value->type.scalar) * lanes / target_.vector_bytes);
     }
     carried = std::max(carried, registers);
     has_strided_loop |= op.is(For) && varies(op.start());
@@ -102,19 +112,22 @@ int Planner::most_pieces(const Op& loop, const analysis::Varying& varies, int la
   int pieces = has_strided_loop && loop.loop_kind() == LoopKind::Threads ? 8 : 4;
   const int budget = carried > 0 ? kBodyBudgetWithCarriedValues : kBodyBudget;
   const std::int64_t bytes = private_bytes(loop) * lanes;
-  while (pieces > 1 && (pieces * size > budget || pieces * carried > target_.vector_registers / 2 || pieces * bytes > kPrivateBytesWanted)) {
+  while (pieces > 1 && (pieces * size > budget || pieces * carried > target_.vector_registers / 2 ||
+                        pieces * bytes > kPrivateBytesWanted)) {
     pieces /= 2;
   }
   return pieces;
 }
 
-Planner::Trial Planner::try_shape(const Op& loop, const analysis::Varying& varies, Shape shape, const std::vector<Opcode>& reductions) {
+Planner::Trial Planner::try_shape(const Op& loop, const analysis::Varying& varies, Shape shape,
+                                  const std::vector<Opcode>& reductions) {
   Remarks remarks;
   std::unordered_map<const Op*, const Op*> origins;
   const Widening widening{target_, facts_, uses_, varies, remarks, origins};
   Region* scratch = trial_builder_.region = function_.new_region(nullptr, nullptr);
   const auto unchanged = [](Value* value) { return value; };
-  const Op& sample = VectorLoop(trial_builder_, widening, loop, shape, reductions, unchanged).build_sample();
+  const Op& sample =
+      VectorLoop(trial_builder_, widening, loop, shape, reductions, unchanged).build_sample();
   remove_dead_code(function_, *scratch);
 
   const CostModel model(target_, [&](const Op& inner) {
@@ -126,8 +139,11 @@ Planner::Trial Planner::try_shape(const Op& loop, const analysis::Varying& varie
   const double trips = expected_trips(loop, facts_);
   const double whole = std::floor(trips / shape.width());
   const double rest = std::ceil((trips - whole * shape.width()) / shape.lanes);
-  const auto is_gather = [](const Op& op) { return op.form() == Form::Access && op.index()->type.is_vector(); };
-  return {whole * bundle + rest * kMaskedShare * bundle / shape.pieces + kFoldCost * static_cast<double>(reductions.size()),
+  const auto is_gather = [](const Op& op) {
+    return op.form() == Form::Access && op.index()->type.is_vector();
+  };
+  return {whole * bundle + rest * kMaskedShare * bundle / shape.pieces +
+              kFoldCost * static_cast<double>(reductions.size()),
           contains(sample, is_gather)};
 }
 
@@ -145,16 +161,20 @@ LoopPlan Planner::make_plan(const Op& loop) {
   if (!plan.obstacle.empty()) return plan;
 
   const analysis::Varying varies(loop);
-  const auto moves = [&](const Op& op) { return op.form() == Form::Access && (varies(op.index()) || varies(op.value())); };
+  const auto moves = [&](const Op& op) {
+    return op.form() == Form::Access && (varies(op.index()) || varies(op.value()));
+  };
   if (is_kind(loop, LoopKind::Programs) && !contains(loop, moves)) {
     plan.obstacle = "all programs do the same";
     return plan;
   }
   plan.obstacle = "vectors would cost more";
-  const std::int64_t length = std::clamp<std::int64_t>(constant_trip_count(loop).value_or(1 << 20), 1, 1 << 20);
+  const std::int64_t length =
+      std::clamp<std::int64_t>(constant_trip_count(loop).value_or(1 << 20), 1, 1 << 20);
   const auto enough = static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(length)));
   int lanes = target_.lanes();
-  while (lanes > kFewestLanes && (lanes > enough || lanes > safe_width || lanes * private_bytes(loop) > kPrivateBytesAllowed)) {
+  while (lanes > kFewestLanes && (lanes > enough || lanes > safe_width ||
+                                  lanes * private_bytes(loop) > kPrivateBytesAllowed)) {
     lanes /= 2;
   }
   // Narrower vectors are worth a try only if they might fit a row where wide ones had to gather.
@@ -163,7 +183,8 @@ LoopPlan Planner::make_plan(const Op& loop) {
     while (shape.pieces > 1 && shape.width() > std::min(length, safe_width)) shape.pieces /= 2;
     Trial trial = try_shape(loop, varies, shape, plan.reductions);
     gathers = trial.gathers;
-    if (gathers && shape.pieces > 1) trial = try_shape(loop, varies, shape = {lanes, 1}, plan.reductions);
+    if (gathers && shape.pieces > 1)
+      trial = try_shape(loop, varies, shape = {lanes, 1}, plan.reductions);
     if (trial.cost < plan.cost) {
       plan.cost = trial.cost;
       plan.shape = shape;

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <unordered_map>
+
 #include "passes/simplifier.h"
 #include "passes/vectorize/cost.h"
 #include "passes/vectorize/widener.h"
@@ -19,10 +20,12 @@ struct LoopPlan {
 };
 
 /// Chooses, in each nest of loops, the one to vectorise and its shape. It widens each candidate on
-/// trial and counts the instructions, so that the choice rests on the code that would really result.
+/// trial and counts the instructions, so that the choice rests on the code that would really
+/// result.
 class Planner {
  public:
-  Planner(ir::Function& function, const Target& target, const analysis::Facts& facts, const analysis::Uses& uses);
+  Planner(ir::Function& function, const Target& target, const analysis::Facts& facts,
+          const analysis::Uses& uses);
 
   const LoopPlan& plan(const ir::Op& loop);
 
@@ -35,7 +38,8 @@ class Planner {
   LoopPlan make_plan(const ir::Op& loop);
   std::string find_obstacle(const ir::Op& loop, LoopPlan& plan, std::int64_t& safe_width) const;
   int most_pieces(const ir::Op& loop, const analysis::Varying& varies, int lanes) const;
-  Trial try_shape(const ir::Op& loop, const analysis::Varying& varies, Shape shape, const std::vector<ir::Opcode>& reductions);
+  Trial try_shape(const ir::Op& loop, const analysis::Varying& varies, Shape shape,
+                  const std::vector<ir::Opcode>& reductions);
 
   ir::Function& function_;
   const Target& target_;

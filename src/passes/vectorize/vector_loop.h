@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+
 #include "passes/vectorize/widener.h"
 
 namespace lanewise::passes {
@@ -12,7 +13,8 @@ class VectorLoop {
   /// `reductions` has the combining op of each carried value. `outer` gives the new form of a value
   /// from outside the loop.
   VectorLoop(ir::Builder& build, const Widening& widening, const ir::Op& loop, Shape shape,
-             std::vector<ir::Opcode> reductions, const std::function<ir::Value*(ir::Value*)>& outer);
+             std::vector<ir::Opcode> reductions,
+             const std::function<ir::Value*(ir::Value*)>& outer);
 
   /// Gives the loop's results.
   ir::Values build_whole();
@@ -26,9 +28,11 @@ class VectorLoop {
   Partials start_partials();
   void prepare(Widener& widener, ir::Value* position);
   Partials run(Widener& widener, Partials partials);
-  Partials run_whole(ir::Value* position, const Partials& partials, const std::function<Partials()>& otherwise);
+  Partials run_whole(ir::Value* position, const Partials& partials,
+                     const std::function<Partials()>& otherwise);
   Partials run_masked(ir::Value* from, ir::Value* to, const Partials& partials);
-  Partials repeat(ir::Value* from, ir::Value* to, int step, const Partials& partials, const ir::Builder::ForBody& body);
+  Partials repeat(ir::Value* from, ir::Value* to, int step, const Partials& partials,
+                  const ir::Builder::ForBody& body);
 
   ir::Builder& build_;
   const Widening& widening_;

@@ -1,5 +1,5 @@
-// Loads, stores and atomics. The form of the index decides between a broadcast, a contiguous access,
-// a few of those with shuffles, and a gather or scatter.
+// Loads, stores and atomics. The form of the index decides between a broadcast, a contiguous
+// access, a few of those with shuffles, and a gather or scatter.
 #include <algorithm>
 #include <bit>
 #include <set>
@@ -18,7 +18,9 @@ namespace {
 
 constexpr std::size_t kMaxScalarLoads = 4;
 
-std::set<std::int64_t> distinct(const Numbers& offsets) { return {offsets.begin(), offsets.end()}; }
+std::set<std::int64_t> distinct(const Numbers& offsets) {
+  return {offsets.begin(), offsets.end()};
+}
 
 /// Masked windows may reach past the lanes' own elements.
 std::optional<Windows> masked_windows(const Numbers& offsets) {
@@ -45,13 +47,15 @@ void Widener::remark(const Op& op, std::string_view manner) {
   const std::string& name = build.function.name_of(op.buffer());
   if (name.empty()) return;
   const char* verb = op.is(Load) ? "load from " : op.is(Store) ? "store to " : "atomic on ";
-  widening_.remarks.push_back({RemarkKind::Access, op.location, concat(verb, name, " is ", manner)});
+  widening_.remarks.push_back(
+      {RemarkKind::Access, op.location, concat(verb, name, " is ", manner)});
 }
 
 Bundle Widener::element_index(const Op& op) {
   Bundle index = get(op.index());
   if (!private_arrays_.contains(op.buffer())) return index;
-  const Bundle row = bundles.apply(Mul, {index, bundles.uniform(build.integer(bundles.shape.width()))});
+  const Bundle row =
+      bundles.apply(Mul, {index, bundles.uniform(build.integer(bundles.shape.width()))});
   return bundles.apply(Add, {row, bundles.ramp(build.integer(0))});
 }
 
@@ -79,7 +83,8 @@ void Widener::widen_access(const Op& op) {
     Value* buffer = lookup(op.buffer());
     if (op.is(Store)) {
       // Lanes that store different values here are in a race, which any of them may win.
-      return build.store(buffer, shared, bundles.extract(value, bundles.first_lane(lanes.lanes)), any_lane(lanes));
+      return build.store(buffer, shared, bundles.extract(value, bundles.first_lane(lanes.lanes)),
+                         any_lane(lanes));
     }
     const Bundle loaded = bundles.uniform(build.load(buffer, shared, any_lane(lanes)));
     return set(op.result(), blend(get(op.mask()), loaded, value));
@@ -105,15 +110,19 @@ void Widener::widen_private_access(const Op& op, const Bundle& index) {
     row.push_back(build.load(array, places.back(), nullptr, zero));
   }
   if (op.is(Load)) return set(op.result(), BundleBuilder::of_vectors(row));
-  const Values merged = bundles.vectors(blend(mask.lanes, get(op.value()), BundleBuilder::of_vectors(row)));
+  const Values merged =
+      bundles.vectors(blend(mask.lanes, get(op.value()), BundleBuilder::of_vectors(row)));
   for (std::size_t at = 0; at < places.size(); ++at) build.store(array, places[at], merged[at]);
 }
 
-Piece Widener::load_piece(const Op& op, const Piece& index, const Piece& lanes, const Piece& other) {
+Piece Widener::load_piece(const Op& op, const Piece& index, const Piece& lanes,
+                          const Piece& other) {
   Value* buffer = lookup(op.buffer());
   const int count = bundles.shape.lanes;
   const Type type = op.result()->type.with_lanes(count);
-  const auto at = [&](std::int64_t offset) { return build.add(index.value, build.integer(offset)); };
+  const auto at = [&](std::int64_t offset) {
+    return build.add(index.value, build.integer(offset));
+  };
   const auto or_other = [&](Value* loaded) -> Piece {
     if (is_true(lookup(op.mask())) || is_true(lanes.value)) return {loaded};
     return {build.select(lanes.value, build.splat(loaded, count), bundles.vector(other))};
@@ -130,7 +139,8 @@ Piece Widener::load_piece(const Op& op, const Piece& index, const Piece& lanes, 
     std::optional<Windows> windows;
     if (lanes.is_same()) {
       auto [low, high] = std::ranges::minmax(index.offsets);
-      const auto [below, above] = is_true(op.mask()) ? reach_of_neighbours(op) : std::pair<std::int64_t, std::int64_t>{};
+      const auto [below, above] =
+          is_true(op.mask()) ? reach_of_neighbours(op) : std::pair<std::int64_t, std::int64_t>{};
       const auto span = static_cast<std::uint64_t>(high + above - low - below + 1);
       const int width = static_cast<int>(std::min<std::uint64_t>(std::bit_floor(span), count));
       windows = cover(index.offsets, width, low + below, high + above);
@@ -142,18 +152,22 @@ Piece Widener::load_piece(const Op& op, const Piece& index, const Piece& lanes, 
       Values parts;
       for (std::size_t window = 0; window < windows->starts.size(); ++window) {
         Value* wanted = lanes.is_same() ? lanes.value
-                                        : build.shuffle(lanes.value, build.boolean(false, count), windows->lanes_of(window, count));
-        parts.push_back(build.load(buffer, at(windows->starts[window]), wanted, build.zero(type.with_lanes(windows->width))));
+                                        : build.shuffle(lanes.value, build.boolean(false, count),
+                                                        windows->lanes_of(window, count));
+        parts.push_back(build.load(buffer, at(windows->starts[window]), wanted,
+                                   build.zero(type.with_lanes(windows->width))));
       }
       return or_other(bundles.pick(parts, windows->positions));
     }
-    if (const auto offsets = distinct(index.offsets); offsets.size() <= std::min<std::size_t>(kMaxScalarLoads, count / 2)) {
+    if (const auto offsets = distinct(index.offsets);
+        offsets.size() <= std::min<std::size_t>(kMaxScalarLoads, count / 2)) {
       remark(op, "a few broadcasts");
       Value* merged = build.zero(type);
       Value* all_offsets = build.make(Lanes, kInt.with_lanes(count), {}, index.offsets);
       for (const std::int64_t offset : offsets) {
         Value* here = build.equal(all_offsets, build.integer(all_offsets->type, offset));
-        Value* loaded = build.load(buffer, at(offset), build.any(build.bit_and(here, bundles.vector(lanes))));
+        Value* loaded =
+            build.load(buffer, at(offset), build.any(build.bit_and(here, bundles.vector(lanes))));
         merged = build.select(here, build.splat(loaded, count), merged);
       }
       return or_other(merged);
@@ -163,11 +177,14 @@ Piece Widener::load_piece(const Op& op, const Piece& index, const Piece& lanes, 
   return {build.load(buffer, index_vector(op, index), lanes.value, bundles.vector(other))};
 }
 
-void Widener::store_piece(const Op& op, const Piece& index, const Piece& lanes, const Piece& value) {
+void Widener::store_piece(const Op& op, const Piece& index, const Piece& lanes,
+                          const Piece& value) {
   if (is_false(lanes.value)) return;
   Value* buffer = lookup(op.buffer());
   const int count = bundles.shape.lanes;
-  const auto at = [&](std::int64_t offset) { return build.add(index.value, build.integer(offset)); };
+  const auto at = [&](std::int64_t offset) {
+    return build.add(index.value, build.integer(offset));
+  };
   Value* vector = bundles.vector(value);
   if (index.is_same()) {
     remark(op, "done once for each vector");
@@ -186,19 +203,24 @@ void Widener::store_piece(const Op& op, const Piece& index, const Piece& lanes, 
   remark(op, windows ? "contiguous, with a shuffle" : "scattered");
   if (!windows) return build.store(buffer, index_vector(op, index), vector, lanes.value);
   for (std::size_t window = 0; window < windows->starts.size(); ++window) {
-    Value* wanted = build.shuffle(bundles.vector(lanes), build.boolean(false, count), windows->lanes_of(window, count));
+    Value* wanted = build.shuffle(bundles.vector(lanes), build.boolean(false, count),
+                                  windows->lanes_of(window, count));
     if (is_true(wanted)) wanted = build.boolean(true);
-    build.store(buffer, at(windows->starts[window]), build.shuffle(vector, vector, windows->lanes_of(window, 0)), wanted);
+    build.store(buffer, at(windows->starts[window]),
+                build.shuffle(vector, vector, windows->lanes_of(window, 0)), wanted);
   }
 }
 
 /// When all lanes aim at one element and none wants its old value, one atomic does for all.
 bool Widener::fold_atomic(const Op& op, const Bundle& index, const Mask& lanes) {
   const Type type = op.value()->type;
-  if (uniform_value(index) == nullptr || op.is(AtomicExchange) || op.is(AtomicCas) || is_half(type.scalar)) return false;
+  if (uniform_value(index) == nullptr || op.is(AtomicExchange) || op.is(AtomicCas) ||
+      is_half(type.scalar))
+    return false;
   if (!op.results.empty() && widening_.uses.count(op.result()) != 0) return false;
   const Opcode kind = combiner(op.opcode);
-  const Bundle absent = bundles.uniform(build.function.constant(type, identity_bits(kind, type.scalar)));
+  const Bundle absent =
+      bundles.uniform(build.function.constant(type, identity_bits(kind, type.scalar)));
   Value* total = bundles.fold(kind, blend(lanes.lanes, get(op.value()), absent));
   copy(op, {lookup(op.buffer()), any_lane(lanes), total, index[0].value});
   return true;

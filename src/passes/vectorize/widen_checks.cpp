@@ -9,7 +9,8 @@ namespace lanewise::passes {
 using namespace ir;
 using enum Opcode;
 
-/// A scalar test that passes only if every lane, running or not, is in range. Null if none is cheap.
+/// A scalar test that passes only if every lane, running or not, is in range. Null if none is
+/// cheap.
 Value* Widener::surely_in_range(const Bundle& index, Value* limit) {
   if (limit == nullptr || !std::ranges::all_of(index, &Piece::is_affine)) return nullptr;
   Value* bound = build.cast(limit, Scalar::UInt64);
@@ -40,8 +41,11 @@ Bundle Widener::out_of_range(const Bundle& index, const Bundle& limit) {
   };
   const bool narrow = std::ranges::all_of(index, is_narrow);
   const Scalar word = narrow ? Scalar::UInt32 : Scalar::UInt64;
-  const Bundle bound = narrow ? bundles.apply(Min, {limit, bundles.uniform(build.integer(std::int64_t{1} << 31))}) : limit;
-  return bundles.apply(Le, {bundles.apply(Cast, word, {bound}), bundles.apply(Cast, word, {index})});
+  const Bundle bound =
+      narrow ? bundles.apply(Min, {limit, bundles.uniform(build.integer(std::int64_t{1} << 31))})
+             : limit;
+  return bundles.apply(Le,
+                       {bundles.apply(Cast, word, {bound}), bundles.apply(Cast, word, {index})});
 }
 
 void Widener::widen_check(const Op& op) {
@@ -51,7 +55,8 @@ void Widener::widen_check(const Op& op) {
     build.when(certain ? build.boolean(true) : any_lane(failing), [&] {
       Value* lane = bundles.first_lane(failing.lanes);
       Values details;
-      for (Value* detail : std::span(op.operands).subspan(1)) details.push_back(bundles.extract(get(detail), lane));
+      for (Value* detail : std::span(op.operands).subspan(1))
+        details.push_back(bundles.extract(get(detail), lane));
       build.append(Fail, details, {}, op.numbers);
     });
   };

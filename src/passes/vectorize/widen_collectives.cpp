@@ -17,17 +17,20 @@ void Widener::widen_collective(const Op& op) {
   const Bundle values = get(op.operands[0]);
   if (kind != Add && uniform_value(values) != nullptr) return set(op.result(), values);
   const Type type = op.result()->type;
-  const Bundle absent = bundles.uniform(build.function.constant(type, identity_bits(kind, type.scalar)));
+  const Bundle absent =
+      bundles.uniform(build.function.constant(type, identity_bits(kind, type.scalar)));
   set(op.result(), bundles.uniform(bundles.fold(kind, blend(mask.lanes, values, absent))));
 }
 
 /// For each lane, the value of the lane that `sources` names. They are all in range.
 Bundle Widener::exchange(const Bundle& values, const Bundle& sources) {
   if (uniform_value(values) != nullptr) return values;
-  if (Value* source = uniform_value(sources)) return bundles.uniform(bundles.extract(values, source));
+  if (Value* source = uniform_value(sources))
+    return bundles.uniform(bundles.extract(values, source));
   const Values vectors = bundles.vectors(values);
   const Target& target = widening_.target;
-  const bool permutes = target.has_permute && vectors.size() == 2 && byte_size(values[0].scalar()) == 4;
+  const bool permutes =
+      target.has_permute && vectors.size() == 2 && byte_size(values[0].scalar()) == 4;
   Value* array = nullptr;
   Values moved;
   for (Value* source : bundles.vectors(sources)) {
@@ -35,7 +38,9 @@ Bundle Widener::exchange(const Bundle& values, const Bundle& sources) {
     if (const auto positions = constant_lanes(source)) {
       moved.push_back(bundles.pick(vectors, *positions));
     } else if (permutes) {
-      const auto from = [&](Value* table) { return build.make(Permute, table->type, {table, narrow}); };
+      const auto from = [&](Value* table) {
+        return build.make(Permute, table->type, {table, narrow});
+      };
       Value* is_low = build.less(narrow, build.integer(narrow->type, bundles.shape.lanes));
       moved.push_back(build.select(is_low, from(vectors[0]), from(vectors[1])));
     } else {
@@ -51,7 +56,8 @@ void Widener::widen_exchange(const Op& op) {
   const Bundle values = get(op.operands[0]);
   Bundle source = get(op.operands[1]);
   if (!op.is(SimdBroadcast)) {
-    source = bundles.apply(op.is(SimdShuffleDown) ? Add : Xor, {bundles.ramp(build.integer(0)), source});
+    source =
+        bundles.apply(op.is(SimdShuffleDown) ? Add : Xor, {bundles.ramp(build.integer(0)), source});
   }
   const Bundle last = bundles.uniform(build.integer(kSimdGroupSize - 1));
   const Bundle wrapped = bundles.apply(And, {source, last});

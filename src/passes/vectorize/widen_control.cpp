@@ -25,7 +25,9 @@ bool is_trivial(const Region& region) {
   });
 }
 
-bool is_matrix(const Bundle& bundle) { return bundle[0].value->type.is_matrix(); }
+bool is_matrix(const Bundle& bundle) {
+  return bundle[0].value->type.is_matrix();
+}
 
 }  // namespace
 
@@ -35,7 +37,8 @@ Values Widener::pack(const Bundles& values, const Layout& varies) {
     if (varies[at]) {
       for (const Piece& piece : values[at]) packed.push_back(bundles.vector(piece));
     } else {
-      ensure(is_matrix(values[at]) || uniform_value(values[at]) != nullptr, "a uniform value varies");
+      ensure(is_matrix(values[at]) || uniform_value(values[at]) != nullptr,
+             "a uniform value varies");
       packed.push_back(values[at][0].value);
     }
   }
@@ -46,7 +49,8 @@ Widener::Bundles Widener::unpack(std::span<Value* const> packed, const Layout& v
   Bundles values;
   for (const bool is_varying : varies) {
     const std::size_t count = is_varying ? bundles.shape.pieces : 1;
-    values.push_back(is_varying ? BundleBuilder::of_vectors(packed.first(count)) : bundles.uniform(packed[0]));
+    values.push_back(is_varying ? BundleBuilder::of_vectors(packed.first(count))
+                                : bundles.uniform(packed[0]));
     packed = packed.subspan(count);
   }
   return values;
@@ -76,7 +80,8 @@ Widener::Bundles Widener::choose(Value* condition, const std::function<Bundles()
   }
   Layout varies;
   for (std::size_t at = 0; at < yields[0].size(); ++at) {
-    const bool same = uniform_value(yields[0][at]) != nullptr && uniform_value(yields[1][at]) != nullptr;
+    const bool same =
+        uniform_value(yields[0][at]) != nullptr && uniform_value(yields[1][at]) != nullptr;
     varies.push_back(!same && !is_matrix(yields[0][at]));
   }
   for (const std::size_t side : {0, 1}) {
@@ -90,10 +95,12 @@ Widener::Bundles Widener::widen_if_any(const Mask& lanes, const Region& region) 
   if (is_trivial(region)) return widen_under(lanes, region);
   const auto unused = [&] {
     Bundles zeros;
-    for (const Value* yielded : region.yields) zeros.push_back(bundles.uniform(build.zero(yielded->type)));
+    for (const Value* yielded : region.yields)
+      zeros.push_back(bundles.uniform(build.zero(yielded->type)));
     return zeros;
   };
-  Bundles results = choose(any_lane(lanes), [&] { return widen_under({lanes.lanes, true}, region); }, unused);
+  Bundles results =
+      choose(any_lane(lanes), [&] { return widen_under({lanes.lanes, true}, region); }, unused);
   // What the region merely passes on needs no trip through the branch.
   for (std::size_t at = 0; at < results.size(); ++at) {
     if (region.yields[at]->region != &region) results[at] = get(region.yields[at]);
@@ -105,7 +112,8 @@ void Widener::widen_if(const Op& op) {
   const Bundle condition = get(op.operands[0]);
   if (Value* agreed = uniform_value(condition)) {
     const auto if_true = [&] { return widen_under(mask, *op.regions[0]); };
-    return set(op.results, choose(agreed, if_true, [&] { return widen_under(mask, *op.regions[1]); }));
+    return set(op.results,
+               choose(agreed, if_true, [&] { return widen_under(mask, *op.regions[1]); }));
   }
   const Bundles if_true = widen_if_any(narrowed(condition), *op.regions[0]);
   const Bundles if_false = widen_if_any(narrowed(bundles.apply(Not, {condition})), *op.regions[1]);
@@ -116,21 +124,25 @@ void Widener::widen_if(const Op& op) {
 }
 
 /// Iterations that every running lane takes. `index` gives the old index from the new.
-Widener::Bundles Widener::run_together(const Op& loop, const Values& bounds, const std::function<Bundle(Value*)>& index) {
+Widener::Bundles Widener::run_together(const Op& loop, const Values& bounds,
+                                       const std::function<Bundle(Value*)>& index) {
   const Layout varies = carried_layout(loop);
   const auto body = [&](Value* position, const Values& carried) {
     set(loop.body().arguments[0], index(position));
     set(loop.body().carried(), unpack(carried, varies));
     return pack(widen_under(mask, loop.body()), varies);
   };
-  const Values results = build.for_loop(bounds[0], bounds[1], bounds[2], pack(get(loop.initial()), varies), body);
+  const Values results =
+      build.for_loop(bounds[0], bounds[1], bounds[2], pack(get(loop.initial()), varies), body);
   widening_.loop_origins[build.region->ops.back()] = &loop;
   return unpack(results, varies);
 }
 
 /// Iterations that lanes leave one by one. A lane that has left goes on computing garbage, which is
-/// cheaper than holding it still; the loop's own results are kept apart, as each lane last had them.
-Widener::Bundles Widener::run_apart(const Op& loop, const Op* origin, Bundles initial, const Layout& varies,
+/// cheaper than holding it still; the loop's own results are kept apart, as each lane last had
+/// them.
+Widener::Bundles Widener::run_apart(const Op& loop, const Op* origin, Bundles initial,
+                                    const Layout& varies,
                                     const std::function<Bundle(const Bundles&)>& test,
                                     const std::function<Bundles(const Bundles&)>& body) {
   const std::size_t count = loop.results.size();
@@ -144,7 +156,9 @@ Widener::Bundles Widener::run_apart(const Op& loop, const Op* origin, Bundles in
   layout.push_back(true);
   initial.push_back(entering);
 
-  const auto goes_on = [&](const Values& carried) { return bundles.any(unpack(carried, layout).back()); };
+  const auto goes_on = [&](const Values& carried) {
+    return bundles.any(unpack(carried, layout).back());
+  };
   const auto iterate = [&](const Values& carried) {
     Bundles state = unpack(carried, layout);
     const Bundle running = state.back();
@@ -154,7 +168,8 @@ Widener::Bundles Widener::run_apart(const Op& loop, const Op* origin, Bundles in
     state.back() = narrowed(test(next)).lanes;
     mask = outer;
     std::ranges::copy(next, state.begin());
-    for (std::size_t at = 0; at < count; ++at) state[working + at] = blend(running, next[at], state[working + at]);
+    for (std::size_t at = 0; at < count; ++at)
+      state[working + at] = blend(running, next[at], state[working + at]);
     return pack(state, layout);
   };
   const Values results = build.while_loop(pack(initial, layout), goes_on, iterate);
@@ -174,16 +189,22 @@ void Widener::widen_while(const Op& op) {
   if (widening_.varies(op.regions[0]->yields[0])) {
     return set(op.results, run_apart(op, &op, get(op.operands), varies, test, body));
   }
-  const auto agreed_test = [&](const Values& carried) { return pack({test(unpack(carried, varies))}, {false})[0]; };
-  const auto agreed_body = [&](const Values& carried) { return pack(body(unpack(carried, varies)), varies); };
-  set(op.results, unpack(build.while_loop(pack(get(op.operands), varies), agreed_test, agreed_body), varies));
+  const auto agreed_test = [&](const Values& carried) {
+    return pack({test(unpack(carried, varies))}, {false})[0];
+  };
+  const auto agreed_body = [&](const Values& carried) {
+    return pack(body(unpack(carried, varies)), varies);
+  };
+  set(op.results,
+      unpack(build.while_loop(pack(get(op.operands), varies), agreed_test, agreed_body), varies));
 }
 
 /// At most the least value of a running lane.
 Value* Widener::least_lane(const Bundle& bundle) {
   std::int64_t step = 0;
   if (Value* base = bundles.ramp_base(bundle, step)) {
-    return build.add(base, build.integer(std::min<std::int64_t>(step, 0) * (bundles.shape.width() - 1)));
+    return build.add(base,
+                     build.integer(std::min<std::int64_t>(step, 0) * (bundles.shape.width() - 1)));
   }
   return bundles.fold(Min, blend(mask.lanes, bundle, bundles.uniform(build.integer(INT64_MAX))));
 }
@@ -199,30 +220,37 @@ void Widener::widen_for(const Op& op) {
   }
 
   // Otherwise one counter serves all lanes, and each lane has its own limit for it.
-  const std::array ranges{facts_.range(op.start()), facts_.range(op.stop()), facts_.range(op.step())};
-  const bool counts_distance = shared_step != nullptr && ranges[2].low > 0 && std::ranges::all_of(ranges, &Interval::is_modest);
+  const std::array ranges{facts_.range(op.start()), facts_.range(op.stop()),
+                          facts_.range(op.step())};
+  const bool counts_distance = shared_step != nullptr && ranges[2].low > 0 &&
+                               std::ranges::all_of(ranges, &Interval::is_modest);
   Value* zero = build.integer(0);
   Value* advance = counts_distance ? shared_step : build.integer(1);
   const auto index = [&](Value* counter) {
     const Bundle counted = bundles.uniform(counter);
-    return bundles.apply(Add, {start, counts_distance ? counted : bundles.apply(Mul, {counted, step})});
+    return bundles.apply(Add,
+                         {start, counts_distance ? counted : bundles.apply(Mul, {counted, step})});
   };
-  if (counts_distance && std::ranges::all_of(ranges, [](Interval range) { return !range.is_empty(); }) &&
+  if (counts_distance &&
+      std::ranges::all_of(ranges, [](Interval range) { return !range.is_empty(); }) &&
       ranges[2].is_exact()) {
     const std::int64_t fewest = range_length(ranges[0].high, ranges[1].low, ranges[2].low);
     if (fewest == range_length(ranges[0].low, ranges[1].high, ranges[2].low)) {
-      return set(op.results, run_together(op, {zero, build.integer(fewest * ranges[2].low), advance}, index));
+      return set(op.results,
+                 run_together(op, {zero, build.integer(fewest * ranges[2].low), advance}, index));
     }
   }
   Bundle limit = bundles.apply(Sub, {stop, start});
   for (int at = 0; !counts_distance && at < bundles.shape.pieces; ++at) {
-    limit[at] = {trip_count(build, bundles.vector(start[at]), bundles.vector(stop[at]), bundles.vector(step[at]))};
+    limit[at] = {trip_count(build, bundles.vector(start[at]), bundles.vector(stop[at]),
+                            bundles.vector(step[at]))};
   }
 
   // An innermost loop first runs unmasked for as long as it can. Others would multiply in size.
   Bundles state = get(op.initial());
   Value* reached = zero;
-  const bool starts_together = counts_distance && !contains(op.body(), [](const Op& inner) { return inner.is_loop(); });
+  const bool starts_together =
+      counts_distance && !contains(op.body(), [](const Op& inner) { return inner.is_loop(); });
   if (starts_together) {
     Value* common = least_lane(limit);
     state = run_together(op, {zero, common, advance}, index);
@@ -235,8 +263,11 @@ void Widener::widen_for(const Op& op) {
   // The counter passes the greatest limit by less than a step.
   const Interval limits = result_interval(Sub, Scalar::Int64, ranges[1], ranges[0]);
   const Interval counters = result_interval(Add, Scalar::Int64, limits.hull({0, 0}), ranges[2]);
-  const OperandRanges compared = counts_distance ? OperandRanges{{counters, limits}} : OperandRanges{};
-  const auto test = [&](const Bundles& carried) { return bundles.apply(Lt, Scalar::Bool, {carried.back(), limit}, compared); };
+  const OperandRanges compared =
+      counts_distance ? OperandRanges{{counters, limits}} : OperandRanges{};
+  const auto test = [&](const Bundles& carried) {
+    return bundles.apply(Lt, Scalar::Bool, {carried.back(), limit}, compared);
+  };
   const auto body = [&](const Bundles& carried) {
     Value* counter = carried.back()[0].value;
     set(op.body().arguments[0], index(counter));

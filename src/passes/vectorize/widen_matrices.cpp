@@ -13,7 +13,8 @@ Value* Widener::choose_matrix(const Bundle& condition, Value* if_true, Value* if
 
 void Widener::widen_matrix_op(const Op& op) {
   if (op.is(Select)) {
-    return bind(op.result(), choose_matrix(get(op.operands[0]), lookup(op.operands[1]), lookup(op.operands[2])));
+    return bind(op.result(),
+                choose_matrix(get(op.operands[0]), lookup(op.operands[1]), lookup(op.operands[2])));
   }
   Values operands;
   for (Value* operand : op.operands) {

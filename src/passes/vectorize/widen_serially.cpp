@@ -10,7 +10,8 @@ namespace {
 /// Copies scalar code for one lane.
 class LaneCopier : public Rewriter {
  public:
-  LaneCopier(Builder& builder, const std::unordered_set<const Value*>& private_arrays, int width, Value* lane)
+  LaneCopier(Builder& builder, const std::unordered_set<const Value*>& private_arrays, int width,
+             Value* lane)
       : Rewriter(builder), private_arrays_(private_arrays), width_(width), lane_(lane) {}
 
   void rewrite(const Op& op) override {
@@ -56,7 +57,8 @@ void Widener::run_lane_by_lane(std::span<const Op* const> ops) {
   for (const Op* op : ops) {
     analysis::for_each_use(*op, [&](Value* used) {
       const auto holds_it = [&](const Region* region) { return is_defined_in(used, *region); };
-      if (seen.insert(used).second && std::ranges::none_of(op->regions, holds_it)) inputs.push_back(used);
+      if (seen.insert(used).second && std::ranges::none_of(op->regions, holds_it))
+        inputs.push_back(used);
     });
     for (Value* result : op->results) {
       seen.insert(result);
@@ -67,18 +69,22 @@ void Widener::run_lane_by_lane(std::span<const Op* const> ops) {
   // Null where a lane's value is cheaper to compute than to load.
   const auto spill_unless_cheap = [&](const Bundle& bundle) {
     std::int64_t step = 0;
-    return uniform_value(bundle) != nullptr || bundles.ramp_base(bundle, step) != nullptr ? nullptr : spill(bundle);
+    return uniform_value(bundle) != nullptr || bundles.ramp_base(bundle, step) != nullptr
+               ? nullptr
+               : spill(bundle);
   };
   Value* running = spill_unless_cheap(mask.lanes);
   Values arrays;
-  for (Value* input : inputs) arrays.push_back(is_uniform(input) ? nullptr : spill_unless_cheap(get(input)));
+  for (Value* input : inputs)
+    arrays.push_back(is_uniform(input) ? nullptr : spill_unless_cheap(get(input)));
 
   const auto run_lane = [&](Value* lane, const Values&) {
     build.when(running != nullptr ? build.load(running, lane) : mask.lanes[0].value, [&] {
       LaneCopier copier(build, private_arrays_, width, lane);
       for (std::size_t at = 0; at < inputs.size(); ++at) {
         Value* array = arrays[at];
-        copier.bind(inputs[at], array != nullptr ? build.load(array, lane) : bundles.extract(get(inputs[at]), lane));
+        copier.bind(inputs[at], array != nullptr ? build.load(array, lane)
+                                                 : bundles.extract(get(inputs[at]), lane));
       }
       for (const Op* op : ops) {
         build.location = op->location;

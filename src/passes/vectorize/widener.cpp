@@ -69,7 +69,8 @@ void Widener::widen(const Region& region) {
   std::span<Op* const> rest = region.ops;
   while (!rest.empty()) {
     std::span<Op* const> run = rest.first(1);
-    if (may_spin_ && !must_stay(rest[0])) run = {rest.begin(), std::ranges::find_if(rest, must_stay)};
+    if (may_spin_ && !must_stay(rest[0]))
+      run = {rest.begin(), std::ranges::find_if(rest, must_stay)};
     rest = rest.subspan(run.size());
     const auto spins = [](const Op* op) { return analysis::may_spin(*op); };
     if (may_spin_ && !must_stay(run[0]) && std::ranges::any_of(run, spins)) {
@@ -101,7 +102,8 @@ void Widener::rewrite(const Op& op) {
     default: break;
   }
   if (is_elementwise(op.opcode)) return widen_elementwise(op);
-  ensure(op.has(kPure) && std::ranges::all_of(op.operands, [&](const Value* used) { return is_uniform(used); }),
+  ensure(op.has(kPure) &&
+             std::ranges::all_of(op.operands, [&](const Value* used) { return is_uniform(used); }),
          "the vectoriser met an op that it does not know");
   copy(op);
 }
@@ -110,12 +112,15 @@ void Widener::widen_elementwise(const Op& op) {
   // A narrowing cast that loses nothing, and its way back, keep an index affine.
   const Op* inner = op.is(Cast) ? made_by(op.operands[0], Cast) : nullptr;
   if (inner != nullptr && op.result()->type == kInt && inner->operands[0]->type == kInt &&
-      is_integer(inner->result()->type.scalar) && is_defined_in(inner->result(), *op.result()->region) &&
-      facts_.range(inner->operands[0]).within(analysis::Interval::of(inner->result()->type.scalar))) {
+      is_integer(inner->result()->type.scalar) &&
+      is_defined_in(inner->result(), *op.result()->region) &&
+      facts_.range(inner->operands[0])
+          .within(analysis::Interval::of(inner->result()->type.scalar))) {
     return set(op.result(), get(inner->operands[0]));
   }
   OperandRanges ranges{.result = facts_.range(op.result())};
-  for (std::size_t at = 0; at < op.operands.size(); ++at) ranges.operands.at(at) = facts_.range(op.operands[at]);
+  for (std::size_t at = 0; at < op.operands.size(); ++at)
+    ranges.operands.at(at) = facts_.range(op.operands[at]);
   set(op.result(), bundles.apply(op.opcode, op.result()->type.scalar, get(op.operands), ranges));
 }
 
@@ -141,7 +146,8 @@ Value* Widener::first_running(const Bundle& bundle) {
 
 Bundle Widener::blend(const Bundle& condition, const Bundle& if_true, const Bundle& if_false) {
   if (if_true == if_false) return if_true;
-  if (!if_true[0].value->type.is_matrix()) return bundles.apply(Select, {condition, if_true, if_false});
+  if (!if_true[0].value->type.is_matrix())
+    return bundles.apply(Select, {condition, if_true, if_false});
   return bundles.uniform(choose_matrix(condition, if_true[0].value, if_false[0].value));
 }
 

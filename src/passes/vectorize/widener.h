@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 #include <unordered_set>
+
 #include "analysis/facts.h"
 #include "analysis/uses.h"
 #include "analysis/varying.h"
@@ -71,14 +72,17 @@ class Widener : public ir::Rewriter {
   Bundles unpack(std::span<ir::Value* const> packed, const Layout& varies);
   Layout carried_layout(const ir::Op& loop) const;
   Bundles widen_under(const Mask& lanes, const ir::Region& region);
-  Bundles choose(ir::Value* condition, const std::function<Bundles()>& if_true, const std::function<Bundles()>& if_false);
+  Bundles choose(ir::Value* condition, const std::function<Bundles()>& if_true,
+                 const std::function<Bundles()>& if_false);
   Bundles widen_if_any(const Mask& lanes, const ir::Region& region);
   void widen_if(const ir::Op& op);
   void widen_for(const ir::Op& op);
   void widen_while(const ir::Op& op);
-  Bundles run_together(const ir::Op& loop, const ir::Values& bounds, const std::function<Bundle(ir::Value*)>& index);
+  Bundles run_together(const ir::Op& loop, const ir::Values& bounds,
+                       const std::function<Bundle(ir::Value*)>& index);
   Bundles run_apart(const ir::Op& loop, const ir::Op* origin, Bundles initial, const Layout& varies,
-                    const std::function<Bundle(const Bundles&)>& test, const std::function<Bundles(const Bundles&)>& body);
+                    const std::function<Bundle(const Bundles&)>& test,
+                    const std::function<Bundles(const Bundles&)>& body);
   ir::Value* least_lane(const Bundle& bundle);
 
   // widen_access.cpp

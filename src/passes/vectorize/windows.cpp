@@ -26,12 +26,14 @@ std::pair<const Value*, std::int64_t> split_constant(const Value* index) {
 Numbers Windows::lanes_of(std::size_t window, std::int64_t absent) const {
   Numbers lanes(width, absent);
   for (std::int64_t lane = 0; lane < std::ssize(positions); ++lane) {
-    if (positions[lane] / width == static_cast<std::int64_t>(window)) lanes[positions[lane] % width] = lane;
+    if (positions[lane] / width == static_cast<std::int64_t>(window))
+      lanes[positions[lane] % width] = lane;
   }
   return lanes;
 }
 
-std::optional<Windows> cover(const Numbers& offsets, int width, std::int64_t low, std::int64_t high) {
+std::optional<Windows> cover(const Numbers& offsets, int width, std::int64_t low,
+                             std::int64_t high) {
   if (high - low + 1 < width) return std::nullopt;
   Windows windows{.width = width};
   Numbers sorted = offsets;
@@ -61,10 +63,12 @@ std::pair<std::int64_t, std::int64_t> reach_of_neighbours(const Op& load) {
     const Op& other = *ops[at];
     // A later load may never happen, if something before it can fail.
     if (at > here && (other.has(kEffect) || !other.regions.empty())) break;
-    if (!other.is(Opcode::Load) || other.buffer() != load.buffer() || !is_true(other.mask())) continue;
+    if (!other.is(Opcode::Load) || other.buffer() != load.buffer() || !is_true(other.mask()))
+      continue;
     const auto [other_base, other_offset] = split_constant(other.index());
     if (other_base != base || std::abs(other_offset - offset) >= kMaxWindows) continue;
-    reach = {std::min(reach.first, other_offset - offset), std::max(reach.second, other_offset - offset)};
+    reach = {std::min(reach.first, other_offset - offset),
+             std::max(reach.second, other_offset - offset)};
   }
   return reach;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+
 #include "ir/function.h"
 
 namespace lanewise::passes {
@@ -18,7 +19,8 @@ struct Windows {
 };
 
 /// Windows of that width which stay within `low` to `high`, unless too many are needed.
-std::optional<Windows> cover(const ir::Numbers& offsets, int width, std::int64_t low, std::int64_t high);
+std::optional<Windows> cover(const ir::Numbers& offsets, int width, std::int64_t low,
+                             std::int64_t high);
 
 /// How far below and above an unmasked load's own element the loads beside it are sure to read.
 /// Loads of `x[2 * i]` and `x[2 * i + 1]` then choose the same windows.
