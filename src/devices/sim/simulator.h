@@ -29,14 +29,14 @@ struct Counts {
 };
 
 inline constexpr std::array kCountNames{
-std::pair{"float_operations", &Counts::float_operations},
-std::pair{"integer_operations", &Counts::integer_operations},
-std::pair{"bytes_read", &Counts::bytes_read},
-std::pair{"bytes_written", &Counts::bytes_written},
-std::pair{"shared_bytes_read", &Counts::shared_bytes_read},
-std::pair{"shared_bytes_written", &Counts::shared_bytes_written},
-std::pair{"atomics", &Counts::atomics},
-std::pair{"barriers", &Counts::barriers},
+    std::pair{"float_operations", &Counts::float_operations},
+    std::pair{"integer_operations", &Counts::integer_operations},
+    std::pair{"bytes_read", &Counts::bytes_read},
+    std::pair{"bytes_written", &Counts::bytes_written},
+    std::pair{"shared_bytes_read", &Counts::shared_bytes_read},
+    std::pair{"shared_bytes_written", &Counts::shared_bytes_written},
+    std::pair{"atomics", &Counts::atomics},
+    std::pair{"barriers", &Counts::barriers},
 };
 
 /// Something that is probably a mistake but has a defined result.
