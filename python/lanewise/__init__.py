@@ -44,4 +44,5 @@ from lanewise._errors import (
     UninitializedError,
 )
 from lanewise._kernel import Kernel, kernel, kernel_from_source
+from lanewise._simulator import DivisionByZeroWarning, OperationCounts
 from lanewise._tensor import Tensor

@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import warnings
+from typing import Any
 
 from lanewise import _core
+
+# For each file, the warnings that it has shown, so that a loop of launches shows each once.
+_shown: dict[str, dict[Any, Any]] = {}
 
 
 class DivisionByZeroWarning(RuntimeWarning):
@@ -13,7 +17,13 @@ class DivisionByZeroWarning(RuntimeWarning):
 
 def warn(message: str, file: str, line: int) -> None:
     """Issues the warning at the kernel's line, not at the launch's."""
-    warnings.warn_explicit(message, DivisionByZeroWarning, file, line)
+    registry = _shown.setdefault(file, {})
+    warnings.warn_explicit(message, DivisionByZeroWarning, file, line, registry=registry)
+
+
+def _settled_totals() -> dict[str, int]:
+    _core.drain("sim")
+    return _core.sim_counts()
 
 
 class OperationCounts:
@@ -38,11 +48,11 @@ class OperationCounts:
         self._before: dict[str, int] = {}
 
     def __enter__(self) -> OperationCounts:
-        self._before = _core.sim_counts()
+        self._before = _settled_totals()
         return self
 
     def __exit__(self, *_: object) -> None:
-        for name, total in _core.sim_counts().items():
+        for name, total in _settled_totals().items():
             setattr(self, name, getattr(self, name) + total - self._before[name])
 
     def __repr__(self) -> str:

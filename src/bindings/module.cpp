@@ -9,5 +9,6 @@ NB_MODULE(_core, module) {
   bind_launcher(module);
   bind_loader(module);
   bind_running(module);
+  bind_sim(module);
   bind_tensor(module);
 }

@@ -12,6 +12,7 @@ void bind_devices(nanobind::module_& module);
 void bind_launcher(nanobind::module_& module);
 void bind_loader(nanobind::module_& module);
 void bind_running(nanobind::module_& module);
+void bind_sim(nanobind::module_& module);
 void bind_tensor(nanobind::module_& module);
 
 }  // namespace lanewise::bindings
