@@ -105,6 +105,10 @@ class CompileNameError(CompileError, NameError):
     """A name has no value."""
 
 
+class CompileUnboundError(CompileNameError, UnboundLocalError):
+    """A variable is read before anything assigns it."""
+
+
 class CompileAttributeError(CompileError, AttributeError):
     """A value lacks an attribute."""
 
@@ -119,6 +123,10 @@ class CompileValueError(CompileError, ValueError):
 
 class CompileIndexError(CompileError, IndexError):
     """A compile-time index is outside its tuple."""
+
+
+class CompileKeyError(CompileError, KeyError):
+    """A dict lacks a key."""
 
 
 class CompileRecursionError(CompileError, RecursionError):
@@ -143,6 +151,10 @@ class DeviceError(Error, RuntimeError):
 
 class KernelAssertionError(Error, AssertionError):
     """An `assert` in a kernel failed, or a check that Python would have made too."""
+
+
+class CompileAssertionError(CompileError, KernelAssertionError):
+    """An `assert` is known at compile time to fail in every thread."""
 
 
 class DivergenceError(Error, RuntimeError):

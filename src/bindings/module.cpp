@@ -11,4 +11,5 @@ NB_MODULE(_core, module) {
   bind_running(module);
   bind_sim(module);
   bind_tensor(module);
+  bind_front(module);
 }

@@ -6,6 +6,7 @@
 namespace lanewise::bindings {
 
 void bind_errors(nanobind::module_& module);
+void bind_front(nanobind::module_& module);
 void bind_ir(nanobind::module_& module);
 
 void bind_devices(nanobind::module_& module);

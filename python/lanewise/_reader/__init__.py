@@ -1,5 +1,6 @@
 """Reads a Python function's syntax tree and builds the IR that means the same."""
 
+from lanewise._reader.definition import Definition, run_source
 from lanewise._reader.interface import (
     MISSING,
     Argument,
@@ -10,14 +11,18 @@ from lanewise._reader.interface import (
     ScalarType,
     TensorType,
 )
+from lanewise._reader.kernel import read
 
 __all__ = [
     "MISSING",
     "Argument",
     "Constant",
+    "Definition",
     "Dependency",
     "Parameter",
     "Reading",
     "ScalarType",
     "TensorType",
+    "read",
+    "run_source",
 ]

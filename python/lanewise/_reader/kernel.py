@@ -1,0 +1,116 @@
+"""Reads a whole kernel, given what its arguments are."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+from types import FunctionType
+
+from lanewise import _core
+from lanewise._dtypes import BY_CODE, Bool, Int64
+from lanewise._errors import (
+    CompileError,
+    CompileRecursionError,
+    CompileSyntaxError,
+    CompileValueError,
+)
+from lanewise._reader import lanewise_builtins, limits, math_builtins, python_builtins
+from lanewise._reader.branches import run_block
+from lanewise._reader.definition import Definition
+from lanewise._reader.expressions import EXPRESSIONS
+from lanewise._reader.interface import Argument, Constant, Reading, TensorType
+from lanewise._reader.names import adopt
+from lanewise._reader.pointers import pointer_to
+from lanewise._reader.state import Reader, Unreachable, encode
+from lanewise._reader.statements import STATEMENTS
+from lanewise._reader.syntax import span_of, syntax_of
+from lanewise._reader.values import Buffer
+
+_BUILTINS = lanewise_builtins.BUILTINS | math_builtins.BUILTINS | python_builtins.BUILTINS
+_WEAK_FLOAT = len(BY_CODE)  # It follows the dtypes in `ir::Scalar`.
+_SCALAR_CODES: dict[type, int] = {bool: Bool._code, int: Int64._code, float: _WEAK_FLOAT}
+# In the order of `ir::MathMode` and `ir::BoundsMode`.
+_OPTIONS = {"math": ("fast", "strict"), "bounds": ("check", "zero", "off")}
+
+
+def _option(name: str, value: str) -> int:
+    if value not in _OPTIONS[name]:
+        choices = ", ".join(map(repr, _OPTIONS[name]))
+        raise CompileValueError(f"{name}= must be one of {choices}, not {value!r}")
+    return _OPTIONS[name].index(value)
+
+
+def _only_forwards(wrapper: FunctionType) -> bool:
+    """Whether it calls something once with just its own arguments, and changes none of them."""
+    node = syntax_of(wrapper).node
+    parameters = node.args
+    own = [each.arg for each in (*parameters.posonlyargs, *parameters.args)]
+    own += [f"*{parameters.vararg.arg}"] if parameters.vararg else []
+    own += [f"**{parameters.kwarg.arg}"] if parameters.kwarg else []
+    names = {name.lstrip("*") for name in own}
+    forwards = 0
+    for inner in ast.walk(node):
+        if isinstance(inner, ast.For | ast.While):
+            return False
+        if isinstance(inner, ast.Name | ast.Subscript) and isinstance(inner.ctx, ast.Store):
+            if any(isinstance(each, ast.Name) and each.id in names for each in ast.walk(inner)):
+                return False
+        if isinstance(inner, ast.Call):
+            forwards += list(map(ast.unparse, (*inner.args, *inner.keywords))) == own
+    return forwards == 1
+
+
+def _check_wrappers(definition: Definition) -> None:
+    for wrapper in definition.wrappers:
+        if not _only_forwards(wrapper):
+            raise CompileSyntaxError(
+                "a decorator below @lw.kernel changes how the kernel is called, but is never run",
+                span_of(wrapper.__code__),
+                "Decorate a helper instead, and call that from the kernel.",
+            )
+
+
+def _parameter_value(reader: Reader, name: str, argument: Argument) -> object:
+    if isinstance(argument, Constant):
+        return adopt(reader, argument.value)
+    if not isinstance(argument, TensorType):
+        return reader.build.add_parameter(name, _SCALAR_CODES[argument.type], False)
+    value = reader.build.add_parameter(name, argument.dtype._code, True)
+    reader.buffers.append(Buffer(value, name, argument.dtype, argument.rank, len(reader.buffers)))
+    return pointer_to(reader.buffers[-1])
+
+
+def _read(definition: Definition, arguments: Sequence[Argument], build: _core.Builder) -> Reading:
+    _check_wrappers(definition)
+    syntax = syntax_of(definition.function)
+    reader = Reader(build, EXPRESSIONS, STATEMENTS, _BUILTINS)
+    reader.steps_left += limits.EXPANSION_PER_OWN_NODE * syntax.liveness.size
+    frame = reader.enter(definition.function, syntax, ())
+    reader.at(syntax.node)
+    for parameter, argument in zip(definition.parameters, arguments, strict=True):
+        frame.variables[parameter.name] = _parameter_value(reader, parameter.name, argument)
+    try:
+        run_block(reader, syntax.body, 0)
+    except Unreachable:
+        pass
+    if reader.doubts:
+        raise reader.doubts[0]
+    return Reading(build.finish(), list(reader.dependencies.values()))
+
+
+def read(
+    definition: Definition, arguments: Sequence[Argument], math: str = "fast", bounds: str = "check"
+) -> Reading:
+    """Builds the kernel's IR. There is one argument for each parameter."""
+    try:
+        options = _option("math", math), _option("bounds", bounds)
+        with limits.HEADROOM:
+            return _read(definition, arguments, _core.Builder(encode(definition.name), *options))
+    except (CompileError, RecursionError, MemoryError) as caught:
+        error = caught
+    if not isinstance(error, CompileError):
+        # Python's parser reports that its own stack is full as a MemoryError.
+        error = CompileRecursionError("the kernel is nested too deeply", definition.span)
+    error._locate(error._span, definition.name)
+    # The reader's own frames would only bury the user's line.
+    raise error.with_traceback(None)

@@ -1,0 +1,153 @@
+"""Variables, and the values that a kernel takes from the Python around it."""
+
+from __future__ import annotations
+
+import ast
+import operator
+from types import MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from lanewise._dtypes import DType, find_dtype
+from lanewise._errors import (
+    CompileAttributeError,
+    CompileNameError,
+    CompileUnboundError,
+)
+from lanewise._reader.constants import check_tuple_length, make_tuple
+from lanewise._reader.interface import MISSING
+from lanewise._reader.state import Reader
+from lanewise._reader.values import (
+    PLAIN_NUMBERS,
+    RUN_TIME_TYPES,
+    UNASSIGNED,
+    UNUSED,
+    Conflict,
+    MaybeAssigned,
+    describe,
+)
+
+# Nobody rebinds what these hold, so a launch need not check it.
+_FIXED_MODULES = ("lanewise", "math")
+_IMMUTABLE = (int, float, str, range, DType)
+
+
+class _ListWatch:
+    """Lets a launch notice that a list has been changed in place."""
+
+    def __init__(self, watched: list[object]) -> None:
+        self._watched = watched
+        self._items = tuple(watched)
+
+    @property
+    def is_unchanged(self) -> bool:
+        watched, items = self._watched, self._items
+        return len(watched) == len(items) and all(map(operator.is_, watched, items))
+
+
+def _adopt_sequence(reader: Reader, value: tuple[object, ...] | list[object]) -> object:
+    if id(value) not in reader.adopted:
+        check_tuple_length(reader, len(value))
+        if isinstance(value, list):
+            reader.depend(_ListWatch(value), "is_unchanged", True)
+        items = make_tuple(reader, [adopt(reader, item) for item in value])
+        kind = type(value) if hasattr(value, "_fields") else tuple
+        reader.adopted[id(value)] = value, tuple.__new__(kind, items)
+    return reader.adopted[id(value)][1]
+
+
+def adopt(reader: Reader, value: Any) -> Any:
+    """The reader's form of a Python object."""
+    if type(value) in PLAIN_NUMBERS or callable(value):
+        return value
+    if isinstance(value, float):  # NumPy's float64 is one too.
+        return float(value)
+    if isinstance(value, int):
+        return int(value)
+    if isinstance(value, tuple | list):
+        return _adopt_sequence(reader, value)
+    if isinstance(value, np.generic) and (dtype := find_dtype(value.dtype)):
+        return reader.build.cast(value.item(), dtype._code)
+    return find_dtype(value) or value
+
+
+def _suggestion(name: str, known: list[str]) -> str:
+    import difflib
+
+    close = difflib.get_close_matches(name, [each for each in known if each[:1].isalpha()], n=1)
+    return f"Did you mean '{close[0]}'?" if close else ""
+
+
+def _outer_value(reader: Reader, node: ast.Name) -> object:
+    function, name = reader.frame.function, node.id
+    free_variables = function.__code__.co_freevars
+    if name in free_variables:
+        assert function.__closure__ is not None
+        cell = function.__closure__[free_variables.index(name)]
+        try:
+            value = cell.cell_contents
+        except ValueError:
+            reader.fail(CompileNameError, f"'{name}' has no value yet in the enclosing function")
+        reader.depend(cell, "cell_contents", value)
+        return value
+    namespaces = (function.__globals__, function.__builtins__)  # type: ignore[attr-defined]
+    for namespace in namespaces:
+        value = namespace.get(name, MISSING)
+        reader.depend(namespace, name, value)
+        if value is not MISSING:
+            return value
+
+    import lanewise
+
+    mend = _suggestion(name, [*reader.frame.variables, *namespaces[0], *namespaces[1]])
+    if not name.startswith("_") and name in vars(lanewise):
+        mend = f"Did you mean lw.{name}?"
+    reader.fail(CompileNameError, f"name '{name}' is not defined", mend)
+
+
+def read_name(reader: Reader, node: ast.Name) -> object:
+    frame, name = reader.frame, node.id
+    value = frame.variables.get(name, MISSING)
+    if type(value) in RUN_TIME_TYPES:
+        return value
+    reader.at(node)
+    if value is MISSING:
+        return adopt(reader, _outer_value(reader, node))
+    if type(value) is Conflict:
+        reader.refuse_conflict(value, f"'{name}'")
+    if type(value) is MaybeAssigned:
+        reader.require(value.is_assigned, f"'{name}' is read before it is assigned")
+        return value.value
+    if value is UNASSIGNED or value is UNUSED:
+        error = CompileUnboundError(f"'{name}' is read before it is assigned", reader.span())
+        if not any(loop.frame is frame for loop in reader.open_loops):
+            raise error
+        # An earlier iteration may assign it, which shows only when the loop is read again.
+        reader.doubts.append(error)
+        reader.exit()
+    return value
+
+
+def static_attribute(reader: Reader, holder: object, name: str) -> object:
+    """An attribute of a compile-time value."""
+    try:
+        value = getattr(holder, name)
+    except AttributeError:
+        cause = f"{describe(holder)} has no attribute '{name}'"
+        reader.fail(CompileAttributeError, cause, _suggestion(name, dir(holder)))
+    if isinstance(holder, tuple):
+        return value  # Its elements were adopted with it.
+    if isinstance(holder, ModuleType) and name in vars(holder):
+        if holder.__name__ not in _FIXED_MODULES:
+            reader.depend(vars(holder), name, value)
+    elif isinstance(value, MethodType) and value.__self__ is holder:
+        # Each look-up makes a new bound method, so the function is what must stay the same.
+        owner = holder if isinstance(holder, type) else type(holder)
+        if getattr(owner, name, None) is value.__func__:
+            reader.depend(owner, name, value.__func__)
+    elif isinstance(holder, dict):
+        reader.fail(CompileAttributeError, "a kernel may index a dict, but not use its methods")
+    elif not isinstance(holder, _IMMUTABLE):
+        reader.depend(holder, name, value)
+    return adopt(reader, value)

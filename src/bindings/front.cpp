@@ -1,0 +1,318 @@
+// The typed builder of src/front, for the reader.
+//
+// A constant bool, int or weak float crosses as the Python number, in both directions, so whatever
+// folds is a compile-time value to the reader. None is a null value, and ops go by their mnemonics.
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include "bindings/module.h"
+#include "front/arithmetic.h"
+#include "front/collectives.h"
+#include "front/control.h"
+#include "front/finish.h"
+#include "front/memory.h"
+#include "front/types.h"
+#include "ir/constant.h"
+#include "support/limits.h"
+
+namespace lanewise::bindings {
+namespace {
+
+namespace nb = nanobind;
+using ir::Opcode;
+using ir::Scalar;
+using ir::Value;
+using nb::handle;
+
+/// It keeps a copy of the type, so that looking at it is safe after its function has gone.
+struct ValueHandle {
+  Value* value;
+  ir::Type type;
+};
+
+/// A function under construction.
+struct Draft {
+  explicit Draft(std::string name) : function(std::move(name)), build(function) {}
+
+  /// An int wraps to 64 bits.
+  Value* in(handle object) {
+    if (object.is_none()) return nullptr;
+    if (PyBool_Check(object.ptr())) return build.boolean(object.ptr() == Py_True);
+    if (PyLong_Check(object.ptr())) {
+      return function.constant(ir::kInt, PyLong_AsUnsignedLongLongMask(object.ptr()));
+    }
+    if (PyFloat_Check(object.ptr())) {
+      return build.floating(ir::Type::of(Scalar::WeakFloat), PyFloat_AsDouble(object.ptr()));
+    }
+    return nb::cast<const ValueHandle&>(object).value;
+  }
+
+  ir::Values all_in(handle objects) {
+    ir::Values values;
+    for (const handle object : objects) values.push_back(in(object));
+    return values;
+  }
+
+  ir::Function function;
+  ir::Builder build;
+};
+
+nb::object python_number(const Value* constant) {
+  const Scalar scalar = constant->type.scalar;
+  if (scalar == Scalar::Bool) return nb::bool_(constant->bits != 0);
+  if (is_float(scalar)) return nb::float_(ir::bits_to_float(scalar, constant->bits));
+  if (is_signed(scalar)) return nb::int_(static_cast<std::int64_t>(constant->bits));
+  return nb::int_(constant->bits);
+}
+
+nb::object out(Value* value) {
+  if (value == nullptr) return nb::none();
+  const ir::Type type = value->type;
+  const bool is_plain =
+      type == ir::kBool || type == ir::kInt || type == ir::Type::of(Scalar::WeakFloat);
+  if (value->is_constant && is_plain) return python_number(value);
+  return nb::cast(ValueHandle{value, type});
+}
+
+nb::list all_out(const ir::Values& values) {
+  nb::list objects;
+  for (Value* value : values) objects.append(out(value));
+  return objects;
+}
+
+Opcode opcode(std::string_view mnemonic) {
+  const std::optional<Opcode> found = ir::find_opcode(mnemonic);
+  if (!found) throw InternalError("the reader named an op that does not exist");
+  return *found;
+}
+
+Scalar scalar(int code) {
+  ensure(code >= 0 && code < ir::kScalarCount, "the reader named a type that does not exist");
+  return static_cast<Scalar>(code);
+}
+
+std::string text(const nb::bytes& bytes) {
+  return {bytes.c_str(), bytes.size()};
+}
+
+struct BranchHandle {
+  Draft& draft;
+  front::Branch branch;
+};
+
+struct LoopHandle {
+  Draft& draft;
+  front::Loop loop;
+};
+
+void bind_values(nb::module_& module) {
+  nb::class_<ir::Type>(module, "Type")
+      .def_prop_ro("code", [](ir::Type type) { return static_cast<int>(type.scalar); })
+      .def_ro("lanes", &ir::Type::lanes)
+      .def_prop_ro("is_float", [](ir::Type type) { return is_float(type.scalar); })
+      .def_prop_ro("is_matrix", &ir::Type::is_matrix)
+      .def("join", &front::join)
+      .def("describe", &front::describe)
+      .def(
+          "__eq__", [](ir::Type left, ir::Type right) { return left == right; }, nb::is_operator());
+  nb::class_<ValueHandle>(module, "Value").def_prop_ro("type", [](const ValueHandle& self) {
+    return self.type;
+  });
+  module.attr("MAX_PRINTED_VALUES") = kMaxPrintedValues;
+}
+
+void bind_control(nb::module_& module) {
+  nb::class_<BranchHandle>(module, "Branch")
+      .def(
+          "__init__",
+          [](BranchHandle* self, Draft& draft, handle condition) {
+            new (self) BranchHandle{draft, {draft.build, draft.in(condition)}};
+          },
+          nb::keep_alive<1, 2>())
+      .def("enter", [](BranchHandle& self, int side) { self.branch.enter(side); })
+      .def("close", [](BranchHandle& self, bool speculate) { self.branch.close(speculate); })
+      .def("abandon", [](BranchHandle& self) { self.branch.abandon(); })
+      .def("join", [](BranchHandle& self, const nb::list& if_true, const nb::list& if_false) {
+        ir::Values results = self.draft.all_in(if_true);
+        for (std::size_t index = 0; index < results.size(); ++index) {
+          results[index] = self.branch.join(results[index], self.draft.in(if_false[index]));
+        }
+        return all_out(results);
+      });
+
+  nb::class_<LoopHandle>(module, "Loop")
+      .def(
+          "__init__",
+          [](LoopHandle* self, Draft& draft, handle range, ir::Types carried) {
+            new (self) LoopHandle{draft, {draft.build, draft.all_in(range), std::move(carried)}};
+          },
+          nb::keep_alive<1, 2>())
+      .def("enter_test", [](LoopHandle& self) { return all_out(self.loop.enter_test()); })
+      .def("enter_body", [](LoopHandle& self) { return all_out(self.loop.enter_body()); })
+      .def("continue_if", [](LoopHandle& self,
+                             handle condition) { self.loop.continue_if(self.draft.in(condition)); })
+      .def("close",
+           [](LoopHandle& self, handle initial, handle next) {
+             return all_out(self.loop.close(self.draft.all_in(initial), self.draft.all_in(next)));
+           })
+      .def("abandon", [](LoopHandle& self) { self.loop.abandon(); })
+      .def_static("behind", [](const ValueHandle& value, const nb::list& handles) {
+        std::vector<const front::Loop*> loops;
+        for (const handle each : handles) loops.push_back(&nb::cast<LoopHandle&>(each).loop);
+        return front::Loop::behind(value.value, loops);
+      });
+}
+
+void bind_function(nb::class_<Draft>& draft) {
+  draft
+      .def("__init__",
+           [](Draft* self, const nb::bytes& name, int math, int bounds) {
+             new (self) Draft(text(name));
+             self->function.math = static_cast<ir::MathMode>(math);
+             self->function.bounds = static_cast<ir::BoundsMode>(bounds);
+           })
+      .def("add_file",
+           [](Draft& self, const nb::bytes& path) { self.function.files.push_back(text(path)); })
+      .def("add_parameter",
+           [](Draft& self, std::string name, int code, bool is_tensor) {
+             const auto type =
+                 is_tensor ? ir::Type::buffer(scalar(code)) : ir::Type::of(scalar(code));
+             return out(self.function.add_parameter(std::move(name), type));
+           })
+      .def("locate", [](Draft& self, int file, int line, int column,
+                        int end_column) { self.build.location = {file, line, column, end_column}; })
+      .def("is_outermost",
+           [](const Draft& self) { return self.build.region == self.function.body; })
+      .def("effect",
+           [](Draft& self, std::string_view op, handle operands, const nb::bytes& message) {
+             self.build.append(opcode(op), self.all_in(operands), {}, {}, text(message));
+           })
+      .def("query",
+           [](Draft& self, std::string_view op, handle operands, ir::Numbers axis) {
+             return out(
+                 self.build.make(opcode(op), ir::kInt, self.all_in(operands), std::move(axis)));
+           })
+      .def("finish", [](Draft& self) { return front::finish(self.function); });
+}
+
+void bind_arithmetic(nb::class_<Draft>& draft) {
+  draft.def("type_of", [](Draft& self, handle value) { return self.in(value)->type; })
+      .def("constant_of",
+           [](Draft& self, handle object) {
+             const Value* value = self.in(object);
+             const bool is_known = value->is_constant && !value->type.is_vector();
+             return is_known ? python_number(value) : nb::none();
+           })
+      .def("apply",
+           [](Draft& self, std::string_view op, const nb::args& operands) {
+             return out(front::apply(self.build, opcode(op), self.all_in(operands)));
+           })
+      .def("where",
+           [](Draft& self, handle mask, handle if_true, handle if_false) {
+             return out(
+                 front::where(self.build, self.in(mask), self.in(if_true), self.in(if_false)));
+           })
+      .def("cast",
+           [](Draft& self, handle value, int code) {
+             return out(front::cast(self.build, self.in(value), scalar(code)));
+           })
+      .def("bitcast",
+           [](Draft& self, handle value, int code) {
+             return out(front::bitcast(self.build, self.in(value), scalar(code)));
+           })
+      .def("to_float",
+           [](Draft& self, handle value) {
+             return out(front::to_float(self.build, self.in(value)));
+           })
+      .def("to_index",
+           [](Draft& self, handle value, std::string_view role) {
+             return out(front::to_index(self.build, self.in(value), role));
+           })
+      .def("to_condition",
+           [](Draft& self, handle value) {
+             return out(front::to_condition(self.build, self.in(value)));
+           })
+      .def("require_scalar", [](Draft& self, handle value, std::string_view role) {
+        front::require_scalar(self.build, self.in(value), role);
+      });
+}
+
+void bind_memory(nb::class_<Draft>& draft) {
+  draft
+      .def("declare_array",
+           [](Draft& self, std::string_view op, int code, std::int64_t length, std::string name) {
+             return out(front::declare_array(self.build, opcode(op), scalar(code), length,
+                                             std::move(name)));
+           })
+      .def("use_rank", [](Draft& self, handle tensor,
+                          int rank) { front::use_rank(self.build, self.in(tensor), rank); })
+      .def("size", [](Draft& self, handle buffer) { return out(self.build.size(self.in(buffer))); })
+      .def("load",
+           [](Draft& self, handle buffer, handle indices, handle mask, handle other) {
+             front::Address address{self.in(buffer), self.all_in(indices)};
+             return out(front::load(self.build, std::move(address), self.in(mask), self.in(other)));
+           })
+      .def("store",
+           [](Draft& self, handle buffer, handle indices, handle value, handle mask) {
+             front::Address address{self.in(buffer), self.all_in(indices)};
+             front::store(self.build, std::move(address), self.in(value), self.in(mask));
+           })
+      .def("update",
+           [](Draft& self, std::string_view op, handle buffer, handle index, handle values) {
+             return out(front::update(self.build, opcode(op), self.in(buffer), self.in(index),
+                                      self.all_in(values)));
+           });
+}
+
+void bind_collectives(nb::class_<Draft>& draft) {
+  draft
+      .def("arange",
+           [](Draft& self, handle start, std::int64_t length) {
+             return out(front::arange(self.build, self.in(start), length));
+           })
+      .def("fold",
+           [](Draft& self, std::string_view op, handle block) {
+             return out(front::fold(self.build, opcode(op), self.in(block)));
+           })
+      .def("collective",
+           [](Draft& self, std::string_view op, handle value) {
+             return out(front::collective(self.build, opcode(op), self.in(value)));
+           })
+      .def("exchange",
+           [](Draft& self, std::string_view op, handle value, handle lane) {
+             return out(front::exchange(self.build, opcode(op), self.in(value), self.in(lane)));
+           })
+      .def("matrix_fill",
+           [](Draft& self, handle fill, int code) {
+             return out(front::matrix_fill(self.build, self.in(fill), scalar(code)));
+           })
+      .def("matrix_load",
+           [](Draft& self, handle buffer, handle offset, handle stride) {
+             const front::MatrixAddress address{self.in(buffer), self.in(offset), self.in(stride)};
+             return out(front::matrix_load(self.build, address));
+           })
+      .def("matrix_store",
+           [](Draft& self, handle buffer, handle offset, handle stride, handle matrix) {
+             const front::MatrixAddress address{self.in(buffer), self.in(offset), self.in(stride)};
+             front::matrix_store(self.build, address, self.in(matrix));
+           })
+      .def("matrix_mac", [](Draft& self, handle operands) {
+        return out(front::matrix_mac(self.build, self.all_in(operands)));
+      });
+}
+
+}  // namespace
+
+void bind_front(nb::module_& module) {
+  bind_values(module);
+  nb::class_<Draft> draft(module, "Builder");
+  bind_function(draft);
+  bind_arithmetic(draft);
+  bind_memory(draft);
+  bind_collectives(draft);
+  bind_control(module);
+}
+
+}  // namespace lanewise::bindings

@@ -1,0 +1,30 @@
+// Operations over many values: a block's elements, a group's threads, and 8x8 matrices.
+#pragma once
+
+#include "ir/builder.h"
+
+namespace lanewise::front {
+
+/// The block start, start + 1, and so on. With a length of 1 it is a scalar.
+ir::Value* arange(ir::Builder& build, ir::Value* start, std::int64_t length);
+/// `opcode` is FoldSum, FoldMax or FoldMin. A scalar counts as a block of one.
+ir::Value* fold(ir::Builder& build, ir::Opcode opcode, ir::Value* block);
+
+/// A `simd_*` or `group_*` sum, maximum or minimum.
+ir::Value* collective(ir::Builder& build, ir::Opcode opcode, ir::Value* value);
+/// A broadcast or shuffle.
+ir::Value* exchange(ir::Builder& build, ir::Opcode opcode, ir::Value* value, ir::Value* lane);
+
+struct MatrixAddress {
+  ir::Value* buffer = nullptr;
+  ir::Value* offset = nullptr;
+  ir::Value* stride = nullptr;
+};
+
+ir::Value* matrix_fill(ir::Builder& build, ir::Value* fill, ir::Scalar element);
+ir::Value* matrix_load(ir::Builder& build, const MatrixAddress& address);
+void matrix_store(ir::Builder& build, const MatrixAddress& address, ir::Value* matrix);
+/// The operands are the accumulator and the two factors.
+ir::Value* matrix_mac(ir::Builder& build, ir::Values operands);
+
+}  // namespace lanewise::front

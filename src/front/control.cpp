@@ -1,0 +1,195 @@
+#include "front/control.h"
+
+#include <algorithm>
+#include <set>
+#include <unordered_set>
+
+#include "front/types.h"
+#include "ir/constant.h"
+
+namespace lanewise::front {
+
+using namespace ir;
+
+namespace {
+
+using enum Opcode;
+
+constexpr int kMaxSpeculatedCost = 8;
+
+/// The simulator reports a division by zero, so one that the user guarded must stay guarded.
+bool may_divide_by_zero(const Op& op) {
+  const bool divides = op.is(Div) || op.is(FloorDiv) || op.is(Mod) || op.is(TruncRem);
+  return divides && !(op.operands[1]->is_constant && op.operands[1]->bits != 0);
+}
+
+bool can_speculate(const Region& region) {
+  int cost = 0;
+  for (const Op* op : region.ops) {
+    if (!op->has(kPure) || may_divide_by_zero(*op) || op->result()->type.is_vector()) return false;
+    cost += info(op->opcode).cost;
+  }
+  return cost <= kMaxSpeculatedCost;
+}
+
+Value* convert_or_zero(Builder& build, Value* value, Type type) {
+  return value == nullptr ? build.zero(type) : convert(build, value, type);
+}
+
+}  // namespace
+
+Branch::Branch(Builder& build, Value* condition)
+    : build_(build), op_(build.begin_control(If, {condition})) {}
+
+void Branch::enter(int side) {
+  build_.region = op_->regions.at(side);
+}
+
+void Branch::abandon() {
+  build_.region = op_->body().parent;
+  build_.location = op_->location;
+}
+
+void Branch::close(bool speculate) {
+  is_flat_ = std::ranges::all_of(op_->regions, [&](const Region* side) {
+    return side->ops.empty() || (speculate && can_speculate(*side));
+  });
+  if (!is_flat_) {
+    build_.end_control(op_);
+    return;
+  }
+  abandon();
+  for (const Region* side : op_->regions) {
+    for (Op* op : side->ops) {
+      op->result()->region = build_.region;
+      build_.region->ops.push_back(op);
+    }
+  }
+}
+
+Value* Branch::join(Value* if_true, Value* if_false) {
+  if (if_true == if_false) return if_true;
+  Type type;
+  if (if_true == nullptr || if_false == nullptr) {
+    Value* only = if_true != nullptr ? if_true : if_false;
+    if (only->region == nullptr || only->region->owner != op_) return only;
+    type = only->type;
+  } else {
+    const std::optional<Type> common = front::join(if_true->type, if_false->type);
+    if (!common) throw InternalError("the sides of a branch yield unlike values");
+    type = *common;
+  }
+  Value*& result = joined_[{if_true, if_false}];
+  if (result == nullptr) {
+    const bool both_constant =
+        if_true != nullptr && if_false != nullptr && if_true->is_constant && if_false->is_constant;
+    result = is_flat_ || both_constant ? select(if_true, if_false, type)
+                                       : add_result(if_true, if_false, type);
+  }
+  return result;
+}
+
+Value* Branch::select(Value* if_true, Value* if_false, Type type) {
+  Value* condition = op_->operands[0];
+  if_true = convert_or_zero(build_, if_true, type);
+  if_false = convert_or_zero(build_, if_false, type);
+  if (if_true == if_false) return if_true;
+  if (type == kBool) {
+    if (is_true(if_true))
+      return is_false(if_false) ? condition : build_.bit_or(condition, if_false);
+    if (is_false(if_false)) return build_.bit_and(condition, if_true);
+    if (is_false(if_true)) {
+      Value* opposite = build_.bit_not(condition);
+      return is_true(if_false) ? opposite : build_.bit_and(opposite, if_false);
+    }
+  }
+  return build_.select(condition, if_true, if_false);
+}
+
+Value* Branch::add_result(Value* if_true, Value* if_false, Type type) {
+  for (const int side : {0, 1}) {
+    Region* region = op_->regions[side];
+    // Nothing may follow an exit, and nothing sees what such a side yields.
+    const bool exits = !region->ops.empty() && region->ops.back()->is(Exit);
+    Value* value = side == 0 ? if_true : if_false;
+    enter(side);
+    region->yields.push_back(convert_or_zero(build_, exits ? nullptr : value, type));
+  }
+  build_.region = op_->body().parent;
+  Value* result = build_.function.new_value(type, build_.region);
+  result->producer = op_;
+  op_->results.push_back(result);
+  return result;
+}
+
+Loop::Loop(Builder& build, Values range, Types carried)
+    : build_(build), carried_(std::move(carried)) {
+  const Opcode opcode = range.empty() ? While : For;
+  // These give the regions their arguments. `close` puts the initial values in their place.
+  for (const Type type : carried_) range.push_back(build.zero(type));
+  op_ = build.begin_control(opcode, std::move(range));
+}
+
+const Values& Loop::enter_test() {
+  build_.region = op_->regions.front();
+  return build_.region->arguments;
+}
+
+const Values& Loop::enter_body() {
+  build_.region = &op_->body();
+  return build_.region->arguments;
+}
+
+void Loop::continue_if(Value* condition) {
+  op_->regions.front()->yields = {condition};
+}
+
+void Loop::abandon() {
+  build_.region = op_->body().parent;
+  build_.location = op_->location;
+}
+
+Values Loop::as_carried(const Values& values) {
+  ensure(values.size() == carried_.size(), "a loop carries another number of values");
+  Values converted;
+  for (std::size_t index = 0; index < values.size(); ++index) {
+    converted.push_back(convert_or_zero(build_, values[index], carried_[index]));
+  }
+  return converted;
+}
+
+const Values& Loop::close(const Values& initial, const Values& next) {
+  build_.location = op_->location;
+  enter_body();
+  op_->body().yields = as_carried(next);
+  abandon();
+  std::ranges::copy_backward(as_carried(initial), op_->operands.end());
+  return build_.end_control(op_);
+}
+
+std::vector<std::size_t> Loop::behind(const Value* value, const std::vector<const Loop*>& loops) {
+  std::set<std::size_t> found;
+  std::unordered_set<const Value*> seen;
+  std::vector<const Value*> pending{value};
+  while (!pending.empty()) {
+    const Value* current = pending.back();
+    pending.pop_back();
+    if (current->is_constant || !seen.insert(current).second) continue;
+    if (const Op* op = current->producer) {
+      if (!is_elementwise(op->opcode) && !op->is(If)) return {};
+      pending.insert(pending.end(), op->operands.begin(), op->operands.end());
+      for (const Region* side : op->regions) {
+        pending.insert(pending.end(), side->yields.begin(), side->yields.end());
+      }
+      continue;
+    }
+    const auto loop = std::ranges::find_if(loops, [&](const Loop* each) {
+      return current->region != nullptr && current->region->owner == each->op_;
+    });
+    if (loop == loops.end()) return {};
+    found.insert(static_cast<std::size_t>(loop - loops.begin()));
+  }
+  return {found.begin(), found.end()};
+}
+
+}  // namespace lanewise::front

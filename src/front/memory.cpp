@@ -1,0 +1,152 @@
+#include "front/memory.h"
+
+#include <unordered_set>
+
+#include "front/arithmetic.h"
+#include "front/comparison.h"
+#include "front/types.h"
+#include "ir/constant.h"
+#include "support/limits.h"
+#include "support/text.h"
+
+namespace lanewise::front {
+
+using namespace ir;
+
+namespace {
+
+using enum Opcode;
+
+std::int64_t byte_limit(Opcode opcode) {
+  return opcode == SharedArray ? kMaxSharedBytes : kMaxLocalBytes;
+}
+
+[[noreturn]] void fail_too_large(const Builder& build, Opcode opcode, const std::string& amount) {
+  const bool is_shared = opcode == SharedArray;
+  fail_value(build,
+             concat(is_shared ? "shared memory" : "local arrays", " of ", amount,
+                    " would pass the limit of ", byte_limit(opcode), " bytes for each ",
+                    is_shared ? "program" : "thread"),
+             "Work on smaller tiles, or pass a tensor as scratch space.");
+}
+
+/// Gives every index the type of the widest, and returns that.
+Type broadcast_indices(Builder& build, Values& indices, Type type) {
+  for (Value*& index : indices) index = to_index(build, index, "an index");
+  Values all = indices;
+  all.push_back(build.zero(type));
+  type = common_type(build, all);
+  for (Value*& index : indices) index = convert(build, index, type);
+  return type;
+}
+
+Values access_operands(const Address& address, Value* mask, Value* value) {
+  Values operands{address.buffer, mask, value};
+  operands.insert(operands.end(), address.indices.begin(), address.indices.end());
+  return operands;
+}
+
+/// Whether loading `other` from an element of this type would give `other`.
+bool survives_storage(Builder& build, Value* other, Scalar element) {
+  const Scalar source = other->type.scalar;
+  if (computed_type(element) == element && promote(element, source) == element) return true;
+  if (!other->is_constant) return false;
+  Value* stored = build.cast(build.cast(other, element), computed_type(element));
+  return is_true(compare(build, Eq, stored, other));
+}
+
+}  // namespace
+
+Value* declare_array(Builder& build, Opcode opcode, Scalar element, std::int64_t length,
+                     std::string name) {
+  if (length < 1) fail_value(build, concat("an array needs at least 1 element, not ", length));
+  if (length > byte_limit(opcode) / byte_size(element)) {
+    fail_too_large(build, opcode, concat(length, ' ', user_name(element), " elements"));
+  }
+  // An open branch or loop joins the body only when it ends, so this comes before it.
+  Builder outermost(build.function);
+  outermost.location = build.location;
+  return outermost.array(opcode, element, length, std::move(name));
+}
+
+void check_arrays(Function& function) {
+  std::unordered_set<const Value*> used;
+  walk(*function.body, [&](const Op& op) {
+    if (op.has(kReads | kWrites)) used.insert(op.buffer());
+  });
+  std::erase_if(function.body->ops, [&](const Op* op) {
+    return op->form() == Form::Array && !used.contains(op->result());
+  });
+
+  Builder build(function);
+  for (const Opcode opcode : {SharedArray, LocalArray}) {
+    std::int64_t bytes = 0;
+    for (const Op* op : function.body->ops) {
+      if (!op->is(opcode)) continue;
+      bytes += op->numbers[0] * byte_size(op->result()->type.scalar);
+      build.location = op->location;
+      if (bytes > byte_limit(opcode)) fail_too_large(build, opcode, concat(bytes, " bytes in all"));
+    }
+  }
+}
+
+void use_rank(Builder& build, const Value* tensor, int rank) {
+  if (rank > kMaxRank) {
+    fail_value(build, concat('\'', build.function.name_of(tensor), "' has ", rank,
+                             " axes, and the limit is ", kMaxRank));
+  }
+  for (Parameter& parameter : build.function.parameters) {
+    if (parameter.value == tensor) parameter.rank = rank;
+  }
+}
+
+Value* load(Builder& build, Address address, Value* mask, Value* other) {
+  const Scalar element = address.buffer->type.scalar;
+  mask = to_mask(build, mask);
+  const Type shape = common_type(build, Values{mask, other}).with(Scalar::Int64);
+  const Type type = broadcast_indices(build, address.indices, shape).with(element);
+
+  const bool is_direct = is_true(mask) || survives_storage(build, other, element);
+  Value* fallback = is_direct ? convert(build, other, type) : build.zero(type);
+  Value* loaded = widen(build, build.make(Load, type, access_operands(address, mask, fallback)));
+  return is_direct ? loaded : where(build, mask, loaded, other);
+}
+
+void store(Builder& build, Address address, Value* value, Value* mask) {
+  mask = to_mask(build, mask);
+  require_number(build, value, "a stored value");
+  const Type index_type = broadcast_indices(build, address.indices, kInt);
+  const int lanes = common_type(build, Values{build.zero(index_type), mask, value}).lanes;
+  if (lanes != index_type.lanes) {
+    fail_type(build, concat("a block of ", lanes, " elements cannot be stored to one element"),
+              "Add lw.arange(...) to the pointer, or fold the block with lw.sum.");
+  }
+  value = convert(build, value, index_type.with(address.buffer->type.scalar));
+  build.append(Store, access_operands(address, mask, value));
+}
+
+Value* update(Builder& build, Opcode opcode, Value* buffer, Value* index, const Values& values) {
+  const std::string_view name = info(opcode).mnemonic;
+  const Scalar element = buffer->type.scalar;
+  if (element == Scalar::Bool) {
+    fail_type(build, concat(name, " needs integers or floats, but '",
+                            build.function.name_of(buffer), "' holds Bool"));
+  }
+  if (index->type.is_vector()) {
+    fail_type(build, concat(name, " needs a pointer to one element, not a block of them"),
+              "Loop over the elements.");
+  }
+  Values operands{buffer, build.boolean(true)};
+  for (Value* value : values) {
+    require_scalar(build, value, concat("the value of ", name));
+    operands.push_back(build.cast(value, element));
+  }
+  operands.push_back(to_index(build, index, "an index"));
+  if (has(opcode, kReduces)) {
+    build.append(opcode, std::move(operands));
+    return nullptr;
+  }
+  return widen(build, build.append(opcode, std::move(operands), {Type::of(element)})->result());
+}
+
+}  // namespace lanewise::front

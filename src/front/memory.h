@@ -1,0 +1,33 @@
+// Arrays, and the accesses to them and to tensors.
+#pragma once
+
+#include <string>
+
+#include "ir/builder.h"
+
+namespace lanewise::front {
+
+/// A `shared_array` or `local_array`, put in the outermost region wherever the builder is.
+ir::Value* declare_array(ir::Builder& build, ir::Opcode opcode, ir::Scalar element,
+                         std::int64_t length, std::string name);
+/// Drops the arrays that nothing uses, and throws if the rest are past the limits together.
+void check_arrays(ir::Function& function);
+
+/// Records that the function depends on the tensor's number of axes.
+void use_rank(ir::Builder& build, const ir::Value* tensor, int rank);
+
+/// One flat index, or a coordinate for each axis. Any may be a block.
+struct Address {
+  ir::Value* buffer = nullptr;
+  ir::Values indices;
+};
+
+/// Gives `other` where `mask` is false, without squeezing it into a narrow element type.
+ir::Value* load(ir::Builder& build, Address address, ir::Value* mask, ir::Value* other);
+void store(ir::Builder& build, Address address, ir::Value* value, ir::Value* mask);
+/// An atomic, which gives the old element, or a grid reduction, which gives null. `values` is the
+/// new value, followed for `atomic_cas` by the expected one.
+ir::Value* update(ir::Builder& build, ir::Opcode opcode, ir::Value* buffer, ir::Value* index,
+                  const ir::Values& values);
+
+}  // namespace lanewise::front
