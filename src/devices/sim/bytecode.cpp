@@ -212,7 +212,8 @@ class Translator {
       instruction.b = instruction.operands.back().first;
       instruction.lanes = op.operands.front()->type.lanes;
     }
-    if (op.has(ir::kReads | ir::kWrites)) instruction.target = instruction.a;
+    // The interpreter reads register `a` of every instruction, and a buffer's number is none.
+    if (op.has(ir::kReads | ir::kWrites)) instruction.target = std::exchange(instruction.a, 0);
     if (op.form() == Form::Access) instruction.lanes = op.value()->type.lanes;
     if (!op.results.empty()) {
       instruction.result = home_of(op.result()).first;

@@ -66,6 +66,7 @@ void print(const Launch& launch, const Word* registers, const Instruction& instr
   if (!launch.host.print || launch.unwritten) return;
   ir::Site site{.kind = ir::SiteKind::Print, .text = instruction.op->text};
   std::vector<std::int64_t> details;
+  details.reserve(instruction.operands.size());
   for (const ir::Value* value : instruction.op->operands) site.types.push_back(value->type.scalar);
   for (const Operand operand : instruction.operands) {
     details.push_back(as_signed(operand.read(registers)));

@@ -3,11 +3,11 @@
 namespace lanewise::sim {
 
 void WrittenBytes::mark(const std::byte* first, int count) {
-  auto address = reinterpret_cast<std::uintptr_t>(first);
-  for (const std::uintptr_t end = address + count; address < end;) {
-    std::bitset<kPageBytes>& page = pages_[address / kPageBytes];
-    page.set(address % kPageBytes);
-    while (++address < end && address % kPageBytes != 0) page.set(address % kPageBytes);
+  const auto begin = reinterpret_cast<std::uintptr_t>(first);
+  std::bitset<kPageBytes>* page = nullptr;
+  for (std::uintptr_t address = begin; address < begin + count; ++address) {
+    if (page == nullptr || address % kPageBytes == 0) page = &pages_[address / kPageBytes];
+    page->set(address % kPageBytes);
   }
 }
 
