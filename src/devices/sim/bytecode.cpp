@@ -220,7 +220,7 @@ class Translator {
       if (op.form() != Form::Fold) instruction.lanes = op.result()->type.lanes;
     }
     instruction.ignores_old_value =
-        op.is(Opcode::AtomicExchange) && !lifetimes_.is_used(op.result());
+        op.is(Opcode::AtomicExchange) && !lifetimes_.matters(op.result());
     emit(std::move(instruction));
   }
 
@@ -301,7 +301,7 @@ class Translator {
   /// A group has one matrix, so its lanes cannot come out of `control` with different ones.
   void require_one_choice(const Op& control, Register choice) {
     const bool chooses_matrix = std::ranges::any_of(control.results, [&](const Value* result) {
-      return result->type.is_matrix() && lifetimes_.is_used(result);
+      return result->type.is_matrix() && lifetimes_.matters(result);
     });
     if (chooses_matrix) emit({.code = Code::Agree, .a = choice});
   }

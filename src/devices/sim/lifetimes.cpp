@@ -3,12 +3,11 @@
 namespace lanewise::sim {
 
 Lifetimes::Lifetimes(const ir::Function& function)
-    : used_(function.value_count()), last_user_(function.value_count()) {
+    : matters_(function.value_count()), last_user_(function.value_count()) {
   visit(*function.body);
+  find_what_matters(*function.body);
   ir::walk(*function.body, [&](const ir::Op& op) {
-    for (const ir::Value* result : op.results) {
-      ending_[is_used(result) ? last_user_[result->id] : &op].push_back(result);
-    }
+    for (const ir::Value* result : op.results) ending_[last_user_[result->id]].push_back(result);
   });
 }
 
@@ -23,14 +22,24 @@ void Lifetimes::visit(const ir::Region& region) {
     current_[&region] = op;
     for (const ir::Value* operand : op->operands) use(operand);
     for (const ir::Region* inner : op->regions) visit(*inner);
+    for (const ir::Value* result : op->results) last_user_[result->id] = op;
   }
   current_[&region] = nullptr;
   for (const ir::Value* yield : region.yields) use(yield);
 }
 
 void Lifetimes::use(const ir::Value* value) {
-  used_[value->id] = true;
   last_user_[value->id] = current_[value->region];
+}
+
+void Lifetimes::find_what_matters(const ir::Region& region) {
+  for (const ir::Value* yield : region.yields) matters_[yield->id] = true;
+  for (auto next = region.ops.rbegin(); next != region.ops.rend(); ++next) {
+    const ir::Op& op = **next;
+    if (op.has(ir::kPure) && !matters(op.result())) continue;
+    for (const ir::Value* operand : op.operands) matters_[operand->id] = true;
+    for (const ir::Region* inner : op.regions) find_what_matters(*inner);
+  }
 }
 
 }  // namespace lanewise::sim

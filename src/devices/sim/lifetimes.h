@@ -12,15 +12,17 @@ class Lifetimes {
  public:
   explicit Lifetimes(const ir::Function& function);
 
-  bool is_used(const ir::Value* value) const { return used_[value->id]; }
+  /// False if only pure ops whose own results do not matter use the value.
+  bool matters(const ir::Value* value) const { return matters_[value->id]; }
   /// The results of `op`'s region that neither a later op nor the region's yield needs.
   std::span<const ir::Value* const> ending_at(const ir::Op& op) const;
 
  private:
   void visit(const ir::Region& region);
   void use(const ir::Value* value);
+  void find_what_matters(const ir::Region& region);
 
-  std::vector<bool> used_;
+  std::vector<bool> matters_;
   std::vector<const ir::Op*> last_user_;
   /// The op being visited in each open region, or null at its yield.
   std::unordered_map<const ir::Region*, const ir::Op*> current_;

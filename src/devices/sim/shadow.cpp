@@ -25,7 +25,7 @@ void Shadow::Cell::remember(AccessKind kind, const Stamp& stamp) {
   if (second_plane == nullptr) second_plane = std::make_unique<Plane>();
   Stamp& second = (*second_plane)[slot_];
   if (!is_unordered(second) ||
-      ordering_.distance(first, stamp) >= ordering_.distance(first, second)) {
+      ordering_.distance(first, stamp) > ordering_.distance(first, second)) {
     second = stamp;
   }
 }

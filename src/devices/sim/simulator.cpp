@@ -16,7 +16,7 @@ constexpr int kSpinsBeforeAnotherProgram = 16;
 constexpr std::size_t kMaxResidentThreads = 1 << 16;
 constexpr std::size_t kMaxResidentBytes = 1 << 28;
 // How long a read of unwritten memory is held back in case it turns out to be a race.
-constexpr std::uint64_t kThreadTurnsToFindRace = 1 << 14;
+constexpr std::uint64_t kThreadTurnsToFindRace = 1 << 12;
 
 ir::Function specialize(const ir::Function& kernel, const ir::Specialization& specialization) {
   ir::Function function = ir::clone(kernel);
