@@ -21,6 +21,7 @@ struct Version {
 
 struct Unversioned {
   static constexpr const char* kCapsule = "dltensor";
+  static constexpr const char* kUsedCapsule = "used_dltensor";
   DlTensor tensor;
   void* context = nullptr;
   void (*deleter)(Unversioned*) = nullptr;
@@ -28,6 +29,7 @@ struct Unversioned {
 
 struct Versioned {
   static constexpr const char* kCapsule = "dltensor_versioned";
+  static constexpr const char* kUsedCapsule = "used_dltensor_versioned";
   static constexpr std::uint64_t kReadOnly = 1;
   static constexpr std::uint64_t kCopied = 2;
   Version version;
@@ -114,6 +116,17 @@ Managed* open_capsule(PyObject* capsule) {
   return static_cast<Managed*>(PyCapsule_GetPointer(capsule, Managed::kCapsule));
 }
 
+/// Takes over the duty to call the producer's deleter, which the result does when it dies.
+template <typename Managed>
+nb::object consume(nb::handle capsule, Managed* managed) {
+  nb::capsule owner(managed, [](void* pointer) noexcept {
+    auto* consumed = static_cast<Managed*>(pointer);
+    if (consumed->deleter != nullptr) consumed->deleter(consumed);
+  });
+  PyCapsule_SetName(capsule.ptr(), Managed::kUsedCapsule);
+  return owner;
+}
+
 /// The unversioned form has no flag for this, so the buffer protocol and the type must tell.
 bool is_immutable(nb::handle object) {
   if (std::string_view(Py_TYPE(object.ptr())->tp_name).starts_with("jaxlib.")) return true;
@@ -160,26 +173,27 @@ nb::object make_capsule(const runtime::Tensor& source, const Managed& header) {
 }  // namespace
 
 nb::object import_dlpack(nb::handle object, runtime::View& view) {
-  // The capsule is never renamed, so it calls the producer's deleter when it dies.
-  nb::object capsule = ask_for_capsule(object);
-  if (const auto* managed = open_capsule<Versioned>(capsule.ptr())) {
+  const nb::object capsule = ask_for_capsule(object);
+  if (auto* managed = open_capsule<Versioned>(capsule.ptr())) {
     if (managed->version.major_number != 1) {
       throw UnsuitableArray("DLPack 1", concat("DLPack ", managed->version.major_number));
     }
     read_view(managed->tensor, view);
     // What is written to a copy would be lost.
     view.read_only = (managed->flags & (Versioned::kReadOnly | Versioned::kCopied)) != 0;
-  } else if (const auto* unversioned = open_capsule<Unversioned>(capsule.ptr())) {
-    read_view(unversioned->tensor, view);
-    view.read_only = is_immutable(object);
-  } else {
-    throw UnsuitableArray("a DLPack capsule from __dlpack__", describe_object(capsule));
+    return consume(capsule, managed);
   }
-  return capsule;
+  if (auto* managed = open_capsule<Unversioned>(capsule.ptr())) {
+    read_view(managed->tensor, view);
+    view.read_only = is_immutable(object);
+    return consume(capsule, managed);
+  }
+  throw UnsuitableArray("a DLPack capsule from __dlpack__", describe_object(capsule));
 }
 
 bool borrow_dlpack(nb::handle object, runtime::View& view) {
-  const nb::object capsule = nb::getattr(object.type(), "__dlpack_c_exchange_api__", nb::none());
+  static PyObject* const name = PyUnicode_InternFromString("__dlpack_c_exchange_api__");
+  const nb::object capsule = nb::getattr(object.type(), name, nb::none());
   const auto* functions = open_capsule<ExchangeFunctions>(capsule.ptr());
   if (functions == nullptr || functions->version.major_number != 1) return false;
   if (functions->borrow == nullptr) return false;
