@@ -4,6 +4,7 @@ NB_MODULE(_core, module) {
   using namespace lanewise::bindings;
   bind_errors(module);
   bind_ir(module);
+  bind_emit(module);
 
   bind_devices(module);
   bind_launcher(module);

@@ -8,6 +8,7 @@ namespace lanewise::bindings {
 void bind_errors(nanobind::module_& module);
 void bind_front(nanobind::module_& module);
 void bind_ir(nanobind::module_& module);
+void bind_emit(nanobind::module_& module);
 
 void bind_devices(nanobind::module_& module);
 void bind_launcher(nanobind::module_& module);
