@@ -1,11 +1,13 @@
 #include "passes/insert_checks.h"
 
+#include <algorithm>
 #include <map>
 #include <utility>
 
 #include "ir/constant.h"
 #include "ir/rewriter.h"
 #include "passes/simplifier.h"
+#include "passes/trip_count.h"
 #include "support/limits.h"
 
 namespace lanewise::passes {
@@ -33,8 +35,25 @@ class CheckInserter : public Rewriter {
       case Form::MatrixAccess: return rewrite_matrix_access(op);
       case Form::Assert: return check(lookup(op.operands[0]), SiteKind::Assertion, op.text);
       case Form::Print: return rewrite_print(op);
-      default: return copy(op);
+      default: break;
     }
+    const auto is_matrix = [](const Value* value) { return value->type.is_matrix(); };
+    if (thread_count_ > 1 && std::ranges::any_of(op.results, is_matrix))
+      return rewrite_matrix_choice(op);
+    copy(op);
+  }
+
+  /// A SIMD group has one matrix, so its lanes cannot come away with different ones.
+  void rewrite_matrix_choice(const Op& op) {
+    const Values operands = lookup(op.operands);
+    if (op.is(Select) || op.is(If)) agreed(build.cast(operands[0], Scalar::Int64));
+    if (op.is(For)) agreed(trip_count(build, operands[0], operands[1], operands[2]));
+    copy(op);
+    if (!op.is(While)) return;
+    Region* const outer = build.region;
+    build.region = outer->ops.back()->regions[0];
+    agreed(build.cast(build.region->yields[0], Scalar::Int64));
+    build.region = outer;
   }
 
   void check(Value* condition, SiteKind kind, const std::string& text = {}) {

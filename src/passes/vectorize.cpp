@@ -71,9 +71,9 @@ class Vectorizer : public Rewriter {
   void rewrite_loop(const Op& loop) {
     const LoopPlan& plan = planner_.plan(loop);
     const bool over_programs = loop.is(For) && made_by(loop.start(), TaskBegin) != nullptr;
-    if (!plan.shape) {
+    if (!plan.form) {
       const bool inner_is_vector = contains(loop.body(), [&](const Op& inner) {
-        return inner.is_loop() && planner_.plan(inner).shape.has_value();
+        return inner.is_loop() && planner_.plan(inner).form.has_value();
       });
       if (!inner_is_vector && (!over_programs || loop.loop_kind() == LoopKind::Programs)) {
         const std::string_view axis = axis_name(loop);
@@ -82,7 +82,7 @@ class Vectorizer : public Rewriter {
       }
       return copy(loop);
     }
-    const Shape shape = *plan.shape;
+    const Shape shape = plan.form->shape;
     const std::string parts =
         shape.pieces > 1 ? concat(", as ", shape.pieces, " vectors of ", shape.lanes) : "";
     remark(RemarkKind::Vectorized, loop,
@@ -95,8 +95,7 @@ class Vectorizer : public Rewriter {
     std::unordered_map<const Op*, const Op*> origins;
     const Widening widening{context_.target, facts_, uses_, varies, context_.remarks, origins};
     const auto outer = [&](Value* value) { return lookup(value); };
-    bind(loop.results,
-         VectorLoop(build, widening, loop, shape, plan.reductions, outer).build_whole());
+    bind(loop.results, VectorLoop(build, widening, loop, *plan.form, outer).build_whole());
   }
 
   const Facts& facts_;

@@ -31,6 +31,8 @@ constexpr std::int64_t kPrivateBytesAllowed = 1 << 20;
 /// A masked vector against an unmasked one, and the final fold of a reduction.
 constexpr double kMaskedShare = 1.3;
 constexpr double kFoldCost = 12;
+/// Two divisions and a few mispredicted branches.
+constexpr double kSegmentCost = 30;
 
 std::int64_t private_bytes(const Op& loop) {
   std::int64_t bytes = 0;
@@ -56,7 +58,8 @@ const LoopPlan& Planner::plan(const Op& loop) {
   return plans_[&loop] = std::move(fresh);
 }
 
-std::string Planner::find_obstacle(const Op& loop, LoopPlan& plan, std::int64_t& safe_width) const {
+std::string Planner::find_obstacle(const Op& loop, VectorForm& form,
+                                   std::int64_t& safe_width) const {
   if (loop.is(While)) return "it ends on a condition";
   const Region& body = loop.body();
   const auto is_pinned = [](const Op& op) {
@@ -74,7 +77,7 @@ std::string Planner::find_obstacle(const Op& loop, LoopPlan& plan, std::int64_t&
   for (std::size_t at = 0; at < loop.results.size(); ++at) {
     const auto reduction = analysis::find_reduction(loop, at, function_.math);
     if (reduction) {
-      plan.reductions.push_back(*reduction);
+      form.reductions.push_back(*reduction);
     } else {
       const bool strict_sum = analysis::find_reduction(loop, at, MathMode::Fast).has_value();
       return strict_sum ? "strict math forbids regrouping its sum"
@@ -119,15 +122,14 @@ int Planner::most_pieces(const Op& loop, const analysis::Varying& varies, int la
   return pieces;
 }
 
-Planner::Trial Planner::try_shape(const Op& loop, const analysis::Varying& varies, Shape shape,
-                                  const std::vector<Opcode>& reductions) {
+Planner::Trial Planner::try_form(const Op& loop, const analysis::Varying& varies,
+                                 const VectorForm& form) {
   Remarks remarks;
   std::unordered_map<const Op*, const Op*> origins;
   const Widening widening{target_, facts_, uses_, varies, remarks, origins};
   Region* scratch = trial_builder_.region = function_.new_region(nullptr, nullptr);
   const auto unchanged = [](Value* value) { return value; };
-  const Op& sample =
-      VectorLoop(trial_builder_, widening, loop, shape, reductions, unchanged).build_sample();
+  const Op& sample = VectorLoop(trial_builder_, widening, loop, form, unchanged).build_sample();
   remove_dead_code(function_, *scratch);
 
   const CostModel model(target_, [&](const Op& inner) {
@@ -135,61 +137,73 @@ Planner::Trial Planner::try_shape(const Op& loop, const analysis::Varying& varie
     const Op* like = origin != origins.end() ? origin->second : &inner;
     return (like != nullptr ? expected_trips(*like, facts_) : 1) * model.iteration(inner);
   });
+  const Shape shape = form.shape;
   const double bundle = model.iteration(sample);
   const double trips = expected_trips(loop, facts_);
-  const double whole = std::floor(trips / shape.width());
-  const double rest = std::ceil((trips - whole * shape.width()) / shape.lanes);
+  const double segment = std::min(trips, expected_segment(form.quotients));
+  const double whole = std::floor(segment / shape.width());
+  const double rest = std::ceil((segment - whole * shape.width()) / shape.lanes);
+  const double per_segment = whole * bundle + rest * kMaskedShare * bundle / shape.pieces +
+                             (form.quotients.empty() ? 0 : kSegmentCost);
   const auto is_gather = [](const Op& op) {
     return op.form() == Form::Access && op.index()->type.is_vector();
   };
-  return {whole * bundle + rest * kMaskedShare * bundle / shape.pieces +
-              kFoldCost * static_cast<double>(reductions.size()),
+  return {per_segment * trips / std::max(segment, 1.0) +
+              kFoldCost * static_cast<double>(form.reductions.size()),
           contains(sample, is_gather)};
+}
+
+void Planner::try_shapes(const Op& loop, VectorForm form, std::int64_t safe_width, LoopPlan& plan) {
+  const analysis::Varying varies(loop);
+  const auto moves = [&](const Op& op) {
+    return op.form() == Form::Access && (varies(op.index()) || varies(op.value()));
+  };
+  const bool all_alike = is_kind(loop, LoopKind::Programs) && !contains(loop, moves);
+  plan.obstacle = all_alike ? "they all do the same" : "vectors would cost more";
+  if (all_alike) return;
+
+  // Gives whether the form still gathers, and so leaves something to gain.
+  const auto consider = [&](int lanes) {
+    const double trips = static_cast<double>(constant_trip_count(loop).value_or(INT32_MAX));
+    const double length = std::min(trips, expected_segment(form.quotients));
+    while (lanes > kFewestLanes && (lanes >= 2 * length || lanes > safe_width ||
+                                    lanes * private_bytes(loop) > kPrivateBytesAllowed)) {
+      lanes /= 2;
+    }
+    Shape& shape = form.shape = {lanes, most_pieces(loop, varies, lanes)};
+    while (shape.pieces > 1 && (shape.width() > length || shape.width() > safe_width))
+      shape.pieces /= 2;
+    Trial trial = try_form(loop, varies, form);
+    if (trial.gathers && shape.pieces > 1) {
+      shape.pieces = 1;
+      trial = try_form(loop, varies, form);
+    }
+    if (trial.cost < plan.cost) {
+      plan.cost = trial.cost;
+      plan.form = form;
+    }
+    return trial.gathers;
+  };
+  if (!consider(target_.lanes())) return;
+  // Narrower vectors may fit a row that wide ones straddle.
+  while (form.shape.lanes > kFewestLanes && consider(form.shape.lanes / 2)) {
+  }
+  form.quotients = find_quotients(loop, facts_);
+  if (!form.quotients.empty()) consider(target_.lanes());
 }
 
 LoopPlan Planner::make_plan(const Op& loop) {
   LoopPlan plan;
   if (is_kind(loop, LoopKind::SimdGroups)) {
-    plan.shape = {target_.lanes(), kSimdGroupSize / target_.lanes()};
+    plan.form = {.shape = {target_.lanes(), kSimdGroupSize / target_.lanes()}};
     return plan;
   }
   const CostModel scalar(target_, [&](const Op& inner) { return this->plan(inner).cost; });
-  const double trips = expected_trips(loop, facts_);
-  plan.cost = trips * scalar.iteration(loop);
+  plan.cost = expected_trips(loop, facts_) * scalar.iteration(loop);
+  VectorForm form;
   std::int64_t safe_width = INT64_MAX;
-  plan.obstacle = find_obstacle(loop, plan, safe_width);
-  if (!plan.obstacle.empty()) return plan;
-
-  const analysis::Varying varies(loop);
-  const auto moves = [&](const Op& op) {
-    return op.form() == Form::Access && (varies(op.index()) || varies(op.value()));
-  };
-  if (is_kind(loop, LoopKind::Programs) && !contains(loop, moves)) {
-    plan.obstacle = "all programs do the same";
-    return plan;
-  }
-  plan.obstacle = "vectors would cost more";
-  const std::int64_t length =
-      std::clamp<std::int64_t>(constant_trip_count(loop).value_or(1 << 20), 1, 1 << 20);
-  const auto enough = static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(length)));
-  int lanes = target_.lanes();
-  while (lanes > kFewestLanes && (lanes > enough || lanes > safe_width ||
-                                  lanes * private_bytes(loop) > kPrivateBytesAllowed)) {
-    lanes /= 2;
-  }
-  // Narrower vectors are worth a try only if they might fit a row where wide ones had to gather.
-  for (bool gathers = true; gathers && lanes >= kFewestLanes; lanes /= 2) {
-    Shape shape{lanes, most_pieces(loop, varies, lanes)};
-    while (shape.pieces > 1 && shape.width() > std::min(length, safe_width)) shape.pieces /= 2;
-    Trial trial = try_shape(loop, varies, shape, plan.reductions);
-    gathers = trial.gathers;
-    if (gathers && shape.pieces > 1)
-      trial = try_shape(loop, varies, shape = {lanes, 1}, plan.reductions);
-    if (trial.cost < plan.cost) {
-      plan.cost = trial.cost;
-      plan.shape = shape;
-    }
-  }
+  plan.obstacle = find_obstacle(loop, form, safe_width);
+  if (plan.obstacle.empty()) try_shapes(loop, std::move(form), safe_width, plan);
   return plan;
 }
 

@@ -7,15 +7,14 @@
 
 #include "passes/simplifier.h"
 #include "passes/vectorize/cost.h"
-#include "passes/vectorize/widener.h"
+#include "passes/vectorize/vector_loop.h"
 
 namespace lanewise::passes {
 
 /// How one loop is to run.
 struct LoopPlan {
-  std::optional<Shape> shape;  ///< Empty if it stays scalar, though loops within it may not.
-  std::vector<ir::Opcode> reductions;
-  std::string obstacle;  ///< Why it stays scalar.
+  std::optional<VectorForm> form;  ///< Empty if it stays scalar, though loops within it may not.
+  std::string obstacle;            ///< Why it stays scalar.
   double cost = 0;
 };
 
@@ -36,10 +35,10 @@ class Planner {
   };
 
   LoopPlan make_plan(const ir::Op& loop);
-  std::string find_obstacle(const ir::Op& loop, LoopPlan& plan, std::int64_t& safe_width) const;
+  std::string find_obstacle(const ir::Op& loop, VectorForm& form, std::int64_t& safe_width) const;
   int most_pieces(const ir::Op& loop, const analysis::Varying& varies, int lanes) const;
-  Trial try_shape(const ir::Op& loop, const analysis::Varying& varies, Shape shape,
-                  const std::vector<ir::Opcode>& reductions);
+  void try_shapes(const ir::Op& loop, VectorForm form, std::int64_t safe_width, LoopPlan& plan);
+  Trial try_form(const ir::Op& loop, const analysis::Varying& varies, const VectorForm& form);
 
   ir::Function& function_;
   const Target& target_;

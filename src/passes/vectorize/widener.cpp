@@ -54,9 +54,9 @@ Bundle Widener::evaluate_early(Value* old, const Region& region) {
   return get(old);
 }
 
-void Widener::assume(const Value* condition) {
-  set(condition, bundles.uniform(build.boolean(true)));
-  settled_.insert(condition);
+void Widener::settle(const Value* old, Bundle bundle) {
+  set(old, std::move(bundle));
+  settled_.insert(old);
 }
 
 void Widener::widen(const Region& region) {

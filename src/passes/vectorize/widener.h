@@ -46,8 +46,8 @@ class Widener : public ir::Rewriter {
   void widen(const ir::Region& region);
   /// Widens, ahead of their turn, the pure ops behind a value within `region`.
   Bundle evaluate_early(ir::Value* old, const ir::Region& region);
-  /// From here on, takes a condition to hold in every lane.
-  void assume(const ir::Value* condition);
+  /// Gives a value in advance, so that the op which makes it is skipped.
+  void settle(const ir::Value* old, Bundle bundle);
 
  private:
   /// Values that pass through control flow: one scalar for each that is uniform, and otherwise one
@@ -118,7 +118,7 @@ class Widener : public ir::Rewriter {
   const analysis::Facts& facts_;
   std::unordered_map<const ir::Value*, Bundle> varying_;
   std::unordered_set<const ir::Value*> private_arrays_;
-  std::unordered_set<const ir::Value*> settled_;  ///< Already widened, or assumed.
+  std::unordered_set<const ir::Value*> settled_;  ///< Known ahead of their ops.
   bool may_spin_ = false;
 };
 
