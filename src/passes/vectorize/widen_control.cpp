@@ -63,7 +63,8 @@ Widener::Layout Widener::carried_layout(const Op& loop) const {
 }
 
 Widener::Bundles Widener::widen_under(const Mask& lanes, const Region& region) {
-  const Mask outer = std::exchange(mask, lanes);
+  const Mask outer = mask;
+  mask = lanes;
   widen(region);
   mask = outer;
   return get(region.yields);
