@@ -7,8 +7,10 @@ import traceback
 
 from .harness import Verdict, check
 
-# Spawned, because the parent may hold threads of other libraries.
-_CONTEXT = multiprocessing.get_context("spawn")
+# The parent may hold other libraries' threads, so it must not fork. Yet shrinking a crash starts
+# hundreds of workers, so they must not each import all this.
+_CONTEXT = multiprocessing.get_context("forkserver")
+_CONTEXT.set_forkserver_preload(["lanewise._reader", "llvmlite.binding", "ml_dtypes"])
 _START_SECONDS = 120
 
 

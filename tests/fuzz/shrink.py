@@ -15,7 +15,7 @@ from .harness import View
 
 # Their operands hide a NaN's bits, or keep the order of updates from mattering.
 _DELICATE_CALL = re.compile(r"bitcast|copysign|atomic_\w+|reduce_\w+")
-_POSITION = re.compile(r"[pt][xyz]?|i")
+_POSITION = re.compile(r"[pti][xyz]?")
 
 
 def _names(node):

@@ -1,6 +1,7 @@
 """A seeded minute of the fuzzer, and proof that it can fail."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -9,6 +10,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+
+import lanewise as lw
 
 from . import harness
 from .campaign import Campaign, host_widths, write_script
@@ -50,6 +53,18 @@ def test_a_seed_gives_one_case():
         repr(generate(seed)) for seed in range(50)
     ]
     assert len({generate(seed).source for seed in range(50)}) == 50
+
+
+def test_every_built_in_and_dtype_is_generated():
+    used = set(re.findall(r"lw\.(\w+)", "".join(generate(seed).source for seed in range(4000))))
+    exported = {name: getattr(lw, name) for name in dir(lw)}
+    language = {
+        name
+        for name, value in exported.items()
+        if isinstance(value, lw.DType) or getattr(value, "__module__", "") == "lanewise._language"
+    }
+    assert {"simd_sum", "Float16"} <= language
+    assert language - used == set()
 
 
 def damage_the_cpu(monkeypatch, damage):

@@ -15,7 +15,7 @@ _FOR_ANY_THREADS = {
     statements.store: 10,
     statements.update: 4,
     statements.local_array: 3,
-    statements.transcendental: 1.5,
+    statements.transcendental: 2.5,
     statements.printing: 0.5,
     statements.blocks: 6,
     control.branch: 7,
@@ -39,6 +39,7 @@ _FOR_MANY_THREADS = {
     cooperation.collective: 6,
     cooperation.shuffle: 3,
     cooperation.shared_histogram: 1.5,
+    cooperation.last_program_finishes: 1,
     cooperation.matrices: 3,
 }
 FEATURES = _FOR_ANY_THREADS | _FOR_MANY_THREADS
@@ -76,7 +77,7 @@ def generate(seed):
     features = _weighted(random, FEATURES, random.choice([1, 1, 1, 2, 2, 3]))
     [fault] = _weighted(random, _FAULTS)
     wants_threads = fault == "barrier" or any(each in _FOR_MANY_THREADS for each in features)
-    draft = Draft(random, wants_threads and random.random() < 0.95)
+    draft = Draft(random, wants_threads and random.random() < 0.88)
     if fault in _FAULTY_FEATURES:
         features.append(_FAULTY_FEATURES[fault])
     draft.features = features

@@ -219,6 +219,25 @@ def lock(draft):
     )
 
 
+def last_program_finishes(draft):
+    """Whichever program takes the last ticket sums what all have written."""
+    if draft.scope.depth > 0 or draft.has_return:
+        return False
+    parts, total = Tensor(draft, "Int32", written=True), Tensor(draft, "Int64", written=True)
+    count = Tensor(draft, "Int32", written=True, fill="zero").pointer(as_expr(0))
+    is_last, at = _shared_array(draft, "Bool", 1, filled=False), draft.name("k")
+    parts.write([draft["i"]], expression(draft, INT, 1))
+    draft.emit(
+        "lw.barrier()",
+        f"if t == 0: {is_last}[0] = lw.atomic_add({count}, 1) == {draft.program_count} - 1",
+        "lw.barrier()",
+        f"if {is_last}[0]:",
+        f"    for {at} in range(t, {draft.total}, {draft.threads_expr}):",
+        f"        {total.element(draft['t'])} += lw.load({parts.name} + {at})",
+    )
+    return True
+
+
 def _load_matrix(draft):
     tensor = Tensor(draft, draft.pick(draft.real, draft.real, "Float16"))
     offset, stride = indices.index(draft, level=PER_GROUP), draft.size(17, least=0)

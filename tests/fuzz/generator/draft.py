@@ -55,7 +55,7 @@ class Draft:
         self.launch_count = self.pick(1, 2, 2)
         self.threads = self._choose_threads(wants_threads)
         self.thread_count = math.prod(self.threads)
-        rank = self.pick(1, 1, 1, 1, 2, 2, 3)
+        rank = self.pick(1, 1, 1, 1, 2, 2, 3, *[len(self.threads)] * 4)
         self.grids = self.per_launch(lambda _: self._choose_grid(rank))
 
         self.scalars = {}  # Name: annotation, and a value for each launch.
@@ -220,6 +220,10 @@ class Draft:
         thread, threads = self._linear_id("t", "local_id", "group_size", PER_THREAD, shapes)
         self.program_count, self.threads_expr = programs, threads
         self.total = programs * threads
+        for axis in range(len(self.threads)) if len(self.threads) == len(self.grids[0]) > 1 else ():
+            lasts = [grid[axis] * self.threads[axis] - 1 for grid in self.grids]
+            position = Expr(f"lw.thread_id({axis})", level=PER_THREAD).within([0] * LAUNCHES, lasts)
+            self._fix("i" + "xyz"[axis], position)
         index = program * threads + thread
         if self.chance(0.1):
             index = thread * programs + program

@@ -179,6 +179,10 @@ def _integer(operands, kind=INT):
             return _cast(draft.dtype(kind), kind, operands.first(any_kind(draft)))
         case 6:
             return operands.choice(kind)
+        case 9 if kind == INT and not operands.block:
+            return combine("int({})", INT, operands.first(draft.pick(FLOAT, BOOL)))
+        case 10 if kind == INT:
+            return combine("({} ** {})", INT, operands.first(INT), operands.other(INT) % 9)
         case 7 if kind == INT:
             base = indices.counter(draft, operands.block)
             if draft.chance(0.4):
@@ -216,7 +220,9 @@ def _inexact_float(operands):
             name = draft.pick("sqrt", "floor", "ceil", "round")
             return combine(f"lw.{name}({{}})", FLOAT, operands.first(FLOAT))
         case 7:
-            return combine("({} * {})", FLOAT, operands.first(FLOAT), operands.other(INT))
+            whole = operands.other(INT)
+            template = "({} * {})" if whole.block else draft.pick("({} * {})", "({} + float({}))")
+            return combine(template, FLOAT, operands.first(FLOAT), whole)
     return _cast(draft.dtype(FLOAT), FLOAT, operands.first(any_kind(draft)))
 
 
@@ -231,7 +237,7 @@ def _float(operands):
             return operands.choice(FLOAT)
         case 2:
             value = limited(draft, operands.first(FLOAT), 2048)
-            template = draft.pick("(-{})", "abs({})", f"lw.cast({{}}, lw.{draft.dtype(FLOAT)})")
+            template = draft.pick("(-{})", "lw.abs({})", f"lw.cast({{}}, lw.{draft.dtype(FLOAT)})")
             return combine(template, FLOAT, value, magnitude=value.magnitude + 8)
         case 3:
             pair = operands.pair(FLOAT)
