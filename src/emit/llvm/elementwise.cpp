@@ -146,7 +146,7 @@ Operand emit_elementwise(Writer& out, const ir::Op& op) {
   const LlvmType type = type_of(op.result()->type);
   const Operand first = out.operand(op.operands[0]);
   if (op.is(Neg) && !is_float(to)) return out.binary("sub", out.constant(type, 0), first);
-  if (op.is(Abs) && is_unsigned(to)) return first;
+  if (op.is(Abs) && is_unsigned(to)) return out.operand(op.operands[0]);
   if (op.is(Abs) && is_signed(to)) {
     const Operand least_is_poison = out.constant(integer_type(1), 0);
     return out.intrinsic(type, concat("abs.", type.suffix()), {first, least_is_poison});

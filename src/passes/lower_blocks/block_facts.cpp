@@ -105,7 +105,8 @@ void BlockFacts::Linear::add(const Linear& other, std::uint64_t factor) {
   stride += other.stride * factor;
   offset += other.offset * factor;
   for (const auto& [id, own_factor] : other.terms) {
-    if ((terms[id] += own_factor * factor) == 0) terms.erase(id);
+    terms[id] += own_factor * factor;
+    if (terms[id] == 0) terms.erase(id);
   }
 }
 
