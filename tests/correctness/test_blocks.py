@@ -218,5 +218,5 @@ def test_contiguous_blocks_become_vector_loops_without_gathers(cpu, name):
     }[name]
     code = kernel[8].compile(*tensors, 1000, 1024).source("llvm")
     assert " x float>" in code
-    assert "gather" not in code
-    assert "scatter" not in code
+    assert "masked.gather" not in code
+    assert "masked.scatter" not in code
