@@ -95,6 +95,8 @@ Float floor_quotient(Float a, Float b) {
 }
 
 double evaluate_math(Opcode opcode, double a, double b) {
+  // glibc's double versions lose digits near huge multiples of pi / 2.
+  const auto angle = static_cast<long double>(a);
   switch (opcode) {
     case Exp: return std::exp(a);
     case Exp2: return std::exp2(a);
@@ -103,9 +105,9 @@ double evaluate_math(Opcode opcode, double a, double b) {
     case Log10: return std::log10(a);
     case Rsqrt: return 1 / std::sqrt(a);
     case Pow: return std::pow(a, b);
-    case Sin: return std::sin(a);
-    case Cos: return std::cos(a);
-    case Tan: return std::tan(a);
+    case Sin: return static_cast<double>(std::sin(angle));
+    case Cos: return static_cast<double>(std::cos(angle));
+    case Tan: return static_cast<double>(std::tan(angle));
     case Asin: return std::asin(a);
     case Acos: return std::acos(a);
     case Atan: return std::atan(a);

@@ -36,7 +36,7 @@ class Wrapper : public Rewriter {
       return Values{};
     };
     build.for_loop(build.query(TaskBegin, axis), build.query(TaskEnd, axis), build.integer(1), {},
-                   body, innermost ? LoopKind::Programs : LoopKind::Sequential);
+                   body, innermost ? LoopKind::Programs : LoopKind::Independent);
   }
 
   void rewrite(const Op& op) override {

@@ -5,6 +5,7 @@
 #include "passes/fuse_multiply_add.h"
 #include "passes/gather_reductions.h"
 #include "passes/insert_checks.h"
+#include "passes/jam_rows.h"
 #include "passes/legalize.h"
 #include "passes/loop_over_programs.h"
 #include "passes/lower_blocks.h"
@@ -47,8 +48,10 @@ constexpr std::array kPreparing{
 };
 
 constexpr std::array kVectorizing{
-    PASS(vectorize, context), PASS(remove_dead_code), PASS(lower_matrices, context.target),
+    PASS(vectorize, context),  //
+    PASS(remove_dead_code),   PASS(lower_matrices, context.target),
     PASS(unroll_short_loops), PASS(remove_dead_code),
+    PASS(jam_rows, context),  PASS(remove_dead_code),
 };
 
 constexpr std::array kFinishing{
