@@ -65,6 +65,24 @@ def test_a_masked_off_lane_touches_nothing(cpu, element, lanes):
     assert_array_equal(scattered, last_writers)
 
 
+@pytest.mark.parametrize("element", ["u8", "f16", "f32", "f64"])
+def test_a_kernel_stops_at_the_end_of_its_tensors(cpu, element):
+    @lw.kernel
+    def by_programs(X, Out):
+        Out[lw.program_id(0)] = X[lw.program_id(0)] + 1
+
+    @lw.kernel
+    def by_block(X, Out):
+        lanes = lw.arange(64)
+        lw.store(Out + lanes, lw.load(X + lanes, mask=lanes < X.size) + 1, mask=lanes < X.size)
+
+    x = before_unmapped_page(np.arange(17, dtype=DTYPES[element]))
+    for launch in (by_programs[17], by_block[1]):
+        out = before_unmapped_page(np.zeros_like(x))
+        launch(x, out)
+        assert_array_equal(out, x + 1)
+
+
 def test_any_byte_but_zero_is_true(cpu):
     bytes_, out = np.arange(256, dtype=np.uint8), np.zeros(256, np.uint8)
     Compiled(map_task("bool", native_lanes(cpu), [("bool", "and %a, %b")]), cpu)(

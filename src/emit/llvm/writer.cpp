@@ -65,10 +65,7 @@ Operand Writer::operand(const ir::Value* value) {
 Operand Writer::constant(const LlvmType& type, std::uint64_t bits) {
   if (type.lanes == 1) return {type, literal(type.element, bits)};
   if (bits == 0) return {type, "zeroinitializer"};
-  // LLVM 15 has no `splat`. The parser folds this to the same, and it is shorter than a list.
-  const LlvmType element{type.element};
-  return {type, concat("shufflevector (<1 x ", element, "> <", constant(element, bits), ">, <1 x ",
-                       element, "> poison, ", type.with("i32"), " zeroinitializer)")};
+  return {type, concat("splat (", constant({type.element}, bits), ')')};
 }
 
 Operand Writer::int64(std::int64_t value) {
