@@ -40,7 +40,9 @@ def host_array(data: object, dtype: DType) -> object:
         data = shared.numpy()
     if isinstance(data, np.ndarray):
         _core.sync("cpu")  # A queued launch may be writing it.
-    if data is None or np.asarray(data).dtype.kind in "cSU":
+    # NumPy would parse strings, drop imaginary parts and turn None into NaN.
+    found = np.asarray(data)
+    if found.dtype.kind in "cSU" or (found.dtype.kind == "O" and None in found):
         raise TypeError(f"cannot make elements of {dtype} from {data!r:.80}")
     return np.require(np.asarray(data, dtype.numpy), requirements="A")
 
