@@ -10,7 +10,9 @@ from lanewise import _core
 
 os.environ["LANEWISE_VERIFY"] = "1"
 
-CPU_TARGETS = ["neon"] if _core.named_cpu_target("neon").runs_on_host() else ["avx512", "avx2", "sse"]
+CPU_TARGETS = (
+    ["neon"] if _core.named_cpu_target("neon").runs_on_host() else ["avx512", "avx2", "sse"]
+)
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -21,7 +21,9 @@ def _as_dtype(spelling: Any) -> DType:
     if found is None and (isinstance(spelling, str) or spelling in (bool, int, float)):
         found = find_dtype(np.dtype(spelling))
     if found is None:
-        raise TypeError(f"a tensor holds bools, integers or floats of 16 to 64 bits, not {spelling}")
+        raise TypeError(
+            f"a tensor holds bools, integers or floats of 16 to 64 bits, not {spelling}"
+        )
     return found
 
 

@@ -68,7 +68,9 @@ class Tensor(_core.Tensor):
     __module__ = "lanewise"
 
     def __init__(self, *arguments: object, **keywords: object) -> None:
-        raise TypeError("make a Tensor with lw.tensor(data), lw.from_dlpack(array) or lw.empty(shape)")
+        raise TypeError(
+            "make a Tensor with lw.tensor(data), lw.from_dlpack(array) or lw.empty(shape)"
+        )
 
     @property
     def dtype(self) -> DType:

@@ -43,9 +43,9 @@ struct NumpyArray {
 
 std::optional<Scalar> dtype_of(const NumpyDescriptor& descriptor) {
   static_assert(sizeof(long) == sizeof(std::int64_t));
-  constexpr std::array kByNumber{Scalar::Bool,   Scalar::Int8,   Scalar::UInt8,  Scalar::Int16,
-                                 Scalar::UInt16, Scalar::Int32,  Scalar::UInt32, Scalar::Int64,
-                                 Scalar::UInt64, Scalar::Int64,  Scalar::UInt64, Scalar::Float32,
+  constexpr std::array kByNumber{Scalar::Bool,   Scalar::Int8,  Scalar::UInt8,  Scalar::Int16,
+                                 Scalar::UInt16, Scalar::Int32, Scalar::UInt32, Scalar::Int64,
+                                 Scalar::UInt64, Scalar::Int64, Scalar::UInt64, Scalar::Float32,
                                  Scalar::Float64};
   constexpr int kHalfNumber = 23;
   const int number = descriptor.number;

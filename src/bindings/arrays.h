@@ -1,4 +1,5 @@
-// Finds the elements of a Tensor, a NumPy array, a PyTorch tensor or a DLPack object, without a copy.
+// Finds the elements of a Tensor, a NumPy array, a PyTorch tensor or a DLPack object, without a
+// copy.
 #pragma once
 
 #include <stdexcept>

@@ -91,7 +91,8 @@ class Call {
     }
     for (std::size_t index = 0; index < given; ++index) values_[index] = arguments.values[index];
 
-    const Py_ssize_t named = arguments.keywords != nullptr ? PyTuple_GET_SIZE(arguments.keywords) : 0;
+    const Py_ssize_t named =
+        arguments.keywords != nullptr ? PyTuple_GET_SIZE(arguments.keywords) : 0;
     for (Py_ssize_t keyword = 0; keyword < named; ++keyword) {
       const std::size_t index = position_of(PyTuple_GET_ITEM(arguments.keywords, keyword));
       if (values_[index].is_valid()) refuse(concat(mention(parameters_[index]), " got two values"));

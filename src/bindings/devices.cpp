@@ -80,7 +80,8 @@ runtime::Device& current_device() {
 }
 
 void bind_devices(nb::module_& module) {
-  module.def("open_device", [](const nb::str& name) { return devices::open(to_text(name)).name(); });
+  module.def("open_device",
+             [](const nb::str& name) { return devices::open(to_text(name)).name(); });
   module.def("current_device", [] {
     follow_environment();
     return current_device().name();

@@ -63,9 +63,9 @@ ir::Scalar from_dlpack(nb::dlpack::dtype type) {
     if (const auto dtype = static_cast<ir::Scalar>(code); to_dlpack(dtype) == type) return dtype;
   }
   const bool is_complex = type.code == static_cast<std::uint8_t>(Code::Complex);
-  throw unsupported_elements(is_complex ? concat("complex", int{type.bits})
-                                        : concat("DLPack type ", int{type.code}, " with ",
-                                                 int{type.bits}, " bits"));
+  throw unsupported_elements(
+      is_complex ? concat("complex", int{type.bits})
+                 : concat("DLPack type ", int{type.code}, " with ", int{type.bits}, " bits"));
 }
 
 void read_view(const DlTensor& tensor, runtime::View& view) {

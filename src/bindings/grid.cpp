@@ -30,8 +30,9 @@ nb::object item_of(nb::handle sequence, Py_ssize_t index) {
 std::int64_t read_extent(nb::handle object, const char* what) {
   const std::optional<ScalarKind> kind = scalar_kind(object);
   if (kind != ScalarKind::Int) {
-    refuse(concat("the ", what, " needs whole numbers, but got ", describe_object(object)),
-           kind == ScalarKind::Float ? "To divide and round up, write (n + size - 1) // size." : "");
+    refuse(
+        concat("the ", what, " needs whole numbers, but got ", describe_object(object)),
+        kind == ScalarKind::Float ? "To divide and round up, write (n + size - 1) // size." : "");
   }
   const std::optional<std::int64_t> extent = to_int64(object);
   if (!extent) refuse(concat("an extent of the ", what, " does not fit in 64 bits"));

@@ -50,7 +50,8 @@ nb::object describe_to_reader(const ArgumentType& type) {
     case Kind::Int: return scalar(PyLong_Type);
     case Kind::Float: return scalar(PyFloat_Type);
     case Kind::Constant: return constant_type.get()(type.constant);
-    default: return tensor_type.get()(dtypes_by_code.get()[static_cast<int>(type.dtype)], type.rank);
+    default:
+      return tensor_type.get()(dtypes_by_code.get()[static_cast<int>(type.dtype)], type.rank);
   }
 }
 

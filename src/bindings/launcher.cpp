@@ -124,7 +124,8 @@ nb::object make_launcher_type() {
 }
 
 PyObject* subscript_kernel(PyObject* kernel, PyObject* grid) {
-  if (!nb::inst_ready(kernel)) return PyErr_Format(PyExc_TypeError, "the kernel is not initialised");
+  if (!nb::inst_ready(kernel))
+    return PyErr_Format(PyExc_TypeError, "the kernel is not initialised");
   Launcher* launcher = PyObject_GC_New(Launcher, launcher_type);
   if (launcher == nullptr) return nullptr;
   launcher->call = perform<run>;
@@ -168,11 +169,13 @@ void bind_launcher(nb::module_& module) {
       .def_ro("target", &cpu::Inspection::target)
       .def_ro("variant", &cpu::Inspection::variant);
   nb::class_<Binding>(module, "BoundLaunch")
-      .def_prop_ro("name",
-                   [](const Binding& self) { return to_str(self.launch.executable->function().name); })
+      .def_prop_ro(
+          "name",
+          [](const Binding& self) { return to_str(self.launch.executable->function().name); })
       .def_prop_ro("device", [](const Binding& self) { return self.device->name(); })
-      .def("unoptimized_ir",
-           [](const Binding& self) { return to_str(ir::print(self.launch.executable->function())); })
+      .def(
+          "unoptimized_ir",
+          [](const Binding& self) { return to_str(ir::print(self.launch.executable->function())); })
       .def("inspect", inspect);
 }
 

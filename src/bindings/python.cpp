@@ -71,7 +71,8 @@ std::string describe_object(nb::handle object) {
   std::string kind = concat(starts_with_vowel ? "an " : "a ", type);
   int overflow = 0;
   if (PyLong_Check(object.ptr())) PyLong_AsLongLongAndOverflow(object.ptr(), &overflow);
-  const bool is_short = (PyLong_Check(object.ptr()) && overflow == 0) || PyFloat_Check(object.ptr());
+  const bool is_short =
+      (PyLong_Check(object.ptr()) && overflow == 0) || PyFloat_Check(object.ptr());
   return is_short ? concat(to_text(nb::str(object)), " (", kind, ')') : kind;
 }
 

@@ -41,7 +41,8 @@ class KernelCallback {
 void print_to_stdout(std::string_view line) {
   const KernelCallback callback;
   const nb::object stream = nb::borrow(PySys_GetObject("stdout"));
-  if (stream.is_valid() && !stream.is_none()) stream.attr("write")(to_str(std::string(line) + '\n'));
+  if (stream.is_valid() && !stream.is_none())
+    stream.attr("write")(to_str(std::string(line) + '\n'));
 }
 
 void issue_warning(const SourceSpan& span, std::string_view message) {

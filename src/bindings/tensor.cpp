@@ -84,8 +84,9 @@ const Tensor& settled(const Tensor& tensor) {
 }
 
 void bind_views(nb::class_<Tensor>& tensor) {
-  tensor.def("_slice", [](const Tensor& self, int axis, std::int64_t start, std::int64_t length,
-                          std::int64_t step) { return wrap(self.slice(axis, start, length, step)); });
+  tensor.def("_slice",
+             [](const Tensor& self, int axis, std::int64_t start, std::int64_t length,
+                std::int64_t step) { return wrap(self.slice(axis, start, length, step)); });
   tensor.def("_squeeze", [](const Tensor& self, int axis) { return wrap(self.squeeze(axis)); });
   tensor.def("_unsqueeze", [](const Tensor& self, int axis) { return wrap(self.unsqueeze(axis)); });
   tensor.def("_permute", [](const Tensor& self, const std::vector<int>& axes) {

@@ -57,7 +57,7 @@ std::string build_id() {
   Dl_info binary{};
   if (dladdr(reinterpret_cast<const void*>(&build_id), &binary) == 0) return {};
   if (std::string hash = linker_hash(binary.dli_fbase); !hash.empty()) return hash;
-  struct stat status {};
+  struct stat status{};
   if (stat(binary.dli_fname, &status) != 0) return {};
   return concat(binary.dli_fname, ' ', status.st_ino, ' ', status.st_size, ' ', status.st_ctime);
 }

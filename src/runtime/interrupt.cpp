@@ -22,7 +22,7 @@ void on_interrupt(int number, siginfo_t* information, void* context) {
 
 InterruptScope::InterruptScope() {
   interrupted = 0;
-  struct sigaction found {};
+  struct sigaction found{};
   sigaction(SIGINT, nullptr, &found);
   if (found.sa_handler == SIG_IGN || found.sa_handler == SIG_DFL) return;
   if (found.sa_sigaction == on_interrupt) return;

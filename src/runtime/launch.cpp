@@ -29,7 +29,8 @@ int extent_count(const ir::Parameter& parameter, const View& view) {
 
 std::int64_t scalar_word(ir::Scalar type, const Argument& argument) {
   switch (type) {
-    case ir::Scalar::Float32: return std::bit_cast<std::uint32_t>(static_cast<float>(argument.real));
+    case ir::Scalar::Float32:
+      return std::bit_cast<std::uint32_t>(static_cast<float>(argument.real));
     case ir::Scalar::Float64: return std::bit_cast<std::int64_t>(argument.real);
     default: return argument.integer;
   }

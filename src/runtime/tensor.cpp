@@ -82,8 +82,9 @@ View broadcast(const View& source, Extents shape) {
     if (source.shape[old] == 1) continue;
     const int axis = old + result.rank - source.rank;
     if (axis < 0 || source.shape[old] != shape[axis]) {
-      throw std::invalid_argument(concat("cannot broadcast shape ", describe_shape(source.extents()),
-                                         " to ", describe_shape(shape)));
+      throw std::invalid_argument(concat("cannot broadcast shape ",
+                                         describe_shape(source.extents()), " to ",
+                                         describe_shape(shape)));
     }
     result.strides[axis] = source.strides[old];
   }

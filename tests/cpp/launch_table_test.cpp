@@ -85,9 +85,9 @@ TEST(Overlap, AReversedViewReachesBelowItsAddress) {
 }
 
 TEST(Overlap, OnlyAWrittenViewThatRepeatsElementsOverlapsItself) {
-  const Layouts layouts = layouts_of(
-      "wwwr", {view_of(0, {3, 4}, {0, 1}), view_of(32, {3, 4}, {3, 1}),
-               view_of(64, {3, 4}, {1, 3}), view_of(96, {3, 4}, {0, 1})});
+  const Layouts layouts =
+      layouts_of("wwwr", {view_of(0, {3, 4}, {0, 1}), view_of(32, {3, 4}, {3, 1}),
+                          view_of(64, {3, 4}, {1, 3}), view_of(96, {3, 4}, {0, 1})});
   const ir::Layout plain{.strided = true, .rank = 2};
   const ir::Layout repeating{.strided = true, .rank = 2, .overlap_shifted = true};
   EXPECT_EQ(layouts, (Layouts{repeating, repeating, plain, plain}));

@@ -23,7 +23,8 @@ void for_each_box(const Partition& partition, const Visit& visit) {
   }
 }
 
-void append_programs(std::vector<Point>& programs, const Task& box, const std::array<int, 3>& order) {
+void append_programs(std::vector<Point>& programs, const Task& box,
+                     const std::array<int, 3>& order) {
   const auto [outer, middle, inner] = order;
   Point at{};
   for (at[outer] = box.begin[outer]; at[outer] < box.end[outer]; ++at[outer]) {

@@ -77,7 +77,10 @@ class _Lies:
         (lambda: scale[(1,), (2**32, 2**32)](x, x), "1 to 1024 threads"),
         (lambda: scale[(1,), (8, 0)](x, x), "1 to 1024 threads"),
         (lambda: scale[lambda meta: None](x, x), "whole numbers, but got None"),
-        (lambda: scale[2, 2](x, x), r"never reads program_id\(1\)\n.*\[\(blocks,\), \(threads,\)\]"),
+        (
+            lambda: scale[2, 2](x, x),
+            r"never reads program_id\(1\)\n.*\[\(blocks,\), \(threads,\)\]",
+        ),
         (lambda: scale[4].compile(x), "'Out' got no value"),
         (lambda: scale[4].enqueue(x, read_only), "'Out' needs a writable array"),
     ],

@@ -107,7 +107,9 @@ def test_eight_processes_fill_one_cache(scripts, cache):
 
 
 def test_code_for_one_width_is_never_loaded_for_another(compilations, monkeypatch):
-    names = [n for n in ("avx512", "avx2", "sse", "neon") if _core.named_cpu_target(n).runs_on_host()]
+    names = [
+        n for n in ("avx512", "avx2", "sse", "neon") if _core.named_cpu_target(n).runs_on_host()
+    ]
     for name in names * 2:
         monkeypatch.setenv("LANEWISE_CPU", name)
         _launch_as_a_new_process()

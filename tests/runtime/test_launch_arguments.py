@@ -81,7 +81,16 @@ def test_a_kernel_may_have_more_parameters_than_fit_on_the_stack(either_device):
 
 @pytest.mark.parametrize(
     "value",
-    [True, np.True_, -(2**63), 2**63 - 1, np.uint8(200), 0.1, np.float32(0.5), ml_dtypes.bfloat16(3)],
+    [
+        True,
+        np.True_,
+        -(2**63),
+        2**63 - 1,
+        np.uint8(200),
+        0.1,
+        np.float32(0.5),
+        ml_dtypes.bfloat16(3),
+    ],
     ids=repr,
 )
 def test_scalars_arrive_exactly(either_device, value):

@@ -22,7 +22,9 @@ def multiply(X, Out, factor: float):
     Out[i] = X[i] * factor
 
 
-@pytest.mark.parametrize("shape", [(1, 1, 1_000_003), (1, 3, 333_331), (7, 211, 677), (997, 997, 1)])
+@pytest.mark.parametrize(
+    "shape", [(1, 1, 1_000_003), (1, 3, 333_331), (7, 211, 677), (997, 997, 1)]
+)
 def test_every_program_runs_once(cpu, four_threads, shape):
     counts = np.zeros(shape, np.int32)
     for _ in range(3):
@@ -124,7 +126,9 @@ def test_the_callers_floating_point_mode_neither_reaches_kernels_nor_changes(fou
     np.testing.assert_array_equal(out, expected)
 
 
-@pytest.mark.parametrize(("count", "error"), [(0, ValueError), (1025, ValueError), (2.0, TypeError)])
+@pytest.mark.parametrize(
+    ("count", "error"), [(0, ValueError), (1025, ValueError), (2.0, TypeError)]
+)
 def test_a_bad_thread_count_is_refused(count, error):
     with pytest.raises(error):
         lw.set_num_threads(count)

@@ -55,7 +55,8 @@ Inspection Device::inspect(const runtime::BoundLaunch& launch,
   Inspection inspection{.target = ours != nullptr ? ours->target() : target()};
   const PreparedKernel prepared(launch.executable->function(), specialization, inspection.target);
   inspection.proof = prepared.prove(launch.words);
-  const auto* loaded = ours != nullptr ? static_cast<LoadedVariant*>(launch.choice.variant) : nullptr;
+  const auto* loaded =
+      ours != nullptr ? static_cast<LoadedVariant*>(launch.choice.variant) : nullptr;
   inspection.variant = prepared.lower(loaded != nullptr ? loaded->claims : inspection.proof.claims);
   return inspection;
 }

@@ -84,8 +84,8 @@ class Executable::Run {
   }
 
   runtime::Outcome run_in_chunks(runtime::Schedule schedule) {
-    Chunks chunks(*this, {grid(), executable_.axis_order_, code_.plan, schedule.chunks,
-                          schedule.threads});
+    Chunks chunks(*this,
+                  {grid(), executable_.axis_order_, code_.plan, schedule.chunks, schedule.threads});
     schedule.chunks = chunks.count();
     return runtime::shared_pool().run(chunks, schedule, stop_);
   }
