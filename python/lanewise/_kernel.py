@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from types import FrameType
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, overload
 
@@ -99,16 +99,21 @@ def kernel(
 
 def kernel_from_source(
     text: str,
-    namespace: dict[str, Any] | None = None,
+    namespace: Mapping[str, object] | None = None,
     *,
-    math: MathMode = "fast",
-    bounds: BoundsMode = "check",
+    math: MathMode | None = None,
+    bounds: BoundsMode | None = None,
 ) -> Kernel:
-    """Makes a kernel of the last function that `text` defines.
+    """Runs `text` as a module, and makes a kernel of its last `@lw.kernel` or else its last `def`.
 
-    `namespace` gives the values of the other names that the text uses.
+    `lw` and `math` are imported already, and `namespace` gives other names their values. Options
+    given here take the place of the decorator's.
     """
-    from lanewise._reader import Definition
+    from lanewise._reader import run_source
 
-    _check_options(math, bounds)
-    return Kernel(Definition.from_source(text, namespace), math, bounds)
+    made: Any = run_source(text, namespace)
+    if math is None:
+        math = made._math if isinstance(made, Kernel) else "fast"
+    if bounds is None:
+        bounds = made._bounds if isinstance(made, Kernel) else "check"
+    return kernel(made, math=math, bounds=bounds)

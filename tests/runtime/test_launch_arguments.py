@@ -329,6 +329,15 @@ def test_a_kernel_that_its_own_globals_refer_to_is_collected():
     assert alive() is None
 
 
+def test_a_source_text_keeps_its_decorators_options_unless_the_caller_gives_others(sim):
+    text = "@lw.kernel(bounds='zero')\ndef k(Out):\n    Out[0] = Out[1]"
+    out = np.ones(1)
+    lw.kernel_from_source(text)[1](out)
+    assert out[0] == 0
+    with pytest.raises(lw.BoundsError):
+        lw.kernel_from_source(text, bounds="check")[1](out)
+
+
 def test_compile_runs_nothing_and_shows_the_code(cpu, compilations):
     out = np.zeros(64, np.float32)
     kernel = lw.kernel(copy.__wrapped__)

@@ -10,8 +10,8 @@ import lanewise as lw
 
 @lw.kernel
 def wait_for(Gate):
-    while lw.atomic_add(Gate, 0) == 0:
-        pass
+    while Gate[0] == 0:
+        lw.atomic_add(Gate + 1, 0)  # The flag must be read again after an atomic.
 
 
 @lw.kernel
@@ -21,8 +21,8 @@ def append_digit(Number, digit: int):
 
 @pytest.fixture
 def gate(either_device):
-    """Holds up the queue until its element is set."""
-    flag = np.zeros(1, np.int32)
+    """Holds up the queue until its first element is set."""
+    flag = np.zeros(2, np.int32)
     wait_for[1].enqueue(flag)
     yield flag
     flag[0] = 1
@@ -116,8 +116,8 @@ def test_the_queue_finishes_before_a_fork_and_before_exit(scripts):
     process = scripts.start("""
         @lw.kernel
         def finish(Gate):
-            while lw.atomic_add(Gate, 0) == 0:
-                pass
+            while Gate[0] == 0:
+                lw.atomic_add(Gate + 1, 0)
             print("finished")
             Gate[1] = 1
 

@@ -79,8 +79,8 @@ def test_a_long_launch_lets_other_python_threads_run(either_device):
     @lw.kernel
     def handshake(Flags):
         lw.atomic_exchange(Flags, 1)
-        while lw.atomic_add(Flags + 1, 0) == 0:
-            pass
+        while Flags[1] == 0:
+            lw.atomic_add(Flags, 0)
 
     flags = np.zeros(2, np.int32)
     thread = threading.Thread(target=handshake[1], args=[flags])
@@ -200,8 +200,8 @@ _ENDLESS = """
     @lw.kernel
     def endless_while(Flags):
         lw.atomic_exchange(Flags, 1)
-        while lw.atomic_add(Flags + 1, 0) == 0:
-            pass
+        while Flags[1] == 0:
+            lw.atomic_add(Flags, 0)
 
     @lw.kernel
     def endless_for(Flags, count: int):
@@ -257,7 +257,7 @@ def test_ctrl_c_stops_any_launch_and_the_process_goes_on(scripts, name):
 def test_the_users_own_handler_decides_whether_a_launch_stops(scripts):
     body = """
     def let_it_finish(*_):
-        add[1](flags[:1], flags[:1], flags[1:])
+        add[1](np.ones(1, np.int64), np.ones(1, np.int64), flags[1:])
 
     signal.signal(signal.SIGINT, let_it_finish)
     flags = interrupt_once_started()
