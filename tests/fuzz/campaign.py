@@ -63,6 +63,7 @@ class Campaign:
     seed: int = 0  # The first. Cases take one seed each, in order.
     count: int | None = None
     seconds: float | None = None
+    max_length: int | None = None
     jobs: int = 1
     timeout: float = 60
     shrink_seconds: float = 60
@@ -80,7 +81,10 @@ class Campaign:
         return self.verdicts.total() - self.verdicts["agree"]
 
     def run(self):
-        self._seeds = itertools.islice(itertools.count(self.seed), self.count)
+        cases = ((seed, generate(seed)) for seed in itertools.count(self.seed))
+        if self.max_length is not None:
+            cases = ((seed, case) for seed, case in cases if len(case.source) <= self.max_length)
+        self._cases = itertools.islice(cases, self.count)
         self._start = time.monotonic()
         self._lock = threading.Lock()
         self._stopping = False
@@ -100,17 +104,17 @@ class Campaign:
             f"{time.monotonic() - self._start:.0f} s: {kinds} (raised alike: {raised or 'none'})"
         )
 
-    def _next_seed(self):
+    def _next_case(self):
         is_late = self.seconds is not None and time.monotonic() - self._start > self.seconds
         with self._lock:
             if self._stopping or is_late or len(self.scripts) >= self.max_scripts:
                 return None
-            return next(self._seeds, None)
+            return next(self._cases, None)
 
     def _work(self):
         with Sandbox(self.timeout, self.checker) as sandbox:
-            while (seed := self._next_seed()) is not None:
-                case = generate(seed)
+            while (numbered := self._next_case()) is not None:
+                seed, case = numbered
                 verdict = sandbox.check(case, self.widths)
                 if self._count(verdict):
                     self._keep(sandbox, seed, case, verdict)

@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import signal
 import traceback
+from unittest import mock
 
 from .harness import Verdict, check
 
@@ -12,6 +13,12 @@ from .harness import Verdict, check
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(["lanewise._reader", "llvmlite.binding", "ml_dtypes"])
 _START_SECONDS = 120
+
+
+def check_quickly(case, widths, announce):
+    """With LLVM's own optimisations off. Every pass of ours still runs, in half the total time."""
+    with mock.patch("lanewise._llvm._CODEGEN_LEVEL", 0):
+        return check(case, widths, announce)
 
 
 def _serve(connection, device, checker):
