@@ -85,6 +85,10 @@ def _operands(node):
     return []
 
 
+def _is_subscripted(node, field):
+    return isinstance(node, ast.Subscript) and field == "value"
+
+
 def _expression_places(node, has_atomics):
     """Each expression that is read, outermost first, with a function that replaces it."""
     if not _may_rewrite(node, has_atomics):
@@ -95,7 +99,7 @@ def _expression_places(node, has_atomics):
         )
         for key in keys:
             child = holder[key]
-            if not isinstance(child, ast.AST) or field == "func":
+            if not isinstance(child, ast.AST) or field == "func" or _is_subscripted(node, field):
                 continue
             if isinstance(child, ast.expr) and _ends_a_loop(child) and field in ("test", "target"):
                 continue

@@ -3,6 +3,7 @@
 import resource
 import signal
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -56,6 +57,17 @@ def test_prints_show_numbers_as_python_does(capsys):
     show[1](np.array([0.1], np.float32))
     lines = [f"{{x}} {at - 1} {value} {at == 1}" for at, value in enumerate(values)]
     assert capsys.readouterr().out.splitlines() == [*lines, lines[0]]
+
+
+def test_atomics_lose_no_update_to_a_launch_on_another_thread():
+    @lw.kernel
+    def count(Total):
+        lw.atomic_add(Total, 1)
+
+    total = np.zeros(1, np.int64)
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(count[(300,), (1000,)], [total] * 4))
+    assert total[0] == 1_200_000
 
 
 def test_a_huge_tensor_costs_only_the_elements_that_are_touched():

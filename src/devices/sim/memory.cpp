@@ -3,6 +3,7 @@
 #include <bit>
 #include <cstring>
 
+#include "devices/sim/elements.h"
 #include "devices/sim/reports.h"
 #include "ir/constant.h"
 
@@ -11,8 +12,6 @@ namespace {
 
 using enum AccessKind;
 using ir::Opcode;
-
-static_assert(std::endian::native == std::endian::little, "a word's first bytes are its low bits");
 
 // The positions of an access's operands.
 constexpr std::size_t kMask = 1;
@@ -23,30 +22,6 @@ struct Element {
   std::byte* address = nullptr;  ///< Null outside the buffer, where `bounds="zero"` allows that.
   std::int64_t index = 0;        ///< In row-major order.
 };
-
-template <typename Stored>
-Word read_as(const std::byte* address) {
-  Stored value;
-  std::memcpy(&value, address, sizeof value);
-  return static_cast<Word>(value);
-}
-
-Word read_element(ir::Scalar type, const std::byte* address) {
-  using enum ir::Scalar;
-  switch (type) {
-    case Bool: return static_cast<Word>(*address != std::byte{0});
-    case Int8: return read_as<std::int8_t>(address);
-    case Int16: return read_as<std::int16_t>(address);
-    case Int32: return read_as<std::int32_t>(address);
-    case UInt8: return read_as<std::uint8_t>(address);
-    case UInt16:
-    case Float16:
-    case BFloat16: return read_as<std::uint16_t>(address);
-    case UInt32:
-    case Float32: return read_as<std::uint32_t>(address);
-    default: return read_as<Word>(address);
-  }
-}
 
 Word convert(ir::Scalar from, ir::Scalar to, Word bits) {
   return from == to ? bits : ir::evaluate(Opcode::Cast, from, to, std::array{bits});
@@ -119,14 +94,19 @@ class Access {
       for (const AccessKind kind : {Read, AtomicRead, AtomicWrite}) forbid(cell, kind, element);
       cell.remember(Write, stamp());
     });
-    write(element, value);
+    std::memcpy(element.address, &value, buffer_.element_bytes);
+    note_written(element);
   }
 
   /// Applies an atomic or a grid reduction, and gives the old value.
   Word update(Element element) {
     const ir::Op& op = *instruction_.op;
-    const Word old = read_element(buffer_.element, element.address);
-    const Word updated = combine(old);
+    Word old = 0;
+    Word updated = 0;
+    do {
+      old = read_element(buffer_.element, element.address);
+      updated = combine(old);
+    } while (!replace_element(buffer_.element_bytes, element.address, old, updated));
     const bool orders = op.has(ir::kAtomic);
     const bool writes = updated != old || !orders;
     thread_.may_be_spinning |= !writes;
@@ -151,7 +131,7 @@ class Access {
     if (!instruction_.ignores_old_value) require_written(element);
     ++program_.launch.counts.atomics;
     count(&Counts::bytes_read, &Counts::shared_bytes_read);
-    write(element, updated);
+    note_written(element);
     return old;
   }
 
@@ -223,8 +203,7 @@ class Access {
     if (unwritten->shadow == nullptr) throw Error(unwritten->error);
   }
 
-  void write(Element element, Word value) {
-    std::memcpy(element.address, &value, buffer_.element_bytes);
+  void note_written(Element element) {
     if (flags_ != nullptr) flags_[element.index] = 1;
     if (buffer_.written != nullptr) buffer_.written->mark(element.address, buffer_.element_bytes);
     count(&Counts::bytes_written, &Counts::shared_bytes_written);
