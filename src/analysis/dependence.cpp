@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <map>
 #include <optional>
+#include <unordered_set>
 
 #include "analysis/memory.h"
 #include "ir/constant.h"
@@ -109,8 +110,11 @@ std::int64_t meeting_distance(AffineReader& reader, const Op& loop, const Op& st
 
 Dependence find_dependence(const Function& function, const Op& loop, const Facts& facts) {
   std::vector<const Op*> accesses;
+  std::unordered_set<const Op*> repeated;
   walk(loop.body(), [&](const Op& op) {
     if (op.has(kReads | kWrites)) accesses.push_back(&op);
+    if (op.is_loop()) walk(op.body(), [&](const Op& inner) { repeated.insert(&inner); });
+    if (op.is(While)) walk(*op.regions[0], [&](const Op& inner) { repeated.insert(&inner); });
   });
   AffineReader reader(function, loop, facts);
   Dependence dependence;
@@ -120,7 +124,9 @@ Dependence find_dependence(const Function& function, const Op& loop, const Facts
     for (const Op* other : accesses) {
       const Overlap shared = overlap(function, store->buffer(), other->buffer());
       const bool commute = store->has(kReduces) && other->opcode == store->opcode;
-      if (shared == Overlap::None || commute) continue;
+      // The lanes of one vector store are written in order.
+      const bool ordered = store == other && !repeated.contains(store);
+      if (shared == Overlap::None || commute || ordered) continue;
       std::int64_t width = 1;
       if (shared == Overlap::Same && ++pairs < kMaxPairs) {
         if (facts.range(store->index()).meet(facts.range(other->index())).is_empty()) continue;

@@ -106,15 +106,23 @@ Value* BundleBuilder::all(const Bundle& mask) {
 
 Value* BundleBuilder::first_lane(const Bundle& mask) {
   Value* lane = nullptr;
-  for (int piece = shape.pieces - 1; piece >= 0; --piece) {
+  for (std::int64_t piece = std::ssize(mask) - 1; piece >= 0; --piece) {
     Value* bools = mask[piece].value;
     // With no lane set the answer is unused, but it must still be a lane.
     Value* within =
         build_.bit_and(build_.make(FirstLane, kInt, {bools}), build_.integer(shape.lanes - 1));
-    Value* here = build_.add(within, build_.integer(std::int64_t{piece} * shape.lanes));
+    Value* here = build_.add(within, build_.integer(piece * shape.lanes));
     lane = lane == nullptr ? here : build_.select(build_.any(bools), here, lane);
   }
   return lane;
+}
+
+Value* BundleBuilder::last_lane(Bundle mask) {
+  Numbers backward(shape.lanes);
+  std::iota(backward.rbegin(), backward.rend(), 0);
+  std::ranges::reverse(mask);
+  for (Piece& piece : mask) piece = {build_.shuffle(vector(piece), vector(piece), backward)};
+  return build_.sub(build_.integer(std::ssize(mask) * shape.lanes - 1), first_lane(mask));
 }
 
 Value* BundleBuilder::fold(Opcode opcode, const Bundle& bundle) {

@@ -69,6 +69,7 @@ class BundleBuilder {
   ir::Value* any(const Bundle& mask);
   ir::Value* all(const Bundle& mask);
   ir::Value* first_lane(const Bundle& mask);
+  ir::Value* last_lane(Bundle mask);
   /// Combines the upper half of the lanes with the lower, until one is left.
   ir::Value* fold(ir::Opcode opcode, const Bundle& bundle);
   ir::Value* extract(const Bundle& bundle, ir::Value* lane);

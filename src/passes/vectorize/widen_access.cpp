@@ -82,8 +82,7 @@ void Widener::widen_access(const Op& op) {
     remark(op, op.is(Load) ? "a broadcast" : "done once for all lanes");
     Value* buffer = lookup(op.buffer());
     if (op.is(Store)) {
-      // Lanes that store different values here are in a race, which any of them may win.
-      return build.store(buffer, shared, bundles.extract(value, bundles.first_lane(lanes.lanes)),
+      return build.store(buffer, shared, bundles.extract(value, bundles.last_lane(lanes.lanes)),
                          any_lane(lanes));
     }
     const Bundle loaded = bundles.uniform(build.load(buffer, shared, any_lane(lanes)));
@@ -188,7 +187,7 @@ void Widener::store_piece(const Op& op, const Piece& index, const Piece& lanes,
   Value* vector = bundles.vector(value);
   if (index.is_same()) {
     remark(op, "done once for each vector");
-    Value* lane = build.mod(build.make(FirstLane, kInt, {lanes.value}), build.integer(count));
+    Value* lane = bundles.last_lane({lanes});
     return build.store(buffer, index.value, build.extract(vector, lane), build.any(lanes.value));
   }
   if (index.is_contiguous()) {
