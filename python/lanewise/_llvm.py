@@ -28,8 +28,9 @@ _CODEGEN_LEVEL = 2
 RECIPE = f"LLVM {llvm.llvm_version_info} {llvm.get_process_triple()} {_PASSES} {_CODEGEN_LEVEL}"
 """Everything here that decides what object code a text becomes."""
 
-# A JIT keeps a little of each library that it has unloaded, so each is retired after this many.
-_LIBRARIES_PER_JIT = 256
+# A JIT keeps 8 KB of each library that it has unloaded, so each is retired after this many. It is
+# freed with the last of them.
+_LIBRARIES_PER_JIT = 32
 
 lock = threading.RLock()
 """Held throughout a compilation."""

@@ -59,7 +59,8 @@ std::optional<Scalar> dtype_of(const NumpyDescriptor& descriptor) {
 void read_numpy(nb::handle object, runtime::View& view) {
   const auto& array = *reinterpret_cast<const NumpyArray*>(object.ptr());
   const std::optional<Scalar> dtype = dtype_of(*array.descriptor);
-  if (!dtype) throw unsupported_elements(to_text(nb::str(object.attr("dtype"))));
+  if (!dtype)
+    throw unsupported_elements(to_text(nb::str(nb::handle(nb::getattr(object, "dtype")))));
   constexpr char kForeignOrder = std::endian::native == std::endian::little ? '>' : '<';
   if (array.descriptor->byte_order == kForeignOrder) {
     throw UnsuitableArray("elements in this machine's byte order", "a byte-swapped array");
@@ -141,24 +142,24 @@ bool Array::open(nb::handle object) {
 
 void Array::open_torch() {
   is_torch_ = true;
-  if (torch_is_negated.get()(object_).is(Py_True)) {
+  if (torch_is_negated(object_).is(Py_True)) {
     throw UnsuitableArray("a tensor whose memory holds its values",
                           "a lazily negated view, which resolve_neg() would mend");
   }
   if (borrow_dlpack(object_, foreign_view_)) return;
   // `__dlpack__` refuses a tensor that requires a gradient.
-  capsule_ = import_dlpack(object_.attr("detach")(), foreign_view_);
+  capsule_ = import_dlpack(call(object_.attr("detach")), foreign_view_);
 }
 
 std::shared_ptr<const void> Array::owner() const {
   if (tensor_ != nullptr) return tensor_->owner();
   // A PyTorch tensor may be given other storage, as by `parameter.data = ...`.
-  if (is_torch_) return keep(object_.attr("untyped_storage")());
+  if (is_torch_) return keep(call(object_.attr("untyped_storage")));
   return keep(capsule_.is_valid() ? capsule_ : object_);
 }
 
 void bump_torch_version(nb::handle tensor) {
-  torch_bump_versions.get()(nb::make_tuple(tensor));
+  torch_bump_versions(nb::make_tuple(tensor));
 }
 
 }  // namespace lanewise::bindings

@@ -243,7 +243,7 @@ class Call {
   void locate(Error& error) const {
     if (error.kernel.empty()) error.kernel = kernel_.name();
     if (error.span.line != 0) return;
-    const nb::object caller = find_caller.get()();
+    const nb::object caller = find_caller();
     error.span = {to_text(caller[0]), nb::cast<int>(caller[1])};
   }
 

@@ -39,7 +39,7 @@ nb::object constant_key(nb::handle value) {
   if (PyTuple_CheckExact(object) && std::ranges::all_of(items_of(object), is_simple)) {
     return nb::borrow(value);
   }
-  nb::object key = key_in_python.get()(value);
+  nb::object key = key_in_python(value);
   return key.is_none() ? nb::object() : key;
 }
 

@@ -99,11 +99,12 @@ nb::object ask_for_capsule(nb::handle object) {
   const nb::object ask = object.attr("__dlpack__");
   try {
     try {
-      return ask(nb::arg("max_version") = nb::make_tuple(1, 0));
+      const nb::object version = nb::make_tuple(1, 0);
+      return call_with(ask, std::array{version.ptr()}, nb::make_tuple("max_version"));
     } catch (const nb::python_error& error) {
       if (!error.matches(PyExc_TypeError)) throw;
     }
-    return ask();
+    return call(ask);
   } catch (const nb::python_error& error) {
     if (!error.matches(PyExc_Exception) || error.matches(PyExc_MemoryError)) throw;
     refuse_export(error);

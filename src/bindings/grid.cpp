@@ -87,7 +87,7 @@ bool names_threads(nb::handle object) {
 
 runtime::Grid read_grid(nb::handle subscript, const std::function<nb::object()>& make_meta) {
   const auto evaluate = [&](nb::handle part) {
-    return PyCallable_Check(part.ptr()) != 0 ? part(make_meta()) : nb::borrow(part);
+    return PyCallable_Check(part.ptr()) != 0 ? call(part, make_meta()) : nb::borrow(part);
   };
   const nb::object whole = evaluate(subscript);
   runtime::Grid grid;

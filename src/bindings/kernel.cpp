@@ -43,22 +43,22 @@ std::size_t hash_of(std::span<const ArgumentType> types) {
 
 nb::object describe_to_reader(const ArgumentType& type) {
   const auto scalar = [](PyTypeObject& python_type) {
-    return scalar_type.get()(nb::handle(&python_type));
+    return scalar_type(nb::handle(&python_type));
   };
   switch (type.kind) {
     case Kind::Bool: return scalar(PyBool_Type);
     case Kind::Int: return scalar(PyLong_Type);
     case Kind::Float: return scalar(PyFloat_Type);
-    case Kind::Constant: return constant_type.get()(type.constant);
+    case Kind::Constant: return constant_type(type.constant);
     default:
-      return tensor_type.get()(dtypes_by_code.get()[static_cast<int>(type.dtype)], type.rank);
+      return tensor_type(dtypes_by_code.get()[static_cast<int>(type.dtype)], nb::int_(type.rank));
   }
 }
 
 std::shared_ptr<Reading> read(nb::handle kernel, std::span<const ArgumentType> types) {
   nb::list arguments;
   for (const ArgumentType& type : types) arguments.append(describe_to_reader(type));
-  const nb::object result = kernel.attr("_read")(arguments);
+  const nb::object result = call(kernel.attr("_read"), arguments);
 
   std::vector<Dependency> dependencies;
   for (const nb::handle triple : result.attr("dependencies")) dependencies.emplace_back(triple);

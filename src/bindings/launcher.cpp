@@ -41,7 +41,7 @@ nb::object compile(const Launcher& self, const CallArguments& arguments) {
   // The result is never run, so it need not keep the arguments alive.
   binding.launch.owners.clear();
   binding.written_torch_tensors.clear();
-  return compiled_kernel_class.get()(std::move(binding));
+  return compiled_kernel_class(nb::cast(std::move(binding)));
 }
 
 nb::object enqueue(const Launcher& self, const CallArguments& arguments) {

@@ -24,7 +24,7 @@ cpu::MachineCode load(const std::string& key, const Target& target,
     return (**borrowed)();
   });
   const nb::object loaded =
-      load_in_python.get()(nb::bytes(key.data(), key.size()), Target(target), callback);
+      load_in_python(nb::bytes(key.data(), key.size()), nb::cast(Target(target)), callback);
   const auto [scratch_bytes, granule, width] =
       nb::cast<std::tuple<std::int64_t, std::int32_t, std::int32_t>>(loaded.attr("plan"));
   const auto address = nb::cast<std::uintptr_t>(loaded.attr("address"));

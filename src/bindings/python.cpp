@@ -2,8 +2,6 @@
 
 #include <unistd.h>
 
-#include <functional>
-
 #include "support/text.h"
 
 namespace lanewise::bindings {
@@ -11,36 +9,49 @@ namespace {
 
 /// While the interpreter exits, CPython ends a daemon thread that asks for the GIL by unwinding its
 /// stack. Our destructors must not run without the GIL, so such a thread sleeps here instead.
-[[gnu::noinline]] void take_gil_or_sleep(const std::function<void()>& take) {
+template <typename Action>
+[[gnu::noinline]] void sleep_if_ended(const Action& action) {
   struct Sleeper {
-    bool has_gil = false;
+    bool has_returned = false;
     ~Sleeper() {
-      while (!has_gil) pause();
+      while (!has_returned) pause();
     }
   } sleeper;
-  take();
-  sleeper.has_gil = true;
+  action();
+  sleeper.has_returned = true;
 }
 
 }  // namespace
 
+nb::object call_with(nb::handle callable, std::span<PyObject* const> arguments,
+                     nb::handle keywords) {
+  const std::size_t positional = arguments.size() - (keywords.is_valid() ? nb::len(keywords) : 0);
+  PyObject* result = nullptr;
+  sleep_if_ended([&] {
+    result = PyObject_Vectorcall(callable.ptr(), arguments.data(), positional, keywords.ptr());
+  });
+  return checked(result);
+}
+
 void Imported::load() {
-  object_ = nb::getattr(nb::module_::import_(module_), name_).release().ptr();
+  PyObject* module = nullptr;
+  sleep_if_ended([&] { module = PyImport_ImportModule(module_); });
+  object_ = nb::getattr(checked(module), name_).release().ptr();
 }
 
 WithoutGil::~WithoutGil() {
-  take_gil_or_sleep([this] { PyEval_RestoreThread(state_); });
+  sleep_if_ended([this] { PyEval_RestoreThread(state_); });
 }
 
 WithGil::WithGil() {
-  take_gil_or_sleep([this] { state_ = PyGILState_Ensure(); });
+  sleep_if_ended([this] { state_ = PyGILState_Ensure(); });
 }
 
 std::shared_ptr<const void> keep(nb::handle object) {
   return {object.inc_ref().ptr(), [](PyObject* kept) {
             if (Py_IsInitialized() == 0) return;
             const WithGil gil;
-            Py_DECREF(kept);
+            sleep_if_ended([kept] { Py_DECREF(kept); });
           }};
 }
 

@@ -3,14 +3,27 @@
 
 #include <nanobind/nanobind.h>
 
+#include <array>
 #include <exception>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 
 namespace lanewise::bindings {
 
 namespace nb = nanobind;
+
+/// Every call that may run Python code goes through this. A daemon thread may be ended in the
+/// middle of such code at exit, and must not then unwind through our destructors without the GIL.
+/// `keywords` is null or a tuple that names the last arguments.
+nb::object call_with(nb::handle callable, std::span<PyObject* const> arguments,
+                     nb::handle keywords = {});
+
+template <typename... Objects>
+nb::object call(nb::handle callable, const Objects&... arguments) {
+  return call_with(callable, std::array<PyObject*, sizeof...(Objects)>{arguments.ptr()...});
+}
 
 /// A module's attribute, imported on first use and then kept for good. Use it with the GIL.
 class Imported {
@@ -22,6 +35,11 @@ class Imported {
     return object_;
   }
   PyTypeObject* type() { return reinterpret_cast<PyTypeObject*>(get().ptr()); }
+
+  template <typename... Objects>
+  nb::object operator()(const Objects&... arguments) {
+    return call(get(), arguments...);
+  }
 
  private:
   void load();

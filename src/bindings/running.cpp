@@ -42,12 +42,12 @@ void print_to_stdout(std::string_view line) {
   const KernelCallback callback;
   const nb::object stream = nb::borrow(PySys_GetObject("stdout"));
   if (stream.is_valid() && !stream.is_none())
-    stream.attr("write")(to_str(std::string(line) + '\n'));
+    call(stream.attr("write"), to_str(std::string(line) + '\n'));
 }
 
 void issue_warning(const SourceSpan& span, std::string_view message) {
   const KernelCallback callback;
-  warn_in_python.get()(to_str(message), to_str(span.file), span.line);
+  warn_in_python(to_str(message), to_str(span.file), nb::int_(span.line));
 }
 
 void run_signal_handlers() {

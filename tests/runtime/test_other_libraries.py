@@ -121,13 +121,14 @@ def test_compiled_code_is_freed_and_what_is_still_in_use_is_not(scripts):
                     Out[0] = value
                 put[1](out)
                 assert out[0] == value
-            lw._core.forget_compiled_code()
+                lw._core.forget_compiled_code()
 
         check_add()
-        compile_many(range(300))
+        compile_many(range(64))
         before = resident()
-        compile_many(range(300, 600))
+        compile_many(range(64, 256))
         check_add()
         print(resident() - before)
     """
-    assert int(scripts.run(_RESIDENT + body, LANEWISE_CACHE_SIZE="0")) < 1 << 20
+    # llvmlite's pass builder leaks about 2 KB each time. Code that stayed loaded would take over 12.
+    assert int(scripts.run(_RESIDENT + body, LANEWISE_CACHE_SIZE="0")) < 192 * 5000
