@@ -6,12 +6,11 @@ add_executable(lanewise_tests ${test_sources})
 target_link_libraries(lanewise_tests PRIVATE lanewise_core GTest::gtest_main)
 gtest_discover_tests(lanewise_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
 
-# ThreadSanitizer needs a build of its own, so the pool's test can also be built from the pool alone.
-file(GLOB pool_sources CONFIGURE_DEPENDS cpp/thread_pool_test.cpp ../src/runtime/thread_pool*.cpp)
-if(pool_sources)
-add_executable(thread_pool_test EXCLUDE_FROM_ALL ${pool_sources})
+# ThreadSanitizer needs a build of its own, so this test can also be built without the compiler.
+set(pool_sources cpu_count.cpp dispatch.cpp host_queue.cpp thread_pool.cpp threads.cpp)
+list(TRANSFORM pool_sources PREPEND ../src/runtime/)
+add_executable(thread_pool_test EXCLUDE_FROM_ALL cpp/thread_pool_test.cpp ${pool_sources})
 target_link_libraries(thread_pool_test PRIVATE lanewise_options GTest::gtest_main)
-endif()
 
 file(GLOB pass_tests CONFIGURE_DEPENDS passes/*.ir)
 foreach(file IN LISTS pass_tests)
