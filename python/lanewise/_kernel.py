@@ -33,9 +33,9 @@ class Kernel(_core.Kernel):
         self._bounds = bounds
 
     def _read(self, arguments: list[Argument]) -> Reading:
-        from lanewise._reader import read
+        from lanewise._redefinition import read_or_reuse
 
-        return read(self._definition, arguments, self._math, self._bounds)
+        return read_or_reuse(self._definition, arguments, self._math, self._bounds)
 
     def __call__(self, *arguments: object, **keywords: object) -> NoReturn:
         mend = f"Write {self.__name__}[grid](...), where grid is the number of programs."

@@ -1,5 +1,7 @@
 #include "bindings/dependency.h"
 
+#include "bindings/constants.h"
+
 namespace lanewise::bindings {
 namespace {
 
@@ -43,9 +45,7 @@ bool Dependency::holds_in_dict() {
     if (PyErr_Occurred() != nullptr) throw nb::python_error();
   } else if (++position_ == 0) {
     for (Py_ssize_t next = 0; PyDict_Next(dict, &next, &key, &value) != 0; position_ = next) {
-      if (value != found || !PyUnicode_Check(key) || PyUnicode_Compare(key, key_.ptr()) != 0) {
-        continue;
-      }
+      if (value != found || !is_same_constant(key, key_)) continue;
       key_ = nb::borrow(key);
       break;
     }

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import lanewise as lw
-from lanewise import _cache, _core, _llvm
+from lanewise import _cache, _core, _llvm, _redefinition
 
 
 def _launch_new(value=5, size=40):
@@ -35,6 +35,37 @@ def test_equal_ir_finds_its_code_in_memory(compilations, monkeypatch, cache):
     _launch_new(6)
     assert len(compilations) == 2
     assert not cache.parent.exists()
+
+
+_OFFSETS = {"all": 0}
+
+
+def test_a_def_that_runs_again_is_read_again_only_if_something_changed(monkeypatch):
+    def define_and_launch(value, times=1):
+        @lw.kernel
+        def put(Out, TIMES: lw.constexpr):
+            Out[0] = (value - _OFFSETS["all"]) * TIMES
+
+        out = np.ones(1)
+        for _ in range(20):
+            put[1](out, times)
+        first = repr(out.item())
+        value = 7
+        put[1](out, times)
+        assert out[0] == (7 - _OFFSETS["all"]) * times
+        return first
+
+    readings = []
+    read = _redefinition.read
+    monkeypatch.setattr(_redefinition, "read", lambda *given: readings.append(1) or read(*given))
+    for _ in range(3):
+        readings.clear()
+        assert [define_and_launch(each) for each in (0, 0.0, -0.0)] == ["0.0", "0.0", "-0.0"]
+        assert define_and_launch(2, -0.0) == "-0.0"
+        assert define_and_launch(2, 0.0) == "0.0"
+    assert not readings
+    monkeypatch.setitem(_OFFSETS, "all", 5)
+    assert define_and_launch(0) == "-5.0"
 
 
 def test_shared_code_still_reports_the_name_and_line_of_its_own_kernel(compilations):

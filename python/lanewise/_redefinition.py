@@ -1,0 +1,95 @@
+"""Spares the reader when one `def` runs again and again, as in a function that a loop calls."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Hashable
+from types import FunctionType, ModuleType
+from typing import Any, NamedTuple
+
+from lanewise import _core
+from lanewise._dtypes import DType
+from lanewise._reader import MISSING, Argument, Constant, Definition, Dependency, Reading, read
+
+_MAX_REMEMBERED = 256
+
+
+class _Remembered(NamedTuple):
+    """A reading, without the closure cells of the definition that it was made for."""
+
+    owners: tuple[object, ...]  # They keep the ids in the key from being used again.
+    function: _core.Function
+    dependencies: list[Dependency]
+
+
+# None marks a key that has been seen only once. Most are never seen again, and to keep their
+# readings would keep their globals alive.
+_remembered: dict[Hashable, _Remembered | None] = {}
+
+
+def read_or_reuse(
+    definition: Definition, arguments: list[Argument], math: str, bounds: str
+) -> Reading:
+    """The same as `read`."""
+    function = definition.function
+    try:
+        closure = [
+            Dependency(cell, "cell_contents", cell.cell_contents)
+            for cell in function.__closure__ or ()
+        ]
+        key = _key(function, closure, arguments), math, bounds
+    except ValueError:
+        return read(definition, arguments, math, bounds)
+
+    known = _remembered.get(key)
+    if known and not definition.wrappers and all(map(_holds, known.dependencies)):
+        return Reading(known.function, known.dependencies + closure)
+
+    reading = read(definition, arguments, math, bounds)
+    if _remembered.pop(key, MISSING) is MISSING:
+        _remembered[key] = None
+    else:
+        _remembered[key] = _detach(reading, function)
+    if len(_remembered) > _MAX_REMEMBERED:
+        with contextlib.suppress(KeyError, RuntimeError):  # Another thread may be here too.
+            del _remembered[next(iter(_remembered))]
+    return reading
+
+
+def _detach(reading: Reading, function: FunctionType) -> _Remembered | None:
+    cells = {id(cell) for cell in function.__closure__ or ()}
+    others = [each for each in reading.dependencies if id(each.holder) not in cells]
+    # A helper that shares a cell would go on using the old one.
+    helpers = (each.holder for each in others if isinstance(each.holder, FunctionType))
+    if any(id(cell) in cells for helper in helpers for cell in helper.__closure__ or ()):
+        return None
+    return _Remembered((function.__code__, function.__globals__), reading.function, others)
+
+
+def _key(function: FunctionType, closure: list[Dependency], arguments: list[Argument]) -> Hashable:
+    return (
+        (id(function.__code__), id(function.__globals__), function.__name__),
+        tuple(_spell(each.value) for each in closure),
+        tuple(_spell(each.value) if isinstance(each, Constant) else each for each in arguments),
+    )
+
+
+def _spell(value: object) -> Hashable:
+    """Tells 1 from 1.0 and 0.0 from -0.0. Raises ValueError for anything that could be large."""
+    if value is None or type(value) in (bool, int, float, str):
+        return repr(value)
+    if type(value) is tuple and len(value) <= 16 and tuple not in map(type, value):
+        return "tuple", *map(_spell, value)
+    if type(value) in (DType, ModuleType):
+        return value
+    raise ValueError
+
+
+def _holds(dependency: Dependency) -> bool:
+    holder: Any = dependency.holder
+    if isinstance(holder, dict):
+        return dict.get(holder, dependency.key, MISSING) is dependency.value
+    try:
+        return getattr(holder, dependency.key) is dependency.value
+    except Exception:
+        return False
