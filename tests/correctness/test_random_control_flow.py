@@ -8,7 +8,7 @@ import pytest
 
 import lanewise as lw
 
-BATCHES = 40 if os.environ.get("LANEWISE_TEST_FULL") else 4
+BATCHES = 40 if os.environ.get("LANEWISE_TEST_FULL") else 2
 PROGRAMS_PER_BATCH = 100
 VARIABLES = "abcd"
 

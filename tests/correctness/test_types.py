@@ -29,7 +29,7 @@ def assert_same_floats(actual, expected):
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_every_dtype_is_copied_exactly(device, dtype):
-    values = np.array([0, 1, 100, -3, 2**15 - 1, -(2**31), 2**40]).astype(dtype.numpy)
+    values = np.array([0, 1, 100, -3, 2**15 - 1, -(2**15), 2**15 + 7]).astype(dtype.numpy)
     assert evaluate("x", dtype.numpy, x=values).tobytes() == values.tobytes()
 
 

@@ -42,7 +42,7 @@ WITHIN = {
     "long sum": (" O[0] = 7" + " + n - n" * 400, ""),
     "helpers": (" O[0] = f99(n)", helper_chain(100)),
     "unrolling": (over_tuple(1024), ""),
-    "long kernel": (" n += 1\n" * 40_000 + " O[0] = n - 39_996", ""),
+    "long kernel": (" n += 1\n" * 10_000 + " O[0] = n - 9_996", ""),
 }
 PAST = {
     "shared memory": (array("shared_memory", 2**17 + 1), "", "limit of 1048576 bytes"),

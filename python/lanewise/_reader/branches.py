@@ -50,7 +50,8 @@ def choose(
 class _Side:
     """How one side of a branch left the variables."""
 
-    def __init__(self, reader: Reader, read: Callable[[], object]) -> None:
+    # This is not `__init__`, which would use the C stack once for each level of an `elif` chain.
+    def record(self, reader: Reader, read: Callable[[], object]) -> None:
         frame = reader.frame
         restore = reader.checkpoint()
         outer, journal = frame.journal, {}
@@ -92,10 +93,11 @@ def fork(
         return
     frame, node = reader.frame, reader.node
     branch = _core.Branch(reader.build, condition)
+    first, second = _Side(), _Side()
     branch.enter(0)
-    first = _Side(reader, if_true)
+    first.record(reader, if_true)
     branch.enter(1)
-    second = _Side(reader, if_false)
+    second.record(reader, if_false)
     branch.close(False)
     reader.at(node)
     if not (first.is_reached or second.is_reached):
@@ -141,11 +143,16 @@ def run_steps(
 
 def run_block(reader: Reader, block: Sequence[ast.stmt], live_after: int) -> None:
     """Reads statements. `live_after` holds the variables that may be read after the last."""
-    after = reader.frame.liveness.after
-    run_steps(
-        reader,
-        len(block),
-        lambda position: reader.visit(reader.statements, block[position]),
-        # A stretch ends at a branch, a loop or a jump, or else with the block.
-        lambda position: after.get(block[position], live_after),
-    )
+    frame = reader.frame
+    done = 0
+    while done < len(block) and frame.variables[SKIP] is False:
+        reader.visit(reader.statements, block[done])
+        done += 1
+    if rest := block[done:]:
+        run_steps(
+            reader,
+            len(rest),
+            lambda position: reader.visit(reader.statements, rest[position]),
+            # A stretch ends at a branch, a loop or a jump, or else with the block.
+            lambda position: frame.liveness.after.get(rest[position], live_after),
+        )

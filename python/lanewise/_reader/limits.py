@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from _thread import allocate_lock
 from typing import Final
@@ -14,7 +15,7 @@ MAX_CONSTANT_BITS: Final = 4096
 MAX_TEXT_LENGTH: Final = 65536
 # Inlining and unrolling may read this many expressions and statements, on top of a multiple of the
 # kernel's own number.
-MAX_EXPANSION: Final = 100_000
+MAX_EXPANSION: Final = 200_000
 EXPANSION_PER_OWN_NODE: Final = 10
 
 _FRAMES_PER_LEVEL = 8
@@ -24,10 +25,14 @@ class _Headroom:
     """Raises Python's recursion limit while any thread reads, so that ours is the one met."""
 
     def __init__(self) -> None:
-        self._lock = allocate_lock()
-        self._readers = 0
         self._usual = 0
         self._raised = 0
+        self._forget_threads()
+        os.register_at_fork(after_in_child=self._forget_threads)
+
+    def _forget_threads(self) -> None:
+        self._lock = allocate_lock()
+        self._readers = 0
 
     def __enter__(self) -> None:
         with self._lock:

@@ -119,7 +119,10 @@ def read_name(reader: Reader, node: ast.Name) -> object:
     if type(value) is MaybeAssigned:
         reader.require(value.is_assigned, f"'{name}' is read before it is assigned")
         return value.value
-    if value is UNASSIGNED or value is UNUSED:
+    if value is UNUSED:
+        # Every thread has jumped past here, although the flags do not show it at compile time.
+        reader.require(False, f"'{name}' is read on a path that no thread should take")
+    if value is UNASSIGNED:
         error = CompileUnboundError(f"'{name}' is read before it is assigned", reader.span())
         if not any(loop.frame is frame for loop in reader.open_loops):
             raise error
@@ -137,7 +140,7 @@ def static_attribute(reader: Reader, holder: object, name: str) -> object:
         cause = f"{describe(holder)} has no attribute '{name}'"
         reader.fail(CompileAttributeError, cause, _suggestion(name, dir(holder)))
     if isinstance(holder, tuple):
-        return value  # Its elements were adopted with it.
+        return adopt(reader, value)
     if isinstance(holder, ModuleType) and name in vars(holder):
         if holder.__name__ not in _FIXED_MODULES:
             reader.depend(vars(holder), name, value)
