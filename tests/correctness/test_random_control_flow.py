@@ -14,8 +14,9 @@ VARIABLES = "abcd"
 
 
 class ProgramWriter:
-    def __init__(self, seed):
+    def __init__(self, seed, assigns_everything=False):
         self.random = random.Random(seed)
+        self.may_be_unassigned = [None] * 6 + ([] if assigns_everything else list(VARIABLES))
         self.helpers = []
         self.loops = 0
 
@@ -102,7 +103,7 @@ class ProgramWriter:
 
     def function(self, header, leave, last):
         # Leaving a variable unassigned at first tests the reader's account of where it is assigned.
-        unassigned = self.random.choice([*VARIABLES, *[None] * 6])
+        unassigned = self.random.choice(self.may_be_unassigned)
         lines = [header, "    pair = x, 2"]
         lines += [f"    {name} = {at}" for at, name in enumerate(VARIABLES) if name != unassigned]
         lines += self.block(0, False, leave)
@@ -157,3 +158,25 @@ def test_random_control_flow_means_what_python_means(sim, batch):
     seeds = range(batch * PROGRAMS_PER_BATCH, (batch + 1) * PROGRAMS_PER_BATCH)
     finished = sum(check_program(ProgramWriter(seed).program()) for seed in seeds)
     assert finished > 3 * PROGRAMS_PER_BATCH
+
+
+IN_EACH_THREAD = """
+def each_thread(P, Q):
+    x = lw.thread_id(0)
+    main(x, P + 2 * x, Q + 2 * x)
+"""
+
+
+@pytest.mark.parametrize("batch", range(BATCHES))
+def test_threads_each_take_their_own_path(cpu, batch):
+    for seed in range(batch * 5, batch * 5 + 5):
+        text = ProgramWriter(seed, assigns_everything=True).program()
+        namespace = {}
+        exec(text, namespace)
+        expected = [[[1, 2] for _ in range(20)] for _ in range(2)]
+        actual = np.array(expected)
+        for x in range(20):
+            namespace["main"](x, expected[0][x], expected[1][x])
+        grid = ((1,), (20,)) if seed % 2 else 20
+        lw.kernel_from_source(text + IN_EACH_THREAD)[grid](*actual)
+        assert actual.tolist() == expected, text

@@ -3,9 +3,11 @@
 import code
 import importlib.util
 import os
+import re
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -182,3 +184,10 @@ def test_a_notebook_whose_helper_is_redefined(sim, tmp_path):
     script = f"{shell}for cell in {cells!r}: shell.run_cell(cell, store_history=True)"
     shown = python("-c", script, env={**os.environ, "IPYTHONDIR": str(tmp_path)})
     assert shown.split() == ["result", "42.0", "result", "62.0"]
+
+
+def test_the_examples_in_the_manual_run(device, tmp_path):
+    manual = Path(__file__).parents[2] / "docs" / "language.md"
+    examples = re.findall(r"```python\n(.*?)```", manual.read_text(encoding="utf-8"), re.DOTALL)
+    assert len(examples) > 1
+    load(tmp_path / "manual.py", "\n".join(examples))
