@@ -88,6 +88,10 @@ _Number = bool | int | float | Value
 
 MAX_PRINTED_VALUES: int
 
+class Function:
+    name: str
+    def text(self) -> str: ...
+
 class Type:
     code: int
     lanes: int

@@ -24,9 +24,7 @@ class DType:
     def numpy(self) -> np.dtype[Any]:
         """The same type as NumPy spells it."""
         if self is BFloat16:
-            import ml_dtypes
-
-            return np.dtype(ml_dtypes.bfloat16)
+            import ml_dtypes  # noqa: F401  (It teaches NumPy the name.)
         return np.dtype(self.name.lower())
 
     def __repr__(self) -> str:

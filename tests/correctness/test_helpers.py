@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-from plain_python import assert_means_what_python_means
 
 import lanewise as lw
 import lanewise as other_name
 from lanewise import store as put
+from plain_python import assert_means_what_python_means
 
 SCALE = 2
 

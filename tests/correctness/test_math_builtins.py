@@ -5,9 +5,9 @@ import math
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from plain_python import assert_means_what_python_means, evaluate
 
 import lanewise as lw
+from plain_python import assert_means_what_python_means, evaluate
 
 SHARED_NAMES = "exp log log2 log10 sqrt sin cos tan asin acos atan sinh cosh tanh erf".split()
 
@@ -65,6 +65,8 @@ def test_the_rest_of_the_math_module(device, dtype):
         **{name: getattr(np, name) for name in "log1p expm1 fabs degrees radians".split()},
         **{name: getattr(np, name) for name in "asinh acosh atanh isnan isinf isfinite".split()},
     }
+    if hasattr(math, "cbrt"):  # From Python 3.11 on.
+        references["cbrt"] = np.cbrt
     functions = [getattr(math, name) for name in references]
 
     @lw.kernel

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from optional import require
 
 import lanewise as lw
+from optional import require
 
 IMPORTS = "import lanewise as lw, numpy as np\n"
 HELPER = "def twice(x):\n    return x * 2\n\n"

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from plain_python import assert_means_what_python_means
 
 import lanewise as lw
+from plain_python import assert_means_what_python_means
 
 INPUTS = list(range(-3, 34))
 WEIGHTS = (3, -1, 4, 1)

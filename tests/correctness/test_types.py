@@ -7,9 +7,9 @@ import ml_dtypes
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from plain_python import all_pairs, evaluate
 
 import lanewise as lw
+from plain_python import all_pairs, evaluate
 
 LEAST, GREATEST = -(2**63), 2**63 - 1
 INTS = np.array([LEAST, -(2**53) - 1, -7, -5, -1, 0, 1, 2, 7, 2**24 + 1, 2**32, GREATEST])
@@ -117,7 +117,8 @@ def test_floor_division_of_loaded_values_scalars_and_constants(device, symbol, p
     cases = [(-7, 2), (-5, 1), (7, 0), (LEAST, -1)]
     constants = ", ".join(f"({x}) {symbol} {y}" for x, y in cases)
     kernel = lw.kernel_from_source(
-        f"def divide(O, a: int, b: int):\n  O[0], O[1], O[2], O[3], O[4] = {constants}, a {symbol} b"
+        "def divide(O, a: int, b: int):\n"
+        f"  O[0], O[1], O[2], O[3], O[4] = {constants}, a {symbol} b"
     )
     for x, y in cases:
         out = np.zeros(5, "i8")

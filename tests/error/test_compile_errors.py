@@ -101,6 +101,7 @@ CASES = [
     ("»lw.shared_memory(0)«", ValueError, "at least 1 element"),
     ("»lw.arange(3, 3)«", ValueError, "not 0"),
     ("»a, b« = 1, 2, 3", ValueError, "3 values cannot be unpacked into 2"),
+    ("»X[2**64]« = 1", ValueError, "does not fit"),
     ("y = »n // 2**70«", ValueError, "does not fit"),
     ("y = »X.shape[2]«", IndexError, "index 2 is out of range for a tuple of 2"),
     ("y = »SETTINGS['a']«", KeyError, "no key 'a'"),

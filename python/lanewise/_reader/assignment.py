@@ -6,7 +6,7 @@ import ast
 from typing import NoReturn
 
 from lanewise._errors import CompileSyntaxError, CompileTypeError, CompileValueError
-from lanewise._reader import names, operators
+from lanewise._reader import operators
 from lanewise._reader.calls import elements_of
 from lanewise._reader.pointers import Element
 from lanewise._reader.state import Reader
@@ -78,7 +78,7 @@ def read_augmented_assignment(reader: Reader, node: ast.AugAssign) -> None:
     if isinstance(target, ast.Attribute):
         _refuse_target(reader, target)
     element = _element(reader, target) if isinstance(target, ast.Subscript) else None
-    old = element.load() if element else names.read_name(reader, target)  # type: ignore[arg-type]
+    old = element.load() if element else reader.evaluate(target)
     operand = reader.evaluate(node.value)
     reader.at(node)
     new = operators.binary(reader, type(node.op), old, operand)

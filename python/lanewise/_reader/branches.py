@@ -54,7 +54,8 @@ class _Side:
     def record(self, reader: Reader, read: Callable[[], object]) -> None:
         frame = reader.frame
         restore = reader.checkpoint()
-        outer, journal = frame.journal, {}
+        outer = frame.journal
+        journal: dict[str, object] = {}
         frame.journal = journal
         try:
             read()

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from types import BuiltinMethodType, FunctionType, MethodType
 from typing import Any, NoReturn
 
-import lanewise
+from lanewise import _language as language
 from lanewise._dtypes import find_dtype
 from lanewise._errors import CompileError, CompileRecursionError, CompileTypeError
 from lanewise._reader import limits
@@ -133,7 +133,7 @@ def _refuse_call(reader: Reader, callee: object) -> NoReturn:
     if not callable(callee) or not isinstance(name, str):
         reader.fail(CompileTypeError, f"{describe(callee)} cannot be called in a kernel")
     mend = "A kernel may call Lanewise's built-ins, `math` functions and plain Python functions."
-    if id(vars(lanewise).get(name)) in reader.builtins:
+    if id(vars(language).get(name)) in reader.builtins:
         mend = f"Use lw.{name}."
     reader.fail(CompileTypeError, f"'{name}' cannot be called in a kernel", mend)
 
@@ -153,7 +153,7 @@ def call(reader: Reader, callee: Any, arguments: Sequence[object], keywords: Key
         fixed.update(keywords)
         return call(reader, callee.func, [*adopt(reader, callee.args), *arguments], fixed)
     if (dtype := find_dtype(callee)) and len(arguments) == 1:
-        return call(reader, lanewise.cast, [*arguments, dtype], keywords)
+        return call(reader, language.cast, [*arguments, dtype], keywords)
     if isinstance(callee, BuiltinMethodType) and isinstance(callee.__self__, int):
         if callee.__name__ == "bit_length" and not arguments:
             return callee()

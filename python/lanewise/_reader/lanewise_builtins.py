@@ -197,4 +197,4 @@ def by_identity(builders: dict[str, Callable[..., object]]) -> dict[int, Builtin
     return {id(each): Builtin(name, builders[name], each) for name, each in functions.items()}
 
 
-BUILTINS = by_identity(_BUILDERS)
+BUILTINS: dict[int, Builtin] = by_identity(_BUILDERS)

@@ -112,11 +112,13 @@ def _recompile(node: FunctionNode, function: FunctionType) -> CodeType:
     module = ast.parse(f"{imports}def _({', '.join(code.co_freevars)}): {declaration}")
     outer = module.body[-1]
     assert isinstance(outer, ast.FunctionDef)
-    is_lambda = isinstance(node, ast.Lambda)
-    outer.body.append(ast.copy_location(ast.Return(node), node) if is_lambda else node)  # type: ignore[arg-type]
+    if isinstance(node, ast.Lambda):
+        outer.body.append(ast.copy_location(ast.Return(node), node))
+    else:
+        outer.body.append(node)
 
     flags = code.co_flags & __future__.annotations.compiler_flag
-    found = compile(module, code.co_filename, "exec", flags, dont_inherit=True)
+    found: CodeType = compile(module, code.co_filename, "exec", flags, dont_inherit=True)
     # Type parameters add a level between `_` and the function.
     for _ in range(2 + bool(getattr(node, "type_params", None))):
         found = [each for each in found.co_consts if isinstance(each, CodeType)][-1]

@@ -165,7 +165,7 @@ def _math_function(name: str) -> Builtin:
                 failure = f"fails: {error}"  # Unless the language gives it a NaN or an infinity.
         result = None if keywords else _math_at_run_time(reader, name, arguments)
         if result is None:
-            reader.fail(CompileTypeError, f"math.{name} with these arguments {failure}")
+            reader.fail(CompileTypeError, f"math.{name} {failure}")
         return result
 
     return Builtin(f"math.{name}", call)
@@ -196,7 +196,7 @@ _PYTHON: tuple[tuple[Any, Callable[..., object]], ...] = (
     (language.min, _minimum),
 )
 
-BUILTINS = {
+BUILTINS: dict[int, Builtin] = {
     **by_identity(_OWN),
     **{id(function): Builtin(function.__name__, build) for function, build in _PYTHON},
     **{

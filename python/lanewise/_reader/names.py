@@ -52,7 +52,7 @@ def _adopt_sequence(reader: Reader, value: tuple[object, ...] | list[object]) ->
         if isinstance(value, list):
             reader.depend(_ListWatch(value), "is_unchanged", True)
         items = make_tuple(reader, [adopt(reader, item) for item in value])
-        kind = type(value) if hasattr(value, "_fields") else tuple
+        kind: Any = type(value) if hasattr(value, "_fields") else tuple
         reader.adopted[id(value)] = value, tuple.__new__(kind, items)
     return reader.adopted[id(value)][1]
 
@@ -91,7 +91,7 @@ def _outer_value(reader: Reader, node: ast.Name) -> object:
             reader.fail(CompileNameError, f"'{name}' has no value yet in the enclosing function")
         reader.depend(cell, "cell_contents", value)
         return value
-    namespaces = (function.__globals__, function.__builtins__)  # type: ignore[attr-defined]
+    namespaces = (function.__globals__, getattr(function, "__builtins__", {}))
     for namespace in namespaces:
         value = namespace.get(name, MISSING)
         reader.depend(namespace, name, value)

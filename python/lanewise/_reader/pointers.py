@@ -7,7 +7,7 @@ from typing import Any
 
 from lanewise._core import Value
 from lanewise._dtypes import Bool, DType, Float16
-from lanewise._errors import CompileAttributeError, CompileTypeError
+from lanewise._errors import CompileAttributeError, CompileTypeError, CompileValueError
 from lanewise._reader.branches import choose
 from lanewise._reader.state import Reader
 from lanewise._reader.values import (
@@ -37,9 +37,14 @@ def offset_of(pointer: Pointer) -> Number:
     return 0 if pointer.offset is None else pointer.offset
 
 
+def to_index(reader: Reader, value: object, role: str) -> Number:
+    if is_wide(value):
+        reader.fail(CompileValueError, f"{role} does not fit in 64 bits")
+    return reader.build.to_index(reader.number(value, role), role)
+
+
 def advance(reader: Reader, pointer: Pointer, distance: object, op: str = "add") -> Pointer:
-    role = "a pointer's offset"
-    offset = reader.build.to_index(reader.number(distance, role), role)
+    offset = to_index(reader, distance, "a pointer's offset")
     if pointer.offset is not None or op == "sub":
         offset = reader.build.apply(op, offset_of(pointer), offset)
     return Pointer(pointer.buffers, pointer.selector, offset)
@@ -142,11 +147,11 @@ class Element:
         self._has_axes = isinstance(index, tuple) and len(index) != 1
         if isinstance(index, tuple) and self._has_axes:
             _require_whole(reader, pointer, "axes")
-            self._indices = [reader.number(each, "an index") for each in index]
+            self._indices = [to_index(reader, each, "an index") for each in index]
             return
         if index is not ...:
-            index = reader.number(index[0] if isinstance(index, tuple) else index, "an index")
-            pointer = advance(reader, pointer, reader.build.to_index(index, "an index"))
+            index = index[0] if isinstance(index, tuple) else index
+            pointer = advance(reader, pointer, to_index(reader, index, "an index"))
         self._indices = [offset_of(pointer)]
 
     def _indices_in(self, buffer: Buffer) -> list[Number]:

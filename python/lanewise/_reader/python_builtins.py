@@ -15,7 +15,7 @@ from lanewise._reader.constants import constant_int, make_tuple
 from lanewise._reader.math_builtins import to_float
 from lanewise._reader.state import Reader
 from lanewise._reader.text import print_line
-from lanewise._reader.values import Number, Pointer, Range, is_static, is_wide
+from lanewise._reader.values import Number, Pointer, Range, is_static
 
 
 def _int(reader: Reader, value: object = 0, /) -> Number:
@@ -40,11 +40,9 @@ def _bool(reader: Reader, value: object = False, /) -> Number:
 
 def _range_argument(reader: Reader, value: object) -> Number:
     role = "an argument of range"
-    number = reader.number(value, role)
-    if is_wide(number):
-        reader.fail(CompileValueError, f"{role} does not fit in 64 bits")
+    number = pointers.to_index(reader, value, role)
     reader.build.require_scalar(number, role)
-    return reader.build.to_index(number, role)
+    return number
 
 
 def _range(reader: Reader, first: object, /, *others: object) -> range | Range:
@@ -132,4 +130,6 @@ _BUILDERS: tuple[tuple[Any, Callable[..., object]], ...] = (
     (zip, _zip),
 )
 
-BUILTINS = {id(function): Builtin(function.__name__, build) for function, build in _BUILDERS}
+BUILTINS: dict[int, Builtin] = {
+    id(function): Builtin(function.__name__, build) for function, build in _BUILDERS
+}

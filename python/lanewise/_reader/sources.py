@@ -10,7 +10,7 @@ import linecache
 import os
 import stat
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType
 from typing import Final
 
@@ -89,7 +89,7 @@ def snapshot(code: CodeType) -> None:
 def _from_line_cache(function: FunctionType) -> Iterator[Lines]:
     """Notebooks, doctests, zip files, and the REPL from Python 3.13 on."""
     code = function.__code__
-    by_code = getattr(linecache, "_getlines_from_code", lambda _: [])
+    by_code: Callable[[CodeType], Lines] = getattr(linecache, "_getlines_from_code", lambda _: [])
     for lines in (linecache.getlines(code.co_filename, function.__globals__), by_code(code)):
         if lines:
             yield split_lines("\n".join(line.rstrip("\r\n") for line in lines))

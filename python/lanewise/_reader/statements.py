@@ -10,7 +10,7 @@ from lanewise._errors import CompileTypeError
 from lanewise._reader import assignment, loops
 from lanewise._reader.branches import fork, run_block
 from lanewise._reader.expressions import condition_of
-from lanewise._reader.state import BREAK, RESULT, RETURN, SKIP, Handlers, Reader
+from lanewise._reader.state import BREAK, RESULT, RETURN, SKIP, Handlers, Reader, Unreachable
 from lanewise._reader.text import message_of
 
 
@@ -59,7 +59,12 @@ def _message(reader: Reader, node: ast.expr) -> str:
     """Python evaluates the message only on failure, so its ops are left out."""
     aside = _core.Branch(reader.build, True)
     aside.enter(0)
-    message = message_of(reader, reader.evaluate(node))
+    restore = reader.checkpoint()
+    try:
+        message = message_of(reader, node)
+    except Unreachable:
+        restore()
+        message = ast.unparse(node)
     aside.abandon()
     return message
 

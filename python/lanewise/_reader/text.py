@@ -33,9 +33,10 @@ def _parts_of(reader: Reader, value: object, source: str = "?") -> Parts:
     return [(value, source)]
 
 
-def _format(reader: Reader, node: ast.FormattedValue) -> Parts:
+def _format(reader: Reader, string: ast.JoinedStr, node: ast.FormattedValue) -> Parts:
     value = reader.evaluate(node.value)
     layout = reader.evaluate(node.format_spec) if node.format_spec else ""
+    reader.at(string)
     if isinstance(value, Value) and layout:
         known = reader.build.constant_of(value)
         value = value if known is None else known
@@ -62,18 +63,21 @@ def check_length(reader: Reader, length: int) -> None:
 def read_formatted_string(reader: Reader, node: ast.JoinedStr) -> str | Text:
     parts: Parts = []
     for piece in node.values:
-        # Before Python 3.12, the positions of what is inside an f-string are not reliable.
-        reader.at(node)
-        is_field = isinstance(piece, ast.FormattedValue)
-        parts += _format(reader, piece) if is_field else [reader.evaluate(piece)]  # type: ignore[arg-type]
+        if isinstance(piece, ast.FormattedValue):
+            parts += _format(reader, node, piece)
+        else:
+            parts.append(reader.evaluate(piece))
     reader.at(node)
     check_length(reader, sum(map(len, parts)))
     texts = [part for part in parts if isinstance(part, str)]
     return "".join(texts) if len(texts) == len(parts) else Text(parts)
 
 
-def message_of(reader: Reader, value: object) -> str:
+def message_of(reader: Reader, node: ast.expr) -> str:
     """An assertion's message is fixed, so a run-time number shows as its source in braces."""
+    value = reader.evaluate(node)
+    if not is_static(value) and not isinstance(value, Text):
+        return f"{{{ast.unparse(node)}}}"
     parts = _parts_of(reader, value)
     return "".join(part if isinstance(part, str) else f"{{{part[1]}}}" for part in parts)
 
