@@ -117,6 +117,13 @@ Operand Writer::fence(const Operand& floats) {
   return intrinsic(floats.type, concat("arithmetic.fence.", floats.type.suffix()), {floats});
 }
 
+Operand Writer::hide_mask(const Operand& mask) {
+  const Operand bits = mask_bits(mask);
+  const Operand word = convert("zext", bits, integer_type(64));
+  const Operand hidden = define(word.type, R"(call i64 asm "", "=r,0"()", word, ") memory(none)");
+  return convert("bitcast", convert("trunc", hidden, bits.type), mask.type);
+}
+
 Operand Writer::intrinsic(const LlvmType& result, std::string_view name,
                           std::initializer_list<Operand> arguments) {
   std::string types;

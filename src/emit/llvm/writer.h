@@ -97,6 +97,8 @@ class Writer {
   Operand mask_bits(const Operand& mask);
   /// The same floats, of whose origin LLVM knows nothing. It takes no instruction.
   Operand fence(const Operand& floats);
+  /// The same for a vector of bools, at the cost of a trip through an integer register.
+  Operand hide_mask(const Operand& mask);
   /// Calls `llvm.<name>`, and declares it. The result's element may be `void`.
   Operand intrinsic(const LlvmType& result, std::string_view name,
                     std::initializer_list<Operand> arguments);

@@ -1,0 +1,158 @@
+"""Packing programs, threads or iterations into vectors changes nothing that a kernel can see."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import lanewise as lw
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint16, np.int32, np.float16])
+@pytest.mark.parametrize("source", [np.int64, np.float32])
+def test_a_narrowing_store_of_one_lane_touches_one_element(cpu, dtype, source):
+    @lw.kernel
+    def convert(X, Out):
+        i = lw.local_id(0)
+        Out[i] = X[i]
+
+    memory = np.full(48, 7, dtype)
+    convert[(1,), (33,)](np.arange(66, dtype=source)[::2], memory[:33])
+    assert_array_equal(memory, [*range(0, 66, 2), *[7] * 15])
+
+
+@pytest.mark.parametrize("distance", [-17, -3, -1, 0, 1, 4, 16, 17, 64])
+def test_a_loop_sees_what_its_earlier_iterations_stored(device, distance):
+    @lw.kernel
+    def shift(X, n: int, DISTANCE: lw.constexpr):
+        for i in range(64, n):
+            X[i + DISTANCE] = X[i] * 3 + 1
+
+    x = np.arange(400)
+    expected = x.tolist()
+    for i in range(64, 130):
+        expected[i + distance] = (expected[i] * 3 + 1 + 2**63) % 2**64 - 2**63
+    shift[1](x, 130, distance)
+    assert x.tolist() == expected
+
+
+@pytest.mark.parametrize("divisor", [1, 3, 50, 1000])
+def test_the_last_iteration_to_store_an_element_wins(device, divisor):
+    @lw.kernel
+    def keep_last(X, Out, n: int, DIVISOR: lw.constexpr):
+        for i in range(n):
+            if X[i] % 5 != 0:
+                Out[i // DIVISOR] = X[i] * X[i] // 7
+
+    x, out, expected = np.arange(3, 203), np.zeros(200, np.int64), np.zeros(200, np.int64)
+    for i, value in enumerate(x):
+        if value % 5 != 0:
+            expected[i // divisor] = value * value // 7
+    keep_last[1](x, out, 200, divisor)
+    assert_array_equal(out, expected)
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1), (5, 3, 2), (3, 17, 19), (2, 5, 64), (2, 2, 131)])
+@pytest.mark.parametrize("threads", [1, 48])
+def test_a_flat_position_is_taken_apart_at_any_width(device, shape, threads):
+    @lw.kernel
+    def outer_sum(Planes, Rows, Columns, Out):
+        i = lw.thread_id(0)
+        if i < Out.size:
+            plane, rest = i // (Rows.size * Columns.size), i % (Rows.size * Columns.size)
+            Out[i] = Planes[plane] + Rows[rest // Columns.size] + Columns[rest % Columns.size]
+
+    planes, rows, columns = (np.arange(n, dtype=np.float32) * 1000**k for k, n in enumerate(shape))
+    out = np.zeros(shape, np.float32)
+    outer_sum[(-(-out.size // threads),), (threads,)](planes, rows, columns, out)
+    assert_array_equal(out, planes[:, None, None] + rows[:, None] + columns)
+
+
+@pytest.mark.parametrize("rows", [1, 3, 4, 9])
+def test_rows_that_run_at_once_keep_their_own_sums(device, rows):
+    @lw.kernel
+    def matvec(A, X, Out):
+        row = lw.program_id(0)
+        total = 0.0
+        for k in range(X.size):
+            total += A[row, k] * X[k]
+        Out[row] = total
+
+    a, x = np.arange(rows * 203, dtype=np.float32).reshape(rows, 203) % 11, np.arange(203.0) % 7
+    out = np.zeros(rows, np.float32)
+    matvec[rows](a, x.astype(np.float32), out)
+    assert_array_equal(out, a @ x)
+
+
+def lock(Lock):
+    while lw.atomic_cas(Lock, 0, 1) != 0:
+        pass
+
+
+def test_threads_take_turns_at_a_lock_beside_a_collective(device):
+    @lw.kernel
+    def count(Lock, Total):
+        amount = lw.simd_sum(1)
+        lock(Lock)
+        Total[0] += amount
+        lw.atomic_exchange(Lock, 0)
+
+    total = np.zeros(1, np.int64)
+    count[(5,), (40,)](np.zeros(1, np.int32), total)
+    assert total[0] == 5 * (32 * 32 + 8 * 8)
+
+
+def test_a_simd_group_holds_a_lock_across_its_collectives(device):
+    @lw.kernel
+    def count(Lock, Totals):
+        lane = lw.simd_lane_id()
+        if lane == 0:
+            lock(Lock)
+        lw.simd_barrier()
+        Totals[lane] += lane
+        lw.simd_barrier()
+        if lane == 0:
+            lw.atomic_exchange(Lock, 0)
+
+    totals = np.zeros(32, np.int64)
+    count[(5,), (96,)](np.zeros(1, np.int32), totals)
+    assert_array_equal(totals, 15 * np.arange(32))
+
+
+def test_lanes_that_choose_different_matrices_fail(device):
+    @lw.kernel
+    def choose(Out, limit: int):
+        matrix = lw.simdgroup_matrix(1.0)
+        if lw.simd_lane_id() < limit:
+            matrix = lw.simdgroup_mac(matrix, matrix, matrix)
+        lw.simdgroup_matrix_store_device(matrix, Out, 8)
+
+    out = np.zeros(64, np.float32)
+    choose[(1,), (32,)](out, 32)
+    assert_array_equal(out, 9)
+    with pytest.raises(lw.Error, match="matrix"):
+        choose[(1,), (32,)](out, 5)
+
+
+def test_code_for_small_sizes_is_not_reused_for_large_ones(cpu):
+    @lw.kernel
+    def mark(Out, scale: int):
+        i = lw.program_id(0)
+        Out[i] = (i * scale) // 3 if i * scale < 5 * scale else (i * scale) % 7
+
+    for scale in [2, 2**30, -3, 2**58, 2]:
+        out = np.zeros(30, np.int64)
+        mark[30](out, scale)
+        expected = [i * scale // 3 if i * scale < 5 * scale else i * scale % 7 for i in range(30)]
+        assert out.tolist() == expected
+
+
+def test_a_launch_past_the_end_fails_after_one_that_fitted(cpu):
+    @lw.kernel
+    def fill(Out):
+        Out[lw.program_id(0)] = 1
+
+    memory = np.zeros(200, np.int32)
+    fill[100](memory[:100])
+    with pytest.raises(lw.BoundsError, match="100"):
+        fill[101](memory[:100])
+    assert not memory[100:].any()
