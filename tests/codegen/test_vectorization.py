@@ -64,7 +64,9 @@ def compile_benchmark_kernel(name, width):
             group = 128 if width % 128 == 0 else 34
             packed, scales = zeros(rows, width // 2, dtype=np.uint8), zeros(rows, width // group)
             launch = kernels.int4_matvec[rows]
-            return launch.compile(packed, zeros(width), scales, zeros(rows), COLS=width, GROUP=group)
+            return launch.compile(
+                packed, zeros(width), scales, zeros(rows), COLS=width, GROUP=group
+            )
 
 
 @pytest.mark.parametrize("width", [4096, 34 * 31])
@@ -156,7 +158,16 @@ def pairs(X, Out, n: int):
 @pytest.mark.parametrize("threads", [1, 64])
 @pytest.mark.parametrize(
     "function",
-    [guarded, grid_stride, grid_stride_by_hand, reversed_order, flat_position, narrow_index, moving_pointer, pairs],
+    [
+        guarded,
+        grid_stride,
+        grid_stride_by_hand,
+        reversed_order,
+        flat_position,
+        narrow_index,
+        moving_pointer,
+        pairs,
+    ],
 )
 def test_a_common_idiom_is_contiguous(cpu, function, threads):
     x = zeros(30, 101)

@@ -148,8 +148,9 @@ void Accesses::store(const ir::Op& op, const Operand& pointer, const Operand& va
   } else if (mask.type.lanes == 1) {
     store_whole(out_.select(mask, pointer, storage_.spare_sink()));
   } else if (target_.can_mask(element_bytes(op))) {
-    // On AVX-512, LLVM folds a narrowing into a masked store. If it then finds that one lane is set,
-    // it stores that lane at its old width, past the element's end. So it must not see the mask.
+    // On AVX-512, LLVM folds a narrowing into a masked store. If it then finds that one lane is
+    // set, it stores that lane at its old width, past the element's end. So it must not see the
+    // mask.
     const bool may_narrow = target_.can_mask(1) && value.type.element.starts_with('i');
     out_.intrinsic({"void"}, concat("masked.store.", value.type.suffix(), ".p0"),
                    {value, pointer, alignment(op), may_narrow ? out_.hide_mask(mask) : mask});
