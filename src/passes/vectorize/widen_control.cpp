@@ -21,7 +21,8 @@ bool is_trivial(const Region& region) {
   int cost = 0;
   return !contains(region, [&](const Op& op) {
     cost += info(op.opcode).cost;
-    return cost > kUnguardedCost || !op.regions.empty() || op.has(kAtomic | kReduces | kEffect);
+    return cost > kUnguardedCost || !op.regions.empty() ||
+           op.has(kAtomic | kReduces | kEffect | kSimdWide);
   });
 }
 
