@@ -12,12 +12,12 @@ def _row_major(shape):
     return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
 
 
-def _choose_layout(draft, tensor):
+def _choose_layout(draft, tensor, has_views):
     """A function from the shape that the kernel needs to a shape and its strides."""
     is_overlapped = tensor.overlaps or any(
         other.overlaps and other.overlaps[0] is tensor for other in draft.tensors
     )
-    if is_overlapped or draft.chance(0.85):
+    if is_overlapped or not has_views or draft.chance(0.5):
         return lambda shape: (shape, _row_major(shape))
     step = draft.pick(1, 2, 3, -1, -2, *([] if tensor.written else [0]))
     padding, is_transposed = draft.pick(0, 1, 3), draft.chance(0.5)
@@ -60,7 +60,8 @@ def shorten(draft, tensors):
 
 
 def make_launches(draft):
-    layouts = [_choose_layout(draft, tensor) for tensor in draft.tensors]
+    has_views = draft.chance(0.18)
+    layouts = [_choose_layout(draft, tensor, has_views) for tensor in draft.tensors]
     has_specials = draft.chance(0.4)
     launches = []
     for launch in range(draft.launch_count):

@@ -87,7 +87,9 @@ def leave_loop(draft):
 
 def _range_arguments(draft, level):
     """The arguments of a `range`, its index's least and greatest value, and its most trips."""
-    count = draft.size(draft.trips_allowed(), least=draft.pick(0, 1, 3, 3, 7))
+    most = draft.trips_allowed()
+    least = min(most // 2, 47) if draft.long_loops else draft.pick(0, 1, 3, 3, 7)
+    count = draft.size(most, least)
     if level > UNIFORM and draft.chance(0.3):
         varying = indices.counter(draft, level=level)
         if level == PER_THREAD and draft.chance(0.5):

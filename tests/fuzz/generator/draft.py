@@ -50,6 +50,8 @@ class Draft:
         self.strict = self.chance(0.65)
         # The fastest paths, where most can go wrong, open only if every index is simple.
         self.plain = self.chance(0.5)
+        # With few programs and long loops, the loops are what gets vectorised.
+        self.long_loops = self.chance(0.3)
         self.real = self.pick("Float32", "Float32", "Float32", "Float64")
         self.lanes = self.pick(2, 3, 4, 7, 8, 16, 17, 32, 33, 64, 100)
         self.launch_count = self.pick(1, 2, 2)
@@ -178,7 +180,9 @@ class Draft:
 
     def _choose_grid(self, rank):
         most = max(3, self.pick(8, 70, 300, 300) // self.thread_count)
-        if self.chance(0.02):
+        if self.long_loops:
+            most = self.pick(1, 3, 7)
+        elif self.chance(0.03):
             # Long enough for the thread pool to share it out.
             return (self.random.randint(4000, 12000) // self.thread_count, *[1] * (rank - 1))
         grid = []
