@@ -104,10 +104,10 @@ TEST(ThreadPool, ReportsTheLowestFailureEvenIfItComesLast) {
   for (int round = 0; round < 50; ++round) {
     std::atomic<bool> higher_failed = false;
     Work work([&](std::int64_t chunk) {
-      if (chunk == 0) wait_until([&] { return higher_failed.load(); });
-      if (chunk >= 8) higher_failed = true;
-      if (chunk >= 3) throw std::runtime_error(std::to_string(chunk));
-      return true;
+      if (chunk < 3) return true;
+      if (chunk == 3) wait_until([&] { return higher_failed.load(); });
+      higher_failed = true;
+      throw std::runtime_error(std::to_string(chunk));
     });
     StopFlag stop = 0;
     EXPECT_EQ(failure_of(pool, work, {16, 4}, stop), "3");
