@@ -2,6 +2,8 @@
 
 __version__ = "0.1.0"
 
+import typing as _typing
+
 from lanewise._creation import (
     empty,
     empty_like,
@@ -123,3 +125,30 @@ from lanewise._language import (
 )
 from lanewise._simulator import DivisionByZeroWarning, OperationCounts
 from lanewise._tensor import Tensor
+
+# These load on first use, so that importing the package stays quick.
+_DEFERRED = {
+    "_benchmark": ("Timing", "benchmark"),
+    "_graph": ("Graph", "graph"),
+    "_profile": ("Profile", "profile"),
+    "_tuning": ("Config", "TunedKernel", "TuningWarning", "autotune"),
+}
+
+if _typing.TYPE_CHECKING:
+    from lanewise._benchmark import Timing, benchmark
+    from lanewise._graph import Graph, graph
+    from lanewise._profile import Profile, profile
+    from lanewise._tuning import Config, TunedKernel, TuningWarning, autotune
+else:
+
+    def __getattr__(name: str) -> object:
+        import importlib
+
+        for module, names in _DEFERRED.items():
+            if name in names:
+                globals()[name] = getattr(importlib.import_module(f"lanewise.{module}"), name)
+                return globals()[name]
+        raise AttributeError(f"module 'lanewise' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *(name for names in _DEFERRED.values() for name in names)})

@@ -54,6 +54,17 @@ class File(NamedTuple):
     size: int
 
 
+class Folder(NamedTuple):
+    """One of the cache's folders, and how the names of its entries end."""
+
+    name: str
+    suffix: str
+
+
+KERNELS = Folder("kernels", _SUFFIX)
+TUNING = Folder("tuning", ".json")
+
+
 def digest(data: bytes) -> bytes:
     """The hash that keys and checksums are made with."""
     return hashlib.blake2b(data, digest_size=_DIGEST_BYTES).digest()
@@ -97,7 +108,7 @@ def _check_private(status: os.stat_result) -> None:
 
 
 @contextlib.contextmanager
-def private_folder(name: str = "kernels", create: bool = False) -> Iterator[int]:
+def private_folder(name: str = KERNELS.name, create: bool = False) -> Iterator[int]:
     """A descriptor of one of the cache's folders. Raises OSError unless only we can write there.
 
     Files are opened through it, so the folder cannot be swapped for another after the check.
@@ -177,10 +188,16 @@ def store(key: bytes, entry: Entry) -> None:
             _evict(folder, limit)
 
 
+def _is_ours(name: str, suffix: str) -> bool:
+    """The user may have chosen a folder that holds other files."""
+    stem = name.removesuffix(suffix)
+    return stem != name and len(stem) in (32, 64) and not stem.strip("0123456789abcdef")
+
+
 def _list(folder: int, suffix: str) -> list[File]:
     found = []
     for name in os.listdir(folder):
-        if name.endswith(suffix):
+        if _is_ours(name, suffix):
             with contextlib.suppress(OSError):  # Another process may have removed it.
                 status = os.stat(name, dir_fd=folder, follow_symlinks=False)
                 found.append(File(status.st_mtime, name, status.st_size))
@@ -209,17 +226,17 @@ def _evict(folder: int, limit: int) -> None:
         excess -= file.size
 
 
-def files() -> list[File]:
-    """The cache's entries, from the least recently used."""
-    with contextlib.suppress(OSError), private_folder() as folder:
-        return _list(folder, _SUFFIX)
+def files(kind: Folder = KERNELS) -> list[File]:
+    """A folder's entries, from the least recently used."""
+    with contextlib.suppress(OSError), private_folder(kind.name) as folder:
+        return _list(folder, kind.suffix)
     return []
 
 
-def clear() -> int:
-    """Removes every entry, and gives how many there were."""
-    with contextlib.suppress(OSError), private_folder() as folder:
+def clear(kind: Folder = KERNELS, keep: int = 0) -> int:
+    """Removes a folder's entries but for the `keep` latest, and gives how many it removed."""
+    with contextlib.suppress(OSError), private_folder(kind.name) as folder:
         for file in _list(folder, _UNFINISHED_SUFFIX):
             _remove(folder, file.name)
-        return sum(_remove(folder, file.name) for file in _list(folder, _SUFFIX))
+        return sum(_remove(folder, file.name) for file in _list(folder, kind.suffix)[::-1][keep:])
     return 0

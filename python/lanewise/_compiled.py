@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import functools
+from typing import TYPE_CHECKING, SupportsFloat
 
 from lanewise import _core
 from lanewise._errors import DeviceError
+
+if TYPE_CHECKING:
+    from lanewise._explain import Explanation
 
 _GPU_LANGUAGES = ("cuda", "hip", "metal", "opencl")
 
@@ -35,6 +39,22 @@ class CompiledKernel:
         if name in _GPU_LANGUAGES:
             raise DeviceError(f"the emitter of {name} source is not built yet", mend=mend)
         raise ValueError(f"there is no source called {name!r}. {mend}")
+
+    def explain(
+        self,
+        timing: SupportsFloat | None = None,
+        *,
+        flops: float | None = None,
+        bytes: float | None = None,
+    ) -> Explanation:
+        """The kernel's source, with what the compiler made of each line.
+
+        A timing, from `lw.benchmark` or in seconds, also places it on this machine's roofline.
+        `flops` and `bytes` replace the compiler's estimates of one launch's work.
+        """
+        from lanewise._explain import explain
+
+        return explain([self._launch], timing, flops, bytes)
 
     def __repr__(self) -> str:
         return f"<compiled kernel {self._launch.name} on {self._launch.device}>"

@@ -5,6 +5,7 @@
 #include "bindings/constants.h"
 #include "bindings/devices.h"
 #include "bindings/grid.h"
+#include "bindings/recording.h"
 #include "bindings/running.h"
 #include "runtime/float_mode.h"
 #include "support/text.h"
@@ -45,14 +46,19 @@ class Call {
 
   void prepare(nb::handle subscript, const CallArguments& arguments) {
     try {
-      follow_environment();
       match(arguments);
-      const runtime::Grid grid = read_grid(subscript, [this] { return make_meta(); });
-      for (std::size_t index = 0; index < parameters_.size(); ++index) convert(index);
-      runtime::Device& device = choose_device();
-      reading_ = kernel_.reading_for(self_, types_.span());
-      entry_ = &reading_->launches.resolve(device, grid, arguments_.span().first(count_), words_);
-      choice_ = entry_->executable->choose(words_.span());
+      resolve(subscript, nullptr);
+    } catch (Error& error) {
+      locate(error);
+      throw;
+    }
+  }
+
+  void prepare(const Origin& origin, runtime::Device& home, const Config* config) {
+    try {
+      home_ = &home;
+      std::ranges::copy(origin.values, values_.span().begin());
+      resolve(origin.grid, config);
     } catch (Error& error) {
       locate(error);
       throw;
@@ -77,10 +83,57 @@ class Call {
     }
     for_each_written_torch_tensor(
         [&](nb::handle tensor) { binding.written_torch_tensors.push_back(nb::borrow(tensor)); });
+    binding.origin = origin();
+    binding.origin.reading = reading_;
+    binding.origin.configuration = entry_->configuration;
     return binding;
   }
 
  private:
+  void resolve(nb::handle subscript, const Config* config) {
+    follow_environment();
+    subscript_ = subscript;
+    if (kernel_.tuning) config = &convert_tuned(config);
+    const runtime::Grid grid = read_grid(
+        subscript, [&] { return make_meta(config); }, config != nullptr ? config->threads() : 1);
+    std::size_t count = 0;
+    for (std::size_t index = 0; index < parameters_.size(); ++index) {
+      if (config == nullptr) convert(index);
+      if (parameters_[index].kind != Kind::Constant) arguments_[count++] = arguments_[index];
+    }
+    runtime::Device& device = choose_device();
+    reading_ = kernel_.reading_for(self_, types_.span());
+    entry_ = &reading_->launches.resolve(device, grid, arguments_.span().first(count), words_);
+    choice_ = entry_->executable->choose(words_.span());
+  }
+
+  /// Converts the caller's arguments, finds the config for them, and then converts its values.
+  const Config& convert_tuned(const Config* config) {
+    for (std::size_t index = 0; index < parameters_.size(); ++index) {
+      if (!parameters_[index].is_tuned) convert(index);
+    }
+    if (config == nullptr) {
+      const Tuning::Launch launch{types_.span(), arguments_.span(), choose_device()};
+      config = &kernel_.tuning->choose(launch, [this] { return origin(); });
+    }
+    for (const auto& [index, value] : config->values) {
+      values_[index] = value;
+      convert(index);
+    }
+    return *config;
+  }
+
+  Origin origin() const {
+    Origin origin{nb::borrow(self_), nb::borrow(subscript_)};
+    origin.values.reserve(parameters_.size());
+    for (std::size_t index = 0; index < parameters_.size(); ++index) {
+      origin.values.push_back(parameters_[index].is_tuned ? nb::object()
+                                                          : nb::borrow(values_[index]));
+      if (arrays_[index].is_torch()) origin.torch_tensors.push_back({index, arrays_[index].view()});
+    }
+    return origin;
+  }
+
   void match(const CallArguments& arguments) {
     const std::size_t given = arguments.positional;
     if (given > parameters_.size() || (given > 0 && parameters_[given - 1].keyword_only)) {
@@ -98,11 +151,21 @@ class Call {
       if (values_[index].is_valid()) refuse(concat(mention(parameters_[index]), " got two values"));
       values_[index] = arguments.values[given + keyword];
     }
+    if (kernel_.tuning) refuse_tuned_values();
     for (std::size_t index = given; index < parameters_.size(); ++index) {
+      if (parameters_[index].is_tuned) continue;
       if (!values_[index].is_valid()) values_[index] = parameters_[index].default_value;
       if (!values_[index].is_valid()) {
         refuse(concat(mention(parameters_[index]), " got no value"), list_parameters());
       }
+    }
+  }
+
+  void refuse_tuned_values() const {
+    for (std::size_t index = 0; index < parameters_.size(); ++index) {
+      if (!parameters_[index].is_tuned || !values_[index].is_valid()) continue;
+      refuse(concat(mention(parameters_[index]), " is tuned, so the launch cannot give it a value"),
+             concat("Leave it out, or launch ", kernel_.name(), ".kernel, which is not tuned."));
     }
   }
 
@@ -124,8 +187,9 @@ class Call {
     return names.empty() ? "" : concat("Its parameters are: ", names, '.');
   }
 
-  nb::object make_meta() const {
+  nb::object make_meta(const Config* config) const {
     nb::dict meta;
+    if (config != nullptr && config->warps != 0) meta["num_warps"] = config->warps;
     for (std::size_t index = 0; index < parameters_.size(); ++index) {
       meta[parameters_[index].name] = values_[index];
     }
@@ -177,7 +241,7 @@ class Call {
     types_[index].kind = Kind::Tensor;
     types_[index].dtype = view.dtype;
     types_[index].rank = view.rank;
-    arguments_[count_++].view = &view;
+    arguments_[index].view = &view;
   }
 
   void convert_scalar(std::size_t index, std::optional<ScalarKind> found) {
@@ -191,7 +255,7 @@ class Call {
       refuse(parameter, kind == Kind::Float ? "a float" : needed, describe_object(value));
     }
     types_[index].kind = kind;
-    runtime::Argument& argument = arguments_[count_++];
+    runtime::Argument& argument = arguments_[index];
     argument.view = nullptr;
     if (kind == Kind::Float) {
       const std::optional<double> real = to_double(value);
@@ -227,6 +291,7 @@ class Call {
       chosen = device;
       chooser = index;
     }
+    if (chosen == nullptr) chosen = home_;
     return chosen != nullptr ? *chosen : current_device();
   }
 
@@ -242,9 +307,7 @@ class Call {
 
   void locate(Error& error) const {
     if (error.kernel.empty()) error.kernel = kernel_.name();
-    if (error.span.line != 0) return;
-    const nb::object caller = find_caller();
-    error.span = {to_text(caller[0]), nb::cast<int>(caller[1])};
+    locate_at_caller(error);
   }
 
   // Constants are folded and scalars are rounded on this thread too.
@@ -255,8 +318,9 @@ class Call {
   PerParameter<nb::handle> values_;
   PerParameter<ArgumentType> types_;
   PerParameter<Array> arrays_;
-  PerParameter<runtime::Argument> arguments_;  ///< The first `count_`, without the constants.
-  std::size_t count_ = 0;
+  PerParameter<runtime::Argument> arguments_;  ///< In the end, without the constants.
+  nb::handle subscript_;
+  runtime::Device* home_ = nullptr;
 
   std::shared_ptr<Reading> reading_;
   const runtime::LaunchTable::Entry* entry_ = nullptr;
@@ -269,13 +333,29 @@ class Call {
 void launch_now(nb::handle kernel, nb::handle grid, const CallArguments& arguments) {
   Call call(kernel);
   call.prepare(grid, arguments);
-  call.run();
+  if (is_recording()) {
+    record(call.bind());
+  } else {
+    call.run();
+  }
 }
 
 Binding bind_launch(nb::handle kernel, nb::handle grid, const CallArguments& arguments) {
   Call call(kernel);
   call.prepare(grid, arguments);
   return call.bind();
+}
+
+Binding bind_again(const Origin& origin, runtime::Device& home, const Config* config) {
+  Call call(origin.kernel);
+  call.prepare(origin, home, config);
+  return call.bind();
+}
+
+void locate_at_caller(Error& error) {
+  if (error.span.line != 0) return;
+  const nb::object caller = find_caller();
+  error.span = {to_text(caller[0]), nb::cast<int>(caller[1])};
 }
 
 }  // namespace lanewise::bindings

@@ -13,6 +13,24 @@ struct CallArguments {
   PyObject* keywords;  ///< A tuple of names, or null.
 };
 
+/// What a kernel's launch was made from, so that it can be bound again. It is empty for an array
+/// operation.
+struct Origin {
+  struct TorchTensor {
+    std::size_t parameter;
+    runtime::View view;
+  };
+
+  nb::object kernel;
+  nb::object grid;
+  std::vector<nb::object> values;  ///< One for each parameter, and null for a tuned one.
+
+  // What the launch took for granted.
+  std::shared_ptr<Reading> reading;
+  int configuration = 0;
+  std::vector<TorchTensor> torch_tensors;
+};
+
 /// A launch that is ready to run, any number of times. Python knows it as `_core.BoundLaunch`.
 struct Binding {
   runtime::BoundLaunch launch;
@@ -20,10 +38,20 @@ struct Binding {
   ir::Specialization specialization;
   /// Whoever runs the launch passes each to `bump_torch_version`.
   std::vector<nb::object> written_torch_tensors;
+  Origin origin;
+  /// Whether a graph has added an owner for each tensor, to hold what replaces it.
+  bool has_replacements = false;
 };
 
 /// Both read and compile the kernel if they must. The first has run it when it returns.
 void launch_now(nb::handle kernel, nb::handle grid, const CallArguments& arguments);
 Binding bind_launch(nb::handle kernel, nb::handle grid, const CallArguments& arguments);
+
+/// Binds the origin's kernel, grid and values as they are now. `home` stands for the current
+/// device. A tuned kernel takes `config` if there is one, and otherwise its best.
+Binding bind_again(const Origin& origin, runtime::Device& home, const Config* config = nullptr);
+
+/// Gives an error the line that is running outside Lanewise, unless it has one.
+void locate_at_caller(Error& error);
 
 }  // namespace lanewise::bindings

@@ -85,7 +85,8 @@ bool names_threads(nb::handle object) {
 
 }  // namespace
 
-runtime::Grid read_grid(nb::handle subscript, const std::function<nb::object()>& make_meta) {
+runtime::Grid read_grid(nb::handle subscript, const std::function<nb::object()>& make_meta,
+                        int usual_threads) {
   const auto evaluate = [&](nb::handle part) {
     return PyCallable_Check(part.ptr()) != 0 ? call(part, make_meta()) : nb::borrow(part);
   };
@@ -96,6 +97,7 @@ runtime::Grid read_grid(nb::handle subscript, const std::function<nb::object()>&
     grid.threads = read_threads(evaluate(item_of(whole, 1)));
   } else {
     grid.programs = read_extents(whole, "grid");
+    grid.threads[0] = usual_threads;
   }
   const int threads = grid.threads[0] * grid.threads[1] * grid.threads[2];
   if (!is_within(grid.programs, threads, kMostThreadsInGrid)) {

@@ -8,7 +8,9 @@
 
 namespace lanewise::bindings {
 
-/// `make_meta` gives the dict that a grid function takes. Throws a Launch error.
-runtime::Grid read_grid(nb::handle subscript, const std::function<nb::object()>& make_meta);
+/// `make_meta` gives the dict that a grid function takes. Programs have `usual_threads` unless the
+/// subscript says otherwise. Throws a Launch error.
+runtime::Grid read_grid(nb::handle subscript, const std::function<nb::object()>& make_meta,
+                        int usual_threads);
 
 }  // namespace lanewise::bindings

@@ -41,20 +41,6 @@ std::size_t hash_of(std::span<const ArgumentType> types) {
   return hash;
 }
 
-nb::object describe_to_reader(const ArgumentType& type) {
-  const auto scalar = [](PyTypeObject& python_type) {
-    return scalar_type(nb::handle(&python_type));
-  };
-  switch (type.kind) {
-    case Kind::Bool: return scalar(PyBool_Type);
-    case Kind::Int: return scalar(PyLong_Type);
-    case Kind::Float: return scalar(PyFloat_Type);
-    case Kind::Constant: return constant_type(type.constant);
-    default:
-      return tensor_type(dtypes_by_code.get()[static_cast<int>(type.dtype)], nb::int_(type.rank));
-  }
-}
-
 std::shared_ptr<Reading> read(nb::handle kernel, std::span<const ArgumentType> types) {
   nb::list arguments;
   for (const ArgumentType& type : types) arguments.append(describe_to_reader(type));
@@ -69,6 +55,20 @@ std::shared_ptr<Reading> read(nb::handle kernel, std::span<const ArgumentType> t
 }
 
 }  // namespace
+
+nb::object describe_to_reader(const ArgumentType& type) {
+  const auto scalar = [](PyTypeObject& python_type) {
+    return scalar_type(nb::handle(&python_type));
+  };
+  switch (type.kind) {
+    case Kind::Bool: return scalar(PyBool_Type);
+    case Kind::Int: return scalar(PyLong_Type);
+    case Kind::Float: return scalar(PyFloat_Type);
+    case Kind::Constant: return constant_type(type.constant);
+    default:
+      return tensor_type(dtypes_by_code.get()[static_cast<int>(type.dtype)], nb::int_(type.rank));
+  }
+}
 
 KernelParameter::KernelParameter(nb::handle parameter)
     : kind(kind_named(to_text(parameter.attr("kind")))),
@@ -86,6 +86,12 @@ KernelParameter::KernelParameter(nb::handle parameter)
 
 Kernel::Kernel(const nb::str& name, const nb::sequence& parameters) : name_(to_text(name)) {
   for (const nb::handle parameter : parameters) parameters_.emplace_back(parameter);
+}
+
+void Kernel::tune(const nb::sequence& configs, const nb::sequence& key) {
+  ensure(!tuning, "a kernel was given configs twice");
+  tuning = std::make_unique<Tuning>(configs, key);
+  for (const auto& [index, value] : tuning->config(0).values) parameters_.at(index).is_tuned = true;
 }
 
 // Python code, and so other threads, may run at any look-up of an attribute or release of an
@@ -140,11 +146,12 @@ int Kernel::traverse(visitproc visit, void* arg) const {
       if (const int result = dependency.traverse(visit, arg)) return result;
     }
   }
-  return 0;
+  return tuning ? tuning->traverse(visit, arg) : 0;
 }
 
 void Kernel::clear() {
   forget();
+  const std::unique_ptr<Tuning> dropped_tuning = std::move(tuning);
   for (KernelParameter& parameter : parameters_) {
     const nb::object dropped = std::move(parameter.default_value);
   }

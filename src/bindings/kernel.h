@@ -9,6 +9,7 @@
 
 #include "bindings/dependency.h"
 #include "bindings/scalars.h"
+#include "bindings/tuning.h"
 #include "runtime/launch.h"
 
 namespace lanewise::bindings {
@@ -24,6 +25,7 @@ struct KernelParameter {
   std::optional<ir::Scalar> dtype;
   nb::object default_value;  ///< Null if there is none.
   bool keyword_only;
+  bool is_tuned = false;  ///< Whether its value comes from a config.
 };
 
 /// All that the reader is told of one argument.
@@ -34,6 +36,9 @@ struct ArgumentType {
   nb::object constant;
   nb::object key;  ///< The constant's `constant_key`.
 };
+
+/// As a `lanewise._reader.Argument`.
+nb::object describe_to_reader(const ArgumentType& type);
 
 /// The kernel's IR for one list of argument types.
 struct Reading {
@@ -56,6 +61,10 @@ class Kernel {
 
   int traverse(visitproc visit, void* arg) const;
   void clear();
+
+  /// Makes this a tuned kernel, before its first launch. See `Tuning` for the arguments.
+  void tune(const nb::sequence& configs, const nb::sequence& key);
+  std::unique_ptr<Tuning> tuning;  ///< Null unless it is tuned.
 
  private:
   using Readings = std::unordered_multimap<std::size_t, std::shared_ptr<Reading>>;

@@ -7,6 +7,8 @@
 #include "bindings/call.h"
 #include "bindings/devices.h"
 #include "bindings/module.h"
+#include "bindings/recording.h"
+#include "bindings/running.h"
 #include "devices/registry.h"
 #include "ir/printer.h"
 
@@ -41,16 +43,32 @@ nb::object compile(const Launcher& self, const CallArguments& arguments) {
   // The result is never run, so it need not keep the arguments alive.
   binding.launch.owners.clear();
   binding.written_torch_tensors.clear();
+  binding.origin = {};
   return compiled_kernel_class(nb::cast(std::move(binding)));
+}
+
+std::shared_ptr<runtime::Batch> take_batch(Binding& binding) {
+  for (const nb::handle tensor : binding.written_torch_tensors) bump_torch_version(tensor);
+  auto batch = std::make_shared<runtime::Batch>();
+  batch->launches.push_back(std::move(binding.launch));
+  return batch;
 }
 
 nb::object enqueue(const Launcher& self, const CallArguments& arguments) {
   Binding binding = bind_launch(self.kernel, self.grid, arguments);
-  for (const nb::handle tensor : binding.written_torch_tensors) bump_torch_version(tensor);
-  auto batch = std::make_shared<runtime::Batch>();
-  batch->launches.push_back(std::move(binding.launch));
-  binding.device->queue().submit(std::move(batch));
+  if (is_recording()) {
+    record(std::move(binding));
+  } else {
+    binding.device->queue().submit(take_batch(binding));
+  }
   return nb::none();
+}
+
+nb::object timed(const Launcher& self, const CallArguments& arguments) {
+  refuse_while_recording("a timed launch");
+  Binding binding = bind_launch(self.kernel, self.grid, arguments);
+  sync(binding.device->queue());
+  return nb::float_(run_now(take_batch(binding)));
 }
 
 using Action = nb::object (*)(const Launcher&, const CallArguments&);
@@ -104,6 +122,7 @@ nb::object make_launcher_type() {
   static std::array methods{
       method<compile>("compile", "Compiles the kernel for these arguments, without running it."),
       method<enqueue>("enqueue", "Queues the launch, and returns without waiting for it."),
+      method<timed>("timed", "Launches, and gives the seconds that the device took."),
       method<bind>("_bind", "Gives the launch in a form that can be run later."), PyMethodDef{}};
   static std::array members{
       PyMemberDef{"__vectorcalloffset__", T_PYSSIZET, offsetof(Launcher, call), READONLY},
@@ -163,6 +182,7 @@ void bind_launcher(nb::module_& module) {
                                        slot(Py_tp_clear, clear_kernel), PyType_Slot{}};
   nb::class_<Kernel>(module, "Kernel", nb::type_slots(kernel_slots.data()))
       .def(nb::init<const nb::str&, const nb::sequence&>())
+      .def("_set_configs", &Kernel::tune)
       .def("_forget", &Kernel::forget);
 
   nb::class_<cpu::Inspection>(module, "Inspection")

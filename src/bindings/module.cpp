@@ -8,6 +8,10 @@ NB_MODULE(_core, module) {
 
   bind_devices(module);
   bind_launcher(module);
+  bind_explain(module);
+  bind_graph(module);
+  bind_profile(module);
+  bind_tuning(module);
   bind_loader(module);
   bind_running(module);
   bind_sim(module);

@@ -11,6 +11,10 @@ void bind_ir(nanobind::module_& module);
 void bind_emit(nanobind::module_& module);
 
 void bind_devices(nanobind::module_& module);
+void bind_explain(nanobind::module_& module);
+void bind_graph(nanobind::module_& module);
+void bind_profile(nanobind::module_& module);
+void bind_tuning(nanobind::module_& module);
 void bind_launcher(nanobind::module_& module);
 void bind_loader(nanobind::module_& module);
 void bind_running(nanobind::module_& module);

@@ -4,6 +4,7 @@
 
 #include "bindings/module.h"
 #include "bindings/python.h"
+#include "bindings/recording.h"
 #include "runtime/dispatch.h"
 #include "runtime/host_queue.h"
 #include "runtime/interrupt.h"
@@ -132,6 +133,7 @@ void drain(runtime::Queue& queue) {
 
 void run_now(const std::shared_ptr<runtime::Executable>& executable, const runtime::Choice& choice,
              runtime::Words words) {
+  refuse_while_recording("this operation");
   const CtrlC ctrl_c = meaning_of_ctrl_c(choice.length);
   if (ctrl_c == CtrlC::Asks) {
     const runtime::BoundLaunch launch{executable, choice, {words.begin(), words.end()}};

@@ -1,5 +1,5 @@
 // The native base of `lanewise.Tensor`.
-#include "runtime/tensor.h"
+#include "bindings/tensor.h"
 
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -7,6 +7,7 @@
 #include "bindings/arrays.h"
 #include "bindings/dlpack.h"
 #include "bindings/module.h"
+#include "bindings/recording.h"
 #include "bindings/running.h"
 #include "devices/registry.h"
 #include "support/text.h"
@@ -18,13 +19,6 @@ using runtime::Tensor;
 using Shape = std::vector<std::int64_t>;
 
 constinit Imported tensor_class("lanewise._tensor", "Tensor");
-
-nb::object wrap(Tensor tensor) {
-  nb::object object = nb::inst_alloc(tensor_class.get());
-  std::construct_at(nb::inst_ptr<Tensor>(object), std::move(tensor));
-  nb::inst_mark_ready(object);
-  return object;
-}
 
 nb::object to_tuple(runtime::Extents numbers) {
   nb::object tuple = checked(PyTuple_New(std::ssize(numbers)));
@@ -46,6 +40,7 @@ void open_or_refuse(Array& array, nb::handle object, const char* function) {
 /// Opens an array whose elements the host is about to read.
 void open_for_reading(Array& array, nb::handle object, runtime::Device& reader) {
   open_or_refuse(array, object, "a tensor");
+  check_host_access(array.view(), {.read = true});
   sync((array.device() != nullptr ? *array.device() : reader).queue());
 }
 
@@ -74,11 +69,13 @@ nb::object share_array(nb::handle object, const std::string& device_name) {
 void assign(const Tensor& self, nb::handle object) {
   Array array;
   open_for_reading(array, object, self.device());
+  check_host_access(self.view(), {.written = true});
   sync(self.device().queue());
   self.assign(array.view());
 }
 
 const Tensor& settled(const Tensor& tensor) {
+  check_host_access(tensor.view(), {.read = true});
   sync(tensor.device().queue());
   return tensor;
 }
@@ -99,6 +96,13 @@ void bind_views(nb::class_<Tensor>& tensor) {
 }
 
 }  // namespace
+
+nb::object wrap(Tensor tensor) {
+  nb::object object = nb::inst_alloc(tensor_class.get());
+  std::construct_at(nb::inst_ptr<Tensor>(object), std::move(tensor));
+  nb::inst_mark_ready(object);
+  return object;
+}
 
 void bind_tensor(nb::module_& module) {
   nb::class_<Tensor> tensor(module, "Tensor");

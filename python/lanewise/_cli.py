@@ -1,0 +1,141 @@
+"""The `lanewise` command."""
+
+from __future__ import annotations
+
+import argparse
+import importlib.metadata
+import os
+import platform
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+
+import lanewise
+from lanewise import _cache, _core, _machine
+from lanewise._errors import DeviceError, Error
+from lanewise._quantities import printable, show_size
+
+_Rows = Iterator[tuple[str, str]]
+
+_DEVICES = {
+    "cpu": "vector code on this machine's cores",
+    "sim": "the simulator, which finds races and uninitialised reads",
+}
+_GPU_DEVICES = ("cuda", "hip", "metal", "opencl")
+_TARGETS = ("avx512", "avx2", "sse", "neon")
+_FOLDERS = {"compiled kernels": _cache.KERNELS, "tuning results": _cache.TUNING}
+
+
+def _version_of(package: str) -> str:
+    try:
+        return importlib.metadata.version(package)
+    except importlib.metadata.PackageNotFoundError:
+        return "not installed"
+
+
+def _versions() -> _Rows:
+    yield "lanewise", lanewise.__version__
+    yield "Python", platform.python_version()
+    for package in ("numpy", "llvmlite"):
+        yield package, _version_of(package)
+
+
+def _devices() -> _Rows:
+    current = _core.current_device()
+    for name in (*_DEVICES, *_GPU_DEVICES):
+        try:
+            _core.open_device(name)
+        except DeviceError as error:
+            yield name, error.cause
+        else:
+            yield name, _DEVICES.get(name, "available") + (" (current)" if name == current else "")
+
+
+def _cpu() -> _Rows:
+    yield "processor", _machine.processor()
+    runnable = [name for name in _TARGETS if _core.named_cpu_target(name).runs_on_host()]
+    yield "can run", ", ".join(runnable)
+    target = _core.cpu_target()
+    yield "target", f"{target.name}, with vectors of {8 * target.vector_bytes} bits"
+    features = [each.lstrip("+") for each in target.features.split(",") if each.startswith("+")]
+    yield "features", ", ".join([target.cpu, *features])
+    yield "threads", str(_core.thread_count())
+
+
+def _trouble_with(folder: _cache.Folder) -> str:
+    try:
+        with _cache.private_folder(folder.name):
+            return ""
+    except FileNotFoundError:
+        return ""
+    except OSError as error:
+        return f"not used: {error.strerror or error}"
+
+
+def _cache_contents() -> _Rows:
+    yield "folder", _cache.directory()
+    for label, folder in _FOLDERS.items():
+        files = _cache.files(folder)
+        size = show_size(sum(file.size for file in files))
+        yield label, _trouble_with(folder) or f"{len(files)} ({size})"
+    limit = _cache.limit_bytes()
+    yield "limit", show_size(limit) if limit else "0, so the cache is off"
+
+
+def _show(title: str, rows: Iterable[tuple[str, str]]) -> bool:
+    """Gives false if a setting is bad, which must not hide the other sections."""
+    print(title)
+    try:
+        for label, text in rows:
+            print(f"  {label:<17} {printable(text)}")
+    except Error as error:
+        print(f"lanewise: {printable(f'{error.cause}. {error.mend}')}", file=sys.stderr)
+        return False
+    return True
+
+
+def _info() -> bool:
+    sections = {"Versions": _versions, "Devices": _devices, "CPU": _cpu, "Cache": _cache_contents}
+    results = [_show(title, rows()) for title, rows in sections.items()]
+    return all(results)
+
+
+def _clear_cache() -> bool:
+    is_clear = True
+    for label, folder in _FOLDERS.items():
+        print(f"{label} removed: {_cache.clear(folder)}")
+        left = len(_cache.files(folder))
+        if trouble := _trouble_with(folder) or (left and f"{left} could not be removed"):
+            print(f"lanewise: {label}: {trouble}", file=sys.stderr)
+            is_clear = False
+    return is_clear
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="lanewise", description=lanewise.__doc__)
+    parser.add_argument("--version", action="version", version=f"lanewise {lanewise.__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+    commands.add_parser("info", help="show the devices, the CPU's features and the cache")
+    cache = commands.add_parser("cache", help="show or clear the cache on disk")
+    cache.add_argument("action", nargs="?", choices=("show", "clear"), default="show")
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Runs a command line, and gives its exit status."""
+    parser = _parser()
+    options = parser.parse_args(arguments)
+    try:
+        if options.command is None:
+            parser.print_help()
+            succeeded = True
+        elif options.command == "info":
+            succeeded = _info()
+        elif options.action == "clear":
+            succeeded = _clear_cache()
+        else:
+            succeeded = _show("Cache", _cache_contents())
+        sys.stdout.flush()
+    except BrokenPipeError:  # The reader has left, as `head` does, and Python would flush again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    return 0 if succeeded else 1

@@ -1,0 +1,96 @@
+"""Says which tuning problem a launch poses, in words that are the same in every process.
+
+They come from the source and not from the IR, so that a winner outlives a release. Two problems
+that are wrongly given the same words share a winner, which costs speed and never a right result.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
+from types import FunctionType, MethodType, ModuleType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lanewise import _cache, _core, _machine
+from lanewise._dtypes import DType
+from lanewise._reader import MISSING, Dependency, ScalarType, TensorType
+from lanewise._reader.syntax import syntax_of
+
+if TYPE_CHECKING:
+    from lanewise._kernel import Kernel
+
+_MAX_DEPTH = 8
+
+
+def _describe(value: Any, depth: int = 0) -> str:
+    if isinstance(value, np.generic):
+        return f"{value.dtype.name}({value.item()!r})"
+    if isinstance(value, enum.Enum):
+        return f"{type(value).__name__}.{value.name}"
+    if type(value) is int:
+        return str(value) if value.bit_length() < 1000 else hex(value)
+    if value is None or isinstance(value, int | float | str | range):
+        return repr(value)
+    if isinstance(value, DType | np.dtype):
+        return str(value.name)
+    if depth < _MAX_DEPTH and isinstance(value, tuple | list):
+        return f"({', '.join(_describe(item, depth + 1) for item in value)})"
+    if depth < _MAX_DEPTH and dataclasses.is_dataclass(value) and not isinstance(value, type):
+        fields = [getattr(value, field.name, None) for field in dataclasses.fields(value)]
+        return type(value).__name__ + _describe(fields, depth + 1)
+    # A helper's text is told by the dependency on its code.
+    is_named = isinstance(value, type | ModuleType | FunctionType | MethodType)
+    return str(value.__name__ if is_named else getattr(value, "__name__", type(value).__name__))
+
+
+def _source(function: FunctionType) -> str:
+    """Without its decorators, and wherever it stands in whichever file."""
+    syntax = syntax_of(function)
+    return textwrap.dedent("\n".join(syntax.lines[syntax.node.lineno - 1 : syntax.node.end_lineno]))
+
+
+def _describe_kernel(kernel: Kernel, dependencies: Iterable[Dependency]) -> str:
+    parts = set()
+    for holder, key, value in dependencies:
+        if key == "__code__" and isinstance(holder, FunctionType):
+            parts.add(_source(holder))
+        elif key == "is_unchanged":  # The list itself is the value of another dependency.
+            continue
+        elif value is not MISSING and not isinstance(value, ModuleType | type | FunctionType):
+            parts.add(f"{key} = {_describe(value)}")
+    whole = [_source(kernel._definition.function), kernel._math, kernel._bounds, *sorted(parts)]
+    return _cache.digest("\0".join(whole).encode(errors="backslashreplace")).hex()
+
+
+def _describe_type(argument: object) -> str:
+    if isinstance(argument, TensorType):
+        return argument.dtype.name
+    return argument.type.__name__ if isinstance(argument, ScalarType) else "-"
+
+
+def _describe_device(name: str) -> str:
+    if name != "cpu":
+        return name
+    target = _core.cpu_target().name
+    return f"cpu, {_machine.processor_identity()}, {target}, {_core.thread_count()} threads"
+
+
+def identify(
+    kernel: Kernel,
+    configs: Iterable[Mapping[str, object]],
+    key: Sequence[str],
+    request: _core.TuningRequest,
+    dependencies: Iterable[Dependency],
+) -> dict[str, object]:
+    """`dependencies` are those of the kernel's readings under all of its configs."""
+    return {
+        "kernel": _describe_kernel(kernel, dependencies),
+        "configs": [{name: _describe(value) for name, value in each.items()} for each in configs],
+        "key": {name: _describe(value) for name, value in zip(key, request.key, strict=True)},
+        "types": [_describe_type(argument) for argument in request.types],
+        "device": _describe_device(request.device),
+    }

@@ -1,0 +1,94 @@
+"""Times configs against one another, on copies of the tensors that they write."""
+
+from __future__ import annotations
+
+import contextlib
+import shutil
+import statistics
+import sys
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from lanewise import _core
+from lanewise._errors import LaunchError
+from lanewise._quantities import printable, show_time
+from lanewise._tuning.config import Config
+
+# A config whose repeats are not given runs for about this long, within these limits.
+_SECONDS_PER_CONFIG = 0.025
+_FEWEST_REPEATS = 3
+_MOST_REPEATS = 200
+_TOO_LONG_TO_REPEAT_SECONDS = 1.0
+
+_QUIET_SECONDS = 0.5
+
+
+class Effort(NamedTuple):
+    """The untimed and the timed runs of each config."""
+
+    warmup: int
+    repeats: int | None
+
+
+class EmptyGridError(LaunchError):
+    """A config that launches nothing must not win by that."""
+
+
+class _Progress:
+    """One line on a terminal, which appears once tuning has taken a while and goes at its end."""
+
+    def __init__(self, name: str, configs: Sequence[Config]) -> None:
+        self._name = name
+        self._configs = configs
+        self._start = time.monotonic()
+        self._is_shown = False
+
+    def _write(self, line: str) -> None:
+        # The stream may be missing or closed.
+        with contextlib.suppress(AttributeError, OSError, ValueError):
+            if sys.stderr.isatty():
+                width = shutil.get_terminal_size().columns - 1
+                print(f"\r\x1b[K{printable(line)[:width]}", end="", file=sys.stderr, flush=True)
+                self._is_shown = True
+
+    def show(self, position: int, times: Sequence[float]) -> None:
+        if time.monotonic() - self._start >= _QUIET_SECONDS:
+            best = f", best {show_time(min(times))}" if times else ""
+            count = f"{position + 1}/{len(self._configs)}"
+            self._write(f"tuning {self._name}: {count}{best}, now {self._configs[position]}")
+
+    def close(self) -> None:
+        if self._is_shown:
+            self._write("")
+
+
+def _time(trial: _core.Trial, effort: Effort) -> float:
+    if trial.is_empty():
+        raise EmptyGridError("its grid is empty")
+    for _ in range(effort.warmup):
+        trial.run()
+    if effort.repeats is not None:
+        return statistics.median(trial.run() for _ in range(effort.repeats))
+    end = time.perf_counter() + _SECONDS_PER_CONFIG
+    samples = [trial.run()]
+    fewest = 1 if samples[0] > _TOO_LONG_TO_REPEAT_SECONDS else _FEWEST_REPEATS
+    while len(samples) < fewest or (len(samples) < _MOST_REPEATS and time.perf_counter() < end):
+        samples.append(trial.run())
+    return statistics.median(samples)
+
+
+def time_configs(
+    name: str, configs: Sequence[Config], request: _core.TuningRequest, effort: Effort
+) -> list[float | Exception]:
+    """Each config's median time, or what went wrong with it."""
+    outcomes: list[float | Exception] = []
+    with contextlib.closing(_Progress(name, configs)) as progress:
+        for position in range(len(configs)):
+            progress.show(position, [each for each in outcomes if isinstance(each, float)])
+            try:
+                outcomes.append(_time(_core.Trial(request.bind(position)), effort))
+            except Exception as error:  # A grid function may raise anything.
+                # Its frames would keep the trial's copies alive.
+                outcomes.append(error.with_traceback(None))
+    return outcomes

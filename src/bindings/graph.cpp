@@ -1,0 +1,174 @@
+#include "bindings/graph.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <tuple>
+#include <utility>
+
+#include "bindings/devices.h"
+
+namespace lanewise::bindings {
+namespace {
+
+/// PyTorch may give a tensor other storage, or move the storage that it has.
+bool holds(nb::handle torch_tensor, const runtime::View& view) {
+  Array array;
+  try {
+    return array.open(torch_tensor) && runtime::has_same_elements(array.view(), view);
+  } catch (const UnsuitableArray&) {
+    return false;
+  }
+}
+
+bool holds(Reading& reading, runtime::Device& device, int configuration) {
+  return configuration == device.configuration() &&
+         std::ranges::all_of(reading.dependencies, &Dependency::holds);
+}
+
+std::optional<Binding> refreshed(const Binding& step, std::size_t /*position*/) {
+  const Origin& origin = step.origin;
+  const auto is_current = [&](const Origin::TorchTensor& tensor) {
+    return holds(origin.values[tensor.parameter], tensor.view);
+  };
+  if (!origin.reading || (holds(*origin.reading, *step.device, origin.configuration) &&
+                          std::ranges::all_of(origin.torch_tensors, is_current))) {
+    return std::nullopt;
+  }
+  return bind_again(origin, *step.device);
+}
+
+bool has_same_premises(const Binding& before, const Binding& after) {
+  const auto is_plain = [](const Binding& step) {
+    return step.origin.torch_tensors.empty() && step.written_torch_tensors.empty();
+  };
+  return before.origin.reading == after.origin.reading && before.device == after.device &&
+         before.origin.configuration == after.origin.configuration && is_plain(before) &&
+         is_plain(after);
+}
+
+}  // namespace
+
+void Graph::append(Step step) {
+  if (!steps_.empty() && &step->device->queue() != queue()) {
+    throw Error(ErrorKind::Launch, "a graph cannot hold launches on devices with separate queues");
+  }
+  steps_.push_back(std::move(step));
+  ++changes_;
+  const auto dropped = std::pair(std::move(batch_), std::move(premises_));
+}
+
+// Releasing a step may run Python code, so the members are in order before anything dies.
+void Graph::clear() {
+  ++changes_;
+  const auto dropped =
+      std::tuple(std::exchange(steps_, {}), std::move(batch_), std::move(premises_));
+}
+
+Graph::Revised Graph::work_out(const Revision& revision) {
+  // Binding may let another thread change the graph, and then the work is done again.
+  constexpr int kMostAttempts = 100;
+  for (int attempt = 0; attempt < kMostAttempts; ++attempt) {
+    const std::uint64_t changes = changes_;
+    Revised revised;
+    for (std::size_t position = 0; position < steps_.size() && changes_ == changes; ++position) {
+      const Step step = steps_[position];
+      if (std::optional<Binding> binding = revision(*step, position)) {
+        revised.emplace_back(position, std::make_shared<Binding>(std::move(*binding)));
+      }
+    }
+    if (changes_ == changes) return revised;
+  }
+  throw Error(ErrorKind::Launch, "the graph keeps changing while its launches are being bound", {},
+              "A grid function must not change its own graph.");
+}
+
+void Graph::revise(const Revision& revision) {
+  Revised revised = work_out(revision);
+  if (revised.empty()) return;
+  ++changes_;
+  std::shared_ptr<runtime::Batch> dropped_batch;
+  std::shared_ptr<const Premises> dropped_premises;
+  // A batch that is running or queued must stay as it is.
+  if (batch_.use_count() > 1) dropped_batch = std::move(batch_);
+  for (auto& [position, step] : revised) {
+    std::swap(steps_[position], step);
+    // The old step outlives this loop, so that no owner dies in it.
+    if (batch_) batch_->launches[position] = steps_[position]->launch;
+    if (premises_ && !has_same_premises(*step, *steps_[position])) {
+      dropped_premises = std::move(premises_);
+    }
+  }
+}
+
+std::shared_ptr<const Graph::Premises> Graph::premises() {
+  if (premises_) return premises_;
+  auto found = std::make_shared<Premises>();
+  std::set<std::tuple<const Reading*, const runtime::Device*, int>> readings;
+  std::set<PyObject*> written;
+  std::multimap<PyObject*, const runtime::View*> tensors;
+  for (const Step& step : steps_) {
+    const Origin& origin = step->origin;
+    if (origin.reading &&
+        readings.emplace(origin.reading.get(), step->device, origin.configuration).second) {
+      found->readings.push_back({origin.reading, step->device, origin.configuration});
+    }
+    for (const Origin::TorchTensor& tensor : origin.torch_tensors) {
+      const nb::object& object = origin.values[tensor.parameter];
+      const auto [first, last] = tensors.equal_range(object.ptr());
+      const auto is_same = [&](const auto& seen) {
+        return runtime::has_same_elements(*seen.second, tensor.view);
+      };
+      if (std::any_of(first, last, is_same)) continue;
+      tensors.emplace(object.ptr(), &tensor.view);
+      found->torch_tensors.emplace_back(object, tensor.view);
+    }
+    for (const nb::object& tensor : step->written_torch_tensors) {
+      if (written.insert(tensor.ptr()).second) found->written_torch_tensors.push_back(tensor);
+    }
+  }
+  return premises_ = found;
+}
+
+std::shared_ptr<const runtime::Batch> Graph::prepare(std::int64_t repeats) {
+  follow_environment();
+  std::shared_ptr<const Premises> relied_on = premises();
+  const auto code_is_current = [](const Code& code) {
+    return holds(*code.reading, *code.device, code.configuration);
+  };
+  const auto tensor_is_current = [](const auto& tensor) {
+    return holds(tensor.first, tensor.second);
+  };
+  if (!std::ranges::all_of(relied_on->readings, code_is_current) ||
+      !std::ranges::all_of(relied_on->torch_tensors, tensor_is_current)) {
+    revise(refreshed);
+    relied_on = premises();
+  }
+  for (const nb::handle tensor : relied_on->written_torch_tensors) bump_torch_version(tensor);
+
+  std::shared_ptr<runtime::Batch> dropped;
+  if (batch_ && batch_->repeats != repeats && batch_.use_count() > 1) dropped = std::move(batch_);
+  if (!batch_) {
+    batch_ = std::make_shared<runtime::Batch>();
+    for (const Step& step : steps_) batch_->launches.push_back(step->launch);
+  }
+  if (batch_->repeats != repeats) batch_->repeats = repeats;
+  return batch_;
+}
+
+runtime::Queue* Graph::queue() const {
+  return steps_.empty() ? nullptr : &steps_.front()->device->queue();
+}
+
+int Graph::traverse(visitproc visit, void* arg) const {
+  for (const Step& step : steps_) {
+    // The collector must be told of each reference once, so a shared step goes unreported.
+    if (step.use_count() > 1) continue;
+    Py_VISIT(step->origin.kernel.ptr());
+    Py_VISIT(step->origin.grid.ptr());
+    for (const nb::object& value : step->origin.values) Py_VISIT(value.ptr());
+  }
+  return 0;
+}
+
+}  // namespace lanewise::bindings

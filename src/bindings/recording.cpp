@@ -1,0 +1,229 @@
+// Recording, and the native base of `lanewise.Graph`.
+#include "bindings/recording.h"
+
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+
+#include "bindings/graph.h"
+#include "bindings/module.h"
+#include "bindings/replacement.h"
+#include "bindings/running.h"
+#include "runtime/operands.h"
+#include "support/text.h"
+
+namespace lanewise::bindings {
+namespace {
+
+/// One open `with` block.
+struct Recording {
+  nb::object graph;
+  std::vector<Graph::Step> steps;  ///< They join the graph if the block ends without an error.
+  Recording* outer;
+};
+
+/// The innermost, which `end_recording` frees. It has no destructor, because a thread that ends
+/// with one open has no GIL to release it with.
+thread_local Recording* recording = nullptr;
+
+[[noreturn]] void refuse(const std::string& cause, const std::string& mend = {},
+                         const std::string& kernel = {}) {
+  Error error(ErrorKind::Launch, cause, {}, mend);
+  error.kernel = kernel;
+  locate_at_caller(error);
+  throw Error(error);
+}
+
+const std::string& name_of(const Binding& step) {
+  return step.launch.executable->function().name;
+}
+
+void begin_recording(nb::handle graph) {
+  recording = std::make_unique<Recording>(Recording{nb::borrow(graph), {}, recording}).release();
+}
+
+void end_recording(nb::handle graph, bool keep_steps) {
+  if (recording == nullptr || !recording->graph.is(graph)) {
+    refuse("this graph is not the latest to have begun recording on this thread");
+  }
+  const std::unique_ptr<Recording> ended(std::exchange(recording, recording->outer));
+  if (!keep_steps) return;
+  for (const Graph::Step& step : ended->steps) nb::cast<Graph&>(graph).append(step);
+}
+
+/// Null unless the graph is recording on this thread.
+Recording* recording_of(nb::handle graph) {
+  Recording* open = recording;
+  while (open != nullptr && !open->graph.is(graph)) open = open->outer;
+  return open;
+}
+
+void add(nb::handle graph, const Binding& binding) {
+  Graph::Step step = std::make_shared<Binding>(binding);
+  if (Recording* open = recording_of(graph)) {
+    open->steps.push_back(std::move(step));
+  } else {
+    nb::cast<Graph&>(graph).append(std::move(step));
+  }
+}
+
+/// Gives new values to every launch that has a parameter of that name, or only to one launch.
+void update(Graph& graph, const nb::dict& values, nb::handle grid, nb::handle only) {
+  const auto is_chosen = [&](std::size_t position) {
+    return only.is_none() || nb::cast<std::size_t>(only) == position;
+  };
+  const auto position_of = [](const Binding& step, nb::handle name) -> std::optional<std::size_t> {
+    if (!step.origin.kernel.is_valid()) return std::nullopt;
+    const auto parameters = nb::inst_ptr<Kernel>(step.origin.kernel)->parameters();
+    for (std::size_t index = 0; index < parameters.size(); ++index) {
+      const nb::handle own = parameters[index].name;
+      const bool is_same = own.is(name) || PyUnicode_Compare(own.ptr(), name.ptr()) == 0;
+      if (is_same && !parameters[index].is_tuned) return index;
+    }
+    return std::nullopt;
+  };
+  for (const auto [name, value] : values) {
+    bool is_known = false;
+    for (std::size_t position = 0; position < graph.steps().size() && !is_known; ++position) {
+      is_known = is_chosen(position) && position_of(*graph.steps()[position], name);
+    }
+    if (is_known) continue;
+    refuse(concat(only.is_none() ? "no launch of the graph takes" : "the launch does not take",
+                  " a value for '", to_text(name), '\''),
+           {}, only.is_none() ? "" : name_of(*graph.steps().at(nb::cast<std::size_t>(only))));
+  }
+
+  graph.revise([&](const Binding& step, std::size_t position) -> std::optional<Binding> {
+    if (!is_chosen(position)) return std::nullopt;
+    std::optional<Origin> origin;
+    const auto changed = [&]() -> Origin& {
+      return origin
+                 ? *origin
+                 : origin.emplace(Origin{step.origin.kernel, step.origin.grid, step.origin.values});
+    };
+    if (!grid.is_none()) {
+      if (!step.origin.kernel.is_valid()) {
+        refuse("the grid of an array operation follows from its shapes", {}, name_of(step));
+      }
+      changed().grid = nb::borrow(grid);
+    }
+    for (const auto [name, value] : values) {
+      if (const auto index = position_of(step, name)) changed().values[*index] = nb::borrow(value);
+    }
+    return origin ? std::optional(bind_again(*origin, *step.device)) : std::nullopt;
+  });
+}
+
+/// Gives false if the graph is to be run, and not recorded by another.
+bool join_recording(nb::handle self, const nb::kwargs& values) {
+  Graph& graph = nb::cast<Graph&>(self);
+  if (recording_of(self) != nullptr) {
+    refuse("the graph is still recording", "Run it after its `with` block.");
+  }
+  if (values.size() != 0) update(graph, values, nb::none(), nb::none());
+  if (!is_recording()) return false;
+  std::ranges::copy(graph.steps(), std::back_inserter(recording->steps));
+  return true;
+}
+
+double run_repeatedly(Graph& graph, std::int64_t repeats) {
+  runtime::Queue* queue = graph.queue();
+  if (queue == nullptr) return 0;
+  sync(*queue);
+  return run_now(graph.prepare(repeats));
+}
+
+double run(nb::handle self, const nb::kwargs& values) {
+  return join_recording(self, values) ? 0 : run_repeatedly(nb::cast<Graph&>(self), 1);
+}
+
+void enqueue(nb::handle self, const nb::kwargs& values) {
+  if (join_recording(self, values)) return;
+  Graph& graph = nb::cast<Graph&>(self);
+  if (runtime::Queue* queue = graph.queue()) queue->submit(graph.prepare(1));
+}
+
+/// The seconds that one run takes, in each of `samples` groups of `calls`.
+std::vector<double> time_runs(Graph& graph, std::size_t samples, std::int64_t calls) {
+  std::vector<double> seconds(samples);
+  for (double& sample : seconds) {
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    sample = run_repeatedly(graph, calls) / static_cast<double>(calls);
+  }
+  return seconds;
+}
+
+void replace(Graph& graph, const nb::list& before, const nb::list& after) {
+  try {
+    replace_tensors(graph, before, after);
+  } catch (Error& error) {
+    locate_at_caller(error);
+    throw;
+  }
+}
+
+int traverse_graph(PyObject* self, visitproc visit, void* arg) {
+  Py_VISIT(Py_TYPE(self));
+  return nb::inst_ready(self) ? nb::inst_ptr<Graph>(self)->traverse(visit, arg) : 0;
+}
+
+int clear_graph(PyObject* self) {
+  if (nb::inst_ready(self)) nb::inst_ptr<Graph>(self)->clear();
+  return 0;
+}
+
+}  // namespace
+
+bool is_recording() {
+  return recording != nullptr;
+}
+
+void record(Binding binding) {
+  recording->steps.push_back(std::make_shared<Binding>(std::move(binding)));
+}
+
+void refuse_while_recording(const char* action) {
+  if (!is_recording()) return;
+  refuse(concat("a graph cannot record ", action), "Move it out of the graph's `with` block.");
+}
+
+void check_host_access(const runtime::View& view, ir::ParameterUse use) {
+  if (!is_recording()) return;
+  for (const Graph::Step& step : recording->steps) {
+    for (const runtime::Operand& operand : operands_of(step->launch, step->specialization)) {
+      const bool conflicts = operand.use.written || (operand.use.read && use.written);
+      if (!conflicts || !runtime::may_overlap(operand.view, view)) continue;
+      refuse(concat("the tensor cannot be ", use.written ? "assigned to" : "read", " here: '",
+                    name_of(*step), "' ", operand.use.written ? "writes" : "reads",
+                    " it, and has been recorded but not run"),
+             "Move this after the graph's run().");
+    }
+  }
+}
+
+void bind_graph(nb::module_& module) {
+  static const std::array slots{
+      PyType_Slot{Py_tp_traverse, reinterpret_cast<void*>(traverse_graph)},
+      PyType_Slot{Py_tp_clear, reinterpret_cast<void*>(clear_graph)}, PyType_Slot{}};
+  nb::class_<Graph>(module, "Graph", nb::type_slots(slots.data()))
+      .def(nb::init<>())
+      .def("run", run,
+           "Runs the launches in order, and gives the seconds that the device took.\n\n"
+           "Keywords are first passed to `update`.")
+      .def("enqueue", enqueue, "The same as `run`, but returns without waiting.")
+      .def("__len__", [](const Graph& self) { return self.steps().size(); })
+      .def("_name",
+           [](const Graph& self, std::size_t position) {
+             return to_str(name_of(*self.steps().at(position)));
+           })
+      .def("_begin", begin_recording)
+      .def("_end", end_recording)
+      .def("_add", add)
+      .def("_clear", &Graph::clear)
+      .def("_update", update, nb::arg("values"), nb::arg("grid").none(), nb::arg("only").none())
+      .def("_replace", replace)
+      .def("_time", time_runs);
+  module.def("refuse_while_recording", refuse_while_recording);
+}
+
+}  // namespace lanewise::bindings

@@ -1,0 +1,12 @@
+// Hands a native tensor to Python.
+#pragma once
+
+#include "bindings/python.h"
+#include "runtime/tensor.h"
+
+namespace lanewise::bindings {
+
+/// Gives a new `lanewise.Tensor`.
+nb::object wrap(runtime::Tensor tensor);
+
+}  // namespace lanewise::bindings
