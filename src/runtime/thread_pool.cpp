@@ -17,6 +17,9 @@ namespace {
 
 constexpr std::int64_t kNoChunk = std::numeric_limits<std::int64_t>::max();
 constexpr std::int64_t kClaiming = -1;
+/// A worker usually ends its last chunk within this. A caller that yielded sooner could lose its
+/// core to another process for milliseconds.
+constexpr std::chrono::microseconds kLastChunkTime{20};
 
 std::atomic<int> chosen_thread_count = 0;
 
@@ -223,7 +226,7 @@ void ThreadPool::leave() {
 void ThreadPool::close_and_wait() {
   gate_ -= kOpen;
   const auto is_empty = [this] { return gate_ == 0; };
-  if (spin_until(is_empty)) return;
+  if (spin_until(is_empty, kLastChunkTime)) return;
   std::unique_lock lock(mutex_);
   all_left_.wait(lock, is_empty);
 }

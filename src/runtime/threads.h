@@ -16,15 +16,16 @@ using Clock = std::chrono::steady_clock;
 /// Long enough to span the Python between two launches, and so to save a wake-up.
 inline constexpr std::chrono::microseconds kSpinTime{100};
 
-/// Polls for at most `kSpinTime`. It yields meanwhile, because the thread that it waits for, or
-/// another library's, may need this very core.
+/// Polls for at most `kSpinTime`. After `keep_core_for` it yields meanwhile, because the thread
+/// that it waits for, or another library's, may need this very core.
 template <typename Test>
-bool spin_until(const Test& test) {
+bool spin_until(const Test& test, Clock::duration keep_core_for = {}) {
   if (test()) return true;
-  const Clock::time_point deadline = Clock::now() + kSpinTime;
+  const Clock::time_point start = Clock::now();
   while (!test()) {
-    if (Clock::now() > deadline) return false;
-    std::this_thread::yield();
+    const Clock::duration waited = Clock::now() - start;
+    if (waited > kSpinTime) return false;
+    if (waited >= keep_core_for) std::this_thread::yield();
   }
   return true;
 }

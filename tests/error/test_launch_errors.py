@@ -1,10 +1,10 @@
 import inspect
 
 import numpy as np
-import optional
 import pytest
 
 import lanewise as lw
+import optional
 
 
 @lw.kernel

@@ -102,6 +102,11 @@ def test_launches_that_prove_different_things_need_few_variants(compilations):
     assert len(compilations) <= 5
 
 
+def test_an_empty_grid_compiles_nothing(compilations):
+    _launch_new(size=0)
+    assert compilations == []
+
+
 def test_a_second_process_compiles_nothing(scripts, cache):
     scripts.run("check_add()")
     scripts.run("from lanewise import _llvm; del _llvm.object_code; check_add()")

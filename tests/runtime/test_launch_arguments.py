@@ -6,10 +6,10 @@ import weakref
 
 import ml_dtypes
 import numpy as np
-import optional
 import pytest
 
 import lanewise as lw
+import optional
 
 
 @lw.kernel
@@ -311,7 +311,7 @@ def test_a_rebound_name_takes_effect_at_the_next_launch(either_device, launches_
 def test_a_rebound_closure_variable_takes_effect(either_device):
     @lw.kernel
     def kernel(Out):
-        Out[0] = value  # noqa: B023
+        Out[0] = value
 
     out = np.zeros(1)
     for value in (1, 2, 2.5):

@@ -1,7 +1,8 @@
 import os
 
-import optional
 import pytest
+
+import optional
 
 _USES = {
     "numba": "import numba; assert numba.njit(lambda x: x + 1)(1) == 2",

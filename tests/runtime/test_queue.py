@@ -2,10 +2,10 @@ import threading
 import weakref
 
 import numpy as np
-import optional
 import pytest
 
 import lanewise as lw
+import optional
 
 
 @lw.kernel

@@ -2,10 +2,10 @@ import gc
 import weakref
 
 import numpy as np
-import optional
 import pytest
 
 import lanewise as lw
+import optional
 from lanewise._dtypes import BY_CODE
 
 

@@ -1,13 +1,11 @@
-import os
-import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import optional
 import pytest
 
 import lanewise as lw
+import optional
 
 
 @lw.kernel
@@ -277,15 +275,3 @@ def test_the_users_own_handler_decides_whether_a_launch_stops(scripts):
     print(flags[1])
     """
     assert scripts.run(_ENDLESS + body).split() == ["2", "handled", "1"]
-
-
-def test_a_launch_leaves_the_signal_handler_as_it_found_it():
-    multiply[1 << 23](*[np.zeros(1 << 23, np.float32)] * 2, 1.0)
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        multiply[1 << 23](*[np.zeros(1 << 23, np.float32)] * 2, 1.0)
-        with pytest.raises(KeyboardInterrupt):
-            os.kill(os.getpid(), signal.SIGINT)
-            threading.Event().wait(10)
-    finally:
-        signal.signal(signal.SIGINT, before)

@@ -144,6 +144,8 @@ Executable::Executable(std::shared_ptr<const ir::Function> function,
       axis_order_(variants_->prepared().axis_order()) {}
 
 runtime::Choice Executable::choose(runtime::Words words) {
+  // What an empty grid proves says nothing of the launches that would inherit its variant.
+  if (runtime::is_empty_grid(words)) return {.length = runtime::Length::Brief};
   runtime::Choice choice = variants_->choose(words, loader_);
   const Habits& habits = variants_->habits();
   const double seconds = expected_seconds(choice);
