@@ -93,7 +93,7 @@ def test_a_bad_launch_names_the_cause_and_the_callers_line(launch, message):
 
 
 def test_tensors_on_two_devices_are_refused():
-    with pytest.raises(lw.LaunchError, match="'Out' needs a tensor on 'cpu', like 'X'.* 'sim'"):
+    with pytest.raises(lw.LaunchError, match=r"'Out' needs a tensor on 'cpu', like 'X'.* 'sim'"):
         scale[4](lw.ones(4, device="cpu"), lw.ones(4, device="sim"))
 
 

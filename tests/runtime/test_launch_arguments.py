@@ -1,6 +1,7 @@
 import dataclasses
 import gc
 import math
+import sys
 import types
 import weakref
 
@@ -249,6 +250,18 @@ def test_each_constexpr_gets_its_own_code(either_device):
     for value in (0.0, -0.0, 0.0, math.inf, 3, -0.0):
         put_constant[1](out, value)
         assert out.tobytes() == np.float64(value).tobytes()
+
+
+def test_a_repeated_launch_runs_no_python():
+    source, out = np.ones(16, np.float32), lw.zeros(16)
+    events = []
+    for profiler in (None, lambda frame, event, argument: events.append(event)):
+        sys.setprofile(profiler)
+        copy[16](source, Out=out)
+        put_constant[(1,), (1,)](out, VALUE=1.5)
+        put[1](source, np.float32(2))
+        sys.setprofile(None)
+    assert events == ["c_call"]  # The call that ends the profile.
 
 
 def test_run_time_values_never_cause_another_reading(either_device, readings):

@@ -131,5 +131,5 @@ def test_compiled_code_is_freed_and_what_is_still_in_use_is_not(scripts):
         check_add()
         print(resident() - before)
     """
-    # llvmlite's pass builder leaks about 2 KB each time. Code that stayed loaded would take over 12.
+    # llvmlite's pass builder leaks 2 KB each time. Code that stayed loaded would take over 12.
     assert int(scripts.run(_RESIDENT + body, LANEWISE_CACHE_SIZE="0")) < 192 * 5000

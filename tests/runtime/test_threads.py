@@ -1,3 +1,5 @@
+import ctypes
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -146,7 +148,8 @@ def test_only_large_launches_start_threads_and_idle_ones_sleep(scripts):
             for task in os.listdir("/proc/self/task"):
                 status = open(f"/proc/self/task/{task}/status").read()
                 if "lanewise-pool" in status:
-                    yield [line for line in status.splitlines() if "ctxt" in line or "State" in line]
+                    lines = status.splitlines()
+                    yield [line for line in lines if "ctxt" in line or "State" in line]
 
         while "running" in str(list(states())):
             time.sleep(0.01)
@@ -275,3 +278,16 @@ def test_the_users_own_handler_decides_whether_a_launch_stops(scripts):
     print(flags[1])
     """
     assert scripts.run(_ENDLESS + body).split() == ["2", "handled", "1"]
+
+
+def test_a_launch_leaves_the_native_signal_handler_as_it_found_it():
+    native_handler = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_int)(
+        ("PyOS_getsig", ctypes.pythonapi)
+    )
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        expected = native_handler(signal.SIGINT)
+        multiply[1 << 23](*[np.zeros(1 << 23, np.int8)] * 2, 1.0)
+        assert native_handler(signal.SIGINT) == expected
+    finally:
+        signal.signal(signal.SIGINT, before)
