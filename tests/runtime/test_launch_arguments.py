@@ -183,8 +183,11 @@ def test_any_dlpack_object_is_used_in_place_and_then_released(either_device, exp
     assert alive() is None
 
 
-def test_pytorch_learns_which_tensors_were_written(either_device):
+@pytest.mark.parametrize("has_c_functions", [True, False])
+def test_pytorch_learns_which_tensors_were_written(either_device, monkeypatch, has_c_functions):
     torch = optional.require("torch")
+    if not has_c_functions:  # As in older releases.
+        monkeypatch.delattr(torch.Tensor, "__dlpack_c_exchange_api__", raising=False)
     weight = torch.nn.Parameter(torch.zeros(2, 3))
     source = torch.arange(6, dtype=torch.bfloat16).reshape(3, 2).T
     loss = (weight * weight).sum()
