@@ -2,6 +2,8 @@
 
 import os
 import random
+import re
+import traceback
 
 import numpy as np
 import pytest
@@ -118,12 +120,20 @@ class ProgramWriter:
         return text + self.function("def main(x, p, q):", lambda: "return", "p[1] += c + 2 * d")
 
 
-def assert_never_reads(text, span, x):
-    lines = text.split("\n")
-    line = lines[span.line - 1]
-    lines[span.line - 1] = f"{line[: span.column]}fail(text){line[span.end_column :]}"
-    namespace = {"fail": pytest.fail, "text": text}
-    exec("\n".join(lines), namespace)
+def assert_never_reads(text, error, x):
+    """Python must not reach the read that was refused, through the calls that the error lists."""
+    refused_calls = [int(line) for line in re.findall(r"called from .*:(\d+)", str(error))]
+
+    def probe(value):
+        stack = [frame.lineno for frame in traceback.extract_stack() if frame.filename == "probed"]
+        assert stack[-2::-1] != refused_calls, text
+        return value
+
+    lines, (_, number, start, end) = text.split("\n"), error._span
+    line = lines[number - 1]
+    lines[number - 1] = f"{line[:start]}probe({line[start:end]}){line[end:]}"
+    namespace = {"probe": probe}
+    exec(compile("\n".join(lines), "probed", "exec"), namespace)
     namespace["main"](x, [1, 2], [3, 4])
 
 
@@ -146,7 +156,7 @@ def check_program(text):
             kernel[1](x, *actual)
         except UnboundLocalError as error:
             # A read that can only fail is refused even where this input avoids it.
-            assert_never_reads(text, error._span, x)
+            assert_never_reads(text, error, x)
             continue
         assert tuple(array.tolist() for array in actual) == expected, f"x = {x}\n{text}"
         finished += 1

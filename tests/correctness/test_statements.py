@@ -87,6 +87,18 @@ def while_loops(x, O):
     O[1] = last
 
 
+def count_and_stop(O):
+    O[0] += 1
+    return False
+
+
+def a_test_that_is_always_false_still_runs(x, O):
+    while x > 3 and count_and_stop(O):
+        O[1] = 1
+    else:
+        O[2] = 1
+
+
 def assignments(x, O):
     a = b = x
     a, b = b + 1, a * 2
@@ -121,6 +133,10 @@ def assigned_on_some_paths(x, O):
         if i > 0:
             O[1] += previous  # noqa: F821
         previous = i * i  # noqa: F841
+    for weight in WEIGHTS:
+        if (weight - WEIGHTS[0]) * x:
+            O[2] += last  # noqa: F821
+        last = weight  # noqa: F841
 
 
 def tuples_unroll_and_index(x, O):
@@ -140,7 +156,7 @@ def tuples_unroll_and_index(x, O):
         *(branches, short_circuits, ranges_of_any_step, loop_variable_outlives_the_loop),
         *(bounds_are_evaluated_once, break_continue_and_else, break_near_the_greatest_int),
         *(while_loops, assignments, variables_change_type, assigned_on_some_paths),
-        tuples_unroll_and_index,
+        *(tuples_unroll_and_index, a_test_that_is_always_false_still_runs),
     ],
 )
 def test_statements_mean_what_python_means(device, function):

@@ -72,7 +72,9 @@ class OpenLoop:
             restore()
             reader.at(self.node)
             if final is None:
+                assert isinstance(self.node, ast.While)
                 self._abandon()
+                condition_of(reader, self.node.test)  # It still runs once, and may have effects.
                 return
             if not self._widen(final):
                 break

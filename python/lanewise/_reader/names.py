@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import operator
 from types import MethodType, ModuleType
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -106,6 +106,20 @@ def _outer_value(reader: Reader, node: ast.Name) -> object:
     reader.fail(CompileNameError, f"name '{name}' is not defined", mend)
 
 
+def _read_unassigned(reader: Reader, name: str) -> NoReturn:
+    frame = reader.frame
+    error = CompileUnboundError(f"'{name}' is read before it is assigned", reader.span())
+    if frame.loop is None or reader.build.is_outermost():
+        raise error
+    if frame.path is frame.call_path:
+        # An earlier iteration may assign it, which shows only when the loop is read again.
+        reader.doubts.append(error)
+    else:
+        # In an unrolled loop, this branch may well be taken only in later iterations.
+        reader.require(False, error.cause)
+    reader.exit()
+
+
 def read_name(reader: Reader, node: ast.Name) -> object:
     frame, name = reader.frame, node.id
     value = frame.variables.get(name, MISSING)
@@ -123,12 +137,7 @@ def read_name(reader: Reader, node: ast.Name) -> object:
         # Every thread has jumped past here, although the flags do not show it at compile time.
         reader.require(False, f"'{name}' is read on a path that no thread should take")
     if value is UNASSIGNED:
-        error = CompileUnboundError(f"'{name}' is read before it is assigned", reader.span())
-        if not any(loop.frame is frame for loop in reader.open_loops):
-            raise error
-        # An earlier iteration may assign it, which shows only when the loop is read again.
-        reader.doubts.append(error)
-        reader.exit()
+        _read_unassigned(reader, name)
     return value
 
 

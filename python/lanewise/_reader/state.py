@@ -62,6 +62,7 @@ class Frame:
         self.variables.update({SKIP: False, BREAK: False, RETURN: False, RESULT: UNUSED})
         self.journal: dict[str, object] = {}
         """What the variables that this side of a branch has assigned held before it."""
+        self.call_path = path
         self.path = path
         """The calls and unrolled iterations that lead here. With a node, it names one place."""
         self.loop: LoopFacts | None = None
