@@ -5,7 +5,7 @@ import functools
 from pathlib import Path
 
 from .campaign import Campaign, host_widths
-from .generator import generate
+from .generator import LARGE_SHARE, generate
 from .harness import check
 from .sandbox import check_quickly
 
@@ -19,7 +19,7 @@ def main():
     add("--jobs", type=int, default=1, help="worker processes")
     add("--widths", nargs="*", help="values of LANEWISE_CPU (default: all that run here)")
     add("--quick", action="store_true", help="turn off LLVM's own optimisations")
-    add("--max-length", type=int, help="pass over kernels of more characters than this")
+    add("--large", type=float, default=LARGE_SHARE, help="the share of kernels of many features")
     add("--out", type=Path, default=Path("build/fuzz"), help="the folder for failures' scripts")
     add("--timeout", type=float, default=60, help="seconds after which a kernel counts as hung")
     add("--shrink-seconds", type=float, default=60, help="time for shrinking one failure")
@@ -28,12 +28,10 @@ def main():
     options = parser.parse_args()
     if options.jobs < 1 or (options.count or 0) < 0:
         parser.error("--jobs must be positive, and --count not negative")
-    if options.max_length is not None and options.max_length < 200:
-        parser.error("hardly any kernel is shorter than 200 characters")
 
     if options.show:
         for seed in range(options.seed, options.seed + (options.count or 1)):
-            print(f"# seed {seed}\n{generate(seed).source}")
+            print(f"# seed {seed}\n{generate(seed, options.large).source}")
         return 0
     campaign = Campaign(
         host_widths() if options.widths is None else options.widths,
@@ -45,7 +43,7 @@ def main():
         timeout=options.timeout,
         shrink_seconds=options.shrink_seconds,
         max_scripts=options.max_scripts,
-        max_length=options.max_length,
+        large_share=options.large,
         checker=check_quickly if options.quick else check,
         report=functools.partial(print, flush=True),
     )

@@ -13,7 +13,7 @@ from pathlib import Path
 from lanewise import _core
 
 from . import harness
-from .generator import generate
+from .generator import LARGE_SHARE, generate
 from .sandbox import Sandbox
 from .shrink import shrink
 
@@ -63,7 +63,7 @@ class Campaign:
     seed: int = 0  # The first. Cases take one seed each, in order.
     count: int | None = None
     seconds: float | None = None
-    max_length: int | None = None
+    large_share: float = LARGE_SHARE
     jobs: int = 1
     timeout: float = 60
     shrink_seconds: float = 60
@@ -81,10 +81,7 @@ class Campaign:
         return self.verdicts.total() - self.verdicts["agree"]
 
     def run(self):
-        cases = ((seed, generate(seed)) for seed in itertools.count(self.seed))
-        if self.max_length is not None:
-            cases = ((seed, case) for seed, case in cases if len(case.source) <= self.max_length)
-        self._cases = itertools.islice(cases, self.count)
+        self._seeds = itertools.islice(itertools.count(self.seed), self.count)
         self._start = time.monotonic()
         self._lock = threading.Lock()
         self._stopping = False
@@ -104,17 +101,17 @@ class Campaign:
             f"{time.monotonic() - self._start:.0f} s: {kinds} (raised alike: {raised or 'none'})"
         )
 
-    def _next_case(self):
+    def _next_seed(self):
         is_late = self.seconds is not None and time.monotonic() - self._start > self.seconds
         with self._lock:
             if self._stopping or is_late or len(self.scripts) >= self.max_scripts:
                 return None
-            return next(self._cases, None)
+            return next(self._seeds, None)
 
     def _work(self):
         with Sandbox(self.timeout, self.checker) as sandbox:
-            while (numbered := self._next_case()) is not None:
-                seed, case = numbered
+            while (seed := self._next_seed()) is not None:
+                case = generate(seed, self.large_share)
                 verdict = sandbox.check(case, self.widths)
                 if self._count(verdict):
                     self._keep(sandbox, seed, case, verdict)

@@ -6,7 +6,6 @@ It needs only NumPy and Lanewise, because a failure's script holds a copy of it.
 import contextlib
 import ctypes
 import io
-import linecache
 import mmap
 import os
 import warnings
@@ -209,19 +208,12 @@ def _compare(case, launch, expected, actual):
     return None
 
 
-def _define_kernel(case):
-    file, namespace = "<fuzzed kernel>", {"lw": lw}
-    linecache.cache[file] = (len(case.source), None, case.source.splitlines(keepends=True), file)
-    exec(compile(case.source, file, "exec"), namespace)
-    return lw.kernel(namespace["kernel"], math=case.math, bounds=case.bounds)
-
-
 def check(case, widths, announce=lambda device: None):
     """Calls `announce` with each device before it runs, so that a crash can be laid at its door."""
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
         announce("sim")
-        kernel = _define_kernel(case)
+        kernel = lw.kernel_from_source(case.source, math=case.math, bounds=case.bounds)
         runs = []
         for launch in case.launches:
             contents = {name: _contents(storage) for name, storage in launch.storages.items()}

@@ -1,6 +1,6 @@
 """Random kernels that are well formed, free of races and the same in any order of their threads.
 
-Compiling takes most of a campaign's time, so a kernel has only a few features.
+Compiling takes most of a campaign's time, so most kernels have one feature and short expressions.
 """
 
 import re
@@ -44,6 +44,8 @@ _FOR_MANY_THREADS = {
 }
 FEATURES = _FOR_ANY_THREADS | _FOR_MANY_THREADS
 
+LARGE_SHARE = 0.1
+
 # A kernel has at most one kind of fault, because devices may meet two in either order.
 _FAULTS = {None: 84, "bounds": 7, "zero": 6, "assertion": 1.5, "barrier": 1.5}
 _ERRORS = {
@@ -71,20 +73,23 @@ def _write_source(draft):
     return "\n\n".join([*draft.helpers, f"def kernel({', '.join(parameters)}):\n{body}\n"])
 
 
-def generate(seed):
-    """The same seed always gives the same case."""
+def generate(seed, large_share=LARGE_SHARE):
+    """The same arguments always give the same case."""
     random = Random(seed)
-    features = _weighted(random, FEATURES, random.choice([1, 1, 1, 2, 2, 3]))
+    is_small = random.random() >= large_share
+    features = _weighted(
+        random, FEATURES, random.choice([1, 1, 1, 1, 2] if is_small else [1, 2, 2, 3])
+    )
     [fault] = _weighted(random, _FAULTS)
     wants_threads = fault == "barrier" or any(each in _FOR_MANY_THREADS for each in features)
-    draft = Draft(random, wants_threads and random.random() < 0.88)
+    draft = Draft(random, is_small, wants_threads and random.random() < 0.88)
     if fault in _FAULTY_FEATURES:
         features.append(_FAULTY_FEATURES[fault])
     draft.features = features
-    draft.statements_left = 12 if draft.chance(0.02) else draft.pick(0, 1, 1, 2, 3)
+    draft.statements_left = len(features) - 1 if is_small else draft.pick(*[1, 2, 3] * 6, 12)
 
     for position, feature in enumerate(features):
-        if position == 0 or draft.statements_left > 0 or draft.chance(0.5):
+        if position == 0 or feature in _FAULTY_FEATURES.values() or draft.statements_left > 0:
             feature(draft)
     statements.observe(draft)
     if not draft.lines or features[-1] is control.early_return or draft.statements_left > 4:

@@ -60,7 +60,7 @@ def shorten(draft, tensors):
 
 
 def make_launches(draft):
-    has_views = draft.chance(0.18)
+    has_views = draft.chance(0.1 if draft.is_small else 0.25)
     layouts = [_choose_layout(draft, tensor, has_views) for tensor in draft.tensors]
     has_specials = draft.chance(0.4)
     launches = []

@@ -12,7 +12,7 @@ from .values import BOOL, INT, INT_MAX, PER_THREAD, UNIFORM, Expr, as_expr, comb
 
 def condition(draft, level=PER_THREAD):
     if level == PER_THREAD and draft.chance(0.6):
-        return expression(draft, BOOL, draft.pick(1, 1, 2))
+        return expression(draft, BOOL, draft.few(1, 1, 2))
     subject = indices.counter(draft, level=level)
     if subject.text == "0":
         subject = draft.scalar(draft.per_launch(lambda _: draft.pick(0, 1, 2)))
@@ -28,7 +28,7 @@ def _any_level(draft):
 def _prepare(draft):
     """Gives the coming region something to change."""
     if draft.chance(0.6) and not any(each.mutable for each in draft.scope.variables.values()):
-        for _ in range(draft.pick(1, 1, 2)):
+        for _ in range(draft.few(1, 1, 2)):
             define(draft)
 
 
@@ -171,7 +171,7 @@ def while_loop(draft):
 def helper(draft):
     """Any statements at all, moved into a function whose parameters are the names that they use."""
     name = draft.name("helper")
-    kinds = tuple(any_kind(draft) for _ in range(draft.pick(1, 1, 2)))
+    kinds = tuple(any_kind(draft) for _ in range(draft.few(1, 2)))
     level = _any_level(draft)
     outer_lines, outer_indent, draft.lines, draft.indent = draft.lines, draft.indent, [], 1
     with draft.inner_scope(level, break_level=None, return_level=level, returns=kinds):

@@ -45,16 +45,17 @@ class Scope:
 
 
 class Draft:
-    def __init__(self, random, wants_threads):
+    def __init__(self, random, is_small, wants_threads):
         self.random = random
+        self.is_small = is_small
         self.strict = self.chance(0.65)
         # The fastest paths, where most can go wrong, open only if every index is simple.
-        self.plain = self.chance(0.5)
+        self.plain = self.chance(0.7 if is_small else 0.4)
         # With few programs and long loops, the loops are what gets vectorised.
         self.long_loops = self.chance(0.3)
         self.real = self.pick("Float32", "Float32", "Float32", "Float64")
         self.lanes = self.pick(2, 3, 4, 7, 8, 16, 17, 32, 33, 64, 100)
-        self.launch_count = self.pick(1, 2, 2)
+        self.launch_count = 2 if self.chance(0.35 if is_small else 0.7) else 1
         self.threads = self._choose_threads(wants_threads)
         self.thread_count = math.prod(self.threads)
         rank = self.pick(1, 1, 1, 1, 2, 2, 3, *[len(self.threads)] * 4)
@@ -78,6 +79,10 @@ class Draft:
 
     def pick(self, *options):
         return self.random.choice(options)
+
+    def few(self, *counts):
+        """One of the counts, which rise. In a small kernel it is nearly always the least."""
+        return counts[0] if self.is_small and self.chance(0.85) else self.pick(*counts)
 
     def per_launch(self, choose):
         values = [choose(launch) for launch in range(self.launch_count)]

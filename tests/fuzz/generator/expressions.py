@@ -32,7 +32,9 @@ def limited(draft, expr, magnitude):
 def expression(draft, kind, depth=None, block=False):
     """Never a constant, which Python's rules might reject. With `block`, it is a block."""
     if depth is None:
-        depth = draft.pick(0, 1, 1, 1, 2, 2, 3)
+        depth = draft.few(1, 1, 1, 2, 2, 3)
+    if draft.is_small and depth > 0 and draft.chance(0.55):
+        depth = 0 if depth == 1 else 1
     if depth <= 0:
         return _leaf(draft, kind, block)
     return _COMPOUNDS[kind](_Operands(draft, depth - 1, block))
@@ -54,7 +56,7 @@ def literal(draft, kind):
 def load(draft, kind, block=False, dtype=None):
     """Reads a tensor that nothing writes."""
     base = indices.counter(draft, block)
-    if draft.chance(0.08):
+    if draft.chance(0.04 if draft.is_small else 0.08):
         axes = [indices.index(draft, base) % draft.size(40)]
         axes += [indices.counter(draft) % draft.size(9) for _ in range(draft.pick(1, 1, 2))]
         draft.random.shuffle(axes)

@@ -29,7 +29,7 @@ def _summable(draft, term):
 
 
 def _accumulate(draft, total):
-    term = _summable(draft, expression(draft, total.kind, draft.pick(0, 1, 1, 2)))
+    term = _summable(draft, expression(draft, total.kind, draft.few(1, 1, 2)))
     templates = ["{0} += {1}"] * 4 + ["{0} = {1} + {0}", "{0} -= {1}"]
     templates += ["{0} = max({0}, {1})", "{0} = min({1}, {0})", "if {1} > {0}: {0} = {1}"]
     if total.kind != FLOAT:
@@ -46,13 +46,11 @@ def _accumulate(draft, total):
 
 
 def _reduce_in(draft, loop):
-    kinds = [
-        draft.pick(FLOAT, FLOAT, FLOAT, INT, INT, UNSIGNED) for _ in range(draft.pick(1, 1, 2))
-    ]
+    kinds = [draft.pick(FLOAT, FLOAT, FLOAT, INT, INT, UNSIGNED) for _ in range(draft.few(1, 1, 2))]
     totals = [_start_accumulator(draft, kind) for kind in kinds]
     with loop:
         for total in totals:
-            for _ in range(draft.pick(1, 1, 1, 2)):
+            for _ in range(draft.few(1, 1, 2)):
                 _accumulate(draft, total)
         if draft.chance(0.12):
             store(draft, totals[0])  # A running total, which is no reduction either.

@@ -16,7 +16,7 @@ MAX_DEPTH = 3
 
 def body(draft):
     """A few statements, and then stores of whatever they left unread."""
-    for position in range(draft.pick(1, 1, 2, 2, 3)):
+    for position in range(draft.few(1, 1, 2, 2, 3)):
         if position == 0 or draft.statements_left > 0:
             statement(draft)
     observe(draft)
@@ -110,7 +110,7 @@ def update(draft):
 def define(draft, kind=None, block=False):
     """A variable that later statements may change."""
     kind = kind or any_kind(draft)
-    value = expression(draft, kind, draft.pick(0, 1, 1, 2), block)
+    value = expression(draft, kind, draft.few(0, 1, 1, 2), block)
     if not block and kind != UNSIGNED and draft.chance(0.3):
         value = literal(draft, kind)
     value = replace(limited(draft, value, VARIABLE_MAGNITUDE), magnitude=VARIABLE_MAGNITUDE)
