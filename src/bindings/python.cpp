@@ -72,7 +72,9 @@ std::string to_text(nb::handle string) {
 }
 
 nb::object to_str(std::string_view text) {
-  return checked(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "surrogateescape"));
+  const auto size = static_cast<Py_ssize_t>(text.size());
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size goes with it.
+  return checked(PyUnicode_DecodeUTF8(text.data(), size, "surrogateescape"));
 }
 
 std::string describe_object(nb::handle object) {

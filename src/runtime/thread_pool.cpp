@@ -23,7 +23,7 @@ constexpr std::chrono::microseconds kLastChunkTime{20};
 
 std::atomic<int> chosen_thread_count = 0;
 
-int parse_thread_count(std::string_view text) {
+int parse_thread_count(const std::string& text) {
   int count = 0;
   const char* last = text.data() + text.size();
   if (std::from_chars(text.data(), last, count).ptr != last || count < 1 || count > kMaxThreads) {
