@@ -74,10 +74,9 @@ void assign(const Tensor& self, nb::handle object) {
   self.assign(array.view());
 }
 
-const Tensor& settled(const Tensor& tensor) {
+void await_elements(const Tensor& tensor) {
   check_host_access(tensor.view(), {.read = true});
   sync(tensor.device().queue());
-  return tensor;
 }
 
 void bind_views(nb::class_<Tensor>& tensor) {
@@ -117,10 +116,12 @@ void bind_tensor(nb::module_& module) {
       .def("_assign", assign)
       .def("_host_address",
            [](const Tensor& self) {
-             return reinterpret_cast<std::uintptr_t>(settled(self).exposed().address);
+             await_elements(self);
+             return reinterpret_cast<std::uintptr_t>(self.exposed().address);
            })
       .def("_export", [](const Tensor& self, bool versioned, bool copied) {
-        return export_dlpack(settled(self), versioned, copied);
+        await_elements(self);
+        return export_dlpack(self, versioned, copied);
       });
   bind_views(tensor);
   module.def("allocate", allocate);
