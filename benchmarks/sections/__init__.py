@@ -4,7 +4,7 @@ import importlib
 
 from benchmarks.harness import Section
 
-NAMES = ("kernels", "examples", "compile", "growth", "sim")
+NAMES = ("kernels", "examples", "compile", "growth", "runtime", "sim")
 
 
 def load(name: str) -> Section:

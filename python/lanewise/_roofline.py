@@ -13,7 +13,7 @@ from lanewise._benchmark import benchmark
 from lanewise._quantities import show_amount, show_size, show_time
 
 # Larger than the last cache of most processors.
-_MEMORY_BYTES = 512 << 20
+_MEMORY_BYTES = 256 << 20
 _SMALLEST_BYTES = 16 << 10
 _FMA_PROGRAMS_PER_THREAD = 4096
 _FMA_STEPS = 1024
