@@ -1,10 +1,13 @@
 """What surrounds a kernel: launching, replaying, importing, loading and defining it."""
 
+import os
 import statistics
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -56,7 +59,7 @@ def _time_add(trial: Trial, size: int = _SMALL) -> float:
 def _tuned_launch() -> float:
     @lw.autotune([lw.Config(BLOCK=4), lw.Config(BLOCK=16)], key=["A"])
     @lw.kernel
-    def add(A: lw.Tensor, B: lw.Tensor, Out: lw.Tensor, BLOCK: lw.constexpr) -> None:
+    def add(A: Any, B: Any, Out: Any, BLOCK: lw.constexpr) -> None:
         for first in range(0, _SMALL, BLOCK):
             for i in range(first, first + BLOCK):
                 Out[i] = A[i] + B[i]
@@ -89,8 +92,11 @@ def _alternating(size: int) -> float:
 def _in_new_processes(script: str) -> float:
     """The median of what the script prints, after one run that fills every cache."""
     command = [sys.executable, "-c", script]
-    figures = [float(subprocess.check_output(command)) for _ in range(1 + _PROCESSES)]
-    return statistics.median(figures[1:])
+    with tempfile.TemporaryDirectory() as folder:
+        # An installed package has its bytecode, whatever this checkout's settings are.
+        environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": folder}
+        outputs = [subprocess.check_output(command, env=environment) for _ in range(1 + _PROCESSES)]
+    return statistics.median(map(float, outputs[1:]))
 
 
 def slowest_first_launch() -> float:
@@ -110,7 +116,7 @@ def _redefinition() -> float:
 
     def define_and_launch() -> None:
         @lw.kernel
-        def add(A: lw.Tensor, B: lw.Tensor, Out: lw.Tensor) -> None:
+        def add(A: Any, B: Any, Out: Any) -> None:
             i = lw.program_id(0)
             Out[i] = A[i] + B[i]
 

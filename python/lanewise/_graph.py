@@ -42,7 +42,7 @@ class GraphLaunch:
 
     def update(self, grid: Any = None, /, **arguments: object) -> None:
         """Gives this launch a new grid, written as between a kernel's brackets, or arguments."""
-        self._graph._update(arguments, grid, self._check())
+        self._graph._update_one(self._check(), grid, arguments)
 
     def __repr__(self) -> str:
         return f"<launch {self._position} of a graph>"
@@ -72,7 +72,7 @@ class Graph(_core.Graph):
 
     def update(self, /, **arguments: object) -> None:
         """Gives new values to every launch that has a parameter of that name. They stay."""
-        self._update(arguments, None, None)
+        self._update_all(arguments)
 
     def replace(self, old: object, new: object) -> None:
         """Makes every launch that uses one tensor, or a view within it, use another.

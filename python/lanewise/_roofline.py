@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import lanewise as lw
 from lanewise import _core
@@ -21,7 +21,7 @@ _REPEATS = 9
 
 
 @lw.kernel
-def _multiply_and_add(Out: lw.Tensor, factor: float, steps: int, CHAINS: lw.constexpr) -> None:
+def _multiply_and_add(Out: Any, factor: float, steps: int, CHAINS: lw.constexpr) -> None:
     start = Out[lw.program_id(0)]
     a, b, c, d, e, f = start, start + 1, start + 2, start + 3, start + 4, start + 5
     for _ in range(steps):
@@ -32,12 +32,12 @@ def _multiply_and_add(Out: lw.Tensor, factor: float, steps: int, CHAINS: lw.cons
 
 
 @lw.kernel
-def _scale(In: lw.Tensor, Out: lw.Tensor, factor: float) -> None:
+def _scale(In: Any, Out: Any, factor: float) -> None:
     Out[lw.program_id(0)] = In[lw.program_id(0)] * factor
 
 
 @lw.kernel
-def _sum_rows(In: lw.Tensor, Out: lw.Tensor, WIDTH: lw.constexpr) -> None:
+def _sum_rows(In: Any, Out: Any, WIDTH: lw.constexpr) -> None:
     total = 0.0
     for column in range(WIDTH):
         total += In[lw.program_id(0) * WIDTH + column]

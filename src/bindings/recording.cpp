@@ -15,6 +15,8 @@
 namespace lanewise::bindings {
 namespace {
 
+using Self = nb::pointer_and_handle<Graph>;
+
 /// One open `with` block.
 struct Recording {
   nb::object graph;
@@ -67,62 +69,80 @@ void add(nb::handle graph, const Binding& binding) {
   }
 }
 
-/// Gives new values to every launch that has a parameter of that name, or only to one launch.
-void update(Graph& graph, const nb::dict& values, nb::handle grid, nb::handle only) {
-  const auto is_chosen = [&](std::size_t position) {
-    return only.is_none() || nb::cast<std::size_t>(only) == position;
-  };
-  const auto position_of = [](const Binding& step, nb::handle name) -> std::optional<std::size_t> {
+/// A new argument. Its name is interned, as those of parameters are, so addresses tell them apart.
+struct NamedValue {
+  nb::object name;
+  nb::object value;
+
+  /// Where it goes among the step's values, if the step takes it.
+  std::optional<std::size_t> position_in(const Binding& step) const {
     if (!step.origin.kernel.is_valid()) return std::nullopt;
     const auto parameters = nb::inst_ptr<Kernel>(step.origin.kernel)->parameters();
     for (std::size_t index = 0; index < parameters.size(); ++index) {
-      const nb::handle own = parameters[index].name;
-      const bool is_same = own.is(name) || PyUnicode_Compare(own.ptr(), name.ptr()) == 0;
-      if (is_same && !parameters[index].is_tuned) return index;
+      if (parameters[index].name.is(name) && !parameters[index].is_tuned) return index;
     }
     return std::nullopt;
-  };
-  for (const auto [name, value] : values) {
-    bool is_known = false;
-    for (std::size_t position = 0; position < graph.steps().size() && !is_known; ++position) {
-      is_known = is_chosen(position) && position_of(*graph.steps()[position], name);
-    }
-    if (is_known) continue;
-    refuse(concat(only.is_none() ? "no launch of the graph takes" : "the launch does not take",
-                  " a value for '", to_text(name), '\''),
-           {}, only.is_none() ? "" : name_of(*graph.steps().at(nb::cast<std::size_t>(only))));
   }
+};
 
-  graph.revise([&](const Binding& step, std::size_t position) -> std::optional<Binding> {
-    if (!is_chosen(position)) return std::nullopt;
-    std::optional<Origin> origin;
-    const auto changed = [&]() -> Origin& {
-      return origin
-                 ? *origin
-                 : origin.emplace(Origin{step.origin.kernel, step.origin.grid, step.origin.values});
+/// Refuses a name that none of the steps takes.
+std::vector<NamedValue> read_values(const nb::dict& values, std::span<const Graph::Step> steps) {
+  std::vector<NamedValue> named;
+  for (const auto [name, value] : values) {
+    PyObject* text = checked(PyUnicode_FromObject(name.ptr())).release().ptr();
+    PyUnicode_InternInPlace(&text);
+    named.push_back({nb::steal(text), nb::borrow(value)});
+    const auto takes = [&](const Graph::Step& step) {
+      return named.back().position_in(*step).has_value();
     };
-    if (!grid.is_none()) {
-      if (!step.origin.kernel.is_valid()) {
-        refuse("the grid of an array operation follows from its shapes", {}, name_of(step));
-      }
-      changed().grid = nb::borrow(grid);
-    }
-    for (const auto [name, value] : values) {
-      if (const auto index = position_of(step, name)) changed().values[*index] = nb::borrow(value);
-    }
-    return origin ? std::optional(bind_again(*origin, *step.device)) : std::nullopt;
+    if (std::ranges::any_of(steps, takes)) continue;
+    const std::string what = concat(" a value for '", to_text(name), '\'');
+    if (steps.size() == 1) refuse("the launch does not take" + what, {}, name_of(*steps[0]));
+    refuse("no launch of the graph takes" + what);
+  }
+  return named;
+}
+
+/// The step with a new grid, unless that is None, and with those of the values that it takes.
+std::optional<Binding> updated(const Binding& step, nb::handle grid,
+                               std::span<const NamedValue> values) {
+  const auto is_taken = [&](const NamedValue& value) {
+    return value.position_in(step).has_value();
+  };
+  if (grid.is_none() && std::ranges::none_of(values, is_taken)) return std::nullopt;
+  if (!step.origin.kernel.is_valid()) {
+    refuse("the grid of an array operation follows from its shapes", {}, name_of(step));
+  }
+  Origin origin{step.origin.kernel, step.origin.grid, step.origin.values};
+  if (!grid.is_none()) origin.grid = nb::borrow(grid);
+  for (const NamedValue& value : values) {
+    if (const auto position = value.position_in(step)) origin.values[*position] = value.value;
+  }
+  return bind_again(origin, *step.device);
+}
+
+void update_all(Graph& graph, const nb::dict& values) {
+  const std::vector<NamedValue> named = read_values(values, graph.steps());
+  graph.revise([&](const Binding& step, std::size_t /*position*/) {
+    return updated(step, nb::none(), named);
   });
 }
 
-/// Gives false if the graph is to be run, and not recorded by another.
-bool join_recording(nb::handle self, const nb::kwargs& values) {
-  Graph& graph = nb::cast<Graph&>(self);
-  if (recording_of(self) != nullptr) {
+void update_one(Graph& graph, std::size_t chosen, nb::handle grid, const nb::dict& values) {
+  const std::vector<NamedValue> named = read_values(values, {&graph.steps().at(chosen), 1});
+  graph.revise([&](const Binding& step, std::size_t position) {
+    return position == chosen ? updated(step, grid, named) : std::nullopt;
+  });
+}
+
+/// Takes the values. Gives true if another graph has then recorded this one, in place of a run.
+bool join_recording(Self self, const nb::kwargs& values) {
+  if (recording_of(self.h) != nullptr) {
     refuse("the graph is still recording", "Run it after its `with` block.");
   }
-  if (values.size() != 0) update(graph, values, nb::none(), nb::none());
+  if (values.size() != 0) update_all(*self.p, values);
   if (!is_recording()) return false;
-  std::ranges::copy(graph.steps(), std::back_inserter(recording->steps));
+  std::ranges::copy(self.p->steps(), std::back_inserter(recording->steps));
   return true;
 }
 
@@ -133,14 +153,13 @@ double run_repeatedly(Graph& graph, std::int64_t repeats) {
   return run_now(graph.prepare(repeats));
 }
 
-double run(nb::handle self, const nb::kwargs& values) {
-  return join_recording(self, values) ? 0 : run_repeatedly(nb::cast<Graph&>(self), 1);
+double run(Self self, const nb::kwargs& values) {
+  return join_recording(self, values) ? 0 : run_repeatedly(*self.p, 1);
 }
 
-void enqueue(nb::handle self, const nb::kwargs& values) {
+void enqueue(Self self, const nb::kwargs& values) {
   if (join_recording(self, values)) return;
-  Graph& graph = nb::cast<Graph&>(self);
-  if (runtime::Queue* queue = graph.queue()) queue->submit(graph.prepare(1));
+  if (runtime::Queue* queue = self.p->queue()) queue->submit(self.p->prepare(1));
 }
 
 /// The seconds that one run takes, in each of `samples` groups of `calls`.
@@ -220,7 +239,9 @@ void bind_graph(nb::module_& module) {
       .def("_end", end_recording)
       .def("_add", add)
       .def("_clear", &Graph::clear)
-      .def("_update", update, nb::arg("values"), nb::arg("grid").none(), nb::arg("only").none())
+      .def("_update_all", update_all)
+      .def("_update_one", update_one, nb::arg("position"), nb::arg("grid").none(),
+           nb::arg("values"))
       .def("_replace", replace)
       .def("_time", time_runs);
   module.def("refuse_while_recording", refuse_while_recording);

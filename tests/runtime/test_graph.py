@@ -296,6 +296,12 @@ def test_many_threads_may_run_one_graph():
     assert total[0] == 4 * 500 * 5
 
 
+def test_a_grid_function_that_changes_its_graph_does_not_hang():
+    graph = lw.graph().add(add_offset[8], floats())
+    with pytest.raises(lw.LaunchError, match="keeps changing"):
+        graph[0].update(lambda meta: len(graph.add(add_offset[8], floats())) and 4)
+
+
 def test_bad_uses_of_a_graph_say_what_is_wrong():
     graph = lw.graph().add(add_offset[8], floats())
     with pytest.raises(lw.LaunchError, match="a kernel with no grid"):
