@@ -1,5 +1,7 @@
 #include "passes/lower_checks.h"
 
+#include <algorithm>
+
 #include "ir/constant.h"
 #include "ir/rewriter.h"
 #include "passes/simplifier.h"
@@ -36,6 +38,8 @@ class CheckLowering : public Rewriter {
     Region* const outer = build.region;
     build.region = &loop.body();
     build.append(Poll, {});
+    // At the end of the body, LLVM would sink the arithmetic past it and run out of registers.
+    std::ranges::rotate(loop.body().ops, loop.body().ops.end() - 1);
     build.region = outer;
   }
 

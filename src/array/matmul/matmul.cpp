@@ -1,34 +1,97 @@
+// Chooses the form of a product: at compile time where the sizes are known, and otherwise as it
+// runs.
 #include "array/matmul/matmul.h"
 
+#include "array/matmul/forms.h"
+#include "array/matmul/loops.h"
+
 namespace lanewise::array {
+namespace {
 
-using ir::Value;
-using ir::Values;
+using namespace ir;
 
-MatmulTile choose_matmul_tile(const MatmulShape& /*whole*/, const Machine& /*machine*/) {
-  return {16, 64};
+constexpr std::int64_t kFewRows = 4;
+constexpr std::int64_t kFewColumns = 12;
+/// Dot products win up to this many rows or columns, if they are long enough to pay for their
+/// folds.
+constexpr std::int64_t kNarrow = 48;
+constexpr std::int64_t kLongDepth = 256;
+
+bool is_at_most(std::optional<std::int64_t> size, std::int64_t limit) {
+  return size && *size <= limit;
 }
 
-void emit_matmul(ir::Builder& build, const Matmul& product, const Machine& /*machine*/) {
-  Value* zero = build.integer(0);
-  Value* one = build.integer(1);
-  const auto each = [&](Value* count, const std::function<void(Value*)>& body) {
-    const auto step = [&](Value* index, const Values&) {
-      body(index);
-      return Values{};
-    };
-    build.for_loop(zero, count, one, {}, step, ir::LoopKind::Independent);
-  };
-  each(product.rows, [&](Value* row) {
-    each(product.columns, [&](Value* column) {
-      const auto add_term = [&](Value* k, const Values& sum) {
-        Value* left = product.left(row, k);
-        return Values{build.add(sum[0], build.mul(left, product.right(k, column)))};
+bool suits_dot_products(const MatmulShape& shape) {
+  return shape.left.along_depth && shape.right.along_depth &&
+         !is_at_most(shape.depth, kLongDepth - 1);
+}
+
+/// A quarter of the registers is left for the operands.
+MatmulTile dot_block(const MatmulShape& shape, const Machine& machine) {
+  const std::int64_t sums = machine.vector_registers * 3 / std::max(byte_size(shape.dtype), 4);
+  return {fitted(shape.rows, 1, kFewRows),
+          fitted(shape.columns, 1, std::max<std::int64_t>(sums / kFewRows, 2))};
+}
+
+}  // namespace
+
+MatmulTile choose_matmul_tile(const MatmulShape& whole, const Machine& machine) {
+  if (is_at_most(whole.rows, kFewRows)) {
+    return {fitted(whole.rows, 1, kFewRows),
+            fitted(whole.columns, 1, whole.right.along_depth ? 96 : 1024)};
+  }
+  if (is_at_most(whole.columns, kFewColumns) ||
+      (suits_dot_products(whole) && is_at_most(whole.columns, kNarrow))) {
+    return {fitted(whole.rows, 1, kNarrow), fitted(whole.columns, 1, kNarrow)};
+  }
+  const MatmulTile tile = packed_tile(whole, machine);
+  return {fitted(whole.rows, 1, tile.rows), fitted(whole.columns, 1, tile.columns)};
+}
+
+void emit_matmul(Builder& build, const Matmul& product, const Machine& machine) {
+  const MatmulShape& shape = product.shape;
+  using Form = std::function<void()>;
+  const auto either = [&](Value* condition, const Form& if_true, const Form& if_false) -> Form {
+    const auto without_results = [](const Form& form) {
+      return [form] {
+        form();
+        return Values{};
       };
-      const Values initial{build.zero(ir::Type::of(product.shape.dtype))};
-      product.consume(row, column, build.for_loop(zero, product.depth, one, initial, add_term)[0]);
-    });
-  });
+    };
+    return [=, &build] {
+      build.branch(condition, without_results(if_true), without_results(if_false));
+    };
+  };
+  const auto at_most = [&](Value* size, std::optional<std::int64_t> bound, std::int64_t limit) {
+    return is_at_most(bound, limit) ? build.boolean(true)
+                                    : build.less_equal(size, build.integer(limit));
+  };
+  const auto rows_at_most = [&](std::int64_t limit) {
+    return at_most(product.rows, shape.rows, limit);
+  };
+  const auto columns_at_most = [&](std::int64_t limit) {
+    return at_most(product.columns, shape.columns, limit);
+  };
+  const auto dots = [&](MatmulTile block) -> Form {
+    return [&, block] { emit_dot_products(build, product, block); };
+  };
+
+  const MatmulTile block = dot_block(shape, machine);
+  Form form = [&] { emit_packed_product(build, product, machine); };
+  if (suits_dot_products(shape)) {
+    form = either(rows_at_most(kNarrow), dots(block), form);
+    if (is_at_most(shape.columns, kNarrow)) form = dots(block);
+  } else if (shape.left.along_depth && !is_at_most(shape.depth, kLongDepth - 1)) {
+    form = either(columns_at_most(kFewColumns), dots(block), form);
+  }
+  if (!shape.right.along_depth) {
+    form =
+        either(rows_at_most(kFewRows), [&] { emit_weighted_rows(build, product, kFewRows); }, form);
+  } else if (!is_at_most(shape.depth, 15)) {
+    form = either(rows_at_most(1), dots({1, std::min<std::int64_t>(block.columns, 4)}), form);
+  }
+  if (shape.left.along_depth) form = either(columns_at_most(1), dots({block.rows, 1}), form);
+  form();
 }
 
 }  // namespace lanewise::array

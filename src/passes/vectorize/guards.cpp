@@ -1,6 +1,7 @@
 #include "passes/vectorize/guards.h"
 
 #include <algorithm>
+#include <functional>
 
 namespace lanewise::passes {
 namespace {
@@ -26,7 +27,9 @@ class GuardFinder {
   void visit(const Region& region) {
     for (const Op* op : region.ops) {
       if (op->form() == Form::Access) accept(op->mask());
-      if (op->is(If) && accept(op->operands[0])) visit(*op->regions[0]);
+      // If the other side holds a loop, it is no mere edge.
+      const bool may_guard = op->is(If) && !contains(*op->regions[1], std::mem_fn(&Op::is_loop));
+      if (may_guard && accept(op->operands[0])) visit(*op->regions[0]);
     }
   }
 

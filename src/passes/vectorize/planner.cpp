@@ -28,8 +28,12 @@ constexpr int kBodyBudgetWithCarriedValues = 400;
 /// Private arrays of a bundle should stay in the first-level cache, and must stay in the second.
 constexpr std::int64_t kPrivateBytesWanted = 32 << 10;
 constexpr std::int64_t kPrivateBytesAllowed = 1 << 20;
-/// A masked vector against an unmasked one, and the final fold of a reduction.
+/// A masked vector against an unmasked one.
 constexpr double kMaskedShare = 1.3;
+/// Programs that each do a great deal are likely too few to fill a vector.
+constexpr double kInstructionsInATask = 1 << 22;
+constexpr double kFewestPrograms = 4;
+/// The final fold of a reduction.
 constexpr double kFoldCost = 12;
 /// Two divisions and a few mispredicted branches.
 constexpr double kSegmentCost = 30;
@@ -123,7 +127,7 @@ int Planner::most_pieces(const Op& loop, const analysis::Varying& varies, int la
 }
 
 Planner::Trial Planner::try_form(const Op& loop, const analysis::Varying& varies,
-                                 const VectorForm& form) {
+                                 const VectorForm& form, double trips) {
   Remarks remarks;
   std::unordered_map<const Op*, const Op*> origins;
   const Widening widening{target_, facts_, uses_, varies, remarks, origins};
@@ -139,7 +143,6 @@ Planner::Trial Planner::try_form(const Op& loop, const analysis::Varying& varies
   });
   const Shape shape = form.shape;
   const double bundle = model.iteration(sample);
-  const double trips = expected_trips(loop, facts_);
   const double segment = std::min(trips, expected_segment(form.quotients));
   const double whole = std::floor(segment / shape.width());
   const double rest = std::ceil((segment - whole * shape.width()) / shape.lanes);
@@ -173,10 +176,10 @@ void Planner::try_shapes(const Op& loop, VectorForm form, std::int64_t safe_widt
     Shape& shape = form.shape = {lanes, most_pieces(loop, varies, lanes)};
     while (shape.pieces > 1 && (shape.width() > length || shape.width() > safe_width))
       shape.pieces /= 2;
-    Trial trial = try_form(loop, varies, form);
+    Trial trial = try_form(loop, varies, form, plan.trips);
     if (trial.gathers && shape.pieces > 1) {
       shape.pieces = 1;
-      trial = try_form(loop, varies, form);
+      trial = try_form(loop, varies, form, plan.trips);
     }
     if (trial.cost < plan.cost) {
       plan.cost = trial.cost;
@@ -199,7 +202,13 @@ LoopPlan Planner::make_plan(const Op& loop) {
     return plan;
   }
   const CostModel scalar(target_, [&](const Op& inner) { return this->plan(inner).cost; });
-  plan.cost = expected_trips(loop, facts_) * scalar.iteration(loop);
+  const double iteration = scalar.iteration(loop);
+  plan.trips = expected_trips(loop, facts_);
+  if (is_kind(loop, LoopKind::Programs)) {
+    plan.trips =
+        std::clamp(std::floor(kInstructionsInATask / iteration), kFewestPrograms, plan.trips);
+  }
+  plan.cost = plan.trips * iteration;
   VectorForm form;
   std::int64_t safe_width = INT64_MAX;
   plan.obstacle = find_obstacle(loop, form, safe_width);

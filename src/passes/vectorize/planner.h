@@ -15,6 +15,7 @@ namespace lanewise::passes {
 struct LoopPlan {
   std::optional<VectorForm> form;  ///< Empty if it stays scalar, though loops within it may not.
   std::string obstacle;            ///< Why it stays scalar.
+  double trips = 0;
   double cost = 0;
 };
 
@@ -38,7 +39,8 @@ class Planner {
   std::string find_obstacle(const ir::Op& loop, VectorForm& form, std::int64_t& safe_width) const;
   int most_pieces(const ir::Op& loop, const analysis::Varying& varies, int lanes) const;
   void try_shapes(const ir::Op& loop, VectorForm form, std::int64_t safe_width, LoopPlan& plan);
-  Trial try_form(const ir::Op& loop, const analysis::Varying& varies, const VectorForm& form);
+  Trial try_form(const ir::Op& loop, const analysis::Varying& varies, const VectorForm& form,
+                 double trips);
 
   ir::Function& function_;
   const Target& target_;

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "array/matmul/matmul.h"
+
+namespace lanewise::array {
+
+/// Outer products of packed panels, in a block of registers. The form for large products.
+void emit_packed_product(ir::Builder& build, const Matmul& product, const Machine& machine);
+
+/// A block of dot products at a time, with vectors along the depth. It packs nothing that already
+/// lies that way, so it suits a matrix times a few vectors.
+void emit_dot_products(ir::Builder& build, const Matmul& product, MatmulTile block);
+
+/// Each of at most `most_rows` rows is a weighted sum of the right operand's rows, which are read
+/// once and in order.
+void emit_weighted_rows(ir::Builder& build, const Matmul& product, std::int64_t most_rows);
+
+/// The largest part of the result that the packed form keeps in the second-level cache.
+MatmulTile packed_tile(const MatmulShape& shape, const Machine& machine);
+
+}  // namespace lanewise::array

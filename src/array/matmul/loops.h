@@ -1,0 +1,93 @@
+#pragma once
+
+#include <algorithm>
+#include <functional>
+#include <optional>
+
+#include "ir/builder.h"
+
+namespace lanewise::array {
+
+/// The few kinds of loop and index that the forms of a product are made of.
+class Loops {
+ public:
+  explicit Loops(ir::Builder& build) : build_(build) {}
+
+  using Body = std::function<void(ir::Value* index)>;
+  using BlockBody = std::function<void(ir::Value* first, ir::Value* length)>;
+
+  ir::Value* number(std::int64_t value) { return build_.integer(value); }
+  /// `major * stride + minor`
+  ir::Value* at(ir::Value* major, std::int64_t stride, ir::Value* minor) {
+    return build_.add(build_.mul(major, number(stride)), minor);
+  }
+  /// `first + offset`, or the last index if that is past it. Repeating the last row is cheaper than
+  /// masking those beyond it.
+  ir::Value* clamped(ir::Value* first, ir::Value* offset, ir::Value* count) {
+    return build_.min(build_.add(first, offset), build_.sub(count, number(1)));
+  }
+
+  void in_order(ir::Value* count, const Body& body, std::int64_t step = 1) {
+    loop(count, step, body, ir::LoopKind::Sequential);
+  }
+  void side_by_side(ir::Value* count, const Body& body) {
+    loop(count, 1, body, ir::LoopKind::Independent);
+  }
+
+  /// Covers `count` with blocks of at most `size`. With a count of zero there is one empty block.
+  void in_blocks(ir::Value* count, std::optional<std::int64_t> bound, std::int64_t size,
+                 const BlockBody& body) {
+    if (bound && *bound <= size) return body(number(0), count);
+    const bool even = count->is_constant && count->bits != 0 && count->bits % size == 0;
+    const auto block = [&](ir::Value* first) {
+      body(first, even ? number(size) : build_.min(build_.sub(count, first), number(size)));
+    };
+    in_order(build_.max(count, number(1)), block, size);
+  }
+
+  /// The value if the condition holds, and otherwise zero. It is not computed otherwise.
+  ir::Value* or_zero(ir::Value* condition, ir::Scalar dtype,
+                     const std::function<ir::Value*()>& value) {
+    const auto zero = [&] { return ir::Values{build_.zero(ir::Type::of(dtype))}; };
+    return build_.branch(condition, [&] { return ir::Values{value()}; }, zero)[0];
+  }
+
+  /// Stores each sum at its place, added to what is there unless this is the first block of depth.
+  void accumulate(ir::Value* array, const ir::Values& places, const ir::Values& sums,
+                  ir::Value* first_depth) {
+    const auto store_all = [&](bool adds) {
+      for (std::size_t index = 0; index < sums.size(); ++index) {
+        ir::Value* sum =
+            adds ? build_.add(build_.load(array, places[index]), sums[index]) : sums[index];
+        build_.store(array, places[index], sum);
+      }
+      return ir::Values{};
+    };
+    build_.branch(
+        build_.equal(first_depth, number(0)), [&] { return store_all(false); },
+        [&] { return store_all(true); });
+  }
+
+ private:
+  void loop(ir::Value* count, std::int64_t step, const Body& body, ir::LoopKind kind) {
+    const auto without_results = [&](ir::Value* index, const ir::Values&) {
+      body(index);
+      return ir::Values{};
+    };
+    build_.for_loop(number(0), count, number(step), {}, without_results, kind);
+  }
+
+  ir::Builder& build_;
+};
+
+inline std::int64_t round_up(std::int64_t value, std::int64_t multiple) {
+  return (value + multiple - 1) / multiple * multiple;
+}
+
+/// The least multiple of `multiple` that holds `bound`, but at most `most`.
+inline std::int64_t fitted(std::optional<std::int64_t> bound, std::int64_t multiple,
+                           std::int64_t most) {
+  return round_up(std::clamp<std::int64_t>(bound.value_or(most), 1, most), multiple);
+}
+
+}  // namespace lanewise::array
