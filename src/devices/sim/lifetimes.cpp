@@ -1,5 +1,7 @@
 #include "devices/sim/lifetimes.h"
 
+#include <ranges>
+
 namespace lanewise::sim {
 
 Lifetimes::Lifetimes(const ir::Function& function)
@@ -34,11 +36,10 @@ void Lifetimes::use(const ir::Value* value) {
 
 void Lifetimes::find_what_matters(const ir::Region& region) {
   for (const ir::Value* yield : region.yields) matters_[yield->id] = true;
-  for (auto next = region.ops.rbegin(); next != region.ops.rend(); ++next) {
-    const ir::Op& op = **next;
-    if (op.has(ir::kPure) && !matters(op.result())) continue;
-    for (const ir::Value* operand : op.operands) matters_[operand->id] = true;
-    for (const ir::Region* inner : op.regions) find_what_matters(*inner);
+  for (const ir::Op* op : std::views::reverse(region.ops)) {
+    if (op->has(ir::kPure) && !matters(op->result())) continue;
+    for (const ir::Value* operand : op->operands) matters_[operand->id] = true;
+    for (const ir::Region* inner : op->regions) find_what_matters(*inner);
   }
 }
 
