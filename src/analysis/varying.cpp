@@ -9,8 +9,7 @@ namespace lanewise::analysis {
 using namespace ir;
 using enum Opcode;
 
-// Code near a spin loop runs one lane at a time, so nothing that it makes is known to be shared.
-Varying::Varying(const Op& loop) : everything_(may_spin(loop)) {
+Varying::Varying(const Op& loop) : everything_(analysis::may_spin(loop)) {
   for (const Value* argument : loop.body().arguments) mark(argument);
   for (std::size_t known = 0; known != values_.size();) {
     known = values_.size();

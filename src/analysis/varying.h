@@ -14,6 +14,8 @@ class Varying {
   explicit Varying(const ir::Op& loop);
 
   bool operator()(const ir::Value* value) const { return values_.contains(value); }
+  /// Code near a spin loop runs one lane at a time, so then everything counts as varying.
+  bool may_spin() const { return everything_; }
 
  private:
   void visit(const ir::Region& region);

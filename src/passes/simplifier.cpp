@@ -30,11 +30,16 @@ bool is_in_scope(const Value* value, const Region* region) {
   return region == value->region;
 }
 
+/// What leaves a longer loop would not stay in a register, and LLVM's time grows with the number of
+/// values that are alive across each block.
+constexpr std::size_t kLongestLoopLeft = 256;
+
 /// The region just outside the outermost loop in which no operand is defined.
 Region* invariant_home(Region* region, const Values& operands) {
   Region* home = region;
   for (; region->parent != nullptr; region = region->parent) {
     if (std::ranges::find(operands, region, &Value::region) != operands.end()) break;
+    if (region->ops.size() > kLongestLoopLeft) break;
     if (region->owner->is_loop()) home = region->parent;
   }
   return home;

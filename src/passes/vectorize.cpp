@@ -31,13 +31,14 @@ void drop_proved_checks(Region& region, const Facts& facts, Context& context) {
   });
 }
 
+/// "programs" or "threads"; null for a loop within one thread.
 const char* axis_name(const Op& loop) {
-  if (loop.is(While)) return "the loop";
+  if (loop.is(While)) return nullptr;
   switch (loop.loop_kind()) {
     case LoopKind::Programs: return "programs";
     case LoopKind::Threads:
     case LoopKind::SimdGroups: return "threads";
-    default: return "the loop";
+    default: return nullptr;
   }
 }
 
@@ -70,23 +71,25 @@ class Vectorizer : public Rewriter {
 
   void rewrite_loop(const Op& loop) {
     const LoopPlan& plan = planner_.plan(loop);
+    const char* axis = axis_name(loop);
     const bool over_programs = loop.is(For) && made_by(loop.start(), TaskBegin) != nullptr;
     if (!plan.form) {
       const bool inner_is_vector = contains(loop.body(), [&](const Op& inner) {
         return inner.is_loop() && planner_.plan(inner).form.has_value();
       });
       if (!inner_is_vector && (!over_programs || loop.loop_kind() == LoopKind::Programs)) {
-        const std::string_view axis = axis_name(loop);
-        remark(RemarkKind::Scalar, loop,
-               concat(axis, axis == "the loop" ? " stays" : " stay", " scalar: ", plan.obstacle));
+        const std::string subject =
+            axis != nullptr ? concat("from here, ", axis, " stay") : "the loop stays";
+        remark(RemarkKind::Scalar, loop, concat(subject, " scalar: ", plan.obstacle));
       }
       return copy(loop);
     }
     const Shape shape = plan.form->shape;
     const std::string parts =
         shape.pieces > 1 ? concat(", as ", shape.pieces, " vectors of ", shape.lanes) : "";
-    remark(RemarkKind::Vectorized, loop,
-           concat("vectorised across ", axis_name(loop), ": ", shape.width(), " lanes", parts));
+    const std::string subject =
+        axis != nullptr ? concat("from here, vectorised across ", axis) : "the loop is vectorised";
+    remark(RemarkKind::Vectorized, loop, concat(subject, ": ", shape.width(), " lanes", parts));
     if (over_programs) {
       context_.granule = shape.lanes;
       context_.width = shape.width();

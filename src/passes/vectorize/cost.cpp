@@ -18,6 +18,9 @@ constexpr double kWhileTrips = 16;
 constexpr double kCarriedFloatCost = 8;
 /// For each lane. It includes the cache lines that a gather keeps in play.
 constexpr double kGatherCost = 2;
+/// A loop with a long step finds each iteration's data in another cache line.
+constexpr std::int64_t kElementsInACacheLine = 16;
+constexpr double kNewCacheLineCost = 4;
 /// Scalar integer work mostly disappears into addressing modes and idle ports.
 constexpr double kScalarIntegerShare = 0.25;
 
@@ -72,7 +75,8 @@ double CostModel::of(const Region& region) const {
 }
 
 double CostModel::iteration(const Op& loop) const {
-  double cost = 1;
+  const bool leaps = loop.is(For) && constant_integer(loop.step()) >= kElementsInACacheLine;
+  double cost = leaps ? kNewCacheLineCost : 1;
   for (const Region* region : loop.regions) cost += of(*region);
   const auto is_a_float = [](const Value* value) { return is_float(value->type.scalar); };
   return std::ranges::any_of(loop.results, is_a_float) ? std::max(cost, kCarriedFloatCost) : cost;

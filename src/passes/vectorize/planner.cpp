@@ -21,6 +21,8 @@ using enum Opcode;
 namespace {
 
 constexpr int kFewestLanes = 4;
+/// With this many threads to fill the lanes, programs are left to share among the cores.
+constexpr std::int64_t kEnoughThreads = 8;
 constexpr std::int64_t kMaxStep = std::int64_t{1} << 24;
 /// Instructions in a bundle's body. More would cost compile time and gain little.
 constexpr int kBodyBudget = 200;
@@ -66,10 +68,11 @@ std::string Planner::find_obstacle(const Op& loop, VectorForm& form,
                                    std::int64_t& safe_width) const {
   if (loop.is(While)) return "it ends on a condition";
   const Region& body = loop.body();
-  const auto is_pinned = [](const Op& op) {
-    return is_kind(op, LoopKind::Programs) || is_kind(op, LoopKind::SimdGroups);
+  const auto has_own_lanes = [](const Op& op) {
+    return is_kind(op, LoopKind::Programs) || is_kind(op, LoopKind::SimdGroups) ||
+           (is_kind(op, LoopKind::Threads) && constant_trip_count(op) >= kEnoughThreads);
   };
-  if (contains(body, is_pinned)) return "its threads already run as SIMD groups";
+  if (contains(body, has_own_lanes)) return "each has threads enough of its own";
   if (!facts_.range(loop.step()).within({-kMaxStep, kMaxStep}) || !loop.step()->is_constant ||
       is_false(loop.step())) {
     return "its step is not a small constant";

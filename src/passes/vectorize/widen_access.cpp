@@ -41,6 +41,12 @@ std::optional<Windows> exact_windows(const Numbers& offsets) {
   return std::nullopt;
 }
 
+std::string why_apart(const Piece& index) {
+  if (index.offsets.empty()) return "the lanes' indices are known only at run time";
+  return concat("neighbouring lanes are ", std::abs(index.offsets[1] - index.offsets[0]),
+                " elements apart");
+}
+
 }  // namespace
 
 void Widener::remark(const Op& op, std::string_view manner) {
@@ -172,7 +178,7 @@ Piece Widener::load_piece(const Op& op, const Piece& index, const Piece& lanes,
       return or_other(merged);
     }
   }
-  remark(op, "gathered");
+  remark(op, concat("gathered: ", why_apart(index)));
   return {build.load(buffer, index_vector(op, index), lanes.value, bundles.vector(other))};
 }
 
@@ -199,7 +205,7 @@ void Widener::store_piece(const Op& op, const Piece& index, const Piece& lanes,
   if (index.is_affine() && !windows && widening_.target.can_mask(byte_size(value.scalar()))) {
     windows = masked_windows(index.offsets);
   }
-  remark(op, windows ? "contiguous, with a shuffle" : "scattered");
+  remark(op, windows ? "contiguous, with a shuffle" : concat("scattered: ", why_apart(index)));
   if (!windows) return build.store(buffer, index_vector(op, index), vector, lanes.value);
   for (std::size_t window = 0; window < windows->starts.size(); ++window) {
     Value* wanted = build.shuffle(bundles.vector(lanes), build.boolean(false, count),

@@ -65,15 +65,15 @@ void Widener::widen(const Region& region) {
   const auto must_stay = [](const Op* op) {
     return op->form() == Form::Array || contains(*op, analysis::needs_lock_step);
   };
-  may_spin_ = may_spin_ || contains(region, analysis::may_spin);
+  const bool may_spin = widening_.varies.may_spin();
   std::span<Op* const> rest = region.ops;
   while (!rest.empty()) {
     std::span<Op* const> run = rest.first(1);
-    if (may_spin_ && !must_stay(rest[0]))
+    if (may_spin && !must_stay(rest[0]))
       run = {rest.begin(), std::ranges::find_if(rest, must_stay)};
     rest = rest.subspan(run.size());
     const auto spins = [](const Op* op) { return analysis::may_spin(*op); };
-    if (may_spin_ && !must_stay(run[0]) && std::ranges::any_of(run, spins)) {
+    if (may_spin && !must_stay(run[0]) && std::ranges::any_of(run, spins)) {
       run_lane_by_lane(run);
       continue;
     }

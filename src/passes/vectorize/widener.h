@@ -119,7 +119,6 @@ class Widener : public ir::Rewriter {
   std::unordered_map<const ir::Value*, Bundle> varying_;
   std::unordered_set<const ir::Value*> private_arrays_;
   std::unordered_set<const ir::Value*> settled_;  ///< Known ahead of their ops.
-  bool may_spin_ = false;
 };
 
 }  // namespace lanewise::passes
