@@ -129,7 +129,9 @@ class Call {
     for (std::size_t index = 0; index < parameters_.size(); ++index) {
       origin.values.push_back(parameters_[index].is_tuned ? nb::object()
                                                           : nb::borrow(values_[index]));
-      if (arrays_[index].is_torch()) origin.torch_tensors.push_back({index, arrays_[index].view()});
+      if (arrays_[index].is_torch()) {
+        origin.torch_tensors.push_back({nb::borrow(values_[index]), arrays_[index].view()});
+      }
     }
     return origin;
   }

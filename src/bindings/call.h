@@ -13,11 +13,11 @@ struct CallArguments {
   PyObject* keywords;  ///< A tuple of names, or null.
 };
 
-/// What a kernel's launch was made from, so that it can be bound again. It is empty for an array
-/// operation.
+/// What a kernel's launch was made from, so that it can be bound again. An array operation has
+/// only its PyTorch tensors here.
 struct Origin {
   struct TorchTensor {
-    std::size_t parameter;
+    nb::object object;
     runtime::View view;
   };
 

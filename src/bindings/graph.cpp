@@ -12,10 +12,10 @@ namespace lanewise::bindings {
 namespace {
 
 /// PyTorch may give a tensor other storage, or move the storage that it has.
-bool holds(nb::handle torch_tensor, const runtime::View& view) {
+bool is_in_place(const Origin::TorchTensor& tensor) {
   Array array;
   try {
-    return array.open(torch_tensor) && runtime::has_same_elements(array.view(), view);
+    return array.open(tensor.object) && runtime::has_same_elements(array.view(), tensor.view);
   } catch (const UnsuitableArray&) {
     return false;
   }
@@ -28,14 +28,17 @@ bool holds(Reading& reading, runtime::Device& device, int configuration) {
 
 std::optional<Binding> refreshed(const Binding& step, std::size_t /*position*/) {
   const Origin& origin = step.origin;
-  const auto is_current = [&](const Origin::TorchTensor& tensor) {
-    return holds(origin.values[tensor.parameter], tensor.view);
-  };
-  if (!origin.reading || (holds(*origin.reading, *step.device, origin.configuration) &&
-                          std::ranges::all_of(origin.torch_tensors, is_current))) {
+  if (std::ranges::all_of(origin.torch_tensors, is_in_place) &&
+      (!origin.reading || holds(*origin.reading, *step.device, origin.configuration))) {
     return std::nullopt;
   }
-  return bind_again(origin, *step.device);
+  if (origin.kernel.is_valid()) return bind_again(origin, *step.device);
+  Error error(ErrorKind::Launch,
+              "a PyTorch tensor has been resized or given other storage since this was recorded",
+              {}, "Record the graph again.");
+  error.kernel = step.launch.executable->function().name;
+  locate_at_caller(error);
+  throw Error(error);
 }
 
 bool has_same_premises(const Binding& before, const Binding& after) {
@@ -114,14 +117,13 @@ std::shared_ptr<const Graph::Premises> Graph::premises() {
       found->readings.push_back({origin.reading, step->device, origin.configuration});
     }
     for (const Origin::TorchTensor& tensor : origin.torch_tensors) {
-      const nb::object& object = origin.values[tensor.parameter];
-      const auto [first, last] = tensors.equal_range(object.ptr());
+      const auto [first, last] = tensors.equal_range(tensor.object.ptr());
       const auto is_same = [&](const auto& seen) {
         return runtime::has_same_elements(*seen.second, tensor.view);
       };
       if (std::any_of(first, last, is_same)) continue;
-      tensors.emplace(object.ptr(), &tensor.view);
-      found->torch_tensors.emplace_back(object, tensor.view);
+      tensors.emplace(tensor.object.ptr(), &tensor.view);
+      found->torch_tensors.push_back(tensor);
     }
     for (const nb::object& tensor : step->written_torch_tensors) {
       if (written.insert(tensor.ptr()).second) found->written_torch_tensors.push_back(tensor);
@@ -136,11 +138,8 @@ std::shared_ptr<const runtime::Batch> Graph::prepare(std::int64_t repeats) {
   const auto code_is_current = [](const Code& code) {
     return holds(*code.reading, *code.device, code.configuration);
   };
-  const auto tensor_is_current = [](const auto& tensor) {
-    return holds(tensor.first, tensor.second);
-  };
   if (!std::ranges::all_of(relied_on->readings, code_is_current) ||
-      !std::ranges::all_of(relied_on->torch_tensors, tensor_is_current)) {
+      !std::ranges::all_of(relied_on->torch_tensors, is_in_place)) {
     revise(refreshed);
     relied_on = premises();
   }

@@ -41,7 +41,7 @@ class Graph {
   /// Each thing that some step relies on, once.
   struct Premises {
     std::vector<Code> readings;
-    std::vector<std::pair<nb::object, runtime::View>> torch_tensors;
+    std::vector<Origin::TorchTensor> torch_tensors;
     std::vector<nb::object> written_torch_tensors;
   };
 

@@ -140,7 +140,7 @@ bool join_recording(Self self, const nb::kwargs& values) {
   if (recording_of(self.h) != nullptr) {
     refuse("the graph is still recording", "Run it after its `with` block.");
   }
-  if (values.size() != 0) update_all(*self.p, values);
+  if (!values.empty()) update_all(*self.p, values);
   if (!is_recording()) return false;
   std::ranges::copy(self.p->steps(), std::back_inserter(recording->steps));
   return true;

@@ -96,12 +96,23 @@ std::optional<Binding> replace_in_kernel(const Binding& step, Replacements& repl
   return has_changed ? std::optional(bind_again(origin, *step.device)) : std::nullopt;
 }
 
+void forget_replaced_torch_tensors(Binding& binding, const Replacements& replacements) {
+  std::erase_if(binding.origin.torch_tensors, [&](const Origin::TorchTensor& tensor) {
+    const auto covers = [&](const Replacement& each) { return each.covers(tensor.view); };
+    if (std::ranges::none_of(replacements, covers)) return false;
+    std::erase_if(binding.written_torch_tensors,
+                  [&](const nb::object& written) { return written.is(tensor.object); });
+    return true;
+  });
+}
+
 /// An array operation cannot be bound again. Its code stays right at other addresses, as long as
 /// the same tensors overlap in the same way.
 std::optional<Binding> replace_in_operation(const Binding& step, Replacements& replacements) {
   const std::vector<runtime::Operand> operands =
       runtime::operands_of(step.launch, step.specialization);
   Binding binding = step;
+  forget_replaced_torch_tensors(binding, replacements);
   // Nothing says which owner is whose, so each operand gets a place of its own for its replacement.
   if (!std::exchange(binding.has_replacements, true)) {
     binding.launch.owners.resize(binding.launch.owners.size() + operands.size());
@@ -119,6 +130,9 @@ std::optional<Binding> replace_in_operation(const Binding& step, Replacements& r
     binding.launch.words[operand.address_word] =
         reinterpret_cast<std::intptr_t>(views.back().address);
     binding.launch.owners[first_replacement + views.size() - 1] = found->after.owner();
+    if (!found->after.is_torch()) continue;
+    binding.origin.torch_tensors.push_back({nb::borrow(found->object), found->after.view()});
+    if (operand.use.written) binding.written_torch_tensors.push_back(nb::borrow(found->object));
   }
   if (std::ranges::count(sources, nullptr) == std::ssize(sources)) return std::nullopt;
 
