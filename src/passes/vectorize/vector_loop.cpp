@@ -209,12 +209,15 @@ Values VectorLoop::build_whole() {
 }
 
 const Op& VectorLoop::build_sample() {
-  begin_segment(build_.integer(0));
+  Value* zero = build_.integer(0);
+  begin_segment(zero);
+  // A loop of one bundle is built with its position known, which makes more indices constant.
+  const bool is_single = constant_integer(count_) == shape_.width();
+  const auto body = [&](Value* position, const Partials& carried) {
+    return run_whole(is_single ? zero : position, carried, nullptr);
+  };
   build_.region->yields =
-      build_.for_loop(build_.integer(0), count_, build_.integer(shape_.width()), start_partials(),
-                      [&](Value* position, const Partials& carried) {
-                        return run_whole(position, carried, nullptr);
-                      });
+      build_.for_loop(zero, count_, build_.integer(shape_.width()), start_partials(), body);
   return *build_.region->ops.back();
 }
 
