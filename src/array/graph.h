@@ -17,6 +17,7 @@ namespace lanewise::array {
 using NodeId = int;
 inline constexpr int kNone = -1;
 
+/// No node holds the last two: the builder writes them as a minimum over positions.
 enum class Reduction : std::uint8_t { Sum, Max, Min, ArgMax, ArgMin };
 
 enum class NodeKind : std::uint8_t {
@@ -73,6 +74,8 @@ struct Body {
   Size count;
   NodeId begin = 0;  ///< Its nodes, with those of loops within it.
   NodeId end = 0;
+  /// Whether the windows within it are in bounds for every run if they are for the first and last.
+  bool windows_are_linear = false;
 };
 
 struct Loop {
@@ -130,6 +133,9 @@ struct Graph {
 };
 
 bool holds(Relation relation, std::int64_t left, std::int64_t right);
+
+/// Applies `replace` to every size but those of arguments and guards.
+void substitute_sizes(Graph& graph, const Replacer& replace);
 
 /// One line for each node.
 std::string to_string(const Graph& graph);

@@ -23,6 +23,7 @@ struct Array {
   ir::Scalar dtype = ir::Scalar::Float32;
   /// A Python number (Bool, Int64 or Float64), which takes the type of the array that it meets.
   bool weak = false;
+  bool repeats = false;  ///< It was broadcast, so it cannot be assigned into.
 
   const Shape& shape() const { return view.shape; }
   int rank() const { return static_cast<int>(view.shape.size()); }

@@ -26,6 +26,9 @@ IndexMap reshape_map(const Shape& from, const Shape& to);
 /// Each axis of `from`, matched from the right, is 1 or stands for the axis of `to`.
 IndexMap broadcast_map(const Shape& from, const Shape& to);
 
+/// The greatest `weight` of a coordinate. Each reshape of a permuted view may multiply it.
+int weight(const Index& index);
+
 /// Between coordinates and a position in row-major order.
 Size flatten(std::span<const Size> index, std::span<const Size> shape);
 Index unflatten(const Size& position, std::span<const Size> shape);

@@ -32,6 +32,7 @@ bool bind_symbols(const Graph& graph, std::span<const Actual> actuals, int threa
                   SymbolValues& symbols);
 /// Throws a Bounds error for a window past an edge. It overwrites the symbols of chunks' starts.
 void check_windows(const Graph& graph, SymbolValues& symbols);
+void check_window(const Graph& graph, const Window& window, const SymbolValues& symbols);
 
 /// For each argument, whether the graph assigns into it.
 std::vector<bool> written_arguments(const Graph& graph);

@@ -29,6 +29,7 @@ class Size {
   /// An index that runs from 0 up to `extent`.
   static Size variable(int id, const Size& extent);
   static Size of(std::shared_ptr<const Atom> atom);
+  static Size of(Monomial monomial);
 
   std::optional<std::int64_t> constant() const;
   std::int64_t offset() const { return offset_; }
@@ -71,6 +72,8 @@ Size max(const Size& a, const Size& b);
 Size product(std::span<const Size> sizes);
 /// `a / b`, if the forms show that nothing remains.
 std::optional<Size> exact_quotient(const Size& a, const Size& b);
+/// Turns `n * (x // n) + x % n` back into `x`.
+Size recombine(const Size& size);
 
 /// Saturates instead of wrapping. `size` must hold no variable.
 std::int64_t evaluate(const Size& size, std::span<const std::int64_t> symbols);
@@ -84,7 +87,12 @@ Replacer replacing(const Size& leaf, const Size& with);
 
 /// Whether `test` holds for any atom, at any depth. A variable's extent is not searched.
 bool any_atom(const Size& size, const std::function<bool(const Atom&)>& test);
+void for_each_atom(const Size& size, const std::function<void(const Atom&)>& visit);
 bool mentions(const Size& size, const Size& leaf);
+bool mentions(const Index& index, const Size& leaf);
+bool has_variable(const Size& size);
+/// The number of atoms, at any depth.
+int weight(const Size& size);
 /// The `c` for which `size` is `c * leaf + rest`, where neither mentions `leaf`.
 std::optional<Size> coefficient_of(const Size& size, const Size& leaf);
 
