@@ -96,13 +96,13 @@ void State::require_window(const Size& begin, const Size& end, const Size& exten
 
 void State::check_shape(const Shape& shape, std::string_view operation) {
   if (shape.size() > kMaxRank) {
-    fail_value(concat(operation, ": an array may have ", kMaxRank, " axes, not ", shape.size()));
+    fail_value(lanewise::concat(operation, ": an array may have ", kMaxRank, " axes, not ", shape.size()));
   }
   for (const Size& size : shape) {
     if (body_of(size) != kNone) {
-      require_window(0, size, size, concat("a new axis in ", operation));
+      require_window(0, size, size, lanewise::concat("a new axis in ", operation));
     } else if (!decide(Relation::LessEqual, 0, size)) {
-      fail_value(concat(operation, ": the shape ", text(shape), " has a negative size"));
+      fail_value(lanewise::concat(operation, ": the shape ", text(shape), " has a negative size"));
     }
   }
 }
@@ -110,7 +110,7 @@ void State::check_shape(const Shape& shape, std::string_view operation) {
 int State::normalize_axis(int axis, const Shape& shape, std::string_view operation) const {
   const int rank = static_cast<int>(shape.size());
   if (axis < -rank || axis >= rank) {
-    fail_value(concat(operation, ": an array of shape ", text(shape), " has no axis ", axis));
+    fail_value(lanewise::concat(operation, ": an array of shape ", text(shape), " has no axis ", axis));
   }
   return axis < 0 ? axis + rank : axis;
 }
