@@ -6,7 +6,8 @@ namespace lanewise::array {
 
 IndexMap IndexMap::identity(const Shape& shape) {
   IndexMap map{shape, {}};
-  for (std::size_t axis = 0; axis < shape.size(); ++axis) map.source.push_back(map.coordinate(axis));
+  for (std::size_t axis = 0; axis < shape.size(); ++axis)
+    map.source.push_back(map.coordinate(axis));
   return map;
 }
 

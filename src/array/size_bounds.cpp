@@ -66,9 +66,9 @@ std::vector<Size> relax(const Atom& atom, std::int64_t coefficient) {
 
 bool is_natural(const Size& size, int relaxations) {
   const auto is_plainly_natural = [](const Monomial& monomial) {
-    return monomial.coefficient > 0 &&
-           std::ranges::none_of(monomial.factors,
-                                [](const auto& atom) { return atom->may_be_negative; });
+    return monomial.coefficient > 0 && std::ranges::none_of(monomial.factors, [](const auto& atom) {
+             return atom->may_be_negative;
+           });
   };
   if (size.offset() >= 0 && std::ranges::all_of(size.monomials(), is_plainly_natural)) return true;
   if (relaxations == 0) return false;

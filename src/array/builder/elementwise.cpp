@@ -118,13 +118,14 @@ Array GraphBuilder::apply(Opcode opcode, const std::vector<Array>& operands,
     const std::optional<Shape> common = self.broadcast_shapes(shape, operand.shape());
     if (!common) {
       const auto shape_of = [&](const Array& array) { return self.text(array.shape()); };
-      self.fail_value(
-          lanewise::concat(name, ": the shapes ", listed(operands, shape_of), " do not broadcast together"));
+      self.fail_value(lanewise::concat(name, ": the shapes ", listed(operands, shape_of),
+                                       " do not broadcast together"));
     }
     shape = *common;
   }
   std::optional<ElementwiseRule> rule = elementwise_rule(opcode, types);
-  if (!rule) self.fail_type(lanewise::concat(name, " is not defined on ", listed(operands, type_name)));
+  if (!rule)
+    self.fail_type(lanewise::concat(name, " is not defined on ", listed(operands, type_name)));
   if (opcode == Opcode::Pow) {
     if (auto power = simple_power(*this, self, operands[0], operands[1])) return *power;
   }

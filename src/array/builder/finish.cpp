@@ -34,7 +34,8 @@ class Solution {
       if (monomial->factors.size() != 1 || factor->kind != Atom::Kind::Symbol) continue;
       const Size symbol = Size::of(factor);
       const auto value = exact_quotient(Size::of(*monomial) - zero, monomial->coefficient);
-      if (value && !mentions(*value, symbol) && (factor->may_be_negative || is_at_most(0, *value))) {
+      if (value && !mentions(*value, symbol) &&
+          (factor->may_be_negative || is_at_most(0, *value))) {
         set(symbol, *value);
         return;
       }
@@ -51,12 +52,12 @@ void spread_dynamic_sizes(State& state) {
     changed = false;
     for (const Guard& guard : state.graph.guards) {
       if (guard.relation != Relation::Equal) continue;
-      for (const auto& [side, other] : {std::tie(guard.left, guard.right),
-                                        std::tie(guard.right, guard.left)}) {
+      for (const auto& [side, other] :
+           {std::tie(guard.left, guard.right), std::tie(guard.right, guard.left)}) {
         const bool moves =
             state.has_origin(side, Origin::Dynamic) || state.has_origin(side, Origin::Integer);
-        const bool is_fixed = state.has_origin(other, Origin::Automatic) &&
-                              !state.has_origin(other, Origin::Dynamic);
+        const bool is_fixed =
+            state.has_origin(other, Origin::Automatic) && !state.has_origin(other, Origin::Dynamic);
         if (!moves || !is_fixed) continue;
         state.make_dynamic(other);
         changed = true;

@@ -61,7 +61,8 @@ void require_elements(State& state, const Array& array, const Size& count, std::
 /// The least position of the extreme. Two plain reductions vectorise and split, as a pair does not.
 Array locate_extreme(GraphBuilder& build, Reduction extreme, const Array& array,
                      const ReducedAxes& over, bool keep_axes) {
-  Array is_extreme = build.apply(Opcode::Eq, {array, build.reduce(extreme, array, over.axes, true)});
+  Array is_extreme =
+      build.apply(Opcode::Eq, {array, build.reduce(extreme, array, over.axes, true)});
   if (ir::is_float(array.dtype)) {
     is_extreme = build.apply(Opcode::Or, {is_extreme, build.apply(Opcode::Ne, {array, array})});
   }
@@ -130,7 +131,7 @@ Array GraphBuilder::matmul(const Array& left, const Array& right) {
   State& self = state();
   const auto refuse = [&](const std::string& reason) {
     self.fail_value(lanewise::concat("matmul: the shapes ", self.text(left.shape()), " and ",
-                           self.text(right.shape()), " do not match: ", reason));
+                                     self.text(right.shape()), " do not match: ", reason));
   };
   if (left.rank() == 0 || right.rank() == 0) refuse("each needs at least one axis");
   const Subscript whole;
@@ -142,10 +143,11 @@ Array GraphBuilder::matmul(const Array& left, const Array& right) {
   const Size other_depth = b.shape()[b.rank() - 2];
   const Size depth = other_depth.constant() ? other_depth : a.shape().back();
   if (!self.agree(a.shape().back(), other_depth)) {
-    refuse(lanewise::concat(example(a.shape().back()), " columns meet ", example(other_depth), " rows"));
+    refuse(lanewise::concat(example(a.shape().back()), " columns meet ", example(other_depth),
+                            " rows"));
   }
-  const std::optional<Shape> batch = self.broadcast_shapes({a.shape().begin(), a.shape().end() - 2},
-                                                           {b.shape().begin(), b.shape().end() - 2});
+  const std::optional<Shape> batch = self.broadcast_shapes(
+      {a.shape().begin(), a.shape().end() - 2}, {b.shape().begin(), b.shape().end() - 2});
   if (!batch) refuse("their batch axes do not broadcast together");
   const auto batched = [&](const Size& height, const Size& width) {
     Shape shape = *batch;

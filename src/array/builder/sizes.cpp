@@ -96,7 +96,8 @@ void State::require_window(const Size& begin, const Size& end, const Size& exten
 
 void State::check_shape(const Shape& shape, std::string_view operation) {
   if (shape.size() > kMaxRank) {
-    fail_value(lanewise::concat(operation, ": an array may have ", kMaxRank, " axes, not ", shape.size()));
+    fail_value(
+        lanewise::concat(operation, ": an array may have ", kMaxRank, " axes, not ", shape.size()));
   }
   for (const Size& size : shape) {
     if (body_of(size) != kNone) {
@@ -110,7 +111,8 @@ void State::check_shape(const Shape& shape, std::string_view operation) {
 int State::normalize_axis(int axis, const Shape& shape, std::string_view operation) const {
   const int rank = static_cast<int>(shape.size());
   if (axis < -rank || axis >= rank) {
-    fail_value(lanewise::concat(operation, ": an array of shape ", text(shape), " has no axis ", axis));
+    fail_value(
+        lanewise::concat(operation, ": an array of shape ", text(shape), " has no axis ", axis));
   }
   return axis < 0 ? axis + rank : axis;
 }

@@ -59,21 +59,25 @@ void State::fail_value(const std::string& cause, std::string mend) const {
 
 void State::fail_escape(std::string_view what) const {
   fail(ErrorKind::Compile,
-       lanewise::concat(what, " escapes from the body of a chunks loop, which is traced only once a size"),
+       lanewise::concat(
+           what, " escapes from the body of a chunks loop, which is traced only once a size"),
        "Make the array before the loop and update it in place: `total += x` or "
        "`total[...] = total + x`, not `total = total + x`.");
 }
 
 std::string State::text(const Shape& shape) const {
   std::string sizes;
-  for (const Size& size : shape) sizes += lanewise::concat(sizes.empty() ? "" : ", ", example(size));
+  for (const Size& size : shape)
+    sizes += lanewise::concat(sizes.empty() ? "" : ", ", example(size));
   return lanewise::concat('(', sizes, shape.size() == 1 ? ",)" : ")");
 }
 
 NodeId State::add(Node node) {
   if (std::ssize(graph.nodes) >= kMaxNodes) {
-    fail(ErrorKind::Compile, lanewise::concat("the function has more than ", kMaxNodes, " array operations"),
-         "A Python loop is unrolled as it is traced. Use lw.chunks, or call the function in the loop.");
+    fail(ErrorKind::Compile,
+         lanewise::concat("the function has more than ", kMaxNodes, " array operations"),
+         "A Python loop is unrolled as it is traced. Use lw.chunks, or call the function in the "
+         "loop.");
   }
   node.body = body;
   node.location = location;

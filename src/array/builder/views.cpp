@@ -116,8 +116,9 @@ std::vector<Subscript> without_ellipsis(State& state, const Shape& shape,
 
 Array GraphBuilder::reshape(const Array& array, Shape shape) {
   State& self = state();
-  const std::string cause = lanewise::concat("reshape: an array of shape ", self.text(array.shape()),
-                                   " cannot take the shape ", self.text(shape));
+  const std::string cause =
+      lanewise::concat("reshape: an array of shape ", self.text(array.shape()),
+                       " cannot take the shape ", self.text(shape));
   const Size total = product(array.shape());
   if (std::ranges::count(shape, Size(-1)) > 1) self.fail_value(cause, "Only one size may be -1.");
   if (const auto unknown = std::ranges::find(shape, Size(-1)); unknown != shape.end()) {
@@ -139,7 +140,8 @@ Array GraphBuilder::permute(const Array& array, const std::vector<int>& order) {
   for (const int axis : order) axes.push_back(self.normalize_axis(axis, shape, "permute"));
   if (axes.size() != shape.size() || std::set(axes.begin(), axes.end()).size() != axes.size()) {
     self.fail_value(lanewise::concat("permute: ", self.text(Shape(order.begin(), order.end())),
-                           " does not name each axis of the shape ", self.text(shape), " once"));
+                                     " does not name each axis of the shape ", self.text(shape),
+                                     " once"));
   }
   IndexMap map{{}, Index(shape.size())};
   for (const int axis : axes) {
@@ -156,7 +158,7 @@ Array GraphBuilder::broadcast_to(const Array& array, const Shape& shape) {
       self.broadcast(self.convert(array, settled(type_of(array))), shape);
   if (!result) {
     self.fail_value(lanewise::concat("broadcast_to: the shape ", self.text(array.shape()),
-                           " does not broadcast to ", self.text(shape)));
+                                     " does not broadcast to ", self.text(shape)));
   }
   return *result;
 }

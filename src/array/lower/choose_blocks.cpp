@@ -179,12 +179,14 @@ class BlockChooser {
     if (tiled.empty()) return;
     // The longer side gives way until the tile's values stay in the second-level cache.
     const double room = static_cast<double>(machine_.second_cache_bytes) / 2;
-    const double bytes = private_bytes_in_cell() + (tiled.size() == 1 ? reread_bytes(*tiled[0]) : 0);
+    const double bytes =
+        private_bytes_in_cell() + (tiled.size() == 1 ? reread_bytes(*tiled[0]) : 0);
     while (true) {
       double cells = 1;
       for (const GroupAxis* axis : tiled) cells *= static_cast<double>(axis->capacity);
       GroupAxis& longer = **std::ranges::max_element(tiled, {}, &GroupAxis::capacity);
-      if (cells * bytes <= room || static_cast<double>(longer.capacity) <= kFewestProductRows) break;
+      if (cells * bytes <= room || static_cast<double>(longer.capacity) <= kFewestProductRows)
+        break;
       set_block(longer, power_of_two_below(static_cast<double>(longer.capacity - 1)));
     }
     if (tiled.size() == 1) share_out(*tiled[0], kFewestProductRows);

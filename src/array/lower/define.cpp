@@ -92,7 +92,8 @@ class Definer {
       }
       // A repeat stands outside the loops over batched axes, so its bounds cannot mention them.
       const Size first = has_variable(body.first) ? Size(0) : body.first;
-      if (first != body.first) substitute_sizes(graph_, replacing(body.start, body.first + body.start));
+      if (first != body.first)
+        substitute_sizes(graph_, replacing(body.start, body.first + body.start));
       inner.repeats.push_back(static_cast<int>(program_.repeats.size()));
       program_.repeats.push_back(
           {body.start, first, body.size, body.count, modes_[index] == BodyMode::Irregular});
@@ -268,7 +269,8 @@ class Definer {
 
   bool may_fuse(NodeId id) const {
     const Node& node = graph_.nodes[id];
-    return node.kind == NodeKind::Elementwise && node.opcode == Opcode::Mul && facts_[id].users == 1;
+    return node.kind == NodeKind::Elementwise && node.opcode == Opcode::Mul &&
+           facts_[id].users == 1;
   }
 
   const Term* accumulate(const Node& node, const Demand& demand,
@@ -287,14 +289,16 @@ class Definer {
       if (node.kind == NodeKind::Matmul) {
         operands = {terms_.apply(Opcode::Mul, operands, node.location)};
       }
-      operands = {terms_.cast(operands[0], accumulator_type(definition.combiner, type), node.location)};
+      operands = {
+          terms_.cast(operands[0], accumulator_type(definition.combiner, type), node.location)};
     }
     definition.operands = operands;
     const Term* total = terms_.make({.kind = TermKind::Accumulated, .type = operands[0]->type});
     return terms_.cast(total, type, node.location);
   }
 
-  /// A definition may not overwrite an element that it has yet to read, so it goes by way of a copy.
+  /// A definition may not overwrite an element that it has yet to read, so it goes by way of a
+  /// copy.
   void add_without_hazard(Definition definition) {
     if (space_of(definition.variables) == 0) return;
     const std::vector<Access> all = accesses(definition);
@@ -304,8 +308,8 @@ class Definer {
       return access.index != definition.target && !are_disjoint(access.index, definition.target);
     });
     if (has_hazard) {
-      const Definition copy = program_.define_new(Memory::Role::Intermediate, definition.value->type,
-                                                  definition.variables);
+      const Definition copy = program_.define_new(Memory::Role::Intermediate,
+                                                  definition.value->type, definition.variables);
       Definition& staged = program_.definitions.emplace_back(definition);
       staged.memory = copy.memory;
       staged.target = copy.target;

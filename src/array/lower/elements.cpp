@@ -81,7 +81,8 @@ const Term* make_element(Terms& terms, const Graph& graph, const Node& node, con
   const ir::Scalar type = computed_as(node.dtype);
   const ir::Location location = node.location;
   switch (node.kind) {
-    case NodeKind::Constant: return terms.cast(terms.constant(node.dtype, node.bits), type, location);
+    case NodeKind::Constant:
+      return terms.cast(terms.constant(node.dtype, node.bits), type, location);
     case NodeKind::Scalar:
       return terms.make({.kind = TermKind::Scalar, .type = type, .source = node.argument});
     case NodeKind::Position:
@@ -95,11 +96,12 @@ const Term* make_element(Terms& terms, const Graph& graph, const Node& node, con
     case NodeKind::Concat:
       return choose_among(terms, node, index[node.axes[0]], offsets_of(graph, node), operands);
     case NodeKind::Take:
-      return terms.make({.kind = TermKind::Gather,
-                         .type = type,
-                         .index = {needs.bound[0], graph.nodes[node.operands[0]].shape[node.axes[0]]},
-                         .operands = {operands[1], operands[0]},
-                         .location = location});
+      return terms.make(
+          {.kind = TermKind::Gather,
+           .type = type,
+           .index = {needs.bound[0], graph.nodes[node.operands[0]].shape[node.axes[0]]},
+           .operands = {operands[1], operands[0]},
+           .location = location});
     case NodeKind::View: return operands[0];
     case NodeKind::Write: return terms.cast(operands[0], node.dtype, location);
     default: throw InternalError("this node's element is not an expression");

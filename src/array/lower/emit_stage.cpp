@@ -242,7 +242,8 @@ Stage emit_stage(const Graph& graph, const Program& program, const Group& group,
                  const Machine& machine, Temporaries& temporaries) {
   auto function = std::make_shared<ir::Function>(std::move(name));
   function->math = graph.math;
-  // Shapes and `check_windows` have proved every index, but for those of `take`, which are asserted.
+  // Shapes and `check_windows` have proved every index, but for those of `take`, which are
+  // asserted.
   function->bounds = ir::BoundsMode::Off;
   function->files = graph.files;
   passes::Simplifier build(*function);

@@ -209,9 +209,9 @@ class Grouper {
     double programs = 1;
     for (const Direction& direction : attempt.directions) {
       const Size& variable = direction.variables.at(at);
-      const bool is_tiled = definition.form == Definition::Form::Product &&
-                            mentions(definition.operands[0], variable) !=
-                                mentions(definition.operands[1], variable);
+      const bool is_tiled =
+          definition.form == Definition::Form::Product &&
+          mentions(definition.operands[0], variable) != mentions(definition.operands[1], variable);
       programs *= std::ceil(program_.estimate(direction.extent) / (is_tiled ? kNarrowestTile : 1));
     }
     return programs;

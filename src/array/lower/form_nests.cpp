@@ -32,7 +32,9 @@ class NestFormer {
 
  private:
   const Index& block() const { return group_.block_variables; }
-  bool is_in_block(const Size& variable) const { return std::ranges::count(block(), variable) != 0; }
+  bool is_in_block(const Size& variable) const {
+    return std::ranges::count(block(), variable) != 0;
+  }
 
   bool unroll(const Definition& definition) {
     Index inner = definition.variables;
@@ -105,7 +107,9 @@ class NestFormer {
     });
     definition.variables = {loops.begin(), split};
     definition.reduced = {split, loops.end()};
-    const auto is_in_order = [&](const Definition& member) { return may_follow(member, definition); };
+    const auto is_in_order = [&](const Definition& member) {
+      return may_follow(member, definition);
+    };
     if (!only_block && !std::ranges::all_of(nest.members, is_in_order)) return false;
     if (folds) {
       nest.outer = definition.variables;

@@ -20,10 +20,11 @@ Size merge(Program& program, Definition& definition, Size outer, Size inner) {
   return both;
 }
 
-void merge_within(Program& program, Definition& definition, Index Definition::*list,
+void merge_within(Program& program, Definition& definition, Index Definition::* list,
                   const Index& kept) {
   Index free = definition.*list;
-  std::erase_if(free, [&](const Size& variable) { return std::ranges::count(kept, variable) != 0; });
+  std::erase_if(free,
+                [&](const Size& variable) { return std::ranges::count(kept, variable) != 0; });
   for (const Size& outer : free) {
     for (const Size& inner : free) {
       if (outer == inner || !can_merge(definition, outer, inner)) continue;

@@ -10,7 +10,7 @@ bool can_merge(const Definition& definition, const Size& outer, const Size& inne
 Size merge(Program& program, Definition& definition, Size outer, Size inner);
 
 /// Merges all that it can within one of the definition's two lists, but for those in `kept`.
-void merge_within(Program& program, Definition& definition, Index Definition::*list,
+void merge_within(Program& program, Definition& definition, Index Definition::* list,
                   const Index& kept = {});
 
 /// How many of the definition's accesses step to a neighbouring element along `variable`, less how

@@ -76,7 +76,8 @@ void for_each_point(const Index& variables, const std::function<void(const Repla
     const Index point = unflatten(position, extents_of(variables));
     visit([&](const Atom& atom) -> std::optional<Size> {
       for (std::size_t at = 0; at < variables.size(); ++at) {
-        if (atom.kind == Atom::Kind::Variable && atom.id == variables[at].atom()->id) return point[at];
+        if (atom.kind == Atom::Kind::Variable && atom.id == variables[at].atom()->id)
+          return point[at];
       }
       return std::nullopt;
     });
@@ -119,7 +120,8 @@ const Term* Program::stored_by(const Definition& definition) {
 
 void Program::substitute(Definition& definition, const Replacer& replace) {
   for (Index* list : {&definition.variables, &definition.reduced}) {
-    std::erase_if(*list, [&](const Size& variable) { return replace(*variable.atom()).has_value(); });
+    std::erase_if(*list,
+                  [&](const Size& variable) { return replace(*variable.atom()).has_value(); });
     *list = only_variables(array::substitute(*list, replace));
   }
   definition.target = array::substitute(definition.target, replace);
@@ -172,11 +174,13 @@ bool Program::mentions_repeat(const Size& size) const {
 Size Program::allocation(Size size) const {
   // A repeat comes after those around it, whose symbols its bounds may hold.
   for (auto repeat = repeats.rbegin(); repeat != repeats.rend(); ++repeat) {
-    const Size value = repeat->first + Size::variable(variable_count_, repeat->count) * repeat->step;
+    const Size value =
+        repeat->first + Size::variable(variable_count_, repeat->count) * repeat->step;
     const auto bound = upper_bound(array::substitute(size, replacing(repeat->symbol, value)));
     if (!bound) {
-      throw Error(ErrorKind::Compile, "no bound can be found for the size of an array in a chunks loop",
-                  {}, "Give it a size that grows or shrinks steadily with the chunk's start.");
+      throw Error(ErrorKind::Compile,
+                  "no bound can be found for the size of an array in a chunks loop", {},
+                  "Give it a size that grows or shrinks steadily with the chunk's start.");
     }
     size = *bound;
   }

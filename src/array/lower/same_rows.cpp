@@ -133,7 +133,8 @@ bool compare_writes(const Graph& graph, const Body& body, const Body& single) {
     const Shape& narrow_shape = graph.nodes[narrow_write].shape;
     Index index;
     for (const Size& extent : narrow_shape) {
-      index.push_back(Size::variable(kFirstFreeVariable + 1 + static_cast<int>(index.size()), extent));
+      index.push_back(
+          Size::variable(kFirstFreeVariable + 1 + static_cast<int>(index.size()), extent));
     }
     const auto wide_index = widen(index, narrow_shape, graph.nodes[write].shape, row);
     if (!wide_index || wide.stored(write, *wide_index) != narrow.stored(narrow_write, index)) {

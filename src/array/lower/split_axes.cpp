@@ -66,7 +66,8 @@ std::optional<Cut> find_division(const Definition& definition) {
   const auto is_cut = [&](const Atom& atom) {
     if (atom.kind != Atom::Kind::FloorDiv && atom.kind != Atom::Kind::Mod) return false;
     for (const Size& variable : variables) {
-      const auto inner = exact_quotient(atom.right, coefficient_of(atom.left, variable).value_or(0));
+      const auto inner =
+          exact_quotient(atom.right, coefficient_of(atom.left, variable).value_or(0));
       if (inner && splits_evenly(variable, *inner)) cut = {variable, *inner};
     }
     return cut.has_value();

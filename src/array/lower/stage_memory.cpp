@@ -127,7 +127,8 @@ StageMemory::Place StageMemory::place_outside(int index) {
   if (memory.is_internal()) {
     const auto [known, is_new] =
         temporaries_.positions.emplace(index, static_cast<int>(temporaries_.list.size()));
-    if (is_new) temporaries_.list.push_back({memory.dtype, program_.allocation(product(memory.shape))});
+    if (is_new)
+      temporaries_.list.push_back({memory.dtype, program_.allocation(product(memory.shape))});
     source = {Source::Kind::Temporary, known->second};
   }
   ir::Value* buffer = new_parameter(memory.name, ir::Type::buffer(memory.dtype), source);

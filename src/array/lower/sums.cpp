@@ -39,13 +39,11 @@ const Term* Adder::combine(ir::Opcode opcode, Operand left, Operand right) const
   };
   if (right.may_fuse && is_product(right.term)) {
     const auto& factors = right.term->operands;
-    return terms_.apply(MulAdd, {signed_as_right(factors[0]), factors[1], left.term},
-                        location_);
+    return terms_.apply(MulAdd, {signed_as_right(factors[0]), factors[1], left.term}, location_);
   }
   if (left.may_fuse && is_product(left.term)) {
     const auto& factors = left.term->operands;
-    return terms_.apply(MulAdd, {factors[0], factors[1], signed_as_right(right.term)},
-                        location_);
+    return terms_.apply(MulAdd, {factors[0], factors[1], signed_as_right(right.term)}, location_);
   }
   return terms_.apply(opcode, {rounded(left.term), rounded(right.term)}, location_);
 }
