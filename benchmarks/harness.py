@@ -8,7 +8,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import ml_dtypes
 import numpy as np
+
+_HALF_TOLERANCES = {"float16": 3e-3, "bfloat16": 1e-2}
 
 # Checks the result of a row and gives its time in seconds, or None if it does not take part.
 Contender = Callable[[str], float | None]
@@ -19,7 +22,7 @@ class Section:
     """A table of times. The first contender is the one that the others are compared with."""
 
     title: str
-    unit: str  # "us", "ms" or "s"
+    unit: str  # "us", "ms" or "s", or "MB" for a table of bytes
     rows: Sequence[str]
     contenders: Mapping[str, Contender]
     # Otherwise a contender has one process for all its rows. Each process has an empty cache.
@@ -45,11 +48,18 @@ class Trial:
     run: Callable[[], Any]
     output: Any = None
 
-    def result(self) -> np.ndarray:
-        """Run once, and give the result as NumPy's."""
+    def result(self) -> Any:
+        """Run once, and give the result, or a tuple of them, as NumPy's."""
         returned = self.run()
-        result = returned if self.output is None else self.output
-        return np.asarray(result.numpy() if hasattr(result, "numpy") else result)
+        return _as_numpy(returned if self.output is None else self.output)
+
+
+def _as_numpy(result: Any) -> Any:
+    if isinstance(result, tuple):
+        return tuple(map(_as_numpy, result))
+    if str(result.dtype) == "torch.bfloat16":  # It has no `numpy()`.
+        return result.float().numpy().astype(ml_dtypes.bfloat16)
+    return np.asarray(result.numpy() if hasattr(result, "numpy") else result)
 
 
 def aligned(array: np.ndarray) -> np.ndarray:
@@ -60,9 +70,15 @@ def aligned(array: np.ndarray) -> np.ndarray:
     return copy
 
 
-def check(result: np.ndarray, expected: np.ndarray) -> None:
-    """Integers must be equal, and floats within 1e-4 of the largest expected value."""
-    tolerance = 1e-4 * np.abs(expected).max() if expected.dtype.kind == "f" else 0
+def check(result: Any, expected: Any) -> None:
+    """Integers must be equal, and floats within 1e-4 of the largest expected value, or for halves
+    within their rounding. Both may be tuples."""
+    if isinstance(expected, tuple):
+        for part, expected_part in zip(result, expected, strict=True):
+            check(part, expected_part)
+        return
+    share = _HALF_TOLERANCES.get(result.dtype.name, 1e-4)
+    tolerance = share * np.abs(expected).max() if expected.dtype.kind == "f" else 0
     error = np.abs(result.reshape(expected.shape).astype(np.float64) - expected).max()
     if not error <= tolerance:  # A NaN fails too.
         raise AssertionError(f"wrong result: off by {error:.3g}, where {tolerance:.3g} is allowed")

@@ -7,7 +7,7 @@ from benchmarks.harness import Section
 
 Times = Mapping[tuple[str, str], float]  # Seconds, by row and contender.
 
-_UNITS_PER_SECOND = {"us": 1e6, "ms": 1e3, "s": 1.0}
+_UNITS_PER_SECOND = {"us": 1e6, "ms": 1e3, "s": 1.0, "MB": 1e-6}
 
 
 def _ratio(times: Times, row: str, contender: str, baseline: str) -> float | None:
@@ -46,5 +46,5 @@ def render(section: Section, rows: Sequence[str], contenders: Sequence[str], tim
         padded = [label.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]
         text.append(f"| {' | '.join(padded)} |")
     if baseline in contenders and len(contenders) > 1:
-        text.append(f"\nA ratio is that time over the time of `{baseline}`.")
+        text.append(f"\nA ratio is that figure over the figure of `{baseline}`.")
     return "\n".join(text)

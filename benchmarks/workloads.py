@@ -1,8 +1,9 @@
-"""Inputs for the kernels of kernels.py, and one formula each for NumPy, PyTorch and JAX."""
+"""Inputs for kernels.py and fused.py, and one formula each for NumPy, PyTorch and JAX."""
 
 from collections.abc import Callable
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from benchmarks.harness import aligned
@@ -17,7 +18,11 @@ SIZES = {
     "softmax": (256, 1024),
     "rope": (32, 256, 128),  # heads, tokens, a head's width
     "int4_matvec": (4096, 4096, 128),  # rows, columns, columns that share a scale
+    "sum_lstm": (32, 4096),  # batch, width
+    "hc_pre": (256, 4096),  # tokens, the width of each of four streams
+    "matmul": (1024, 1024, 1024),  # rows, depth, columns
 }
+ON_ARRAYS = ("sum_lstm", "hc_pre", "matmul")
 
 
 def inputs(name: str, size: tuple[int, ...]) -> list[np.ndarray]:
@@ -40,6 +45,16 @@ def inputs(name: str, size: tuple[int, ...]) -> list[np.ndarray]:
             rows, cols, group = size
             packed = random.integers(0, 256, (rows, cols // 2), np.uint8)
             arrays = [packed, normal(cols), normal(rows, cols // group) * 0.02]
+        case "sum_lstm":
+            batch, width = size
+            shapes = [(batch, 4 * width)] * 2 + [size] + [(width,)] * 4
+            arrays = [normal(*shape).astype(np.float16) for shape in shapes]
+        case "hc_pre":
+            tokens, width = size
+            streams = normal(tokens, 4, width).astype(ml_dtypes.bfloat16)
+            arrays = [streams, normal(24, 4 * width) * 0.01, normal(3), normal(24)]
+        case "matmul":
+            arrays = [normal(*size[:2]), normal(*size[1:])]
         case _:
             raise KeyError(name)
     return [aligned(array) for array in arrays]
@@ -51,8 +66,30 @@ def output(name: str, arrays: list[np.ndarray]) -> np.ndarray:
     return aligned(np.full(shape, np.nan, np.float32))
 
 
-def formula(name: str, library: Any, to_float: Callable[[Any], Any]) -> Callable[..., Any]:
-    """`library` is numpy, torch or jax.numpy, and `to_float` converts one of its arrays."""
+def fused_outputs(name: str, arrays: list[np.ndarray]) -> list[np.ndarray]:
+    """The same, for the arguments that a function of fused.py assigns into."""
+    rows, dtype = arrays[0].shape[0], arrays[0].dtype
+    if name == "sum_lstm":
+        return [aligned(np.full(arrays[2].shape, np.nan, dtype)) for _ in range(2)]
+    kinds: list[Any] = [(arrays[0].shape[2:], dtype), ((4,), np.float32), ((4, 4), np.float32)]
+    return [aligned(np.full((rows, *shape), np.nan, each)) for shape, each in kinds]
+
+
+def formula(
+    name: str,
+    library: Any,
+    to_float: Callable[[Any], Any],
+    narrow: Callable[[Any, Any], Any] = lambda array, dtype: array.astype(dtype),
+) -> Callable[..., Any]:
+    """`library` is numpy, torch or jax.numpy. `to_float` and `narrow` convert one of its arrays."""
+    sigmoid = getattr(library, "sigmoid", lambda x: 1 / (1 + library.exp(-x)))
+
+    def root_mean_square(x: Any) -> Any:
+        return library.sqrt((x * x).mean(-1, keepdims=True) + 1e-6)
+
+    def activate(x: Any, gain: Any, bias: Any) -> Any:
+        normalized = x / root_mean_square(x) * to_float(gain) + to_float(bias)
+        return normalized * sigmoid(1.702 * normalized)
 
     def add(a: Any, b: Any) -> Any:
         return a + b
@@ -77,11 +114,35 @@ def formula(name: str, library: Any, to_float: Callable[[Any], Any]) -> Callable
         odd = (to_float(packed >> 4) - 8) * vector[1::2]
         return ((even + odd).reshape(*scales.shape, -1).sum(-1) * scales).sum(-1)
 
+    def sum_lstm(states: Any, inputs: Any, cell: Any, *weights: Any) -> Any:
+        gates, width = to_float(states) + 0.1 * to_float(inputs), cell.shape[1]
+        forget, admit, emit, candidate = (gates[:, g * width : (g + 1) * width] for g in range(4))
+        kept = to_float(cell) * sigmoid(forget) + activate(candidate, *weights[:2]) * sigmoid(admit)
+        state = activate(kept, *weights[2:]) * sigmoid(emit)
+        return narrow(state, states.dtype), narrow(kept, states.dtype)
+
+    def hc_pre(x: Any, weight: Any, scale: Any, bias: Any) -> Any:
+        streams = to_float(x)
+        flat = streams.reshape(x.shape[0], weight.shape[1])
+        logits = flat @ weight.T / root_mean_square(flat)
+        shares = sigmoid(logits[:, :4] * scale[0] + bias[:4]) + 1e-6
+        post = 2 * sigmoid(logits[:, 4:8] * scale[1] + bias[4:8])
+        matrix = softmax((logits[:, 8:] * scale[2] + bias[8:]).reshape(-1, 4, 4)) + 1e-6
+        for step in range(20):
+            if step:
+                matrix = matrix / (matrix.sum(-1, keepdims=True) + 1e-6)
+            matrix = matrix / (matrix.sum(-2, keepdims=True) + 1e-6)
+        return narrow((shares[:, :, None] * streams).sum(1), x.dtype), post, matrix
+
+    def matmul(a: Any, b: Any) -> Any:
+        return a @ b
+
     formulas: list[Callable[..., Any]] = [add, gelu, rms_norm, softmax, rope, int4_matvec]
+    formulas += [sum_lstm, hc_pre, matmul]
     return ({"launch": add} | {each.__name__: each for each in formulas})[name]
 
 
-def expected(name: str, arrays: list[np.ndarray]) -> np.ndarray:
-    """The result in float64."""
+def expected(name: str, arrays: list[np.ndarray]) -> Any:
+    """The result, or a tuple of them, in float64."""
     wide = [array if array.dtype == np.uint8 else array.astype(np.float64) for array in arrays]
-    return np.asarray(formula(name, np, lambda array: array.astype(np.float64))(*wide))
+    return formula(name, np, lambda array: array.astype(np.float64))(*wide)

@@ -17,13 +17,21 @@ def _torch_function(torch: Any, name: str) -> Callable[..., Any]:
         "softmax": lambda x: torch.softmax(x, -1),
         "rms_norm": lambda x, gain: functional.rms_norm(x, gain.shape, gain, workloads.EPSILON),
     }
-    return operators.get(name) or workloads.formula(name, torch, torch.Tensor.float)
+    return operators.get(name) or workloads.formula(
+        name, torch, torch.Tensor.float, torch.Tensor.to
+    )
+
+
+def to_torch(torch: Any, array: np.ndarray) -> Any:
+    if array.dtype.name == "bfloat16":
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(array)
 
 
 def torch_eager(name: str, arrays: list[np.ndarray]) -> Trial:
     torch = require("torch")
     function = _torch_function(torch, name)
-    tensors = [torch.from_numpy(array) for array in arrays]
+    tensors = [to_torch(torch, array) for array in arrays]
     if name in ("add", "launch"):
         x, y = tensors
         out = torch.empty_like(x)
@@ -39,7 +47,7 @@ def torch_compile(name: str, arrays: list[np.ndarray]) -> Trial:
         )
     # Left to itself, it would make sizes dynamic on meeting `add` at a second size.
     function = torch.compile(_torch_function(torch, name), dynamic=False)
-    tensors = [torch.from_numpy(array) for array in arrays]
+    tensors = [to_torch(torch, array) for array in arrays]
     return Trial(lambda: function(*tensors))
 
 
@@ -47,6 +55,8 @@ def jax_jit(name: str, arrays: list[np.ndarray]) -> Trial:
     jax = require("jax")
     function = jax.jit(workloads.formula(name, jax.numpy, lambda x: x.astype(np.float32)))
     resident = [jax.numpy.asarray(array) for array in arrays]
+    if name in workloads.ON_ARRAYS:
+        return Trial(lambda: jax.block_until_ready(function(*resident)))
     return Trial(lambda: function(*resident).block_until_ready())
 
 

@@ -22,21 +22,25 @@ def _library() -> ctypes.CDLL:
         raise UnavailableError("this CPU lacks AVX-512")
     if shutil.which("g++") is None:
         raise UnavailableError("g++ is not installed")
-    source = Path(__file__).with_suffix(".cpp")
+    sources = sorted(Path(__file__).parent.glob("hand_tuned*.cpp"))
     with tempfile.TemporaryDirectory() as folder:
         library = str(Path(folder, "hand_tuned.so"))
-        command = ["g++", *_FLAGS.split(), "-shared", "-fPIC", str(source), "-o", library]
+        command = ["g++", *_FLAGS.split(), "-shared", "-fPIC", *map(str, sources), "-o", library]
         subprocess.run(command, check=True)
         return ctypes.CDLL(library)
 
 
 def prepare(name: str, arrays: list[np.ndarray]) -> Trial | None:
-    if name == "launch":
+    if name in ("launch", "matmul"):
         return None
     function = getattr(_library(), name)
-    in_place = name == "rope"
-    tensors = arrays if in_place else [*arrays, workloads.output(name, arrays)]
+    if name in workloads.ON_ARRAYS:
+        outputs = workloads.fused_outputs(name, arrays)
+    else:
+        outputs = [] if name == "rope" else [workloads.output(name, arrays)]
+    tensors = [*arrays, *outputs]
     # `data_as` keeps each array alive.
     pointers = [array.ctypes.data_as(ctypes.c_void_p) for array in tensors]
     sizes = [ctypes.c_long(size) for size in workloads.SIZES[name]]
-    return Trial(lambda: function(*pointers, *sizes), tensors[0 if in_place else -1])
+    result = tuple(outputs) if len(outputs) > 1 else (outputs or arrays)[0]
+    return Trial(lambda: function(*pointers, *sizes), result)

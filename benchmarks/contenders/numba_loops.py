@@ -69,7 +69,9 @@ def _loops(prange: Callable[[int], range]) -> dict[str, Callable[..., None]]:
     return {"launch": add} | {each.__name__: each for each in loops}
 
 
-def prepare(name: str, arrays: list[ndarray]) -> Trial:
+def prepare(name: str, arrays: list[ndarray]) -> Trial | None:
+    if name in workloads.ON_ARRAYS:
+        return None
     numba = require("numba")
     compile_loop = numba.njit(parallel=name != "launch", fastmath=True, error_model="numpy")
     function = compile_loop(_loops(numba.prange)[name])

@@ -3,11 +3,23 @@
 import numpy as np
 
 import lanewise as lw
-from benchmarks import kernels, workloads
+from benchmarks import fused, kernels, workloads
 from benchmarks.harness import Trial, compile_time
 
 
+def _prepare_on_arrays(name: str, arrays: list[np.ndarray]) -> Trial:
+    tensors = [lw.tensor(array) for array in arrays]
+    if name == "matmul":
+        a, b = tensors
+        return Trial(lambda: a @ b)
+    outputs = tuple(map(lw.tensor, workloads.fused_outputs(name, arrays)))
+    function = getattr(fused, name)
+    return Trial(lambda: function(*tensors, *outputs), outputs)
+
+
 def prepare(name: str, arrays: list[np.ndarray]) -> Trial:
+    if name in workloads.ON_ARRAYS:
+        return _prepare_on_arrays(name, arrays)
     x, *others = (lw.tensor(array) for array in arrays)
     out = lw.tensor(workloads.output(name, arrays))
     size = arrays[0].size

@@ -7,7 +7,9 @@ from benchmarks.contenders import opencl
 from benchmarks.harness import Trial
 
 
-def prepare(name: str, arrays: list[np.ndarray]) -> Trial:
+def prepare(name: str, arrays: list[np.ndarray]) -> Trial | None:
+    if name in workloads.ON_ARRAYS:
+        return None
     size = workloads.SIZES[name]
     grid, threads = size[:1], None
     constants: dict[str, object] = {}

@@ -4,7 +4,17 @@ import importlib
 
 from benchmarks.harness import Section
 
-NAMES = ("kernels", "examples", "compile", "growth", "runtime", "sim")
+NAMES = (
+    "kernels",
+    "layers",
+    "scaling",
+    "scratch",
+    "examples",
+    "compile",
+    "growth",
+    "runtime",
+    "sim",
+)
 
 
 def load(name: str) -> Section:

@@ -1,4 +1,4 @@
-"""The kernels of benchmarks/kernels.py, beside every other way to compute the same."""
+"""benchmarks/kernels.py, fused.py and matmul, beside every other way to compute the same."""
 
 from collections.abc import Callable
 from functools import partial
@@ -30,7 +30,7 @@ def _measure(prepare: Prepare, name: str) -> float | None:
 
 
 SECTION = Section(
-    title="thread kernels with bounds checks on, and a launch of 16 elements",
+    title="a launch of 16 elements, thread kernels with bounds checks on, and array programs",
     unit="us",
     rows=list(workloads.SIZES),
     contenders={name: partial(_measure, prepare) for name, prepare in _CONTENDERS.items()},

@@ -2,43 +2,42 @@
 
 from __future__ import annotations
 
-from typing import Any
+import math
+import numbers
+from typing import Any, cast
 
 import numpy as np
 
 from lanewise import _core
+from lanewise._arrays.containers import is_array
+from lanewise._arrays.function import Array, Operand, built_in
+from lanewise._arrays.methods import ArrayMethods
 from lanewise._device import Device, device_name
-from lanewise._dtypes import DType, Float32, Float64, find_dtype
+from lanewise._dtypes import DType, Float32, Float64, as_dtype
 from lanewise._tensor import Shape, Tensor, as_shape, host_array
 
 DeviceLike = str | Device | None
 
 
-def _as_dtype(spelling: Any) -> DType:
-    if spelling is None:
-        return Float32
-    found = find_dtype(spelling)
-    if found is None and (isinstance(spelling, str) or spelling in (bool, int, float)):
-        found = find_dtype(np.dtype(spelling))
-    if found is None:
-        raise TypeError(
-            f"a tensor holds bools, integers or floats of 16 to 64 bits, not {spelling}"
-        )
-    return found
-
-
-def _is_array(data: object) -> bool:
-    return hasattr(data, "__dlpack__")
-
-
 def _dtype_of(array: Any) -> DType:
     if isinstance(array, np.ndarray):
-        return _as_dtype(array.dtype.newbyteorder("="))
-    return (array if isinstance(array, Tensor) else _core.share_array(array, "cpu")).dtype
+        return as_dtype(array.dtype.newbyteorder("="))
+    return (array if isinstance(array, ArrayMethods) else _core.share_array(array, "cpu")).dtype
 
 
 def _device_for(source: object, device: DeviceLike) -> str:
     return source._device if device is None and isinstance(source, Tensor) else device_name(device)
+
+
+def _in_trace(array: Array) -> Tensor:
+    """While a function is traced, what it creates is traced too, and lives where it runs."""
+    return cast(Tensor, array)
+
+
+def _allocate(shape: Shape, dtype: object, device: DeviceLike, is_zeroed: bool) -> Tensor:
+    if _core.current_tracer() is not None:
+        return full(shape, 0, dtype)
+    return _core.allocate(as_shape(shape), as_dtype(dtype)._code, device_name(device), is_zeroed)
 
 
 def tensor(data: object, dtype: object = None, device: DeviceLike = None) -> Tensor:
@@ -46,9 +45,12 @@ def tensor(data: object, dtype: object = None, device: DeviceLike = None) -> Ten
 
     An array keeps its dtype, and a Tensor its device. Python's floats become Float32.
     """
+    tracer = _core.current_tracer()
+    if tracer is not None and tracer.knows(data):
+        return _in_trace(tracer.array(data).astype(dtype or _dtype_of(+tracer.array(data))))
     if dtype is not None:
-        chosen = _as_dtype(dtype)
-    elif _is_array(data):
+        chosen = as_dtype(dtype)
+    elif is_array(data):
         chosen = _dtype_of(data)
     else:
         is_typed = isinstance(data, np.generic) or hasattr(data, "__array__")
@@ -56,6 +58,8 @@ def tensor(data: object, dtype: object = None, device: DeviceLike = None) -> Ten
         chosen = _dtype_of(data)
         if chosen is Float64 and not is_typed:
             chosen = Float32
+    if tracer is not None:
+        return _in_trace(+tracer.stand_in(host_array(data, chosen)))
     return _core.copy_array(host_array(data, chosen), _device_for(data, device))
 
 
@@ -66,16 +70,19 @@ def from_dlpack(array: object, *, device: DeviceLike = None) -> Tensor:
 
 def empty(shape: Shape, dtype: object = None, device: DeviceLike = None) -> Tensor:
     """A tensor whose elements have not been written yet. The default dtype is Float32."""
-    return _core.allocate(as_shape(shape), _as_dtype(dtype)._code, device_name(device), False)
+    return _allocate(shape, dtype, device, is_zeroed=False)
 
 
 def zeros(shape: Shape, dtype: object = None, device: DeviceLike = None) -> Tensor:
     """A tensor of zeros. The default dtype is Float32."""
-    return _core.allocate(as_shape(shape), _as_dtype(dtype)._code, device_name(device), True)
+    return _allocate(shape, dtype, device, is_zeroed=True)
 
 
 def full(shape: Shape, value: object, dtype: object = None, device: DeviceLike = None) -> Tensor:
     """A tensor with `value` in every element. The default dtype is Float32."""
+    tracer = _core.current_tracer()
+    if tracer is not None:
+        return _in_trace(tracer.full(shape, value, as_dtype(dtype)))
     result = empty(shape, dtype, device)
     result._assign(host_array(value, result.dtype))
     return result
@@ -86,10 +93,38 @@ def ones(shape: Shape, dtype: object = None, device: DeviceLike = None) -> Tenso
     return full(shape, 1, dtype, device)
 
 
+@built_in
+def _arange(length: Operand, start: Operand, step: Operand, dtype: DType) -> Array:
+    tracer = _core.current_tracer()
+    positions = tracer.wrap(tracer.locate().arange(tracer.size(length)))
+    return (positions * step + start).astype(dtype)
+
+
+def arange(start: Any, stop: Any, step: Any, dtype: object, device: DeviceLike) -> Tensor:
+    if stop is None:
+        start, stop = 0, start
+    tracer = _core.current_tracer()
+    bounds = (start, stop, step)
+    if not all(isinstance(each, numbers.Real) or hasattr(each, "_tracer") for each in bounds):
+        raise TypeError("the bounds and the step of arange must be numbers")
+    if step == 0:
+        raise ValueError("the step of arange cannot be zero")
+    if all(hasattr(each, "__index__") for each in bounds):
+        length = -((start - stop) // step)
+    else:
+        length = math.ceil((stop - start) / step)
+    if tracer is not None:
+        length = tracer.wrap_size(tracer.size(length).max(_core.Size(0)))
+        return _in_trace(_arange(length, start, step, as_dtype(dtype)))
+    with Device(device_name(device)):
+        return cast(Tensor, _arange(*as_shape(max(length, 0)), start, step, as_dtype(dtype)))
+
+
 def _like(array: Any, dtype: object, device: DeviceLike) -> tuple[Shape, object, str]:
-    if not _is_array(array):
+    if not is_array(array) and not isinstance(array, ArrayMethods):
         raise TypeError(f"needs an array to take the shape of, but got a {type(array).__name__}")
-    model = array if isinstance(array, np.ndarray | Tensor) else _core.share_array(array, "cpu")
+    is_known = isinstance(array, np.ndarray | ArrayMethods)
+    model = array if is_known else _core.share_array(array, "cpu")
     return model.shape, _dtype_of(model) if dtype is None else dtype, _device_for(array, device)
 
 

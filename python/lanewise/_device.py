@@ -40,6 +40,17 @@ class Device:
         """Waits for the device's queued launches, and raises the error of one that failed."""
         _core.sync(self._name)
 
+    def empty_cache(self) -> None:
+        """Gives back to the system the memory that the device has kept for later tensors."""
+        _core.empty_cache(self._name)
+
+    def stats(self) -> dict[str, int]:
+        """The bytes that are `live` and `pooled`, and the `peak` of the first.
+
+        Also the `launches` so far, the bytes `sent` to the device, and those `fetched` from it.
+        """
+        return _core.device_statistics(self._name)
+
     def __enter__(self) -> Device:
         outer = _core.choose_device(self._name)
         fresh, _selections.fresh = _selections.fresh, None

@@ -70,3 +70,25 @@ def find_dtype(spelling: object) -> DType | None:
     if isinstance(spelling, np.dtype) and spelling.isnative:
         return _BY_NUMPY_NAME.get(spelling.name)
     return None
+
+
+def as_dtype(spelling: Any) -> DType:
+    """The dtype that a `dtype=` argument asks for. None asks for Float32."""
+    if spelling is None:
+        return Float32
+    found = find_dtype(spelling)
+    if found is None and (isinstance(spelling, str) or spelling in (bool, int, float)):
+        found = find_dtype(np.dtype(spelling))
+    if found is None:
+        raise TypeError(
+            f"a tensor holds bools, integers or floats of 16 to 64 bits, not {spelling}"
+        )
+    return found
+
+
+def is_floating(dtype: DType) -> bool:
+    return dtype._code >= Float16._code
+
+
+def is_integer(dtype: DType) -> bool:
+    return dtype is not Bool and not is_floating(dtype)

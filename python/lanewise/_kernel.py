@@ -59,7 +59,7 @@ def find_caller() -> Span:
     return Span("", 0)
 
 
-def _check_options(math: object, bounds: object) -> None:
+def check_options(math: object, bounds: object) -> None:
     for option, value, allowed in (
         ("math", math, ("fast", "strict")),
         ("bounds", bounds, ("check", "zero", "off")),
@@ -91,7 +91,7 @@ def kernel(
     """
     from lanewise._reader import Definition
 
-    _check_options(math, bounds)
+    check_options(math, bounds)
     if function is None:
         return lambda decorated: Kernel(Definition(decorated), math, bounds)
     return Kernel(Definition(function), math, bounds)

@@ -1,13 +1,17 @@
 """The built-ins of the kernel language.
 
 The reader recognises these functions and never runs them. They give editors the signatures, and
-a clear error to whoever calls one outside a kernel.
+a clear error to whoever calls one outside a kernel. But there, math and the folds of blocks are
+operations on arrays.
 """
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
+from lanewise import _creation
+from lanewise._arrays import elementwise, reductions
 from lanewise._dtypes import DType, Float32
 from lanewise._errors import CompileError
 
@@ -230,24 +234,56 @@ def reduce_min(value: Value, pointer: Pointer) -> None:
 # Blocks: vectors within one thread.
 
 
-def arange(start: int = 0, stop: int | None = None) -> Value:
-    """The block of ints that `range(stop)` or `range(start, stop)` gives. Both are constants."""
-    _outside_kernel("arange")
+def arange(
+    start: Any = 0,
+    stop: Any = None,
+    step: Any = 1,
+    *,
+    dtype: object = None,
+    device: _creation.DeviceLike = None,
+) -> Value:
+    """In a kernel, the block of ints `range(stop)` or `range(start, stop)`, of constant bounds.
+
+    Elsewhere, a tensor of evenly spaced numbers. The default dtype is Float32.
+    """
+    return _creation.arange(start, stop, step, dtype, device)
 
 
-def sum(x: Value) -> Value:
-    """The sum of a block's elements."""
-    _outside_kernel("sum")
+def sum(
+    x: Value, axis: reductions.Axes = None, *, dtype: object = None, keepdims: bool = False
+) -> Value:
+    """The sum of a block's elements, or of an array's over axes."""
+    return reductions.sum(x, axis, dtype=dtype, keepdims=keepdims)
 
 
-def max(x: Value, *others: Value) -> Value:
-    """A block's greatest element, or the greatest of several values, element by element."""
-    _outside_kernel("max")
+def _extreme(
+    name: str, x: Value, others: tuple[Value, ...], axis: reductions.Axes, keepdims: bool | None
+) -> Value:
+    if len(others) == 1 and axis is None and keepdims is not None:
+        axis, others = others[0], ()
+    if not others:
+        return getattr(reductions, name)(x, axis, keepdims=bool(keepdims))
+    is_ambiguous = len(others) == 1 and isinstance(others[0], int | tuple) and hasattr(x, "shape")
+    if is_ambiguous or axis is not None or keepdims is not None:
+        raise TypeError(
+            f"lw.{name} cannot tell an axis from a value to compare with: "
+            f"write lw.{name}(x, axis=...) or lw.{name}imum(x, ...)"
+        )
+    return functools.reduce(getattr(elementwise, f"{name}imum"), others, x)
 
 
-def min(x: Value, *others: Value) -> Value:
-    """A block's least element, or the least of several values, element by element."""
-    _outside_kernel("min")
+def max(
+    x: Value, *others: Value, axis: reductions.Axes = None, keepdims: bool | None = None
+) -> Value:
+    """The greatest element of a block or of an array's axes, or the greatest of several values."""
+    return _extreme("max", x, others, axis, keepdims)
+
+
+def min(
+    x: Value, *others: Value, axis: reductions.Axes = None, keepdims: bool | None = None
+) -> Value:
+    """The least element of a block or of an array's axes, or the least of several values."""
+    return _extreme("min", x, others, axis, keepdims)
 
 
 # 8x8 matrices, one for each SIMD group.
@@ -285,152 +321,154 @@ def simdgroup_mac(acc: Matrix, a: Matrix, b: Matrix) -> Matrix:
 
 # Math, element by element.
 
+_ON_ARRAYS = elementwise.SHARED
+
 
 def exp(x: Value) -> Value:
     """e to the power `x`."""
-    _outside_kernel("exp")
+    return _ON_ARRAYS["exp"](x)
 
 
 def exp2(x: Value) -> Value:
     """2 to the power `x`."""
-    _outside_kernel("exp2")
+    return _ON_ARRAYS["exp2"](x)
 
 
 def log(x: Value) -> Value:
     """The natural logarithm."""
-    _outside_kernel("log")
+    return _ON_ARRAYS["log"](x)
 
 
 def log2(x: Value) -> Value:
     """The logarithm to base 2."""
-    _outside_kernel("log2")
+    return _ON_ARRAYS["log2"](x)
 
 
 def log10(x: Value) -> Value:
     """The logarithm to base 10."""
-    _outside_kernel("log10")
+    return _ON_ARRAYS["log10"](x)
 
 
 def sqrt(x: Value) -> Value:
     """The square root, correctly rounded."""
-    _outside_kernel("sqrt")
+    return _ON_ARRAYS["sqrt"](x)
 
 
 def rsqrt(x: Value) -> Value:
     """`1 / sqrt(x)`."""
-    _outside_kernel("rsqrt")
+    return _ON_ARRAYS["rsqrt"](x)
 
 
 def pow(x: Value, y: Value) -> Value:
     """`x ** y`."""
-    _outside_kernel("pow")
+    return elementwise.pow(x, y)
 
 
 def sin(x: Value) -> Value:
     """The sine of an angle in radians."""
-    _outside_kernel("sin")
+    return _ON_ARRAYS["sin"](x)
 
 
 def cos(x: Value) -> Value:
     """The cosine of an angle in radians."""
-    _outside_kernel("cos")
+    return _ON_ARRAYS["cos"](x)
 
 
 def tan(x: Value) -> Value:
     """The tangent of an angle in radians."""
-    _outside_kernel("tan")
+    return _ON_ARRAYS["tan"](x)
 
 
 def asin(x: Value) -> Value:
     """The angle from -pi/2 to pi/2 whose sine is `x`."""
-    _outside_kernel("asin")
+    return _ON_ARRAYS["asin"](x)
 
 
 def acos(x: Value) -> Value:
     """The angle from 0 to pi whose cosine is `x`."""
-    _outside_kernel("acos")
+    return _ON_ARRAYS["acos"](x)
 
 
 def atan(x: Value) -> Value:
     """The angle from -pi/2 to pi/2 whose tangent is `x`."""
-    _outside_kernel("atan")
+    return _ON_ARRAYS["atan"](x)
 
 
 def atan2(y: Value, x: Value) -> Value:
     """The angle of the point (x, y), from -pi to pi."""
-    _outside_kernel("atan2")
+    return _ON_ARRAYS["atan2"](y, x)
 
 
 def sinh(x: Value) -> Value:
     """The hyperbolic sine."""
-    _outside_kernel("sinh")
+    return _ON_ARRAYS["sinh"](x)
 
 
 def cosh(x: Value) -> Value:
     """The hyperbolic cosine."""
-    _outside_kernel("cosh")
+    return _ON_ARRAYS["cosh"](x)
 
 
 def tanh(x: Value) -> Value:
     """The hyperbolic tangent."""
-    _outside_kernel("tanh")
+    return _ON_ARRAYS["tanh"](x)
 
 
 def erf(x: Value) -> Value:
     """The error function."""
-    _outside_kernel("erf")
+    return _ON_ARRAYS["erf"](x)
 
 
 def sigmoid(x: Value) -> Value:
     """`1 / (1 + exp(-x))`."""
-    _outside_kernel("sigmoid")
+    return _ON_ARRAYS["sigmoid"](x)
 
 
 def abs(x: Value) -> Value:
     """The magnitude."""
-    _outside_kernel("abs")
+    return _ON_ARRAYS["abs"](x)
 
 
 def ceil(x: Value) -> Value:
     """The least whole number that is not below `x`. A float stays a float."""
-    _outside_kernel("ceil")
+    return _ON_ARRAYS["ceil"](x)
 
 
 def floor(x: Value) -> Value:
     """The greatest whole number that is not above `x`. A float stays a float."""
-    _outside_kernel("floor")
+    return _ON_ARRAYS["floor"](x)
 
 
 def round(x: Value) -> Value:
     """The nearest whole number, with ties to even. A float stays a float."""
-    _outside_kernel("round")
+    return _ON_ARRAYS["round"](x)
 
 
 def fma(a: Value, b: Value, c: Value) -> Value:
     """`a * b + c`, rounded once."""
-    _outside_kernel("fma")
+    return elementwise.fma(a, b, c)
 
 
 def copysign(x: Value, y: Value) -> Value:
     """The magnitude of `x` with the sign of `y`."""
-    _outside_kernel("copysign")
+    return _ON_ARRAYS["copysign"](x, y)
 
 
 def fmod(x: Value, y: Value) -> Value:
     """The remainder of `x / y` with the sign of `x`, as in C."""
-    _outside_kernel("fmod")
+    return _ON_ARRAYS["fmod"](x, y)
 
 
 def clamp(x: Value, lo: Value, hi: Value) -> Value:
     """`min(max(x, lo), hi)`."""
-    _outside_kernel("clamp")
+    return elementwise.clip(x, lo, hi)
 
 
 def step(edge: Value, x: Value) -> Value:
     """0.0 where `x` is below `edge`, and 1.0 elsewhere."""
-    _outside_kernel("step")
+    return elementwise.step(edge, x)
 
 
 def where(condition: Value, a: Value, b: Value) -> Value:
     """`a` where `condition` holds, and `b` elsewhere. Both are evaluated."""
-    _outside_kernel("where")
+    return elementwise.where(condition, a, b)

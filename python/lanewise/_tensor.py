@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator, Sequence
-from typing import Any, SupportsIndex
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, SupportsIndex, cast
 
 import numpy as np
 
 from lanewise import _core
+from lanewise._arrays import elementwise
+from lanewise._arrays.containers import replace_parts
+from lanewise._arrays.methods import ArrayMethods
 from lanewise._device import Device, device_name
 from lanewise._dtypes import BY_CODE, BFloat16, DType
+
+if TYPE_CHECKING:
+    from lanewise._arrays.annotations import ArrayType
 
 Shape = SupportsIndex | Sequence[SupportsIndex]
 
@@ -61,11 +67,19 @@ class _NumpyExport:
         }
 
 
-class Tensor(_core.Tensor):
+class Tensor(_core.Tensor, ArrayMethods):
     """An array on a device. As the annotation of a kernel's parameter, it asks for any array."""
 
     __slots__ = ("__weakref__",)
     __module__ = "lanewise"
+    __hash__ = object.__hash__
+    __array_priority__ = 1000  # So that NumPy's operators leave a Tensor to ours.
+
+    def __class_getitem__(cls, subscript: object) -> ArrayType:
+        """`Tensor[dtype, axis, ...]` annotates a fused function's parameter."""
+        from lanewise._arrays.annotations import array_type
+
+        return array_type(subscript)
 
     def __init__(self, *arguments: object, **keywords: object) -> None:
         raise TypeError(
@@ -76,11 +90,6 @@ class Tensor(_core.Tensor):
     def dtype(self) -> DType:
         """The type of the elements."""
         return BY_CODE[self._dtype]
-
-    @property
-    def itemsize(self) -> int:
-        """The bytes that one element takes."""
-        return self.dtype.itemsize
 
     @property
     def device(self) -> Device:
@@ -94,6 +103,9 @@ class Tensor(_core.Tensor):
 
     def item(self) -> Any:
         """The only element, as a Python number."""
+        tracer = _core.current_tracer()
+        if tracer is not None:
+            return tracer.stand_in(self).item()
         if self.size != 1:
             raise ValueError(f"needs a tensor of one element, but its shape is {self.shape}")
         return self.numpy().item()
@@ -105,7 +117,7 @@ class Tensor(_core.Tensor):
 
     def contiguous(self) -> Tensor:
         """The tensor itself if its elements are in row-major order, and otherwise such a copy."""
-        return self if self.is_contiguous() else _core.copy_array(self, self._device)
+        return self if self.is_contiguous() else cast(Tensor, +self)
 
     def reshape(self, *shape: Shape) -> Tensor:
         """A view, or a copy where the strides allow none. One extent may be -1."""
@@ -113,42 +125,14 @@ class Tensor(_core.Tensor):
         view = self._reshape(extents)
         return self.contiguous().reshape(extents) if view is None else view
 
-    def flatten(self) -> Tensor:
-        """The same as `reshape(-1)`."""
-        return self.reshape(self.size)
-
-    def permute(self, *axes: Shape) -> Tensor:
-        """A view whose axes are these axes of the tensor."""
-        order = as_shape(axes[0] if len(axes) == 1 else axes)
-        return self._permute([_axis(axis, self.ndim) for axis in order])
-
-    def transpose(self, *axes: SupportsIndex) -> Tensor:
-        """A view with two axes swapped. If none is named, all are reversed."""
-        if not axes:
-            return self.T
-        if len(axes) != 2:
-            raise TypeError("transpose swaps two axes; permute puts them in any order")
-        first, second = (_axis(axis, self.ndim) for axis in axes)
-        order = list(range(self.ndim))
-        order[first], order[second] = second, first
-        return self._permute(order)
-
-    @property
-    def T(self) -> Tensor:
-        """A view with the axes reversed."""
-        return self._permute(list(reversed(range(self.ndim))))
-
-    def squeeze(self, axis: SupportsIndex | None = None) -> Tensor:
-        """A view without one axis of extent 1, or without all of them."""
-        if axis is None:
-            return self.reshape([extent for extent in self.shape if extent != 1])
-        return self._squeeze(_axis(axis, self.ndim))
-
-    def unsqueeze(self, axis: SupportsIndex) -> Tensor:
-        """A view with a new axis of extent 1 at that position."""
-        return self._unsqueeze(_axis(axis, self.ndim + 1))
+    def _permuted(self, order: list[int]) -> Tensor:
+        tracer = _core.current_tracer()
+        return self._permute(order) if tracer is None else tracer.stand_in(self)._permuted(order)
 
     def __getitem__(self, key: object) -> Tensor:
+        tracer = _core.current_tracer()
+        if tracer is not None:
+            return cast(Tensor, tracer.stand_in(self)[key])
         view, axis = self, 0
         for index in _spell_out(key, self.ndim):
             if index is None:
@@ -165,15 +149,17 @@ class Tensor(_core.Tensor):
         return view
 
     def __setitem__(self, key: object, value: object) -> None:
-        self[key]._assign(host_array(value, self.dtype))
-
-    def __len__(self) -> int:
-        if self.ndim == 0:
-            raise TypeError("a tensor with no axes has no length")
-        return self.shape[0]
-
-    def __iter__(self) -> Iterator[Tensor]:
-        return (self[index] for index in range(len(self)))
+        target = self[key]
+        if _core.current_tracer() is not None:
+            target[...] = value
+        elif isinstance(value, Tensor):
+            # `x[i] += y` ends by assigning a view to itself.
+            if not target._is_same_view(value):
+                elementwise.assign(target, value)
+        elif isinstance(value, int | float):
+            elementwise.assign(target, value)
+        else:
+            target._assign(host_array(value, self.dtype))
 
     def __bool__(self) -> bool:
         return bool(self.item())
@@ -192,6 +178,15 @@ class Tensor(_core.Tensor):
             raise ValueError(f"a tensor of {self.dtype} cannot become {dtype} without a copy")
         return array.astype(dtype)
 
+    def __array_function__(
+        self, function: Any, types: object, arguments: object, keywords: object
+    ) -> object:
+        """NumPy's functions see NumPy arrays. They would otherwise call methods such as `sum`."""
+        positional, named = replace_parts(
+            (arguments, keywords), lambda part: isinstance(part, Tensor), Tensor.numpy
+        )
+        return getattr(function, "_implementation", function)(*positional, **named)
+
     def __dlpack__(
         self,
         *,
@@ -208,18 +203,16 @@ class Tensor(_core.Tensor):
     def __dlpack_device__(self) -> tuple[int, int]:
         return _DLPACK_HOST
 
+    def __reduce__(self) -> tuple[object, ...]:
+        from lanewise._pickling import describe
+
+        return describe(self)
+
     def __repr__(self) -> str:
         elements = np.array2string(self.numpy(), separator=", ", prefix="tensor(")
         is_abridged = self.size == 0 or "..." in elements
         shape = f", shape={self.shape}" if is_abridged else ""
         return f"tensor({elements}{shape}, dtype={self.dtype}, device={self._device!r})"
-
-
-def _axis(axis: SupportsIndex, rank: int) -> int:
-    number = operator.index(axis)
-    if not -rank <= number < rank:
-        raise IndexError(f"there is no axis {number} among {rank}")
-    return number % rank
 
 
 def _position(index: Any, extent: int) -> int:

@@ -31,6 +31,7 @@ class Array {
   const runtime::Tensor* tensor() const { return tensor_; }
   runtime::Device* device() const { return tensor_ != nullptr ? &tensor_->device() : nullptr; }
   bool is_torch() const { return is_torch_; }
+  bool is_numpy() const { return tensor_ == nullptr && !is_torch_ && !capsule_.is_valid(); }
   /// Keeps the memory alive after this and the object have gone.
   std::shared_ptr<const void> owner() const;
 

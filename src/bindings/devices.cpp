@@ -66,6 +66,18 @@ std::optional<std::string> choose_device(const std::optional<std::string>& name)
   return previous != nullptr ? std::optional(previous->name()) : std::nullopt;
 }
 
+nb::dict device_statistics(const std::string& name) {
+  const runtime::Statistics& counts = devices::open(name).statistics();
+  nb::dict result;
+  result["live"] = counts.live.load();
+  result["peak"] = counts.peak.load();
+  result["pooled"] = counts.pooled.load();
+  result["launches"] = counts.launches.load();
+  result["sent"] = counts.sent.load();
+  result["fetched"] = counts.fetched.load();
+  return result;
+}
+
 }  // namespace
 
 void follow_environment() {
@@ -89,6 +101,8 @@ void bind_devices(nb::module_& module) {
   module.def("choose_device", choose_device, nb::arg("name").none());
   module.def("sync", [](const std::string& name) { sync(devices::open(name).queue()); });
   module.def("drain", [](const std::string& name) { drain(devices::open(name).queue()); });
+  module.def("empty_cache", [](const std::string& name) { devices::open(name).empty_cache(); });
+  module.def("device_statistics", device_statistics);
   module.def("cpu_target", [] {
     follow_environment();
     return devices::cpu_device().target();

@@ -6,6 +6,8 @@ NB_MODULE(_core, module) {
   bind_ir(module);
   bind_emit(module);
 
+  bind_array_builder(module);
+  bind_array_function(module);
   bind_devices(module);
   bind_launcher(module);
   bind_explain(module);

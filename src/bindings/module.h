@@ -10,6 +10,8 @@ void bind_front(nanobind::module_& module);
 void bind_ir(nanobind::module_& module);
 void bind_emit(nanobind::module_& module);
 
+void bind_array_builder(nanobind::module_& module);
+void bind_array_function(nanobind::module_& module);
 void bind_devices(nanobind::module_& module);
 void bind_explain(nanobind::module_& module);
 void bind_graph(nanobind::module_& module);

@@ -20,14 +20,6 @@ using Shape = std::vector<std::int64_t>;
 
 constinit Imported tensor_class("lanewise._tensor", "Tensor");
 
-nb::object to_tuple(runtime::Extents numbers) {
-  nb::object tuple = checked(PyTuple_New(std::ssize(numbers)));
-  for (Py_ssize_t index = 0; index < std::ssize(numbers); ++index) {
-    PyTuple_SET_ITEM(tuple.ptr(), index, nb::int_(numbers[index]).release().ptr());
-  }
-  return tuple;
-}
-
 void open_or_refuse(Array& array, nb::handle object, const char* function) {
   try {
     if (array.open(object)) return;
@@ -37,11 +29,18 @@ void open_or_refuse(Array& array, nb::handle object, const char* function) {
   }
 }
 
+std::int64_t bytes_of(const runtime::View& view) {
+  return view.size * ir::byte_size(view.dtype);
+}
+
 /// Opens an array whose elements the host is about to read.
 void open_for_reading(Array& array, nb::handle object, runtime::Device& reader) {
   open_or_refuse(array, object, "a tensor");
   check_host_access(array.view(), {.read = true});
   sync((array.device() != nullptr ? *array.device() : reader).queue());
+  if (array.device() == &reader) return;
+  reader.statistics().sent += bytes_of(array.view());
+  if (array.device() != nullptr) array.device()->statistics().fetched += bytes_of(array.view());
 }
 
 nb::object allocate(const Shape& shape, int dtype, const std::string& device, bool zeroed) {
@@ -77,6 +76,7 @@ void assign(const Tensor& self, nb::handle object) {
 void await_elements(const Tensor& tensor) {
   check_host_access(tensor.view(), {.read = true});
   sync(tensor.device().queue());
+  tensor.device().statistics().fetched += bytes_of(tensor.view());
 }
 
 void bind_views(nb::class_<Tensor>& tensor) {
@@ -87,6 +87,11 @@ void bind_views(nb::class_<Tensor>& tensor) {
   tensor.def("_unsqueeze", [](const Tensor& self, int axis) { return wrap(self.unsqueeze(axis)); });
   tensor.def("_permute", [](const Tensor& self, const std::vector<int>& axes) {
     return wrap(self.permute(axes));
+  });
+  tensor.def("_broadcast_to",
+             [](const Tensor& self, const Shape& shape) { return wrap(self.broadcast_to(shape)); });
+  tensor.def("_is_same_view", [](const Tensor& self, const Tensor& other) {
+    return &self.device() == &other.device() && has_same_elements(self.view(), other.view());
   });
   tensor.def("_reshape", [](const Tensor& self, const Shape& shape) {
     const std::optional<Tensor> view = self.reshape(shape);
@@ -101,6 +106,14 @@ nb::object wrap(Tensor tensor) {
   std::construct_at(nb::inst_ptr<Tensor>(object), std::move(tensor));
   nb::inst_mark_ready(object);
   return object;
+}
+
+nb::object to_tuple(runtime::Extents numbers) {
+  nb::object tuple = checked(PyTuple_New(std::ssize(numbers)));
+  for (Py_ssize_t index = 0; index < std::ssize(numbers); ++index) {
+    PyTuple_SET_ITEM(tuple.ptr(), index, nb::int_(numbers[index]).release().ptr());
+  }
+  return tuple;
 }
 
 void bind_tensor(nb::module_& module) {

@@ -9,4 +9,6 @@ namespace lanewise::bindings {
 /// Gives a new `lanewise.Tensor`.
 nb::object wrap(runtime::Tensor tensor);
 
+nb::object to_tuple(runtime::Extents numbers);
+
 }  // namespace lanewise::bindings

@@ -8,7 +8,7 @@
 namespace lanewise::runtime {
 
 std::shared_ptr<Buffer> HostDevice::allocate(std::size_t bytes, Contents contents) {
-  return allocate_host(bytes, contents);
+  return pool_.take(bytes, contents);
 }
 
 void HostDevice::upload(Buffer& to, std::size_t offset, std::span<const std::byte> from) {

@@ -10,6 +10,7 @@
 #include "ir/signature.h"
 #include "runtime/buffer.h"
 #include "runtime/executable.h"
+#include "runtime/memory_pool.h"
 #include "runtime/queue.h"
 
 namespace lanewise::runtime {
@@ -23,11 +24,14 @@ class Device {
   virtual ~Device() = default;
 
   const std::string& name() const { return name_; }
+  Statistics& statistics() { return statistics_; }
 
   /// Whether kernels work on the host's own addresses, so that host arrays need no copy.
   virtual bool shares_host_memory() const = 0;
   /// Throws `std::bad_alloc`.
   virtual std::shared_ptr<Buffer> allocate(std::size_t bytes, Contents contents) = 0;
+  /// Gives back the memory that it has kept for later allocations.
+  virtual void empty_cache() = 0;
   /// Transfers have finished when they return. The caller waits for the queue first.
   virtual void upload(Buffer& to, std::size_t offset, std::span<const std::byte> from) = 0;
   virtual void download(std::span<std::byte> to, const Buffer& from, std::size_t offset) = 0;
@@ -42,6 +46,7 @@ class Device {
 
  private:
   std::string name_;
+  Statistics statistics_;
 };
 
 /// A device that works in the host's memory, and so has only `compile` left to define. All of them
@@ -52,9 +57,13 @@ class HostDevice : public Device {
 
   bool shares_host_memory() const final { return true; }
   std::shared_ptr<Buffer> allocate(std::size_t bytes, Contents contents) override;
+  void empty_cache() final { pool_.release(); }
   void upload(Buffer& to, std::size_t offset, std::span<const std::byte> from) final;
   void download(std::span<std::byte> to, const Buffer& from, std::size_t offset) final;
   Queue& queue() final;
+
+ private:
+  MemoryPool pool_{statistics()};
 };
 
 }  // namespace lanewise::runtime

@@ -12,6 +12,7 @@ std::atomic<DispatchObserver> dispatch_observer = nullptr;
 
 void run_observed(Executable& executable, const Choice& choice, Words words, StopFlag& stop) {
   if (is_empty_grid(words)) return;
+  if (executable.launch_count != nullptr) ++*executable.launch_count;
   const DispatchObserver observer = dispatch_observer.load(std::memory_order_acquire);
   if (observer == nullptr) {
     executable.run(choice, words, stop);

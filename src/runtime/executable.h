@@ -59,6 +59,9 @@ class Executable {
   /// Runs a grid that is not empty, and returns when it has finished. Throws the kernel's `Error`,
   /// or one of kind `Interrupted` once `stop` has been raised. Prints through `print_line`.
   virtual void run(const Choice& choice, Words words, StopFlag& stop) = 0;
+
+  /// Where its launches are counted, if anywhere. It is set before the first.
+  std::atomic<std::int64_t>* launch_count = nullptr;
 };
 
 /// A launch that is complete in itself: it can wait in a queue, or be replayed without Python.

@@ -62,6 +62,7 @@ const LaunchTable::Entry& LaunchTable::resolve(Device& device, const Grid& grid,
   }
   ir::Specialization specialization{grid.threads, {layouts.begin(), layouts.end()}};
   std::shared_ptr<Executable> executable = device.compile(function_, specialization);
+  executable->launch_count = &device.statistics().launches;
   return *entries_.emplace_back(std::make_unique<Entry>(
       Entry{&device, configuration, std::move(specialization), std::move(executable)}));
 }

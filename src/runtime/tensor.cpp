@@ -74,6 +74,11 @@ bool restride(View& to, const View& from) {
   return true;
 }
 
+[[noreturn]] void refuse_broadcast(const View& source, Extents shape) {
+  throw std::invalid_argument(concat("cannot broadcast shape ", describe_shape(source.extents()),
+                                     " to ", describe_shape(shape)));
+}
+
 View broadcast(const View& source, Extents shape) {
   View result = source;
   set_shape(result, shape);
@@ -81,11 +86,7 @@ View broadcast(const View& source, Extents shape) {
   for (int old = 0; old < source.rank; ++old) {
     if (source.shape[old] == 1) continue;
     const int axis = old + result.rank - source.rank;
-    if (axis < 0 || source.shape[old] != shape[axis]) {
-      throw std::invalid_argument(concat("cannot broadcast shape ",
-                                         describe_shape(source.extents()), " to ",
-                                         describe_shape(shape)));
-    }
+    if (axis < 0 || source.shape[old] != shape[axis]) refuse_broadcast(source, shape);
     result.strides[axis] = source.strides[old];
   }
   result.measure();
@@ -180,6 +181,15 @@ Tensor Tensor::permute(std::span<const int> axes) const {
     view.shape[axis] = view_.shape[axes[axis]];
     view.strides[axis] = view_.strides[axes[axis]];
   }
+  return with(view);
+}
+
+Tensor Tensor::broadcast_to(Extents shape) const {
+  const bool has_negative = std::ranges::any_of(shape, [](auto extent) { return extent < 0; });
+  if (has_negative || std::ssize(shape) < view_.rank) refuse_broadcast(view_, shape);
+  if (!product_of(shape, ir::byte_size(view_.dtype))) throw TooLarge(*device_, view_.dtype, shape);
+  View view = broadcast(view_, shape);
+  view.read_only = true;
   return with(view);
 }
 

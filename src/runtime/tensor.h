@@ -33,6 +33,8 @@ class Tensor {
   Tensor squeeze(int axis) const;
   Tensor unsqueeze(int axis) const;
   Tensor permute(std::span<const int> axes) const;
+  /// It is read-only, since it may hold an element many times.
+  Tensor broadcast_to(Extents shape) const;
   /// One extent may be -1. Null if these strides cannot give that shape without a copy.
   std::optional<Tensor> reshape(Extents shape) const;
 

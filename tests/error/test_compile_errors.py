@@ -7,6 +7,7 @@ import pytest
 
 import lanewise as lw
 from lanewise import _language
+from lanewise._arrays import elementwise
 
 PREAMBLE = """\
 import numpy as np
@@ -192,12 +193,14 @@ def test_only_a_function_can_be_a_kernel():
         lw.kernel("strict")
 
 
-def test_every_builtin_says_that_it_needs_a_kernel():
+def test_every_builtin_but_those_on_arrays_says_that_it_needs_a_kernel():
     builtins = [
         each for each in vars(lw).values() if getattr(each, "__module__", "") == _language.__name__
     ]
     builtins.remove(lw.constexpr)
-    assert len(builtins) > 70
+    on_arrays = {*elementwise.SHARED, *"arange sum max min pow fma clamp step where".split()}
+    builtins = [each for each in builtins if each.__name__ not in on_arrays]
+    assert len(builtins) > 35
     for builtin in builtins:
         with pytest.raises(lw.Error, match=f"lw.{builtin.__name__} can be called only in a kernel"):
             builtin(*[0] * builtin.__code__.co_argcount)

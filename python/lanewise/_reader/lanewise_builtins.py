@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from lanewise import _language as language
-from lanewise._errors import CompileValueError
+from lanewise._errors import CompileTypeError, CompileValueError
 from lanewise._reader import pointers
 from lanewise._reader.calls import Builtin
 from lanewise._reader.constants import constant_dtype, constant_int
@@ -111,7 +111,10 @@ def _reduce(op: str, reader: Reader, value: object, place: object) -> None:
     _update(op, reader, place, value)
 
 
-def _arange(reader: Reader, start: object, stop: object) -> Number:
+def _arange(reader: Reader, start: object, stop: object, step: object, *options: object) -> Number:
+    if type(step) is not int or step != 1 or any(each is not None for each in options):
+        cause = "in a kernel, arange() takes only a start and a stop"
+        reader.fail(CompileTypeError, cause, "Scale or cast the block afterwards.")
     if stop is None:
         start, stop = 0, start
     mend = "Use constants, and add a run-time start afterwards: start + lw.arange(n)."

@@ -86,6 +86,10 @@ def _sum(reader: Reader, values: object, /, start: object = None) -> object:
     return reduce(partial(operators.binary, reader, ast.Add), items, 0 if start is None else start)
 
 
+def _fold_sum(reader: Reader, x: object) -> object:
+    return _sum(reader, x)
+
+
 def _clamp(reader: Reader, value: object, low: object, high: object) -> Number:
     return _extreme_of_two(reader, "min", _extreme_of_two(reader, "max", value, low), high)
 
@@ -182,7 +186,7 @@ def _any_or_all(reader: Reader, op: str, values: object) -> Number:
 
 _OWN_OPS = (*_ARITIES, "rsqrt", "sigmoid", "ceil", "floor", "round")
 _OWN: dict[str, Callable[..., object]] = {op: partial(_op, op) for op in _OWN_OPS}
-_OWN.update(abs=_absolute, pow=_power, sum=_sum, clamp=_clamp, step=_step, where=_where)
+_OWN.update(abs=_absolute, pow=_power, clamp=_clamp, step=_step, where=_where)
 _PYTHON: tuple[tuple[Any, Callable[..., object]], ...] = (
     (abs, _absolute),
     (all, lambda reader, values, /: _any_or_all(reader, "and", values)),
@@ -194,6 +198,7 @@ _PYTHON: tuple[tuple[Any, Callable[..., object]], ...] = (
     (sum, _sum),
     (language.max, _maximum),
     (language.min, _minimum),
+    (language.sum, _fold_sum),
 )
 
 BUILTINS: dict[int, Builtin] = {

@@ -102,8 +102,7 @@ class SimDevice final : public runtime::HostDevice {
   std::shared_ptr<runtime::Buffer> allocate(std::size_t bytes,
                                             runtime::Contents contents) override {
     // Zeros even where undefined, so that a faulty kernel does the same on every run.
-    std::shared_ptr<runtime::Buffer> memory =
-        runtime::allocate_host(bytes, runtime::Contents::Zero);
+    std::shared_ptr<runtime::Buffer> memory = HostDevice::allocate(bytes, runtime::Contents::Zero);
     if (contents == runtime::Contents::Zero || bytes == 0) return memory;
     return std::make_shared<UnwrittenBuffer>(std::move(memory));
   }

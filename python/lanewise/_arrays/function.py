@@ -1,0 +1,138 @@
+"""Functions on arrays: built-in operations and fused functions alike."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+from lanewise import _core
+
+if TYPE_CHECKING:
+    from lanewise._arrays.annotations import ArrayType
+    from lanewise._arrays.tracing import History, Outcome
+
+Array: TypeAlias = Any
+"""A Tensor, another library's array, or the stand-in for one while a function is traced."""
+Operand: TypeAlias = Any
+"""An array or a number. In a built-in operation, a new number compiles nothing."""
+Operation: TypeAlias = Callable[..., Any]
+
+# The numbers of `ArrayParameter::Kind`, `ArrayParameter::Passing` and `SizePolicy`.
+VALUE, INT, FLOAT, OPERAND = range(4)
+POSITION, EITHER, OTHER_POSITIONS, KEYWORD, OTHER_KEYWORDS = range(5)
+GUARDED, DYNAMIC, ELEMENTWISE = range(3)
+
+
+class Parameter(NamedTuple):
+    name: str
+    kind: int
+    passing: int
+    default: tuple[object, ...]
+    """Empty, or the default alone."""
+    array_type: ArrayType | None = None
+
+
+def parameters_of(function: Callable[..., Any]) -> list[Parameter]:
+    """Each is a plain value, whatever its annotation."""
+    return [
+        Parameter(
+            name, VALUE, int(each.kind), () if each.default is each.empty else (each.default,)
+        )
+        for name, each in inspect.signature(function).parameters.items()
+    ]
+
+
+class ArrayFunction(_core.ArrayFunction):
+    """The native base class runs each call, and comes here only for what it has not seen."""
+
+    __name__: str
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        parameters: Sequence[Parameter],
+        name: str,
+        policy: int = GUARDED,
+        is_built_in: bool = False,
+        is_strict: bool = False,
+    ) -> None:
+        super().__init__(name, parameters, policy, is_built_in)
+        functools.update_wrapper(self, function, updated=())
+        self.__name__ = name
+        self._function = function
+        self._parameters = parameters
+        self._policy = policy
+        self._is_built_in = is_built_in
+        self._is_strict = is_strict
+
+    def _trace(
+        self,
+        values: list[object],
+        inputs: list[tuple[Any, ...]],
+        history: History | None,
+        is_flat: bool,
+    ) -> Outcome:
+        from lanewise._arrays.tracing import trace
+
+        return trace(self, values, inputs, history, is_flat)
+
+    def _inline(self, arguments: tuple[object, ...], keywords: dict[str, object] | None) -> object:
+        """A call while another function is traced, which so takes in this one's operations."""
+        from lanewise._arrays.tracing import inline
+
+        return inline(self, arguments, keywords or {})
+
+    def _refuse_call(
+        self, arguments: tuple[object, ...], keywords: Mapping[str, object] | None
+    ) -> None:
+        try:
+            inspect.signature(self._function).bind(*arguments, **keywords or {})
+        except TypeError as error:
+            raise TypeError(f"{self.__name__}(): {error}") from None
+
+    def _refuse_operand(self, value: object) -> None:
+        from lanewise._arrays.tracer import refuse_operand
+
+        refuse_operand(value, self.__name__)
+
+    def __repr__(self) -> str:
+        return f"<array function {self.__name__}>"
+
+    def __reduce__(self) -> str:
+        # Like a function, it is pickled by name and copied by reference.
+        return getattr(self, "__qualname__", self.__name__)
+
+
+class Operator(ArrayFunction):
+    """Gives NotImplemented for an operand of an unknown type, so that Python asks that type."""
+
+    def _refuse_operand(self, value: object) -> None:
+        if hasattr(value, "_tracer"):
+            super()._refuse_operand(value)
+
+    def _inline(self, arguments: tuple[object, ...], keywords: dict[str, object] | None) -> object:
+        if not all(map(_core.current_tracer().knows, arguments)):
+            return NotImplemented
+        return self._function(*arguments)
+
+
+def built_in(
+    function: Callable[..., Any],
+    policy: int = DYNAMIC,
+    name: str | None = None,
+    kind: type[ArrayFunction] = ArrayFunction,
+) -> Operation:
+    """One of Lanewise's own operations. No new size compiles it again."""
+    annotations = function.__annotations__
+    parameters = [
+        each._replace(kind=OPERAND) if annotations.get(each.name) == "Operand" else each
+        for each in parameters_of(function)
+    ]
+    return kind(function, parameters, name or function.__name__.lstrip("_"), policy, True)
+
+
+def elementwise(function: Callable[..., Any]) -> Operation:
+    """A built-in operation whose results depend on the same element of each operand alone."""
+    return built_in(function, ELEMENTWISE)

@@ -1,0 +1,144 @@
+"""`@lw.fuse`."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+import types
+import typing
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, SupportsFloat, overload
+
+from lanewise import _core
+from lanewise._arrays.annotations import ArrayType
+from lanewise._arrays.function import (
+    FLOAT,
+    GUARDED,
+    INT,
+    OTHER_KEYWORDS,
+    OTHER_POSITIONS,
+    ArrayFunction,
+    Parameter,
+    parameters_of,
+)
+from lanewise._compiled import CompiledKernel
+from lanewise._dtypes import find_dtype
+from lanewise._kernel import MathMode, check_options
+from lanewise._tensor import Tensor
+
+if TYPE_CHECKING:
+    from lanewise._explain import Explanation
+
+
+class CompiledFunction:
+    """A fused function as it is compiled for one list of arguments. `kernels` run in order."""
+
+    def __init__(self, name: str, launches: Sequence[_core.BoundLaunch]) -> None:
+        self._name = name
+        self._launches = launches
+        self.kernels = tuple(map(CompiledKernel, launches))
+
+    @property
+    def scratch_bytes(self) -> int:
+        """The most memory that one CPU thread needs for intermediate values."""
+        return max((kernel._inspection.variant.plan[0] for kernel in self.kernels), default=0)
+
+    def source(self, name: str) -> str:
+        """The text of each kernel in turn. The names are those of a compiled kernel's `source`."""
+        return "\n".join(kernel.source(name) for kernel in self.kernels)
+
+    def explain(
+        self,
+        timing: SupportsFloat | None = None,
+        *,
+        flops: float | None = None,
+        bytes: float | None = None,
+    ) -> Explanation:
+        """The function's source, with what the compiler made of each line. See a kernel's."""
+        from lanewise._explain import explain
+
+        return explain(self._launches, timing, flops, bytes)
+
+    def __repr__(self) -> str:
+        count = len(self.kernels)
+        return f"<compiled function {self._name}: {count} kernel{'' if count == 1 else 's'}>"
+
+
+class FusedFunction(ArrayFunction):
+    """A function on arrays that runs as Python once for each signature, and then as kernels."""
+
+    def compile(self, /, *arguments: object, **keywords: object) -> CompiledFunction:
+        """Compiles the function for these arguments, without running it."""
+        if _core.current_tracer() is not None:
+            raise RuntimeError("one fused function cannot be compiled while another is traced")
+        return CompiledFunction(self.__name__, self._compile(arguments, keywords))
+
+    def __repr__(self) -> str:
+        return f"<fused function {self.__name__}>"
+
+
+def _evaluate(annotation: object, function: Any, frame: types.FrameType | None) -> object:
+    if isinstance(annotation, str):
+        scope = {} if frame is None else frame.f_locals
+        try:
+            annotation = eval(
+                annotation, getattr(inspect.unwrap(function), "__globals__", {}), scope
+            )
+        except (NameError, AttributeError, SyntaxError):
+            return None  # It is meant for a type checker or a reader.
+    if typing.get_origin(annotation) in (typing.Union, types.UnionType):
+        choices = [each for each in typing.get_args(annotation) if each is not type(None)]
+        return choices[0] if len(choices) == 1 else None
+    return annotation
+
+
+def _annotate(parameter: Parameter, annotation: object) -> Parameter:
+    if parameter.passing in (OTHER_POSITIONS, OTHER_KEYWORDS):
+        return parameter
+    if annotation is int or annotation is float:
+        return parameter._replace(kind=INT if annotation is int else FLOAT)
+    if annotation is Tensor or find_dtype(annotation):
+        annotation = ArrayType(find_dtype(annotation))
+    if isinstance(annotation, ArrayType):
+        return parameter._replace(array_type=annotation)
+    return parameter
+
+
+def make_fused(
+    function: Callable[..., Any],
+    frame: types.FrameType | None,
+    math: MathMode = "fast",
+    policy: int = GUARDED,
+    is_built_in: bool = False,
+) -> FusedFunction:
+    """`frame` has the local names that annotations written as strings may use."""
+    if not callable(function):
+        raise TypeError(f"@lw.fuse takes a function, not a {type(function).__name__}")
+    declared = inspect.signature(function).parameters
+    parameters = [
+        _annotate(each, _evaluate(declared[each.name].annotation, function, frame))
+        for each in parameters_of(function)
+    ]
+    name = str(getattr(function, "__name__", type(function).__name__))
+    return FusedFunction(
+        function, parameters, name, policy, is_built_in, is_strict=math == "strict"
+    )
+
+
+@overload
+def fuse(function: Callable[..., Any], /, *, math: MathMode = ...) -> FusedFunction: ...
+@overload
+def fuse(*, math: MathMode = ...) -> Callable[[Callable[..., Any]], FusedFunction]: ...
+def fuse(
+    function: Callable[..., Any] | None = None, /, *, math: MathMode = "fast"
+) -> FusedFunction | Callable[[Callable[..., Any]], FusedFunction]:
+    """Compiles the array operations of a function together, when it is first called.
+
+    A parameter annotated `int` or `float` is a run-time scalar. Any other that is not an array is
+    a constant. `math="strict"` forbids fusing products with sums and regrouping sums.
+    """
+    check_options(math, "check")
+    frame = sys._getframe(1)
+    if function is None:
+        return lambda decorated: make_fused(decorated, frame, math)
+    return make_fused(function, frame, math)

@@ -1,0 +1,39 @@
+"""Finds the user's line, for errors and for the lines of the generated kernels."""
+
+from __future__ import annotations
+
+import functools
+import linecache
+import sys
+from types import CodeType, FrameType
+
+from lanewise import _errors
+from lanewise._errors import Span
+
+
+@functools.lru_cache(maxsize=64)
+def _positions(code: CodeType, first_line: int) -> list[tuple[int | None, ...]]:
+    """One for each instruction. Code objects are equal whatever their lines, hence `first_line`."""
+    return list(getattr(code, "co_positions", tuple)())
+
+
+def _span_of(frame: FrameType) -> Span:
+    code, line = frame.f_code, frame.f_lineno or 0
+    _errors.remember_source(code.co_filename, linecache.getlines(code.co_filename, frame.f_globals))
+    positions = _positions(code, code.co_firstlineno)
+    if not 0 <= frame.f_lasti // 2 < len(positions):
+        return Span(code.co_filename, line)
+    first, last, column, end_column = positions[frame.f_lasti // 2]
+    if first != line:
+        return Span(code.co_filename, line)
+    return Span(code.co_filename, line, column or 0, (end_column or 0) if first == last else 0)
+
+
+def find_user_line() -> Span:
+    """The innermost expression that is running outside Lanewise."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        if not str(frame.f_globals.get("__name__")).startswith("lanewise."):
+            return _span_of(frame)
+        frame = frame.f_back
+    return Span("", 0)

@@ -1,0 +1,85 @@
+"""The operations that move elements, or only name them differently."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from lanewise import _core
+from lanewise._arrays.function import Array, Operand, built_in
+from lanewise._arrays.reductions import axis_argument
+from lanewise._errors import CompileTypeError, CompileValueError
+
+
+def _members(arrays: Sequence[Array], name: str) -> list[Any]:
+    tracer = _core.current_tracer()
+    if not isinstance(arrays, tuple | list):
+        tracer.fail(CompileTypeError, f"{name} needs a tuple or a list of arrays")
+    return [tracer.array(each) for each in arrays]
+
+
+@built_in
+def concat(arrays: Sequence[Array], /, axis: int | None = 0) -> Array:
+    """The arrays, joined along an axis. With None, they are flattened first."""
+    tracer = _core.current_tracer()
+    members = _members(arrays, "concat")
+    values = [tracer.value(each.flatten() if axis is None else each) for each in members]
+    return tracer.wrap(tracer.locate().concat(values, 0 if axis is None else axis_argument(axis)))
+
+
+@built_in
+def stack(arrays: Sequence[Array], /, axis: int = 0) -> Array:
+    """Arrays of one shape, joined along a new axis."""
+    members = _members(arrays, "stack")
+    for member in members:
+        if member.shape != members[0].shape:
+            cause = f"stack: the shapes {members[0].shape} and {member.shape} differ"
+            _core.current_tracer().fail(CompileValueError, cause)
+    return concat([each.unsqueeze(axis) for each in members], axis)
+
+
+@built_in
+def take(x: Operand, indices: Operand, /, axis: int | None = None) -> Array:
+    """The elements at integer positions along an axis, or of the flattened array without one.
+
+    A negative position counts from the end. One that is out of range is a BoundsError.
+    """
+    tracer = _core.current_tracer()
+    source = tracer.value(tracer.array(x).flatten() if axis is None else x)
+    number = 0 if axis is None else axis_argument(axis)
+    return tracer.wrap(tracer.locate().take(source, tracer.value(indices), number))
+
+
+def _viewable(x: Array) -> Any:
+    tracer = _core.current_tracer()
+    if tracer is not None:
+        return tracer.array(x)
+    return x if isinstance(x, _core.Tensor) else _core.share_array(x, _core.current_device())
+
+
+def broadcast_to(x: Array, /, shape: Sequence[int]) -> Array:
+    """A read-only view that repeats `x` along new axes, and along those of size 1."""
+    from lanewise._tensor import as_shape
+
+    view = _viewable(x)
+    return view._broadcast_to(as_shape(shape) if isinstance(view, _core.Tensor) else shape)
+
+
+def reshape(x: Array, /, shape: Sequence[int]) -> Array:
+    """`x.reshape(shape)`."""
+    return _viewable(x).reshape(shape)
+
+
+def permute_dims(x: Array, /, axes: Sequence[int]) -> Array:
+    """`x.permute(axes)`."""
+    return _viewable(x).permute(axes)
+
+
+def expand_dims(x: Array, /, axis: int = 0) -> Array:
+    """`x.unsqueeze(axis)`."""
+    return _viewable(x).unsqueeze(axis)
+
+
+def squeeze(x: Array, /, axis: int | None = None) -> Array:
+    """`x.squeeze(axis)`."""
+    return _viewable(x).squeeze(axis)

@@ -1,0 +1,162 @@
+"""The operators and methods that a Tensor shares with what stands for it in a trace."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, SupportsIndex
+
+from lanewise import _core
+from lanewise._arrays import elementwise, reductions
+from lanewise._arrays.function import Array, Operand, Operation, Operator, built_in
+from lanewise._dtypes import Bool, DType, is_floating
+from lanewise._errors import CompileTypeError
+
+
+def axis_number(axis: SupportsIndex, rank: int) -> int:
+    number = operator.index(axis)
+    if not -rank <= number < rank:
+        raise IndexError(f"there is no axis {number} among {rank}")
+    return number % rank
+
+
+def _as_operator(definition: Operation, operation: Any) -> Operation:
+    return built_in(definition, operation._policy, operation.__name__, Operator)
+
+
+def _forward(operation: Any) -> Operation:
+    return _as_operator(operation._function, operation)
+
+
+def _reflected(operation: Any) -> Operation:
+    def reflected(x2: Operand, x1: Operand, /) -> Array:
+        return operation._function(x1, x2)
+
+    return _as_operator(reflected, operation)
+
+
+def _kind_rank(dtype: DType) -> int:
+    return 2 if is_floating(dtype) else int(dtype is not Bool)
+
+
+def _in_place(operation: Any) -> Operation:
+    def in_place(x1: Operand, x2: Operand, /) -> Array:
+        tracer = _core.current_tracer()
+        target = tracer.array(x1)
+        result = operation._function(target, x2)
+        if target._value.weak:
+            return result  # Like Python's own numbers, a run-time scalar never changes.
+        if _kind_rank(result.dtype) > _kind_rank(target.dtype):
+            cause = f"{operation.__name__} gives {result.dtype}, which {target.dtype} cannot hold"
+            tracer.fail(CompileTypeError, cause, "Convert the result with astype, and assign it.")
+        tracer.assign(target, result)
+        return x1
+
+    return _as_operator(in_place, operation)
+
+
+def _operators(operation: Any) -> tuple[Operation, ...]:
+    return _forward(operation), _reflected(operation), _in_place(operation)
+
+
+class ArrayMethods:
+    __slots__ = ()
+
+    if TYPE_CHECKING:
+
+        @property
+        def shape(self) -> tuple[Any, ...]: ...
+        @property
+        def ndim(self) -> int: ...
+        @property
+        def size(self) -> Any: ...
+        @property
+        def dtype(self) -> DType: ...
+        def reshape(self, *shape: Any) -> Array: ...
+        def __getitem__(self, key: object) -> Array: ...
+        def _permuted(self, order: list[int], /) -> Array: ...
+        def _squeeze(self, axis: int, /) -> Array: ...
+        def _unsqueeze(self, axis: int, /) -> Array: ...
+
+    __add__, __radd__, __iadd__ = _operators(elementwise.add)
+    __sub__, __rsub__, __isub__ = _operators(elementwise.subtract)
+    __mul__, __rmul__, __imul__ = _operators(elementwise.multiply)
+    __truediv__, __rtruediv__, __itruediv__ = _operators(elementwise.divide)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(elementwise.floor_divide)
+    __mod__, __rmod__, __imod__ = _operators(elementwise.remainder)
+    __matmul__, __rmatmul__, __imatmul__ = _operators(reductions.matmul)
+    __and__, __rand__, __iand__ = _operators(elementwise.bitwise_and)
+    __or__, __ror__, __ior__ = _operators(elementwise.bitwise_or)
+    __xor__, __rxor__, __ixor__ = _operators(elementwise.bitwise_xor)
+    __lshift__, __rlshift__, __ilshift__ = _operators(elementwise.bitwise_left_shift)
+    __rshift__, __rrshift__, __irshift__ = _operators(elementwise.bitwise_right_shift)
+    __pow__ = elementwise.pow
+    __rpow__, __ipow__ = _reflected(elementwise.power), _in_place(elementwise.power)
+
+    __eq__, __ne__ = _forward(elementwise.equal), _forward(elementwise.not_equal)
+    __lt__, __le__ = _forward(elementwise.less), _forward(elementwise.less_equal)
+    __gt__, __ge__ = _forward(elementwise.greater), _forward(elementwise.greater_equal)
+
+    __neg__, __pos__ = elementwise.negative, elementwise.positive
+    __abs__, __invert__ = elementwise.SHARED["abs"], elementwise.bitwise_invert
+
+    astype = elementwise.astype
+    sum, mean, var, std = reductions.sum, reductions.mean, reductions.var, reductions.std
+    max, min, argmax, argmin = reductions.max, reductions.min, reductions.argmax, reductions.argmin
+    any, all = reductions.any, reductions.all
+
+    @property
+    def itemsize(self) -> int:
+        """The bytes that one element takes."""
+        return self.dtype.itemsize
+
+    def flatten(self) -> Array:
+        """The same as `reshape(-1)`."""
+        return self.reshape(self.size)
+
+    def permute(self, *axes: Any) -> Array:
+        """A view whose axes are these axes of the array."""
+        is_listed = len(axes) == 1 and (
+            isinstance(axes[0], Sequence) or bool(getattr(axes[0], "shape", ()))
+        )
+        order = axes[0] if is_listed else axes
+        return self._permuted([axis_number(axis, self.ndim) for axis in order])
+
+    def transpose(self, *axes: SupportsIndex) -> Array:
+        """A view with two axes swapped. If none is named, all are reversed."""
+        if not axes:
+            return self.T
+        if len(axes) != 2:
+            raise TypeError("transpose swaps two axes; permute puts them in any order")
+        first, second = (axis_number(axis, self.ndim) for axis in axes)
+        order = list(range(self.ndim))
+        order[first], order[second] = second, first
+        return self._permuted(order)
+
+    @property
+    def T(self) -> Array:
+        """A view with the axes reversed."""
+        return self._permuted(list(reversed(range(self.ndim))))
+
+    @property
+    def mT(self) -> Array:
+        """A view with the last two axes swapped."""
+        return self.transpose(-1, -2)
+
+    def squeeze(self, axis: SupportsIndex | None = None) -> Array:
+        """A view without one axis of extent 1, or without all of them."""
+        if axis is None:
+            return self.reshape([extent for extent in self.shape if extent != 1])
+        return self._squeeze(axis_number(axis, self.ndim))
+
+    def unsqueeze(self, axis: SupportsIndex) -> Array:
+        """A view with a new axis of extent 1 at that position."""
+        return self._unsqueeze(axis_number(axis, self.ndim + 1))
+
+    def __len__(self) -> int:
+        if self.ndim == 0:
+            raise TypeError("an array with no axes has no length")
+        return operator.index(self.shape[0])
+
+    def __iter__(self) -> Iterator[Array]:
+        return (self[index] for index in range(len(self)))

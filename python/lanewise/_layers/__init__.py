@@ -1,0 +1,1 @@
+"""The definitions behind `lanewise.nn`."""

@@ -1,0 +1,96 @@
+"""Attention, and the rotary encoding of positions that goes before it."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import lanewise as lw
+from lanewise._arrays.function import Array
+from lanewise._layers.layer import layer, like, require, require_floats
+
+
+@layer
+def rope(x: Array, cos: Array, sin: Array, *, interleaved: bool = False) -> Array:
+    """Rotates pairs of elements along the last axis, by angles whose cosines and sines are given.
+
+    Element i is paired with element i + width / 2, or with its neighbour if `interleaved`. `cos`
+    and `sin` broadcast against `[..., width / 2]`.
+    """
+    require_floats("rope", x=x, cos=cos, sin=sin)
+    fits = x.ndim > 0 and cos.ndim > 0 and x.shape[-1] == 2 * cos.shape[-1]
+    require(fits, f"rope: angles of shape {cos.shape} need half the last axis of {x.shape}")
+    half = cos.shape[-1]
+    first, second = (x[..., ::2], x[..., 1::2]) if interleaved else (x[..., :half], x[..., half:])
+    rotated = first * cos - second * sin, second * cos + first * sin
+    if not interleaved:
+        return like(lw.concat(rotated, -1), x)
+    return like(lw.stack(rotated, -1).reshape(*rotated[0].shape[:-1], 2 * half), x)
+
+
+def _check_shapes(query: Array, key: Array, value: Array) -> None:
+    fits = (
+        min(query.ndim, key.ndim, value.ndim) >= 2
+        and query.shape[-1] == key.shape[-1]
+        and key.shape[-2] == value.shape[-2]
+    )
+    shapes = f"query {query.shape}, key {key.shape} and value {value.shape}"
+    require(fits, f"attention: the shapes of {shapes} do not match")
+
+
+def _split_heads(x: Array, groups: Any) -> Array:
+    """`[..., heads, rows, columns]` as `[..., groups, heads // groups, rows, columns]`."""
+    if x is None or x.ndim < 3:
+        return x
+    *batch, heads, rows, columns = x.shape
+    if heads == 1:
+        return x[..., None, :, :]
+    require(heads % groups == 0, f"attention: {heads} heads do not make {groups} equal groups")
+    return x.reshape(*batch, groups, heads // groups, rows, columns)
+
+
+def _attend(
+    query: Array, key: Array, value: Array, mask: Array, is_causal: bool, scale: Any
+) -> Array:
+    scores = query @ key.mT * scale
+    if key.shape[-2] == 0:
+        return scores @ value
+    if mask is not None:
+        scores = lw.where(mask, scores, -math.inf) if mask.dtype is lw.Bool else scores + mask
+    if is_causal:
+        rows, columns = (lw.arange(size, dtype=lw.Int32) for size in scores.shape[-2:])
+        scores = lw.where(columns <= rows[:, None], scores, -math.inf)
+    top = scores.max(-1, keepdims=True)
+    # A query that may see no key gives zeros.
+    weights = lw.exp(scores - lw.where(top == -math.inf, 0, top))
+    total = weights.sum(-1, keepdims=True)
+    return weights @ value * (1 / lw.where(total == 0, 1, total))
+
+
+@layer
+def attention(
+    query: Array,
+    key: Array,
+    value: Array,
+    attn_mask: Array = None,
+    *,
+    is_causal: bool = False,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Array:
+    """`softmax(query @ key.mT * scale + attn_mask) @ value`, for a block of queries at a time.
+
+    A mask of bools says which keys each query sees. With `is_causal`, query i sees keys 0 to i.
+    With `enable_gqa`, consecutive query heads, on the third axis from the end, share a key head.
+    """
+    require_floats("attention", query=query, key=key, value=value)
+    if attn_mask is not None and getattr(attn_mask, "dtype", None) is not lw.Bool:
+        require_floats("attention", attn_mask=attn_mask)
+    _check_shapes(query, key, value)
+    factor = query.shape[-1] ** -0.5 if scale is None else scale
+    if not enable_gqa:
+        return like(_attend(query, key, value, attn_mask, is_causal, factor), query)
+    require(min(query.ndim, key.ndim) >= 3, "attention: enable_gqa needs an axis of heads")
+    arrays = [_split_heads(each, key.shape[-3]) for each in (query, key, value, attn_mask)]
+    result = _attend(arrays[0], arrays[1], arrays[2], arrays[3], is_causal, factor)
+    return like(result.reshape(*result.shape[:-4], query.shape[-3], *result.shape[-2:]), query)

@@ -1,0 +1,46 @@
+"""What the layers have in common: how they are declared, and how they refuse their arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from lanewise import _core
+from lanewise._arrays.function import ELEMENTWISE, Array
+from lanewise._arrays.fused import FusedFunction, make_fused
+from lanewise._arrays.traced import Traced
+from lanewise._dtypes import is_floating
+from lanewise._errors import CompileTypeError, CompileValueError
+
+
+def layer(function: Callable[..., Any]) -> FusedFunction:
+    return make_fused(function, None, is_built_in=True)
+
+
+def elementwise_layer(function: Callable[..., Any]) -> FusedFunction:
+    return make_fused(function, None, policy=ELEMENTWISE, is_built_in=True)
+
+
+def require(condition: object, cause: str) -> None:
+    if not condition:
+        _core.current_tracer().fail(CompileValueError, cause)
+
+
+def require_arrays(name: str, **arrays: object) -> None:
+    for parameter, value in arrays.items():
+        if not isinstance(value, Traced):
+            cause = f"{name}: '{parameter}' must be an array, not a {type(value).__name__}"
+            _core.current_tracer().fail(CompileTypeError, cause)
+
+
+def require_floats(name: str, **arrays: Array) -> None:
+    require_arrays(name, **arrays)
+    for parameter, value in arrays.items():
+        if not is_floating(value.dtype):
+            cause = f"{name}: '{parameter}' must hold floats, not {value.dtype}"
+            _core.current_tracer().fail(CompileTypeError, cause, "Convert it with astype.")
+
+
+def like(result: Array, model: Array) -> Array:
+    """A layer's result has its input's dtype, whatever that of the weights."""
+    return result.astype(model.dtype, copy=False)

@@ -1,0 +1,36 @@
+"""Pickled tensors. Pickles name this module's `restore`, so neither may move."""
+
+from __future__ import annotations
+
+import math
+import pickle
+
+import numpy as np
+
+from lanewise._creation import tensor
+from lanewise._dtypes import BY_CODE
+from lanewise._tensor import Tensor
+
+_VERSION = 1
+
+
+def describe(source: Tensor) -> tuple[object, ...]:
+    """Version 1 is the dtype's name, the shape, the device's name and little-endian rows."""
+    bits = source.numpy().view(f"=u{source.itemsize}")
+    elements = bits.astype(f"<u{source.itemsize}", copy=False).tobytes()
+    return restore, (_VERSION, source.dtype.name, source.shape, source.device.name, elements)
+
+
+def restore(version: int, *fields: object) -> Tensor:
+    if version != _VERSION:
+        raise pickle.UnpicklingError(
+            f"the tensor was pickled in format {version!r}, but this Lanewise reads {_VERSION}"
+        )
+    match fields:
+        case str(name), tuple(shape), str(device), bytes(elements):
+            dtype = next((each for each in BY_CODE if each.name == name), None)
+            if dtype is not None and len(elements) == math.prod(shape) * dtype.itemsize:
+                bits = np.frombuffer(elements, f"<u{dtype.itemsize}").reshape(shape)
+                native = bits.astype(f"=u{dtype.itemsize}", copy=False)
+                return tensor(native.view(dtype.numpy), device=device)
+    raise pickle.UnpicklingError("the pickled tensor is damaged")

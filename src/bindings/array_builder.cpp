@@ -1,0 +1,144 @@
+// The builder of array graphs, which `lanewise._arrays` drives while it traces a function.
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include "array/graph_builder.h"
+#include "array/sliding_windows.h"
+#include "bindings/module.h"
+#include "bindings/python.h"
+
+namespace lanewise::bindings {
+namespace {
+
+using array::GraphBuilder;
+using array::Size;
+using Value = array::Array;
+using Item = std::tuple<int, std::optional<Size>, std::optional<Size>, std::int64_t>;
+
+ir::Scalar scalar(int code) {
+  return static_cast<ir::Scalar>(code);
+}
+
+void bind_values(nb::module_& module) {
+  nb::class_<Size>(module, "Size")
+      .def(nb::init_implicit<std::int64_t>())
+      .def("constant", &Size::constant)
+      .def("add", [](const Size& a, const Size& b) { return a + b; })
+      .def("sub", [](const Size& a, const Size& b) { return a - b; })
+      .def("mul", [](const Size& a, const Size& b) { return a * b; })
+      .def("floordiv", [](const Size& a, const Size& b) { return array::floor_div(a, b); })
+      .def("mod", [](const Size& a, const Size& b) { return array::mod(a, b); })
+      .def("min", [](const Size& a, const Size& b) { return array::min(a, b); })
+      .def("max", [](const Size& a, const Size& b) { return array::max(a, b); });
+
+  nb::class_<Value>(module, "ArrayValue")
+      .def_prop_ro("shape", [](const Value& self) { return self.shape(); })
+      .def_prop_ro("rank", &Value::rank)
+      .def_prop_ro("dtype", [](const Value& self) { return static_cast<int>(self.dtype); })
+      .def_ro("weak", &Value::weak)
+      .def("sliding_windows", array::sliding_windows);
+
+  nb::class_<array::Graph>(module, "ArrayGraph").def("__str__", [](const array::Graph& self) {
+    return to_str(array::to_string(self));
+  });
+}
+
+Value tensor_argument(GraphBuilder& self, const nb::str& name, int dtype,
+                      const std::vector<std::pair<std::int64_t, int>>& sizes, bool contiguous) {
+  std::vector<array::Axis> axes;
+  axes.reserve(sizes.size());
+  for (const auto& [size, kind] : sizes) {
+    axes.push_back({size, static_cast<array::Axis::Kind>(kind)});
+  }
+  return self.tensor_argument(to_text(name), scalar(dtype), axes, contiguous);
+}
+
+Value subscript(GraphBuilder& self, const Value& value, const std::vector<Item>& items) {
+  std::vector<array::Subscript> subscripts;
+  subscripts.reserve(items.size());
+  for (const auto& [kind, start, stop, step] : items) {
+    subscripts.push_back({static_cast<array::Subscript::Kind>(kind), start, stop, step});
+  }
+  return self.subscript(value, subscripts);
+}
+
+void bind_inputs(nb::class_<GraphBuilder>& builder) {
+  builder.def("tensor_argument", tensor_argument)
+      .def("integer_argument",
+           [](GraphBuilder& self, const nb::str& name, std::int64_t example) {
+             return self.integer_argument(to_text(name), example);
+           })
+      .def("float_argument", [](GraphBuilder& self,
+                                const nb::str& name) { return self.float_argument(to_text(name)); })
+      .def("decide",
+           [](GraphBuilder& self, int relation, const Size& left, const Size& right) {
+             return self.decide(static_cast<array::Relation>(relation), left, right);
+           })
+      .def("specialize", &GraphBuilder::specialize)
+      .def("example", &GraphBuilder::example)
+      .def("boolean", &GraphBuilder::boolean)
+      .def("integer", &GraphBuilder::integer)
+      .def("floating", &GraphBuilder::floating)
+      .def("constant", [](GraphBuilder& self, int dtype,
+                          std::uint64_t bits) { return self.constant(scalar(dtype), bits); })
+      .def("full", [](GraphBuilder& self, const array::Shape& shape, const Value& value,
+                      int dtype) { return self.full(shape, value, scalar(dtype)); })
+      .def("arange", &GraphBuilder::arange);
+}
+
+void bind_operations(nb::class_<GraphBuilder>& builder) {
+  builder.def("reshape", &GraphBuilder::reshape)
+      .def("permute", &GraphBuilder::permute)
+      .def("broadcast_to", &GraphBuilder::broadcast_to)
+      .def("subscript", subscript)
+      .def("apply",
+           [](GraphBuilder& self, std::string_view mnemonic, const std::vector<Value>& operands,
+              std::string_view name) {
+             const std::optional<ir::Opcode> opcode = ir::find_opcode(mnemonic);
+             if (!opcode) throw InternalError("an array operation names no op");
+             return self.apply(*opcode, operands, name);
+           })
+      .def("astype", [](GraphBuilder& self, const Value& value,
+                        int dtype) { return self.astype(value, scalar(dtype)); })
+      .def("concat", &GraphBuilder::concat)
+      .def("take", &GraphBuilder::take)
+      .def(
+          "reduce",
+          [](GraphBuilder& self, int kind, const Value& value, const array::Axes& axes, bool keep) {
+            return self.reduce(static_cast<array::Reduction>(kind), value, axes, keep);
+          },
+          nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
+      .def("mean", &GraphBuilder::mean, nb::arg(), nb::arg().none(), nb::arg())
+      .def("variance", &GraphBuilder::variance, nb::arg(), nb::arg().none(), nb::arg(), nb::arg())
+      .def("matmul", &GraphBuilder::matmul)
+      .def("assign", &GraphBuilder::assign)
+      .def("add_result", &GraphBuilder::add_result);
+}
+
+}  // namespace
+
+void bind_array_builder(nb::module_& module) {
+  bind_values(module);
+  nb::class_<GraphBuilder> builder(module, "ArrayBuilder");
+  builder
+      .def("__init__",
+           [](GraphBuilder* self, const nb::str& name, bool strict) {
+             std::construct_at(self, to_text(name),
+                               strict ? ir::MathMode::Strict : ir::MathMode::Fast);
+           })
+      .def("locate", [](GraphBuilder& self, const nb::str& file, int line, int column,
+                        int end_column) { self.locate({to_text(file), line, column, end_column}); })
+      .def("begin_chunks", &GraphBuilder::begin_chunks)
+      .def("begin_body", &GraphBuilder::begin_body)
+      .def("end_body", &GraphBuilder::end_body)
+      .def("end_chunks", &GraphBuilder::end_chunks)
+      .def("finish", &GraphBuilder::finish);
+  bind_inputs(builder);
+  bind_operations(builder);
+}
+
+}  // namespace lanewise::bindings

@@ -1,0 +1,403 @@
+#include "bindings/array_call.h"
+
+#include <algorithm>
+
+#include "bindings/array_function.h"
+#include "bindings/devices.h"
+#include "bindings/recording.h"
+#include "bindings/running.h"
+#include "bindings/scalars.h"
+#include "bindings/tensor.h"
+#include "devices/registry.h"
+#include "runtime/float_mode.h"
+#include "support/text.h"
+
+namespace lanewise::bindings {
+namespace {
+
+using runtime::ArrayProgram;
+using Kind = ArrayParameter::Kind;
+using Passing = ArrayParameter::Passing;
+
+/// Enough for about sixteen arrays, after which a call allocates.
+constexpr std::size_t kArenaBytes = std::size_t{16} << 10;
+
+constinit Imported find_user_line("lanewise._arrays.lines", "find_user_line");
+constinit Imported empty_numpy("lanewise._arrays.foreign", "empty_numpy");
+constinit Imported empty_torch("lanewise._arrays.foreign", "empty_torch");
+
+array::Machine find_machine(const runtime::Device& device) {
+  if (&device != &devices::cpu_device()) return {};
+  const Target target = devices::cpu_device().target();
+  return {.vector_bytes = target.vector_bytes, .vector_registers = target.vector_registers};
+}
+
+/// It borrows the function and the arguments.
+class ArrayCall {
+ public:
+  explicit ArrayCall(nb::handle function)
+      : self_(function), function_(*nb::inst_ptr<ArrayFunction>(function)) {}
+
+  /// Gives false if an operand is of no type that the function knows, and it has not raised.
+  bool prepare(nb::handle positional, nb::handle keywords) {
+    follow_environment();
+    if (!match(positional, keywords)) {
+      self_.attr("_refuse_call")(positional, keywords.is_valid() ? keywords : nb::handle(Py_None));
+      throw InternalError("Python accepts arguments that an array function does not");
+    }
+    for (std::size_t index = 0; index < values_.size(); ++index) {
+      if (!convert(index)) return false;
+    }
+    signature_.finish(function_.policy());
+    find_trace();
+    trace_->program.check(arguments_, symbols_);
+    lowering_ = &trace_->program.lower(choose_device(), arguments_, find_machine);
+    allocate_results();
+    temporaries_ = ArrayProgram::allocate_temporaries(*lowering_, symbols_);
+    return true;
+  }
+
+  void run() {
+    if (is_recording()) {
+      for (Binding& binding : bind()) record(std::move(binding));
+      return;
+    }
+    sync(lowering_->device->queue());
+    for_each_written_torch_tensor(bump_torch_version);
+    for (std::size_t stage = 0; stage < lowering_->stages.size(); ++stage) {
+      runtime::WordBuffer words;
+      const auto& executable = resolve(stage, words).executable;
+      if (runtime::is_empty_grid(words.span())) continue;
+      run_now(executable, executable->choose(words.span()), words.span());
+    }
+  }
+
+  std::vector<Binding> bind() {
+    std::vector<std::shared_ptr<const void>> owners;
+    for_each_array([&](const Input& input, std::size_t) { owners.push_back(input.array.owner()); });
+    for (const Input& result : results_) owners.push_back(result.array.owner());
+    for (const runtime::Tensor& temporary : temporaries_) owners.push_back(temporary.owner());
+
+    std::vector<Binding> bindings;
+    for (std::size_t stage = 0; stage < lowering_->stages.size(); ++stage) {
+      runtime::WordBuffer buffer;
+      const runtime::LaunchTable::Entry& entry = resolve(stage, buffer);
+      const runtime::Words words = buffer.span();
+      Binding& binding = bindings.emplace_back(Binding{
+          {entry.executable, entry.executable->choose(words), {words.begin(), words.end()}, owners},
+          entry.device,
+          entry.specialization});
+      for_each_written_torch_tensor(
+          [&](nb::handle tensor) { binding.written_torch_tensors.push_back(nb::borrow(tensor)); });
+      for_each_array([&](const Input& input, std::size_t /*position*/) {
+        if (!input.array.is_torch()) return;
+        binding.origin.torch_tensors.push_back({input.object, input.array.view()});
+      });
+    }
+    return bindings;
+  }
+
+  nb::object returned_value() const {
+    const std::vector<Trace::Output>& outputs = trace_->outputs;
+    if (trace_->assemble.is_none()) return outputs.empty() ? nb::none() : value_of(outputs[0]);
+    const nb::object tuple = checked(PyTuple_New(std::ssize(outputs)));
+    for (Py_ssize_t index = 0; index < std::ssize(outputs); ++index) {
+      PyTuple_SET_ITEM(tuple.ptr(), index, value_of(outputs[index]).release().ptr());
+    }
+    return trace_->assemble(tuple);
+  }
+
+  void locate(Error& error) const {
+    // The only assertion in a stage is that an index is in range.
+    if (error.kind == ErrorKind::Assertion) error.kind = ErrorKind::Bounds;
+    if (error.kernel.empty()) error.kernel = function_.name();
+    if (error.span.line != 0 && !function_.is_built_in()) return;
+    const nb::object line = find_user_line.get()();
+    error.span = {to_text(line[0]), nb::cast<int>(line[1]), nb::cast<int>(line[2]),
+                  nb::cast<int>(line[3])};
+  }
+
+ private:
+  /// Gives each parameter its value, as Python would.
+  bool match(nb::handle positional, nb::handle keywords) {
+    const Py_ssize_t given = PyTuple_GET_SIZE(positional.ptr());
+    Py_ssize_t next = 0;
+    Py_ssize_t keywords_left = keywords.is_valid() ? PyDict_GET_SIZE(keywords.ptr()) : 0;
+    values_.reserve(function_.parameters().size());
+    for (const ArrayParameter& parameter : function_.parameters()) {
+      nb::object& value = values_.emplace_back();
+      const bool has_name =
+          parameter.passing == Passing::Either || parameter.passing == Passing::Keyword;
+      const nb::handle named = has_name && keywords_left > 0
+                                   ? PyDict_GetItem(keywords.ptr(), parameter.name.ptr())
+                                   : nullptr;
+      if (parameter.passing == Passing::OtherPositions) {
+        value = checked(PyTuple_GetSlice(positional.ptr(), std::exchange(next, given), given));
+      } else if (parameter.passing == Passing::OtherKeywords) {
+        value = std::exchange(keywords_left, 0) > 0 ? other_keywords(keywords) : nb::dict();
+      } else if (parameter.passing != Passing::Keyword && next < given) {
+        if (named.is_valid()) return false;
+        value = nb::borrow(PyTuple_GET_ITEM(positional.ptr(), next++));
+      } else if (named.is_valid()) {
+        value = nb::borrow(named);
+        --keywords_left;
+      } else {
+        value = parameter.default_value;
+        if (!value.is_valid()) return false;
+      }
+    }
+    return next == given && keywords_left == 0;
+  }
+
+  nb::dict other_keywords(nb::handle keywords) const {
+    nb::dict others;
+    others.update(keywords);
+    for (const ArrayParameter& parameter : function_.parameters()) {
+      if (parameter.passing != Passing::Either && parameter.passing != Passing::Keyword) continue;
+      if (others.contains(parameter.name)) nb::del(others[parameter.name]);
+    }
+    return others;
+  }
+
+  bool convert(std::size_t index) {
+    const ArrayParameter& parameter = function_.parameters()[index];
+    try {
+      if (parameter.kind == Kind::Operand) return convert_operand(index);
+      if (parameter.kind == Kind::Value || values_[index].is_none()) {
+        signature_.add_value(values_[index], index);
+      } else {
+        convert_scalar(index, parameter.kind);
+      }
+      return true;
+    } catch (const UnsuitableArray& error) {
+      throw Error(ErrorKind::Launch,
+                  concat("parameter '", to_text(parameter.name), "' ", error.what()));
+    }
+  }
+
+  bool convert_operand(std::size_t index) {
+    const nb::handle value = values_[index];
+    const bool is_number = PyFloat_CheckExact(value.ptr()) || PyLong_Check(value.ptr());
+    if (!is_number && signature_.add_array(value, index)) return true;
+    const std::optional<ScalarKind> kind = scalar_kind(value);
+    if (!kind) {
+      self_.attr("_refuse_operand")(value);
+      return false;
+    }
+    if (kind == ScalarKind::Int && signature_.add_int(value, index)) return true;
+    if (kind == ScalarKind::Float && signature_.add_float(value, index)) return true;
+    signature_.add_value(value, index);
+    return true;
+  }
+
+  void convert_scalar(std::size_t index, Kind wanted) {
+    const nb::handle value = values_[index];
+    const std::optional<ScalarKind> kind = scalar_kind(value);
+    if (wanted == Kind::Float) {
+      if (kind && signature_.add_float(value, index)) return;
+      throw UnsuitableArray("a float", describe_object(value));
+    }
+    if (kind != ScalarKind::Int && !PyBool_Check(value.ptr())) {
+      throw UnsuitableArray("an int", describe_object(value));
+    }
+    if (signature_.add_int(value, index)) return;
+    throw UnsuitableArray("an int from -2**63 to 2**63 - 1", "one outside that range");
+  }
+
+  void find_trace() {
+    nb::object history = nb::none();
+    const SignatureKey& key = signature_.key();
+    std::size_t position = 0;
+    while (std::shared_ptr<Trace> known = function_.candidate(key.hash, position++)) {
+      if (!known->key.equals(key)) continue;
+      history = known->history;
+      if (!std::ranges::all_of(known->dependencies, &Dependency::holds)) {
+        function_.drop(known);
+        --position;
+      } else if (adopt(std::move(known))) {
+        return;
+      }
+    }
+    const std::shared_ptr<Trace> made = make_trace(history);
+    ensure(adopt(made), "a trace does not serve the call that it was made for");
+    function_.remember(made);
+  }
+
+  std::shared_ptr<Trace> make_trace(nb::handle history) {
+    nb::list values;
+    for (const nb::object& value : values_) values.append(value);
+    const bool is_flattened = signature_.flattened() != nullptr;
+    try {
+      const nb::object outcome =
+          self_.attr("_trace")(values, signature_.describe(), history, is_flattened);
+      return std::make_shared<Trace>(signature_.key(), outcome);
+    } catch (const nb::python_error& error) {
+      if (!is_flattened || !error.matches(PyExc_Exception)) throw;
+    }
+    // It fails again, and this time names the shapes that the user knows.
+    signature_.finish(SizePolicy::Dynamic);
+    return make_trace(history);
+  }
+
+  bool adopt(std::shared_ptr<Trace> trace) {
+    captured_.clear();
+    arguments_.clear();
+    arguments_.reserve(signature_.inputs().size() + trace->captured.size());
+    for (const Input& input : signature_.inputs()) arguments_.push_back(input.argument);
+    for (const nb::object& array : trace->captured) {
+      Input& input = captured_.emplace_back(array, 0);
+      try {
+        if (!input.array.open(array)) return false;
+      } catch (const UnsuitableArray&) {
+        return false;  // The next trace says why, at the line that uses it.
+      }
+      arguments_.push_back({&input.array.view()});
+    }
+    if (!trace->program.accepts(arguments_, symbols_)) return false;
+    function_.touch(*trace);
+    trace_ = std::move(trace);
+    return true;
+  }
+
+  /// With each one's position among the graph's arguments.
+  template <typename Visit>
+  void for_each_array(const Visit& visit) const {
+    std::size_t position = 0;
+    for (const Input& input : signature_.inputs()) {
+      if (input.kind == Input::Kind::Array) visit(input, position);
+      ++position;
+    }
+    for (const Input& input : captured_) visit(input, position++);
+  }
+
+  template <typename Visit>
+  void for_each_written_torch_tensor(const Visit& visit) const {
+    for_each_array([&](const Input& input, std::size_t position) {
+      if (input.array.is_torch() && trace_->program.writes(position)) visit(input.object);
+    });
+  }
+
+  runtime::Device& choose_device() const {
+    runtime::Device* chosen = nullptr;
+    std::size_t chooser = 0;
+    for_each_array([&](const Input& input, std::size_t position) {
+      runtime::Device* device = input.array.device();
+      if (device == nullptr || device == chosen) return;
+      if (chosen != nullptr) {
+        const std::vector<array::Argument>& names = trace_->program.graph().arguments;
+        throw Error(ErrorKind::Launch,
+                    concat("the tensors are on different devices: '", names[chooser].name,
+                           "' is on '", chosen->name(), "' and '", names[position].name,
+                           "' is on '", device->name(), '\''),
+                    {}, concat("Move one with .to(\"", chosen->name(), "\")."));
+      }
+      chosen = device;
+      chooser = position;
+    });
+    return chosen != nullptr ? *chosen : current_device();
+  }
+
+  /// What makes results like the first array given. Null for Tensors, which win over other kinds.
+  Imported* foreign_maker() const {
+    const Array* first = nullptr;
+    for (const Input& input : signature_.inputs()) {
+      if (input.kind != Input::Kind::Array) continue;
+      if (input.array.tensor() != nullptr) return nullptr;
+      if (first == nullptr) first = &input.array;
+    }
+    if (first == nullptr) return nullptr;
+    if (first->is_torch()) return &empty_torch;
+    return first->is_numpy() ? &empty_numpy : nullptr;
+  }
+
+  void allocate_results() {
+    const array::Graph& graph = trace_->program.graph();
+    Imported* maker = foreign_maker();
+    result_views_.reserve(graph.results.size());
+    for (const int number : graph.results) {
+      const array::Buffer& buffer = graph.buffers[number];
+      const runtime::InlineArray<std::int64_t, kMaxRank> sizes(buffer.shape.size());
+      for (std::size_t axis = 0; axis < buffer.shape.size(); ++axis) {
+        sizes[axis] = array::evaluate(buffer.shape[axis], symbols_);
+      }
+      const runtime::View* flattened = signature_.flattened();
+      const runtime::Extents shape = flattened != nullptr ? flattened->extents() : sizes.span();
+      const nb::object made =
+          maker != nullptr ? maker->get()(to_tuple(shape), static_cast<int>(buffer.dtype))
+                           : wrap(runtime::Tensor::allocate(*lowering_->device, buffer.dtype, shape,
+                                                            runtime::Contents::Undefined));
+      Input& result = results_.emplace_back(made, 0);
+      ensure(result.array.open(made), "a result is no array");
+      result.argument.view = &result.array.view();
+      if (flattened != nullptr) result.flatten();
+      result_views_.push_back(result.argument.view);
+    }
+  }
+
+  const runtime::LaunchTable::Entry& resolve(std::size_t stage, runtime::WordBuffer& words) {
+    return ArrayProgram::resolve(*lowering_, stage,
+                                 {arguments_, result_views_, temporaries_, symbols_}, words);
+  }
+
+  nb::object value_of(const Trace::Output& output) const {
+    const auto position = static_cast<std::ptrdiff_t>(output.position);
+    if (output.kind == Trace::Output::Kind::Result) {
+      return std::next(results_.begin(), position)->object;
+    }
+    const Inputs& inputs = signature_.inputs();
+    if (position < std::ssize(inputs)) return std::next(inputs.begin(), position)->object;
+    return trace_->captured[output.position - inputs.size()];
+  }
+
+  // Constants are folded and scalars are rounded on this thread too.
+  runtime::DefaultFloatMode float_mode_;
+  nb::handle self_;
+  ArrayFunction& function_;
+
+  std::array<std::byte, kArenaBytes> storage_;
+  std::pmr::monotonic_buffer_resource arena_{storage_.data(), storage_.size()};
+  std::pmr::vector<nb::object> values_{&arena_};
+  CallSignature signature_{&arena_};
+  Inputs captured_{&arena_};
+  Inputs results_{&arena_};
+  std::pmr::vector<runtime::Argument> arguments_{&arena_};
+  std::pmr::vector<const runtime::View*> result_views_{&arena_};
+
+  std::shared_ptr<Trace> trace_;
+  array::SymbolValues symbols_;
+  ArrayProgram::Lowering* lowering_ = nullptr;
+  std::vector<runtime::Tensor> temporaries_;
+};
+
+}  // namespace
+
+nb::object call_now(nb::handle function, nb::handle positional, nb::handle keywords) {
+  ArrayCall call(function);
+  try {
+    if (!call.prepare(positional, keywords)) return nb::borrow(Py_NotImplemented);
+    call.run();
+  } catch (Error& error) {
+    call.locate(error);
+    throw;
+  }
+  return call.returned_value();
+}
+
+nb::list compile_call(nb::handle function, nb::handle positional, nb::handle keywords) {
+  ArrayCall call(function);
+  nb::list launches;
+  try {
+    ensure(call.prepare(positional, keywords), "an operator was compiled for no operand");
+    for (Binding& binding : call.bind()) {
+      binding.launch.owners.clear();
+      binding.written_torch_tensors.clear();
+      launches.append(nb::cast(std::move(binding)));
+    }
+  } catch (Error& error) {
+    call.locate(error);
+    throw;
+  }
+  return launches;
+}
+
+}  // namespace lanewise::bindings

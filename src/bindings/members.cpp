@@ -1,0 +1,52 @@
+#include "bindings/members.h"
+
+namespace lanewise::bindings {
+namespace {
+
+/// A visitor may run code that changes the dict, so each item is held while it is visited.
+void visit_items(nb::handle dict, const MemberVisitor& visit) {
+  PyObject* key = nullptr;
+  PyObject* value = nullptr;
+  for (Py_ssize_t next = 0; PyDict_Next(dict.ptr(), &next, &key, &value) != 0;) {
+    visit(nb::borrow(key), nb::borrow(value));
+  }
+}
+
+}  // namespace
+
+bool visit_members(nb::handle value, const MemberVisitor& visit) {
+  PyObject* object = value.ptr();
+  if (PyTuple_Check(object) || PyList_Check(object)) {
+    for (Py_ssize_t index = 0; index < PySequence_Fast_GET_SIZE(object); ++index) {
+      visit({}, nb::borrow(PySequence_Fast_GET_ITEM(object, index)));
+    }
+    return true;
+  }
+  if (PyDict_Check(object)) {
+    visit_items(value, visit);
+    return true;
+  }
+  static PyObject* const fields_name = PyUnicode_InternFromString("__dataclass_fields__");
+  if (const nb::object fields = nb::getattr(value.type(), fields_name, nb::none());
+      PyDict_Check(fields.ptr())) {
+    visit_items(fields, [&](nb::handle name, nb::handle /*field*/) {
+      visit(name, nb::getattr(value, name, nb::none()));
+    });
+    return true;
+  }
+  if (Py_TYPE(object)->tp_hash != PyObject_HashNotImplemented) return false;
+  const nb::object attributes = nb::getattr(value, "__dict__", nb::none());
+  if (!PyDict_Check(attributes.ptr())) return false;
+  visit_items(attributes, visit);
+  return true;
+}
+
+nb::object list_members(nb::handle value) {
+  nb::list members;
+  const bool is_container = visit_members(value, [&](nb::handle name, nb::handle member) {
+    members.append(nb::make_tuple(name.is_valid() ? name : nb::handle(Py_None), member));
+  });
+  return is_container ? nb::object(members) : nb::none();
+}
+
+}  // namespace lanewise::bindings

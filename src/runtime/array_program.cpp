@@ -1,0 +1,104 @@
+#include "runtime/array_program.h"
+
+#include <utility>
+
+#include "runtime/thread_pool.h"
+#include "support/text.h"
+
+namespace lanewise::runtime {
+
+ArrayProgram::ArrayProgram(array::Graph graph)
+    : graph_(std::move(graph)), written_(array::written_arguments(graph_)) {}
+
+bool ArrayProgram::accepts(std::span<const Argument> arguments,
+                           array::SymbolValues& symbols) const {
+  const InlineArray<array::Actual, kUsualParameters> actuals(arguments.size());
+  for (std::size_t index = 0; index < arguments.size(); ++index) {
+    const array::Argument& parameter = graph_.arguments[index];
+    if (const View* view = arguments[index].view) {
+      if (view->dtype != graph_.buffers[parameter.buffer].dtype) return false;
+      actuals[index].shape = view->extents();
+    } else if (parameter.kind == array::Argument::Kind::Integer) {
+      actuals[index].integer = arguments[index].integer;
+    }
+  }
+  return array::bind_symbols(graph_, actuals.span(), thread_count(), symbols);
+}
+
+void ArrayProgram::check(std::span<const Argument> arguments, array::SymbolValues& symbols) const {
+  for (std::size_t index = 0; index < arguments.size(); ++index) {
+    if (!written_[index] || !arguments[index].view->read_only) continue;
+    throw Error(ErrorKind::Launch,
+                concat("cannot assign to '", graph_.arguments[index].name, "', which is read-only"),
+                {}, "Pass a copy.");
+  }
+  array::check_windows(graph_, symbols);
+}
+
+std::vector<array::Overlap> ArrayProgram::find_overlaps(std::span<const Argument> arguments) const {
+  std::vector<array::Overlap> overlaps;
+  for (int second = 0; second < std::ssize(arguments); ++second) {
+    if (arguments[second].view == nullptr) continue;
+    for (int first = 0; first < second; ++first) {
+      if (arguments[first].view == nullptr || !(written_[first] || written_[second])) continue;
+      const View& a = *arguments[first].view;
+      const View& b = *arguments[second].view;
+      if (may_overlap(a, b)) overlaps.push_back({first, second, has_same_elements(a, b)});
+    }
+  }
+  return overlaps;
+}
+
+ArrayProgram::Lowering& ArrayProgram::lower(Device& device, std::span<const Argument> arguments,
+                                            MachineFinder find_machine) {
+  std::vector<array::Overlap> overlaps = find_overlaps(arguments);
+  const int configuration = device.configuration();
+  for (const auto& known : lowerings_) {
+    if (known->device == &device && known->configuration == configuration &&
+        known->overlaps == overlaps) {
+      return *known;
+    }
+  }
+  array::Plan plan = array::lower(graph_, overlaps, find_machine(device));
+  std::vector<LaunchTable> stages;
+  stages.reserve(plan.stages.size());
+  for (const array::Stage& stage : plan.stages) stages.emplace_back(stage.function);
+  return *lowerings_.emplace_back(std::make_unique<Lowering>(
+      Lowering{&device, configuration, std::move(overlaps), std::move(plan), std::move(stages)}));
+}
+
+std::vector<Tensor> ArrayProgram::allocate_temporaries(const Lowering& lowering,
+                                                       const array::SymbolValues& symbols) {
+  std::vector<Tensor> tensors;
+  tensors.reserve(lowering.plan.temporaries.size());
+  for (const array::Temporary& temporary : lowering.plan.temporaries) {
+    const std::array shape{array::evaluate(temporary.length, symbols)};
+    tensors.push_back(
+        Tensor::allocate(*lowering.device, temporary.dtype, shape, Contents::Undefined));
+  }
+  return tensors;
+}
+
+const LaunchTable::Entry& ArrayProgram::resolve(Lowering& lowering, std::size_t stage,
+                                                const Operands& operands, WordBuffer& words) {
+  using Kind = array::Source::Kind;
+  const array::Stage& planned = lowering.plan.stages[stage];
+  const InlineArray<Argument, kUsualParameters> values(planned.sources.size());
+  for (std::size_t index = 0; index < planned.sources.size(); ++index) {
+    const array::Source& source = planned.sources[index];
+    Argument& value = values[index];
+    switch (source.kind) {
+      case Kind::Argument: value = operands.arguments[source.position]; break;
+      case Kind::Result: value.view = operands.results[source.position]; break;
+      case Kind::Temporary: value.view = &operands.temporaries[source.position].view(); break;
+      case Kind::Integer:
+        value.view = nullptr;
+        value.integer = array::evaluate(source.size, operands.symbols);
+        break;
+    }
+  }
+  const Grid grid{.programs = {array::evaluate(planned.programs, operands.symbols), 1, 1}};
+  return lowering.stages[stage].resolve(*lowering.device, grid, values.span(), words);
+}
+
+}  // namespace lanewise::runtime

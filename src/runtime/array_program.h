@@ -1,0 +1,62 @@
+// An array graph that is ready to be called: from arguments to a series of ordinary launches.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "array/plan.h"
+#include "runtime/launch.h"
+#include "runtime/tensor.h"
+
+namespace lanewise::runtime {
+
+/// Its callers take turns. Arguments are those of the graph, in order and of the right dtypes.
+class ArrayProgram {
+ public:
+  /// The launches for one device, and for one way in which arguments overlap.
+  struct Lowering {
+    Device* device;
+    int configuration;
+    std::vector<array::Overlap> overlaps;
+    array::Plan plan;
+    std::vector<LaunchTable> stages;
+  };
+
+  /// Where the parameters of the stages get their values, in one call.
+  struct Operands {
+    std::span<const Argument> arguments;
+    std::span<const View* const> results;
+    std::span<const Tensor> temporaries;
+    const array::SymbolValues& symbols;
+  };
+
+  using MachineFinder = array::Machine (*)(const Device& device);
+
+  explicit ArrayProgram(array::Graph graph);
+
+  const array::Graph& graph() const { return graph_; }
+  bool writes(std::size_t argument) const { return written_[argument]; }
+
+  /// Fills `symbols`, and says whether the graph serves these sizes and integers.
+  bool accepts(std::span<const Argument> arguments, array::SymbolValues& symbols) const;
+  /// Throws for a window past an edge, or for a read-only array that would be written.
+  void check(std::span<const Argument> arguments, array::SymbolValues& symbols) const;
+  /// The result lives as long as the program.
+  Lowering& lower(Device& device, std::span<const Argument> arguments, MachineFinder find_machine);
+
+  static std::vector<Tensor> allocate_temporaries(const Lowering& lowering,
+                                                  const array::SymbolValues& symbols);
+  /// Fills `words` for one stage.
+  static const LaunchTable::Entry& resolve(Lowering& lowering, std::size_t stage,
+                                           const Operands& operands, WordBuffer& words);
+
+ private:
+  std::vector<array::Overlap> find_overlaps(std::span<const Argument> arguments) const;
+
+  array::Graph graph_;
+  std::vector<bool> written_;
+  std::vector<std::unique_ptr<Lowering>> lowerings_;
+};
+
+}  // namespace lanewise::runtime

@@ -1,0 +1,19 @@
+// What a device counts, for `Device.stats()`.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+namespace lanewise::runtime {
+
+/// All but `launches` are in bytes.
+struct Statistics {
+  std::atomic<std::int64_t> live = 0;
+  std::atomic<std::int64_t> peak = 0;
+  std::atomic<std::int64_t> pooled = 0;
+  std::atomic<std::int64_t> launches = 0;
+  std::atomic<std::int64_t> sent = 0;
+  std::atomic<std::int64_t> fetched = 0;
+};
+
+}  // namespace lanewise::runtime

@@ -1,0 +1,202 @@
+"""Bad input to operations and fused functions: the cause, the user's line, and no lasting harm."""
+
+import numpy as np
+import pytest
+
+import lanewise as lw
+
+pytestmark = pytest.mark.usefixtures("sim")
+
+MISTAKES = [
+    (lambda a, b: a + b, ValueError, r"add: the shapes \(2, 3\) and \(4, 5\)"),
+    (lambda a, b: a > b, ValueError, r"greater: the shapes .* do not broadcast"),
+    (lambda a, b: a @ b, ValueError, r"matmul: the shapes \(2, 3\) and \(4, 5\)"),
+    (lambda a, b: lw.concat([a, b]), ValueError, r"concat: the shapes \(2, 3\) and \(4, 5\)"),
+    (lambda a, b: lw.stack([a, b]), ValueError, r"stack: the shapes \(2, 3\) and \(4, 5\)"),
+    (lambda a, b: a.__setitem__(..., b), ValueError, r"shape \(4, 5\) .* shape \(2, 3\)"),
+    (lambda a, b: a & a, TypeError, "bitwise_and is not defined on Float32 and Float32"),
+    (lambda a, b: a.astype(lw.Int8) + 300, ValueError, "300 does not fit Int8"),
+    (lambda a, b: a.astype(lw.Int8).__iadd__(a), TypeError, "Float32, which Int8 cannot hold"),
+    (lambda a, b: a.sum(2), ValueError, r"sum: an array of shape \(2, 3\) has no axis 2"),
+    (lambda a, b: a.sum(1.0), TypeError, "an axis is an int"),
+    (lambda a, b: a[:0].max(), ValueError, "no elements"),
+    (lambda a, b: lw.take(a, b), TypeError, "integer indices"),
+    (lambda a, b: lw.take(a, (b + 6).astype(lw.Int32)), lw.BoundsError, "take"),
+    (lambda a, b: lw.exp([1.0]), TypeError, "needs an array or a number, but got a list"),
+    (lambda a, b: lw.nn.linear(a, b), ValueError, r"linear: .* \(2, 3\) .* \(4, 5\)"),
+    (lambda a, b: lw.nn.layer_norm(a, b), ValueError, "weight="),
+]
+
+
+@pytest.mark.parametrize(("mistake", "kind", "message"), MISTAKES, ids=[row[2] for row in MISTAKES])
+@pytest.mark.parametrize("wrap", [lambda each: each, lw.fuse], ids=["eager", "fused"])
+def test_an_error_names_the_cause_and_the_users_line(wrap, mistake, kind, message):
+    a, b = lw.zeros((2, 3)), lw.zeros((4, 5))
+    for _ in range(2):
+        with pytest.raises(kind, match=message) as raised:
+            wrap(mistake)(a, b)
+        assert isinstance(raised.value, lw.Error)
+        assert (raised.value.file, raised.value.line) == (__file__, mistake.__code__.co_firstlineno)
+    assert (a + 1).sum().item() == 6
+
+
+def test_an_integer_is_checked_even_when_its_kernel_is_known():
+    x = lw.zeros(2, lw.UInt8)
+    x[0] = 255
+    assert (x + 0).numpy().tolist() == [255, 0]
+    for mistake in (lambda: x + 256, lambda: x + -1, lambda: x.__setitem__(0, 256)):
+        with pytest.raises(ValueError, match="does not fit UInt8"):
+            mistake()
+
+
+def test_a_window_past_the_edge_is_refused_before_anything_is_written(device):
+    @lw.fuse
+    def copy(x, out):
+        for start, rows in lw.chunks(0, x.shape[0], sizes=[4]):
+            out[start : start + rows] = x[start : start + rows]
+
+    @lw.fuse
+    def mark(out, at: int):
+        out[0] = 1
+        out[at : at + 2] = 1
+
+    copy(lw.ones(8), lw.zeros(8)), mark(lw.zeros(8), 6)
+    out = lw.zeros(8)
+    for mistake in (lambda: copy(lw.ones(9), out), lambda: mark(out, 7), lambda: mark(out, -1)):
+        with pytest.raises(lw.BoundsError, match="'out'"):
+            mistake()
+    assert not out.numpy().any()
+
+
+def test_tensors_on_different_devices_are_refused():
+    here, there = lw.zeros(2), lw.zeros(2, device="cpu")
+    for mistake in (lw.add, lw.fuse(lambda a, b: a + there), lambda a, b: a.__setitem__(..., b)):
+        with pytest.raises(lw.LaunchError, match=r"different devices.*'sim'.*'cpu'"):
+            mistake(here, there)
+
+
+@pytest.mark.parametrize("convert", [lw.tensor, np.asarray])
+def test_an_impossible_result_is_a_memory_error(convert):
+    x = convert(np.zeros(1 << 16, np.float32))
+    outer = lw.fuse(lambda x: x[:, None, None, None] + x[:, None, None] + x[:, None] + x)
+    with pytest.raises(MemoryError):
+        outer(x)
+    with pytest.raises(MemoryError):
+        lw.broadcast_to(x, (1 << 40, 1 << 16)) + 1
+
+
+def test_a_read_only_array_is_not_written():
+    view = lw.broadcast_to(lw.zeros(1), (3,))
+    with pytest.raises(lw.LaunchError, match="read-only"):
+        view += 1
+
+
+def test_branching_on_contents_points_to_where():
+    captured = lw.ones(1)
+    for branch in (lambda x: x if x.sum() > 0 else -x, lambda x: x if captured else -x):
+        with pytest.raises(TypeError, match=r"lw\.where"):
+            lw.fuse(branch)(lw.ones(2))
+
+
+def carry_an_array(x, out, sizes):
+    total = lw.zeros(())
+    for start, rows in lw.chunks(0, x.shape[0], sizes=sizes):
+        total = total + x[start : start + rows].sum()
+        out[start] = total
+
+
+def carry_a_count(x, out, sizes):
+    count = 0
+    for start, rows in lw.chunks(0, x.shape[0], sizes=sizes):
+        count += rows
+        out[start] = count
+
+
+def use_after_the_loop(x, out, sizes):
+    for start, _ in lw.chunks(0, x.shape[0], sizes=sizes):
+        last = x[start] * 2
+    out[0] = last
+
+
+@pytest.mark.parametrize("function", [carry_an_array, carry_a_count, use_after_the_loop])
+@pytest.mark.parametrize("sizes", [[1], [4, 1]], ids=str)
+def test_a_value_that_escapes_a_loop_shows_the_in_place_form(function, sizes):
+    with pytest.raises(lw.CompileError, match=r"escapes(.|\n)*\+= x"):
+        lw.fuse(function)(lw.ones(5), lw.zeros(5), sizes)
+
+
+def test_a_loop_cannot_be_left_early():
+    @lw.fuse
+    def first(x):
+        for start, _ in lw.chunks(0, x.shape[0]):
+            x[start] = 0
+            break
+
+    with pytest.raises(lw.CompileError, match="break"):
+        first(lw.ones(3))
+
+
+def test_an_array_cannot_outlive_its_trace():
+    kept = []
+    lw.fuse(lambda x: kept.append(x))(lw.ones(2))
+    for mistake in (lambda: kept[0] + 1, lambda: kept[0][0], lambda: lw.exp(kept[0])):
+        with pytest.raises(lw.CompileError, match="has ended"):
+            mistake()
+    with pytest.raises(lw.CompileError, match="has ended"):
+        lw.fuse(lambda x: x + kept[0])(lw.ones(2))
+
+
+@lw.fuse
+def typed(x: lw.Tensor[lw.Float16, lw.dynamic, 4], count: int = 1, rate: float = 1.0, other=None):
+    return x * count * rate
+
+
+def holding_itself():
+    items = []
+    items.append(items)
+    return items
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"x": np.zeros((2, 4), np.float32)}, r"'x' needs .*Float16.* Float32 and shape \(2, 4\)"),
+        ({"x": np.zeros((2, 5), np.float16)}, r"'x' needs .*, 4\].* shape \(2, 5\)"),
+        ({"x": np.zeros(4, np.float16)}, r"'x' needs .* shape \(4,\)"),
+        ({"x": np.zeros((2, 4), np.complex64)}, "'x' needs .* complex64"),
+        ({"x": 1.0}, "'x' needs an array"),
+        ({"count": 1.5}, "'count' needs an int"),
+        ({"count": 2**63}, "'count' needs an int from"),
+        ({"rate": "fast"}, "'rate' needs a float"),
+        ({"other": bytearray(2)}, "'other' needs .* bytearray"),
+        ({"other": holding_itself()}, "'other' needs .* holds itself"),
+        ({"unknown": 1}, "unexpected keyword argument 'unknown'"),
+    ],
+)
+def test_an_unsuitable_argument_names_its_parameter(change, message):
+    good = {"x": np.ones((2, 4), np.float16)}
+    assert typed(**good).sum() == 8
+    with pytest.raises(TypeError, match=message):
+        typed(**good | change)
+
+
+def test_an_exception_in_the_function_passes_through_and_ends_the_trace():
+    @lw.fuse
+    def picky(x):
+        assert x.shape[0] == 24, f"got {x.shape[0]} rows"
+
+    with pytest.raises(AssertionError, match="got 2 rows"):
+        picky(lw.ones(2))
+    assert isinstance(lw.ones(2) + 1, lw.Tensor)
+
+
+def test_an_int_after_an_array_could_be_an_axis_or_a_value():
+    with pytest.raises(TypeError, match=r"axis=.*lw\.maximum"):
+        lw.max(lw.ones(2), 0)
+
+
+def test_a_kernel_refuses_the_options_of_array_functions():
+    for call in ("lw.arange(0, 4, 2)", "lw.sum(lw.arange(4), axis=0)", "lw.mean(lw.arange(4))"):
+        kernel = lw.kernel_from_source(f"def k(X):\n    X[0] = lw.sum({call})")
+        with pytest.raises(lw.CompileError, match="in a kernel"):
+            kernel[1](lw.zeros(1))
