@@ -102,7 +102,7 @@ def test_what_cannot_be_recorded_is_refused():
             out[2:].numpy()
         assert caught.value.file == __file__
         with pytest.raises(lw.LaunchError, match="cannot be assigned to here: 'scale' reads it"):
-            x[0] = 1
+            x[:2] = [1, 2]
         with pytest.raises(lw.LaunchError, match="cannot record a timed launch"):
             scale[8].timed(x, out, 2.0)
         with pytest.raises(lw.LaunchError, match="cannot record a benchmark"):
