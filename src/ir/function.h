@@ -2,7 +2,7 @@
 //
 // A function's body is what one thread does. The function owns every value, op and region, so plain
 // pointers to them stay good for its whole life, moves included. A pass builds a new body from the
-// old one and never edits ops in place, so there are no use lists to maintain.
+// old one, and only dead ops are ever dropped in place, so there are no use lists to maintain.
 #pragma once
 
 #include <cstdint>

@@ -108,11 +108,11 @@ Shape shape_of(const Op& op) {
       return {.operands = op.is(AtomicCas) ? 5U : 4U,
               .optional_operands = kMaxRank - 1,
               .results = result_if_read};
-    case Form::Barrier: return {.optional_operands = 1, .results = 0};
-    case Form::Collective: return {.operands = 1, .optional_operands = 1};
-    case Form::Exchange: return {.operands = 2, .optional_operands = 1};
+    case Form::Barrier: return {.results = 0};
+    case Form::Collective: return {.operands = 1};
+    case Form::Exchange: return {.operands = 2};
     case Form::MatrixAccess:
-      return {.operands = 4 - result_if_read, .optional_operands = 1, .results = result_if_read};
+      return {.operands = 4 - result_if_read, .results = result_if_read};
     case Form::If: return {.operands = 1, .results = kAnyNumber, .regions = 2};
     case Form::For:
       return {.operands = 3 + op.results.size(), .results = kAnyNumber, .numbers = 1, .regions = 1};
@@ -271,7 +271,6 @@ class Verifier {
       case Form::Iota: check_iota(); break;
       case Form::Splat: check_splat(); break;
       case Form::Fold: check_fold(op); break;
-      case Form::Barrier: check_takes_part(op); break;
       case Form::Collective:
       case Form::Exchange: check_collective(op); break;
       case Form::MatrixAccess: check_matrix_access(op); break;
@@ -279,6 +278,7 @@ class Verifier {
       case Form::If: check_if(op); break;
       case Form::For: check_for(op); break;
       case Form::While: check_while(op); break;
+      case Form::Barrier:
       case Form::Exit: break;
       case Form::Assert: require(operand(0) == kBool, "the condition must be one bool"); break;
       case Form::Print: check_print(op); break;
@@ -405,11 +405,6 @@ class Verifier {
     require_result(operand(0).element());
   }
 
-  void check_takes_part(const Op& op) const {
-    if (op.operands.size() == shape_of(op).operands) return;
-    require(op.operands.back()->type == kBool, "whether the thread takes part must be one bool");
-  }
-
   void check_collective(const Op& op) const {
     require(is_scalar(operand(0)), "the value must be a scalar");
     if (op.form() == Form::Exchange) {
@@ -418,7 +413,6 @@ class Verifier {
       require_domain(op);
     }
     require_result(operand(0));
-    check_takes_part(op);
   }
 
   void require_matrix(Type type) const {
@@ -431,7 +425,6 @@ class Verifier {
     require(array == nullptr || array->is(SharedArray), "it needs a tensor or a shared array");
     require(operand(1) == kInt && operand(2) == kInt, "the offset and stride must be i64");
     require_matrix(op.is(MatrixLoad) ? result() : operand(3));
-    check_takes_part(op);
   }
 
   void check_matrix_mac(const Op& op) const {

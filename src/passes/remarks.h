@@ -20,11 +20,6 @@ struct Remark {
   RemarkKind kind = RemarkKind::Vectorized;
   ir::Location location;
   std::string text;
-
-  bool says_the_same(const Remark& other) const {
-    return location.file == other.location.file && location.line == other.location.line &&
-           text == other.text;
-  }
 };
 
 using Remarks = std::vector<Remark>;
