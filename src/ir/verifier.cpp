@@ -111,8 +111,7 @@ Shape shape_of(const Op& op) {
     case Form::Barrier: return {.results = 0};
     case Form::Collective: return {.operands = 1};
     case Form::Exchange: return {.operands = 2};
-    case Form::MatrixAccess:
-      return {.operands = 4 - result_if_read, .results = result_if_read};
+    case Form::MatrixAccess: return {.operands = 4 - result_if_read, .results = result_if_read};
     case Form::If: return {.operands = 1, .results = kAnyNumber, .regions = 2};
     case Form::For:
       return {.operands = 3 + op.results.size(), .results = kAnyNumber, .numbers = 1, .regions = 1};

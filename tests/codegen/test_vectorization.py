@@ -206,6 +206,16 @@ def test_a_guarded_access_is_proved_at_launch(cpu):
     assert not re.search(r"\b(check_index|fail)\b", text)
 
 
+def test_a_first_launch_that_proves_nothing_does_not_slow_later_ones(cpu):
+    @lw.kernel
+    def halve(X):
+        X[lw.program_id(0)] *= 0.5
+
+    x = zeros(1 << 20)
+    assert "fail" in halve[x.size + 1].compile(x).source("ir")
+    assert "fail" not in halve[x.size].compile(x).source("ir")
+
+
 @pytest.mark.parametrize(("math", "regroups"), [("fast", True), ("strict", False)])
 def test_only_fast_math_regroups_a_sum(cpu, math, regroups):
     @lw.kernel(math=math)

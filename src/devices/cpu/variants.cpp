@@ -1,6 +1,7 @@
 #include "devices/cpu/variants.h"
 
 #include <algorithm>
+#include <bit>
 #include <functional>
 #include <map>
 #include <numeric>
@@ -17,9 +18,17 @@ constexpr double kFirstGuess = 1 / (16 * 3e9);
 /// Keeps arithmetic on the estimate finite.
 constexpr double kMostOperations = 1e30;
 /// The next variant claims nothing, and so serves every launch.
-constexpr std::size_t kMostVariantsWithClaims = 4;
+constexpr std::size_t kMostVariantsWithClaims = 6;
+/// Operations in a launch that would gain from more claims than any variant has.
+constexpr double kWorthCompiling = 1e6;
 /// A model launches one kernel on several shapes in turn.
 constexpr std::size_t kMemos = 8;
+
+int count_claims(const Claims& claims) {
+  int count = 0;
+  for (const std::uint64_t word : claims) count += std::popcount(word);
+  return count;
+}
 
 /// All but addresses and floats.
 std::vector<int> words_that_proofs_read(const PreparedKernel& prepared) {
@@ -81,7 +90,7 @@ runtime::Choice Variants::choose(runtime::Words words, CodeLoader loader) {
   if (const auto known = recall(words)) return *known;
   ensure(std::ssize(words) == prepared_.words().count(), "a launch has the wrong number of words");
   const Proof proof = prepared_.prove(words);
-  const runtime::Choice choice{.variant = &variant_for(proof.claims, loader),
+  const runtime::Choice choice{.variant = &variant_for(proof, loader),
                                .operations = std::min(proof.operations, kMostOperations),
                                .flops = proof.flops,
                                .bytes = proof.bytes};
@@ -106,12 +115,16 @@ void Variants::remember(runtime::Words words, const runtime::Choice& choice) {
   memo.choice = choice;
 }
 
-LoadedVariant& Variants::variant_for(const Claims& proved, CodeLoader loader) {
-  Claims claims = proved;
+LoadedVariant& Variants::variant_for(const Proof& proof, CodeLoader loader) {
+  Claims claims = proof.claims;
   {
     const std::lock_guard lock(mutex_);
-    if (LoadedVariant* allowed = find_allowed(proved)) return *allowed;
-    if (loaded_.size() >= kMostVariantsWithClaims) {
+    const bool has_room = loaded_.size() < kMostVariantsWithClaims;
+    if (LoadedVariant* allowed = find_allowed(claims)) {
+      // Otherwise a first launch that proved little would slow every later one.
+      const bool improves = has_room && proof.operations >= kWorthCompiling && is_new(claims);
+      if (!improves) return *allowed;
+    } else if (!has_room) {
       std::ranges::fill(claims, 0);
     } else if (!loaded_.empty()) {
       std::ranges::transform(claims, loaded_.back().claims, claims.begin(), std::bit_and());
@@ -122,19 +135,29 @@ LoadedVariant& Variants::variant_for(const Claims& proved, CodeLoader loader) {
   MachineCode code = loader(key, target_, [&] { return prepared_.lower(claims); });
 
   const std::lock_guard lock(mutex_);
-  // Another thread may have loaded one meanwhile.
-  if (LoadedVariant* allowed = find_allowed(proved)) return *allowed;
-  return loaded_.emplace_back(std::move(claims), std::move(code));
+  // Another thread may have loaded it meanwhile.
+  const auto same = std::ranges::find(loaded_, claims, &LoadedVariant::claims);
+  return same != loaded_.end() ? *same : loaded_.emplace_back(std::move(claims), std::move(code));
+}
+
+bool Variants::is_new(Claims proved) const {
+  for (const LoadedVariant& variant : loaded_) {
+    for (std::size_t at = 0; at < proved.size(); ++at) proved[at] &= ~variant.claims[at];
+  }
+  return count_claims(proved) != 0;
 }
 
 LoadedVariant* Variants::find_allowed(const Claims& proved) {
   const auto is_within = [](std::uint64_t claimed, std::uint64_t shown) {
     return (claimed & ~shown) == 0;
   };
+  LoadedVariant* best = nullptr;
   for (LoadedVariant& variant : loaded_) {
-    if (std::ranges::equal(variant.claims, proved, is_within)) return &variant;
+    if (!std::ranges::equal(variant.claims, proved, is_within)) continue;
+    if (best == nullptr || count_claims(variant.claims) > count_claims(best->claims))
+      best = &variant;
   }
-  return nullptr;
+  return best;
 }
 
 }  // namespace lanewise::cpu

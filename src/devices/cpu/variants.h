@@ -49,7 +49,10 @@ class Variants {
 
   std::optional<runtime::Choice> recall(runtime::Words words);
   void remember(runtime::Words words, const runtime::Choice& choice);
-  LoadedVariant& variant_for(const Claims& proved, CodeLoader loader);
+  LoadedVariant& variant_for(const Proof& proof, CodeLoader loader);
+  /// Whether it has a claim that no variant makes.
+  bool is_new(Claims proved) const;
+  /// The variant with the most claims, of those that make no others.
   LoadedVariant* find_allowed(const Claims& proved);
 
   std::string key_;
@@ -59,7 +62,7 @@ class Variants {
   std::vector<int> proof_words_;
 
   std::mutex mutex_;
-  std::deque<LoadedVariant> loaded_;  ///< From the most claims to the fewest.
+  std::deque<LoadedVariant> loaded_;
   std::vector<Memo> memos_;
   std::size_t memos_made_ = 0;
 };
