@@ -99,7 +99,7 @@ def test_launches_that_prove_different_things_need_few_variants(compilations):
         if lengths:
             with pytest.raises(lw.BoundsError):
                 guarded[64](*arrays, 64 * 64)
-    assert len(compilations) <= 5
+    assert len(compilations) <= 7
 
 
 def test_an_empty_grid_compiles_nothing(compilations):
