@@ -66,7 +66,7 @@ TEST(Verifier, NamesTheRuleThatAnOpBreaks) {
       {"%r: f32 = neg %x [1]", "the number of number attributes must be 0, not 1"},
       {"%r: f32 = neg %x \"why\"", "it takes no text attribute"},
       {"if %c {}", "the number of regions must be 2, not 1"},
-      {"barrier %c", "operand"},
+      {"barrier %c", "the number of operands must be 0, not 1"},
       {"store %X, %c, %x", "it has too few operands"},
       {"%r: weak = neg weak 1", "a weak float was left without a type"},
       {"%r: matrix<i32> = splat i32 1", "a value's type is malformed"},
