@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 
 import pytest
 
@@ -9,6 +10,8 @@ import lanewise as lw
 from lanewise import _core
 
 os.environ["LANEWISE_VERIFY"] = "1"
+# A shell's background job starts with Ctrl-C ignored, and the tests that send it would never end.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 CPU_TARGETS = (
     ["neon"] if _core.named_cpu_target("neon").runs_on_host() else ["avx512", "avx2", "sse"]
