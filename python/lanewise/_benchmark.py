@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import inspect
 import math
 import operator
 import statistics
@@ -78,9 +79,25 @@ def check_count(name: str, count: Any, least: int) -> int | None:
     return operator.index(count)
 
 
+def _check_arguments(
+    function: Callable[..., object], arguments: Sequence[object], keywords: dict[str, object]
+) -> None:
+    """What the function does not take was probably meant for `benchmark` itself."""
+    try:
+        inspect.signature(function, follow_wrapped=False).bind_partial(*arguments, **keywords)
+    except ValueError:
+        return  # A built-in may have no signature.
+    except TypeError as error:
+        mend = "Set the number of runs with repeats= and warmup=."
+        raise TypeError(
+            f"benchmark passes its arguments to the function: {error}. {mend}"
+        ) from None
+
+
 def _function_sampler(
     function: Callable[..., object], arguments: Sequence[object], keywords: dict[str, object]
 ) -> _Sampler:
+    _check_arguments(function, arguments, keywords)
     device = _core.current_device()
 
     def sample(calls: int) -> float:

@@ -54,6 +54,8 @@ class Graph(_core.Graph):
     Within `with graph:`, this thread's launches are added to the graph and do not run.
     """
 
+    replay = _core.Graph.run
+
     def __init__(self) -> None:
         super().__init__()
         self._clearings = 0

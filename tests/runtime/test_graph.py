@@ -320,3 +320,16 @@ def test_bad_uses_of_a_graph_say_what_is_wrong():
     graph.clear()
     with pytest.raises(lw.LaunchError, match="has been cleared"):
         launch.update(4)
+
+
+def test_replay_runs_with_new_values(device):
+    @lw.kernel
+    def shift(X, by: int):
+        X[lw.program_id(0)] += by
+
+    x = np.zeros(3, np.int32)
+    with lw.graph() as graph:
+        shift[3](x, 1)
+    graph.replay()
+    graph.replay(by=10)
+    assert x.tolist() == [11, 11, 11]

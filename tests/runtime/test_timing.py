@@ -156,3 +156,9 @@ def test_a_long_profile_keeps_exact_totals_in_bounded_memory():
         lw.benchmark(increment[1], np.zeros(1), warmup=1_000_009, repeats=1)
     assert profile.kernels["increment"].calls == 1_000_010
     assert len(profile._native.events()) == 1_000_000
+
+
+@pytest.mark.parametrize(("arguments", "keywords"), [((5,), {}), ((), {"repeat": 5})])
+def test_a_misspelt_number_of_runs_is_told_its_name(arguments, keywords):
+    with pytest.raises(TypeError, match="repeats="):
+        lw.benchmark(lambda: None, *arguments, **keywords)
