@@ -52,6 +52,13 @@ class WhileCounter : public Rewriter {
     copy(op);
   }
 
+  /// It must not wrap, since the greatest int is a usual way to say that there is no limit.
+  Value* just_past(Value* limit, int direction) {
+    Value* inner = direction > 0 ? build.min(limit, build.integer(INT64_MAX - 1))
+                                 : build.max(limit, build.integer(INT64_MIN + 1));
+    return build.add(inner, build.integer(direction));
+  }
+
   bool convert(const Op& loop, int wanted_direction) {
     const Region& test = *loop.regions[0];
     const Op* compare = test.yields[0]->producer;
@@ -67,7 +74,7 @@ class WhileCounter : public Rewriter {
     if (step == nullptr || direction(step) != wanted_direction) return false;
 
     const Values initial = lookup(loop.operands);
-    Value* stop = build.add(lookup(limit), build.integer(compare->is(Le) ? wanted_direction : 0));
+    Value* stop = compare->is(Le) ? just_past(lookup(limit), wanted_direction) : lookup(limit);
     const auto body = [&](Value*, const Values& carried) {
       return inline_region(loop.body(), carried);
     };

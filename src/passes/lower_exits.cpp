@@ -11,8 +11,32 @@ namespace {
 using namespace ir;
 using enum Opcode;
 
+using Ops = std::span<Op* const>;
+
+/// Nested guards let ranges and masks build on each other, but every later pass recurses into them.
+constexpr int kMostNestedGuards = 32;
+
 bool is_exit(const Op& op) {
   return op.is(Exit);
+}
+
+/// The first of the ops, as many as may share one nest of guards.
+Ops first_nest(Ops ops) {
+  int guards = 0;
+  for (std::size_t at = 0; at < ops.size(); ++at) {
+    if (contains(*ops[at], is_exit) && ++guards > kMostNestedGuards) return ops.first(at);
+  }
+  return ops;
+}
+
+/// The results that cannot be computed again.
+Values impure_results(Ops ops) {
+  Values results;
+  for (const Op* op : ops) {
+    if (op->has(kPure) || op->form() == Form::Array) continue;
+    results.insert(results.end(), op->results.begin(), op->results.end());
+  }
+  return results;
 }
 
 /// Each `lower` gives the values of the old region or op, and then whether the thread has exited.
@@ -37,16 +61,37 @@ class ExitLowering : public Rewriter {
  private:
   Values lower_region(const Region& region, std::span<Value* const> arguments) {
     bind(region.arguments, arguments);
-    return lower_from(region, 0);
+    Ops rest = region.ops;
+    Value* exited = build.boolean(false);
+    while (true) {
+      const Ops nest = first_nest(rest);
+      rest = rest.subspan(nest.size());
+      if (rest.empty()) return lower_unless(exited, nest, region.yields);
+      const Values kept = impure_results(nest);
+      Values results = lower_unless(exited, nest, kept);
+      exited = results.back();
+      results.pop_back();
+      bind(kept, results);
+      // Arithmetic is repeated for the next nest, so that it is still seen to be uniform or affine.
+      for (const Op* op : nest) {
+        build.location = op->location;
+        if (op->has(kPure)) copy(*op);
+      }
+    }
   }
 
-  Values lower_from(const Region& region, std::size_t first) {
-    for (std::size_t at = first; at < region.ops.size(); ++at) {
-      const Op& op = *region.ops[at];
+  Values lower_unless(Value* exited, Ops ops, const Values& outputs) {
+    const auto go_on = [&] { return lower_ops(ops, outputs); };
+    return choose(build.bit_not(exited), go_on, [&] { return after_exit(outputs); }, true);
+  }
+
+  Values lower_ops(Ops ops, const Values& outputs) {
+    for (std::size_t at = 0; at < ops.size(); ++at) {
+      const Op& op = *ops[at];
       build.location = op.location;
       if (op.is(Exit)) {
         build.store(lowered_.returned, build.integer(0), build.boolean(true));
-        return after_exit(region);
+        return after_exit(outputs);
       }
       if (!contains(op, is_exit)) {
         if (op.form() != Form::Array) copy(op);
@@ -56,18 +101,17 @@ class ExitLowering : public Rewriter {
       Value* exited = results.back();
       results.pop_back();
       bind(op.results, results);
-      const auto rest = [&] { return lower_from(region, at + 1); };
-      return choose(build.bit_not(exited), rest, [&] { return after_exit(region); }, true);
+      return lower_unless(exited, ops.subspan(at + 1), outputs);
     }
-    Values yields = lookup(region.yields);
+    Values yields = lookup(outputs);
     yields.push_back(build.boolean(false));
     return yields;
   }
 
   /// Nothing will use the values.
-  Values after_exit(const Region& region) {
+  Values after_exit(const Values& outputs) {
     Values yields;
-    for (const Value* yielded : region.yields) yields.push_back(build.zero(yielded->type));
+    for (const Value* output : outputs) yields.push_back(build.zero(output->type));
     yields.push_back(build.boolean(true));
     return yields;
   }

@@ -1,5 +1,7 @@
 #include "passes/vectorize.h"
 
+#include <utility>
+
 #include "passes/remove_dead_code.h"
 #include "passes/vectorize/planner.h"
 #include "passes/vectorize/vector_loop.h"
@@ -42,6 +44,10 @@ const char* axis_name(const Op& loop) {
   }
 }
 
+bool is_over_programs(const Op& loop) {
+  return loop.is(For) && made_by(loop.start(), TaskBegin) != nullptr;
+}
+
 class Vectorizer : public Rewriter {
  public:
   Vectorizer(Builder& builder, const Facts& facts, Context& context)
@@ -72,25 +78,52 @@ class Vectorizer : public Rewriter {
   void rewrite_loop(const Op& loop) {
     const LoopPlan& plan = planner_.plan(loop);
     const char* axis = axis_name(loop);
-    const bool over_programs = loop.is(For) && made_by(loop.start(), TaskBegin) != nullptr;
     if (!plan.form) {
       const bool inner_is_vector = contains(loop.body(), [&](const Op& inner) {
         return inner.is_loop() && planner_.plan(inner).form.has_value();
       });
-      if (!inner_is_vector && (!over_programs || loop.loop_kind() == LoopKind::Programs)) {
+      if (!inner_is_vector && (!is_over_programs(loop) || loop.loop_kind() == LoopKind::Programs)) {
         const std::string subject =
             axis != nullptr ? concat("from here, ", axis, " stay") : "the loop stays";
         remark(RemarkKind::Scalar, loop, concat(subject, " scalar: ", plan.obstacle));
       }
       return copy(loop);
     }
+    if (plan.fewest_programs <= 1) return widen_loop(loop, plan);
+
+    // The grid decides, and not the task, so that the number of CPU threads changes no result.
+    const auto grid_axis = static_cast<int>(loop.start()->producer->numbers[0]);
+    Value* is_enough =
+        build.less_equal(build.integer(plan.fewest_programs), build.query(NumGroups, grid_axis));
+    const auto together = [&] {
+      widen_loop(loop, plan);
+      return Values{};
+    };
+    build.branch(is_enough, together, [&] { return run_one_by_one(loop); });
+    remark(RemarkKind::Vectorized, loop,
+           concat("in a grid of fewer than ", plan.fewest_programs, ", programs run one by one"));
+  }
+
+  /// It leaves no remarks, which would contradict those of the vector form.
+  Values run_one_by_one(const Op& loop) {
+    Remarks remarks = std::exchange(context_.remarks, {});
+    const auto body = [&](Value* program, const Values&) {
+      return inline_region(loop.body(), Values{program});
+    };
+    build.for_loop(lookup(loop.start()), lookup(loop.stop()), loop.step(), {}, body);
+    context_.remarks = std::move(remarks);
+    return {};
+  }
+
+  void widen_loop(const Op& loop, const LoopPlan& plan) {
+    const char* axis = axis_name(loop);
     const Shape shape = plan.form->shape;
     const std::string parts =
         shape.pieces > 1 ? concat(", as ", shape.pieces, " vectors of ", shape.lanes) : "";
     const std::string subject =
         axis != nullptr ? concat("from here, vectorised across ", axis) : "the loop is vectorised";
     remark(RemarkKind::Vectorized, loop, concat(subject, ": ", shape.width(), " lanes", parts));
-    if (over_programs) {
+    if (is_over_programs(loop)) {
       context_.granule = shape.lanes;
       context_.width = shape.width();
     }

@@ -226,3 +226,28 @@ def test_only_fast_math_regroups_a_sum(cpu, math, regroups):
         Out[0] = running
 
     assert ("f32x" in total[1].compile(zeros(1000), zeros(1)).source("ir")) == regroups
+
+
+def test_a_grid_too_small_for_gathers_has_scalar_code_of_its_own(cpu):
+    @lw.kernel
+    def argmax(X, Out):
+        row = lw.program_id(0)
+        best, place = -1e30, 0
+        for column in range(X.shape[1]):
+            if X[row, column] > best:
+                best, place = X[row, column], column
+        Out[row] = place
+
+    compiled = argmax[1].compile(zeros(1, 100), zeros(1, dtype=np.int32))
+    assert any(re.search(r": f32 = load", body) for body in innermost_loops(compiled))
+
+
+def test_a_store_that_no_lane_takes_is_skipped(cpu):
+    @lw.kernel
+    def mark(X, Out):
+        i = lw.program_id(0)
+        if X[i] > 0:
+            Out[i] = 1
+
+    for body in innermost_loops(mark[100].compile(zeros(100), zeros(100))):
+        assert re.search(r"= any .*\bif\b.*\bstore\b", body, re.DOTALL), body

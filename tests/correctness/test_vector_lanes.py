@@ -1,5 +1,8 @@
 """Packing programs, threads or iterations into vectors changes nothing that a kernel can see."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -156,3 +159,77 @@ def test_a_launch_past_the_end_fails_after_one_that_fitted(cpu):
     with pytest.raises(lw.BoundsError, match="100"):
         fill[101](memory[:100])
     assert not memory[100:].any()
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_while_loop_may_count_toward_the_end_of_the_ints(device, step):
+    @lw.kernel
+    def count(Out, limit: int, STEP: lw.constexpr):
+        i = 0
+        while i <= limit if STEP > 0 else i >= limit:
+            if i * i > 50:
+                return
+            Out[0] = i
+            i += STEP
+
+    out = np.zeros(1, np.int64)
+    count[1](out, 2**63 - 1 if step > 0 else -(2**63), step)
+    assert out[0] == 7 * step
+
+
+@pytest.mark.parametrize("between", ["pass", "lw.barrier()"])
+def test_values_and_barriers_outlast_many_early_returns(device, between):
+    step = f"""
+    if limit == {{0}}:
+        return
+    total += X[i + {{0}}] * first
+    Out[i] = total
+    {between}"""
+    steps = "".join(step.format(at) for at in range(70))
+    accumulate = lw.kernel_from_source(f"""
+def accumulate(X, Limits, Out):
+    i = lw.thread_id(0)
+    first, limit, total = X[0], Limits[i], 0{steps}
+    for _ in range(first):
+        Out[i] += lw.group_sum(1)
+""")
+    x, limits, out = np.arange(2, 200), np.arange(80) * 37 % 80, np.zeros(80, np.int64)
+    accumulate[(2,), (40,)](x, limits, out)
+
+    expected = np.array([2 * x[i : i + min(limit, 70)].sum() for i, limit in enumerate(limits)])
+    stays = (limits >= 70).reshape(2, 40)
+    expected += (2 * stays * stays.sum(axis=1, keepdims=True)).ravel()
+    assert_array_equal(out, expected)
+
+
+def test_hundreds_of_early_returns_compile_on_a_small_stack():
+    tests = "".join(f"    if X[i] == {at}: return\n" for at in range(500))
+    sieve = lw.kernel_from_source(f"def sieve(X):\n    i = lw.program_id(0)\n{tests}    X[i] = -1")
+    x = np.array([0, 499, 500, 77])
+    usual = threading.stack_size(512 << 10)
+    try:
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(sieve[4], x).result()
+    finally:
+        threading.stack_size(usual)
+    assert x.tolist() == [0, 499, -1, 77]
+
+
+@pytest.mark.parametrize("rows", [1, 2, 3, 7, 16, 37])
+def test_programs_that_walk_rows_are_right_in_a_grid_of_any_size(device, rows):
+    @lw.kernel
+    def running_sums(X, Greatest):
+        row = lw.program_id(0)
+        total, best = 0.0, 0
+        for column in range(X.shape[1]):
+            total += X[row, column]
+            X[row, column] = total
+            if total > X[row, best]:
+                best = column
+        Greatest[row] = best
+
+    x = np.random.default_rng(rows).integers(-9, 10, (rows, 53)).astype(np.float32)
+    expected, greatest = x.cumsum(axis=1), np.zeros(rows, np.int32)
+    running_sums[rows](x, greatest)
+    assert_array_equal(x, expected)
+    assert_array_equal(greatest, expected.argmax(axis=1))

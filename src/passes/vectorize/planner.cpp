@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <functional>
 
 #include "analysis/dependence.h"
 #include "analysis/reductions.h"
@@ -149,14 +150,27 @@ Planner::Trial Planner::try_form(const Op& loop, const analysis::Varying& varies
   const double segment = std::min(trips, expected_segment(form.quotients));
   const double whole = std::floor(segment / shape.width());
   const double rest = std::ceil((segment - whole * shape.width()) / shape.lanes);
-  const double per_segment = whole * bundle + rest * kMaskedShare * bundle / shape.pieces +
-                             (form.quotients.empty() ? 0 : kSegmentCost);
+  const double masked_vector = kMaskedShare * bundle / shape.pieces;
+  const double per_segment =
+      whole * bundle + rest * masked_vector + (form.quotients.empty() ? 0 : kSegmentCost);
   const auto is_gather = [](const Op& op) {
     return op.form() == Form::Access && op.index()->type.is_vector();
   };
   return {per_segment * trips / std::max(segment, 1.0) +
               kFoldCost * static_cast<double>(form.reductions.size()),
-          contains(sample, is_gather)};
+          contains(sample, is_gather), masked_vector};
+}
+
+/// Programs that each walk a row gather in every step, which only pays if there are several.
+std::int64_t Planner::fewest_programs(const Op& loop, const Trial& trial, int lanes) {
+  const bool is_grid =
+      is_kind(loop, LoopKind::Programs) && made_by(loop.start(), TaskBegin) != nullptr;
+  if (!is_grid || !trial.gathers || !contains(loop.body(), std::mem_fn(&Op::is_loop))) {
+    return 0;
+  }
+  const CostModel scalar(target_, [&](const Op& inner) { return plan(inner).cost; });
+  const double break_even = std::ceil(trial.masked_vector / scalar.iteration(loop));
+  return static_cast<std::int64_t>(std::min<double>(break_even, lanes));
 }
 
 void Planner::try_shapes(const Op& loop, VectorForm form, std::int64_t safe_width, LoopPlan& plan) {
@@ -187,6 +201,7 @@ void Planner::try_shapes(const Op& loop, VectorForm form, std::int64_t safe_widt
     if (trial.cost < plan.cost) {
       plan.cost = trial.cost;
       plan.form = form;
+      plan.fewest_programs = fewest_programs(loop, trial, lanes);
     }
     return trial.gathers;
   };

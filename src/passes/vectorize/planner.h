@@ -17,6 +17,8 @@ struct LoopPlan {
   std::string obstacle;            ///< Why it stays scalar.
   double trips = 0;
   double cost = 0;
+  /// A grid of fewer programs than this is quicker without the vector form.
+  std::int64_t fewest_programs = 0;
 };
 
 /// Chooses, in each nest of loops, the one to vectorise and its shape. It widens each candidate on
@@ -33,12 +35,14 @@ class Planner {
   struct Trial {
     double cost = 0;
     bool gathers = false;
+    double masked_vector = 0;  ///< The cost of one, however few of its lanes run.
   };
 
   LoopPlan make_plan(const ir::Op& loop);
   std::string find_obstacle(const ir::Op& loop, VectorForm& form, std::int64_t& safe_width) const;
   int most_pieces(const ir::Op& loop, const analysis::Varying& varies, int lanes) const;
   void try_shapes(const ir::Op& loop, VectorForm form, std::int64_t safe_width, LoopPlan& plan);
+  std::int64_t fewest_programs(const ir::Op& loop, const Trial& trial, int lanes);
   Trial try_form(const ir::Op& loop, const analysis::Varying& varies, const VectorForm& form,
                  double trips);
 

@@ -17,11 +17,13 @@ namespace {
 /// Below this many instructions, running a region with no lane costs less than testing for one.
 constexpr int kUnguardedCost = 12;
 
-bool is_trivial(const Region& region) {
+bool is_trivial(const Function& function, const Region& region) {
   int cost = 0;
   return !contains(region, [&](const Op& op) {
     cost += info(op.opcode).cost;
-    return cost > kUnguardedCost || !op.regions.empty() ||
+    // A store of no lanes leaves a fresh page unmapped, and x86 takes hundreds of cycles over each.
+    const bool may_stall = op.is(Store) && function.parameter_of(op.buffer()) != nullptr;
+    return cost > kUnguardedCost || may_stall || !op.regions.empty() ||
            op.has(kAtomic | kReduces | kEffect | kSimdWide);
   });
 }
@@ -94,7 +96,7 @@ Widener::Bundles Widener::choose(Value* condition, const std::function<Bundles()
 }
 
 Widener::Bundles Widener::widen_if_any(const Mask& lanes, const Region& region) {
-  if (is_trivial(region)) return widen_under(lanes, region);
+  if (is_trivial(build.function, region)) return widen_under(lanes, region);
   const auto unused = [&] {
     Bundles zeros;
     for (const Value* yielded : region.yields)
