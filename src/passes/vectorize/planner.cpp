@@ -40,6 +40,14 @@ constexpr double kFewestPrograms = 4;
 constexpr double kFoldCost = 12;
 /// Two divisions and a few mispredicted branches.
 constexpr double kSegmentCost = 30;
+/// With constant divisors, the divisions are products and the branches repeat.
+constexpr double kRegularSegmentCost = 15;
+
+double segment_cost(const std::vector<Quotient>& quotients) {
+  if (quotients.empty()) return 0;
+  const auto is_regular = [](const Quotient& each) { return each.op->operands[1]->is_constant; };
+  return std::ranges::all_of(quotients, is_regular) ? kRegularSegmentCost : kSegmentCost;
+}
 
 std::int64_t private_bytes(const Op& loop) {
   std::int64_t bytes = 0;
@@ -151,8 +159,7 @@ Planner::Trial Planner::try_form(const Op& loop, const analysis::Varying& varies
   const double whole = std::floor(segment / shape.width());
   const double rest = std::ceil((segment - whole * shape.width()) / shape.lanes);
   const double masked_vector = kMaskedShare * bundle / shape.pieces;
-  const double per_segment =
-      whole * bundle + rest * masked_vector + (form.quotients.empty() ? 0 : kSegmentCost);
+  const double per_segment = whole * bundle + rest * masked_vector + segment_cost(form.quotients);
   const auto is_gather = [](const Op& op) {
     return op.form() == Form::Access && op.index()->type.is_vector();
   };
