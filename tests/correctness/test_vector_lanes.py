@@ -23,6 +23,22 @@ def test_a_narrowing_store_of_one_lane_touches_one_element(cpu, dtype, source):
     assert_array_equal(memory, [*range(0, 66, 2), *[7] * 15])
 
 
+def test_masks_survive_when_every_register_is_in_use(cpu):
+    @lw.kernel(math="strict")
+    def count_down(X, Spread, Flags):
+        i = lw.program_id(0)
+        left = 1
+        for _ in range(2):
+            left -= lw.load(X, mask=i < 1, other=3.0)
+            Spread[6 * i] = left
+        Flags[i] = 1
+
+    spread = np.zeros(76, np.float16)
+    count_down[5](np.ones(10, np.float16), spread, np.zeros(39)[::3])
+    assert spread[:30:6].tolist() == [-1, -5, -5, -5, -5]
+    assert np.count_nonzero(spread) == 5
+
+
 @pytest.mark.parametrize("distance", [-17, -3, -1, 0, 1, 4, 16, 17, 64])
 def test_a_loop_sees_what_its_earlier_iterations_stored(device, distance):
     @lw.kernel

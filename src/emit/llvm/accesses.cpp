@@ -151,7 +151,7 @@ void Accesses::store(const ir::Op& op, const Operand& pointer, const Operand& va
     // On AVX-512, LLVM folds a narrowing into a masked store. If it then finds that one lane is
     // set, it stores that lane at its old width, past the element's end. So it must not see the
     // mask.
-    const bool may_narrow = target_.can_mask(1) && value.type.element.starts_with('i');
+    const bool may_narrow = value.type.element.starts_with('i');
     out_.intrinsic({"void"}, concat("masked.store.", value.type.suffix(), ".p0"),
                    {value, pointer, alignment(op), may_narrow ? out_.hide_mask(mask) : mask});
   } else {

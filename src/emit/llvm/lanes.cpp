@@ -21,12 +21,13 @@ Operand extract_any_lane(Writer& out, const ir::Op& op) {
   const Operand vector = out.operand(op.operands[0]);
   const int last = vector.type.lanes - 1;
   const ir::Value* wanted = op.operands[1];
-  if (wanted->is_constant) {
+  const bool as_bits = vector.type.element == "i1" && last > 0 && last < 64;
+  if (wanted->is_constant && !as_bits) {
     return extract(out, vector, out.constant(integer_type(64), wanted->bits & last));
   }
   // The op is pure, so it may run with a lane that nobody asked for.
   const Operand lane = out.binary("and", out.operand(wanted), out.int64(last));
-  if (vector.type.element != "i1" || last == 0 || last >= 64) return extract(out, vector, lane);
+  if (!as_bits) return extract(out, vector, lane);
   // LLVM would take a bool through memory.
   const Operand bits = out.convert("zext", out.mask_bits(vector), lane.type);
   return out.convert("trunc", out.binary("lshr", bits, lane), integer_type(1));

@@ -110,7 +110,10 @@ Operand Writer::mask_bits(const Operand& mask) {
   for (const auto& known : mask_bits_) {
     if (const auto found = known.find(key); found != known.end()) return found->second;
   }
-  return mask_bits_.back()[key] = convert("bitcast", mask, integer_type(mask.type.lanes));
+  // LLVM 22 turns a mask made of sign bits, if only its bits are wanted, into an instruction that
+  // cannot name registers 16 to 31, and then reads the wrong register.
+  return mask_bits_.back()[key] =
+             convert("bitcast", hide_mask(mask), integer_type(mask.type.lanes));
 }
 
 Operand Writer::fence(const Operand& floats) {
@@ -118,10 +121,21 @@ Operand Writer::fence(const Operand& floats) {
 }
 
 Operand Writer::hide_mask(const Operand& mask) {
-  const Operand bits = mask_bits(mask);
-  const Operand word = convert("zext", bits, integer_type(64));
-  const Operand hidden = define(word.type, R"(call i64 asm "", "=r,0"()", word, ") memory(none)");
-  return convert("bitcast", convert("trunc", hidden, bits.type), mask.type);
+  const int lanes = mask.type.lanes;
+  if (!has_mask_registers_ || lanes == 1 || lanes > 64) return mask;
+  const auto resize = [&](const Operand& bools, int count) {
+    if (bools.type.lanes == count) return bools;
+    ir::Numbers kept(count);
+    for (int lane = 0; lane < count; ++lane) kept[lane] = std::min(lane, lanes);
+    const LlvmType pattern = integer_type(32, count);
+    return define(integer_type(1, count), "shufflevector ", bools, ", ", bools.type,
+                  " zeroinitializer, ", pattern, " <", element_list(pattern, kept), '>');
+  };
+  // Inline assembly takes no shorter masks.
+  const Operand whole = resize(mask, std::max(lanes, 16));
+  const Operand hidden =
+      define(whole.type, "call ", whole.type, R"( asm "", "=k,0"()", whole, ") memory(none)");
+  return resize(hidden, lanes);
 }
 
 Operand Writer::intrinsic(const LlvmType& result, std::string_view name,

@@ -50,7 +50,8 @@ enum class Expect : std::uint8_t { Either, True, False };
 
 class Writer {
  public:
-  explicit Writer(const ir::Function& function) : bound_(function.value_count()) {}
+  Writer(const ir::Function& function, bool has_mask_registers)
+      : bound_(function.value_count()), has_mask_registers_(has_mask_registers) {}
 
   Operand operand(const ir::Value* value);
   void bind(const ir::Value* value, Operand operand) { bound_[value->id] = std::move(operand); }
@@ -97,7 +98,7 @@ class Writer {
   Operand mask_bits(const Operand& mask);
   /// The same floats, of whose origin LLVM knows nothing. It takes no instruction.
   Operand fence(const Operand& floats);
-  /// The same for a vector of bools, at the cost of a trip through an integer register.
+  /// The same for a vector of bools, on a target with mask registers.
   Operand hide_mask(const Operand& mask);
   /// Calls `llvm.<name>`, and declares it. The result's element may be `void`.
   Operand intrinsic(const LlvmType& result, std::string_view name,
@@ -124,6 +125,7 @@ class Writer {
 
  private:
   std::vector<Operand> bound_;
+  bool has_mask_registers_;
   std::vector<std::map<std::string, Operand>> mask_bits_;  ///< For each open region.
   std::set<std::string> globals_;
   std::string prologue_;
