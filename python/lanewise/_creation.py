@@ -46,8 +46,10 @@ def tensor(data: object, dtype: object = None, device: DeviceLike = None) -> Ten
     An array keeps its dtype, and a Tensor its device. Python's floats become Float32.
     """
     tracer = _core.current_tracer()
-    if tracer is not None and tracer.knows(data):
-        return _in_trace(tracer.array(data).astype(dtype or _dtype_of(+tracer.array(data))))
+    if tracer is not None and (is_array(data) or hasattr(data, "_tracer")):
+        source = tracer.array(data)
+        own = Float32 if source._value.weak and source.dtype is Float64 else source.dtype
+        return _in_trace(source.astype(own if dtype is None else dtype))
     if dtype is not None:
         chosen = as_dtype(dtype)
     elif is_array(data):

@@ -1,5 +1,7 @@
 #include "bindings/dependency.h"
 
+#include <algorithm>
+
 #include "bindings/constants.h"
 
 namespace lanewise::bindings {
@@ -11,6 +13,22 @@ constinit Imported missing("lanewise._reader", "MISSING");
 /// each launch would never earn back.
 constexpr Py_ssize_t kChecksBeforeSearch = 16;
 
+bool has_same_members(PyObject* container, PyObject* tuple) {
+  const Py_ssize_t length = PyTuple_GET_SIZE(tuple);
+  PyObject** known = PySequence_Fast_ITEMS(tuple);
+  if (PyList_Check(container)) {
+    return PyList_GET_SIZE(container) == length &&
+           std::equal(known, known + length, PySequence_Fast_ITEMS(container));
+  }
+  if (2 * PyDict_GET_SIZE(container) != length) return false;
+  PyObject* key = nullptr;
+  PyObject* value = nullptr;
+  for (Py_ssize_t next = 0; PyDict_Next(container, &next, &key, &value) != 0; known += 2) {
+    if (key != known[0] || value != known[1]) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 Dependency::Dependency(nb::handle triple)
@@ -20,6 +38,7 @@ Dependency::Dependency(nb::handle triple)
 
 bool Dependency::holds() {
   PyObject* holder = holder_.ptr();
+  if (key_.is(Py_Ellipsis)) return has_same_members(holder, value_.ptr());
   if (PyDict_Check(holder)) return holds_in_dict();
   if (PyCell_Check(holder)) return PyCell_GET(holder) == value_.ptr();
   const nb::object found = nb::steal(PyObject_GetAttr(holder, key_.ptr()));

@@ -5,7 +5,8 @@
 
 namespace lanewise::bindings {
 
-/// The native form of a `lanewise._reader.Dependency`.
+/// The native form of a `lanewise._reader.Dependency`. If its key is `...`, its value is a tuple
+/// of all that the holder had: a list's items, or a dict's keys and values by turns.
 class Dependency {
  public:
   explicit Dependency(nb::handle triple);

@@ -26,6 +26,10 @@ bool visit_members(nb::handle value, const MemberVisitor& visit) {
     visit_items(value, visit);
     return true;
   }
+  if (PySlice_Check(object)) {
+    for (const char* name : {"start", "stop", "step"}) visit({}, value.attr(name));
+    return true;
+  }
   static PyObject* const fields_name = PyUnicode_InternFromString("__dataclass_fields__");
   if (const nb::object fields = nb::getattr(value.type(), fields_name, nb::none());
       PyDict_Check(fields.ptr())) {

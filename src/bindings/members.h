@@ -1,5 +1,5 @@
-// The containers that a fused function looks into: tuples, lists, dicts, dataclasses, and other
-// objects that compare by value and have no hash.
+// The containers that a fused function looks into: tuples, lists, slices, dicts, dataclasses, and
+// other objects that compare by value and have no hash.
 #pragma once
 
 #include <functional>
@@ -8,7 +8,7 @@
 
 namespace lanewise::bindings {
 
-/// `name` is a dict's key or an attribute's name, and is null in a tuple or a list.
+/// `name` is a dict's key or an attribute's name, and is null in a tuple, a list or a slice.
 using MemberVisitor = std::function<void(nb::handle name, nb::handle member)>;
 
 /// Gives false, having visited nothing, if `value` is no container.

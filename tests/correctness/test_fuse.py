@@ -180,6 +180,29 @@ def test_a_global_or_an_attribute_that_is_bound_again_takes_effect(monkeypatch):
     assert model.forward(numbers(1))[0] == 15
 
 
+def test_a_change_within_a_captured_container_takes_effect():
+    layers = [{0: 2.0}]
+    scale = lw.fuse(lambda x: x * math.prod(sum(layer.values()) for layer in layers))
+    ones = np.ones(1)
+    assert [scale(ones)[0] for _ in range(40)] == [2] * 40
+    layers[0][0] = 3.0
+    assert scale(ones)[0] == 3
+    layers.append({0: 5.0})
+    assert scale(ones)[0] == 15
+    layers[0][1] = 1.0
+    assert scale(ones)[0] == 20
+
+
+def test_code_written_for_tensors_traces_unchanged():
+    def work(x, rows: slice, bias: lw.Tensor[lw.dynamic] | None = None):
+        ones = lw.ones(x.shape, device=x.device) * lw.tensor(0.5)
+        return (x + ones)[rows] / float(np.sqrt(x.shape[-1]))
+
+    x = lw.tensor(numbers(3, 4))
+    for rows in (slice(1, None), slice(2)):
+        assert_array_equal(lw.fuse(work)(x, rows).numpy(), work(x, rows).numpy(), strict=True)
+
+
 def test_a_counter_that_the_function_changes_does_not_make_it_trace_again():
     traces = 0
 

@@ -82,15 +82,13 @@ def route(
     assert experts == gate.shape[0], f"gate has {gate.shape[0]} rows"
     flat = x.reshape(tokens, heads * width)
     column = bias.reshape(experts, 1)
+    scores = bias  # Bound again in the loop, but never read from one chunk to the next.
     for at, count in lw.chunks(0, tokens, sizes=[1, 32, 4]):
         wide = flat[at : at + count].astype(lw.Float32)
         for head in range(heads):
             columns = slice(head * width, (head + 1) * width)
             part = gate[:experts, columns] @ wide[:, columns].T
-            if head == 0:
-                scores = part
-            else:
-                scores = scores + part
+            scores = part if head == 0 else scores + part
         length = lw.sqrt((wide * wide).sum(-1, keepdims=True) / wide.shape[-1])
         scores = scores / length.reshape(1, count) * settings.temperature
         scores = scores[0:, :] + lw.broadcast_to(column, (experts, 3))[:, 1:2]

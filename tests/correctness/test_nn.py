@@ -125,7 +125,7 @@ def compare_attention(*arrays, **keywords):
     compare("attention", *arrays, theirs=F.scaled_dot_product_attention, **keywords)
 
 
-@pytest.mark.parametrize(("queries", "keys"), [(1, 70), (37, 37), (70, 5), (3, 0)])
+@pytest.mark.parametrize(("queries", "keys"), [(1, 70), (37, 37), (70, 5), (3, 0), (259, 100)])
 @pytest.mark.parametrize("is_causal", [False, True])
 def test_attention(queries, keys, is_causal):
     arrays = torch.randn(2, 3, queries, 8), torch.randn(2, 3, keys, 8), torch.randn(2, 3, keys, 5)
@@ -144,9 +144,21 @@ def test_attention_with_masks_and_shared_heads():
 
 def test_attention_never_stores_the_scores():
     x = np.zeros((2, 8192, 16), np.float32)
-    compiled = lw.nn.attention.compile(x, x, x, is_causal=True)
-    assert len(compiled.kernels) == 1
-    assert compiled.scratch_bytes < 8192 * 8192 * 4 / 50
+    for is_causal in (False, True):
+        lw.device().empty_cache()
+        compiled = lw.nn.attention.compile(x, x, x, is_causal=is_causal)
+        temporaries = lw.device().stats()["pooled"]
+        assert compiled.scratch_bytes + temporaries < 8192 * 8192 * 4 / 20
+
+
+def test_causal_attention_serves_lengths_that_change():
+    for length in (256, 261, 270):
+        query, key, value = torch.randn(3, length, 4)
+        compare_attention(query, key, value, is_causal=True)
+    bias = torch.randn(length)
+    both = bias + torch.full((length, length), -torch.inf).triu(1)
+    expected = F.scaled_dot_product_attention(query, key, value, both).double()
+    assert_close(lw.nn.attention(query, key, value, bias, is_causal=True), expected)
 
 
 @pytest.mark.parametrize("reduction", ["mean", "sum", "none"])

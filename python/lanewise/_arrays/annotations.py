@@ -38,6 +38,10 @@ class ArrayType(NamedTuple):
             marks[gap : gap + 1] = [None] * (rank - len(marks) + 1)
         return marks if len(marks) == rank else None
 
+    def __or__(self, other: None) -> ArrayType:
+        """`lw.Tensor[...] | None` says no more, since any array's place may be taken by None."""
+        return self if other is None else NotImplemented
+
     def __repr__(self) -> str:
         axes = ["..." if axis is ... else repr(axis) for axis in self.axes]
         return f"lanewise.Tensor[{', '.join(([repr(self.dtype)] if self.dtype else []) + axes)}]"

@@ -10,6 +10,7 @@ from types import FrameType
 from typing import Any
 
 from lanewise import _core
+from lanewise._arrays.traced import Traced
 from lanewise._arrays.tracer import Tracer
 from lanewise._errors import CompileError
 
@@ -41,9 +42,12 @@ def _trace_loop(
     carried = _read_before_written(frame)
     before = {name: value for name, value in frame.f_locals.items() if name in carried}
     for size in tracer.locate().begin_chunks(tracer.size(start), tracer.size(stop), sizes):
+        uses = {name: each._uses for name, each in before.items() if isinstance(each, Traced)}
         yield tracer.wrap_size(tracer.builder.begin_body(size)), size
         for name, value in before.items():
-            if frame.f_locals.get(name) is not value:
+            # The branch that reads it first may not have been taken.
+            was_read = name not in uses or value._uses != uses[name]
+            if was_read and frame.f_locals.get(name) is not value:
                 tracer.fail(
                     CompileError,
                     f"'{name}' escapes from one chunk to the next by being bound again, but the "

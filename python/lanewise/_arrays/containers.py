@@ -30,6 +30,8 @@ def replace_parts(
         return value
     if isinstance(value, tuple):
         return tuple.__new__(type(value), fresh)
+    if isinstance(value, slice):
+        return slice(*fresh)
     result = copy.copy(value)
     if isinstance(value, list):
         result[:] = fresh

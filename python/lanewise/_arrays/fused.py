@@ -113,7 +113,7 @@ def make_fused(
 ) -> FusedFunction:
     """`frame` has the local names that annotations written as strings may use."""
     if not callable(function):
-        raise TypeError(f"@lw.fuse takes a function, not a {type(function).__name__}")
+        raise TypeError(f"@lw.fuse takes a function, not {function!r:.60}")
     declared = inspect.signature(function).parameters
     parameters = [
         _annotate(each, _evaluate(declared[each.name].annotation, function, frame))

@@ -18,7 +18,7 @@ from lanewise._arrays.containers import is_array
 from lanewise._arrays.function import ArrayFunction
 
 _MAX_NAMES = 4096
-_MAX_MEMBERS = 64
+_MAX_MEMBERS = 1024
 _MAX_DEPTH = 4
 _ABSENT: Any = object()
 _LIBRARIES = frozenset({"lanewise", "numpy", "torch", "jax", *sys.stdlib_module_names})
@@ -61,6 +61,18 @@ def _look_up(holder: Any, key: Any) -> object:
     )
 
 
+def _contents(container: list[object] | dict[object, object]) -> tuple[object, ...]:
+    if isinstance(container, list):
+        return tuple(list.__iter__(container))
+    return tuple(part for item in dict.items(container) for part in item)
+
+
+def _holds(holder: Any, key: object, value: Any) -> bool:
+    if key is ...:
+        return list(map(id, _contents(holder))) == list(map(id, value))
+    return _look_up(holder, key) is value
+
+
 class UsedNames:
     def __init__(self, function: ArrayFunction, values: Sequence[object]) -> None:
         self._bindings: dict[tuple[int, object], tuple[object, object, object]] = {}
@@ -75,7 +87,7 @@ class UsedNames:
 
     def unchanged(self) -> list[tuple[object, object, object]]:
         """What the function changed as it ran, such as a counter, is none of its inputs."""
-        return [each for each in self._bindings.values() if _look_up(each[0], each[1]) is each[2]]
+        return [each for each in self._bindings.values() if _holds(*each)]
 
     def _bind(self, holder: object, key: object) -> Any:
         value = _look_up(holder, key)
@@ -87,8 +99,10 @@ class UsedNames:
     def _attribute(self, owner: Any, name: str) -> Any:
         if isinstance(owner, ModuleType):
             return _ABSENT if _is_library(owner.__name__) else self._bind(vars(owner), name)
-        if owner is _ABSENT or is_array(owner) or isinstance(owner, dict):
+        if owner is _ABSENT or is_array(owner):
             return _ABSENT
+        if type(owner) is dict:
+            return owner  # Its methods may read any member.
         declared = inspect.getattr_static(type(owner), name, None)
         if isinstance(declared, FunctionType | ArrayFunction) and not isinstance(owner, type):
             return MethodType(declared, owner)
@@ -133,7 +147,9 @@ class UsedNames:
         members = None if is_array(value) or depth >= _MAX_DEPTH else _core.list_members(value)
         if members is None or len(members) > _MAX_MEMBERS:
             return
+        if isinstance(value, list | dict):
+            self._bindings[id(value), ...] = value, ..., _contents(value)
         for name, member in members:
-            if not isinstance(value, tuple | list):
+            if not isinstance(value, tuple | list | slice | dict):
                 self._bind(value, name)
             self._follow(member, depth + 1)

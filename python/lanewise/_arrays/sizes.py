@@ -48,7 +48,6 @@ class Symbolic:
     """Arithmetic on it stays symbolic. Comparing or converting it records a guard."""
 
     __slots__ = ("_tracer",)
-    __array_ufunc__ = None  # So that NumPy's operators leave it to ours.
     _tracer: Tracer
 
     def _value(self) -> Any:
@@ -66,6 +65,9 @@ class Symbolic:
     __eq__, __ne__ = _comparison("eq", _EQUAL), _comparison("ne", _NOT_EQUAL)
     __lt__, __gt__ = _comparison("lt", _LESS), _comparison("gt", _LESS, True)
     __le__, __ge__ = _comparison("le", _LESS_EQUAL), _comparison("ge", _LESS_EQUAL, True)
+
+    def __array_ufunc__(self, function: Any, method: str, *operands: object, **options: Any) -> Any:
+        return getattr(function, method)(*map(_value_of, operands), **options)
 
     def __neg__(self) -> Any:
         return self * -1

@@ -21,7 +21,7 @@ _ELEMENT, _SLICE, _NEW_AXIS, _ELLIPSIS = range(4)
 class Traced(ArrayMethods):
     """It has a Tensor's shape, dtype and operations, but no elements."""
 
-    __slots__ = ("_argument", "_tracer", "_value")
+    __slots__ = ("_argument", "_native", "_tracer", "_uses")
     __array_ufunc__ = None  # So that NumPy's operators leave it to ours.
     __hash__ = None  # type: ignore[assignment]
 
@@ -29,12 +29,22 @@ class Traced(ArrayMethods):
         self, tracer: Tracer, value: _core.ArrayValue, argument: int | None = None
     ) -> None:
         self._tracer = tracer
-        self._value = value
+        self._native = value
+        self._uses = 0
         self._argument = argument  # Its position among the graph's, if it is the whole of one.
 
     @property
+    def _value(self) -> _core.ArrayValue:
+        self._uses += 1
+        return self._native
+
+    @property
+    def device(self) -> None:
+        """One trace serves every device. As a `device=` argument, this means the same one."""
+
+    @property
     def shape(self) -> tuple[Any, ...]:
-        return tuple(map(self._tracer.wrap_size, self._value.shape))
+        return tuple(map(self._tracer.wrap_size, self._native.shape))
 
     @property
     def size(self) -> Any:
@@ -42,11 +52,11 @@ class Traced(ArrayMethods):
 
     @property
     def ndim(self) -> int:
-        return self._value.rank
+        return self._native.rank
 
     @property
     def dtype(self) -> DType:
-        return BY_CODE[self._value.dtype]
+        return BY_CODE[self._native.dtype]
 
     def contiguous(self) -> Traced:
         return self
@@ -110,6 +120,10 @@ class Traced(ArrayMethods):
         )
 
     __bool__ = __int__ = __float__ = __array__ = item = numpy = _refuse_contents
+
+    def __array_function__(self, function: Any, *details: object) -> NoReturn:
+        cause = f"NumPy's {function.__name__} cannot work on an array that is being traced"
+        self._tracer.fail(CompileTypeError, cause, "Use Lanewise's function instead.")
 
     def __repr__(self) -> str:
         return f"<traced array of shape {self.shape} and dtype {self.dtype}>"

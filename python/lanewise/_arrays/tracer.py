@@ -117,7 +117,8 @@ class Tracer:
                 refuse_operand(value, self.name)
             return value._native
         if isinstance(value, bool | Traced) or not hasattr(value, "__index__") or is_array(value):
-            kind = "an array" if isinstance(value, Traced) else f"a {type(value).__name__}"
+            name = "float" if isinstance(value, Formula) else type(value).__name__
+            kind = "an array" if hasattr(value, "shape") else f"a {name}"
             mend = "To index by an array, use lw.take." if hasattr(value, "shape") else ""
             self.fail(CompileTypeError, f"a size or an index is an int, not {kind}", mend)
         # No axis is that long, so the nearest int of 64 bits means the same.
