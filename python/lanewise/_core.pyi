@@ -199,8 +199,6 @@ def emit_task(ir_text: str, target: str, /) -> tuple[str, int]: ...
 
 # The typed builder, for the reader. An op goes by its mnemonic, and a dtype by its code.
 
-_Number = bool | int | float | Value
-
 MAX_PRINTED_VALUES: int
 
 class Function:
@@ -217,6 +215,8 @@ class Type:
 
 class Value:
     type: Type
+
+_Number = bool | int | float | Value
 
 class Builder:
     def __init__(self, name: bytes, math: int, bounds: int, /) -> None: ...

@@ -108,8 +108,9 @@ class ArrayCall {
   }
 
   void locate(Error& error) const {
-    // The only assertion in a stage is that an index is in range.
-    if (error.kind == ErrorKind::Assertion) error.kind = ErrorKind::Bounds;
+    if (std::string_view(error.what()).starts_with(array::kTakeFailure)) {
+      error.kind = ErrorKind::Bounds;
+    }
     if (error.kernel.empty()) error.kernel = function_.name();
     if (error.span.line != 0 && !function_.is_built_in()) return;
     const nb::object line = find_user_line.get()();

@@ -142,13 +142,17 @@ def test_attention_with_masks_and_shared_heads():
     compare_attention(*(each[0, 0].bfloat16() for each in (query, key, value)))
 
 
-def test_attention_never_stores_the_scores():
-    x = np.zeros((2, 8192, 16), np.float32)
-    for is_causal in (False, True):
+@pytest.mark.parametrize("is_causal", [False, True])
+def test_the_memory_of_attention_does_not_grow_as_the_scores_do(is_causal):
+    def memory(length):
+        x = np.zeros((2, length, 16), np.float32)
         lw.device().empty_cache()
         compiled = lw.nn.attention.compile(x, x, x, is_causal=is_causal)
-        temporaries = lw.device().stats()["pooled"]
-        assert compiled.scratch_bytes + temporaries < 8192 * 8192 * 4 / 20
+        return compiled.scratch_bytes + lw.device().stats()["pooled"]
+
+    _, short, long = map(memory, (1024, 8192, 16384))
+    assert short < long < 2.5 * short
+    lw.device().empty_cache()
 
 
 def test_causal_attention_serves_lengths_that_change():

@@ -62,8 +62,9 @@ class Tracer:
         """The builder, which now knows the user's line."""
         if _core.current_tracer() is not self:
             _refuse_stray(self.name)
-        self.builder.locate(*find_user_line())
-        return self.builder
+        builder: _core.ArrayBuilder = self.builder
+        builder.locate(*find_user_line())
+        return builder
 
     def fail(self, kind: type[Error], cause: str, mend: str = "") -> NoReturn:
         raise kind(cause, find_user_line(), mend, self.name)
