@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from typing import Any
 
 import lanewise as lw
 from lanewise._arrays.function import Array
 from lanewise._layers.layer import layer, like, require, require_floats
-
-_BANDS = 4
-_FEWEST_BANDED_QUERIES = 256
 
 
 @layer
@@ -53,43 +49,28 @@ def _split_heads(x: Array, groups: Any) -> Array:
     return x.reshape(*batch, groups, heads // groups, rows, columns)
 
 
-def _attend_from(
-    first: Any, query: Array, key: Array, value: Array, mask: Array, scale: Any
-) -> Array:
-    """Unless `first` is None, query i sees no key after `first + i`."""
-    scores = query @ key.mT * scale
-    if key.shape[-2] == 0:
-        return scores @ value
-    if mask is not None:
-        scores = lw.where(mask, scores, -math.inf) if mask.dtype is lw.Bool else scores + mask
-    if first is not None:
-        rows, columns = (lw.arange(size, dtype=lw.Int32) for size in scores.shape[-2:])
-        scores = lw.where(columns <= rows[:, None] + first, scores, -math.inf)
-    top = scores.max(-1, keepdims=True)
-    # A query that may see no key gives zeros.
-    weights = lw.exp(scores - lw.where(top == -math.inf, 0, top))
-    total = weights.sum(-1, keepdims=True)
-    return weights @ value * (1 / lw.where(total == 0, 1, total))
-
-
 def _attend(
     query: Array, key: Array, value: Array, mask: Array, is_causal: bool, scale: Any
 ) -> Array:
-    queries, keys = query.shape[-2], key.shape[-2]
-    if not is_causal or queries < _FEWEST_BANDED_QUERIES:
-        return _attend_from(0 if is_causal else None, query, key, value, mask, scale)
-    if mask is not None:
-        mask = lw.broadcast_to(mask, (*mask.shape[:-2], queries, keys))
-    # Each band of queries skips the keys that none of it may see.
-    result: Array = None
-    for first, end in itertools.pairwise(queries * edge // _BANDS for edge in range(_BANDS + 1)):
-        rows, seen = slice(first, end), slice(end)
-        arrays = query[..., rows, :], key[..., seen, :], value[..., seen, :]
-        band = _attend_from(first, *arrays, None if mask is None else mask[..., rows, seen], scale)
-        if result is None:
-            result = lw.empty((*band.shape[:-2], queries, band.shape[-1]), band.dtype)
-        result[..., rows, :] = band
-    return result
+    scores = query @ key.mT * scale
+    if key.shape[-2] == 0:
+        return scores @ value
+    is_seen = mask if mask is not None and mask.dtype is lw.Bool else None
+    if mask is not None and is_seen is None:
+        scores = scores + mask
+    if is_causal:
+        rows, columns = (lw.arange(size, dtype=lw.Int32) for size in scores.shape[-2:])
+        is_earlier = columns <= rows[:, None]
+        is_seen = is_earlier if is_seen is None else is_seen & is_earlier
+
+    def seen_or(values: Array, hidden: float) -> Array:
+        return values if is_seen is None else lw.where(is_seen, values, hidden)
+
+    top = seen_or(scores, -math.inf).max(-1, keepdims=True)
+    # A query that may see no key gives zeros. Hidden keys skip the exponential's slow underflow.
+    weights = seen_or(lw.exp(seen_or(scores - lw.where(top == -math.inf, 0, top), 0)), 0)
+    total = weights.sum(-1, keepdims=True)
+    return weights @ value * (1 / lw.where(total == 0, 1, total))
 
 
 @layer
