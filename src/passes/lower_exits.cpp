@@ -48,6 +48,7 @@ class ExitLowering : public Rewriter {
     Function& function = build.function;
     const Region& old = *function.body;
     build.region = function.body = function.new_region(nullptr, nullptr);
+    build.location = old.ops.front()->location;
     lowered_.returned = build.array(LocalArray, Scalar::Bool, 1);
     build.store(lowered_.returned, build.integer(0), build.boolean(false));
     // Arrays stay in the outermost region, ahead of any guard.

@@ -122,3 +122,16 @@ def test_the_plot_marks_the_kernel(small_memory, tmp_path, monkeypatch):
 def test_a_timing_must_be_a_time(timing):
     with pytest.raises((TypeError, ValueError), match="a timing in seconds must be"):
         axpy[4].compile(floats(4), floats(4), 2.0).explain(timing)
+
+
+def test_every_remark_of_a_kernel_that_returns_before_a_barrier_has_a_line():
+    @lw.kernel
+    def leave(X):
+        for step in range(3):
+            if X[lw.local_id(0)] == step:
+                return
+            lw.barrier()
+
+    remarks = leave[(1,), (64,)].compile(np.zeros(64)).explain().remarks
+    assert remarks
+    assert all(line > 0 for _, line, _, _ in remarks)
