@@ -55,20 +55,14 @@ def _attend(
     scores = query @ key.mT * scale
     if key.shape[-2] == 0:
         return scores @ value
-    is_seen = mask if mask is not None and mask.dtype is lw.Bool else None
-    if mask is not None and is_seen is None:
-        scores = scores + mask
+    if mask is not None:
+        scores = lw.where(mask, scores, -math.inf) if mask.dtype is lw.Bool else scores + mask
     if is_causal:
         rows, columns = (lw.arange(size, dtype=lw.Int32) for size in scores.shape[-2:])
-        is_earlier = columns <= rows[:, None]
-        is_seen = is_earlier if is_seen is None else is_seen & is_earlier
-
-    def seen_or(values: Array, hidden: float) -> Array:
-        return values if is_seen is None else lw.where(is_seen, values, hidden)
-
-    top = seen_or(scores, -math.inf).max(-1, keepdims=True)
-    # A query that may see no key gives zeros. Hidden keys skip the exponential's slow underflow.
-    weights = seen_or(lw.exp(seen_or(scores - lw.where(top == -math.inf, 0, top), 0)), 0)
+        scores = lw.where(columns <= rows[:, None], scores, -math.inf)
+    top = scores.max(-1, keepdims=True)
+    # A query that may see no key gives zeros.
+    weights = lw.exp(scores - lw.where(top == -math.inf, 0, top))
     total = weights.sum(-1, keepdims=True)
     return weights @ value * (1 / lw.where(total == 0, 1, total))
 
