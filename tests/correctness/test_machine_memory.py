@@ -83,6 +83,18 @@ def test_a_kernel_stops_at_the_end_of_its_tensors(cpu, element):
         assert_array_equal(out, x + 1)
 
 
+def test_a_strided_load_of_a_few_lanes_stops_at_the_end_of_its_tensor(cpu):
+    @lw.kernel(bounds="zero")
+    def every_third(X, Out):
+        program = lw.program_id(0)
+        for j in range(5):
+            Out[5 * program + j] = X[5 * program + 3 * j]
+
+    x, out = before_unmapped_page(np.arange(413.0)), np.zeros((80, 5))
+    every_third[80](x, out)
+    assert_array_equal(out, 5 * np.arange(80)[:, None] + 3 * np.arange(5))
+
+
 def test_any_byte_but_zero_is_true(cpu):
     bytes_, out = np.arange(256, dtype=np.uint8), np.zeros(256, np.uint8)
     Compiled(map_task("bool", native_lanes(cpu), [("bool", "and %a, %b")]), cpu)(

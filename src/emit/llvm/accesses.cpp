@@ -92,6 +92,20 @@ Operand Accesses::address(const ir::Op& op) {
                      out_.operand(index));
 }
 
+/// Given a mask whose lanes it knows, LLVM's x86 back end may touch others: it stores one narrowed
+/// lane at its old width, and loads a whole vector if the first and last lanes go unused.
+Operand Accesses::access_mask(const Operand& mask) {
+  if (target_.can_mask(1)) return out_.hide_mask(mask);
+  const int lanes = mask.type.lanes;
+  if (lanes != 4 && lanes != 8) {
+    const Operand bits = out_.mask_bits(mask);
+    const Operand word = out_.hide(out_.convert("zext", bits, integer_type(64)), 'r');
+    return out_.convert("bitcast", out_.convert("trunc", word, bits.type), mask.type);
+  }
+  const Operand signs = out_.hide(out_.convert("sext", mask, integer_type(32, lanes)), 'x');
+  return out_.compare("icmp slt", signs, out_.constant(signs.type, 0));
+}
+
 Operand Accesses::lane_mask(const ir::Op& op) {
   const int lanes = op.value()->type.lanes;
   if (op.mask()->is_constant) return out_.constant(integer_type(1, lanes), op.mask()->bits);
@@ -121,7 +135,7 @@ Operand Accesses::load(const ir::Op& op, const Operand& pointer, const Operand& 
   }
   if (target_.can_mask(element_bytes(op))) {
     return out_.intrinsic(other.type, concat("masked.load.", other.type.suffix(), ".p0"),
-                          {pointer, alignment(op), mask, other});
+                          {pointer, alignment(op), access_mask(mask), other});
   }
   const Operand bits = out_.mask_bits(mask);
   const Label before = out_.current_block();
@@ -148,12 +162,8 @@ void Accesses::store(const ir::Op& op, const Operand& pointer, const Operand& va
   } else if (mask.type.lanes == 1) {
     store_whole(out_.select(mask, pointer, storage_.spare_sink()));
   } else if (target_.can_mask(element_bytes(op))) {
-    // On AVX-512, LLVM folds a narrowing into a masked store. If it then finds that one lane is
-    // set, it stores that lane at its old width, past the element's end. So it must not see the
-    // mask.
-    const bool may_narrow = value.type.element.starts_with('i');
     out_.intrinsic({"void"}, concat("masked.store.", value.type.suffix(), ".p0"),
-                   {value, pointer, alignment(op), may_narrow ? out_.hide_mask(mask) : mask});
+                   {value, pointer, alignment(op), access_mask(mask)});
   } else {
     const Operand bits = out_.mask_bits(mask);
     const Operand whole = out_.compare("icmp eq", bits, {bits.type, "-1"});
@@ -186,7 +196,8 @@ Operand Accesses::gather(const ir::Op& op, const Operand& pointers, const Operan
   const std::string callee = concat("masked.gather.", type.suffix(), '.', pointers.type.suffix());
   const Operand mask = lane_mask(op);
   if (ir::is_true(op.mask()) || (target_.has_gather && suits_indexed_moves(op))) {
-    return out_.intrinsic(type, callee, {pointers, alignment(op), mask, other});
+    const Operand lanes = ir::is_true(op.mask()) ? mask : access_mask(mask);
+    return out_.intrinsic(type, callee, {pointers, alignment(op), lanes, other});
   }
   const Operand sources =
       out_.select(mask, pointers, out_.splat(storage_.spare_source(), type.lanes));

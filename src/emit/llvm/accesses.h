@@ -25,6 +25,7 @@ class Accesses {
   void scatter(const ir::Op& op, const Operand& pointers, const Operand& value);
   Operand atomic(const ir::Op& op, const Operand& pointer, const Operand& value);
 
+  Operand access_mask(const Operand& mask);
   Operand lane_mask(const ir::Op& op);
   Operand alignment(const ir::Op& op);
   void copy_lanes(const ir::Op& op, const Operand& to, const Operand& from, const Operand& bits);

@@ -120,6 +120,11 @@ Operand Writer::fence(const Operand& floats) {
   return intrinsic(floats.type, concat("arithmetic.fence.", floats.type.suffix()), {floats});
 }
 
+Operand Writer::hide(const Operand& value, char register_class) {
+  return define(value.type, "call ", value.type, R"( asm "", "=)", register_class, R"(,0"()", value,
+                ") memory(none)");
+}
+
 Operand Writer::hide_mask(const Operand& mask) {
   const int lanes = mask.type.lanes;
   if (!has_mask_registers_ || lanes == 1 || lanes > 64) return mask;
@@ -132,10 +137,7 @@ Operand Writer::hide_mask(const Operand& mask) {
                   " zeroinitializer, ", pattern, " <", element_list(pattern, kept), '>');
   };
   // Inline assembly takes no shorter masks.
-  const Operand whole = resize(mask, std::max(lanes, 16));
-  const Operand hidden =
-      define(whole.type, "call ", whole.type, R"( asm "", "=k,0"()", whole, ") memory(none)");
-  return resize(hidden, lanes);
+  return resize(hide(resize(mask, std::max(lanes, 16)), 'k'), lanes);
 }
 
 Operand Writer::intrinsic(const LlvmType& result, std::string_view name,

@@ -98,6 +98,8 @@ class Writer {
   Operand mask_bits(const Operand& mask);
   /// The same floats, of whose origin LLVM knows nothing. It takes no instruction.
   Operand fence(const Operand& floats);
+  /// The same for any value, by way of empty inline assembly with that class of register.
+  Operand hide(const Operand& value, char register_class);
   /// The same for a vector of bools, on a target with mask registers.
   Operand hide_mask(const Operand& mask);
   /// Calls `llvm.<name>`, and declares it. The result's element may be `void`.
