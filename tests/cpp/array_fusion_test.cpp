@@ -192,8 +192,17 @@ TEST(Fusion, ContiguousAxesOfAnElementwiseOperationAreOneLoop) {
   expect_same(graph, random_floats({{9, 200, 3}, {9, 200, 3}}));
 }
 
+TEST(Fusion, EachProgramComputesASmallFunctionOfTheWeightsForItself) {
+  const std::vector<Data> data = random_floats({{300, 24}, {24}});
+  Trace t(data, {1});
+  (t[0] * t[1].softmax(0)).softmax(1).give();
+  const Graph graph = t.build.finish();
+  expect_one_kernel(graph);
+  expect_same(graph, data, 1e-6);
+}
+
 TEST(Fusion, RowsAndThenColumnsNeedTwoKernels) {
-  const std::vector<Data> data = random_floats({{200, 300}});
+  const std::vector<Data> data = random_floats({{90, 70}});
   Trace t(data, {2});
   t[0].softmax(1).softmax(0).give();
   const Graph graph = t.build.finish();
@@ -210,6 +219,12 @@ TEST(Fusion, AWholeSumHasPartsThatNoThreadCountChanges) {
   expect_same(graph, data, 1e-7);
   expect_same(graph, random_floats({{0, 5}}));
   EXPECT_EQ(simulate(graph, data, 1)[0].values(), simulate(graph, data, 64)[0].values());
+}
+
+TEST(Fusion, TheSumsOfAFewLongColumnsAreSharedAmongPrograms) {
+  GraphBuilder build("columns");
+  Traced{&build, build.tensor_argument("x", Float32, {{100000}, {10}})}.sum(0).give();
+  EXPECT_GE(lower(build.finish()).stages.at(0).programs.constant(), 8);
 }
 
 TEST(Fusion, LongSumsLoseNoMoreThanPairwiseOnes) {
@@ -272,7 +287,7 @@ TEST(Chunks, DependentChunksRunInOrder) {
 }
 
 TEST(Chunks, AnOuterTotalIsUpdatedInPlaceAndItsColumnsAreShared) {
-  const std::vector data{Data::random(Int64, {23, 9000}, 1)};
+  const std::vector data{Data::random(Int64, {11, 9000}, 1)};
   Trace t(data, {1});
   const Traced total = t[0].with(t.build.full({9000}, t.build.integer(0), Int64));
   chunks(t.build, 0, t[0].size(0), {8}, [&](const Size& start, std::int64_t rows) {

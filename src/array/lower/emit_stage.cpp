@@ -101,9 +101,11 @@ class StageEmitter {
       terms_.scoped([&] { loop_over(nest, variables.subspan(1), later, body); });
       return Values{};
     };
+    // The products of a batch take turns with the same scratch.
+    const bool shares_scratch = nest.members[0].form == Form::Product;
     build_.location = nest.members[0].location;
     build_.for_loop(build_.integer(0), terms_.size(extent_of(variables[0])), build_.integer(1), {},
-                    iteration, LoopKind::Independent);
+                    iteration, shares_scratch ? LoopKind::Sequential : LoopKind::Independent);
   }
 
   // Folds. A list of totals has one value for each member that folds.

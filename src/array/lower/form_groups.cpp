@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "array/lower/dependence.h"
+#include "array/lower/form_prologues.h"
 #include "array/lower/merge_axes.h"
 #include "array/lower/split_axes.h"
 
@@ -16,8 +17,11 @@ constexpr double kSmallWork = 1 << 19;
 constexpr double kEnoughPrograms = 4;
 /// A product that is cut finer than this along its rows or columns reads an operand too often.
 constexpr double kNarrowestTile = 16;
-/// Bounds a kernel's compile time, and the time that grouping takes.
+/// An axis that runs along memory is cut no finer than a few vectors.
+constexpr double kNarrowestRun = 64;
+/// These bound a kernel's compile time, and the time that grouping takes.
 constexpr std::size_t kMaxDefinitions = 256;
+constexpr std::size_t kMaxPassedOver = 32;
 
 /// Definitions that cannot be parted: one alone, or all those in a repeat.
 struct Unit {
@@ -37,9 +41,18 @@ struct Direction {
 struct Attempt {
   std::vector<Direction> directions;
   std::vector<int> members;
+  std::vector<Unit> large;     ///< The members that need several cores.
   std::vector<Unit> deferred;  ///< The last first.
   double work = 0;
 };
+
+double narrowest_block(const Definition& definition, const Size& variable) {
+  if (definition.form != Definition::Form::Product) {
+    return contiguity(definition, variable) > 0 ? kNarrowestRun : 1;
+  }
+  const auto& operands = definition.operands;
+  return mentions(operands[0], variable) == mentions(operands[1], variable) ? 1 : kNarrowestTile;
+}
 
 class Grouper {
  public:
@@ -114,16 +127,16 @@ class Grouper {
     std::vector<Unit> deferred;
     for (const Unit& unit : units) {
       const bool is_last = &unit == units.data();
-      const bool is_full = attempt.members.size() >= kMaxDefinitions;
-      if (!is_last && (is_full || is_parallel_repeat(units[0]) || is_parallel_repeat(unit) ||
-                       must_precede(unit, deferred))) {
+      const bool is_done = attempt.members.size() >= kMaxDefinitions ||
+                           deferred.size() >= kMaxPassedOver || is_parallel_repeat(units[0]);
+      if (!is_last && (is_done || is_parallel_repeat(unit) || must_precede(unit, deferred))) {
         deferred.push_back(unit);
         continue;
       }
       Attempt larger = attempt;
       join(larger, unit);
       const bool survives = seed == kNone || std::ranges::any_of(larger.directions, is_wanted);
-      if (survives && is_parallel_enough(larger, units)) {
+      if (survives && is_parallel_enough(larger)) {
         attempt = std::move(larger);
       } else if (is_last) {
         return {};
@@ -165,6 +178,7 @@ class Grouper {
 
   void join(Attempt& attempt, const Unit& unit) const {
     attempt.work += unit.work;
+    if (unit.work > kSmallWork) attempt.large.push_back(unit);
     for (int at = unit.end - 1; at >= unit.begin; --at) {
       attempt.members.push_back(at);
       Index taken;
@@ -208,19 +222,15 @@ class Grouper {
     const Definition& definition = definitions_[at];
     double programs = 1;
     for (const Direction& direction : attempt.directions) {
-      const Size& variable = direction.variables.at(at);
-      const bool is_tiled =
-          definition.form == Definition::Form::Product &&
-          mentions(definition.operands[0], variable) != mentions(definition.operands[1], variable);
-      programs *= std::ceil(program_.estimate(direction.extent) / (is_tiled ? kNarrowestTile : 1));
+      const double narrowest = narrowest_block(definition, direction.variables.at(at));
+      programs *= std::ceil(program_.estimate(direction.extent) / narrowest);
     }
     return programs;
   }
 
-  bool is_parallel_enough(const Attempt& attempt, const std::vector<Unit>& units) const {
-    return std::ranges::all_of(units, [&](const Unit& unit) {
-      return unit.work <= kSmallWork || std::ranges::count(attempt.members, unit.begin) == 0 ||
-             parallelism(attempt, unit.begin) >= std::min(unit.parallelism, kEnoughPrograms);
+  bool is_parallel_enough(const Attempt& attempt) const {
+    return std::ranges::all_of(attempt.large, [&](const Unit& unit) {
+      return parallelism(attempt, unit.begin) >= std::min(unit.parallelism, kEnoughPrograms);
     });
   }
 
@@ -265,13 +275,12 @@ bool merge_two_axes(Program& program, Group& group) {
 void find_own_memories(const Program& program, std::vector<Group>& groups) {
   std::map<int, std::set<Group*>> users;
   for (Group& group : groups) {
-    for (const Definition& definition : group.definitions) {
-      for (const Access& access : accesses(definition)) users[access.memory].insert(&group);
-    }
+    for (const int memory : memories_of(group)) users[memory].insert(&group);
   }
   for (const auto& [memory, all] : users) {
     if (all.size() == 1 && program.memories[memory].is_internal()) {
-      (*all.begin())->own_memories.insert(memory);
+      Group& owner = **all.begin();
+      if (!owner.privates.contains(memory)) owner.own_memories.insert(memory);
     }
   }
 }
@@ -287,6 +296,7 @@ std::vector<Group> form_groups(Program& program) {
     while (merge_two_axes(program, group)) {
     }
   }
+  form_prologues(program, groups);
   find_own_memories(program, groups);
   return groups;
 }

@@ -21,6 +21,7 @@ class NestFormer {
   NestFormer(Program& program, Group& group) : program_(program), group_(group) {}
 
   void run() {
+    for (Definition& definition : std::exchange(group_.prologue, {})) add(std::move(definition));
     for (Definition& definition : std::exchange(group_.definitions, {})) {
       const bool tiny = !block().empty() && is_tiny(definition, block());
       if (tiny && unroll(definition)) continue;

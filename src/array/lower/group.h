@@ -33,16 +33,18 @@ struct Nest {
 };
 
 struct Group {
+  /// Small definitions that lack the axes. Each program runs them whole, before the others.
+  std::vector<Definition> prologue;
   std::vector<Definition> definitions;
   std::vector<GroupAxis> axes;  ///< Outermost first.
   /// A repeat around all definitions, whose iterations are the blocks. There are then no axes.
   int parallel_repeat = kNone;
-  /// The internal memories that no other group uses.
+  /// The internal memories that no other group uses, but for those that the prologue fills.
   std::set<int> own_memories;
+  std::map<int, Private> privates;
 
   // From `cut_into_blocks` on:
 
-  std::map<int, Private> privates;
   Size blocks = 1;
   Size block_number;  ///< A symbol.
   /// Symbols that follow from the block's number, in order, with their values.
@@ -69,5 +71,16 @@ struct Group {
     return known != capacities.end() ? known->second : extent_of(variable).constant();
   }
 };
+
+/// All that a group reads or writes, until its definitions move into nests.
+inline std::set<int> memories_of(const Group& group) {
+  std::set<int> memories;
+  for (const std::vector<Definition>* list : {&group.prologue, &group.definitions}) {
+    for (const Definition& definition : *list) {
+      for (const Access& access : accesses(definition)) memories.insert(access.memory);
+    }
+  }
+  return memories;
+}
 
 }  // namespace lanewise::array

@@ -98,7 +98,9 @@ void StageMemory::place_locals() {
       slots.push_back({place.buffer, life.last});
     } else {
       const Size threads = Size::symbol(kThreadCountSymbol, false);
-      stage_.programs = min(group_.blocks, threads * kProgramsPerThread);
+      if (!is_at_most(group_.blocks, kProgramsPerThread)) {
+        stage_.programs = min(group_.blocks, threads * kProgramsPerThread);
+      }
       const int position = static_cast<int>(temporaries_.list.size());
       temporaries_.list.push_back({memory.dtype, own.length * stage_.programs});
       place = {new_parameter(memory.name, ir::Type::buffer(memory.dtype),
