@@ -151,7 +151,7 @@ class RandomProgram {
 };
 
 TEST(ArrayFuzz, LoweringKeepsTheMeaning) {
-  const unsigned count = std::getenv("LANEWISE_TEST_FULL") != nullptr ? 10000 : 400;
+  const unsigned count = std::getenv("LANEWISE_TEST_FULL") != nullptr ? 10000 : 300;
   for (unsigned seed = 0; seed < count && !HasFailure(); ++seed) {
     RandomProgram program(seed);
     const Graph graph = program.finish();

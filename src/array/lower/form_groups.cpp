@@ -28,7 +28,8 @@ struct Unit {
   int begin = 0;
   int end = 0;
   double work = 0;
-  double parallelism = 1;  ///< As a kernel of its own.
+  bool is_dynamic = false;  ///< Only the launch knows how much work it is.
+  double parallelism = 1;   ///< As a kernel of its own.
 };
 
 /// A candidate axis: the variable of each definition so far.
@@ -93,6 +94,7 @@ class Grouper {
       }
       units.back().begin = at;
       units.back().work += program_.work(definitions_[at]);
+      units.back().is_dynamic |= !space_of(definitions_[at].variables).constant();
     }
     for (Unit& unit : units) {
       Attempt alone = start(unit);
@@ -178,7 +180,7 @@ class Grouper {
 
   void join(Attempt& attempt, const Unit& unit) const {
     attempt.work += unit.work;
-    if (unit.work > kSmallWork) attempt.large.push_back(unit);
+    if (unit.is_dynamic || unit.work > kSmallWork) attempt.large.push_back(unit);
     for (int at = unit.end - 1; at >= unit.begin; --at) {
       attempt.members.push_back(at);
       Index taken;

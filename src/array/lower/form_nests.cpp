@@ -12,9 +12,12 @@ namespace {
 
 using Form = Definition::Form;
 
-/// Instructions that unrolling may make in one group, and that one loop's body may hold.
-constexpr std::int64_t kUnrollingBudget = 8000;
+/// Instructions that unrolling may make in one group. Tiny loops take longer to compile than their
+/// unrolled forms do, so it is generous.
+constexpr std::int64_t kUnrollingBudget = 40000;
+/// Instructions in the body of a loop over a row, and of one over nothing but the block.
 constexpr int kMaxBodyCost = 600;
+constexpr int kMaxUnrolledBodyCost = 8000;
 
 class NestFormer {
  public:
@@ -97,7 +100,7 @@ class NestFormer {
     }
     // Positions in a block never depend on each other, so loops over nothing else always merge.
     const bool only_block = loops == block() && !folds;
-    if (!only_block && body_cost_ + size > kMaxBodyCost) return false;
+    if (body_cost_ + size > (only_block ? kMaxUnrolledBodyCost : kMaxBodyCost)) return false;
 
     const auto split = loops.end() - std::ssize(definition.reduced);
     program_.substitute(definition, [&](const Atom& atom) -> std::optional<Size> {

@@ -185,7 +185,8 @@ void Planner::try_shapes(const Op& loop, VectorForm form, std::int64_t safe_widt
   const auto moves = [&](const Op& op) {
     return op.form() == Form::Access && (varies(op.index()) || varies(op.value()));
   };
-  const bool all_alike = is_kind(loop, LoopKind::Programs) && !contains(loop, moves);
+  const bool all_alike = is_kind(loop, LoopKind::Programs) &&
+                         (uses_.count(loop.body().arguments[0]) == 0 || !contains(loop, moves));
   plan.obstacle = all_alike ? "they all do the same" : "vectors would cost more";
   if (all_alike) return;
 
