@@ -139,7 +139,9 @@ std::vector<Data> attention_data(std::int64_t queries, std::int64_t keys) {
 
 Graph trace_attention(std::int64_t length, int dynamic) {
   Trace t(attention_data(length, length + 1), {dynamic, dynamic, dynamic});
-  const auto positions = [&](int at) { return t[0].with(t.build.arange(t[at].size(2))); };
+  const auto positions = [&](int at) {
+    return (t[0].with(t.build.arange(t[at].size(2))) * 2 + 1).astype(Int32);
+  };
   const Traced visible = positions(1).apply(Opcode::Le, positions(0).reshape({-1, 1}));
   const Traced scores = t[0].matmul(t[1].permute({0, 1, 3, 2})) * 0.25;
   const Array masked =

@@ -8,6 +8,7 @@ namespace lanewise::array {
 namespace {
 
 constexpr std::int64_t kMaxUnrolledElements = 8;
+constexpr int kBroadcastCost = 2;
 constexpr int kMaxChainLength = 128;
 constexpr int kMaxChainCost = 1024;
 /// How many later writes a read is compared with before the next is assumed to overwrite it.
@@ -19,6 +20,13 @@ Size combined_count(const Graph& graph, const Node& node) {
   Size count = 1;
   for (const int axis : node.axes) count = count * shape[axis];
   return count;
+}
+
+bool broadcasts(const IndexMap& map) {
+  for (std::size_t axis = 0; axis < map.shape.size(); ++axis) {
+    if (map.shape[axis] != 1 && !mentions(map.source, map.coordinate(axis))) return true;
+  }
+  return false;
 }
 
 class FactFinder {
@@ -122,8 +130,12 @@ class FactFinder {
     }
     switch (node.kind) {
       case NodeKind::Constant:
-      case NodeKind::Scalar:
-      case NodeKind::View: break;
+      case NodeKind::Scalar: break;
+      case NodeKind::View:
+        // What is broadcast is cheap, or is stored while it is still small. Either way, its cost is
+        // no reason to store the larger arrays that are made from it, such as a causal mask.
+        if (broadcasts(node.map)) cost = std::min(cost, kBroadcastCost);
+        break;
       case NodeKind::Elementwise: cost += ir::info(node.opcode).cost; break;
       case NodeKind::Reduce:
       case NodeKind::Matmul:
