@@ -43,7 +43,7 @@ lint: test-programs $(VENV)/installed-lint
 	@echo clang-format; $(bin)/clang-format --dry-run --Werror $(cpp_files)
 	@echo clang-tidy; echo $(cmake_sources) | xargs -n 1 -P $(JOBS) $(bin)/clang-tidy --quiet -p $(BUILD)
 ifeq ($(shell uname -m),x86_64)
-	$(bin)/clang-tidy --quiet benchmarks/contenders/hand_tuned.cpp -- -std=c++20 -mavx512f
+	$(bin)/clang-tidy --quiet benchmarks/contenders/hand_tuned*.cpp -- -std=c++20 -mavx512f
 endif
 
 format: $(VENV)/installed-lint
