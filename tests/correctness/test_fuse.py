@@ -5,9 +5,11 @@ import dataclasses
 import gc
 import math
 import pickle
+import re
 import sys
 import threading
 import weakref
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -348,3 +350,16 @@ def test_a_function_keeps_no_argument_alive_and_can_be_collected():
 def test_functions_are_pickled_by_name():
     for function in (double, lw.add, lw.mean, lw.nn.gelu):
         assert pickle.loads(pickle.dumps(function)) is function
+
+
+def test_the_examples_of_the_manual_run():
+    manual = (Path(__file__).parents[2] / "docs/arrays.md").read_text()
+    names = {}
+    for example in re.findall(r"```python\n(.*?)```", manual, re.DOTALL):
+        exec(example, names)
+    x, out, total = numbers(75, 4), np.empty((75, 4), np.float32), np.zeros((), np.float32)
+    names["center"](x, out, total)
+    assert_array_equal(out, x - x.mean(-1, keepdims=True))
+    assert total == x.sum()
+    weight, bias = numbers(4, 64), numbers(64)
+    assert_array_equal(names["project"](x.astype(np.float16), weight, bias), x @ weight + bias)
