@@ -85,7 +85,7 @@ void check_window(const Graph& graph, const Window& window, const SymbolValues& 
   Error error(ErrorKind::Bounds, cause, graph.span(window.location),
               "A window at a run-time position is not clamped, and does not count from the end.");
   error.kernel = graph.name;
-  throw error;
+  throw std::move(error);
 }
 
 void check_windows(const Graph& graph, SymbolValues& symbols) {

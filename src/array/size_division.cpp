@@ -107,7 +107,7 @@ Size floor_div(const Size& a, const Size& b) {
 
 Size mod(const Size& a, const Size& b) {
   if (b == 0) return 0;
-  const Size rest = divide(a, b).remainder;
+  Size rest = divide(a, b).remainder;
   if (rest == 0 || (rest.constant() && b.constant()) || is_digit(rest, b)) return rest;
   if (!is_at_most(0, b)) return make_atom(Kind::Mod, a, b);
   const Atom* inner = rest.atom();

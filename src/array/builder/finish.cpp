@@ -1,6 +1,7 @@
 // Ends a trace: fixes the automatic sizes, and writes what the guards prove into the graph.
 #include <algorithm>
 #include <map>
+#include <ranges>
 
 #include "array/builder/state.h"
 
@@ -29,11 +30,11 @@ class Solution {
   void solve(Size zero) {
     zero = substitute(zero, replacer());
     const std::vector<Size::Monomial> monomials = zero.monomials();
-    for (auto monomial = monomials.rbegin(); monomial != monomials.rend(); ++monomial) {
-      const auto& factor = monomial->factors[0];
-      if (monomial->factors.size() != 1 || factor->kind != Atom::Kind::Symbol) continue;
+    for (const Size::Monomial& monomial : std::views::reverse(monomials)) {
+      const auto& factor = monomial.factors[0];
+      if (monomial.factors.size() != 1 || factor->kind != Atom::Kind::Symbol) continue;
       const Size symbol = Size::of(factor);
-      const auto value = exact_quotient(Size::of(*monomial) - zero, monomial->coefficient);
+      const auto value = exact_quotient(Size::of(monomial) - zero, monomial.coefficient);
       if (value && !mentions(*value, symbol) &&
           (factor->may_be_negative || is_at_most(0, *value))) {
         set(symbol, *value);

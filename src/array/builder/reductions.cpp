@@ -100,7 +100,7 @@ Array GraphBuilder::reduce(Reduction reduction, const Array& array, const Axes& 
   node.operands = {self.value(self.convert(array, node.dtype))};
   node.reduction = reduction;
   node.axes = over.axes;
-  const Array result = self.add_array(std::move(node));
+  Array result = self.add_array(std::move(node));
   if (!keep_axes) return result;
 
   IndexMap map{over.kept, {}};

@@ -79,7 +79,7 @@ class AxisSlicer {
   Size edge(const Size& bound, int shift) {
     if (is_run_time(bound)) return bound + shift;
     const bool from_end = state_.decide(Less, bound, 0);
-    const Size position = (from_end ? bound + extent_ : bound) + shift;
+    Size position = (from_end ? bound + extent_ : bound) + shift;
     if (state_.body_of(extent_) != kNone) return position;
     if (from_end) return state_.decide(Less, position, 0) ? Size(0) : position;
     return state_.decide(LessEqual, position, extent_) ? position : extent_;
@@ -136,8 +136,8 @@ Array GraphBuilder::reshape(const Array& array, Shape shape) {
 Array GraphBuilder::permute(const Array& array, const std::vector<int>& order) {
   State& self = state();
   const Shape& shape = array.shape();
-  std::vector<int> axes;
-  for (const int axis : order) axes.push_back(self.normalize_axis(axis, shape, "permute"));
+  std::vector<int> axes = order;
+  for (int& axis : axes) axis = self.normalize_axis(axis, shape, "permute");
   if (axes.size() != shape.size() || std::set(axes.begin(), axes.end()).size() != axes.size()) {
     self.fail_value(lanewise::concat("permute: ", self.text(Shape(order.begin(), order.end())),
                                      " does not name each axis of the shape ", self.text(shape),

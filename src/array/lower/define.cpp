@@ -249,6 +249,7 @@ class Definer {
       return terms_.cast(element, computed_as(node.dtype), node.location);
     }
     std::vector<const Term*> operands;
+    operands.reserve(demand.operands.size());
     for (const Demand* operand : demand.operands) operands.push_back(operand->term);
     const Adder adder(terms_, graph_.math, node.location);
     if (needs_loop(graph_, node)) return accumulate(node, demand, operands);

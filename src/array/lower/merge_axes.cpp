@@ -13,7 +13,7 @@ bool can_merge(const Definition& definition, const Size& outer, const Size& inne
   });
 }
 
-Size merge(Program& program, Definition& definition, Size outer, Size inner) {
+Size merge(Program& program, Definition& definition, const Size& outer, const Size& inner) {
   const Size both = program.new_variable(extent_of(outer) * extent_of(inner));
   program.replace_variable(definition, outer, 0, {});
   program.replace_variable(definition, inner, both, {both});

@@ -7,7 +7,7 @@ namespace lanewise::array {
 
 bool can_merge(const Definition& definition, const Size& outer, const Size& inner);
 /// Gives the variable that takes the place of both.
-Size merge(Program& program, Definition& definition, Size outer, Size inner);
+Size merge(Program& program, Definition& definition, const Size& outer, const Size& inner);
 
 /// Merges all that it can within one of the definition's two lists, but for those in `kept`.
 void merge_within(Program& program, Definition& definition, Index Definition::* list,

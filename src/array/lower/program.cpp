@@ -1,6 +1,7 @@
 #include "array/lower/program.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "support/text.h"
 
@@ -144,7 +145,7 @@ void Program::rewrite_accesses(Definition& definition, const std::function<void(
   for (const Term*& operand : definition.operands) operand = terms.rewrite(operand, edit_load);
 }
 
-void Program::replace_variable(Definition& definition, Size variable, const Size& value,
+void Program::replace_variable(Definition& definition, const Size& variable, const Size& value,
                                const Index& parts) {
   const Index kept = only_variables(parts);
   for (Index* list : {&definition.variables, &definition.reduced}) {
@@ -173,10 +174,9 @@ bool Program::mentions_repeat(const Size& size) const {
 
 Size Program::allocation(Size size) const {
   // A repeat comes after those around it, whose symbols its bounds may hold.
-  for (auto repeat = repeats.rbegin(); repeat != repeats.rend(); ++repeat) {
-    const Size value =
-        repeat->first + Size::variable(variable_count_, repeat->count) * repeat->step;
-    const auto bound = upper_bound(array::substitute(size, replacing(repeat->symbol, value)));
+  for (const Repeat& repeat : std::views::reverse(repeats)) {
+    const Size value = repeat.first + Size::variable(variable_count_, repeat.count) * repeat.step;
+    const auto bound = upper_bound(array::substitute(size, replacing(repeat.symbol, value)));
     if (!bound) {
       throw Error(ErrorKind::Compile,
                   "no bound can be found for the size of an array in a chunks loop", {},

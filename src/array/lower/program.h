@@ -107,7 +107,8 @@ class Program {
   void substitute(Definition& definition, const Replacer& replace);
   void rewrite_accesses(Definition& definition, const std::function<void(Access&)>& edit);
   /// Puts `parts` in the place of one of the variables, which is `value` in terms of them.
-  void replace_variable(Definition& definition, Size variable, const Size& value,
+  /// `variable` must not refer into the definition, whose lists change.
+  void replace_variable(Definition& definition, const Size& variable, const Size& value,
                         const Index& parts);
 
   /// A guess at a size, for choices that affect only speed. It is at least 1.

@@ -18,7 +18,7 @@ constexpr int kMaxIndexWeight = 256;
 /// Variables below this are bound by reductions; those of the written element are from it up.
 constexpr int kFirstFreeVariable = 1 << 20;
 
-struct TooLarge {};
+struct TooLarge : std::exception {};
 
 /// Writes out the elements of a body's nodes in full, such that equal meanings are equal terms.
 class Expander {
@@ -67,6 +67,7 @@ class Expander {
     }
     const Needs needs = find_needs(graph_, node, index, variables_unused_in(index));
     std::vector<const Term*> operands;
+    operands.reserve(node.operands.size());
     for (std::size_t at = 0; at < node.operands.size(); ++at) {
       operands.push_back(element(node.operands[at], needs.indices[at], depth + 1));
     }
