@@ -203,6 +203,17 @@ TEST(Fusion, EachProgramComputesASmallFunctionOfTheWeightsForItself) {
   expect_same(graph, data, 1e-6);
 }
 
+TEST(Fusion, AConcatenationWhoseSeamsCrossRowsKeepsAllItsParts) {
+  const std::vector data{Data::of(Int64, {4}, {1, 2, 3, 4}), Data::of(Int64, {2}, {5, 6})};
+  Trace t(data);
+  t[0].with(t.build.concat({t[0].array, t[1].array}, 0)).reshape({2, 3}).give();
+  const std::vector<Data> more{data[0], Data::random(Int64, {196}, 1)};
+  Trace wide(more);
+  wide[0].with(wide.build.concat({wide[1].array, wide[0].array}, 0)).reshape({10, 20}).give();
+  EXPECT_EQ(simulate(t.build.finish(), data)[0].values(), (std::vector<double>{1, 2, 3, 4, 5, 6}));
+  expect_same(wide.build.finish(), more);
+}
+
 TEST(Fusion, RowsAndThenColumnsNeedTwoKernels) {
   const std::vector<Data> data = random_floats({{90, 70}});
   Trace t(data, {2});
@@ -314,6 +325,17 @@ TEST(Chunks, ShapesAndInnerLoopsMayDependOnTheStart) {
       total.assign(total * 0.5 + t[0].slice(0, inner, inner + count).sum(0));
     });
     t[2].slice(0, start, start + rows).assign(total);
+  });
+  expect_same(t.build.finish(), data, 1e-5);
+}
+
+TEST(Chunks, ScratchIsFoundForASizeThatGrowsUpToADynamicLimit) {
+  const std::vector<Data> data = random_floats({{2, 21, 12}, {2, 15, 12}, {2, 21, 12}});
+  Trace t(data, {3, 3, 3});
+  chunks(t.build, 0, t[0].size(1), {8, 2}, [&](const Size& start, std::int64_t rows) {
+    const Traced keys = t[1].slice(1, 0, min(start + rows, t[1].size(1)));
+    const Traced scores = t[0].slice(1, start, start + rows).matmul(keys.permute({0, 2, 1}));
+    t[2].slice(1, start, start + rows).assign(scores.softmax(-1).matmul(keys));
   });
   expect_same(t.build.finish(), data, 1e-5);
 }

@@ -14,9 +14,18 @@ bool can_merge(const Definition& definition, const Size& outer, const Size& inne
 }
 
 Size merge(Program& program, Definition& definition, const Size& outer, const Size& inner) {
-  const Size both = program.new_variable(extent_of(outer) * extent_of(inner));
-  program.replace_variable(definition, outer, 0, {});
-  program.replace_variable(definition, inner, both, {both});
+  Size both = program.new_variable(extent_of(outer) * extent_of(inner));
+  for (Index* list : {&definition.variables, &definition.reduced}) {
+    const auto place = std::ranges::find(*list, inner);
+    if (place != list->end()) list->insert(place, both);
+  }
+  // At once: with only `outer` gone, indices would seem to stay within a range that they leave.
+  const Replacer drop_outer = replacing(outer, 0);
+  const Replacer widen_inner = replacing(inner, both);
+  program.substitute(definition, [&](const Atom& atom) {
+    const std::optional<Size> zero = drop_outer(atom);
+    return zero ? zero : widen_inner(atom);
+  });
   return both;
 }
 

@@ -175,7 +175,10 @@ bool Program::mentions_repeat(const Size& size) const {
 Size Program::allocation(Size size) const {
   // A repeat comes after those around it, whose symbols its bounds may hold.
   for (const Repeat& repeat : std::views::reverse(repeats)) {
-    const Size value = repeat.first + Size::variable(variable_count_, repeat.count) * repeat.step;
+    // Counting from 0, where that is allowed, shows that the factors of a size are not negative.
+    const Size least = repeat.symbol.atom()->may_be_negative ? repeat.first : Size(0);
+    const Size last = repeat.first + (repeat.count - 1) * repeat.step;
+    const Size value = least + Size::variable(variable_count_, last - least + 1);
     const auto bound = upper_bound(array::substitute(size, replacing(repeat.symbol, value)));
     if (!bound) {
       throw Error(ErrorKind::Compile,
