@@ -52,6 +52,7 @@ struct Node {
   int argument = kNone;
   int buffer = kNone;
   int loop = kNone;
+  bool detached = false;  ///< No gradient flows through it.
 };
 
 struct Buffer {

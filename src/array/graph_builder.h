@@ -112,6 +112,8 @@ class GraphBuilder {
   Array apply(ir::Opcode opcode, const std::vector<Array>& operands, std::string_view name = {});
   /// Always a new array. To a half, it rounds.
   Array astype(const Array& array, ir::Scalar dtype);
+  /// The same values as a new array, through which no gradient flows.
+  Array detach(const Array& array);
   Array concat(const std::vector<Array>& arrays, int axis);
   /// As `numpy.take`: indices have any rank, and count from the end if negative. One that is out of
   /// range is a Bounds error as the kernel runs.

@@ -154,6 +154,14 @@ Array GraphBuilder::apply(Opcode opcode, const std::vector<Array>& operands,
   return self.array_of(is_copy ? node.operands[0] : self.add(std::move(node)), rule->result);
 }
 
+Array GraphBuilder::detach(const Array& array) {
+  State& self = state();
+  Node node{.kind = NodeKind::View, .dtype = array.dtype, .shape = array.shape(), .detached = true};
+  node.operands = {self.value(array)};
+  node.map = IndexMap::identity(array.shape());
+  return self.array_of(self.add(std::move(node)), type_of(array));
+}
+
 Array GraphBuilder::astype(const Array& array, Scalar dtype) {
   State& self = state();
   const bool rounds = ir::is_half(dtype);
