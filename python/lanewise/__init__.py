@@ -86,6 +86,7 @@ from lanewise._errors import (
     DeviceError,
     DivergenceError,
     Error,
+    GradientError,
     InternalError,
     KernelAssertionError,
     LaunchError,
@@ -189,6 +190,7 @@ __all__ = [
     "Float32",
     "Float64",
     "FusedFunction",
+    "GradientError",
     "Graph",
     "Int8",
     "Int16",
@@ -228,6 +230,7 @@ __all__ = [
     "atomic_max",
     "atomic_min",
     "autotune",
+    "backward",
     "barrier",
     "benchmark",
     "bitcast",
@@ -248,6 +251,7 @@ __all__ = [
     "copysign",
     "cos",
     "cosh",
+    "custom_gradient",
     "device",
     "divide",
     "dynamic",
@@ -267,6 +271,7 @@ __all__ = [
     "full_like",
     "fuse",
     "get_num_threads",
+    "grad",
     "graph",
     "greater",
     "greater_equal",
@@ -300,10 +305,12 @@ __all__ = [
     "multiply",
     "negative",
     "nn",
+    "no_grad",
     "not_equal",
     "num_groups",
     "ones",
     "ones_like",
+    "optim",
     "permute_dims",
     "positive",
     "pow",
@@ -356,8 +363,10 @@ __all__ = [
     "tensor",
     "thread_id",
     "trunc",
+    "value_and_grad",
     "var",
     "where",
+    "zero_grad",
     "zeros",
     "zeros_like",
 ]
@@ -368,17 +377,24 @@ _DEFERRED = {
     "_arrays.chunks": ("chunks",),
     "_arrays.fused": ("FusedFunction", "fuse"),
     "_benchmark": ("Timing", "benchmark"),
+    "_gradients.custom": ("custom_gradient",),
+    "_gradients.tape": ("backward", "no_grad", "zero_grad"),
+    "_gradients.transforms": ("grad", "value_and_grad"),
     "_graph": ("Graph", "graph"),
     "_profile": ("Profile", "profile"),
     "_tuning": ("Config", "TunedKernel", "TuningWarning", "autotune"),
 }
 
 if _typing.TYPE_CHECKING:
-    from lanewise import nn
+    from lanewise import nn, optim
+    from lanewise import torch as torch
     from lanewise._arrays.annotations import dynamic, static
     from lanewise._arrays.chunks import chunks
     from lanewise._arrays.fused import FusedFunction, fuse
     from lanewise._benchmark import Timing, benchmark
+    from lanewise._gradients.custom import custom_gradient
+    from lanewise._gradients.tape import backward, no_grad, zero_grad
+    from lanewise._gradients.transforms import grad, value_and_grad
     from lanewise._graph import Graph, graph
     from lanewise._profile import Profile, profile
     from lanewise._tuning import Config, TunedKernel, TuningWarning, autotune
@@ -387,8 +403,8 @@ else:
     def __getattr__(name: str) -> object:
         import importlib
 
-        if name == "nn":
-            return importlib.import_module("lanewise.nn")
+        if name in ("nn", "optim", "torch"):
+            return importlib.import_module(f"lanewise.{name}")
         for module, names in _DEFERRED.items():
             if name in names:
                 globals()[name] = getattr(importlib.import_module(f"lanewise.{module}"), name)

@@ -14,6 +14,7 @@ from lanewise._arrays.function import Array, Operand, built_in
 from lanewise._arrays.methods import ArrayMethods
 from lanewise._device import Device, device_name
 from lanewise._dtypes import DType, Float32, Float64, as_dtype
+from lanewise._gradients import tape
 from lanewise._tensor import Shape, Tensor, as_shape, host_array
 
 DeviceLike = str | Device | None
@@ -40,14 +41,22 @@ def _allocate(shape: Shape, dtype: object, device: DeviceLike, is_zeroed: bool) 
     return _core.allocate(as_shape(shape), as_dtype(dtype)._code, device_name(device), is_zeroed)
 
 
-def tensor(data: object, dtype: object = None, device: DeviceLike = None) -> Tensor:
+def tensor(
+    data: object, dtype: object = None, device: DeviceLike = None, *, requires_grad: bool = False
+) -> Tensor:
     """A contiguous copy of an array, a number or nested lists.
 
-    An array keeps its dtype, and a Tensor its device. Python's floats become Float32.
+    An array keeps its dtype, and a Tensor its device. Python's floats become Float32. No
+    gradient flows from the copy to `data`; with `requires_grad` it is a leaf of its own.
     """
+    if requires_grad:
+        tape.refuse_in_trace("requires_grad", "Pass the tensor as an argument.")
+        leaf = tensor(data, dtype, device)
+        leaf.requires_grad = True
+        return leaf
     tracer = _core.current_tracer()
     if tracer is not None and (is_array(data) or hasattr(data, "_tracer")):
-        source = tracer.array(data)
+        source = tracer.array(data).detach()
         own = Float32 if source._value.weak and source.dtype is Float64 else source.dtype
         return _in_trace(source.astype(own if dtype is None else dtype))
     if dtype is not None:
@@ -86,7 +95,10 @@ def full(shape: Shape, value: object, dtype: object = None, device: DeviceLike =
     if tracer is not None:
         return _in_trace(tracer.full(shape, value, as_dtype(dtype)))
     result = empty(shape, dtype, device)
-    result._assign(host_array(value, result.dtype))
+    if isinstance(value, Tensor) and value.requires_grad:
+        result[...] = value.to(result.device)
+    else:
+        result._assign(host_array(value, result.dtype))
     return result
 
 

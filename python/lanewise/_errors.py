@@ -149,6 +149,10 @@ class DeviceError(Error, RuntimeError):
     """A device is missing, or cannot do what was asked."""
 
 
+class GradientError(Error, RuntimeError, TypeError, ValueError):
+    """A gradient cannot be found, or would be wrong."""
+
+
 class KernelAssertionError(Error, AssertionError):
     """An `assert` in a kernel failed, or a check that Python would have made too."""
 

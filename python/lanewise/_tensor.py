@@ -14,6 +14,7 @@ from lanewise._arrays.containers import replace_parts
 from lanewise._arrays.methods import ArrayMethods
 from lanewise._device import Device, device_name
 from lanewise._dtypes import BY_CODE, BFloat16, DType
+from lanewise._gradients import tape
 
 if TYPE_CHECKING:
     from lanewise._arrays.annotations import ArrayType
@@ -96,6 +97,39 @@ class Tensor(_core.Tensor, ArrayMethods):
         """Where the tensor lives, and so where launches on it run."""
         return Device(self._device)
 
+    @property
+    def requires_grad(self) -> bool:
+        """Whether the tape records what is done with it. Setting it makes the tensor a leaf."""
+        return _core.is_tracked(self)
+
+    @requires_grad.setter
+    def requires_grad(self, value: bool) -> None:
+        tape.set_requires_grad(self, value)
+
+    @property
+    def grad(self) -> Tensor | None:
+        """The sum of what `backward` has found for a leaf so far, or None."""
+        return _core.get_gradient(self)
+
+    @grad.setter
+    def grad(self, value: Any) -> None:
+        tape.set_gradient(self, value)
+
+    def backward(self, gradient: object = None, retain_graph: bool = False) -> None:
+        """Adds this scalar's gradient to `.grad` of each leaf that it depends on.
+
+        A tensor of another size needs its own `gradient`. The pass frees the tape behind it, unless
+        `retain_graph` is true.
+        """
+        tape.backward(self, gradient, retain_graph)
+
+    def detach(self) -> Tensor:
+        """The same memory, as a tensor through which no gradient flows."""
+        tracer = _core.current_tracer()
+        if tracer is not None:
+            return cast(Tensor, tracer.stand_in(self).detach())
+        return _core.detach(self)
+
     def numpy(self) -> np.ndarray[Any, Any]:
         """Waits for queued launches, and gives a NumPy array that shares the tensor's memory."""
         array = np.asarray(_NumpyExport(self))
@@ -113,7 +147,7 @@ class Tensor(_core.Tensor, ArrayMethods):
     def to(self, device: str | Device) -> Tensor:
         """The tensor itself if it is on that device, and otherwise a copy there."""
         name = device_name(device)
-        return self if name == self._device else _core.copy_array(self, name)
+        return self if name == self._device else tape.move(self, name)
 
     def contiguous(self) -> Tensor:
         """The tensor itself if its elements are in row-major order, and otherwise such a copy."""
@@ -154,10 +188,12 @@ class Tensor(_core.Tensor, ArrayMethods):
             target[...] = value
         elif isinstance(value, Tensor):
             # `x[i] += y` ends by assigning a view to itself.
-            if not target._is_same_view(value):
+            if not target._is_same_view(value) or target.requires_grad != value.requires_grad:
                 elementwise.assign(target, value)
         elif isinstance(value, int | float):
             elementwise.assign(target, value)
+        elif target.requires_grad:
+            elementwise.assign(target, host_array(value, self.dtype))
         else:
             target._assign(host_array(value, self.dtype))
 
@@ -212,7 +248,8 @@ class Tensor(_core.Tensor, ArrayMethods):
         elements = np.array2string(self.numpy(), separator=", ", prefix="tensor(")
         is_abridged = self.size == 0 or "..." in elements
         shape = f", shape={self.shape}" if is_abridged else ""
-        return f"tensor({elements}{shape}, dtype={self.dtype}, device={self._device!r})"
+        tracked = ", requires_grad=True" if self.requires_grad else ""
+        return f"tensor({elements}{shape}, dtype={self.dtype}, device={self._device!r}{tracked})"
 
 
 def _position(index: Any, extent: int) -> int:

@@ -104,6 +104,7 @@ void bind_operations(nb::class_<GraphBuilder>& builder) {
            })
       .def("astype", [](GraphBuilder& self, const Value& value,
                         int dtype) { return self.astype(value, scalar(dtype)); })
+      .def("detach", &GraphBuilder::detach)
       .def("concat", &GraphBuilder::concat)
       .def("take", &GraphBuilder::take)
       .def(

@@ -7,6 +7,7 @@
 #include "bindings/recording.h"
 #include "bindings/running.h"
 #include "bindings/scalars.h"
+#include "bindings/tape_call.h"
 #include "bindings/tensor.h"
 #include "devices/registry.h"
 #include "runtime/float_mode.h"
@@ -58,12 +59,27 @@ class ArrayCall {
   }
 
   void run() {
+    if (!is_taped()) return launch();
+    std::pmr::vector<const runtime::Tensor*> tensors(arguments_.size(), &arena_);
+    for_each_array([&](const Input& input, std::size_t at) { tensors[at] = input.array.tensor(); });
+    tape::CallRecorder recorder({trace_->program, trace_->derivatives, arguments_, tensors,
+                                 symbols_, *lowering_->device, find_machine});
+    launch();
+    std::pmr::vector<const runtime::Tensor*> results(&arena_);
+    for (const Input& result : results_) results.push_back(result.array.tensor());
+    recorder.finish(results);
+  }
+
+  void launch() {
     if (is_recording()) {
       for (Binding& binding : bind()) record(std::move(binding));
       return;
     }
     sync(lowering_->device->queue());
     for_each_written_torch_tensor(bump_torch_version);
+    for (std::size_t at = 0; at < arguments_.size(); ++at) {
+      if (trace_->program.writes(at)) runtime::note_write(*arguments_[at].view);
+    }
     for (std::size_t stage = 0; stage < lowering_->stages.size(); ++stage) {
       runtime::WordBuffer words;
       const auto& executable = resolve(stage, words).executable;
@@ -278,6 +294,14 @@ class ArrayCall {
     });
   }
 
+  bool is_taped() const {
+    bool is_tracked = false;
+    for_each_array([&](const Input& input, std::size_t) {
+      is_tracked = is_tracked || tape::is_tracked(input.array.tensor());
+    });
+    return is_tracked && tape::is_enabled();
+  }
+
   runtime::Device& choose_device() const {
     runtime::Device* chosen = nullptr;
     std::size_t chooser = 0;
@@ -306,7 +330,7 @@ class ArrayCall {
       if (input.array.tensor() != nullptr) return nullptr;
       if (first == nullptr) first = &input.array;
     }
-    if (first == nullptr) return nullptr;
+    if (first == nullptr || is_taped()) return nullptr;
     if (first->is_torch()) return &empty_torch;
     return first->is_numpy() ? &empty_numpy : nullptr;
   }

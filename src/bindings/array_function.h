@@ -12,6 +12,10 @@
 
 namespace lanewise::bindings {
 
+namespace tape {
+class Derivatives;
+}
+
 /// The native form of a `lanewise._arrays.function.Parameter`, whose numbers these share.
 struct ArrayParameter {
   enum class Kind : std::uint8_t {
@@ -52,6 +56,7 @@ struct Trace {
   nb::object assemble;
   /// What the next trace for this key is told of the sizes seen so far.
   nb::object history;
+  std::shared_ptr<tape::Derivatives> derivatives;
   std::uint64_t last_used = 0;
 };
 

@@ -7,6 +7,7 @@
 #include "bindings/grid.h"
 #include "bindings/recording.h"
 #include "bindings/running.h"
+#include "bindings/tape_launch.h"
 #include "runtime/float_mode.h"
 #include "support/text.h"
 
@@ -70,6 +71,7 @@ class Call {
     if (runtime::is_empty_grid(words_.span())) return;
     // A launch that fails may have written too.
     for_each_written_torch_tensor(bump_torch_version);
+    if (tape::is_in_use()) tape::note_launch(bind());
     run_now(entry_->executable, choice_, words_.span());
   }
 

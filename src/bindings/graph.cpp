@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "bindings/devices.h"
+#include "bindings/tape_launch.h"
 
 namespace lanewise::bindings {
 namespace {
@@ -144,6 +145,9 @@ std::shared_ptr<const runtime::Batch> Graph::prepare(std::int64_t repeats) {
     relied_on = premises();
   }
   for (const nb::handle tensor : relied_on->written_torch_tensors) bump_torch_version(tensor);
+  if (tape::is_in_use()) {
+    for (const Step& step : steps_) tape::note_replay(*step);
+  }
 
   std::shared_ptr<runtime::Batch> dropped;
   if (batch_ && batch_->repeats != repeats && batch_.use_count() > 1) dropped = std::move(batch_);

@@ -9,6 +9,7 @@
 #include "bindings/module.h"
 #include "bindings/recording.h"
 #include "bindings/running.h"
+#include "bindings/tape_launch.h"
 #include "devices/registry.h"
 #include "ir/printer.h"
 
@@ -49,6 +50,7 @@ nb::object compile(const Launcher& self, const CallArguments& arguments) {
 
 std::shared_ptr<runtime::Batch> take_batch(Binding& binding) {
   for (const nb::handle tensor : binding.written_torch_tensors) bump_torch_version(tensor);
+  if (tape::is_in_use()) tape::note_launch(binding);
   auto batch = std::make_shared<runtime::Batch>();
   batch->launches.push_back(std::move(binding.launch));
   return batch;

@@ -18,5 +18,6 @@ NB_MODULE(_core, module) {
   bind_running(module);
   bind_sim(module);
   bind_tensor(module);
+  bind_gradients(module);
   bind_front(module);
 }

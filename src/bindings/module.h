@@ -14,6 +14,7 @@ void bind_array_builder(nanobind::module_& module);
 void bind_array_function(nanobind::module_& module);
 void bind_devices(nanobind::module_& module);
 void bind_explain(nanobind::module_& module);
+void bind_gradients(nanobind::module_& module);
 void bind_graph(nanobind::module_& module);
 void bind_profile(nanobind::module_& module);
 void bind_tuning(nanobind::module_& module);

@@ -10,6 +10,7 @@
 #include "bindings/recording.h"
 #include "bindings/running.h"
 #include "devices/registry.h"
+#include "runtime/watch.h"
 #include "support/text.h"
 
 namespace lanewise::bindings {
@@ -70,6 +71,7 @@ void assign(const Tensor& self, nb::handle object) {
   open_for_reading(array, object, self.device());
   check_host_access(self.view(), {.written = true});
   sync(self.device().queue());
+  runtime::note_write(self.view());
   self.assign(array.view());
 }
 

@@ -6,6 +6,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "runtime/watch.h"
 #include "support/text.h"
 
 namespace lanewise::runtime {
@@ -98,6 +99,30 @@ View broadcast(const View& source, Extents shape) {
 Tensor::Tensor(Device& device, const View& view, std::shared_ptr<const void> owner, Buffer* buffer)
     : device_(&device), view_(view), owner_(std::move(owner)), buffer_(buffer) {
   view_.measure();
+  const bool is_borrowed = buffer == nullptr;
+  const std::uintptr_t end = view_.size == 0 ? view_.first_byte : view_.end_byte;
+  const Allocation allocation{view_.first_byte, end, is_borrowed, is_borrowed};
+  lineage_ = std::make_shared<Lineage>(
+      Lineage{std::make_shared<Allocation>(allocation), view_.first_byte, end, nullptr});
+}
+
+Tensor Tensor::with(const View& view) const {
+  Tensor other = *this;
+  other.view_ = view;
+  other.view_.measure();
+  return other;
+}
+
+void Tensor::detach() {
+  const std::uintptr_t end = view_.size == 0 ? view_.first_byte : view_.end_byte;
+  lineage_ =
+      std::make_shared<Lineage>(Lineage{lineage_->allocation, view_.first_byte, end, nullptr});
+}
+
+Tensor Tensor::detached() const {
+  Tensor other = *this;
+  other.detach();
+  return other;
 }
 
 Tensor Tensor::allocate(Device& device, ir::Scalar dtype, Extents shape, Contents contents) {
@@ -132,6 +157,9 @@ Tensor Tensor::borrow(Device& device, const View& view, std::shared_ptr<const vo
 const View& Tensor::exposed() const {
   ensure(device_->shares_host_memory(), "the host reached into a device's own memory");
   if (buffer_ != nullptr) buffer_->expose();
+  Allocation& allocation = *lineage_->allocation;
+  if (!allocation.is_exposed) note_exposure(allocation);
+  allocation.is_exposed = true;
   return view_;
 }
 

@@ -10,6 +10,22 @@
 
 namespace lanewise::runtime {
 
+/// The memory that a tensor shares with its views and its detached forms.
+struct Allocation {
+  std::uintptr_t first_byte;
+  std::uintptr_t end_byte;
+  bool is_borrowed;
+  bool is_exposed;  ///< Whether another library has ever been able to write it.
+};
+
+/// A tensor and the views made of it, which have one history on the tape.
+struct Lineage {
+  std::shared_ptr<Allocation> allocation;
+  std::uintptr_t first_byte;
+  std::uintptr_t end_byte;
+  std::shared_ptr<const void> history;  ///< Null unless they require a gradient.
+};
+
 /// Its members throw `std::invalid_argument` for a shape or an axis that does not fit. Those that
 /// touch elements leave it to the caller to wait for the device's queue.
 class Tensor {
@@ -27,6 +43,14 @@ class Tensor {
   /// The view, for a host that may write through it.
   const View& exposed() const;
 
+  Lineage& lineage() const { return *lineage_; }
+  /// Begins a lineage of its own, with no history.
+  void detach();
+  Tensor detached() const;
+
+  /// Any view of the lineage's memory.
+  Tensor with(const View& view) const;
+
   /// `length` elements of an axis, which the caller has checked to be within it.
   Tensor slice(int axis, std::int64_t start, std::int64_t length, std::int64_t step) const;
   /// Drops an axis whose extent is 1.
@@ -43,12 +67,12 @@ class Tensor {
 
  private:
   Tensor(Device& device, const View& view, std::shared_ptr<const void> owner, Buffer* buffer);
-  Tensor with(const View& view) const { return {*device_, view, owner_, buffer_}; }
 
   Device* device_;
   View view_;
   std::shared_ptr<const void> owner_;
   Buffer* buffer_;  ///< Null for borrowed memory.
+  std::shared_ptr<Lineage> lineage_;
 };
 
 /// As Python prints a tuple.

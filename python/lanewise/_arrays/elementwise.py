@@ -169,16 +169,27 @@ def step(edge: Operand, x: Operand) -> Array:
     return where(apply("lt", x, edge, name="step"), nothing, 1)
 
 
+# An element that lies on a bound keeps its whole gradient, which `maximum` would halve.
+@elementwise
+def _clip_below(x: Operand, low: Operand) -> Array:
+    return where(apply("le", low, x, name="clip"), x, apply("max", x, low, name="clip"))
+
+
+@elementwise
+def _clip_above(x: Operand, high: Operand) -> Array:
+    return where(apply("le", x, high, name="clip"), x, apply("min", x, high, name="clip"))
+
+
 @elementwise
 def _clip(x: Operand, low: Operand, high: Operand) -> Array:
-    return apply("min", apply("max", x, low, name="clip"), high, name="clip")
+    return _clip_above(_clip_below(x, low), high)
 
 
 def clip(x: Array, /, min: Operand = None, max: Operand = None) -> Array:
     """`x`, raised to `min` and then lowered to `max`. Either may be None."""
     if min is None:
-        return positive(x) if max is None else minimum(x, max)
-    return maximum(x, min) if max is None else _clip(x, min, max)
+        return positive(x) if max is None else _clip_above(x, max)
+    return _clip_below(x, min) if max is None else _clip(x, min, max)
 
 
 def _assign(target: Array, value: Operand) -> None:

@@ -61,6 +61,9 @@ class Traced(ArrayMethods):
     def contiguous(self) -> Traced:
         return self
 
+    def detach(self) -> Traced:
+        return self._tracer.wrap(self._tracer.locate().detach(self._value))
+
     def reshape(self, *shape: Any) -> Traced:
         sizes = self._tracer.shape(shape[0] if len(shape) == 1 else shape)
         return self._tracer.wrap(self._tracer.locate().reshape(self._value, sizes))

@@ -13,8 +13,8 @@ _CUBIC_WEIGHT = 0.044715
 
 @elementwise_layer
 def relu(x: Array) -> Array:
-    """`max(x, 0)`."""
-    return lw.maximum(x, 0)
+    """`max(x, 0)`, but that its gradient at 0 is 0."""
+    return lw.where(x <= 0, 0, x)
 
 
 @elementwise_layer
@@ -39,7 +39,8 @@ def _shifted(name: str, x: Array, dim: object) -> Array:
     """`x` less its greatest element along the axis, so that no exponential overflows."""
     require_floats(name, x=x)
     is_empty = isinstance(dim, int) and -x.ndim <= dim < x.ndim and x.shape[dim] == 0
-    return x if is_empty else x - x.max(dim, keepdims=True)
+    # The shift cancels out, so its gradient would be work for nothing.
+    return x if is_empty else x - x.max(dim, keepdims=True).detach()
 
 
 @layer

@@ -60,7 +60,7 @@ def _attend(
     if is_causal:
         rows, columns = (lw.arange(size, dtype=lw.Int32) for size in scores.shape[-2:])
         scores = lw.where(columns <= rows[:, None], scores, -math.inf)
-    top = scores.max(-1, keepdims=True)
+    top = scores.max(-1, keepdims=True).detach()
     # A query that may see no key gives zeros.
     weights = lw.exp(scores - lw.where(top == -math.inf, 0, top))
     total = weights.sum(-1, keepdims=True)

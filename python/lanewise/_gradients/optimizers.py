@@ -1,0 +1,186 @@
+"""The definitions behind `lanewise.optim`. A parameter's whole update is one pass over memory."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from lanewise import _core
+from lanewise._arrays.elementwise import SHARED
+from lanewise._arrays.function import Array, Operand, elementwise
+from lanewise._creation import zeros_like
+from lanewise._dtypes import Float32, Float64
+from lanewise._gradients import tape
+from lanewise._tensor import Tensor
+
+
+@elementwise
+def _sgd_update(
+    weights: Array,
+    gradient: Array,
+    velocity: Array,
+    rate: Operand,
+    momentum: Operand,
+    decay: Operand,
+    decays: bool,
+    is_nesterov: bool,
+) -> None:
+    change = gradient + decay * weights if decays else gradient
+    if velocity is not None:
+        speed = momentum * velocity + change
+        change = change + momentum * speed if is_nesterov else speed
+        velocity[...] = speed
+    weights[...] = weights - rate * change
+
+
+@elementwise
+def _adamw_update(
+    weights: Array,
+    gradient: Array,
+    mean: Array,
+    squares: Array,
+    beta1: Operand,
+    beta2: Operand,
+    eps: Operand,
+    kept: Operand,
+    step_size: Operand,
+    correction: Operand,
+) -> None:
+    new_mean = beta1 * mean + (1 - beta1) * gradient
+    new_squares = beta2 * squares + (1 - beta2) * gradient * gradient
+    spread = SHARED["sqrt"](new_squares) * correction + eps
+    weights[...] = kept * weights - step_size * new_mean / spread
+    mean[...] = new_mean
+    squares[...] = new_squares
+
+
+def _setting(name: str, value: Any, limit: float = math.inf) -> float:
+    if not isinstance(value, numbers.Real) or not 0 <= float(value) < limit:
+        bound = "" if limit == math.inf else f" and below {limit}"
+        tape.refuse(f"{name} must be a finite number of at least 0{bound}, not {value!r:.40}")
+    return float(value)
+
+
+def _new_state(parameter: Tensor) -> Tensor:
+    return zeros_like(parameter, Float64 if parameter.dtype is Float64 else Float32)
+
+
+class Optimizer:
+    """What SGD and AdamW share. `lr` may be assigned between steps, and compiles nothing."""
+
+    def __init__(self, parameters: object, lr: float) -> None:
+        is_loose = isinstance(parameters, Iterable) and _core.list_members(parameters) is None
+        if is_loose and not hasattr(parameters, "__dlpack__"):
+            parameters = list(parameters)  # type: ignore[call-overload]
+        self.parameters: tuple[Tensor, ...] = tuple(tape.tensors_in(parameters))
+        self.lr = _setting("lr", lr)
+        if not self.parameters:
+            tape.refuse("an optimizer needs at least one Tensor to update")
+        if len(set(map(id, self.parameters))) < len(self.parameters):
+            tape.refuse("a parameter is listed twice, so each step would update it twice")
+        for position, parameter in enumerate(self.parameters):
+            if not isinstance(parameter, Tensor):
+                kind = type(parameter).__name__
+                tape.refuse(f"parameter {position} must be a Tensor, not a {kind}")
+            tape.require_floats(parameter, f"parameter {position}")
+            if parameter.requires_grad and not _core.is_leaf(parameter):
+                cause = f"parameter {position} is computed from another, so it gets no .grad"
+                tape.refuse(cause, "Make a leaf of it: lw.tensor(x, requires_grad=True).")
+
+    def zero_grad(self) -> None:
+        """Sets each parameter's `.grad` to None."""
+        for parameter in self.parameters:
+            _core.set_gradient(parameter, None)
+
+    def step(self, gradients: object = None) -> None:
+        """Updates, in place, each parameter that has a `.grad`.
+
+        Or it takes `gradients`, as `lw.grad` gives them: one for each parameter, in their order.
+        """
+        tape.refuse_in_trace("an optimizer")
+        _core.refuse_while_recording("an optimizer's step")
+        rate = self.lr if type(self.lr) is float and self.lr >= 0 else _setting("lr", self.lr)
+        if gradients is not None:
+            found = list(self._match(gradients))
+        elif any(map(_core.is_tracked, self.parameters)):
+            found = list(map(_core.get_gradient, self.parameters))
+        else:
+            tape.refuse(
+                "no parameter requires a gradient, so the step would change nothing",
+                "Make them with requires_grad=True, or pass step their gradients.",
+            )
+        with tape.recording(False):
+            for position, gradient in enumerate(found):
+                if gradient is not None:
+                    self._update(position, gradient, rate)
+
+    def _match(self, gradients: object) -> Iterator[Any]:
+        found = tape.tensors_in(gradients)
+        if len(found) != len(self.parameters):
+            tape.refuse(f"step got {len(found)} gradients for {len(self.parameters)} parameters")
+        for position, (parameter, gradient) in enumerate(zip(self.parameters, found, strict=True)):
+            if tuple(gradient.shape) != parameter.shape:
+                shapes = f"{parameter.shape}, not {tuple(gradient.shape)}"
+                tape.refuse(f"the gradient of parameter {position} must have the shape {shapes}")
+            yield gradient
+
+    def _update(self, position: int, gradient: Tensor, rate: float) -> None:
+        raise NotImplementedError
+
+
+class SGD(Optimizer):
+    """Stochastic gradient descent, with the momentum and weight decay of `torch.optim.SGD`."""
+
+    def __init__(
+        self,
+        parameters: object,
+        lr: float = 1e-3,
+        momentum: float = 0.0,
+        *,
+        weight_decay: float = 0.0,
+        nesterov: bool = False,
+    ) -> None:
+        super().__init__(parameters, lr)
+        self._momentum = _setting("momentum", momentum)
+        self._decay = _setting("weight_decay", weight_decay)
+        self._is_nesterov = bool(nesterov)
+        if nesterov and not momentum:
+            tape.refuse("nesterov=True needs a momentum above 0")
+        self._velocities = [_new_state(each) if momentum else None for each in self.parameters]
+
+    def _update(self, position: int, gradient: Tensor, rate: float) -> None:
+        arrays = self.parameters[position], gradient, self._velocities[position]
+        _sgd_update(*arrays, rate, self._momentum, self._decay, self._decay > 0, self._is_nesterov)
+
+
+class AdamW(Optimizer):
+    """Adam with decoupled weight decay, as `torch.optim.AdamW`."""
+
+    def __init__(
+        self,
+        parameters: object,
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 1e-2,
+    ) -> None:
+        super().__init__(parameters, lr)
+        if not isinstance(betas, tuple | list) or len(betas) != 2:
+            tape.refuse(f"betas must be a pair of numbers, not {betas!r:.40}")
+        self._betas = [_setting("each of betas", beta, limit=1) for beta in betas]
+        self._eps = _setting("eps", eps)
+        self._decay = _setting("weight_decay", weight_decay)
+        self._moments = [(_new_state(each), _new_state(each)) for each in self.parameters]
+        self._step_counts = [0] * len(self.parameters)
+
+    def _update(self, position: int, gradient: Tensor, rate: float) -> None:
+        count = self._step_counts[position] + 1
+        beta1, beta2 = self._betas
+        arrays = self.parameters[position], gradient, *self._moments[position]
+        step_size, correction = rate / (1 - beta1**count), (1 - beta2**count) ** -0.5
+        _adamw_update(
+            *arrays, beta1, beta2, self._eps, 1 - rate * self._decay, step_size, correction
+        )
+        self._step_counts[position] = count

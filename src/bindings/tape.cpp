@@ -1,0 +1,154 @@
+#include "bindings/tape.h"
+
+#include <algorithm>
+#include <iterator>
+
+#include "support/text.h"
+
+namespace lanewise::bindings::tape {
+namespace {
+
+using runtime::Tensor;
+
+constinit Imported raise_error("lanewise._gradients.tape", "refuse");
+
+thread_local bool is_recording_gradients = true;
+std::uint64_t step_count = 0;
+std::size_t live_steps = 0;
+
+struct History {
+  std::shared_ptr<Step> step;
+  std::size_t output;
+  /// A leaf may change between passes, and an opaque tensor can get no worse: neither has one.
+  runtime::Stamp stamp;
+};
+
+const History& history_of(const Tensor& tensor) {
+  return *static_cast<const History*>(tensor.lineage().history.get());
+}
+
+class Opaque final : public Step {
+ public:
+  Opaque(std::string cause, std::string mend) : cause_(std::move(cause)), mend_(std::move(mend)) {}
+
+  void check() const override { refuse(cause_, mend_); }
+  Gradients pull_back(Gradients /*seeds*/) override { refuse(cause_, mend_); }
+
+ private:
+  std::string cause_;
+  std::string mend_;
+};
+
+std::int64_t length_of(const runtime::Lineage& lineage, ir::Scalar dtype) {
+  return static_cast<std::int64_t>(lineage.end_byte - lineage.first_byte) / ir::byte_size(dtype);
+}
+
+Edge edge_at(const Tensor& tensor, const Place& place) {
+  const History& history = history_of(tensor);
+  if (history.stamp.is_current()) return {history.step, history.output, place};
+  const auto opaque = std::make_shared<Opaque>(
+      "a tensor that requires a gradient was changed in place by something that is not recorded: "
+      "a kernel, an operation under no_grad, or one on a detached tensor",
+      "Write to another tensor, or pair the kernel with a backward one by lw.custom_gradient.");
+  opaque->order = history.step->order;
+  return {opaque, 0, place};
+}
+
+}  // namespace
+
+Place::Place(const runtime::Lineage& lineage, const runtime::View& elements)
+    : view(elements), length(length_of(lineage, elements.dtype)) {
+  if (view.size == 0) return;
+  const auto address = reinterpret_cast<std::uintptr_t>(view.address);
+  byte_offset = static_cast<std::ptrdiff_t>(address - lineage.first_byte);
+}
+
+Place::Place(ir::Scalar dtype, std::int64_t elements)
+    : view{.dtype = dtype, .rank = 1, .shape = {elements}, .strides = {1}}, length(elements) {
+  view.measure();
+}
+
+Tensor Place::within(const Tensor& gradient) const {
+  runtime::View moved = view;
+  moved.address = gradient.view().address + byte_offset;
+  moved.read_only = false;
+  return gradient.with(moved);
+}
+
+Step::Step() : order(++step_count) {
+  ++live_steps;
+}
+
+// A chain of steps may be far longer than the stack is deep, so each drops the next in a loop.
+Step::~Step() {
+  --live_steps;
+  std::vector<Edge> pending = std::move(inputs);
+  while (!pending.empty()) {
+    const std::shared_ptr<Step> step = std::move(pending.back().step);
+    pending.pop_back();
+    if (step.use_count() != 1) continue;
+    std::ranges::move(step->inputs, std::back_inserter(pending));
+    step->inputs.clear();
+  }
+}
+
+bool is_enabled() {
+  return is_recording_gradients;
+}
+
+void set_enabled(bool enabled) {
+  is_recording_gradients = enabled;
+}
+
+bool is_in_use() {
+  return live_steps != 0;
+}
+
+Leaf* leaf_of(const Tensor& tensor) {
+  return is_tracked(&tensor) ? dynamic_cast<Leaf*>(history_of(tensor).step.get()) : nullptr;
+}
+
+Edge edge_to(const Tensor& tensor, const runtime::View& view) {
+  return edge_at(tensor, {tensor.lineage(), view});
+}
+
+Edge edge_to_lineage(const Tensor& tensor) {
+  const ir::Scalar dtype = tensor.view().dtype;
+  return edge_at(tensor, {dtype, length_of(tensor.lineage(), dtype)});
+}
+
+void set_history(const Tensor& tensor, std::shared_ptr<Step> step, std::size_t output) {
+  runtime::Lineage& lineage = tensor.lineage();
+  const bool is_leaf = dynamic_cast<Leaf*>(step.get()) != nullptr;
+  const runtime::Stamp stamp = is_leaf ? runtime::Stamp() : runtime::Stamp(*lineage.allocation);
+  lineage.history = std::make_shared<History>(History{std::move(step), output, stamp});
+}
+
+void make_opaque(const Tensor& tensor, std::string cause, std::string mend) {
+  const auto step = std::make_shared<Opaque>(std::move(cause), std::move(mend));
+  tensor.lineage().history = std::make_shared<History>(History{step, 0, {}});
+}
+
+void refuse(const std::string& cause, const std::string& mend) {
+  raise_error(to_str(cause), to_str(mend));
+  throw InternalError("a refusal did not raise");
+}
+
+void check_saved(const runtime::SavedTensor& saved, const std::string& operation,
+                 const std::string& parameter) {
+  if (saved.is_current()) return;
+  const std::string shape = runtime::describe_shape(saved.tensor().view().extents());
+  refuse(concat("the gradient of '", operation, "' needs ", parameter, ", of shape ", shape,
+                ", but its memory has been changed in place since the forward pass"),
+         "Change it after backward(), or give the operation a copy: +x.");
+}
+
+Tensor reshaped(const Tensor& tensor, runtime::Extents shape) {
+  runtime::View view = tensor.view();
+  view.rank = static_cast<int>(shape.size());
+  std::ranges::copy(shape, view.shape.begin());
+  view.lay_out_rows();
+  return tensor.with(view);
+}
+
+}  // namespace lanewise::bindings::tape

@@ -1,0 +1,172 @@
+#include "bindings/tape_backward.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <unordered_set>
+#include <utility>
+
+#include "bindings/recording.h"
+#include "bindings/tensor.h"
+
+namespace lanewise::bindings::tape {
+namespace {
+
+using runtime::Tensor;
+
+void add_in_place(const Tensor& target, const Tensor& part) {
+  checked(PyNumber_InPlaceAdd(wrap(target).ptr(), wrap(part).ptr()));
+}
+
+/// Adds the gradient of a view to that of its lineage.
+void accumulate(std::optional<Tensor>& total, const Place& place, const Tensor& part) {
+  const std::array flat{place.length};
+  if (place.is_whole()) {
+    if (total) return add_in_place(*total, reshaped(part, flat));
+    total = reshaped(part, flat);
+    return;
+  }
+  if (!total)
+    total = Tensor::allocate(part.device(), place.view.dtype, flat, runtime::Contents::Zero);
+  if (place.view.size == 0) return;
+  Tensor target = place.within(*total);
+  Tensor value = reshaped(part, place.view.extents());
+  for (int axis = place.view.rank - 1; axis >= 0; --axis) {
+    if (place.view.strides[axis] != 0 || place.view.shape[axis] == 1) continue;
+    target = target.slice(axis, 0, 1, 1).squeeze(axis);
+    value = nb::cast<Tensor>(call(wrap(value).attr("sum"), nb::int_(axis)));
+  }
+  add_in_place(target, value);
+}
+
+class Pass {
+ public:
+  struct Pending {
+    std::shared_ptr<Step> step;
+    Gradients seeds;
+  };
+
+  /// It leaves the steps before `oldest` alone.
+  explicit Pass(std::uint64_t oldest) : oldest_(oldest), was_enabled_(is_enabled()) {
+    refuse_while_recording("a backward pass");
+    set_enabled(false);
+  }
+  Pass(const Pass&) = delete;
+  Pass& operator=(const Pass&) = delete;
+  ~Pass() { set_enabled(was_enabled_); }
+
+  /// Gives the leaves that were reached, each with its flat gradient.
+  std::vector<Pending> run(std::span<const Seed> seeds, bool retains) {
+    std::vector<Edge> roots;
+    for (const Seed& seed : seeds) roots.push_back(edge_to(seed.tensor, seed.tensor.view()));
+    check_all(roots);
+    for (std::size_t at = 0; at < seeds.size(); ++at) deliver(roots[at], seeds[at].gradient);
+    std::vector<Pending> leaves;
+    while (!pending_.empty()) {
+      Pending next = std::move(pending_.extract(std::prev(pending_.end())).mapped());
+      if (dynamic_cast<Leaf*>(next.step.get()) != nullptr) {
+        leaves.push_back(std::move(next));
+      } else {
+        go_through(*next.step, std::move(next.seeds), retains);
+      }
+    }
+    return leaves;
+  }
+
+  bool met_older_steps() const { return met_older_steps_; }
+
+ private:
+  static void check(const Step& step) {
+    if (step.is_freed) {
+      refuse("this part of the tape has been freed by an earlier backward pass",
+             "Compute the loss again, or pass retain_graph=True to the first backward(). To carry "
+             "a result into the next pass as a constant, detach() it.");
+    }
+    step.check();
+  }
+
+  /// So that a refusal comes before anything has been freed.
+  void check_all(const std::vector<Edge>& roots) {
+    std::unordered_set<const Step*> seen;
+    std::vector<const Step*> stack;
+    const auto follow = [&](const Edge& edge) {
+      met_older_steps_ |= edge.step->order < oldest_;
+      if (edge.step->order >= oldest_ && seen.insert(edge.step.get()).second) {
+        stack.push_back(edge.step.get());
+      }
+    };
+    std::ranges::for_each(roots, follow);
+    while (!stack.empty()) {
+      const Step* step = stack.back();
+      stack.pop_back();
+      check(*step);
+      std::ranges::for_each(step->inputs, follow);
+    }
+  }
+
+  void go_through(Step& step, Gradients seeds, bool retains) {
+    check(step);
+    // Another thread may go through the same step whenever a launch lets go of the GIL.
+    const std::vector<Edge> inputs = step.inputs;
+    Gradients parts = step.pull_back(std::move(seeds));
+    if (!retains) {
+      step.is_freed = true;
+      step.release();
+      step.inputs.clear();
+    }
+    for (std::size_t at = 0; at < inputs.size(); ++at) {
+      if (const std::optional<Tensor> part = std::exchange(parts[at], {}))
+        deliver(inputs[at], *part);
+    }
+  }
+
+  void deliver(const Edge& edge, const Tensor& part) {
+    if (edge.step->order < oldest_) return;
+    Pending& pending = pending_[edge.step->order];
+    pending.step = edge.step;
+    pending.seeds.resize(edge.step->output_count);
+    accumulate(pending.seeds[edge.output], edge.place, part);
+  }
+
+  std::uint64_t oldest_;
+  bool was_enabled_;
+  bool met_older_steps_ = false;
+  std::map<std::uint64_t, Pending> pending_;
+};
+
+}  // namespace
+
+void backward(std::span<const Seed> seeds, bool retains) {
+  Pass pass(0);
+  for (const Pass::Pending& reached : pass.run(seeds, retains)) {
+    Leaf& leaf = dynamic_cast<Leaf&>(*reached.step);
+    const Tensor gradient = leaf.place.within(reached.seeds[0].value());
+    // Another thread may leave a gradient here while this one adds.
+    while (const auto earlier = std::exchange(leaf.gradient, {})) add_in_place(gradient, *earlier);
+    leaf.gradient = gradient;
+  }
+}
+
+Derivative derive(std::span<const Seed> seeds, std::span<Leaf* const> leaves) {
+  std::map<const Step*, std::size_t> positions;
+  std::uint64_t oldest = UINT64_MAX;
+  for (std::size_t at = 0; at < leaves.size(); ++at) {
+    positions[leaves[at]] = at;
+    oldest = std::min(oldest, leaves[at]->order);
+  }
+  Derivative derivative{Gradients(leaves.size())};
+  Pass pass(oldest);
+  for (const Pass::Pending& reached : pass.run(seeds, false)) {
+    const auto position = positions.find(reached.step.get());
+    if (position == positions.end()) {
+      derivative.has_other_sources = true;
+      continue;
+    }
+    const Place& place = leaves[position->second]->place;
+    derivative.gradients[position->second] = place.within(reached.seeds[0].value());
+  }
+  derivative.has_other_sources |= pass.met_older_steps();
+  return derivative;
+}
+
+}  // namespace lanewise::bindings::tape

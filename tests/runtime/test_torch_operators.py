@@ -1,0 +1,149 @@
+"""lw.torch.op: kernels and fused functions as PyTorch operators."""
+
+import re
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import lanewise as lw
+import optional
+
+torch = optional.require("torch")
+assert_close = torch.testing.assert_close
+
+
+@lw.torch.op
+@lw.fuse
+def rms_norm(x, w, eps=1e-6):
+    return x * lw.rsqrt((x * x).mean(-1, keepdims=True) + eps) * w
+
+
+def rms_norm_reference(x, w, eps=1e-6):
+    return torch.nn.functional.rms_norm(x, w.shape, w, eps)
+
+
+@lw.kernel
+def scale_kernel(X: lw.Tensor, Out: lw.Tensor, factor: float):
+    i = lw.program_id(0)
+    Out[i] = X[i] * factor
+
+
+scale_into = lw.torch.op(scale_kernel, grid=lambda X, Out, factor: X.numel(), mutates=["Out"])
+
+
+def scale_forward(x, factor: float):
+    out = lw.empty_like(x)
+    scale_kernel[x.size](x, out, factor)
+    return out
+
+
+scale = lw.torch.op(
+    lw.custom_gradient(scale_forward, lambda gradient, _, x, f: scale_forward(gradient, f)),
+    like=lambda x, factor: x,
+)
+
+
+@lw.torch.op(returns=3)
+@lw.fuse
+def summarize(x, bias=None):
+    x = x if bias is None else x + bias
+    return x, lw.concat([x, x * x]), x.argmax(-1)
+
+
+def normal(*shape, requires_grad=True):
+    generator = torch.Generator().manual_seed(sum(shape))
+    return torch.randn(shape, generator=generator, dtype=torch.float64, requires_grad=requires_grad)
+
+
+@pytest.mark.parametrize(
+    ("operator", "arguments"),
+    [
+        (rms_norm, (normal(3, 8), normal(8))),
+        (scale, (normal(5), 1.5)),
+        (scale_into, (normal(5, requires_grad=False), torch.empty(5, dtype=torch.float64), 2.0)),
+        (summarize, (normal(2, 3),)),
+    ],
+    ids=["fused", "kernel_pair", "kernel", "three_results"],
+)
+def test_opcheck_passes(operator, arguments):
+    assert set(torch.library.opcheck(operator, arguments).values()) == {"SUCCESS"}
+
+
+def test_gradients_match_differences():
+    assert torch.autograd.gradcheck(lambda x, w: rms_norm(x.T, w, 0.5), (normal(8, 3), normal(8)))
+    assert torch.autograd.gradcheck(lambda x: scale(x, 1.5), (normal(5),))
+    assert torch.autograd.gradcheck(lambda *each: summarize(*each)[:2], (normal(2, 3), normal(3)))
+
+
+def test_a_kernel_writes_pytorchs_own_memory():
+    out = torch.zeros(6)
+    scale_into(torch.ones(3), out[::2], 2.0)
+    assert out.tolist() == [2, 0, 2, 0, 2, 0]
+
+
+class Model(torch.nn.Module):
+    def __init__(self, norm):
+        super().__init__()
+        self.norm = norm
+        self.weight = torch.nn.Parameter(normal(8, 8).detach())
+        self.gain = torch.nn.Parameter(normal(8).detach())
+
+    def forward(self, x):
+        return (self.norm(x @ self.weight, self.gain) - x).square().mean()
+
+
+@pytest.mark.parametrize("is_compiled", [False, True], ids=["eager", "compiled"])
+def test_it_trains_inside_a_module(is_compiled):
+    ours, theirs = Model(rms_norm), Model(rms_norm_reference)
+    # Inductor takes the same graph from here, but needs half a minute to start.
+    run = torch.compile(ours, fullgraph=True, backend="aot_eager") if is_compiled else ours
+    for model, forward in ((ours, run), (theirs, theirs)):
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        # More sizes than PyTorch would compile for, were the batch not left a symbol.
+        for batch in range(2, 14):
+            optimizer.zero_grad()
+            forward(normal(batch, 8, requires_grad=False)).backward()
+            optimizer.step()
+    assert not torch.equal(ours.gain, normal(8))
+    assert_close(ours.state_dict(), theirs.state_dict())
+
+
+def test_two_functions_of_one_name_stay_apart():
+    double, triple = (lw.torch.op(lw.fuse(each)) for each in (lambda x: x * 2, lambda x: x * 3))
+    assert (double(torch.ones(1)).item(), triple(torch.ones(1)).item()) == (2, 3)
+
+
+def test_what_cannot_be_an_operator_is_refused():
+    attempts = {
+        "needs grid=": lambda: lw.torch.op(scale_kernel),
+        "not a tensor parameter": lambda: lw.torch.op(scale_kernel, grid=1, mutates=["factor"]),
+        "cannot be inferred": lambda: lw.torch.op(scale_forward),
+        "namespace::name": lambda: lw.torch.op(lw.fuse(lambda x: x), name="a(b"),
+        "returns=2": lambda: lw.torch.op(lw.fuse(lambda x: (x + 1, x + 2)))(torch.ones(1)),
+        "no gradient of its own": lambda: (
+            lw.torch.op(scale_forward, like=lambda x, _: x)(normal(2), 2.0).sum().backward()
+        ),
+    }
+    for cause, attempt in attempts.items():
+        with pytest.raises(lw.GradientError, match=cause):
+            attempt()
+
+
+def test_gradients_need_no_pytorch():
+    script = (
+        "import sys; from lanewise import *; grad(lambda x: x * x)(tensor(1.0, device='sim')); "
+        "assert 'torch' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_the_manuals_examples_run(tmp_path):
+    manual = (Path(__file__).parents[2] / "docs" / "gradients.md").read_text()
+    script = tmp_path / "manual.py"
+    script.write_text("\n".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)))
+    made = runpy.run_path(str(script))
+    assert_close(made["gain"].grad, torch.full((8,), 2.0))
+    assert made["torch_product"](torch.ones(2) * 2, torch.ones(2) * 3).tolist() == [6, 6]
