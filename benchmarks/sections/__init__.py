@@ -7,6 +7,8 @@ from benchmarks.harness import Section
 NAMES = (
     "kernels",
     "layers",
+    "gradients",
+    "gradient_memory",
     "scaling",
     "scratch",
     "examples",
