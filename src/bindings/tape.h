@@ -55,6 +55,8 @@ class Step {
   /// From the flat gradients of its outputs, of which one at least is there, to those of its
   /// inputs.
   virtual Gradients pull_back(Gradients seeds) = 0;
+  /// If so, `pull_back` neither changes its seeds nor hands them on, and they may be borrowed.
+  virtual bool only_reads_seeds() const { return false; }
   /// Drops what it has saved.
   virtual void release() {}
 

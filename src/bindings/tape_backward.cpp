@@ -60,10 +60,14 @@ class Pass {
     std::vector<Edge> roots;
     for (const Seed& seed : seeds) roots.push_back(edge_to(seed.tensor, seed.tensor.view()));
     check_all(roots);
+    for (const Seed& seed : seeds) borrowed_.insert(seed.gradient.owner().get());
     for (std::size_t at = 0; at < seeds.size(); ++at) deliver(roots[at], seeds[at].gradient);
     std::vector<Pending> leaves;
     while (!pending_.empty()) {
       Pending next = std::move(pending_.extract(std::prev(pending_.end())).mapped());
+      if (!next.step->only_reads_seeds()) {
+        for (std::optional<Tensor>& seed : next.seeds) take_over(seed);
+      }
       if (dynamic_cast<Leaf*>(next.step.get()) != nullptr) {
         leaves.push_back(std::move(next));
       } else {
@@ -120,17 +124,25 @@ class Pass {
     }
   }
 
+  /// The caller's gradients are copied only once one would be changed or kept.
+  void take_over(std::optional<Tensor>& gradient) const {
+    if (!gradient || !borrowed_.contains(gradient->owner().get())) return;
+    gradient = nb::cast<Tensor>(checked(PyNumber_Positive(wrap(*gradient).ptr())));
+  }
+
   void deliver(const Edge& edge, const Tensor& part) {
     if (edge.step->order < oldest_) return;
     Pending& pending = pending_[edge.step->order];
     pending.step = edge.step;
     pending.seeds.resize(edge.step->output_count);
+    take_over(pending.seeds[edge.output]);
     accumulate(pending.seeds[edge.output], edge.place, part);
   }
 
   std::uint64_t oldest_;
   bool was_enabled_;
   bool met_older_steps_ = false;
+  std::unordered_set<const void*> borrowed_;
   std::map<std::uint64_t, Pending> pending_;
 };
 

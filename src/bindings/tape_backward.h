@@ -7,7 +7,7 @@
 
 namespace lanewise::bindings::tape {
 
-/// A tracked tensor, and its gradient: a contiguous tensor like it, which the pass may overwrite.
+/// A tracked tensor, and its gradient: an untracked, contiguous tensor like it.
 struct Seed {
   runtime::Tensor tensor;
   runtime::Tensor gradient;

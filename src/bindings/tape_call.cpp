@@ -135,6 +135,7 @@ class CallStep final : public Step {
     return gradients;
   }
 
+  bool only_reads_seeds() const override { return true; }
   void release() override { saved.clear(); }
 
   std::shared_ptr<Derivatives> derivatives;

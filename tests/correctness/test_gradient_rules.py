@@ -455,5 +455,4 @@ def test_a_fused_backward_pass_is_few_launches(device):
     y, seed = lw.nn.rms_norm(x, weight=w), lw.ones((8, 16))
     before = device.stats()["launches"]
     y.backward(seed)
-    # One copies the seed.
-    assert device.stats()["launches"] - before <= 3
+    assert device.stats()["launches"] - before <= 2

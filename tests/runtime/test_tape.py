@@ -66,6 +66,20 @@ def test_two_gradients_never_share_memory():
     assert (x.grad.item(), y.grad.item(), seed.item()) == (2, 1, 1)
 
 
+def test_a_given_gradient_is_neither_changed_nor_kept():
+    x, seed = leaf([1.0, 2.0]), lw.ones(2)
+    y = x * 2
+    y[0] = 0.0
+    doubled = x * 2
+    lw.backward([x, y, doubled, doubled * 3], [seed] * 4)
+    assert_array_equal(seed, [1, 1])
+    assert_array_equal(x.grad, [9, 11])
+    x.grad = None
+    x.backward(seed)
+    seed += 1
+    assert_array_equal(x.grad, [1, 1])
+
+
 def test_only_what_depends_on_a_leaf_is_recorded():
     x, unused = leaf([1.0, 2.0]), leaf([3.0])
     doubled, constant, signs = lw.fuse(lambda x, y, _: (x * 2, y + 1, x > 0))(x, lw.ones(2), unused)

@@ -89,6 +89,18 @@ def own_copy(value: object, model: Tensor, subject: str) -> Tensor:
     return copy
 
 
+def _is_like(value: Any, model: Tensor) -> bool:
+    names = ("shape", "_dtype", "_device")
+    return is_tensor(value) and all(getattr(value, name) == getattr(model, name) for name in names)
+
+
+def as_seed(gradient: Any, model: Tensor, subject: str) -> Tensor:
+    """What a backward pass can start from. The pass never changes it."""
+    if _is_like(gradient, model) and gradient.is_contiguous():
+        return _core.detach(gradient)
+    return own_copy(gradient, model, subject)
+
+
 def unit_seed(loss: Tensor, mend: str) -> Tensor:
     if loss.size != 1:
         refuse(f"the loss must be a scalar, with one element, but its shape is {loss.shape}", mend)
@@ -104,7 +116,7 @@ def _seed(tensor: Any, gradient: object) -> tuple[Tensor, Tensor]:
     if gradient is None:
         seed = unit_seed(tensor, "Reduce it with sum() or mean(), or pass backward its gradient.")
     else:
-        seed = own_copy(gradient, tensor, "the gradient given to backward")
+        seed = as_seed(gradient, tensor, "the gradient given to backward")
     if not _core.is_tracked(tensor):
         refuse(
             "the loss does not depend on any tensor that requires a gradient",
@@ -139,11 +151,7 @@ def set_gradient(tensor: Tensor, gradient: Any) -> None:
     if gradient is not None:
         if not _core.is_leaf(tensor):
             refuse("only a leaf that requires a gradient can be given one")
-        fits = is_tensor(gradient) and all(
-            getattr(gradient, name) == getattr(tensor, name)
-            for name in ("shape", "_dtype", "_device")
-        )
-        if not fits:
+        if not _is_like(gradient, tensor):
             gradient = own_copy(gradient, tensor, "a tensor's gradient")
     _core.set_gradient(tensor, gradient)
 

@@ -145,7 +145,7 @@ class _Operator:
         with tape.recording(True):
             results = self._run(inputs)
         pairs = [
-            (result, tape.own_copy(seed, result, "a result's gradient"))
+            (result, tape.as_seed(_share(seed), result, "a result's gradient"))
             for result, seed in zip(results, seeds, strict=True)
             if seed is not None and result.requires_grad
         ]

@@ -35,7 +35,7 @@ def gelu(x: Array, approximate: str = "none") -> Array:
     return x * lw.sigmoid(math.sqrt(8 / math.pi) * x * (1 + _CUBIC_WEIGHT * x * x))
 
 
-def _shifted(name: str, x: Array, dim: object) -> Array:
+def shift_to_zero(name: str, x: Array, dim: object) -> Array:
     """`x` less its greatest element along the axis, so that no exponential overflows."""
     require_floats(name, x=x)
     is_empty = isinstance(dim, int) and -x.ndim <= dim < x.ndim and x.shape[dim] == 0
@@ -47,7 +47,7 @@ def _shifted(name: str, x: Array, dim: object) -> Array:
 def softmax(x: Array, dim: object = -1, *, axis: object = None) -> Array:
     """`exp(x)`, scaled to sum to 1 along an axis. `axis` is another name for `dim`."""
     dim = dim if axis is None else axis
-    weights = lw.exp(_shifted("softmax", x, dim))
+    weights = lw.exp(shift_to_zero("softmax", x, dim))
     return weights * (1 / weights.sum(dim, keepdims=True))
 
 
@@ -55,5 +55,5 @@ def softmax(x: Array, dim: object = -1, *, axis: object = None) -> Array:
 def log_softmax(x: Array, dim: object = -1, *, axis: object = None) -> Array:
     """The logarithm of `softmax`, without its underflow."""
     dim = dim if axis is None else axis
-    shifted = _shifted("log_softmax", x, dim)
+    shifted = shift_to_zero("log_softmax", x, dim)
     return shifted - lw.log(lw.exp(shifted).sum(dim, keepdims=True))

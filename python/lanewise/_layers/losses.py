@@ -7,13 +7,21 @@ from typing import Any
 import lanewise as lw
 from lanewise._arrays.function import Array
 from lanewise._dtypes import is_floating
-from lanewise._layers.activations import log_softmax
+from lanewise._layers.activations import log_softmax, shift_to_zero
 from lanewise._layers.layer import layer, like, require, require_arrays, require_floats
 from lanewise._layers.linear import take_without_wrapping
 
 
 def _classes_last(x: Array) -> Array:
     return x.permute(0, *range(2, x.ndim), 1) if x.ndim > 2 else x
+
+
+def _surprise_at(scores: Array, target: Array) -> Array:
+    """`-log_softmax(scores)` at the target alone, whose gradient then needs no sum of its own."""
+    shifted = shift_to_zero("cross_entropy", scores, -1)
+    dtype = lw.Int32 if scores.shape[-1] < 2**31 else lw.Int64
+    is_target = lw.arange(scores.shape[-1], dtype=dtype) == target.astype(dtype)[..., None]
+    return lw.log(lw.exp(shifted).sum(-1)) - lw.where(is_target, shifted, 0).sum(-1)
 
 
 @layer
@@ -50,8 +58,7 @@ def cross_entropy(
     if has_classes:
         counts = target != ignore_index
         shares = lw.where(counts, take_without_wrapping(weight, lw.where(counts, target, 0)), 0)
-        is_target = lw.arange(classes, dtype=lw.Int64) == target[..., None]
-        losses = lw.where(is_target & counts[..., None], surprises, 0).sum(-1) * shares
+        losses = lw.where(counts, _surprise_at(scores, target), 0) * shares
         total = shares.sum()
     else:
         losses = (surprises * weight * _classes_last(target)).sum(-1)
