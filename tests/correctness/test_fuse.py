@@ -363,3 +363,15 @@ def test_the_examples_of_the_manual_run():
     assert total == x.sum()
     weight, bias = numbers(4, 64), numbers(64)
     assert_array_equal(names["project"](x.astype(np.float16), weight, bias), x @ weight + bias)
+
+
+@pytest.mark.parametrize("prepare", [lambda function: function, lw.fuse])
+def test_a_copy_of_a_squeezed_array_shares_nothing(prepare):
+    def bumped(x):
+        result = lw.squeeze(x, axis=(-1, 0)).copy()
+        result += 1
+        return result
+
+    x = lw.tensor(numbers(1, 3, 1, 1))
+    assert_array_equal(prepare(bumped)(x), numbers(3, 1) + 1, strict=True)
+    assert_array_equal(x, numbers(1, 3, 1, 1))

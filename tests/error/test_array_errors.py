@@ -1,5 +1,7 @@
 """Bad input to operations and fused functions: the cause, the user's line, and no lasting harm."""
 
+import types
+
 import numpy as np
 import pytest
 
@@ -200,3 +202,58 @@ def test_a_kernel_refuses_the_options_of_array_functions():
         kernel = lw.kernel_from_source(f"def k(X):\n    X[0] = lw.sum({call})")
         with pytest.raises(lw.CompileError, match="in a kernel"):
             kernel[1](lw.zeros(1))
+
+
+@pytest.mark.parametrize("wrap", [enumerate, list, lambda loop: zip(loop, range(9), strict=False)])
+def test_chunks_cannot_be_counted_by_python(wrap):
+    @lw.fuse
+    def count(x):
+        for _ in wrap(lw.chunks(0, x.shape[0], [4])):
+            x += 1
+
+    with pytest.raises(lw.CompileError, match="only a `for` statement"):
+        count(lw.ones(9))
+
+
+def test_a_value_cannot_escape_through_a_container_or_an_attribute():
+    def by_key(x):
+        state = {"total": lw.zeros(())}
+        for start, _ in lw.chunks(0, x.shape[0]):
+            state["total"] = state["total"] + x[start]
+            x[start] = state["total"]
+
+    def by_attribute(x):
+        state = types.SimpleNamespace(total=lw.zeros(()))
+        for start, _ in lw.chunks(0, x.shape[0]):
+            state.total = state.total + x[start]
+            x[start] = state.total
+
+    for function in (by_key, by_attribute):
+        with pytest.raises(lw.CompileError, match=r"state.*total.* escapes"):
+            lw.fuse(function)(lw.ones(5))
+
+
+def test_a_size_or_a_run_time_int_must_fit_the_array_that_it_meets():
+    @lw.fuse
+    def shift(x, by: int):
+        return x // x.shape[0] + by
+
+    assert shift(lw.full(2, 100, lw.Int8), 7)[0].item() == 57
+    for length, by in ((2, 300), (300, 7)):
+        with pytest.raises(ValueError, match="300 does not fit Int8"):
+            shift(lw.full(length, 100, lw.Int8), by)
+
+
+def test_an_update_that_the_caller_would_never_see_is_refused():
+    def rebind(state):
+        state["w"] = state["w"] + 1
+
+    with pytest.raises(lw.CompileError, match="binds a member of its argument 'state'"):
+        lw.fuse(rebind)({"w": lw.zeros(())})
+
+    @lw.fuse
+    def rebind_and_return(state):
+        rebind(state)
+        return state
+
+    assert rebind_and_return({"w": lw.zeros(())})["w"].item() == 1

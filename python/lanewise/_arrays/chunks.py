@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import dis
+import itertools
 import operator
 import sys
 from collections.abc import Iterable, Iterator
-from types import FrameType
+from types import FrameType, ModuleType
 from typing import Any
 
 from lanewise import _core
+from lanewise._arrays.containers import is_array
 from lanewise._arrays.traced import Traced
 from lanewise._arrays.tracer import Tracer
 from lanewise._errors import CompileError
+
+_LOOP_HEADS = ("GET_ITER", "GET_YIELD_FROM_ITER")
+_MAX_DEPTH = 3
+_MAX_MEMBERS = 1024
 
 
 def _read_before_written(frame: FrameType) -> set[str]:
@@ -32,22 +38,48 @@ def _read_before_written(frame: FrameType) -> set[str]:
         verbs = [word for word in opname.split("_") if word in ("LOAD", "STORE", "DELETE")]
         for verb, name in zip(verbs, names if isinstance(names, tuple) else (names,), strict=False):
             is_read_first.setdefault(name, verb == "LOAD" and "CLEAR" not in opname)
-    own = is_read_first.keys() - set(frame.f_code.co_freevars)
-    return {name for name in own if is_read_first[name]}
+    return {name for name, is_read in is_read_first.items() if is_read}
+
+
+def _arrays_within(place: str, value: object, depth: int = 0) -> Iterator[tuple[str, Traced]]:
+    """The traced arrays in containers and attributes, each with the expression that names it."""
+    if isinstance(value, Traced):
+        yield place, value
+        return
+    if depth == _MAX_DEPTH or is_array(value) or isinstance(value, type | ModuleType):
+        return
+    if isinstance(value, dict | list | tuple):
+        items = value.items() if isinstance(value, dict) else enumerate(value)
+        members = ((f"{place}[{key!r}]", member) for key, member in items)
+    else:
+        named = _core.list_members(value) or getattr(value, "__dict__", {}).items()
+        members = ((f"{place}.{name}", member) for name, member in named)
+    for inner, member in itertools.islice(members, _MAX_MEMBERS):
+        yield from _arrays_within(inner, member, depth + 1)
+
+
+def _carried_values(frame: FrameType, names: set[str]) -> dict[str, Any]:
+    """What the body could pass from one chunk to the next by binding it again."""
+    variables = {name: value for name, value in frame.f_locals.items() if name in names}
+    arrays = dict(each for item in variables.items() for each in _arrays_within(*item))
+    # An enclosing function's variable may just count the traces.
+    enclosing = frame.f_code.co_freevars
+    return {name: value for name, value in variables.items() if name not in enclosing} | arrays
 
 
 def _trace_loop(
     tracer: Tracer, start: object, stop: object, sizes: list[int], frame: FrameType
 ) -> Iterator[tuple[Any, int]]:
     carried = _read_before_written(frame)
-    before = {name: value for name, value in frame.f_locals.items() if name in carried}
+    before = _carried_values(frame, carried)
     for size in tracer.locate().begin_chunks(tracer.size(start), tracer.size(stop), sizes):
         uses = {name: each._uses for name, each in before.items() if isinstance(each, Traced)}
         yield tracer.wrap_size(tracer.builder.begin_body(size)), size
+        after = _carried_values(frame, carried)
         for name, value in before.items():
             # The branch that reads it first may not have been taken.
             was_read = name not in uses or value._uses != uses[name]
-            if was_read and frame.f_locals.get(name) is not value:
+            if was_read and after.get(name) is not value:
                 tracer.fail(
                     CompileError,
                     f"'{name}' escapes from one chunk to the next by being bound again, but the "
@@ -59,6 +91,25 @@ def _trace_loop(
     tracer.builder.end_chunks()
 
 
+class _TracedChunks:
+    """Only a `for` statement may take it: `enumerate` or `zip` would count sizes, not chunks."""
+
+    def __init__(self, tracer: Tracer, start: object, stop: object, sizes: list[int]) -> None:
+        self._tracer = tracer
+        self._range = start, stop, sizes
+
+    def __iter__(self) -> Iterator[tuple[Any, int]]:
+        frame = sys._getframe(1)
+        if dis.opname[frame.f_code.co_code[frame.f_lasti]] not in _LOOP_HEADS:
+            self._tracer.fail(
+                CompileError,
+                "only a `for` statement can go through chunks, whose body is traced once for each "
+                "size and not for each chunk",
+                "Drop the enumerate, zip or list, and compute what you need from `start`.",
+            )
+        return _trace_loop(self._tracer, *self._range, frame)
+
+
 def _run_loop(start: int, stop: int, sizes: list[int]) -> Iterator[tuple[int, int]]:
     for size in sorted({*sizes, 1}, reverse=True):
         while start + size <= stop:
@@ -66,7 +117,7 @@ def _run_loop(start: int, stop: int, sizes: list[int]) -> Iterator[tuple[int, in
             start += size
 
 
-def chunks(start: Any, stop: Any, sizes: Iterable[int] = (1,)) -> Iterator[tuple[Any, int]]:
+def chunks(start: Any, stop: Any, sizes: Iterable[int] = (1,)) -> Iterable[tuple[Any, int]]:
     """Covers a range with `(start, size)` pairs: the largest size that fits, then the next, then 1.
 
     In a fused function, the body is traced once for each size and `start` is symbolic. Chunks run
@@ -79,4 +130,4 @@ def chunks(start: Any, stop: Any, sizes: Iterable[int] = (1,)) -> Iterator[tuple
     tracer = _core.current_tracer()
     if tracer is None:
         return _run_loop(operator.index(start), operator.index(stop), listed)
-    return _trace_loop(tracer, start, stop, listed, sys._getframe(1))
+    return _TracedChunks(tracer, start, stop, listed)

@@ -80,6 +80,6 @@ def expand_dims(x: Array, /, axis: int = 0) -> Array:
     return _viewable(x).unsqueeze(axis)
 
 
-def squeeze(x: Array, /, axis: int | None = None) -> Array:
+def squeeze(x: Array, /, axis: int | Sequence[int] | None = None) -> Array:
     """`x.squeeze(axis)`."""
     return _viewable(x).squeeze(axis)

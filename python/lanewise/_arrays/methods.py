@@ -110,6 +110,10 @@ class ArrayMethods:
         """The bytes that one element takes."""
         return self.dtype.itemsize
 
+    def copy(self) -> Array:
+        """A contiguous array with the same elements, which shares nothing."""
+        return elementwise.positive(self)
+
     def flatten(self) -> Array:
         """The same as `reshape(-1)`."""
         return self.reshape(self.size)
@@ -143,11 +147,18 @@ class ArrayMethods:
         """A view with the last two axes swapped."""
         return self.transpose(-1, -2)
 
-    def squeeze(self, axis: SupportsIndex | None = None) -> Array:
-        """A view without one axis of extent 1, or without all of them."""
+    def squeeze(self, axis: SupportsIndex | Sequence[SupportsIndex] | None = None) -> Array:
+        """A view without these axes of extent 1, or without all such."""
         if axis is None:
             return self.reshape([extent for extent in self.shape if extent != 1])
-        return self._squeeze(axis_number(axis, self.ndim))
+        named = axis if isinstance(axis, Sequence) else (axis,)
+        numbers = sorted(axis_number(each, self.ndim) for each in named)
+        if len(set(numbers)) != len(numbers):
+            raise ValueError(f"squeeze: {axis} names an axis twice")
+        view = self
+        for number in reversed(numbers):
+            view = view._squeeze(number)
+        return view
 
     def unsqueeze(self, axis: SupportsIndex) -> Array:
         """A view with a new axis of extent 1 at that position."""

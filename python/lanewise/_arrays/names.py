@@ -1,10 +1,13 @@
 """Finds the globals, closure variables and attributes that a fused function reads.
 
 A trace holds their values, so each call checks that they are still bound to the same objects.
+An object that is passed on, called or held in a list is later known by names that the bytecode
+does not tie to it. So each attribute of it is checked that any of the functions reads of anything.
 """
 
 from __future__ import annotations
 
+import contextlib
 import dis
 import functools
 import inspect
@@ -21,11 +24,32 @@ _MAX_NAMES = 4096
 _MAX_MEMBERS = 1024
 _MAX_DEPTH = 4
 _ABSENT: Any = object()
+_ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR")
+_IMPLIED_ATTRIBUTES = ("__call__", "__init__", "__getitem__", "__iter__", "__len__")
 _LIBRARIES = frozenset({"lanewise", "numpy", "torch", "jax", *sys.stdlib_module_names})
 
 
 def _is_library(module_name: object) -> bool:
     return str(module_name).partition(".")[0] in _LIBRARIES
+
+
+def _may_hold_settings(value: object) -> bool:
+    if isinstance(value, ModuleType):
+        return not _is_library(value.__name__)
+    if isinstance(value, type):
+        return not _is_library(value.__module__)
+    module = str(type(value).__module__)
+    if is_array(value) or module.partition(".")[0] in ("lanewise", "builtins"):
+        return False
+    return not _is_library(module) or hasattr(value, "__dict__")
+
+
+@functools.lru_cache(maxsize=256)
+def _attribute_names(code: CodeType) -> list[str]:
+    instructions = dis.get_instructions(code)
+    names = [each.argval for each in instructions if each.opname in _ATTRIBUTE_LOADS]
+    inner = (each for each in code.co_consts if isinstance(each, CodeType))
+    return names + [name for each in inner for name in _attribute_names(each)]
 
 
 @functools.lru_cache(maxsize=256)
@@ -35,7 +59,7 @@ def _reads(code: CodeType) -> list[tuple[bool, list[str]]]:
     path: list[str] = []
     for instruction in dis.get_instructions(code):
         name, argument = instruction.opname, instruction.argval
-        if name in ("LOAD_ATTR", "LOAD_METHOD"):
+        if name in _ATTRIBUTE_LOADS:
             path.append(argument)
         elif name in ("LOAD_GLOBAL", "LOAD_DEREF") or "LOAD_FAST" in name:
             path = [argument[-1] if isinstance(argument, tuple) else argument]
@@ -76,7 +100,10 @@ def _holds(holder: Any, key: object, value: Any) -> bool:
 class UsedNames:
     def __init__(self, function: ArrayFunction, values: Sequence[object]) -> None:
         self._bindings: dict[tuple[int, object], tuple[object, object, object]] = {}
-        self._visited: set[tuple[int, int]] = set()
+        # It keeps what it has seen alive, so that no id comes twice.
+        self._visited: dict[tuple[int, int], object] = {}
+        self._attributes = dict.fromkeys(_IMPLIED_ATTRIBUTES)
+        self._passed_on: list[object] = []
         # The signature covers the arguments that the core can look into.
         arguments = {
             parameter.name: value
@@ -84,6 +111,10 @@ class UsedNames:
             if not is_array(value) and _core.list_members(value) is None
         }
         self._follow(function._function, 0, arguments)
+        for parameter, value in zip(function._parameters, values, strict=True):
+            if parameter.name not in arguments:
+                self._follow_within_argument(value, 0)
+        self._follow_passed_on()
 
     def unchanged(self) -> list[tuple[object, object, object]]:
         """What the function changed as it ran, such as a counter, is none of its inputs."""
@@ -101,11 +132,14 @@ class UsedNames:
             return _ABSENT if _is_library(owner.__name__) else self._bind(vars(owner), name)
         if owner is _ABSENT or is_array(owner):
             return _ABSENT
-        if type(owner) is dict:
-            return owner  # Its methods may read any member.
         declared = inspect.getattr_static(type(owner), name, None)
+        if isinstance(owner, dict) and inspect.ismethoddescriptor(declared):
+            return owner  # Its methods may read any member.
         if isinstance(declared, FunctionType | ArrayFunction) and not isinstance(owner, type):
+            self._bind(type(owner), name)
             return MethodType(declared, owner)
+        if isinstance(declared, staticmethod | classmethod):
+            return self._bind(type(owner), name)
         if isinstance(declared, property):
             return MethodType(declared.fget, owner) if declared.fget else _ABSENT
         if hasattr(declared, "__get__") and not inspect.ismemberdescriptor(declared):
@@ -129,19 +163,51 @@ class UsedNames:
         target = value.__func__ if isinstance(value, MethodType) else value
         if (id(target), id(owner)) in self._visited:
             return
-        self._visited.add((id(target), id(owner)))
+        self._visited[id(target), id(owner)] = value
         if isinstance(target, ArrayFunction):
             target = target._function
-        elif isinstance(target, functools.partial):
-            target = target.func
-        if not isinstance(target, FunctionType):
+        if isinstance(target, functools.partial):
+            for part in (target.func, *target.args, *target.keywords.values()):
+                self._follow(part, depth)
+        elif not isinstance(target, FunctionType):
             self._follow_members(target, depth)
+            if _may_hold_settings(target):
+                self._passed_on.append(target)
         elif not _is_library(target.__module__):
             if owner is not None and target.__code__.co_argcount > 0:
                 arguments = {**arguments, target.__code__.co_varnames[0]: owner}
             self._bind(target, "__code__")  # A notebook's autoreload changes it in place.
+            self._attributes.update(dict.fromkeys(_attribute_names(target.__code__)))
+            for default in (*(target.__defaults__ or ()), *(target.__kwdefaults__ or {}).values()):
+                self._follow(default, 0)
             for root, attributes in self._paths(target, arguments):
                 self._follow(functools.reduce(self._attribute, attributes, root), 0)
+
+    def _follow_within_argument(self, value: object, depth: int) -> None:
+        if is_array(value):
+            return
+        members = _core.list_members(value)
+        if members is None:
+            self._follow(value, depth)
+        elif depth < _MAX_DEPTH and len(members) <= _MAX_MEMBERS:
+            self._follow(type(value), depth)  # For the globals that its methods read.
+            for _, member in members:
+                self._follow_within_argument(member, depth + 1)
+
+    def _follow_passed_on(self) -> None:
+        """Following an attribute may find more objects, and functions with more attributes."""
+        tried: dict[int, int] = {}
+        is_settled = False
+        while not is_settled:
+            is_settled = True
+            names = list(self._attributes)
+            for position, owner in enumerate(self._passed_on[:_MAX_NAMES]):
+                for name in names[tried.get(position, 0) :]:
+                    is_settled = False
+                    # The function may never read it, so a failing `__getattr__` is no error.
+                    with contextlib.suppress(Exception):
+                        self._follow(self._attribute(owner, name), 0)
+                tried[position] = len(names)
 
     def _follow_members(self, value: object, depth: int) -> None:
         members = None if is_array(value) or depth >= _MAX_DEPTH else _core.list_members(value)

@@ -50,11 +50,10 @@ def _fits(number: Any, dtype: DType) -> bool:
 
 
 class Tracer:
-    def __init__(self, name: str, is_built_in: bool, is_strict: bool) -> None:
+    def __init__(self, name: str, is_strict: bool) -> None:
         self.name = name
         self.builder: _core.ArrayBuilder = _core.ArrayBuilder(name, is_strict)
         self.captured: list[object] = []
-        self._is_built_in = is_built_in
         self._argument_count = 0
         self._stand_ins: dict[int, Traced] = {}
 
@@ -171,9 +170,13 @@ class Tracer:
 
     def check_fits(self, number: object, dtype: DType) -> None:
         """Refuses a Python int that `dtype` cannot hold, as NumPy does."""
-        # In a user's function a size may be a chunk's start, on which nothing can be guarded.
-        is_checked = type(number) is int or (isinstance(number, Size) and self._is_built_in)
-        if is_checked and is_integer(dtype) and not _fits(number, dtype):
+        if not (type(number) is int or isinstance(number, Size)) or not is_integer(dtype):
+            return
+        try:
+            fits = _fits(number, dtype)
+        except CompileError:
+            return  # It depends on a chunk's start, on which nothing can be guarded.
+        if not fits:
             cause = f"the integer {number} does not fit {dtype}"
             self.fail(CompileValueError, cause, "Convert the array to a wider dtype first.")
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -16,7 +17,7 @@ from lanewise._arrays.sizes import Symbolic
 from lanewise._arrays.traced import Traced
 from lanewise._arrays.tracer import AUTOMATIC_AXIS, DYNAMIC_AXIS, STATIC_AXIS, Tracer
 from lanewise._dtypes import BY_CODE, DType
-from lanewise._errors import LaunchError
+from lanewise._errors import CompileError, LaunchError
 
 # The numbers of `Input::Kind` and of `Trace::Output::Kind`.
 _ARRAY, _INT, _FLOAT = range(3)
@@ -149,6 +150,37 @@ def _call(function: ArrayFunction, values: Sequence[Any]) -> object:
     return function._function(*arguments, **keywords)
 
 
+def _stand_ins_within(value: object) -> list[Traced]:
+    found: list[Traced] = []
+
+    def note(part: Traced) -> Traced:
+        found.append(part)
+        return part
+
+    replace_parts(value, lambda part: isinstance(part, Traced), note)
+    return found
+
+
+def _call_without_lost_updates(
+    tracer: Tracer, function: ArrayFunction, values: Sequence[Any]
+) -> object:
+    """Later calls run no Python, so nothing could bind a member of the caller's container."""
+    before = list(map(_stand_ins_within, values))
+    returned = _call(function, values)
+    kept = set(map(id, _stand_ins_within(returned)))
+    for parameter, value, members in zip(function._parameters, values, before, strict=True):
+        for old, new in itertools.zip_longest(members, _stand_ins_within(value)):
+            if new is not None and new is not old and id(new) not in kept:
+                tracer.fail(
+                    CompileError,
+                    f"the function binds a member of its argument '{parameter.name}' to another "
+                    "array, which the caller would never see",
+                    "Update the array in place, as in `state.w += x` or `state.w[...] = x`, or "
+                    "return the new one.",
+                )
+    return returned
+
+
 def _fill(template: object, outputs: tuple[object, ...]) -> object:
     return replace_parts(template, lambda part: type(part) is _Slot, lambda s: outputs[s.position])
 
@@ -188,7 +220,7 @@ def trace(
     history: History | None,
     is_flat: bool,
 ) -> Outcome:
-    tracer = Tracer(function.__name__, function._is_built_in, function._is_strict)
+    tracer = Tracer(function.__name__, function._is_strict)
     described = [Input(*fields) for fields in inputs]
     arguments = _Arguments(tracer, function, described, dict(history or {}), is_flat)
     names = None
@@ -198,7 +230,8 @@ def trace(
         names = UsedNames(function, values)
     _core.set_tracer(tracer)
     try:
-        returned = _call(function, [arguments.convert(*each) for each in enumerate(values)])
+        converted = [arguments.convert(*each) for each in enumerate(values)]
+        returned = _call_without_lost_updates(tracer, function, converted)
         outputs, assemble = _describe_outputs(tracer, returned)
         graph = tracer.locate().finish()
     finally:

@@ -26,7 +26,7 @@ def _trace(
     name: str, run: Callable[[list[Any]], list[Any]], arguments: Sequence[Any], keeps_symbols: bool
 ) -> list[torch.Tensor] | None:
     """None if a result has a size that is no input's, and so may follow from a symbol."""
-    tracer = Tracer(name, False, False)
+    tracer = Tracer(name, is_strict=False)
     known: list[tuple[Any, Any]] = [(1, 1)]
 
     def stand_in(argument: Any) -> object:

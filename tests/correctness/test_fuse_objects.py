@@ -1,0 +1,93 @@
+"""A fused function sees a change in an object that it reads, however it reaches that object."""
+
+import dataclasses
+import functools
+
+import pytest
+
+import lanewise as lw
+
+pytestmark = pytest.mark.usefixtures("sim")
+
+GAIN = 1.0
+
+
+class Layer:
+    def __init__(self):
+        self.weight = lw.ones(1)
+        self.calls = 0
+
+    def __call__(self, x):
+        return x * self.weight
+
+    @staticmethod
+    def amplify(x):
+        return x * GAIN
+
+
+class Model:
+    def __init__(self, layer):
+        self.layers = [layer]
+
+    def __call__(self, x):
+        for layer in self.layers:
+            x = layer(x)
+        return x
+
+
+@dataclasses.dataclass
+class Settings:
+    def gain(self):
+        return GAIN
+
+
+def weigh(x, layer):
+    return x * layer.weight
+
+
+def through_a_default(layer):
+    def helper(x, chosen=layer):
+        return x * chosen.weight
+
+    return lambda x: helper(x), ()
+
+
+ROUTES = {
+    "called": lambda layer: (lambda x: layer(x), ()),
+    "passed to a helper": lambda layer: (lambda x: weigh(x, layer), ()),
+    "fused itself": lambda layer: (layer, ()),
+    "in a model's list": lambda layer: (Model(layer), ()),
+    "called as an argument": lambda layer: (lambda x, model: model(x), (Model(layer),)),
+    "in a list argument": lambda layer: (lambda x, layers: x * layers[0].weight, ([layer],)),
+    "in a partial": lambda layer: (lambda x, f: f(x), (functools.partial(weigh, layer=layer),)),
+    "a default": through_a_default,
+    "a static method's global": lambda layer: (lambda x: layer.amplify(x), ()),
+    "a listed function's global": lambda _: (lambda x, steps: steps[0](x), ([Layer.amplify],)),
+    "a dataclass method's global": lambda _: (lambda x, config: x * config.gain(), (Settings(),)),
+}
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_a_new_binding_is_seen(route, monkeypatch):
+    layer = Layer()
+    function, arguments = ROUTES[route](layer)
+    fused = lw.fuse(function)
+    assert fused(lw.ones(1), *arguments).item() == 1
+    layer.weight = lw.full(1, 3)
+    monkeypatch.setitem(globals(), "GAIN", 3.0)
+    assert fused(lw.ones(1), *arguments).item() == 3
+
+
+def test_an_attribute_that_no_function_reads_does_not_trace_again(capsys):
+    layer = Layer()
+
+    @lw.fuse
+    def run(x):
+        print("traced")
+        return layer(x)
+
+    for value in (2, 5):
+        layer.calls += 1
+        layer.weight[0] = value
+        assert run(lw.ones(1)).item() == value
+    assert capsys.readouterr().out == "traced\n"
