@@ -15,7 +15,7 @@ from lanewise._arrays.methods import ArrayMethods
 from lanewise._device import Device, device_name
 from lanewise._dtypes import DType, Float32, Float64, as_dtype
 from lanewise._gradients import tape
-from lanewise._tensor import Shape, Tensor, as_shape, host_array
+from lanewise._tensor import Shape, Tensor, as_shape, host_array, read_nested
 
 DeviceLike = str | Device | None
 
@@ -65,7 +65,7 @@ def tensor(
         chosen = _dtype_of(data)
     else:
         is_typed = isinstance(data, np.generic) or hasattr(data, "__array__")
-        data = np.asarray(data)
+        data = read_nested(data)
         chosen = _dtype_of(data)
         if chosen is Float64 and not is_typed:
             chosen = Float32

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextvars
 import operator
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, SupportsIndex, cast
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex, cast
 
 import numpy as np
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 Shape = SupportsIndex | Sequence[SupportsIndex]
 
 _DLPACK_HOST = (1, 0)
+_is_reading_list = contextvars.ContextVar("is_reading_list", default=False)
 
 
 def as_shape(shape: Any) -> list[int]:
@@ -38,6 +40,30 @@ def as_shape(shape: Any) -> list[int]:
     return extents
 
 
+def _is_recorded(value: object) -> bool:
+    return isinstance(value, Tensor) and value.requires_grad and _core.records_gradients()
+
+
+def _loses_gradient(operands: Iterable[object], result: object) -> bool:
+    """NumPy's floats would enter the loss as constants, and its gradient would be wrong."""
+    is_float = isinstance(result, np.ndarray | np.generic) and result.dtype.kind in "fcV"
+    return is_float and any(map(_is_recorded, operands))
+
+
+def _refuse_numpy(name: str) -> NoReturn:
+    mend = "Use Lanewise's function instead, or pass x.detach()."
+    tape.refuse(f"no gradient can flow through NumPy's {name}", mend)
+
+
+def read_nested(data: object) -> np.ndarray[Any, Any]:
+    """`np.asarray`, but a Tensor in a list may not lose its gradient."""
+    token = _is_reading_list.set(isinstance(data, list | tuple))
+    try:
+        return np.asarray(data)
+    finally:
+        _is_reading_list.reset(token)
+
+
 def host_array(data: object, dtype: DType) -> object:
     """Numbers, nested lists or any array, as an array of `dtype` that the core can read."""
     if not isinstance(data, np.ndarray) and hasattr(data, "__dlpack__"):
@@ -48,7 +74,7 @@ def host_array(data: object, dtype: DType) -> object:
     if isinstance(data, np.ndarray):
         _core.sync("cpu")  # A queued launch may be writing it.
     # NumPy would parse strings, drop imaginary parts and turn None into NaN.
-    found = np.asarray(data)
+    found = read_nested(data)
     if found.dtype.kind in "cSU" or (found.dtype.kind == "O" and None in found):
         raise TypeError(f"cannot make elements of {dtype} from {data!r:.80}")
     return np.require(np.asarray(data, dtype.numpy), requirements="A")
@@ -207,6 +233,11 @@ class Tensor(_core.Tensor, ArrayMethods):
         return float(self.item())
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+        if _is_reading_list.get() and _is_recorded(self):
+            tape.refuse(
+                "no gradient can flow through a list of tensors",
+                "Join them with lw.stack, or detach them.",
+            )
         array = self.numpy()
         if dtype is None or array.dtype == dtype:
             return array.copy() if copy else array
@@ -221,7 +252,21 @@ class Tensor(_core.Tensor, ArrayMethods):
         positional, named = replace_parts(
             (arguments, keywords), lambda part: isinstance(part, Tensor), Tensor.numpy
         )
-        return getattr(function, "_implementation", function)(*positional, **named)
+        result = getattr(function, "_implementation", function)(*positional, **named)
+        reads_elements = not function.__name__.endswith("_like")
+        if reads_elements and _loses_gradient(tape.tensors_in((arguments, keywords)), result):
+            _refuse_numpy(function.__name__)
+        return result
+
+    def __array_wrap__(
+        self, array: np.ndarray[Any, Any], context: Any = None, return_scalar: bool | None = None
+    ) -> object:
+        """NumPy's ufuncs show their result here. Taking them over would change its operators."""
+        # NumPy answers a TypeError, which a GradientError is, by asking again with fewer arguments.
+        is_refused = return_scalar is None
+        if is_refused or (context is not None and _loses_gradient(context[1], array)):
+            _refuse_numpy("element-wise functions")
+        return array[()] if return_scalar else array
 
     def __dlpack__(
         self,

@@ -6,6 +6,18 @@
 #include "support/text.h"
 
 namespace lanewise::runtime {
+namespace {
+
+/// PyTorch's `expand` gives such a view, and does not mark it read-only.
+bool is_broadcast(const View& view) {
+  if (view.contiguous || view.size == 0) return false;
+  for (int axis = 0; axis < view.rank; ++axis) {
+    if (view.shape[axis] > 1 && view.strides[axis] == 0) return true;
+  }
+  return false;
+}
+
+}  // namespace
 
 ArrayProgram::ArrayProgram(array::Graph graph)
     : graph_(std::move(graph)), written_(array::written_arguments(graph_)) {}
@@ -27,10 +39,13 @@ bool ArrayProgram::accepts(std::span<const Argument> arguments,
 
 void ArrayProgram::check(std::span<const Argument> arguments, array::SymbolValues& symbols) const {
   for (std::size_t index = 0; index < arguments.size(); ++index) {
-    if (!written_[index] || !arguments[index].view->read_only) continue;
+    if (!written_[index]) continue;
+    const View& view = *arguments[index].view;
+    if (!view.read_only && !is_broadcast(view)) continue;
+    const char* reason = view.read_only ? "is read-only" : "repeats its elements along an axis";
     throw Error(ErrorKind::Launch,
-                concat("cannot assign to '", graph_.arguments[index].name, "', which is read-only"),
-                {}, "Pass a copy.");
+                concat("cannot assign to '", graph_.arguments[index].name, "', which ", reason), {},
+                "Pass a copy.");
   }
   array::check_windows(graph_, symbols);
 }

@@ -257,3 +257,11 @@ def test_an_update_that_the_caller_would_never_see_is_refused():
         return state
 
     assert rebind_and_return({"w": lw.zeros(())})["w"].item() == 1
+
+
+def test_a_writable_broadcast_view_is_no_target():
+    memory = np.zeros(4, np.float32)
+    repeated = lw.from_dlpack(np.lib.stride_tricks.as_strided(memory, (9, 4), (0, 4)))
+    with pytest.raises(lw.LaunchError, match="repeats its elements"):
+        repeated += 1
+    assert memory.tolist() == [0, 0, 0, 0]
