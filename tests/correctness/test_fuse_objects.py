@@ -6,6 +6,7 @@ import functools
 import pytest
 
 import lanewise as lw
+import optional
 
 pytestmark = pytest.mark.usefixtures("sim")
 
@@ -41,6 +42,14 @@ class Settings:
         return GAIN
 
 
+class Proxy:
+    def __init__(self, inner):
+        self._inner = inner
+
+    def __getattr__(self, name):
+        return getattr(self._inner, name)
+
+
 def weigh(x, layer):
     return x * layer.weight
 
@@ -60,6 +69,7 @@ ROUTES = {
     "called as an argument": lambda layer: (lambda x, model: model(x), (Model(layer),)),
     "in a list argument": lambda layer: (lambda x, layers: x * layers[0].weight, ([layer],)),
     "in a partial": lambda layer: (lambda x, f: f(x), (functools.partial(weigh, layer=layer),)),
+    "behind a proxy": lambda layer: (weigh, (Proxy(layer),)),
     "a default": through_a_default,
     "a static method's global": lambda layer: (lambda x: layer.amplify(x), ()),
     "a listed function's global": lambda _: (lambda x, steps: steps[0](x), ([Layer.amplify],)),
@@ -91,3 +101,12 @@ def test_an_attribute_that_no_function_reads_does_not_trace_again(capsys):
         layer.weight[0] = value
         assert run(lw.ones(1)).item() == value
     assert capsys.readouterr().out == "traced\n"
+
+
+def test_a_new_parameter_in_a_list_of_pytorch_modules_is_seen():
+    torch = optional.require("torch")
+    layers = torch.nn.ModuleList([torch.nn.Linear(1, 1)])
+    fused = lw.fuse(lambda x: weigh(x, layers[0]))
+    for value in (2.0, 3.0):
+        layers[0].weight = torch.nn.Parameter(torch.full((1, 1), value))
+        assert fused(lw.ones(1)).item() == value

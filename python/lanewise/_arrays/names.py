@@ -7,7 +7,6 @@ does not tie to it. So each attribute of it is checked that any of the functions
 
 from __future__ import annotations
 
-import contextlib
 import dis
 import functools
 import inspect
@@ -25,7 +24,9 @@ _MAX_MEMBERS = 1024
 _MAX_DEPTH = 4
 _ABSENT: Any = object()
 _ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR")
-_IMPLIED_ATTRIBUTES = ("__call__", "__init__", "__getitem__", "__iter__", "__len__")
+_IMPLIED_METHODS = ("__call__", "__init__", "__getattr__", "__getitem__", "__iter__", "__len__")
+# Where a PyTorch module keeps what its own methods, which are not followed, give out.
+_MODULE_TABLES = ("_parameters", "_buffers", "_modules")
 _LIBRARIES = frozenset({"lanewise", "numpy", "torch", "jax", *sys.stdlib_module_names})
 
 
@@ -102,7 +103,7 @@ class UsedNames:
         self._bindings: dict[tuple[int, object], tuple[object, object, object]] = {}
         # It keeps what it has seen alive, so that no id comes twice.
         self._visited: dict[tuple[int, int], object] = {}
-        self._attributes = dict.fromkeys(_IMPLIED_ATTRIBUTES)
+        self._attributes = dict.fromkeys(_IMPLIED_METHODS + _MODULE_TABLES)
         self._passed_on: list[object] = []
         # The signature covers the arguments that the core can look into.
         arguments = {
@@ -204,8 +205,8 @@ class UsedNames:
             for position, owner in enumerate(self._passed_on[:_MAX_NAMES]):
                 for name in names[tried.get(position, 0) :]:
                     is_settled = False
-                    # The function may never read it, so a failing `__getattr__` is no error.
-                    with contextlib.suppress(Exception):
+                    # The function may never read it, so `__getattr__` must not be asked.
+                    if inspect.getattr_static(owner, name, _ABSENT) is not _ABSENT:
                         self._follow(self._attribute(owner, name), 0)
                 tried[position] = len(names)
 
