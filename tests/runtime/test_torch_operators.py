@@ -78,6 +78,20 @@ def test_gradients_match_differences():
     assert torch.autograd.gradcheck(lambda *each: summarize(*each)[:2], (normal(2, 3), normal(3)))
 
 
+def test_a_default_gives_its_type_where_the_annotation_does_not():
+    x, labels = normal(3, 4), torch.tensor([0, 3, 1])
+    images, filters = normal(1, 2, 5, 5), normal(3, 2, 2, 2)
+    calls = {
+        "softmax": lambda layer: layer(x, 0),
+        "cross_entropy": lambda layer: layer(x, labels, reduction="sum", label_smoothing=0.5),
+        "conv2d": lambda layer: layer(images, filters, stride=2),
+    }
+    for name, call in calls.items():
+        assert_close(
+            call(lw.torch.op(getattr(lw.nn, name))), call(getattr(torch.nn.functional, name))
+        )
+
+
 def test_a_kernel_writes_pytorchs_own_memory():
     out = torch.zeros(6)
     scale_into(torch.ones(3), out[::2], 2.0)

@@ -27,14 +27,11 @@ _names_in_use: set[str] = set()
 def _schema_type(parameter: inspect.Parameter) -> str:
     annotation = parameter.annotation
     written = getattr(annotation, "__name__", str(annotation))
-    name = written.removesuffix(" | None")
-    if "constexpr" in written.lower():
-        name = "int"
-    if annotation is parameter.empty or "constexpr" in written.lower():
-        by_default = type(parameter.default).__name__
-        name = by_default if by_default in _SCALAR_TYPES else name
+    candidates = written.removesuffix(" | None"), type(parameter.default).__name__
+    otherwise = "int" if "constexpr" in written.lower() else "Tensor"
+    name = next((each for each in candidates if each in _SCALAR_TYPES), otherwise)
     is_optional = parameter.default is None or written.endswith(" | None")
-    return (name if name in _SCALAR_TYPES else "Tensor") + ("?" if is_optional else "")
+    return name + ("?" if is_optional else "")
 
 
 def _schema_default(parameter: inspect.Parameter) -> str:
