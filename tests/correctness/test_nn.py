@@ -193,3 +193,8 @@ def test_conv2d(options):
 
 def test_conv2d_without_a_batch():
     compare("conv2d", torch.randn(3, 5, 5), torch.randn(2, 3, 1, 1))
+
+
+def test_softmax_takes_an_array_with_no_axes(sim):
+    assert lw.nn.softmax(lw.tensor(3.0)).item() == 1
+    assert lw.nn.log_softmax(lw.tensor(3.0), 0).item() == 0

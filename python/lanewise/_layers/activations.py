@@ -43,10 +43,16 @@ def shift_to_zero(name: str, x: Array, dim: object) -> Array:
     return x if is_empty else x - x.max(dim, keepdims=True).detach()
 
 
+def _chosen_axis(x: Array, dim: object, axis: object) -> object:
+    """PyTorch lets an array with no axes pass for one with a single element."""
+    chosen = dim if axis is None else axis
+    return None if getattr(x, "ndim", None) == 0 and chosen in (0, -1) else chosen
+
+
 @layer
 def softmax(x: Array, dim: object = -1, *, axis: object = None) -> Array:
     """`exp(x)`, scaled to sum to 1 along an axis. `axis` is another name for `dim`."""
-    dim = dim if axis is None else axis
+    dim = _chosen_axis(x, dim, axis)
     weights = lw.exp(shift_to_zero("softmax", x, dim))
     return weights * (1 / weights.sum(dim, keepdims=True))
 
@@ -54,6 +60,6 @@ def softmax(x: Array, dim: object = -1, *, axis: object = None) -> Array:
 @layer
 def log_softmax(x: Array, dim: object = -1, *, axis: object = None) -> Array:
     """The logarithm of `softmax`, without its underflow."""
-    dim = dim if axis is None else axis
+    dim = _chosen_axis(x, dim, axis)
     shifted = shift_to_zero("log_softmax", x, dim)
     return shifted - lw.log(lw.exp(shifted).sum(dim, keepdims=True))
