@@ -118,15 +118,16 @@ def test_float16_is_converted_by_one_instruction(target):
 @pytest.mark.parametrize("target", ["avx512", "avx2"])
 def test_a_gather_keeps_32_bit_indices_that_were_widened_outside_its_loop(target):
     lanes = native_lanes(target)
+    # A short loop has no poll, round which LLVM would lift the whole address out of it.
     body = f"""
         %narrow: i32x{lanes} = load %Index, bool 1, i32x{lanes} 0, i64 0
         %wide: i64x{lanes} = cast %narrow
-        for i64 0, %n, i64 1 [0] (%i: i64) {{
+        for i64 0, i64 1000, i64 1 [0] (%i: i64) {{
           %found: f32x{lanes} = load %X, bool 1, f32x{lanes} 0, %wide
           store %X, bool 1, %found, %i
         }}
     """
-    code = mnemonics(task(body, Index="i32", X="f32", n="i64"), target)
+    code = mnemonics(task(body, Index="i32", X="f32"), target)
     assert [each for each in code if "gather" in each] == ["vgatherdps"]
 
 
