@@ -196,3 +196,10 @@ def test_pytorch_shares_tensors_both_ways():
 def test_repr_shows_elements_dtype_and_device():
     assert repr(lw.tensor([1, 2], device="sim")) == "tensor([1, 2], dtype=Int64, device='sim')"
     assert "shape=(5000,)" in repr(lw.zeros(5000))
+
+
+@pytest.mark.parametrize("dtype", [lw.BFloat16, lw.Float32, lw.Float64])
+def test_code_written_for_pytorch_can_read_a_tensor_as_doubles(dtype):
+    values = lw.tensor([1.5, -2.0], dtype=dtype).detach().double().numpy()
+    assert values.dtype == np.float64
+    assert values.tolist() == [1.5, -2.0]

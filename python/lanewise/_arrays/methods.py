@@ -114,6 +114,10 @@ class ArrayMethods:
         """A contiguous array with the same elements, which shares nothing."""
         return elementwise.positive(self)
 
+    def double(self) -> Array:
+        """As Float64. Code written for PyTorch's tensors often calls this after `detach`."""
+        return elementwise.astype(self, "float64", copy=False)
+
     def flatten(self) -> Array:
         """The same as `reshape(-1)`."""
         return self.reshape(self.size)
