@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "devices/registry.h"
 #include "ir/builder.h"
 #include "runtime/launch.h"
 
@@ -10,15 +11,6 @@ namespace lanewise::runtime {
 namespace {
 
 using Layouts = std::vector<ir::Layout>;
-
-class IdleDevice final : public HostDevice {
- public:
-  IdleDevice() : HostDevice("idle") {}
-  std::shared_ptr<Executable> compile(std::shared_ptr<const ir::Function> /*function*/,
-                                      const ir::Specialization& /*specialization*/) override {
-    return nullptr;
-  }
-};
 
 std::array<float, 256> memory;
 
@@ -43,7 +35,7 @@ Layouts layouts_of(std::string_view uses, const std::vector<View>& views) {
     if (use == 'w') build.store(tensor, build.integer(0), build.zero(ir::kFloat32));
     arguments.push_back({&views[arguments.size()]});
   }
-  IdleDevice device;
+  Device& device = devices::open("sim");
   WordBuffer words;
   return LaunchTable(function).resolve(device, {}, arguments, words).specialization.layouts;
 }
