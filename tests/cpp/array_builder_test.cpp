@@ -24,6 +24,7 @@ Error error_of(const Action& action) {
 
 bool serves(const Graph& graph, const std::vector<Extents>& shapes) {
   std::vector<Actual> actuals;
+  actuals.reserve(shapes.size());
   for (const Extents& shape : shapes) actuals.push_back({shape});
   SymbolValues symbols;
   return bind_symbols(graph, actuals, 1, symbols);

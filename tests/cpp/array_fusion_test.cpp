@@ -13,6 +13,7 @@ using enum ir::Scalar;
 
 std::vector<Data> random_floats(const std::vector<Extents>& shapes, ir::Scalar dtype = Float32) {
   std::vector<Data> all;
+  all.reserve(shapes.size());
   for (const Extents& shape : shapes) all.push_back(Data::random(dtype, shape, all.size()));
   return all;
 }

@@ -54,6 +54,7 @@ Extents evaluate_all(const Shape& shape, const SymbolValues& symbols) {
 
 SymbolValues bind_call(const Graph& graph, const std::vector<Data>& arguments, int threads) {
   std::vector<Actual> actuals;
+  actuals.reserve(arguments.size());
   for (const Data& data : arguments) actuals.push_back({data.shape, data.integer});
   SymbolValues symbols;
   ensure(bind_symbols(graph, actuals, threads, symbols), "the graph does not serve this call");
@@ -72,6 +73,7 @@ class Interpreter {
   std::vector<Data> run() {
     run(0, static_cast<NodeId>(graph_.nodes.size()));
     std::vector<Data> results;
+    results.reserve(graph_.results.size());
     for (const int result : graph_.results) results.push_back(buffer(result));
     return results;
   }
@@ -161,6 +163,7 @@ class Interpreter {
       default: break;
     }
     std::vector<std::uint64_t> operands;
+    operands.reserve(node.operands.size());
     for (const NodeId operand : node.operands) operands.push_back(at(values_[operand], index));
     const Scalar from = values_[node.operands.back()].dtype;
     if (node.opcode != Opcode::Cast) return ir::evaluate(node.opcode, from, held, operands);
@@ -296,6 +299,7 @@ void Data::set_bits(std::int64_t at, std::uint64_t bits) const {
 
 std::vector<double> Data::values() const {
   std::vector<double> all;
+  all.reserve(size());
   for (std::int64_t at = 0; at < size(); ++at) {
     all.push_back(std::bit_cast<double>(convert(bits(at), dtype, Scalar::Float64)));
   }
@@ -325,9 +329,11 @@ std::vector<Data> simulate(const Graph& graph, const std::vector<Data>& argument
   };
   std::vector<Data> results;
   std::vector<Data> temporaries;
+  results.reserve(graph.results.size());
   for (const int result : graph.results) {
     results.push_back(allocate(graph.buffers[result].dtype, graph.buffers[result].shape));
   }
+  temporaries.reserve(plan.temporaries.size());
   for (const auto& [dtype, length] : plan.temporaries)
     temporaries.push_back(allocate(dtype, {length}));
 
