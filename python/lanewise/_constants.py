@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from types import MemberDescriptorType
 from typing import Any
 
 import numpy as np
@@ -31,21 +32,43 @@ def constant_key(value: object) -> tuple[object, ...] | None:
 def _flatten(value: Any, parts: list[object], depth: int) -> None:
     if depth > _MAX_DEPTH or len(parts) > _MAX_PARTS:
         raise _NotConstant
-    members: Any = ()
     if isinstance(value, np.number | np.bool_):
         parts += type(value), value.item()
-    elif isinstance(value, tuple):
-        parts += type(value), len(value)
-        members = value
-    elif _is_frozen_dataclass(value):
-        parts.append(type(value))
-        members = [getattr(value, field.name) for field in dataclasses.fields(value)]
+    elif is_compound(value):
+        members, others = _members(value), _other_attributes(value)
+        parts += type(value), len(members), len(others)
+        for member in members:
+            _flatten(member, parts, depth + 1)
+        for name, other in others.items():
+            # The launch path would follow nested tuples to any depth.
+            parts += name, value if type(other) is tuple and tuple in map(type, other) else other
     elif type(value).__hash__ is None or hasattr(value, "__dlpack__"):
         raise _NotConstant
     else:
         parts += None, value
-    for member in members:
-        _flatten(member, parts, depth + 1)
+
+
+def is_compound(value: object) -> bool:
+    """Whether its key is made of its members."""
+    return isinstance(value, tuple) or _is_frozen_dataclass(value)
+
+
+def _members(value: Any) -> tuple[object, ...]:
+    if isinstance(value, tuple):
+        return value
+    return tuple(getattr(value, field.name) for field in dataclasses.fields(value))
+
+
+def _other_attributes(value: Any) -> dict[str, object]:
+    """Those that equality ignores, as when `__post_init__` or a subclass sets one."""
+    if isinstance(value, tuple):
+        return getattr(value, "__dict__", {})
+    found = dict(getattr(value, "__dict__", ()))
+    for kind in type(value).__mro__:
+        for name, slot in vars(kind).items() if "__slots__" in vars(kind) else ():
+            if isinstance(slot, MemberDescriptorType):
+                found[name] = getattr(value, name, None)
+    return {name: each for name, each in found.items() if name not in value.__dataclass_fields__}
 
 
 def _is_frozen_dataclass(value: object) -> bool:

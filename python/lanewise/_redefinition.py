@@ -39,7 +39,15 @@ _remembered: dict[Hashable, _Remembered | None] = {}
 def read_or_reuse(
     definition: Definition, arguments: list[Argument], math: str, bounds: str, dialect: Dialect
 ) -> Reading:
-    """The same as `read`."""
+    """The same as `read`, with the definition's own dependencies too."""
+    own = definition.own_dependencies()
+    reading = _read_or_reuse(definition, arguments, math, bounds, dialect)
+    return reading._replace(dependencies=reading.dependencies + own)
+
+
+def _read_or_reuse(
+    definition: Definition, arguments: list[Argument], math: str, bounds: str, dialect: Dialect
+) -> Reading:
     function = definition.function
     try:
         closure = [

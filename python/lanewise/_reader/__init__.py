@@ -9,6 +9,7 @@ from lanewise._reader.interface import (
     Dependency,
     Parameter,
     Reading,
+    Safeguard,
     ScalarType,
     TensorType,
 )
@@ -24,6 +25,7 @@ __all__ = [
     "Dialect",
     "Parameter",
     "Reading",
+    "Safeguard",
     "ScalarType",
     "TensorType",
     "read",

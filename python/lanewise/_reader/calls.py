@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from types import BuiltinMethodType, FunctionType, MethodType
 from typing import Any, NoReturn
 
@@ -15,11 +15,14 @@ from lanewise._errors import CompileError, CompileRecursionError, CompileTypeErr
 from lanewise._reader import limits
 from lanewise._reader.branches import run_block
 from lanewise._reader.constants import check_tuple_length
-from lanewise._reader.interface import MISSING
+from lanewise._reader.definition import keyword_defaults, wrappers_within
+from lanewise._reader.interface import MISSING, Safeguard
 from lanewise._reader.names import adopt, by_last_name
+from lanewise._reader.questions import ask_at_each_launch
 from lanewise._reader.state import RESULT, SKIP, Reader
 from lanewise._reader.syntax import syntax_of
 from lanewise._reader.values import Conflict, Keywords, describe
+from lanewise._reader.wrappers import check_wrappers, is_host_code, python_call_method
 
 _MAX_SHOWN_CALLS = 8
 
@@ -111,6 +114,8 @@ def inline(
     reader.depend(function, "__code__", function.__code__)
     if function.__defaults__:
         reader.depend(function, "__defaults__", function.__defaults__)
+    if function.__kwdefaults__:
+        ask_at_each_launch(reader, keyword_defaults, function)
     try:
         syntax = syntax_of(function)
         frame = reader.enter(function, syntax, (reader.frame.path, call))
@@ -142,30 +147,40 @@ def _refuse_call(reader: Reader, callee: object) -> NoReturn:
     reader.fail(CompileTypeError, f"'{name}' cannot be called in a kernel", mend)
 
 
+def _parts_of_partial(callee: functools.partial[object]) -> tuple[Any, Any, Any]:
+    return callee.func, callee.args, tuple(callee.keywords.items())
+
+
 def call(reader: Reader, callee: Any, arguments: Sequence[object], keywords: Keywords) -> object:
     builtin = reader.builtins.get(id(callee))
-    if builtin is None and isinstance(callee, FunctionType) and _is_host_code(callee):
+    if builtin is None and isinstance(callee, FunctionType) and is_host_code(callee):
         builtin = reader.builtins.get(id(getattr(callee, "__wrapped__", None)))  # An alias's.
     if builtin is not None:
         return builtin.call(reader, arguments, keywords)
     if isinstance(callee, FunctionType):
-        if _is_host_code(callee):
+        if is_host_code(callee):
             return _call_namesake(reader, callee, arguments, keywords)
         return inline(reader, callee, arguments, keywords)
     if isinstance(callee, MethodType):
-        return call(reader, callee.__func__, [callee.__self__, *arguments], keywords)
+        return call(reader, callee.__func__, [adopt(reader, callee.__self__), *arguments], keywords)
+    if python_call_method(callee):
+        method = ask_at_each_launch(reader, python_call_method, callee)
+        return call(reader, method, [callee, *arguments], keywords)
     if isinstance(callee, functools.partial):
-        fixed = Keywords({key: adopt(reader, value) for key, value in callee.keywords.items()})
+        function, leading, named = ask_at_each_launch(reader, _parts_of_partial, callee)
+        fixed = Keywords({key: adopt(reader, value) for key, value in named})
         fixed.update(keywords)
-        return call(reader, callee.func, [*adopt(reader, callee.args), *arguments], fixed)
+        return call(reader, function, [*adopt(reader, leading), *arguments], fixed)
     if (dtype := find_dtype(callee)) and len(arguments) == 1:
         return call(reader, language.cast, [*arguments, dtype], keywords)
     if isinstance(callee, BuiltinMethodType) and isinstance(callee.__self__, int):
         if callee.__name__ == "bit_length" and not arguments:
             return callee()
-    # A kernel, or a function under a decorator that is not itself a Python function.
+    # A kernel, or a function under a decorator that keeps its meaning, such as a cache or a JIT.
     wrapped = getattr(callee, "__wrapped__", None)
-    if isinstance(wrapped, FunctionType) and not _is_host_code(wrapped):
+    if isinstance(wrapped, FunctionType) and not is_host_code(wrapped):
+        check_wrappers(wrappers_within(callee))
+        reader.depend(callee, "__wrapped__", wrapped, Safeguard)
         return call(reader, wrapped, arguments, keywords)
     return _call_namesake(reader, callee, arguments, keywords)
 
@@ -178,14 +193,6 @@ def _call_namesake(
     if id(namesake) not in reader.builtins:
         _refuse_call(reader, callee)
     return reader.builtins[id(namesake)].call(reader, arguments, keywords)
-
-
-def _is_host_code(function: Callable[..., object]) -> bool:
-    """Reading such a function would only give an error far from the user's line."""
-    module = function.__module__ or ""
-    holds_helpers = module.startswith(("lanewise._reader.", "lanewise._selftest."))
-    is_ours = module.startswith("lanewise.") and not holds_helpers
-    return is_ours or module.partition(".")[0] in ("numpy", "torch", "jax", "random")
 
 
 def elements_of(reader: Reader, value: object, role: str) -> tuple[object, ...]:

@@ -21,7 +21,8 @@ from lanewise._errors import (
 )
 from lanewise._language import constexpr
 from lanewise._reader import sources
-from lanewise._reader.interface import MISSING, Parameter, ParameterKind
+from lanewise._reader.interface import MISSING, Dependency, Parameter, ParameterKind, Safeguard
+from lanewise._reader.questions import is_same
 
 _KINDS: tuple[tuple[object, ParameterKind], ...] = (
     (MISSING, "any"),
@@ -63,16 +64,33 @@ def _evaluate_annotation(text: str, function: FunctionType, scope: Mapping[str, 
         return getattr(lanewise, "Tensor" if last_name in _TENSOR_CLASS_NAMES else last_name, text)
 
 
+def keyword_defaults(function: FunctionType) -> tuple[object, ...]:
+    """Names and values by turns."""
+    return tuple(part for item in (function.__kwdefaults__ or {}).items() for part in item)
+
+
+def _signature_of(function: FunctionType) -> tuple[object, ...]:
+    code = function.__code__
+    names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    annotations = tuple(map(function.__annotations__.get, names))
+    return names, code.co_argcount, annotations, function.__defaults__, keyword_defaults(function)
+
+
+def wrappers_within(kernel: object) -> list[object]:
+    """A kernel's `__wrapped__` leads past these. Anything else has none."""
+    definition = getattr(kernel, "_definition", None)
+    return definition.wrappers if isinstance(definition, Definition) else []
+
+
 class Definition:
     """Looks only at the signature. The body is read when a launch gives the arguments' types."""
 
     def __init__(self, function: object) -> None:
-        self.wrappers: list[FunctionType] = []
-        """The functions that decorators put around the kernel."""
+        self.wrappers: list[object] = []
+        """What decorators put around the kernel."""
 
         def note_wrapper(wrapper: object) -> bool:
-            if isinstance(wrapper, FunctionType):
-                self.wrappers.append(wrapper)
+            self.wrappers += wrapper, *wrappers_within(wrapper)
             return False
 
         inner = inspect.unwrap(function, stop=note_wrapper)  # type: ignore[arg-type]
@@ -87,6 +105,25 @@ class Definition:
         self.span = Span(self.code.co_filename, self.code.co_firstlineno)
         sources.snapshot(self.code)
         self.parameters = self._read_parameters()
+        self._signature = _signature_of(inner)
+
+    def own_dependencies(self) -> list[Dependency]:
+        """A notebook's autoreload changes a function in place. A kernel follows only its body."""
+        function = self.function
+        if not is_same(_signature_of(function), self._signature):
+            raise CompileTypeError(
+                "the function's parameters or their defaults have changed since it became a kernel",
+                self.span,
+                "Apply lw.kernel to it again.",
+                self.name,
+            )
+        found: list[Dependency] = [Safeguard(function, "__code__", function.__code__)]
+        if function.__defaults__:
+            found.append(Safeguard(function, "__defaults__", function.__defaults__))
+        if named := function.__kwdefaults__:
+            found.append(Safeguard(function, "__kwdefaults__", named))
+            found += [Safeguard(named, name, value) for name, value in named.items()]
+        return found
 
     def _read_parameters(self) -> tuple[Parameter, ...]:
         function, code = self.function, self.code

@@ -58,6 +58,12 @@ class Dependency(NamedTuple):
     value: object
 
 
+class Safeguard(Dependency):
+    """A dependency that is no part of the name under which a tuning result is stored."""
+
+    __slots__ = ()
+
+
 class Reading(NamedTuple):
     """A kernel in IR. The function's parameters are the arguments that are not `Constant`."""
 

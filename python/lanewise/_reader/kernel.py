@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Sequence
-from types import FunctionType
 
 from lanewise import _core
 from lanewise._dtypes import BY_CODE, Bool, Int64
 from lanewise._errors import (
     CompileError,
     CompileRecursionError,
-    CompileSyntaxError,
     CompileValueError,
 )
 from lanewise._reader import lanewise_builtins, limits, math_builtins, python_builtins
@@ -24,8 +21,9 @@ from lanewise._reader.names import adopt
 from lanewise._reader.pointers import pointer_to
 from lanewise._reader.state import Reader, Unreachable, encode
 from lanewise._reader.statements import STATEMENTS
-from lanewise._reader.syntax import span_of, syntax_of
+from lanewise._reader.syntax import syntax_of
 from lanewise._reader.values import Buffer
+from lanewise._reader.wrappers import check_wrappers
 
 BUILTINS = lanewise_builtins.BUILTINS | math_builtins.BUILTINS | python_builtins.BUILTINS
 _WEAK_FLOAT = len(BY_CODE)  # It follows the dtypes in `ir::Scalar`.
@@ -41,38 +39,9 @@ def _option(name: str, value: str) -> int:
     return _OPTIONS[name].index(value)
 
 
-def _only_forwards(wrapper: FunctionType) -> bool:
-    """Whether it calls something once with just its own arguments, and changes none of them."""
-    node = syntax_of(wrapper).node
-    parameters = node.args
-    own = [each.arg for each in (*parameters.posonlyargs, *parameters.args)]
-    own += [f"*{parameters.vararg.arg}"] if parameters.vararg else []
-    own += [f"**{parameters.kwarg.arg}"] if parameters.kwarg else []
-    names = {name.lstrip("*") for name in own}
-    forwards = 0
-    for inner in ast.walk(node):
-        if isinstance(inner, ast.For | ast.While):
-            return False
-        if isinstance(inner, ast.Name | ast.Subscript) and isinstance(inner.ctx, ast.Store):
-            if any(isinstance(each, ast.Name) and each.id in names for each in ast.walk(inner)):
-                return False
-        if isinstance(inner, ast.Call):
-            forwards += list(map(ast.unparse, (*inner.args, *inner.keywords))) == own
-    return forwards == 1
-
-
-def _check_wrappers(definition: Definition) -> None:
-    for wrapper in definition.wrappers:
-        if not _only_forwards(wrapper):
-            raise CompileSyntaxError(
-                "a decorator below @lw.kernel changes how the kernel is called, but is never run",
-                span_of(wrapper.__code__),
-                "Decorate a helper instead, and call that from the kernel.",
-            )
-
-
 def _parameter_value(reader: Reader, name: str, argument: Argument) -> object:
     if isinstance(argument, Constant):
+        reader.constexprs.append(argument.value)
         return adopt(reader, argument.value)
     if not isinstance(argument, TensorType):
         return reader.build.add_parameter(name, _SCALAR_CODES[argument.type], False)
@@ -84,7 +53,7 @@ def _parameter_value(reader: Reader, name: str, argument: Argument) -> object:
 def _read(
     definition: Definition, arguments: Sequence[Argument], build: _core.Builder, dialect: Dialect
 ) -> Reading:
-    _check_wrappers(definition)
+    check_wrappers(definition.wrappers)
     syntax = syntax_of(definition.function)
     reader = Reader(build, EXPRESSIONS, STATEMENTS, BUILTINS, dialect)
     reader.steps_left += limits.EXPANSION_PER_OWN_NODE * syntax.liveness.size

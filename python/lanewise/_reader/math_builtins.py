@@ -18,6 +18,7 @@ from lanewise._reader.calls import Builtin, elements_of, inline
 from lanewise._reader.lanewise_builtins import by_identity
 from lanewise._reader.names import adopt
 from lanewise._reader.operators import apply
+from lanewise._reader.questions import ask
 from lanewise._reader.state import Reader
 from lanewise._reader.values import (
     PLAIN_NUMBERS,
@@ -152,6 +153,11 @@ def _math_at_run_time(reader: Reader, name: str, arguments: tuple[object, ...]) 
 
 
 def _math_function(name: str) -> Builtin:
+    function = getattr(math, name)
+
+    def compute(arguments: tuple[object, ...], keywords: tuple[tuple[str, object], ...]) -> object:
+        return function(*arguments, **dict(keywords))
+
     def call(reader: Reader, *arguments: Any, **keywords: Any) -> object:
         failure = "needs arguments that are known at compile time"
         if is_static((*arguments, *keywords.values())):
@@ -162,7 +168,7 @@ def _math_function(name: str) -> Builtin:
             ):
                 reader.fail(CompileValueError, f"the range is too long for math.{name}")
             try:
-                return adopt(reader, getattr(math, name)(*arguments, **keywords))
+                return adopt(reader, ask(reader, compute, arguments, tuple(keywords.items())))
             except TypeError as error:
                 reader.fail(CompileTypeError, f"math.{name}: {error}")
             except (ValueError, ArithmeticError) as error:

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import ast
-import operator
 from types import MethodType, ModuleType
 from typing import Any, NoReturn
 
 import numpy as np
 
-from lanewise._dtypes import DType, find_dtype
+from lanewise._dtypes import find_dtype
 from lanewise._errors import (
     CompileAttributeError,
     CompileNameError,
@@ -17,7 +16,8 @@ from lanewise._errors import (
 )
 from lanewise._reader.branches import choose
 from lanewise._reader.constants import check_tuple_length, make_tuple
-from lanewise._reader.interface import MISSING
+from lanewise._reader.interface import MISSING, Dependency, Safeguard
+from lanewise._reader.questions import IMMUTABLE_TYPES, ask_at_each_launch
 from lanewise._reader.state import Reader
 from lanewise._reader.values import (
     PLAIN_NUMBERS,
@@ -31,33 +31,27 @@ from lanewise._reader.values import (
     is_number,
 )
 
-# Nobody rebinds what these hold, so a launch need not check it.
-_FIXED_PACKAGES = ("lanewise", "math")
-_IMMUTABLE = (int, float, str, range, DType)
+_LANGUAGE_PACKAGES = ("lanewise", "math")
 
 
-class _ListWatch:
-    """Lets a launch notice that a list has been changed in place."""
-
-    def __init__(self, watched: list[object]) -> None:
-        self._watched = watched
-        self._items = tuple(watched)
-
-    @property
-    def is_unchanged(self) -> bool:
-        watched, items = self._watched, self._items
-        return len(watched) == len(items) and all(map(operator.is_, watched, items))
+class _Empty(tuple[()]):
+    """Unlike `()`, each has an identity, by which `original` knows it."""
 
 
 def _adopt_sequence(reader: Reader, value: tuple[object, ...] | list[object]) -> object:
     if id(value) not in reader.adopted:
         check_tuple_length(reader, len(value))
-        if isinstance(value, list):
-            reader.depend(_ListWatch(value), "is_unchanged", True)
-        items = make_tuple(reader, [adopt(reader, item) for item in value])
+        members = ask_at_each_launch(reader, tuple, value) if isinstance(value, list) else value
+        items = make_tuple(reader, [adopt(reader, item) for item in members])
         kind: Any = type(value) if hasattr(value, "_fields") else tuple
-        reader.adopted[id(value)] = value, tuple.__new__(kind, items)
+        made = tuple.__new__(kind, items) if items or kind is type(value) else _Empty()
+        reader.adopted[id(value)] = reader.adopted[id(made)] = value, made
     return reader.adopted[id(value)][1]
+
+
+def original(reader: Reader, value: object) -> object:
+    """The user's own list or tuple, if `adopt` made this of one."""
+    return reader.adopted.get(id(value), (value,))[0]
 
 
 def adopt(reader: Reader, value: Any) -> Any:
@@ -191,8 +185,16 @@ def by_last_name(reader: Reader, node: ast.expr) -> object:
     return meaning
 
 
+def _is_method_of(holder: object, value: object) -> bool:
+    owner = value.__self__ if isinstance(value, MethodType) else MISSING
+    return owner is holder or owner is type(holder)
+
+
 def static_attribute(reader: Reader, holder: object, name: str) -> object:
     """An attribute of a compile-time value."""
+    if isinstance(holder, tuple) and name in getattr(holder, "_fields", ()):
+        return getattr(holder, name)
+    holder = original(reader, holder)
     try:
         value = getattr(holder, name)
     except AttributeError as error:
@@ -203,18 +205,14 @@ def static_attribute(reader: Reader, holder: object, name: str) -> object:
         if isinstance(holder, ModuleType) and holder.__name__.startswith("lanewise.compat."):
             cause = str(error)  # An alias says which of its tool's names it lacks.
         reader.fail(CompileAttributeError, cause, _suggestion(name, dir(holder)))
-    if isinstance(holder, tuple):
-        return adopt(reader, value)
     if isinstance(holder, ModuleType) and name in vars(holder):
-        if holder.__name__.partition(".")[0] not in _FIXED_PACKAGES:
-            reader.depend(vars(holder), name, value)
-    elif isinstance(value, MethodType) and value.__self__ is holder:
-        # Each look-up makes a new bound method, so the function is what must stay the same.
-        owner = holder if isinstance(holder, type) else type(holder)
-        if getattr(owner, name, None) is value.__func__:
-            reader.depend(owner, name, value.__func__)
+        is_language = holder.__name__.partition(".")[0] in _LANGUAGE_PACKAGES
+        reader.depend(vars(holder), name, value, Safeguard if is_language else Dependency)
+    elif isinstance(holder, tuple) or _is_method_of(holder, value):
+        # Each look-up makes a new bound method, so its identity says nothing.
+        value = ask_at_each_launch(reader, getattr, holder, name)
     elif isinstance(holder, dict):
         reader.fail(CompileAttributeError, "a kernel may index a dict, but not use its methods")
-    elif not isinstance(holder, _IMMUTABLE):
-        reader.depend(holder, name, value)
+    elif type(holder) not in IMMUTABLE_TYPES:
+        reader.depend(holder, name, value, Safeguard if isinstance(holder, str) else Dependency)
     return adopt(reader, value)

@@ -13,6 +13,8 @@ from lanewise._dtypes import Bool, DType, UInt64, find_dtype
 from lanewise._errors import CompileTypeError, CompileValueError
 from lanewise._reader import limits, pointers
 from lanewise._reader.constants import check_tuple_length, make_tuple
+from lanewise._reader.names import original
+from lanewise._reader.questions import are_identical, ask
 from lanewise._reader.state import Reader
 from lanewise._reader.text import check_length
 from lanewise._reader.values import (
@@ -201,7 +203,7 @@ def unary(reader: Reader, kind: type, value: Any) -> Number:
 
 
 def _is_mutable(value: object) -> bool:
-    """Whether its contents could change without a launch noticing."""
+    """Whether it is a container whose contents a kernel does not take whole."""
     return isinstance(value, dict | set) or hasattr(type(value), "__dlpack__")
 
 
@@ -211,7 +213,7 @@ def truth(reader: Reader, value: object) -> Number:
         return reader.build.to_condition(value)
     if type(value) in RUN_TIME_TYPES or _is_mutable(value):
         reader.fail_type("a condition", "a number", value)
-    return bool(value)
+    return bool(value) if isinstance(value, tuple) else ask(reader, bool, value)
 
 
 def negation(reader: Reader, condition: Number) -> Number:
@@ -222,7 +224,7 @@ def _is_same(reader: Reader, left: object, right: object) -> Number:
     if isinstance(left, Pointer) and isinstance(right, Pointer):
         return compare(reader, ast.Eq, left, right)
     if type(left) is not Value and type(right) is not Value:
-        return left is right
+        return are_identical(reader, original(reader, left), original(reader, right))
     if type(left) in NUMBERS and type(right) in NUMBERS:
         reader.fail(CompileTypeError, "`is` does not compare numbers", "Use ==.")
     return False
@@ -241,6 +243,16 @@ def _contains(reader: Reader, collection: object, item: object) -> Number:
     return functools.reduce(functools.partial(apply, reader, "or"), matches or [False])
 
 
+def _holds(comparison: Callable[[Any, Any], Any], left: object, right: object) -> bool:
+    return bool(comparison(left, right))
+
+
+def _compare_in_python(
+    reader: Reader, comparison: Callable[[Any, Any], Any], left: object, right: object
+) -> bool:
+    return ask(reader, _holds, comparison, left, right)
+
+
 def _are_equal(reader: Reader, left: object, right: object) -> Number:
     """Equality of two values that are not both numbers."""
     if isinstance(left, tuple) and isinstance(right, tuple):
@@ -256,7 +268,11 @@ def _are_equal(reader: Reader, left: object, right: object) -> Number:
     for each in (left, right):
         if _is_mutable(each) or (type(each) in RUN_TIME_TYPES and type(each) is not Value):
             _refuse(reader, "==", left, right)
-    return is_static(left) and is_static(right) and bool(left == right)
+    return (
+        is_static(left)
+        and is_static(right)
+        and _compare_in_python(reader, operator.eq, left, right)
+    )
 
 
 def compare(reader: Reader, kind: type, left: Any, right: Any) -> Number:
@@ -283,7 +299,7 @@ def compare(reader: Reader, kind: type, left: Any, right: Any) -> Number:
         return equal if op == "eq" else negation(reader, equal)
     if type(left) is type(right) and isinstance(left, tuple | str) and is_static((left, right)):
         try:
-            return bool(python(left, right))
+            return _compare_in_python(reader, python, left, right)
         except TypeError:
             pass
     _refuse(reader, symbol, left, right)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import enum
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +14,8 @@ from lanewise._reader import operators, pointers
 from lanewise._reader.calls import Builtin, elements_of
 from lanewise._reader.constants import constant_int, make_tuple
 from lanewise._reader.math_builtins import to_float
+from lanewise._reader.names import original
+from lanewise._reader.questions import ask
 from lanewise._reader.state import Reader
 from lanewise._reader.text import print_line
 from lanewise._reader.values import Number, Pointer, Range, is_static
@@ -109,8 +112,13 @@ def _divmod(reader: Reader, left: object, right: object, /) -> object:
 def _is_instance(reader: Reader, value: object, classes: Any, /) -> bool:
     if not is_static(value):
         reader.fail_type("the value of isinstance", "known at compile time", value)
+    for kind in classes if isinstance(classes, tuple) else (classes,):
+        if type(value) in (int, float) and isinstance(kind, enum.EnumMeta):
+            if issubclass(kind, type(value)) and not isinstance(value, classes):
+                cause = f"isinstance cannot tell a member of {kind.__name__} from its number"
+                reader.fail(CompileTypeError, cause, "Compare it with the members instead.")
     try:
-        return isinstance(value, classes)
+        return ask(reader, isinstance, original(reader, value), classes)
     except TypeError:
         reader.fail_type("the second argument of isinstance", "a class", classes)
 

@@ -106,8 +106,11 @@ class Reader:
         self.variable_names: dict[Node, str] = {}
         """The variable that each expression is assigned to, after which an array is named."""
         self.dependencies: dict[tuple[int, str], Dependency] = {}
+        self.answers: dict[tuple[int, ...], Any] = {}
+        """What `questions` has asked so far, by the identities of the function and its subjects."""
         self.adopted: dict[int, tuple[object, object]] = {}
-        """The reader's own form of each tuple and list met so far, by identity."""
+        """Each tuple and list met so far, and the reader's form of it, under both their ids."""
+        self.constexprs: list[object] = []
 
         self.open_loops: list[OpenLoop] = []
         self.loop_shapes: dict[object, dict[str, Shape | None]] = {}
@@ -242,9 +245,11 @@ class Reader:
     def effect(self, op: str, operands: Sequence[Number] = ()) -> None:
         self.build.effect(op, operands, b"")
 
-    def depend(self, holder: object, key: str, value: object) -> None:
+    def depend(
+        self, holder: object, key: str, value: object, kind: type[Dependency] = Dependency
+    ) -> None:
         if (id(holder), key) not in self.dependencies:
-            self.dependencies[id(holder), key] = Dependency(holder, key, value)
+            self.dependencies[id(holder), key] = kind(holder, key, value)
 
 
 def encode(text: str) -> bytes:

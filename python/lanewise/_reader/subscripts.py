@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 from lanewise._core import Value
@@ -11,6 +12,7 @@ from lanewise._reader.branches import choose
 from lanewise._reader.constants import constant_int, unroll_for
 from lanewise._reader.names import adopt
 from lanewise._reader.pointers import Element, as_index
+from lanewise._reader.questions import ask_at_each_launch
 from lanewise._reader.state import Reader
 from lanewise._reader.values import Conflict, Keywords, Number, Pointer, describe, is_float
 
@@ -72,6 +74,8 @@ def _index_dict(reader: Reader, holder: dict[str, object], key: object) -> objec
         reader.fail(CompileKeyError, f"the dict has no key {key!r}")
     if isinstance(holder, Keywords):
         return holder[key]
+    if type(holder).__getitem__ is not dict.__getitem__:
+        return adopt(reader, ask_at_each_launch(reader, operator.getitem, holder, key))
     reader.depend(holder, key, holder[key])
     return adopt(reader, holder[key])
 

@@ -8,6 +8,7 @@ import re
 from lanewise._core import MAX_PRINTED_VALUES, Value
 from lanewise._errors import CompileTypeError, CompileValueError
 from lanewise._reader import limits
+from lanewise._reader.questions import ask
 from lanewise._reader.state import Reader, encode
 from lanewise._reader.values import Text, is_static
 
@@ -20,12 +21,12 @@ def _parts_of(reader: Reader, value: object, source: str = "?") -> Parts:
     if isinstance(value, Text):
         return value.parts
     if is_static(value):
-        return [str(value)]
+        return [ask(reader, str, value)]
     if isinstance(value, tuple):
         parts: Parts = ["("]
         for position, item in enumerate(value):
             parts += [", "] if position else []
-            parts += [repr(item)] if is_static(item) else _parts_of(reader, item)
+            parts += [ask(reader, repr, item)] if is_static(item) else _parts_of(reader, item)
         return [*parts, ",)" if len(value) == 1 else ")"]
     if not isinstance(value, Value):
         reader.fail_type("what is printed", "a number, a tuple or text", value)
@@ -46,11 +47,11 @@ def _format(reader: Reader, string: ast.JoinedStr, node: ast.FormattedValue) -> 
             reader.fail(CompileTypeError, cause, "Print the value without a format.")
         return _parts_of(reader, value, ast.unparse(node.value))
     if node.conversion in _CONVERSIONS:
-        value = _CONVERSIONS[node.conversion](value)
+        value = ask(reader, _CONVERSIONS[node.conversion], value)
     if re.search(r"\d{5}", layout):
         reader.fail(CompileValueError, f"the format {layout!r} is too wide")
     try:
-        return [format(value, layout)]
+        return [ask(reader, format, value, layout)]
     except (ValueError, TypeError, OverflowError) as error:
         reader.fail(CompileValueError, str(error))
 

@@ -23,6 +23,7 @@ from lanewise._arrays.function import FLOAT, INT
 from lanewise._errors import CompileError
 from lanewise._reader.matching import postpones_annotations
 from lanewise._reader.syntax import syntax_of
+from lanewise._reader.wrappers import check_wrappers
 from lanewise._shipping import builders
 
 _PROTOCOL = 5
@@ -136,6 +137,7 @@ def _reduce_kernel(kernel: lanewise.Kernel) -> Reduction:
     definition = kernel._definition
     try:
         syntax_of(definition.function)
+        check_wrappers(definition.wrappers)
     except CompileError as error:
         raise pickle.PicklingError(error.cause) from None
     annotations = {

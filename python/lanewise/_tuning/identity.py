@@ -17,7 +17,7 @@ import numpy as np
 
 from lanewise import _cache, _core, _machine
 from lanewise._dtypes import DType
-from lanewise._reader import MISSING, Dependency, ScalarType, TensorType
+from lanewise._reader import MISSING, Dependency, Safeguard, ScalarType, TensorType
 from lanewise._reader.syntax import syntax_of
 
 if TYPE_CHECKING:
@@ -55,11 +55,9 @@ def _source(function: FunctionType) -> str:
 
 def _describe_kernel(kernel: Kernel, dependencies: Iterable[Dependency]) -> str:
     parts = set()
-    for holder, key, value in dependencies:
+    for holder, key, value in (each for each in dependencies if not isinstance(each, Safeguard)):
         if key == "__code__" and isinstance(holder, FunctionType):
             parts.add(_source(holder))
-        elif key == "is_unchanged":  # The list itself is the value of another dependency.
-            continue
         elif value is not MISSING and not isinstance(value, ModuleType | type | FunctionType):
             parts.add(f"{key} = {_describe(value)}")
     whole = [_source(kernel._definition.function), kernel._math, kernel._bounds, *sorted(parts)]
