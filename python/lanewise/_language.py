@@ -250,21 +250,35 @@ def arange(
 
 
 def sum(
-    x: Value, axis: reductions.Axes = None, *, dtype: object = None, keepdims: bool = False
+    x: Value,
+    axis: reductions.Axes = None,
+    *,
+    dtype: object = None,
+    keepdims: bool = False,
+    dim: reductions.Axes = None,
+    keepdim: bool | None = None,
 ) -> Value:
     """The sum of a block's elements, or of an array's over axes."""
-    return reductions.sum(x, axis, dtype=dtype, keepdims=keepdims)
+    return reductions.sum(x, axis, dtype=dtype, keepdims=keepdims, dim=dim, keepdim=keepdim)
 
 
 def _extreme(
-    name: str, x: Value, others: tuple[Value, ...], axis: reductions.Axes, keepdims: bool | None
+    name: str,
+    x: Value,
+    others: tuple[Value, ...],
+    axis: reductions.Axes,
+    keepdims: bool | None,
+    dim: reductions.Axes,
+    keepdim: bool | None,
 ) -> Value:
-    if len(others) == 1 and axis is None and keepdims is not None:
+    names_axis = axis is not None or dim is not None
+    says_what_to_keep = keepdims is not None or keepdim is not None
+    if len(others) == 1 and says_what_to_keep and not names_axis:
         axis, others = others[0], ()
     if not others:
-        return getattr(reductions, name)(x, axis, keepdims=bool(keepdims))
+        return getattr(reductions, name)(x, axis, keepdims=bool(keepdims), dim=dim, keepdim=keepdim)
     is_ambiguous = len(others) == 1 and isinstance(others[0], int | tuple) and hasattr(x, "shape")
-    if is_ambiguous or axis is not None or keepdims is not None:
+    if is_ambiguous or names_axis or says_what_to_keep:
         raise TypeError(
             f"lw.{name} cannot tell an axis from a value to compare with: "
             f"write lw.{name}(x, axis=...) or lw.{name}imum(x, ...)"
@@ -273,17 +287,33 @@ def _extreme(
 
 
 def max(
-    x: Value, *others: Value, axis: reductions.Axes = None, keepdims: bool | None = None
+    x: Value,
+    *others: Value,
+    axis: reductions.Axes = None,
+    keepdims: bool | None = None,
+    dim: reductions.Axes = None,
+    keepdim: bool | None = None,
 ) -> Value:
-    """The greatest element of a block or of an array's axes, or the greatest of several values."""
-    return _extreme("max", x, others, axis, keepdims)
+    """The greatest element of a block or of an array's axes, or the greatest of several values.
+
+    With `dim`, an array gives `(values, indices)`, as in PyTorch.
+    """
+    return _extreme("max", x, others, axis, keepdims, dim, keepdim)
 
 
 def min(
-    x: Value, *others: Value, axis: reductions.Axes = None, keepdims: bool | None = None
+    x: Value,
+    *others: Value,
+    axis: reductions.Axes = None,
+    keepdims: bool | None = None,
+    dim: reductions.Axes = None,
+    keepdim: bool | None = None,
 ) -> Value:
-    """The least element of a block or of an array's axes, or the least of several values."""
-    return _extreme("min", x, others, axis, keepdims)
+    """The least element of a block or of an array's axes, or the least of several values.
+
+    With `dim`, an array gives `(values, indices)`, as in PyTorch.
+    """
+    return _extreme("min", x, others, axis, keepdims, dim, keepdim)
 
 
 # 8x8 matrices, one for each SIMD group.

@@ -7,7 +7,8 @@ from typing import Any
 
 from lanewise import _core
 from lanewise._arrays.function import Array, Operand, built_in
-from lanewise._arrays.reductions import axis_argument
+from lanewise._arrays.reductions import Axes, axis_argument
+from lanewise._arrays.spellings import axis_or_dim
 from lanewise._errors import CompileTypeError, CompileValueError
 
 
@@ -19,18 +20,18 @@ def _members(arrays: Sequence[Array], name: str) -> list[Any]:
 
 
 @built_in
-def concat(arrays: Sequence[Array], /, axis: int | None = 0) -> Array:
+def concat(arrays: Sequence[Array], /, axis: int | None = 0, *, dim: int | None = None) -> Array:
     """The arrays, joined along an axis. With None, they are flattened first."""
     tracer = _core.current_tracer()
-    members = _members(arrays, "concat")
+    members, axis = _members(arrays, "concat"), axis_or_dim(axis, dim, 0)
     values = [tracer.value(each.flatten() if axis is None else each) for each in members]
     return tracer.wrap(tracer.locate().concat(values, 0 if axis is None else axis_argument(axis)))
 
 
 @built_in
-def stack(arrays: Sequence[Array], /, axis: int = 0) -> Array:
+def stack(arrays: Sequence[Array], /, axis: int = 0, *, dim: int | None = None) -> Array:
     """Arrays of one shape, joined along a new axis."""
-    members = _members(arrays, "stack")
+    members, axis = _members(arrays, "stack"), axis_or_dim(axis, dim, 0)
     for member in members:
         if member.shape != members[0].shape:
             cause = f"stack: the shapes {members[0].shape} and {member.shape} differ"
@@ -39,12 +40,14 @@ def stack(arrays: Sequence[Array], /, axis: int = 0) -> Array:
 
 
 @built_in
-def take(x: Operand, indices: Operand, /, axis: int | None = None) -> Array:
+def take(
+    x: Operand, indices: Operand, /, axis: int | None = None, *, dim: int | None = None
+) -> Array:
     """The elements at integer positions along an axis, or of the flattened array without one.
 
     A negative position counts from the end. One that is out of range is a BoundsError.
     """
-    tracer = _core.current_tracer()
+    tracer, axis = _core.current_tracer(), axis_or_dim(axis, dim)
     source = tracer.value(tracer.array(x).flatten() if axis is None else x)
     number = 0 if axis is None else axis_argument(axis)
     return tracer.wrap(tracer.locate().take(source, tracer.value(indices), number))
@@ -75,11 +78,11 @@ def permute_dims(x: Array, /, axes: Sequence[int]) -> Array:
     return _viewable(x).permute(axes)
 
 
-def expand_dims(x: Array, /, axis: int = 0) -> Array:
+def expand_dims(x: Array, /, axis: int = 0, *, dim: int | None = None) -> Array:
     """`x.unsqueeze(axis)`."""
-    return _viewable(x).unsqueeze(axis)
+    return _viewable(x).unsqueeze(axis_or_dim(axis, dim, 0))
 
 
-def squeeze(x: Array, /, axis: int | Sequence[int] | None = None) -> Array:
+def squeeze(x: Array, /, axis: Axes = None, *, dim: Axes = None) -> Array:
     """`x.squeeze(axis)`."""
-    return _viewable(x).squeeze(axis)
+    return _viewable(x).squeeze(axis, dim=dim)

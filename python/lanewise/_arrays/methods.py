@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, SupportsIndex
+from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
 
 from lanewise import _core
 from lanewise._arrays import elementwise, reductions
 from lanewise._arrays.function import Array, Operand, Operation, Operator, built_in
+from lanewise._arrays.spellings import axis_or_dim
 from lanewise._dtypes import Bool, DType, is_floating
 from lanewise._errors import CompileTypeError
+
+_Axes: TypeAlias = SupportsIndex | Sequence[SupportsIndex] | None
 
 
 def axis_number(axis: SupportsIndex, rank: int) -> int:
@@ -103,7 +106,7 @@ class ArrayMethods:
     astype = elementwise.astype
     sum, mean, var, std = reductions.sum, reductions.mean, reductions.var, reductions.std
     max, min, argmax, argmin = reductions.max, reductions.min, reductions.argmax, reductions.argmin
-    any, all = reductions.any, reductions.all
+    any, all, amax, amin = reductions.any, reductions.all, reductions.amax, reductions.amin
 
     @property
     def itemsize(self) -> int:
@@ -151,8 +154,12 @@ class ArrayMethods:
         """A view with the last two axes swapped."""
         return self.transpose(-1, -2)
 
-    def squeeze(self, axis: SupportsIndex | Sequence[SupportsIndex] | None = None) -> Array:
-        """A view without these axes of extent 1, or without all such."""
+    def squeeze(self, axis: _Axes = None, *, dim: _Axes = None) -> Array:
+        """A view without these axes of extent 1, or without all such.
+
+        As in PyTorch, an axis that `dim` names stays if its extent is not 1.
+        """
+        axis = axis_or_dim(axis, dim)
         if axis is None:
             return self.reshape([extent for extent in self.shape if extent != 1])
         named = axis if isinstance(axis, Sequence) else (axis,)
@@ -161,12 +168,15 @@ class ArrayMethods:
             raise ValueError(f"squeeze: {axis} names an axis twice")
         view = self
         for number in reversed(numbers):
-            view = view._squeeze(number)
+            if dim is None or self.shape[number] == 1:
+                view = view._squeeze(number)
         return view
 
-    def unsqueeze(self, axis: SupportsIndex) -> Array:
+    def unsqueeze(
+        self, axis: SupportsIndex | None = None, *, dim: SupportsIndex | None = None
+    ) -> Array:
         """A view with a new axis of extent 1 at that position."""
-        return self._unsqueeze(axis_number(axis, self.ndim + 1))
+        return self._unsqueeze(axis_number(axis_or_dim(axis, dim), self.ndim + 1))
 
     def __len__(self) -> int:
         if self.ndim == 0:

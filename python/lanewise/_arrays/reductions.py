@@ -1,4 +1,8 @@
-"""Reductions and matrix products. An axis is an int, a tuple of ints, or None for all of them."""
+"""Reductions and matrix products.
+
+An axis is an int, a tuple of ints, or None for all of them. `dim` and `keepdim` are PyTorch's names
+for `axis` and `keepdims`, and a call that uses either has PyTorch's meaning.
+"""
 
 from __future__ import annotations
 
@@ -9,6 +13,7 @@ from typing import Any, TypeAlias
 from lanewise import _core
 from lanewise._arrays.elementwise import SHARED, astype
 from lanewise._arrays.function import Array, Operand, built_in
+from lanewise._arrays.spellings import ValuesAndIndices, axis_or_dim
 from lanewise._dtypes import Bool, as_dtype, is_floating
 from lanewise._errors import CompileTypeError
 
@@ -26,85 +31,206 @@ def axis_argument(axis: Any) -> int:
     return operator.index(sorted((-(2**31), axis, 2**31 - 1))[1])
 
 
-def _axes(axis: Axes) -> list[int] | None:
+_Over: TypeAlias = tuple[list[int] | None, bool]
+"""The axes of a reduction, and whether it keeps them."""
+
+
+def _over(axis: Axes, keepdims: bool, dim: Axes, keepdim: bool | None) -> _Over:
+    axis, keeps = axis_or_dim(axis, dim), bool(keepdims or keepdim)
     if axis is None:
-        return None
-    return [axis_argument(each) for each in (axis if isinstance(axis, Sequence) else (axis,))]
+        return None, keeps
+    named = axis if isinstance(axis, Sequence) else (axis,)
+    return [axis_argument(each) for each in named], keeps
 
 
-def _reduce(kind: int, x: Array, axis: Axes, keepdims: bool) -> Array:
+def _reduce(kind: int, x: Array, over: _Over) -> Array:
     tracer = _core.current_tracer()
-    return tracer.wrap(tracer.locate().reduce(kind, tracer.value(x), _axes(axis), bool(keepdims)))
+    return tracer.wrap(tracer.locate().reduce(kind, tracer.value(x), *over))
+
+
+def _extreme(kind: int, x: Array, over: _Over, is_pytorchs: bool) -> Array:
+    values = _reduce(kind, x, over)
+    if not is_pytorchs or over[0] is None:
+        return values
+    return ValuesAndIndices(values, _reduce(_ARGMAX if kind == _MAX else _ARGMIN, x, over))
 
 
 @built_in
-def sum(x: Operand, /, axis: Axes = None, *, dtype: object = None, keepdims: bool = False) -> Array:
+def sum(
+    x: Operand,
+    /,
+    axis: Axes = None,
+    *,
+    dtype: object = None,
+    keepdims: bool = False,
+    dim: Axes = None,
+    keepdim: bool | None = None,
+) -> Array:
     """The sum over axes. Integers and bools widen to 64 bits, unless there is a `dtype`."""
+    over = _over(axis, keepdims, dim, keepdim)
     if dtype is None:
-        return _reduce(_SUM, x, axis, keepdims)
-    total = _reduce(_SUM, astype(x, dtype), axis, keepdims)
+        return _reduce(_SUM, x, over)
+    total = _reduce(_SUM, astype(x, dtype), over)
     return total if is_floating(as_dtype(dtype)) else astype(total, dtype)
 
 
 @built_in
-def max(x: Operand, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
-    """The greatest element over axes. A NaN wins."""
-    return _reduce(_MAX, x, axis, keepdims)
+def max(
+    x: Operand,
+    /,
+    axis: Axes = None,
+    *,
+    keepdims: bool = False,
+    dim: Axes = None,
+    keepdim: bool | None = None,
+) -> Array:
+    """The greatest element over axes. A NaN wins. With `dim`, it gives `(values, indices)`."""
+    over = _over(axis, keepdims, dim, keepdim)
+    return _extreme(_MAX, x, over, dim is not None or keepdim is not None)
 
 
 @built_in
-def min(x: Operand, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
-    """The least element over axes. A NaN wins."""
-    return _reduce(_MIN, x, axis, keepdims)
+def min(
+    x: Operand,
+    /,
+    axis: Axes = None,
+    *,
+    keepdims: bool = False,
+    dim: Axes = None,
+    keepdim: bool | None = None,
+) -> Array:
+    """The least element over axes. A NaN wins. With `dim`, it gives `(values, indices)`."""
+    over = _over(axis, keepdims, dim, keepdim)
+    return _extreme(_MIN, x, over, dim is not None or keepdim is not None)
 
 
 @built_in
-def argmax(x: Operand, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
+def amax(x: Operand, /, dim: Axes = None, keepdim: bool = False) -> Array:
+    """The values of `max`, under PyTorch's name for them."""
+    return _reduce(_MAX, x, _over(None, False, dim, keepdim))
+
+
+@built_in
+def amin(x: Operand, /, dim: Axes = None, keepdim: bool = False) -> Array:
+    """The values of `min`, under PyTorch's name for them."""
+    return _reduce(_MIN, x, _over(None, False, dim, keepdim))
+
+
+@built_in
+def argmax(
+    x: Operand,
+    /,
+    axis: Axes = None,
+    *,
+    keepdims: bool = False,
+    dim: Axes = None,
+    keepdim: bool | None = None,
+) -> Array:
     """The position of the first greatest element, in row-major order over several axes."""
-    return _reduce(_ARGMAX, x, axis, keepdims)
+    return _reduce(_ARGMAX, x, _over(axis, keepdims, dim, keepdim))
 
 
 @built_in
-def argmin(x: Operand, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
+def argmin(
+    x: Operand,
+    /,
+    axis: Axes = None,
+    *,
+    keepdims: bool = False,
+    dim: Axes = None,
+    keepdim: bool | None = None,
+) -> Array:
     """The position of the first least element, in row-major order over several axes."""
-    return _reduce(_ARGMIN, x, axis, keepdims)
+    return _reduce(_ARGMIN, x, _over(axis, keepdims, dim, keepdim))
 
 
 @built_in
-def any(x: Operand, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
+def any(
+    x: Operand,
+    /,
+    axis: Axes = None,
+    *,
+    keepdims: bool = False,
+    dim: Axes = None,
+    keepdim: bool | None = None,
+) -> Array:
     """Whether some element over the axes is not zero."""
-    return _reduce(_SUM, astype(x, Bool), axis, keepdims) != 0
+    return _reduce(_SUM, astype(x, Bool), _over(axis, keepdims, dim, keepdim)) != 0
 
 
 @built_in
-def all(x: Operand, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
+def all(
+    x: Operand,
+    /,
+    axis: Axes = None,
+    *,
+    keepdims: bool = False,
+    dim: Axes = None,
+    keepdim: bool | None = None,
+) -> Array:
     """Whether no element over the axes is zero."""
-    return _reduce(_SUM, ~astype(x, Bool), axis, keepdims) == 0
+    return _reduce(_SUM, ~astype(x, Bool), _over(axis, keepdims, dim, keepdim)) == 0
 
 
 @built_in
-def mean(x: Operand, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
+def mean(
+    x: Operand,
+    /,
+    axis: Axes = None,
+    *,
+    keepdims: bool = False,
+    dim: Axes = None,
+    keepdim: bool | None = None,
+) -> Array:
     """The mean over axes. That of integers is a Float64."""
     tracer = _core.current_tracer()
-    return tracer.wrap(tracer.locate().mean(tracer.value(x), _axes(axis), bool(keepdims)))
+    over = _over(axis, keepdims, dim, keepdim)
+    return tracer.wrap(tracer.locate().mean(tracer.value(x), *over))
 
 
 @built_in
 def var(
-    x: Operand, /, axis: Axes = None, *, correction: float = 0, keepdims: bool = False
+    x: Operand,
+    /,
+    axis: Axes = None,
+    *,
+    correction: float | None = None,
+    unbiased: bool | None = None,
+    keepdims: bool = False,
+    dim: Axes = None,
+    keepdim: bool | None = None,
 ) -> Array:
-    """The variance over axes, whose divisor is the count less `correction`."""
+    """The variance over axes, whose divisor is the count less `correction`.
+
+    That is 0 by default, as in NumPy. With `dim` or `keepdim` it is 1, as in PyTorch, where
+    `unbiased=False` means 0.
+    """
     tracer = _core.current_tracer()
-    builder, value = tracer.locate(), tracer.value(x)
-    return tracer.wrap(builder.variance(value, _axes(axis), bool(keepdims), float(correction)))
+    if correction is None:
+        correction = (dim is not None or keepdim is not None) if unbiased is None else unbiased
+    elif unbiased is not None:
+        tracer.fail(
+            CompileTypeError, "`correction` and `unbiased` are both given", "Leave one out."
+        )
+    over = _over(axis, keepdims, dim, keepdim)
+    return tracer.wrap(tracer.locate().variance(tracer.value(x), *over, float(correction)))
 
 
 @built_in
 def std(
-    x: Operand, /, axis: Axes = None, *, correction: float = 0, keepdims: bool = False
+    x: Operand,
+    /,
+    axis: Axes = None,
+    *,
+    correction: float | None = None,
+    unbiased: bool | None = None,
+    keepdims: bool = False,
+    dim: Axes = None,
+    keepdim: bool | None = None,
 ) -> Array:
     """The square root of `var`."""
-    return SHARED["sqrt"](var(x, axis, correction=correction, keepdims=keepdims))
+    options = {"correction": correction, "unbiased": unbiased, "dim": dim, "keepdim": keepdim}
+    return SHARED["sqrt"](var(x, axis, keepdims=keepdims, **options))
 
 
 @built_in
