@@ -53,6 +53,8 @@ struct Node {
   int buffer = kNone;
   int loop = kNone;
   bool detached = false;  ///< No gradient flows through it.
+
+  friend bool operator==(const Node&, const Node&) = default;
 };
 
 struct Buffer {
@@ -64,6 +66,8 @@ struct Buffer {
   Shape shape;
   bool contiguous = true;
   int body = kNone;  ///< Each run of this body has a variable of its own.
+
+  friend bool operator==(const Buffer&, const Buffer&) = default;
 };
 
 /// What a loop does for the chunks of one size.
@@ -77,6 +81,8 @@ struct Body {
   NodeId end = 0;
   /// Whether the windows within it are in bounds for every run if they are for the first and last.
   bool windows_are_linear = false;
+
+  friend bool operator==(const Body&, const Body&) = default;
 };
 
 struct Loop {
@@ -84,6 +90,8 @@ struct Loop {
   Size start;
   Size stop;
   std::vector<int> bodies;  ///< By falling size. The last has size 1.
+
+  friend bool operator==(const Loop&, const Loop&) = default;
 };
 
 struct Argument {
@@ -93,6 +101,8 @@ struct Argument {
   int buffer = kNone;
   /// A tensor's sizes, or an integer's value, as the call gives them: constants and bare symbols.
   Shape sizes;
+
+  friend bool operator==(const Argument&, const Argument&) = default;
 };
 
 enum class Relation : std::uint8_t { Equal, NotEqual, Less, LessEqual };
@@ -102,6 +112,8 @@ struct Guard {
   Relation relation = Relation::Equal;
   Size left;
   Size right;
+
+  friend bool operator==(const Guard&, const Guard&) = default;
 };
 
 /// A call is a Bounds error unless `0 <= begin <= end <= extent`, in every run of `body`.
@@ -112,6 +124,8 @@ struct Window {
   int body = kNone;
   std::string subject;  ///< Such as "axis 0 of 'x'".
   ir::Location location;
+
+  friend bool operator==(const Window&, const Window&) = default;
 };
 
 struct Graph {
@@ -131,6 +145,8 @@ struct Graph {
   SourceSpan span(ir::Location location) const;
   /// Whether `body` is `outer` or lies within it. `kNone` is the whole function.
   bool is_within(int body, int outer) const;
+
+  friend bool operator==(const Graph&, const Graph&) = default;
 };
 
 bool holds(Relation relation, std::int64_t left, std::int64_t right);

@@ -102,6 +102,11 @@ class GraphBuilder {
 
   /// One size may be -1. The result is a view whatever the layout.
   Array reshape(const Array& array, Shape shape);
+  /// In the call being traced, if what it is a view of has these strides, or else is contiguous.
+  std::vector<std::int64_t> example_strides(
+      const Array& array, const std::optional<std::vector<std::int64_t>>& source_strides) const;
+  /// Whether, in every call, it is a run of its source's elements in row-major order.
+  bool is_run(const Array& array) const;
   Array permute(const Array& array, const std::vector<int>& order);
   Array broadcast_to(const Array& array, const Shape& shape);
   Array subscript(const Array& array, const std::vector<Subscript>& items);

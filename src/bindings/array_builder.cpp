@@ -41,11 +41,13 @@ void bind_array_values(nb::module_& module) {
       .def_prop_ro("shape", [](const ArrayValue& self) { return self.shape(); })
       .def_prop_ro("rank", &ArrayValue::rank)
       .def_prop_ro("dtype", [](const ArrayValue& self) { return static_cast<int>(self.dtype); })
+      .def_ro("storage", &ArrayValue::storage)
       .def_ro("weak", &ArrayValue::weak)
       .def("sliding_windows", array::sliding_windows);
 
   nb::class_<array::Graph>(module, "ArrayGraph")
       .def("__str__", [](const array::Graph& self) { return to_str(array::to_string(self)); })
+      .def("__eq__", [](const array::Graph& a, const array::Graph& b) { return a == b; })
       .def("writes", [](const array::Graph& self, std::size_t argument) {
         return argument < self.arguments.size() && runtime::ArrayProgram(self).writes(argument);
       });
@@ -98,6 +100,8 @@ void bind_inputs(nb::class_<GraphBuilder>& builder) {
 
 void bind_operations(nb::class_<GraphBuilder>& builder) {
   builder.def("reshape", &GraphBuilder::reshape)
+      .def("example_strides", &GraphBuilder::example_strides, nb::arg(), nb::arg().none())
+      .def("is_run", &GraphBuilder::is_run)
       .def("permute", &GraphBuilder::permute)
       .def("broadcast_to", &GraphBuilder::broadcast_to)
       .def("subscript", subscript)

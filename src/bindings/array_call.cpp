@@ -2,29 +2,22 @@
 
 #include <algorithm>
 
-#include "bindings/array_arguments.h"
-#include "bindings/array_function.h"
 #include "bindings/array_source.h"
 #include "bindings/devices.h"
+#include "bindings/matched_call.h"
 #include "bindings/recording.h"
 #include "bindings/running.h"
-#include "bindings/scalars.h"
 #include "bindings/tape_call.h"
 #include "bindings/tensor.h"
 #include "devices/emulated/processor.h"
 #include "devices/gpu/device.h"
 #include "devices/registry.h"
-#include "runtime/float_mode.h"
 #include "support/text.h"
 
 namespace lanewise::bindings {
 namespace {
 
 using runtime::ArrayProgram;
-using ArrayKind = ArrayParameter::Kind;
-
-/// Enough for about sixteen arrays, after which a call allocates.
-constexpr std::size_t kArenaBytes = std::size_t{16} << 10;
 
 constinit Imported find_user_line("lanewise._arrays.lines", "find_user_line");
 constinit Imported call_on_copies("lanewise._misaligned", "call_on_copies");
@@ -41,24 +34,14 @@ array::Machine find_machine(const runtime::Device& device) {
   return array::Machine::of_host(target.vector_bytes, target.vector_registers);
 }
 
-/// It borrows the function and the arguments.
-class ArrayCall {
+class ArrayCall : private MatchedCall {
  public:
-  explicit ArrayCall(nb::handle function)
-      : self_(function), function_(*nb::inst_ptr<ArrayFunction>(function)) {}
+  explicit ArrayCall(nb::handle function) : MatchedCall(function) {}
 
   /// Gives false if an operand is of no type that the function knows, and it has not raised.
   bool prepare(nb::handle positional, nb::handle keywords) {
     follow_environment();
-    if (!match_arguments(function_.parameters(), positional, keywords, values_)) {
-      self_.attr("_refuse_call")(positional, keywords.is_valid() ? keywords : nb::handle(Py_None));
-      throw InternalError("Python accepts arguments that an array function does not");
-    }
-    for (std::size_t index = 0; index < values_.size(); ++index) {
-      if (!convert(index)) return false;
-    }
-    signature_.finish(function_.policy());
-    find_trace();
+    if (!match(positional, keywords)) return false;
     trace_->program.check(arguments_, symbols_);
     lowering_ = &trace_->program.lower(choose_device(), arguments_, find_machine);
     allocate_results();
@@ -80,7 +63,11 @@ class ArrayCall {
 
   void launch() {
     if (is_recording()) {
-      for (Binding& binding : bind()) record(std::move(binding));
+      const auto dependencies = dependencies_for_graph();
+      for (Binding& binding : bind()) {
+        binding.origin.dependencies = dependencies;
+        record(std::move(binding));
+      }
       return;
     }
     sync(lowering_->device->queue());
@@ -121,6 +108,8 @@ class ArrayCall {
     return bindings;
   }
 
+  nb::object obstacle() const { return trace_->obstacle; }
+
   ArraySource source() const {
     return {trace_->program.graph(), {arguments_, result_views_, {}, symbols_}};
   }
@@ -147,117 +136,6 @@ class ArrayCall {
   }
 
  private:
-  bool convert(std::size_t index) {
-    const ArrayParameter& parameter = function_.parameters()[index];
-    try {
-      if (parameter.kind == ArrayKind::Operand) return convert_operand(index);
-      if (parameter.kind == ArrayKind::Value || values_[index].is_none()) {
-        signature_.add_value(values_[index], index);
-      } else {
-        convert_scalar(index, parameter.kind);
-      }
-      return true;
-    } catch (const UnsuitableArray& error) {
-      throw Error(ErrorKind::Launch,
-                  concat("parameter '", to_text(parameter.name), "' ", error.what()));
-    }
-  }
-
-  bool convert_operand(std::size_t index) {
-    const nb::handle value = values_[index];
-    const bool is_number = PyFloat_CheckExact(value.ptr()) || PyLong_Check(value.ptr());
-    if (!is_number && signature_.add_array(value, index)) return true;
-    const std::optional<ScalarKind> kind = scalar_kind(value);
-    if (!kind) {
-      self_.attr("_refuse_operand")(value);
-      return false;
-    }
-    if (kind == ScalarKind::Int && signature_.add_int(value, index)) return true;
-    if (kind == ScalarKind::Float && signature_.add_float(value, index)) return true;
-    signature_.add_value(value, index);
-    return true;
-  }
-
-  void convert_scalar(std::size_t index, ArrayKind wanted) {
-    const nb::handle value = values_[index];
-    const std::optional<ScalarKind> kind = scalar_kind(value);
-    if (wanted == ArrayKind::Float) {
-      if (kind && signature_.add_float(value, index)) return;
-      throw UnsuitableArray("a float", describe_object(value));
-    }
-    if (kind != ScalarKind::Int && !PyBool_Check(value.ptr())) {
-      throw UnsuitableArray("an int", describe_object(value));
-    }
-    if (signature_.add_int(value, index)) return;
-    throw UnsuitableArray("an int from -2**63 to 2**63 - 1", "one outside that range");
-  }
-
-  void find_trace() {
-    nb::object history = nb::none();
-    const SignatureKey& key = signature_.key();
-    std::size_t position = 0;
-    while (std::shared_ptr<Trace> known = function_.candidate(key.hash, position++)) {
-      if (!known->key.equals(key)) continue;
-      history = known->history;
-      if (!std::ranges::all_of(known->dependencies, &Dependency::holds)) {
-        function_.drop(known);
-        --position;
-      } else if (adopt(std::move(known))) {
-        return;
-      }
-    }
-    const std::shared_ptr<Trace> made = make_trace(history);
-    ensure(adopt(made), "a trace does not serve the call that it was made for");
-    function_.remember(made);
-  }
-
-  std::shared_ptr<Trace> make_trace(nb::handle history) {
-    nb::list values;
-    for (const nb::object& value : values_) values.append(value);
-    const bool is_flattened = signature_.flattened() != nullptr;
-    try {
-      const nb::object outcome =
-          self_.attr("_trace")(values, signature_.describe(), history, is_flattened);
-      return std::make_shared<Trace>(signature_.key(), outcome);
-    } catch (const nb::python_error& error) {
-      if (!is_flattened || !error.matches(PyExc_Exception)) throw;
-    }
-    // It fails again, and this time names the shapes that the user knows.
-    signature_.finish(SizePolicy::Dynamic);
-    return make_trace(history);
-  }
-
-  bool adopt(std::shared_ptr<Trace> trace) {
-    captured_.clear();
-    arguments_.clear();
-    arguments_.reserve(signature_.inputs().size() + trace->captured.size());
-    for (const Input& input : signature_.inputs()) arguments_.push_back(input.argument);
-    for (const nb::object& array : trace->captured) {
-      Input& input = captured_.emplace_back(array, 0);
-      try {
-        if (!input.array.open(array)) return false;
-      } catch (const UnsuitableArray&) {
-        return false;  // The next trace says why, at the line that uses it.
-      }
-      arguments_.push_back({&input.array.view()});
-    }
-    if (!trace->program.accepts(arguments_, symbols_)) return false;
-    function_.touch(*trace);
-    trace_ = std::move(trace);
-    return true;
-  }
-
-  /// With each one's position among the graph's arguments.
-  template <typename Visit>
-  void for_each_array(const Visit& visit) const {
-    std::size_t position = 0;
-    for (const Input& input : signature_.inputs()) {
-      if (input.kind == Input::Kind::Array) visit(input, position);
-      ++position;
-    }
-    for (const Input& input : captured_) visit(input, position++);
-  }
-
   template <typename Visit>
   void for_each_written_torch_tensor(const Visit& visit) const {
     for_each_array([&](const Input& input, std::size_t position) {
@@ -345,22 +223,8 @@ class ArrayCall {
     return trace_->captured[output.position - inputs.size()];
   }
 
-  // Constants are folded and scalars are rounded on this thread too.
-  runtime::DefaultFloatMode float_mode_;
-  nb::handle self_;
-  ArrayFunction& function_;
-
-  std::array<std::byte, kArenaBytes> storage_;
-  std::pmr::monotonic_buffer_resource arena_{storage_.data(), storage_.size()};
-  std::pmr::vector<nb::object> values_{&arena_};
-  CallSignature signature_{&arena_};
-  Inputs captured_{&arena_};
   Inputs results_{&arena_};
-  std::pmr::vector<runtime::Argument> arguments_{&arena_};
   std::pmr::vector<const runtime::View*> result_views_{&arena_};
-
-  std::shared_ptr<Trace> trace_;
-  array::SymbolValues symbols_;
   ArrayProgram::Lowering* lowering_ = nullptr;
   std::vector<runtime::Tensor> temporaries_;
 };
@@ -399,7 +263,7 @@ nb::tuple compile_call(nb::handle function, nb::handle positional, nb::handle ke
     call.locate(error);
     throw;
   }
-  return nb::make_tuple(launches, call.source());
+  return nb::make_tuple(launches, call.source(), call.obstacle());
 }
 
 }  // namespace lanewise::bindings

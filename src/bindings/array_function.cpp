@@ -6,12 +6,14 @@
 #include "bindings/array_call.h"
 #include "bindings/members.h"
 #include "bindings/module.h"
+#include "bindings/value_stack.h"
 
 namespace lanewise::bindings {
 namespace {
 
 /// A constant that never repeats must not make a function grow for ever.
 constexpr std::size_t kMostTraces = 1024;
+constexpr std::size_t kMostGraphs = 64;
 
 /// What this thread is tracing into. The frame that set it keeps it alive.
 thread_local PyObject* current_tracer = nullptr;
@@ -54,11 +56,12 @@ ArrayParameter::ArrayParameter(nb::handle parameter)
   if (const nb::object defaults = parameter[3]; nb::len(defaults) != 0) default_value = defaults[0];
 }
 
-Trace::Trace(const SignatureKey& signature, nb::handle outcome)
+Trace::Trace(const SignatureKey& signature, nb::handle outcome, std::shared_ptr<CompiledGraph> code)
     : key(signature),
-      program(std::move(nb::cast<array::Graph&>(outcome.attr("graph")))),
+      compiled(std::move(code)),
       assemble(outcome.attr("assemble")),
-      history(outcome.attr("history")) {
+      history(outcome.attr("history")),
+      obstacle(outcome.attr("obstacle")) {
   for (const nb::handle array : outcome.attr("captured")) captured.push_back(nb::borrow(array));
   for (const nb::handle triple : outcome.attr("dependencies")) dependencies.emplace_back(triple);
   for (const nb::handle pair : outcome.attr("outputs")) {
@@ -109,6 +112,19 @@ void ArrayFunction::drop(const std::shared_ptr<Trace>& trace) {
   if (found->second.empty()) traces_.erase(found);
 }
 
+std::shared_ptr<CompiledGraph> ArrayFunction::compile(array::Graph graph) {
+  auto found = std::ranges::find_if(
+      graphs_, [&](const auto& known) { return known->program.graph() == graph; });
+  if (found == graphs_.end()) {
+    if (graphs_.size() == kMostGraphs) graphs_.pop_back();
+    graphs_.push_back(
+        std::make_shared<CompiledGraph>(CompiledGraph{runtime::ArrayProgram(std::move(graph))}));
+    found = std::prev(graphs_.end());
+  }
+  std::rotate(graphs_.begin(), found, std::next(found));
+  return graphs_.front();
+}
+
 int ArrayFunction::traverse(visitproc visit, void* arg) const {
   for (const ArrayParameter& parameter : parameters_) Py_VISIT(parameter.default_value.ptr());
   for (const auto& [hash, traces] : traces_) {
@@ -146,6 +162,8 @@ void bind_array_function(nb::module_& module) {
       [](nb::handle tracer) { current_tracer = tracer.is_none() ? nullptr : tracer.ptr(); },
       nb::arg().none());
   module.def("list_members", list_members, nb::arg().none());
+  module.def("class_version", class_version);
+  bind_value_stack(module);
 }
 
 }  // namespace lanewise::bindings

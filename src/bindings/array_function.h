@@ -34,6 +34,12 @@ struct ArrayParameter {
   nb::object default_value;  ///< Null if there is none.
 };
 
+/// All that has been compiled from one graph. Traces whose graphs are equal share it.
+struct CompiledGraph {
+  runtime::ArrayProgram program;
+  std::shared_ptr<tape::Derivatives> derivatives;
+};
+
 /// What a function did for one signature. The native form of a `lanewise._arrays.tracing.Outcome`.
 struct Trace {
   /// One array among what the function returns.
@@ -43,12 +49,14 @@ struct Trace {
     std::size_t position = 0;
   };
 
-  Trace(const SignatureKey& signature, nb::handle outcome);
+  Trace(const SignatureKey& signature, nb::handle outcome, std::shared_ptr<CompiledGraph> code);
   int traverse(visitproc visit, void* arg) const;
 
   SignatureKey key;
-  /// Its arguments are the signature's inputs, and then the captured arrays.
-  runtime::ArrayProgram program;
+  std::shared_ptr<CompiledGraph> compiled;
+  /// Its arguments are the signature's inputs, and then the captured arrays and numbers.
+  runtime::ArrayProgram& program = compiled->program;
+  std::shared_ptr<tape::Derivatives>& derivatives = compiled->derivatives;
   std::vector<nb::object> captured;
   std::vector<Dependency> dependencies;
   std::vector<Output> outputs;
@@ -56,7 +64,8 @@ struct Trace {
   nb::object assemble;
   /// What the next trace for this key is told of the sizes seen so far.
   nb::object history;
-  std::shared_ptr<tape::Derivatives> derivatives;
+  /// None, or why the trace serves only the call that made it.
+  nb::object obstacle;
   std::uint64_t last_used = 0;
 };
 
@@ -77,6 +86,9 @@ class ArrayFunction {
   void remember(const std::shared_ptr<Trace>& trace);
   void drop(const std::shared_ptr<Trace>& trace);
 
+  /// What an equal graph has compiled to, if the function has made one lately.
+  std::shared_ptr<CompiledGraph> compile(array::Graph graph);
+
   int traverse(visitproc visit, void* arg) const;
   void clear();
 
@@ -88,6 +100,7 @@ class ArrayFunction {
   SizePolicy policy_;
   bool is_built_in_;
   Traces traces_;
+  std::vector<std::shared_ptr<CompiledGraph>> graphs_;  ///< The latest used comes first.
   std::size_t count_ = 0;
   std::uint64_t uses_ = 0;
 };

@@ -14,7 +14,7 @@ struct CallArguments {
 };
 
 /// What a kernel's launch was made from, so that it can be bound again. An array operation has
-/// only its PyTorch tensors here.
+/// only its PyTorch tensors and its dependencies here.
 struct Origin {
   struct TorchTensor {
     nb::object object;
@@ -29,6 +29,7 @@ struct Origin {
   std::shared_ptr<Reading> reading;
   int configuration = 0;
   std::vector<TorchTensor> torch_tensors;
+  std::shared_ptr<std::vector<Dependency>> dependencies;  ///< Of a fused function, or null.
 };
 
 /// A launch that is ready to run, any number of times. Python knows it as `_core.BoundLaunch`.

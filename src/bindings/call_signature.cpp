@@ -56,8 +56,15 @@ std::uint64_t layout_word(const View& view, bool with_unit_axes) {
   return word;
 }
 
+/// A class written in Python may call objects equal that a function can tell apart.
+bool is_plain_value(nb::handle object) {
+  PyTypeObject* type = Py_TYPE(object.ptr());
+  return !PyType_HasFeature(type, Py_TPFLAGS_HEAPTYPE) &&
+         type->tp_hash != PyObject_HashNotImplemented;
+}
+
 bool is_same_object(const nb::object& a, const nb::object& b) {
-  return a.is(b) || (a.type().is(b.type()) && a.equal(b));
+  return a.is(b) || (a.type().is(b.type()) && is_plain_value(a) && a.equal(b));
 }
 
 }  // namespace
@@ -88,7 +95,8 @@ void CallSignature::add_tag(Tag tag, std::uint64_t detail) {
 }
 
 void CallSignature::add_object(nb::handle object) {
-  const Py_hash_t hash = PyObject_Hash(object.ptr());
+  const Py_hash_t hash = is_plain_value(object) ? PyObject_Hash(object.ptr())
+                                                : reinterpret_cast<Py_hash_t>(object.ptr());
   if (hash == -1) {
     if (PyErr_ExceptionMatches(PyExc_TypeError) == 0) throw nb::python_error();
     PyErr_Clear();
@@ -208,6 +216,10 @@ void CallSignature::finish(SizePolicy policy) {
     }
     key_.words.push_back(layout_word(*input.argument.view, with_unit_axes));
     key_.words.push_back(input.order);
+    // A user's function may call the array's methods, whose meaning is its library's.
+    if (policy == SizePolicy::Guarded) {
+      key_.words.push_back(reinterpret_cast<std::uintptr_t>(Py_TYPE(input.object.ptr())));
+    }
   }
   input_words_ = key_.words.size() - constant_words;
   key_.hash = 0;

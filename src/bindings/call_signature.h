@@ -13,7 +13,7 @@ namespace lanewise::bindings {
 /// Everything about a call but its sizes, run-time scalars and elements.
 struct SignatureKey {
   std::pmr::vector<std::uint64_t> words;
-  std::pmr::vector<nb::object> objects;  ///< Compared by type and `==`.
+  std::pmr::vector<nb::object> objects;  ///< By `==` if they are built-in values, else by `is`.
   std::size_t hash = 0;
 
   /// It may run Python code.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "bindings/arrays.h"
 #include "bindings/constants.h"
 
 namespace lanewise::bindings {
@@ -29,24 +30,89 @@ bool has_same_members(PyObject* container, PyObject* tuple) {
   return true;
 }
 
+bool yields_same_members(nb::handle iterate, nb::handle container, nb::handle tuple) {
+  const nb::object members = checked(PySequence_List(call(iterate, container).ptr()));
+  return has_same_members(members.ptr(), tuple.ptr());
+}
+
+bool has_same_dict(PyObject* instance, PyObject* dict) {
+  if (dict == Py_None) return true;
+  return checked(PyObject_GenericGetDict(instance, nullptr)).is(dict);
+}
+
+bool has_same_parts(PyObject* function, PyObject* tuple) {
+  const auto is_at = [&](Py_ssize_t index, PyObject* part) {
+    return PyTuple_GET_ITEM(tuple, index) == (part != nullptr ? part : Py_None);
+  };
+  return is_at(0, PyFunction_GET_CODE(function)) && is_at(1, PyFunction_GET_DEFAULTS(function)) &&
+         is_at(2, PyFunction_GET_KW_DEFAULTS(function));
+}
+
 }  // namespace
 
-Dependency::Dependency(nb::handle triple)
-    : holder_(triple[0]), key_(triple[1]), value_(triple[2]), position_(-kChecksBeforeSearch) {
+unsigned class_version(nb::handle type) {
+  static PyObject* const any_name = PyUnicode_InternFromString("__init__");
+  auto* object = reinterpret_cast<PyTypeObject*>(type.ptr());
+  if (object->tp_version_tag == 0) _PyType_Lookup(object, any_name);  // It assigns a new one.
+  return object->tp_version_tag;
+}
+
+Dependency::Dependency(nb::handle fields)
+    : holder_(fields[0]), key_(fields[1]), value_(fields[2]), position_(-kChecksBeforeSearch) {
+  if (nb::len(fields) > 3) kind_ = static_cast<Kind>(nb::cast<int>(fields[3]));
+  if (kind_ == Kind::Item) position_ = nb::cast<Py_ssize_t>(key_);
+  if (kind_ == Kind::Class) position_ = nb::cast<Py_ssize_t>(value_);
+  if (Array array; kind_ == Kind::Layout && array.open(holder_)) {
+    layout_ = std::make_shared<runtime::View>(array.view());
+  }
   if (value_.is(unbound.get())) value_.reset();
 }
 
 bool Dependency::holds() {
+  if (kind_ == Kind::Name) return holds_name();
+  PyObject* holder = holder_.ptr();
+  switch (kind_) {
+    case Kind::Item: {
+      const Py_ssize_t length = PyList_GET_SIZE(holder);
+      const Py_ssize_t index = position_ < 0 ? position_ + length : position_;
+      return index >= 0 && index < length && value_.is(PyList_GET_ITEM(holder, index));
+    }
+    case Kind::Iteration: return yields_same_members(key_, holder_, value_);
+    case Kind::Instance: return key_.is(holder_.type()) && has_same_dict(holder, value_.ptr());
+    case Kind::Class:
+      return position_ != 0 && reinterpret_cast<PyTypeObject*>(holder)->tp_version_tag == position_;
+    case Kind::Function: return has_same_parts(holder, value_.ptr());
+    case Kind::Layout: return holds_layout();
+    case Kind::Result: return is_value(PyObject_Call(holder, key_.ptr(), nullptr));
+    default: return is_value(PyObject_GenericGetAttr(holder, key_.ptr()));
+  }
+}
+
+bool Dependency::holds_name() {
   PyObject* holder = holder_.ptr();
   if (key_.is(Py_Ellipsis)) return has_same_members(holder, value_.ptr());
   if (PyDict_Check(holder)) return holds_in_dict();
   if (PyCell_Check(holder)) return PyCell_GET(holder) == value_.ptr();
-  const nb::object found = nb::steal(PyObject_GetAttr(holder, key_.ptr()));
-  if (!found.is_valid()) {
+  return is_value(PyObject_GetAttr(holder, key_.ptr()));
+}
+
+bool Dependency::is_value(PyObject* found) const {
+  const nb::object owned = nb::steal(found);
+  if (found == nullptr) {
     if (PyErr_ExceptionMatches(PyExc_Exception) == 0) throw nb::python_error();
     PyErr_Clear();
   }
-  return found.is(value_);
+  return is_same_constant(owned, value_);
+}
+
+bool Dependency::holds_layout() const {
+  Array array;
+  try {
+    return layout_ && array.open(holder_) && array.view().dtype == layout_->dtype &&
+           runtime::has_same_elements(array.view(), *layout_);
+  } catch (const UnsuitableArray&) {
+    return false;
+  }
 }
 
 bool Dependency::holds_in_dict() {
@@ -74,6 +140,7 @@ bool Dependency::holds_in_dict() {
 
 int Dependency::traverse(visitproc visit, void* arg) const {
   Py_VISIT(holder_.ptr());
+  Py_VISIT(key_.ptr());
   Py_VISIT(value_.ptr());
   return 0;
 }

@@ -1,27 +1,55 @@
-// The check, at each launch, that the names which a kernel uses still mean the same.
+// The check, at each launch or call, that what Python's state held at compile time is still there.
 #pragma once
 
+#include <cstdint>
+
 #include "bindings/python.h"
+#include "runtime/view.h"
 
 namespace lanewise::bindings {
 
-/// The native form of a `lanewise._reader.Dependency`. If its key is `...`, its value is a tuple
-/// of all that the holder had: a list's items, or a dict's keys and values by turns.
+/// Made from a tuple of a holder, a key, a value and, unless it is a `Name`, a kind.
 class Dependency {
  public:
-  explicit Dependency(nb::handle triple);
+  /// The numbers are shared with `lanewise._observer.guards`.
+  enum class Kind : std::uint8_t {
+    /// A dict's entry, a cell's contents or an attribute is the value. If the key is `...`, the
+    /// value is a tuple of all that the holder had: a list's items, or a dict's keys and values by
+    /// turns.
+    Name,
+    Attribute,  ///< The same for an attribute of any holder, a dict too.
+    Item,       ///< A list's item at the key is the value.
+    Iteration,  ///< `key(holder)` yields the members of the value, a tuple.
+    Instance,   ///< The holder's class is the key, and its `__dict__` the value or None.
+    Class,      ///< The holder's `class_version` is the value.
+    Function,   ///< The value holds the function's code, defaults and keyword defaults.
+    Layout,     ///< The array's elements stay where they are now, with this shape and dtype.
+    Result,     ///< `holder(*key)` gives the value.
+  };
+
+  explicit Dependency(nb::handle fields);
 
   bool holds();
   int traverse(visitproc visit, void* arg) const;
 
  private:
+  bool holds_name();
   bool holds_in_dict();
+  bool holds_layout() const;
+  /// Takes over the result of a call to CPython. One that has raised is like an unbound name.
+  bool is_value(PyObject* found) const;
 
+  Kind kind_ = Kind::Name;
   nb::object holder_;
   nb::object key_;
   nb::object value_;  ///< Null if the name must stay unbound.
-  /// Where the key was last seen in the dict. Looking there is quicker than hashing.
+  /// Where the key was last seen in the dict, since looking there is quicker than hashing. Or an
+  /// item's index, or a class's version.
   Py_ssize_t position_ = -1;
+  std::shared_ptr<const runtime::View> layout_;
 };
+
+/// A number that changes whenever an attribute of the class or of a base does. 0 if there is none.
+unsigned class_version(nb::handle type);
 
 }  // namespace lanewise::bindings

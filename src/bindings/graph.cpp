@@ -43,6 +43,16 @@ std::optional<Binding> refreshed(const Binding& step, std::size_t /*position*/) 
   throw Error(error);
 }
 
+void check_dependencies(const Binding& step) {
+  if (std::ranges::all_of(*step.origin.dependencies, &Dependency::holds)) return;
+  Error error(ErrorKind::Launch,
+              "a variable or an object that the function reads has changed since this was recorded",
+              {}, "Record the graph again, or keep the value in a Tensor and update it in place.");
+  error.kernel = step.launch.executable->function().name;
+  locate_at_caller(error);
+  throw Error(error);
+}
+
 void check_same_queue(const Binding& first, const Binding& other) {
   if (&first.device->queue() == &other.device->queue()) return;
   Error error(ErrorKind::Launch,
@@ -124,8 +134,13 @@ std::shared_ptr<const Graph::Premises> Graph::premises() {
   std::set<std::tuple<const Reading*, const runtime::Device*, int>> readings;
   std::set<PyObject*> written;
   std::multimap<PyObject*, const runtime::View*> tensors;
+  const std::vector<Dependency>* latest = nullptr;
   for (const Step& step : steps_) {
     const Origin& origin = step->origin;
+    if (origin.dependencies && origin.dependencies.get() != latest) {
+      latest = origin.dependencies.get();
+      found->fused_calls.push_back(step);
+    }
     if (origin.reading &&
         readings.emplace(origin.reading.get(), step->device, origin.configuration).second) {
       found->readings.push_back({origin.reading, step->device, origin.configuration});
@@ -149,6 +164,7 @@ std::shared_ptr<const Graph::Premises> Graph::premises() {
 std::shared_ptr<const runtime::Batch> Graph::prepare(std::int64_t repeats) {
   follow_environment();
   std::shared_ptr<const Premises> relied_on = premises();
+  for (const Step& step : relied_on->fused_calls) check_dependencies(*step);
   const auto code_is_current = [](const Code& code) {
     return holds(*code.reading, *code.device, code.configuration);
   };

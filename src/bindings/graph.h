@@ -41,6 +41,7 @@ class Graph {
   /// Each thing that some step relies on, once.
   struct Premises {
     std::vector<Code> readings;
+    std::vector<Step> fused_calls;  ///< The first step of each that has dependencies.
     std::vector<Origin::TorchTensor> torch_tensors;
     std::vector<nb::object> written_torch_tensors;
   };

@@ -23,23 +23,31 @@ bool visit_members(nb::handle value, const MemberVisitor& visit) {
     return true;
   }
   if (PyDict_Check(object)) {
-    visit_items(value, visit);
+    // An OrderedDict keeps its order apart from its entries.
+    visit_items(PyODict_Check(object) ? call(nb::handle(&PyDict_Type), value) : value, visit);
     return true;
   }
   if (PySlice_Check(object)) {
     for (const char* name : {"start", "stop", "step"}) visit({}, value.attr(name));
     return true;
   }
+  static PyObject* const dict_name = PyUnicode_InternFromString("__dict__");
   static PyObject* const fields_name = PyUnicode_InternFromString("__dataclass_fields__");
   if (const nb::object fields = nb::getattr(value.type(), fields_name, nb::none());
       PyDict_Check(fields.ptr())) {
     visit_items(fields, [&](nb::handle name, nb::handle /*field*/) {
       visit(name, nb::getattr(value, name, nb::none()));
     });
+    // `__post_init__` may have set more.
+    const nb::object attributes = nb::getattr(value, dict_name, nb::none());
+    if (!PyDict_Check(attributes.ptr())) return true;
+    visit_items(attributes, [&](nb::handle name, nb::handle member) {
+      if (PyDict_Contains(fields.ptr(), name.ptr()) == 0) visit(name, member);
+    });
     return true;
   }
   if (Py_TYPE(object)->tp_hash != PyObject_HashNotImplemented) return false;
-  const nb::object attributes = nb::getattr(value, "__dict__", nb::none());
+  const nb::object attributes = nb::getattr(value, dict_name, nb::none());
   if (!PyDict_Check(attributes.ptr())) return false;
   visit_items(attributes, visit);
   return true;

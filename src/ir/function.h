@@ -26,6 +26,8 @@ struct Location {
   std::int32_t line = 0;
   std::int32_t column = 0;
   std::int32_t end_column = 0;
+
+  friend bool operator==(const Location&, const Location&) = default;
 };
 
 /// A constant, a parameter, a region's argument or an op's result.

@@ -101,7 +101,7 @@ class FusedFunction(ArrayFunction):
         """Compiles the function for these arguments, without running it."""
         if _core.current_tracer() is not None:
             raise RuntimeError("one fused function cannot be compiled while another is traced")
-        launches, for_gpus = self._compile(arguments, keywords)
+        launches, for_gpus, _ = self._compile(arguments, keywords)
         return CompiledFunction(ExampleCall(self, arguments, keywords), launches, for_gpus)
 
     def __repr__(self) -> str:

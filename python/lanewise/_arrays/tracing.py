@@ -52,6 +52,8 @@ class Outcome(NamedTuple):
     assemble: Callable[[tuple[object, ...]], object] | None
     history: History
     has_chosen_by_size: bool
+    obstacle: object = None
+    undo: Callable[[], None] | None = None
 
 
 class _Slot:

@@ -112,6 +112,12 @@ std::vector<Subscript> without_ellipsis(State& state, const Shape& shape,
   return items;
 }
 
+const Shape& source_shape(const State& state, const Array& array) {
+  const Storage& storage = state.storages.at(array.storage);
+  return storage.buffer != kNone ? state.graph.buffers[storage.buffer].shape
+                                 : state.graph.nodes[storage.value].shape;
+}
+
 }  // namespace
 
 Array GraphBuilder::reshape(const Array& array, Shape shape) {
@@ -131,6 +137,34 @@ Array GraphBuilder::reshape(const Array& array, Shape shape) {
   self.check_shape(shape, "reshape");
   if (!self.agree(total, product(shape))) self.fail_value(cause);
   return self.view(array, reshape_map(array.shape(), shape));
+}
+
+std::vector<std::int64_t> GraphBuilder::example_strides(
+    const Array& array, const std::optional<std::vector<std::int64_t>>& source_strides) const {
+  const auto address = [&](const Index& index) {
+    const Index source = array.view.at(index);
+    if (!source_strides) return example(flatten(source, source_shape(state(), array)));
+    Size sum = 0;
+    for (std::size_t axis = 0; axis < source.size(); ++axis) {
+      sum = sum + source[axis] * source_strides->at(axis);
+    }
+    return example(sum);
+  };
+  Index index(array.shape().size());
+  const std::int64_t first = address(index);
+  std::vector<std::int64_t> strides;
+  for (Size& coordinate : index) {
+    coordinate = 1;
+    strides.push_back(address(index) - first);
+    coordinate = 0;
+  }
+  return strides;
+}
+
+bool GraphBuilder::is_run(const Array& array) const {
+  const Index coordinates = IndexMap::identity(array.shape()).source;
+  return !has_variable(flatten(array.view.source, source_shape(state(), array)) -
+                       flatten(coordinates, array.shape()));
 }
 
 Array GraphBuilder::permute(const Array& array, const std::vector<int>& order) {

@@ -1,0 +1,151 @@
+#include "bindings/matched_call.h"
+
+#include <algorithm>
+
+#include "bindings/array_arguments.h"
+#include "bindings/scalars.h"
+#include "support/text.h"
+
+namespace lanewise::bindings {
+
+bool MatchedCall::match(nb::handle positional, nb::handle keywords) {
+  if (!match_arguments(function_.parameters(), positional, keywords, values_)) {
+    self_.attr("_refuse_call")(positional, keywords.is_valid() ? keywords : nb::handle(Py_None));
+    throw InternalError("Python accepts arguments that an array function does not");
+  }
+  for (std::size_t index = 0; index < values_.size(); ++index) {
+    if (!convert(index)) return false;
+  }
+  signature_.finish(function_.policy());
+  find_trace();
+  return true;
+}
+
+std::shared_ptr<std::vector<Dependency>> MatchedCall::dependencies_for_graph() const {
+  if (!trace_->obstacle.is_none()) self_.attr("_refuse_recording")(trace_->obstacle);
+  if (trace_->dependencies.empty()) return nullptr;
+  return std::make_shared<std::vector<Dependency>>(trace_->dependencies);
+}
+
+bool MatchedCall::convert(std::size_t index) {
+  const ArrayParameter& parameter = function_.parameters()[index];
+  try {
+    if (parameter.kind == ArrayParameter::Kind::Operand) return convert_operand(index);
+    if (parameter.kind == ArrayParameter::Kind::Value || values_[index].is_none()) {
+      signature_.add_value(values_[index], index);
+    } else {
+      convert_scalar(index, parameter.kind);
+    }
+    return true;
+  } catch (const UnsuitableArray& error) {
+    throw Error(ErrorKind::Launch,
+                concat("parameter '", to_text(parameter.name), "' ", error.what()));
+  }
+}
+
+bool MatchedCall::convert_operand(std::size_t index) {
+  const nb::handle value = values_[index];
+  const bool is_number = PyFloat_CheckExact(value.ptr()) || PyLong_Check(value.ptr());
+  if (!is_number && signature_.add_array(value, index)) return true;
+  const std::optional<ScalarKind> kind = scalar_kind(value);
+  if (!kind) {
+    self_.attr("_refuse_operand")(value);
+    return false;
+  }
+  if (kind == ScalarKind::Int && signature_.add_int(value, index)) return true;
+  if (kind == ScalarKind::Float && signature_.add_float(value, index)) return true;
+  signature_.add_value(value, index);
+  return true;
+}
+
+void MatchedCall::convert_scalar(std::size_t index, ArrayParameter::Kind wanted) {
+  const nb::handle value = values_[index];
+  const std::optional<ScalarKind> kind = scalar_kind(value);
+  if (wanted == ArrayParameter::Kind::Float) {
+    if (kind && signature_.add_float(value, index)) return;
+    throw UnsuitableArray("a float", describe_object(value));
+  }
+  if (kind != ScalarKind::Int && !PyBool_Check(value.ptr())) {
+    throw UnsuitableArray("an int", describe_object(value));
+  }
+  if (signature_.add_int(value, index)) return;
+  throw UnsuitableArray("an int from -2**63 to 2**63 - 1", "one outside that range");
+}
+
+void MatchedCall::find_trace() {
+  nb::object history = nb::none();
+  const SignatureKey& key = signature_.key();
+  std::size_t position = 0;
+  while (std::shared_ptr<Trace> known = function_.candidate(key.hash, position++)) {
+    if (!known->key.equals(key)) continue;
+    history = known->history;
+    if (!std::ranges::all_of(known->dependencies, &Dependency::holds)) {
+      function_.drop(known);
+      --position;
+    } else if (adopt(std::move(known))) {
+      return;
+    }
+  }
+  const std::shared_ptr<Trace> made = make_trace(history);
+  ensure(adopt(made), "a trace does not serve the call that it was made for");
+  if (made->obstacle.is_none()) function_.remember(made);
+}
+
+std::shared_ptr<Trace> MatchedCall::make_trace(nb::handle history) {
+  nb::list values;
+  for (const nb::object& value : values_) values.append(value);
+  const bool is_flattened = signature_.flattened() != nullptr;
+  try {
+    const nb::object outcome =
+        self_.attr("_trace")(values, signature_.describe(), history, is_flattened);
+    if (nb::object undo = outcome.attr("undo"); !undo.is_none()) undo_ = std::move(undo);
+    auto& graph = nb::cast<array::Graph&>(outcome.attr("graph"));
+    return std::make_shared<Trace>(signature_.key(), outcome, function_.compile(std::move(graph)));
+  } catch (const nb::python_error& error) {
+    if (!is_flattened || !error.matches(PyExc_Exception)) throw;
+  }
+  // It fails again, and this time names the shapes that the user knows.
+  signature_.finish(SizePolicy::Dynamic);
+  return make_trace(history);
+}
+
+bool MatchedCall::adopt(std::shared_ptr<Trace> trace) {
+  captured_.clear();
+  arguments_.clear();
+  arguments_.reserve(signature_.inputs().size() + trace->captured.size());
+  for (const Input& input : signature_.inputs()) arguments_.push_back(input.argument);
+  for (const nb::object& value : trace->captured) {
+    if (!add_captured(value)) return false;
+  }
+  if (!trace->program.accepts(arguments_, symbols_)) return false;
+  function_.touch(*trace);
+  trace_ = std::move(trace);
+  return true;
+}
+
+bool MatchedCall::add_captured(nb::handle value) {
+  Input& input = captured_.emplace_back(value, 0);
+  if (PyFloat_CheckExact(value.ptr())) {
+    input.kind = Input::Kind::Float;
+    input.argument.real = PyFloat_AS_DOUBLE(value.ptr());
+  } else if (PyLong_CheckExact(value.ptr())) {
+    input.kind = Input::Kind::Int;
+    input.argument.integer = nb::cast<std::int64_t>(value);
+  } else {
+    try {
+      if (!input.array.open(value)) return false;
+    } catch (const UnsuitableArray&) {
+      return false;  // The next trace says why, at the line that uses it.
+    }
+    input.argument.view = &input.array.view();
+  }
+  arguments_.push_back(input.argument);
+  return true;
+}
+
+void MatchedCall::undo() noexcept {
+  const nb::error_scope raised;
+  if (!nb::steal(PyObject_CallNoArgs(undo_.ptr())).is_valid()) PyErr_WriteUnraisable(undo_.ptr());
+}
+
+}  // namespace lanewise::bindings

@@ -1,0 +1,63 @@
+#include "bindings/value_stack.h"
+
+#include <frameobject.h>
+
+#include "bindings/python.h"
+
+#if PY_VERSION_HEX >= 0x030B0000
+#define Py_BUILD_CORE
+#if PY_VERSION_HEX >= 0x030E0000
+#include <internal/pycore_interpframe.h>
+#endif
+#include <internal/pycore_frame.h>
+#undef Py_BUILD_CORE
+#endif
+
+namespace lanewise::bindings {
+namespace {
+
+/// A frame's slots hold its variables and cells, and then its stack of operands.
+auto* slots_of(nb::handle frame) {
+  if (!PyFrame_Check(frame.ptr())) throw nb::type_error("needs a frame");
+  auto* object = reinterpret_cast<PyFrameObject*>(frame.ptr());
+#if PY_VERSION_HEX >= 0x030B0000
+  return &object->f_frame->localsplus[0];
+#else
+  return &object->f_localsplus[0];
+#endif
+}
+
+nb::tuple read_slots(nb::handle frame, Py_ssize_t begin, Py_ssize_t end, nb::handle empty) {
+  const auto* slots = slots_of(frame);
+  const nb::object tuple = checked(PyTuple_New(end - begin));
+  for (Py_ssize_t index = begin; index < end; ++index) {
+#if PY_VERSION_HEX >= 0x030E0000
+    const bool is_object =
+        !PyStackRef_IsNull(slots[index]) && !PyStackRef_IsTaggedInt(slots[index]);
+    PyObject* value = is_object ? PyStackRef_AsPyObjectBorrow(slots[index]) : nullptr;
+#else
+    PyObject* value = slots[index];
+#endif
+    PyTuple_SET_ITEM(tuple.ptr(), index - begin, Py_NewRef(value != nullptr ? value : empty.ptr()));
+  }
+  return nb::borrow<nb::tuple>(tuple);
+}
+
+void write_slot(nb::handle frame, Py_ssize_t index, nb::handle value) {
+  auto& slot = slots_of(frame)[index];
+#if PY_VERSION_HEX >= 0x030E0000
+  PyStackRef_XSETREF(slot, PyStackRef_FromPyObjectNew(value.ptr()));
+#else
+  Py_XSETREF(slot, Py_NewRef(value.ptr()));
+#endif
+}
+
+}  // namespace
+
+void bind_value_stack(nb::module_& module) {
+  // Slots above the top of the stack hold dead pointers, so the caller must know its depth.
+  module.def("read_slots", read_slots);
+  module.def("write_slot", write_slot, nb::arg(), nb::arg(), nb::arg().none());
+}
+
+}  // namespace lanewise::bindings
