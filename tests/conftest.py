@@ -4,7 +4,9 @@ import contextlib
 import os
 import re
 import signal
+import warnings
 
+import numpy as np
 import pytest
 
 import lanewise as lw
@@ -24,6 +26,14 @@ def _private_cache(tmp_path_factory):
     """Tests neither read nor fill the user's cache."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("LANEWISE_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _warnings_fail_child_processes():
+    """pytest's own filters, in pyproject.toml, reach only its own process."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONWARNINGS", "error")
         yield
 
 
@@ -69,6 +79,14 @@ def cpu(request):
     """Runs the test at each CPU width. Gives the width's name, as in `LANEWISE_CPU`."""
     with _running_on(request.param):
         yield request.param
+
+
+@pytest.fixture
+def special_values():
+    """For tests that make infinities and NaNs on purpose, of which NumPy and `sim` would warn."""
+    with np.errstate(all="ignore"), warnings.catch_warnings():
+        warnings.simplefilter("ignore", lw.DivisionByZeroWarning)
+        yield
 
 
 @pytest.fixture

@@ -1,12 +1,10 @@
-"""Compares Lanewise's gradients with PyTorch's autograd and with finite differences, in Float64."""
+"""Compares Lanewise's gradients with finite differences and with PyTorch's autograd, in Float64."""
 
 import numpy as np
 from numpy.testing import assert_allclose
 
 import lanewise as lw
 import optional
-
-STEP = 1e-6
 
 
 def normal(*shape, seed=0):
@@ -48,7 +46,7 @@ def check_with_torch(function, reference, arrays, tolerance=1e-9):
         assert_allclose(ours, theirs.numpy(), rtol=tolerance, atol=tolerance / 10)
 
 
-def check_with_differences(function, arrays):
+def check_with_differences(function, arrays, step=1e-6, tolerance=1e-5):
     """Along two random directions for each input, which a fault in any one element disturbs."""
 
     def loss(inputs):
@@ -59,13 +57,17 @@ def check_with_differences(function, arrays):
         for seed in (1, 2):
             direction = normal(*gradient.shape, seed=seed)
             ahead, behind = (
-                loss([*arrays[:at], np.asarray(arrays[at] + step * direction), *arrays[at + 1 :]])
-                for step in (STEP, -STEP)
+                loss([*arrays[:at], np.asarray(arrays[at] + move * direction), *arrays[at + 1 :]])
+                for move in (step, -step)
             )
-            slope = (ahead - behind) / (2 * STEP)
-            assert_allclose((gradient * direction).sum(), slope, rtol=1e-5, atol=1e-6)
+            slope = (ahead - behind) / (2 * step)
+            assert_allclose(
+                (gradient * direction).sum(), slope, rtol=tolerance, atol=tolerance / 10
+            )
 
 
 def check(function, reference, arrays):
+    """`reference` takes PyTorch's tensors, and is called only if that is installed."""
     check_with_differences(function, arrays)
-    check_with_torch(function, reference, arrays)
+    if optional.find("torch"):
+        check_with_torch(function, reference, arrays)

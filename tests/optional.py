@@ -11,28 +11,42 @@ _INSTALL_COMMANDS = {
     "IPython": "pip install ipython",
 }
 
+done_without = set()
+"""The packages that the running test would have used too. See `incomplete.py`."""
 
-def _unavailable(what, package):
-    unavailable(what, _INSTALL_COMMANDS.get(package, f"pip install {package}"))
+
+def _install_command(package):
+    return _INSTALL_COMMANDS.get(package, f"pip install {package}")
+
+
+def _fail_in_ci(what, command):
+    if os.environ.get("CI") == "true":
+        pytest.fail(f"CI must have {what}: {command}", pytrace=False)
 
 
 def unavailable(what, command):
     """Ends a test that lacks something, and gives the command that installs it."""
-    if os.environ.get("CI") == "true":
-        pytest.fail(f"CI must have {what}: {command}", pytrace=False)
+    _fail_in_ci(what, command)
     pytest.skip(f"needs {what}: {command}", allow_module_level=True)
+
+
+def find(package):
+    """Import a package that a test has a use for but can do without, or else return None."""
+    try:
+        return importlib.import_module(package)
+    except ModuleNotFoundError:
+        done_without.add(package)
+    _fail_in_ci(package, _install_command(package))
+    return None
 
 
 def require(package):
     """Import and return a package that is compared with or run beside."""
-    try:
-        module = importlib.import_module(package)
-    except ModuleNotFoundError:
-        module = None
+    module = find(package)
     if module is None:
-        _unavailable(package, package)
+        unavailable(package, _install_command(package))
     if package == "pyopencl" and not _has_pocl(module):
-        _unavailable("PoCL", package)
+        unavailable("PoCL", _install_command(package))
     return module
 
 

@@ -5,6 +5,7 @@ Run `python tools/fit_polynomials.py` after changing a row of `fits()`. It needs
 
 from __future__ import annotations
 
+import functools
 import itertools
 import textwrap
 from collections.abc import Callable, Sequence
@@ -81,6 +82,11 @@ def alternating_peaks(errors: Sequence[Real], count: int) -> list[int]:
     return peaks
 
 
+def horner(coefficients: Sequence[Real], point: Real) -> Real:
+    """The constant term comes first. mpmath's releases disagree on how to tell `polyval` that."""
+    return functools.reduce(lambda total, each: each + point * total, reversed(coefficients))
+
+
 def minimax(points: list[Real], values: list[Real], weights: list[Real], terms: int) -> list[Real]:
     """Remez's exchange on a grid: the coefficients, lowest first, of least weighted error."""
     peaks = [(2 * peak + 1) * len(points) // (2 * terms + 2) for peak in range(terms + 1)]
@@ -92,7 +98,7 @@ def minimax(points: list[Real], values: list[Real], weights: list[Real], terms: 
         ]
         coefficients = list(mp.lu_solve(rows, [values[peak] for peak in peaks]))[:terms]
         errors = [
-            (mp.polyval(coefficients[::-1], point) - value) * weight
+            (horner(coefficients, point) - value) * weight
             for point, value, weight in zip(points, values, weights, strict=True)
         ]
         candidates.append((max(map(abs, errors)), coefficients))

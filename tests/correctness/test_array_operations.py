@@ -19,7 +19,7 @@ less_equal greater greater_equal logical_and logical_or logical_xor atan2 copysi
 ON_BITS = "bitwise_and bitwise_or bitwise_xor bitwise_left_shift bitwise_right_shift".split()
 OPERATORS = "add sub mul truediv floordiv mod pow and_ or_ xor lshift rshift".split()
 
-pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+pytestmark = pytest.mark.usefixtures("special_values")
 
 
 def assert_agrees(result, expected):

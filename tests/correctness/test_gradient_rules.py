@@ -1,4 +1,4 @@
-"""Each gradient rule, eager and fused, against PyTorch's autograd and finite differences.
+"""Each gradient rule, eager and fused, against finite differences and PyTorch's autograd.
 
 The rules work on the graph, before any device is chosen. So the tables run on the simulator, which
 also finds races and reads of unwritten memory, and a sample of them runs at each CPU width.
@@ -33,7 +33,8 @@ def anywhere(request):
 
 @pytest.fixture
 def torch():
-    return optional.require("torch")
+    """None where it is not installed, and finite differences are the only reference."""
+    return optional.find("torch")
 
 
 def inputs(*shapes):
@@ -48,7 +49,7 @@ ON_FRACTIONS = "sqrt rsqrt log log2 log10 asin acos"
 @pytest.mark.parametrize("name", f"{ON_ANY_NUMBER} {FLAT} {ON_FRACTIONS}".split())
 def test_a_function_of_one_array(anywhere, torch, name):
     x = np.linspace(0.05, 0.95, 7) if name in ON_FRACTIONS.split() else normal(7)
-    check(getattr(lw, name), getattr(torch, name), [x])
+    check(getattr(lw, name), lambda x: getattr(torch, name)(x), [x])
 
 
 @pytest.mark.parametrize(
@@ -56,7 +57,8 @@ def test_a_function_of_one_array(anywhere, torch, name):
 )
 def test_a_function_of_two_arrays_that_broadcast(anywhere, torch, name):
     x, y = inputs((3, 1, 4), (2, 1))
-    check(getattr(lw, name), getattr(torch, name), [abs(x) if name == "pow" else x, y])
+    arrays = [abs(x) if name == "pow" else x, y]
+    check(getattr(lw, name), lambda x, y: getattr(torch, name)(x, y), arrays)
 
 
 def test_floor_division_is_flat(anywhere):
@@ -150,7 +152,7 @@ def test_a_program(anywhere, torch, name, is_fused):
 
 
 @pytest.mark.parametrize("is_fused", [False, True], ids=["eager", "fused"])
-def test_slices_that_run_backward(anywhere, torch, is_fused):
+def test_slices_that_run_backward(anywhere, is_fused):
     def ours(x):
         return x[::-1] * x[:, ::-2].sum()
 
@@ -165,7 +167,7 @@ def test_fma(anywhere):
 
 
 @pytest.mark.parametrize("axis", [0, 1])
-def test_take_sums_over_repeated_indices(anywhere, torch, axis):
+def test_take_sums_over_repeated_indices(anywhere, axis):
     indices = np.array([[2, 0, 2], [-1, 2, 0]])
     check(
         lambda x: lw.take(x, lw.tensor(indices), axis),
@@ -175,7 +177,7 @@ def test_take_sums_over_repeated_indices(anywhere, torch, axis):
 
 
 @pytest.mark.parametrize(("shape", "axis"), [((20, 70), 0), ((2, 20, 3), 1), ((4, 5), None)])
-def test_take_from_a_large_table(device, torch, shape, axis):
+def test_take_from_a_large_table(device, shape, axis):
     indices = np.array([[19, 0, 7], [-1, 7, 7]])
 
     @lw.fuse
@@ -187,7 +189,7 @@ def test_take_from_a_large_table(device, torch, shape, axis):
         rows = source[:, indices] if axis == 1 else source[indices]
         return rows.sin() + table.sum(), rows.select(axis or 0, 0)
 
-    check_with_torch(ours, theirs, inputs(shape))
+    check(ours, theirs, inputs(shape))
 
 
 def test_an_embeddings_gradient_is_summed_wide_and_costs_no_more_than_its_table(sim):
@@ -199,7 +201,8 @@ def test_an_embeddings_gradient_is_summed_wide_and_costs_no_more_than_its_table(
     assert counts.float_operations < 200 * 1024 / 10
 
 
-def test_ties_and_corners_are_as_in_pytorch(anywhere, torch):
+def test_ties_and_corners_are_as_in_pytorch(anywhere):
+    torch = optional.require("torch")
     x = np.array([[0.0, 1.0, 1.0, -1.0], [2.0, 2.0, 2.0, 0.0]])
     y = np.array([0.0, 1.0, 2.0, 0.0])
     pairs = [
@@ -224,7 +227,9 @@ def test_detach_stops_a_gradient(anywhere):
         return x * x.detach()
 
     for each in (function, lw.fuse(function)):
-        check_with_torch(each, function, inputs((4,)))
+        x = leaf([3.0, -2.0])
+        each(x).sum().backward()
+        assert_array_equal(x.grad, [3, -2])
 
 
 @pytest.mark.parametrize("dtype", [lw.Float16, lw.BFloat16, lw.Float32], ids=str)
@@ -431,13 +436,12 @@ def test_a_position_at_run_time(anywhere):
         )
 
 
-def test_a_fused_function_that_assigns_into_its_arguments(anywhere):
+def test_a_fused_function_that_assigns_into_its_arguments(anywhere, torch):
     def step(*arrays):
         outputs = [lw.empty((5, 4), lw.Float64) for _ in range(2)]
         fused.sum_lstm(*arrays, *outputs)
         return outputs
 
-    # It computes in Float32, which is too coarse for differences.
     def reference(states, extra, cell, cell_gain, cell_bias, state_gain, state_bias):
         def activate(x, gain, bias):
             x = x / ((x * x).mean(-1, keepdims=True) + 1e-6).sqrt() * gain + bias
@@ -447,7 +451,11 @@ def test_a_fused_function_that_assigns_into_its_arguments(anywhere):
         kept = cell * forget.sigmoid() + activate(candidate, cell_gain, cell_bias) * admit.sigmoid()
         return activate(kept, state_gain, state_bias) * emit.sigmoid(), kept
 
-    check_with_torch(step, reference, inputs((5, 16), (5, 16), (5, 4), *[(4,)] * 4), 1e-4)
+    # It computes in Float32, so differences need a long step.
+    arrays = inputs((5, 16), (5, 16), (5, 4), *[(4,)] * 4)
+    check_with_differences(step, arrays, step=2e-3, tolerance=1e-2)
+    if torch:
+        check_with_torch(step, reference, arrays, 1e-4)
 
 
 def test_a_fused_backward_pass_is_few_launches(device):

@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 
 from machine_ir import DIVISIONS, DTYPES, FLOATS, HALVES, INTEGERS, Compiled, map_task, native_lanes
 
-pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+pytestmark = pytest.mark.usefixtures("special_values")
 
 
 def bits_of(array):

@@ -16,7 +16,7 @@ from tools.accuracy.samples import sample, special_combinations
 FULL = os.environ.get("LANEWISE_TEST_FULL") == "1"
 COUNT = 200_000 if FULL else 10_000
 
-pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+pytestmark = pytest.mark.usefixtures("special_values")
 each_float = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 each_function = pytest.mark.parametrize("function", FUNCTIONS.values(), ids=FUNCTIONS)
 

@@ -58,7 +58,7 @@ def test_pythons_roundings_give_ints(device):
     assert_means_what_python_means(round_and_mask, [-2.5, -0.5, 1.5, 2.5, 3.7], outputs=7)
 
 
-@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.usefixtures("special_values")
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_the_rest_of_the_math_module(device, dtype):
     references = {

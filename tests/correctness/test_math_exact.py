@@ -9,7 +9,7 @@ import lanewise as lw
 from tools.accuracy.functions import run
 from tools.accuracy.samples import mixed_values, special_combinations
 
-pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+pytestmark = pytest.mark.usefixtures("special_values")
 each_float = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 
 

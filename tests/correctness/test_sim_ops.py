@@ -9,10 +9,7 @@ import pytest
 
 import lanewise as lw
 
-pytestmark = [
-    pytest.mark.usefixtures("sim"),
-    pytest.mark.filterwarnings("ignore::RuntimeWarning"),
-]
+pytestmark = pytest.mark.usefixtures("sim", "special_values")
 
 INTEGERS = [lw.Int8, lw.Int16, lw.Int32, lw.Int64, lw.UInt8, lw.UInt16, lw.UInt32, lw.UInt64]
 FLOATS = [lw.Float16, lw.BFloat16, lw.Float32, lw.Float64]

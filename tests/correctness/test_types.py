@@ -126,7 +126,7 @@ def test_floor_division_of_loaded_values_scalars_and_constants(device, symbol, p
         assert out.tolist() == [expected(*case) for case in [*cases, (x, y)]]
 
 
-@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.usefixtures("special_values")
 @pytest.mark.parametrize(
     ("expression", "reference"),
     [("a / b", np.divide), ("a // b", np.floor_divide), ("a % b", np.mod), ("a * b", np.multiply)],

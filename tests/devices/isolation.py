@@ -7,6 +7,7 @@ import traceback
 
 import pytest
 
+import optional
 from fuzz.sandbox import CONTEXT
 
 from .mocks import Mock
@@ -15,18 +16,24 @@ from .tools import FULL
 _MAX_SECONDS = 1800 if FULL else 280
 
 
-def _run(connection, module, name, arguments, environment):
-    os.environ.clear()
-    os.environ.update(environment)
+def _outcome(module, name, arguments):
     try:
         function = getattr(importlib.import_module(module), name)
         result = function.__wrapped__(**arguments)
         if arguments["target"].is_mock:
             broken = Mock().take("broken rules")
             assert not broken, "\n".join(broken)
-        connection.send((result, None))
+        return "passed", result
+    except pytest.skip.Exception as skip:
+        return "skipped", skip.msg
     except BaseException:
-        connection.send((None, traceback.format_exc()))
+        return "failed", traceback.format_exc()
+
+
+def _run(connection, module, name, arguments, environment):
+    os.environ.clear()
+    os.environ.update(environment)
+    connection.send((*_outcome(module, name, arguments), optional.done_without))
 
 
 def isolated(function):
@@ -45,15 +52,18 @@ def isolated(function):
         try:
             if not ours.poll(_MAX_SECONDS):
                 pytest.fail(f"no answer in {_MAX_SECONDS} s")
-            result, failure = ours.recv()
+            outcome, result, done_without = ours.recv()
         except EOFError:
             process.join()
             pytest.fail(f"the process ended with status {process.exitcode}")
         finally:
             process.kill()
             process.join()
-        if failure:
-            pytest.fail(failure, pytrace=False)
+        optional.done_without.update(done_without)
+        if outcome == "skipped":
+            pytest.skip(result)
+        if outcome == "failed":
+            pytest.fail(result, pytrace=False)
         return result
 
     return run_apart

@@ -3,7 +3,6 @@
 import gc
 import itertools
 import os
-import warnings
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
@@ -131,9 +130,7 @@ def test_a_driver_without_gpus_is_an_error_and_auto_takes_the_cpu(target):
 @each_driver
 @isolated
 def test_auto_takes_a_gpu_once_it_has_given_the_known_answer(target):
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        assert lw.device("auto") == target.kind
+    assert lw.device("auto") == target.kind
     assert Mock()["dispatches on 0"] == 1
 
 

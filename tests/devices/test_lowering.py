@@ -246,9 +246,8 @@ def test_math_without_doubles_is_within_4_ulp(target):
     random = np.random.default_rng(2)
     count = 40_000 if FULL else 4_000
     near_zeros = np.pi / 2 * random.integers(1, 1 << 40, count)
-    x = np.concatenate(
-        [any_floats(random, count), random.uniform(0.5, 2, count), near_zeros, [np.inf, 0, 1]]
-    ).astype(np.float32)
+    parts = any_floats(random, count), random.uniform(0.5, 2, count), near_zeros, [np.inf, 0, 1]
+    x = np.concatenate(parts, dtype=np.float32)
     out = np.zeros((4, x.size), np.float32)
     with np.errstate(all="ignore"):
         wide = x.astype(np.float64)

@@ -388,7 +388,6 @@ def test_division_of_floats_by_zero_warns_too():
         divide[1](np.array([-0.0], np.float32), np.zeros(1, np.float32))
 
 
-@pytest.mark.filterwarnings("error")
 def test_the_warning_can_be_made_an_error_and_a_guard_avoids_it():
     @lw.kernel
     def guarded(X):

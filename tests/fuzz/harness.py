@@ -220,7 +220,7 @@ def _compare(case, launch, expected, actual):
 def check(case, widths, announce=lambda device: None):
     """Calls `announce` with each device before it runs, so that a crash can be laid at its door."""
     with warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.simplefilter("ignore")
+        warnings.simplefilter("ignore", lw.DivisionByZeroWarning)
         announce("sim")
         kernel = lw.kernel_from_source(case.source, math=case.math, bounds=case.bounds)
         runs = []

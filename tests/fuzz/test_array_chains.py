@@ -142,7 +142,7 @@ def chains(draw):
     return inputs, steps, x
 
 
-@pytest.mark.filterwarnings("ignore")
+@pytest.mark.usefixtures("special_values")
 @pytest.mark.parametrize("device_name", ["sim", "cpu"])
 @pytest.mark.parametrize("mode", ["eager", "fused"])
 @settings(

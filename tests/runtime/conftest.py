@@ -66,9 +66,8 @@ def scripts(tmp_path):
     runner = Scripts(tmp_path)
     yield runner
     for process in runner.started:
-        if process.poll() is None:
+        with process:  # Leaving it closes the pipes, and waits.
             process.kill()
-            process.communicate()
 
 
 @pytest.fixture

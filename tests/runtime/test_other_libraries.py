@@ -38,6 +38,9 @@ def test_pytorchs_thread_count_is_untouched(scripts):
 
 
 def test_importing_loads_nothing_heavy_and_starts_no_thread(scripts):
+    # Only where they are installed could they be loaded.
+    optional.find("torch")
+    optional.find("jax")
     body = """
         heavy = {"llvmlite", "ml_dtypes", "torch", "jax", "hashlib", "json"}
         print(sorted(heavy & set(sys.modules) - before), len(os.listdir("/proc/self/task")))
