@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 # Lines without code, such as `else:`, are shown if so few lie between two that have some.
 _LONGEST_GAP = 3
 _MAX_SHOWN_CHARACTERS = 160
-_KINDS = ("label", "vectorized", "scalar", "access", "bounds")
+_KINDS = ("label", "vectorized", "scalar", "atomic", "access", "bounds")
 
 
 class Remark(NamedTuple):
@@ -25,7 +25,7 @@ class Remark(NamedTuple):
     file: str
     line: int
     kind: str
-    """One of "label", "vectorized", "scalar", "access" and "bounds"."""
+    """One of "label", "vectorized", "scalar", "atomic", "access" and "bounds"."""
     text: str
 
 

@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <utility>
 
+#include "analysis/comparisons.h"
 #include "analysis/interval.h"
 #include "ir/constant.h"
 #include "support/limits.h"
@@ -20,15 +21,6 @@ namespace {
 /// The product of two such numbers, and a sum of a few of those, fits in 64 bits.
 constexpr int kFactorBits = 28;
 constexpr std::size_t kMostTerms = 16;
-constexpr int kDeepestCondition = 8;
-
-bool is_modest(const LinearForm& form) {
-  const auto is_small = [](std::int64_t number) {
-    return number > -(1 << kFactorBits) && number < (1 << kFactorBits);
-  };
-  return is_small(form.constant) && form.terms.size() <= kMostTerms &&
-         std::ranges::all_of(form.terms, [&](const auto& term) { return is_small(term.second); });
-}
 
 bool is_int(const Value* value) {
   return value->type.scalar == Scalar::Int64;
@@ -41,6 +33,14 @@ Bounds bounds_of_type(Scalar scalar) {
 }
 
 }  // namespace
+
+bool is_modest(const LinearForm& form) {
+  const auto is_small = [](std::int64_t number) {
+    return number > -(1 << kFactorBits) && number < (1 << kFactorBits);
+  };
+  return is_small(form.constant) && form.terms.size() <= kMostTerms &&
+         std::ranges::all_of(form.terms, [&](const auto& term) { return is_small(term.second); });
+}
 
 LinearForm operator+(LinearForm sum, const LinearForm& other) {
   sum.constant += other.constant;
@@ -61,7 +61,8 @@ LinearForm operator*(LinearForm form, std::int64_t factor) {
 LinearForms::LinearForms(const Function& function, std::array<int, 3> threads)
     : threads_(threads), variance_(function, threads), depths_(function.value_count()) {
   for (const int axis : {2, 1, 0}) {
-    if (threads.at(axis) > 1) local_ids_.at(axis) = fresh({{0, threads.at(axis) - 1.0}});
+    const Unknown position{.bounds = {0, threads.at(axis) - 1.0}, .role = Unknown::Role::Thread};
+    if (threads.at(axis) > 1) local_ids_.at(axis) = fresh(position);
     thread_ = thread_ * threads.at(axis) + local_ids_.at(axis);
   }
   simd_group_ = divide(thread_, kSimdGroupSize)[0];
@@ -118,7 +119,8 @@ void LinearForms::enter_loop(const Op& loop, int depth) {
       count.high = std::max(0.0, std::ceil(length / static_cast<double>(step.constant)) - 1);
     }
   }
-  const LinearForm iteration = iterations_[&loop] = fresh({count, false, depth});
+  const LinearForm iteration = iterations_[&loop] =
+      fresh({count, false, depth, {}, Unknown::Role::Iteration});
   const auto advance = [&](const Value* value, const Value* first, std::int64_t step) {
     const LinearForm form = of(first) + iteration * step;
     if (is_modest(form)) forms_[value] = form;
@@ -161,7 +163,8 @@ std::optional<LinearForm> LinearForms::derive(const Op& op) {
     case GroupSize: return LinearForm{{}, threads_.at(op.numbers[0])};
     case SimdGroupId: return simd_group_;
     case SimdLaneId: return divide(thread_, kSimdGroupSize)[1];
-    case Iota: return fresh({{0, op.result()->type.lanes - 1.0}});
+    case Iota:
+      return fresh({.bounds = {0, op.result()->type.lanes - 1.0}, .role = Unknown::Role::Lane});
     case Splat: return of(op.operands[0]);
     case Neg: return of(op.operands[0]) * -1;
     default: return op.form() == Form::Binary ? derive_binary(op) : std::nullopt;
@@ -254,34 +257,44 @@ std::array<LinearForm, 2> LinearForms::divide(const LinearForm& dividend, std::i
   return {whole + quotient, remainder};
 }
 
-void LinearForms::assume(const Value* condition, bool holds, Constraints& known, int depth) {
-  const Op* op = condition->producer;
-  if (op == nullptr || depth > kDeepestCondition) return;
-  const auto also = [&](const Value* part, bool value) { assume(part, value, known, depth + 1); };
-  if (op->is(Not) || op->is(Splat)) return also(op->operands[0], holds != op->is(Not));
-  if (op->is(holds ? And : Or)) {
-    for (const Value* operand : op->operands) also(operand, holds);
-  }
-  if (op->is(Select) || (op->is(If) && op->results.size() == 1)) {
-    // This is how `and` and `or` arrive.
-    const auto side = [&](int at) {
-      return op->is(If) ? op->regions[at]->yields[0] : op->operands[at + 1];
-    };
-    for (const int at : {0, 1}) {
-      if (constant_integer(side(1 - at)) != (holds ? 0 : 1)) continue;
-      also(op->operands[0], at == 0);
-      also(side(at), holds);
+bool LinearForms::assume(const Value* condition, bool holds, Constraints& known) {
+  auto [comparisons, is_exact] = comparisons_in(condition, holds);
+  for (const auto& [op, is_true] : comparisons) {
+    const LinearForm rise = of(op->operands[1]) - of(op->operands[0]);
+    if (op->is(Lt) || op->is(Le)) {
+      known.push_back({(is_true ? rise : rise * -1) + (op->is(Lt) == is_true ? -1 : 0)});
+    } else if (op->is(Eq) == is_true) {
+      known.push_back({rise, true});
+    } else if (const Bounds range = bounds(rise); range.low == 0 || range.high == 0) {
+      known.push_back({(range.low == 0 ? rise : rise * -1) + -1});
+    } else {
+      is_exact = false;
     }
   }
-  if (op->form() != Form::Compare || !is_int(op->operands[0])) return;
-  const LinearForm rise = of(op->operands[1]) - of(op->operands[0]);
-  if (op->is(Lt) || op->is(Le)) {
-    known.push_back({(holds ? rise : rise * -1) + (op->is(Lt) == holds ? -1 : 0)});
-  } else if (op->is(Eq) == holds) {
-    known.push_back({rise, true});
-  } else if (const Bounds range = bounds(rise); range.low == 0 || range.high == 0) {
-    known.push_back({(range.low == 0 ? rise : rise * -1) + -1});
+  return is_exact;
+}
+
+bool LinearForms::enter(const Op& loop, Constraints& known) {
+  if (loop.is(While)) {
+    assume(loop.regions[0]->yields[0], true, known);
+    return false;
   }
+  const Bounds step = bounds(of(loop.step()));
+  if (step.low < 0 && step.high > 0) return false;
+  const int sign = step.low >= 0 ? 1 : -1;
+  const LinearForm index = of(loop.body().arguments[0]);
+  known.push_back({(index - of(loop.start())) * sign});
+  known.push_back({(of(loop.stop()) - index) * sign + -1});
+  return step.low == step.high && step.low != 0;
+}
+
+LinearForm LinearForms::index_of(const Op& access) {
+  if (access.form() != Form::MatrixAccess) return of(access.index());
+  // Any lane may move any element.
+  const LinearForm stride = of(access.operands[2]);
+  const Unknown coordinate{.bounds = {0, kMatrixSide - 1}, .role = Unknown::Role::Lane};
+  const LinearForm row = stride.terms.empty() ? fresh(coordinate) * stride.constant : fresh({});
+  return row + fresh(coordinate) + of(access.operands[1]);
 }
 
 }  // namespace lanewise::analysis

@@ -31,6 +31,9 @@ inline LinearForm operator+(const LinearForm& form, std::int64_t constant) {
   return {form.terms, form.constant + constant};
 }
 
+/// Whether its factors are so small that products and sums of a few of them cannot overflow.
+bool is_modest(const LinearForm& form);
+
 /// Says that a form is zero, or that it is not negative.
 struct Constraint {
   LinearForm form;
@@ -51,6 +54,8 @@ struct Unknown {
   bool varies = true;  ///< Between threads.
   int depth = 0;       ///< How many of the loops around it may change it, from the outermost in.
   Constraints definition;
+  /// Whether it takes every value within its bounds and the conditions around it.
+  enum class Role : std::uint8_t { Other, Thread, Iteration, Lane } role = Role::Other;
 };
 
 /// Sums are taken not to wrap around 64 bits. Factors are kept so small that only an absurd index
@@ -70,14 +75,19 @@ class LinearForms {
   const LinearForm& simd_group() const { return simd_group_; }
   /// How many iterations of a loop came before this one.
   const LinearForm& iteration(const ir::Op& loop) const { return iterations_.at(&loop); }
-  /// Adds what follows from a bool's having this value.
-  void assume(const ir::Value* condition, bool holds, Constraints& known, int depth = 0);
-
-  LinearForm fresh(Unknown unknown);
+  /// Adds what follows from a bool's having this value, and says whether that is all it means.
+  bool assume(const ir::Value* condition, bool holds, Constraints& known);
+  /// The same for what holds in the body of a loop.
+  bool enter(const ir::Op& loop, Constraints& known);
+  /// Of any one element that an access or a matrix access touches.
+  LinearForm index_of(const ir::Op& access);
+  /// The quotient, rounded down, and the remainder.
+  std::array<LinearForm, 2> divide(const LinearForm& dividend, std::int64_t divisor);
 
  private:
   using Expression = std::tuple<ir::Opcode, ir::Scalar, std::vector<LinearForm>, ir::Numbers>;
 
+  LinearForm fresh(Unknown unknown);
   void visit(const ir::Region& region, int depth);
   void enter_loop(const ir::Op& loop, int depth);
   std::optional<std::int64_t> step_of(const ir::Value* carried, const ir::Value* next);
@@ -85,8 +95,6 @@ class LinearForms {
   std::optional<LinearForm> derive_binary(const ir::Op& op);
   LinearForm name_expression(const ir::Op& op);
   Unknown depending_on(const std::vector<LinearForm>& forms) const;
-  /// The quotient, rounded down, and the remainder.
-  std::array<LinearForm, 2> divide(const LinearForm& dividend, std::int64_t divisor);
 
   std::array<int, 3> threads_;
   ThreadVariance variance_;

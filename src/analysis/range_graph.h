@@ -61,9 +61,11 @@ class RangeGraph {
   const std::vector<Interval>& for_any_launch() const { return static_ranges_; }
   std::vector<Interval> for_launch(std::span<const std::int64_t> arguments) const;
 
+  /// Its inputs must be there already.
+  NodeId add(const Node& node);
+
  private:
   friend class RangeGraphBuilder;
-  NodeId add(const Node& node);
 
   std::vector<Node> nodes_;
   std::vector<Interval> static_ranges_;

@@ -1,10 +1,9 @@
 #include "analysis/shared_conflicts.h"
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
-#include "analysis/integer_system.h"
+#include "analysis/two_threads.h"
 #include "support/limits.h"
 
 namespace lanewise::analysis {
@@ -18,71 +17,6 @@ namespace {
 constexpr std::int64_t kMostWork = 100'000;
 constexpr std::int64_t kWorkOfSolving = 40;
 constexpr std::size_t kMostConditions = 24;
-constexpr std::size_t kMostVariables = 64;
-constexpr double kLargestBound = 1 << 30;
-
-/// Constraints on two threads. Each has its own copy of the unknowns that they need not share.
-class TwoThreads {
- public:
-  TwoThreads(const LinearForms& forms, int depth) : forms_(forms), depth_(depth) {}
-
-  /// The form as thread 0 or 1 sees it, in the system's variables.
-  LinearForm seen_by(int thread, const LinearForm& form) {
-    LinearForm result{{}, form.constant};
-    for (const auto& [number, factor] : form.terms) result.terms[variable(thread, number)] = factor;
-    return result;
-  }
-
-  void require(const LinearForm& form, bool is_equality = false) {
-    Row row(form.terms.empty() ? 1 : form.terms.rbegin()->first + 1);
-    row[0] = form.constant;
-    for (const auto& [column, factor] : form.terms) row[column] = factor;
-    (is_equality ? system_.zero : system_.not_negative).push_back(std::move(row));
-  }
-
-  bool allows(const LinearForm& not_negative) {
-    require(not_negative);
-    const bool result = may_have_solution(system_);
-    system_.not_negative.pop_back();
-    return result;
-  }
-
- private:
-  int variable(int thread, int number) {
-    const Unknown& unknown = forms_.unknown(number);
-    const bool is_common = !unknown.varies && unknown.depth <= depth_;
-    const int next = static_cast<int>(columns_.size()) + 1;
-    const auto [entry, is_new] = columns_.try_emplace({number, is_common ? 0 : thread}, next);
-    if (!is_new || columns_.size() > kMostVariables) return entry->second;
-
-    const LinearForm own{{{next, 1}}};
-    require_within(own, unknown.bounds);
-    // This follows from the bounds of each, but stating it saves the solver an inexact step.
-    const auto other = columns_.find({number, 1 - thread});
-    if (!is_common && other != columns_.end()) {
-      const double span = unknown.bounds.high - unknown.bounds.low;
-      require_within(own - LinearForm{{{other->second, 1}}}, {-span, span});
-    }
-    for (const Constraint& part : unknown.definition) {
-      require(seen_by(thread, part.form), part.is_equality);
-    }
-    return next;
-  }
-
-  void require_within(const LinearForm& form, Bounds bounds) {
-    if (std::abs(bounds.low) < kLargestBound) require(form + -std::llround(bounds.low));
-    if (std::abs(bounds.high) < kLargestBound) require(form * -1 + std::llround(bounds.high));
-  }
-
-  const LinearForms& forms_;
-  int depth_;
-  std::map<std::pair<int, int>, int> columns_;
-  IntegerSystem system_;
-};
-
-bool always_exits(const Region& region) {
-  return std::ranges::any_of(region.ops, [](const Op* op) { return op->is(Exit); });
-}
 
 }  // namespace
 
@@ -116,31 +50,14 @@ void SharedConflicts::visit_control(const Op& op, Constraints& known) {
     return;
   }
   Constraints inside = known;
-  if (op.is(While)) {
-    visit(*op.regions[0], known);
-    forms_.assume(op.regions[0]->yields[0], true, inside);
-  } else if (const Bounds step = forms_.bounds(forms_.of(op.step()));
-             step.low >= 0 || step.high <= 0) {
-    const int sign = step.low >= 0 ? 1 : -1;
-    const LinearForm index = forms_.of(op.body().arguments[0]);
-    inside.push_back({(index - forms_.of(op.start())) * sign});
-    inside.push_back({(forms_.of(op.stop()) - index) * sign + -1});
-  }
+  if (op.is(While)) visit(*op.regions[0], known);
+  forms_.enter(op, inside);
   visit(op.body(), inside);
 }
 
 void SharedConflicts::record(const Op& op, Constraints known) {
-  LinearForm index;
-  if (op.form() == Form::MatrixAccess) {
-    // Any lane may move any element.
-    const LinearForm stride = forms_.of(op.operands[2]);
-    const Unknown coordinate{{0, kMatrixSide - 1}};
-    index = stride.terms.empty() ? forms_.fresh(coordinate) * stride.constant : forms_.fresh({});
-    index = index + forms_.fresh(coordinate) + forms_.of(op.operands[1]);
-  } else {
-    index = forms_.of(op.index());
-    forms_.assume(op.mask(), true, known);
-  }
+  const LinearForm index = forms_.index_of(op);
+  if (op.form() == Form::Access) forms_.assume(op.mask(), true, known);
   accesses_[&op] = {index, &*conditions_.insert(std::move(known)).first};
 }
 
@@ -149,7 +66,9 @@ bool SharedConflicts::may_conflict(const Op& first, const Op& second, Succession
   if (first.buffer() != second.buffer() || !(first.has(kWrites) || second.has(kWrites))) {
     return false;
   }
-  if (first.has(kAtomic | kReduces) && second.has(kAtomic | kReduces)) return false;
+  // The text of an augmented assignment tells `+=` from `*=`, whose order matters.
+  const bool are_atomic = first.has(kAtomic | kReduces) && second.has(kAtomic | kReduces);
+  if (are_atomic && first.text == second.text) return false;
   if (++work_ > kMostWork) {
     work_ = 0;
     return true;

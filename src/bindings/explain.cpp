@@ -9,6 +9,7 @@
 #include "devices/registry.h"
 #include "ir/label.h"
 #include "runtime/operands.h"
+#include "support/text.h"
 
 namespace lanewise::bindings {
 namespace {
@@ -55,6 +56,12 @@ nb::dict findings_of(const Binding& binding) {
   ir::walk(*function.body, [&](const ir::Op& op) {
     const SourceSpan span = function.span(op.location);
     if (span.line != 0) lines.add(nb::make_tuple(to_str(span.file), span.line));
+    if (op.has(ir::kWrites) && !op.text.empty()) {
+      const std::string text = concat(
+          op.text, " is atomic, which is slower: the launch could not prove that no two threads",
+          " or lanes collide at an element of ", function.name_of(op.buffer()));
+      remarks.append(nb::make_tuple(to_str(span.file), span.line, "atomic", to_str(text)));
+    }
     if (const std::string_view label = ir::label_at(function, op.location); !label.empty()) {
       labels.add(nb::make_tuple(to_str(span.file), span.line, to_str(label)));
     }

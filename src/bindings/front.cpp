@@ -259,6 +259,10 @@ void bind_memory(nb::class_<Draft>& draft) {
              front::Address address{self.in(buffer), self.all_in(indices)};
              front::store(self.build, std::move(address), self.in(value), self.in(mask));
            })
+      .def("write_back",
+           [](Draft& self, handle old, handle value, std::string symbol) {
+             front::write_back(self.build, self.in(old), self.in(value), std::move(symbol));
+           })
       .def("update",
            [](Draft& self, std::string_view op, handle buffer, handle index, handle values) {
              return out(front::update(self.build, opcode(op), self.in(buffer), self.in(index),

@@ -5,7 +5,7 @@
 #include "emit/c_family/compiler.h"
 #include "ir/printer.h"
 #include "ir/rewriter.h"
-#include "passes/insert_barriers.h"
+#include "passes/order_threads.h"
 
 namespace lanewise::bindings {
 
@@ -19,9 +19,11 @@ std::string portable_gpu_source(const ir::Function& kernel, const std::string& l
   const std::optional<GpuLanguage> found = find_gpu_language(language);
   ensure(found.has_value(), "source was asked for in a language that does not exist");
   const ir::Specialization specialization{.threads = {threads, 1, 1}};
-  ir::Function function = ir::clone(kernel);
-  if (implicit_barriers) passes::insert_barriers(function, specialization.threads);
-  return gpu::PreparedKernel(function, specialization, GpuTarget::typical(*found)).lower({}).source;
+  const auto function = passes::order_threads_for_all_launches(
+      {std::make_shared<ir::Function>(ir::clone(kernel)), implicit_barriers}, specialization);
+  return gpu::PreparedKernel(*function, specialization, GpuTarget::typical(*found))
+      .lower({})
+      .source;
 }
 
 }  // namespace

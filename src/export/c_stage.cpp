@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <iterator>
 #include <map>
 #include <set>
 
@@ -12,6 +13,7 @@
 #include "export/formulas.h"
 #include "export/messages.h"
 #include "export/names.h"
+#include "passes/order_threads.h"
 #include "support/text.h"
 
 namespace lanewise::exporting {
@@ -158,21 +160,29 @@ std::string c_variant(cpu::Variant variant, Modules& modules) {
   return concat("{SYMBOL(kernel", number, "), ", scratch_bytes, ", ", granule, ", ", width, '}');
 }
 
-}  // namespace
+/// The proof that a launch's augmented assignments collide no more than the example's did.
+struct Fallback {
+  const analysis::Collisions* collisions = nullptr;
+  std::string stage = "NULL";  ///< For a launch that fails it.
+};
 
-std::string c_stage(const std::string& name, const Stage& stage, const Target& target,
-                    Modules& modules) {
-  const cpu::PreparedKernel prepared(*stage.function, stage.specialization, target);
+std::string define_stage(const std::string& name, const ir::Function& function, const Stage& stage,
+                         const Fallback& fallback, const Target& target, Modules& modules) {
+  const cpu::PreparedKernel prepared(function, stage.specialization, target);
   ensure(std::ssize(stage.words) == prepared.words().count(), "an export has the wrong words");
-  // What an empty grid proves says nothing of other launches.
-  std::vector<std::int64_t> example = stage.example;
-  for (int axis = 0; axis < 3; ++axis) example[axis] = std::max<std::int64_t>(example[axis], 1);
-  const cpu::Claims claims = prepared.prove(example).claims;
+  const cpu::Claims claims = prepared.prove(stage.example).claims;
   const std::string checked = c_variant(prepared.lower(cpu::Claims(claims.size())), modules);
   const std::string proved = c_variant(prepared.lower(claims), modules);
 
-  NodeTable nodes(prepared.ranges());
-  const Rows claimed = claim_rows(prepared, claims, nodes);
+  RangeGraph graph = prepared.ranges();
+  std::vector<RangeGraph::NodeId> tests;
+  if (fallback.collisions != nullptr) tests = fallback.collisions->add_tests(graph);
+  NodeTable nodes(graph);
+  Rows claimed;
+  for (const RangeGraph::NodeId test : tests) {
+    claimed.push_back(concat('{', nodes.add(test), ", -1, ", c_range(Interval::from(0)), '}'));
+  }
+  std::ranges::copy(claim_rows(prepared, claims, nodes), std::back_inserter(claimed));
   const Rows loops = loop_rows(prepared, nodes);
   Rows words;
   for (const int word : nodes.words()) words.push_back(concat(word));
@@ -194,9 +204,32 @@ std::string c_stage(const std::string& name, const Stage& stage, const Target& t
   return concat(text, "static int64_t ", name, "_memo[", words.size() + 1, "];\nstatic History ",
                 name, "_history;\nstatic const Stage ", name, " = {\n    {", checked, ", ", proved,
                 "},\n    {", outer, ", ", middle, ", ", inner, "}, ",
-                cpu::habits_of(*stage.function).prints ? "true" : "false", ", ",
-                nodes.rows().size(), ", ", claimed.size(), ", ", loops.size(), ", ", words.size(),
-                ",\n    ", join(tables, ", "), ",\n    ", name, "_memo, &", name, "_history};\n\n");
+                cpu::habits_of(function).prints ? "true" : "false", ", ", nodes.rows().size(), ", ",
+                claimed.size(), ", ", loops.size(), ", ", words.size(), ",\n    ",
+                join(tables, ", "), ",\n    ", name, "_memo, &", name, "_history, ", tests.size(),
+                ", ", fallback.stage, "};\n\n");
+}
+
+}  // namespace
+
+std::string c_stage(const std::string& name, Stage stage, const Target& target, Modules& modules) {
+  // What an empty grid proves says nothing of other launches.
+  for (int axis = 0; axis < 3; ++axis) {
+    stage.example[axis] = std::max<std::int64_t>(stage.example[axis], 1);
+  }
+  const auto function_for = [&](const analysis::Colliding& colliding) {
+    return passes::order_threads(stage.kernel, stage.specialization.threads, colliding);
+  };
+  analysis::Collisions collisions(*stage.kernel.function, stage.specialization,
+                                  stage.kernel.implicit_barriers);
+  const analysis::Colliding always = collisions.for_all_launches(stage.known_words());
+  const analysis::Colliding in_example = collisions.for_launch(stage.example);
+  if (in_example == always)
+    return define_stage(name, *function_for(always), stage, {}, target, modules);
+  const std::string general = name + "_colliding";
+  const std::string text = define_stage(general, *function_for(always), stage, {}, target, modules);
+  return text + define_stage(name, *function_for(in_example), stage, {&collisions, '&' + general},
+                             target, modules);
 }
 
 }  // namespace lanewise::exporting

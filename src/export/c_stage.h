@@ -14,7 +14,6 @@ namespace lanewise::exporting {
 using Modules = std::vector<std::string>;
 
 /// Defines the `Stage` of that name, and adds to `modules` the code that they do not yet hold.
-std::string c_stage(const std::string& name, const Stage& stage, const Target& target,
-                    Modules& modules);
+std::string c_stage(const std::string& name, Stage stage, const Target& target, Modules& modules);
 
 }  // namespace lanewise::exporting

@@ -9,6 +9,7 @@
 #include "export/messages.h"
 #include "export/names.h"
 #include "export/programs.h"
+#include "passes/order_threads.h"
 #include "support/text.h"
 
 namespace lanewise::exporting {
@@ -142,7 +143,9 @@ class Describer {
   }
 
   std::string stage(const Stage& described) {
-    const gpu::PreparedKernel prepared(*described.function, described.specialization, target_);
+    const auto function = passes::order_threads_for_all_launches(
+        described.kernel, described.specialization, described.known_words());
+    const gpu::PreparedKernel prepared(*function, described.specialization, target_);
     gpu::Variant variant = prepared.lower({}, listing_);
     sources_.push_back(std::move(variant.source));
     const auto tensor = [&](int position) {

@@ -43,9 +43,8 @@ void join(std::vector<ir::Layout>& layouts, int first, int second, bool is_shift
 /// Is told of a function's parameters in order.
 class StageBuilder {
  public:
-  StageBuilder(std::shared_ptr<const ir::Function> function, const std::array<Size, 3>& grid,
-               std::array<int, 3> threads)
-      : stage_{std::move(function), {threads}} {
+  StageBuilder(ir::SourceKernel kernel, const std::array<Size, 3>& grid, std::array<int, 3> threads)
+      : stage_{std::move(kernel), {threads}} {
     add_sizes(grid);
   }
 
@@ -57,7 +56,8 @@ class StageBuilder {
 
   void add_array(Word address, const Operand& operand) {
     const bool is_strided = !operand.strides.empty();
-    const bool has_axes = is_strided || stage_.function->parameters[positions_.size()].rank >= 0;
+    const bool has_axes =
+        is_strided || stage_.kernel.function->parameters[positions_.size()].rank >= 0;
     const int rank = is_strided ? static_cast<int>(operand.sizes.size()) : -1;
     stage_.specialization.layouts.push_back({is_strided, rank});
     positions_.push_back(address.kind == Word::Kind::Parameter ? address.position : array::kNone);
@@ -108,7 +108,8 @@ Stage kernel_stage(const Subject& subject, std::span<const Overlap> overlaps) {
   const int axes = subject.count(Role::Programs);
   std::array<Size, 3> grid{1, 1, 1};
   for (int axis = 0; axis < axes; ++axis) grid.at(axis) = trace.operands[axis].sizes.front();
-  StageBuilder builder(subject.kernel, grid, subject.specialization.threads);
+  StageBuilder builder({subject.kernel, subject.implicit_barriers}, grid,
+                       subject.specialization.threads);
   for (int position = axes; position < std::ssize(subject.parameters); ++position) {
     builder.add_parameter(subject, trace, position);
   }
@@ -119,7 +120,7 @@ Stage fused_stage(const Subject& subject, const Trace& trace, const array::Plan&
                   const array::Stage& stage, std::span<const Overlap> overlaps) {
   using Kind = array::Source::Kind;
   const int inputs = static_cast<int>(subject.parameters.size()) - subject.count(Role::Result);
-  StageBuilder builder(stage.function, {stage.programs, 1, 1}, {stage.threads, 1, 1});
+  StageBuilder builder({stage.function}, {stage.programs, 1, 1}, {stage.threads, 1, 1});
   for (const auto& [kind, position, size] : stage.sources) {
     if (kind == Kind::Integer) {
       builder.add_scalar({.size = size});
@@ -136,6 +137,14 @@ Stage fused_stage(const Subject& subject, const Trace& trace, const array::Plan&
 }
 
 }  // namespace
+
+std::vector<analysis::Interval> Stage::known_words() const {
+  std::vector<analysis::Interval> grid(3);
+  for (std::size_t axis = 0; axis < grid.size(); ++axis) {
+    if (words[axis].size == Size(1)) grid[axis] = analysis::Interval::exactly(1);
+  }
+  return grid;
+}
 
 Program lower_program(const Subject& subject, int trace, bool allows_any_overlap,
                       const array::Machine& machine) {

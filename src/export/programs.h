@@ -1,7 +1,9 @@
 // The launches that an export may make, with each of their words as a formula.
 #pragma once
 
+#include "analysis/interval.h"
 #include "export/subject.h"
+#include "ir/source_kernel.h"
 
 namespace lanewise::exporting {
 
@@ -15,10 +17,13 @@ struct Word {
 };
 
 struct Stage {
-  std::shared_ptr<const ir::Function> function;
+  ir::SourceKernel kernel;
   ir::Specialization specialization;
   std::vector<Word> words;
   std::vector<std::int64_t> example;  ///< Their values in the example, but for addresses.
+
+  /// The ranges of the first words in any launch. An axis that a kernel never reads is always 1.
+  std::vector<analysis::Interval> known_words() const;
 };
 
 /// One trace, lowered for some overlaps.

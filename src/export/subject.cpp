@@ -146,7 +146,7 @@ int Subject::count(Role role) const {
 
 Subject describe_kernel(std::string name, const runtime::BoundLaunch& example,
                         ir::Specialization specialization) {
-  std::shared_ptr<const ir::Function> kernel(example.executable, &example.executable->function());
+  std::shared_ptr<const ir::Function> kernel = example.executable->source.function;
   Subject subject{.name = std::move(name), .title = kernel->name};
   Trace& trace = subject.traces.emplace_back(Trace{.examples = {kExampleThreads}});
   Names names;
@@ -184,6 +184,7 @@ Subject describe_kernel(std::string name, const runtime::BoundLaunch& example,
   }
   subject.overlaps = overlaps_of(specialization.layouts, axes);
   subject.kernel = std::move(kernel);
+  subject.implicit_barriers = example.executable->source.implicit_barriers;
   subject.specialization = std::move(specialization);
   return subject;
 }

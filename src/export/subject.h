@@ -59,6 +59,7 @@ struct Subject {
   std::vector<array::Overlap> overlaps;
 
   std::shared_ptr<const ir::Function> kernel;  ///< Null for a fused function.
+  bool implicit_barriers = false;
   ir::Specialization specialization;
 
   int count(Role role) const;

@@ -66,7 +66,8 @@ Value* declare_array(Builder& build, Opcode opcode, Scalar element, std::int64_t
   // An open branch or loop joins the body only when it ends, so this comes before it.
   Builder outermost(build.function);
   outermost.location = build.location;
-  return outermost.array(opcode, element, length, std::move(name));
+  return outermost.append(opcode, {}, {Type::buffer(element)}, {length, 1}, std::move(name))
+      ->result();
 }
 
 void check_arrays(Function& function) {
@@ -123,6 +124,18 @@ void store(Builder& build, Address address, Value* value, Value* mask) {
   }
   value = convert(build, value, index_type.with(address.buffer->type.scalar));
   build.append(Store, access_operands(address, mask, value));
+}
+
+void write_back(Builder& build, Value* old, Value* value, std::string symbol) {
+  if (const Op* widening = made_by(old, Cast)) old = widening->operands[0];
+  const Op* load = made_by(old, Load);
+  ensure(load != nullptr && old->region == build.region, "an update must follow its own load");
+  store(build, {load->buffer(), {load->indices().begin(), load->indices().end()}}, value,
+        load->mask());
+  Op& stored = *build.region->ops.back();
+  stored.opcode = Update;
+  stored.operands.insert(stored.operands.begin() + 3, old);
+  stored.text = std::move(symbol);
 }
 
 Value* update(Builder& build, Opcode opcode, Value* buffer, Value* index, const Values& values) {

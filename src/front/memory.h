@@ -25,6 +25,8 @@ struct Address {
 /// Gives `other` where `mask` is false, without squeezing it into a narrow element type.
 ir::Value* load(ir::Builder& build, Address address, ir::Value* mask, ir::Value* other);
 void store(ir::Builder& build, Address address, ir::Value* value, ir::Value* mask);
+/// The end of an augmented assignment, such as `+=`: stores `value` where `old` was loaded from.
+void write_back(ir::Builder& build, ir::Value* old, ir::Value* value, std::string symbol);
 /// An atomic, which gives the old element, or a grid reduction, which gives null. `values` is the
 /// new value, followed for `atomic_cas` by the expected one.
 ir::Value* update(ir::Builder& build, ir::Opcode opcode, ir::Value* buffer, ir::Value* index,

@@ -105,6 +105,10 @@ bool encloses(const Region& outer, const Region* inner) {
   return inner != nullptr;
 }
 
+bool always_exits(const Region& region) {
+  return std::ranges::any_of(region.ops, [](const Op* op) { return op->is(Opcode::Exit); });
+}
+
 bool is_defined_in(const Value* value, const Region& region) {
   return encloses(region, value->region);
 }

@@ -72,7 +72,7 @@ struct Op {
   Value* mask() const { return operands[1]; }
   Value* value() const { return operands[2]; }
   std::span<Value* const> indices() const {
-    return std::span(operands).subspan(is(Opcode::AtomicCas) ? 4 : 3);
+    return std::span(operands).subspan(is(Opcode::AtomicCas) || is(Opcode::Update) ? 4 : 3);
   }
   Value* index() const { return operands.back(); }
 
@@ -163,6 +163,9 @@ bool touches_matrices(const Op& op);
 
 /// Whether `inner`, which may be null, is `outer` or lies within it.
 bool encloses(const Region& outer, const Region* inner);
+
+/// Whether every thread that runs the region returns from the kernel there.
+bool always_exits(const Region& region);
 
 /// Whether `value` is defined in `region` or in a region within it.
 bool is_defined_in(const Value* value, const Region& region);

@@ -44,6 +44,9 @@ Opcode combiner(Opcode opcode) {
     case GroupMin:
     case AtomicMin:
     case ReduceMin: return Min;
+    case ReduceAnd: return And;
+    case ReduceOr: return Or;
+    case ReduceXor: return Xor;
     default: throw InternalError("this op combines nothing");
   }
 }

@@ -39,6 +39,7 @@ struct Bins {
 };
 
 Opcode reduction_of(const Op& update) {
+  if (update.has(kReduces)) return update.opcode;
   const Opcode kind = combiner(update.opcode);
   return kind == Add ? ReduceSum : kind == Max ? ReduceMax : ReduceMin;
 }

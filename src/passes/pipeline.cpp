@@ -1,5 +1,6 @@
 #include "passes/pipeline.h"
 
+#include "passes/clear_arrays.h"
 #include "passes/count_loops.h"
 #include "passes/flatten_branches.h"
 #include "passes/fuse_multiply_add.h"
@@ -16,6 +17,7 @@
 #include "passes/narrow_sums.h"
 #include "passes/promote_accumulators.h"
 #include "passes/remove_dead_code.h"
+#include "passes/resolve_updates.h"
 #include "passes/specialize_threads.h"
 #include "passes/split_barriers.h"
 #include "passes/split_searches.h"
@@ -34,6 +36,8 @@ namespace {
   }
 
 constexpr std::array kPreparing{
+    PASS(resolve_updates, context.specialization),
+    PASS(clear_arrays, context.specialization.threads, context.remarks),
     PASS(apply_layouts, context.specialization),
     PASS(fuse_multiply_add),
     PASS(lower_blocks),

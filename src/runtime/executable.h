@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "ir/function.h"
+#include "ir/source_kernel.h"
 
 namespace lanewise::runtime {
 
@@ -62,6 +63,8 @@ class Executable {
 
   /// Where its launches are counted, if anywhere. It is set before the first.
   std::atomic<std::int64_t>* launch_count = nullptr;
+  /// What `function()` was made from, for a kernel that must also serve other launches.
+  ir::SourceKernel source;
 };
 
 /// A launch that is complete in itself: it can wait in a queue, or be replayed without Python.

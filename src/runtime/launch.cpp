@@ -4,8 +4,7 @@
 #include <bit>
 #include <utility>
 
-#include "ir/rewriter.h"
-#include "passes/insert_barriers.h"
+#include "passes/order_threads.h"
 #include "support/text.h"
 
 namespace lanewise::runtime {
@@ -38,12 +37,9 @@ std::int64_t scalar_word(ir::Scalar type, const Argument& argument) {
   }
 }
 
-std::shared_ptr<const ir::Function> with_barriers(std::shared_ptr<const ir::Function> function,
-                                                  std::array<int, 3> threads) {
-  if (threads == std::array{1, 1, 1}) return function;
-  ir::Function ordered = ir::clone(*function);
-  passes::insert_barriers(ordered, threads);
-  return std::make_shared<ir::Function>(ir::clone(ordered));
+bool matches(const ir::Specialization& specialization, std::array<int, 3> threads,
+             std::span<const ir::Layout> layouts) {
+  return specialization.threads == threads && std::ranges::equal(specialization.layouts, layouts);
 }
 
 }  // namespace
@@ -52,7 +48,8 @@ LaunchTable::LaunchTable(std::shared_ptr<const ir::Function> function, LaunchRul
     : function_(std::move(function)),
       rules_(rules),
       uses_(ir::parameter_uses(*function_)),
-      axes_read_(ir::grid_axes_read(*function_)) {}
+      axes_read_(ir::grid_axes_read(*function_)),
+      has_updates_(analysis::has_updates(*function_)) {}
 
 const LaunchTable::Entry& LaunchTable::resolve(Device& device, const Grid& grid,
                                                std::span<const Argument> arguments,
@@ -63,21 +60,38 @@ const LaunchTable::Entry& LaunchTable::resolve(Device& device, const Grid& grid,
   const std::span<ir::Layout> layouts = storage.span();
   find_layouts(arguments, layouts);
 
+  const analysis::Colliding none;
+  const analysis::Colliding& colliding =
+      has_updates_ ? find_collisions(grid.threads, layouts, words.span()) : none;
+
   const int configuration = device.configuration();
   for (const auto& entry : entries_) {
     if (entry->device == &device && entry->configuration == configuration &&
-        entry->specialization.threads == grid.threads &&
-        std::ranges::equal(entry->specialization.layouts, layouts)) {
+        matches(entry->specialization, grid.threads, layouts) && entry->colliding == colliding) {
       return *entry;
     }
   }
-  ir::Specialization specialization{grid.threads, {layouts.begin(), layouts.end()}};
-  std::shared_ptr<Executable> executable =
-      device.compile(rules_.implicit_barriers ? with_barriers(function_, grid.threads) : function_,
-                     specialization);
-  executable->launch_count = &device.statistics().launches;
-  return *entries_.emplace_back(std::make_unique<Entry>(
-      Entry{&device, configuration, std::move(specialization), std::move(executable)}));
+  Entry entry{
+      &device, configuration, {grid.threads, {layouts.begin(), layouts.end()}}, {}, colliding};
+  const ir::SourceKernel source{function_, rules_.implicit_barriers};
+  entry.executable =
+      device.compile(passes::order_threads(source, grid.threads, colliding), entry.specialization);
+  entry.executable->launch_count = &device.statistics().launches;
+  entry.executable->source = source;
+  return *entries_.emplace_back(std::make_unique<Entry>(std::move(entry)));
+}
+
+const analysis::Colliding& LaunchTable::find_collisions(std::array<int, 3> threads,
+                                                        std::span<const ir::Layout> layouts,
+                                                        Words words) {
+  for (const auto& [specialization, collisions] : collisions_) {
+    if (matches(specialization, threads, layouts)) return collisions->for_launch(words);
+  }
+  ir::Specialization specialization{threads, {layouts.begin(), layouts.end()}};
+  auto collisions =
+      std::make_unique<analysis::Collisions>(*function_, specialization, rules_.implicit_barriers);
+  collisions_.emplace_back(std::move(specialization), std::move(collisions));
+  return collisions_.back().second->for_launch(words);
 }
 
 void LaunchTable::check(const Grid& grid, std::span<const Argument> arguments) const {

@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "analysis/collisions.h"
 #include "runtime/device.h"
 #include "runtime/inline_array.h"
 #include "runtime/view.h"
@@ -48,6 +49,7 @@ class LaunchTable {
     int configuration;
     ir::Specialization specialization;
     std::shared_ptr<Executable> executable;
+    analysis::Colliding colliding;
   };
 
   explicit LaunchTable(std::shared_ptr<const ir::Function> function, LaunchRules rules = {});
@@ -64,11 +66,15 @@ class LaunchTable {
   void check(const Grid& grid, std::span<const Argument> arguments) const;
   void find_layouts(std::span<const Argument> arguments, std::span<ir::Layout> layouts) const;
   void pack(const Grid& grid, std::span<const Argument> arguments, WordBuffer& words) const;
+  const analysis::Colliding& find_collisions(std::array<int, 3> threads,
+                                             std::span<const ir::Layout> layouts, Words words);
 
   std::shared_ptr<const ir::Function> function_;
   LaunchRules rules_;
   std::vector<ir::ParameterUse> uses_;
   std::array<bool, 3> axes_read_;
+  bool has_updates_;
+  std::vector<std::pair<ir::Specialization, std::unique_ptr<analysis::Collisions>>> collisions_;
   std::vector<std::unique_ptr<const Entry>> entries_;
 };
 

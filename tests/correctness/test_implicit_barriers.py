@@ -164,7 +164,7 @@ def test_no_barrier_is_added_where_none_is_needed(sim, name):
 
 
 def test_the_shape_of_the_program_decides_what_conflicts():
-    body = "for k in range(n):\n    s[x * 9 + y] += 1"
+    body = "for k in range(n):\n    s[x * 9 + y] = s[x * 9 + y] + 1"
     assert added(body, (16, 8)) == (0, 0)
     assert added(body, (8, 16)) == (2, 0)
 

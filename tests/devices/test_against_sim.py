@@ -138,7 +138,7 @@ def test_random_kernels_agree_with_sim(target):
 
 @isolated
 def race(target):
-    kernel = lw.kernel_from_source("def race(X):\n    X[0] += lw.thread_id(0)\n")
+    kernel = lw.kernel_from_source("def race(X):\n    X[0] = X[0] + lw.thread_id(0)\n")
     with oclgrind_reports(target) as reports:
         kernel[(1,), (4,)](lw.zeros(1, device=target.device))
     return complaint(reports, shares_under_atomics=False)

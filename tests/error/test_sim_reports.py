@@ -223,7 +223,7 @@ def update_after_unlocking(X, s, t):
     while lw.atomic_cas(X, 0, 1) != 0:
         pass
     lw.atomic_exchange(X, 0)
-    X[1] += 1
+    X[1] = X[1] + 1
 
 
 def spinning_on_a_plain_load(X, s, t):

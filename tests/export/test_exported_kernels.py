@@ -190,3 +190,19 @@ def test_prints_asserts_and_partial_barriers_reach_the_caller(tmp_path, capsys):
     assert 'a "{negative}" limit ??/ é %s (thread 0' in exported.message
     assert exported(9, x, 1, False) == DIVERGED
     assert "only 1 of the 2 threads" in exported.message
+
+
+@lw.kernel
+def bump_rows(O, n: int):
+    O[lw.program_id(0) * n + lw.local_id(0)] += 1
+
+
+@pytest.mark.parametrize("example", [(1, 0), (9, 32), (9, 1)])
+def test_updates_are_atomic_in_the_calls_that_collide(tmp_path, example):
+    compiled = bump_rows[(example[0],), (32,)].compile(lw.empty(400), example[1])
+    exported = Exported(compiled, tmp_path)
+    for programs, n in [(9, 32), (9, 31), (1, 0), (50_000, 0), (9, 40), (9, 1)]:
+        out = np.zeros(400, np.float32)
+        assert exported(programs, out, n) == OK
+        indices = np.arange(programs)[:, None] * n + np.arange(32)
+        assert np.array_equal(out, np.bincount(indices.ravel(), minlength=400))

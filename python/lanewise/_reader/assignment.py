@@ -77,13 +77,15 @@ def read_augmented_assignment(reader: Reader, node: ast.AugAssign) -> None:
     target = node.target
     if isinstance(target, ast.Attribute):
         _refuse_target(reader, target)
-    element = _element(reader, target) if isinstance(target, ast.Subscript) else None
-    old = element.load() if element else reader.evaluate(target)
-    operand = reader.evaluate(node.value)
-    reader.at(node)
-    new = operators.binary(reader, type(node.op), old, operand)
-    if element is None:
-        assign_to(reader, target, new)
-    else:
+
+    def combine(old: object, operand: object) -> object:
+        reader.at(node)
+        new = operators.binary(reader, type(node.op), old, operand)
         reader.at(target)
-        element.store(new)
+        return new
+
+    if isinstance(target, ast.Subscript):
+        symbol = operators.symbol_of(type(node.op)) + "="
+        _element(reader, target).update(symbol, lambda: reader.evaluate(node.value), combine)
+    else:
+        assign_to(reader, target, combine(reader.evaluate(target), reader.evaluate(node.value)))

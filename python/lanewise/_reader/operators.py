@@ -162,6 +162,10 @@ def _refuse(reader: Reader, symbol: str, left: object, right: object) -> NoRetur
     reader.fail(CompileTypeError, cause, mend)
 
 
+def symbol_of(kind: type) -> str:
+    return "@" if kind is ast.MatMult else _BINARY[kind][0]
+
+
 def binary(reader: Reader, kind: type, left: Any, right: Any) -> Any:
     if kind is ast.MatMult:
         cause = "@ is not supported in a kernel"

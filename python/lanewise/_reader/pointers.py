@@ -193,3 +193,19 @@ class Element:
             reader.build.store(buffer.value, self._indices_in(buffer), stored, checked_mask)
 
         with_buffer(reader, self._pointer, store_to)
+
+    def update(
+        self, symbol: str, operand: Callable[[], object], combine: Callable[[Value, object], object]
+    ) -> None:
+        """An augmented assignment, which is one step however many threads meet at the element."""
+        reader = self._reader
+        # Python reads the element first. With a choice of buffers, each load joins its store.
+        early = self.load() if len(self._pointer.buffers) == 1 else None
+        value = operand()
+
+        def update_in(buffer: Buffer) -> None:
+            old = early or reader.build.load(buffer.value, self._indices_in(buffer), True, 0)
+            new = storable(reader, combine(old, value), buffer.dtype, "a stored value")
+            reader.build.write_back(old, new, symbol)
+
+        with_buffer(reader, self._pointer, update_in)

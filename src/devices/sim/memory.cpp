@@ -99,13 +99,13 @@ class Access {
   }
 
   /// Applies an atomic or a grid reduction, and gives the old value.
-  Word update(Element element) {
+  Word update(Element element, Word value) {
     const ir::Op& op = *instruction_.op;
     Word old = 0;
     Word updated = 0;
     do {
-      old = read_element(buffer_.element, element.address);
-      updated = combine(old);
+      old = read_element(op.value()->type.scalar, element.address);
+      updated = combine(old, value);
     } while (!replace_element(buffer_.element_bytes, element.address, old, updated));
     const bool orders = op.has(ir::kAtomic);
     const bool writes = updated != old || !orders;
@@ -155,13 +155,12 @@ class Access {
                   thread_.index, {index, limit});
   }
 
-  Word combine(Word old) const {
+  Word combine(Word old, Word value) const {
     const Opcode opcode = instruction_.op->opcode;
-    const Word value = operand(kValue);
     if (opcode == Opcode::AtomicExchange) return value;
     if (opcode == Opcode::AtomicCas) return old == operand(kExpected) ? value : old;
     // Halves are computed with as Float32.
-    const ir::Scalar stored = buffer_.element;
+    const ir::Scalar stored = instruction_.op->value()->type.scalar;
     const ir::Scalar type = ir::is_half(stored) ? ir::Scalar::Float32 : stored;
     const std::array operands{convert(stored, type, old), convert(stored, type, value)};
     return convert(type, stored, ir::evaluate(ir::combiner(opcode), type, type, operands));
@@ -247,9 +246,13 @@ void run_store(Program& program, Thread& thread, const Instruction& instruction)
 void run_update(Program& program, Thread& thread, const Instruction& instruction) {
   Access access(program, thread, instruction);
   const std::size_t first_index = 1 + (instruction.op->is(Opcode::AtomicCas) ? kExpected : kValue);
-  const Word old = access.operand(kMask) != 0 ? access.update(access.at_operands(first_index, 0))
-                                              : access.operand(kValue);
-  if (!instruction.op->results.empty()) thread.registers()[instruction.result] = old;
+  for (std::uint32_t lane = 0; lane < instruction.lanes; ++lane) {
+    const Word value = access.operand(kValue, lane);
+    const Word old = access.operand(kMask, lane) != 0
+                         ? access.update(access.at_operands(first_index, lane), value)
+                         : value;
+    if (!instruction.op->results.empty()) thread.registers()[instruction.result] = old;
+  }
 }
 
 void run_matrix_access(Program& program, Thread& thread, const Instruction& instruction) {

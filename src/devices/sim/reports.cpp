@@ -12,7 +12,8 @@ std::string name_of(const ir::Function& function, const ir::Value* buffer) {
 
 std::string verb_of(const ir::Op& access) {
   if (access.has(ir::kAtomic | ir::kReduces)) {
-    return concat("applies ", info(access.opcode).mnemonic, " to");
+    return concat("applies ", access.text.empty() ? info(access.opcode).mnemonic : access.text,
+                  " to");
   }
   return access.has(ir::kWrites) ? "writes" : "reads";
 }
@@ -56,7 +57,8 @@ Error describe_unwritten_read(const Program& program, const Thread& thread, cons
           launch.function.span(access.location),
           buffer.space == Space::Tensor
               ? "Write the element first, or make the tensor with lw.zeros."
-              : "Write the element first: shared and local arrays do not start as zeros."};
+              : "Write the element first. Other devices would read 0, at the cost of clearing the "
+                "array."};
 }
 
 void report_division_by_zero(Program& program, const Thread& thread, const ir::Op& division) {

@@ -28,6 +28,7 @@ std::string_view op_word(const Op& op) {
     case SimdShuffleXor: return "xor";
     case AtomicExchange: return "exchange";
     case AtomicCas: return "cas";
+    case ReduceXor: return "toggle";
     default: return info(combiner(op.opcode)).mnemonic;
   }
 }
@@ -161,7 +162,11 @@ class KernelWriter : public BodyWriter {
     throw Error(ErrorKind::Device,
                 concat('\'', function.name_of(op.buffer()), "' holds ", user_name(type),
                        ", on which ", library.target().name, " has no atomics"),
-                function.span(op.location), "Use a type of 32 bits, or another device.");
+                function.span(op.location),
+                concat("Use a type of 32 bits, or another device.",
+                       op.text.empty() ? ""
+                                       : " If no two threads update one element, write the "
+                                         "assignment out, as in X[i] = X[i] + v."));
   }
 
   void write_atomic(const Op& op) {

@@ -44,6 +44,7 @@ std::string_view atomic_operation(const ir::Op& op) {
   const ir::Opcode combiner = ir::combiner(op.opcode);
   if (combiner == Add && !is_half(scalar)) return is_float(scalar) ? "fadd" : "add";
   ensure(is_integer(scalar), "an atomic on floats was not legalised");
+  if (combiner != Max && combiner != Min) return info(combiner).mnemonic;
   if (combiner == Max) return is_signed(scalar) ? "max" : "umax";
   return is_signed(scalar) ? "min" : "umin";
 }

@@ -39,12 +39,13 @@ Shape shape_of(const Op& op) {
     case Form::Select:
     case Form::MatrixMac: return {.operands = 3};
     case Form::AxisQuery: return {.numbers = 1};
-    case Form::Array: return {.numbers = 1, .text = true};
+    case Form::Array: return {.numbers = op.numbers.size() == 2 ? 2U : 1U, .text = true};
     case Form::BufferQuery: return {.operands = 1, .numbers = op.is(Size) ? 0U : 1U};
     case Form::Access:
-      return {.operands = op.is(AtomicCas) ? 5U : 4U,
+      return {.operands = op.is(AtomicCas) || op.is(Update) ? 5U : 4U,
               .optional_operands = kMaxRank - 1,
-              .results = result_if_read};
+              .results = result_if_read,
+              .text = op.has(kReads) && op.has(kWrites)};
     case Form::Barrier: return {.results = 0};
     case Form::Collective: return {.operands = 1};
     case Form::Exchange: return {.operands = 2};

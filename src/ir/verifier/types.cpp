@@ -184,6 +184,13 @@ class TypeRules {
     if (op.has(kAtomic | kReduces)) require(value.scalar != Scalar::Bool, "it takes no bool");
     if (op.has(kAtomic)) require(!value.is_vector(), "an atomic takes a scalar");
     if (op.is(AtomicCas)) require(operand(3) == value, "the two values must have one type");
+    if (op.is(Update)) {
+      require(made_by(op.operands[3], Load) != nullptr && operand(3) == value,
+              "the old value must be a load of the same type");
+    }
+    if (op.is(ReduceAnd) || op.is(ReduceOr) || op.is(ReduceXor)) {
+      require(is_integer(value.scalar), "it takes integers");
+    }
     if (!op.results.empty()) require_result(value);
   }
 

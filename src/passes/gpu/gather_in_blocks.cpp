@@ -22,7 +22,8 @@ class Gatherer : public Rewriter {
 
   void gather_function() {
     walk(old_, [&](const Op& op) {
-      if (op.has(kReduces) && can_wait(op)) totals_.push_back({&op});
+      const bool has_group_op = op.is(ReduceSum) || op.is(ReduceMax) || op.is(ReduceMin);
+      if (has_group_op && can_wait(op)) totals_.push_back({&op});
     });
     if (totals_.empty()) return;
     build.region = build.function.body = build.function.new_region(nullptr, nullptr);

@@ -1,5 +1,6 @@
 #include "passes/gpu/pipeline.h"
 
+#include "passes/clear_arrays.h"
 #include "passes/count_loops.h"
 #include "passes/flatten_branches.h"
 #include "passes/fuse_multiply_add.h"
@@ -14,6 +15,7 @@
 #include "passes/lower_blocks.h"
 #include "passes/make_control_uniform.h"
 #include "passes/remove_dead_code.h"
+#include "passes/resolve_updates.h"
 #include "passes/specialize_threads.h"
 
 namespace lanewise::passes {
@@ -34,6 +36,8 @@ void make_lanes_uniform(ir::Function& function, GpuContext& context) {
   }
 
 constexpr std::array kGpuPasses{
+    PASS(resolve_updates, context.specialization),
+    PASS(clear_arrays, context.specialization.threads, context.remarks),
     PASS(apply_layouts, context.specialization),
     PASS(demote_doubles, context.gpu),
     PASS(fuse_multiply_add),

@@ -37,7 +37,9 @@ class Atomic {
   Value* load() {
     return build_.load(op_.buffer(), op_.index(), nullptr, build_.zero(op_.value()->type));
   }
-  bool may_skip_write() const { return op_.is(ReduceMax) || op_.is(ReduceMin); }
+  bool may_skip_write() const {
+    return op_.has(kReduces) && !op_.is(ReduceSum) && !op_.is(ReduceXor);
+  }
 
   Value* updated(Value* old) {
     if (op_.is(AtomicExchange)) return op_.value();
@@ -49,8 +51,9 @@ class Atomic {
     Value* running = legal_cast(build_, target_, old, computed);
     Value* fresh = legal_cast(build_, target_, op_.value(), computed);
     const Opcode opcode = combiner(op_.opcode);
-    Value* combined = opcode == Add ? build_.add(running, fresh)
-                                    : legal_extremum(build_, target_, opcode, running, fresh);
+    Value* combined = opcode == Max || opcode == Min
+                          ? legal_extremum(build_, target_, opcode, running, fresh)
+                          : build_.apply(opcode, {running, fresh});
     return legal_cast(build_, target_, combined, stored);
   }
 

@@ -38,6 +38,7 @@ _FOR_ANY_THREADS = {
     rewrites.run_time_stride: 2,
     rewrites.unused_load: 1,
     cooperation.contended_atomic: 3,
+    cooperation.colliding_updates: 7,
     cooperation.private_atomic: 1,
     cooperation.lock: 1,
 }
@@ -48,6 +49,7 @@ _FOR_MANY_THREADS = {
     cooperation.collective: 6,
     cooperation.shuffle: 3,
     cooperation.shared_histogram: 1.5,
+    cooperation.colliding_shared_updates: 2,
     cooperation.last_program_finishes: 1,
     cooperation.matrices: 3,
 }

@@ -171,6 +171,44 @@ def contended_atomic(draft):
         draft.emit(f"lw.reduce_{operation.replace('add', 'sum')}({value}, {tensor.pointer(index)})")
 
 
+def _update_symbols(draft):
+    """Operators that may follow one another on integers in any order."""
+    return draft.pick(*[("+=", "-=")] * 4, ("*=",), ("&=",), ("|=",), ("^=",))
+
+
+def colliding_updates(draft):
+    """Augmented assignments at indices that may or may not be a thread's own."""
+    kind, symbols = draft.pick(INT, INT, INT, UNSIGNED), _update_symbols(draft)
+    rank = draft.pick(1, 1, 1, 2)
+    tensor = Tensor(draft, draft.dtype(kind), written=True, rank=rank)
+    for _ in range(draft.pick(1, 1, 2, 3)):
+        bases = [draft.pick(None, None, draft["i"], draft["t"], draft["p"]) for _ in range(rank)]
+        at = [indices.index(draft, base) for base in bases]
+        if draft.chance(0.2):
+            at[0] = draft.pick(as_expr(0), expression(draft, INT, 0) % 7)
+        if rank == 2:
+            at = [at[0] % 67, at[1]] if max(at[0].highs) > 67 else at
+        if draft.chance(0.2) and draft.trips_allowed() >= 8:
+            lanes = replace(as_expr(0) % 8, text="lw.arange(8)")
+            at[-1] = at[-1] * draft.pick(1, 8) + draft.pick(lanes, lanes // 2)
+        draft.emit(f"{tensor.element(*at)} {draft.pick(*symbols)} {expression(draft, kind, 1)}")
+
+
+def colliding_shared_updates(draft):
+    if draft.scope.level > PER_PROGRAM:
+        return False
+    kind, symbols = draft.pick(INT, INT, UNSIGNED), _update_symbols(draft)
+    bins = draft.pick(1, 7, draft.thread_count, 2 * draft.thread_count)
+    name = _shared_array(draft, draft.dtype(kind), bins, filled=True)
+    for _ in range(draft.pick(1, 1, 2)):
+        at = draft.pick(expression(draft, INT, 0), indices.index(draft, draft["t"])) % bins
+        draft.emit(f"{name}[{at}] {draft.pick(*symbols)} {expression(draft, kind, 1)}")
+    draft.emit("lw.barrier()")
+    draft.define(_read_shared(draft, name, kind, draft["t"] % bins))
+    draft.emit("lw.barrier()")
+    return True
+
+
 def private_atomic(draft):
     """On an element that no other thread touches, so that the old value is known."""
     kind = _number_kind(draft)

@@ -143,6 +143,7 @@ static inline lanewise_status run_stage(lanewise_context* context, int threads, 
   if (words[0] <= 0 || words[1] <= 0 || words[2] <= 0) return LANEWISE_OK;
   Choice choice;
   if (!choose(stage, words, &choice)) return refuse_for_memory(context);
+  if (choice.variant == kFallback) return run_stage(context, threads, stage->fallback, words);
   Launch launch;
   memset(&launch, 0, sizeof launch);
   launch.context = context;

@@ -44,8 +44,10 @@ typedef struct {
   double operations;
 } Loop;
 
+enum { kChecked, kProved, kFallback };
+
 typedef struct {
-  int variant;
+  int variant;  ///< Or `kFallback`.
   double operations;
 } Choice;
 
@@ -57,8 +59,8 @@ typedef struct {
   Choice choice;
 } History;
 
-typedef struct {
-  /// The first suits every launch. The second is for those that prove all the claims.
+typedef struct Stage {
+  /// The second is for the launches that prove all the claims, and the first for the others.
   Variant variants[2];
   int axis_order[3];  ///< From the axis that varies slowest in a box to the inner one.
   bool prints;
@@ -73,6 +75,10 @@ typedef struct {
   const int* words;  ///< The positions of those that the nodes read.
   int64_t* memo;     ///< Their values in the launch that `history` knows.
   History* history;
+  /// The first so many claims show that threads do not collide. A launch that fails one of them
+  /// goes to `fallback`, whose updates are atomic.
+  int collision_claim_count;
+  const struct Stage* fallback;
 } Stage;
 
 static inline bool claim_holds(const Claim* claim, const Range* ranges) {
@@ -100,9 +106,10 @@ static inline bool prove(const Stage* stage, const int64_t* words, Choice* choic
   for (int at = 0; at < stage->node_count; ++at) {
     ranges[at] = node_range(&stage->nodes[at], ranges, words);
   }
-  choice->variant = 1;
-  for (int at = 0; at < stage->claim_count; ++at) {
-    if (!claim_holds(&stage->claims[at], ranges)) choice->variant = 0;
+  choice->variant = kProved;
+  for (int at = 0; at < stage->claim_count && choice->variant == kProved; ++at) {
+    if (claim_holds(&stage->claims[at], ranges)) continue;
+    choice->variant = at < stage->collision_claim_count ? kFallback : kChecked;
   }
   double* runs = (double*)(void*)(ranges + stage->node_count);
   runs[0] = 1;

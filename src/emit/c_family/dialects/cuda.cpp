@@ -33,6 +33,9 @@ constexpr auto kCudaSpellings = std::to_array<Spelling>({
     {"atomicAdd", "atomicAdd(address, value)"},
     {"atomicMax", "atomicMax(address, value)"},
     {"atomicMin", "atomicMin(address, value)"},
+    {"atomicAnd", "atomicAnd(address, value)"},
+    {"atomicOr", "atomicOr(address, value)"},
+    {"atomicToggle", "atomicXor(address, value)"},
     {"atomicExchange", "atomicExch(address, value)"},
     {"atomicAddFloat", "atomicAdd(address, value)"},
 });

@@ -9,6 +9,12 @@ namespace {
 constexpr auto kAtomics = std::to_array<Helper>({
     {"exchange", "exchange_$t", R"(
 $fn $T $name($T old, $T value) { return value; })"},
+    {"and", "and_$t", R"(
+$fn $T $name($T a, $T b) { return ($T)(a & b); })"},
+    {"or", "or_$t", R"(
+$fn $T $name($T a, $T b) { return ($T)(a | b); })"},
+    {"toggle", "xor_$t", R"(
+$fn $T $name($T a, $T b) { return ($T)(a ^ b); })"},
     {"nativeAtomic", "atomic_$op_$t_$space", R"(
 $fn $T $name($in$T* address, $T value) { return $native; })"},
     {"wordAtomic", "atomic_$op_$t_$space", R"(

@@ -116,7 +116,9 @@ inline double __longlong_as_double(long long x) {
   SHIM_ATOMIC(atomicMin, T, old < value ? old : value)
 #define SHIM_INTEGER_ATOMICS(T)                         \
   SHIM_ATOMIC(atomicAdd, T, 0ULL + old + value)         \
+  SHIM_ATOMIC(atomicAnd, T, value& old)                 \
   SHIM_ATOMIC(atomicOr, T, old | value)                 \
+  SHIM_ATOMIC(atomicXor, T, old ^ value)                \
   SHIM_ATOMIC(atomicExch, T, value)                     \
   SHIM_EXTREMES(T)                                      \
   inline T atomicCAS(T* address, T expected, T value) { \

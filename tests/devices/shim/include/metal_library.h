@@ -136,6 +136,8 @@ using atomic_uint = atomic<uint>;
 #define SHIM_ATOMICS(Space, T)                                                                  \
   SHIM_ATOMIC(atomic_fetch_add_explicit, Space, T, T(uint(old) + uint(value)))                  \
   SHIM_ATOMIC(atomic_fetch_or_explicit, Space, T, old | value)                                  \
+  SHIM_ATOMIC(atomic_fetch_and_explicit, Space, T, value& old)                                  \
+  SHIM_ATOMIC(atomic_fetch_xor_explicit, Space, T, old ^ value)                                 \
   SHIM_ATOMIC(atomic_fetch_max_explicit, Space, T, max(old, value))                             \
   SHIM_ATOMIC(atomic_fetch_min_explicit, Space, T, min(old, value))                             \
   SHIM_ATOMIC(atomic_exchange_explicit, Space, T, value)                                        \

@@ -1,0 +1,269 @@
+#include "analysis/index_polynomials.h"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "analysis/comparisons.h"
+#include "ir/constant.h"
+#include "support/limits.h"
+
+namespace lanewise::analysis {
+
+using namespace ir;
+using enum Opcode;
+
+namespace {
+
+constexpr int kDeepestIndex = 64;
+constexpr int kDeepestTest = 8;
+constexpr std::size_t kMostKnown = 32;
+
+bool is_natural_below(const std::optional<std::int64_t>& value, std::int64_t limit) {
+  return value && *value >= 0 && *value < limit;
+}
+
+/// Whether every iteration of the loop computes the same value.
+bool is_invariant(const Value* value, const Op& loop, int depth = kDeepestTest / 2) {
+  const auto holds_it = [&](const Region* region) { return is_defined_in(value, *region); };
+  if (std::ranges::none_of(loop.regions, holds_it)) return true;
+  const Op* op = value->producer;
+  return op != nullptr && depth > 0 && op->has(kPure) &&
+         std::ranges::all_of(
+             op->operands, [&](const Value* used) { return is_invariant(used, loop, depth - 1); });
+}
+
+}  // namespace
+
+int loop_depth(const Region* region) {
+  int depth = 0;
+  for (; region != nullptr && region->owner != nullptr; region = region->parent) {
+    depth += region->owner->is_loop() ? 1 : 0;
+  }
+  return depth;
+}
+
+IndexPolynomials::IndexPolynomials(const Function& function, std::array<int, 3> threads)
+    : function_(function),
+      threads_(threads),
+      words_(function),
+      written_(function, *function.body),
+      variance_(function, threads) {
+  for (const int axis : {2, 1, 0}) {
+    program_.at(axis) = counter(word(axis, 1));
+    symbols_.back().differs_by_thread = false;
+  }
+  for (const int axis : {2, 1, 0}) {
+    const Polynomial count = Polynomial::constant(threads.at(axis));
+    thread_.at(axis) = counter(count);
+    thread_index_ = thread_index_ * count + thread_.at(axis);
+  }
+}
+
+Polynomial IndexPolynomials::add(Symbol symbol) {
+  symbols_.push_back(std::move(symbol));
+  return Polynomial::symbol(symbol_count() - 1);
+}
+
+Polynomial IndexPolynomials::word(int position, std::optional<std::int64_t> least) {
+  const auto [entry, is_new] = word_symbols_.try_emplace(position);
+  if (!is_new) return entry->second;
+  Symbol symbol{.kind = Symbol::Kind::Word, .position = position, .follows_from_launch = true};
+  if (least) symbol.at_least = {Polynomial::constant(*least)};
+  return entry->second = add(std::move(symbol));
+}
+
+Polynomial IndexPolynomials::counter(const Polynomial& count) {
+  if (count.as_constant() == 1) return {};
+  return add({.at_least = {Polynomial{}}, .at_most = {count + -1}});
+}
+
+Polynomial IndexPolynomials::lane(int lanes) {
+  if (lanes == 1) return {};
+  const auto [entry, is_new] = lanes_.try_emplace(lanes);
+  if (is_new) {
+    entry->second = counter(Polynomial::constant(lanes));
+    symbols_.back().differs_by_lane = true;
+  }
+  return entry->second;
+}
+
+Polynomial IndexPolynomials::iteration(const Op& loop) {
+  const auto [entry, is_new] = iterations_.try_emplace(&loop);
+  if (!is_new) return entry->second;
+  return entry->second = add({.at_least = {Polynomial{}},
+                              .differs_by_thread = false,
+                              .depth = loop_depth(&loop.body())});
+}
+
+Polynomial IndexPolynomials::unknown(const Value* value, std::vector<Polynomial> at_least) {
+  return add({.at_least = std::move(at_least),
+              .differs_by_lane = value->type.is_vector(),
+              .differs_by_thread = variance_.varies(value),
+              .depth = loop_depth(value->region)});
+}
+
+Polynomial IndexPolynomials::function_of(Symbol symbol) {
+  const auto [entry, is_new] =
+      functions_.try_emplace({symbol.opcode, symbol.scalar, symbol.position, symbol.arguments});
+  if (!is_new) return entry->second;
+  symbol.kind = Symbol::Kind::Function;
+  symbol.follows_from_launch = symbol.opcode != Load;
+  for (const Polynomial& argument : symbol.arguments) {
+    symbol.follows_from_launch &=
+        argument.last_symbol([&](int at) { return !symbols_[at].follows_from_launch; }) < 0;
+    symbol.differs_by_lane |=
+        argument.last_symbol([&](int at) { return symbols_[at].differs_by_lane; }) >= 0;
+  }
+  return entry->second = add(std::move(symbol));
+}
+
+Polynomial IndexPolynomials::apply(Opcode opcode, const Polynomial& left, const Polynomial& right) {
+  const Polynomial one = Polynomial::constant(1);
+  const std::optional<std::int64_t> constant = right.as_constant();
+  if (!left.is_valid || !right.is_valid) return {.is_valid = false};
+  if (left.as_constant() && constant) {
+    const std::array bits{static_cast<std::uint64_t>(left.constant_term()),
+                          static_cast<std::uint64_t>(*constant)};
+    return Polynomial::constant(
+        static_cast<std::int64_t>(evaluate(opcode, Scalar::Int64, Scalar::Int64, bits)));
+  }
+  if (opcode == Add) return left + right;
+  if (opcode == Sub) return left - right;
+  if (opcode == Mul) return left * right;
+  if (opcode == Shl && left != one) return left * apply(Shl, one, right);
+  if (opcode == Shr && is_natural_below(constant, 60)) {
+    return apply(FloorDiv, left, apply(Shl, one, right));
+  }
+  if (opcode == And && left.as_constant()) return apply(And, right, left);
+  if (opcode == And && constant && std::has_single_bit(static_cast<std::uint64_t>(*constant + 1))) {
+    return apply(Mod, left, right + 1);
+  }
+  if (has(opcode, kDivides) && constant == 1) {
+    return opcode == FloorDiv || opcode == TruncDiv ? left : Polynomial{};
+  }
+  Symbol symbol{.opcode = opcode, .arguments = {left, right}};
+  if (opcode == Min) symbol.at_most = symbol.arguments;
+  if (opcode == Max) symbol.at_least = symbol.arguments;
+  return function_of(std::move(symbol));
+}
+
+Polynomial IndexPolynomials::of(const Value* value, int depth) {
+  if (const auto known = values_.find(value); known != values_.end()) return known->second;
+  std::optional<Polynomial> found;
+  if (const auto constant = constant_integer(value)) {
+    found = Polynomial::constant(*constant);
+  } else if (const auto position = words_.find(function_, value)) {
+    const Op* query = value->producer;
+    found = word(*position, query != nullptr ? std::optional(0) : std::nullopt);
+  } else if (depth < kDeepestIndex) {
+    found = value->producer != nullptr ? derive(*value->producer, depth + 1)
+                                       : derive_carried(value, depth + 1);
+  }
+  return values_[value] = found && found->is_valid ? *found : unknown(value);
+}
+
+std::optional<Polynomial> IndexPolynomials::derive(const Op& op, int depth) {
+  if (!op.has(kPure) && !op.is(Load)) return {};
+  const Type type = op.result()->type;
+  if (!is_integer(type.scalar)) return {};
+  const auto operand = [&](int at) { return of(op.operands[at], depth); };
+  if (op.is(Splat)) return operand(0);
+  if (op.is(Cast)) {
+    const Scalar source = op.operands[0]->type.scalar;
+    if (!is_integer(source)) return {};
+    if (type.scalar == Scalar::Int64) return operand(0);
+    return function_of({.opcode = Cast, .scalar = type.scalar, .arguments = {operand(0)}});
+  }
+  if (op.is(Load)) {
+    const bool is_constant = op.buffer()->producer == nullptr && !written_.may_change(op.buffer());
+    if (!is_constant || !is_true(op.mask())) return {};
+    Symbol symbol{.opcode = Load, .position = static_cast<int>(op.buffer()->id)};
+    for (const Value* index : op.indices()) symbol.arguments.push_back(of(index, depth));
+    return function_of(std::move(symbol));
+  }
+  if (type.scalar != Scalar::Int64) return {};
+  const Polynomial group = Polynomial::constant(kSimdGroupSize);
+  switch (op.opcode) {
+    case ProgramId: return program_.at(op.numbers[0]);
+    case LocalId: return thread_.at(op.numbers[0]);
+    case GroupSize: return Polynomial::constant(threads_.at(op.numbers[0]));
+    case SimdGroupId: return apply(FloorDiv, thread_index_, group);
+    case SimdLaneId: return apply(Mod, thread_index_, group);
+    case Iota: return lane(type.lanes);
+    case Neg: return -operand(0);
+    default: break;
+  }
+  if (op.form() != Form::Binary) return {};
+  const Polynomial left = operand(0);
+  if (op.is(Pow) && left.as_constant() == 2) return apply(Shl, left + -1, operand(1));
+  return apply(op.opcode, left, operand(1));
+}
+
+std::optional<Polynomial> IndexPolynomials::derive_carried(const Value* value, int depth) {
+  if (value->region == nullptr || value->type.scalar != Scalar::Int64) return {};
+  const Op& loop = *value->region->owner;
+  const auto advance = [&](const Value* first, const Polynomial& step) {
+    const Polynomial start = of(first, depth);
+    return start + step * iteration(loop);
+  };
+  const std::span<Value* const> carried = value->region->carried();
+  const auto at = static_cast<std::size_t>(std::ranges::find(carried, value) - carried.begin());
+  if (at == carried.size()) return advance(loop.start(), of(loop.step(), depth));
+  // The test of a `while` sees the same values as its body.
+  if (value->region != &loop.body()) return of(loop.body().carried()[at], depth);
+
+  if (loop.body().yields[at] == value) return of(loop.initial()[at], depth);
+  const Op* next = loop.body().yields[at]->producer;
+  if (next == nullptr || next->form() != Form::Binary) return {};
+  const bool is_swapped = next->has(kCommutes) && next->operands[1] == value;
+  const Value* step = next->operands[is_swapped ? 0 : 1];
+  if (next->operands[is_swapped ? 1 : 0] != value || !is_invariant(step, loop)) return {};
+  if (next->is(Add)) return advance(loop.initial()[at], of(step, depth));
+  if (next->is(Sub)) return advance(loop.initial()[at], -of(step, depth));
+  // The stride of a tree only grows.
+  const bool grows = (next->is(Mul) || next->is(Shl)) && constant_integer(step) > 0;
+  if (!grows || !(constant_integer(loop.initial()[at]) > 0)) return {};
+  return unknown(value, {of(loop.initial()[at])});
+}
+
+void IndexPolynomials::require(const Condition& condition, Conditions& known, int depth) const {
+  const auto& [not_negative, proviso] = condition;
+  if (proviso.as_constant().value_or(0) < 0) return;
+  if (!not_negative.is_valid || not_negative.as_constant() || known.size() >= kMostKnown) return;
+  known.push_back(condition);
+  // What is below a minimum is below both of its operands.
+  for (const auto& [product, factor] : not_negative.terms) {
+    if (product.size() != 1 || depth == kDeepestTest) continue;
+    const Symbol& limit = symbols_[product[0]];
+    if (limit.kind != Symbol::Kind::Function || limit.opcode != (factor > 0 ? Min : Max)) continue;
+    for (const Polynomial& argument : limit.arguments) {
+      const Polynomial change = argument - Polynomial::symbol(product[0]);
+      require({not_negative + change * Polynomial::constant(factor), proviso}, known, depth + 1);
+    }
+  }
+}
+
+void IndexPolynomials::assume(const Value* condition, bool holds, Conditions& known) {
+  for (const Comparison& each : comparisons_in(condition, holds).known) {
+    const Polynomial left = of(each.op->operands[0]);
+    const Polynomial rise = of(each.op->operands[1]) - left;
+    if (each.op->is(Lt) || each.op->is(Le)) {
+      require({(each.holds ? rise : -rise) + (each.op->is(Lt) == each.holds ? -1 : 0)}, known);
+    } else if (each.op->is(Eq) == each.holds) {
+      require({rise}, known);
+      require({-rise}, known);
+    }
+  }
+}
+
+void IndexPolynomials::enter(const Op& loop, Conditions& known) {
+  if (loop.is(While)) return assume(loop.regions[0]->yields[0], true, known);
+  const Polynomial stop = of(loop.stop());
+  const Polynomial step = of(loop.step());
+  const Polynomial left = stop - of(loop.body().arguments[0]);
+  require({left + -1, step}, known);
+  require({-left + -1, -step}, known);
+}
+
+}  // namespace lanewise::analysis

@@ -1,0 +1,122 @@
+#include "analysis/witness.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+namespace lanewise::analysis {
+namespace {
+
+/// An unknown `n` that is still to be chosen goes by the number `-1 - n`.
+class Chooser {
+ public:
+  Chooser(LinearForms& forms, const std::function<bool(const Unknown&)>& is_own, int most_lanes)
+      : forms_(forms), is_own_(is_own), lanes_left_(most_lanes) {}
+
+  std::optional<Constraints> choose(const LinearForm& index, const Constraints& conditions,
+                                    const LinearForm& element) {
+    for (const auto& [form, is_equality] : conditions) require(own(form), is_equality);
+    require(own(index) - element, true);
+    if (!is_possible_) return {};
+    for (const std::size_t at : definitions_) eliminate_dividend(required_[at].form);
+    for (const Constraint& each : required_) {
+      if (each.is_equality) choose_digits(each.form);
+    }
+    for (const int number : open_) substitute(-1 - number, {});
+    return is_possible_ ? std::optional(required_) : std::nullopt;
+  }
+
+ private:
+  void require(LinearForm form, bool is_equality = false) {
+    required_.push_back({std::move(form), is_equality});
+  }
+
+  LinearForm own(const LinearForm& form) {
+    LinearForm result{{}, form.constant};
+    for (const auto& [number, factor] : form.terms) {
+      const bool is_open = is_own_(forms_.unknown(number));
+      result.terms[is_open ? -1 - number : number] = factor;
+      if (is_open && open_.insert(number).second) introduce(number);
+    }
+    return result;
+  }
+
+  void introduce(int number) {
+    const Unknown& unknown = forms_.unknown(number);
+    const bool is_division = !unknown.definition.empty() && unknown.definition[0].is_equality;
+    // Two `iota`s of one block are two unknowns, but cannot be chosen apart.
+    if (unknown.role == Unknown::Role::Lane) --lanes_left_;
+    is_possible_ &= lanes_left_ >= 0 && (is_division || unknown.role != Unknown::Role::Other);
+    if (!is_possible_) return;
+    const LinearForm self{{{-1 - number, 1}}};
+    const auto [low, high] = unknown.bounds;
+    if (std::abs(low) < kLargestChoice) require(self + -std::llround(low));
+    if (std::abs(high) < kLargestChoice) require(self * -1 + std::llround(high));
+    if (!is_division) return;
+    require(own(unknown.definition[0].form), true);
+    definitions_.push_back(required_.size() - 1);
+  }
+
+  /// Makes the quotient and the remainder the things to choose.
+  void eliminate_dividend(const LinearForm& definition) {
+    // The earliest unknown has the highest number below zero.
+    const auto earliest = std::ranges::find_if(
+        definition.terms.rbegin(), definition.terms.rend(),
+        [](const auto& term) { return term.first < 0 && std::abs(term.second) == 1; });
+    if (earliest == definition.terms.rend()) return;
+    const auto [number, factor] = *earliest;
+    substitute(number, LinearForm{{{number, 1}}} - definition * factor);
+  }
+
+  /// Reads what the open unknowns must add up to as a number, of which they are the digits.
+  void choose_digits(const LinearForm& zero) {
+    std::multimap<std::int64_t, int, std::greater<>> by_weight;
+    if (!is_possible_ || zero.terms.empty()) return;
+    const int sign = zero.terms.begin()->second > 0 ? 1 : -1;
+    LinearForm rest = zero * -sign;
+    for (const auto& [number, factor] : zero.terms) {
+      if (number >= 0) break;
+      rest.terms.erase(number);
+      by_weight.emplace(factor * sign, number);
+    }
+    for (const auto& [weight, number] : by_weight) {
+      if (weight < 0) return;
+      const auto [digit, remainder] = forms_.divide(rest, weight);
+      substitute(number, digit);
+      rest = remainder;
+    }
+  }
+
+  void substitute(int number, const LinearForm& value) {
+    is_possible_ &= is_modest(value);
+    for (Constraint& each : required_) {
+      const auto term = each.form.terms.find(number);
+      if (term == each.form.terms.end() || !is_possible_) continue;
+      const std::int64_t factor = term->second;
+      each.form.terms.erase(term);
+      each.form = each.form + value * factor;
+      is_possible_ = is_modest(each.form);
+    }
+  }
+
+  static constexpr double kLargestChoice = 1 << 24;
+
+  LinearForms& forms_;
+  const std::function<bool(const Unknown&)>& is_own_;
+  int lanes_left_;
+  std::set<int> open_;
+  Constraints required_;
+  std::vector<std::size_t> definitions_;
+  bool is_possible_ = true;
+};
+
+}  // namespace
+
+std::optional<Constraints> find_witness(LinearForms& forms, const LinearForm& index,
+                                        const Constraints& conditions, const LinearForm& element,
+                                        const std::function<bool(const Unknown&)>& is_own,
+                                        int most_lanes) {
+  return Chooser(forms, is_own, most_lanes).choose(index, conditions, element);
+}
+
+}  // namespace lanewise::analysis

@@ -1,0 +1,86 @@
+"""An element of a local or shared array that was never written reads as 0, except on `sim`."""
+
+import random
+
+import numpy as np
+import pytest
+
+import lanewise as lw
+
+
+@lw.kernel
+def leftovers(Out, n: int):
+    """Each program leaves its arrays full of sevens, for the next one to find."""
+    t = lw.local_id(0)
+    shared, local = lw.shared_memory(70, lw.Int32), lw.local_array(5, lw.Float32)
+    if t < n:
+        shared[t], local[t % 5] = 1, 1
+    lw.barrier()
+    shared[69] += 1
+    lw.barrier()
+    Out[lw.program_id(0), t] = shared[69 - t] + 100 * local[(t + n) % 5]
+    lw.barrier()
+    for at in range(t, 70, lw.group_size(0)):
+        shared[at] = 7
+    local[lw.arange(5)] = 7
+
+
+@pytest.mark.parametrize("threads", [1, 40])
+def test_unwritten_elements_read_as_zero(device, threads):
+    out = lw.full((50, threads), -1, lw.Int32)
+    if device == "sim":
+        with pytest.raises(lw.UninitializedError):
+            leftovers[(50,), (threads,)](out, 33)
+        return
+    leftovers[(50,), (threads,)](out, 33)
+    shared = np.array([t < min(33, threads) for t in range(69)] + [threads])
+    assert out.to("cpu").numpy().tolist() == [shared[::-1][:threads].tolist()] * 50
+
+
+def test_threads_that_return_early_leave_no_element_uncleared(cpu):
+    @lw.kernel
+    def read(Out):
+        t = lw.local_id(0)
+        if t >= 4:
+            return
+        s = lw.shared_memory(8, lw.Int32)
+        s[t] = 1
+        lw.barrier()
+        Out[lw.program_id(0), t] = s[2 * t]
+        lw.barrier()
+        s[t + 4] = 7
+
+    out = np.full((20, 4), -1, np.int32)
+    read[(20,), (8,)](out)
+    assert out.tolist() == [[1, 1, 0, 0]] * 20
+
+
+def random_access(choose, statement):
+    lines, names, indent = [], ["t"], "    "
+    for level in range(choose.randint(0, 2)):
+        name, limit = choose.choice(names), choose.choice(["n", "2", "4", "8", "16"])
+        headers = [f"if {name} < {limit}:", f"if {name} % 2 == 0:", f"if {name} != {limit}:"]
+        for start, step in [("0", 1), ("t", 4), ("1", 1), ("0", 2)]:
+            headers.append(f"for k{level} in range({start}, {limit}, {step}):")
+        lines.append(indent + choose.choice(headers))
+        names += [f"k{level}"] * 2 * ("for" in lines[-1])
+        indent += "    "
+    a, b = choose.choice(names), choose.choice(names)
+    index = choose.choice([a, a, a, f"{a} + 1", f"{a} * 2", f"{a} // 2", f"{a} * 4 + {b}", "0"])
+    return "".join(f"{line}\n" for line in [*lines, indent + statement.format(index)])
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_an_array_is_cleared_whenever_sim_finds_an_unwritten_read(sim, seed):
+    choose, verdicts = random.Random(seed), set()
+    for _ in range(100):
+        text = "def kernel(Out, n):\n    t = lw.local_id(0)\n"
+        text += f"    s = lw.{choose.choice(['shared_memory', 'local_array'])}(100)\n"
+        text += "".join(random_access(choose, "s[{}] = 1") for _ in range(choose.randint(1, 3)))
+        text += "    lw.barrier()\n" + random_access(choose, "Out[t] += s[{}]")
+        kernel = lw.kernel_from_source(text)[(1,), (4,)]
+        is_cleared = "is cleared first" in kernel.compile(lw.zeros(4), 1).explain()
+        verdicts.add(is_cleared)
+        for n in () if is_cleared else (0, 1, 3, 4, 9, 17):
+            kernel(lw.zeros(4), n)
+    assert verdicts == {False, True}
