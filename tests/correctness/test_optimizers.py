@@ -38,6 +38,29 @@ def test_steps_match_pytorchs(device, name, settings):
         assert_allclose(mine.numpy(), reference.detach().numpy(), rtol=1e-10)
 
 
+@pytest.mark.parametrize(("name", "settings"), SETTINGS)
+def test_each_group_steps_as_an_optimizer_of_its_own_would(sim, name, settings):
+    kind = getattr(lw.optim, name)
+    grouped, apart = ([leaf(normal(3)) for _ in range(3)] for _ in range(2))
+    groups = [
+        {"params": iter(grouped[:1]), "lr": 0.3, **settings},
+        {"params": grouped[1]},
+        {"params": {"w": grouped[2]}, "lr": 0.0, "name": "frozen"},
+    ]
+    together = kind(groups, lr=0.1)
+    own, default = kind(apart[:1], lr=0.3, **settings), kind(apart[1:2], lr=0.1)
+    for _ in range(3):
+        lw.zero_grad(grouped, apart)
+        lw.backward([(each * each).sum() for each in grouped + apart])
+        for optimizer in (together, own, default):
+            optimizer.step()
+        groups[0]["lr"] = own.lr = own.lr / 3
+        together.lr = default.lr = default.lr / 2
+    for mine, reference in zip(grouped, apart, strict=True):
+        assert_array_equal(mine.numpy(), reference.numpy())
+    assert_array_equal(grouped[2].numpy(), normal(3))
+
+
 def test_an_update_is_one_launch_and_takes_the_gradients_of_lw_grad(sim):
     parameters = {"w": lw.tensor([1.0, -2.0], lw.Float16)}
     optimizer = lw.optim.AdamW(parameters, lr=0.25, weight_decay=0)
@@ -57,6 +80,8 @@ def test_bad_parameters_and_settings_are_refused(sim):
         "must be a Tensor": lambda: lw.optim.SGD([np.ones(1)]),
         "computed from another": lambda: lw.optim.SGD([x * 2]),
         "only floats": lambda: lw.optim.SGD([lw.tensor([1])]),
+        "no option 'betas'": lambda: lw.optim.SGD([{"params": [x], "betas": (0, 0)}]),
+        "eps must be": lambda: lw.optim.AdamW([{"params": [x], "eps": -1}]),
         "lr must be": lambda: lw.optim.SGD([x], lr=float("nan")),
         "below 1": lambda: lw.optim.AdamW([x], betas=(0.9, 1.0)),
         "needs a momentum": lambda: lw.optim.SGD([x], nesterov=True),

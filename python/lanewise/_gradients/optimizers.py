@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from lanewise import _core
+from lanewise._arrays.containers import is_array
 from lanewise._arrays.elementwise import SHARED
 from lanewise._arrays.function import Array, Operand, elementwise
 from lanewise._creation import zeros_like
@@ -56,6 +57,9 @@ def _adamw_update(
     squares[...] = new_squares
 
 
+_MAX_DEPTH = 32
+
+
 def _setting(name: str, value: Any, limit: float = math.inf) -> float:
     if not isinstance(value, numbers.Real) or not 0 <= float(value) < limit:
         bound = "" if limit == math.inf else f" and below {limit}"
@@ -63,19 +67,68 @@ def _setting(name: str, value: Any, limit: float = math.inf) -> float:
     return float(value)
 
 
+def _rate(value: Any) -> float:
+    return value if type(value) is float and value >= 0 else _setting("lr", value)
+
+
 def _new_state(parameter: Tensor) -> Tensor:
     return zeros_like(parameter, Float64 if parameter.dtype is Float64 else Float32)
 
 
-class Optimizer:
-    """What SGD and AdamW share. `lr` may be assigned between steps, and compiles nothing."""
+def _is_group(value: object, options: Mapping[str, object]) -> bool:
+    """A dict of parameters may have a key "params" too, but then it has nothing but arrays."""
+    if not isinstance(value, Mapping) or "params" not in value:
+        return False
+    others = (key for key in value if key != "params")
+    return any(key in options or not tape.tensors_in(value[key]) for key in others)
 
-    def __init__(self, parameters: object, lr: float) -> None:
-        is_loose = isinstance(parameters, Iterable) and _core.list_members(parameters) is None
-        if is_loose and not hasattr(parameters, "__dlpack__"):
-            parameters = list(parameters)  # type: ignore[call-overload]
-        self.parameters: tuple[Tensor, ...] = tuple(tape.tensors_in(parameters))
+
+def _find_parameters(
+    value: Any, group: Mapping[str, Any], options: Mapping[str, object], depth: int = 0
+) -> Iterator[tuple[Any, Mapping[str, Any]]]:
+    """Each array, with the dict of its group, or an empty one."""
+    if depth > _MAX_DEPTH:
+        tape.refuse(f"an optimizer's parameters are nested more than {_MAX_DEPTH} deep")
+    if is_array(value):
+        yield value, group
+        return
+    members = _core.list_members(value)
+    if _is_group(value, options):
+        if group:
+            tape.refuse("a parameter group cannot hold another")
+        group, parts = value, [value["params"]]
+    elif members is not None:
+        parts = [member for _, member in members]
+    else:
+        is_loose = isinstance(value, Iterator) or (depth == 0 and isinstance(value, Iterable))
+        is_loose |= isinstance(value, Iterable) and value is group.get("params")
+        parts = list(value) if is_loose and not isinstance(value, str) else []
+    for part in parts:
+        yield from _find_parameters(part, group, options, depth + 1)
+
+
+class Optimizer:
+    """What SGD and AdamW share. `lr` may be assigned between steps, and compiles nothing.
+
+    `parameters` may hold groups, as in PyTorch: `{"params": [w], "lr": 0.1}`. Each step reads the
+    `lr` of a group's dict again.
+    """
+
+    def __init__(self, parameters: object, lr: float, **options: object) -> None:
         self.lr = _setting("lr", lr)
+        defaults = {"lr": lr, **options}
+        found = list(_find_parameters(parameters, {}, defaults))
+        self.parameters: tuple[Tensor, ...] = tuple(parameter for parameter, _ in found)
+        self._groups = [group for _, group in found]
+        self._read_options(**options)
+        self._options = []
+        for group in self._groups:
+            for key in group.keys() - {*defaults, "params", "name"}:
+                cause = f"a parameter group of {type(self).__name__} has no option {key!r:.40}"
+                tape.refuse(cause, f"Its options are: {', '.join(defaults)}.")
+            _setting("lr", group.get("lr", lr))
+            chosen = {name: group.get(name, default) for name, default in options.items()}
+            self._options.append(self._read_options(**chosen))
         if not self.parameters:
             tape.refuse("an optimizer needs at least one Tensor to update")
         if len(set(map(id, self.parameters))) < len(self.parameters):
@@ -101,7 +154,7 @@ class Optimizer:
         """
         tape.refuse_in_trace("an optimizer")
         _core.refuse_while_recording("an optimizer's step")
-        rate = self.lr if type(self.lr) is float and self.lr >= 0 else _setting("lr", self.lr)
+        rates = [_rate(group.get("lr", self.lr)) for group in self._groups]
         if gradients is not None:
             found = list(self._match(gradients))
         elif any(map(_core.is_tracked, self.parameters)):
@@ -114,7 +167,7 @@ class Optimizer:
         with tape.recording(False):
             for position, gradient in enumerate(found):
                 if gradient is not None:
-                    self._update(position, gradient, rate)
+                    self._update(position, gradient, rates[position])
 
     def _match(self, gradients: object) -> Iterator[Any]:
         found = tape.tensors_in(gradients)
@@ -125,6 +178,10 @@ class Optimizer:
                 shapes = f"{parameter.shape}, not {tuple(gradient.shape)}"
                 tape.refuse(f"the gradient of parameter {position} must have the shape {shapes}")
             yield gradient
+
+    def _read_options(self, **options: Any) -> tuple[Any, ...]:
+        """Checks those of one parameter, and gives them as `_update` wants them."""
+        raise NotImplementedError
 
     def _update(self, position: int, gradient: Tensor, rate: float) -> None:
         raise NotImplementedError
@@ -142,17 +199,24 @@ class SGD(Optimizer):
         weight_decay: float = 0.0,
         nesterov: bool = False,
     ) -> None:
-        super().__init__(parameters, lr)
-        self._momentum = _setting("momentum", momentum)
-        self._decay = _setting("weight_decay", weight_decay)
-        self._is_nesterov = bool(nesterov)
-        if nesterov and not momentum:
+        super().__init__(
+            parameters, lr, momentum=momentum, weight_decay=weight_decay, nesterov=nesterov
+        )
+        self._velocities = [
+            _new_state(parameter) if own_momentum else None
+            for parameter, (own_momentum, *_) in zip(self.parameters, self._options, strict=True)
+        ]
+
+    def _read_options(self, **options: Any) -> tuple[Any, ...]:
+        momentum = _setting("momentum", options["momentum"])
+        decay = _setting("weight_decay", options["weight_decay"])
+        if options["nesterov"] and not momentum:
             tape.refuse("nesterov=True needs a momentum above 0")
-        self._velocities = [_new_state(each) if momentum else None for each in self.parameters]
+        return momentum, decay, decay > 0, bool(options["nesterov"])
 
     def _update(self, position: int, gradient: Tensor, rate: float) -> None:
         arrays = self.parameters[position], gradient, self._velocities[position]
-        _sgd_update(*arrays, rate, self._momentum, self._decay, self._decay > 0, self._is_nesterov)
+        _sgd_update(*arrays, rate, *self._options[position])
 
 
 class AdamW(Optimizer):
@@ -166,21 +230,24 @@ class AdamW(Optimizer):
         eps: float = 1e-8,
         weight_decay: float = 1e-2,
     ) -> None:
-        super().__init__(parameters, lr)
-        if not isinstance(betas, tuple | list) or len(betas) != 2:
-            tape.refuse(f"betas must be a pair of numbers, not {betas!r:.40}")
-        self._betas = [_setting("each of betas", beta, limit=1) for beta in betas]
-        self._eps = _setting("eps", eps)
-        self._decay = _setting("weight_decay", weight_decay)
+        super().__init__(parameters, lr, betas=betas, eps=eps, weight_decay=weight_decay)
         self._moments = [(_new_state(each), _new_state(each)) for each in self.parameters]
         self._step_counts = [0] * len(self.parameters)
 
+    def _read_options(self, **options: Any) -> tuple[Any, ...]:
+        betas = options["betas"]
+        if not isinstance(betas, tuple | list) or len(betas) != 2:
+            tape.refuse(f"betas must be a pair of numbers, not {betas!r:.40}")
+        return (
+            *(_setting("each of betas", beta, limit=1) for beta in betas),
+            _setting("eps", options["eps"]),
+            _setting("weight_decay", options["weight_decay"]),
+        )
+
     def _update(self, position: int, gradient: Tensor, rate: float) -> None:
         count = self._step_counts[position] + 1
-        beta1, beta2 = self._betas
+        beta1, beta2, eps, decay = self._options[position]
         arrays = self.parameters[position], gradient, *self._moments[position]
         step_size, correction = rate / (1 - beta1**count), (1 - beta2**count) ** -0.5
-        _adamw_update(
-            *arrays, beta1, beta2, self._eps, 1 - rate * self._decay, step_size, correction
-        )
+        _adamw_update(*arrays, beta1, beta2, eps, 1 - rate * decay, step_size, correction)
         self._step_counts[position] = count
