@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from lanewise import _core
-from lanewise._arrays.elementwise import SHARED, astype
+from lanewise._arrays.elementwise import SHARED, astype, where
 from lanewise._arrays.function import Array, Operand, built_in
 from lanewise._arrays.spellings import ValuesAndIndices, axis_or_dim
 from lanewise._dtypes import Bool, as_dtype, is_floating
@@ -230,7 +230,10 @@ def std(
 ) -> Array:
     """The square root of `var`."""
     options = {"correction": correction, "unbiased": unbiased, "dim": dim, "keepdim": keepdim}
-    return SHARED["sqrt"](var(x, axis, keepdims=keepdims, **options))
+    variance = var(x, axis, keepdims=keepdims, **options)
+    # The root's slope at 0 is infinite. Going round it gives equal elements PyTorch's gradient, 0.
+    is_flat = variance == 0
+    return where(is_flat, 0, SHARED["sqrt"](where(is_flat, 1, variance)))
 
 
 @built_in
