@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
+import sys
 from typing import Any, cast
 
 import numpy as np
@@ -76,7 +77,16 @@ def tensor(
 
 
 def from_dlpack(array: object, *, device: DeviceLike = None) -> Tensor:
-    """A tensor that shares the memory of a NumPy array or of any object with `__dlpack__`."""
+    """A tensor that shares the memory of a NumPy array or of any object with `__dlpack__`.
+
+    No gradient flows back to PyTorch, so of its tensors that require one it takes only Parameters.
+    """
+    is_recorded = tape.is_recorded_by_torch(array)
+    if is_recorded and not isinstance(array, sys.modules["torch"].nn.Parameter):
+        tape.refuse(
+            "no gradient can flow through from_dlpack to a PyTorch tensor that requires one",
+            "Pass the tensor itself to Lanewise's operations, or share x.detach().",
+        )
     name = _device_for(array, device)
     shared = _core.share_array(array, name)
     if device is not None and shared._device != name:
@@ -105,6 +115,8 @@ def full(shape: Shape, value: object, dtype: object = None, device: DeviceLike =
     result = empty(shape, dtype, device)
     if isinstance(value, Tensor) and value.requires_grad:
         result[...] = value.to(result.device)
+    elif tape.is_recorded_by_torch(value):
+        result[...] = value
     else:
         result._assign(host_array(value, result.dtype))
     return result

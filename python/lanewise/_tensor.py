@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import contextvars
 import operator
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex, cast, overload
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, SupportsIndex, cast, overload
 
 import numpy as np
 
-from lanewise import _core
+from lanewise import _core, _protocols
 from lanewise._arrays import elementwise
-from lanewise._arrays.containers import replace_parts
 from lanewise._arrays.methods import ArrayMethods
 from lanewise._device import Device, device_name
 from lanewise._dtypes import BY_CODE, BFloat16, DType
 from lanewise._gradients import tape
+from lanewise._subclasses import refuse_hidden_meaning
 
 if TYPE_CHECKING:
     from lanewise._arrays.annotations import ArrayType
@@ -40,23 +40,9 @@ def as_shape(shape: Any) -> list[int]:
     return extents
 
 
-def _is_recorded(value: object) -> bool:
-    return isinstance(value, Tensor) and value.requires_grad and _core.records_gradients()
-
-
-def _loses_gradient(operands: Iterable[object], result: object) -> bool:
-    """NumPy's floats would enter the loss as constants, and its gradient would be wrong."""
-    is_float = isinstance(result, np.ndarray | np.generic) and result.dtype.kind in "fcV"
-    return is_float and any(map(_is_recorded, operands))
-
-
-def _refuse_numpy(name: str) -> NoReturn:
-    mend = "Use Lanewise's function instead, or pass x.detach()."
-    tape.refuse(f"no gradient can flow through NumPy's {name}", mend)
-
-
 def read_nested(data: object) -> np.ndarray[Any, Any]:
-    """`np.asarray`, but a Tensor in a list may not lose its gradient."""
+    """`np.asarray`, but a Tensor in a list may not lose its gradient, nor an array its mask."""
+    refuse_hidden_meaning(data)
     token = _is_reading_list.set(isinstance(data, list | tuple))
     try:
         return np.asarray(data)
@@ -70,7 +56,7 @@ def host_array(data: object, dtype: DType) -> object:
         shared = data if isinstance(data, Tensor) else _core.share_array(data, "cpu")
         if shared.dtype is dtype:
             return shared
-        data = shared.numpy()
+        data = shared._elements()
     if isinstance(data, np.ndarray):
         _core.sync("cpu")  # A queued launch may be writing it.
     # NumPy would parse strings, drop imaginary parts and turn None into NaN.
@@ -83,11 +69,11 @@ def host_array(data: object, dtype: DType) -> object:
 class _NumpyExport:
     """Describes a tensor to NumPy, and keeps it alive as the base of the array."""
 
-    def __init__(self, tensor: Tensor) -> None:
+    def __init__(self, tensor: Tensor, is_for_user: bool) -> None:
         self.tensor = tensor
         self.__array_interface__ = {
             "version": 3,
-            "data": (tensor._host_address(), tensor._read_only),
+            "data": (tensor._host_address(is_for_user), tensor._read_only),
             "shape": tensor.shape,
             "strides": tuple(stride * tensor.itemsize for stride in tensor._strides),
             "typestr": "=u2" if tensor.dtype is BFloat16 else tensor.dtype.numpy.str,
@@ -100,7 +86,7 @@ class Tensor(_core.Tensor, ArrayMethods):
     __slots__ = ("__weakref__",)
     __module__ = "lanewise"
     __hash__ = object.__hash__
-    __array_priority__ = 1000  # So that NumPy's operators leave a Tensor to ours.
+    __array_priority__ = 1000  # So that the operators of NumPy's subclasses leave it to ours.
 
     def __class_getitem__(cls, subscript: object) -> ArrayType:
         """`Tensor[dtype, axis, ...]` annotates a fused function's parameter."""
@@ -161,21 +147,30 @@ class Tensor(_core.Tensor, ArrayMethods):
 
         It shares the tensor's memory if that is the host's. From a GPU it is a copy.
         """
+        _core.note_escape(self, is_explicit=True)
+        return self._elements(is_for_user=True)
+
+    def _elements(self, is_for_user: bool = False) -> np.ndarray[Any, Any]:
+        """Unless it is for the user, the caller only reads it."""
         if not self._is_on_host:
             copy = np.empty(self.shape, self.dtype.numpy)
             self._fetch(copy)
             return copy
-        array = np.asarray(_NumpyExport(self))
+        array = np.asarray(_NumpyExport(self, is_for_user))
         return array.view(BFloat16.numpy) if self.dtype is BFloat16 else array
 
     def item(self) -> Any:
         """The only element, as a Python number."""
+        _core.note_escape(self, is_explicit=True)
+        return self._only_element()
+
+    def _only_element(self) -> Any:
         tracer = _core.current_tracer()
         if tracer is not None:
             return tracer.stand_in(self).item()
         if self.size != 1:
             raise ValueError(f"needs a tensor of one element, but its shape is {self.shape}")
-        return self.numpy().item()
+        return self._elements().item()
 
     def to(self, device: str | Device) -> Tensor:
         """The tensor itself if it is on that device, and otherwise a copy there."""
@@ -230,22 +225,28 @@ class Tensor(_core.Tensor, ArrayMethods):
                 elementwise.assign(target, value)
         elif isinstance(value, int | float):
             elementwise.assign(target, value)
+        elif tape.is_recorded_by_torch(value):
+            elementwise.assign(target, value)
         elif target.requires_grad:
             elementwise.assign(target, host_array(value, self.dtype))
         else:
             target._assign(host_array(value, self.dtype))
 
     def __bool__(self) -> bool:
-        return bool(self.item())
+        return bool(self._only_element())
 
     def __int__(self) -> int:
-        return int(self.item())
+        return int(self._only_element())
 
     def __float__(self) -> float:
-        return float(self.item())
+        number = float(self._only_element())
+        if _protocols.is_recorded(self):
+            _core.note_escape(self, is_explicit=_protocols.is_explicit_conversion())
+            _core.note_number(self, number)
+        return number
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
-        if _is_reading_list.get() and _is_recorded(self):
+        if _is_reading_list.get() and _protocols.is_recorded(self):
             tape.refuse(
                 "no gradient can flow through a list of tensors",
                 "Join them with lw.stack, or detach them.",
@@ -262,25 +263,18 @@ class Tensor(_core.Tensor, ArrayMethods):
     def __array_function__(
         self, function: Any, types: object, arguments: object, keywords: object
     ) -> object:
-        """NumPy's functions see NumPy arrays. They would otherwise call methods such as `sum`."""
-        positional, named = replace_parts(
-            (arguments, keywords), lambda part: isinstance(part, Tensor), _as_numpy_argument
-        )
-        result = getattr(function, "_implementation", function)(*positional, **named)
-        reads_elements = not function.__name__.endswith("_like")
-        if reads_elements and _loses_gradient(tape.tensors_in((arguments, keywords)), result):
-            _refuse_numpy(function.__name__)
-        return result
+        return _protocols.call_function(function, arguments, keywords)
 
-    def __array_wrap__(
-        self, array: np.ndarray[Any, Any], context: Any = None, return_scalar: bool | None = None
+    def __array_ufunc__(
+        self, ufunc: np.ufunc, method: str, /, *inputs: object, **keywords: object
     ) -> object:
-        """NumPy's ufuncs show their result here. Taking them over would change its operators."""
-        # NumPy answers a TypeError, which a GradientError is, by asking again with fewer arguments.
-        is_refused = return_scalar is None
-        if is_refused or (context is not None and _loses_gradient(context[1], array)):
-            _refuse_numpy("element-wise functions")
-        return array[()] if return_scalar else array
+        return _protocols.call_ufunc(ufunc, method, inputs, keywords)
+
+    @classmethod
+    def __torch_function__(
+        cls, function: Any, types: object, arguments: Sequence[Any] = (), keywords: object = None
+    ) -> object:
+        return _protocols.call_torch(function, arguments, keywords)
 
     def __dlpack__(
         self,
@@ -297,6 +291,7 @@ class Tensor(_core.Tensor, ArrayMethods):
             raise BufferError("the host's memory has no streams")
         if wanted != home and (wanted != _DLPACK_HOST or copy is False):
             raise BufferError(f"the tensor is on DLPack's device {home}, and not on {wanted}")
+        _core.note_escape(self, is_explicit=True)
         # Whatever the consumer's stream, the tensor's launches have finished by then.
         if wanted == home and not copy:
             return self._export(is_versioned, False)
@@ -306,24 +301,23 @@ class Tensor(_core.Tensor, ArrayMethods):
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._dlpack_device()
 
+    def __copy__(self) -> Tensor:
+        return tape.duplicate(self)
+
+    def __deepcopy__(self, copies: object) -> Tensor:
+        return tape.duplicate(self)
+
     def __reduce__(self) -> tuple[object, ...]:
         from lanewise._pickling import describe
 
         return describe(self)
 
     def __repr__(self) -> str:
-        elements = np.array2string(self.numpy(), separator=", ", prefix="tensor(")
+        elements = np.array2string(self._elements(), separator=", ", prefix="tensor(")
         is_abridged = self.size == 0 or "..." in elements
         shape = f", shape={self.shape}" if is_abridged else ""
         tracked = ", requires_grad=True" if self.requires_grad else ""
         return f"tensor({elements}{shape}, dtype={self.dtype}, device={self._device!r}{tracked})"
-
-
-def _as_numpy_argument(tensor: Tensor) -> np.ndarray[Any, Any]:
-    array = tensor.numpy()
-    if not tensor._is_on_host:
-        array.flags.writeable = False  # What a function wrote to the copy would be lost.
-    return array
 
 
 def _position(index: Any, extent: int) -> int:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
+
+from lanewise._gradients import tape
 
 _torch: Any = sys.modules["torch"]
 
@@ -21,3 +24,63 @@ def _find_version_bumper() -> Callable[[tuple[object, ...]], None]:
 
 is_negated: Callable[[object], bool] = _torch.Tensor.is_neg
 bump_versions = _find_version_bumper()
+
+
+@functools.lru_cache(maxsize=256)
+def find_hidden_meaning(kind: Any) -> str | None:
+    """What an error calls a tensor of this class, or None if it may be read as a plain one."""
+    if kind.__torch_dispatch__ is _torch.Tensor.__torch_dispatch__:
+        return None
+    return f"a {kind.__name__}, which has its own arithmetic"
+
+
+def is_transformed(tensor: object) -> bool:
+    """Whether it belongs to a transform of `torch.func`, such as `vmap`."""
+    return bool(_torch._C._functorch.is_functorch_wrapped_tensor(tensor))
+
+
+def _refuse_transform() -> NoReturn:
+    tape.refuse(
+        "Lanewise cannot take part in this transform of torch.func",
+        "Use backward() or torch.autograd.grad, and give the function the whole batch.",
+    )
+
+
+def refuse_derivative(tensor: object) -> None:
+    """Refuses a tensor that is being differentiated by anything but PyTorch's own graph."""
+    functorch = _torch._C._functorch
+    while is_transformed(tensor):
+        if functorch.is_gradtrackingtensor(tensor):
+            _refuse_transform()
+        tensor = functorch.get_unwrapped(tensor)
+    if _torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:
+        tape.refuse(
+            "a PyTorch tensor carries a tangent, but Lanewise has no forward mode",
+            "Use reverse mode: backward() or torch.autograd.grad.",
+        )
+
+
+def refuse_transformed(tensor: object) -> None:
+    """Refuses a tensor whose derivative or batch a launch would drop."""
+    if is_transformed(tensor):
+        _refuse_transform()
+    refuse_derivative(tensor)
+
+
+def detach(tensor: Any) -> object:
+    """Unseen by any mode that is tracing, to which the tensor may be a stranger."""
+    with _torch._C._DisableTorchDispatch():
+        return tensor.detach()
+
+
+def alias_storage(storage: Any) -> object:
+    """A storage that points to the same memory, owns none, and can change places with this one.
+
+    PyTorch before 2.12 has no such exchange. There the storage is made fixed in size for good, as
+    `Tensor.numpy` makes it, and the result is None.
+    """
+    if hasattr(storage, "_swap_data_ptr_"):
+        address, size = storage.data_ptr(), storage.nbytes()
+        return _torch._C._construct_storage_from_data_pointer(address, storage.device, size)
+    _torch.empty(0, dtype=_torch.uint8, device="cpu").set_(storage).numpy()
+    return None

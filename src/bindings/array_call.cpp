@@ -1,6 +1,7 @@
 #include "bindings/array_call.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "bindings/array_source.h"
 #include "bindings/devices.h"
@@ -8,7 +9,10 @@
 #include "bindings/recording.h"
 #include "bindings/running.h"
 #include "bindings/tape_call.h"
+#include "bindings/tape_escape.h"
 #include "bindings/tensor.h"
+#include "bindings/torch.h"
+#include "bindings/torch_call.h"
 #include "devices/emulated/processor.h"
 #include "devices/gpu/device.h"
 #include "devices/registry.h"
@@ -39,22 +43,36 @@ class ArrayCall : private MatchedCall {
   explicit ArrayCall(nb::handle function) : MatchedCall(function) {}
 
   /// Gives false if an operand is of no type that the function knows, and it has not raised.
-  bool prepare(nb::handle positional, nb::handle keywords) {
+  bool prepare(nb::handle positional, nb::handle keywords, bool will_run) {
     follow_environment();
     if (!match(positional, keywords)) return false;
     trace_->program.check(arguments_, symbols_);
     lowering_ = &trace_->program.lower(choose_device(), arguments_, find_machine);
+    for_each_array([&](const Input& input, std::size_t /*position*/) {
+      may_move_ = may_move_ || input.array.may_move();
+    });
+    if (will_run && may_move_ && concerns_autograd()) {
+      torch_recorder_.emplace(as_call(), list_inputs());
+      if (!torch_recorder_->has_gradient()) torch_recorder_.reset();
+    }
     allocate_results();
     temporaries_ = ArrayProgram::allocate_temporaries(*lowering_, symbols_);
     return true;
   }
 
   void run() {
+    if (torch_recorder_) {
+      secure_arrays(runtime::Length::Long);
+      torch_recorder_->save();
+      launch();
+      return torch_recorder_->finish(results_);
+    }
     if (!is_taped()) return launch();
+    secure_arrays(runtime::Length::Long);
     std::pmr::vector<const runtime::Tensor*> tensors(arguments_.size(), &arena_);
     for_each_array([&](const Input& input, std::size_t at) { tensors[at] = input.array.tensor(); });
-    tape::CallRecorder recorder({trace_->program, trace_->derivatives, arguments_, tensors,
-                                 symbols_, *lowering_->device, find_machine});
+    tape::CallRecorder recorder(as_call(), tensors,
+                                tape::find_constants(list_inputs(), function_.is_built_in()));
     launch();
     std::pmr::vector<const runtime::Tensor*> results(&arena_);
     for (const Input& result : results_) results.push_back(result.array.tensor());
@@ -71,7 +89,7 @@ class ArrayCall : private MatchedCall {
       return;
     }
     sync(lowering_->device->queue());
-    for_each_written_torch_tensor(bump_torch_version);
+    if (may_move_) for_each_written_torch_tensor(torch::bump_version);
     for (std::size_t at = 0; at < arguments_.size(); ++at) {
       if (trace_->program.writes(at)) runtime::note_write(*arguments_[at].view);
     }
@@ -79,7 +97,9 @@ class ArrayCall : private MatchedCall {
       runtime::WordBuffer words;
       const auto& executable = resolve(stage, words).executable;
       if (runtime::is_empty_grid(words.span())) continue;
-      run_now(executable, executable->choose(words.span()), words.span());
+      const runtime::Choice choice = executable->choose(words.span());
+      secure_arrays(choice.length);
+      run_now(executable, choice, words.span());
     }
   }
 
@@ -98,10 +118,11 @@ class ArrayCall : private MatchedCall {
           {entry.executable, entry.executable->choose(words), {words.begin(), words.end()}, owners},
           entry.device,
           entry.specialization});
+      binding.records_gradients = tape::is_enabled();
       for_each_written_torch_tensor(
           [&](nb::handle tensor) { binding.written_torch_tensors.push_back(nb::borrow(tensor)); });
       for_each_array([&](const Input& input, std::size_t /*position*/) {
-        if (!input.array.is_torch()) return;
+        if (!input.array.torch_tensor().is_valid()) return;
         binding.origin.torch_tensors.push_back({input.object, input.array.view()});
       });
     }
@@ -139,8 +160,46 @@ class ArrayCall : private MatchedCall {
   template <typename Visit>
   void for_each_written_torch_tensor(const Visit& visit) const {
     for_each_array([&](const Input& input, std::size_t position) {
-      if (input.array.is_torch() && trace_->program.writes(position)) visit(input.object);
+      const nb::handle tensor = input.array.torch_tensor();
+      if (tensor.is_valid() && trace_->program.writes(position)) visit(tensor);
     });
+  }
+
+  /// The last step before other libraries' memory is used for that long.
+  void secure_arrays(runtime::Length length) {
+    if (!may_move_ || !pins_.empty()) return;
+    const bool is_pinning = needs_pins(length);
+    for_each_array([&](const Input& input, std::size_t /*position*/) {
+      if (!input.array.may_move()) return;
+      if (is_pinning) {
+        pins_.push_back(input.array.pin());
+      } else {
+        input.array.check_place();
+      }
+    });
+  }
+
+  tape::Call as_call() const {
+    return {trace_->program, trace_->derivatives, arguments_,
+            symbols_,        *lowering_->device,  find_machine};
+  }
+
+  /// One for each of the graph's arguments.
+  std::vector<const Input*> list_inputs() const {
+    std::vector<const Input*> inputs;
+    inputs.reserve(arguments_.size());
+    for (const Input& input : signature_.inputs()) inputs.push_back(&input);
+    for (const Input& input : captured_) inputs.push_back(&input);
+    return inputs;
+  }
+
+  bool concerns_autograd() const {
+    bool requires_gradient = false;
+    for_each_array([&](const Input& input, std::size_t /*position*/) {
+      requires_gradient =
+          requires_gradient || (input.array.is_torch() && torch::requires_gradient(input.object));
+    });
+    return requires_gradient && torch::records_gradients();
   }
 
   bool is_taped() const {
@@ -171,8 +230,10 @@ class ArrayCall : private MatchedCall {
     return chosen != nullptr ? *chosen : current_device();
   }
 
-  /// What makes results like the first array given. Null for Tensors, which win over other kinds.
+  /// What makes results like the first array given. Null for Tensors, which win over other kinds
+  /// unless a gradient must reach PyTorch.
   Imported* foreign_maker() const {
+    if (torch_recorder_) return &empty_torch;
     const Array* first = nullptr;
     for (const Input& input : signature_.inputs()) {
       if (input.kind != Input::Kind::Array) continue;
@@ -227,14 +288,18 @@ class ArrayCall : private MatchedCall {
   std::pmr::vector<const runtime::View*> result_views_{&arena_};
   ArrayProgram::Lowering* lowering_ = nullptr;
   std::vector<runtime::Tensor> temporaries_;
+  std::optional<torch::CallRecorder> torch_recorder_;
+  bool may_move_ = false;  ///< Whether any argument may.
+  Pins pins_;
 };
 
 }  // namespace
 
 nb::object call_now(nb::handle function, nb::handle positional, nb::handle keywords) {
+  const torch::WithoutDynamo undisturbed;
   ArrayCall call(function);
   try {
-    if (!call.prepare(positional, keywords)) return nb::borrow(Py_NotImplemented);
+    if (!call.prepare(positional, keywords, true)) return nb::borrow(Py_NotImplemented);
     call.run();
   } catch (Error& error) {
     const bool is_misaligned = std::string_view(error.what()).ends_with("misaligned array");
@@ -253,7 +318,7 @@ nb::tuple compile_call(nb::handle function, nb::handle positional, nb::handle ke
   ArrayCall call(function);
   nb::list launches;
   try {
-    ensure(call.prepare(positional, keywords), "an operator was compiled for no operand");
+    ensure(call.prepare(positional, keywords, false), "an operator was compiled for no operand");
     for (Binding& binding : call.bind()) {
       binding.launch.owners.clear();
       binding.written_torch_tensors.clear();

@@ -5,7 +5,9 @@
 #include <bit>
 #include <optional>
 
+#include "bindings/call.h"
 #include "bindings/dlpack.h"
+#include "bindings/torch.h"
 #include "support/text.h"
 
 namespace lanewise::bindings {
@@ -15,9 +17,7 @@ using ir::Scalar;
 
 constinit Imported own_tensor_class("lanewise._tensor", "Tensor");
 constinit Imported numpy_array_class("numpy", "ndarray");
-constinit Imported torch_tensor_class("torch", "Tensor");
-constinit Imported torch_is_negated("lanewise._torch", "is_negated");
-constinit Imported torch_bump_versions("lanewise._torch", "bump_versions");
+constinit Imported find_numpy_meaning("lanewise._subclasses", "find_hidden_meaning");
 
 // The leading fields of NumPy's objects, which are the same in its 1.x and 2.x ABIs. Reading them
 // needs no NumPy at build time, and unlike DLPack it works for bfloat16.
@@ -87,14 +87,20 @@ void read_numpy(nb::handle object, runtime::View& view) {
   check_alignment(view);
 }
 
-/// Never imports PyTorch: if the user has not, there is no such tensor.
-bool is_torch_tensor(nb::handle object) {
-  static bool has_torch = false;
-  if (!has_torch) {
-    const nb::handle torch = PyDict_GetItemString(PyImport_GetModuleDict(), "torch");
-    has_torch = torch.is_valid() && nb::hasattr(torch, "Tensor");
-  }
-  return has_torch && PyObject_TypeCheck(object.ptr(), torch_tensor_class.type());
+/// `ndarray.resize` changes an array's size, and perhaps its address.
+bool numpy_holds(nb::handle object, const runtime::View& view) {
+  const auto& array = *reinterpret_cast<const NumpyArray*>(object.ptr());
+  const std::optional<Scalar> dtype = dtype_of(*array.descriptor);
+  if (!dtype || array.data != view.address) return false;
+  std::int64_t bytes = ir::byte_size(*dtype);
+  for (int axis = 0; axis < array.rank; ++axis) bytes *= array.shape[axis];
+  return bytes >= view.size * ir::byte_size(view.dtype);
+}
+
+[[noreturn]] void refuse_moved(const char* cause, const char* mend) {
+  Error error(ErrorKind::Launch, cause, {}, mend);
+  locate_at_caller(error);
+  throw Error(error);
 }
 
 /// The first class that was seen to keep `_lanewise_tensor` in a slot, and where that slot is.
@@ -131,6 +137,18 @@ UnsuitableArray unsupported_elements(const std::string& type) {
   return {"an array of bools, integers or floats of 16 to 64 bits", concat("one of ", type)};
 }
 
+void refuse_hidden_meaning(nb::handle description) {
+  if (description.is_none()) return;
+  throw UnsuitableArray("an array whose memory holds its whole meaning", to_text(description));
+}
+
+void check_loan(const runtime::Tensor& tensor) {
+  const Loan* loan = loan_of(tensor);
+  if (loan == nullptr || loan->storage.holds(tensor.view())) return;
+  refuse_moved("PyTorch has moved the storage whose memory this Tensor shared",
+               "Share it again, with lw.from_dlpack.");
+}
+
 void set_rank(runtime::View& view, int rank) {
   if (rank < 0 || rank > kMaxRank) {
     throw UnsuitableArray(concat("an array of at most ", kMaxRank, " axes"),
@@ -159,12 +177,16 @@ bool Array::open(nb::handle object) {
     return true;
   }
   if (PyObject_TypeCheck(object.ptr(), numpy_array_class.type())) {
+    if (!Py_IS_TYPE(object.ptr(), numpy_array_class.type())) {
+      refuse_hidden_meaning(find_numpy_meaning(object.type()));
+    }
     read_numpy(object, foreign_view_);
   } else if (nb::object wrapped = wrapped_tensor(object)) {
     capsule_ = std::move(wrapped);
     return open(capsule_);
-  } else if (is_torch_tensor(object)) {
-    open_torch();
+  } else if (torch::is_tensor(object)) {
+    is_torch_ = true;
+    capsule_ = torch::read_tensor(object, foreign_view_);
   } else if (!PyType_Check(object.ptr()) && nb::hasattr(object, "__dlpack__")) {
     capsule_ = import_dlpack(object, foreign_view_);
   } else {
@@ -198,26 +220,37 @@ void Array::reinterpret(Scalar dtype) {
   check_alignment(view);
 }
 
-void Array::open_torch() {
-  is_torch_ = true;
-  if (torch_is_negated(object_).is(Py_True)) {
-    throw UnsuitableArray("a tensor whose memory holds its values",
-                          "a lazily negated view, which resolve_neg() would mend");
-  }
-  if (borrow_dlpack(object_, foreign_view_)) return;
-  // `__dlpack__` refuses a tensor that requires a gradient.
-  capsule_ = import_dlpack(call(object_.attr("detach")), foreign_view_);
+bool Array::is_in_place() const {
+  if (is_torch_) return TorchStorage(object_).holds(*view_);
+  if (loan() != nullptr) return loan()->storage.holds(*view_);
+  return !is_numpy() || numpy_holds(object_, *view_);
+}
+
+void Array::check_place() const {
+  if (tensor_ != nullptr) return check_loan(*tensor_);
+  if (is_in_place()) return;
+  refuse_moved("an array's elements lie outside its memory, which has been resized, freed or moved",
+               "Give the array its memory before the call, and leave it there until the end.");
 }
 
 std::shared_ptr<const void> Array::owner() const {
-  if (tensor_ != nullptr) return tensor_->owner();
+  if (!is_torch_) return pin();
+  check_place();
   // A PyTorch tensor may be given other storage, as by `parameter.data = ...`.
-  if (is_torch_) return keep(call(object_.attr("untyped_storage")));
-  return keep(capsule_.is_valid() ? capsule_ : object_);
+  return keep(TorchStorage(object_).object());
 }
 
-void bump_torch_version(nb::handle tensor) {
-  torch_bump_versions(nb::make_tuple(tensor));
+Pin Array::pin() const {
+  Pin pin;
+  if (tensor_ != nullptr) {
+    pin = tensor_->owner();
+  } else if (is_torch_) {
+    pin = TorchStorage(object_).pin();
+  } else {
+    pin = is_numpy() ? pin_numpy(object_) : keep(capsule_);
+  }
+  check_place();
+  return pin;
 }
 
 }  // namespace lanewise::bindings

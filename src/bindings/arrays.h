@@ -4,6 +4,7 @@
 
 #include <stdexcept>
 
+#include "bindings/pins.h"
 #include "bindings/python.h"
 #include "runtime/remote.h"
 #include "runtime/tensor.h"
@@ -17,10 +18,20 @@ class UnsuitableArray : public std::invalid_argument {
 };
 
 UnsuitableArray unsupported_elements(const std::string& type);
+/// `description` is None, or names a class whose elements are not simply what is in its memory.
+void refuse_hidden_meaning(nb::handle description);
 void set_rank(runtime::View& view, int rank);
 void check_alignment(const runtime::View& view);
 
-/// An array argument. It is good for as long as it and the object both live.
+inline const Loan* loan_of(const runtime::Tensor& tensor) {
+  return static_cast<const Loan*>(tensor.loan());
+}
+
+/// Throws a Launch error for a Tensor whose memory PyTorch has stopped using.
+void check_loan(const runtime::Tensor& tensor);
+
+/// An array argument. Any Python code may move the memory of another library's, so a launch ends
+/// its preparations with `check_place`, or if it `needs_pins`, with `pin`.
 class Array {
  public:
   /// Gives false if the object is no array at all. Throws `UnsuitableArray`. An object whose
@@ -41,12 +52,27 @@ class Array {
   }
   bool is_torch() const { return is_torch_; }
   bool is_numpy() const { return tensor_ == nullptr && !is_torch_ && !capsule_.is_valid(); }
-  /// Keeps the memory alive after this and the object have gone.
+  /// Null unless it is a Tensor that shares a PyTorch tensor's memory.
+  const Loan* loan() const { return tensor_ != nullptr ? loan_of(*tensor_) : nullptr; }
+  /// The PyTorch tensor that is to learn of a write to it, or null.
+  nb::handle torch_tensor() const {
+    if (is_torch_) return object_;
+    return loan() != nullptr ? nb::handle(loan()->tensor) : nb::handle();
+  }
+  /// Whether its owner can free its memory while it lives.
+  bool may_move() const { return is_torch_ || (is_open() && is_numpy()) || loan() != nullptr; }
+
+  /// Whether its elements are still where `view()` says. It runs no Python code of the user's.
+  bool is_in_place() const;
+  // These throw a Launch error if they are not.
+  void check_place() const;
+  /// Keeps the memory alive after this and the object have gone, unless PyTorch resizes or moves
+  /// it.
   std::shared_ptr<const void> owner() const;
+  /// Keeps the memory alive whatever happens.
+  Pin pin() const;
 
  private:
-  void open_torch();
-
   nb::handle object_;
   nb::object capsule_;
   const runtime::Tensor* tensor_ = nullptr;
@@ -54,8 +80,5 @@ class Array {
   bool is_torch_ = false;
   runtime::View foreign_view_;
 };
-
-/// Tells PyTorch's autograd that a tensor has been changed in place.
-void bump_torch_version(nb::handle tensor);
 
 }  // namespace lanewise::bindings

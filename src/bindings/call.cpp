@@ -7,7 +7,9 @@
 #include "bindings/grid.h"
 #include "bindings/recording.h"
 #include "bindings/running.h"
+#include "bindings/tape.h"
 #include "bindings/tape_launch.h"
+#include "bindings/torch.h"
 #include "runtime/float_mode.h"
 #include "support/text.h"
 
@@ -70,9 +72,15 @@ class Call {
   void run() {
     sync(entry_->device->queue());
     if (runtime::is_empty_grid(words_.span())) return;
+    const Pins pins = may_move_ && needs_pins(choice_.length) ? pin_arrays() : Pins();
     // A launch that fails may have written too.
-    for_each_written_torch_tensor(bump_torch_version);
-    if (tape::is_in_use()) tape::note_launch(bind());
+    if (may_move_) for_each_written_torch_tensor(torch::bump_version);
+    if (tape::is_in_use() || may_move_) tell_gradients();
+    if (may_move_ && pins.empty()) {
+      for (const Array& array : arrays_.span()) {
+        if (array.may_move()) array.check_place();
+      }
+    }
     run_now(entry_->executable, choice_, words_.span());
   }
 
@@ -86,6 +94,7 @@ class Call {
     }
     for_each_written_torch_tensor(
         [&](nb::handle tensor) { binding.written_torch_tensors.push_back(nb::borrow(tensor)); });
+    binding.records_gradients = tape::is_enabled();
     binding.origin = origin();
     binding.origin.reading = reading_;
     binding.origin.configuration = entry_->configuration;
@@ -93,6 +102,24 @@ class Call {
   }
 
  private:
+  Pins pin_arrays() const {
+    Pins pins;
+    for (const Array& array : arrays_.span()) {
+      if (array.may_move()) pins.push_back(array.pin());
+    }
+    return pins;
+  }
+
+  void tell_gradients() {
+    const auto requires_gradient = [](const Array& array) {
+      if (!array.is_torch()) return tape::is_tracked(array.tensor()) && tape::is_enabled();
+      return torch::requires_gradient(array.torch_tensor()) && torch::records_gradients();
+    };
+    if (std::ranges::any_of(arrays_.span(), requires_gradient)) return tape::note_launch(bind());
+    if (!runtime::is_watching()) return;
+    for_each_written([](const Array& array) { runtime::note_write(array.view()); });
+  }
+
   void resolve(nb::handle subscript, const Config* config) {
     follow_environment();
     subscript_ = subscript;
@@ -144,7 +171,7 @@ class Call {
     for (std::size_t index = 0; index < parameters_.size(); ++index) {
       origin.values.push_back(parameters_[index].is_tuned ? nb::object()
                                                           : nb::borrow(values_[index]));
-      if (arrays_[index].is_torch()) {
+      if (arrays_[index].torch_tensor().is_valid()) {
         origin.torch_tensors.push_back({nb::borrow(values_[index]), arrays_[index].view()});
       }
     }
@@ -271,6 +298,7 @@ class Call {
     types_[index].dtype = view.dtype;
     types_[index].rank = view.rank;
     arguments_[index].view = &view;
+    may_move_ = may_move_ || array.may_move();
   }
 
   void convert_scalar(std::size_t index, std::optional<ScalarKind> found) {
@@ -334,13 +362,20 @@ class Call {
   }
 
   template <typename Visit>
-  void for_each_written_torch_tensor(const Visit& visit) const {
+  void for_each_written(const Visit& visit) const {
     std::size_t position = 0;
     for (std::size_t index = 0; index < parameters_.size(); ++index) {
       if (types_[index].kind == Kind::Constant) continue;
-      if (arrays_[index].is_torch() && reading_->launches->writes(position)) visit(values_[index]);
+      if (arrays_[index].is_open() && reading_->launches->writes(position)) visit(arrays_[index]);
       ++position;
     }
+  }
+
+  template <typename Visit>
+  void for_each_written_torch_tensor(const Visit& visit) const {
+    for_each_written([&](const Array& array) {
+      if (const nb::handle tensor = array.torch_tensor()) visit(tensor);
+    });
   }
 
   void locate(Error& error) const {
@@ -359,6 +394,7 @@ class Call {
   PerParameter<runtime::Argument> arguments_;  ///< In the end, without the constants.
   nb::handle subscript_;
   runtime::Device* home_ = nullptr;
+  bool may_move_ = false;  ///< Whether any array may.
 
   std::shared_ptr<Reading> reading_;
   const runtime::LaunchTable::Entry* entry_ = nullptr;
@@ -411,6 +447,21 @@ Binding bind_again(const Origin& origin, runtime::Device& home, const Config* co
   Call call(origin.kernel);
   call.prepare(origin, home, config);
   return call.bind();
+}
+
+Pins pin_torch_tensors(std::span<const Origin::TorchTensor> tensors) {
+  Pins pins;
+  for (const Origin::TorchTensor& tensor : tensors) {
+    // A Tensor has its pin already.
+    if (!torch::is_tensor(tensor.object)) continue;
+    const TorchStorage storage(tensor.object);
+    pins.push_back(storage.pin());
+    if (storage.holds(tensor.view)) continue;
+    Error error(ErrorKind::Launch, "PyTorch has moved a tensor's storage as the launch began");
+    locate_at_caller(error);
+    throw Error(error);
+  }
+  return pins;
 }
 
 void locate_at_caller(Error& error) {

@@ -16,6 +16,7 @@ struct CallArguments {
 /// What a kernel's launch was made from, so that it can be bound again. An array operation has
 /// only its PyTorch tensors and its dependencies here.
 struct Origin {
+  /// Or a Tensor that shares the memory of one.
   struct TorchTensor {
     nb::object object;
     runtime::View view;
@@ -37,11 +38,13 @@ struct Binding {
   runtime::BoundLaunch launch;
   runtime::Device* device;
   ir::Specialization specialization;
-  /// Whoever runs the launch passes each to `bump_torch_version`.
+  /// Whoever runs the launch passes each to `torch::bump_version`.
   std::vector<nb::object> written_torch_tensors;
   Origin origin;
   /// Whether a graph has added an owner for each tensor, to hold what replaces it.
   bool has_replacements = false;
+  /// Whether it was bound outside `lw.no_grad`.
+  bool records_gradients = false;
 };
 
 /// Both read and compile the kernel if they must. The first has run it when it returns.
@@ -51,6 +54,9 @@ Binding bind_launch(nb::handle kernel, nb::handle grid, const CallArguments& arg
 /// Binds the origin's kernel, grid and values as they are now. `home` stands for the current
 /// device. A tuned kernel takes `config` if there is one, and otherwise its best.
 Binding bind_again(const Origin& origin, runtime::Device& home, const Config* config = nullptr);
+
+/// A binding does not pin them, so that a graph can follow them from one run to the next.
+Pins pin_torch_tensors(std::span<const Origin::TorchTensor> tensors);
 
 /// Gives an error the line that is running outside Lanewise, unless it has one.
 void locate_at_caller(Error& error);

@@ -79,6 +79,10 @@ void Input::flatten() {
   argument.view = &arranged;
 }
 
+int Input::source_axis(int axis) const {
+  return order == 0 ? axis : static_cast<int>(order >> (kBitsPerAxis * axis)) & (kMaxRank - 1);
+}
+
 bool SignatureKey::equals(const SignatureKey& other) const {
   return words == other.words && std::ranges::equal(objects, other.objects, is_same_object);
 }
@@ -239,8 +243,7 @@ nb::list CallSignature::describe() const {
     nb::list order;
     for (int axis = 0; axis < view.rank; ++axis) {
       shape.append(view.shape[axis]);
-      const auto moved = static_cast<int>(input.order >> (kBitsPerAxis * axis)) & (kMaxRank - 1);
-      order.append(input.order != 0 ? moved : axis);
+      order.append(input.source_axis(axis));
     }
     descriptions.append(nb::make_tuple(input.parameter, kind, input.object,
                                        static_cast<int>(view.dtype), shape, order,

@@ -29,6 +29,8 @@ struct Input {
 
   /// Makes a contiguous array count as having one axis, unless it has none.
   void flatten();
+  /// Which of the array's axes this axis of `arranged` is, unless that is flattened.
+  int source_axis(int axis) const;
 
   nb::object object;
   std::size_t parameter;

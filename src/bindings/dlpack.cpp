@@ -173,7 +173,8 @@ struct Export {
 
 template <typename Managed>
 nb::object make_capsule(const runtime::Tensor& source, const Managed& header) {
-  auto owned = std::make_unique<Export<Managed>>(Export<Managed>{source, source.exposed(), header});
+  auto owned =
+      std::make_unique<Export<Managed>>(Export<Managed>{source, source.handed_out(), header});
   DlTensor& tensor = owned->managed.tensor;
   const std::byte* address = owned->view.address;
   tensor.data = runtime::is_remote(address) ? std::bit_cast<void*>(runtime::device_address(address))

@@ -4,10 +4,13 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <unordered_set>
+
 #include "bindings/module.h"
 #include "bindings/recording.h"
 #include "bindings/running.h"
 #include "bindings/tape_backward.h"
+#include "bindings/tape_escape.h"
 #include "bindings/tensor.h"
 
 namespace lanewise::bindings {
@@ -35,7 +38,9 @@ struct Saved {
 class PythonStep final : public tape::Step {
  public:
   PythonStep(std::string name, nb::object rule, std::vector<Saved> saved)
-      : name_(std::move(name)), rule_(std::move(rule)), saved_(std::move(saved)) {}
+      : name_(std::move(name)), rule_(std::move(rule)), saved_(std::move(saved)) {
+    if (!saved_.empty()) constants = tape::Constants::Unknown;
+  }
 
   void check() const override {
     for (const auto& [tensor, description] : saved_) tape::check_saved(*tensor, name_, description);
@@ -76,7 +81,7 @@ tape::Leaf* own_leaf(const Tensor& tensor) {
 }
 
 /// Either way, the tensor parts from the views that were made of it so far.
-void make_leaf(Tensor& tensor, bool is_leaf) {
+void make_leaf(Tensor& tensor, bool is_leaf, bool is_argument) {
   if (is_leaf && may_repeat_elements(tensor.view())) {
     tape::refuse("a view whose elements share memory cannot require a gradient",
                  "Make a copy of it with lw.tensor.");
@@ -84,33 +89,85 @@ void make_leaf(Tensor& tensor, bool is_leaf) {
   tensor.detach();
   if (!is_leaf) return;
   const tape::Place place(tensor.lineage(), tensor.view());
-  tape::set_history(tensor, std::make_shared<tape::Leaf>(place), 0);
+  tape::set_history(tensor, std::make_shared<tape::Leaf>(place, is_argument), 0);
 }
 
-std::vector<tape::Seed> to_seeds(const Pairs& pairs) {
+void backward(const Pairs& pairs, bool retains) {
   std::vector<tape::Seed> seeds;
-  for (const auto& [tensor, gradient] : pairs) seeds.push_back({tensor, gradient});
-  return seeds;
+  for (const auto& [tensor, gradient] : pairs) {
+    seeds.push_back({tape::edge_to(tensor, tensor.view()), gradient});
+  }
+  tape::backward(seeds, retains);
 }
 
-nb::tuple derive(const Pairs& seeds, const std::vector<Tensor>& tensors) {
-  std::vector<tape::Leaf*> leaves;
-  for (const Tensor& tensor : tensors) {
-    leaves.push_back(own_leaf(tensor));
-    if (leaves.back() == nullptr) tape::refuse("an argument no longer requires a gradient");
+/// The tape between a function's arguments and its results, as it is now. It holds neither.
+class Derivation {
+ public:
+  Derivation(const std::vector<Tensor>& results, const std::vector<Tensor>& arguments) {
+    for (const Tensor& result : results) {
+      std::optional<tape::Edge>& root = roots_.emplace_back();
+      if (tape::is_tracked(&result)) root = tape::edge_to(result, result.view());
+    }
+    for (const Tensor& argument : arguments) {
+      leaves_.push_back(own_leaf(argument));
+      if (leaves_.back() == nullptr) tape::refuse("an argument no longer requires a gradient");
+      owners_.push_back(tape::maker_of(argument));
+    }
   }
-  const tape::Derivative derivative = tape::derive(to_seeds(seeds), leaves);
-  return nb::make_tuple(to_list(derivative.gradients), derivative.has_other_sources);
-}
+
+  /// From a gradient or None for each result, to one for each argument, and whether the results
+  /// have other sources.
+  nb::tuple run(const Gradients& gradients, bool retains) const {
+    std::vector<tape::Seed> seeds;
+    for (std::size_t at = 0; at < roots_.size(); ++at) {
+      const std::optional<tape::Edge>& root = roots_[at];
+      const std::optional<Tensor>& gradient = gradients.at(at);
+      if (!root || !gradient) continue;
+      const runtime::View& view = gradient->view();
+      ensure(view.contiguous && view.size == root->place.view.size &&
+                 view.dtype == root->place.view.dtype,
+             "a gradient is unlike its result");
+      seeds.push_back({*root, *gradient});
+    }
+    const tape::Derivative derivative = tape::derive(seeds, leaves_, retains);
+    return nb::make_tuple(to_list(derivative.gradients), derivative.has_other_sources);
+  }
+
+  /// Whether the results depend on a leaf that is none of the arguments.
+  bool has_other_sources() const {
+    std::unordered_set<const tape::Step*> seen(leaves_.begin(), leaves_.end());
+    std::vector<const tape::Step*> stack;
+    for (const std::optional<tape::Edge>& root : roots_) {
+      if (root) stack.push_back(root->step.get());
+    }
+    while (!stack.empty()) {
+      const tape::Step* step = stack.back();
+      stack.pop_back();
+      if (!seen.insert(step).second) continue;
+      if (dynamic_cast<const tape::Leaf*>(step) != nullptr) return true;
+      for (const tape::Edge& edge : step->inputs) stack.push_back(edge.step.get());
+    }
+    return false;
+  }
+
+ private:
+  std::vector<std::optional<tape::Edge>> roots_;
+  std::vector<tape::Leaf*> leaves_;
+  std::vector<std::shared_ptr<tape::Step>> owners_;
+};
 
 void bind_leaves(nb::module_& module) {
   module.def("is_tracked", [](const Tensor& tensor) { return tape::is_tracked(&tensor); });
   module.def("is_leaf", [](const Tensor& tensor) { return own_leaf(tensor) != nullptr; });
+  module.def("is_argument", [](const Tensor& tensor) {
+    const tape::Leaf* leaf = own_leaf(tensor);
+    return leaf != nullptr && leaf->is_argument();
+  });
   module.def("is_borrowed",
              [](const Tensor& tensor) { return tensor.lineage().allocation->is_borrowed; });
   module.def("repeats_elements",
              [](const Tensor& tensor) { return may_repeat_elements(tensor.view()); });
-  module.def("make_leaf", make_leaf);
+  module.def("make_leaf", make_leaf, nb::arg(), nb::arg(), nb::arg("is_argument") = false);
   module.def("detach", [](const Tensor& tensor) { return wrap(tensor.detached()); });
   module.def("get_gradient", [](const Tensor& tensor) {
     const tape::Leaf* leaf = own_leaf(tensor);
@@ -139,9 +196,13 @@ void bind_gradients(nb::module_& module) {
       });
   module.def("attach", attach);
   module.def("make_opaque", tape::make_opaque);
-  module.def("backward",
-             [](const Pairs& seeds, bool retains) { tape::backward(to_seeds(seeds), retains); });
-  module.def("derive", derive);
+  module.def("note_escape", tape::note_escape, nb::arg(), nb::arg("is_explicit"));
+  module.def("note_number", tape::note_number);
+  module.def("backward", backward);
+  nb::class_<Derivation>(module, "Derivation")
+      .def(nb::init<const std::vector<Tensor>&, const std::vector<Tensor>&>())
+      .def("has_other_sources", &Derivation::has_other_sources)
+      .def("run", &Derivation::run, nb::arg(), nb::arg("retains"));
 }
 
 }  // namespace lanewise::bindings

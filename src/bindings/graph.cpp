@@ -7,7 +7,10 @@
 #include <utility>
 
 #include "bindings/devices.h"
+#include "bindings/tape.h"
 #include "bindings/tape_launch.h"
+#include "bindings/torch.h"
+#include "runtime/dispatch.h"
 #include "support/text.h"
 
 namespace lanewise::bindings {
@@ -17,7 +20,8 @@ namespace {
 bool is_in_place(const Origin::TorchTensor& tensor) {
   Array array;
   try {
-    return array.open(tensor.object) && runtime::has_same_elements(array.view(), tensor.view);
+    return array.open(tensor.object) && runtime::has_same_elements(array.view(), tensor.view) &&
+           array.is_in_place();
   } catch (const UnsuitableArray&) {
     return false;
   }
@@ -161,7 +165,7 @@ std::shared_ptr<const Graph::Premises> Graph::premises() {
   return premises_ = found;
 }
 
-std::shared_ptr<const runtime::Batch> Graph::prepare(std::int64_t repeats) {
+std::shared_ptr<const runtime::Batch> Graph::prepare(std::int64_t repeats, bool is_queued) {
   follow_environment();
   std::shared_ptr<const Premises> relied_on = premises();
   for (const Step& step : relied_on->fused_calls) check_dependencies(*step);
@@ -173,9 +177,10 @@ std::shared_ptr<const runtime::Batch> Graph::prepare(std::int64_t repeats) {
     revise(refreshed);
     relied_on = premises();
   }
-  for (const nb::handle tensor : relied_on->written_torch_tensors) bump_torch_version(tensor);
-  if (tape::is_in_use()) {
-    for (const Step& step : steps_) tape::note_replay(*step);
+  for (const nb::handle tensor : relied_on->written_torch_tensors) torch::bump_version(tensor);
+  if (tape::is_in_use() || tape::concerns_autograd(relied_on->torch_tensors)) {
+    // It may run Python code, which may change the graph.
+    for (const Step& step : std::vector(steps_)) tape::note_launch(*step);
   }
 
   std::shared_ptr<runtime::Batch> dropped;
@@ -185,7 +190,13 @@ std::shared_ptr<const runtime::Batch> Graph::prepare(std::int64_t repeats) {
     for (const Step& step : steps_) batch_->launches.push_back(step->launch);
   }
   if (batch_->repeats != repeats) batch_->repeats = repeats;
-  return batch_;
+  if (relied_on->torch_tensors.empty() || !(is_queued || needs_pins(runtime::length_of(*batch_)))) {
+    return batch_;
+  }
+  const auto pinned =
+      std::make_shared<std::pair<std::shared_ptr<runtime::Batch>, Pins>>(batch_, Pins());
+  pinned->second = pin_torch_tensors(relied_on->torch_tensors);
+  return {pinned, pinned->first.get()};
 }
 
 runtime::Queue* Graph::queue() const {

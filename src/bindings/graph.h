@@ -25,8 +25,8 @@ class Graph {
   void revise(const Revision& revision);
 
   /// The launches, bound again wherever a kernel's globals, a device's settings or the storage of a
-  /// PyTorch tensor have changed. The caller must go on to run them.
-  std::shared_ptr<const runtime::Batch> prepare(std::int64_t repeats);
+  /// PyTorch tensor have changed. The caller must go on to run them, or to queue them.
+  std::shared_ptr<const runtime::Batch> prepare(std::int64_t repeats, bool is_queued);
   /// Null for a graph with no steps.
   runtime::Queue* queue() const;
 

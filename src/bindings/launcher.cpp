@@ -2,14 +2,18 @@
 #include <nanobind/stl/string.h>
 #include <structmember.h>
 
+#include <algorithm>
 #include <cstddef>
+#include <iterator>
 
 #include "bindings/call.h"
 #include "bindings/devices.h"
 #include "bindings/module.h"
 #include "bindings/recording.h"
 #include "bindings/running.h"
+#include "bindings/tape.h"
 #include "bindings/tape_launch.h"
+#include "bindings/torch.h"
 #include "devices/registry.h"
 #include "ir/printer.h"
 
@@ -49,8 +53,10 @@ nb::object compile(const Launcher& self, const CallArguments& arguments) {
 }
 
 std::shared_ptr<runtime::Batch> take_batch(Binding& binding) {
-  for (const nb::handle tensor : binding.written_torch_tensors) bump_torch_version(tensor);
-  if (tape::is_in_use()) tape::note_launch(binding);
+  const std::vector<Origin::TorchTensor>& torch_tensors = binding.origin.torch_tensors;
+  std::ranges::move(pin_torch_tensors(torch_tensors), std::back_inserter(binding.launch.owners));
+  for (const nb::handle tensor : binding.written_torch_tensors) torch::bump_version(tensor);
+  if (tape::is_in_use() || tape::concerns_autograd(torch_tensors)) tape::note_launch(binding);
   auto batch = std::make_shared<runtime::Batch>();
   batch->launches.push_back(std::move(binding.launch));
   return batch;
@@ -89,6 +95,7 @@ void rephrase_error(PyObject* kernel) {
 template <Action Perform>
 PyObject* perform(PyObject* self, PyObject* const* values, std::size_t count, PyObject* keywords) {
   try {
+    const torch::WithoutDynamo undisturbed;
     const auto positional = static_cast<std::size_t>(PyVectorcall_NARGS(count));
     return Perform(as_launcher(self), {values, positional, keywords}).release().ptr();
   } catch (const std::exception&) {

@@ -24,5 +24,6 @@ NB_MODULE(_core, module) {
   bind_sim(module);
   bind_tensor(module);
   bind_gradients(module);
+  bind_torch_call(module);
   bind_front(module);
 }

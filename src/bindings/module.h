@@ -25,5 +25,6 @@ void bind_loader(nanobind::module_& module);
 void bind_running(nanobind::module_& module);
 void bind_sim(nanobind::module_& module);
 void bind_tensor(nanobind::module_& module);
+void bind_torch_call(nanobind::module_& module);
 
 }  // namespace lanewise::bindings

@@ -151,7 +151,7 @@ double run_repeatedly(Graph& graph, std::int64_t repeats) {
   runtime::Queue* queue = graph.queue();
   if (queue == nullptr) return 0;
   sync(*queue);
-  return run_now(graph.prepare(repeats));
+  return run_now(graph.prepare(repeats, false));
 }
 
 double run_graph(Self self, const nb::kwargs& values) {
@@ -160,7 +160,7 @@ double run_graph(Self self, const nb::kwargs& values) {
 
 void enqueue_graph(Self self, const nb::kwargs& values) {
   if (join_recording(self, values)) return;
-  if (runtime::Queue* queue = self.p->queue()) submit(*queue, self.p->prepare(1));
+  if (runtime::Queue* queue = self.p->queue()) submit(*queue, self.p->prepare(1, true));
 }
 
 /// The seconds that one run takes, in each of `samples` groups of `calls`.

@@ -91,7 +91,7 @@ std::optional<Binding> replace_in_kernel(const Binding& step, Replacements& repl
     value = runtime::has_same_elements(found->before.view(), array.view())
                 ? nb::borrow(found->object)
                 : wrap(runtime::Tensor::borrow(*step.device, found->counterpart(array.view(), step),
-                                               found->after.owner()));
+                                               found->after.pin()));
   }
   return has_changed ? std::optional(bind_again(origin, *step.device)) : std::nullopt;
 }
@@ -130,9 +130,10 @@ std::optional<Binding> replace_in_operation(const Binding& step, Replacements& r
     binding.launch.words[operand.address_word] =
         reinterpret_cast<std::intptr_t>(views.back().address);
     binding.launch.owners[first_replacement + views.size() - 1] = found->after.owner();
-    if (!found->after.is_torch()) continue;
+    const nb::handle tensor = found->after.torch_tensor();
+    if (!tensor.is_valid()) continue;
     binding.origin.torch_tensors.push_back({nb::borrow(found->object), found->after.view()});
-    if (operand.use.written) binding.written_torch_tensors.push_back(nb::borrow(found->object));
+    if (operand.use.written) binding.written_torch_tensors.push_back(nb::borrow(tensor));
   }
   if (std::ranges::count(sources, nullptr) == std::ssize(sources)) return std::nullopt;
 

@@ -15,6 +15,7 @@ constinit Imported raise_error("lanewise._gradients.tape", "refuse");
 thread_local bool is_recording_gradients = true;
 std::uint64_t step_count = 0;
 std::size_t live_steps = 0;
+std::size_t live_arguments = 0;
 
 struct History {
   std::shared_ptr<Step> step;
@@ -45,10 +46,11 @@ std::int64_t length_of(const runtime::Lineage& lineage, ir::Scalar dtype) {
 
 Edge edge_at(const Tensor& tensor, const Place& place) {
   const History& history = history_of(tensor);
+  history.stamp.look_for_writes();
   if (history.stamp.is_current()) return {history.step, history.output, place};
   const auto opaque = std::make_shared<Opaque>(
       "a tensor that requires a gradient was changed in place by something that is not recorded: "
-      "a kernel, an operation under no_grad, or one on a detached tensor",
+      "a kernel, another library, an operation under no_grad, or one on a detached tensor",
       "Write to another tensor, or pair the kernel with a backward one by lw.custom_gradient.");
   opaque->order = history.step->order;
   return {opaque, 0, place};
@@ -92,6 +94,18 @@ Step::~Step() {
   }
 }
 
+Leaf::Leaf(const Place& own, bool is_argument) : place(own), is_argument_(is_argument) {
+  if (is_argument_) ++live_arguments;
+}
+
+Leaf::~Leaf() {
+  if (is_argument_) --live_arguments;
+}
+
+bool Leaf::has_arguments() {
+  return live_arguments != 0;
+}
+
 bool is_enabled() {
   return is_recording_gradients;
 }
@@ -101,7 +115,15 @@ void set_enabled(bool enabled) {
 }
 
 bool is_in_use() {
-  return live_steps != 0;
+  return live_steps != 0 || runtime::is_watching();
+}
+
+std::uint64_t latest_order() {
+  return step_count;
+}
+
+const std::shared_ptr<Step>& maker_of(const Tensor& tensor) {
+  return history_of(tensor).step;
 }
 
 Leaf* leaf_of(const Tensor& tensor) {
@@ -120,7 +142,8 @@ Edge edge_to_lineage(const Tensor& tensor) {
 void set_history(const Tensor& tensor, std::shared_ptr<Step> step, std::size_t output) {
   runtime::Lineage& lineage = tensor.lineage();
   const bool is_leaf = dynamic_cast<Leaf*>(step.get()) != nullptr;
-  const runtime::Stamp stamp = is_leaf ? runtime::Stamp() : runtime::Stamp(*lineage.allocation);
+  const runtime::Stamp stamp =
+      is_leaf ? runtime::Stamp() : runtime::Stamp::of_result(*lineage.allocation);
   lineage.history = std::make_shared<History>(History{std::move(step), output, stamp});
 }
 
@@ -143,12 +166,16 @@ void check_saved(const runtime::SavedTensor& saved, const std::string& operation
          "Change it after backward(), or give the operation a copy: +x.");
 }
 
-Tensor reshaped(const Tensor& tensor, runtime::Extents shape) {
-  runtime::View view = tensor.view();
+runtime::View reshaped(runtime::View view, runtime::Extents shape) {
   view.rank = static_cast<int>(shape.size());
   std::ranges::copy(shape, view.shape.begin());
   view.lay_out_rows();
-  return tensor.with(view);
+  view.measure();
+  return view;
+}
+
+Tensor reshaped(const Tensor& tensor, runtime::Extents shape) {
+  return tensor.with(reshaped(tensor.view(), shape));
 }
 
 }  // namespace lanewise::bindings::tape

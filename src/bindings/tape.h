@@ -34,6 +34,13 @@ struct Place {
   std::int64_t length;  ///< Of the lineage.
 };
 
+/// What a step has besides tracked tensors and the program's literals.
+enum class Constants : std::uint8_t {
+  None,
+  Unknown,  ///< Floats that may come from anywhere.
+  Escaped,  ///< The value of a tracked tensor.
+};
+
 class Step;
 
 /// From a step to what made one of its inputs.
@@ -64,16 +71,29 @@ class Step {
   std::size_t output_count = 1;
   std::uint64_t order;  ///< Greater than that of every step before it.
   bool is_freed = false;
+  // For `tape_escape`.
+  Constants constants = Constants::None;
+  std::uint64_t escape_mark = 0;
 };
 
 /// Where gradients end up.
 class Leaf final : public Step {
  public:
-  explicit Leaf(const Place& own) : place(own) {}
+  Leaf(const Place& own, bool is_argument);
+  Leaf(const Leaf&) = delete;
+  Leaf& operator=(const Leaf&) = delete;
+  ~Leaf() override;
+
+  /// Whether it stands for an argument of a function that is being differentiated as a whole.
+  bool is_argument() const { return is_argument_; }
+  static bool has_arguments();
   Gradients pull_back(Gradients /*seeds*/) override { return {}; }
 
   Place place;
   std::optional<runtime::Tensor> gradient;
+
+ private:
+  bool is_argument_;
 };
 
 /// Whether this thread records, which is so outside `no_grad`.
@@ -81,6 +101,8 @@ bool is_enabled();
 void set_enabled(bool enabled);
 /// False only if no tensor requires a gradient and none is saved.
 bool is_in_use();
+/// That of the step that was made last.
+std::uint64_t latest_order();
 
 inline bool is_tracked(const runtime::Tensor* tensor) {
   return tensor != nullptr && tensor->lineage().history != nullptr;
@@ -88,6 +110,8 @@ inline bool is_tracked(const runtime::Tensor* tensor) {
 
 /// Null unless the tensor is a leaf or a view of one.
 Leaf* leaf_of(const runtime::Tensor& tensor);
+/// The tensor must be tracked.
+const std::shared_ptr<Step>& maker_of(const runtime::Tensor& tensor);
 /// The tensor must be tracked, and `view` must be one of its lineage's.
 Edge edge_to(const runtime::Tensor& tensor, const runtime::View& view);
 Edge edge_to_lineage(const runtime::Tensor& tensor);
@@ -103,7 +127,8 @@ void make_opaque(const runtime::Tensor& tensor, std::string cause, std::string m
 void check_saved(const runtime::SavedTensor& saved, const std::string& operation,
                  const std::string& parameter);
 
-/// A contiguous tensor under another shape of the same size.
+/// Contiguous elements under another shape of the same size.
+runtime::View reshaped(runtime::View view, runtime::Extents shape);
 runtime::Tensor reshaped(const runtime::Tensor& tensor, runtime::Extents shape);
 
 }  // namespace lanewise::bindings::tape

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "bindings/recording.h"
+#include "bindings/tape_escape.h"
 #include "bindings/tensor.h"
 
 namespace lanewise::bindings::tape {
@@ -56,10 +57,11 @@ class Pass {
   ~Pass() { set_enabled(was_enabled_); }
 
   /// Gives the leaves that were reached, each with its flat gradient.
-  std::vector<Pending> run(std::span<const Seed> seeds, bool retains) {
+  std::vector<Pending> run(std::span<const Seed> seeds, std::span<Leaf* const> arguments,
+                           bool retains) {
     std::vector<Edge> roots;
-    for (const Seed& seed : seeds) roots.push_back(edge_to(seed.tensor, seed.tensor.view()));
-    check_all(roots);
+    for (const Seed& seed : seeds) roots.push_back(seed.tensor);
+    check_escapes(check_all(roots), arguments);
     for (const Seed& seed : seeds) borrowed_.insert(seed.gradient.owner().get());
     for (std::size_t at = 0; at < seeds.size(); ++at) deliver(roots[at], seeds[at].gradient);
     std::vector<Pending> leaves;
@@ -89,8 +91,8 @@ class Pass {
     step.check();
   }
 
-  /// So that a refusal comes before anything has been freed.
-  void check_all(const std::vector<Edge>& roots) {
+  /// So that a refusal comes before anything has been freed. Gives the steps.
+  std::vector<const Step*> check_all(const std::vector<Edge>& roots) {
     std::unordered_set<const Step*> seen;
     std::vector<const Step*> stack;
     const auto follow = [&](const Edge& edge) {
@@ -106,6 +108,7 @@ class Pass {
       check(*step);
       std::ranges::for_each(step->inputs, follow);
     }
+    return {seen.begin(), seen.end()};
   }
 
   void go_through(Step& step, Gradients seeds, bool retains) {
@@ -150,7 +153,7 @@ class Pass {
 
 void backward(std::span<const Seed> seeds, bool retains) {
   Pass pass(0);
-  for (const Pass::Pending& reached : pass.run(seeds, retains)) {
+  for (const Pass::Pending& reached : pass.run(seeds, {}, retains)) {
     Leaf& leaf = dynamic_cast<Leaf&>(*reached.step);
     const Tensor gradient = leaf.place.within(reached.seeds[0].value());
     // Another thread may leave a gradient here while this one adds.
@@ -159,7 +162,7 @@ void backward(std::span<const Seed> seeds, bool retains) {
   }
 }
 
-Derivative derive(std::span<const Seed> seeds, std::span<Leaf* const> leaves) {
+Derivative derive(std::span<const Seed> seeds, std::span<Leaf* const> leaves, bool retains) {
   std::map<const Step*, std::size_t> positions;
   std::uint64_t oldest = UINT64_MAX;
   for (std::size_t at = 0; at < leaves.size(); ++at) {
@@ -168,7 +171,7 @@ Derivative derive(std::span<const Seed> seeds, std::span<Leaf* const> leaves) {
   }
   Derivative derivative{Gradients(leaves.size())};
   Pass pass(oldest);
-  for (const Pass::Pending& reached : pass.run(seeds, false)) {
+  for (const Pass::Pending& reached : pass.run(seeds, leaves, retains)) {
     const auto position = positions.find(reached.step.get());
     if (position == positions.end()) {
       derivative.has_other_sources = true;

@@ -9,7 +9,7 @@ namespace lanewise::bindings::tape {
 
 /// A tracked tensor, and its gradient: an untracked, contiguous tensor like it.
 struct Seed {
-  runtime::Tensor tensor;
+  Edge tensor;
   runtime::Tensor gradient;
 };
 
@@ -23,6 +23,6 @@ struct Derivative {
 };
 
 /// It touches no leaf's gradient, and no step that is older than all of `leaves`.
-Derivative derive(std::span<const Seed> seeds, std::span<Leaf* const> leaves);
+Derivative derive(std::span<const Seed> seeds, std::span<Leaf* const> leaves, bool retains);
 
 }  // namespace lanewise::bindings::tape

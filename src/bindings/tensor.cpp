@@ -8,10 +8,12 @@
 #include <algorithm>
 
 #include "bindings/arrays.h"
+#include "bindings/call.h"
 #include "bindings/dlpack.h"
 #include "bindings/module.h"
 #include "bindings/recording.h"
 #include "bindings/running.h"
+#include "bindings/torch.h"
 #include "devices/registry.h"
 #include "runtime/transfer.h"
 #include "runtime/watch.h"
@@ -30,7 +32,9 @@ void open_or_refuse(Array& array, nb::handle object, const char* function) {
     if (array.open(object)) return;
     throw UnsuitableArray("a NumPy array or an object with __dlpack__", describe_object(object));
   } catch (const UnsuitableArray& error) {
-    throw nb::type_error(concat(function, ' ', error.what()).c_str());
+    Error refusal(ErrorKind::Launch, concat(function, ' ', error.what()));
+    locate_at_caller(refusal);
+    throw Error(refusal);
   }
 }
 
@@ -44,15 +48,17 @@ void count(runtime::Device& device, std::atomic<std::int64_t> runtime::Statistic
   if (device.shares_host_memory()) device.statistics().*total += bytes_of(view);
 }
 
-/// Opens an array whose elements the host is about to read.
-void open_for_reading(Array& array, nb::handle object, runtime::Device& reader) {
+/// Opens an array whose elements the host is about to read, for as long as it keeps the pin.
+Pin open_for_reading(Array& array, nb::handle object, runtime::Device& reader) {
   open_or_refuse(array, object, "a tensor");
+  Pin pin = array.pin();
   check_host_access(array.view(), {.read = true});
   sync((array.device() != nullptr ? *array.device() : reader).queue());
-  if (array.device() == &reader) return;
+  if (array.device() == &reader) return pin;
   count(reader, &runtime::Statistics::sent, array.view());
   if (array.device() != nullptr)
     count(*array.device(), &runtime::Statistics::fetched, array.view());
+  return pin;
 }
 
 nb::object allocate(const Shape& shape, int dtype, const std::string& device_name, bool zeroed) {
@@ -66,7 +72,7 @@ nb::object allocate(const Shape& shape, int dtype, const std::string& device_nam
 nb::object copy_array(nb::handle object, const std::string& device_name) {
   runtime::Device& device = devices::open(device_name);
   Array array;
-  open_for_reading(array, object, device);
+  const Pin pin = open_for_reading(array, object, device);
   if (device.shares_host_memory() && !runtime::is_remote(array.view().address)) {
     return wrap(Tensor::copy_of(device, array.view()));
   }
@@ -88,15 +94,22 @@ nb::object share_array(nb::handle object, const std::string& device_name) {
   open_or_refuse(array, object, "from_dlpack");
   runtime::Device& device = runtime::is_remote(array.view().address) ? *array.device() : named;
   if (array.tensor() != nullptr && array.device() == &device) return wrap(*array.tensor());
-  const runtime::View& view = array.tensor() != nullptr ? array.tensor()->exposed() : array.view();
-  return wrap(Tensor::borrow(device, view, array.owner()));
+  if (const Tensor* tensor = array.tensor()) {
+    return wrap(Tensor::borrow(device, tensor->handed_out(), array.owner(), tensor->loan()));
+  }
+  if (!array.is_torch()) return wrap(Tensor::borrow(device, array.view(), array.owner()));
+  const std::shared_ptr<const Loan> loan = Loan::of(object);
+  array.check_place();
+  return wrap(Tensor::borrow(device, array.view(), loan, loan.get()));
 }
 
 void assign(const Tensor& self, nb::handle object) {
   Array array;
-  open_for_reading(array, object, self.device());
+  const Pin pin = open_for_reading(array, object, self.device());
   check_host_access(self.view(), {.written = true});
   sync(self.device().queue());
+  check_loan(self);
+  if (const Loan* loan = loan_of(self)) torch::bump_version(loan->tensor);
   runtime::note_write(self.view());
   self.assign(array.view());
 }
@@ -104,6 +117,7 @@ void assign(const Tensor& self, nb::handle object) {
 void await_elements(const Tensor& tensor) {
   check_host_access(tensor.view(), {.read = true});
   sync(tensor.device().queue());
+  check_loan(tensor);
   count(tensor.device(), &runtime::Statistics::fetched, tensor.view());
 }
 
@@ -130,6 +144,11 @@ void bind_views(nb::class_<Tensor>& tensor) {
   });
   tensor.def("_broadcast_to",
              [](const Tensor& self, const Shape& shape) { return wrap(self.broadcast_to(shape)); });
+  tensor.def("_as_read_only", [](const Tensor& self) {
+    runtime::View view = self.view();
+    view.read_only = true;
+    return wrap(self.with(view));
+  });
   tensor.def("_is_same_view", [](const Tensor& self, const Tensor& other) {
     return &self.device() == &other.device() && has_same_elements(self.view(), other.view());
   });
@@ -172,10 +191,11 @@ void bind_tensor(nb::module_& module) {
       .def("_assign", assign)
       .def("_fetch", fetch)
       .def("_host_address",
-           [](const Tensor& self) {
+           [](const Tensor& self, bool is_for_user) {
              ensure(!runtime::is_remote(self.view().address), "the host reached into a GPU");
              await_elements(self);
-             return reinterpret_cast<std::uintptr_t>(self.exposed().address);
+             return reinterpret_cast<std::uintptr_t>(
+                 (is_for_user ? self.handed_out() : self.exposed()).address);
            })
       .def("_export", [](const Tensor& self, bool versioned, bool copied) {
         await_elements(self);

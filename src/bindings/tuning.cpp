@@ -39,7 +39,9 @@ struct Request {
 class Trial {
  public:
   explicit Trial(const Binding& binding)
-      : queue_(binding.device->queue()), rehearsal_(binding.launch, binding.specialization) {}
+      : queue_(binding.device->queue()),
+        pins_(pin_torch_tensors(binding.origin.torch_tensors)),
+        rehearsal_(binding.launch, binding.specialization) {}
 
   double run() const {
     sync(queue_);
@@ -55,6 +57,7 @@ class Trial {
 
  private:
   runtime::Queue& queue_;
+  Pins pins_;
   runtime::Rehearsal rehearsal_;
 };
 

@@ -146,8 +146,11 @@ Tensor Tensor::copy_of(Device& device, const View& source) {
   return copy;
 }
 
-Tensor Tensor::borrow(Device& device, const View& view, std::shared_ptr<const void> owner) {
-  return {device, view, std::move(owner), nullptr};
+Tensor Tensor::borrow(Device& device, const View& view, std::shared_ptr<const void> owner,
+                      const void* loan) {
+  Tensor borrowed(device, view, std::move(owner), nullptr);
+  borrowed.loan_ = loan;
+  return borrowed;
 }
 
 const View& Tensor::exposed() const {
@@ -156,6 +159,12 @@ const View& Tensor::exposed() const {
   if (!allocation.is_exposed) note_exposure(allocation);
   allocation.is_exposed = true;
   return view_;
+}
+
+const View& Tensor::handed_out() const {
+  Allocation& allocation = *lineage_->allocation;
+  if (!std::exchange(allocation.is_handed_out, true)) note_handing_out(allocation);
+  return exposed();
 }
 
 Tensor Tensor::slice(int axis, std::int64_t start, std::int64_t length, std::int64_t step) const {

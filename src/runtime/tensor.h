@@ -15,7 +15,8 @@ struct Allocation {
   std::uintptr_t first_byte;
   std::uintptr_t end_byte;
   bool is_borrowed;
-  bool is_exposed;  ///< Whether another library has ever been able to write it.
+  bool is_exposed;             ///< Whether another library has ever been able to write it.
+  bool is_handed_out = false;  ///< Whether the user has been given its address.
 };
 
 /// A tensor and the views made of it, which have one history on the tape.
@@ -34,14 +35,19 @@ class Tensor {
   static Tensor allocate(Device& device, ir::Scalar dtype, Extents shape, Contents contents);
   /// A contiguous copy on `device` of elements on any device.
   static Tensor copy_of(Device& device, const View& source);
-  /// Another library's memory, which `owner` keeps alive.
-  static Tensor borrow(Device& device, const View& view, std::shared_ptr<const void> owner);
+  /// Another library's memory, which `owner` keeps alive. `loan` is the caller's own, and lives as
+  /// long as the owner.
+  static Tensor borrow(Device& device, const View& view, std::shared_ptr<const void> owner,
+                       const void* loan = nullptr);
 
   Device& device() const { return *device_; }
   const View& view() const { return view_; }
   const std::shared_ptr<const void>& owner() const { return owner_; }
   /// The view, for a host that may write through it.
   const View& exposed() const;
+  /// The same, for the user and other libraries, who may write through it at any time.
+  const View& handed_out() const;
+  const void* loan() const { return loan_; }
 
   Lineage& lineage() const { return *lineage_; }
   /// Begins a lineage of its own, with no history.
@@ -73,6 +79,7 @@ class Tensor {
   View view_;
   std::shared_ptr<const void> owner_;
   Buffer* buffer_;  ///< Null for borrowed memory.
+  const void* loan_ = nullptr;
   std::shared_ptr<Lineage> lineage_;
 };
 

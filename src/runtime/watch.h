@@ -20,7 +20,12 @@ class Stamp {
   /// It is always current, as is that of borrowed memory, whose owner may write it unseen.
   Stamp() = default;
   explicit Stamp(const Allocation& allocation);
+  /// Of a result that has just been written. If the user has its address, or is given it later,
+  /// the watch keeps a digest of its bytes. The device's queue must be idle.
+  static Stamp of_result(const Allocation& allocation);
 
+  /// Counts a change since the digest was taken as a write. It reads the whole allocation.
+  void look_for_writes() const;
   /// Whether no part of the allocation has been written since.
   bool is_current() const;
 
@@ -28,6 +33,7 @@ class Stamp {
   friend class SavedTensor;
   std::shared_ptr<Watch> watch_;
   std::uint64_t version_ = 0;
+  std::shared_ptr<const void> result_token_;
 };
 
 /// Elements that a backward pass will read. They are copied if another library can write them, and
@@ -55,5 +61,7 @@ bool is_watching();
 void note_write(const View& view);
 /// Before another library is first given the allocation's address.
 void note_exposure(const Allocation& allocation);
+/// Before the user first is.
+void note_handing_out(const Allocation& allocation);
 
 }  // namespace lanewise::runtime

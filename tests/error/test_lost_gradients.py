@@ -1,5 +1,9 @@
 """A way out of the tape that would give a wrong gradient in silence is an error."""
 
+import copy
+import math
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -41,3 +45,152 @@ def test_numpy_may_inspect_a_recorded_tensor():
     assert np.allclose(x, [1, 2])
     assert np.zeros_like(x).tolist() == [0, 0]
     assert (np.ones(2, np.float32) * x).requires_grad
+
+
+@lw.kernel
+def copy_first(X, Out):
+    Out[0] = X[0]
+
+
+def through_kernel(x):
+    out = np.zeros(1, np.float32)
+    copy_first[1](x, out)
+    return out
+
+
+def on_tape(function):
+    def differentiate(value):
+        x = lw.tensor(value, requires_grad=True)
+        function(x).sum().backward()
+        return x.grad
+
+    return differentiate
+
+
+IMPLICIT_ESCAPES = [
+    lambda x: x * math.exp(x),
+    lambda x: x * math.sqrt((x * x).sum()),
+    lambda x: x + lw.tensor(math.sin(x)),
+    lambda x: lw.fuse(lambda a, scale: a * scale)(x, math.exp(x)),
+    lambda x: x * float(x),
+    lambda x: x * through_kernel(x),
+]
+EXPLICIT_ESCAPES = [
+    lambda x: x * x.item(),
+    lambda x: x * np.exp(x.numpy()),
+    lambda x: x * np.asarray(x),
+    lambda x: x * np.from_dlpack(x),
+    lambda x: x * float(x) ** 2,
+    lambda x: lw.tensor(math.exp(x)),
+]
+
+
+@pytest.mark.parametrize(
+    "differentiate",
+    [*map(on_tape, IMPLICIT_ESCAPES), *map(lw.grad, IMPLICIT_ESCAPES + EXPLICIT_ESCAPES)],
+)
+def test_a_value_that_leaves_the_tape_and_comes_back_is_refused(differentiate):
+    with pytest.raises(lw.GradientError, match="became a plain number"):
+        differentiate(1.0)
+
+
+def test_an_argument_that_is_used_only_as_a_number_is_refused():
+    with pytest.raises(lw.GradientError, match="became a plain number"):
+        lw.grad(lambda a, b: a * math.exp(b), argnums=(0, 1))(1.0, 2.0)
+    a, b = (lw.tensor(1.0, requires_grad=True) for _ in range(2))
+    loss = a * math.exp(b)
+    for _ in range(2):
+        with pytest.raises(lw.GradientError, match="became a plain number"):
+            loss.backward()
+    (a * math.exp(b.detach())).backward()
+    assert_allclose(a.grad, math.e)
+
+
+def test_a_training_loop_may_log_what_it_likes():
+    w, data, scale, log = lw.tensor(1.0, requires_grad=True), lw.tensor([1.0, 2.0]), 0.5, []
+    for step in range(4):
+        log += [float(w), w.item(), w.numpy().copy(), "%.1f" % w]  # noqa: UP031
+        error = (w * data).sum()
+        log.append(float(error))
+        loss = error * scale
+        if math.isnan(loss) or step == 1:
+            continue
+        log.append(math.exp(loss))
+        (loss / 3).backward()
+        log.append(math.exp(loss))
+    assert w.grad.item() == 1.5
+
+
+def test_a_function_under_grad_may_log_its_terms():
+    log = []
+
+    def loss_of(x):
+        square = x * x
+        log.append(square.item())
+        loss = square + 0.5 * x
+        log.append(float(loss))
+        return loss
+
+    assert lw.grad(loss_of)(3.0).item() == 6.5
+    assert log == [9, 10.5]
+
+
+@pytest.mark.parametrize(
+    "elements", [lw.Tensor.numpy, np.from_dlpack, lambda y: y.detach()[:1].numpy()]
+)
+def test_a_write_by_another_library_to_a_result_is_refused(elements):
+    x = lw.tensor([1.0, 2.0], requires_grad=True)
+    y = x * 2
+    array = elements(y)
+    y.sum().backward(retain_graph=True)
+    assert x.grad.numpy().tolist() == [2, 2]
+    array[0] = 0
+    with pytest.raises(lw.GradientError, match="changed in place"):
+        y.sum().backward()
+
+
+def test_so_is_one_through_an_array_that_is_older_than_the_result():
+    y = lw.zeros(2)
+    array = y.numpy()
+    y[...] = lw.tensor([1.0, 2.0], requires_grad=True)
+    y *= 2
+    y.sum().backward(retain_graph=True)
+    array[0] = 0
+    with pytest.raises(lw.GradientError, match="changed in place"):
+        y.sum().backward()
+
+
+def test_a_graph_does_not_hide_that_its_kernel_has_no_gradient():
+    x, out = lw.tensor([1.0], requires_grad=True), lw.zeros(1)
+    lw.graph().add(copy_first[1], x, out).run()
+    with pytest.raises(lw.GradientError, match="no gradient of its own"):
+        (out + x).backward()
+
+
+def test_an_in_place_operator_of_numpys_does_not_drop_a_gradient():
+    total = np.zeros(1, np.float32)
+    with pytest.raises(lw.GradientError, match="another library's"):
+        total += lw.tensor([1.0], requires_grad=True)
+    assert total[0] == 0
+
+
+@pytest.mark.parametrize(
+    "duplicate", [copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))]
+)
+def test_a_copy_of_a_leaf_is_a_leaf(duplicate):
+    original = lw.tensor([1.0], requires_grad=True)
+    twin = duplicate(original)
+    (twin * 3).backward()
+    assert (twin.grad.item(), original.grad) == (3, None)
+    assert not duplicate(original.detach()).requires_grad
+
+
+@pytest.mark.parametrize("differentiate", [on_tape, lw.grad])
+def test_a_copy_within_a_computation_keeps_its_gradient(differentiate):
+    assert differentiate(lambda x: x * copy.deepcopy(x * 1))(3.0).item() == 6
+    assert lw.grad(lambda x: x * copy.copy(x))(3.0).item() == 6
+
+
+@pytest.mark.parametrize("value", [1.0, 0.1])
+def test_the_gradient_of_the_deviation_of_equal_elements_is_zero(value):
+    assert_allclose(lw.grad(lw.std)(lw.full(7, value)), 0, atol=1e-6)

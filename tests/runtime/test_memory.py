@@ -61,12 +61,18 @@ def test_a_pickled_tensor_keeps_its_elements_dtype_and_device(dtype):
 
 def test_a_pickle_of_format_1_still_loads():
     tensor = pickle.loads((Path(__file__).parent / "fixtures/tensor_v1.pickle").read_bytes())
-    assert (tensor.dtype, tensor.device) == (lw.BFloat16, "cpu")
+    assert (tensor.dtype, tensor.device, tensor.requires_grad) == (lw.BFloat16, "cpu", False)
+    assert tensor.numpy().tolist() == [[1, -2, 0.5], [4, 5, 6]]
+
+
+def test_a_pickle_of_format_2_still_loads():
+    tensor = pickle.loads((Path(__file__).parent / "fixtures/tensor_v2.pickle").read_bytes())
+    assert (tensor.dtype, tensor.device, tensor.requires_grad) == (lw.Float32, "cpu", True)
     assert tensor.numpy().tolist() == [[1, -2, 0.5], [4, 5, 6]]
 
 
 def test_a_newer_or_damaged_pickle_is_refused():
-    with pytest.raises(pickle.UnpicklingError, match="format 2"):
-        _pickling.restore(2, "anything")
+    with pytest.raises(pickle.UnpicklingError, match="format 3"):
+        _pickling.restore(3, "anything")
     with pytest.raises(pickle.UnpicklingError, match="damaged"):
         _pickling.restore(1, "Int32", (2,), "cpu", b"short")

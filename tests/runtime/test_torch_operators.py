@@ -4,8 +4,10 @@ import re
 import runpy
 import subprocess
 import sys
+import types
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import lanewise as lw
@@ -161,3 +163,116 @@ def test_the_manuals_examples_run(tmp_path):
     made = runpy.run_path(str(script))
     assert_close(made["gain"].grad, torch.full((8,), 2.0))
     assert made["torch_product"](torch.ones(2) * 2, torch.ones(2) * 3).tolist() == [6, 6]
+
+
+def compiled(function):
+    torch._dynamo.reset()
+    return torch.compile(function, fullgraph=True, backend="aot_eager")
+
+
+MODES = pytest.mark.parametrize("prepare", [lambda f: f, compiled], ids=["eager", "compiled"])
+
+
+@MODES
+@pytest.mark.parametrize("is_fused", [True, False])
+def test_the_backward_pass_uses_what_the_forward_pass_used(prepare, is_fused):
+    state = types.SimpleNamespace(number=2.0, array=np.ones(1))
+
+    def scaled(x):
+        return x * state.number * state.array
+
+    operator = lw.torch.op(lw.fuse(scaled)) if is_fused else lw.torch.op(scaled, like=lambda x: x)
+    run, x = prepare(lambda x: operator(x)), normal(1)
+    first = run(x)
+    state.number, state.array[0] = 5.0, 3
+    second = run(x)
+    state.number, state.array[0] = 0.0, 0
+    assert [torch.autograd.grad(y, x)[0].item() for y in (first, second)] == [2, 15]
+
+
+def test_a_captured_parameter_gets_its_gradient_or_is_refused():
+    w, x = torch.nn.Parameter(torch.ones(1)), torch.full((1,), 3.0)
+    operator = lw.torch.op(lw.fuse(lambda x: x * w))
+    operator(x).backward()
+    assert w.grad.item() == 3
+    ours = lw.tensor([1.0], requires_grad=True)
+    for run in (
+        compiled(lambda x: operator(x)),
+        lw.torch.op(lambda x: x * w, like=lambda x: x),
+        lw.torch.op(lambda x: x * ours, like=lambda x: x),
+        lw.torch.op(lw.fuse(lambda x: x * ours)),
+    ):
+        for argument in (x, x.clone().requires_grad_()):
+            with pytest.raises(lw.GradientError, match=r"captures a tensor|both a Tensor and"):
+                run(argument)
+        with torch.no_grad():
+            assert run(x).item() == 3
+
+
+def test_a_write_that_a_compiled_graph_would_miss_is_refused():
+    count = torch.zeros(1)
+
+    @lw.fuse
+    def clear(x):
+        x[...] = 0
+        return x + 1
+
+    @lw.fuse
+    def tally(x):
+        count[...] = x
+        return x + 1
+
+    @lw.kernel
+    def swap(A, B):
+        A[0], B[0] = B[0], A[0]
+
+    clears, tallies = lw.torch.op(clear), lw.torch.op(tally)
+    swaps, reads = (
+        lw.torch.op(swap, grid=1, mutates=["A"]),
+        lw.torch.op(lw.fuse(lambda x: x * count)),
+    )
+    attempts = {
+        r"mutates=\[.*x": lambda x: (clears(x), x * 2)[1],
+        "writes an array that it captures": lambda x: tallies(x),
+        "only the tensors that its mutates= names": lambda x: swaps(x * 0, x) or swaps(count, x),
+        "graph also uses": lambda x: (count.add_(1), reads(x)),
+    }
+    for cause, attempt in attempts.items():
+        x = torch.ones(1)
+        with pytest.raises((RuntimeError, lw.LaunchError), match=cause):
+            compiled(attempt)(x)
+        assert (x.item(), count.item()) == (1, 0)
+
+
+def test_an_operator_that_writes_has_the_right_gradient_or_is_refused():
+    double = lw.torch.op(lw.fuse(lambda y: y.__setitem__(..., y * 2)), mutates=["y"])
+
+    def model(x):
+        y = x + 0
+        double(y)
+        return y.sum()
+
+    x = normal(2)
+    assert torch.autograd.grad(model(x), x)[0].tolist() == [2, 2]
+    with pytest.raises(RuntimeError, match="gives such an operator no gradient"):
+        compiled(model)(x)
+    assert_close(compiled(model)(x.detach()), 2 * x.detach().sum())
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script.*:DeprecationWarning")
+@pytest.mark.parametrize("function", [lambda x: rms_norm(x, x), lambda x: scale(x, 2.0)])
+def test_other_derivatives_are_refused(function):
+    x, forward_ad = normal(3), torch.autograd.forward_ad
+    with pytest.raises(lw.GradientError, match=r"torch.func"):
+        torch.func.jvp(function, (x,), (x,))
+    with pytest.raises(lw.GradientError, match=r"torch.func"):
+        torch.func.grad(lambda x: function(x).sum())(x)
+    with forward_ad.dual_level(), pytest.raises(lw.GradientError, match="no forward mode"):
+        function(forward_ad.make_dual(x.detach(), x.detach()))
+    with pytest.raises(lw.GradientError, match="create_graph"):
+        torch.autograd.grad(function(x).sum(), x, create_graph=True)
+
+
+def test_an_operator_can_be_mapped_over_a_batch():
+    x, w = normal(2, 3, 8).detach(), normal(8).detach()
+    assert_close(torch.vmap(lambda part: rms_norm(part, w))(x), rms_norm_reference(x, w))

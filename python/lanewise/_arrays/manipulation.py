@@ -10,6 +10,7 @@ from lanewise._arrays.function import Array, Operand, built_in
 from lanewise._arrays.reductions import Axes, axis_argument
 from lanewise._arrays.spellings import axis_or_dim
 from lanewise._errors import CompileTypeError, CompileValueError
+from lanewise._gradients.tape import is_recorded_by_torch
 
 
 def _members(arrays: Sequence[Array], name: str) -> list[Any]:
@@ -60,29 +61,40 @@ def _viewable(x: Array) -> Any:
     return x if isinstance(x, _core.Tensor) else _core.share_array(x, _core.current_device())
 
 
+def _is_torchs_to_make(x: Array) -> bool:
+    """A view that is to have PyTorch's gradient must be PyTorch's own."""
+    return _core.current_tracer() is None and is_recorded_by_torch(x)
+
+
+def _reshaped(x: Array, view: Array) -> Array:
+    return x.reshape(view.shape) if _is_torchs_to_make(x) else view
+
+
 def broadcast_to(x: Array, /, shape: Sequence[int]) -> Array:
     """A read-only view that repeats `x` along new axes, and along those of size 1."""
     from lanewise._tensor import as_shape
 
     view = _viewable(x)
-    return view._broadcast_to(as_shape(shape) if isinstance(view, _core.Tensor) else shape)
+    view = view._broadcast_to(as_shape(shape) if isinstance(view, _core.Tensor) else shape)
+    return x.broadcast_to(view.shape) if _is_torchs_to_make(x) else view
 
 
 def reshape(x: Array, /, shape: Sequence[int]) -> Array:
     """`x.reshape(shape)`."""
-    return _viewable(x).reshape(shape)
+    return _reshaped(x, _viewable(x).reshape(shape))
 
 
 def permute_dims(x: Array, /, axes: Sequence[int]) -> Array:
     """`x.permute(axes)`."""
-    return _viewable(x).permute(axes)
+    view = _viewable(x).permute(axes)
+    return x.permute(tuple(axes)) if _is_torchs_to_make(x) else view
 
 
 def expand_dims(x: Array, /, axis: int = 0, *, dim: int | None = None) -> Array:
     """`x.unsqueeze(axis)`."""
-    return _viewable(x).unsqueeze(axis_or_dim(axis, dim, 0))
+    return _reshaped(x, _viewable(x).unsqueeze(axis_or_dim(axis, dim, 0)))
 
 
 def squeeze(x: Array, /, axis: Axes = None, *, dim: Axes = None) -> Array:
     """`x.squeeze(axis)`."""
-    return _viewable(x).squeeze(axis, dim=dim)
+    return _reshaped(x, _viewable(x).squeeze(axis, dim=dim))

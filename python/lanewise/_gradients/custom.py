@@ -132,6 +132,11 @@ def custom_gradient(
         tape.refuse_in_trace(f"'{name}', which has a custom gradient,")
         if not _core.records_gradients():
             return forward(*arguments, **keywords)
+        if any(map(tape.is_recorded_by_torch, tape.tensors_in((arguments, keywords)))):
+            tape.refuse(
+                f"'{name}' got a PyTorch tensor that requires a gradient, which would not reach it",
+                "Register the function with lw.torch.op, or detach() the tensor.",
+            )
         bound = signature.bind(*arguments, **keywords)
         bound.apply_defaults()
         return _record(name, forward, backward, bound.args, bound.kwargs)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 from lanewise import _core
 from lanewise._arrays.containers import is_array, replace_parts
@@ -74,6 +75,31 @@ def zero_grad(*tensors: object) -> None:
 
 def is_tensor(value: object) -> bool:
     return isinstance(value, _core.Tensor)
+
+
+def is_recorded_by_torch(value: Any) -> bool:
+    """Whether it is a PyTorch tensor, and what is computed from it now needs a gradient."""
+    if is_tensor(value) or getattr(value, "requires_grad", None) is not True:
+        return False
+    torch = sys.modules.get("torch")
+    is_theirs = torch is not None and isinstance(value, torch.Tensor) and torch.is_grad_enabled()
+    return is_theirs and _core.records_gradients()
+
+
+def duplicate(tensor: Tensor) -> Tensor:
+    """For `copy.copy` and `copy.deepcopy`. A leaf gives a leaf, and a result keeps its history."""
+    if _core.current_tracer() is not None:
+        return cast("Tensor", +tensor)
+    is_leaf = _core.is_leaf(tensor) and not _core.is_argument(tensor)
+    if _core.is_tracked(tensor) and not is_leaf:
+        with recording(True):
+            return cast("Tensor", +tensor)
+    copy = _core.copy_array(tensor, tensor._device)
+    if is_leaf:
+        _core.make_leaf(copy, True)
+        if tensor.grad is not None:
+            copy.grad = duplicate(tensor.grad)
+    return copy
 
 
 def own_copy(value: object, model: Tensor, subject: str) -> Tensor:

@@ -1,4 +1,9 @@
-"""`lw.torch.op`."""
+"""`lw.torch.op`, which registers three operators.
+
+The user's own is composite. On plain tensors it calls a fused function or a kernel, which joins
+PyTorch's graph as any call does. Otherwise it becomes `name__forward`, which a compiler can hold in
+a graph. That also returns a token, by which `name__backward` finds what the forward pass saved.
+"""
 
 from __future__ import annotations
 
@@ -14,11 +19,11 @@ try:
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError("lw.torch needs PyTorch: pip install torch", name="torch") from error
 
-from lanewise import _core
+from lanewise import _core, _torch
 from lanewise._arrays.fused import FusedFunction
 from lanewise._gradients import tape
-from lanewise._gradients.torch_shapes import infer_results
-from lanewise._gradients.transforms import as_leaf
+from lanewise._gradients.torch_function import OperatorFunction
+from lanewise._gradients.torch_graph import refuse_second_derivative
 
 _SCALAR_TYPES = ("bool", "int", "float", "str")
 _names_in_use: set[str] = set()
@@ -60,137 +65,121 @@ def _unused_name(function: object, name: str | None) -> str:
     return name
 
 
-def _share(argument: Any) -> Any:
-    return _core.share_array(argument, "cpu") if isinstance(argument, torch.Tensor) else argument
+def _packed(results: Sequence[torch.Tensor]) -> Any:
+    return tuple(results) if len(results) > 1 else results[0] if results else None
 
 
-def _to_torch(tensor: Any) -> torch.Tensor:
-    """An operator is registered for PyTorch's CPU tensors, wherever it has run."""
-    shared: torch.Tensor = torch.from_dlpack(
-        tensor.contiguous() if tensor._is_on_host else tensor.to("cpu")
-    )
-    return shared
+def _schema_results(count: int) -> str:
+    return "Tensor" if count == 1 else f"({', '.join(['Tensor'] * count)})"
 
 
-class _Operator:
-    """The functions that PyTorch calls. All take the arguments by position."""
-
-    def __init__(
-        self, function: Any, returns: int, grid: Any, like: Callable[..., Any] | None
-    ) -> None:
-        self._function = function
-        self._name = str(getattr(function, "__name__", type(function).__name__))
-        self._returns = returns
-        self._grid = grid
-        self._like = like
-        self.parameters = list(inspect.signature(function).parameters.values())
-        if any(each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD) for each in self.parameters):
-            tape.refuse(f"'{self._name}' cannot be an operator: it has *args or **kwargs")
-
-    def _call(self, function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
-        # PyTorch leaves out the last arguments if they equal their defaults.
-        values = [*arguments, *(each.default for each in self.parameters[len(arguments) :])]
-        pairs = list(zip(self.parameters, values, strict=True))
-        named = {each.name: value for each, value in pairs if each.kind is each.KEYWORD_ONLY}
-        return function(*values[: len(values) - len(named)], **named)
-
-    def _listed(self, returned: Any) -> list[Any]:
-        many = isinstance(returned, tuple | list)
-        results = list(returned) if many else [] if returned is None else [returned]
-        if len(results) != self._returns:
-            tape.refuse(
-                f"'{self._name}' returned {len(results)} results, but its operator has "
-                f"{self._returns}",
-                f"Register it with returns={len(results)}.",
-            )
-        return results
-
-    def _run(self, arguments: Sequence[Any]) -> list[Any]:
-        function = self._function
-        if isinstance(function, _core.Kernel):
-            grid = self._call(self._grid, arguments) if callable(self._grid) else self._grid
-            function = self._function[grid]
-        return self._listed(self._call(function, arguments))
-
-    def _packed(self, results: list[torch.Tensor]) -> Any:
-        return tuple(results) if len(results) > 1 else results[0] if results else None
-
-    def forward(self, *arguments: Any) -> Any:
-        takes_any_array = isinstance(self._function, FusedFunction | _core.Kernel)
-        with tape.recording(False):
-            results = self._run(arguments if takes_any_array else list(map(_share, arguments)))
-        # An operator's results may share memory with nothing else that PyTorch knows.
-        seen = {each.untyped_storage().data_ptr() for each in arguments if torch.is_tensor(each)}
-        tensors = []
-        for result in results:
-            is_ours = isinstance(result, _core.Tensor)
-            tensor = _to_torch(result) if is_ours else torch.as_tensor(result)
-            is_shared = is_ours and _core.is_borrowed(result)
-            if is_shared or tensor.untyped_storage().data_ptr() in seen:
-                tensor = tensor.clone(memory_format=torch.contiguous_format)
-            seen.add(tensor.untyped_storage().data_ptr())
-            tensors.append(tensor)
-        return self._packed(tensors)
-
-    def infer(self, *arguments: Any) -> Any:
-        if self._returns == 0:
-            return None
-        if self._like is None:
-            return self._packed(infer_results(self._name, self._run, arguments))
-        models = self._listed(self._call(self._like, arguments))
-        return self._packed([model.new_empty(model.shape) for model in models])
-
-    def pull_back(
-        self, seeds: list[torch.Tensor | None], wanted: list[int], *arguments: Any
-    ) -> list[torch.Tensor]:
-        """Runs the function again on the tape, which then knows its gradient."""
-        inputs = list(map(_share, arguments))
-        for position in wanted:
-            inputs[position] = as_leaf(inputs[position], f"argument {position}")
-        with tape.recording(True):
-            results = self._run(inputs)
-        pairs = [
-            (result, tape.as_seed(_share(seed), result, "a result's gradient"))
-            for result, seed in zip(results, seeds, strict=True)
-            if seed is not None and result.requires_grad
-        ]
-        found, _ = _core.derive(pairs, [inputs[position] for position in wanted])
-        return [
-            arguments[position].new_zeros(arguments[position].shape)
-            if gradient is None
-            else _to_torch(gradient)
-            for position, gradient in zip(wanted, found, strict=True)
-        ]
+def _new_token() -> torch.Tensor:
+    return torch.zeros(1, dtype=torch.uint8, device="cpu")
 
 
-def _infer_gradients(seeds: object, wanted: list[int], *arguments: Any) -> list[torch.Tensor]:
-    return [arguments[position].new_empty(arguments[position].shape) for position in wanted]
+def _is_plain(tensor: torch.Tensor) -> bool:
+    kinds = torch.Tensor, torch.nn.Parameter
+    return type(tensor) in kinds and tensor.is_cpu and not _torch.is_transformed(tensor)
 
 
-def _register_gradient(name: str, forward: Any, operator: _Operator) -> None:
-    types = [_schema_type(each) for each in operator.parameters]
-    declared = "".join(f", {kind} argument{at}" for at, kind in enumerate(types))
+def _is_traced() -> bool:
+    return bool(torch._C._len_torch_dispatch_stack()) or torch._C._get_tracing_state() is not None
+
+
+def _pull_back(
+    token: torch.Tensor, seeds: list[torch.Tensor | None], models: list[torch.Tensor]
+) -> list[torch.Tensor]:
+    pullback = getattr(token.untyped_storage(), "pullback", None)
+    if pullback is None:
+        tape.refuse(
+            "what this operator's forward pass saved has not reached its backward pass",
+            "Call it outside torch.vmap and hooks that copy saved tensors.",
+        )
+    return [
+        model.new_zeros(model.shape) if gradient is None else gradient
+        for model, gradient in zip(models, pullback(seeds), strict=True)
+    ]
+
+
+def _register_gradient(name: str, forward: Any) -> None:
     backward = torch.library.custom_op(
         f"{name}__backward",
-        operator.pull_back,
+        _pull_back,
         mutates_args=(),
         device_types="cpu",
-        schema=f"(Tensor?[] seeds, int[] wanted{declared}) -> Tensor[]",
+        schema="(Tensor token, Tensor?[] seeds, Tensor[] models) -> Tensor[]",
     )
-    backward.register_fake(_infer_gradients)
+    backward.register_fake(lambda _, __, models: [each.new_empty(each.shape) for each in models])
 
-    def save(ctx: Any, inputs: Sequence[Any], output: object) -> None:
-        ctx.save_for_backward(*(each if torch.is_tensor(each) else None for each in inputs))
-        ctx.constants = [None if torch.is_tensor(each) else each for each in inputs]
+    def save(ctx: Any, inputs: Sequence[Any], output: Sequence[torch.Tensor]) -> None:
+        wanted, _, *arguments = inputs
+        ctx.save_for_backward(output[-1])
+        ctx.forms = {at: (arguments[at].shape, arguments[at].dtype) for at in wanted}
 
-    def differentiate(ctx: Any, *seeds: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
-        pairs = zip(ctx.saved_tensors, ctx.constants, strict=True)
-        arguments = [constant if tensor is None else tensor for tensor, constant in pairs]
-        wanted = [at for at, is_needed in enumerate(ctx.needs_input_grad) if is_needed]
-        found = dict(zip(wanted, backward(list(seeds), wanted, *arguments), strict=True))
-        return tuple(found.get(at) for at in range(len(ctx.needs_input_grad)))
+    def differentiate(ctx: Any, *seeds: torch.Tensor | None) -> tuple[Any, ...]:
+        refuse_second_derivative()
+        (token,) = ctx.saved_tensors
+        needs = ctx.needs_input_grad[2:]
+        if any(is_needed and at not in ctx.forms for at, is_needed in enumerate(needs)):
+            tape.refuse(
+                f"'{name}' was traced or batched as if an argument needed no gradient, but it does",
+                "Call it outside torch.vmap, and trace it on arguments that require gradients.",
+            )
+        models = [
+            token.new_empty((), dtype=dtype).expand(shape) for shape, dtype in ctx.forms.values()
+        ]
+        found = dict(zip(ctx.forms, backward(token, list(seeds[:-1]), models), strict=True))
+        return None, None, *(found.get(at) for at in range(len(needs)))
 
     forward.register_autograd(differentiate, setup_context=save)
+
+
+def _register_forward(name: str, function: OperatorFunction, types: Sequence[str]) -> Any:
+    has_gradient = function.returns > 0 and not function.written
+
+    def run(wanted: list[int], records: bool, *arguments: Any) -> Any:
+        results, pullback = function.run(arguments, wanted, records)
+        if has_gradient:
+            results.append(_new_token())
+            results[-1].untyped_storage().pullback = pullback
+        return _packed(results)
+
+    def infer(wanted: list[int], records: bool, *arguments: Any) -> Any:
+        return _packed(function.infer(arguments) + ([_new_token()] if has_gradient else []))
+
+    declared = "".join(f", {kind} argument{at}" for at, kind in enumerate(types))
+    returned = _schema_results(function.returns + has_gradient)
+    forward = torch.library.custom_op(
+        f"{name}__forward",
+        run,
+        mutates_args=[f"argument{at}" for at, kind in enumerate(types) if "!" in kind],
+        device_types="cpu",
+        schema=f"(int[] wanted, bool records{declared}) -> {returned}",
+    )
+    forward.register_fake(infer)
+    if has_gradient:
+        _register_gradient(name, forward)
+    return forward
+
+
+def _call(function: OperatorFunction, forward: Any, *given: Any) -> Any:
+    # PyTorch leaves out the last arguments if they equal their defaults.
+    arguments = [*given, *(each.default for each in function.parameters[len(given) :])]
+    tensors = {at: each for at, each in enumerate(arguments) if torch.is_tensor(each)}
+    if function.joins_graph and all(map(_is_plain, tensors.values())) and not _is_traced():
+        return _packed(function.run_in_graph(arguments))
+    for tensor in tensors.values():
+        _torch.refuse_derivative(tensor)
+    records = torch.is_grad_enabled()
+    wanted = [at for at, tensor in tensors.items() if records and tensor.requires_grad]
+    if wanted and function.written:
+        tape.refuse(
+            f"'{function.name}' writes tensors and got one that requires a gradient, but PyTorch "
+            "gives such an operator no gradient",
+            "Return the results instead, or call it under torch.no_grad().",
+        )
+    returned = forward(wanted, records, *arguments)
+    return _packed(returned[: function.returns]) if isinstance(returned, tuple) else returned
 
 
 def op(
@@ -227,27 +216,24 @@ def op(
             "the shapes of this function's results cannot be inferred",
             "Decorate it with @lw.fuse, or pass like=, such as `lambda x, w: x`.",
         )
-    operator = _Operator(function, returns, grid, like)
-    declared = {}
-    for at, parameter in enumerate(operator.parameters):
+    implementation = OperatorFunction(function, returns, written, grid, like)
+    types, declared = {}, []
+    for at, parameter in enumerate(implementation.parameters):
         kind = _schema_type(parameter)
         if parameter.name in written:
             kind = kind.replace("Tensor", f"Tensor(a{at}!)")
-        declared[parameter.name] = f"{kind} {parameter.name}{_schema_default(parameter)}"
+        types[parameter.name] = kind
+        declared.append(f"{kind} {parameter.name}{_schema_default(parameter)}")
     for each in written:
-        if not declared.get(each, "").startswith("Tensor"):
+        if not types.get(each, "").startswith("Tensor"):
             tape.refuse(f"mutates names {each!r:.40}, which is not a tensor parameter")
 
     name = _unused_name(function, name)
-    results = "Tensor" if returns == 1 else f"({', '.join(['Tensor'] * returns)})"
-    forward = torch.library.custom_op(
-        name,
-        operator.forward,
-        mutates_args=written,
-        device_types="cpu",
-        schema=f"({', '.join(declared.values())}) -> {results}",
+    forward = _register_forward(name, implementation, list(types.values()))
+    schema = f"({', '.join(declared)}) -> {_schema_results(returns)}"
+    torch.library.define(name, schema, tags=[torch.Tag.pt2_compliant_tag])
+    torch.library.impl(
+        name, "CompositeImplicitAutograd", functools.partial(_call, implementation, forward)
     )
-    forward.register_fake(operator.infer)
-    if returns and not written:
-        _register_gradient(name, forward, operator)
-    return forward
+    namespace, _, own_name = name.partition("::")
+    return getattr(getattr(torch.ops, namespace), own_name).default

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -21,6 +21,22 @@ from lanewise._errors import LaunchError
 _DTYPES = {getattr(torch, dtype.name.lower()): dtype for dtype in BY_CODE}
 
 
+class Inferred(NamedTuple):
+    results: list[torch.Tensor]
+    written_arguments: list[int]
+    writes_captured_array: bool
+    captures_input_of_graph: bool
+
+
+def _is_input_of_graph(array: object) -> bool:
+    """Whether the graph that PyTorch is tracing has a fake tensor for this memory."""
+    mode = torch._guards.detect_fake_mode()
+    if mode is None or not isinstance(array, torch.Tensor):
+        return False
+    known = mode.fake_tensor_converter.meta_converter.describer.lookup_storage
+    return array.untyped_storage() in known
+
+
 def _axis(size: Any, keeps_symbols: bool) -> tuple[int, int]:
     if keeps_symbols and isinstance(size, torch.SymInt) and size.node.hint is not None:
         return int(size.node.hint), DYNAMIC_AXIS
@@ -29,7 +45,7 @@ def _axis(size: Any, keeps_symbols: bool) -> tuple[int, int]:
 
 def _trace(
     name: str, run: Callable[[list[Any]], list[Any]], arguments: Sequence[Any], keeps_symbols: bool
-) -> list[torch.Tensor] | None:
+) -> Inferred | None:
     """None if a result has a size that is no input's, and so may follow from a symbol."""
     tracer = Tracer(name, is_strict=False)
     known: list[tuple[Any, Any]] = [(1, 1)]
@@ -57,19 +73,28 @@ def _trace(
     try:
         results = [tracer.array(each) for each in run(list(map(stand_in, arguments)))]
         shapes = [list(map(their_size, result.shape)) for result in results]
+        graph = tracer.locate().finish()
     finally:
         _core.set_tracer(None)
     if any(size is None for shape in shapes for size in shape):
         return None
-    return [
+    tensors = [
         torch.empty(shape, dtype=getattr(torch, result.dtype.name.lower()), device="cpu")
         for shape, result in zip(shapes, results, strict=True)
     ]
+    positions = [at for at, each in enumerate(arguments) if isinstance(each, torch.Tensor)]
+    captured = range(len(positions), len(positions) + len(tracer.captured))
+    return Inferred(
+        tensors,
+        [position for number, position in enumerate(positions) if graph.writes(number)],
+        any(map(graph.writes, captured)),
+        any(map(_is_input_of_graph, tracer.captured)),
+    )
 
 
 def infer_results(
     name: str, run: Callable[[list[Any]], list[Any]], arguments: Sequence[Any]
-) -> list[torch.Tensor]:
+) -> Inferred:
     """`run` calls the fused function on a list of arguments, and lists its results."""
     results = _trace(name, run, arguments, True) or _trace(name, run, arguments, False)
     assert results is not None

@@ -30,7 +30,7 @@ def as_leaf(value: Any, subject: str) -> Tensor:
     tape.require_floats(leaf, subject)
     if _core.repeats_elements(leaf):
         leaf = tensor(leaf)
-    _core.make_leaf(leaf, True)
+    _core.make_leaf(leaf, True, is_argument=True)
     return leaf
 
 
@@ -98,7 +98,7 @@ def _evaluate(
     with tape.recording(True):
         loss, aux = _split(function(*arguments, **keywords), has_aux, name)
     seed = tape.unit_seed(loss, "Reduce it with sum() or mean().")
-    found, has_other_sources = _core.derive([(loss, seed)] if loss.requires_grad else [], leaves)
+    found, has_other_sources = _core.Derivation([loss], leaves).run([seed], retains=False)
     is_opaque = _core.records_gradients() and (
         has_other_sources
         or any(isinstance(each, Tensor) and each.requires_grad for each in sources)

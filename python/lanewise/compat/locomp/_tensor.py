@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ import lanewise as lw
 from lanewise._arrays.containers import is_array
 from lanewise._errors import Error, LaunchError
 from lanewise._kernel import find_caller
+from lanewise._protocols import call_torch, call_ufunc
 from lanewise.compat._missing import describe_missing
 from lanewise.compat.locomp._errors import rephrase
 from lanewise.compat.locomp._hardware import device_of
@@ -132,6 +133,19 @@ class Tensor:
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
         return np.asarray(self.data if copy is False else self.numpy(), dtype)
+
+    def __array_ufunc__(
+        self, ufunc: np.ufunc, method: str, /, *inputs: object, **keywords: Any
+    ) -> Any:
+        if "out" in keywords:
+            keywords["out"] = tuple(map(unwrap, keywords["out"]))
+        return on_tensors(call_ufunc)(ufunc, method, tuple(map(unwrap, inputs)), keywords)
+
+    @classmethod
+    def __torch_function__(
+        cls, function: Any, types: object, arguments: Sequence[Any] = (), keywords: object = None
+    ) -> Any:
+        return on_tensors(call_torch)(function, tuple(map(unwrap, arguments)), keywords)
 
     def __iter__(self) -> Iterator[Tensor]:
         return map(Tensor, self._lanewise_tensor)

@@ -14,6 +14,7 @@ import torch
 from lanewise._arrays.containers import replace_parts
 from lanewise._arrays.lines import find_user_line
 from lanewise._errors import Error, LaunchError
+from lanewise._gradients import tape
 from lanewise._gradients.torch_shapes import find_written
 from lanewise.compat.pypto._wording import reword
 
@@ -99,6 +100,12 @@ def record_or_run(
     if has_results:
         cause = "a kernel that returns tensors cannot be part of a graph that PyTorch traces"
         raise LaunchError(cause, find_user_line(), "Pass its outputs to it.", kernel.__name__)
+
+    if any(map(tape.is_recorded_by_torch, tensors.values())):
+        tape.refuse(
+            f"no gradient can flow through '{kernel.__name__}' in a graph that PyTorch traces",
+            "Run the model under torch.no_grad(), or detach() the kernel's arguments.",
+        )
 
     # A view of what is written counts as written, so that PyTorch keeps their memory shared.
     bases = set(map(_base_of, written))

@@ -1,0 +1,141 @@
+#include "bindings/pins.h"
+
+#include <unordered_map>
+
+#include "bindings/torch.h"
+#include "runtime/remote.h"
+
+namespace lanewise::bindings {
+namespace {
+
+constexpr int kMostBases = 64;
+
+constinit Imported ndarray_class("numpy", "ndarray");
+constinit Imported detach_quietly("lanewise._torch", "detach");
+constinit Imported make_alias("lanewise._torch", "alias_storage");
+
+/// A method whose name is interned once.
+class Method {
+ public:
+  constexpr explicit Method(const char* name) : text_(name) {}
+
+  template <typename... Objects>
+  nb::object operator()(nb::handle self, const Objects&... arguments) {
+    if (name_ == nullptr) name_ = PyUnicode_InternFromString(text_);
+    const std::array values{self.ptr(), arguments.ptr()...};
+    return checked(PyObject_VectorcallMethod(name_, values.data(), values.size(), nullptr));
+  }
+
+ private:
+  const char* text_;
+  PyObject* name_ = nullptr;
+};
+
+constinit Method untyped_storage("untyped_storage");
+constinit Method storage_address("data_ptr");
+constinit Method storage_bytes("nbytes");
+constinit Method is_shared_storage("is_shared");
+constinit Method swap_memory("_swap_data_ptr_");
+
+std::uintptr_t memory_of(nb::handle storage) {
+  return nb::cast<std::uintptr_t>(storage_address(storage));
+}
+
+/// The storage and an alias of it have changed places: the keeper owns the memory, and the storage
+/// only points to it. It lives in a capsule, so that it is found, shared and ended under the GIL.
+struct Custody {
+  nb::object storage;
+  nb::object keeper;
+  std::uintptr_t address;
+  PyObject* capsule = nullptr;
+};
+
+/// The latest of each storage.
+std::unordered_map<PyObject*, const Custody*> custodies;
+
+void end_custody(void* pointer) noexcept {
+  std::unique_ptr<Custody> custody(static_cast<Custody*>(pointer));
+  const auto latest = custodies.find(custody->storage.ptr());
+  if (latest == custodies.end() || latest->second != custody.get()) return;
+  custodies.erase(latest);
+  const nb::error_scope pending;
+  try {
+    if (memory_of(custody->storage) == custody->address) {
+      swap_memory(custody->storage, custody->keeper);
+    }
+  } catch (const std::exception&) {
+    custody->keeper.release();  // The storage may still point to its memory.
+  }
+}
+
+}  // namespace
+
+bool needs_pins(runtime::Length length) {
+  if (length != runtime::Length::Bounded) return length == runtime::Length::Long;
+  const PyThreadState* thread = PyThreadState_Get();
+  return thread->next != nullptr || thread->prev != nullptr;
+}
+
+Pin pin_numpy(nb::handle array) {
+  static PyObject* const name = PyUnicode_InternFromString("base");
+  nb::object owner = nb::borrow(array);
+  // `as_strided` puts an object of another class between a view and its base.
+  for (int depth = 0; depth < kMostBases; ++depth) {
+    nb::object base = nb::getattr(owner, name, nb::none());
+    if (base.is_none()) break;
+    owner = std::move(base);
+  }
+  const bool is_array = PyObject_TypeCheck(owner.ptr(), ndarray_class.type()) != 0;
+  if (!is_array && torch::is_tensor(owner)) {
+    return std::make_shared<Pins>(Pins{keep(array), TorchStorage(owner).pin()});
+  }
+  // NumPy never resizes an array that has a weak reference, even with `refcheck=False`. Anything
+  // else, such as a memory map, stays open while its buffer is out.
+  if (!is_array && PyObject_CheckBuffer(owner.ptr()) == 0) return keep(array);
+  return keep(nb::make_tuple(array, checked(is_array ? PyWeakref_NewRef(owner.ptr(), nullptr)
+                                                     : PyMemoryView_FromObject(owner.ptr()))));
+}
+
+TorchStorage::TorchStorage(nb::handle tensor) : object_(untyped_storage(tensor)) {}
+
+bool TorchStorage::holds(const runtime::View& view) const {
+  if (view.size == 0) return true;
+  const auto* first_byte = std::bit_cast<const std::byte*>(view.first_byte);
+  const std::uintptr_t first =
+      runtime::is_remote(first_byte) ? runtime::device_address(first_byte) : view.first_byte;
+  const std::uintptr_t start = memory_of(object_);
+  return start <= first && first - start + (view.end_byte - view.first_byte) <=
+                               nb::cast<std::uintptr_t>(storage_bytes(object_));
+}
+
+Pin TorchStorage::pin() const {
+  // Shared memory never moves, and a GPU's is freed in the order of the stream that we use.
+  if (is_shared_storage(object_).is(Py_True)) return keep(object_);
+  // This is Python, so it comes before anything is asked that another thread could change.
+  const nb::object alias = make_alias(object_);
+  const std::uintptr_t address = memory_of(object_);
+  const auto known = custodies.find(object_.ptr());
+  if (known != custodies.end() && known->second->address == address) {
+    return keep(known->second->capsule);
+  }
+  if (alias.is_none() || memory_of(alias) != address) return keep(object_);
+
+  swap_memory(object_, alias);
+  auto* custody = std::make_unique<Custody>(Custody{object_, alias, address}).release();
+  const nb::capsule capsule(custody, end_custody);
+  custody->capsule = capsule.ptr();
+  custodies[object_.ptr()] = custody;
+  return keep(capsule);
+}
+
+std::shared_ptr<const Loan> Loan::of(nb::handle lender) {
+  const nb::object detached = detach_quietly(lender);
+  const TorchStorage memory(detached);
+  const Loan* loan = std::make_unique<Loan>(Loan{detached, memory, memory.pin()}).release();
+  const nb::capsule owner(loan, [](void* pointer) noexcept {
+    std::default_delete<Loan>()(static_cast<Loan*>(pointer));
+  });
+  return {keep(owner), loan};
+}
+
+}  // namespace lanewise::bindings

@@ -1,0 +1,36 @@
+// What a launch asks of PyTorch about its tensors. Nothing here imports PyTorch: if the user has
+// not, there is no such tensor.
+#pragma once
+
+#include "bindings/python.h"
+#include "runtime/view.h"
+
+namespace lanewise::bindings::torch {
+
+bool is_tensor(nb::handle object);
+
+/// Fills `view`. Gives the DLPack capsule if one was needed, and otherwise null. Throws
+/// `UnsuitableArray`, and refuses a tensor that carries a tangent or belongs to a transform.
+nb::object read_tensor(nb::handle tensor, runtime::View& view);
+
+/// Whether this thread is outside both PyTorch's `no_grad` and ours.
+bool records_gradients();
+bool requires_gradient(nb::handle tensor);
+
+/// Tells autograd that a tensor has been changed in place.
+void bump_version(nb::handle tensor);
+
+/// Within a function under `torch.compile`, Dynamo would compile the Python that the core calls as
+/// if it were the user's model. While this lives, it does not.
+class WithoutDynamo {
+ public:
+  WithoutDynamo();
+  WithoutDynamo(const WithoutDynamo&) = delete;
+  WithoutDynamo& operator=(const WithoutDynamo&) = delete;
+  ~WithoutDynamo();
+
+ private:
+  nb::object callback_;
+};
+
+}  // namespace lanewise::bindings::torch
