@@ -10,6 +10,7 @@ import sys
 import threading
 from pathlib import Path
 
+import cloudpickle
 import numpy as np
 import pytest
 
@@ -147,6 +148,35 @@ def test_an_unpickled_model_shares_its_weights_with_its_own_functions(make):
     second.weights[0] = 5
     assert second.by_method(x).tolist() == second.by_closure(x).tolist() == [5, 1]
     assert first.by_method(x).tolist() == first.by_closure(x).tolist() == [1, 1]
+
+
+class Stage:
+    def __init__(self):
+        self.settings = {"gain": 2}
+
+        def fill(Out):
+            Out[0] = self.settings["gain"]
+
+        self.steps = [lw.kernel(fill), lw.fuse(self.scale)]
+
+    def scale(self, x):
+        return x * self.settings["gain"]
+
+    def run(self):
+        out = np.zeros(1, np.float32)
+        self.steps[0][1](out)
+        return self.steps[1](out).item()
+
+
+@pytest.mark.parametrize("library", [pickle, cloudpickle], ids=lambda each: each.__name__)
+def test_an_unpickled_model_shares_its_attributes_with_its_own_functions(library):
+    first = Stage()
+    second = pickle.loads(library.dumps(first))
+    step, third = pickle.loads(library.dumps((first.steps[1], first)))
+    assert first.run() == second.run() == third.run() == 4
+    second.settings["gain"], third.settings = 3, {"gain": 5}
+    assert (first.run(), second.run(), third.run()) == (4, 9, 25)
+    assert step is third.steps[1]
 
 
 def test_a_function_that_arrives_with_its_weights_again_and_again_compiles_once():

@@ -1,11 +1,12 @@
 """Pickled kernels and fused functions. Pickles name `restore` and `builders`, so neither may move.
 
 One that another process can import is pickled by name. Any other is pickled by value, as
-`restore(version, payload, *arrays)`. The payload is itself a pickle, in which functions are source
+`restore(version, payload, *shared)`. The payload is itself a pickle, in which functions are source
 text and Lanewise's objects are public names, so it depends on neither the Python nor the processor.
 
-Captured arrays stand outside it, so that a model that is pickled with its fused function still
-shares its weights with that. In format 1 they were inside.
+Captured arrays stand outside it, and so do captured objects that hold the function. A model that is
+pickled with its fused function thus still shares its weights and its attributes with that. In
+format 1 all were inside.
 """
 
 from __future__ import annotations
@@ -20,6 +21,7 @@ from typing import Any
 
 from lanewise._shipping.builders import load
 from lanewise._shipping.pickler import dump, is_importable, is_named
+from lanewise._shipping.sharing import is_array
 
 _VERSION = 2
 _MOST_REMEMBERED = 256
@@ -46,14 +48,14 @@ def describe(compiled: Any) -> str | tuple[object, ...]:
     if is_importable(compiled):
         return str(compiled.__qualname__)
     try:
-        payload, arrays = dump(compiled)
+        payload, shared = dump(compiled)
     except (pickle.PicklingError, TypeError, AttributeError) as error:
         # A child of `multiprocessing` runs the script's definitions again, so a name serves it.
         if is_named(compiled):
             return str(compiled.__qualname__)
         raise pickle.PicklingError(f"cannot pickle {compiled!r}: {error}") from error
     _remember(_digest(payload), weakref.ref(compiled), _digest(payload))
-    return restore, (_VERSION, payload, *arrays)
+    return restore, (_VERSION, payload, *shared)
 
 
 def _recall(digest: bytes, arrays: Sequence[object]) -> Any:
@@ -69,18 +71,20 @@ def _recall(digest: bytes, arrays: Sequence[object]) -> Any:
     return found if has_same_arrays and _digest(payload) == state else None
 
 
-def restore(version: int, payload: bytes, *arrays: object) -> Any:
+def restore(version: int, payload: bytes, *shared: object) -> Any:
     if version not in (1, _VERSION):
         raise pickle.UnpicklingError(
             f"the kernel was pickled in format {version!r}, but this Lanewise reads 1 to {_VERSION}"
         )
+    if not all(map(is_array, shared)):
+        return load(payload, shared)  # An owner gets its attributes only after this.
     digest = _digest(payload)
-    if (known := _recall(digest, arrays)) is not None:
+    if (known := _recall(digest, shared)) is not None:
         return known
-    restored = load(payload, arrays)
+    restored = load(payload, shared)
     state, its_arrays = dump(restored)
     # Another thread may have loaded it meanwhile, and should not be left with traces of its own.
-    if (known := _recall(digest, arrays)) is not None:
+    if (known := _recall(digest, shared)) is not None:
         return known
     # The memory of arrays and of other large values must go when their last user does.
     is_kept = not its_arrays and len(payload) <= _LONGEST_KEPT

@@ -19,22 +19,22 @@ from lanewise._reader import matching
 
 
 class _Unpickler(pickle.Unpickler):
-    def __init__(self, payload: bytes, arrays: Sequence[object]) -> None:
+    def __init__(self, payload: bytes, shared: Sequence[object]) -> None:
         super().__init__(io.BytesIO(payload))
         # Dask may have left an array misaligned, and a function cannot capture such a one.
-        self._arrays = [
+        self._shared = [
             each.copy() if isinstance(each, np.ndarray) and not each.flags.aligned else each
-            for each in arrays
+            for each in shared
         ]
 
     def persistent_load(self, position: Any) -> object:
-        if position not in range(len(self._arrays)):
+        if position not in range(len(self._shared)):
             raise pickle.UnpicklingError("the pickled kernel is damaged")
-        return self._arrays[position]
+        return self._shared[position]
 
 
-def load(payload: bytes, arrays: Sequence[object]) -> Any:
-    return _Unpickler(payload, arrays).load()
+def load(payload: bytes, shared: Sequence[object]) -> Any:
+    return _Unpickler(payload, shared).load()
 
 
 def public_name(name: str) -> Any:

@@ -25,6 +25,7 @@ from lanewise._reader.matching import postpones_annotations
 from lanewise._reader.syntax import syntax_of
 from lanewise._reader.wrappers import check_wrappers
 from lanewise._shipping import builders
+from lanewise._shipping.sharing import Owners, is_array
 
 _PROTOCOL = 5
 _MANGLED = re.compile(r"_[^_].*__.*[^_]")
@@ -176,17 +177,18 @@ _REDUCERS: dict[type, Any] = {
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    def __init__(self, stream: io.BytesIO) -> None:
+    def __init__(self, stream: io.BytesIO, compiled: object) -> None:
         super().__init__(stream, _PROTOCOL)
-        self.arrays: list[object] = []
+        self.shared: list[object] = []
+        self._owners = Owners(compiled)
         self._positions: dict[int, int] = {}
 
     def persistent_id(self, thing: Any) -> int | None:
-        if not hasattr(type(thing), "__dlpack__"):
+        if not (is_array(thing) or thing in self._owners):
             return None
         if id(thing) not in self._positions:
-            self._positions[id(thing)] = len(self.arrays)
-            self.arrays.append(thing)
+            self._positions[id(thing)] = len(self.shared)
+            self.shared.append(thing)
         return self._positions[id(thing)]
 
     def reducer_override(self, thing: Any) -> Any:
@@ -212,8 +214,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 def dump(compiled: object) -> tuple[bytes, list[object]]:
-    """The payload for a kernel or a fused function, and the arrays that it names by position."""
+    """The payload for a kernel or a fused function, and what it names by position."""
     stream = io.BytesIO()
-    pickler = _Pickler(stream)
+    pickler = _Pickler(stream, compiled)
     pickler.dump(compiled)
-    return stream.getvalue(), pickler.arrays
+    return stream.getvalue(), pickler.shared
