@@ -17,7 +17,7 @@ from lanewise._device import Device, device_name
 from lanewise._dtypes import DType, Float32, Float64, as_dtype
 from lanewise._errors import DeviceError
 from lanewise._gradients import tape
-from lanewise._tensor import Shape, Tensor, as_shape, host_array, read_nested
+from lanewise._tensor import Shape, Tensor, as_shape, host_array, read_nested, refuse_copy_in_graph
 
 DeviceLike = str | Device | None
 
@@ -61,6 +61,7 @@ def tensor(
         source = tracer.array(data).detach()
         own = Float32 if source._value.weak and source.dtype is Float64 else source.dtype
         return _in_trace(source.astype(own if dtype is None else dtype))
+    refuse_copy_in_graph(data)
     if dtype is not None:
         chosen = as_dtype(dtype)
     elif is_array(data):
@@ -118,6 +119,7 @@ def full(shape: Shape, value: object, dtype: object = None, device: DeviceLike =
     elif tape.is_recorded_by_torch(value):
         result[...] = value
     else:
+        refuse_copy_in_graph(value)
         result._assign(host_array(value, result.dtype))
     return result
 

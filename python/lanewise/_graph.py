@@ -9,6 +9,7 @@ from typing import Any, SupportsIndex
 from lanewise import _core
 from lanewise._errors import LaunchError
 from lanewise._kernel import find_caller
+from lanewise._tensor import Tensor
 
 
 def check_launcher(launcher: object, function: str) -> _core.Launcher:
@@ -66,6 +67,13 @@ class Graph(_core.Graph):
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         self._end(kind is None)
+
+    def _restore_at_each_run(self, tensors: list[Tensor]) -> None:
+        """Adds launches that give the tensors their present contents."""
+        copies = [_core.copy_array(each, each._device) for each in tensors]
+        with self:
+            for tensor, copy in zip(tensors, copies, strict=True):
+                tensor.detach()[...] = copy
 
     def add(self, launcher: _core.Launcher, /, *arguments: object, **keywords: object) -> Graph:
         """Adds a launch without running it: `graph.add(kernel[grid], x, out)`."""

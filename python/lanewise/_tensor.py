@@ -50,6 +50,12 @@ def read_nested(data: object) -> np.ndarray[Any, Any]:
         _is_reading_list.reset(token)
 
 
+def refuse_copy_in_graph(source: object) -> None:
+    """The host would copy it once, and each run of the graph would miss its later elements."""
+    if hasattr(source, "__dlpack__"):
+        _core.refuse_while_recording("a copy of an array by the host")
+
+
 def host_array(data: object, dtype: DType) -> object:
     """Numbers, nested lists or any array, as an array of `dtype` that the core can read."""
     if not isinstance(data, np.ndarray) and hasattr(data, "__dlpack__"):
@@ -175,7 +181,10 @@ class Tensor(_core.Tensor, ArrayMethods):
     def to(self, device: str | Device) -> Tensor:
         """The tensor itself if it is on that device, and otherwise a copy there."""
         name = device_name(device)
-        return self if name == self._device else tape.move(self, name)
+        if name == self._device:
+            return self
+        refuse_copy_in_graph(self)
+        return tape.move(self, name)
 
     def contiguous(self) -> Tensor:
         """The tensor itself if its elements are in row-major order, and otherwise such a copy."""
@@ -230,6 +239,7 @@ class Tensor(_core.Tensor, ArrayMethods):
         elif target.requires_grad:
             elementwise.assign(target, host_array(value, self.dtype))
         else:
+            refuse_copy_in_graph(value)
             target._assign(host_array(value, self.dtype))
 
     def __bool__(self) -> bool:
@@ -302,9 +312,11 @@ class Tensor(_core.Tensor, ArrayMethods):
         return self._dlpack_device()
 
     def __copy__(self) -> Tensor:
+        refuse_copy_in_graph(self)
         return tape.duplicate(self)
 
     def __deepcopy__(self, copies: object) -> Tensor:
+        refuse_copy_in_graph(self)
         return tape.duplicate(self)
 
     def __reduce__(self) -> tuple[object, ...]:

@@ -9,6 +9,7 @@
 #include "bindings/module.h"
 #include "bindings/replacement.h"
 #include "bindings/running.h"
+#include "bindings/tensor.h"
 #include "runtime/operands.h"
 #include "support/text.h"
 
@@ -22,6 +23,7 @@ struct Recording {
   nb::object graph;
   std::vector<Graph::Step> steps;  ///< They join the graph if the block ends without an error.
   Recording* outer;
+  std::vector<runtime::Tensor> filled_by_host;
 };
 
 /// The innermost, which `end_recording` frees. It has no destructor, because a thread that ends
@@ -40,6 +42,33 @@ const std::string& name_of(const Binding& step) {
   return step.launch.executable->function().name;
 }
 
+ir::ParameterUse use_of(const runtime::View& view, const Binding& step) {
+  ir::ParameterUse use;
+  for (const runtime::Operand& operand : operands_of(step.launch, step.specialization)) {
+    if (!runtime::may_overlap(operand.view, view)) continue;
+    use = {use.read || operand.use.read, use.written || operand.use.written};
+  }
+  return use;
+}
+
+/// Whether the steps write a tensor that the host has filled. Refuses one that they read first.
+bool is_overwritten(const runtime::View& view, std::span<const Graph::Step> steps) {
+  bool is_read = false;
+  for (const Graph::Step& step : steps) {
+    const ir::ParameterUse use = use_of(view, *step);
+    is_read = is_read || use.read;
+    if (!use.written) continue;
+    if (!is_read) return true;
+    refuse_in_graph(
+        "this updates a tensor that got its contents within the graph's `with` block, so it is "
+        "unclear whether each run starts from those or from the last run's",
+        "To carry it from run to run, fill it before the block. To start afresh, assign a "
+        "number or a Tensor to it first, as in t[...] = 0.",
+        name_of(*step));
+  }
+  return false;
+}
+
 void begin_recording(nb::handle graph) {
   recording = std::make_unique<Recording>(Recording{nb::borrow(graph), {}, recording}).release();
 }
@@ -50,6 +79,11 @@ void end_recording(nb::handle graph, bool keep_steps) {
   }
   const std::unique_ptr<Recording> ended(std::exchange(recording, recording->outer));
   if (!keep_steps) return;
+  nb::list overwritten;
+  for (const runtime::Tensor& tensor : ended->filled_by_host) {
+    if (is_overwritten(tensor.view(), ended->steps)) overwritten.append(wrap(tensor));
+  }
+  if (!overwritten.empty()) graph.attr("_restore_at_each_run")(overwritten);
   for (const Graph::Step& step : ended->steps) nb::cast<Graph&>(graph).append(step);
 }
 
@@ -211,16 +245,17 @@ void refuse_while_recording(const char* action) {
 void check_host_access(const runtime::View& view, ir::ParameterUse use) {
   if (!is_recording()) return;
   for (const Graph::Step& step : recording->steps) {
-    for (const runtime::Operand& operand : operands_of(step->launch, step->specialization)) {
-      const bool conflicts = operand.use.written || (operand.use.read && use.written);
-      if (!conflicts || !runtime::may_overlap(operand.view, view)) continue;
-      refuse_in_graph(
-          concat("the tensor cannot be ", use.written ? "assigned to" : "read", " here: '",
-                 name_of(*step), "' ", operand.use.written ? "writes" : "reads",
-                 " it, and has been recorded but not run"),
-          "Move this after the graph's run().");
-    }
+    const ir::ParameterUse recorded = use_of(view, *step);
+    if (!recorded.written && !(recorded.read && use.written)) continue;
+    refuse_in_graph(concat("the tensor cannot be ", use.written ? "assigned to" : "read",
+                           " here: '", name_of(*step), "' ", recorded.written ? "writes" : "reads",
+                           " it, and has been recorded but not run"),
+                    "Move this after the graph's run().");
   }
+}
+
+void note_host_fill(const runtime::Tensor& tensor) {
+  if (is_recording()) recording->filled_by_host.push_back(tensor);
 }
 
 void bind_graph(nb::module_& module) {

@@ -17,4 +17,8 @@ void refuse_while_recording(const char* action);
 /// ahead of a launch that has been recorded in the open `with` block, and that it conflicts with.
 void check_host_access(const runtime::View& view, ir::ParameterUse use);
 
+/// For the host, once it has given a tensor its contents. It does so only once, so if a launch of
+/// the open `with` block writes the tensor, the graph must put the contents back at each run.
+void note_host_fill(const runtime::Tensor& tensor);
+
 }  // namespace lanewise::bindings

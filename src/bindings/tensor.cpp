@@ -61,12 +61,18 @@ Pin open_for_reading(Array& array, nb::handle object, runtime::Device& reader) {
   return pin;
 }
 
+nb::object wrap_filled(Tensor tensor) {
+  note_host_fill(tensor);
+  return wrap(std::move(tensor));
+}
+
 nb::object allocate(const Shape& shape, int dtype, const std::string& device_name, bool zeroed) {
   runtime::Device& device = devices::open(device_name);
   // A GPU clears memory between launches. This is the wait that Ctrl-C can end.
   if (zeroed && !device.shares_host_memory()) drain(device.queue());
   const auto contents = zeroed ? runtime::Contents::Zero : runtime::Contents::Undefined;
-  return wrap(Tensor::allocate(device, static_cast<ir::Scalar>(dtype), shape, contents));
+  Tensor made = Tensor::allocate(device, static_cast<ir::Scalar>(dtype), shape, contents);
+  return zeroed ? wrap_filled(std::move(made)) : wrap(std::move(made));
 }
 
 nb::object copy_array(nb::handle object, const std::string& device_name) {
@@ -74,7 +80,7 @@ nb::object copy_array(nb::handle object, const std::string& device_name) {
   Array array;
   const Pin pin = open_for_reading(array, object, device);
   if (device.shares_host_memory() && !runtime::is_remote(array.view().address)) {
-    return wrap(Tensor::copy_of(device, array.view()));
+    return wrap_filled(Tensor::copy_of(device, array.view()));
   }
   drain(device.queue());
   const Tensor copy = Tensor::allocate(device, array.view().dtype, array.view().extents(),
@@ -84,7 +90,7 @@ nb::object copy_array(nb::handle object, const std::string& device_name) {
     const WithoutGil released;
     runtime::transfer(target, array.view());
   }
-  return wrap(copy);
+  return wrap_filled(copy);
 }
 
 /// Memory of a GPU's own stays on that device, whichever is named.
@@ -112,6 +118,7 @@ void assign(const Tensor& self, nb::handle object) {
   if (const Loan* loan = loan_of(self)) torch::bump_version(loan->tensor);
   runtime::note_write(self.view());
   self.assign(array.view());
+  note_host_fill(self);
 }
 
 void await_elements(const Tensor& tensor) {

@@ -1,3 +1,4 @@
+import copy
 import gc
 import os
 import signal
@@ -110,6 +111,74 @@ def test_what_cannot_be_recorded_is_refused():
         with pytest.raises(lw.LaunchError, match="still recording"):
             graph.run()
     assert len(graph) == 1
+
+
+@lw.kernel
+def mark_positive(In, Out):
+    i = lw.program_id(0)
+    if In[i] > 0:
+        Out[i] = 7
+
+
+def assigned_in_halves():
+    made = lw.empty(2)
+    made[:1], made[1:] = [0], [0]
+    return made
+
+
+FILLS = {
+    "zeros": lambda: lw.zeros(2),
+    "full": lambda: lw.full(2, 0),
+    "tensor": lambda: lw.tensor([0.0, 0.0]),
+    "assignment": assigned_in_halves,
+}
+
+
+@pytest.mark.parametrize("fill", FILLS.values(), ids=FILLS)
+def test_each_run_starts_from_what_the_block_filled_a_result_with(either_device, fill):
+    with lw.graph() as graph:
+        x, out = fill(), fill()  # `x` is only read, so it keeps what it is given later.
+        mark_positive[2](x, out)
+        out += 1
+    for given, expected in (([1, 0], [8, 1]), ([0, 1], [1, 8])):
+        x[...] = given
+        graph.run()
+        np.testing.assert_array_equal(out, expected)
+
+
+@pytest.mark.parametrize("fill", FILLS.values(), ids=FILLS)
+def test_a_total_that_the_block_filled_must_say_where_each_run_starts(fill):
+    graph, carried = lw.graph(), fill()
+    with pytest.raises(lw.LaunchError, match="unclear whether each run starts") as caught, graph:
+        add_offset[2](fill())
+    assert (len(graph), caught.value.file) == (0, __file__)
+    with graph:
+        fresh = fill()
+        fresh[...] = 0
+        add_offset[2](fresh)
+        add_offset[2](carried)
+    graph.run()
+    graph.run()
+    assert (fresh[0].item(), carried[0].item()) == (1, 2)
+
+
+def test_a_copy_of_an_array_is_recorded_or_refused():
+    array, tensor, out = floats(), lw.tensor(floats()), lw.zeros(8)
+    with lw.graph() as graph:
+        for attempt in (
+            lambda: lw.tensor(array),
+            lambda: lw.tensor(tensor),
+            lambda: lw.full(8, tensor[0]),
+            lambda: tensor.to("sim"),
+            lambda: copy.deepcopy(tensor),
+            lambda: out.__setitem__(..., array),
+        ):
+            with pytest.raises(lw.LaunchError, match="cannot record a copy"):
+                attempt()
+        out[...] = lw.from_dlpack(array)
+    array[:] = 5
+    graph.run()
+    np.testing.assert_array_equal(out, 5)
 
 
 def test_new_values_reach_every_launch_with_that_parameter_and_stay(device):
