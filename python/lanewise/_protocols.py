@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dis
 import functools
+import math
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import CodeType, FrameType
@@ -53,6 +54,7 @@ _TORCH_IN_PLACE = {
 
 # A line with one of these names asks for a number, or only asks about one.
 _PLAIN_USES = frozenset({"float", "isnan", "isinf", "isfinite", "isclose"})
+_FORMULAS = frozenset(name for name, value in vars(math).items() if callable(value)) - _PLAIN_USES
 
 
 class InPlaceError(Error, RuntimeError):
@@ -117,7 +119,9 @@ def call_ufunc(
     if is_operator:
         array, tensor = inputs
         if not keywords:
-            return getattr(tensor, _REFLECTED[ufunc])(array)
+            # To compare a NumPy scalar, NumPy first makes an array of it.
+            is_scalar = ufunc not in _ARITHMETIC and type(array) is np.ndarray and array.ndim == 0
+            return getattr(tensor, _REFLECTED[ufunc])(array[()] if is_scalar else array)
         # `@=` also names the axes.
         outputs = keywords.get("out", ()) if keywords.keys() <= {"out", "axes"} else ()
         if outputs and outputs[0] is array and ufunc in _NUMPY_IN_PLACE:
@@ -152,7 +156,8 @@ def _asks_for_number(code: CodeType, offset: int) -> bool:
     if running.opname == "BINARY_MODULO" or running.argrepr == "%":
         return True
     on_line = (each for each in instructions if lines.get(each.offset) == lines.get(offset))
-    return any(each.opcode in dis.hasname and each.argval in _PLAIN_USES for each in on_line)
+    names = {each.argval for each in on_line if each.opcode in dis.hasname}
+    return bool(names & _PLAIN_USES) and not ("math" in names and names & _FORMULAS)
 
 
 def is_explicit_conversion() -> bool:

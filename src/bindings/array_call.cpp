@@ -125,6 +125,11 @@ class ArrayCall : private MatchedCall {
         if (!input.array.torch_tensor().is_valid()) return;
         binding.origin.torch_tensors.push_back({input.object, input.array.view()});
       });
+      for (const Input& result : results_) {
+        if (!result.array.is_torch()) continue;
+        binding.origin.torch_tensors.push_back({result.object, result.array.view()});
+        binding.written_torch_tensors.push_back(result.object);
+      }
     }
     return bindings;
   }
@@ -322,6 +327,7 @@ nb::tuple compile_call(nb::handle function, nb::handle positional, nb::handle ke
     for (Binding& binding : call.bind()) {
       binding.launch.owners.clear();
       binding.written_torch_tensors.clear();
+      binding.origin.torch_tensors.clear();
       launches.append(nb::cast(std::move(binding)));
     }
   } catch (Error& error) {

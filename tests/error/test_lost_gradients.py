@@ -73,6 +73,7 @@ IMPLICIT_ESCAPES = [
     lambda x: x + lw.tensor(math.sin(x)),
     lambda x: lw.fuse(lambda a, scale: a * scale)(x, math.exp(x)),
     lambda x: x * float(x),
+    lambda x: x * math.exp(float(x)),
     lambda x: x * through_kernel(x),
 ]
 EXPLICIT_ESCAPES = [

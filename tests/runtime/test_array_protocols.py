@@ -38,6 +38,11 @@ def test_other_operators_give_a_tensor(library):
         assert isinstance(result, lw.Tensor) and (result.numpy() == expected).all()
 
 
+def test_a_numpy_scalar_takes_the_tensors_type_on_either_side():
+    tenth = lw.full(1, 0.1)
+    assert np.float64(0.1) == tenth and (np.float64(2) * tenth).dtype is lw.Float32
+
+
 def test_an_in_place_operator_takes_an_aliass_tensor():
     array = alias = np.zeros(2, np.float32)
     alias += locomp.ones(2)
@@ -61,6 +66,7 @@ USES = [
     lw.from_dlpack,
     lambda x: lw.zeros(2).__setitem__(..., x),
     lambda x: lw.full(2, x),
+    lambda x: setattr(locomp.zeros(2), "data", x),
 ]
 
 

@@ -135,6 +135,14 @@ def test_a_memory_map_stays_open_while_it_is_shared():
     memory.close()
 
 
+def test_a_graph_does_not_write_a_result_whose_storage_has_moved(torch):
+    with lw.graph() as graph:
+        result = lw.exp(torch.zeros(LARGE))
+    result.resize_(2 * LARGE)
+    with pytest.raises(lw.LaunchError, match="resized or given other storage"):
+        graph.run()
+
+
 @pytest.mark.parametrize("size", [0, 16])
 def test_a_tensor_whose_storage_has_shrunk_is_refused(torch, size):
     array = torch.zeros(LARGE)[4:]

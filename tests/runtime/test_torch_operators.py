@@ -132,6 +132,11 @@ def test_two_functions_of_one_name_stay_apart():
     assert (double(torch.ones(1)).item(), triple(torch.ones(1)).item()) == (2, 3)
 
 
+def test_a_tensor_with_no_memory_gives_a_result_with_none():
+    result = rms_norm(torch.ones(2, 8, device="meta"), torch.ones(8, device="meta"))
+    assert result.is_meta and result.shape == (2, 8)
+
+
 def test_what_cannot_be_an_operator_is_refused():
     attempts = {
         "needs grid=": lambda: lw.torch.op(scale_kernel),

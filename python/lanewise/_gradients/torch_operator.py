@@ -10,6 +10,7 @@ from __future__ import annotations
 import functools
 import inspect
 import itertools
+import keyword
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -53,7 +54,9 @@ def _unused_name(function: object, name: str | None) -> str:
     """PyTorch lets a second operator take a name over, and the first would then run its code."""
     if name is None:
         stem = re.sub(r"\W", "_", str(getattr(function, "__name__", "op")), flags=re.ASCII)
-        stem = stem.strip("_") or "op"
+        stem = stem.strip("_")
+        # A compiled graph spells the name in Python, where "lambda" would be a syntax error.
+        stem = stem if stem.isidentifier() and not keyword.iskeyword(stem) else "op"
         numbered = (f"lanewise::{stem}_{count}" for count in itertools.count(2))
         candidates = itertools.chain([f"lanewise::{stem}"], numbered)
         name = next(each for each in candidates if each not in _names_in_use)
@@ -145,7 +148,9 @@ def _register_forward(name: str, function: OperatorFunction, types: Sequence[str
         return _packed(results)
 
     def infer(wanted: list[int], records: bool, *arguments: Any) -> Any:
-        return _packed(function.infer(arguments) + ([_new_token()] if has_gradient else []))
+        results = function.infer(arguments) + ([_new_token()] if has_gradient else [])
+        is_meta = any(torch.is_tensor(each) and each.is_meta for each in arguments)
+        return _packed([each.to("meta") for each in results] if is_meta else results)
 
     declared = "".join(f", {kind} argument{at}" for at, kind in enumerate(types))
     returned = _schema_results(function.returns + has_gradient)

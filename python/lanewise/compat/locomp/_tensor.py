@@ -14,6 +14,7 @@ from lanewise._arrays.containers import is_array
 from lanewise._errors import Error, LaunchError
 from lanewise._kernel import find_caller
 from lanewise._protocols import call_torch, call_ufunc
+from lanewise._tensor import read_nested
 from lanewise.compat._missing import describe_missing
 from lanewise.compat.locomp._errors import rephrase
 from lanewise.compat.locomp._hardware import device_of
@@ -97,7 +98,7 @@ class Tensor:
 
     @data.setter
     def data(self, value: Any) -> None:
-        native, array = self._lanewise_tensor, np.asarray(value)
+        native, array = self._lanewise_tensor, read_nested(value)
         if array.shape == native.shape:
             native[...] = array
             if self._mirror is not None:
