@@ -20,7 +20,8 @@ class Chooser {
     if (!is_possible_) return {};
     for (const std::size_t at : definitions_) eliminate_dividend(required_[at].form);
     for (const Constraint& each : required_) {
-      if (each.is_equality) choose_digits(each.form);
+      if (each.is_equality)
+        choose_digits(each.form, &each == &required_.back() ? index.constant : 0);
     }
     for (const int number : open_) substitute(-1 - number, {});
     return is_possible_ ? std::optional(required_) : std::nullopt;
@@ -69,8 +70,9 @@ class Chooser {
   }
 
   /// Reads what the open unknowns must add up to as a number, of which they are the digits.
-  void choose_digits(const LinearForm& zero) {
-    std::multimap<std::int64_t, int, std::greater<>> by_weight;
+  /// `offset` is the part of the constant that the write adds to them.
+  void choose_digits(const LinearForm& zero, std::int64_t offset) {
+    std::multimap<std::int64_t, int> by_weight;
     if (!is_possible_ || zero.terms.empty()) return;
     const int sign = zero.terms.begin()->second > 0 ? 1 : -1;
     LinearForm rest = zero * -sign;
@@ -79,12 +81,25 @@ class Chooser {
       rest.terms.erase(number);
       by_weight.emplace(factor * sign, number);
     }
+    // From the lowest digit up, more of the divisions come out even. Where a weight does not divide
+    // the next, the choice is a poor one, and fails its conditions.
+    std::int64_t unit = 1;
+    std::optional<int> lower;
     for (const auto& [weight, number] : by_weight) {
       if (weight < 0) return;
-      const auto [digit, remainder] = forms_.divide(rest, weight);
-      substitute(number, digit);
-      rest = remainder;
+      const std::int64_t radix = weight / unit;
+      // Writes that fill a tile piece by piece then share their divisions.
+      std::int64_t shift = std::max<std::int64_t>(offset, 0) % radix;
+      const auto room = static_cast<double>(radix - shift);
+      if (!lower || forms_.unknown(-1 - *lower).bounds.high >= room) shift = 0;
+      const auto [higher, digit] = forms_.divide(rest + shift, radix);
+      if (lower) substitute(*lower, digit + -shift);
+      offset /= radix;
+      rest = higher;
+      unit = weight;
+      lower = number;
     }
+    if (lower) substitute(*lower, rest);
   }
 
   void substitute(int number, const LinearForm& value) {
