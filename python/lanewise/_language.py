@@ -95,12 +95,18 @@ def bitcast(x: Value, dtype: DTypeLike) -> Value:
 
 
 def local_array(n: int, dtype: DTypeLike = Float32) -> Pointer:
-    """`n` unwritten elements of this thread's own. `n` must be known at compile time."""
+    """`n` elements of this thread's own. `n` must be known at compile time.
+
+    One that was never written reads as 0, and is an error on `sim`.
+    """
     _outside_kernel("local_array")
 
 
 def shared_memory(n: int, dtype: DTypeLike = Float32) -> Pointer:
-    """`n` unwritten elements that a program's threads share. `n` must be known at compile time."""
+    """`n` elements that a program's threads share. `n` must be known at compile time.
+
+    One that was never written reads as 0, and is an error on `sim`.
+    """
     _outside_kernel("shared_memory")
 
 

@@ -34,9 +34,10 @@ struct Contender {
   const Op* op;
   int update;  ///< Its position among the updates, or -1 for an atomic.
   IndexedAccess access;
-  /// Equal for accesses that differ only in their indices' constants, as in unrolled code.
+  /// Equal for accesses that differ only in `offsets`, as in unrolled code.
   std::size_t shape;
-  std::vector<Stop> path;  ///< From the outermost region in. Empty if it spans a barrier.
+  std::vector<Polynomial> offsets;  ///< The part of each index that follows from the launch.
+  std::vector<Stop> path;           ///< From the outermost region in. Empty if it spans a barrier.
 };
 
 struct Verdict {
@@ -181,7 +182,12 @@ class Collisions::State {
     IndexedAccess shape = contender.access;
     for (const Value* index : op.indices()) {
       const Polynomial& form = contender.access.indices.emplace_back(indices_.of(index));
-      shape.indices.push_back(form + -form.constant_term());
+      Polynomial& offset = contender.offsets.emplace_back(form);
+      std::erase_if(offset.terms, [&](const auto& term) {
+        return std::ranges::any_of(
+            term.first, [&](int number) { return !indices_.symbol(number).follows_from_launch; });
+      });
+      shape.indices.push_back(form - offset);
     }
     contender.shape = shapes_.try_emplace(std::move(shape), shapes_.size()).first->second;
     if (!op.is(Update) || barriers_at_load_.at(op.operands[3]) == barriers_seen_) {
@@ -222,11 +228,10 @@ class Collisions::State {
         concurrency.common_loops = loop_depth(first.op->operands[3]->region);
       }
       const bool by_index = state_.indices_decide(*first.op, *second.op);
-      // Unrolled code asks the same of many pairs, whose indices differ by the same constants.
-      Numbers shifts;
+      // Unrolled code asks the same of many pairs, whose indices differ by the same amounts.
+      std::vector<Polynomial> shifts;
       for (std::size_t axis = 0; by_index && axis < first.access.indices.size(); ++axis) {
-        shifts.push_back(first.access.indices[axis].constant_term() -
-                         second.access.indices[axis].constant_term());
+        shifts.push_back(first.offsets[axis] - second.offsets[axis]);
       }
       const auto [entry, is_new] =
           answers_.try_emplace({first.shape, second.shape, std::move(shifts), concurrency});
@@ -251,7 +256,8 @@ class Collisions::State {
     State& state_;
     ProofContext context_;
     std::int64_t steps_left_ = kStepsOfALaunch;
-    std::map<std::tuple<std::size_t, std::size_t, Numbers, Concurrency>, bool> answers_;
+    std::map<std::tuple<std::size_t, std::size_t, std::vector<Polynomial>, Concurrency>, bool>
+        answers_;
   };
 
   Verdict prove(LaunchValues values) {

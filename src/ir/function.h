@@ -75,6 +75,8 @@ struct Op {
     return std::span(operands).subspan(is(Opcode::AtomicCas) || is(Opcode::Update) ? 4 : 3);
   }
   Value* index() const { return operands.back(); }
+  /// Whether it is an atomic, and not one that an augmented assignment became.
+  bool orders_memory() const { return has(kAtomic) && text.empty(); }
 
   // The parts of a loop.
   bool is_loop() const { return is(Opcode::For) || is(Opcode::While); }

@@ -44,6 +44,7 @@ Opcode combiner(Opcode opcode) {
     case GroupMin:
     case AtomicMin:
     case ReduceMin: return Min;
+    case ReduceMul: return Mul;
     case ReduceAnd: return And;
     case ReduceOr: return Or;
     case ReduceXor: return Xor;

@@ -44,10 +44,11 @@ Opcode reduction_of(const Op& update) {
   return kind == Add ? ReduceSum : kind == Max ? ReduceMax : ReduceMin;
 }
 
-/// Float32 sums gather in Float64, so that a long task loses no digits.
+/// Float32 sums and products gather in Float64, so that a long task loses no digits.
 Type total_type(const Op& update) {
   const Scalar element = update.value()->type.scalar;
-  return combiner(update.opcode) == Add && is_float(element) ? kFloat64 : Type::of(element);
+  const bool rounds = combiner(update.opcode) == Add || update.is(ReduceMul);
+  return rounds && is_float(element) ? kFloat64 : Type::of(element);
 }
 
 class Gatherer : public Rewriter {

@@ -1,6 +1,7 @@
 #include "passes/insert_barriers.h"
 
 #include <algorithm>
+#include <functional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -81,9 +82,8 @@ bool is_program_wide(const Op* op) {
 }
 
 bool may_take_lock(const Op& op) {
-  // An augmented assignment, which has a text, only tries again and holds nothing.
   const auto swaps = [](const Op& inner) {
-    return (inner.is(AtomicCas) && inner.text.empty()) || inner.is(AtomicExchange);
+    return inner.orders_memory() && (inner.is(AtomicCas) || inner.is(AtomicExchange));
   };
   return op.is(While) && (contains(*op.regions[0], having(kAtomic)) || contains(op, swaps)) &&
          !contains(op, having(kProgramWide));
@@ -91,10 +91,9 @@ bool may_take_lock(const Op& op) {
 
 /// The ops from a spin to the last atomic before the next barrier, which may release its lock.
 std::size_t length_of_critical_section(std::span<Op* const> ops) {
-  const auto may_release = [](const Op& op) { return op.has(kAtomic) && op.text.empty(); };
   std::size_t length = 1;
   for (std::size_t at = 1; at < ops.size() && !contains(*ops[at], having(kProgramWide)); ++at) {
-    if (contains(*ops[at], may_release)) length = at + 1;
+    if (contains(*ops[at], std::mem_fn(&Op::orders_memory))) length = at + 1;
   }
   return length;
 }

@@ -30,14 +30,25 @@ bool fits_half(Builder& build, Value* value, Scalar half) {
   return widening != nullptr && widening->operands[0]->type.scalar == half;
 }
 
+std::optional<Opcode> reduction_for(const Op& step) {
+  switch (step.opcode) {
+    case Add:
+    case Sub: return ReduceSum;
+    case Mul: return ReduceMul;
+    case And: return ReduceAnd;
+    case Or: return ReduceOr;
+    case Xor: return ReduceXor;
+    default: return std::nullopt;
+  }
+}
+
 /// The recipe's one op of arithmetic, if a reduction in the element's own type does the same.
 const Op* find_plain_step(Builder& build, const Op& update, const Recipe& recipe) {
   const auto is_step = [](const Op* op) { return !op->is(Cast); };
   if (std::ranges::count_if(recipe, is_step) != 1) return nullptr;
   const Op* step = *std::ranges::find_if(recipe, is_step);
-  if (!step->is(Add) && !step->is(Sub) && !step->is(And) && !step->is(Or) && !step->is(Xor)) {
-    return nullptr;
-  }
+  // A power is a product of the element with itself.
+  if (!reduction_for(*step) || update.text == "**=") return nullptr;
   const Scalar element = update.value()->type.scalar;
   const Scalar computed = step->result()->type.scalar;
   if (element == Scalar::Bool) return computed == element ? step : nullptr;
@@ -121,22 +132,20 @@ class UpdateResolver {
   void make_atomic(const Op& update, const Recipe& recipe) {
     const Scalar element = update.value()->type.scalar;
     const Op* step = find_plain_step(build_, update, recipe);
-    if (step == nullptr) {
+    // A reduction may regroup its terms, which strict math forbids.
+    const bool keeps_order = is_float(element) && build_.function.math == MathMode::Strict;
+    if (step == nullptr || (keeps_order && step->is(Mul))) {
       return for_each_element(update, recipe, [&](ElementCopier& copier, const Values& indices) {
         swap_until_it_holds(update, recipe, copier, indices);
       });
     }
-    // A reduction may regroup its terms, which strict math forbids.
-    if (is_float(element) && build_.function.math == MathMode::Strict) {
+    if (keeps_order) {
       return for_each_element(update, recipe, [&](ElementCopier& copier, const Values& indices) {
         Value* term = term_of(*step, copier.element_of(step->operands[1]), element);
         access(update, AtomicAdd, {term}, indices);
       });
     }
-    const Opcode reduction = step->is(And)   ? ReduceAnd
-                             : step->is(Or)  ? ReduceOr
-                             : step->is(Xor) ? ReduceXor
-                                             : ReduceSum;
+    const Opcode reduction = reduction_for(*step).value_or(ReduceSum);
     access(update, reduction, {term_of(*step, step->operands[1], element)}, update.indices());
   }
 

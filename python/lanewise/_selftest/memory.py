@@ -168,6 +168,36 @@ def wide_atomics() -> Results:
 
 
 @lw.kernel
+def _collide(Values: lw.Tensor, Out: lw.Tensor, HAS_BITS: lw.constexpr) -> None:
+    value, me = Values[lw.thread_id(0)], lw.local_id(0)
+    staged = lw.shared_memory(3, Out.dtype)
+    if me < 3:
+        staged[me] = 0
+    lw.barrier()
+    staged[me % 3] -= value
+    lw.barrier()
+    if me < 3:
+        Out[0, me] += staged[me]
+    Out[1, me % 3] *= value if me == 7 else -1
+    if me == 0:
+        Out[2, lw.arange(4) % 3] //= 2
+    if HAS_BITS:
+        Out[3, me % 3] &= ~(1 << me) if me < 4 else -1
+        Out[4, me % 3] |= value & 26
+        Out[5, me % 3] ^= value
+
+
+@check()
+def colliding_updates() -> Results:
+    results = []
+    for dtype in (lw.Int32, lw.Int8, lw.Float32, lw.Float16):
+        results.append(filled(101, 6, 3, dtype=dtype))
+        values = integers(1, 4, 120, dtype=dtype)
+        _collide[(3,), (40,)](values, results[-1], dtype in (lw.Int32, lw.Int8))
+    return results
+
+
+@lw.kernel
 def _count_under_lock(Lock: lw.Tensor, Total: lw.Tensor) -> None:
     while lw.atomic_cas(Lock, 0, 1) != 0:
         pass

@@ -107,7 +107,7 @@ class Access {
       old = read_element(op.value()->type.scalar, element.address);
       updated = combine(old, value);
     } while (!replace_element(buffer_.element_bytes, element.address, old, updated));
-    const bool orders = op.has(ir::kAtomic);
+    const bool orders = op.orders_memory();
     const bool writes = updated != old || !orders;
     thread_.may_be_spinning |= !writes;
 

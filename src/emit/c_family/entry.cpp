@@ -38,7 +38,8 @@ Entry::Entry(const Function& function, const Storage& storage, HelperLibrary& li
       names_(names),
       words_(function),
       uses_(parameter_uses(function)),
-      has_ordered_atomics_(contains(*function.body, having(kAtomic))) {
+      has_ordered_atomics_(
+          contains(*function.body, [](const Op& op) { return op.orders_memory(); })) {
   variant_.entry = names_.claim(function.name + "_kernel");
   variant_.geometry = storage.geometry;
   variant_.shared_bytes = storage.shared_bytes;

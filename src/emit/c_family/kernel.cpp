@@ -142,9 +142,18 @@ class KernelWriter : public BodyWriter {
     masked_statement(op, concat(element(op), " = ", get(op.value()).text, ';'));
   }
 
+  /// Without 64-bit atomics, these can still be done to each half, since nothing sees them midway.
+  bool goes_by_words(const Op& op) const {
+    const Scalar type = op.value()->type.scalar;
+    return !library.target().has_64_bit_atomics && byte_size(type) == 8 && is_integer(type) &&
+           (op.is(ReduceSum) || op.is(ReduceAnd) || op.is(ReduceOr) || op.is(ReduceXor));
+  }
+
   std::string_view atomic_helper(const Op& op, Scalar type) const {
     if (byte_size(type) < 4) return op.is(AtomicCas) ? "narrowSwap" : "narrowAtomic";
     if (op.is(AtomicCas)) return "swap";
+    if (op.is(ReduceMul)) return "swappingAtomic";
+    if (goes_by_words(op)) return op.is(ReduceSum) ? "addByWords" : "atomicByWords";
     const bool adds = op_word(op) == "add";
     if (op.is(AtomicExchange) || (adds && is_integer(type))) {
       return is_unsigned(type) ? "nativeAtomic" : "wordAtomic";
@@ -166,12 +175,12 @@ class KernelWriter : public BodyWriter {
                 concat("Use a type of 32 bits, or another device.",
                        op.text.empty() ? ""
                                        : " If no two threads update one element, write the "
-                                         "assignment out, as in X[i] = X[i] + v."));
+                                         "assignment out, as in X[i] = X[i] * v."));
   }
 
   void write_atomic(const Op& op) {
     const Scalar type = op.value()->type.scalar;
-    if (byte_size(type) == 8) require_wide_atomics(op, type);
+    if (byte_size(type) == 8 && !goes_by_words(op)) require_wide_atomics(op, type);
     const Expression index = get(op.index());
     Expressions arguments = byte_size(type) < 4
                                 ? entry_.bytes_and_offset(op.buffer(), index)
@@ -182,13 +191,13 @@ class KernelWriter : public BodyWriter {
     const Use use{.type = type, .op = op_word(op), .space = Entry::space_of(op.buffer())};
     const Expression old = call(library.helper(atomic_helper(op, type), use), arguments, type);
 
-    if (op.has(kAtomic)) statement(library.expand("$fence;"));
+    if (op.orders_memory()) statement(library.expand("$fence;"));
     if (op.has(kAtomic) && is_used(op.result())) {
       define(op.result(), is_true(op.mask()) ? old : choice(get(op.mask()), old, value), "old");
     } else {
       masked_statement(op, old.text + ';');
     }
-    if (op.has(kAtomic)) statement(library.expand("$fence;"));
+    if (op.orders_memory()) statement(library.expand("$fence;"));
   }
 
   // Threads that meet.

@@ -14,7 +14,7 @@ class Relaxer : public Rewriter {
   Relaxer(Builder& builder, int thread_count) : Rewriter(builder), thread_count_(thread_count) {
     const analysis::Uses uses(builder.function);
     is_ordered_ = contains(*builder.function.body, [&](const Op& op) {
-      if (!op.has(kAtomic) || is_private(op.buffer())) return false;
+      if (!op.orders_memory() || is_private(op.buffer())) return false;
       // Strict math forbids the regrouping that a reduction allows.
       const bool adds_floats = op.is(AtomicAdd) && is_float(op.result()->type.scalar);
       if (adds_floats && builder.function.math == MathMode::Strict) return true;
@@ -30,7 +30,7 @@ class Relaxer : public Rewriter {
 
   void rewrite(const Op& op) override {
     if (op.has(kAtomic | kReduces) && is_private(op.buffer())) return update_in_place(op);
-    if (!op.has(kAtomic) || is_ordered_) return copy(op);
+    if (!op.orders_memory() || is_ordered_) return copy(op);
     const Opcode reduction = op.is(AtomicAdd)   ? ReduceSum
                              : op.is(AtomicMax) ? ReduceMax
                                                 : ReduceMin;

@@ -61,7 +61,7 @@ class Atomic {
     const Scalar scalar = op_.value()->type.scalar;
     const bool is_native = op_.is(AtomicCas) || op_.is(AtomicExchange) || is_integer(scalar) ||
                            (combiner(op_.opcode) == Add && !is_half(scalar));
-    if (!is_native) return results(swap_until_it_holds());
+    if (!is_native || op_.is(ReduceMul)) return results(swap_until_it_holds());
     if (!may_skip_write()) return instruction();
     Value* seen = load();
     build_.when(build_.not_equal(seen, updated(seen)), [&] { instruction(); });

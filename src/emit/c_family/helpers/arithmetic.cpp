@@ -21,6 +21,10 @@ $fn $T $name($T a, $T b) { return @narrow(@widen(a) + @widen(b)); })"},
 $fn $T $name($T a, $T b) { return ($T)(($A)a - ($A)b); })"},
     {"mul", "mul_$t", R"(
 $fn $T $name($T a, $T b) { return ($T)(($A)a * ($A)b); })"},
+    {"mul.float", "mul_$t", R"(
+$fn $T $name($T a, $T b) { return a * b; })"},
+    {"mul.half", "mul_$t", R"(
+$fn $T $name($T a, $T b) { return @narrow(@widen(a) * @widen(b)); })"},
     {"neg", "neg_$t", R"(
 $fn $T $name($T a) { return ($T)(0 - ($A)a); })"},
     {"abs", "abs_$t", R"(

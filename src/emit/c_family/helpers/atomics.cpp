@@ -21,6 +21,19 @@ $fn $T $name($in$T* address, $T value) { return $native; })"},
 $fn $T $name($in$T* address, $T value) {
   return @fromBits(@nativeAtomic:U(($in$U*)address, @bits(value)));
 })"},
+    {"atomicByWords", "atomic_$op_$t_$space", R"(
+$fn void $name($in$T* address, $T value) {
+  @nativeAtomic:u32(($in$u32*)address, ($u32)value);
+  @nativeAtomic:u32(($in$u32*)address + 1, ($u32)(($U)value >> 32));
+})"},
+    {"addByWords", "atomic_$op_$t_$space", R"(
+// Whichever thread makes the low word wrap carries into the high one.
+$fn void $name($in$T* address, $T value) {
+  const $u32 low = ($u32)value;
+  const $u32 sum = @nativeAtomic:u32(($in$u32*)address, low) + low;
+  const $u32 high = ($u32)(($U)value >> 32) + (sum < low ? 1u : 0u);
+  if (high != 0) @nativeAtomic:u32(($in$u32*)address + 1, high);
+})"},
     {"swappingAtomic", "atomic_$op_$t_$space", R"(
 $fn $T $name($in$T* address, $T value) {
   $U seen = @peek:U(($in$U*)address);
