@@ -94,3 +94,19 @@ def sim():
     """Runs the test on the simulator alone."""
     with _running_on("sim") as current:
         yield current
+
+
+@pytest.fixture
+def traces(monkeypatch):
+    """Gains the shapes of the arrays each time that the Python of a user's fused function runs."""
+    from lanewise._arrays import tracing
+
+    def note(function, values, inputs, *others, **named):
+        if not function._is_built_in:
+            arrays = (tracing.Input(*each) for each in inputs)
+            found.append([tuple(each.sizes) for each in arrays if each.kind == tracing.ARRAY_INPUT])
+        return trace(function, values, inputs, *others, **named)
+
+    found, trace = [], tracing.trace
+    monkeypatch.setattr(tracing, "trace", note)
+    return found

@@ -161,6 +161,9 @@ def _like(array: Any, dtype: object, device: DeviceLike) -> tuple[Shape, object,
         raise TypeError(f"needs an array to take the shape of, but got a {type(array).__name__}")
     is_known = isinstance(array, np.ndarray | ArrayMethods)
     model = array if is_known else _core.share_array(array, "cpu")
+    tracer = _core.current_tracer()
+    if tracer is not None:
+        model, array, device = tracer.array(array), None, None
     return model.shape, _dtype_of(model) if dtype is None else dtype, _device_for(array, device)
 
 

@@ -28,6 +28,12 @@ class DType:
             import ml_dtypes  # noqa: F401  (It teaches NumPy the name.)
         return np.dtype(self.name.lower())
 
+    def __eq__(self, other: object) -> bool:
+        """It also equals NumPy's and PyTorch's spellings of itself."""
+        return self is other or self is find_dtype(other)
+
+    __hash__ = object.__hash__
+
     def __repr__(self) -> str:
         return f"lanewise.{self.name}"
 
@@ -65,7 +71,7 @@ def _from_numpy(dtype: np.dtype[Any]) -> DType | None:
 
 
 def find_dtype(spelling: object) -> DType | None:
-    """Our dtype for one of ours, a NumPy dtype or a NumPy scalar class; otherwise None."""
+    """Our dtype for one of ours, NumPy's or PyTorch's, or a NumPy scalar class; otherwise None."""
     if isinstance(spelling, DType):
         return spelling
     if isinstance(spelling, type) and issubclass(spelling, np.generic):
@@ -75,6 +81,8 @@ def find_dtype(spelling: object) -> DType | None:
             return None
     if isinstance(spelling, np.dtype) and spelling.isnative:
         return _from_numpy(spelling)
+    if type(spelling).__module__ == "torch":
+        return _BY_NUMPY_NAME.get(str(spelling).removeprefix("torch."))
     return None
 
 

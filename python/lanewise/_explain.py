@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 # Lines without code, such as `else:`, are shown if so few lie between two that have some.
 _LONGEST_GAP = 3
 _MAX_SHOWN_CHARACTERS = 160
-_KINDS = ("label", "vectorized", "scalar", "atomic", "access", "bounds")
+_KINDS = ("python", "label", "vectorized", "scalar", "atomic", "access", "bounds")
 
 
 class Remark(NamedTuple):
@@ -25,7 +25,7 @@ class Remark(NamedTuple):
     file: str
     line: int
     kind: str
-    """One of "label", "vectorized", "scalar", "atomic", "access" and "bounds"."""
+    """One of "python", "label", "vectorized", "scalar", "atomic", "access" and "bounds"."""
     text: str
 
 
@@ -115,15 +115,18 @@ def explain(
     timing: SupportsFloat | None = None,
     flops: float | None = None,
     bytes: float | None = None,
+    on_python: Sequence[Remark] = (),
 ) -> Explanation:
-    """The timing is of all the launches together."""
+    """The timing is of all the launches together. `on_python` are remarks that concern none."""
     seconds = None if timing is None else _check_figure("a timing in seconds", timing, False)
     if seconds is not None and any(launch.device != "cpu" for launch in launches):
         raise _errors.DeviceError(f"there is no roofline for device '{launches[0].device}'")
 
     all_findings = [_core.findings_of(launch) for launch in launches]
     lines: list[str] = []
-    all_remarks: list[Remark] = []
+    all_remarks = list(on_python)
+    for remark in on_python:
+        lines += [*_list_file(remark.file, {remark.line}, [remark]), ""]
     for launch, findings in zip(launches, all_findings, strict=True):
         remarks = [Remark(*row) for row in findings["remarks"]]
         for file, line, label in sorted(findings["labels"]):

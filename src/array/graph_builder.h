@@ -102,9 +102,8 @@ class GraphBuilder {
 
   /// One size may be -1. The result is a view whatever the layout.
   Array reshape(const Array& array, Shape shape);
-  /// In the call being traced, if what it is a view of has these strides, or else is contiguous.
-  std::vector<std::int64_t> example_strides(
-      const Array& array, const std::optional<std::vector<std::int64_t>>& source_strides) const;
+  /// If what it is a view of is contiguous, and strides can describe it at all.
+  std::vector<Size> strides(const Array& array) const;
   /// Whether, in every call, it is a run of its source's elements in row-major order.
   bool is_run(const Array& array) const;
   Array permute(const Array& array, const std::vector<int>& order);
@@ -118,6 +117,8 @@ class GraphBuilder {
   Array apply(ir::Opcode opcode, const std::vector<Array>& operands, std::string_view name = {});
   /// Always a new array. To a half, it rounds.
   Array astype(const Array& array, ir::Scalar dtype);
+  /// The same values as a new array. It costs no operation.
+  Array copy(const Array& array);
   /// The same values as a new array, through which no gradient flows.
   Array detach(const Array& array);
   Array concat(const std::vector<Array>& arrays, int axis);

@@ -100,7 +100,8 @@ void bind_inputs(nb::class_<GraphBuilder>& builder) {
 
 void bind_operations(nb::class_<GraphBuilder>& builder) {
   builder.def("reshape", &GraphBuilder::reshape)
-      .def("example_strides", &GraphBuilder::example_strides, nb::arg(), nb::arg().none())
+      .def("strides", &GraphBuilder::strides)
+      .def("copy", &GraphBuilder::copy)
       .def("is_run", &GraphBuilder::is_run)
       .def("permute", &GraphBuilder::permute)
       .def("broadcast_to", &GraphBuilder::broadcast_to)

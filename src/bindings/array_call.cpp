@@ -284,6 +284,7 @@ class ArrayCall : private MatchedCall {
     if (output.kind == Trace::Output::Kind::Result) {
       return std::next(results_.begin(), position)->object;
     }
+    if (output.kind == Trace::Output::Kind::Value) return values_[output.position];
     const Inputs& inputs = signature_.inputs();
     if (position < std::ssize(inputs)) return std::next(inputs.begin(), position)->object;
     return trace_->captured[output.position - inputs.size()];

@@ -47,6 +47,17 @@ int clear_function(PyObject* self) {
   return 0;
 }
 
+/// False for anything that kernels cannot work on.
+bool may_share_memory(nb::handle first, nb::handle second) {
+  Array a;
+  Array b;
+  try {
+    return a.open(first) && b.open(second) && runtime::may_overlap(a.view(), b.view());
+  } catch (const UnsuitableArray&) {
+    return false;
+  }
+}
+
 }  // namespace
 
 ArrayParameter::ArrayParameter(nb::handle parameter)
@@ -162,6 +173,7 @@ void bind_array_function(nb::module_& module) {
       [](nb::handle tracer) { current_tracer = tracer.is_none() ? nullptr : tracer.ptr(); },
       nb::arg().none());
   module.def("list_members", list_members, nb::arg().none());
+  module.def("may_overlap", may_share_memory);
   module.def("class_version", class_version);
   bind_value_stack(module);
 }

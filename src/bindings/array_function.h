@@ -44,7 +44,8 @@ struct CompiledGraph {
 struct Trace {
   /// One array among what the function returns.
   struct Output {
-    enum class Kind : std::uint8_t { Result, Input };
+    /// `Value` is what a parameter was given, such as a container.
+    enum class Kind : std::uint8_t { Result, Input, Value };
     Kind kind;
     std::size_t position = 0;
   };

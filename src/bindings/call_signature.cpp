@@ -220,9 +220,11 @@ void CallSignature::finish(SizePolicy policy) {
     }
     key_.words.push_back(layout_word(*input.argument.view, with_unit_axes));
     key_.words.push_back(input.order);
-    // A user's function may call the array's methods, whose meaning is its library's.
+    // A user's function may call the array's methods, whose meaning is its library's, and ask for
+    // its device.
     if (policy == SizePolicy::Guarded) {
       key_.words.push_back(reinterpret_cast<std::uintptr_t>(Py_TYPE(input.object.ptr())));
+      key_.words.push_back(reinterpret_cast<std::uintptr_t>(input.array.device()));
     }
   }
   input_words_ = key_.words.size() - constant_words;

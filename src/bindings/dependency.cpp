@@ -93,6 +93,7 @@ bool Dependency::holds_name() {
   if (key_.is(Py_Ellipsis)) return has_same_members(holder, value_.ptr());
   if (PyDict_Check(holder)) return holds_in_dict();
   if (PyCell_Check(holder)) return PyCell_GET(holder) == value_.ptr();
+  if (PyFunction_Check(holder) && value_.is(PyFunction_GET_CODE(holder))) return true;
   return is_value(PyObject_GetAttr(holder, key_.ptr()));
 }
 

@@ -50,40 +50,21 @@ def test_an_unknown_run_mode_is_refused():
         pypto.frontend.jit(runtime_options={"run_mode": 7})
 
 
-def test_a_dynamic_axis_is_traced_once_and_a_static_one_is_an_int():
-    seen = []
-
+def test_a_dynamic_axis_is_traced_once_and_a_static_one_is_an_int(traces):
     @on_sim
     def kernel(x: Tensor([DYNAMIC, STATIC, 4], DT_FP32), y: Tensor([...], DT_FP32), out: Tensor):
         rows, columns, four = x.shape
         assert isinstance(x, Tensor) and rows > 1
         assert x.shape[1:] == [columns, 4] == list(x.shape[1:]) and x.shape[1:] == (columns, 4)
-        seen.append((type(columns), type(four), type(y.shape[-1]), f"{x.shape}"))
+        assert type(columns) is type(four) is type(y.shape[-1]) is int
         out[:] = pypto.reshape(x, [rows, columns * 4]) + y
 
     for rows in (2, 5):
         x, y, out = random(rows, 3, 4), random(1, 12), torch.empty(rows, 12)
         kernel(x, y, out)
         torch.testing.assert_close(out, x.flatten(1) + y)
-    assert seen[0] == (int, int, int, "[2, 3, 4]")
     kernel(random(9, 3, 4), y, torch.empty(9, 12))
-    assert all("9" not in shape for *_, shape in seen)
-
-
-@pytest.mark.parametrize(
-    "bad", [torch.ones(2, 4), torch.ones(2, 5).half(), torch.ones(4).half(), 3]
-)
-def test_an_annotation_is_checked_at_each_call(bad):
-    @on_sim
-    def kernel(Float16: Tensor([DYNAMIC, 4], DT_FP16)):
-        Float16[:] = 0
-
-    kernel(torch.ones(2, 4).half())
-    with pytest.raises(lw.LaunchError, match="parameter 'Float16' needs") as caught:
-        kernel(bad)
-    assert "kernel(bad)" in str(caught.value)
-    if torch.is_tensor(bad):
-        assert "pypto.Tensor([DYNAMIC, 4], DT_FP16), but got an array of DT_FP" in str(caught.value)
+    assert all(shapes[0][0] != 9 for shapes in traces)
 
 
 def test_other_parameters_are_constants():
@@ -350,7 +331,6 @@ class Scaling:
 def make_scale(scaling, bias=0, dtype=DT_FP32):
     @on_sim
     def scale(x: Tensor([DYNAMIC], dtype), added=bias):
-        print("traced")
         x[:] = x * scaling.factors[0] + added
 
     return scale
@@ -362,10 +342,10 @@ def scaled_by(kernel):
     return x.item()
 
 
-def test_a_factorys_kernels_share_a_trace_when_they_are_made_of_equal_values(capsys):
+def test_a_factorys_kernels_share_a_trace_when_they_are_made_of_equal_values(traces):
     for factor, bias in [(2, 0), (3, 0), (2, 5)] * 3:
         assert scaled_by(make_scale(Scaling([factor]), bias)) == factor + bias
-    assert capsys.readouterr().out.count("traced") == 3
+    assert len(traces) == 3
     with pytest.raises(lw.LaunchError, match="DT_FP16"):
         scaled_by(make_scale(Scaling([2]), dtype=DT_FP16))
 
@@ -379,7 +359,7 @@ def test_a_factorys_kernel_follows_its_own_closure(changed):
     assert list(map(scaled_by, kernels)) == [each.factors[0] for each in scalings]
 
 
-def test_a_factorys_kernel_that_is_kept_gets_a_trace_of_its_own(capsys):
+def test_a_factorys_kernel_that_is_kept_gets_a_trace_of_its_own(traces):
     first, second = (make_scale(Scaling([13])) for _ in range(2))
     assert {scaled_by(kernel) for kernel in [first] + [second] * 20} == {13}
-    assert capsys.readouterr().out.count("traced") == 2
+    assert len(traces) == 2

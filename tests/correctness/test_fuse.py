@@ -51,40 +51,30 @@ def test_a_label_lasts_until_the_next_and_changes_no_error():
     assert caught.value.file == __file__
 
 
-def test_an_axis_is_static_until_its_size_changes():
-    traced = []
-
+def test_an_axis_is_static_until_its_size_changes(traces):
     @lw.fuse
     def row_sums(x):
-        traced.append(str(x.shape))
         return x.sum(-1)
 
     for shape in ((2, 3), (2, 3), (5, 3), (9, 3), (0, 3), (1, 3), (4, 6), (7, 8), (2, 3)):
         assert_array_equal(row_sums(numbers(*shape)), numbers(*shape).sum(-1))
-    assert traced == ["(2, 3)", "(5, 3)", "(4, 6)"]
+    assert traces == [[(2, 3)], [(5, 3)], [(4, 6)]]
 
 
-def test_annotations_mark_axes_and_fix_the_dtype():
-    widths = []
-
+def test_annotations_mark_axes_and_fix_the_dtype(traces):
     @lw.fuse
     def mean(x: "lw.Tensor[lw.Float32, lw.dynamic, ..., lw.static]"):
-        widths.append(x.shape[-1])
         return x.sum(0) / x.shape[0]
 
     for shape in ((2, 3), (4, 3), (4, 5), (8, 6), (1, 3)):
         assert_allclose(mean(numbers(*shape)), numbers(*shape).mean(0))
-    assert widths == [3, 5, 6]
-    assert {type(width) for width in widths} == {int}
+    assert traces == [[(2, 3)], [(4, 5)], [(8, 6)]]
 
 
-def test_python_gets_the_value_of_a_size_under_a_guard():
-    traces = []
-
+def test_python_gets_the_value_of_a_size_under_a_guard(traces):
     @lw.fuse
     def scale(x: lw.Tensor[lw.dynamic]):
         (size,) = x.shape
-        traces.append(None)
         return x * size**-0.5 if size > 3 else x * math.sqrt(size)
 
     for size in (4, 9, 100, 2, 3, 2, 16):
@@ -104,12 +94,9 @@ def test_a_dynamic_size_broadcasts_only_while_it_is_one():
         add(numbers(2), numbers(4))
 
 
-def test_annotated_numbers_are_run_time_scalars():
-    traces = []
-
+def test_annotated_numbers_are_run_time_scalars(traces):
     @lw.fuse
     def update(x, at: int, rate: float = 0.5):
-        traces.append(None)
         rate *= 2
         x[at : at + 2] -= rate**at
 
@@ -127,12 +114,9 @@ class Settings:
     weight: object = None
 
 
-def test_constants_are_compared_by_value():
-    traces = []
-
+def test_constants_are_compared_by_value(traces):
     @lw.fuse
     def scale(x, settings):
-        traces.append(None)
         return x * math.prod(settings.factors)
 
     settings = Settings([2, 3])
@@ -149,13 +133,11 @@ def test_constants_that_python_calls_equal_stay_apart():
     assert [np.signbit(times(ones, each)[0]) for each in (0.0, -0.0)] == [False, True]
 
 
-def test_arrays_within_containers_are_arguments():
+def test_arrays_within_containers_are_arguments(traces):
     Pair = collections.namedtuple("Pair", "first second")
-    traces = []
 
     @lw.fuse
     def combine(pair, /, *others, settings, **named):
-        traces.append(None)
         total = pair.first + 2 * pair.second + sum(others) + settings.weight * named["last"]
         return {"total": total, "parts": [Pair(pair.first, None), total.shape[0], "text"]}
 
@@ -222,20 +204,6 @@ def test_code_written_for_tensors_traces_unchanged():
     x = lw.tensor(numbers(3, 4))
     for rows in (slice(1, None), slice(2)):
         assert_array_equal(lw.fuse(work)(x, rows).numpy(), work(x, rows).numpy(), strict=True)
-
-
-def test_a_counter_that_the_function_changes_does_not_make_it_trace_again():
-    traces = 0
-
-    @lw.fuse
-    def negate(x):
-        nonlocal traces
-        traces += 1
-        return -x
-
-    for dtype in (np.float32, np.int32) * 2:
-        negate(np.ones(2, dtype))
-    assert traces == 2
 
 
 def test_the_result_is_of_the_kind_that_was_given():

@@ -88,19 +88,18 @@ def test_a_new_binding_is_seen(route, monkeypatch):
     assert fused(lw.ones(1), *arguments).item() == 3
 
 
-def test_an_attribute_that_no_function_reads_does_not_trace_again(capsys):
+def test_an_attribute_that_no_function_reads_does_not_trace_again(traces):
     layer = Layer()
 
     @lw.fuse
     def run(x):
-        print("traced")
         return layer(x)
 
     for value in (2, 5):
         layer.calls += 1
         layer.weight[0] = value
         assert run(lw.ones(1)).item() == value
-    assert capsys.readouterr().out == "traced\n"
+    assert len(traces) == 1
 
 
 def test_a_new_parameter_in_a_list_of_pytorch_modules_is_seen():

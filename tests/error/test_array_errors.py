@@ -1,5 +1,6 @@
 """Bad input to operations and fused functions: the cause, the user's line, and no lasting harm."""
 
+import concurrent.futures
 import types
 
 import numpy as np
@@ -138,14 +139,13 @@ def test_a_loop_cannot_be_left_early():
         first(lw.ones(3))
 
 
-def test_an_array_cannot_outlive_its_trace():
-    kept = []
-    lw.fuse(lambda x: kept.append(x))(lw.ones(2))
-    for mistake in (lambda: kept[0] + 1, lambda: kept[0][0], lambda: lw.exp(kept[0])):
-        with pytest.raises(lw.CompileError, match="has ended"):
-            mistake()
-    with pytest.raises(lw.CompileError, match="has ended"):
-        lw.fuse(lambda x: x + kept[0])(lw.ones(2))
+def test_another_thread_cannot_use_a_stand_in():
+    def use_elsewhere(x):
+        with concurrent.futures.ThreadPoolExecutor(1) as pool:
+            return pool.submit(lambda: x + 1).result()
+
+    with pytest.raises(lw.CompileError, match="is another thread's"):
+        lw.fuse(use_elsewhere)(lw.ones(2))
 
 
 @lw.fuse
@@ -170,7 +170,6 @@ def holding_itself():
         ({"count": 1.5}, "'count' needs an int"),
         ({"count": 2**63}, "'count' needs an int from"),
         ({"rate": "fast"}, "'rate' needs a float"),
-        ({"other": bytearray(2)}, "'other' needs .* bytearray"),
         ({"other": holding_itself()}, "'other' needs .* holds itself"),
         ({"unknown": 1}, "unexpected keyword argument 'unknown'"),
     ],
@@ -229,7 +228,9 @@ def test_a_value_cannot_escape_through_a_container_or_an_attribute():
             x[start] = state.total
 
     for function in (by_key, by_attribute):
-        with pytest.raises(lw.CompileError, match=r"state.*total.* escapes"):
+        with pytest.raises(
+            lw.CompileError, match=r"(?s)state.*total.* once for each size.*in place"
+        ):
             lw.fuse(function)(lw.ones(5))
 
 
@@ -242,21 +243,6 @@ def test_a_size_or_a_run_time_int_must_fit_the_array_that_it_meets():
     for length, by in ((2, 300), (300, 7)):
         with pytest.raises(ValueError, match="300 does not fit Int8"):
             shift(lw.full(length, 100, lw.Int8), by)
-
-
-def test_an_update_that_the_caller_would_never_see_is_refused():
-    def rebind(state):
-        state["w"] = state["w"] + 1
-
-    with pytest.raises(lw.CompileError, match="binds a member of its argument 'state'"):
-        lw.fuse(rebind)({"w": lw.zeros(())})
-
-    @lw.fuse
-    def rebind_and_return(state):
-        rebind(state)
-        return state
-
-    assert rebind_and_return({"w": lw.zeros(())})["w"].item() == 1
 
 
 def test_a_writable_broadcast_view_is_no_target():

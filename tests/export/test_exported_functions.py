@@ -9,6 +9,7 @@ import pytest
 
 import lanewise as lw
 from exported import BAD_ARGUMENT, OK, OUT_OF_BOUNDS, OUT_OF_MEMORY, Exported
+from lanewise._arrays.example import ExampleCall
 
 
 def integers(*shape):
@@ -143,18 +144,17 @@ def test_assigning_to_a_captured_array_is_refused(tmp_path):
         step.compile(lw.ones(4)).export(tmp_path)
 
 
-def test_a_function_that_needs_real_sizes_says_that_they_are_fixed(tmp_path):
-    @lw.fuse
-    def picky(x):
-        traces.append(x.shape)
-        if len(traces) > 2:
+def test_a_function_that_needs_real_sizes_says_that_they_are_fixed(tmp_path, monkeypatch):
+    def trace_with_real_sizes(example, history=None, is_general=False):
+        if is_general:
             raise NotImplementedError("no symbols")
-        return x + 1
+        return trace(example)
 
-    traces = []
-    compiled = picky.compile(integers(4))
+    trace = ExampleCall.trace
+    monkeypatch.setattr(ExampleCall, "trace", trace_with_real_sizes)
+    compiled = lw.fuse(lambda x: x + 1).compile(integers(4))
     with pytest.warns(UserWarning, match="only the example's sizes.*no symbols"):
-        assert "x_size == 4" in compiled.export(tmp_path)[0].read_text()
+        assert "x_size == 4" in compiled.export(tmp_path, name="picky")[0].read_text()
 
 
 def test_a_compiled_function_does_not_keep_its_arrays_alive():

@@ -24,6 +24,22 @@ def numpy_chunks(start, stop, sizes):
             start += size
 
 
+class Choices:
+    """Those of `random.Random`, from numbers drawn before a loop whose body may draw none."""
+
+    def __init__(self, draws):
+        self.random = iter(draws).__next__
+
+    def randrange(self, *bounds):
+        return self.choice(range(*bounds))
+
+    def choice(self, options):
+        return options[int(self.random() * len(options))]
+
+    def sample(self, options, count):
+        return sorted(options, key=lambda _: self.random())[:count]
+
+
 def pick(choices, pool):
     """Prefers recent values, so that chains form."""
     return pool[-1 - min(choices.randrange(len(pool)), choices.randrange(len(pool)))]
@@ -39,7 +55,7 @@ def add_value(library, choices, pool):
     window = (slice(None),) * axis + (slice(count - 1, None, choices.choice((1, 1, 2, -1))),)
     keep = choices.random() < 0.6
     operations = (
-        lambda: x.transpose(order) if library is np else x.permute(*order),
+        lambda: x.transpose(order),
         lambda: x.reshape(-1, count),
         lambda: x[window],
         lambda: x.sum(axis, keepdims=keep) % 5,
@@ -83,10 +99,11 @@ def run_program(library, seed, arguments):
         elif kind > 1:
             add_value(library, choices, pool)
         else:
-            body_seed = choices.random()
+            body = random.Random(choices.random())
+            draws = [body.random() for _ in range(200)]
             sizes = [choices.choice((2, 4, 16)), choices.choice((3, 8))]
             for start, rows in chunks(0, arguments[0].shape[0], sizes=sizes):
-                in_body = random.Random(body_seed)
+                in_body = Choices(draws)
                 windows = [argument[start : start + rows] for argument in arguments]
                 visible = pool + windows
                 for _ in range(in_body.randrange(1, 6)):

@@ -21,7 +21,10 @@ class ExampleArray:
     __dlpack__ = None
 
     def __init__(self, array: object) -> None:
+        from lanewise._arrays.libraries import library_of
+
         self.layout = _core.ExportExample(array)
+        self._library = library_of(array)
 
 
 class ExampleCall:
@@ -60,6 +63,6 @@ class ExampleCall:
 
     def trace(self, history: History | None = None, is_general: bool = False) -> Outcome:
         """The arrays keep the order of their axes, whatever their strides."""
-        from lanewise._arrays.tracing import trace
+        from lanewise._arrays.tracing import trace_alone
 
-        return trace(self.function, self._values, self._inputs, history, False, is_general)
+        return trace_alone(self.function, self._values, self._inputs, history, is_general)

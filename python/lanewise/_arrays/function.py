@@ -8,11 +8,13 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from lanewise import _core
+from lanewise._errors import LaunchError
 
 if TYPE_CHECKING:
     from lanewise._arrays.annotations import ArrayType
     from lanewise._arrays.traced import Traced
     from lanewise._arrays.tracing import History, Outcome
+    from lanewise._observer.watch import Obstacle
 
 Array: TypeAlias = Any
 """A Tensor, another library's array, or the stand-in for one while a function is traced."""
@@ -24,6 +26,11 @@ Operation: TypeAlias = Callable[..., Any]
 VALUE, INT, FLOAT, OPERAND = range(4)
 POSITION, EITHER, OTHER_POSITIONS, KEYWORD, OTHER_KEYWORDS = range(5)
 GUARDED, DYNAMIC, ELEMENTWISE = range(3)
+
+TRACEABLE_MODULES = [
+    f"lanewise.{name}" for name in "_arrays _layers _creation _language _dtypes _errors".split()
+]
+"""By prefix, those whose functions only add to a trace. A dialect lists its own too."""
 
 
 class Parameter(NamedTuple):
@@ -49,6 +56,8 @@ class ArrayFunction(_core.ArrayFunction):
     """The native base class runs each call, and comes here only for what it has not seen."""
 
     __name__: str
+    _history: History | None = None
+    """That of the latest trace that could not be kept, and so cannot pass it on."""
 
     def __init__(
         self,
@@ -77,11 +86,13 @@ class ArrayFunction(_core.ArrayFunction):
     ) -> Outcome:
         from lanewise._arrays.tracing import trace
 
-        return trace(self, values, inputs, history, is_flat)
+        outcome = trace(self, values, inputs, history or self._history, is_flat)
+        self._history = None if outcome.obstacle is None else outcome.history
+        return outcome
 
     def _present(self, argument: Traced) -> Traced:
         """What the Python function is given for an array. A dialect has a subclass of its own."""
-        return argument
+        return argument._tracer.as_its_library(argument)
 
     def _inline(self, arguments: tuple[object, ...], keywords: dict[str, object] | None) -> object:
         """A call while another function is traced, which so takes in this one's operations."""
@@ -102,6 +113,14 @@ class ArrayFunction(_core.ArrayFunction):
 
         refuse_operand(value, self.__name__)
 
+    def _refuse_recording(self, obstacle: Obstacle) -> None:
+        raise obstacle.error or LaunchError(
+            f"a graph runs no Python, but this function must, as this line {obstacle.reason}",
+            obstacle.span,
+            "Move that out of the function, or call the function outside the graph.",
+            self.__name__,
+        )
+
     def __repr__(self) -> str:
         return f"<array function {self.__name__}>"
 
@@ -111,7 +130,7 @@ class ArrayFunction(_core.ArrayFunction):
     def __copy__(self) -> ArrayFunction:
         return self
 
-    def __deepcopy__(self, copies: object) -> ArrayFunction:
+    def __deepcopy__(self, copies: dict[int, Any]) -> ArrayFunction:
         return self
 
 
@@ -123,9 +142,10 @@ class Operator(ArrayFunction):
             super()._refuse_operand(value)
 
     def _inline(self, arguments: tuple[object, ...], keywords: dict[str, object] | None) -> object:
-        if not all(map(_core.current_tracer().knows, arguments)):
+        tracer = _core.current_tracer()
+        if not all(map(tracer.knows, arguments)):
             return NotImplemented
-        return self._function(*arguments)
+        return tracer.run_built_in(self._function, arguments, {})
 
 
 def built_in(

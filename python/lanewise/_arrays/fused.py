@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import inspect
 import sys
 import types
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from lanewise._explain import Explanation
+    from lanewise._observer.watch import Obstacle
 
 
 class CompiledFunction:
@@ -43,7 +45,9 @@ class CompiledFunction:
         example: ExampleCall,
         launches: Sequence[_core.BoundLaunch],
         for_gpus: _core.ArraySource,
+        obstacle: Obstacle | None,
     ) -> None:
+        self._obstacle = obstacle
         self._name = example.function.__name__
         self._example = example
         self._launches = launches
@@ -72,9 +76,14 @@ class CompiledFunction:
         bytes: float | None = None,
     ) -> Explanation:
         """The function's source, with what the compiler made of each line. See a kernel's."""
-        from lanewise._explain import explain
+        from lanewise._explain import Remark, explain
 
-        return explain(self._launches, timing, flops, bytes)
+        remarks = []
+        if self._obstacle is not None:
+            (file, line, *_), reason, _ = self._obstacle
+            text = f"every call runs the Python again, because this line {reason}"
+            remarks.append(Remark(file, line, "python", text))
+        return explain(self._launches, timing, flops, bytes, remarks)
 
     def export(
         self, folder: str | os.PathLike[str], target: str | None = None, *, name: str | None = None
@@ -95,14 +104,26 @@ class CompiledFunction:
 
 
 class FusedFunction(ArrayFunction):
-    """A function on arrays that runs as Python once for each signature, and then as kernels."""
+    """A function on arrays whose operations are compiled together, and run as kernels."""
 
     def compile(self, /, *arguments: object, **keywords: object) -> CompiledFunction:
         """Compiles the function for these arguments, without running it."""
         if _core.current_tracer() is not None:
             raise RuntimeError("one fused function cannot be compiled while another is traced")
-        launches, for_gpus, _ = self._compile(arguments, keywords)
-        return CompiledFunction(ExampleCall(self, arguments, keywords), launches, for_gpus)
+        launches, for_gpus, obstacle = self._compile(arguments, keywords)
+        if obstacle is not None and obstacle.error is not None:
+            raise obstacle.error
+        example = ExampleCall(self, arguments, keywords)
+        return CompiledFunction(example, launches, for_gpus, obstacle)
+
+    def __deepcopy__(self, copies: dict[int, Any]) -> FusedFunction:
+        """As for the plain function: a method is bound to the copy of its object."""
+        function = copy.deepcopy(self._function, copies)
+        if function is self._function:
+            return self
+        # The object may hold this function, and so have copied it already.
+        options = self._parameters, self.__name__, self._policy, self._is_built_in, self._is_strict
+        return copies.get(id(self)) or type(self)(function, *options)
 
     def __repr__(self) -> str:
         return f"<fused function {self.__name__}>"

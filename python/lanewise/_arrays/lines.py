@@ -17,7 +17,7 @@ def _positions(code: CodeType, first_line: int) -> list[tuple[int | None, ...]]:
     return list(getattr(code, "co_positions", tuple)())
 
 
-def _span_of(frame: FrameType) -> Span:
+def span_of(frame: FrameType) -> Span:
     code, line = frame.f_code, frame.f_lineno or 0
     pinned = frame.f_globals.get(_errors.PINNED_SOURCE)
     lines = pinned or linecache.getlines(code.co_filename, frame.f_globals)
@@ -36,6 +36,12 @@ def find_user_line() -> Span:
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         if not str(frame.f_globals.get("__name__")).startswith("lanewise."):
-            return _span_of(frame)
+            return span_of(frame)
         frame = frame.f_back
     return Span("", 0)
+
+
+def definition_of(function: object) -> Span:
+    """The first line of a function or a method. For any other callable, the line that calls it."""
+    code = getattr(function, "__code__", None)
+    return Span(code.co_filename, code.co_firstlineno) if code else find_user_line()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
@@ -121,9 +122,15 @@ class ArrayMethods:
         """As Float64. Code written for PyTorch's tensors often calls this after `detach`."""
         return elementwise.astype(self, "float64", copy=False)
 
-    def flatten(self) -> Array:
-        """The same as `reshape(-1)`."""
-        return self.reshape(self.size)
+    def flatten(self, start_dim: SupportsIndex = 0, end_dim: SupportsIndex = -1) -> Array:
+        """A reshape that merges these axes and those between them: by default, all."""
+        first, last = (axis_number(axis, max(self.ndim, 1)) for axis in (start_dim, end_dim))
+        if first > last:
+            raise ValueError(f"flatten: axis {start_dim} comes after axis {end_dim}")
+        if last - first + 1 >= self.ndim:
+            return self.reshape(self.size)
+        shape = self.shape
+        return self.reshape(*shape[:first], math.prod(shape[first : last + 1]), *shape[last + 1 :])
 
     def permute(self, *axes: Any) -> Array:
         """A view whose axes are these axes of the array."""
@@ -133,8 +140,14 @@ class ArrayMethods:
         order = axes[0] if is_listed else axes
         return self._permuted([axis_number(axis, self.ndim) for axis in order])
 
-    def transpose(self, *axes: SupportsIndex) -> Array:
+    def transpose(
+        self,
+        *axes: SupportsIndex,
+        dim0: SupportsIndex | None = None,
+        dim1: SupportsIndex | None = None,
+    ) -> Array:
         """A view with two axes swapped. If none is named, all are reversed."""
+        axes = (*axes, *(axis for axis in (dim0, dim1) if axis is not None))
         if not axes:
             return self.T
         if len(axes) != 2:
@@ -152,7 +165,7 @@ class ArrayMethods:
     @property
     def mT(self) -> Array:
         """A view with the last two axes swapped."""
-        return self.transpose(-1, -2)
+        return ArrayMethods.transpose(self, -1, -2)
 
     def squeeze(self, axis: _Axes = None, *, dim: _Axes = None) -> Array:
         """A view without these axes of extent 1, or without all such.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+import functools
 import operator
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -21,7 +21,7 @@ _ELEMENT, _SLICE, _NEW_AXIS, _ELLIPSIS = range(4)
 class Traced(ArrayMethods):
     """It has a Tensor's shape, dtype and operations, but no elements."""
 
-    __slots__ = ("_argument", "_native", "_tracer", "_uses")
+    __slots__ = ("_argument", "_native", "_origin", "_tracer")
     __array_ufunc__ = None  # So that NumPy's operators leave it to ours.
     __hash__ = None  # type: ignore[assignment]
 
@@ -30,17 +30,33 @@ class Traced(ArrayMethods):
     ) -> None:
         self._tracer = tracer
         self._native = value
-        self._uses = 0
         self._argument = argument  # Its position among the graph's, if it is the whole of one.
+        # Of a view: its source, and the method and argument that make it of that.
+        self._origin: tuple[Traced, str, Any] | None = None
 
     @property
     def _value(self) -> _core.ArrayValue:
-        self._uses += 1
+        if self._tracer.aliases.has_rivals:
+            self._tracer.aliases.use(self._native)
         return self._native
 
+    def _like(self, value: _core.ArrayValue) -> Traced:
+        """A stand-in that has the methods of the same library."""
+        return Traced(self._tracer, value)
+
+    def _view(self, value: _core.ArrayValue, method: str, argument: object) -> Traced:
+        view = self._like(value)
+        if value.storage == self._native.storage:
+            view._origin = self, method, argument
+        return view
+
+    def _snapshot(self) -> Traced:
+        """Its elements as they are now."""
+        return self._like(self._tracer.locate().copy(self._value))
+
     @property
-    def device(self) -> None:
-        """One trace serves every device. As a `device=` argument, this means the same one."""
+    def device(self) -> Any:
+        return self._tracer.device_of(self)
 
     @property
     def shape(self) -> tuple[Any, ...]:
@@ -48,7 +64,8 @@ class Traced(ArrayMethods):
 
     @property
     def size(self) -> Any:
-        return math.prod(self.shape)
+        product = functools.reduce(_core.Size.mul, self._native.shape, _core.Size(1))
+        return self._tracer.wrap_size(product)
 
     @property
     def ndim(self) -> int:
@@ -59,17 +76,23 @@ class Traced(ArrayMethods):
         return BY_CODE[self._native.dtype]
 
     def contiguous(self) -> Traced:
-        return self
+        self._tracer.locate()
+        result = self._tracer.aliases.contiguous(self._value)
+        return self if result is self._native else self._like(result)
 
     def detach(self) -> Traced:
-        return self._tracer.wrap(self._tracer.locate().detach(self._value))
+        result = self._tracer.locate().detach(self._value)
+        self._tracer.aliases.make_rivals(self._native, result, "detach")
+        return self._like(result)
 
     def reshape(self, *shape: Any) -> Traced:
         sizes = self._tracer.shape(shape[0] if len(shape) == 1 else shape)
-        return self._tracer.wrap(self._tracer.locate().reshape(self._value, sizes))
+        view = self._tracer.locate().reshape(self._value, sizes)
+        result = self._tracer.aliases.reshaped(self._native, view)
+        return self._view(result, "reshape", tuple(map(self._tracer.wrap_size, result.shape)))
 
     def _permuted(self, order: list[int]) -> Traced:
-        return self._tracer.wrap(self._tracer.locate().permute(self._value, order))
+        return self._view(self._tracer.locate().permute(self._value, order), "permute", order)
 
     def _broadcast_to(self, shape: Any) -> Traced:
         sizes = self._tracer.shape(shape)
@@ -79,7 +102,7 @@ class Traced(ArrayMethods):
         if self.shape[axis] != 1:
             cause = f"cannot squeeze axis {axis} of shape {self.shape}: its extent is not 1"
             self._tracer.fail(CompileValueError, cause)
-        return self[(slice(None),) * axis + (0,)]
+        return self[(slice(None),) * axis + (0, ...)]
 
     def _unsqueeze(self, axis: int) -> Traced:
         return self[(slice(None),) * axis + (None,)]
@@ -103,10 +126,25 @@ class Traced(ArrayMethods):
 
     def __getitem__(self, key: object) -> Traced:
         items = [self._item(index) for index in (key if isinstance(key, tuple) else (key,))]
-        return self._tracer.wrap(self._tracer.locate().subscript(self._value, items))
+        return self._view(self._tracer.locate().subscript(self._value, items), "__getitem__", key)
 
     def __setitem__(self, key: object, value: object) -> None:
-        self._tracer.assign(self[key], value)
+        self._tracer.assign(Traced.__getitem__(self._tracer.array(self), key), value)
+
+    def __copy__(self) -> Traced:
+        return self._snapshot()
+
+    def __deepcopy__(self, copies: object) -> Traced:
+        return self._snapshot()
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            """An AttributeError would let `getattr` give a default that the array would not."""
+            if name.startswith("_") or not hasattr(self._tracer.class_of(self), name):
+                raise AttributeError(f"an array has no attribute '{name}'")
+            cause = f"an array that is being traced has no '{name}'"
+            self._tracer.fail(CompileTypeError, cause, "Use it outside the fused function.")
 
     def _refuse_contents(self, *arguments: object, **keywords: object) -> NoReturn:
         if self._value.weak:

@@ -4,22 +4,31 @@ from __future__ import annotations
 
 import numbers
 import operator
-from collections.abc import Iterable, Sequence
-from typing import Any, NoReturn
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 import numpy as np
 
 from lanewise import _core
-from lanewise._arrays.containers import is_array
+from lanewise._arrays import libraries
+from lanewise._arrays.aliases import Aliases
+from lanewise._arrays.containers import is_array, replace_parts
 from lanewise._arrays.lines import find_user_line
 from lanewise._arrays.sizes import Formula, Size, Symbolic
+from lanewise._arrays.spellings import ValuesAndIndices
 from lanewise._arrays.traced import Traced
 from lanewise._dtypes import BY_CODE, DType, UInt64, is_floating, is_integer
-from lanewise._errors import CompileError, CompileTypeError, CompileValueError, Error
+from lanewise._errors import CompileError, CompileTypeError, CompileValueError, Error, Span
 from lanewise._tensor import Tensor
+
+if TYPE_CHECKING:
+    from lanewise._observer.observer import Observer
 
 # The numbers of `array::Axis::Kind`.
 STATIC_AXIS, DYNAMIC_AXIS, AUTOMATIC_AXIS = range(3)
+
+Numbers: TypeAlias = dict[tuple[Span, int], float | None]
+"""The constants of the traces so far, by their place and turn there. None once one has changed."""
 
 
 def _refuse_stray(name: str) -> NoReturn:
@@ -59,15 +68,33 @@ class Tracer:
         self.is_general = is_general
         """Whether no other trace can follow, as in an export, to serve the sizes it refuses."""
         self.has_chosen_by_size = False
-        self._argument_count = 0
+        self.aliases = Aliases(self)
+        self.arrays: list[tuple[object, Traced]] = []
+        """Those of the graph, passed or captured, each with its stand-in."""
+        self.lifted: set[int] = set()
+        """The ids of the arrays that operations have captured."""
+        self.bodies: list[object] = [None]
+        """A token for the function, and one for the body of each open loop."""
+        self.observer: Observer | None = None
+        self.is_in_built_in = True
+        """Whether Lanewise's own code is running, for which every array is like a Tensor."""
+        self.pinned: list[_core.Size] = []
+        """The sizes whose values Python has had."""
+        self.numbers: Numbers | None = None
+        self._inputs: list[object] = []
+        self._turns: dict[Span, int] = {}
+        self._span = Span("", 0)
         self._stand_ins: dict[int, Traced] = {}
+        self._records_in_torch = libraries.torch_records()
 
     def locate(self) -> _core.ArrayBuilder:
         """The builder, which now knows the user's line."""
         if _core.current_tracer() is not self:
             _refuse_stray(self.name)
         builder: _core.ArrayBuilder = self.builder
-        builder.locate(*find_user_line(), self.label)
+        self._span = find_user_line()
+        file, line, column, end_column = self._span
+        builder.locate(file, line, column, end_column, self.label)
         return builder
 
     def fail(self, kind: type[Error], cause: str, mend: str = "") -> NoReturn:
@@ -89,27 +116,38 @@ class Tracer:
         axes: Sequence[tuple[int, int]],
         order: Sequence[int],
         is_contiguous: bool,
+        array: object,
     ) -> Traced:
         """A launch passes the array with its axes in `order`."""
         builder = self.locate()
         self.has_dynamic_axes |= any(kind == DYNAMIC_AXIS for _, kind in axes)
         passed = [axes[axis] for axis in order]
         value = builder.tensor_argument(name, dtype._code, passed, is_contiguous)
-        if list(order) != sorted(order):
+        is_permuted = list(order) != sorted(order)
+        if is_permuted:
             value = builder.permute(value, [order.index(axis) for axis in range(len(order))])
-        self._argument_count += 1
-        return Traced(self, value, self._argument_count - 1)
+        self.aliases.add_argument(value, is_contiguous)
+        if (is_permuted or not is_contiguous) and libraries.library_of(array) is not Traced:
+            self.aliases.has_other_layouts = True
+        self._inputs.append(array)
+        self.arrays.append((array, Traced(self, value, len(self._inputs) - 1)))
+        return self.arrays[-1][1]
 
     def add_int(self, name: str, example: int) -> Size:
-        self._argument_count += 1
-        return Size(self, self.builder.integer_argument(name, example))
+        self._inputs.append(example)
+        return Size.of_any_int(self, self.builder.integer_argument(name, example))
 
-    def add_float(self, name: str) -> Traced:
-        self._argument_count += 1
-        return Traced(self, self.builder.float_argument(name))
+    def add_float(self, name: str, example: float) -> Traced:
+        self._inputs.append(example)
+        return Traced(self, self.builder.float_argument(name), len(self._inputs) - 1)
 
-    def stand_in(self, array: object) -> Traced:
+    def stand_in(self, array: Any) -> Traced:
         """Makes an array that was not passed a hidden argument."""
+        self.lifted.add(id(array))
+        if isinstance(array, np.ndarray) and not array.flags.aligned and self.observer:
+            self.observer.watch.obstruct("uses a misaligned array, of which it needs a copy")
+            array = np.array(array)
+            array.flags.writeable = False
         if id(array) not in self._stand_ins:
             tensor = array if isinstance(array, Tensor) else _core.share_array(array, "cpu")
             self._stand_ins[id(array)] = self.add_array(
@@ -118,9 +156,77 @@ class Tracer:
                 [(size, STATIC_AXIS) for size in tensor.shape],
                 range(tensor.ndim),
                 tensor.is_contiguous(),
+                array,
             )
             self.captured.append(array)
         return self._stand_ins[id(array)]
+
+    def array_behind(self, stand_in: Traced) -> Any:
+        """What it stands for, if that is the whole of an argument or of a captured array."""
+        is_known = stand_in._tracer is self and stand_in._argument is not None
+        return self._inputs[stand_in._argument] if is_known else None  # type: ignore[index]
+
+    def forget_arrays(self) -> None:
+        """A tracer is part of a cycle, which must not keep them until the collector comes."""
+        self.captured, self.arrays, self._stand_ins = [], [], {}
+        self._inputs = [None] * len(self._inputs)
+
+    def is_argument(self, value: object) -> bool:
+        position = value._argument if isinstance(value, Traced) else None
+        return position is not None and position < len(self._inputs) - len(self.captured)
+
+    # What the user's code sees.
+
+    def as_its_library(self, stand_in: Traced) -> Traced:
+        """For the whole of an array: a stand-in with the methods of that array's library."""
+        if self.is_in_built_in:
+            return stand_in
+        return libraries.recast(stand_in, libraries.library_of(self.array_behind(stand_in)))
+
+    def class_of(self, stand_in: Traced) -> type:
+        """That of the array that the plain function would have there."""
+        return type(libraries.example_of(stand_in))
+
+    def device_of(self, stand_in: Traced) -> Any:
+        return libraries.device_of(stand_in, (array for array, _ in self.arrays))
+
+    def run_built_in(
+        self, function: Callable[..., Any], arguments: Sequence[Any], keywords: Mapping[str, Any]
+    ) -> Any:
+        """Its results have the methods of the library whose arrays a plain call would give."""
+        if self.is_in_built_in:
+            return function(*arguments, **keywords)
+        found: list[type[Traced]] = []
+
+        def is_part(value: object) -> bool:
+            return isinstance(value, Traced | ValuesAndIndices) or is_array(value)
+
+        def strip(value: Any) -> object:
+            value = value.values if isinstance(value, ValuesAndIndices) else value
+            if not isinstance(value, Traced):
+                found.append(libraries.library_of(value))
+            elif not value._native.weak:
+                found.append(type(value) if isinstance(value, libraries.Foreign) else Traced)
+            return self.array(value) if isinstance(value, libraries.Foreign) else value
+
+        plain = [replace_parts(each, is_part, strip) for each in arguments]
+        named = {name: replace_parts(each, is_part, strip) for name, each in keywords.items()}
+        self.is_in_built_in = True
+        try:
+            returned = function(*plain, **named)
+        finally:
+            self.is_in_built_in = False
+        if plain and returned is plain[0]:
+            return arguments[0]
+        if not found or Traced in found:
+            return returned
+
+        def dress(result: Traced) -> Traced:
+            if self._records_in_torch and not libraries.torch_records():
+                result = self.wrap(self.builder.detach(result._native))
+            return libraries.recast(result, found[0])
+
+        return replace_parts(returned, lambda part: isinstance(part, Traced), dress)
 
     # Sizes.
 
@@ -159,19 +265,36 @@ class Tracer:
                 return self.builder.integer(operand._native)
             traced = operand._as_array() if isinstance(operand, Formula) else operand
             return traced._value  # type: ignore[return-value]
+        if isinstance(operand, ValuesAndIndices):
+            return self.value(operand.values)
         if isinstance(operand, bool | np.bool_):
             return self.builder.boolean(bool(operand))
         if isinstance(operand, numbers.Integral):
             return self._integer(int(operand), list(beside))
         if _is_number(operand):
-            return self.builder.floating(float(operand))
+            return self._constant(float(operand))
         if is_array(operand):
             return self.stand_in(operand)._value
         refuse_operand(operand, self.name)
 
+    def _constant(self, number: float) -> _core.ArrayValue:
+        """One that differs from trace to trace becomes a hidden argument, and compiles no more."""
+        is_int = isinstance(number, int)
+        if self.numbers is not None:
+            turn = self._turns[self._span] = self._turns.get(self._span, -1) + 1
+            if self.numbers.setdefault((self._span, turn), number) != number:
+                self.numbers[self._span, turn] = None
+                name = f"captured number {len(self.captured)}"
+                self.captured.append(number)
+                add = self.add_int if is_int else self.add_float
+                return self.value(add(name, number))  # type: ignore[arg-type]
+        if isinstance(number, int):
+            return self.builder.integer(_core.Size(number))
+        return self.builder.floating(number)
+
     def _integer(self, number: int, beside: list[DType]) -> _core.ArrayValue:
         if -(2**63) <= number < 2**63:
-            return self.builder.integer(_core.Size(number))
+            return self._constant(number)
         if any(map(is_floating, beside)):
             return self.builder.floating(float(number))
         if UInt64 not in beside or not _fits(number, UInt64):
@@ -179,6 +302,9 @@ class Tracer:
         return self.builder.constant(UInt64._code, number)
 
     def array(self, operand: object) -> Traced:
+        """With a Tensor's methods."""
+        if isinstance(operand, libraries.Foreign):
+            return libraries.recast(operand, Traced)
         return operand if isinstance(operand, Traced) else self.wrap(self.value(operand))
 
     def check_fits(self, number: object, dtype: DType) -> None:
@@ -207,7 +333,9 @@ class Tracer:
             value = np.asarray(value, target.dtype.numpy)
         builder = self.locate()
         self.check_fits(value, target.dtype)
-        builder.assign(self.value(target), self.value(value, [target.dtype]))
+        place, source = self.value(target), self.value(value, [target.dtype])
+        builder.assign(place, source)
+        self.aliases.write(place)
 
     def full(self, shape: object, value: object, dtype: DType) -> Traced:
         if isinstance(value, list | tuple):

@@ -1,33 +1,39 @@
-"""Runs a function once on stand-ins for its arrays, and says what a later call must do."""
+"""Runs a function on stand-ins for its arrays, and says what this call and later ones must do."""
 
 from __future__ import annotations
 
-import functools
-import itertools
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lanewise import _core
 from lanewise._arrays import function as kinds
 from lanewise._arrays.annotations import Axis
 from lanewise._arrays.containers import is_array, replace_parts
 from lanewise._arrays.function import ArrayFunction, Parameter
+from lanewise._arrays.outputs import Assemble, Outputs
 from lanewise._arrays.sizes import Symbolic
 from lanewise._arrays.traced import Traced
-from lanewise._arrays.tracer import AUTOMATIC_AXIS, DYNAMIC_AXIS, STATIC_AXIS, Tracer
+from lanewise._arrays.tracer import AUTOMATIC_AXIS, DYNAMIC_AXIS, STATIC_AXIS, Numbers, Tracer
 from lanewise._dtypes import BY_CODE, DType
-from lanewise._errors import CompileError, LaunchError
+from lanewise._errors import LaunchError
 
-# The numbers of `Input::Kind` and of `Trace::Output::Kind`.
+if TYPE_CHECKING:
+    from lanewise._observer.watch import Obstacle
+
+# The numbers of `Input::Kind`.
 ARRAY_INPUT, _INT, _FLOAT = range(3)
-_RESULT, _INPUT = range(2)
 
 _SHORT_ROW = 17  # Rows shorter than this leave most of a vector empty.
 _MANY_ELEMENTS = 1 << 17
 
-History: TypeAlias = dict[tuple[int, int], int | None]
-"""The size of each axis of each input in the traces so far, or None once it has changed."""
+
+class History(NamedTuple):
+    """What has changed from trace to trace, and so is not compiled in."""
+
+    sizes: dict[tuple[int, int], int | None]
+    """The size of each axis of each input in the traces so far, or None once it has changed."""
+    numbers: Numbers
 
 
 class Input(NamedTuple):
@@ -47,22 +53,16 @@ class Outcome(NamedTuple):
 
     graph: _core.ArrayGraph
     captured: Sequence[object]
-    dependencies: Sequence[tuple[object, object, object]]
     outputs: Sequence[tuple[int, int]]
-    assemble: Callable[[tuple[object, ...]], object] | None
+    assemble: Assemble | None
     history: History
     has_chosen_by_size: bool
-    obstacle: object = None
+    dependencies: Sequence[tuple[object, ...]] = ()
+    obstacle: Obstacle | None = None
+    effect: Obstacle | None = None
+    """The obstacle, or a later one, that is known to change Python's state."""
     undo: Callable[[], None] | None = None
-
-
-class _Slot:
-    """Stands for an output in what the function returned."""
-
-    __slots__ = ("position",)
-
-    def __init__(self, position: int) -> None:
-        self.position = position
+    """Takes that change back, unless `assemble` has run."""
 
 
 def _check_annotation(
@@ -105,25 +105,27 @@ class _Arguments:
         inputs: list[Input],
         history: History,
         is_flat: bool,
+        visit: Callable[[Any, Any], None] | None,
     ) -> None:
+        self._visit = visit
         self._tracer = tracer
         self._function = function
         self._inputs: Iterator[tuple[int, Input]] = enumerate(inputs)
         self._scalars = {each.parameter for each in inputs if each.kind != ARRAY_INPUT}
         self._is_flat = is_flat
-        self.history = history
+        self._sizes = history.sizes
 
     def convert(self, position: int, value: object) -> object:
         parameter = self._function._parameters[position]
         if position in self._scalars:
             _, scalar = next(self._inputs)
             if scalar.kind == _FLOAT:
-                return self._tracer.add_float(parameter.name)
+                return self._tracer.add_float(parameter.name, scalar.value)
             return self._tracer.add_int(parameter.name, operator.index(scalar.value))
         if is_array(value):
             return self._array(parameter)
         _refuse_other_than_array(self._tracer, parameter, value)
-        return replace_parts(value, is_array, lambda _: self._array(parameter))
+        return replace_parts(value, is_array, lambda _: self._array(parameter), self._visit)
 
     def _array(self, parameter: Parameter) -> Traced:
         number, array = next(self._inputs)
@@ -135,7 +137,7 @@ class _Arguments:
             for axis, size in enumerate(shape)
         ]
         traced = self._tracer.add_array(
-            parameter.name, dtype, axes, array.order, array.is_contiguous
+            parameter.name, dtype, axes, array.order, array.is_contiguous, array.value
         )
         if self._function._policy != kinds.GUARDED and not self._is_flat and len(shape) > 1:
             _fix_short_rows(traced.shape[array.order[-1]], traced.size)
@@ -146,13 +148,13 @@ class _Arguments:
             return STATIC_AXIS if size == 1 and not self._is_flat else DYNAMIC_AXIS
         if mark is not None:
             return DYNAMIC_AXIS if mark is Axis.DYNAMIC else STATIC_AXIS
-        if self.history.setdefault(place, size) == size:
+        if self._sizes.setdefault(place, size) == size:
             return AUTOMATIC_AXIS
-        self.history[place] = None
+        self._sizes[place] = None
         return DYNAMIC_AXIS
 
 
-def _call(function: ArrayFunction, values: Sequence[Any]) -> object:
+def _spread(function: ArrayFunction, values: Sequence[Any]) -> tuple[list[Any], dict[str, Any]]:
     arguments: list[object] = []
     keywords: dict[str, object] = {}
     for parameter, value in zip(function._parameters, values, strict=True):
@@ -164,120 +166,110 @@ def _call(function: ArrayFunction, values: Sequence[Any]) -> object:
             keywords[parameter.name] = value
         else:
             arguments.append(value)
-    return function._function(*arguments, **keywords)
+    return arguments, keywords
 
 
-def _stand_ins_within(value: object) -> list[Traced]:
-    found: list[Traced] = []
-
-    def note(part: Traced) -> Traced:
-        found.append(part)
-        return part
-
-    replace_parts(value, lambda part: isinstance(part, Traced), note)
-    return found
-
-
-def _call_without_lost_updates(
-    tracer: Tracer, function: ArrayFunction, values: Sequence[Any]
-) -> object:
-    """Later calls run no Python, so nothing could bind a member of the caller's container."""
-    before = list(map(_stand_ins_within, values))
-    returned = _call(function, values)
-    kept = set(map(id, _stand_ins_within(returned)))
-    for parameter, value, members in zip(function._parameters, values, before, strict=True):
-        for old, new in itertools.zip_longest(members, _stand_ins_within(value)):
-            if new is not None and new is not old and id(new) not in kept:
-                tracer.fail(
-                    CompileError,
-                    f"the function binds a member of its argument '{parameter.name}' to another "
-                    "array, which the caller would never see",
-                    "Update the array in place, as in `state.w += x` or `state.w[...] = x`, or "
-                    "return the new one.",
-                )
-    return returned
-
-
-def _fill(template: object, outputs: tuple[object, ...]) -> object:
-    return replace_parts(template, lambda part: type(part) is _Slot, lambda s: outputs[s.position])
-
-
-def _describe_outputs(
-    tracer: Tracer, returned: object
-) -> tuple[list[tuple[int, int]], Callable[[tuple[object, ...]], object] | None]:
-    outputs: list[tuple[int, int]] = []
-    results: dict[int, int] = {}
-
-    def add(part: object) -> object:
-        if isinstance(part, Symbolic):
-            return part._value()
-        if isinstance(part, Traced) and part._argument is not None and part._tracer is tracer:
-            outputs.append((_INPUT, part._argument))
-        else:
-            if id(part) not in results:
-                results[id(part)] = tracer.locate().add_result(tracer.value(part))
-            outputs.append((_RESULT, results[id(part)]))
-        return _Slot(len(outputs) - 1)
-
-    def is_output(part: object) -> bool:
-        return isinstance(part, Traced | Symbolic) or is_array(part)
-
-    template = replace_parts(returned, is_output, add)
-    if template is None or type(template) is _Slot:
-        return outputs, None
-    if type(template) in (tuple, list) and all(type(part) is _Slot for part in template):
-        return outputs, type(template)
-    return outputs, functools.partial(_fill, template)
+def _finish(tracer: Tracer, needs_guards: bool) -> _core.ArrayGraph:
+    """A graph that serves one call needs no guard on the sizes that Python has had."""
+    builder = tracer.locate()
+    for size in tracer.pinned if needs_guards else ():
+        builder.specialize(size)
+    return builder.finish()
 
 
 def trace(
     function: ArrayFunction,
     values: list[object],
-    inputs: list[tuple[Any, ...]],
+    inputs: Sequence[tuple[Any, ...]],
     history: History | None,
-    is_flat: bool,
+    is_flat: bool = False,
     is_general: bool = False,
+    is_for_good: bool = False,
 ) -> Outcome:
+    """`is_for_good` says that the graph will be used again whatever the obstacle."""
     tracer = Tracer(function.__name__, function._is_strict, is_general)
-    described = [Input(*fields) for fields in inputs]
-    arguments = _Arguments(tracer, function, described, dict(history or {}), is_flat)
-    names = None
+    history = History(*map(dict, history or ((), ())))  # type: ignore[arg-type]
+    call = visit = None
     if not function._is_built_in:
-        from lanewise._arrays.names import UsedNames
+        from lanewise._observer.call import ObservedCall
 
-        names = UsedNames(function, values)
+        call = ObservedCall(tracer, function._function)
+        visit, tracer.numbers = call.note_given, history.numbers
+    described = [Input(*fields) for fields in inputs]
+    arguments = _Arguments(tracer, function, described, history, is_flat, visit)
+    outputs = Outputs(tracer)
     _core.set_tracer(tracer)
     try:
         converted = [arguments.convert(*each) for each in enumerate(values)]
-        returned = _call_without_lost_updates(tracer, function, converted)
-        outputs, assemble = _describe_outputs(tracer, returned)
-        graph = tracer.locate().finish()
+        positional, named = _spread(function, converted)
+        if call is None:
+            assemble = outputs.plan(function._function(*positional, **named))
+        else:
+            assemble = call.run(positional, named, outputs, converted)
+        graph = _finish(tracer, call is None or call.watch.obstacle is None or is_for_good)
+    except BaseException:
+        if call is not None:
+            call.undo()
+        raise
     finally:
         _core.set_tracer(None)
-    dependencies = names.unchanged() if names else []
-    return Outcome(
-        graph,
-        tracer.captured,
-        dependencies,
-        outputs,
-        assemble,
-        arguments.history,
-        tracer.has_chosen_by_size,
+        tracer.observer = None
+    outcome = Outcome(
+        graph, tracer.captured, outputs.listed, assemble, history, tracer.has_chosen_by_size
     )
+    tracer.forget_arrays()
+    return outcome if call is None else outcome._replace(**call.verdict())
+
+
+def trace_alone(
+    function: ArrayFunction,
+    values: list[object],
+    inputs: Sequence[tuple[Any, ...]],
+    history: History | None = None,
+    is_general: bool = False,
+) -> Outcome:
+    """For a caller that wants the graph, and makes no call: Python's state is left as it was."""
+    outcome = trace(function, values, inputs, history, False, is_general, is_for_good=True)
+    if outcome.undo is not None:
+        outcome.undo()
+    if outcome.obstacle is not None and outcome.obstacle.error is not None:
+        raise outcome.obstacle.error
+    return outcome
+
+
+def _check_annotations(
+    function: ArrayFunction, arguments: Sequence[object], keywords: Mapping[str, object]
+) -> None:
+    tracer: Tracer = _core.current_tracer()
+    by_position = (each for each in function._parameters if each.passing <= kinds.EITHER)
+    given = {each.name: value for each, value in zip(by_position, arguments, strict=False)}
+    for parameter in function._parameters:
+        value = keywords.get(parameter.name, given.get(parameter.name))
+        if not isinstance(value, Traced):
+            _refuse_other_than_array(tracer, parameter, value)
+        elif parameter.array_type is not None:
+            _check_annotation(tracer, parameter, BY_CODE[value._native.dtype], value.shape)
 
 
 def inline(
     function: ArrayFunction, arguments: Sequence[object], keywords: Mapping[str, object]
 ) -> object:
     tracer: Tracer = _core.current_tracer()
-    lifted, named = replace_parts((arguments, keywords), is_array, tracer.stand_in)
-    by_position = (each for each in function._parameters if each.passing <= kinds.EITHER)
-    given = {each.name: value for each, value in zip(by_position, lifted, strict=False)} | named
-    for parameter in function._parameters:
-        value = given.get(parameter.name)
-        if isinstance(value, Traced):
-            if parameter.array_type is not None:
-                _check_annotation(tracer, parameter, value.dtype, value.shape)
-        else:
-            _refuse_other_than_array(tracer, parameter, value)
-    return function._function(*lifted, **named)
+    if function._is_built_in:
+
+        def run(*arguments: object, **keywords: object) -> object:
+            lifted, named = replace_parts((arguments, keywords), is_array, tracer.stand_in)
+            _check_annotations(function, lifted, named)
+            return function._function(*lifted, **named)
+
+        return tracer.run_built_in(run, arguments, keywords)
+
+    from lanewise._observer.observer import call_observed
+
+    # A container is passed as it is, so that the caller sees what the function does to it.
+    def lift(value: object) -> object:
+        return function._present(tracer.stand_in(value)) if is_array(value) else value
+
+    lifted, named = list(map(lift, arguments)), {key: lift(each) for key, each in keywords.items()}
+    _check_annotations(function, lifted, named)
+    return call_observed(function._function, lifted, named)

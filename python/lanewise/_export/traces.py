@@ -7,6 +7,7 @@ import warnings
 from typing import TYPE_CHECKING
 
 from lanewise import _core
+from lanewise._arrays.tracing import History, Outcome
 from lanewise._errors import CompileError
 from lanewise._tensor import Tensor
 
@@ -40,6 +41,24 @@ class _Constants:
             )
 
 
+def _refuse_changes(example: ExampleCall, outcome: Outcome) -> None:
+    """An export holds what the function reads as constants. It cannot hold what that changes."""
+    obstacle = outcome.effect or outcome.obstacle
+    if obstacle is None:
+        return
+    if outcome.effect is None:
+        again, constants = example.trace(), _Constants(example.function.__name__)
+        first, second = (list(map(constants.add, each.captured)) for each in (outcome, again))
+        if again.graph == outcome.graph and first == second:
+            return
+    raise CompileError(
+        f"an export runs no Python, but this function must, as this line {obstacle.reason}",
+        obstacle.span,
+        "Move that out of the function.",
+        example.function.__name__,
+    )
+
+
 def trace_for_export(
     example: ExampleCall, only_general: bool
 ) -> tuple[list[tuple[_core.ArrayGraph, list[int]]], list[bytes]]:
@@ -48,11 +67,12 @@ def trace_for_export(
     if _core.current_tracer() is not None:
         raise RuntimeError("one fused function cannot be exported while another is traced")
     outcomes = [example.trace()]
+    _refuse_changes(example, outcomes[0])
     # The history holds the axes that no annotation marks. It makes those dynamic that are None.
-    unmarked = outcomes[0].history
+    unmarked = outcomes[0].history.sizes
     if unmarked or outcomes[0].has_chosen_by_size:
         try:
-            outcomes.append(example.trace(dict.fromkeys(unmarked), is_general=True))
+            outcomes.append(example.trace(History(dict.fromkeys(unmarked), {}), is_general=True))
         except Exception as error:
             warnings.warn(
                 f"the export of {name} serves only the example's sizes, because tracing it with "

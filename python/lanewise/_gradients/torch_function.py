@@ -92,7 +92,7 @@ class OperatorFunction:
             return [model.new_empty(model.shape) for model in models]
         if not isinstance(self._function, FusedFunction):
             return []
-        inferred = infer_results(self.name, self._run, arguments)
+        inferred = infer_results(self._function, self._run, arguments)
         for position in inferred.written_arguments:
             self._check_write(position)
         if inferred.writes_captured_array:

@@ -4,21 +4,32 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import torch
 
 from lanewise import _core
 from lanewise._arrays.containers import replace_parts
 from lanewise._arrays.function import ArrayFunction
+from lanewise._arrays.libraries import TorchTraced
 from lanewise._arrays.lines import find_user_line
 from lanewise._arrays.sizes import Size
 from lanewise._arrays.tracer import DYNAMIC_AXIS, STATIC_AXIS, Tracer
-from lanewise._arrays.tracing import ARRAY_INPUT, Input, trace
+from lanewise._arrays.tracing import ARRAY_INPUT, Input, trace_alone
 from lanewise._dtypes import BY_CODE
 from lanewise._errors import LaunchError
+from lanewise._observer.call import ObservedCall
 
 _DTYPES = {getattr(torch, dtype.name.lower()): dtype for dtype in BY_CODE}
+
+
+_Run: TypeAlias = Callable[[list[Any]], list[Any]]
+
+
+class _Fake:
+    """Takes the place of a tensor that has no memory."""
+
+    _library = TorchTraced
 
 
 class Inferred(NamedTuple):
@@ -44,10 +55,11 @@ def _axis(size: Any, keeps_symbols: bool) -> tuple[int, int]:
 
 
 def _trace(
-    name: str, run: Callable[[list[Any]], list[Any]], arguments: Sequence[Any], keeps_symbols: bool
+    function: ArrayFunction, run: _Run, arguments: Sequence[Any], keeps_symbols: bool
 ) -> Inferred | None:
     """None if a result has a size that is no input's, and so may follow from a symbol."""
-    tracer = Tracer(name, is_strict=False)
+    tracer = Tracer(function.__name__, is_strict=False)
+    call = ObservedCall(tracer, function)
     known: list[tuple[Any, Any]] = [(1, 1)]
 
     def stand_in(argument: Any) -> object:
@@ -56,9 +68,10 @@ def _trace(
         if argument.dtype not in _DTYPES:
             tracer.fail(LaunchError, f"kernels cannot work on tensors of {argument.dtype}")
         axes = [_axis(size, keeps_symbols) for size in argument.shape]
-        traced = tracer.add_array("input", _DTYPES[argument.dtype], axes, range(len(axes)), True)
+        dtype = _DTYPES[argument.dtype]
+        traced = tracer.add_array("input", dtype, axes, range(len(axes)), True, _Fake())
         known.extend(zip(traced.shape, argument.shape, strict=True))
-        return traced
+        return tracer.as_its_library(traced)
 
     def their_size(size: Any) -> Any:
         if not keeps_symbols:
@@ -71,10 +84,14 @@ def _trace(
 
     _core.set_tracer(tracer)
     try:
-        results = [tracer.array(each) for each in run(list(map(stand_in, arguments)))]
+        stand_ins = list(map(stand_in, arguments))
+        with call.observing():
+            returned = run(stand_ins)
+        results = list(map(tracer.array, returned))
         shapes = [list(map(their_size, result.shape)) for result in results]
         graph = tracer.locate().finish()
     finally:
+        call.undo()
         _core.set_tracer(None)
     if any(size is None for shape in shapes for size in shape):
         return None
@@ -92,11 +109,9 @@ def _trace(
     )
 
 
-def infer_results(
-    name: str, run: Callable[[list[Any]], list[Any]], arguments: Sequence[Any]
-) -> Inferred:
+def infer_results(function: ArrayFunction, run: _Run, arguments: Sequence[Any]) -> Inferred:
     """`run` calls the fused function on a list of arguments, and lists its results."""
-    results = _trace(name, run, arguments, True) or _trace(name, run, arguments, False)
+    results = _trace(function, run, arguments, True) or _trace(function, run, arguments, False)
     assert results is not None
     return results
 
@@ -107,6 +122,7 @@ def find_written(function: ArrayFunction, values: list[object]) -> tuple[list[An
     `values` has one for each parameter, and no run-time scalars.
     """
     inputs: list[Input] = []
+    tensors: list[Any] = []
 
     def describe(parameter: int, tensor: Any) -> object:
         if tensor.dtype not in _DTYPES:
@@ -114,11 +130,12 @@ def find_written(function: ArrayFunction, values: list[object]) -> tuple[list[An
             raise LaunchError(cause, find_user_line(), kernel=function.__name__)
         sizes = [_axis(size, keeps_symbols=True)[0] for size in tensor.shape]
         code = _DTYPES[tensor.dtype]._code
-        inputs.append(Input(parameter, ARRAY_INPUT, tensor, code, sizes, range(len(sizes))))
+        inputs.append(Input(parameter, ARRAY_INPUT, _Fake(), code, sizes, range(len(sizes))))
+        tensors.append(tensor)
         return tensor
 
     for parameter, value in enumerate(values):
         replace_parts(value, torch.is_tensor, functools.partial(describe, parameter))
-    outcome = trace(function, values, list(inputs), None, is_flat=False)
-    written = [each.value for at, each in enumerate(inputs) if outcome.graph.writes(at)]
+    outcome = trace_alone(function, values, inputs)
+    written = [each for at, each in enumerate(tensors) if outcome.graph.writes(at)]
     return written, bool(outcome.outputs)

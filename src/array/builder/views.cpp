@@ -139,26 +139,22 @@ Array GraphBuilder::reshape(const Array& array, Shape shape) {
   return self.view(array, reshape_map(array.shape(), shape));
 }
 
-std::vector<std::int64_t> GraphBuilder::example_strides(
-    const Array& array, const std::optional<std::vector<std::int64_t>>& source_strides) const {
-  const auto address = [&](const Index& index) {
-    const Index source = array.view.at(index);
-    if (!source_strides) return example(flatten(source, source_shape(state(), array)));
-    Size sum = 0;
-    for (std::size_t axis = 0; axis < source.size(); ++axis) {
-      sum = sum + source[axis] * source_strides->at(axis);
-    }
-    return example(sum);
-  };
+std::vector<Size> GraphBuilder::strides(const Array& array) const {
   Index index(array.shape().size());
-  const std::int64_t first = address(index);
-  std::vector<std::int64_t> strides;
+  const auto address = [&] { return flatten(array.view.at(index), source_shape(state(), array)); };
+  const Size first = address();
+  std::vector<Size> strides;
   for (Size& coordinate : index) {
     coordinate = 1;
-    strides.push_back(address(index) - first);
+    strides.push_back(address() - first);
     coordinate = 0;
   }
   return strides;
+}
+
+Array GraphBuilder::copy(const Array& array) {
+  State& self = state();
+  return self.array_of(self.value(array), type_of(array));
 }
 
 bool GraphBuilder::is_run(const Array& array) const {

@@ -11,7 +11,13 @@ from typing import Any, overload
 
 from lanewise import _core
 from lanewise._arrays.annotations import ArrayType
-from lanewise._arrays.function import OTHER_KEYWORDS, OTHER_POSITIONS, Parameter, parameters_of
+from lanewise._arrays.function import (
+    OTHER_KEYWORDS,
+    OTHER_POSITIONS,
+    TRACEABLE_MODULES,
+    Parameter,
+    parameters_of,
+)
 from lanewise._arrays.fused import FusedFunction, evaluate_annotation
 from lanewise._arrays.traced import Traced
 from lanewise._device import device_name
@@ -20,6 +26,8 @@ from lanewise.compat._hardware import real_device
 from lanewise.compat.pypto._tensor import Tensor, as_pypto
 from lanewise.compat.pypto._twins import are_still_alike, find_twin
 from lanewise.compat.pypto._wording import reword
+
+TRACEABLE_MODULES.append(__package__)
 
 _call_natively = _core.ArrayFunction.__call__
 # Comparing closures costs more than a call does, so a kernel that is kept gets its own traces.

@@ -1,0 +1,210 @@
+"""One observed run of a user's function, from its arguments to the verdict on its trace."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from lanewise import _core
+from lanewise._arrays import libraries
+from lanewise._arrays.lines import definition_of
+from lanewise._arrays.outputs import Assemble, Outputs
+from lanewise._arrays.traced import Traced
+from lanewise._arrays.tracer import Tracer
+from lanewise._errors import CompileError, Error
+from lanewise._observer import kinds
+from lanewise._observer.kinds import kind_of
+from lanewise._observer.observer import Observer, call_observed
+from lanewise._observer.rewriting import Rewriting
+from lanewise._observer.watch import Obstacle, Watch
+
+# They may come from what a stand-in lacks, and so need not be the plain function's.
+_DOUBTFUL_ERRORS = (Error, TypeError, AttributeError, RecursionError, MemoryError)
+_MAX_DEPTH = 32
+
+
+def _is_the_functions_own(error: Exception) -> bool:
+    traceback = error.__traceback__
+    while traceback is not None and traceback.tb_next is not None:
+        traceback = traceback.tb_next
+    is_ours = traceback is None or kinds.package_of_frame(traceback.tb_frame) == "lanewise"
+    return not is_ours and not isinstance(error, _DOUBTFUL_ERRORS)
+
+
+class ObservedCall:
+    def __init__(self, tracer: Tracer, function: Callable[..., Any]) -> None:
+        self.watch = Watch(tracer, definition_of(function))
+        self._tracer = tracer
+        self._function = function
+        self._observer = tracer.observer = Observer(self.watch)
+        self._copies: collections.Counter[int] = collections.Counter()
+        tracer.is_in_built_in = False
+        self.watch.guards.mark(function)
+
+    def note_given(self, part: object, passed: object) -> None:
+        """For each part of an argument. `passed` is what takes its place, if it is a container."""
+        watch = self.watch
+        if passed is None and type(part) is not set:
+            watch.guards.mark(part)
+            return
+        pairs = [(part, part if passed is None else passed)]
+        pairs.append((kinds.own_attributes(part), kinds.own_attributes(pairs[0][1])))
+        for original, copy in pairs:
+            if copy is not None:
+                watch.given[id(copy)] = copy
+            if copy is not original:
+                watch.originals[id(copy)] = original
+                self._copies[id(original)] += 1
+        for key in part if isinstance(part, dict | set) else ():
+            watch.guards.mark(key)
+
+    @contextlib.contextmanager
+    def observing(self) -> Iterator[None]:
+        """A refusal stands even if the function has caught it."""
+        try:
+            with self._observer.observing():
+                yield
+        except Exception:
+            if self._observer.refusal is None:
+                raise
+        if self._observer.refusal is not None:
+            raise self._observer.refusal
+
+    def run(
+        self,
+        arguments: Sequence[Any],
+        keywords: Mapping[str, Any],
+        outputs: Outputs,
+        values: Sequence[object],
+    ) -> Assemble | None:
+        """`values` are the same arguments, one for each parameter."""
+        watch, returned, raised = self.watch, None, None
+        try:
+            with self.observing():
+                returned = call_observed(self._function, arguments, keywords)
+        except Exception as error:
+            has_written = watch.effect or watch.prints or self._tracer.aliases.written
+            if not (has_written and _is_the_functions_own(error)) or watch.loops.open:
+                raise
+            raised = error
+
+        self._check_copies()
+        parameters = {id(each): at for at, each in enumerate(values) if id(each) in watch.given}
+        if raised is not None:
+            watch.obstacle = (watch.obstacle or Obstacle(watch.definition, "raises"))._replace(
+                error=raised
+            )
+        if any(map(self._is_own_and_written, self._tracer.arrays)):
+            watch.obstruct("is that of a function that assigns into an array of its own making")
+        if watch.obstacle is None and not self._can_be_made_again(returned, parameters, set()):
+            watch.obstruct("is that of a function whose result holds an object of its own")
+        if watch.obstacle is None:
+            return outputs.plan(returned, watch.guards.is_outer, parameters)
+        return self._plan_effects(returned, raised, outputs)
+
+    def _is_own_and_written(self, pair: tuple[object, Traced]) -> bool:
+        array, stand_in = pair
+        is_shared = self._tracer.is_argument(stand_in) or self.watch.outlives_call(array)
+        is_written = stand_in._native.storage in self._tracer.aliases.written
+        return is_written and not is_shared and kind_of(array) is kinds.ARRAY
+
+    def _can_be_made_again(
+        self, value: object, parameters: Mapping[int, int], seen: set[int], depth: int = 0
+    ) -> bool:
+        watch, kind = self.watch, kind_of(value)
+        if kind in (kinds.VALUE, kinds.STAND_IN, kinds.SIZE, kinds.TENSOR, kinds.ARRAY):
+            return True
+        if id(value) in parameters or watch.guards.is_outer(value):
+            return True
+        if not isinstance(value, tuple) and (id(value) in seen or id(value) in watch.given):
+            return False
+        seen.add(id(value))
+        members = _core.list_members(value) if depth < _MAX_DEPTH else None
+        has_more = kind is kinds.CONTAINER and kinds.own_attributes(value)
+        if members is None or has_more:
+            return False
+        parts = [part for member in members for part in member]
+        return all(self._can_be_made_again(each, parameters, seen, depth + 1) for each in parts)
+
+    def _check_copies(self) -> None:
+        """A change to a copy reaches the original at the end, too late for another name."""
+        watch = self.watch
+        for place in watch.journal.places:
+            original = id(watch.originals.get(id(place.holder), place.holder))
+            if self._copies[original] + (original in watch.guards.outer) > 1:
+                raise CompileError(
+                    "the function changes a container of arrays that it knows both as an argument "
+                    "and by another name",
+                    (watch.effect or watch.obstacle or (None,))[0],
+                    "Reach it through one parameter alone.",
+                    self._tracer.name,
+                )
+
+    def _plan_effects(
+        self, returned: object, raised: Exception | None, outputs: Outputs
+    ) -> Assemble:
+        """Stand-ins that outlive the call become results, which then take their places."""
+        watch = self.watch
+        makers: dict[int, tuple[Traced, Assemble]] = {}
+
+        def collect(make: Callable[[Traced], Assemble]) -> Rewriting:
+            def replace(part: Any) -> object:
+                if kind_of(part) is kinds.SIZE:
+                    return part._value()
+                if id(part) not in makers:
+                    makers[id(part)] = part, make(part)
+                return part
+
+            return Rewriting(replace, watch.is_untouched, watch.refuse_to_keep)
+
+        keeping = collect(lambda part: _keep(part, outputs))
+        for place in watch.journal.places:
+            keeping.mend(place)
+        keeping(watch.prints)
+        returned = collect(outputs.add)(returned)
+        watch.arrays.rewind()
+
+        def assemble(results: tuple[Any, ...]) -> object:
+            made = {key: make(results) for key, (_, make) in makers.items()}
+            rewrite = Rewriting(
+                lambda part: made[id(part)],
+                watch.is_untouched,
+                watch.refuse_to_keep,
+                watch.originals,
+            )
+            watch.journal.commit()
+            for place in watch.journal.places:
+                rewrite.mend(place)
+            for values, options in rewrite(watch.prints):
+                print(*values, **options)
+            if raised is not None:
+                raise raised
+            return rewrite(returned)
+
+        return assemble
+
+    def undo(self) -> None:
+        self.watch.journal.undo()
+
+    def verdict(self) -> dict[str, Any]:
+        """The fields of an `Outcome` that say whether and when the trace may be used again."""
+        watch = self.watch
+        if watch.obstacle is None:
+            return {"dependencies": watch.guards.dependencies()}
+        return {"obstacle": watch.obstacle, "effect": watch.effect, "undo": watch.journal.undo}
+
+
+def _keep(stand_in: Traced, outputs: Outputs) -> Assemble:
+    """As the plain function would have left it: of its own library, and a view if it is one."""
+    if stand_in._origin is not None:
+        source, method, argument = stand_in._origin
+        make_source = _keep(source, outputs)
+        argument = libraries.with_values(argument)
+        return lambda results: libraries.view_of(make_source(results), method, argument)
+    make = outputs.add(stand_in)
+    if stand_in._argument is not None or stand_in._native.weak:
+        return make
+    device = stand_in.device
+    return lambda results: libraries.convert(make(results), stand_in, device)

@@ -1,0 +1,174 @@
+"""The objects that were there before the call, and what a later call must find unchanged."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import gc
+from collections.abc import Callable, Hashable, Iterable
+from types import CellType, CodeType, FunctionType, MethodType
+from typing import Any
+
+from lanewise import _core
+from lanewise._arrays.function import ArrayFunction
+from lanewise._observer import kinds
+from lanewise._observer.kinds import MISSING, kind_of
+
+# The numbers of `Dependency::Kind`.
+_NAME, _ATTRIBUTE, _ITEM, _ITERATION, _INSTANCE, _CLASS, _FUNCTION, _LAYOUT, _RESULT = range(9)
+
+_IMMUTABLE_CLASS = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
+_PLAIN_KEYS = (str, int, float, bool, type(None), bytes)
+
+
+def is_plain_key(key: object) -> bool:
+    """Whether hashing and comparing it runs no Python, and always comes out the same."""
+    return all(map(is_plain_key, key)) if type(key) is tuple else type(key) in _PLAIN_KEYS
+
+
+def cell_value(cell: CellType) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return MISSING
+
+
+def _fixed_parts(value: Any) -> Iterable[object]:
+    """What it holds for good, so that whoever has it has these too."""
+    if isinstance(value, tuple | frozenset | slice):
+        return kinds.members_of(value)
+    if isinstance(value, FunctionType):
+        return value.__closure__ or ()
+    if isinstance(value, ArrayFunction):
+        return () if value._is_built_in else (value._function,)
+    if isinstance(value, functools.partial):
+        return value.func, value.args, value.keywords
+    if isinstance(value, property):
+        return value.fget, value.fset, value.fdel
+    if isinstance(value, staticmethod | classmethod):
+        return (value.__func__,)
+    if isinstance(value, MethodType):
+        return value.__func__, value.__self__
+    if isinstance(value, (super, *kinds.NATIVE_METHODS)):
+        return (getattr(value, "__self__", None),)
+    if isinstance(value, type(functools.cache(len))):
+        return (value.__wrapped__,)
+    return gc.get_referents(value) if kind_of(value) is kinds.VIEW else ()
+
+
+class Guards:
+    """Each method that guards a read also marks what it finds as outer."""
+
+    def __init__(self) -> None:
+        self.outer: dict[int, object] = {}
+        """By id, in the order that they were found."""
+        self._checks: dict[Hashable, tuple[object, ...]] = {}
+        self._functions: dict[int, list[FunctionType]] = {}
+        self._inner_code: set[int] = set()
+
+    def dependencies(self) -> list[tuple[object, ...]]:
+        return list(self._checks.values())
+
+    def is_outer(self, value: object) -> bool:
+        return id(value) in self.outer
+
+    def mark(self, value: object) -> None:
+        pending = [value]
+        while pending:
+            value = pending.pop()
+            kind = kind_of(value)
+            if kind in (kinds.VALUE, kinds.STAND_IN, kinds.SIZE) or id(value) in self.outer:
+                continue
+            self.outer[id(value)] = value
+            if type(value) is FunctionType:
+                self._functions.setdefault(id(value.__code__), []).append(value)
+            pending += _fixed_parts(value)
+
+    def _add(self, kind: int, holder: object, key: object, value: object, name: Hashable) -> bool:
+        """Gives false if that read is guarded already."""
+        if (kind, id(holder), name) in self._checks:
+            return False
+        self._checks[kind, id(holder), name] = holder, key, value, kind
+        return True
+
+    def entry(self, table: dict[Any, Any], key: Hashable) -> Any:
+        value = dict.get(table, key, MISSING)
+        self._add(_NAME, table, key, value, key)
+        self.mark(value)
+        return value
+
+    def cell(self, cell: CellType) -> None:
+        value = cell_value(cell)
+        self._add(_NAME, cell, None, value, None)
+        self.mark(value)
+
+    def item(self, items: list[Any], index: int) -> None:
+        value = list.__getitem__(items, index)
+        self._add(_ITEM, items, index, value, index)
+        self.mark(value)
+
+    def attribute(self, holder: object, name: str) -> None:
+        """For one that native code finds, as in a slot."""
+        try:
+            value = object.__getattribute__(holder, name)
+        except AttributeError:
+            value = MISSING
+        self._add(_ATTRIBUTE, holder, name, value, name)
+        self.mark(value)
+
+    def contents(self, container: Any) -> None:
+        if isinstance(container, tuple | frozenset | slice):
+            return
+        members = kinds.members_of(container)
+        iterate = kinds.native_base(type(container)).__iter__
+        if isinstance(container, list | dict):
+            self._add(_NAME, container, ..., tuple(members), ...)
+        else:
+            self._add(_ITERATION, container, iterate, tuple(members), None)
+        if isinstance(container, collections.OrderedDict) and len(members) > 2:
+            self._add(_ITERATION, container, iterate, tuple(iterate(container)), None)
+        for member in members:
+            self.mark(member)
+
+    def cls(self, cls: type) -> None:
+        """Covers every attribute of the class, its special methods among them."""
+        if cls.__flags__ & _IMMUTABLE_CLASS or kinds.package_of(cls) in ("lanewise", "numpy"):
+            return
+        if self._add(_CLASS, cls, None, _core.class_version(cls), None):
+            for base in cls.__mro__:
+                self.mark(base)
+                for member in base.__dict__.values():
+                    self.mark(member)
+
+    def instance(self, value: object) -> dict[str, Any] | None:
+        """Guards its class, and gives the dict of its own attributes if it has one."""
+        cls = type(value)
+        self.cls(cls)
+        attributes = kinds.own_attributes(value)
+        if self.is_outer(value):
+            self._add(_INSTANCE, value, cls, attributes, None)
+            self.mark(attributes)
+        return attributes
+
+    def layout(self, array: object) -> None:
+        self._add(_LAYOUT, array, None, None, None)
+
+    def result(self, function: Callable[..., object], *arguments: Hashable) -> None:
+        """For a function that has no effect."""
+        value = function(*arguments)
+        self._add(_RESULT, function, arguments, value, arguments)
+        self.mark(value)
+
+    def knows(self, code: CodeType) -> bool:
+        """Whether it is that of a function that has been found, or that the call has made."""
+        return id(code) in self._functions or id(code) in self._inner_code
+
+    def code(self, code: CodeType) -> None:
+        """For code that starts to run."""
+        self._inner_code.update(id(each) for each in code.co_consts if type(each) is CodeType)
+        for function in self._functions.get(id(code), ()):
+            defaults, by_keyword = function.__defaults__, function.__kwdefaults__
+            if self._add(_FUNCTION, function, None, (code, defaults, by_keyword), None):
+                self.mark(defaults)
+                if by_keyword is not None:
+                    self.contents(by_keyword)

@@ -1,0 +1,187 @@
+"""CPython's bytecode, of any supported version, as a few actions and where their operands lie."""
+
+from __future__ import annotations
+
+import dis
+import functools
+import sys
+from collections.abc import Mapping, Sequence
+from types import CodeType
+from typing import Any, NamedTuple
+
+_NEWEST_KNOWN_VERSION = (3, 14)
+
+
+class Step(NamedTuple):
+    """An instruction that matters. Its operands are the frame's slots from `begin` to `end`."""
+
+    action: str
+    begin: int
+    end: int
+    argument: Any = None
+
+
+class Listing(NamedTuple):
+    steps: Mapping[int, Step]
+    """By `f_lasti`."""
+    variables: Sequence[str]
+    """The names of the slots below the stack."""
+
+
+def _named(action: str, count: int, names: str) -> dict[str, tuple[str, int]]:
+    return dict.fromkeys(names.split(), (action, count))
+
+
+# Each one's action, and how many operands it takes from the top of the stack.
+_ACTIONS = {
+    **_named("load_global", 0, "LOAD_GLOBAL"),
+    **_named("store_global", 1, "STORE_GLOBAL"),
+    **_named("store_global", 0, "DELETE_GLOBAL"),
+    **_named("load_cell", 0, "LOAD_DEREF"),
+    **_named("store_cell", 1, "STORE_DEREF"),
+    **_named("store_cell", 0, "DELETE_DEREF"),
+    **_named("load_attribute", 1, "LOAD_ATTR LOAD_METHOD IMPORT_FROM"),
+    **_named("load_inherited", 3, "LOAD_SUPER_ATTR"),
+    **_named("store_attribute", 2, "STORE_ATTR"),
+    **_named("store_attribute", 1, "DELETE_ATTR"),
+    **_named("load_item", 2, "BINARY_SUBSCR"),
+    **_named("load_item", 3, "BINARY_SLICE"),
+    **_named("store_item", 3, "STORE_SUBSCR"),
+    **_named("store_item", 4, "STORE_SLICE"),
+    **_named("delete_item", 2, "DELETE_SUBSCR"),
+    **_named("operate", 1, "UNARY_INVERT UNARY_NEGATIVE UNARY_POSITIVE"),
+    **_named("compare", 2, "COMPARE_OP"),
+    **_named("contains", 2, "CONTAINS_OP"),
+    **_named("identical", 2, "IS_OP"),
+    **_named("read", 1, "CONVERT_VALUE FORMAT_SIMPLE"),
+    **_named("read", 2, "FORMAT_WITH_SPEC MATCH_KEYS COPY_DICT_WITHOUT_KEYS"),
+    **_named("open", 1, "GET_ITER GET_YIELD_FROM_ITER GET_LEN UNPACK_EX UNPACK_SEQUENCE"),
+    **_named("open", 1, "LIST_EXTEND SET_UPDATE DICT_UPDATE DICT_MERGE"),
+    **_named("open", 1, "MATCH_MAPPING MATCH_SEQUENCE BEFORE_WITH SETUP_WITH LOAD_SPECIAL"),
+    **_named("open", 1, "TO_BOOL UNARY_NOT JUMP_IF_FALSE_OR_POP JUMP_IF_TRUE_OR_POP"),
+    **_named("advance", 1, "FOR_ITER"),
+    **_named("advance", 2, "SEND YIELD_FROM"),
+    **_named("match_class", 3, "MATCH_CLASS"),
+    **_named("import_module", 0, "IMPORT_NAME"),
+}
+_CALLS = ("CALL", "CALL_KW", "CALL_FUNCTION", "CALL_FUNCTION_KW", "CALL_METHOD")
+# They only move values about, or make new objects of them.
+_IDLE = frozenset(
+    """BUILD_CONST_KEY_MAP BUILD_LIST BUILD_MAP BUILD_SET BUILD_SLICE BUILD_STRING BUILD_TUPLE
+    CHECK_EXC_MATCH CLEANUP_THROW COPY COPY_FREE_VARS DELETE_FAST DUP_TOP DUP_TOP_TWO END_FOR
+    END_SEND EXTENDED_ARG GEN_START JUMP_ABSOLUTE JUMP_BACKWARD JUMP_BACKWARD_NO_INTERRUPT
+    JUMP_FORWARD JUMP_IF_NOT_EXC_MATCH KW_NAMES LIST_TO_TUPLE LOAD_ASSERTION_ERROR LOAD_CLOSURE
+    LOAD_COMMON_CONSTANT LOAD_CONST LOAD_FAST_AND_CLEAR LOAD_SMALL_INT MAKE_CELL MAKE_FUNCTION NOP
+    NOT_TAKEN POP_BLOCK POP_EXCEPT POP_ITER POP_TOP PRECALL PUSH_EXC_INFO PUSH_NULL
+    RAISE_VARARGS RERAISE
+    RESUME RETURN_CONST RETURN_GENERATOR RETURN_VALUE ROT_FOUR ROT_N ROT_THREE ROT_TWO
+    SET_FUNCTION_ATTRIBUTE SETUP_FINALLY SWAP WITH_EXCEPT_START YIELD_VALUE""".split()
+)
+_IDLE_INTRINSICS = ("INTRINSIC_LIST_TO_TUPLE", "INTRINSIC_STOPITERATION_ERROR")
+_NO_SUCCESSOR = frozenset(
+    """RETURN_VALUE RETURN_CONST RAISE_VARARGS RERAISE JUMP_ABSOLUTE JUMP_FORWARD JUMP_BACKWARD
+    JUMP_BACKWARD_NO_INTERRUPT""".split()
+)
+_JUMPS = frozenset(dis.hasjrel + dis.hasjabs)
+
+
+def _effect(instruction: dis.Instruction, jumps: bool = False) -> int:
+    # A generator's first instruction finds the value that was sent to it, which `dis` leaves out.
+    known = {"GEN_START": 0, "RETURN_GENERATOR": 1, "PRECALL": 0}.get(instruction.opname)
+    if known is not None:
+        return known
+    if instruction.opname == "CALL":  # In 3.11, `dis` gives a part of this to PRECALL.
+        return -1 - (instruction.arg or 0)
+    return dis.stack_effect(instruction.opcode, instruction.arg, jump=jumps)
+
+
+def _depths(code: CodeType, instructions: Sequence[dis.Instruction]) -> dict[int, int] | None:
+    """The depth of the stack before each instruction. None if the bytecode does not add up."""
+    positions = {each.offset: position for position, each in enumerate(instructions)}
+    handlers = getattr(dis.Bytecode(code), "exception_entries", ())
+    pending = [(0, 0), *((each.target, each.depth + each.lasti + 1) for each in handlers)]
+    depths: dict[int, int] = {}
+    while pending:
+        offset, depth = pending.pop()
+        for position in range(positions[offset], len(instructions)):
+            instruction = instructions[position]
+            is_known = instruction.offset in depths
+            if depths.setdefault(instruction.offset, depth) != depth:
+                return None
+            if not 0 <= depth <= code.co_stacksize:
+                return None
+            if instruction.opcode in _JUMPS and not is_known:
+                pending.append((instruction.argval, depth + _effect(instruction, jumps=True)))
+            if is_known or instruction.opname in _NO_SUCCESSOR:
+                break
+            depth += _effect(instruction)
+    return depths
+
+
+def _variables(instruction: dis.Instruction) -> tuple[str, int, Any]:
+    """Some are two in one, such as STORE_FAST_LOAD_FAST."""
+    stores = [
+        word == "STORE" for word in instruction.opname.split("_") if word in ("LOAD", "STORE")
+    ]
+    slots = [instruction.arg] if len(stores) == 1 else divmod(instruction.arg or 0, 16)
+    return "use_variables", sum(stores), tuple(zip(stores, slots, strict=True))
+
+
+def _describe(instruction: dis.Instruction) -> tuple[str, int, Any] | None:
+    name, number, text = instruction.opname, instruction.arg or 0, instruction.argrepr
+    if name in _ACTIONS:
+        return *_ACTIONS[name], instruction.argval
+    if name in _IDLE or name.endswith("_NONE") or text in _IDLE_INTRINSICS:
+        return None
+    if name.startswith(("LOAD_FAST", "STORE_FAST")):
+        return _variables(instruction)
+    if name.startswith("POP_JUMP"):
+        return "open", 1, None
+    if name in _CALLS:
+        return "call", 1 - _effect(instruction), None if name.endswith("_KW") else ()
+    if name == "CALL_FUNCTION_EX":
+        return "call_unpacked", 1 - _effect(instruction), None
+    if name == "BINARY_OP" and text == "[]":
+        return "load_item", 2, None
+    if name.startswith(("BINARY_", "INPLACE_")):
+        return "update" if name.startswith("INPLACE_") or text.endswith("=") else "operate", 2, None
+    if name == "FORMAT_VALUE":
+        return "read", 1 - _effect(instruction), None
+    if text == "INTRINSIC_UNARY_POSITIVE":
+        return "operate", 1, None
+    if name in ("LIST_APPEND", "SET_ADD", "MAP_ADD"):
+        return "collect", number - _effect(instruction), None
+    return "unknown", 0, name
+
+
+@functools.lru_cache(maxsize=1024)
+def listing_of(code: CodeType) -> Listing | None:
+    """None for bytecode whose stack cannot be found."""
+    instructions = list(dis.get_instructions(code))
+    depths = _depths(code, instructions) if sys.version_info[:2] <= _NEWEST_KNOWN_VERSION else None
+    if depths is None:
+        return None
+    shares_slots = sys.version_info >= (3, 11)  # Of a parameter and its cell.
+    cells = (name for name in code.co_cellvars if not (shares_slots and name in code.co_varnames))
+    variables = (*code.co_varnames, *cells, *code.co_freevars)
+
+    steps: dict[int, Step] = {}
+    keywords: tuple[str, ...] = ()
+    prefix = None
+    for instruction in instructions:
+        # Before 3.12, an instruction with a prefix is reported at the prefix.
+        offset = instruction.offset if prefix is None or sys.version_info >= (3, 12) else prefix
+        prefix = offset if instruction.opname == "EXTENDED_ARG" else None
+        if instruction.opname == "KW_NAMES":
+            keywords = code.co_consts[instruction.arg or 0]
+        described = _describe(instruction)
+        if described is None or instruction.offset not in depths:
+            continue
+        action, count, argument = described
+        if action == "call" and keywords:
+            argument, keywords = keywords, ()
+        elif action.endswith("_cell"):
+            argument = (instruction.arg or 0) + (0 if shares_slots else code.co_nlocals)
+        end = len(variables) + depths[instruction.offset]
+        steps[offset] = Step(action, end - count, end, argument)
+    return Listing(steps, variables)

@@ -1,0 +1,196 @@
+"""Sorts objects by what native code may do with them."""
+
+from __future__ import annotations
+
+import collections
+import enum
+import functools
+import re
+import sys
+import types
+from collections.abc import Callable
+from typing import Any, Final, TypeVar
+
+import numpy as np
+
+from lanewise import _core
+from lanewise._arrays.sizes import Symbolic
+from lanewise._arrays.traced import Traced
+from lanewise._dtypes import DType
+from lanewise._reader import MISSING as MISSING
+
+
+class Kind(enum.Enum):
+    VALUE = enum.auto()
+    """It never changes, and holds nothing that does."""
+    STAND_IN = enum.auto()
+    SIZE = enum.auto()
+    TENSOR = enum.auto()
+    ARRAY = enum.auto()
+    """Another library's."""
+    CONTAINER = enum.auto()
+    VIEW = enum.auto()
+    """A live view of a dict."""
+    ITERATOR = enum.auto()
+    OBJECT = enum.auto()
+    """All of its state is in its attributes."""
+    CALLABLE = enum.auto()
+    OPAQUE = enum.auto()
+    """It may have state that no guard can see."""
+
+
+VALUE: Final = Kind.VALUE
+STAND_IN: Final = Kind.STAND_IN
+SIZE: Final = Kind.SIZE
+TENSOR: Final = Kind.TENSOR
+ARRAY: Final = Kind.ARRAY
+CONTAINER: Final = Kind.CONTAINER
+VIEW: Final = Kind.VIEW
+ITERATOR: Final = Kind.ITERATOR
+OBJECT: Final = Kind.OBJECT
+CALLABLE: Final = Kind.CALLABLE
+OPAQUE: Final = Kind.OPAQUE
+
+NATIVE_METHODS: Final = (
+    types.BuiltinFunctionType,
+    types.MethodDescriptorType,
+    types.MethodWrapperType,
+    types.WrapperDescriptorType,
+    types.ClassMethodDescriptorType,
+)
+_VALUES = (
+    *(int, float, complex, str, bytes, range, types.NoneType, types.EllipsisType),
+    *(types.NotImplementedType, types.CodeType, types.GenericAlias, types.UnionType, re.Pattern),
+    *(np.number, np.bool_, np.dtype),
+)
+_CONTAINERS = (tuple, list, dict, set, frozenset, slice, collections.deque)
+_VIEWS: tuple[type, ...] = (
+    types.MappingProxyType,
+    type({}.keys()),
+    type({}.values()),
+    type({}.items()),
+)
+_OBJECTS = (
+    *(types.SimpleNamespace, types.ModuleType, types.CellType, BaseException, super, property),
+    *(staticmethod, classmethod, types.GetSetDescriptorType, types.MemberDescriptorType),
+)
+_CALLABLES = (
+    *(type, types.FunctionType, types.MethodType, functools.partial, _core.ArrayFunction),
+    *(np.ufunc, type(np.sum), type(functools.cache(len)), *NATIVE_METHODS),
+)
+_VALUES_BY_NAME = (
+    *("torch.dtype", "torch.device", "torch.finfo", "torch.iinfo", "ml_dtypes.bfloat16"),
+    *("operator.itemgetter", "re.Match"),
+)
+_MAX_CLASSES = 1024
+_Fact = TypeVar("_Fact")
+_ITERATOR_MODULES = ("builtins", "itertools", "collections", "_collections")
+
+
+def _by_class(function: Callable[[type], _Fact]) -> Callable[[type], _Fact]:
+    """A cache that goes by identity, since a metaclass may have its own idea of equality."""
+    known: dict[int, tuple[_Fact, type]] = {}
+
+    @functools.wraps(function)
+    def cached(cls: type) -> _Fact:
+        found = known.get(id(cls))
+        if found is None:
+            if len(known) >= _MAX_CLASSES:
+                known.clear()
+            found = known[id(cls)] = function(cls), cls
+        return found[0]
+
+    return cached
+
+
+def package_of(thing: object) -> str:
+    return str(getattr(thing, "__module__", None)).partition(".")[0]
+
+
+def _is_native(cls: type) -> bool:
+    """Whether C code gives it behaviour. A class statement gives only slots."""
+    return package_of(cls) != "typing" and any(
+        isinstance(member, NATIVE_METHODS)
+        and cls in (getattr(member, "__objclass__", None), getattr(member, "__self__", None))
+        for member in vars(cls).values()
+    )
+
+
+@_by_class
+def native_base(cls: type) -> Any:
+    """The most derived class of its own or its bases that is written in C."""
+    return next(filter(_is_native, cls.__mro__))
+
+
+@_by_class
+def kind_of_class(cls: type) -> Kind:
+    for known, kind in ((Traced, STAND_IN), (Symbolic, SIZE), (_core.Tensor, TENSOR)):
+        if issubclass(cls, known):
+            return kind
+    base = native_base(cls)
+    if hasattr(cls, "__dlpack__") and not issubclass(cls, np.generic | type):
+        return ARRAY
+    if cls is DType or f"{cls.__module__}.{cls.__name__}" in _VALUES_BY_NAME:
+        return VALUE
+    if issubclass(base, _VALUES):
+        return VALUE if base is cls else OBJECT
+    if issubclass(base, _CONTAINERS):
+        return CONTAINER
+    if issubclass(base, _VIEWS):
+        return VIEW
+    if issubclass(base, _CALLABLES):
+        return CALLABLE
+    if base is object or issubclass(base, _OBJECTS):
+        return OBJECT
+    return (
+        ITERATOR if hasattr(base, "__next__") and package_of(base) in _ITERATOR_MODULES else OPAQUE
+    )
+
+
+def kind_of(value: object) -> Kind:
+    return kind_of_class(type(value))
+
+
+def class_attribute(cls: type, name: str) -> Any:
+    """As the class holds it, with no descriptor run. MISSING if it has none."""
+    for base in cls.__mro__:
+        found = base.__dict__.get(name, MISSING)
+        if found is not MISSING:
+            return found
+    return MISSING
+
+
+def is_written_in_python(cls: type, method: str) -> bool:
+    found = class_attribute(cls, method)
+    return isinstance(found.__func__ if type(found) is staticmethod else found, types.FunctionType)
+
+
+def own_attributes(value: object) -> dict[str, Any] | None:
+    """An instance's `__dict__`, found without running any of its Python."""
+    try:
+        found = native_base(type(value)).__getattribute__(value, "__dict__")
+    except AttributeError:
+        return None
+    return found if isinstance(found, dict) else None
+
+
+def members_of(container: Any) -> list[Any]:
+    """A dict's keys and values by turns. No Python of a subclass runs."""
+    if isinstance(container, dict):
+        return [part for item in dict.items(container) for part in item]
+    if isinstance(container, slice):
+        return [container.start, container.stop, container.step]
+    return list(native_base(type(container)).__iter__(container))
+
+
+def package_of_frame(frame: types.FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
+
+
+def is_standard(module: object) -> bool:
+    return str(module).partition(".")[0] in sys.stdlib_module_names
+
+
+def is_installed(frame: types.FrameType) -> bool:
+    """Whether the frame runs a library's code, and not the user's own."""
+    return is_standard(frame.f_globals.get("__name__")) or "-packages" in frame.f_code.co_filename

@@ -1,0 +1,299 @@
+"""The trace function: it chooses the frames to observe, and gives each instruction its action."""
+
+from __future__ import annotations
+
+import abc
+import contextlib
+import gc
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from types import FrameType, GeneratorType
+from typing import Any, TypeAlias
+
+from lanewise import _core
+from lanewise._arrays.function import TRACEABLE_MODULES
+from lanewise._arrays.lines import span_of
+from lanewise._errors import Error
+from lanewise._observer import calls, kinds
+from lanewise._observer.actions import ACTIONS
+from lanewise._observer.instructions import listing_of
+from lanewise._observer.kinds import MISSING, kind_of
+from lanewise._observer.watch import Activation, Use, Watch
+
+_TraceFunction: TypeAlias = Callable[[FrameType, str, Any], Any]
+
+# What a Tensor's own Python does in a trace without reading its elements or its gradient.
+_TRACEABLE_ON_TENSORS = frozenset(
+    """dtype device detach item contiguous reshape __getitem__ __setitem__ __bool__ __int__
+    __float__ __class_getitem__""".split()
+)
+_INERT = (kinds.VALUE, kinds.STAND_IN)
+# With such operands alone, these run no code but Lanewise's and that of numbers and strings.
+_PLAIN_ACTIONS = frozenset(("operate", "compare", "update", "open", "load_item"))
+
+
+def call_observed(function: Callable[..., Any], arguments: Any, keywords: Any) -> Any:
+    """How Lanewise calls the user's function, so that the observer can tell it from our own."""
+    return function(*arguments, **keywords)
+
+
+class Observer:
+    def __init__(self, watch: Watch) -> None:
+        self.watch = watch
+        self.refusal: Error | None = None
+        """The first that reached the function, which the plain function would not have seen."""
+        self._activations: dict[FrameType, Activation] = {}
+        self._running: list[Activation] = []
+        self._unobserved: FrameType | None = None
+        self._other: Any = None
+        """The trace function that was there before, or None."""
+
+    @contextlib.contextmanager
+    def observing(self) -> Iterator[None]:
+        # A finalizer that the collector ran would be taken for the function's own work.
+        was_collecting = gc.isenabled()
+        gc.disable()
+        self._other = sys.gettrace()
+        # Python 3.12 reports instructions only if some frame has asked before this.
+        sys._getframe().f_trace_opcodes = True
+        sys.settrace(self._on_call)
+        try:
+            yield
+        finally:
+            installed = sys.gettrace()
+            if installed is None or installed == self._on_call:
+                sys.settrace(self._other)
+            if was_collecting:
+                gc.enable()
+            if self._running and self.refusal is None:
+                span = span_of(self._running[0].frame)
+                self.watch.obstruct("ran under a debugger, and so was not observed", span)
+            self._release_frames()
+
+    def _release_frames(self) -> None:
+        """They lead to the call's arguments, which must not wait for the collector."""
+        for frame in self._activations:
+            frame.f_trace = None
+        self._activations.clear()
+        self._running.clear()
+        vars(self.watch).pop("current", None)
+
+    # Frames.
+
+    def _on_call(self, frame: FrameType, event: str, argument: Any) -> Any:
+        if self._unobserved is not None:
+            return None
+        module = str(frame.f_globals.get("__name__"))
+        caller = self._activations.get(frame.f_back)  # type: ignore[arg-type]
+        if module.startswith("lanewise.") and caller is None:
+            return None
+        with self._refusals():
+            return self._enter(frame, module, caller)
+
+    def _enter(self, frame: FrameType, module: str, caller: Activation | None) -> Any:
+        watch, package = self.watch, module.partition(".")[0]
+        if caller is not None:
+            watch.current = caller
+        if package == "lanewise":
+            if caller is not None:
+                self._enter_lanewise(frame, module)
+            return None
+        is_beyond_reach = caller is not None and caller.use is Use.EXPOSE
+        if (
+            module == "abc"
+            or "importlib" in module
+            or (is_beyond_reach and kinds.is_installed(frame))
+        ):
+            if caller is not None and module == "abc":
+                watch.guards.result(abc.get_cache_token)
+            elif caller is not None:
+                watch.obstruct("imports a module")
+            self._unobserved, frame.f_trace_lines = frame, False
+            return self._on_unobserved
+        is_expected = caller is not None or frame.f_back.f_code is call_observed.__code__  # type: ignore[union-attr]
+        if package in calls.UNOBSERVED_PACKAGES:
+            return None
+        if not is_expected and (kinds.is_standard(module) or not watch.guards.knows(frame.f_code)):
+            return None
+        return self._observe(frame)
+
+    def _on_unobserved(self, frame: FrameType, event: str, argument: Any) -> None:
+        if event == "return":
+            self._unobserved = None
+
+    def _enter_lanewise(self, frame: FrameType, module: str) -> None:
+        name = frame.f_code.co_name
+        if name == "__repr__" and module.startswith(tuple(TRACEABLE_MODULES)):
+            (subject,) = _core.read_slots(frame, 0, 1, MISSING)
+            if kind_of(subject) is kinds.STAND_IN:
+                subject._refuse_contents()
+        if module == "lanewise._tensor":
+            is_traceable = name in _TRACEABLE_ON_TENSORS
+        else:
+            is_traceable = module == "lanewise" or module.startswith(tuple(TRACEABLE_MODULES))
+            is_traceable |= module == "lanewise._device" and name in ("__eq__", "__ne__", "__str__")
+        if not is_traceable or name == "from_dlpack":
+            # They refuse a stand-in in their own words.
+            self.watch.expose(f"calls Lanewise's {name}", frame.f_locals.values(), is_library=True)
+
+    def _observe(self, frame: FrameType) -> _TraceFunction | None:
+        guards, code = self.watch.guards, frame.f_code
+        listing = listing_of(code)
+        if listing is None:
+            self.watch.obstruct("is in bytecode that Lanewise cannot follow", span_of(frame))
+            return None
+        activation = self._activations.get(frame)
+        if activation is None:
+            activation = self._activations[frame] = Activation(frame, listing)
+            if not guards.knows(code) and code.co_argcount > 0:
+                # Native code may have called a special method, such as `__hash__`.
+                first = frame.f_locals.get(code.co_varnames[0])
+                guards.cls(first if isinstance(first, type) else type(first))
+                guards.cls(type(first))
+            if not guards.knows(code):
+                self.watch.obstruct("is in a function that no guard covers", span_of(frame))
+            guards.code(code)
+            guards.mark(frame.f_globals)
+        self._running.append(activation)
+        on_event = self._listener(activation, self._forward(self._other, frame, "call", None))
+        frame.f_trace = on_event
+        frame.f_trace_lines = self._other is not None
+        frame.f_trace_opcodes = True
+        return on_event
+
+    def _forward(
+        self, function: _TraceFunction | None, frame: FrameType, event: str, argument: Any
+    ) -> _TraceFunction | None:
+        """A debugger or a coverage tool still sees the user's lines."""
+        if function is None or self._other is None:
+            return None
+        following: _TraceFunction | None = function(frame, event, argument)
+        if sys.gettrace() != self._on_call:
+            self._other = sys.gettrace()
+            sys.settrace(self._on_call)
+        return following
+
+    @contextlib.contextmanager
+    def _refusals(self) -> Iterator[None]:
+        """Python turns tracing off once a trace function has raised."""
+        try:
+            yield
+        except Error as error:
+            self.refusal = self.refusal or error
+            raise
+
+    # Instructions.
+
+    def _listener(self, activation: Activation, other: _TraceFunction | None) -> _TraceFunction:
+        watch, loops, steps = self.watch, self.watch.loops, activation.listing.steps
+
+        def on_event(frame: FrameType, event: str, argument: Any) -> None:
+            """Giving None leaves it in place."""
+            nonlocal other
+            try:
+                if activation.afterwards and event != "line":
+                    self._finish(activation, has_result=event == "opcode")
+                if event != "opcode":
+                    other = self._forward(other, frame, event, argument)
+                    self._on_other_event(activation, event, argument)
+                    return
+                step = activation.step = steps.get(frame.f_lasti)
+                activation.use = Use.KEEP
+                if step is None:
+                    return
+                if step.action == "use_variables" and not (loops.open or loops.bindings):
+                    return
+                operands = _core.read_slots(frame, step.begin, step.end, MISSING)
+                if step.action in _PLAIN_ACTIONS and _are_inert(operands):
+                    return
+                watch.current = activation
+                ACTIONS[step.action](watch, operands, step.argument)
+            except Error as error:
+                self.refusal = self.refusal or error
+                raise
+
+        return on_event
+
+    def _finish(self, activation: Activation, has_result: bool) -> None:
+        slot, activation.result_slot = activation.result_slot, None
+        result = activation.slots(slot, slot + 1)[0] if has_result and slot is not None else MISSING
+        self.watch.current = activation
+        activation.step = None
+        while activation.afterwards:
+            activation.afterwards.pop(0)(result)
+
+    def _on_other_event(self, activation: Activation, event: str, argument: Any) -> None:
+        if event == "exception":
+            # A mistake in shapes or indices is one to the plain function too.
+            error = argument[1]
+            if isinstance(error, Error) and not isinstance(error, ValueError | IndexError):
+                self.refusal = self.refusal or error
+        elif event == "return":
+            if self._running and self._running[-1] is activation:
+                self._running.pop()
+            self._give_back(activation, argument)
+
+    def _give_back(self, activation: Activation, value: object) -> None:
+        frame, watch = activation.frame, self.watch
+        caller = self._activations.get(frame.f_back)  # type: ignore[arg-type]
+        if caller is None and frame.f_back.f_code is call_observed.__code__:  # type: ignore[union-attr]
+            return
+        use = Use.READ if caller is None else caller.use
+        if use is Use.KEEP or kind_of(value) in _INERT:
+            return
+        # The instruction that gets the value is under way, so its operands are out of reach.
+        watch.current = Activation(frame, activation.listing)
+        if use is Use.OPEN:
+            watch.open(value)
+        else:
+            calls.read(watch, [value], is_library=use is Use.EXPOSE)
+        if caller is not None:
+            caller.afterwards += watch.current.afterwards
+
+    # Chunks.
+
+    def begin_body(self) -> None:
+        """As the body of a loop in an observed frame begins."""
+        values: list[object] = []
+        for activation in self._running:
+            step, count = activation.step, len(activation.listing.variables)
+            values += activation.slots(0, count)
+            if step is not None and step.action == "advance":
+                values += activation.slots(count, step.begin)
+            self._check_consumer(activation)
+        self.watch.loops.begin_body([each.frame for each in self._running], values)
+
+    def _check_consumer(self, activation: Activation) -> None:
+        """A generator may pass chunks on, but only to a `for` statement."""
+        position = self._running.index(activation)
+        callee = self._running[position + 1].frame if self._running[position + 1 :] else None
+        step = activation.step
+        if callee is None or not any(each.frame is callee for each in self._generators()):
+            return
+        is_direct = step is not None and step.action == "advance"
+        if not is_direct or not isinstance(activation.operands()[0], GeneratorType):
+            self.watch.current = activation
+            self.watch.refuse(
+                "only a `for` statement can go through chunks, whose body is traced once for each "
+                "size and not for each chunk",
+                "Drop the enumerate, zip or sum, and compute what you need from `start`.",
+            )
+
+    def _generators(self) -> Sequence[Activation]:
+        """Those at the top of the stack, through which the chunks come."""
+        found = []
+        for activation in reversed(self._running):
+            if not activation.frame.f_code.co_flags & _GENERATOR:
+                break
+            found.append(activation)
+        return found
+
+    def observes(self, frame: FrameType) -> bool:
+        return frame in self._activations
+
+
+_GENERATOR = 0x20  # inspect.CO_GENERATOR
+
+
+def _are_inert(operands: Sequence[object]) -> bool:
+    return all(kind_of(each) in _INERT for each in operands)

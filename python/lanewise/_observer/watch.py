@@ -1,0 +1,311 @@
+"""What the observer knows of one call so far, and what each way of using an object means for it."""
+
+from __future__ import annotations
+
+import enum
+import gc
+import sys
+from collections.abc import Callable, Iterable
+from types import FrameType, GeneratorType, SimpleNamespace
+from typing import Any, NamedTuple, NoReturn
+
+from lanewise import _core
+from lanewise._arrays.libraries import is_torch_tensor
+from lanewise._arrays.lines import span_of
+from lanewise._arrays.tracer import Tracer
+from lanewise._errors import CompileError, Span
+from lanewise._observer import kinds
+from lanewise._observer.guards import Guards
+from lanewise._observer.host_arrays import HostArrays
+from lanewise._observer.instructions import Listing, Step
+from lanewise._observer.journal import Contents, Journal, Place
+from lanewise._observer.kinds import MISSING, kind_of
+from lanewise._observer.loops import Loops, is_same_value
+from lanewise._observer.rewriting import Rewriting
+
+_IN_LOOP = (
+    "the body of a chunks loop {}, but it is traced once for each size and not run for each chunk"
+)
+
+
+class Obstacle(NamedTuple):
+    """Why a trace serves one call alone. `reason` completes "this line ..."."""
+
+    span: Span
+    reason: str
+    error: BaseException | None = None
+    """What the function raised, which the call raises once its writes are done."""
+
+
+class Use(enum.Enum):
+    """What a running instruction does with the values that Python code gives back to it."""
+
+    KEEP = enum.auto()
+    OPEN = enum.auto()
+    READ = enum.auto()
+    EXPOSE = enum.auto()
+
+
+class Activation:
+    """A frame that is being observed, and the instruction that it is running."""
+
+    def __init__(self, frame: FrameType, listing: Listing) -> None:
+        self.frame = frame
+        self.listing = listing
+        self.step: Step | None = None
+        self.use = Use.KEEP
+        self.afterwards: list[Callable[[Any], None]] = []
+        """Each gets the instruction's result. For one that has raised or has none, MISSING."""
+        self.result_slot: int | None = None
+
+    def slots(self, begin: int, end: int) -> tuple[Any, ...]:
+        return _core.read_slots(self.frame, begin, end, MISSING)
+
+    def operands(self) -> tuple[Any, ...]:
+        assert self.step is not None
+        return self.slots(self.step.begin, self.step.end)
+
+    def substitute(self, old: object, new: object) -> None:
+        """Gives the instruction, which has not begun, another operand."""
+        assert self.step is not None
+        for slot, operand in enumerate(self.operands(), self.step.begin):
+            if operand is old and new is not old:
+                _core.write_slot(self.frame, slot, new)
+
+    def with_result(self, action: Callable[[Any], None]) -> None:
+        """For an instruction that leaves one value in place of its operands."""
+        assert self.step is not None
+        self.result_slot = self.step.begin
+        self.afterwards.append(action)
+
+
+class Watch:
+    def __init__(self, tracer: Tracer, definition: Span) -> None:
+        self.tracer = tracer
+        self.definition = definition
+        self.guards = Guards()
+        self.journal = Journal()
+        self.arrays = HostArrays(tracer, self.journal)
+        self.given: dict[int, object] = {}
+        """The containers among the arguments, which the call's signature covers."""
+        self.originals: dict[int, object] = {}
+        """By the id of each copy that was made of one, to hold stand-ins."""
+        self.loops = Loops(tracer.name, self.guards.outer, self.given)
+        self.obstacle: Obstacle | None = None
+        self.effect: Obstacle | None = None
+        """The first write that is known to outlive the call."""
+        self.prints: list[tuple[list[Any], dict[str, Any]]] = []
+        self.current: Activation
+        """Set only while the function runs."""
+        self._untouched: set[int] | None = None
+
+    def outlives_call(self, value: object) -> bool:
+        return id(value) in self.guards.outer or id(value) in self.given
+
+    def is_untouched(self, value: object) -> bool:
+        """Whether it was found before any write, so that any stand-in in it is journalled."""
+        known = self.guards.outer if self._untouched is None else self._untouched
+        return id(value) in known or id(value) in self.given
+
+    # Verdicts.
+
+    def _span(self) -> Span:
+        """The user's line, even while a library that it has called is running."""
+        if not hasattr(self, "current"):
+            return self.definition
+        frame: FrameType | None = self.current.frame
+        while frame is not None and frame.f_trace is not None and kinds.is_installed(frame):
+            frame = frame.f_back
+        return span_of(frame if frame and frame.f_trace else self.current.frame)
+
+    def obstruct(self, reason: str, span: Span | None = None) -> None:
+        if self.obstacle is None:
+            self.obstacle = Obstacle(span or self._span(), reason)
+
+    def refuse(self, cause: str, mend: str = "") -> NoReturn:
+        raise CompileError(cause, self._span(), mend, self.tracer.name)
+
+    def refuse_in_loop(self, reason: str) -> NoReturn:
+        mend = "Move that out of the loop, or keep the state in an array and update it in place."
+        self.refuse(_IN_LOOP.format(reason), mend)
+
+    def affect(self, holder: object, reason: str) -> bool:
+        """Before a change to `holder`. Gives whether the change outlives the call."""
+        if self.loops.is_older(holder):
+            self.refuse_in_loop(reason)
+        if not self.outlives_call(holder):
+            return False
+        self.obstruct(reason)
+        self.effect = self.effect or Obstacle(self._span(), reason)
+        if self._untouched is None:
+            self._untouched = set(self.guards.outer)
+        return True
+
+    def write(self, place: Place, reason: str) -> None:
+        if self.affect(place.holder, reason):
+            # The standard library keeps its objects in step with files and locks.
+            is_standard = kinds.is_standard(self.current.frame.f_globals.get("__name__"))
+            self.journal.add(place, may_undo=not is_standard or self._holds_stand_ins())
+
+    def _holds_stand_ins(self) -> bool:
+        return any(kind_of(each) is kinds.STAND_IN for each in self.current.operands())
+
+    def is_unchanged(self, old: object, new: object) -> bool:
+        """Whether binding `new` does nothing, as at the end of `self.total += x`."""
+        is_argument = id(new) in self.given and id(new) not in self.originals
+        return is_same_value(old, new) and not is_argument
+
+    # Reads.
+
+    def open(self, value: Any) -> None:
+        """Its length, its truth or its members are taken."""
+        kind = kind_of(value)
+        if kind is kinds.CONTAINER:
+            if type(value) is not kinds.native_base(type(value)):
+                self.guards.instance(value)
+            if self.guards.is_outer(value):
+                self.guards.contents(value)
+        elif kind is kinds.VIEW:
+            for viewed in gc.get_referents(value):
+                self.open(viewed)
+        elif kind is kinds.OBJECT:
+            self.guards.instance(value)
+        elif kind is kinds.CALLABLE:
+            self.guards.cls(type(value))
+        elif kind is kinds.ARRAY:
+            self.read_array(value)
+        elif kind is kinds.ITERATOR:
+            if self.affect(value, "advances an iterator"):
+                self.expose("advances an iterator", [value])
+        elif kind is kinds.OPAQUE:
+            self.expose(f"uses a {type(value).__name__}, whose state no guard can see", [value])
+
+    def parts(self, values: Iterable[object]) -> list[Any]:
+        """The values and all that native code can reach in them. Containers are guarded."""
+        found: dict[int, object] = {}
+        pending = list(values)
+        while pending:
+            value = pending.pop()
+            kind = kind_of(value)
+            if kind is kinds.VALUE or value is MISSING or id(value) in found:
+                continue
+            found[id(value)] = value
+            if kind is kinds.CONTAINER:
+                self.open(value)
+                pending += kinds.members_of(value)
+            elif isinstance(value, SimpleNamespace):
+                pending.append(self.guards.instance(value))
+            elif kind in (kinds.VIEW, kinds.ITERATOR) and not isinstance(value, GeneratorType):
+                if kind is kinds.VIEW or not self.guards.is_outer(value):
+                    pending += (part for part in gc.get_referents(value) if part is not type(value))
+        return list(found.values())
+
+    def read_array(self, array: object, may_write: bool = False) -> None:
+        if self.guards.is_outer(array):
+            name = "a PyTorch tensor" if is_torch_tensor(array) else "an array"
+            self.obstruct(f"reads the elements of {name} outside Lanewise")
+        self.arrays.read(array, may_write)
+        if may_write and self._settle not in self.current.afterwards:
+            self.current.afterwards.append(self._settle)
+
+    def write_array(self, array: Any) -> None:
+        reason = "writes to an array outside Lanewise"
+        owner = array._base if is_torch_tensor(array) else getattr(array, "base", None)
+        is_outer = [self.affect(each, reason) for each in (array, owner) if each is not None]
+        self.read_array(array, may_write=True)
+        if any(is_outer):
+            self.arrays.keep_for_undo(array)
+
+    def _settle(self, _: object) -> None:
+        if self.arrays.settle():
+            reason = "writes to an array that the function has used"
+            self.obstruct(reason)
+            if self.loops.open:
+                self.refuse_in_loop(reason)
+
+    def lift(self, array: object) -> None:
+        """Makes an operator on another library's array one of Lanewise's."""
+        current = self.current
+        stand_in = self.tracer.as_its_library(self.tracer.stand_in(array))
+        current.substitute(array, stand_in)
+
+        def restore(result: object) -> None:
+            if result is stand_in:  # An operator in place gives its target.
+                _core.write_slot(current.frame, slot, array)
+
+        assert current.step is not None
+        slot = current.step.begin
+        if current.step.action == "update":
+            current.with_result(restore)
+
+    def hand_over(self, values: Iterable[object]) -> None:
+        """Lanewise gets them. It makes an argument of an array, or else has read its elements."""
+        given = list(values)
+        arrays = []
+        for part in self.parts(given):
+            kind = kind_of(part)
+            if kind is kinds.ARRAY or (kind is kinds.TENSOR and not any(part is g for g in given)):
+                arrays.append(part)
+            elif kind in (kinds.OBJECT, kinds.ITERATOR, kinds.OPAQUE):
+                self.open(part)
+        if not arrays:
+            return
+        lifted = self.tracer.lifted
+        lifted.difference_update(map(id, arrays))
+
+        def check(_: object) -> None:
+            for array in arrays:
+                if id(array) not in lifted:
+                    self.read_array(array)
+
+        self.current.afterwards.append(check)
+
+    def give_values_for_sizes(self) -> None:
+        """For native code that would take a size for an object of an unknown class."""
+        rewrite = Rewriting(
+            lambda part: part._value() if kind_of(part) is kinds.SIZE else part,
+            lambda value: kind_of(value) is not kinds.CONTAINER or self.is_untouched(value),
+            self.refuse_to_keep,
+        )
+        for operand in self.current.operands():
+            self.current.substitute(operand, rewrite(operand))
+
+    def refuse_to_keep(self, holder: object) -> NoReturn:
+        self.refuse(
+            f"an array that is being traced would outlive the call in a {type(holder).__name__}",
+            "Keep it in a list, a dict or an attribute instead.",
+        )
+
+    def expose(self, reason: str, values: Iterable[object], is_library: bool = False) -> None:
+        """Code that is not understood gets them, and may do anything with them."""
+        if self.loops.open:
+            self.refuse_in_loop(reason)
+        self.obstruct(reason)
+        self.current.use = Use.EXPOSE
+        for part in self.parts(values):
+            kind = kind_of(part)
+            if kind in (kinds.ARRAY, kinds.TENSOR):
+                self.read_array(part, may_write=True)
+            elif kind is kinds.CONTAINER and not isinstance(part, tuple | frozenset | slice):
+                if self.outlives_call(part):
+                    self.journal.add(Contents(part), may_undo=id(part) not in self.originals)
+            elif kind is kinds.STAND_IN and not is_library:
+                self.refuse(
+                    f"this line {reason}, with an array whose elements are unknown while the "
+                    "function is traced",
+                    "Return the array, and do this outside the fused function.",
+                )
+            elif kind is kinds.OPAQUE and _may_hide_arrays(part):
+                for array, _ in self.tracer.arrays:
+                    self.read_array(array, may_write=True)
+
+
+def _may_hide_arrays(value: Any) -> bool:
+    """Whether native code could reach an array's memory through it."""
+    cls = type(value)
+    if kinds.package_of(cls) in ("ctypes", "mmap") or cls in (memoryview, bytearray):
+        return True
+    package = kinds.package_of(kinds.native_base(cls)).lstrip("_")
+    if package in ("numpy", "torch"):
+        return cls.__name__ in ("flatiter", "nditer", "UntypedStorage")
+    return package != "lanewise" and not {package, f"_{package}"} & sys.stdlib_module_names
