@@ -53,7 +53,7 @@ _TORCH_IN_PLACE = {
 } | {name: name for name in _NUMPY_IN_PLACE.values()}
 
 # A line with one of these names asks for a number, or only asks about one.
-_PLAIN_USES = frozenset({"float", "isnan", "isinf", "isfinite", "isclose"})
+_PLAIN_USES = frozenset({"float", "array", "asarray", "isnan", "isinf", "isfinite", "isclose"})
 _FORMULAS = frozenset(name for name, value in vars(math).items() if callable(value)) - _PLAIN_USES
 
 
@@ -168,4 +168,6 @@ def is_explicit_conversion() -> bool:
     frame: FrameType = sys._getframe(1)
     while frame.f_back is not None and str(frame.f_globals.get("__name__")).startswith("lanewise."):
         frame = frame.f_back
-    return _asks_for_number(frame.f_code, frame.f_lasti)
+    # NumPy has asked for the tensor as an array already, and reads a list's scalars so.
+    is_numpy = str(frame.f_globals.get("__name__")).startswith("numpy.")
+    return is_numpy or _asks_for_number(frame.f_code, frame.f_lasti)

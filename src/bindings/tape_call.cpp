@@ -91,6 +91,7 @@ CallRecorder::CallRecorder(const Call& call, std::span<const Tensor* const> tens
                            Constants constants)
     : call_(call), tensors_(tensors) {
   std::vector<bool> wanted;
+  wanted.reserve(tensors.size());
   for (const Tensor* tensor : tensors) wanted.push_back(is_tracked(tensor));
   BackwardPass pass(call, std::move(wanted));
   if (pass.outputs().empty()) return;

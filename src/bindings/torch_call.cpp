@@ -78,6 +78,7 @@ class Pullback {
       arguments[was.argument] = view;
     }
     std::vector<const View*> seed_views;
+    seed_views.reserve(seeds.size());
     for (std::size_t at = 0; at < seeds.size(); ++at) {
       seed_views.push_back(seeds[at].is_none()
                                ? nullptr
@@ -125,6 +126,7 @@ class Pullback {
 CallRecorder::CallRecorder(const tape::Call& call, std::vector<const Input*> inputs)
     : call_(call), inputs_(std::move(inputs)) {
   std::vector<bool> wanted;
+  wanted.reserve(inputs_.size());
   for (const Input* input : inputs_) wanted.push_back(is_wanted(input));
   tape::BackwardPass pass(call, std::move(wanted));
   if (pass.outputs().empty()) return;

@@ -17,7 +17,7 @@ struct Watch;
 /// The state of an allocation at one moment. The allocation must outlive it.
 class Stamp {
  public:
-  /// It is always current, as is that of borrowed memory, whose owner may write it unseen.
+  /// It is always current, as is that of borrowed memory, which is copied and not watched.
   Stamp() = default;
   explicit Stamp(const Allocation& allocation);
   /// Of a result that has just been written. If the user has its address, or is given it later,

@@ -111,6 +111,8 @@ def test_a_training_loop_may_log_what_it_likes():
     w, data, scale, log = lw.tensor(1.0, requires_grad=True), lw.tensor([1.0, 2.0]), 0.5, []
     for step in range(4):
         log += [float(w), w.item(), w.numpy().copy(), "%.1f" % w]  # noqa: UP031
+        log.append(np.mean([w * 2, w * 3]))
+        log.append(np.array([w]))
         error = (w * data).sum()
         log.append(float(error))
         loss = error * scale
