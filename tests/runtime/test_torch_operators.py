@@ -208,7 +208,7 @@ def test_a_captured_parameter_gets_its_gradient_or_is_refused():
         lw.torch.op(lw.fuse(lambda x: x * ours)),
     ):
         for argument in (x, x.clone().requires_grad_()):
-            with pytest.raises(lw.GradientError, match=r"captures a tensor|both a Tensor and"):
+            with pytest.raises(RuntimeError, match=r"captures a tensor|both a Tensor and"):
                 run(argument)
         with torch.no_grad():
             assert run(x).item() == 3
@@ -236,17 +236,86 @@ def test_a_write_that_a_compiled_graph_would_miss_is_refused():
         lw.torch.op(swap, grid=1, mutates=["A"]),
         lw.torch.op(lw.fuse(lambda x: x * count)),
     )
+    reads_unfused = lw.torch.op(lambda x: x * count, like=lambda x: x)
     attempts = {
         r"mutates=\[.*x": lambda x: (clears(x), x * 2)[1],
         "writes an array that it captures": lambda x: tallies(x),
         "only the tensors that its mutates= names": lambda x: swaps(x * 0, x) or swaps(count, x),
         "graph also uses": lambda x: (count.add_(1), reads(x)),
+        "also uses, and the graph": lambda x: (count.add_(1), reads_unfused(x)),
     }
     for cause, attempt in attempts.items():
         x = torch.ones(1)
         with pytest.raises((RuntimeError, lw.LaunchError), match=cause):
             compiled(attempt)(x)
         assert (x.item(), count.item()) == (1, 0)
+
+
+class Settings:
+    def __init__(self):
+        self.scale, self.table, self.calls = 1.0, [1.0], 0
+
+
+OFFSET = 0.0
+BREAKS = pytest.mark.filterwarnings("ignore:The .grad attribute")
+
+
+@BREAKS
+@pytest.mark.parametrize("is_fused", [True, False])
+@pytest.mark.parametrize("place", ["attribute", "item", "global", "cell"])
+def test_an_operator_sees_what_the_compiled_function_has_assigned(monkeypatch, is_fused, place):
+    settings, shift = Settings(), 0.0
+    monkeypatch.setitem(globals(), "OFFSET", 0.0)
+
+    def scaled(x):
+        return x * settings.scale * settings.table[0] + OFFSET + shift
+
+    operator = lw.torch.op(lw.fuse(scaled)) if is_fused else lw.torch.op(scaled, like=lambda x: x)
+
+    def model(x):
+        global OFFSET
+        nonlocal shift
+        if place == "attribute":
+            settings.scale = 5.0
+        elif place == "item":
+            settings.table[0] = 5.0
+        elif place == "global":
+            OFFSET = 4.0
+        else:
+            shift = 4.0
+        return operator(x)
+
+    torch._dynamo.reset()
+    assert torch.compile(model, backend="aot_eager")(torch.ones(1)).item() == 5
+
+
+def test_an_assignment_that_no_operator_can_read_leaves_the_graph_whole():
+    settings = Settings()
+
+    def model(x):
+        settings.calls += 1
+        return scale(rms_norm(x, x), 2.0)
+
+    assert_close(compiled(model)(torch.ones(2)), torch.full((2,), 2.0))
+    assert settings.calls == 1
+
+
+@BREAKS
+def test_a_graph_that_may_break_is_right_where_a_whole_one_is_refused():
+    w, count = torch.nn.Parameter(torch.full((1,), 2.0)), torch.zeros(1)
+    weigh = lw.torch.op(lw.fuse(lambda x: x * w * count))
+    double = lw.torch.op(lw.fuse(lambda y: y.__imul__(2) + 0))
+
+    def model(x):
+        count.add_(1)
+        y = weigh(x)
+        double(y)
+        return y
+
+    torch._dynamo.reset()
+    result = torch.compile(model, backend="aot_eager")(torch.full((1,), 3.0))
+    result.backward()
+    assert (result.item(), w.grad.item()) == (12, 6)
 
 
 def test_an_operator_that_writes_has_the_right_gradient_or_is_refused():

@@ -12,8 +12,9 @@ from lanewise import _core
 from lanewise._arrays.fused import FusedFunction
 from lanewise._errors import LaunchError
 from lanewise._gradients import tape
+from lanewise._gradients.torch_dynamo import find_reachable, may_read_pending_write
 from lanewise._gradients.torch_graph import to_torch
-from lanewise._gradients.torch_shapes import infer_results
+from lanewise._gradients.torch_shapes import infer_results, is_input_of_graph
 from lanewise._gradients.transforms import as_leaf
 
 Pullback: TypeAlias = Callable[[Sequence[Any]], Sequence[torch.Tensor | None]]
@@ -68,6 +69,15 @@ class OperatorFunction:
         """Whether a plain call on PyTorch's tensors does right by autograd."""
         return isinstance(self._function, FusedFunction | _core.Kernel)
 
+    def check_for_pending_writes(self) -> None:
+        """While Dynamo reads the caller."""
+        if may_read_pending_write((self._function, self._grid)):
+            tape.refuse(
+                f"'{self.name}' captures something that the compiled function has changed, and "
+                "PyTorch would make that change only after the operator had run",
+                "Pass it as an argument, or change it outside the compiled function.",
+            )
+
     def run_in_graph(self, arguments: Sequence[Any]) -> list[torch.Tensor]:
         """Such a plain call."""
         with tape.recording(torch.is_grad_enabled()):
@@ -85,13 +95,14 @@ class OperatorFunction:
             results, pullback = run(arguments, wanted)
         return _unshared(results, arguments), pullback if wanted else None
 
-    def infer(self, arguments: Sequence[Any]) -> list[torch.Tensor]:
+    def infer(self, arguments: Sequence[Any], records: bool) -> list[torch.Tensor]:
         """The results' shapes and dtypes, from tensors that have no memory."""
-        if self._like is not None and self.returns:
-            models = self._listed(self._call(self._like, arguments))
+        like = self._like if self.returns else None
+        if like is not None or not isinstance(self._function, FusedFunction):
+            if any(map(is_input_of_graph, find_reachable(self._function)[0].values())):
+                self._refuse_input_of_graph()
+            models = [] if like is None else self._listed(self._call(like, arguments))
             return [model.new_empty(model.shape) for model in models]
-        if not isinstance(self._function, FusedFunction):
-            return []
         inferred = infer_results(self._function, self._run, arguments)
         for position in inferred.written_arguments:
             self._check_write(position)
@@ -100,12 +111,10 @@ class OperatorFunction:
                 f"'{self.name}' writes an array that it captures, unseen by a compiled graph",
                 "Pass it as an argument, and name it in mutates=.",
             )
+        if records and inferred.captures_gradient:
+            self._refuse_capture()
         if inferred.captures_input_of_graph:
-            tape.refuse(
-                f"'{self.name}' captures a tensor that the compiled graph also uses, and the graph "
-                "may put off its writes until its end",
-                "Pass that tensor as an argument.",
-            )
+            self._refuse_input_of_graph()
         return inferred.results
 
     def _run_fused(
@@ -198,6 +207,13 @@ class OperatorFunction:
                 f"'{self.name}' writes '{name}', which its operator does not declare",
                 f"Register it with mutates={[*self.written, name]}.",
             )
+
+    def _refuse_input_of_graph(self) -> NoReturn:
+        tape.refuse(
+            f"'{self.name}' captures a tensor that the compiled graph also uses, and the graph "
+            "may put off its writes until its end",
+            "Pass that tensor as an argument.",
+        )
 
     def _refuse_capture(self) -> NoReturn:
         tape.refuse(

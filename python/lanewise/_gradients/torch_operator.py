@@ -22,7 +22,8 @@ except ModuleNotFoundError as error:
 
 from lanewise import _core, _torch
 from lanewise._arrays.fused import FusedFunction
-from lanewise._gradients import tape
+from lanewise._errors import GradientError
+from lanewise._gradients import tape, torch_dynamo
 from lanewise._gradients.torch_function import OperatorFunction
 from lanewise._gradients.torch_graph import refuse_second_derivative
 
@@ -148,7 +149,7 @@ def _register_forward(name: str, function: OperatorFunction, types: Sequence[str
         return _packed(results)
 
     def infer(wanted: list[int], records: bool, *arguments: Any) -> Any:
-        results = function.infer(arguments) + ([_new_token()] if has_gradient else [])
+        results = function.infer(arguments, records) + ([_new_token()] if has_gradient else [])
         is_meta = any(torch.is_tensor(each) and each.is_meta for each in arguments)
         return _packed([each.to("meta") for each in results] if is_meta else results)
 
@@ -167,12 +168,25 @@ def _register_forward(name: str, function: OperatorFunction, types: Sequence[str
     return forward
 
 
+@torch._disable_dynamo  # type: ignore[untyped-decorator]
 def _call(function: OperatorFunction, forward: Any, *given: Any) -> Any:
     # PyTorch leaves out the last arguments if they equal their defaults.
     arguments = [*given, *(each.default for each in function.parameters[len(given) :])]
-    tensors = {at: each for at, each in enumerate(arguments) if torch.is_tensor(each)}
-    if function.joins_graph and all(map(_is_plain, tensors.values())) and not _is_traced():
+    tensors = filter(torch.is_tensor, arguments)
+    if function.joins_graph and all(map(_is_plain, tensors)) and not _is_traced():
         return _packed(function.run_in_graph(arguments))
+    if not torch_dynamo.is_reading():
+        return _call_forward(function, forward, arguments)
+    try:
+        function.check_for_pending_writes()
+        return _call_forward(function, forward, arguments)
+    except GradientError as error:
+        # Dynamo answers this by ending its graph, and the plain call that follows may be right.
+        raise NotImplementedError(str(error)) from error
+
+
+def _call_forward(function: OperatorFunction, forward: Any, arguments: Sequence[Any]) -> Any:
+    tensors = {at: each for at, each in enumerate(arguments) if torch.is_tensor(each)}
     for tensor in tensors.values():
         _torch.refuse_derivative(tensor)
     records = torch.is_grad_enabled()

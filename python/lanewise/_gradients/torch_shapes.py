@@ -37,15 +37,16 @@ class Inferred(NamedTuple):
     written_arguments: list[int]
     writes_captured_array: bool
     captures_input_of_graph: bool
+    captures_gradient: bool
 
 
-def _is_input_of_graph(array: object) -> bool:
+def is_input_of_graph(array: Any) -> bool:
     """Whether the graph that PyTorch is tracing has a fake tensor for this memory."""
     mode = torch._guards.detect_fake_mode()
-    if mode is None or not isinstance(array, torch.Tensor):
+    if mode is None or type(array) not in (torch.Tensor, torch.nn.Parameter):
         return False
     known = mode.fake_tensor_converter.meta_converter.describer.lookup_storage
-    return array.untyped_storage() in known
+    return torch._C._has_storage(array) and array.untyped_storage() in known
 
 
 def _axis(size: Any, keeps_symbols: bool) -> tuple[int, int]:
@@ -105,7 +106,8 @@ def _trace(
         tensors,
         [position for number, position in enumerate(positions) if graph.writes(number)],
         any(map(graph.writes, captured)),
-        any(map(_is_input_of_graph, tracer.captured)),
+        any(map(is_input_of_graph, tracer.captured)),
+        any(getattr(each, "requires_grad", False) for each in tracer.captured),
     )
 
 
