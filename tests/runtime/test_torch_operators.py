@@ -289,6 +289,21 @@ def test_an_operator_sees_what_the_compiled_function_has_assigned(monkeypatch, i
     assert torch.compile(model, backend="aot_eager")(torch.ones(1)).item() == 5
 
 
+@BREAKS
+def test_a_compiled_graph_drops_no_call_that_counts_itself():
+    settings = Settings()
+
+    @lw.torch.op
+    @lw.fuse
+    def counted(x):
+        settings.calls += 1
+        return x * settings.calls
+
+    torch._dynamo.reset()
+    model = torch.compile(lambda x: (counted(x), counted(x))[1], backend="aot_eager")
+    assert model(torch.ones(1)).item() == settings.calls == 2
+
+
 def test_an_assignment_that_no_operator_can_read_leaves_the_graph_whole():
     settings = Settings()
 

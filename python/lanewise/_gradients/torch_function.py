@@ -111,6 +111,11 @@ class OperatorFunction:
                 f"'{self.name}' writes an array that it captures, unseen by a compiled graph",
                 "Pass it as an argument, and name it in mutates=.",
             )
+        if inferred.has_effect:
+            tape.refuse(
+                f"'{self.name}' changes Python's state, and a graph may drop or merge its calls",
+                "Make that change outside the operator.",
+            )
         if records and inferred.captures_gradient:
             self._refuse_capture()
         if inferred.captures_input_of_graph:

@@ -38,6 +38,7 @@ class Inferred(NamedTuple):
     writes_captured_array: bool
     captures_input_of_graph: bool
     captures_gradient: bool
+    has_effect: bool
 
 
 def is_input_of_graph(array: Any) -> bool:
@@ -108,6 +109,7 @@ def _trace(
         any(map(graph.writes, captured)),
         any(map(is_input_of_graph, tracer.captured)),
         any(getattr(each, "requires_grad", False) for each in tracer.captured),
+        call.watch.effect is not None,
     )
 
 
