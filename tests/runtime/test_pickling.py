@@ -191,6 +191,17 @@ def test_a_function_that_arrives_with_its_weights_again_and_again_compiles_once(
     assert compiled.call_count == 1
 
 
+def test_a_model_that_arrives_with_misaligned_weights_still_shares_them():
+    buffers, x = [], np.ones(2, np.float32)
+    stored = pickle.dumps(Model(np.ones(2, np.float32)), 5, buffer_callback=buffers.append)
+    received = [memoryview(bytearray(1) + each.raw())[1:] for each in buffers]
+    model = pickle.loads(stored, buffers=received)
+    assert not model.weights.flags.aligned
+    for weight in (3, 5):
+        model.weights[0] = weight
+        assert model.by_method(x).tolist() == model.by_closure(x).tolist() == [weight, 1]
+
+
 def test_threads_that_load_at_once_get_one_function(monkeypatch):
     amount = 1
     stored = pickle.dumps(lw.fuse(lambda x: x + amount))

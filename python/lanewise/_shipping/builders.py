@@ -11,8 +11,6 @@ from collections.abc import Callable, Mapping, Sequence
 from types import CellType, FunctionType
 from typing import Any
 
-import numpy as np
-
 import lanewise
 from lanewise._errors import PINNED_SOURCE, Excerpt
 from lanewise._reader import matching
@@ -21,11 +19,7 @@ from lanewise._reader import matching
 class _Unpickler(pickle.Unpickler):
     def __init__(self, payload: bytes, shared: Sequence[object]) -> None:
         super().__init__(io.BytesIO(payload))
-        # Dask may have left an array misaligned, and a function cannot capture such a one.
-        self._shared = [
-            each.copy() if isinstance(each, np.ndarray) and not each.flags.aligned else each
-            for each in shared
-        ]
+        self._shared = shared
 
     def persistent_load(self, position: Any) -> object:
         if position not in range(len(self._shared)):
