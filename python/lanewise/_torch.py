@@ -24,6 +24,10 @@ def _find_version_bumper() -> Callable[[tuple[object, ...]], None]:
 
 is_negated: Callable[[object], bool] = _torch.Tensor.is_neg
 bump_versions = _find_version_bumper()
+untyped_storage: Callable[[object], object] = _torch.Tensor.untyped_storage
+storage_address: Callable[[object], int] = _torch.UntypedStorage.data_ptr
+storage_bytes: Callable[[object], int] = _torch.UntypedStorage.nbytes
+is_shared: Callable[[object], bool] = _torch.UntypedStorage.is_shared
 
 
 @functools.lru_cache(maxsize=256)

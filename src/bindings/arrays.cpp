@@ -90,8 +90,15 @@ void read_numpy(nb::handle object, runtime::View& view) {
 /// `ndarray.resize` changes an array's size, and perhaps its address.
 bool numpy_holds(nb::handle object, const runtime::View& view) {
   const auto& array = *reinterpret_cast<const NumpyArray*>(object.ptr());
+  if (array.data != view.address) return false;
+  bool has_shape = array.rank == view.rank;
+  for (int axis = 0; has_shape && axis < view.rank; ++axis) {
+    has_shape = array.shape[axis] == view.shape[axis];
+  }
+  if (has_shape) return true;
+  // The view may read the bytes as another type.
   const std::optional<Scalar> dtype = dtype_of(*array.descriptor);
-  if (!dtype || array.data != view.address) return false;
+  if (!dtype) return false;
   std::int64_t bytes = ir::byte_size(*dtype);
   for (int axis = 0; axis < array.rank; ++axis) bytes *= array.shape[axis];
   return bytes >= view.size * ir::byte_size(view.dtype);

@@ -74,8 +74,8 @@ class Call {
     if (runtime::is_empty_grid(words_.span())) return;
     const Pins pins = may_move_ && needs_pins(choice_.length) ? pin_arrays() : Pins();
     // A launch that fails may have written too.
-    if (may_move_) for_each_written_torch_tensor(torch::bump_version);
-    if (tape::is_in_use() || may_move_) tell_gradients();
+    if (has_torch_) for_each_written_torch_tensor(torch::bump_version);
+    if (has_torch_ || tape::is_in_use()) tell_gradients();
     if (may_move_ && pins.empty()) {
       for (const Array& array : arrays_.span()) {
         if (array.may_move()) array.check_place();
@@ -298,7 +298,10 @@ class Call {
     types_[index].dtype = view.dtype;
     types_[index].rank = view.rank;
     arguments_[index].view = &view;
-    may_move_ = may_move_ || array.may_move();
+    if (array.may_move()) {
+      may_move_ = true;
+      has_torch_ = has_torch_ || !array.is_numpy();
+    }
   }
 
   void convert_scalar(std::size_t index, std::optional<ScalarKind> found) {
@@ -394,7 +397,8 @@ class Call {
   PerParameter<runtime::Argument> arguments_;  ///< In the end, without the constants.
   nb::handle subscript_;
   runtime::Device* home_ = nullptr;
-  bool may_move_ = false;  ///< Whether any array may.
+  bool may_move_ = false;   ///< Whether any array may.
+  bool has_torch_ = false;  ///< Whether any array's memory is PyTorch's.
 
   std::shared_ptr<Reading> reading_;
   const runtime::LaunchTable::Entry* entry_ = nullptr;

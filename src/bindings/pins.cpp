@@ -14,28 +14,15 @@ constinit Imported ndarray_class("numpy", "ndarray");
 constinit Imported detach_quietly("lanewise._torch", "detach");
 constinit Imported make_alias("lanewise._torch", "alias_storage");
 
-/// A method whose name is interned once.
-class Method {
- public:
-  constexpr explicit Method(const char* name) : text_(name) {}
+constinit Imported untyped_storage("lanewise._torch", "untyped_storage");
+constinit Imported storage_address("lanewise._torch", "storage_address");
+constinit Imported storage_bytes("lanewise._torch", "storage_bytes");
+constinit Imported is_shared_storage("lanewise._torch", "is_shared");
 
-  template <typename... Objects>
-  nb::object operator()(nb::handle self, const Objects&... arguments) {
-    if (name_ == nullptr) name_ = PyUnicode_InternFromString(text_);
-    const std::array values{self.ptr(), arguments.ptr()...};
-    return checked(PyObject_VectorcallMethod(name_, values.data(), values.size(), nullptr));
-  }
-
- private:
-  const char* text_;
-  PyObject* name_ = nullptr;
-};
-
-constinit Method untyped_storage("untyped_storage");
-constinit Method storage_address("data_ptr");
-constinit Method storage_bytes("nbytes");
-constinit Method is_shared_storage("is_shared");
-constinit Method swap_memory("_swap_data_ptr_");
+void swap_memory(nb::handle storage, nb::handle other) {
+  static PyObject* const name = PyUnicode_InternFromString("_swap_data_ptr_");
+  checked(PyObject_CallMethodOneArg(storage.ptr(), name, other.ptr()));
+}
 
 std::uintptr_t memory_of(nb::handle storage) {
   return nb::cast<std::uintptr_t>(storage_address(storage));
