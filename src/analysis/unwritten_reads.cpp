@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <ranges>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -140,12 +141,12 @@ class ReadChecker {
     std::vector<Constraints> covers;
     std::size_t tried = 0;
     const std::vector<ArrayAccess>& writes = writes_[&array];
-    for (auto write = writes.rbegin(); write != writes.rend(); ++write) {
-      if (write->range.high < read.range.low || read.range.high < write->range.low) continue;
+    for (const ArrayAccess& write : std::views::reverse(writes)) {
+      if (write.range.high < read.range.low || read.range.high < write.range.low) continue;
       if (++tried > kMostWritesTried) break;
-      const bool is_seen = array.is(SharedArray) && write->meetings_before < read.meetings_before;
+      const bool is_seen = array.is(SharedArray) && write.meetings_before < read.meetings_before;
       for (const bool is_same_thread : {false, true}) {
-        auto found = is_same_thread || is_seen ? cover(*write, read, is_same_thread) : std::nullopt;
+        auto found = is_same_thread || is_seen ? cover(write, read, is_same_thread) : std::nullopt;
         if (!found) continue;
         std::erase_if(*found, [&](const Constraint& each) { return always_holds(each); });
         if (found->empty()) return true;

@@ -177,6 +177,11 @@ WRITTEN_FIRST = {
         "if t // 8 < n:\n    s[t] = 1\nlw.barrier()\n"
         "if t % 8 < n:\n    Out[t] = s[t % 8 * 8 + t // 8]"
     ),
+    "matrices that fill a tile": (
+        "m, top = lw.simdgroup_matrix(1.0), lw.simd_group_id() * 128\n"
+        "lw.simdgroup_matrix_store(m, w, top, 16)\nlw.simdgroup_matrix_store(m, w, top + 8, 16)\n"
+        "lw.barrier()\nOut[t] = w[Index[t]]"
+    ),
     "two halves": "w[t] = 1\nw[t + 64] = 2\nlw.barrier()\nOut[t] = w[2 * t + 1]",
     "both branches": "if t < n:\n    a[0] = 1\nelse:\n    a[0] = 2\nOut[t] = a[0]",
     "local loop": "for k in range(8):\n    a[k] = k\nOut[t] = a[Index[t]]",

@@ -195,7 +195,10 @@ class Element:
         with_buffer(reader, self._pointer, store_to)
 
     def update(
-        self, symbol: str, operand: Callable[[], object], combine: Callable[[Value, object], object]
+        self,
+        symbol: str,
+        operand: Callable[[], object],
+        combine: Callable[[Number, object], object],
     ) -> None:
         """An augmented assignment, which is one step however many threads meet at the element."""
         reader = self._reader
