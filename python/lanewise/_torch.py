@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import sys
 from collections.abc import Callable
@@ -22,6 +23,13 @@ def _find_version_bumper() -> Callable[[tuple[object, ...]], None]:
     return native
 
 
+def _find_native(name: str) -> int:
+    """The address of a function of PyTorch's stable C interface, or 0 in a release without it."""
+    function = getattr(ctypes.CDLL(_torch._C.__file__), f"aoti_torch_get_{name}", None)
+    return 0 if function is None else ctypes.cast(function, ctypes.c_void_p).value or 0
+
+
+native_getters = tuple(map(_find_native, ("storage_size", "storage_offset", "data_ptr")))
 is_negated: Callable[[object], bool] = _torch.Tensor.is_neg
 bump_versions = _find_version_bumper()
 untyped_storage: Callable[[object], object] = _torch.Tensor.untyped_storage

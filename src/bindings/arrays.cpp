@@ -194,6 +194,7 @@ bool Array::open(nb::handle object) {
   } else if (torch::is_tensor(object)) {
     is_torch_ = true;
     capsule_ = torch::read_tensor(object, foreign_view_);
+    torch_item_bytes_ = static_cast<std::uint8_t>(ir::byte_size(foreign_view_.dtype));
   } else if (!PyType_Check(object.ptr()) && nb::hasattr(object, "__dlpack__")) {
     capsule_ = import_dlpack(object, foreign_view_);
   } else {
@@ -228,7 +229,10 @@ void Array::reinterpret(Scalar dtype) {
 }
 
 bool Array::is_in_place() const {
-  if (is_torch_) return TorchStorage(object_).holds(*view_);
+  if (is_torch_) {
+    return torch::is_unmoved(object_, *view_, torch_item_bytes_) ||
+           TorchStorage(object_).holds(*view_);
+  }
   if (loan() != nullptr) return loan()->storage.holds(*view_);
   return !is_numpy() || numpy_holds(object_, *view_);
 }

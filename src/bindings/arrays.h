@@ -78,6 +78,7 @@ class Array {
   const runtime::Tensor* tensor_ = nullptr;
   const runtime::View* view_ = nullptr;
   bool is_torch_ = false;
+  std::uint8_t torch_item_bytes_ = 0;  ///< Before `reinterpret`.
   runtime::View foreign_view_;
 };
 
