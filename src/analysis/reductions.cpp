@@ -13,6 +13,7 @@ using enum Opcode;
 class Chain {
  public:
   std::optional<Opcode> combiner;
+  std::vector<SumStep> steps;
 
   bool follow_loop(const Op& loop, std::size_t position) {
     const Region& body = loop.body();
@@ -74,6 +75,7 @@ class Chain {
     } else if (op.form() != Form::Binary || !op.has(kCommutes)) {
       return false;
     }
+    if (op.is(Add) || op.is(Sub)) steps.push_back({&op, is_state(op.operands[0]) ? 0 : 1});
     if (!combiner) combiner = kind;
     return combiner == kind;
   }
@@ -90,6 +92,13 @@ std::optional<Opcode> find_reduction(const Op& loop, std::size_t position, MathM
   const bool rounds = is_float(type.scalar) && chain.combiner != Min && chain.combiner != Max;
   if (rounds && (math == MathMode::Strict || chain.combiner != Add)) return std::nullopt;
   return chain.combiner;
+}
+
+std::vector<SumStep> find_steps_of_sum(const Op& loop, std::size_t position) {
+  Chain chain;
+  const bool is_sum = is_float(loop.results[position]->type.scalar) &&
+                      chain.follow_loop(loop, position) && chain.combiner == Add;
+  return is_sum ? chain.steps : std::vector<SumStep>{};
 }
 
 }  // namespace lanewise::analysis

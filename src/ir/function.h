@@ -128,6 +128,9 @@ class Function {
 
   std::string name;
   MathMode math = MathMode::Fast;
+  /// Whether its maker has chosen which products fuse, but for the terms of reductions, and has
+  /// seen to it that no sum is written twice. So it is for one stage among several.
+  bool has_chosen_rounding = false;
   BoundsMode bounds = BoundsMode::Check;
   std::vector<std::string> files;
   std::vector<Parameter> parameters;

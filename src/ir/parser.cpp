@@ -244,6 +244,7 @@ class Parser {
     function_.name = read_text();
     read_list("(", ")", [&] { read_parameter(); });
     if (scanner_.accept("strict")) function_.math = MathMode::Strict;
+    function_.has_chosen_rounding = scanner_.accept("chosen_rounding");
     if (scanner_.accept("bounds_zero")) {
       function_.bounds = BoundsMode::Zero;
     } else if (scanner_.accept("bounds_off")) {

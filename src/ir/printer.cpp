@@ -51,6 +51,7 @@ class Printer {
     write_list(function_.parameters, [&](const Parameter& each) { write_parameter(each); });
     write(')');
     if (function_.math == MathMode::Strict) write(" strict");
+    if (function_.has_chosen_rounding) write(" chosen_rounding");
     if (function_.bounds == BoundsMode::Zero) write(" bounds_zero");
     if (function_.bounds == BoundsMode::Off) write(" bounds_off");
     if (locations_ == Locations::Show && !function_.files.empty()) {

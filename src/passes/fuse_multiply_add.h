@@ -4,8 +4,9 @@
 
 namespace lanewise::passes {
 
-/// In fast math, joins each float sum with a product that has no other use. It runs first, so that
-/// the choice follows the user's text and not what later passes share or recompute.
+/// In fast math, joins float sums with the products that `analysis::ProductFusion` allows, and a
+/// reduction with the terms that have no other use. It runs before any pass recomputes a value or
+/// copies a loop, so that all copies round alike.
 void fuse_multiply_add(ir::Function& function);
 
 }  // namespace lanewise::passes

@@ -15,6 +15,7 @@
 #include "passes/make_control_uniform.h"
 #include "passes/math/expand_math.h"
 #include "passes/narrow_sums.h"
+#include "passes/order_repeated_sums.h"
 #include "passes/promote_accumulators.h"
 #include "passes/remove_dead_code.h"
 #include "passes/resolve_updates.h"
@@ -39,12 +40,13 @@ constexpr std::array kPreparing{
     PASS(resolve_updates, context.specialization),
     PASS(clear_arrays, context.specialization.threads, context.remarks),
     PASS(apply_layouts, context.specialization),
-    PASS(fuse_multiply_add),
     PASS(lower_blocks),
     PASS(specialize_threads, context.specialization),
     PASS(flatten_branches),
     PASS(count_loops),
     PASS(promote_accumulators),
+    PASS(order_repeated_sums),
+    PASS(fuse_multiply_add),
     PASS(split_searches),
     PASS(narrow_sums),
     PASS(insert_checks, context.specialization.thread_count(), context.sites),

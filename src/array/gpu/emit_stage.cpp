@@ -191,6 +191,7 @@ Stage emit_stage(const Graph& graph, const Program& program, const Group& group,
                  int threads, const GpuMachine& machine, Temporaries& temporaries) {
   auto function = std::make_shared<ir::Function>(std::move(name));
   function->math = graph.math;
+  function->has_chosen_rounding = true;
   function->bounds = ir::BoundsMode::Off;
   function->files = graph.files;
   passes::Simplifier build(*function);

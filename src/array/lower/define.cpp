@@ -6,6 +6,7 @@
 #include "array/lower/dependence.h"
 #include "array/lower/elements.h"
 #include "array/lower/node_facts.h"
+#include "array/lower/rounding.h"
 #include "array/lower/sums.h"
 #include "array/type_rules.h"
 
@@ -138,7 +139,7 @@ class Definer {
     const std::deque<Demand>& demands = demands_[id].list;
     const bool is_free = node.kind == NodeKind::View || node.kind == NodeKind::Constant ||
                          node.kind == NodeKind::Scalar || node.kind == NodeKind::Position;
-    if (demands.empty() || is_free) return false;
+    if (demands.empty() || is_free || facts.is_fused) return false;
     const auto any = [&](const auto& test) { return std::ranges::any_of(demands, test); };
     if (any([&](const Demand& it) { return drafts_[it.use.definition].place > facts.expires; })) {
       return true;
@@ -228,12 +229,12 @@ class Definer {
   void build(NodeId id) {
     const Node& node = graph_.nodes[id];
     if (draft_of_[id] == kNone) {
-      for (Demand& demand : demands_[id].list) demand.term = compute(node, demand);
+      for (Demand& demand : demands_[id].list) demand.term = compute(id, demand);
       return;
     }
     Draft& draft = drafts_[draft_of_[id]];
     const int memory = draft.definition.memory;
-    draft.definition.value = compute(node, draft.root);
+    draft.definition.value = compute(id, draft.root);
     Shape shape;
     for (const Size& axis : around(facts_[id].varies_with).axes) shape.push_back(extent_of(axis));
     shape.insert(shape.end(), node.shape.begin(), node.shape.end());
@@ -243,7 +244,9 @@ class Definer {
     }
   }
 
-  const Term* compute(const Node& node, const Demand& demand) {
+  const Term* compute(NodeId id, const Demand& demand) {
+    const Node& node = graph_.nodes[id];
+    const std::optional<int> fused = facts_[id].fused_operand;
     if (node.kind == NodeKind::Read) {
       const Term* element = terms_.load(node.buffer, graph_.buffers[node.buffer].dtype,
                                         index_in_buffer(node, demand.index), node.location);
@@ -252,29 +255,18 @@ class Definer {
     std::vector<const Term*> operands;
     operands.reserve(demand.operands.size());
     for (const Demand* operand : demand.operands) operands.push_back(operand->term);
-    const Adder adder(terms_, graph_.math, node.location);
+    const Adder adder(terms_, node.location);
     if (needs_loop(graph_, node)) return accumulate(node, demand, operands);
     if (node.kind == NodeKind::Reduce || node.kind == NodeKind::Matmul) {
       const bool is_product = node.kind == NodeKind::Matmul;
       const Term* element =
           is_product ? terms_.apply(Opcode::Mul, operands, node.location) : operands[0];
+      const bool is_fast = graph_.math == ir::MathMode::Fast && ir::is_float(node.dtype);
       return adder.unroll(combiner_of(node), element, only_variables(demand.needs.bound),
-                          is_product || may_fuse(node.operands[0]));
+                          is_product ? is_fast : fused.has_value());
     }
-    const bool is_sum = node.opcode == Opcode::Add || node.opcode == Opcode::Sub;
-    if (node.kind == NodeKind::Elementwise && is_sum) {
-      return adder.combine(node.opcode, {operands[0], may_fuse(node.operands[0])},
-                           {operands[1], may_fuse(node.operands[1])});
-    }
+    if (fused) return adder.combine(node.opcode, operands[0], operands[1], fused);
     return make_element(terms_, graph_, node, demand.index, demand.needs, operands);
-  }
-
-  bool may_fuse(NodeId id) const {
-    const Node& node = graph_.nodes[id];
-    // Even operands of one shape meet through a view, if their sizes are different symbols.
-    if (node.kind == NodeKind::View) return facts_[id].users == 1 && may_fuse(node.operands[0]);
-    return node.kind == NodeKind::Elementwise && node.opcode == Opcode::Mul &&
-           facts_[id].users == 1;
   }
 
   const Term* accumulate(const Node& node, const Demand& demand,
@@ -343,6 +335,7 @@ class Definer {
 }  // namespace
 
 void make_definitions(Graph graph, Program& program) {
+  share_equal_reductions(graph, program);
   Definer(std::move(graph), program).run();
 }
 

@@ -264,6 +264,7 @@ Stage emit_stage(const Graph& graph, const Program& program, const Group& group,
                  const Machine& machine, Temporaries& temporaries) {
   auto function = std::make_shared<ir::Function>(std::move(name));
   function->math = graph.math;
+  function->has_chosen_rounding = true;
   // Shapes and `check_windows` have proved every index, but for those of `take`, which are
   // asserted.
   function->bounds = ir::BoundsMode::Off;

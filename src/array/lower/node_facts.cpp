@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "array/lower/dependence.h"
+#include "array/lower/rounding.h"
 
 namespace lanewise::array {
 namespace {
@@ -50,6 +51,7 @@ class FactFinder {
       }
     }
     for (auto& writes : writes_) std::ranges::reverse(writes);
+    find_fused_products();
     for (NodeId id = 0; id < std::ssize(graph_.nodes); ++id) {
       if (!facts_[id].is_live) continue;
       find_dependences(id);
@@ -64,6 +66,18 @@ class FactFinder {
     for (int buffer = 0; buffer < std::ssize(graph_.buffers); ++buffer) {
       if (sharing(program_, buffer, graph_.nodes[id].buffer) == Sharing::None) continue;
       writes_[buffer].push_back(id);
+    }
+  }
+
+  void find_fused_products() {
+    std::vector<bool> is_live;
+    is_live.reserve(facts_.size());
+    for (const NodeFacts& facts : facts_) is_live.push_back(facts.is_live);
+    const std::vector<std::optional<int>> fused = choose_fused_operands(graph_, is_live);
+    for (std::size_t id = 0; id < fused.size(); ++id) {
+      if (const std::optional<int> side = facts_[id].fused_operand = fused[id]) {
+        facts_[source_of_views(graph_, graph_.nodes[id].operands[*side])].is_fused = true;
+      }
     }
   }
 
@@ -148,8 +162,8 @@ class FactFinder {
       default: ++cost;
     }
     lengths_[id] = length;
-    facts_[id].ends_chain =
-        node.kind != NodeKind::View && (length > kMaxChainLength || cost > kMaxChainCost);
+    facts_[id].ends_chain = node.kind != NodeKind::View && !facts_[id].is_fused &&
+                            (length > kMaxChainLength || cost > kMaxChainCost);
     // One number is computed outside all loops, so it adds nothing to each element.
     const bool is_one_number = product(node.shape) == 1 && facts_[id].varies_with == kNone;
     facts_[id].cost = is_one_number ? 0 : cost;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <limits>
+#include <optional>
 
 #include "array/lower/chunk_loops.h"
 
@@ -25,6 +26,10 @@ struct NodeFacts {
   int cost = 0;
   /// It ends a chain so long that it is stored, which bounds recursion and the size of loop bodies.
   bool ends_chain = false;
+  /// Of a sum, the operand that is a product and is not rounded.
+  std::optional<int> fused_operand;
+  /// It is such a product. Storing it would round it, so its factors are stored instead.
+  bool is_fused = false;
 };
 
 std::vector<NodeFacts> find_node_facts(const Graph& graph, const Program& program,

@@ -1,6 +1,8 @@
 // How additions round.
 #pragma once
 
+#include <optional>
+
 #include "array/lower/term.h"
 
 namespace lanewise::array {
@@ -11,28 +13,20 @@ ir::Scalar accumulator_type(ir::Opcode combiner, ir::Scalar dtype);
 /// What an accumulator starts as. An empty sum is +0.0.
 std::uint64_t initial_bits(ir::Opcode combiner, ir::Scalar dtype);
 
-/// Fuses products into sums by the uses that they have in the graph. Left to the passes, a product
-/// that is computed in two loops might be rounded in one alone, and `x - x.max()` might exceed 0.
+/// Writes sums, with the products in them that are to be fused. The passes fuse no others.
 class Adder {
  public:
-  struct Operand {
-    const Term* term = nullptr;
-    bool may_fuse = false;  ///< If it is a product, it has no other use.
-  };
+  Adder(Terms& terms, ir::Location location) : terms_(terms), location_(location) {}
 
-  Adder(Terms& terms, ir::MathMode math, ir::Location location)
-      : terms_(terms), math_(math), location_(location) {}
-
-  const Term* combine(ir::Opcode opcode, Operand left, Operand right) const;
+  /// `fused` is the position of an operand that is a product, and is not to be rounded.
+  const Term* combine(ir::Opcode opcode, const Term* left, const Term* right,
+                      std::optional<int> fused) const;
   /// Combines `element` over all values of `variables`, which have constant extents.
   const Term* unroll(ir::Opcode opcode, const Term* element, const Index& variables,
-                     bool may_fuse) const;
+                     bool fuses) const;
 
  private:
-  const Term* rounded(const Term* term) const;
-
   Terms& terms_;
-  ir::MathMode math_;
   ir::Location location_;
 };
 

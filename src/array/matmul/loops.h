@@ -27,6 +27,12 @@ class Loops {
   ir::Value* at(ir::Value* major, std::int64_t stride, ir::Value* minor) {
     return build_.add(build_.mul(major, number(stride)), minor);
   }
+  /// `sum + a * b`, fused in fast math.
+  ir::Value* add_product(ir::Value* sum, ir::Value* a, ir::Value* b) {
+    const bool fuses = ir::is_float(sum->type.scalar) && build_.function.math == ir::MathMode::Fast;
+    return fuses ? build_.apply(ir::Opcode::MulAdd, {a, b, sum})
+                 : build_.add(sum, build_.mul(a, b));
+  }
   /// `first + offset`, or the last index if that is past it. Repeating the last row is cheaper than
   /// masking those beyond it.
   ir::Value* clamped(ir::Value* first, ir::Value* offset, ir::Value* count) {

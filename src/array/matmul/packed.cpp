@@ -91,7 +91,7 @@ class PackedProduct {
           Value* factor = left(line, k);
           for (std::int64_t vector = 0; vector < vectors; ++vector) {
             Value*& sum = sums[line * vectors + vector];
-            sum = build_.add(sum, build_.mul(factor, across[vector]));
+            sum = loops_.add_product(sum, factor, across[vector]);
           }
         }
         return sums;

@@ -102,7 +102,7 @@ class DotProducts {
           for (std::int64_t line = 0; line < std::ssize(held); ++line) {
             Value*& sum =
                 sums[holds_rows ? other * block_.rows + line : line * block_.rows + other];
-            sum = build_.add(sum, build_.mul(held[line], passing));
+            sum = loops_.add_product(sum, held[line], passing);
           }
         }
         return sums;
@@ -155,13 +155,16 @@ void emit_weighted_rows(Builder& build, const Matmul& product, std::int64_t most
     const auto add_terms = [&](Value* from, Value* to, std::int64_t count) {
       build.for_loop(from, to, build.integer(count), {}, [&](Value* near, const Values&) {
         for_each_sum([&](Value* row, Value* column, Value* place) {
-          Value* terms = nullptr;
+          Value* before = build.load(sums, place);
+          Value* terms = before;
           for (std::int64_t offset = 0; offset < count; ++offset) {
             Value* k = build.add(near, build.integer(offset));
-            Value* term = build.mul(product.left(row, k), product.right(k, column));
-            terms = terms != nullptr ? build.add(terms, term) : term;
+            Value* left = product.left(row, k);
+            Value* right = product.right(k, column);
+            terms = offset == 0 && count > 1 ? build.mul(left, right)
+                                             : loops.add_product(terms, left, right);
           }
-          build.store(sums, place, build.add(build.load(sums, place), terms));
+          build.store(sums, place, count > 1 ? build.add(before, terms) : terms);
         });
         return Values{};
       });

@@ -14,6 +14,7 @@
 #include "passes/insert_checks.h"
 #include "passes/lower_blocks.h"
 #include "passes/make_control_uniform.h"
+#include "passes/order_repeated_sums.h"
 #include "passes/remove_dead_code.h"
 #include "passes/resolve_updates.h"
 #include "passes/specialize_threads.h"
@@ -40,11 +41,12 @@ constexpr std::array kGpuPasses{
     PASS(clear_arrays, context.specialization.threads, context.remarks),
     PASS(apply_layouts, context.specialization),
     PASS(demote_doubles, context.gpu),
-    PASS(fuse_multiply_add),
     PASS(lower_blocks),
     PASS(specialize_threads, context.specialization),
     PASS(flatten_branches),
     PASS(count_loops),
+    PASS(order_repeated_sums),
+    PASS(fuse_multiply_add),
     PASS(check_every_access, context.specialization.thread_count(), context.sites),
     PASS(remove_dead_code),
     PASS(relax_atomics, context.specialization.thread_count()),
