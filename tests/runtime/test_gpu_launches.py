@@ -290,3 +290,15 @@ def test_prints_past_the_limit_are_said_to_be_lost(capsys):
     *lines, last = capsys.readouterr().out.splitlines()
     assert 10_000 < len(lines) < count and lines[-1].endswith("read 1.0")
     assert "lines were lost" in last
+
+
+def test_a_change_in_place_to_a_locomp_gradient_reaches_the_device():
+    from lanewise.compat.locomp import ag
+
+    x = ag.tensor([1.0, 2.0], requires_grad=True)
+    ag.backward(ag.sum(x * x))
+    x.grad[0] = 10
+    assert x.grad.tolist() == [10, 4]
+    x.grad[1] = 20
+    ag.backward(ag.sum(x * x))
+    assert x.grad.tolist() == [12, 24]

@@ -16,6 +16,9 @@ from lanewise.compat.locomp._tensor import HostArray, Tensor, unwrap
 
 Self = TypeVar("Self", bound="TapedTensor")
 
+# The gradients that the host may be changing. On a GPU it changes a copy, which must be sent back.
+_shown_gradients: weakref.WeakKeyDictionary[TapedTensor, Tensor] = weakref.WeakKeyDictionary()
+
 
 def as_float32(data: object) -> lw.Tensor:
     """A copy, through which no gradient flows."""
@@ -133,7 +136,15 @@ class TapedTensor:
         """The same as `backward(self)`."""
         backward(self)
 
+    def _show_gradient(self) -> HostArray | None:
+        """Elements that may be changed in place, until the next `backward`."""
+        gradient = self._gradient()
+        if gradient is None:
+            return None
+        return _shown_gradients.setdefault(self, Tensor(gradient)).data
+
     def _set_gradient(self, value: object) -> None:
+        _shown_gradients.pop(self, None)
         gradient = None if value is None else as_float32(value).reshape(self.shape)
         if _core.is_leaf(self._native):
             self._native.grad, self._own_gradient = gradient, None
@@ -182,6 +193,8 @@ def backward(loss: TapedTensor) -> None:
         found = f"shape {loss.shape}" if isinstance(loss, TapedTensor) else type(loss).__name__
         cause = f"backward needs a scalar loss, with one element, but got {found}"
         raise GradientError(cause, find_caller(), "Reduce it with sum or mean.")
+    while _shown_gradients:
+        unwrap(_shown_gradients.popitem()[1])
     if loss.requires_grad:
         loss._native.backward(retain_graph=True)
 

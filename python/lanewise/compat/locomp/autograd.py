@@ -42,8 +42,7 @@ class AGTensor(TapedTensor):
     @property
     def grad(self) -> HostArray | None:
         """The sum of what `backward` has found so far, or None."""
-        gradient = self._gradient()
-        return None if gradient is None else gradient.numpy()
+        return self._show_gradient()
 
     @grad.setter
     def grad(self, value: object) -> None:
