@@ -444,7 +444,12 @@ else:
             if name in names:
                 globals()[name] = getattr(importlib.import_module(f"lanewise.{module}"), name)
                 return globals()[name]
-        raise AttributeError(f"module 'lanewise' has no attribute {name!r}")
+        cause = f"module 'lanewise' has no attribute {name!r}"
+        if not name.startswith("_"):
+            from lanewise._alternatives import on_the_host
+
+            cause = ". ".join(filter(None, (cause, on_the_host(name))))
+        raise AttributeError(cause)
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})

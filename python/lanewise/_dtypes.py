@@ -34,6 +34,12 @@ class DType:
 
     __hash__ = object.__hash__
 
+    def __or__(self, other: None) -> DType:
+        """For the annotation `lw.Float32 | None`. A tensor parameter takes None as it is."""
+        return self if other is None else NotImplemented
+
+    __ror__ = __or__
+
     def __repr__(self) -> str:
         return f"lanewise.{self.name}"
 

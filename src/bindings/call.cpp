@@ -244,7 +244,7 @@ class Call {
 
   void convert(std::size_t index) {
     const Kind kind = parameters_[index].kind;
-    if (kind == Kind::Constant) {
+    if (kind == Kind::Constant || (values_[index].is_none() && parameters_[index].is_optional)) {
       convert_constant(index);
       return;
     }
@@ -258,9 +258,11 @@ class Call {
 
   void convert_constant(std::size_t index) {
     ArgumentType& type = types_[index];
-    if (parameters_[index].is_passed_at_run_time &&
-        scalar_kind(values_[index]) == ScalarKind::Int) {
-      if (const std::optional<std::int64_t> integer = to_int64(values_[index])) {
+    const std::int64_t least = parameters_[index].least_at_run_time;
+    const std::int64_t greatest = parameters_[index].greatest_at_run_time;
+    if (least <= greatest && scalar_kind(values_[index]) == ScalarKind::Int) {
+      const std::optional<std::int64_t> integer = to_int64(values_[index]);
+      if (integer && least <= *integer && *integer <= greatest) {
         type = {.kind = Kind::Int};
         arguments_[index].view = nullptr;
         arguments_[index].integer = *integer;

@@ -3,6 +3,7 @@
 // A constant bool, int or weak float crosses as the Python number, in both directions, so whatever
 // folds is a compile-time value to the reader. None is a null value, and ops go by their mnemonics.
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
@@ -12,6 +13,8 @@
 #include "front/collectives.h"
 #include "front/control.h"
 #include "front/finish.h"
+#include "front/folding.h"
+#include "front/joins.h"
 #include "front/memory.h"
 #include "front/types.h"
 #include "ir/constant.h"
@@ -52,6 +55,25 @@ struct Draft {
   ir::Values all_in(handle objects) {
     ir::Values values;
     for (const handle object : objects) values.push_back(in(object));
+    return values;
+  }
+
+  /// For a join, in which an int does not wrap. One that no type holds stands as 0 unless
+  /// `must_fit`.
+  Value* path_in(handle object, bool must_fit = true) {
+    Value* value = in(object);
+    if (!PyLong_CheckExact(object.ptr()) ||
+        object.equal(nb::int_(static_cast<std::int64_t>(value->bits))))
+      return value;
+    if (object.equal(nb::int_(value->bits))) return build.cast(value, Scalar::UInt64);
+    if (!must_fit) return build.integer(0);
+    front::fail_value(build, "an int that does not fit in 64 bits joins another integer here",
+                      "Use a smaller one, or wrap it with lw.cast(x, lw.Int64).");
+  }
+
+  ir::Values paths_in(handle objects) {
+    ir::Values values;
+    for (const handle object : objects) values.push_back(path_in(object));
     return values;
   }
 
@@ -113,10 +135,16 @@ void bind_values(nb::module_& module) {
       .def_ro("lanes", &ir::Type::lanes)
       .def_prop_ro("is_float", [](ir::Type type) { return is_float(type.scalar); })
       .def_prop_ro("is_matrix", &ir::Type::is_matrix)
-      .def("join", &front::join)
       .def("describe", &front::describe)
       .def(
           "__eq__", [](ir::Type left, ir::Type right) { return left == right; }, nb::is_operator());
+  nb::class_<front::Paths>(module, "Paths")
+      .def_prop_ro("type", &front::Paths::type)
+      .def("join", &front::Paths::join)
+      .def(
+          "__eq__",
+          [](const front::Paths& left, const front::Paths& right) { return left == right; },
+          nb::is_operator());
   nb::class_<ValueHandle>(module, "Value").def_prop_ro("type", [](const ValueHandle& self) {
     return self.type;
   });
@@ -135,9 +163,9 @@ void bind_control(nb::module_& module) {
       .def("close", [](BranchHandle& self, bool speculate) { self.branch.close(speculate); })
       .def("abandon", [](BranchHandle& self) { self.branch.abandon(); })
       .def("join", [](BranchHandle& self, const nb::list& if_true, const nb::list& if_false) {
-        ir::Values results = self.draft.all_in(if_true);
+        ir::Values results = self.draft.paths_in(if_true);
         for (std::size_t index = 0; index < results.size(); ++index) {
-          results[index] = self.branch.join(results[index], self.draft.in(if_false[index]));
+          results[index] = self.branch.join(results[index], self.draft.path_in(if_false[index]));
         }
         return all_out(results);
       });
@@ -145,7 +173,7 @@ void bind_control(nb::module_& module) {
   nb::class_<LoopHandle>(module, "Loop")
       .def(
           "__init__",
-          [](LoopHandle* self, Draft& draft, handle range, ir::Types carried) {
+          [](LoopHandle* self, Draft& draft, handle range, std::vector<front::Paths> carried) {
             new (self) LoopHandle{draft, {draft.build, draft.all_in(range), std::move(carried)}};
           },
           nb::keep_alive<1, 2>())
@@ -155,7 +183,8 @@ void bind_control(nb::module_& module) {
                              handle condition) { self.loop.continue_if(self.draft.in(condition)); })
       .def("close",
            [](LoopHandle& self, handle initial, handle next) {
-             return all_out(self.loop.close(self.draft.all_in(initial), self.draft.all_in(next)));
+             return all_out(
+                 self.loop.close(self.draft.paths_in(initial), self.draft.paths_in(next)));
            })
       .def("abandon", [](LoopHandle& self) { self.loop.abandon(); })
       .def_static("behind", [](const ValueHandle& value, const nb::list& handles) {
@@ -194,11 +223,22 @@ void bind_function(nb::class_<Draft>& draft) {
              return out(
                  self.build.make(opcode(op), ir::kInt, self.all_in(operands), std::move(axis)));
            })
+      .def("find_range_like_constants",
+           [](Draft& self, handle pairs) {
+             std::vector<front::Retyping> retypings;
+             for (const handle pair : pairs) {
+               retypings.push_back({self.all_in(nb::object(pair[0])), nb::cast<bool>(pair[1])});
+             }
+             return front::find_range_like_constants(self.function, retypings);
+           })
       .def("finish", [](Draft& self) { return front::finish(self.function); });
 }
 
 void bind_arithmetic(nb::class_<Draft>& draft) {
   draft.def("type_of", [](Draft& self, handle value) { return self.in(value)->type; })
+      .def("paths_of",
+           [](Draft& self, handle value) { return front::Paths(self.path_in(value, false)); })
+      .def("any_int", [](const Draft&) { return front::Paths(ir::kInt); })
       .def("constant_of",
            [](Draft& self, handle object) {
              const Value* value = self.in(object);
@@ -211,8 +251,8 @@ void bind_arithmetic(nb::class_<Draft>& draft) {
            })
       .def("where",
            [](Draft& self, handle mask, handle if_true, handle if_false) {
-             return out(
-                 front::where(self.build, self.in(mask), self.in(if_true), self.in(if_false)));
+             return out(front::where(self.build, self.in(mask), self.path_in(if_true),
+                                     self.path_in(if_false)));
            })
       .def("cast",
            [](Draft& self, handle value, int code) {

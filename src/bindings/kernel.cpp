@@ -91,7 +91,9 @@ KernelParameter::KernelParameter(nb::handle parameter)
     : kind(kind_named(to_text(parameter.attr("kind")))),
       default_value(parameter.attr("default")),
       keyword_only(nb::cast<bool>(parameter.attr("keyword_only"))),
-      reinterprets(nb::cast<bool>(parameter.attr("reinterprets"))) {
+      reinterprets(nb::cast<bool>(parameter.attr("reinterprets"))),
+      is_optional(kind == Kind::Tensor || kind == Kind::Any || default_value.is_none() ||
+                  nb::cast<bool>(parameter.attr("is_optional"))) {
   // Keywords in calls are interned, so comparing addresses nearly always finds them.
   PyObject* text = nb::getattr(parameter, "name").release().ptr();
   PyUnicode_InternInPlace(&text);
@@ -153,8 +155,9 @@ void Kernel::forget() {
   const Readings dropped = std::exchange(readings_, {});
 }
 
-void Kernel::pass_at_run_time(std::size_t parameter, bool is_passed) {
-  parameters_.at(parameter).is_passed_at_run_time = is_passed;
+void Kernel::pass_at_run_time(std::size_t parameter, std::int64_t least, std::int64_t greatest) {
+  parameters_.at(parameter).least_at_run_time = least;
+  parameters_.at(parameter).greatest_at_run_time = greatest;
 }
 
 runtime::Device* Kernel::own_device(nb::handle self) {

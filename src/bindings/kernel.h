@@ -37,7 +37,8 @@ class Kernel {
   /// Null if that has called `pass_at_run_time` instead, so that the types are out of date.
   std::shared_ptr<Reading> reading_for(nb::handle self, std::span<const ArgumentType> types);
   void forget();
-  void pass_at_run_time(std::size_t parameter, bool is_passed);
+  /// From now on, an int for that constexpr is passed at run time if it lies within these.
+  void pass_at_run_time(std::size_t parameter, std::int64_t least, std::int64_t greatest);
 
   /// The device that `self._open_device()` names, if the kernel asks for one. Otherwise null.
   runtime::Device* own_device(nb::handle self);

@@ -21,9 +21,11 @@ struct KernelParameter {
   nb::object default_value;  ///< Null if there is none.
   bool keyword_only;
   bool reinterprets;      ///< Whether `dtype` says how to read a tensor of any other type.
+  bool is_optional;       ///< Whether it takes None, which is then a constant.
   bool is_tuned = false;  ///< Whether its value comes from a config.
-  /// Whether a constant that is an int is passed at run time, and so compiles nothing.
-  bool is_passed_at_run_time = false;
+  /// A constant int from the first to the second is passed at run time, and so compiles nothing.
+  std::int64_t least_at_run_time = 0;
+  std::int64_t greatest_at_run_time = -1;
 };
 
 /// All that the reader is told of one argument.

@@ -80,7 +80,7 @@ std::optional<Binding> replace_in_kernel(const Binding& step, Replacements& repl
   for (std::size_t index = 0; index < parameters.size(); ++index) {
     nb::object& value = origin.values[index];
     if (parameters[index].is_tuned || parameters[index].kind == KernelParameter::Kind::Constant ||
-        scalar_kind(value)) {
+        value.is_none() || scalar_kind(value)) {
       continue;
     }
     Array array;

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "front/comparison.h"
+#include "front/joins.h"
 #include "front/types.h"
 #include "ir/constant.h"
 #include "support/text.h"
@@ -105,6 +106,50 @@ Value* apply_as(Builder& build, Opcode opcode, Values operands, Type type) {
   return build.apply(opcode, std::move(operands));
 }
 
+/// A weak operand of `where`, `min` or `max` takes the other's type, as in arithmetic.
+void settle_weak(Builder& build, Values& operands, Scalar type) {
+  for (Value*& operand : operands) {
+    const bool is_weak = operand->type.scalar == Scalar::WeakFloat && !has_more_digits(operand);
+    if (is_weak) operand = build.cast(operand, type);
+  }
+}
+
+/// For an op that gives one of two operands, in as many lanes as `type` has.
+Paths paths_of_operands(Builder& build, const Values& operands, Type type) {
+  const std::optional<Paths> both = Paths(operands[0]).join(Paths(operands[1]));
+  const std::optional<Paths> paths =
+      both ? both->join(Paths(build.boolean(false, type.lanes))) : both;
+  if (!paths) throw InternalError("operands of one type have no join");
+  return *paths;
+}
+
+/// `min` or `max`. Null if converting the operands to `type` would change neither.
+Value* exact_extreme(Builder& build, Opcode opcode, Values operands, Type type) {
+  if (needs_exact_operands(opcode, operands, type)) {
+    Value* ascending = compare(build, Lt, operands[0], operands[1]);
+    if (opcode == Max) std::swap(operands[0], operands[1]);
+    return where(build, ascending, operands[0], operands[1]);
+  }
+  if (type.scalar != Scalar::Float32) return nullptr;
+  settle_weak(build, operands, type.scalar);
+  for (Value*& operand : operands) operand = to_float(build, operand);
+  const Paths paths = paths_of_operands(build, operands, type);
+  return paths.unpack(build, apply_as(build, opcode, operands, paths.carrier()));
+}
+
+/// Null unless a value from a join has digits that show once an int or a weak float is taken away.
+Value* exact_difference(Builder& build, const Values& operands, Type type) {
+  const auto is_pythons = [](const Value* operand) {
+    return !is_float(operand->type.scalar) || operand->type.scalar == Scalar::WeakFloat;
+  };
+  const bool shows_digits = (has_more_digits(operands[0]) && is_pythons(operands[1])) ||
+                            (has_more_digits(operands[1]) && is_pythons(operands[0]));
+  if (!shows_digits) return nullptr;
+  Value* exact = in_double(build, apply_as(build, Sub, operands, type.with(Scalar::WeakFloat)));
+  const std::optional<Paths> paths = Paths(exact).join(Paths(build.zero(type)));
+  return paths ? paths->unpack(build, exact) : nullptr;
+}
+
 /// The narrowest type that the float `value` is known to have been stored in or cast to.
 Value* as_stored(Value* value) {
   const Op* widening = made_by(value, Cast);
@@ -138,15 +183,14 @@ Value* apply(Builder& build, Opcode opcode, Values operands) {
   if (opcode == Pow) {
     if (Value* power = prepare_power(build, operands[0], operands[1], type)) return power;
   }
-  if (needs_exact_operands(opcode, operands, type)) {
-    if (type.scalar == Scalar::UInt32) {
-      return build.cast(apply_as(build, opcode, operands, type.with(Scalar::Int64)), type.scalar);
-    }
-    if (opcode == Min || opcode == Max) {
-      Value* ascending = compare(build, Lt, operands[0], operands[1]);
-      if (opcode == Max) std::swap(operands[0], operands[1]);
-      return where(build, ascending, operands[0], operands[1]);
-    }
+  if (opcode == Min || opcode == Max) {
+    if (Value* extreme = exact_extreme(build, opcode, operands, type)) return extreme;
+  }
+  if (opcode == Sub) {
+    if (Value* difference = exact_difference(build, operands, type)) return difference;
+  }
+  if (type.scalar == Scalar::UInt32 && needs_exact_operands(opcode, operands, type)) {
+    return build.cast(apply_as(build, opcode, operands, type.with(Scalar::Int64)), type.scalar);
   }
   return apply_as(build, opcode, std::move(operands), type);
 }
@@ -154,15 +198,18 @@ Value* apply(Builder& build, Opcode opcode, Values operands) {
 Value* where(Builder& build, Value* condition, Value* if_true, Value* if_false) {
   Value* mask = to_mask(build, condition);
   const Type type = common_type(build, std::array{mask, if_true, if_false});
-  if_true = convert(build, if_true, type);
-  return build.select(mask, if_true, convert(build, if_false, type));
+  Values sides{if_true, if_false};
+  settle_weak(build, sides, type.scalar);
+  const Paths paths = paths_of_operands(build, sides, type);
+  return select_exactly(build, paths, mask, sides[0], sides[1]);
 }
 
 Value* cast(Builder& build, Value* value, Scalar target) {
   if (value->type.is_matrix() && !is_float(target)) {
     fail_type(build, concat("a matrix holds floats, so it cannot be cast to ", user_name(target)));
   }
-  return target == Scalar::Bool ? to_mask(build, value) : widen(build, build.cast(value, target));
+  if (target == Scalar::Bool) return to_mask(build, value);
+  return widen(build, convert(build, value, value->type.with(target)));
 }
 
 Value* to_float(Builder& build, Value* value) {

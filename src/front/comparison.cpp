@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 
+#include "front/joins.h"
 #include "front/types.h"
 #include "ir/constant.h"
 
@@ -65,6 +66,10 @@ Value* compare_with_float(const Mixed& mixed) {
     const std::uint64_t bits = mixed.integer->bits;
     const bool is_small_negative = is_signed(integer_type) && 0 - bits <= kExactInFloat32;
     if (bits <= kExactInFloat32 || is_small_negative) return mixed.promoted();
+  }
+  if (has_more_digits(mixed.other)) {
+    Value* exact = with_all_digits(build, mixed.other, Scalar::WeakFloat);
+    if (exact != mixed.other) return mixed.in_order(mixed.integer, in_double(build, exact));
   }
   if (const auto bound = constant_float(mixed.other); bound && std::abs(*bound) < 0x1p63) {
     return compare_with_float_constant(mixed, *bound);

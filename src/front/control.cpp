@@ -4,7 +4,6 @@
 #include <set>
 #include <unordered_set>
 
-#include "front/types.h"
 #include "ir/constant.h"
 
 namespace lanewise::front {
@@ -27,13 +26,9 @@ bool can_speculate(const Region& region) {
   int cost = 0;
   for (const Op* op : region.ops) {
     if (!op->has(kPure) || may_divide_by_zero(*op) || op->result()->type.is_vector()) return false;
-    cost += info(op->opcode).cost;
+    if (!is_mark(*op)) cost += info(op->opcode).cost;
   }
   return cost <= kMaxSpeculatedCost;
-}
-
-Value* convert_or_zero(Builder& build, Value* value, Type type) {
-  return value == nullptr ? build.zero(type) : convert(build, value, type);
 }
 
 }  // namespace
@@ -69,32 +64,27 @@ void Branch::close(bool speculate) {
 
 Value* Branch::join(Value* if_true, Value* if_false) {
   if (if_true == if_false) return if_true;
-  Type type;
-  if (if_true == nullptr || if_false == nullptr) {
-    Value* only = if_true != nullptr ? if_true : if_false;
-    if (only->region == nullptr || only->region->owner != op_) return only;
-    type = only->type;
-  } else {
-    const std::optional<Type> common = front::join(if_true->type, if_false->type);
-    if (!common) throw InternalError("the sides of a branch yield unlike values");
-    type = *common;
-  }
+  Value* first = if_true != nullptr ? if_true : if_false;
+  Value* last = if_false != nullptr ? if_false : if_true;
+  if (first == last && (first->region == nullptr || first->region->owner != op_)) return first;
+  const std::optional<Paths> paths = Paths(first).join(Paths(last));
+  if (!paths) throw InternalError("the sides of a branch yield unlike values");
   Value*& result = joined_[{if_true, if_false}];
   if (result == nullptr) {
     const bool both_constant =
         if_true != nullptr && if_false != nullptr && if_true->is_constant && if_false->is_constant;
-    result = is_flat_ || both_constant ? select(if_true, if_false, type)
-                                       : add_result(if_true, if_false, type);
+    result = is_flat_ || both_constant ? select(if_true, if_false, *paths)
+                                       : add_result(if_true, if_false, *paths);
   }
   return result;
 }
 
-Value* Branch::select(Value* if_true, Value* if_false, Type type) {
+Value* Branch::select(Value* if_true, Value* if_false, const Paths& paths) {
   Value* condition = op_->operands[0];
-  if_true = convert_or_zero(build_, if_true, type);
-  if_false = convert_or_zero(build_, if_false, type);
-  if (if_true == if_false) return if_true;
-  if (type == kBool) {
+  if (paths.type() == kBool) {
+    if_true = paths.pack(build_, if_true);
+    if_false = paths.pack(build_, if_false);
+    if (if_true == if_false) return if_true;
     if (is_true(if_true))
       return is_false(if_false) ? condition : build_.bit_or(condition, if_false);
     if (is_false(if_false)) return build_.bit_and(condition, if_true);
@@ -103,41 +93,41 @@ Value* Branch::select(Value* if_true, Value* if_false, Type type) {
       return is_true(if_false) ? opposite : build_.bit_and(opposite, if_false);
     }
   }
-  return build_.select(condition, if_true, if_false);
+  return select_exactly(build_, paths, condition, if_true, if_false);
 }
 
-Value* Branch::add_result(Value* if_true, Value* if_false, Type type) {
+Value* Branch::add_result(Value* if_true, Value* if_false, const Paths& paths) {
   for (const int side : {0, 1}) {
     Region* region = op_->regions[side];
     // Nothing may follow an exit, and nothing sees what such a side yields.
     const bool exits = !region->ops.empty() && region->ops.back()->is(Exit);
     Value* value = side == 0 ? if_true : if_false;
     enter(side);
-    region->yields.push_back(convert_or_zero(build_, exits ? nullptr : value, type));
+    region->yields.push_back(paths.pack(build_, exits ? nullptr : value));
   }
   build_.region = op_->body().parent;
-  Value* result = build_.function.new_value(type, build_.region);
+  Value* result = build_.function.new_value(paths.carrier(), build_.region);
   result->producer = op_;
   op_->results.push_back(result);
-  return result;
+  return paths.unpack(build_, result);
 }
 
-Loop::Loop(Builder& build, Values range, Types carried)
+Loop::Loop(Builder& build, Values range, std::vector<Paths> carried)
     : build_(build), carried_(std::move(carried)) {
   const Opcode opcode = range.empty() ? While : For;
   // These give the regions their arguments. `close` puts the initial values in their place.
-  for (const Type type : carried_) range.push_back(build.zero(type));
+  for (const Paths& paths : carried_) range.push_back(build.zero(paths.carrier()));
   op_ = build.begin_control(opcode, std::move(range));
 }
 
-const Values& Loop::enter_test() {
+Values Loop::enter_test() {
   build_.region = op_->regions.front();
-  return build_.region->arguments;
+  return unpack(build_.region->arguments);
 }
 
-const Values& Loop::enter_body() {
+Values Loop::enter_body() {
   build_.region = &op_->body();
-  return build_.region->arguments;
+  return unpack(build_.region->arguments);
 }
 
 void Loop::continue_if(Value* condition) {
@@ -149,22 +139,30 @@ void Loop::abandon() {
   build_.location = op_->location;
 }
 
-Values Loop::as_carried(const Values& values) {
+Values Loop::pack(const Values& values) {
   ensure(values.size() == carried_.size(), "a loop carries another number of values");
-  Values converted;
+  Values packed;
   for (std::size_t index = 0; index < values.size(); ++index) {
-    converted.push_back(convert_or_zero(build_, values[index], carried_[index]));
+    packed.push_back(carried_[index].pack(build_, values[index]));
   }
-  return converted;
+  return packed;
 }
 
-const Values& Loop::close(const Values& initial, const Values& next) {
+Values Loop::unpack(Values values) {
+  const std::span carried = std::span(values).last(carried_.size());
+  for (std::size_t index = 0; index < carried.size(); ++index) {
+    carried[index] = carried_[index].unpack(build_, carried[index]);
+  }
+  return values;
+}
+
+Values Loop::close(const Values& initial, const Values& next) {
   build_.location = op_->location;
-  enter_body();
-  op_->body().yields = as_carried(next);
+  build_.region = &op_->body();
+  op_->body().yields = pack(next);
   abandon();
-  std::ranges::copy_backward(as_carried(initial), op_->operands.end());
-  return build_.end_control(op_);
+  std::ranges::copy_backward(pack(initial), op_->operands.end());
+  return unpack(build_.end_control(op_));
 }
 
 std::vector<std::size_t> Loop::behind(const Value* value, const std::vector<const Loop*>& loops) {

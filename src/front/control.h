@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "front/joins.h"
 #include "ir/builder.h"
 
 namespace lanewise::front {
@@ -23,12 +24,12 @@ class Branch {
   void close(bool speculate);
   /// Leaves the branch out of the function.
   void abandon();
-  /// The two types must have a `join`.
+  /// The two must have `Paths` that join.
   ir::Value* join(ir::Value* if_true, ir::Value* if_false);
 
  private:
-  ir::Value* select(ir::Value* if_true, ir::Value* if_false, ir::Type type);
-  ir::Value* add_result(ir::Value* if_true, ir::Value* if_false, ir::Type type);
+  ir::Value* select(ir::Value* if_true, ir::Value* if_false, const Paths& paths);
+  ir::Value* add_result(ir::Value* if_true, ir::Value* if_false, const Paths& paths);
 
   ir::Builder& build_;
   ir::Op* op_;
@@ -40,14 +41,14 @@ class Branch {
 class Loop {
  public:
   /// `range` is start, stop and step, or empty.
-  Loop(ir::Builder& build, ir::Values range, ir::Types carried);
+  Loop(ir::Builder& build, ir::Values range, std::vector<Paths> carried);
 
   /// Both give the region's arguments: the index of a `for`, and then the carried values.
-  const ir::Values& enter_test();
-  const ir::Values& enter_body();
+  ir::Values enter_test();
+  ir::Values enter_body();
   void continue_if(ir::Value* condition);
   /// Converts both lists to the carried types, and gives the results.
-  const ir::Values& close(const ir::Values& initial, const ir::Values& next);
+  ir::Values close(const ir::Values& initial, const ir::Values& next);
   void abandon();
 
   /// The ones among `loops` that would have to be unrolled to make `value` a constant, by position.
@@ -56,11 +57,13 @@ class Loop {
                                          const std::vector<const Loop*>& loops);
 
  private:
-  ir::Values as_carried(const ir::Values& values);
+  ir::Values pack(const ir::Values& values);
+  /// The last of `values` are the carried ones.
+  ir::Values unpack(ir::Values values);
 
   ir::Builder& build_;
   ir::Op* op_;
-  ir::Types carried_;
+  std::vector<Paths> carried_;
 };
 
 }  // namespace lanewise::front

@@ -49,7 +49,9 @@ Values access_operands(const Address& address, Value* mask, Value* value) {
 /// Whether loading `other` from an element of this type would give `other`.
 bool survives_storage(Builder& build, Value* other, Scalar element) {
   const Scalar source = other->type.scalar;
-  if (computed_type(element) == element && promote(element, source) == element) return true;
+  // A weak float takes the element's type, as it does in arithmetic.
+  const bool is_held = computed_type(element) == element && promote(element, source) == element;
+  if (source == element || (is_held && !is_integer(source))) return true;
   if (!other->is_constant) return false;
   Value* stored = build.cast(build.cast(other, element), computed_type(element));
   return is_true(compare(build, Eq, stored, other));

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "front/errors.h"
+#include "front/joins.h"
 #include "support/text.h"
 
 namespace lanewise::front {
@@ -56,6 +57,7 @@ std::string describe(Type type) {
 }
 
 Value* convert(Builder& build, Value* value, Type type) {
+  value = with_all_digits(build, value, type.scalar);
   return build.splat(build.cast(value, type.scalar), type.lanes);
 }
 

@@ -1,8 +1,11 @@
 #include "front/weak_floats.h"
 
+#include <functional>
 #include <utility>
 #include <vector>
 
+#include "front/joins.h"
+#include "front/scalar_values.h"
 #include "ir/builder.h"
 
 namespace lanewise::front {
@@ -28,6 +31,12 @@ class Demands {
     std::erase_if(observed_, [&](const Value* value) { return of(value) != Demand::None; });
     for (const Value* value : observed_) pending_.emplace_back(value, Demand::Double);
     propagate();
+
+    // A scalar's precision must not spread to each element that it is compared with.
+    for (auto& sources : sources_) std::erase_if(sources, std::mem_fn(&Source::is_compared));
+    const ScalarValues scalars(function);
+    walk(*function.body, [&](const Op& op) { keep_precision(op, scalars); });
+    propagate();
   }
 
   /// A value that nothing needs takes the cheaper type.
@@ -36,17 +45,22 @@ class Demands {
   }
 
  private:
+  struct Source {
+    const Value* value;
+    bool is_compared;
+  };
+
   Demand of(const Value* value) const { return demands_[value->id]; }
 
-  void flows(const Value* source, const Value* into) {
+  void flows(const Value* source, const Value* into, bool is_compared = false) {
     if (is_weak(source) && !source->is_constant && !into->is_constant) {
-      sources_[into->id].push_back(source);
+      sources_[into->id].push_back({source, is_compared});
     }
   }
 
-  void tie(const Value* first, const Value* second) {
-    flows(first, second);
-    flows(second, first);
+  void tie(const Value* first, const Value* second, bool is_compared = false) {
+    flows(first, second, is_compared);
+    flows(second, first, is_compared);
   }
 
   void visit_control(const Op& op) {
@@ -65,7 +79,7 @@ class Demands {
       visit_control(op);
       return;
     }
-    if (op.form() == Form::Compare) tie(op.operands[0], op.operands[1]);
+    if (op.form() == Form::Compare) tie(op.operands[0], op.operands[1], true);
     for (const Value* operand : op.operands) {
       if (!is_weak(operand) || operand->is_constant) continue;
       if (op.results.empty() || op.result()->type.scalar == Scalar::Bool) {
@@ -80,18 +94,36 @@ class Demands {
     }
   }
 
+  /// Asks for Float64 where Python would compute with scalars alone.
+  void keep_precision(const Op& op, const ScalarValues& scalars) {
+    using enum Opcode;
+    if (op.results.empty()) return;
+    const bool only_passes_on = op.is(If) || op.is(Select) || op.is(Cast) || op.is(Splat) ||
+                                op.is(Neg) || op.is(Abs) || op.is(Min) || op.is(Max);
+    // What each element chooses is per-element work, but rounded terms could cancel.
+    const bool may_cancel = op.is(Add) || op.is(Sub);
+    for (Value* result : op.results) {
+      const bool is_scalar =
+          may_cancel ? scalars.is_made_of_scalars(result) : scalars.is_scalar(result);
+      if (!asks_for_double(op) && (only_passes_on || !is_scalar)) continue;
+      for (const Value* value : op.form() == Form::Compare ? op.operands : Values{result}) {
+        if (is_weak(value) && !value->is_constant) pending_.emplace_back(value, Demand::Double);
+      }
+    }
+  }
+
   void propagate() {
     while (!pending_.empty()) {
       const auto [value, demand] = pending_.back();
       pending_.pop_back();
       if (demand <= of(value)) continue;
       demands_[value->id] = demand;
-      for (const Value* source : sources_[value->id]) pending_.emplace_back(source, demand);
+      for (const Source& source : sources_[value->id]) pending_.emplace_back(source.value, demand);
     }
   }
 
   std::vector<Demand> demands_;
-  std::vector<std::vector<const Value*>> sources_;
+  std::vector<std::vector<Source>> sources_;
   std::vector<const Value*> observed_;
   std::vector<std::pair<const Value*, Demand>> pending_;
 };
@@ -115,11 +147,9 @@ class Resolver {
   }
 
   void use_as(Value*& value, Scalar wanted) {
-    if (is_weak(value) || was_weak_[value->id]) {
-      value = build_.cast(value, wanted);
-    } else if (Value* replacement = replacements_[value->id]) {
-      value = replacement;
-    }
+    const bool may_convert = is_weak(value) || was_weak_[value->id];
+    if (Value* replacement = replacements_[value->id]) value = replacement;
+    if (may_convert) value = build_.cast(value, wanted);
   }
 
   /// The type in which `op` takes the weak value `operand`.
@@ -127,8 +157,9 @@ class Resolver {
     if (op.is_loop()) {
       const std::size_t range_operands = op.operands.size() - op.results.size();
       if (operand >= range_operands) return op.results[operand - range_operands]->type.scalar;
-    } else if (op.form() == Form::Compare && is_weak(op.operands[operand])) {
-      return op.operands[1 - operand]->type.scalar;
+    } else if (op.form() == Form::Compare) {
+      const Scalar other = op.operands[1 - operand]->type.scalar;
+      if (is_weak(op.operands[operand]) || other == Scalar::Float32) return other;
     } else if (!op.is(Opcode::Cast) && op.has(kPure | kEffect) && !op.results.empty() &&
                is_float(op.result()->type.scalar)) {
       return op.result()->type.scalar;
@@ -151,6 +182,7 @@ class Resolver {
       for (std::size_t index = 0; index < op->operands.size(); ++index) {
         use_as(op->operands[index], wanted_type(*op, index));
       }
+      if (is_mark(*op)) op->numbers.clear();
       if (op->is(Opcode::Cast) && op->operands[0]->type == op->result()->type) {
         replacements_[op->result()->id] = op->operands[0];
       } else {

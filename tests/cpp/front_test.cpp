@@ -32,8 +32,14 @@ class FrontTest : public testing::Test {
 };
 
 TEST_F(FrontTest, AWeakFloatStoredToAHalfIsSingle) {
-  store_as(Scalar::Float16, front::apply(build, Opcode::Exp, {factor}));
+  Value* position = build.query(Opcode::ProgramId, 0);
+  store_as(Scalar::Float16, front::apply(build, Opcode::Mul, {factor, position}));
   EXPECT_EQ(resolved_factor(), Scalar::Float32);
+}
+
+TEST_F(FrontTest, ArithmeticOnScalarsAloneIsDouble) {
+  store_as(Scalar::Float16, front::apply(build, Opcode::Exp, {factor}));
+  EXPECT_EQ(resolved_factor(), Scalar::Float64);
 }
 
 TEST_F(FrontTest, AWeakFloatThatAlsoBecomesAnIntegerIsDouble) {

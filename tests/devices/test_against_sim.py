@@ -111,6 +111,16 @@ def test_the_corpus_and_the_examples_agree_with_sim(target):
 
 
 @isolated
+def run_rounding_checks(target):
+    return [check.run(target.device) for check in CHECKS if check.name.startswith("rounding.")]
+
+
+@pytest.mark.parametrize("target", [TARGETS["metal"], TARGETS["pocl"]], ids=str)
+def test_rounding_holds_without_float64_and_where_the_vendor_regroups(target):
+    assert set(run_rounding_checks(target=target)) == {Outcome(Status.PASSED)}
+
+
+@isolated
 def run_random_kernels(target):
     count = _SAMPLES[target.name][1] * (_FULL_FUZZ_FACTOR if FULL else 1)
     first = 1000 * place_of(target)

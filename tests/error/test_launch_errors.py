@@ -41,7 +41,7 @@ class _Lies:
         (lambda: scale[4](x, x, X=x), "'X' got two values"),
         (lambda: scale[4](x, x, M=1), "no parameter 'M'\nIts parameters are: X, Out, factor, N"),
         (lambda: scale[4]([1.0], x), "'X' needs a tensor, but got a list"),
-        (lambda: scale[4](x, None), "'Out' needs a tensor, but got None"),
+        (lambda: scale[4](x, "out"), "'Out' needs a tensor, but got .*str"),
         (lambda: scale[4](x, 3), r"'Out' needs a tensor, but got 3 \(an int\)"),
         (lambda: scale[4](x, lw.Tensor), "'Out' needs a tensor"),
         (lambda: scale[4](np.ones(4), x), "'X' needs a tensor of Float32, but got one of Float64"),

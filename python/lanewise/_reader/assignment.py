@@ -9,7 +9,7 @@ from lanewise._errors import CompileSyntaxError, CompileTypeError, CompileValueE
 from lanewise._reader import operators
 from lanewise._reader.calls import elements_of
 from lanewise._reader.pointers import Element
-from lanewise._reader.state import Reader
+from lanewise._reader.state import NONE_MEND, Reader
 from lanewise._reader.subscripts import element_of
 from lanewise._reader.values import Pointer, describe
 
@@ -30,7 +30,7 @@ def _element(reader: Reader, target: ast.Subscript) -> Element:
         reader.fail(
             CompileTypeError,
             f"the elements of {describe(holder)} cannot be assigned",
-            "Write to a tensor argument, or to a lw.local_array.",
+            NONE_MEND if holder is None else "Write to a tensor argument, or to a lw.local_array.",
         )
     return element_of(reader, holder, index)
 

@@ -10,17 +10,20 @@ from lanewise import _core
 from lanewise._reader import shapes
 from lanewise._reader.liveness import ALWAYS_LIVE
 from lanewise._reader.state import BREAK, RESULT, RETURN, SKIP, Frame, Reader, Unreachable
-from lanewise._reader.values import UNUSED, Number, is_float, is_number
+from lanewise._reader.values import UNUSED, Number
 
 
-def _merge(reader: Reader, branch: _core.Branch, if_true: object, if_false: object) -> object:
+def _merge(
+    reader: Reader, branch: _core.Branch, condition: Number, if_true: object, if_false: object
+) -> object:
     if if_true is if_false:
         return if_true
-    for whole, real in ((if_true, if_false), (if_false, if_true)):
-        if is_float(real) and is_number(whole) and not is_float(whole) and whole != 0:
-            reader.promotions.add(reader.node)
     shape = shapes.widen(reader.build, shapes.widen(reader.build, None, if_true), if_false)
     assert shape is not None
+    if reader.dialect.passes_constants_at_run_time:
+        for holds, value in ((True, if_true), (False, if_false)):
+            if shapes.retypes(reader.build, shape, value):
+                reader.retypings.append(((condition,), holds))
     leaves = branch.join(shapes.flatten(shape, if_true), shapes.flatten(shape, if_false))
     return shape.rebuild(iter(leaves))
 
@@ -44,7 +47,7 @@ def choose(
             results.append(UNUSED)
         reader.at(node)
     branch.close(True)
-    result = _merge(reader, branch, *results)
+    result = _merge(reader, branch, condition, *results)
     if result is UNUSED:
         reader.exit()
     return result
@@ -109,7 +112,7 @@ def fork(
     live = live_after()
     for name in first.assigned | second.assigned:
         values = first.value(frame, name, live), second.value(frame, name, live)
-        frame.assign(name, _merge(reader, branch, *values))
+        frame.assign(name, _merge(reader, branch, condition, *values))
 
 
 def clear_jumps(frame: Frame) -> None:

@@ -13,6 +13,7 @@ from lanewise import _language as language
 from lanewise._dtypes import find_dtype
 from lanewise._errors import CompileError, CompileRecursionError, CompileTypeError
 from lanewise._reader import limits
+from lanewise._reader.alternatives import offer
 from lanewise._reader.branches import run_block
 from lanewise._reader.constants import check_tuple_length
 from lanewise._reader.definition import keyword_defaults, wrappers_within
@@ -45,7 +46,9 @@ class Builtin:
             if name == self.name:
                 keywords.pop(keyword, None)
         if self.signature is None:
-            _bind(reader, self.name, self.build, [reader, *arguments], keywords, hidden=1)
+            hidden = [*getattr(self.build, "args", ()), reader]  # It may be a partial.
+            function = getattr(self.build, "func", self.build)
+            _bind(reader, self.name, function, [*hidden, *arguments], keywords, len(hidden))
             return self.build(reader, *arguments, **keywords)
         if keywords or len(arguments) != self.signature.__code__.co_argcount:
             arguments = list(_bind(reader, self.name, self.signature, arguments, keywords).values())
@@ -142,9 +145,9 @@ def _refuse_call(reader: Reader, callee: object) -> NoReturn:
     if not callable(callee) or not isinstance(name, str):
         reader.fail(CompileTypeError, f"{describe(callee)} cannot be called in a kernel")
     mend = "A kernel may call Lanewise's built-ins, `math` functions and plain Python functions."
-    if id(vars(language).get(name)) in reader.builtins:
-        mend = f"Use lw.{name}."
-    reader.fail(CompileTypeError, f"'{name}' cannot be called in a kernel", mend)
+    reader.fail(
+        CompileTypeError, f"'{name}' cannot be called in a kernel", offer(reader, name) or mend
+    )
 
 
 def _parts_of_partial(callee: functools.partial[object]) -> tuple[Any, Any, Any]:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import ast
 import functools
 import inspect
+import re
 import sys
 from collections.abc import Mapping
-from types import CodeType, FunctionType
-from typing import Any
+from types import CodeType, FunctionType, NoneType, UnionType
+from typing import Any, Union, get_args, get_origin
 
 import lanewise
 from lanewise._dtypes import DType, find_dtype
@@ -34,6 +35,7 @@ _KINDS: tuple[tuple[object, ParameterKind], ...] = (
     (object, "any"),
 )
 _TENSOR_CLASS_NAMES = ("Tensor", "ndarray", "NDArray", "Array")
+_OPTIONAL = re.compile(r"^(?:\w+\.)?Optional\[(.*)\]$|\s*\|\s*None$|^None\s*\|\s*")
 
 
 @functools.lru_cache(maxsize=256)
@@ -60,8 +62,17 @@ def _evaluate_annotation(text: str, function: FunctionType, scope: Mapping[str, 
         return annotation
     except (NameError, AttributeError, SyntaxError):
         # Python need not have the name at all, as when it is imported only for a type checker.
-        last_name = text.strip("'\"").rpartition(".")[2]
+        required = _OPTIONAL.sub(r"\1", text.strip("'\""))
+        last_name = required.rpartition(".")[2]
         return getattr(lanewise, "Tensor" if last_name in _TENSOR_CLASS_NAMES else last_name, text)
+
+
+def _without_none(annotation: object) -> tuple[object, bool]:
+    """`T` and True for `T | None` and `Optional[T]`."""
+    members = get_args(annotation) if get_origin(annotation) in (Union, UnionType) else ()
+    if len(members) != 2 or NoneType not in members:
+        return annotation, False
+    return members[1 - members.index(NoneType)], True
 
 
 def keyword_defaults(function: FunctionType) -> tuple[object, ...]:
@@ -143,9 +154,11 @@ class Definition:
             annotation = annotations.get(name, MISSING)
             if isinstance(annotation, str):
                 annotation = _evaluate_annotation(annotation, function, scope)
+            annotation, is_optional = _without_none(annotation)
             kind, dtype = self._interpret(name, annotation)
             default = defaults.get(name, MISSING)
-            parameters.append(Parameter(name, kind, dtype, default, position >= code.co_argcount))
+            is_named = position >= code.co_argcount
+            parameters.append(Parameter(name, kind, dtype, default, is_named, False, is_optional))
         return tuple(parameters)
 
     def _interpret(self, name: str, annotation: object) -> tuple[ParameterKind, DType | None]:

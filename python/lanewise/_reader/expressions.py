@@ -10,6 +10,7 @@ from lanewise._core import Value
 from lanewise._dtypes import BY_CODE
 from lanewise._errors import CompileAttributeError, CompileSyntaxError
 from lanewise._reader import calls, names, operators, pointers
+from lanewise._reader.alternatives import offer
 from lanewise._reader.branches import choose
 from lanewise._reader.constants import make_tuple
 from lanewise._reader.interface import MISSING
@@ -151,7 +152,9 @@ def _attribute(reader: Reader, node: ast.Attribute) -> object:
     reader.fail(
         CompileAttributeError,
         f"{describe(holder)} has no attribute '{node.attr}'",
-        "Convert with lw.cast(x, dtype)." if node.attr in ("to", "astype") else "",
+        "Convert with lw.cast(x, dtype)."
+        if node.attr in ("to", "astype")
+        else offer(reader, node.attr),
     )
 
 

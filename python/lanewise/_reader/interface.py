@@ -22,6 +22,7 @@ class Parameter(NamedTuple):
     default: object
     keyword_only: bool
     reinterprets: bool = False  # Whether a tensor of another type is read as `dtype`.
+    is_optional: bool = False  # Whether its annotation allows None. A tensor's need not.
 
 
 class TensorType(NamedTuple):
@@ -70,5 +71,5 @@ class Reading(NamedTuple):
     function: _core.Function
     dependencies: list[Dependency]
     launches: dict[object, object]  # The core keeps here what the function has been compiled to.
-    promotions: int  # How many branches join an integer other than 0 with a float.
-    large_folds: int  # How many operators work on compile-time integers near the limits of 64 bits.
+    # If the dialect asks: the values for which the `int` parameters act as constants would.
+    ints_like_constants: range = range(0)

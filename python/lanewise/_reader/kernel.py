@@ -11,7 +11,7 @@ from lanewise._errors import (
     CompileRecursionError,
     CompileValueError,
 )
-from lanewise._reader import lanewise_builtins, limits, math_builtins, python_builtins
+from lanewise._reader import array_names, lanewise_builtins, limits, math_builtins, python_builtins
 from lanewise._reader.branches import run_block
 from lanewise._reader.definition import Definition
 from lanewise._reader.dialect import NATIVE, Dialect
@@ -25,7 +25,12 @@ from lanewise._reader.syntax import syntax_of
 from lanewise._reader.values import Buffer
 from lanewise._reader.wrappers import check_wrappers
 
-BUILTINS = lanewise_builtins.BUILTINS | math_builtins.BUILTINS | python_builtins.BUILTINS
+BUILTINS = (
+    lanewise_builtins.BUILTINS
+    | math_builtins.BUILTINS
+    | python_builtins.BUILTINS
+    | array_names.BUILTINS
+)
 _WEAK_FLOAT = len(BY_CODE)  # It follows the dtypes in `ir::Scalar`.
 _SCALAR_CODES: dict[type, int] = {bool: Bool._code, int: Int64._code, float: _WEAK_FLOAT}
 # In the order of `ir::MathMode` and `ir::BoundsMode`.
@@ -68,9 +73,11 @@ def _read(
     if reader.doubts:
         raise reader.doubts[0]
     dependencies = list(reader.dependencies.values())
-    return Reading(
-        build.finish(), dependencies, {}, len(reader.promotions), len(reader.large_folds)
-    )
+    ends = None
+    if dialect.passes_constants_at_run_time:
+        ends = build.find_range_like_constants(reader.retypings)
+    ints = range(0) if ends is None else range(ends[0], ends[1] + 1)
+    return Reading(build.finish(), dependencies, {}, ints)
 
 
 def read(

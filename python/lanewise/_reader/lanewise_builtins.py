@@ -57,7 +57,7 @@ def _shared_store(reader: Reader, array: object, index: object, value: object) -
     element_of(reader, require_pointer(reader, array, "the array"), index).store(value)
 
 
-def _cast(reader: Reader, value: object, spelling: object) -> Number:
+def cast(reader: Reader, value: object, spelling: object) -> Number:
     dtype = constant_dtype(reader, spelling)
     number = storable(reader, value, dtype, "what is cast")
     if spelling is float:
@@ -177,7 +177,7 @@ _BUILDERS: dict[str, Callable[..., object]] = {
     "arange": _arange,
     "atomic_cas": _compare_and_swap,
     "bitcast": _bitcast,
-    "cast": _cast,
+    "cast": cast,
     "load": _load,
     "local_array": partial(_array, "local_array"),
     "shared_load": _shared_load,

@@ -38,6 +38,7 @@ class OpenLoop:
         self.facts = facts = frame.liveness.loops[node]
         self.before = {name: frame.variables[name] for name in frame.liveness.names(facts.assigned)}
         self.is_endless = False
+        self.goes_on: Number = True
 
         # A range known at compile time is not empty here, so its body runs.
         needed = facts.at_start if isinstance(bounds, range) else facts.at_end
@@ -55,7 +56,7 @@ class OpenLoop:
 
     def read(self) -> None:
         reader, frame = self.reader, self.frame
-        doubts = len(reader.doubts)
+        doubts, retypings = len(reader.doubts), len(reader.retypings)
         while True:
             restore = reader.checkpoint()
             reader.open_loops.append(self)
@@ -79,7 +80,7 @@ class OpenLoop:
             if not self._widen(final):
                 break
             self.handle.abandon()
-            del reader.doubts[doubts:]
+            del reader.doubts[doubts:], reader.retypings[retypings:]
             reader.check_expansion()
 
         self._close(index, final)
@@ -115,7 +116,7 @@ class OpenLoop:
         if bounds is not None and not self.counts_by_itself:
             self.handle = _core.Loop(reader.build, (bounds.start, bounds.stop, bounds.step), types)
         else:
-            index_type = [reader.build.type_of(0)] if self.counts_by_itself else []
+            index_type = [reader.build.any_int()] if self.counts_by_itself else []
             self.handle = _core.Loop(reader.build, (), index_type + types)
             restore = reader.checkpoint()
             try:
@@ -127,6 +128,7 @@ class OpenLoop:
             if goes_on is False:
                 return 0, None
             self.handle.continue_if(goes_on)
+            self.goes_on = goes_on
 
         leaves = iter(self.handle.enter_body())
         index = next(leaves) if bounds is not None else 0
@@ -184,10 +186,22 @@ class OpenLoop:
         for name, shape in self.shapes.items():
             if shape is not None:
                 self._refuse_array_of_earlier_iteration(name, shape)
+                self._note_retyping(shape, self.initial[name])
                 initial += shapes.flatten(shape, self.initial[name])
                 following += shapes.flatten(shape, final.get(name, UNUSED))
         results = self.handle.close(initial, following)
         self._bind(iter(results[self.counts_by_itself :]), -1)
+
+    def _note_retyping(self, shape: shapes.Shape, initial: object) -> None:
+        """A loop that is known to be empty is dropped, and so leaves every type as it was."""
+        reader, bounds = self.reader, self.bounds
+        if reader.dialect.passes_constants_at_run_time and shapes.retypes(
+            reader.build, shape, initial
+        ):
+            control = (
+                (self.goes_on,) if bounds is None else (bounds.start, bounds.stop, bounds.step)
+            )
+            reader.retypings.append((control, False))
 
     def _advance(self, index: Number) -> Number:
         """The next index. One that would wrap around stays at the range's end instead."""

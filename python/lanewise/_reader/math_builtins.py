@@ -54,7 +54,7 @@ def _power(reader: Reader, base: object, exponent: object, /) -> object:
     return operators.binary(reader, ast.Pow, base, exponent)
 
 
-def _extreme_of_two(reader: Reader, op: str, left: Any, right: Any) -> Number:
+def extreme_of_two(reader: Reader, op: str, left: Any, right: Any) -> Number:
     if type(left) is int and type(right) is int:
         return max(left, right) if op == "max" else min(left, right)
     return apply(reader, op, left, right)
@@ -66,7 +66,7 @@ def _extreme(reader: Reader, op: str, first: object, others: tuple[object, ...])
     items = (first, *others) if others else elements_of(reader, first, f"the argument of {op}")
     if not items:
         reader.fail(CompileValueError, f"{op}() of an empty tuple has no value")
-    return reduce(partial(_extreme_of_two, reader, op), items)
+    return reduce(partial(extreme_of_two, reader, op), items)
 
 
 def _maximum(reader: Reader, x: object, *others: object) -> object:
@@ -92,7 +92,7 @@ def _fold_sum(reader: Reader, x: object) -> object:
 
 
 def _clamp(reader: Reader, value: object, low: object, high: object) -> Number:
-    return _extreme_of_two(reader, "min", _extreme_of_two(reader, "max", value, low), high)
+    return extreme_of_two(reader, "min", extreme_of_two(reader, "max", value, low), high)
 
 
 def _step(reader: Reader, edge: object, value: object) -> Number:
@@ -181,7 +181,7 @@ def _math_function(name: str) -> Builtin:
     return Builtin(f"math.{name}", call)
 
 
-def _any_or_all(reader: Reader, op: str, values: object) -> Number:
+def any_or_all(reader: Reader, op: str, values: object) -> Number:
     if isinstance(values, Value):
         mask = apply(reader, "ne", values, 0)
         return reader.build.fold("fold_max" if op == "or" else "fold_min", mask)
@@ -195,8 +195,8 @@ _OWN: dict[str, Callable[..., object]] = {op: partial(_op, op) for op in _OWN_OP
 _OWN.update(abs=_absolute, pow=_power, clamp=_clamp, step=_step, where=_where)
 _PYTHON: tuple[tuple[Any, Callable[..., object]], ...] = (
     (abs, _absolute),
-    (all, lambda reader, values, /: _any_or_all(reader, "and", values)),
-    (any, lambda reader, values, /: _any_or_all(reader, "or", values)),
+    (all, lambda reader, values, /: any_or_all(reader, "and", values)),
+    (any, lambda reader, values, /: any_or_all(reader, "or", values)),
     (max, _maximum),
     (min, _minimum),
     (pow, _power),

@@ -8,17 +8,18 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from lanewise._dtypes import find_dtype
+from lanewise._dtypes import DType, find_dtype
 from lanewise._errors import (
     CompileAttributeError,
     CompileNameError,
     CompileUnboundError,
 )
+from lanewise._reader.alternatives import offer
 from lanewise._reader.branches import choose
 from lanewise._reader.constants import check_tuple_length, make_tuple
 from lanewise._reader.interface import MISSING, Dependency, Safeguard
 from lanewise._reader.questions import IMMUTABLE_TYPES, ask_at_each_launch
-from lanewise._reader.state import Reader
+from lanewise._reader.state import NONE_MEND, Reader
 from lanewise._reader.values import (
     PLAIN_NUMBERS,
     RUN_TIME_TYPES,
@@ -100,8 +101,10 @@ def _outer_value(reader: Reader, node: ast.Name) -> object:
     import lanewise
 
     mend = _suggestion(name, [*reader.frame.variables, *namespaces[0], *namespaces[1]])
-    if not name.startswith("_") and name in vars(lanewise):
+    value = vars(lanewise).get(name)
+    if id(value) in reader.builtins or isinstance(value, DType):
         mend = f"Did you mean lw.{name}?"
+    mend = mend or offer(reader, name)
     reader.fail(CompileNameError, f"name '{name}' is not defined", mend)
 
 
@@ -204,7 +207,12 @@ def static_attribute(reader: Reader, holder: object, name: str) -> object:
         cause = f"{describe(holder)} has no attribute '{name}'"
         if isinstance(holder, ModuleType) and holder.__name__.startswith("lanewise.compat."):
             cause = str(error)  # An alias says which of its tool's names it lacks.
-        reader.fail(CompileAttributeError, cause, _suggestion(name, dir(holder)))
+        mend = _suggestion(name, dir(holder))
+        if holder is None:
+            mend = NONE_MEND
+        elif isinstance(holder, ModuleType) and holder.__name__ in ("lanewise", "math"):
+            mend = offer(reader, name) or mend
+        reader.fail(CompileAttributeError, cause, mend)
     if isinstance(holder, ModuleType) and name in vars(holder):
         is_language = holder.__name__.partition(".")[0] in _LANGUAGE_PACKAGES
         reader.depend(vars(holder), name, value, Safeguard if is_language else Dependency)

@@ -15,7 +15,7 @@ from lanewise._reader import limits, pointers
 from lanewise._reader.constants import check_tuple_length, make_tuple
 from lanewise._reader.names import original
 from lanewise._reader.questions import are_identical, ask
-from lanewise._reader.state import Reader
+from lanewise._reader.state import NONE_MEND, Reader
 from lanewise._reader.text import check_length
 from lanewise._reader.values import (
     NUMBERS,
@@ -60,7 +60,6 @@ _OTHER_INTEGER_OPS = frozenset(
     ("floor_div", "mod", "trunc_div", "trunc_rem", "fmod", "pow", "shl", "shr", "min", "max")
 )
 _COMPARING_OPS = frozenset(("eq", "ne", "lt", "le"))
-_LARGE = 2**48
 
 
 def _fit_wide(reader: Reader, op: str, operands: tuple[Number, ...], position: int) -> Number:
@@ -113,8 +112,6 @@ def _fold(reader: Reader, op: str, python: Callable[[Any, Any], Any], left: Any,
         return None
     if type(result) is int:
         check_constant_bits(reader, result.bit_length())
-        if max(abs(left), abs(right), abs(result)) >= _LARGE:
-            reader.large_folds.add(reader.node)
     return None if type(result) is complex else result
 
 
@@ -154,7 +151,9 @@ def _on_sequences(reader: Reader, op: str, left: Any, right: Any) -> object:
 
 def _refuse(reader: Reader, symbol: str, left: object, right: object) -> NoReturn:
     mend = ""
-    if isinstance(left, Pointer) or isinstance(right, Pointer):
+    if left is None or right is None:
+        mend = NONE_MEND
+    elif isinstance(left, Pointer) or isinstance(right, Pointer):
         mend = "Read an element with X[i] or lw.load(X + i)."
     elif any(hasattr(type(each), "__dlpack__") for each in (left, right)):
         mend = "Pass the array to the kernel as an argument."

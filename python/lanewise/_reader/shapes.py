@@ -9,7 +9,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from lanewise._core import Builder, Type
+from lanewise._core import Builder, Paths
+from lanewise._dtypes import Bool, Int64
 from lanewise._reader.values import (
     RUN_TIME_TYPES,
     UNASSIGNED,
@@ -39,7 +40,7 @@ class Shape:
     def describe(self) -> str:
         raise NotImplementedError
 
-    def types(self) -> list[Type]:
+    def types(self) -> list[Paths]:
         return []
 
     def flatten(self, value: Any) -> Leaves:
@@ -54,20 +55,21 @@ class Shape:
 
 
 class _Number(Shape):
-    __slots__ = ("type",)
+    __slots__ = ("paths", "type")
 
-    def __init__(self, number_type: Type) -> None:
-        self.type = number_type
+    def __init__(self, paths: Paths) -> None:
+        self.paths = paths
+        self.type = paths.type
 
     def join(self, other: _Number) -> _Number | None:
-        joined = self.type.join(other.type)
-        return None if joined is None else self if joined == self.type else _Number(joined)
+        joined = self.paths.join(other.paths)
+        return None if joined is None else self if joined == self.paths else _Number(joined)
 
     def describe(self) -> str:
         return self.type.describe()
 
-    def types(self) -> list[Type]:
-        return [self.type]
+    def types(self) -> list[Paths]:
+        return [self.paths]
 
     def flatten(self, value: Number) -> Leaves:
         return [wide_to_float(value) if is_wide(value) and self.type.is_float else value]
@@ -122,7 +124,7 @@ class _Tuple(Shape):
     def describe(self) -> str:
         return f"a tuple of {len(self.items)}"
 
-    def types(self) -> list[Type]:
+    def types(self) -> list[Paths]:
         return [each for item in self.items for each in item.types()]
 
     def flatten(self, value: tuple[object, ...]) -> Leaves:
@@ -145,7 +147,7 @@ class _Pointer(Shape):
     __slots__ = ("candidates", "offset", "selector_type")
 
     def __init__(
-        self, candidates: tuple[Buffer, ...], offset: _Number | None, selector_type: Type
+        self, candidates: tuple[Buffer, ...], offset: _Number | None, selector_type: Paths
     ) -> None:
         self.candidates = candidates
         self.offset = offset
@@ -166,7 +168,7 @@ class _Pointer(Shape):
         lanes = self.offset.type.lanes if self.offset else 1
         return "a pointer" if lanes == 1 else f"a block of {lanes} pointers"
 
-    def types(self) -> list[Type]:
+    def types(self) -> list[Paths]:
         selector = [self.selector_type] if len(self.candidates) > 1 else []
         return selector + (self.offset.types() if self.offset else [])
 
@@ -187,11 +189,11 @@ class _Pointer(Shape):
 class _Maybe(Shape):
     __slots__ = ("flag_type", "inner")
 
-    def __init__(self, inner: Shape | None, flag_type: Type) -> None:
+    def __init__(self, inner: Shape | None, flag_type: Paths) -> None:
         self.inner = inner  # None if no path assigns it.
         self.flag_type = flag_type
 
-    def types(self) -> list[Type]:
+    def types(self) -> list[Paths]:
         return [self.flag_type, *self.inner.types()] if self.inner else []
 
     def flatten(self, value: object) -> Leaves:
@@ -215,16 +217,16 @@ class _Maybe(Shape):
 
 def _shape_of(build: Builder, value: object) -> Shape:
     if is_number(value):
-        return _Number(build.type_of(value))
+        return _Number(build.paths_of(value))
     if isinstance(value, Pointer):
-        offset = None if value.offset is None else _Number(build.type_of(value.offset))
-        return _Pointer(value.buffers, offset, build.type_of(0))
+        offset = None if value.offset is None else _Number(build.paths_of(value.offset))
+        return _Pointer(value.buffers, offset, build.any_int())
     if isinstance(value, tuple):
         return _tuple_shape(type(value), [_shape_of(build, item) for item in value])
     if value is UNASSIGNED:
-        return _Maybe(None, build.type_of(False))
+        return _Maybe(None, build.paths_of(False))
     if isinstance(value, MaybeAssigned):
-        return _Maybe(_shape_of(build, value.value), build.type_of(False))
+        return _Maybe(_shape_of(build, value.value), build.paths_of(False))
     if isinstance(value, Conflict):
         return _Conflicting(value)
     if type(value) in RUN_TIME_TYPES:
@@ -260,3 +262,17 @@ def widen(build: Builder, shape: Shape | None, value: object) -> Shape | None:
 
 def flatten(shape: Shape, value: object) -> Leaves:
     return [None] * len(shape.types()) if value is UNUSED else shape.flatten(value)
+
+
+def retypes(build: Builder, shape: Shape, value: object) -> bool:
+    """Whether a number in `value` takes a type whose arithmetic means something else."""
+    for leaf, paths in zip(flatten(shape, value), shape.types(), strict=True):
+        if leaf is None or type(leaf) is float:
+            continue
+        codes = build.type_of(leaf).code, paths.type.code
+        if codes[0] not in (codes[1], build.type_of(0.0).code) and codes != (
+            Bool._code,
+            Int64._code,
+        ):
+            return True
+    return False

@@ -44,6 +44,8 @@ BREAK: Final = ".break"  # Leave the innermost loop.
 RETURN: Final = ".return"  # Leave every loop of this helper.
 RESULT: Final = ".result"
 
+NONE_MEND: Final = "If an argument may be None, use it only under `if ... is not None`."
+
 Node = ast.expr | ast.stmt
 Handlers = Mapping[type, Callable[["Reader", Any], object]]
 
@@ -118,10 +120,8 @@ class Reader:
         self.doubts: list[CompileError] = []
         """Errors that stand unless a loop around them is read again."""
 
-        self.promotions: set[Node] = set()
-        """The branches after which an integer other than 0 has become a float."""
-        self.large_folds: set[Node] = set()
-        """The operators on compile-time integers that come near the limits of 64 bits."""
+        self.retypings: list[tuple[Sequence[Number], bool]] = []
+        """The joins that give a number another type, each as a `front::Retyping`."""
 
         self.may_have_exited = False
         self.has_block_of_one = False
@@ -204,7 +204,9 @@ class Reader:
 
     def fail_type(self, role: str, needed: str, value: object) -> NoReturn:
         mend = ""
-        if isinstance(value, Pointer):
+        if value is None:
+            mend = NONE_MEND
+        elif isinstance(value, Pointer):
             mend = "Read an element with X[i] or lw.load(X + i)."
         elif hasattr(type(value), "__dlpack__"):
             mend = "Pass the array to the kernel as an argument."

@@ -21,6 +21,7 @@ import lanewise
 from lanewise._arrays.annotations import ArrayType
 from lanewise._arrays.function import FLOAT, INT
 from lanewise._errors import CompileError
+from lanewise._reader import Parameter
 from lanewise._reader.matching import postpones_annotations
 from lanewise._reader.syntax import syntax_of
 from lanewise._reader.wrappers import check_wrappers
@@ -134,6 +135,12 @@ def _reduce_function(function: FunctionType) -> Reduction | None:
     return builders.make_function, (fields,), state, None, None, builders.fill_function
 
 
+def _kernel_annotation(parameter: Parameter) -> object:
+    if parameter.is_optional and parameter.kind in ("int", "float", "bool"):
+        return f"{parameter.kind} | None"
+    return _KERNEL_ANNOTATIONS.get(parameter.kind, parameter.dtype or lanewise.Tensor)
+
+
 def _reduce_kernel(kernel: lanewise.Kernel) -> Reduction:
     definition = kernel._definition
     try:
@@ -142,9 +149,7 @@ def _reduce_kernel(kernel: lanewise.Kernel) -> Reduction:
     except CompileError as error:
         raise pickle.PicklingError(error.cause) from None
     annotations = {
-        each.name: _KERNEL_ANNOTATIONS.get(each.kind, each.dtype or lanewise.Tensor)
-        for each in definition.parameters
-        if each.kind != "any"
+        each.name: _kernel_annotation(each) for each in definition.parameters if each.kind != "any"
     }
     options = {
         "math": kernel._math,

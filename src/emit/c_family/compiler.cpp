@@ -39,7 +39,8 @@ struct PreparedKernel::State {
   State(const ir::Function& kernel, const ir::Specialization& specialization, GpuTarget target)
       : context{{specialization}, std::move(target)}, function(prepare(kernel, context)) {
     for (std::size_t at = 0; at < kernel.parameters.size(); ++at) {
-      if (kernel.parameters[at].value->type == function.parameters[at].value->type) continue;
+      const ir::Type held = function.parameters[at].value->type;
+      if (held != ir::kFloat32 || held == kernel.parameters[at].value->type) continue;
       storage.demoted_words.insert(words.value(at));
     }
   }

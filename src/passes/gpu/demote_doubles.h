@@ -5,8 +5,8 @@
 
 namespace lanewise::passes {
 
-/// On a device without Float64, makes Float32 of the doubles that the compiler chose. Throws a
-/// Device error if the user asked for one: see `front::finish` for how that is recorded.
+/// On a device without Float64, makes pairs of Float32s of the doubles that the compiler chose.
+/// Throws a Device error if the user asked for one: see `front::finish` for how that is recorded.
 void demote_doubles(ir::Function& function, const GpuTarget& target);
 
 }  // namespace lanewise::passes

@@ -63,8 +63,16 @@ class Kernel(lw.Kernel):
         if self.backend != "auto":
             self._ask_for_device()
         self._constexpr_history = history_of(self._definition.code)
-        for position in tuple(self._constexpr_history.at_run_time):
-            self._pass_at_run_time(position, True)
+        self._at_run_time: dict[int, range] = {}
+        self._follow_history()
+
+    def _follow_history(self) -> bool:
+        """Whether that changes which values this kernel passes at run time."""
+        wanted = dict(self._constexpr_history.at_run_time)
+        for position, values in wanted.items():
+            self._pass_at_run_time(position, values.start, values.stop - 1)
+        has_changed, self._at_run_time = wanted != self._at_run_time, wanted
+        return has_changed
 
     def _open_device(self) -> str:
         return device_of(self.backend)
@@ -83,23 +91,15 @@ class Kernel(lw.Kernel):
         ]
         try:
             reading = self._read_as_given(arguments)
-            is_usable = not at_run_time or history.allows(
-                at_run_time, arguments, reading, self._read_as_given
-            )
         except CompileError:
             if not at_run_time:
                 raise
-            is_usable = False
-        if not is_usable:
-            # Under these other arguments, the kernel needs such a value after all.
-            history.at_run_time.difference_update(at_run_time)
-            for position in at_run_time:
-                self._pass_at_run_time(position, False)
+            history.restrict(at_run_time, range(0))
+            self._follow_history()
             return None
-        chosen = history.note(arguments, reading, self._read_as_given)
-        for position in chosen:
-            self._pass_at_run_time(position, True)
-        return None if chosen else reading
+        history.restrict(at_run_time, reading.ints_like_constants)
+        history.note(arguments, self._read_as_given)
+        return None if self._follow_history() else reading
 
     @property
     def ir(self) -> Listing:

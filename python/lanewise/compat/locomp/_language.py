@@ -25,6 +25,7 @@ DIALECT: Final = Dialect(
     truncates_division=True,
     truncates_indices=True,
     zeroes_unassigned=True,
+    passes_constants_at_run_time=True,
     names={
         # A variable may hide one of Python's own, too.
         **{name: each for name, each in vars(builtins).items() if id(each) in BUILTINS},

@@ -1,0 +1,98 @@
+"""What to offer in place of a name that Lanewise lacks, on the host or in a kernel."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Collection
+
+import lanewise
+
+# Other libraries' names for each of ours.
+_SPELLINGS = {
+    "abs": "absolute fabs",
+    "acos": "arccos",
+    "asin": "arcsin",
+    "atan": "arctan",
+    "atan2": "arctan2",
+    "barrier": "syncthreads debug_barrier",
+    "bitwise_invert": "bitwise_not invert",
+    "bitwise_left_shift": "left_shift",
+    "bitwise_right_shift": "right_shift",
+    "concat": "cat concatenate",
+    "divide": "div true_divide",
+    "equal": "eq",
+    "expand_dims": "unsqueeze",
+    "greater": "gt",
+    "greater_equal": "ge",
+    "less": "lt",
+    "less_equal": "le",
+    "matmul": "dot mm bmm",
+    "max": "amax",
+    "min": "amin",
+    "multiply": "mul",
+    "negative": "neg",
+    "not_equal": "ne",
+    "num_groups": "num_programs",
+    "permute_dims": "permute",
+    "pow": "power",
+    "remainder": "mod",
+    "round": "rint around",
+    "sigmoid": "expit logistic",
+    "subtract": "sub",
+    "sync": "synchronize",
+    "take": "index_select",
+    "tensor": "array asarray as_tensor from_numpy",
+    "trunc": "fix",
+}
+_OUR_NAMES = {other: ours for ours, others in _SPELLINGS.items() for other in others.split()}
+
+_FORMULAS = {
+    "relu": "lw.maximum(x, 0)",
+    "silu": "x * lw.sigmoid(x)",
+    "gelu": "0.5 * x * (1 + lw.erf(x * 0.5**0.5))",
+    "reciprocal": "1 / x",
+    "cdiv": "(a + b - 1) // b",
+}
+_IN_KERNELS = {
+    **{name: f"Write {formula}." for name, formula in _FORMULAS.items()},
+    "mean": "For a block, write lw.sum(x) / len(x).",
+    "softmax": "For a block, write e = lw.exp(x - lw.max(x)), and then e / lw.sum(e).",
+    "matmul": "For two blocks, write lw.sum(a * b). For matrices, use lw.simdgroup_mac.",
+    "zeros": "Declare an array with lw.local_array or lw.shared_memory.",
+    "empty": "Declare an array with lw.local_array or lw.shared_memory.",
+}
+
+
+def _spelled_like(name: str, known: Collection[str]) -> str:
+    by_letters = {each.lower(): each for each in known}
+    close = difflib.get_close_matches(name.lower(), by_letters, n=1, cutoff=0.7)
+    return f"Did you mean '{by_letters[close[0]]}' from lanewise?" if close else ""
+
+
+def on_the_host(name: str) -> str:
+    """A sentence, or nothing, for an attribute that the package does not have."""
+    if name in _OUR_NAMES:
+        return f"Use lw.{_OUR_NAMES[name]}."
+    for module in ("nn", "optim"):
+        if name in getattr(lanewise, module).__all__:
+            return f"Use lw.{module}.{name}."
+    if name in _FORMULAS:
+        return f"Write {_FORMULAS[name]}."
+    if hasattr(lanewise.Tensor, name):
+        return f"Use a Tensor's own x.{name}."
+    return _spelled_like(name, lanewise.__all__)
+
+
+def in_a_kernel(name: str, own: Collection[str], of_math: Collection[str]) -> str:
+    """The same for any function that a kernel cannot call. It can call those of `own` from the
+    package, and those of `of_math` from `math`."""
+    name = _OUR_NAMES.get(name, name)
+    if name in own:
+        return f"Use lw.{name}."
+    if (in_math := name.replace("arc", "a", 1)) in of_math:
+        return f"Use math.{in_math}."
+    if name in _IN_KERNELS:
+        return _IN_KERNELS[name]
+    if name in (*lanewise.__all__, *lanewise.nn.__all__):
+        return "It works on whole arrays. Call it outside the kernel, or write it as a loop."
+    return _spelled_like(name, own)

@@ -1,0 +1,15 @@
+"""What a kernel may call in place of a function that it cannot."""
+
+from __future__ import annotations
+
+from lanewise._reader.state import Reader
+
+
+def offer(reader: Reader, name: str) -> str:
+    """A sentence, or nothing."""
+    import lanewise
+    from lanewise._alternatives import in_a_kernel
+    from lanewise._reader.derived_math import FUNCTIONS
+
+    own = [each for each, value in vars(lanewise).items() if id(value) in reader.builtins]
+    return in_a_kernel(name, own, FUNCTIONS)

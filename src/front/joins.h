@@ -1,0 +1,60 @@
+// What a number becomes where paths join, such that the join changes no path's value.
+//
+// The result has the promoted type, for arithmetic's sake. If that is Float32 and a path may bring
+// more digits than it holds, a weak float passes through the join, and the result is a marked cast
+// of it. A use that could tell the difference takes the weak float instead. Where there is no such
+// use, the weak float itself becomes a Float32, and nothing is left of all this.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "ir/builder.h"
+
+namespace lanewise::front {
+
+/// What is known of the numbers that some paths bring.
+class Paths {
+ public:
+  /// A path that may bring any value of the type.
+  Paths(ir::Type type);  // NOLINT(google-explicit-constructor)
+  explicit Paths(const ir::Value* value);
+
+  /// The paths of both, unless they are blocks of two lengths or only one is a matrix.
+  std::optional<Paths> join(const Paths& other) const;
+  /// The type of the result.
+  ir::Type type() const;
+  /// The type in which each path's value passes through the join.
+  ir::Type carrier() const;
+
+  /// One path's value as a `carrier`. Where `is_taken` holds, or always if it is null, the launch
+  /// fails for an int that an unsigned type would wrap.
+  ir::Value* pack(ir::Builder& build, ir::Value* value, ir::Value* is_taken = nullptr) const;
+  /// The result, from the carrier that has passed through.
+  ir::Value* unpack(ir::Builder& build, ir::Value* carried) const;
+
+  friend bool operator==(const Paths&, const Paths&) = default;
+
+ private:
+  ir::Type widest_;
+  std::int64_t facts_;
+};
+
+/// `if_true` where `mask` holds, and otherwise `if_false`.
+ir::Value* select_exactly(ir::Builder& build, const Paths& paths, ir::Value* mask,
+                          ir::Value* if_true, ir::Value* if_false);
+
+/// Whether `op` is a cast that only records what is known of a value.
+bool is_mark(const ir::Op& op);
+
+/// Whether `value` is a float that came through a join which rounding to Float32 would change.
+bool has_more_digits(const ir::Value* value);
+/// `value`, or its weak form if that has more digits, for a conversion to `target`. An integer
+/// target makes the launch fail if the value may be an int that even a double has rounded.
+ir::Value* with_all_digits(ir::Builder& build, ir::Value* value, ir::Scalar target);
+
+/// The same weak float, which will now be computed in Float64.
+ir::Value* in_double(ir::Builder& build, ir::Value* weak);
+bool asks_for_double(const ir::Op& op);
+
+}  // namespace lanewise::front

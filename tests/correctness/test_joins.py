@@ -1,0 +1,112 @@
+"""Where paths join, each path's number keeps its value, or the program is refused."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+import lanewise as lw
+
+TENSORS = {
+    "U": np.array([4_000_000_001], np.uint32),
+    "W": np.array([2**63 + 2048], np.uint64),
+    "I": np.array([-(2**40) - 1]),
+    "F": np.array([0.3], np.float32),
+    "D": np.array([0.7]),
+}
+NUMBERS = {
+    **{f"{name}[0]": tensor.item() for name, tensor in TENSORS.items()},
+    **{text: eval(text) for text in ("True", "-1", "5381", "16777217", "2**63", "0.1")},
+    "now": 1700000001.5,
+}
+JOINS = {
+    "if": "y = {b}\n    if c:\n        y = {a}",
+    "conditional": "y = {a} if c else {b}",
+    "and, or": "y = c and {a} or {b}",
+    "for": "y = {b}\n    for _ in range(c):\n        y = {a}",
+    "while": "y = {b}\n    while c:\n        y, c = {a}, 0",
+    "return": "y = either(c, {a}, {b})",
+    "tuple": "y = ({b}, {a})[c]",
+}
+
+
+def either(condition, first, second):
+    if condition:
+        return first
+    return second
+
+
+def kernel_of(body):
+    text = f"def k(U, W, I, F, D, Out, c: int, now: float):\n    {body}\n    Out[0] = y"
+    kernel = lw.kernel_from_source(text, {"either": either})
+
+    def run(c, dtype=np.float64):
+        out = np.zeros(1, dtype)
+        kernel[1](*TENSORS.values(), out, c, NUMBERS["now"])
+        return out.item()
+
+    return run
+
+
+@pytest.mark.parametrize("join", JOINS)
+def test_every_pair_of_types_joins_exactly_or_is_refused(sim, join):
+    for a, b in itertools.permutations(NUMBERS, 2):
+        run = kernel_of(JOINS[join].format(a=a, b=b))
+        for c, taken in ((1, a), (0, b)):
+            try:
+                result = run(c)
+            except lw.KernelAssertionError as error:
+                result = error.cause
+            if isinstance(result, str):
+                assert "cannot hold it" in result
+                assert {"U[0]", "W[0]", "2**63"} & {a, b}
+                assert "I[0]" in (a, b) or ("-1" in (a, b) and "U[0]" not in (a, b))
+            else:
+                assert result == NUMBERS[taken], (a, b, c)
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("y = -1\n    if c:\n        y = U[0]", -1),
+        ("y = -1\n    if c > 1:\n        y = 3\n    if c:\n        y = U[0]", -1),
+        ("y = 16777217 if not c else F[0]", 16777217),
+        ("y = lw.where(c, U[0], -1)", -1),
+        ("y = lw.max(int(lw.where(lw.arange(4) < c, F[0], I[0])))", -(2**40) - 1),
+        ("y = min(U[0], -1)", -1),
+        ("y = max(U[0], 2**40)", 2**40),
+        ("y = max(W[0], I[0]) - 2**63", 2048),
+        ("y = max(F[0], 16777217)", 16777217),
+        ("y = lw.load(U, c, other=-1)", -1),
+        ("y = lw.load(F, c, other=16777217)", 16777217),
+        ("y = ((F[0] if c else now) - 1700000000.0) * 2", 3),
+        ("y = (F[0] if c else I[0]) == I[0]", 1),
+        ("y = 0\n    for _ in range(3):\n        y += F[0] * 10", 9),
+    ],
+)
+def test_an_untaken_path_changes_nothing(device, body, expected):
+    assert kernel_of(body)(0, np.int64) == expected
+
+
+@pytest.mark.parametrize("start", ["5381", "c"])
+def test_a_hash_that_starts_as_an_int_wraps_at_32_bits(device, start):
+    body = f"y = {start}\n    for _ in range(5):\n        y = (y * 33 >> 3) ^ U[0]"
+    expected = 5381
+    for _ in range(5):
+        expected = (expected * 33 % 2**32 >> 3) ^ TENSORS["U"].item()
+    assert kernel_of(body)(5381, np.int64) == expected
+
+
+def test_a_join_with_float32_still_computes_in_float32(device):
+    result = kernel_of("y = (F[0] if c else now) * 3.0")(1)
+    assert result == np.float32(0.3) * np.float32(3)
+
+
+def test_what_no_type_holds_is_refused_at_its_line(device):
+    with pytest.raises(lw.KernelAssertionError, match="joins a UInt64") as caught:
+        kernel_of("y = W[0] if c else -1")(0)
+    assert caught.value.line == 2
+    with pytest.raises(lw.KernelAssertionError, match="over 53 bits"):
+        kernel_of("y = 0.5 if c < 0 else c")(2**53 + 1, np.int64)
+    with pytest.raises(lw.CompileError, match="does not fit in 64 bits"):
+        kernel_of("y = 2**70 if c else 1")(0)
