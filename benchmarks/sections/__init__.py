@@ -24,6 +24,7 @@ NAMES = (
     "compile",
     "growth",
     "runtime",
+    "fused_calls",
     "sim",
     "aliases",
     "export",

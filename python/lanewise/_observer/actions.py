@@ -251,7 +251,7 @@ def _call(watch: Watch, operands: Sequence[Any], names: Sequence[str] | None) ->
 @_action
 def _call_unpacked(watch: Watch, operands: Sequence[Any], _: object) -> None:
     given: list[Any] = [each for each in operands if each is not MISSING]
-    callee, arguments, keywords = [*given, {}][:3]
+    callee, arguments, keywords = given[0], given[1], given[2] if given[2:] else {}
     watch.open(arguments)
     watch.open(keywords)
     if isinstance(arguments, tuple | list) and isinstance(keywords, dict):
