@@ -14,6 +14,11 @@ from lanewise._arrays.tracer import Tracer
 from lanewise._errors import CompileError
 
 _LOOP_HEADS = ("GET_ITER", "GET_YIELD_FROM_ITER")
+NOT_A_FOR_STATEMENT = (
+    "only a `for` statement can go through chunks, whose body is traced once for each size and not "
+    "for each chunk",
+    "Drop the enumerate, zip, sum or list, and compute what you need from `start`.",
+)
 
 
 def _trace_loop(
@@ -45,12 +50,7 @@ class TracedChunks:
     def iterate_in(self, frame: FrameType) -> Iterator[tuple[Any, int]]:
         """`frame` is the one whose `for` statement is starting."""
         if dis.opname[frame.f_code.co_code[frame.f_lasti]] not in _LOOP_HEADS:
-            self._tracer.fail(
-                CompileError,
-                "only a `for` statement can go through chunks, whose body is traced once for each "
-                "size and not for each chunk",
-                "Drop the enumerate, zip or list, and compute what you need from `start`.",
-            )
+            self._tracer.fail(CompileError, *NOT_A_FOR_STATEMENT)
         return _trace_loop(self._tracer, *self._range, frame)
 
 

@@ -21,7 +21,8 @@ def span_of(frame: FrameType) -> Span:
     code, line = frame.f_code, frame.f_lineno or 0
     pinned = frame.f_globals.get(_errors.PINNED_SOURCE)
     lines = pinned or linecache.getlines(code.co_filename, frame.f_globals)
-    _errors.remember_source(code.co_filename, lines)
+    if _errors.remembered_source(code.co_filename) is not lines:
+        _errors.remember_source(code.co_filename, lines)
     positions = _positions(code, code.co_firstlineno)
     if not 0 <= frame.f_lasti // 2 < len(positions):
         return Span(code.co_filename, line)

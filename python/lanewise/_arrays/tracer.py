@@ -84,6 +84,7 @@ class Tracer:
         self._inputs: list[object] = []
         self._turns: dict[Span, int] = {}
         self._span = Span("", 0)
+        self._is_located = False  # While one operation of the user's lasts.
         self._stand_ins: dict[int, Traced] = {}
         self._records_in_torch = libraries.torch_records()
 
@@ -92,9 +93,10 @@ class Tracer:
         if _core.current_tracer() is not self:
             _refuse_stray(self.name)
         builder: _core.ArrayBuilder = self.builder
-        self._span = find_user_line()
-        file, line, column, end_column = self._span
-        builder.locate(file, line, column, end_column, self.label)
+        if not self._is_located:
+            self._span = find_user_line()
+            file, line, column, end_column = self._span
+            builder.locate(file, line, column, end_column, self.label)
         return builder
 
     def fail(self, kind: type[Error], cause: str, mend: str = "") -> NoReturn:
@@ -211,11 +213,12 @@ class Tracer:
 
         plain = [replace_parts(each, is_part, strip) for each in arguments]
         named = {name: replace_parts(each, is_part, strip) for name, each in keywords.items()}
-        self.is_in_built_in = True
+        self.locate()
+        self.is_in_built_in = self._is_located = True
         try:
             returned = function(*plain, **named)
         finally:
-            self.is_in_built_in = False
+            self.is_in_built_in = self._is_located = False
         if plain and returned is plain[0]:
             return arguments[0]
         if not found or Traced in found:

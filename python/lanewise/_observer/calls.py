@@ -23,7 +23,6 @@ UNOBSERVED_PACKAGES = ("numpy", "jax", "jaxlib")
 """Their Python is judged by the function that is called, as native code is."""
 
 _NOT_THE_USERS = ("lanewise", *UNOBSERVED_PACKAGES)
-_CachedFunction = type(functools.cache(len))
 _PURE = purity.KEEPING | purity.OPENING | purity.PAIRING | purity.ITERATING | purity.READING
 _APPENDERS = ("append", "extend", "__iadd__")
 _TAKE_MEMBERS = ("extend", "extendleft", "update", "__init__", "__iadd__")
@@ -81,7 +80,7 @@ def is_observed(callee: object) -> bool:
 def is_special(callee: object) -> bool:
     """Whether it matters which of its arguments is which."""
     is_method = isinstance(callee, kinds.NATIVE_METHODS) and id(callee) not in _PURE
-    return id(callee) in _SPECIAL or isinstance(callee, _CachedFunction) or is_method
+    return id(callee) in _SPECIAL or isinstance(callee, kinds.CachedFunction) or is_method
 
 
 def _kind_of_owner(method: Any) -> kinds.Kind | None:
@@ -161,7 +160,7 @@ def call(watch: Watch, callee: Any, arguments: Sequence[Any], keywords: Mapping[
     elif isinstance(callee, functools.partial):
         watch.open(callee.keywords)
         call(watch, callee.func, [*callee.args, *arguments], {**callee.keywords, **keywords})
-    elif isinstance(callee, _CachedFunction) and not keywords:
+    elif isinstance(callee, kinds.CachedFunction) and not keywords:
         _call_cached(watch, callee, arguments)
     elif isinstance(callee, operator.itemgetter):
         read(watch, values)

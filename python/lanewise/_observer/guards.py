@@ -35,6 +35,8 @@ def cell_value(cell: CellType) -> Any:
 
 def _fixed_parts(value: Any) -> Iterable[object]:
     """What it holds for good, so that whoever has it has these too."""
+    if kind_of(value) in (kinds.TENSOR, kinds.ARRAY) or type(value) is dict:
+        return ()
     if isinstance(value, tuple | frozenset | slice):
         return kinds.members_of(value)
     if isinstance(value, FunctionType):
@@ -51,7 +53,7 @@ def _fixed_parts(value: Any) -> Iterable[object]:
         return value.__func__, value.__self__
     if isinstance(value, (super, *kinds.NATIVE_METHODS)):
         return (getattr(value, "__self__", None),)
-    if isinstance(value, type(functools.cache(len))):
+    if isinstance(value, kinds.CachedFunction):
         return (value.__wrapped__,)
     return gc.get_referents(value) if kind_of(value) is kinds.VIEW else ()
 

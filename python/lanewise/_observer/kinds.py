@@ -51,6 +51,7 @@ OBJECT: Final = Kind.OBJECT
 CALLABLE: Final = Kind.CALLABLE
 OPAQUE: Final = Kind.OPAQUE
 
+CachedFunction: Final[Any] = type(functools.cache(len))
 NATIVE_METHODS: Final = (
     types.BuiltinFunctionType,
     types.MethodDescriptorType,
@@ -76,7 +77,7 @@ _OBJECTS = (
 )
 _CALLABLES = (
     *(type, types.FunctionType, types.MethodType, functools.partial, _core.ArrayFunction),
-    *(np.ufunc, type(np.sum), type(functools.cache(len)), *NATIVE_METHODS),
+    *(np.ufunc, type(np.sum), CachedFunction, *NATIVE_METHODS),
 )
 _VALUES_BY_NAME = (
     *("torch.dtype", "torch.device", "torch.finfo", "torch.iinfo", "ml_dtypes.bfloat16"),

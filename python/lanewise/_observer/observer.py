@@ -5,12 +5,15 @@ from __future__ import annotations
 import abc
 import contextlib
 import gc
+import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from inspect import CO_GENERATOR
 from types import FrameType, GeneratorType
 from typing import Any, TypeAlias
 
 from lanewise import _core
+from lanewise._arrays.chunks import NOT_A_FOR_STATEMENT
 from lanewise._arrays.function import TRACEABLE_MODULES
 from lanewise._arrays.lines import span_of
 from lanewise._errors import Error
@@ -27,6 +30,7 @@ _TRACEABLE_ON_TENSORS = frozenset(
     """dtype device detach item contiguous reshape __getitem__ __setitem__ __bool__ __int__
     __float__ __class_getitem__""".split()
 )
+_OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _INERT = (kinds.VALUE, kinds.STAND_IN)
 # With such operands alone, these run no code but Lanewise's and that of numbers and strings.
 _PLAIN_ACTIONS = frozenset(("operate", "compare", "update", "open", "load_item"))
@@ -83,12 +87,15 @@ class Observer:
     def _on_call(self, frame: FrameType, event: str, argument: Any) -> Any:
         if self._unobserved is not None:
             return None
-        module = str(frame.f_globals.get("__name__"))
         caller = self._activations.get(frame.f_back)  # type: ignore[arg-type]
-        if module.startswith("lanewise.") and caller is None:
+        if caller is None and frame.f_code.co_filename.startswith(_OUR_FOLDER):
             return None
-        with self._refusals():
-            return self._enter(frame, module, caller)
+        try:
+            return self._enter(frame, str(frame.f_globals.get("__name__")), caller)
+        except Error as error:
+            # Python turns tracing off once a trace function has raised.
+            self.refusal = self.refusal or error
+            raise
 
     def _enter(self, frame: FrameType, module: str, caller: Activation | None) -> Any:
         watch, package = self.watch, module.partition(".")[0]
@@ -173,15 +180,6 @@ class Observer:
             sys.settrace(self._on_call)
         return following
 
-    @contextlib.contextmanager
-    def _refusals(self) -> Iterator[None]:
-        """Python turns tracing off once a trace function has raised."""
-        try:
-            yield
-        except Error as error:
-            self.refusal = self.refusal or error
-            raise
-
     # Instructions.
 
     def _listener(self, activation: Activation, other: _TraceFunction | None) -> _TraceFunction:
@@ -255,44 +253,23 @@ class Observer:
     def begin_body(self) -> None:
         """As the body of a loop in an observed frame begins."""
         values: list[object] = []
-        for activation in self._running:
+        is_through_generators = True
+        for activation in reversed(self._running):
             step, count = activation.step, len(activation.listing.variables)
             values += activation.slots(0, count)
-            if step is not None and step.action == "advance":
+            is_advancing = step is not None and step.action == "advance"
+            if step is not None and is_advancing:
                 values += activation.slots(count, step.begin)
-            self._check_consumer(activation)
+            # A generator may pass the chunks on, but only to a `for` statement.
+            if is_through_generators:
+                if not is_advancing or not isinstance(activation.operands()[0], GeneratorType):
+                    self.watch.current = activation
+                    self.watch.refuse(*NOT_A_FOR_STATEMENT)
+                is_through_generators = bool(activation.frame.f_code.co_flags & CO_GENERATOR)
         self.watch.loops.begin_body([each.frame for each in self._running], values)
-
-    def _check_consumer(self, activation: Activation) -> None:
-        """A generator may pass chunks on, but only to a `for` statement."""
-        position = self._running.index(activation)
-        callee = self._running[position + 1].frame if self._running[position + 1 :] else None
-        step = activation.step
-        if callee is None or not any(each.frame is callee for each in self._generators()):
-            return
-        is_direct = step is not None and step.action == "advance"
-        if not is_direct or not isinstance(activation.operands()[0], GeneratorType):
-            self.watch.current = activation
-            self.watch.refuse(
-                "only a `for` statement can go through chunks, whose body is traced once for each "
-                "size and not for each chunk",
-                "Drop the enumerate, zip or sum, and compute what you need from `start`.",
-            )
-
-    def _generators(self) -> Sequence[Activation]:
-        """Those at the top of the stack, through which the chunks come."""
-        found = []
-        for activation in reversed(self._running):
-            if not activation.frame.f_code.co_flags & _GENERATOR:
-                break
-            found.append(activation)
-        return found
 
     def observes(self, frame: FrameType) -> bool:
         return frame in self._activations
-
-
-_GENERATOR = 0x20  # inspect.CO_GENERATOR
 
 
 def _are_inert(operands: Sequence[object]) -> bool:
