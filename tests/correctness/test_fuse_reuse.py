@@ -2,6 +2,7 @@
 
 import abc
 import collections
+import concurrent.futures
 import contextlib
 import dataclasses
 import enum
@@ -282,3 +283,28 @@ def test_a_graph_and_an_export_refuse_a_function_that_needs_its_python(reason, t
     with pytest.raises(lw.CompileError, match=reason):
         fused.compile(x).export(tmp_path, name="changing")
     assert not hasattr(DENSE, "seen")
+
+
+def test_threads_that_trace_and_run_one_function_at_once_miss_no_change():
+    def body(x, settings):
+        for _ in range(20):
+            x = x + settings.shift
+        return x
+
+    class Settings:
+        shift = 0
+
+    def work(_):
+        settings, fused = Settings(), lw.fuse(body)
+        for settings.shift in range(30):
+            assert fused(W, settings)[0, 0] == body(0, settings)
+            with pytest.raises(lw.CompileError):
+                lw.fuse(lambda x: repr(x) if settings.shift >= 0 else None)(W)
+
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        with concurrent.futures.ThreadPoolExecutor(3) as pool:
+            list(pool.map(work, range(3)))
+    finally:
+        sys.setswitchinterval(interval)

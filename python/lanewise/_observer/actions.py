@@ -82,7 +82,7 @@ def _use_variables(watch: Watch, operands: Sequence[Any], uses: Sequence[tuple[b
         if not is_store:
             loops.load(variable)
             continue
-        new = values.pop()
+        new = values.pop() if values else MISSING
         if loops.is_older(current.frame) or variable in loops.bindings:
             (old,) = current.slots(slot, slot + 1)
             loops.store(variable, current.listing.variables[slot], old, new)

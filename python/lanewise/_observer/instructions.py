@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import dis
 import functools
+import itertools
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from types import CodeType
 from typing import Any, NamedTuple
+
+START, LEAVE = -1, -2
 
 _NEWEST_KNOWN_VERSION = (3, 14)
 
@@ -18,7 +21,8 @@ class Step(NamedTuple):
     action: str
     begin: int
     end: int
-    argument: Any = None
+    argument: Any
+    next_offset: int
 
 
 class Listing(NamedTuple):
@@ -26,6 +30,8 @@ class Listing(NamedTuple):
     """By `f_lasti`."""
     variables: Sequence[str]
     """The names of the slots below the stack."""
+    following: Mapping[int, Container[int]]
+    """For each step, and for START: the steps that can come next, and LEAVE if a return can."""
 
 
 def _named(action: str, count: int, names: str) -> dict[str, tuple[str, int]]:
@@ -71,7 +77,7 @@ _IDLE = frozenset(
     CHECK_EXC_MATCH CLEANUP_THROW COPY COPY_FREE_VARS DELETE_FAST DUP_TOP DUP_TOP_TWO END_FOR
     END_SEND EXTENDED_ARG GEN_START JUMP_ABSOLUTE JUMP_BACKWARD JUMP_BACKWARD_NO_INTERRUPT
     JUMP_FORWARD JUMP_IF_NOT_EXC_MATCH KW_NAMES LIST_TO_TUPLE LOAD_ASSERTION_ERROR LOAD_CLOSURE
-    LOAD_COMMON_CONSTANT LOAD_CONST LOAD_FAST_AND_CLEAR LOAD_SMALL_INT MAKE_CELL MAKE_FUNCTION NOP
+    LOAD_COMMON_CONSTANT LOAD_CONST LOAD_SMALL_INT MAKE_CELL MAKE_FUNCTION NOP
     NOT_TAKEN POP_BLOCK POP_EXCEPT POP_ITER POP_TOP PRECALL PUSH_EXC_INFO PUSH_NULL
     RAISE_VARARGS RERAISE
     RESUME RETURN_CONST RETURN_GENERATOR RETURN_VALUE ROT_FOUR ROT_N ROT_THREE ROT_TWO
@@ -120,6 +126,8 @@ def _depths(code: CodeType, instructions: Sequence[dis.Instruction]) -> dict[int
 
 def _variables(instruction: dis.Instruction) -> tuple[str, int, Any]:
     """Some are two in one, such as STORE_FAST_LOAD_FAST."""
+    if instruction.opname == "LOAD_FAST_AND_CLEAR":  # A comprehension borrows the name.
+        return "use_variables", 0, ((True, instruction.arg),)
     stores = [
         word == "STORE" for word in instruction.opname.split("_") if word in ("LOAD", "STORE")
     ]
@@ -154,6 +162,41 @@ def _describe(instruction: dis.Instruction) -> tuple[str, int, Any] | None:
     return "unknown", 0, name
 
 
+def _following(
+    instructions: Sequence[dis.Instruction], reported: Mapping[int, int]
+) -> dict[int, set[int]]:
+    """`reported` has the `f_lasti` of each step, by its instruction's offset."""
+    positions = {each.offset: position for position, each in enumerate(instructions)}
+
+    def successors(position: int) -> list[int]:
+        instruction = instructions[position]
+        jumps = [positions[instruction.argval]] if instruction.opcode in _JUMPS else []
+        return jumps if instruction.opname in _NO_SUCCESSOR else [*jumps, position + 1]
+
+    def steps_from(pending: list[int]) -> set[int]:
+        found, seen = set(), set()
+        while pending:
+            position = pending.pop()
+            if position in seen or position >= len(instructions):
+                continue
+            seen.add(position)
+            instruction = instructions[position]
+            if instruction.opname.startswith(("RETURN_", "YIELD_")):
+                found.add(LEAVE)
+            if instruction.offset in reported:
+                found.add(reported[instruction.offset])
+            else:
+                pending += successors(position)
+        return found
+
+    following = {START: steps_from([0])}
+    for offset, lasti in reported.items():
+        following[lasti] = steps_from(successors(positions[offset]))
+        if instructions[positions[offset]].opname == "YIELD_FROM":
+            following[lasti] |= {lasti, LEAVE}
+    return following
+
+
 @functools.lru_cache(maxsize=1024)
 def listing_of(code: CodeType) -> Listing | None:
     """None for bytecode whose stack cannot be found."""
@@ -166,9 +209,10 @@ def listing_of(code: CodeType) -> Listing | None:
     variables = (*code.co_varnames, *cells, *code.co_freevars)
 
     steps: dict[int, Step] = {}
+    reported: dict[int, int] = {}
     keywords: tuple[str, ...] = ()
     prefix = None
-    for instruction in instructions:
+    for instruction, successor in itertools.pairwise([*instructions, instructions[-1]]):
         # Before 3.12, an instruction with a prefix is reported at the prefix.
         offset = instruction.offset if prefix is None or sys.version_info >= (3, 12) else prefix
         prefix = offset if instruction.opname == "EXTENDED_ARG" else None
@@ -183,5 +227,6 @@ def listing_of(code: CodeType) -> Listing | None:
         elif action.endswith("_cell"):
             argument = (instruction.arg or 0) + (0 if shares_slots else code.co_nlocals)
         end = len(variables) + depths[instruction.offset]
-        steps[offset] = Step(action, end - count, end, argument)
-    return Listing(steps, variables)
+        steps[offset] = Step(action, end - count, end, argument, successor.offset)
+        reported[instruction.offset] = offset
+    return Listing(steps, variables, _following(instructions, reported))

@@ -19,7 +19,7 @@ from lanewise._arrays.lines import span_of
 from lanewise._errors import Error
 from lanewise._observer import calls, kinds
 from lanewise._observer.actions import ACTIONS
-from lanewise._observer.instructions import listing_of
+from lanewise._observer.instructions import LEAVE, listing_of
 from lanewise._observer.kinds import MISSING, kind_of
 from lanewise._observer.watch import Activation, Use, Watch
 
@@ -34,6 +34,11 @@ _OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _INERT = (kinds.VALUE, kinds.STAND_IN)
 # With such operands alone, these run no code but Lanewise's and that of numbers and strings.
 _PLAIN_ACTIONS = frozenset(("operate", "compare", "update", "open", "load_item"))
+
+# Python 3.12 reports instructions only if some frame has ever asked for them. This one never runs.
+_idle: Any = (each for each in ())
+_idle.gi_frame.f_trace_opcodes = True
+_idle.gi_frame.f_trace_opcodes = False
 
 
 def call_observed(function: Callable[..., Any], arguments: Any, keywords: Any) -> Any:
@@ -58,12 +63,11 @@ class Observer:
         was_collecting = gc.isenabled()
         gc.disable()
         self._other = sys.gettrace()
-        # Python 3.12 reports instructions only if some frame has asked before this.
-        sys._getframe().f_trace_opcodes = True
         sys.settrace(self._on_call)
         try:
             yield
         finally:
+            self._stop_instructions()
             installed = sys.gettrace()
             if installed is None or installed == self._on_call:
                 sys.settrace(self._other)
@@ -73,6 +77,17 @@ class Observer:
                 span = span_of(self._running[0].frame)
                 self.watch.obstruct("ran under a debugger, and so was not observed", span)
             self._release_frames()
+
+    def _stop_instructions(self) -> None:
+        """Python 3.12 crashes in a frame that asks for them, if only another thread is tracing."""
+        for frame in self._activations:
+            frame.f_trace_opcodes = False
+
+    def _fail(self, error: BaseException) -> None:
+        """Python turns tracing off once a trace function has raised."""
+        self._stop_instructions()
+        if isinstance(error, Error):
+            self.refusal = self.refusal or error
 
     def _release_frames(self) -> None:
         """They lead to the call's arguments, which must not wait for the collector."""
@@ -92,9 +107,8 @@ class Observer:
             return None
         try:
             return self._enter(frame, str(frame.f_globals.get("__name__")), caller)
-        except Error as error:
-            # Python turns tracing off once a trace function has raised.
-            self.refusal = self.refusal or error
+        except BaseException as error:
+            self._fail(error)
             raise
 
     def _enter(self, frame: FrameType, module: str, caller: Activation | None) -> Any:
@@ -183,34 +197,49 @@ class Observer:
     # Instructions.
 
     def _listener(self, activation: Activation, other: _TraceFunction | None) -> _TraceFunction:
-        watch, loops, steps = self.watch, self.watch.loops, activation.listing.steps
-
         def on_event(frame: FrameType, event: str, argument: Any) -> None:
             """Giving None leaves it in place."""
             nonlocal other
             try:
-                if activation.afterwards and event != "line":
-                    self._finish(activation, has_result=event == "opcode")
-                if event != "opcode":
+                if event == "opcode":
+                    self._on_instruction(activation, frame.f_lasti)
+                else:
                     other = self._forward(other, frame, event, argument)
                     self._on_other_event(activation, event, argument)
-                    return
-                step = activation.step = steps.get(frame.f_lasti)
-                activation.use = Use.KEEP
-                if step is None:
-                    return
-                if step.action == "use_variables" and not (loops.open or loops.bindings):
-                    return
-                operands = _core.read_slots(frame, step.begin, step.end, MISSING)
-                if step.action in _PLAIN_ACTIONS and _are_inert(operands):
-                    return
-                watch.current = activation
-                ACTIONS[step.action](watch, operands, step.argument)
-            except Error as error:
-                self.refusal = self.refusal or error
+            except BaseException as error:
+                self._fail(error)
                 raise
 
         return on_event
+
+    def _check_order(self, activation: Activation, step: int) -> None:
+        """From 3.13 on, another thread that runs the same code can turn its reports off."""
+        if activation.expected is not None and step not in activation.expected:
+            self.watch.obstruct("ran in part unobserved", span_of(activation.frame))
+
+    def _on_instruction(self, activation: Activation, offset: int) -> None:
+        watch, step = self.watch, activation.listing.steps.get(offset)
+        if activation.afterwards:
+            is_next = activation.step is not None and offset == activation.step.next_offset
+            self._finish(activation, has_result=is_next)
+        activation.step, activation.use = step, Use.KEEP
+        if step is None:
+            return
+        self._check_order(activation, offset)
+        activation.expected = activation.listing.following[offset]
+        if step.action == "use_variables" and not (watch.loops.open or watch.loops.bindings):
+            return
+        operands = activation.operands()
+        if step.action in _PLAIN_ACTIONS and _are_inert(operands):
+            return
+        watch.current = activation
+        try:
+            ACTIONS[step.action](watch, operands, step.argument)
+        except (TypeError, ValueError, AttributeError, LookupError) as error:
+            if isinstance(error, Error):
+                raise
+            # The instruction is about to raise too, or else is one that the rules did not foresee.
+            watch.obstruct(f"does what Lanewise cannot follow ({error})")
 
     def _finish(self, activation: Activation, has_result: bool) -> None:
         slot, activation.result_slot = activation.result_slot, None
@@ -221,12 +250,16 @@ class Observer:
             activation.afterwards.pop(0)(result)
 
     def _on_other_event(self, activation: Activation, event: str, argument: Any) -> None:
+        if event != "line" and activation.afterwards:
+            self._finish(activation, has_result=False)
         if event == "exception":
+            activation.expected = None
             # A mistake in shapes or indices is one to the plain function too.
             error = argument[1]
             if isinstance(error, Error) and not isinstance(error, ValueError | IndexError):
                 self.refusal = self.refusal or error
         elif event == "return":
+            self._check_order(activation, LEAVE)
             if self._running and self._running[-1] is activation:
                 self._running.pop()
             self._give_back(activation, argument)

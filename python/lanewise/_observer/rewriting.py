@@ -6,7 +6,7 @@ import functools
 import gc
 import operator
 from collections.abc import Callable, Mapping
-from types import CellType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from types import CellType, FrameType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any, NoReturn
 
 from lanewise._observer import kinds
@@ -87,7 +87,7 @@ class Rewriting:
             value.__setstate__(parts)  # type: ignore[attr-defined]
         elif isinstance(value, BaseException):
             self.mend(Attribute(value, "args"))
-        elif kind in (kinds.ITERATOR, kinds.VIEW):
+        elif kind in (kinds.ITERATOR, kinds.VIEW) or (self._sealed and type(value) is FrameType):
             self._sealed.append(value)
             for part in gc.get_referents(value):
                 self(part)

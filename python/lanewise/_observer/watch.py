@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import gc
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from types import FrameType, GeneratorType, SimpleNamespace
 from typing import Any, NamedTuple, NoReturn
 
@@ -17,7 +17,7 @@ from lanewise._errors import CompileError, Span
 from lanewise._observer import kinds
 from lanewise._observer.guards import Guards
 from lanewise._observer.host_arrays import HostArrays
-from lanewise._observer.instructions import Listing, Step
+from lanewise._observer.instructions import START, Listing, Step
 from lanewise._observer.journal import Contents, Journal, Place
 from lanewise._observer.kinds import MISSING, kind_of
 from lanewise._observer.loops import Loops, is_same_value
@@ -53,6 +53,8 @@ class Activation:
         self.frame = frame
         self.listing = listing
         self.step: Step | None = None
+        self.expected: Container[int] | None = listing.following[START]
+        """The steps that may come next. After an exception, any."""
         self.use = Use.KEEP
         self.afterwards: list[Callable[[Any], None]] = []
         """Each gets the instruction's result. For one that has raised or has none, MISSING."""
