@@ -36,7 +36,7 @@ _INERT = (kinds.VALUE, kinds.STAND_IN)
 _PLAIN_ACTIONS = frozenset(("operate", "compare", "update", "open", "load_item"))
 
 # Python 3.12 reports instructions only if some frame has ever asked for them. This one never runs.
-_idle: Any = (each for each in ())
+_idle: Any = (each for each in "")
 _idle.gi_frame.f_trace_opcodes = True
 _idle.gi_frame.f_trace_opcodes = False
 
