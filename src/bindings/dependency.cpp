@@ -68,7 +68,29 @@ Dependency::Dependency(nb::handle fields)
   if (value_.is(unbound.get())) value_.reset();
 }
 
-bool Dependency::holds() {
+bool Dependency::check() {
+  static_assert(sizeof(Word) == sizeof(PyObject*));
+  PyObject* holder = holder_.ptr();
+  const void* word = nullptr;
+  if (kind_ == Kind::Name && PyCell_Check(holder)) {
+    word = &reinterpret_cast<PyCellObject*>(holder)->ob_ref;
+  } else if (kind_ == Kind::Name && PyFunction_Check(holder) &&
+             value_.is(PyFunction_GET_CODE(holder))) {
+    word = &reinterpret_cast<PyFunctionObject*>(holder)->func_code;
+#if PY_VERSION_HEX < 0x030C0000
+  } else if (kind_ == Kind::Name && PyDict_Check(holder)) {
+    word = &reinterpret_cast<PyDictObject*>(holder)->ma_version_tag;
+#endif
+  }
+  const auto* witness = static_cast<const Word*>(word);
+  const Word before = witness != nullptr ? *witness : 0;
+  if (!compare()) return false;
+  witness_ = witness;
+  witnessed_ = before;
+  return true;
+}
+
+bool Dependency::compare() {
   if (kind_ == Kind::Name) return holds_name();
   PyObject* holder = holder_.ptr();
   switch (kind_) {
@@ -93,7 +115,6 @@ bool Dependency::holds_name() {
   if (key_.is(Py_Ellipsis)) return has_same_members(holder, value_.ptr());
   if (PyDict_Check(holder)) return holds_in_dict();
   if (PyCell_Check(holder)) return PyCell_GET(holder) == value_.ptr();
-  if (PyFunction_Check(holder) && value_.is(PyFunction_GET_CODE(holder))) return true;
   return is_value(PyObject_GetAttr(holder, key_.ptr()));
 }
 

@@ -29,15 +29,22 @@ class Dependency {
 
   explicit Dependency(nb::handle fields);
 
-  bool holds();
+  bool holds() { return (witness_ != nullptr && *witness_ == witnessed_) || check(); }
   int traverse(visitproc visit, void* arg) const;
 
  private:
+  bool check();
+  bool compare();
   bool holds_name();
   bool holds_in_dict();
   bool holds_layout() const;
   /// Takes over the result of a call to CPython. One that has raised is like an unbound name.
   bool is_value(PyObject* found) const;
+
+  /// A word of the holder's that changes whenever the answer may, and its value at the last "yes".
+  using Word [[gnu::may_alias]] = std::uint64_t;
+  const Word* witness_ = nullptr;
+  Word witnessed_ = 0;
 
   Kind kind_ = Kind::Name;
   nb::object holder_;

@@ -123,7 +123,8 @@ std::shared_ptr<Reading> Kernel::reading_for(nb::handle self, std::span<const Ar
   }
   if (std::shared_ptr<Reading> known = latest_) {
     known->last_used = ++uses_;
-    if (std::ranges::all_of(known->dependencies, &Dependency::holds)) return known;
+    const auto holds = [](Dependency& dependency) { return dependency.holds(); };
+    if (std::ranges::all_of(known->dependencies, holds)) return known;
   }
   std::shared_ptr<Reading> reading = read(self, types, rules);
   if (reading) remember(reading);

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,10 @@ def _numpy_dtype(code: int) -> np.dtype[Any]:
 
 
 @functools.cache
-def _torch_dtype(code: int) -> object:
-    return getattr(sys.modules["torch"], BY_CODE[code].name.lower())
+def _torch_maker(code: int) -> Callable[[tuple[int, ...]], object]:
+    torch = sys.modules["torch"]
+    dtype = getattr(torch, BY_CODE[code].name.lower())
+    return functools.partial(torch.empty, dtype=dtype, device=torch.device("cpu"))
 
 
 def _no_room(shape: tuple[int, ...], code: int) -> MemoryError:
@@ -34,6 +37,6 @@ def empty_numpy(shape: tuple[int, ...], code: int) -> object:
 
 def empty_torch(shape: tuple[int, ...], code: int) -> object:
     try:
-        return sys.modules["torch"].empty(shape, dtype=_torch_dtype(code), device="cpu")
+        return _torch_maker(code)(shape)
     except RuntimeError:
         raise _no_room(shape, code) from None

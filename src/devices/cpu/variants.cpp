@@ -100,7 +100,8 @@ runtime::Choice Variants::choose(runtime::Words words, CodeLoader loader) {
 
 std::optional<runtime::Choice> Variants::recall(runtime::Words words) {
   const auto word_at = [words](int position) { return words[position]; };
-  const std::lock_guard lock(mutex_);
+  const std::unique_lock lock(memo_turn_, std::try_to_lock);
+  if (!lock) return std::nullopt;
   for (const Memo& memo : memos_) {
     if (std::ranges::equal(memo.words, proof_words_, {}, {}, word_at)) return memo.choice;
   }
@@ -108,7 +109,8 @@ std::optional<runtime::Choice> Variants::recall(runtime::Words words) {
 }
 
 void Variants::remember(runtime::Words words, const runtime::Choice& choice) {
-  const std::lock_guard lock(mutex_);
+  const std::unique_lock lock(memo_turn_, std::try_to_lock);
+  if (!lock) return;
   if (memos_.size() < kMemos) memos_.push_back({std::vector<std::int64_t>(proof_words_.size())});
   Memo& memo = memos_[memos_made_++ % kMemos];
   std::ranges::transform(proof_words_, memo.words.begin(), [words](int at) { return words[at]; });

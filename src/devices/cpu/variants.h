@@ -42,6 +42,16 @@ class Variants {
   runtime::Choice choose(runtime::Words words, CodeLoader loader);
 
  private:
+  /// A lock for which nobody waits, at half the cost of a mutex. A launch can do without a memo.
+  class Turn {
+   public:
+    bool try_lock() { return !is_taken_.test_and_set(std::memory_order_acquire); }
+    void unlock() { is_taken_.clear(std::memory_order_release); }
+
+   private:
+    std::atomic_flag is_taken_;
+  };
+
   struct Memo {
     std::vector<std::int64_t> words;  ///< Those at `proof_words_`.
     runtime::Choice choice;
@@ -63,6 +73,7 @@ class Variants {
 
   std::mutex mutex_;
   std::deque<LoadedVariant> loaded_;
+  Turn memo_turn_;
   std::vector<Memo> memos_;
   std::size_t memos_made_ = 0;
 };
