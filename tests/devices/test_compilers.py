@@ -18,7 +18,16 @@ from .targets import TARGETS
 from .test_against_sim import CHECKS
 
 # The default run takes checks that use many of the intrinsics.
-_SAMPLE = ("float32_conversions", "wide_atomics", "partial_group", "simd_barrier", "keywords")
+_SAMPLE = (
+    "float32_conversions",
+    "wide_atomics",
+    "partial_group",
+    "simd_barrier",
+    "keywords",
+    "colliding_updates",
+    "equal_expressions",
+    "scalar_arguments",
+)
 
 
 @isolated
