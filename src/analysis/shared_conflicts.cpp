@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "analysis/two_threads.h"
+#include "ir/renewal.h"
 #include "support/limits.h"
 
 namespace lanewise::analysis {
@@ -21,7 +22,8 @@ constexpr std::size_t kMostConditions = 24;
 }  // namespace
 
 bool is_shared_access(const Op& op) {
-  return op.has(kReads | kWrites) && made_by(op.buffer(), SharedArray) != nullptr;
+  return op.has(kReads | kWrites) && made_by(op.buffer(), SharedArray) != nullptr &&
+         !is_renewal(op);
 }
 
 SharedConflicts::SharedConflicts(const Function& function, std::array<int, 3> threads)

@@ -8,6 +8,7 @@
 
 #include "analysis/two_threads.h"
 #include "analysis/witness.h"
+#include "ir/renewal.h"
 
 namespace lanewise::analysis {
 
@@ -98,6 +99,10 @@ class ReadChecker {
   void visit_access(const Op& op, const Gates& gates) {
     const Op* array = op.buffer()->producer;
     if (array == nullptr || !reads_zeros(*array) || cleared_.contains(array)) return;
+    if (is_renewal(op)) {
+      renewals_[array] = gates;
+      return writes_[array].clear();
+    }
     ArrayAccess access{&op, forms_.index_of(op), {}, gates, meetings_};
     access.range = forms_.bounds(access.index);
     if (op.form() == Form::Access) access.gates.push_back(gate_of(op.mask(), true));
@@ -134,6 +139,9 @@ class ReadChecker {
   }
 
   bool is_covered(const ArrayAccess& read, const Op& array) {
+    // Past the loop that renews an array, a write of any iteration would pass for one of the last.
+    const Gates& renewal = renewals_[&array];
+    if (std::ranges::mismatch(renewal, read.gates).in1 != renewal.end()) return false;
     Constraints known{{read.index}, {read.index * -1 + (array.numbers[0] - 1)}};
     for (const Gate* gate : read.gates) {
       known.insert(known.end(), gate->constraints.begin(), gate->constraints.end());
@@ -192,6 +200,7 @@ class ReadChecker {
   LinearForms forms_;
   std::deque<Gate> gates_;
   std::unordered_map<const Op*, std::vector<ArrayAccess>> writes_;
+  std::unordered_map<const Op*, Gates> renewals_;
   std::unordered_set<const Op*> cleared_;
   std::vector<const Op*> unwritten_;
   int meetings_ = 0;

@@ -286,6 +286,8 @@ void bind_memory(nb::class_<Draft>& draft) {
              return out(front::declare_array(self.build, opcode(op), scalar(code), length,
                                              std::move(name)));
            })
+      .def("renew_array",
+           [](Draft& self, handle array) { front::renew_array(self.build, self.in(array)); })
       .def("use_rank", [](Draft& self, handle tensor,
                           int rank) { front::use_rank(self.build, self.in(tensor), rank); })
       .def("size", [](Draft& self, handle buffer) { return out(self.build.size(self.in(buffer))); })

@@ -6,6 +6,7 @@
 #include "front/comparison.h"
 #include "front/types.h"
 #include "ir/constant.h"
+#include "ir/renewal.h"
 #include "support/limits.h"
 #include "support/text.h"
 
@@ -70,6 +71,13 @@ Value* declare_array(Builder& build, Opcode opcode, Scalar element, std::int64_t
   outermost.location = build.location;
   return outermost.append(opcode, {}, {Type::buffer(element)}, {length, 1}, std::move(name))
       ->result();
+}
+
+void renew_array(Builder& build, Value* array) {
+  const Address first{array, {build.integer(0)}};
+  build.append(Store,
+               access_operands(first, build.boolean(false), build.zero(array->type.element())), {},
+               {}, std::string(kRenewal));
 }
 
 void check_arrays(Function& function) {

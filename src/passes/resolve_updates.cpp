@@ -5,8 +5,10 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "analysis/memory.h"
 #include "ir/constant.h"
 #include "ir/rewriter.h"
+#include "support/text.h"
 
 namespace lanewise::passes {
 namespace {
@@ -90,6 +92,63 @@ class ElementCopier : public Rewriter {
   }
 };
 
+/// Python reads an element before the right side runs, and an atomic afterwards. They differ only
+/// if the right side writes that element, so each of its writes first checks that it does not.
+class RightSideGuard {
+ public:
+  RightSideGuard(Function& function, const std::unordered_map<const Value*, const Op*>& updates)
+      : build_(function), updates_(updates) {}
+
+  void visit(Region& region) {
+    for (Op* op : std::exchange(region.ops, {})) {
+      for (Region* inner : op->regions) visit(*inner);
+      std::erase(open_, op);
+      build_.region = &region;
+      if (op->form() == Form::Access && op->has(kWrites)) {
+        for (const Op* update : open_) guard(*op, *update);
+      }
+      if (op->is(Load) && updates_.contains(op->result()))
+        open_.push_back(updates_.at(op->result()));
+      region.ops.push_back(op);
+    }
+  }
+
+ private:
+  void guard(const Op& write, const Op& update) {
+    if (analysis::overlap(build_.function, write.buffer(), update.buffer()) !=
+        analysis::Overlap::Same)
+      return;
+    build_.location = update.location;
+    const int lanes = std::max(write.value()->type.lanes, update.value()->type.lanes);
+    Value* meets = write.mask();
+    // Two blocks may meet in any pair of lanes, so they count as meeting.
+    if (!write.value()->type.is_vector() || !update.value()->type.is_vector()) {
+      meets = build_.bit_and(build_.splat(meets, lanes),
+                             build_.equal(position(write, lanes), position(update, lanes)));
+    }
+    Value* count = build_.cast(meets, Scalar::Int64);
+    if (count->type.is_vector()) count = build_.make(FoldMax, kInt, {count});
+    build_.append(Assert, {build_.equal(count, build_.integer(0))}, {}, {},
+                  concat("the right side of this ", update.text,
+                         " may write what it updates; assign the right side to a variable first"));
+  }
+
+  /// In row-major order.
+  Value* position(const Op& access, int lanes) {
+    Value* flat = build_.splat(access.indices()[0], lanes);
+    for (std::int64_t axis = 1; axis < std::ssize(access.indices()); ++axis) {
+      Value* extent = build_.splat(build_.make(Extent, kInt, {access.buffer()}, {axis}), lanes);
+      flat = build_.add(build_.mul(flat, extent), build_.splat(access.indices()[axis], lanes));
+    }
+    return flat;
+  }
+
+  Builder build_;
+  /// The colliding updates, by their old elements.
+  const std::unordered_map<const Value*, const Op*>& updates_;
+  std::vector<const Op*> open_;  ///< Those whose right side is running.
+};
+
 /// Works in place, so that a kernel without collisions stays op for op what it was.
 class UpdateResolver {
  public:
@@ -98,6 +157,7 @@ class UpdateResolver {
     walk(*function.body, [&](const Op& op) {
       if (op.is(Update) && colliding.at(position++)) owners_[op.operands[3]] = &op;
     });
+    RightSideGuard(function, owners_).visit(*function.body);
     resolve(*function.body);
     function.body->ops.insert(function.body->ops.begin(), arrays_.begin(), arrays_.end());
   }

@@ -285,3 +285,38 @@ def test_random_indices_are_never_wrongly_proved_apart(sim, seed):
                 plain["kernel"](expected, n, m)
             kernel[(programs,), (threads,)](out, n, m)
             assert np.array_equal(out, expected), (text, programs, threads, n, m)
+
+
+def overwrite(T, at):
+    T[at] = 10
+    return 1
+
+
+@lw.kernel
+def update_and_overwrite(T, Rows, Written, LANES: lw.constexpr):
+    p = lw.program_id(0)
+    T[Rows[p], lw.arange(2) if LANES else 0] += overwrite(T, Written[p])
+
+
+@pytest.mark.parametrize("lanes", [False, True])
+def test_an_atomic_update_never_adds_to_what_its_right_side_wrote(device, lanes):
+    def launch(written):
+        table = lw.zeros((3, 2), lw.Int32)
+        update_and_overwrite[len(written)](table, lw.tensor([1, 1]), lw.tensor(written), lanes)
+        return table.to("cpu").numpy().tolist()
+
+    assert launch([1, 4]) == [[0, 10], [2, 2 * lanes], [10, 0]]
+    # With one thread it is a plain load and store, as in Python.
+    assert launch([2]) == [[0, 0], [1, int(lanes)], [0, 0]]
+    with pytest.raises(lw.KernelAssertionError, match="assign the right side to a variable"):
+        launch([2, 4])
+
+
+def test_an_update_through_a_chosen_pointer_refuses_a_right_side_that_writes_there(cpu):
+    @lw.kernel
+    def chosen(A, B, first: bool):
+        target = A if first else B
+        target[0] += overwrite(A, 0)
+
+    with pytest.raises(lw.CompileError, match="right side of this \\+= may write what it updates"):
+        chosen[1](np.zeros(1), np.zeros(1), True)

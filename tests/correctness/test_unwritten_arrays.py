@@ -84,3 +84,79 @@ def test_an_array_is_cleared_whenever_sim_finds_an_unwritten_read(sim, seed):
         for n in () if is_cleared else (0, 1, 3, 4, 9, 17):
             kernel(lw.zeros(4), n)
     assert verdicts == {False, True}
+
+
+def tally(at):
+    counts = lw.local_array(4, lw.Int32)
+    counts[at] += 1
+    return counts[0]
+
+
+@lw.kernel
+def tally_in_a_loop(Out, n: int):
+    for j in range(n):
+        Out[j] = tally(j)
+
+
+@lw.kernel
+def first_iteration_writes(Out, n: int, declare: lw.constexpr):
+    for j in range(n):
+        array = declare(1, lw.Int32)
+        if j == 0:
+            array[0] = 1
+        Out[j] = array[0]
+
+
+@lw.kernel
+def read_after_the_loop(Out):
+    for j in range(4):
+        array = lw.local_array(4, lw.Int32)
+        array[j] = 1
+    Out[lw.arange(4)] = array[3 - lw.arange(4)]
+
+
+@pytest.mark.parametrize(
+    ("kernel", "arguments"),
+    [
+        (tally_in_a_loop, (4,)),
+        (first_iteration_writes, (4, lw.local_array)),
+        (first_iteration_writes, (4, lw.shared_memory)),
+        (read_after_the_loop, ()),
+    ],
+)
+def test_an_array_declared_in_a_loop_forgets_earlier_iterations(device, kernel, arguments):
+    out = lw.full((4,), -1, lw.Int32)
+    if device == "sim":
+        with pytest.raises(lw.UninitializedError):
+            kernel[1](out, *arguments)
+        return
+    kernel[1](out, *arguments)
+    assert out.to("cpu").numpy().tolist() == [1, 0, 0, 0]
+
+
+@lw.kernel
+def row_histograms(Values, Out, active: int, EXITS: lw.constexpr, CLEARS: lw.constexpr):
+    t = lw.local_id(0)
+    if EXITS and t >= active:
+        return
+    for row in range(Values.shape[0]):
+        counts = lw.shared_memory(64, lw.Int32)
+        if CLEARS:
+            for at in range(t, 64, active):
+                counts[at] = 0
+            lw.barrier()
+        counts[Values[row, t]] += 1
+        lw.barrier()
+        for at in range(t, 64, active):
+            Out[row, at] = counts[at]
+        if CLEARS:
+            lw.barrier()
+
+
+@pytest.mark.parametrize("active", [40, 7])
+def test_shared_memory_declared_in_a_loop_counts_from_zero(device, active):
+    values = np.random.default_rng(0).integers(0, 64, (5, 40)).astype(np.int32)
+    out = lw.full((5, 64), -1, lw.Int32)
+    row_histograms[(1,), (40,)](lw.tensor(values), out, active, active < 40, device == "sim")
+    expected = [np.bincount(row[:active], minlength=64).tolist() for row in values]
+    assert out.to("cpu").numpy().tolist() == expected

@@ -81,6 +81,8 @@ def _array(op: str, reader: Reader, size: object, spelling: object) -> Pointer:
         buffer = reader.arrays[place] = Buffer(value, name, dtype, None, len(reader.buffers))
         buffer.declared_in = [loop.place for loop in reader.open_loops]
         reader.buffers.append(buffer)
+    if reader.open_loops:
+        reader.build.renew_array(reader.arrays[place].value)
     return pointers.pointer_to(reader.arrays[place])
 
 
@@ -98,6 +100,7 @@ def _update(op: str, reader: Reader, place: object, *values: object) -> object:
 
     def update(buffer: Buffer) -> object:
         numbers = [storable(reader, each, buffer.dtype, f"the value of {op}") for each in values]
+        buffer.writes += 1
         return reader.build.update(op, buffer.value, pointers.offset_of(pointer), numbers)
 
     return with_buffer(reader, pointer, update)

@@ -190,6 +190,7 @@ class Element:
 
         def store_to(buffer: Buffer) -> None:
             stored = storable(reader, value, buffer.dtype, "a stored value")
+            buffer.writes += 1
             reader.build.store(buffer.value, self._indices_in(buffer), stored, checked_mask)
 
         with_buffer(reader, self._pointer, store_to)
@@ -202,13 +203,23 @@ class Element:
     ) -> None:
         """An augmented assignment, which is one step however many threads meet at the element."""
         reader = self._reader
+        buffers, target = self._pointer.buffers, reader.node
         # Python reads the element first. With a choice of buffers, each load joins its store.
-        early = self.load() if len(self._pointer.buffers) == 1 else None
+        early = self.load() if len(buffers) == 1 else None
+        writes = [buffer.writes for buffer in buffers]
         value = operand()
+        if early is None and writes != [buffer.writes for buffer in buffers]:
+            reader.at(target)
+            reader.fail(
+                CompileValueError,
+                f"the right side of this {symbol} may write what it updates",
+                "Assign the right side to a variable first.",
+            )
 
         def update_in(buffer: Buffer) -> None:
             old = early or reader.build.load(buffer.value, self._indices_in(buffer), True, 0)
             new = storable(reader, combine(old, value), buffer.dtype, "a stored value")
+            buffer.writes += 1
             reader.build.write_back(old, new, symbol)
 
         with_buffer(reader, self._pointer, update_in)

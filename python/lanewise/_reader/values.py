@@ -23,7 +23,7 @@ GREATEST_INT: Final = 2**63 - 1
 class Buffer:
     """A tensor parameter, a shared array or a local array."""
 
-    __slots__ = ("declared_in", "dtype", "name", "number", "rank", "value")
+    __slots__ = ("declared_in", "dtype", "name", "number", "rank", "value", "writes")
 
     def __init__(
         self, value: Value, name: str, dtype: DType, rank: int | None, number: int
@@ -34,6 +34,7 @@ class Buffer:
         self.rank = rank  # None for an array.
         self.number = number  # Its position among the function's buffers.
         self.declared_in: list[object] = []  # The places of the loops around an array.
+        self.writes = 0  # How many stores and atomics have been read so far.
 
 
 class Pointer:

@@ -1,11 +1,13 @@
 #include "devices/sim/memory.h"
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 
 #include "devices/sim/elements.h"
 #include "devices/sim/reports.h"
 #include "ir/constant.h"
+#include "ir/renewal.h"
 
 namespace lanewise::sim {
 namespace {
@@ -41,7 +43,22 @@ class Access {
     Arrays& arrays = buffer_.space == Space::Shared ? program.shared : thread.frame->local;
     data_ = arrays.bytes.data() + buffer_.first_byte;
     flags_ = arrays.written.data() + buffer_.first_flag;
-    if (buffer_.space == Space::Shared) shadow_ = &program.shared_shadows[buffer_.number];
+    if (buffer_.space != Space::Shared) return;
+    shadow_ = &program.shared_shadows[buffer_.number];
+    const auto& renewals = thread.frame->renewals;
+    if (const auto found = renewals.find(buffer_.number); found != renewals.end()) {
+      written_flag_ += found->second % 255;
+    }
+  }
+
+  /// Other threads may still be using a shared array's last contents, so it keeps its flags, and
+  /// this thread goes on to another value for them.
+  void renew() {
+    if (buffer_.space == Space::Shared) {
+      ++thread_.frame->renewals[buffer_.number];
+    } else {
+      std::fill_n(flags_, buffer_.size, 0);
+    }
   }
 
   ir::Scalar element_type() const { return buffer_.element; }
@@ -188,7 +205,7 @@ class Access {
 
   void require_written(Element element) {
     const bool is_written = flags_ != nullptr
-                                ? flags_[element.index] != 0
+                                ? flags_[element.index] == written_flag_
                                 : buffer_.written == nullptr ||
                                       buffer_.written->has(element.address, buffer_.element_bytes);
     if (!is_written) note_unwritten(element);
@@ -203,7 +220,7 @@ class Access {
   }
 
   void note_written(Element element) {
-    if (flags_ != nullptr) flags_[element.index] = 1;
+    if (flags_ != nullptr) flags_[element.index] = written_flag_;
     if (buffer_.written != nullptr) buffer_.written->mark(element.address, buffer_.element_bytes);
     count(&Counts::bytes_written, &Counts::shared_bytes_written);
   }
@@ -221,6 +238,7 @@ class Access {
   std::byte* data_;
   Shadow* shadow_;
   std::uint8_t* flags_ = nullptr;
+  std::uint8_t written_flag_ = 1;
 };
 
 }  // namespace
@@ -237,6 +255,7 @@ void run_load(Program& program, Thread& thread, const Instruction& instruction) 
 
 void run_store(Program& program, Thread& thread, const Instruction& instruction) {
   Access access(program, thread, instruction);
+  if (ir::is_renewal(*instruction.op)) return access.renew();
   for (std::uint32_t lane = 0; lane < instruction.lanes; ++lane) {
     if (access.operand(kMask, lane) == 0) continue;
     access.store(access.at_operands(kValue + 1, lane), access.operand(kValue, lane));

@@ -36,6 +36,7 @@ std::unique_ptr<Frame> Launch::take_frame() {
   std::unique_ptr<Frame> frame = std::move(spare_frames.back());
   spare_frames.pop_back();
   std::ranges::fill(frame->local.written, 0);
+  frame->renewals.clear();
   return frame;
 }
 

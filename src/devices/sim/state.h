@@ -15,6 +15,8 @@ namespace lanewise::sim {
 struct Frame {
   std::vector<Word> registers;
   Arrays local;
+  /// How often the thread has renewed each shared array, by its number.
+  std::unordered_map<std::size_t, std::size_t> renewals;
 };
 
 /// For each address, what the atomics on it have released.

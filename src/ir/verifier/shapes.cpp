@@ -1,5 +1,6 @@
 #include <limits>
 
+#include "ir/renewal.h"
 #include "ir/verifier/rules.h"
 #include "support/limits.h"
 #include "support/text.h"
@@ -45,7 +46,7 @@ Shape shape_of(const Op& op) {
       return {.operands = op.is(AtomicCas) || op.is(Update) ? 5U : 4U,
               .optional_operands = kMaxRank - 1,
               .results = result_if_read,
-              .text = op.has(kReads) && op.has(kWrites)};
+              .text = (op.has(kReads) && op.has(kWrites)) || is_renewal(op)};
     case Form::Barrier: return {.results = 0};
     case Form::Collective: return {.operands = 1};
     case Form::Exchange: return {.operands = 2};
