@@ -8,6 +8,8 @@ import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+from lanewise._arrays.lines import find_user_line
+from lanewise._errors import LaunchError
 from lanewise._gradients import tape
 
 _torch: Any = sys.modules["torch"]
@@ -23,13 +25,21 @@ def _find_version_bumper() -> Callable[[tuple[object, ...]], None]:
     return native
 
 
-def _find_native(name: str) -> int:
-    """The address of a function of PyTorch's stable C interface, or 0 in a release without it."""
-    function = getattr(ctypes.CDLL(_torch._C.__file__), f"aoti_torch_get_{name}", None)
+def _find_native(symbol: str) -> int:
+    """The address of one of PyTorch's functions, or 0 in a release without it."""
+    function = getattr(ctypes.CDLL(_torch._C.__file__), symbol, None)
     return 0 if function is None else ctypes.cast(function, ctypes.c_void_p).value or 0
 
 
-native_getters = tuple(map(_find_native, ("storage_size", "storage_offset", "data_ptr")))
+native_getters = tuple(
+    _find_native(f"aoti_torch_get_{name}")
+    for name in ("storage_size", "storage_offset", "data_ptr")
+)
+# It says whether a dispatch key is on in this thread, which spares a launch `refuse_tracer`.
+find_dispatch_key = _find_native("_ZN3c104impl28tls_is_dispatch_key_includedENS_11DispatchKeyE")
+tracer_keys = tuple(
+    int(_torch._C._parse_dispatch_key(name)) for name in ("Tracer", "Python", "PreDispatch")
+)
 is_negated: Callable[[object], bool] = _torch.Tensor.is_neg
 bump_versions = _find_version_bumper()
 untyped_storage: Callable[[object], object] = _torch.Tensor.untyped_storage
@@ -76,7 +86,25 @@ def refuse_transformed(tensor: object) -> None:
     """Refuses a tensor whose derivative or batch a launch would drop."""
     if is_transformed(tensor):
         _refuse_transform()
+    if _torch._C._functorch.is_legacy_batchedtensor(tensor):
+        tape.refuse(
+            "Lanewise cannot take a batch of gradients in one backward pass",
+            "Leave out vectorize=True or is_grads_batched=True.",
+        )
     refuse_derivative(tensor)
+
+
+def refuse_tracer() -> None:
+    """Refuses to work while PyTorch records a program, which would lack that work."""
+    # The JIT keeps an `autograd.Function` whole. Only there is forward mode off outside inference.
+    is_kept = not _torch._C._is_fwd_grad_enabled() and not _torch.is_inference_mode_enabled()
+    proxies = sys.modules.get("torch.fx.experimental.proxy_tensor")
+    if (_torch._C._is_tracing() and not is_kept) or (proxies and proxies.get_proxy_mode()):
+        raise LaunchError(
+            "PyTorch is tracing, and its trace would leave out what Lanewise does with this tensor",
+            find_user_line(),
+            "Register the function or the kernel with lw.torch.op, and call that.",
+        )
 
 
 def detach(tensor: Any) -> object:

@@ -5,6 +5,7 @@
 #include "bindings/arrays.h"
 #include "bindings/dlpack.h"
 #include "bindings/tape.h"
+#include "bindings/torch_tracing.h"
 
 namespace lanewise::bindings::torch {
 namespace {
@@ -59,6 +60,7 @@ bool is_tensor(nb::handle object) {
 }
 
 nb::object read_tensor(nb::handle tensor, runtime::View& view) {
+  refuse_if_traced();
   if (!tensor.type().is(base_class.get()) && !tensor.type().is(parameter_class.get())) {
     refuse_hidden_meaning(find_hidden_meaning(tensor.type()));
   }
