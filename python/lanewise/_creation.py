@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import numbers
-import sys
 from typing import Any, cast
 
 import numpy as np
@@ -80,10 +79,9 @@ def tensor(
 def from_dlpack(array: object, *, device: DeviceLike = None) -> Tensor:
     """A tensor that shares the memory of a NumPy array or of any object with `__dlpack__`.
 
-    No gradient flows back to PyTorch, so of its tensors that require one it takes only Parameters.
+    No gradient flows back to PyTorch, so detach a tensor that requires one.
     """
-    is_recorded = tape.is_recorded_by_torch(array)
-    if is_recorded and not isinstance(array, sys.modules["torch"].nn.Parameter):
+    if tape.is_recorded_by_torch(array):
         tape.refuse(
             "no gradient can flow through from_dlpack to a PyTorch tensor that requires one",
             "Pass the tensor itself to Lanewise's operations, or share x.detach().",

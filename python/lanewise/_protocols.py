@@ -2,12 +2,7 @@
 
 from __future__ import annotations
 
-import dis
-import functools
-import math
-import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from types import CodeType, FrameType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -51,10 +46,6 @@ _TORCH_IN_PLACE = {
     "remainder_": "__imod__",
     "pow_": "__ipow__",
 } | {name: name for name in _NUMPY_IN_PLACE.values()}
-
-# A line with one of these names asks for a number, or only asks about one.
-_PLAIN_USES = frozenset({"float", "array", "asarray", "isnan", "isinf", "isfinite", "isclose"})
-_FORMULAS = frozenset(name for name, value in vars(math).items() if callable(value)) - _PLAIN_USES
 
 
 class InPlaceError(Error, RuntimeError):
@@ -146,28 +137,3 @@ def call_torch(function: Any, arguments: Sequence[Any], keywords: object) -> obj
         if not isinstance(error, TypeError):
             raise
         raise InPlaceError(error.cause, error._span, error.mend, error.kernel) from None
-
-
-@functools.lru_cache(maxsize=256)
-def _asks_for_number(code: CodeType, offset: int) -> bool:
-    instructions = list(dis.get_instructions(code))
-    lines = {at: line for start, end, line in code.co_lines() for at in range(start, end, 2)}
-    running = [each for each in instructions if each.offset <= offset][-1]
-    if running.opname == "BINARY_MODULO" or running.argrepr == "%":
-        return True
-    on_line = (each for each in instructions if lines.get(each.offset) == lines.get(offset))
-    names = {each.argval for each in on_line if each.opcode in dis.hasname}
-    return bool(names & _PLAIN_USES) and not ("math" in names and names & _FORMULAS)
-
-
-def is_explicit_conversion() -> bool:
-    """Whether the user wrote `float(x)` or formats x, and did not hand it to such as `math.exp`.
-
-    Python calls the same method for both, so only the caller's code can tell them apart.
-    """
-    frame: FrameType = sys._getframe(1)
-    while frame.f_back is not None and str(frame.f_globals.get("__name__")).startswith("lanewise."):
-        frame = frame.f_back
-    # NumPy has asked for the tensor as an array already, and reads a list's scalars so.
-    is_numpy = str(frame.f_globals.get("__name__")).startswith("numpy.")
-    return is_numpy or _asks_for_number(frame.f_code, frame.f_lasti)

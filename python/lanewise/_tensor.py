@@ -14,7 +14,7 @@ from lanewise._arrays import elementwise
 from lanewise._arrays.methods import ArrayMethods
 from lanewise._device import Device, device_name
 from lanewise._dtypes import BY_CODE, BFloat16, DType
-from lanewise._gradients import tape
+from lanewise._gradients import escapes, tape
 from lanewise._subclasses import refuse_hidden_meaning
 
 if TYPE_CHECKING:
@@ -251,8 +251,7 @@ class Tensor(_core.Tensor, ArrayMethods):
     def __float__(self) -> float:
         number = float(self._only_element())
         if _protocols.is_recorded(self):
-            _core.note_escape(self, is_explicit=_protocols.is_explicit_conversion())
-            _core.note_number(self, number)
+            escapes.note_conversion(self, number)
         return number
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:

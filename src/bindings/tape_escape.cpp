@@ -7,6 +7,9 @@
 namespace lanewise::bindings::tape {
 namespace {
 
+constinit Imported is_reached_by_number("lanewise._gradients.escapes", "is_reached");
+constinit Imported forget_numbers("lanewise._gradients.escapes", "forget");
+
 /// It changes with each backward pass, and so tells the marks of the latest escapes from others.
 std::uint64_t escape_round = 1;
 
@@ -49,6 +52,7 @@ Constants constants_of(const Input& input) {
 }
 
 void begin_round() {
+  if (escaped_number_count != 0) forget_numbers();
   ++escape_round;
   escaped_number_count = 0;
   for (PyObject*& number : escaped_numbers) Py_CLEAR(number);
@@ -73,17 +77,19 @@ void note_escape(const runtime::Tensor& tensor, bool is_explicit) {
   }
 }
 
-void note_number(const runtime::Tensor& tensor, nb::handle number) {
-  if (!is_tracked(&tensor) || !is_enabled() || maker_of(tensor)->is_freed) return;
+bool note_number(const runtime::Tensor& tensor, nb::handle number) {
+  if (!is_tracked(&tensor) || !is_enabled() || maker_of(tensor)->is_freed) return false;
   PyObject*& place = escaped_numbers[escaped_number_count++ % escaped_numbers.size()];
   Py_XDECREF(std::exchange(place, number.inc_ref().ptr()));
+  return true;
 }
 
 Constants find_constants(std::span<const Input* const> inputs, bool is_built_in) {
   if (open_escapes.empty() && escaped_number_count == 0) return Constants::Unknown;
   Constants found = is_built_in ? Constants::None : Constants::Unknown;
   for (const Input* input : inputs) found = std::max(found, constants_of(*input));
-  return found;
+  const bool may_have_number = found == Constants::Unknown && escaped_number_count != 0;
+  return may_have_number && is_reached_by_number().is(Py_True) ? Constants::Escaped : found;
 }
 
 void check_escapes(std::span<const Step* const> steps, std::span<Leaf* const> arguments) {

@@ -10,8 +10,8 @@ namespace lanewise::bindings::tape {
 /// Says that the elements of a tensor have been read. The user asked for plain values if it was
 /// explicit, and then only the gradients of `lw.grad`, which are those of the whole function, mind.
 void note_escape(const runtime::Tensor& tensor, bool is_explicit);
-/// Says that `float(tensor)` gave this very object.
-void note_number(const runtime::Tensor& tensor, nb::handle number);
+/// Says that `float(tensor)` gave this very object. Gives false if it can do no harm.
+bool note_number(const runtime::Tensor& tensor, nb::handle number);
 
 /// What a call has besides tracked tensors. A user's own function may hold any number.
 Constants find_constants(std::span<const Input* const> inputs, bool is_built_in);

@@ -13,6 +13,7 @@ namespace {
 using runtime::Operand;
 
 constinit Imported make_torch_opaque("lanewise._gradients.torch_graph", "make_opaque");
+constinit Imported is_torch_leaf("lanewise._gradients.torch_graph", "is_of_leaf");
 
 const runtime::Tensor* tensor_in(nb::handle value) {
   const bool is_tensor = value.is_valid() && nb::isinstance<runtime::Tensor>(value);
@@ -40,6 +41,31 @@ class LaunchNotes {
     for (const Operand& operand : operands_) {
       if (operand.use.written) runtime::note_write(operand.view);
     }
+  }
+
+  /// A leaf can take no history, so nothing could refuse later. An optimizer's kernel passes: all
+  /// that it reads with a gradient are the leaves that it updates.
+  void check_leaf_writes(bool with_torch) const {
+    bool writes_leaf = false;
+    bool has_other_source = false;
+    const auto note = [&](const runtime::View& view, const auto& is_leaf) {
+      if (is_used(view, &ir::ParameterUse::written) && is_leaf()) {
+        writes_leaf = true;
+      } else if (is_used(view, &ir::ParameterUse::read)) {
+        has_other_source = true;
+      }
+    };
+    for (const runtime::Tensor* tensor : tensors_) {
+      if (is_tracked(tensor)) note(tensor->view(), [&] { return leaf_of(*tensor) != nullptr; });
+    }
+    for (const Origin::TorchTensor& tensor : binding_.origin.torch_tensors) {
+      if (!with_torch || !requires_torch_gradient(tensor)) continue;
+      note(tensor.view, [&] { return is_torch_leaf(tensor.object).is(Py_True); });
+    }
+    if (!writes_leaf || !has_other_source) return;
+    refuse(concat("the kernel '", name(), "' reads a tensor that requires a gradient, and writes ",
+                  "another that is a leaf, from which no gradient could flow back"),
+           "Update parameters under no_grad().");
   }
 
   void tell_tape() const {
@@ -131,6 +157,7 @@ void note_launch(const Binding& binding) {
   const bool concerns_torch = records && concerns_autograd(binding.origin.torch_tensors);
   if (!concerns_tape && !concerns_torch && !runtime::is_watching()) return;
   const LaunchNotes notes(binding);
+  if (concerns_tape || concerns_torch) notes.check_leaf_writes(concerns_torch);
   notes.note_writes();
   if (concerns_tape) notes.tell_tape();
   if (concerns_torch) notes.tell_torch();

@@ -3,6 +3,7 @@
 import copy
 import math
 import pickle
+from math import exp
 
 import numpy as np
 import pytest
@@ -58,6 +59,21 @@ def through_kernel(x):
     return out
 
 
+def number_squared(x):
+    return float(x) ** 2
+
+
+def scaled(x, scale):
+    return x * scale
+
+
+def through_variables(x):
+    number = float(x)
+    low, high = number - 1, number + 1
+    scale = math.exp(high - low * low)
+    return lw.fuse(scaled)(x, scale)
+
+
 def on_tape(function):
     def differentiate(value):
         x = lw.tensor(value, requires_grad=True)
@@ -74,6 +90,12 @@ IMPLICIT_ESCAPES = [
     lambda x: lw.fuse(lambda a, scale: a * scale)(x, math.exp(x)),
     lambda x: x * float(x),
     lambda x: x * math.exp(float(x)),
+    lambda x: x * float(x) ** 2,
+    lambda x: x * exp(x) + float(x.size),
+    lambda x: x * lw.full(1, float(x) + 1),
+    lambda x: x * number_squared(x),
+    lambda x: scaled(x, float(x) / 2),
+    through_variables,
     lambda x: x * through_kernel(x),
 ]
 EXPLICIT_ESCAPES = [
@@ -81,7 +103,6 @@ EXPLICIT_ESCAPES = [
     lambda x: x * np.exp(x.numpy()),
     lambda x: x * np.asarray(x),
     lambda x: x * np.from_dlpack(x),
-    lambda x: x * float(x) ** 2,
     lambda x: lw.tensor(math.exp(x)),
 ]
 
@@ -122,6 +143,36 @@ def test_a_training_loop_may_log_what_it_likes():
         (loss / 3).backward()
         log.append(math.exp(loss))
     assert w.grad.item() == 1.5
+
+
+def test_a_training_loop_may_evaluate_between_its_steps():
+    w, data, scale, log = lw.tensor(1.0, requires_grad=True), lw.tensor([1.0, 2.0]), 0.5, []
+
+    def evaluate():
+        total = 0.0
+        for _ in range(2):
+            total += float((w * data).sum()) * scale
+        return math.exp(total)
+
+    for _ in range(2):
+        loss = evaluate()
+        log.append(loss)
+        loss = (w * data).sum()
+        log.append(math.sqrt(float(loss)))
+        (loss * scale).backward()
+    assert_allclose(log, [math.exp(3), math.sqrt(3)] * 2)
+    assert w.grad.item() == 3
+
+
+def test_a_kernel_may_update_a_leaf_but_not_pass_it_a_gradient():
+    x, w = (lw.tensor([value], requires_grad=True) for value in (1.0, 2.0))
+    for source in (x, x * 1):
+        with pytest.raises(lw.GradientError, match="another that is a leaf"):
+            copy_first[1](source, w)
+    assert w.item() == 2
+    copy_first[1](w, w)
+    copy_first[1](x.detach(), w)
+    assert w.item() == 1
 
 
 def test_a_function_under_grad_may_log_its_terms():

@@ -229,6 +229,11 @@ REFUSALS = [
     ("no PyTorch tensor", lambda x: lw.zeros(3).__setitem__(..., x)),
     ("no PyTorch tensor", lambda x: lw.full(3, x)),
     ("through from_dlpack", lw.from_dlpack),
+    ("through from_dlpack", lambda x: lw.from_dlpack(torch.nn.Parameter(x))),
+    ("another that is a leaf", lambda x: double_into[3](leaf(3), x)),
+    ("another that is a leaf", lambda x: double_into[2].enqueue(leaf(2) * 2, x[1:])),
+    ("another that is a leaf", lambda x: double_into[3](x, lw.tensor(x, requires_grad=True))),
+    ("vectorize", lambda x: torch.autograd.functional.jacobian(lw.exp, x, vectorize=True)),
     ("lw.torch.op", lw.custom_gradient(lambda x: lw.zeros(3), print)),
     ("a graph cannot record", record),
     ("no forward mode", dual),
@@ -247,6 +252,51 @@ def test_what_would_lose_a_gradient_is_refused(cause, attempt):
     with pytest.raises(lw.GradientError, match=cause):
         attempt(x)
     assert_close(x, leaf(3))
+
+
+def test_a_kernel_may_update_a_leaf_as_an_optimizer_does():
+    w = leaf(3)
+    double_into[3](w, w)
+    assert w.is_leaf
+    assert_close(w, 2 * leaf(3))
+
+
+def doubled(x):
+    out = torch.empty_like(x)
+    double_into[3](x, out)
+    return out
+
+
+def trace_by_fx(function, x, **options):
+    return optional.require("torch.fx.experimental.proxy_tensor").make_fx(function, **options)(x)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.trace.*:DeprecationWarning")
+@pytest.mark.parametrize(
+    "trace",
+    [torch.jit.trace, trace_by_fx, lambda *given: trace_by_fx(*given, pre_dispatch=True)],
+)
+def test_a_tracer_records_an_operator_and_refuses_a_plain_call(trace):
+    x, twice = torch.ones(3), lw.fuse(lambda a: a * 2)
+    for call in (doubled, lambda a: twice(a), lambda a: torch.from_dlpack(lw.from_dlpack(a) * 2)):
+        assert_close(call(x), 2 * x)
+        with pytest.raises(lw.LaunchError, match="PyTorch is tracing"):
+            trace(call, x)
+    operator = lw.torch.op(twice)
+    assert_close(trace(lambda a: operator(a), x)(3 * x), 6 * x)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.trace.*:DeprecationWarning")
+def test_a_launch_may_run_where_no_tracer_would_miss_it():
+    class Doubled(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            return doubled(x)
+
+    x = torch.ones(3)
+    assert_close(torch.jit.trace(lambda a: Doubled.apply(a), x)(3 * x), 6 * x)
+    with optional.require("torch.utils.flop_counter").FlopCounterMode(display=False):
+        assert_close(doubled(x), 2 * x)
 
 
 def test_pytorchs_in_place_operator_does_not_hide_a_refusal():
