@@ -98,3 +98,15 @@ def test_the_classifier_learns_the_digits(tmp_path):
     assert accuracy >= 0.95 and losses[-1] < losses[0] / 10
     digits.plot(losses, tmp_path / "loss.png")
     assert (tmp_path / "loss.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_group_may_be_given_options_between_steps():
+    w = lw.tensor([8.0])
+    group = {"params": [w]}
+    optimizer, ones = lw.optim.SGD([group], lr=1.0), [lw.ones(1)]
+    seen = []
+    for options in ({}, {"lr": 0.0}, {"lr": 1.0, "momentum": 0.5}, {}, {"weight_decay": 1.0}):
+        group.update(options)
+        optimizer.step(ones)
+        seen.append(w.item())
+    assert seen == [7, 7, 6, 4.5, -1.75]

@@ -93,7 +93,9 @@ def _find_parameters(
         yield value, group
         return
     members = _core.list_members(value)
-    if _is_group(value, options):
+    # A group that has no options yet may be given some between steps.
+    is_bare_group = not group and isinstance(value, Mapping) and list(value) == ["params"]
+    if is_bare_group or _is_group(value, options):
         if group:
             tape.refuse("a parameter group cannot hold another")
         group, parts = value, [value["params"]]
@@ -110,25 +112,18 @@ def _find_parameters(
 class Optimizer:
     """What SGD and AdamW share. `lr` may be assigned between steps, and compiles nothing.
 
-    `parameters` may hold groups, as in PyTorch: `{"params": [w], "lr": 0.1}`. Each step reads the
-    `lr` of a group's dict again.
+    `parameters` may hold groups, as in PyTorch: `{"params": [w], "lr": 0.1}`. Each step reads a
+    group's dict again.
     """
 
     def __init__(self, parameters: object, lr: float, **options: object) -> None:
         self.lr = _setting("lr", lr)
-        defaults = {"lr": lr, **options}
-        found = list(_find_parameters(parameters, {}, defaults))
+        found = list(_find_parameters(parameters, {}, {"lr": lr, **options}))
         self.parameters: tuple[Tensor, ...] = tuple(parameter for parameter, _ in found)
         self._groups = [group for _, group in found]
-        self._read_options(**options)
-        self._options = []
-        for group in self._groups:
-            for key in group.keys() - {*defaults, "params", "name"}:
-                cause = f"a parameter group of {type(self).__name__} has no option {key!r:.40}"
-                tape.refuse(cause, f"Its options are: {', '.join(defaults)}.")
-            _setting("lr", group.get("lr", lr))
-            chosen = {name: group.get(name, default) for name, default in options.items()}
-            self._options.append(self._read_options(**chosen))
+        self._defaults = options
+        self._default_options = self._read_options(**options)
+        self._read_groups()
         if not self.parameters:
             tape.refuse("an optimizer needs at least one Tensor to update")
         if len(set(map(id, self.parameters))) < len(self.parameters):
@@ -154,7 +149,7 @@ class Optimizer:
         """
         tape.refuse_in_trace("an optimizer")
         _core.refuse_while_recording("an optimizer's step")
-        rates = [_rate(group.get("lr", self.lr)) for group in self._groups]
+        settings = self._read_groups()
         if gradients is not None:
             found = list(self._match(gradients))
         elif any(map(_core.is_tracked, self.parameters)):
@@ -167,7 +162,22 @@ class Optimizer:
         with tape.recording(False):
             for position, gradient in enumerate(found):
                 if gradient is not None:
-                    self._update(position, gradient, rates[position])
+                    self._update(position, gradient, *settings[id(self._groups[position])])
+
+    def _read_groups(self) -> dict[int, tuple[float, tuple[Any, ...]]]:
+        """The rate and the other options of each group, by its id."""
+        settings = {}
+        for key, group in {id(each): each for each in self._groups}.items():
+            options = self._default_options
+            if given := group.keys() - {"params", "name", "lr"}:
+                for name in given - self._defaults.keys():
+                    tape.refuse(
+                        f"a parameter group of {type(self).__name__} has no option {name!r:.40}",
+                        f"Its options are: lr, {', '.join(self._defaults)}.",
+                    )
+                options = self._read_options(**self._defaults | {at: group[at] for at in given})
+            settings[key] = _rate(group.get("lr", self.lr)), options
+        return settings
 
     def _match(self, gradients: object) -> Iterator[Any]:
         found = tape.tensors_in(gradients)
@@ -183,7 +193,7 @@ class Optimizer:
         """Checks those of one parameter, and gives them as `_update` wants them."""
         raise NotImplementedError
 
-    def _update(self, position: int, gradient: Tensor, rate: float) -> None:
+    def _update(self, position: int, gradient: Tensor, rate: float, options: Any) -> None:
         raise NotImplementedError
 
 
@@ -202,10 +212,7 @@ class SGD(Optimizer):
         super().__init__(
             parameters, lr, momentum=momentum, weight_decay=weight_decay, nesterov=nesterov
         )
-        self._velocities = [
-            _new_state(parameter) if own_momentum else None
-            for parameter, (own_momentum, *_) in zip(self.parameters, self._options, strict=True)
-        ]
+        self._velocities: dict[int, Tensor] = {}
 
     def _read_options(self, **options: Any) -> tuple[Any, ...]:
         momentum = _setting("momentum", options["momentum"])
@@ -214,9 +221,12 @@ class SGD(Optimizer):
             tape.refuse("nesterov=True needs a momentum above 0")
         return momentum, decay, decay > 0, bool(options["nesterov"])
 
-    def _update(self, position: int, gradient: Tensor, rate: float) -> None:
-        arrays = self.parameters[position], gradient, self._velocities[position]
-        _sgd_update(*arrays, rate, *self._options[position])
+    def _update(self, position: int, gradient: Tensor, rate: float, options: Any) -> None:
+        parameter, momentum = self.parameters[position], options[0]
+        if momentum and position not in self._velocities:
+            self._velocities[position] = _new_state(parameter)
+        arrays = parameter, gradient, self._velocities[position] if momentum else None
+        _sgd_update(*arrays, rate, *options)
 
 
 class AdamW(Optimizer):
@@ -244,9 +254,9 @@ class AdamW(Optimizer):
             _setting("weight_decay", options["weight_decay"]),
         )
 
-    def _update(self, position: int, gradient: Tensor, rate: float) -> None:
+    def _update(self, position: int, gradient: Tensor, rate: float, options: Any) -> None:
         count = self._step_counts[position] + 1
-        beta1, beta2, eps, decay = self._options[position]
+        beta1, beta2, eps, decay = options
         arrays = self.parameters[position], gradient, *self._moments[position]
         step_size, correction = rate / (1 - beta1**count), (1 - beta2**count) ** -0.5
         _adamw_update(*arrays, beta1, beta2, eps, 1 - rate * decay, step_size, correction)
