@@ -365,3 +365,16 @@ def test_other_derivatives_are_refused(function):
 def test_an_operator_can_be_mapped_over_a_batch():
     x, w = normal(2, 3, 8).detach(), normal(8).detach()
     assert_close(torch.vmap(lambda part: rms_norm(part, w))(x), rms_norm_reference(x, w))
+
+
+def test_a_selective_checkpoint_may_keep_an_operators_result():
+    checkpoint = optional.require("torch.utils.checkpoint")
+    square, x = lw.torch.op(lw.fuse(lambda a: a * a)), torch.tensor([3.0], requires_grad=True)
+
+    def keep_all():
+        return checkpoint.create_selective_checkpoint_contexts(
+            lambda *_, **__: checkpoint.CheckpointPolicy.MUST_SAVE
+        )
+
+    checkpoint.checkpoint(square, x, use_reentrant=False, context_fn=keep_all).backward()
+    assert x.grad.tolist() == [6]

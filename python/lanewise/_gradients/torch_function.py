@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, TypeAlias
@@ -41,6 +42,13 @@ def _unshared(results: Sequence[Any], arguments: Sequence[Any]) -> list[torch.Te
         seen.add(tensor.untyped_storage().data_ptr())
         tensors.append(tensor)
     return tensors
+
+
+def _apart_from_hooks() -> Any:
+    """A checkpoint counts what is saved, and may skip an operator when it computes again."""
+    if torch._C._autograd._top_saved_tensors_default_hooks(False) is None:
+        return contextlib.nullcontext()
+    return torch.autograd.graph.saved_tensors_hooks(torch.clone, lambda saved: saved)
 
 
 class OperatorFunction:
@@ -135,7 +143,8 @@ class OperatorFunction:
             ]
         leaves = [inputs[position].requires_grad_() for position in wanted]
         versions = _versions(inputs)
-        results = self._run(inputs)
+        with _apart_from_hooks():
+            results = self._run(inputs)
         for position, (before, after) in enumerate(zip(versions, _versions(inputs), strict=True)):
             if before != after:
                 self._check_write(position)
