@@ -71,8 +71,9 @@ class ArrayCall : private MatchedCall {
     secure_arrays(runtime::Length::Long);
     std::pmr::vector<const runtime::Tensor*> tensors(arguments_.size(), &arena_);
     for_each_array([&](const Input& input, std::size_t at) { tensors[at] = input.array.tensor(); });
+    const bool hides_numbers = !function_.is_built_in() || signature_.has_float_constant();
     tape::CallRecorder recorder(as_call(), tensors,
-                                tape::find_constants(list_inputs(), function_.is_built_in()));
+                                tape::find_constants(list_inputs(), hides_numbers));
     launch();
     std::pmr::vector<const runtime::Tensor*> results(&arena_);
     for (const Input& result : results_) results.push_back(result.array.tensor());

@@ -155,6 +155,7 @@ bool CallSignature::add_simple(nb::handle value) {
   } else if (PyFloat_CheckExact(object)) {
     // By its bits, because 0.0 and -0.0 give different results and a NaN must equal itself.
     add_tag(Tag::Float, std::bit_cast<std::uint64_t>(PyFloat_AS_DOUBLE(object)));
+    has_float_constant_ = true;
   } else if (PyUnicode_CheckExact(object) || PyType_Check(object) || PyFunction_Check(object) ||
              Py_IS_TYPE(object, known_dtype_class.type())) {
     add_object(value);

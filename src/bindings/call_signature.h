@@ -68,6 +68,7 @@ class CallSignature {
 
   const SignatureKey& key() const { return key_; }
   const Inputs& inputs() const { return inputs_; }
+  bool has_float_constant() const { return has_float_constant_; }
   /// The shape of the arrays, if they count as having one axis.
   const runtime::View* flattened() const { return flattened_; }
 
@@ -87,6 +88,7 @@ class CallSignature {
   Inputs inputs_;
   std::size_t input_words_ = 0;  ///< How many of the key's words `finish` added.
   const runtime::View* flattened_ = nullptr;
+  bool has_float_constant_ = false;
 };
 
 }  // namespace lanewise::bindings

@@ -84,9 +84,9 @@ bool note_number(const runtime::Tensor& tensor, nb::handle number) {
   return true;
 }
 
-Constants find_constants(std::span<const Input* const> inputs, bool is_built_in) {
+Constants find_constants(std::span<const Input* const> inputs, bool hides_numbers) {
   if (open_escapes.empty() && escaped_number_count == 0) return Constants::Unknown;
-  Constants found = is_built_in ? Constants::None : Constants::Unknown;
+  Constants found = hides_numbers ? Constants::Unknown : Constants::None;
   for (const Input* input : inputs) found = std::max(found, constants_of(*input));
   const bool may_have_number = found == Constants::Unknown && escaped_number_count != 0;
   return may_have_number && is_reached_by_number().is(Py_True) ? Constants::Escaped : found;

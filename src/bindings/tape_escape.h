@@ -13,8 +13,8 @@ void note_escape(const runtime::Tensor& tensor, bool is_explicit);
 /// Says that `float(tensor)` gave this very object. Gives false if it can do no harm.
 bool note_number(const runtime::Tensor& tensor, nb::handle number);
 
-/// What a call has besides tracked tensors. A user's own function may hold any number.
-Constants find_constants(std::span<const Input* const> inputs, bool is_built_in);
+/// What a call has besides tracked tensors. A user's own function may hide any number.
+Constants find_constants(std::span<const Input* const> inputs, bool hides_numbers);
 
 /// Raises if a backward pass through these steps might miss a term. Later steps start afresh.
 /// `arguments` are the leaves of `lw.grad`, and are empty for `backward`.

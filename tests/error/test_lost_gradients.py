@@ -95,6 +95,7 @@ IMPLICIT_ESCAPES = [
     lambda x: x * lw.full(1, float(x) + 1),
     lambda x: x * number_squared(x),
     lambda x: scaled(x, float(x) / 2),
+    lambda x: lw.var(lw.stack([x, x * 2]), correction=float(x) / 2),
     through_variables,
     lambda x: x * through_kernel(x),
 ]
