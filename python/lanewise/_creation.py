@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
+import sys
 from typing import Any, cast
 
 import numpy as np
@@ -79,15 +80,17 @@ def tensor(
 def from_dlpack(array: object, *, device: DeviceLike = None) -> Tensor:
     """A tensor that shares the memory of a NumPy array or of any object with `__dlpack__`.
 
-    No gradient flows back to PyTorch, so detach a tensor that requires one.
+    No gradient flows back to PyTorch, so of its tensors that require one it takes only Parameters.
     """
-    if tape.is_recorded_by_torch(array):
+    torch = sys.modules.get("torch")
+    is_parameter = torch is not None and isinstance(array, torch.nn.Parameter)
+    if tape.is_recorded_by_torch(array) and not is_parameter:
         tape.refuse(
             "no gradient can flow through from_dlpack to a PyTorch tensor that requires one",
             "Pass the tensor itself to Lanewise's operations, or share x.detach().",
         )
     name = _device_for(array, device)
-    shared = _core.share_array(array, name)
+    shared = _core.share_array(array, name, is_parameter)
     if device is not None and shared._device != name:
         raise DeviceError(
             f"device '{name}' cannot share the memory of device '{shared._device}'",

@@ -55,6 +55,7 @@ class ArrayCall : private MatchedCall {
       torch_recorder_.emplace(as_call(), list_inputs());
       if (!torch_recorder_->has_gradient()) torch_recorder_.reset();
     }
+    if (will_run && may_move_) check_shared_parameters();
     allocate_results();
     temporaries_ = ArrayProgram::allocate_temporaries(*lowering_, symbols_);
     return true;
@@ -206,6 +207,22 @@ class ArrayCall : private MatchedCall {
           requires_gradient || (input.array.is_torch() && torch::requires_gradient(input.object));
     });
     return requires_gradient && torch::records_gradients();
+  }
+
+  /// What reaches PyTorch's tensors from such a Tensor would take no gradient to its Parameter.
+  void check_shared_parameters() const {
+    bool shares = false;
+    for_each_array([&](const Input& input, std::size_t /*position*/) {
+      shares = shares || shares_trained_parameter(input.array.tensor());
+    });
+    if (!shares || !torch::records_gradients()) return;
+    bool reaches_torch = torch_recorder_.has_value();
+    for_each_array([&](const Input& input, std::size_t position) {
+      reaches_torch = reaches_torch || (input.array.is_torch() && trace_->program.writes(position));
+    });
+    if (!reaches_torch) return;
+    tape::refuse("no gradient can flow through from_dlpack to the Parameter that a Tensor shares",
+                 "Pass the Parameter itself, or share parameter.detach().");
   }
 
   bool is_taped() const {

@@ -149,6 +149,11 @@ void refuse_hidden_meaning(nb::handle description) {
   throw UnsuitableArray("an array whose memory holds its whole meaning", to_text(description));
 }
 
+bool shares_trained_parameter(const runtime::Tensor* tensor) {
+  const Loan* loan = tensor != nullptr ? loan_of(*tensor) : nullptr;
+  return loan != nullptr && loan->parameter.is_valid() && torch::requires_gradient(loan->parameter);
+}
+
 void check_loan(const runtime::Tensor& tensor) {
   const Loan* loan = loan_of(tensor);
   if (loan == nullptr || loan->storage.holds(tensor.view())) return;

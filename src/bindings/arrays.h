@@ -27,6 +27,9 @@ inline const Loan* loan_of(const runtime::Tensor& tensor) {
   return static_cast<const Loan*>(tensor.loan());
 }
 
+/// Whether it shares the memory of a Parameter that requires a gradient. It may be null.
+bool shares_trained_parameter(const runtime::Tensor* tensor);
+
 /// Throws a Launch error for a Tensor whose memory PyTorch has stopped using.
 void check_loan(const runtime::Tensor& tensor);
 

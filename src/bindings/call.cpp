@@ -112,6 +112,7 @@ class Call {
 
   void tell_gradients() {
     const auto requires_gradient = [](const Array& array) {
+      if (shares_trained_parameter(array.tensor()) && torch::records_gradients()) return true;
       if (!array.is_torch()) return tape::is_tracked(array.tensor()) && tape::is_enabled();
       return torch::requires_gradient(array.torch_tensor()) && torch::records_gradients();
     };

@@ -115,10 +115,12 @@ Pin TorchStorage::pin() const {
   return keep(capsule);
 }
 
-std::shared_ptr<const Loan> Loan::of(nb::handle lender) {
+std::shared_ptr<const Loan> Loan::of(nb::handle lender, bool is_parameter) {
   const nb::object detached = detach_quietly(lender);
   const TorchStorage memory(detached);
-  const Loan* loan = std::make_unique<Loan>(Loan{detached, memory, memory.pin()}).release();
+  const nb::object parameter = is_parameter ? nb::borrow(lender) : nb::object();
+  const Loan* loan =
+      std::make_unique<Loan>(Loan{detached, memory, memory.pin(), parameter}).release();
   const nb::capsule owner(loan, [](void* pointer) noexcept {
     std::default_delete<Loan>()(static_cast<Loan*>(pointer));
   });

@@ -41,12 +41,13 @@ class TorchStorage {
 /// What a Tensor holds of the PyTorch tensor whose memory it shares.
 struct Loan {
   /// The result may be dropped on any thread.
-  static std::shared_ptr<const Loan> of(nb::handle lender);
+  static std::shared_ptr<const Loan> of(nb::handle lender, bool is_parameter);
 
   /// A detached one, which has the lender's version and is never given other storage.
   nb::object tensor;
   TorchStorage storage;
   Pin pin;
+  nb::object parameter;  ///< The lender, if it is a Parameter that the user has not detached.
 };
 
 }  // namespace lanewise::bindings

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "bindings/arrays.h"
 #include "bindings/tape_escape.h"
 #include "bindings/torch.h"
 #include "runtime/operands.h"
@@ -94,11 +95,18 @@ class LaunchNotes {
         sources.append(tensor.object);
       }
     }
+    // A shared Parameter concerns PyTorch's tensors alone.
+    const bool concerns_tensors = !sources.empty();
+    for (const runtime::Tensor* tensor : tensors_) {
+      if (shares_trained_parameter(tensor) && is_used(tensor->view(), &ir::ParameterUse::read)) {
+        sources.append(loan_of(*tensor)->parameter);
+      }
+    }
     for (const nb::object& tensor : binding_.written_torch_tensors) {
       if (sources.empty() && !torch::requires_gradient(tensor)) continue;
       make_torch_opaque(tensor, sources, to_str(name()));
     }
-    if (sources.empty()) return;
+    if (!concerns_tensors) return;
     make_tensors_opaque("Launch it under torch.no_grad() to treat what it writes as a constant.");
   }
 
@@ -147,7 +155,10 @@ class LaunchNotes {
 
 bool concerns_autograd(std::span<const Origin::TorchTensor> tensors) {
   return !tensors.empty() && torch::records_gradients() &&
-         std::ranges::any_of(tensors, requires_torch_gradient);
+         std::ranges::any_of(tensors, [](const Origin::TorchTensor& tensor) {
+           return requires_torch_gradient(tensor) ||
+                  shares_trained_parameter(tensor_in(tensor.object));
+         });
 }
 
 void note_launch(const Binding& binding) {

@@ -94,7 +94,7 @@ nb::object copy_array(nb::handle object, const std::string& device_name) {
 }
 
 /// Memory of a GPU's own stays on that device, whichever is named.
-nb::object share_array(nb::handle object, const std::string& device_name) {
+nb::object share_array(nb::handle object, const std::string& device_name, bool is_parameter) {
   runtime::Device& named = devices::open(device_name);
   Array array;
   open_or_refuse(array, object, "from_dlpack");
@@ -104,7 +104,7 @@ nb::object share_array(nb::handle object, const std::string& device_name) {
     return wrap(Tensor::borrow(device, tensor->handed_out(), array.owner(), tensor->loan()));
   }
   if (!array.is_torch()) return wrap(Tensor::borrow(device, array.view(), array.owner()));
-  const std::shared_ptr<const Loan> loan = Loan::of(object);
+  const std::shared_ptr<const Loan> loan = Loan::of(object, is_parameter);
   array.check_place();
   return wrap(Tensor::borrow(device, array.view(), loan, loan.get()));
 }
@@ -211,7 +211,8 @@ void bind_tensor(nb::module_& module) {
   bind_views(tensor);
   module.def("allocate", allocate);
   module.def("copy_array", copy_array);
-  module.def("share_array", share_array, nb::arg("array").none(), nb::arg("device"));
+  module.def("share_array", share_array, nb::arg("array").none(), nb::arg("device"),
+             nb::arg("is_parameter") = false);
 }
 
 }  // namespace lanewise::bindings

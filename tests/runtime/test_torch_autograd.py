@@ -210,6 +210,10 @@ def tensor_from_kernel(x):
     return x + out
 
 
+def shared_parameter():
+    return lw.from_dlpack(torch.nn.Parameter(leaf(3)))
+
+
 def record(x):
     with lw.graph():
         lw.exp(x)
@@ -229,7 +233,9 @@ REFUSALS = [
     ("no PyTorch tensor", lambda x: lw.zeros(3).__setitem__(..., x)),
     ("no PyTorch tensor", lambda x: lw.full(3, x)),
     ("through from_dlpack", lw.from_dlpack),
-    ("through from_dlpack", lambda x: lw.from_dlpack(torch.nn.Parameter(x))),
+    ("through from_dlpack", lambda x: lw.multiply(x, lw.from_dlpack(torch.nn.Parameter(x)))),
+    ("through from_dlpack", lambda x: add_square(x.detach(), shared_parameter())),
+    ("no gradient of its own", lambda x: (x * doubled(shared_parameter())).sum().backward()),
     ("another that is a leaf", lambda x: double_into[3](leaf(3), x)),
     ("another that is a leaf", lambda x: double_into[2].enqueue(leaf(2) * 2, x[1:])),
     ("another that is a leaf", lambda x: double_into[3](x, lw.tensor(x, requires_grad=True))),
@@ -261,8 +267,16 @@ def test_a_kernel_may_update_a_leaf_as_an_optimizer_does():
     assert_close(w, 2 * leaf(3))
 
 
+def test_a_shared_parameter_serves_for_inference():
+    w, out = shared_parameter(), lw.zeros(3, lw.Float64)
+    double_into[3](w, out)
+    assert not out.requires_grad
+    double_into[3](w, w)
+    assert_close(torch.from_dlpack(out + w), 4 * leaf(3).detach())
+
+
 def doubled(x):
-    out = torch.empty_like(x)
+    out = torch.empty(3, dtype=torch.float64)
     double_into[3](x, out)
     return out
 
@@ -277,7 +291,7 @@ def trace_by_fx(function, x, **options):
     [torch.jit.trace, trace_by_fx, lambda *given: trace_by_fx(*given, pre_dispatch=True)],
 )
 def test_a_tracer_records_an_operator_and_refuses_a_plain_call(trace):
-    x, twice = torch.ones(3), lw.fuse(lambda a: a * 2)
+    x, twice = leaf(3).detach(), lw.fuse(lambda a: a * 2)
     for call in (doubled, lambda a: twice(a), lambda a: torch.from_dlpack(lw.from_dlpack(a) * 2)):
         assert_close(call(x), 2 * x)
         with pytest.raises(lw.LaunchError, match="PyTorch is tracing"):
@@ -293,7 +307,7 @@ def test_a_launch_may_run_where_no_tracer_would_miss_it():
         def forward(ctx, x):
             return doubled(x)
 
-    x = torch.ones(3)
+    x = leaf(3).detach()
     assert_close(torch.jit.trace(lambda a: Doubled.apply(a), x)(3 * x), 6 * x)
     with optional.require("torch.utils.flop_counter").FlopCounterMode(display=False):
         assert_close(doubled(x), 2 * x)
