@@ -200,7 +200,8 @@ bool Array::open(nb::handle object) {
     is_torch_ = true;
     capsule_ = torch::read_tensor(object, foreign_view_);
     torch_item_bytes_ = static_cast<std::uint8_t>(ir::byte_size(foreign_view_.dtype));
-  } else if (!PyType_Check(object.ptr()) && nb::hasattr(object, "__dlpack__")) {
+  } else if (!PyType_Check(object.ptr()) && !PyDict_Check(object.ptr()) &&
+             nb::hasattr(object, "__dlpack__")) {
     capsule_ = import_dlpack(object, foreign_view_);
   } else {
     return false;

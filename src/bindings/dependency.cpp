@@ -37,7 +37,9 @@ bool yields_same_members(nb::handle iterate, nb::handle container, nb::handle tu
 
 bool has_same_dict(PyObject* instance, PyObject* dict) {
   if (dict == Py_None) return true;
-  return checked(PyObject_GenericGetDict(instance, nullptr)).is(dict);
+  const nb::object found = nb::steal(PyObject_GenericGetDict(instance, nullptr));
+  if (!found.is_valid()) PyErr_Clear();
+  return found.is(dict);
 }
 
 bool has_same_parts(PyObject* function, PyObject* tuple) {

@@ -2,6 +2,8 @@
 
 #include <frameobject.h>
 
+#include <algorithm>
+
 #include "bindings/python.h"
 
 #if PY_VERSION_HEX >= 0x030B0000
@@ -29,7 +31,7 @@ auto* slots_of(nb::handle frame) {
 
 nb::tuple read_slots(nb::handle frame, Py_ssize_t begin, Py_ssize_t end, nb::handle empty) {
   const auto* slots = slots_of(frame);
-  const nb::object tuple = checked(PyTuple_New(end - begin));
+  const nb::object tuple = checked(PyTuple_New(std::max<Py_ssize_t>(end - begin, 0)));
   for (Py_ssize_t index = begin; index < end; ++index) {
 #if PY_VERSION_HEX >= 0x030E0000
     const bool is_object =

@@ -13,7 +13,7 @@ _MAX_DEPTH = 32
 
 def is_array(value: object) -> bool:
     """Whether it has memory of its own, as a traced array has not."""
-    return not isinstance(value, type) and hasattr(value, "__dlpack__")
+    return not isinstance(value, type | dict) and hasattr(value, "__dlpack__")
 
 
 def with_members(container: Any, members: Sequence[tuple[Any, object]], fresh: list[Any]) -> Any:

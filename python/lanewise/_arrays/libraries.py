@@ -17,7 +17,7 @@ from lanewise._arrays.containers import replace_parts
 from lanewise._arrays.traced import Traced
 from lanewise._device import Device
 from lanewise._dtypes import BY_CODE, BFloat16, DType, Float64, Int64, as_dtype, find_dtype
-from lanewise._errors import CompileError
+from lanewise._errors import CompileError, CompileTypeError
 
 _ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()
 _NUMBERS = (bool, int, float)
@@ -124,6 +124,19 @@ class NumpyTraced(Foreign):
         return successor
 
 
+class _SizeOrMethod(sizes.Size):
+    """The number of elements, as for any stand-in. Called, it is PyTorch's method."""
+
+    __slots__ = ("_shape",)
+
+    def __init__(self, array: TorchTraced) -> None:
+        super().__init__(array._tracer, array._tracer.size(array.numel()))
+        self._shape = array.shape
+
+    def __call__(self, dim: int | None = None) -> Any:
+        return self._shape if dim is None else self._shape[dim]
+
+
 class TorchTraced(Foreign):
     __slots__ = ()
 
@@ -131,14 +144,24 @@ class TorchTraced(Foreign):
     def dtype(self) -> Any:
         return _torch_dtype(BY_CODE[self._native.dtype])
 
+    @property
+    def size(self) -> Any:
+        return _SizeOrMethod(self)
+
+    def numel(self) -> Any:
+        return super().size
+
+    def dim(self) -> int:
+        return self.ndim
+
     def double(self) -> Any:
         return self.astype(Float64, copy=False)
 
     def squeeze(self, axis: Any = None, *, dim: Any = None) -> Any:
         return super().squeeze(dim=axis if dim is None else dim)
 
-    def sum(self, *axes: Any, **options: Any) -> Any:
-        total = reductions.sum(self, *axes, **options)
+    def sum(self, dim: Any = None, keepdim: bool = False, **options: Any) -> Any:
+        total = reductions.sum(self, dim=dim, keepdim=keepdim, **options)
         is_unsigned = BY_CODE[total._native.dtype].name.startswith("U")
         return total.astype(Int64) if is_unsigned and options.get("dtype") is None else total
 
@@ -193,6 +216,11 @@ def _operate(self: Foreign, name: str, other: Any, is_reflected: bool) -> Any:
     library: Any = type(self)
     if library is NumpyTraced and isinstance(other, np.number) and find_dtype(other.dtype):
         other = recast(tracer.full((), other, as_dtype(other.dtype)), library)
+    if library is NumpyTraced and isinstance(other, list | tuple):
+        other = tracer.as_its_library(tracer.stand_in(np.asarray(other)))
+    if library is NumpyTraced and name in ("eq", "ne") and not tracer.knows(other):
+        cause = f"NumPy would compare each element with a {type(other).__name__}"
+        tracer.fail(CompileTypeError, cause, "To test for None, use `is`.")
     operands = [other, self] if is_reflected else [self, other]
     described = tuple(_describe(library, each) for each in operands)
     spelling = f"__r{name}__" if is_reflected else f"__{name}__"
@@ -302,6 +330,8 @@ def view_of(array: Any, method: str, argument: object) -> object:
 def convert(result: Any, stand_in: Traced, device: object) -> object:
     """A launch's results are all of one library, which need not be this stand-in's."""
     library = type(stand_in) if isinstance(stand_in, Foreign) else Traced
+    if isinstance(result, np.generic):
+        return result
     if library_of(result) is not library and not getattr(result, "requires_grad", False):
         if not isinstance(result, _core.Tensor):
             result = _core.share_array(result, str(device) if library is Traced else "cpu")

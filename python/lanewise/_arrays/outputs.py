@@ -6,8 +6,11 @@ import operator
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from lanewise import _core
 from lanewise._arrays.containers import is_array, with_members
+from lanewise._arrays.libraries import is_numpy_scalar, is_torch_tensor
 from lanewise._arrays.sizes import Symbolic
 from lanewise._arrays.traced import Traced
 from lanewise._arrays.tracer import Tracer
@@ -19,8 +22,14 @@ Assemble: TypeAlias = Callable[[tuple[Any, ...]], Any]
 """Makes a value from all of a launch's outputs."""
 
 
+def _as_scalar(result: Any) -> object:
+    return result[()] if type(result) is np.ndarray else result
+
+
 class Outputs:
-    def __init__(self, tracer: Tracer) -> None:
+    def __init__(self, tracer: Tracer, lists_all: bool = False) -> None:
+        """`lists_all` is for a graph that must give every array, with no Python to help it."""
+        self._lists_all = lists_all
         self.listed: list[tuple[int, int]] = []
         self._tracer = tracer
         self._results: dict[int, tuple[object, int]] = {}
@@ -37,6 +46,8 @@ class Outputs:
             stored = builder.full([], value, value.dtype) if is_number else value
             self._results[id(value)] = value, builder.add_result(stored)
         pick = self._list(_RESULT, self._results[id(value)][1])
+        if isinstance(array, Traced) and is_numpy_scalar(array):
+            return lambda outputs: _as_scalar(pick(outputs))
         return (lambda outputs: pick(outputs).item()) if is_number else pick
 
     def _list(self, kind: int, position: int) -> Assemble:
@@ -59,10 +70,14 @@ class Outputs:
                 return self._list(_VALUE, parameters[id(part)])
             if isinstance(part, Symbolic):
                 part = part._value()
-            elif isinstance(part, Traced) or (is_array(part) and not is_constant(part)):
+            elif isinstance(part, Traced) or (is_array(part) and self._lists_all):
+                return self.add(part)
+            elif is_array(part) and not is_constant(part):
+                if is_torch_tensor(part) or type(part) is np.ndarray:
+                    return lambda _: part.clone() if is_torch_tensor(part) else part.copy()
                 return self.add(part)
             members = None if is_constant(part) else _core.list_members(part)
-            if members is None:
+            if members is None or (isinstance(part, tuple) and all(type(m) is int for m in part)):
                 return lambda _: part
             parts = [plan_part(member) for _, member in members]
             if type(part) in (tuple, list):

@@ -280,11 +280,19 @@ def _on_ints(tracer: Tracer, name: str, left: Any, right: Any) -> Any:
     return result
 
 
+def _is_nonzero(value: Any) -> bool:
+    """Under the weakest guard that says so."""
+    if isinstance(value, Formula) and value._name in ("mul", "truediv", "pow"):
+        factors = value._operands if value._name == "mul" else value._operands[:1]
+        return all(map(_is_nonzero, factors))
+    return bool(value != 0)
+
+
 def _as_python(tracer: Tracer, name: str, left: Any, right: Any) -> Any:
     """None where the graph might not compute what Python does, in this call or a later one."""
     if not all(isinstance(each, Symbolic) or type(each) in (int, float) for each in (left, right)):
         return None
-    if name in ("truediv", "floordiv", "mod") and isinstance(right, Size) and right == 0:
+    if name in ("truediv", "floordiv", "mod") and not _is_nonzero(right):
         return None
     are_ints = all(isinstance(each, int | Size) for each in (left, right))
     if name == "pow" and are_ints:

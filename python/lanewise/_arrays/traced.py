@@ -139,10 +139,12 @@ class Traced(ArrayMethods):
 
     if not TYPE_CHECKING:
 
-        def __getattr__(self, name: str) -> NoReturn:
+        def __getattr__(self, name: str) -> Any:
             """An AttributeError would let `getattr` give a default that the array would not."""
-            if name.startswith("_") or not hasattr(self._tracer.class_of(self), name):
+            if name.startswith("_"):
                 raise AttributeError(f"an array has no attribute '{name}'")
+            if not hasattr(self._tracer.class_of(self), name):
+                return self._tracer.own_attribute(self, name)
             cause = f"an array that is being traced has no '{name}'"
             self._tracer.fail(CompileTypeError, cause, "Use it outside the fused function.")
 

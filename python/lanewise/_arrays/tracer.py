@@ -87,6 +87,8 @@ class Tracer:
         self._is_located = False  # While one operation of the user's lasts.
         self._stand_ins: dict[int, Traced] = {}
         self._records_in_torch = libraries.torch_records()
+        self.torch_modes: set[bool] = set()
+        """For the user's operations so far, whether PyTorch was recording gradients."""
 
     def locate(self) -> _core.ArrayBuilder:
         """The builder, which now knows the user's line."""
@@ -189,6 +191,17 @@ class Tracer:
         """That of the array that the plain function would have there."""
         return type(libraries.example_of(stand_in))
 
+    def own_attribute(self, stand_in: Traced, name: str) -> Any:
+        """One that the user may have set on a PyTorch tensor."""
+        attributes = getattr(self.array_behind(stand_in), "__dict__", None)
+        if attributes is not None and self.observer and not self.is_in_built_in:
+            reason = f"looks for the attribute '{name}' of an array"
+            self.observer.watch.obstruct(reason, find_user_line())
+            if name in attributes:
+                self.observer.watch.guards.mark(attributes[name])
+                return attributes[name]
+        raise AttributeError(f"an array has no attribute '{name}'")
+
     def device_of(self, stand_in: Traced) -> Any:
         return libraries.device_of(stand_in, (array for array, _ in self.arrays))
 
@@ -214,6 +227,7 @@ class Tracer:
         plain = [replace_parts(each, is_part, strip) for each in arguments]
         named = {name: replace_parts(each, is_part, strip) for name, each in keywords.items()}
         self.locate()
+        is_recorded = self._note_torch_mode()
         self.is_in_built_in = self._is_located = True
         try:
             returned = function(*plain, **named)
@@ -225,11 +239,19 @@ class Tracer:
             return returned
 
         def dress(result: Traced) -> Traced:
-            if self._records_in_torch and not libraries.torch_records():
+            if self._records_in_torch and not is_recorded:
                 result = self.wrap(self.builder.detach(result._native))
             return libraries.recast(result, found[0])
 
         return replace_parts(returned, lambda part: isinstance(part, Traced), dress)
+
+    def _note_torch_mode(self) -> bool:
+        is_recorded = libraries.torch_records()
+        self.torch_modes.add(is_recorded)
+        if len(self.torch_modes) > 1 and not self._records_in_torch:
+            cause = "a fused function cannot turn PyTorch's gradients on for a part of itself"
+            self.fail(CompileError, cause, "Turn them on around the call.")
+        return is_recorded
 
     # Sizes.
 
@@ -337,6 +359,8 @@ class Tracer:
         builder = self.locate()
         self.check_fits(value, target.dtype)
         place, source = self.value(target), self.value(value, [target.dtype])
+        if not self.is_in_built_in:
+            self._note_torch_mode()
         builder.assign(place, source)
         self.aliases.write(place)
 

@@ -197,7 +197,7 @@ def trace(
         visit, tracer.numbers = call.note_given, history.numbers
     described = [Input(*fields) for fields in inputs]
     arguments = _Arguments(tracer, function, described, history, is_flat, visit)
-    outputs = Outputs(tracer)
+    outputs = Outputs(tracer, is_for_good)
     _core.set_tracer(tracer)
     try:
         converted = [arguments.convert(*each) for each in enumerate(values)]

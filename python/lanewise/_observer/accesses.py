@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import collections
 import sys
-from collections.abc import Callable, Sequence
-from types import GetSetDescriptorType, MemberDescriptorType, ModuleType
+from collections.abc import Sequence
+from types import GenericAlias, GetSetDescriptorType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from lanewise._observer import kinds, purity
 from lanewise._observer.guards import is_plain_key
 from lanewise._observer.journal import Attribute, Contents, Entry, Run
 from lanewise._observer.kinds import MISSING, class_attribute, kind_of
+from lanewise._observer.reading import read
 from lanewise._observer.watch import Use, Watch
 
 _OURS = (kinds.STAND_IN, kinds.TENSOR)
@@ -37,6 +38,10 @@ def load_attribute(watch: Watch, holder: Any, name: str) -> None:
     elif isinstance(holder, type):
         guards.cls(holder)
         guards.cls(type(holder))
+    elif isinstance(holder, MethodType):
+        load_attribute(watch, holder.__func__, name)
+    elif isinstance(holder, GenericAlias):
+        load_attribute(watch, holder.__origin__, name)
     elif isinstance(holder, super):
         load_inherited(watch, holder.__self__)  # type: ignore[attr-defined]
     elif kind in (kinds.OBJECT, kinds.CONTAINER, kinds.CALLABLE, kinds.ITERATOR):
@@ -45,7 +50,7 @@ def load_attribute(watch: Watch, holder: Any, name: str) -> None:
         # A call of one of its methods is judged when it is made.
         if not callable(class_attribute(type(holder), name)):
             watch.obstruct(f"reads '{name}' of a {type(holder).__name__}, which no guard can see")
-            watch.current.with_result(guards.mark)
+            watch.current.afterwards.append(guards.mark)
         guards.cls(type(holder))
 
 
@@ -69,7 +74,7 @@ def _load_from_instance(watch: Watch, holder: object, name: str) -> None:
         is_beside_members = kind_of(holder) is kinds.CONTAINER and attributes is not None
         if is_beside_members and id(holder) in watch.given and declared is MISSING:
             watch.obstruct(f"reads the attribute '{name}' of a container that is an argument")
-            watch.current.with_result(guards.mark)
+            watch.current.afterwards.append(guards.mark)
     elif isinstance(declared, _NATIVE_FIELDS):
         if name not in ("__dict__", "__class__"):
             guards.attribute(holder, name)
@@ -89,7 +94,7 @@ def _load_from_array(watch: Watch, array: Any, name: str) -> None:
         watch.guards.attribute(array, name)
     else:
         watch.obstruct(f"reads '{name}' of an array, which no guard can see")
-        watch.current.with_result(watch.guards.mark)
+        watch.current.afterwards.append(watch.guards.mark)
 
 
 def has_layout(array: object) -> bool:
@@ -120,7 +125,7 @@ def take_view(watch: Watch, array: Any) -> None:
                 if array.requires_grad and len(views) > 1:
                     watch.obstruct("splits a tensor that requires a gradient")
 
-    watch.current.with_result(judge)
+    watch.current.afterwards.append(judge)
 
 
 def store_attribute(watch: Watch, holder: Any, name: str, value: object) -> None:
@@ -147,18 +152,14 @@ def store_attribute(watch: Watch, holder: Any, name: str, value: object) -> None
 
 
 def _as_key(watch: Watch, key: object) -> Any:
-    """A container finds a size's place by its value."""
-    if any(kind_of(part) is kinds.SIZE for part in watch.parts([key])):
-        slot = [each is key for each in watch.current.operands()]
-        watch.give_values_for_sizes()
-        return watch.current.operands()[slot.index(True)] if any(slot) else key
-    return key
+    """An outer container must not be given a size, or a copy of an argument."""
+    return key if is_plain_key(key) else watch.give_values_for_sizes()(watch.as_key(key))
 
 
 def look_up(watch: Watch, container: Any, key: Any) -> None:
     """Guards what one key finds in a container, as narrowly as it can."""
-    if type(container) is not kinds.native_base(type(container)):
-        watch.guards.instance(container)
+    watch.meet(container)
+    key = watch.as_key(key) if watch.outlives_call(container) else key
     if not watch.guards.is_outer(container):
         return
     if isinstance(container, dict) and is_plain_key(key):
@@ -169,7 +170,7 @@ def look_up(watch: Watch, container: Any, key: Any) -> None:
         watch.guards.contents(container)
 
 
-def load_item(watch: Watch, holder: Any, key: Any, read: Callable[..., None]) -> None:
+def load_item(watch: Watch, holder: Any, key: Any) -> None:
     kind = kind_of(holder)
     if kind in _OURS:
         watch.hand_over([key])
@@ -194,6 +195,8 @@ def load_item(watch: Watch, holder: Any, key: Any, read: Callable[..., None]) ->
 def store_item(watch: Watch, holder: Any, key: Any, value: object) -> None:
     """As native code does it. MISSING deletes."""
     kind = kind_of(holder)
+    if kind is kinds.CONTAINER:
+        watch.meet(holder)
     if kind in _OURS:
         watch.hand_over([key, value])
     elif kind is kinds.ARRAY:
@@ -231,18 +234,24 @@ def _store_in_array(watch: Watch, array: Any, key: Any, value: object) -> None:
         watch.lift(array)
         watch.hand_over([key])
         return
+    watch.refuse_stand_ins(type(array), "assignment", [key, value])
     for part in watch.parts([key, value]):
         if kind_of(part) in (kinds.ARRAY, kinds.TENSOR):
             watch.read_array(part)
         else:
             watch.open(part)
     watch.current.use = Use.READ
-    watch.write_array(array)
+    rows = key[0] if type(key) is tuple and key else key
+    rows = slice(rows, rows + 1 or None) if type(rows) is int else rows
+    is_known = type(rows) is slice and type(array) is np.ndarray and array.ndim > 0
+    watch.write_array(array, array[rows] if is_known else None)
 
 
-def operate(watch: Watch, operands: Sequence[Any], read: Callable[..., None], deep: bool) -> None:
+def operate(watch: Watch, operands: Sequence[Any], deep: bool) -> None:
     """An operator. Those that are not `deep` only join or repeat containers."""
     found = [kind_of(each) for each in operands]
+    if deep and any(map(watch.guards.is_outer, operands)):
+        operands = list(map(watch.as_key, operands))
     if any(kind in _OURS for kind in found):
         for operand, kind in zip(operands, found, strict=True):
             if kind is kinds.ARRAY:
@@ -264,7 +273,7 @@ def operate(watch: Watch, operands: Sequence[Any], read: Callable[..., None], de
             watch.open(operand)
 
 
-def update(watch: Watch, target: Any, value: object, read: Callable[..., None]) -> None:
+def update(watch: Watch, target: Any, value: object) -> None:
     """An operator in place."""
     kind = kind_of(target)
     if kind is kinds.ARRAY and kind_of(value) not in _OURS:
@@ -275,7 +284,7 @@ def update(watch: Watch, target: Any, value: object, read: Callable[..., None]) 
         watch.open(value)
         extend(watch, target, is_at_end=kind_of(value) is not kinds.VALUE)
     else:
-        operate(watch, (target, value), read, deep=False)
+        operate(watch, (target, value), deep=False)
 
 
 def extend(watch: Watch, container: Any, is_at_end: bool) -> None:

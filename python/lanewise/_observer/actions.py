@@ -9,10 +9,11 @@ from typing import Any
 
 from lanewise._arrays.libraries import example_of
 from lanewise._dtypes import DType
-from lanewise._observer import accesses, calls, kinds
+from lanewise._observer import accesses, calls, kinds, purity
 from lanewise._observer.guards import cell_value
 from lanewise._observer.journal import Cell, Entry
 from lanewise._observer.kinds import MISSING, kind_of
+from lanewise._observer.reading import read
 from lanewise._observer.watch import Watch
 
 Action = Callable[[Watch, Sequence[Any], Any], None]
@@ -93,7 +94,7 @@ def _load_attribute(watch: Watch, operands: Sequence[Any], name: str) -> None:
     if name == "__class__" and kind_of(operands[0]) in (kinds.STAND_IN, kinds.SIZE):
         watch.current.substitute(operands[0], example_of(operands[0]))
     else:
-        accesses.load_attribute(watch, operands[0], name)
+        calls.get_attribute(watch, operands[0], name)
 
 
 @_action
@@ -108,13 +109,7 @@ def _store_attribute(watch: Watch, operands: Sequence[Any], name: str) -> None:
 
 @_action
 def _load_item(watch: Watch, operands: Sequence[Any], _: object) -> None:
-    holder = operands[0]
-    if kind_of(holder) is kinds.CONTAINER and kinds.is_written_in_python(
-        type(holder), "__getitem__"
-    ):
-        watch.guards.instance(holder)
-    else:
-        accesses.load_item(watch, holder, _key(operands[1:]), calls.read)
+    calls.get_item(watch, operands[0], _key(operands[1:]))
 
 
 def _assign_item(watch: Watch, holder: object, key: object, value: object, method: str) -> None:
@@ -137,34 +132,35 @@ def _delete_item(watch: Watch, operands: Sequence[Any], _: object) -> None:
 
 @_action
 def _operate(watch: Watch, operands: Sequence[Any], _: object) -> None:
-    accesses.operate(watch, operands, calls.read, deep=False)
+    accesses.operate(watch, operands, deep=False)
 
 
 @_action
 def _compare(watch: Watch, operands: Sequence[Any], _: object) -> None:
-    accesses.operate(watch, operands, calls.read, deep=True)
+    accesses.operate(watch, operands, deep=True)
 
 
 @_action
 def _update(watch: Watch, operands: Sequence[Any], _: object) -> None:
-    accesses.update(watch, operands[0], operands[1], calls.read)
+    accesses.update(watch, operands[0], operands[1])
 
 
 @_action
 def _contains(watch: Watch, operands: Sequence[Any], _: object) -> None:
     member, container = operands
+    member = watch.as_key(member) if watch.outlives_call(container) else member
     if isinstance(container, dict):
         accesses.look_up(watch, container, member)
     elif isinstance(container, set | frozenset | type({}.keys())):
         watch.open(container)
     else:
-        calls.read(watch, operands)
+        read(watch, [member, container])
 
 
 @_action
 def _identical(watch: Watch, operands: Sequence[Any], _: object) -> None:
     """No guard covers which objects a call's arguments are."""
-    if operands[0] is operands[1]:
+    if operands[0] is operands[1] and id(operands[0]) not in watch.given:
         return
     found = [kind_of(each) for each in operands]
     if kinds.SIZE in found:
@@ -175,29 +171,31 @@ def _identical(watch: Watch, operands: Sequence[Any], _: object) -> None:
             "another library's dtype is never the same object as Lanewise's", "Compare with ==."
         )
     elif all(kind in _ARRAYS for kind in found):
-        for operand, kind in zip(operands, found, strict=True):
-            array = watch.tracer.array_behind(operand) if kind is kinds.STAND_IN else None
-            if array is not None:
-                watch.current.substitute(operand, array)
-        real = [watch.tracer.is_argument(each) for each in operands]
-        if any(real) and all(kind_of(each) in _ARRAYS[1:] for each in watch.current.operands()):
-            watch.obstruct("asks whether an argument is one and the same as another array")
-    elif any(id(each) in watch.given for each in operands):
-        originals = [watch.originals.get(id(each), each) for each in operands]
-        if type(originals[0]) is type(originals[1]):
-            watch.obstruct("asks whether an argument is one and the same as another object")
-            for operand, original in zip(operands, originals, strict=True):
-                watch.current.substitute(operand, original)
+        is_computed = (
+            kind is kinds.STAND_IN and operand._argument is None
+            for operand, kind in zip(operands, found, strict=True)
+        )
+        if not any(is_computed):
+            for operand in operands:
+                watch.reveal(operand)
+    elif type(operands[0]) is type(operands[1]):
+        for operand in operands:
+            watch.reveal(operand)
 
 
 @_action
 def _read(watch: Watch, operands: Sequence[Any], _: object) -> None:
-    calls.read(watch, operands)
+    read(watch, operands)
 
 
 @_action
 def _open(watch: Watch, operands: Sequence[Any], _: object) -> None:
     watch.open(operands[0])
+
+
+@_action
+def _measure(watch: Watch, operands: Sequence[Any], _: object) -> None:
+    watch.measure(operands[0])
 
 
 @_action
@@ -224,7 +222,7 @@ def _match_class(watch: Watch, operands: Sequence[Any], positional: int) -> None
         watch.guards.cls(cls)
         for name in (*getattr(cls, "__match_args__", ())[:positional], *names, "__class__"):
             if kind_of(subject) in (kinds.OBJECT, kinds.CONTAINER):
-                accesses.load_attribute(watch, subject, name)
+                calls.get_attribute(watch, subject, name)
             elif name != "__class__":
                 watch.open(subject)
 
@@ -237,7 +235,7 @@ def _import_module(watch: Watch, operands: Sequence[Any], name: str) -> None:
             watch.guards.entry(sys.modules, module.__name__)
         watch.guards.mark(module)
 
-    watch.current.with_result(keep)
+    watch.current.afterwards.append(keep)
 
 
 @_action
@@ -259,8 +257,8 @@ def _call_unpacked(watch: Watch, operands: Sequence[Any], _: object) -> None:
     elif isinstance(keywords, dict) and not calls.is_special(callee):
         # Taking its members would use it up, so it stands for them.
         calls.call(watch, callee, [arguments], dict(dict.items(keywords)))
-        if not calls.is_observed(callee):
-            calls.read(watch, [arguments])
+        if not purity.is_observed(callee):
+            read(watch, [arguments])
     else:
         watch.expose("unpacks arguments that Lanewise cannot see", [callee, arguments, keywords])
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import dis
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -15,6 +17,7 @@ from lanewise._arrays.traced import Traced
 from lanewise._arrays.tracer import Tracer
 from lanewise._errors import CompileError, Error
 from lanewise._observer import kinds
+from lanewise._observer.guards import is_plain_key
 from lanewise._observer.kinds import kind_of
 from lanewise._observer.observer import Observer, call_observed
 from lanewise._observer.rewriting import Rewriting
@@ -26,11 +29,14 @@ _MAX_DEPTH = 32
 
 
 def _is_the_functions_own(error: Exception) -> bool:
-    traceback = error.__traceback__
-    while traceback is not None and traceback.tb_next is not None:
-        traceback = traceback.tb_next
-    is_ours = traceback is None or kinds.package_of_frame(traceback.tb_frame) == "lanewise"
-    return not is_ours and not isinstance(error, _DOUBTFUL_ERRORS)
+    """Whether the plain function would have raised it too."""
+    last = error.__traceback__
+    while last is not None and last.tb_next is not None:
+        last = last.tb_next
+    if last is None or kinds.package_of_frame(last.tb_frame) == "lanewise":
+        return False
+    is_raised = dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
+    return not isinstance(error, Error if is_raised else _DOUBTFUL_ERRORS)
 
 
 class ObservedCall:
@@ -85,8 +91,12 @@ class ObservedCall:
             with self.observing():
                 returned = call_observed(self._function, arguments, keywords)
         except Exception as error:
-            has_written = watch.effect or watch.prints or self._tracer.aliases.written
-            if not (has_written and _is_the_functions_own(error)) or watch.loops.open:
+            parts = watch.parts([error, kinds.own_attributes(error)])
+            is_unfinished = any(kind_of(each) in (kinds.STAND_IN, kinds.SIZE) for each in parts)
+            has_written = watch.obstacle or self._tracer.aliases.written
+            if watch.loops.open or not _is_the_functions_own(error):
+                raise
+            if not (has_written or is_unfinished):
                 raise
             raised = error
 
@@ -116,17 +126,22 @@ class ObservedCall:
         watch, kind = self.watch, kind_of(value)
         if kind in (kinds.VALUE, kinds.STAND_IN, kinds.SIZE, kinds.TENSOR, kinds.ARRAY):
             return True
-        if id(value) in parameters or watch.guards.is_outer(value):
+        if id(value) in parameters:
             return True
         if not isinstance(value, tuple) and (id(value) in seen or id(value) in watch.given):
             return False
+        if watch.guards.is_outer(value):
+            return True
         seen.add(id(value))
         members = _core.list_members(value) if depth < _MAX_DEPTH else None
         has_more = kind is kinds.CONTAINER and kinds.own_attributes(value)
         if members is None or has_more:
             return False
-        parts = [part for member in members for part in member]
-        return all(self._can_be_made_again(each, parameters, seen, depth + 1) for each in parts)
+        return all(
+            (is_plain_key(name) or kind_of(name) is kinds.VALUE or watch.guards.is_outer(name))
+            and self._can_be_made_again(member, parameters, seen, depth + 1)
+            for name, member in members
+        )
 
     def _check_copies(self) -> None:
         """A change to a copy reaches the original at the end, too late for another name."""
@@ -162,11 +177,14 @@ class ObservedCall:
         keeping = collect(lambda part: _keep(part, outputs))
         for place in watch.journal.places:
             keeping.mend(place)
-        keeping(watch.prints)
+        others = [watch.handed_out, raised, watch.prints]
+        keeping(others)
         returned = collect(outputs.add)(returned)
         watch.arrays.rewind()
+        resume = self._launch_as_traced()
 
         def assemble(results: tuple[Any, ...]) -> object:
+            resume()
             made = {key: make(results) for key, (_, make) in makers.items()}
             rewrite = Rewriting(
                 lambda part: made[id(part)],
@@ -177,13 +195,24 @@ class ObservedCall:
             watch.journal.commit()
             for place in watch.journal.places:
                 rewrite.mend(place)
-            for values, options in rewrite(watch.prints):
+            rewrite(others)
+            for values, options in watch.prints:
                 print(*values, **options)
             if raised is not None:
                 raise raised
             return rewrite(returned)
 
         return assemble
+
+    def _launch_as_traced(self) -> Callable[[], None]:
+        """If all of the function ran under PyTorch's other grad mode, so does the launch."""
+        modes = self._tracer.torch_modes
+        if len(modes) != 1 or libraries.torch_records() in modes:
+            return lambda: None
+        switch, now = sys.modules["torch"]._C._set_grad_enabled, libraries.torch_records()
+        self.watch.journal.on_undo(lambda: switch(now))
+        switch(not now)
+        return lambda: switch(now)
 
     def undo(self) -> None:
         self.watch.journal.undo()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -16,117 +16,25 @@ from lanewise._arrays.function import ArrayFunction
 from lanewise._arrays.libraries import example_of, is_torch_tensor
 from lanewise._observer import accesses, kinds, purity
 from lanewise._observer.guards import is_plain_key
-from lanewise._observer.kinds import MISSING, kind_of, package_of
+from lanewise._observer.kinds import MISSING, kind_of
+from lanewise._observer.purity import home_of, name_of
+from lanewise._observer.reading import only_hands_on, read
 from lanewise._observer.watch import Use, Watch
 
-UNOBSERVED_PACKAGES = ("numpy", "jax", "jaxlib")
-"""Their Python is judged by the function that is called, as native code is."""
-
-_NOT_THE_USERS = ("lanewise", *UNOBSERVED_PACKAGES)
-_PURE = purity.KEEPING | purity.OPENING | purity.PAIRING | purity.ITERATING | purity.READING
 _APPENDERS = ("append", "extend", "__iadd__")
 _TAKE_MEMBERS = ("extend", "extendleft", "update", "__init__", "__iadd__")
 
 
-def _name_of(callee: object) -> str:
-    return str(getattr(callee, "__name__", type(callee).__name__))
-
-
-def _home_of(callee: Any) -> str:
-    """The package that defines it."""
-    if isinstance(callee, FunctionType):
-        return str(callee.__globals__.get("__name__")).partition(".")[0]
-    return "numpy" if isinstance(callee, np.ufunc) else package_of(callee)
-
-
-def _is_array_function(callee: Any) -> bool:
-    """Whether it is one of NumPy's or PyTorch's pure functions."""
-    if isinstance(callee, np.ufunc) or (
-        isinstance(callee, type) and issubclass(callee, np.generic)
-    ):
-        return True
-    module = str(getattr(callee, "__module__", None))
-    is_core = module in ("numpy", "torch") or module.startswith(("numpy._core", "numpy.lib"))
-    return is_core and _name_of(callee) in purity.ARRAY_FUNCTIONS
-
-
-def _may_be_called_unseen(callee: Any) -> bool:
-    """Whether native code may call it, with arguments that have been read whole."""
-    if isinstance(callee, MethodType):
-        return _may_be_called_unseen(callee.__func__)
-    if isinstance(callee, functools.partial):
-        holds_values = all(kind_of(each) is kinds.VALUE for each in callee.keywords.values())
-        holds_values &= all(kind_of(each) is kinds.VALUE for each in callee.args)
-        return isinstance(callee.func, FunctionType) or (
-            holds_values and _may_be_called_unseen(callee.func)
-        )
-    if id(callee) in _PURE or isinstance(callee, ArrayFunction) or _is_array_function(callee):
-        return True
-    if isinstance(callee, type):
-        return kinds.native_base(callee) in (object, tuple) and _home_of(callee) != "numpy"
-    if isinstance(callee, FunctionType):
-        return _home_of(callee) not in UNOBSERVED_PACKAGES
-    return _kind_of_owner(callee) is kinds.VALUE and not _name_of(callee).startswith("format")
-
-
-def is_observed(callee: object) -> bool:
-    """Whether it is Python code that sees its arguments under the observer's eyes."""
-    function = callee.__func__ if isinstance(callee, MethodType) else callee
-    if isinstance(function, ArrayFunction):
-        return not function._is_built_in
-    return isinstance(function, FunctionType) and _home_of(function) not in _NOT_THE_USERS
-
-
 def is_special(callee: object) -> bool:
     """Whether it matters which of its arguments is which."""
-    is_method = isinstance(callee, kinds.NATIVE_METHODS) and id(callee) not in _PURE
+    is_method = isinstance(callee, kinds.NATIVE_METHODS) and id(callee) not in purity.ALL
     return id(callee) in _SPECIAL or isinstance(callee, kinds.CachedFunction) or is_method
 
 
-def _kind_of_owner(method: Any) -> kinds.Kind | None:
-    if hasattr(method, "__objclass__"):
-        return kinds.kind_of_class(method.__objclass__)
-    owner = getattr(method, "__self__", None)
-    return None if owner is None or isinstance(owner, type | ModuleType) else kind_of(owner)
-
-
-def _only_hands_on(watch: Watch, method: Any) -> bool:
-    """Whether it is a container's method, such as `table.get`, with no effect beyond the call."""
-    if not isinstance(method, kinds.NATIVE_METHODS) or not hasattr(method, "__self__"):
-        return False
-    owner = method.__self__
-    is_own = not watch.outlives_call(owner) and not watch.loops.is_older(owner)
-    names = ("get", "__getitem__", "__contains__", *(("pop", "append") if is_own else ()))
-    return kind_of(owner) is kinds.CONTAINER and _name_of(method) in names
-
-
-def read(watch: Watch, values: Iterable[object], is_library: bool = False) -> None:
-    """Native code that has no effect may read all that is in them, and call what is callable."""
-    watch.current.use = Use.READ
-    for part in watch.parts(values):
-        kind = kind_of(part)
-        if kind is kinds.CALLABLE:
-            if isinstance(part, type):
-                watch.guards.cls(part)
-            if _only_hands_on(watch, part):
-                read(watch, [part.__self__])
-            elif not _may_be_called_unseen(part):
-                watch.give_values_for_sizes()
-                owner = getattr(part, "__self__", None)
-                watch.expose(f"has other code call {_name_of(part)}", [*values, owner])
-        elif is_library and kind in (kinds.ARRAY, kinds.TENSOR):
-            watch.guards.mark(part if kind is kinds.TENSOR else None)
-            watch.read_array(part, may_write=True)
-        elif kind is not kinds.CONTAINER:
-            watch.open(part)
-
-
 def _unknown(watch: Watch, callee: object, values: Sequence[object], name: str = "") -> None:
-    """NumPy and PyTorch refuse a stand-in in their own words."""
-    is_library = _home_of(callee) in ("numpy", "torch")
     watch.give_values_for_sizes()
-    watch.expose(f"calls {name or _name_of(callee)}", [callee, *values], is_library)
-    watch.current.with_result(watch.guards.mark)
+    watch.expose(f"calls {name or name_of(callee)}", [callee, *values], callee)
+    watch.current.afterwards.append(watch.guards.mark)
 
 
 def call(watch: Watch, callee: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
@@ -140,14 +48,20 @@ def call(watch: Watch, callee: Any, arguments: Sequence[Any], keywords: Mapping[
     elif isinstance(callee, ArrayFunction):
         if callee._is_built_in:
             watch.hand_over(values)
-    elif id(callee) in _PURE:
+    elif id(callee) in purity.ALL:
         _call_pure(watch, callee, arguments, values)
-    elif isinstance(callee, (FunctionType, type)) and _home_of(callee) == "lanewise":
+    elif isinstance(callee, (FunctionType, type)) and home_of(callee) == "lanewise":
         watch.hand_over(values)
-    elif _is_array_function(callee):
-        _call_array_function(watch, _name_of(callee), arguments, keywords, _home_of(callee))
+    elif purity.is_array_function(callee):
+        watch.refuse_stand_ins(callee, name_of(callee), values)
+        if isinstance(callee, np.ufunc) and len(arguments) > callee.nin:
+            arguments, keywords = (
+                arguments[: callee.nin],
+                {**keywords, "out": arguments[callee.nin :]},
+            )
+        _call_array_function(watch, name_of(callee), arguments, keywords, home_of(callee))
     elif isinstance(callee, FunctionType):
-        if _home_of(callee) in UNOBSERVED_PACKAGES:
+        if home_of(callee) in kinds.UNOBSERVED_PACKAGES:
             _unknown(watch, callee, values)
     elif isinstance(callee, kinds.NATIVE_METHODS):
         _call_native(watch, callee, arguments, keywords)
@@ -160,33 +74,70 @@ def call(watch: Watch, callee: Any, arguments: Sequence[Any], keywords: Mapping[
     elif isinstance(callee, functools.partial):
         watch.open(callee.keywords)
         call(watch, callee.func, [*callee.args, *arguments], {**callee.keywords, **keywords})
-    elif isinstance(callee, kinds.CachedFunction) and not keywords:
-        _call_cached(watch, callee, arguments)
-    elif isinstance(callee, operator.itemgetter):
-        read(watch, values)
+    elif isinstance(callee, kinds.CachedFunction):
+        _call_cached(watch, callee, arguments, keywords)
+    elif isinstance(callee, operator.itemgetter | operator.attrgetter) and len(values) == 1:
+        _call_getter(watch, callee, values[0])
     elif isinstance(kinds.class_attribute(type(callee), "__call__"), ArrayFunction):
         watch.guards.instance(callee)
-    elif (
-        _name_of(callee) != "is_contiguous" or not values or kind_of(values[0]) is not kinds.TENSOR
-    ):
+    elif name_of(callee) != "is_contiguous" or not values or kind_of(values[0]) is not kinds.TENSOR:
         _unknown(watch, callee, values)
+
+
+def _call_getter(watch: Watch, getter: Any, holder: object) -> None:
+    _, keys = getter.__reduce__()
+    if isinstance(getter, operator.attrgetter) and any("." in name for name in keys):
+        _unknown(watch, getter, [holder])
+        return
+    for key in keys:
+        (get_attribute if isinstance(getter, operator.attrgetter) else get_item)(watch, holder, key)
+
+
+def _call_hook(watch: Watch, hook: object, name: str, holder: object, *others: object) -> bool:
+    """Gives false unless it is native code that a class has taken for a method of its own."""
+    if not kinds.is_native_hook(hook, name):
+        return False
+    is_bound = hasattr(type(hook), "__get__") or name == "fget"
+    call(watch, hook, [holder, *others] if is_bound else others, {})
+    return True
+
+
+def get_attribute(watch: Watch, holder: object, name: str) -> None:
+    accesses.load_attribute(watch, holder, name)
+    if kind_of(holder) not in (kinds.OBJECT, kinds.CONTAINER):
+        return
+    declared = kinds.class_attribute(type(holder), name)
+    if isinstance(declared, property):
+        _call_hook(watch, declared.fget, "fget", holder)
+    for hook in ("__getattribute__", *(("__getattr__",) if declared is MISSING else ())):
+        _call_hook(watch, kinds.class_attribute(type(holder), hook), hook, holder, name)
+
+
+def get_item(watch: Watch, holder: object, key: object) -> None:
+    is_container = kind_of(holder) is kinds.CONTAINER
+    if is_container and kinds.is_written_in_python(type(holder), "__getitem__"):
+        watch.guards.instance(holder)
+    else:
+        accesses.load_item(watch, holder, key)
 
 
 def _call_pure(watch: Watch, callee: Any, arguments: Sequence[Any], values: list[Any]) -> None:
     if callee is len and len(values) == 1 and kind_of(values[0]) is kinds.ARRAY:
         accesses.load_attribute(watch, values[0], "shape")
+    elif callee in (len, bool) and len(values) == 1:
+        watch.measure(values[0])
     elif id(callee) in purity.OPENING and (callee is not iter or len(values) == 1):
-        for value in arguments[:1] if callee is next else arguments:
+        for value in arguments[:1] if callee is next else values:
             watch.open(value)
     elif id(callee) in purity.PAIRING:
         _take_pairs(watch, arguments)
-    elif callee is map and arguments and is_observed(arguments[0]):
+    elif callee is map and arguments and purity.is_observed(arguments[0]):
         for value in arguments[1:]:
             watch.open(value)
-    elif callee is map and arguments and _only_hands_on(watch, arguments[0]):
+    elif callee is map and arguments and only_hands_on(watch, arguments[0]):
         for value in (arguments[0].__self__, *arguments[1:]):
             watch.open(value)
-    elif callee is functools.reduce and len(arguments) > 1 and is_observed(arguments[0]):
+    elif callee is functools.reduce and len(arguments) > 1 and purity.is_observed(arguments[0]):
         watch.open(arguments[1])
     elif id(callee) not in purity.KEEPING:
         for position, value in enumerate(values):
@@ -202,14 +153,16 @@ def _take_pairs(watch: Watch, arguments: Sequence[Any]) -> None:
         if kind_of(value) is kinds.CONTAINER and not isinstance(value, dict):
             for pair in kinds.members_of(value):
                 watch.open(pair)
+        elif kind_of(value) is kinds.ITERATOR:
+            watch.parts([value])
     watch.current.use = Use.OPEN
 
 
 def _construct(watch: Watch, cls: type, values: Sequence[object]) -> None:
     watch.guards.cls(cls)
     base = kinds.native_base(cls)
-    if _home_of(cls) in UNOBSERVED_PACKAGES or not (
-        id(base) in _PURE or issubclass(cls, Exception)
+    if home_of(cls) in kinds.UNOBSERVED_PACKAGES or not (
+        id(base) in purity.ALL or issubclass(cls, Exception)
     ):
         _unknown(watch, cls, values)
     elif base is not object and not kinds.is_written_in_python(cls, _filling_method(base)):
@@ -222,12 +175,14 @@ def _filling_method(base: type) -> str:
     return "__new__" if is_fixed else "__init__"
 
 
-def _call_cached(watch: Watch, callee: Any, arguments: Sequence[Any]) -> None:
+def _call_cached(
+    watch: Watch, callee: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]
+) -> None:
     """What it gives is kept in its cache, and so outlives the call."""
-    watch.give_values_for_sizes()
-    values = [each._value() if kind_of(each) is kinds.SIZE else each for each in arguments]
-    if not all(is_plain_key(each) or kind_of(each) is kinds.VALUE for each in values):
-        _unknown(watch, callee, values)
+    values, named = watch.give_values_for_sizes()((tuple(arguments), dict(keywords)))
+    given = [*values, *named.values()]
+    if not all(is_plain_key(each) or kind_of(each) is kinds.VALUE for each in given):
+        _unknown(watch, callee, given)
         return
     parameters = callee.cache_parameters()
 
@@ -235,13 +190,13 @@ def _call_cached(watch: Watch, callee: Any, arguments: Sequence[Any]) -> None:
         if any(kind_of(part) is kinds.STAND_IN for part in watch.parts([result])):
             callee.cache_clear()
             watch.refuse(
-                f"the cache of {_name_of(callee)} would keep an array that is being traced",
+                f"the cache of {name_of(callee)} would keep an array that is being traced",
                 "Call it once before the fused function, or drop the cache.",
             )
         if result is not MISSING and parameters["maxsize"] != 0:
-            watch.guards.result(callee, *values)
+            watch.guards.result(functools.partial(callee, **named) if named else callee, *values)
 
-    watch.current.with_result(keep)
+    watch.current.afterwards.append(keep)
 
 
 def _call_array_function(
@@ -253,6 +208,10 @@ def _call_array_function(
     others = [*arguments[1:], *keywords.values()]
     if library == "torch":
         watch.guards.result(sys.modules["torch"].get_default_dtype)
+    if name in purity.ON_LAYOUTS and kind_of(first) is kinds.ARRAY:
+        read(watch, others, is_library=True)
+        accesses.load_attribute(watch, first, "shape")
+        return
     if name in purity.ARRAY_VIEWS and kind_of(first) is kinds.ARRAY:
         read(watch, others, is_library=True)
         accesses.take_view(watch, first)
@@ -266,10 +225,10 @@ def _call_array_function(
 def _call_native(
     watch: Watch, callee: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]
 ) -> None:
-    name, owner = _name_of(callee), getattr(callee, "__self__", None)
-    if name in purity.TORCH_SETTINGS and _home_of(callee) == "torch" and not arguments:
+    name, owner = name_of(callee), getattr(callee, "__self__", None)
+    if name in purity.TORCH_SETTINGS and home_of(callee) == "torch" and not arguments:
         watch.guards.result(callee)
-    elif name in ("__new__", "from_iterable", "fromkeys") and id(owner) in _PURE:
+    elif name in ("__new__", "from_iterable", "fromkeys") and id(owner) in purity.ALL:
         if name == "__new__" and owner in (object, tuple):
             for value in arguments[1:]:
                 watch.open(value)
@@ -286,7 +245,7 @@ def _call_native(
 def _call_method(
     watch: Watch, method: Any, owner: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]
 ) -> None:
-    name, kind = _name_of(method), kind_of(owner)
+    name, kind = name_of(method), kind_of(owner)
     values = [*arguments, *keywords.values()]
     names_attribute = bool(arguments) and type(arguments[0]) is str
     if name == "__getattribute__" and names_attribute:
@@ -299,6 +258,7 @@ def _call_method(
         accesses.load_attribute(watch, owner, "shape")
     elif kind is kinds.ARRAY or isinstance(owner, np.generic | np.ufunc):
         library = "torch" if is_torch_tensor(owner) else "numpy"
+        watch.refuse_stand_ins(type(owner), name, values)
         if name in purity.ARRAY_FUNCTIONS:
             _call_array_function(watch, name, [owner, *arguments], keywords, library)
         else:
@@ -306,11 +266,13 @@ def _call_method(
                 name.endswith("_") != name.endswith("__") or name == "fill"
             ):
                 watch.write_array(owner)
-            _unknown(watch, np.ndarray, [owner, *values], name)
+            _unknown(watch, method, [owner, *values], name)
     elif kind is kinds.VIEW and name in ("get", *purity.CONTAINER_OPENERS):
         watch.open(owner)
     elif kind is kinds.ITERATOR:
         watch.open(owner)
+        if watch.outlives_call(owner):
+            _unknown(watch, method, values)
     elif name == "__init__" and kind is kinds.OBJECT and not watch.outlives_call(owner):
         pass
     elif name == "__call__" and isinstance(owner, type):
@@ -336,7 +298,7 @@ def _call_on_container(
     key, value = (*arguments, None, None)[:2]
     is_dict = isinstance(container, dict)
     if name == "__getitem__":
-        accesses.load_item(watch, container, key, read)
+        accesses.load_item(watch, container, key)
     elif name in ("__setitem__", "__delitem__"):
         accesses.store_item(watch, container, key, value if name == "__setitem__" else MISSING)
     elif is_dict and name in ("get", "__contains__"):
@@ -347,8 +309,9 @@ def _call_on_container(
             accesses.store_item(watch, container, key, value)
     elif name in purity.CONTAINER_OPENERS:
         watch.open(container)
-    elif name in purity.CONTAINER_READERS or name == "__contains__":
-        read(watch, [container, *values])
+    elif name in purity.CONTAINER_READERS:
+        keys = map(watch.as_key, values) if watch.outlives_call(container) else values
+        read(watch, [container, *keys])
     else:
         if name in _TAKE_MEMBERS:
             if is_dict:
@@ -385,12 +348,15 @@ def _ask_class(watch: Watch, arguments: Sequence[Any], keywords: Mapping[str, An
 def _get_attribute(watch: Watch, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> bool:
     if len(arguments) < 2 or type(arguments[1]) is not str:
         return False
-    accesses.load_attribute(watch, arguments[0], arguments[1])
+    get_attribute(watch, arguments[0], arguments[1])
     return True
 
 
 def _has_attribute(watch: Watch, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> bool:
-    if arguments and kind_of(arguments[0]) in (kinds.STAND_IN, kinds.SIZE):
+    if len(arguments) == 2 and kind_of(arguments[0]) in (kinds.STAND_IN, kinds.SIZE):
+        example = example_of(arguments[0])
+        if hasattr(example, "__dict__") and not hasattr(type(example), str(arguments[1])):
+            watch.reveal(arguments[0])
         return _ask_class(watch, arguments[:1], keywords)
     return _get_attribute(watch, arguments, keywords)
 
@@ -403,12 +369,22 @@ def _set_attribute(watch: Watch, arguments: Sequence[Any], keywords: Mapping[str
 
 
 def assign_attribute(watch: Watch, holder: object, name: str, value: object) -> None:
-    if kinds.is_written_in_python(
-        type(holder), "__delattr__" if value is MISSING else "__setattr__"
-    ):
+    method, others = ("__delattr__", ()) if value is MISSING else ("__setattr__", (value,))
+    hook = kinds.class_attribute(type(holder), method)
+    declared = kinds.class_attribute(type(holder), name)
+    watch.guards.cls(type(holder))
+    if isinstance(hook, FunctionType):
         watch.guards.instance(holder)
-    else:
+    elif isinstance(declared, property) and kinds.is_native_hook(declared.fset, "fset"):
+        _unknown(watch, declared.fset, [holder, kinds.own_attributes(holder), value])
+    elif not _call_hook(watch, hook, method, holder, name, *others):
         accesses.store_attribute(watch, holder, name, value)
+
+
+def _get_item(watch: Watch, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> bool:
+    if len(arguments) == 2:
+        get_item(watch, *arguments)
+    return True
 
 
 def _list_attributes(watch: Watch, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> bool:
@@ -416,7 +392,7 @@ def _list_attributes(watch: Watch, arguments: Sequence[Any], keywords: Mapping[s
 
 
 def _identify(watch: Watch, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> bool:
-    for value in arguments:
+    for value in map(watch.reveal, arguments):
         if not watch.guards.is_outer(value):
             watch.obstruct("takes the id of an object that the next call will not share")
     return True
@@ -438,15 +414,13 @@ def _print(watch: Watch, arguments: Sequence[Any], keywords: Mapping[str, Any]) 
         options["file"] = options.get("file") or sys.stdout
         watch.prints.append((list(map(text_or_copy, values)), options))
 
-    if not watch.prints and not any(map(is_stand_in, watch.parts(arguments))):
-        watch.obstruct("calls print")
-        read(watch, arguments, is_library=True)
-        return True
-    if not any(each is print for each in watch.current.operands()):
+    must_wait = bool(watch.prints) or any(map(is_stand_in, watch.parts(arguments)))
+    if must_wait and not any(each is print for each in watch.current.operands()):
         return False
     watch.obstruct("calls print")
     read(watch, arguments, is_library=True)
-    watch.current.substitute(print, print_later)
+    if must_wait:
+        watch.current.substitute(print, print_later)
     return True
 
 
@@ -460,4 +434,6 @@ _SPECIAL: dict[int, _Special] = {
     id(vars): _list_attributes,
     id(id): _identify,
     id(print): _print,
+    id(operator.getitem): _get_item,
+    id(np.isscalar): _ask_class,
 }

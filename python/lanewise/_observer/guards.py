@@ -18,6 +18,13 @@ from lanewise._observer.kinds import MISSING, kind_of
 _NAME, _ATTRIBUTE, _ITEM, _ITERATION, _INSTANCE, _CLASS, _FUNCTION, _LAYOUT, _RESULT = range(9)
 
 _IMMUTABLE_CLASS = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
+_FEW_MEMBERS = 8  # Comparing so many is quicker than asking for their number.
+_OPERATOR_HOOKS = frozenset(
+    f"__{prefix}{name}__"
+    for name in """add sub mul truediv floordiv mod pow matmul and or xor neg abs eq lt le gt ge len
+    bool iter next contains getitem setitem delitem missing float int index enter exit""".split()
+    for prefix in ("", "r", "i")
+)
 _PLAIN_KEYS = (str, int, float, bool, type(None), bytes)
 
 
@@ -64,6 +71,8 @@ class Guards:
     def __init__(self) -> None:
         self.outer: dict[int, object] = {}
         """By id, in the order that they were found."""
+        self.with_native_hooks: set[int] = set()
+        """The classes, by id, of which an operator is native code that no rule knows."""
         self._checks: dict[Hashable, tuple[object, ...]] = {}
         self._functions: dict[int, list[FunctionType]] = {}
         self._inner_code: set[int] = set()
@@ -121,16 +130,25 @@ class Guards:
     def contents(self, container: Any) -> None:
         if isinstance(container, tuple | frozenset | slice):
             return
+        if any((kind, id(container), ...) in self._checks for kind in (_NAME, _ITERATION)):
+            return
         members = kinds.members_of(container)
         iterate = kinds.native_base(type(container)).__iter__
         if isinstance(container, list | dict):
             self._add(_NAME, container, ..., tuple(members), ...)
         else:
-            self._add(_ITERATION, container, iterate, tuple(members), None)
+            self._add(_ITERATION, container, iterate, tuple(members), ...)
         if isinstance(container, collections.OrderedDict) and len(members) > 2:
             self._add(_ITERATION, container, iterate, tuple(iterate(container)), None)
         for member in members:
             self.mark(member)
+
+    def length(self, container: Any) -> None:
+        measure = kinds.native_base(type(container)).__len__
+        if measure(container) <= _FEW_MEMBERS:
+            self.contents(container)
+        else:
+            self._add(_RESULT, measure, (container,), measure(container), id(container))
 
     def cls(self, cls: type) -> None:
         """Covers every attribute of the class, its special methods among them."""
@@ -139,8 +157,10 @@ class Guards:
         if self._add(_CLASS, cls, None, _core.class_version(cls), None):
             for base in cls.__mro__:
                 self.mark(base)
-                for member in base.__dict__.values():
+                for name, member in base.__dict__.items():
                     self.mark(member)
+                    if name in _OPERATOR_HOOKS and kinds.is_native_hook(member, name):
+                        self.with_native_hooks.add(id(cls))
 
     def instance(self, value: object) -> dict[str, Any] | None:
         """Guards its class, and gives the dict of its own attributes if it has one."""

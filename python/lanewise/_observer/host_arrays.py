@@ -31,11 +31,22 @@ def _restore(array: object, snapshot: object) -> None:
     _memory_of(array)._assign(snapshot)
 
 
+def _differ(first: Any, second: Any) -> bool:
+    return bool(first._elements().tobytes() != second._elements().tobytes())
+
+
+def _restore_if_changed(array: object, snapshot: Any) -> None:
+    now = _snapshot(array)
+    if now.shape == snapshot.shape and now.dtype is snapshot.dtype and _differ(now, snapshot):
+        _restore(array, snapshot)
+
+
 class HostArrays:
     def __init__(self, tracer: Tracer, journal: Journal) -> None:
         self._tracer = tracer
         self._journal = journal
         self._watched: dict[int, tuple[object, Traced, Any]] = {}
+        self._kept: dict[int, object] = {}
         self._changed: list[tuple[object, object]] = []
 
     def read(self, array: object, may_write: bool = False) -> None:
@@ -54,9 +65,12 @@ class HostArrays:
                 self._watched[id(stand_in)] = other, stand_in, _snapshot(other)
 
     def keep_for_undo(self, array: object) -> None:
-        """Before a certain write to an outer array."""
-        if _core.may_overlap(array, array) and not _memory_of(array)._read_only:
-            self._journal.on_undo(functools.partial(_restore, array, _snapshot(array)))
+        """Before a write to an outer array."""
+        if id(array) in self._kept or not _core.may_overlap(array, array):
+            return
+        self._kept[id(array)] = array
+        if not _memory_of(array)._read_only:
+            self._journal.on_undo(functools.partial(_restore_if_changed, array, _snapshot(array)))
 
     def settle(self) -> bool:
         """Gives whether an array of the graph's has been written."""
@@ -67,11 +81,11 @@ class HostArrays:
             if after.shape != before.shape or after.dtype is not before.dtype:
                 cause = "this changes the shape or the dtype of an array that the function has used"
                 self._tracer.fail(CompileError, cause, "Make a new array instead.")
-            elements = after._elements()
-            if elements.tobytes() != before._elements().tobytes():
+            if _differ(after, before):
                 self._changed.append((array, before))
                 self._journal.on_undo(functools.partial(_restore, array, before))
-                self._tracer.locate().assign(stand_in._native, self._tracer.value(elements))
+                elements = self._tracer.value(after._elements())
+                self._tracer.locate().assign(stand_in._native, elements)
         return len(self._changed) > count
 
     def rewind(self) -> None:

@@ -23,6 +23,8 @@ class Step(NamedTuple):
     end: int
     argument: Any
     next_offset: int
+    result_end: int
+    """If it goes on to the next instruction, the slots from `begin` to this hold what it left."""
 
 
 class Listing(NamedTuple):
@@ -61,14 +63,14 @@ _ACTIONS = {
     **_named("identical", 2, "IS_OP"),
     **_named("read", 1, "CONVERT_VALUE FORMAT_SIMPLE"),
     **_named("read", 2, "FORMAT_WITH_SPEC MATCH_KEYS COPY_DICT_WITHOUT_KEYS"),
-    **_named("open", 1, "GET_ITER GET_YIELD_FROM_ITER GET_LEN UNPACK_EX UNPACK_SEQUENCE"),
+    **_named("open", 1, "GET_ITER GET_YIELD_FROM_ITER UNPACK_EX UNPACK_SEQUENCE"),
     **_named("open", 1, "LIST_EXTEND SET_UPDATE DICT_UPDATE DICT_MERGE"),
     **_named("open", 1, "MATCH_MAPPING MATCH_SEQUENCE BEFORE_WITH SETUP_WITH LOAD_SPECIAL"),
-    **_named("open", 1, "TO_BOOL UNARY_NOT JUMP_IF_FALSE_OR_POP JUMP_IF_TRUE_OR_POP"),
+    **_named("measure", 1, "GET_LEN TO_BOOL UNARY_NOT JUMP_IF_FALSE_OR_POP JUMP_IF_TRUE_OR_POP"),
     **_named("advance", 1, "FOR_ITER"),
     **_named("advance", 2, "SEND YIELD_FROM"),
     **_named("match_class", 3, "MATCH_CLASS"),
-    **_named("import_module", 0, "IMPORT_NAME"),
+    **_named("import_module", 2, "IMPORT_NAME"),
 }
 _CALLS = ("CALL", "CALL_KW", "CALL_FUNCTION", "CALL_FUNCTION_KW", "CALL_METHOD")
 # They only move values about, or make new objects of them.
@@ -144,7 +146,7 @@ def _describe(instruction: dis.Instruction) -> tuple[str, int, Any] | None:
     if name.startswith(("LOAD_FAST", "STORE_FAST")):
         return _variables(instruction)
     if name.startswith("POP_JUMP"):
-        return "open", 1, None
+        return "measure", 1, None
     if name in _CALLS:
         return "call", 1 - _effect(instruction), None if name.endswith("_KW") else ()
     if name == "CALL_FUNCTION_EX":
@@ -227,6 +229,7 @@ def listing_of(code: CodeType) -> Listing | None:
         elif action.endswith("_cell"):
             argument = (instruction.arg or 0) + (0 if shares_slots else code.co_nlocals)
         end = len(variables) + depths[instruction.offset]
-        steps[offset] = Step(action, end - count, end, argument, successor.offset)
+        result_end = end + _effect(instruction)
+        steps[offset] = Step(action, end - count, end, argument, successor.offset, result_end)
         reported[instruction.offset] = offset
     return Listing(steps, variables, _following(instructions, reported))

@@ -109,7 +109,8 @@ class Journal:
 
     def add(self, place: Place, may_undo: bool) -> None:
         """Before the write."""
-        key = (place.key.start, place.key.stop) if isinstance(place, Run) else place.key
+        # One run to a list's end covers all that is appended later.
+        key = place.key.stop if isinstance(place, Run) else place.key
         if (type(place), id(place.holder), key) in self._seen:
             return
         self._seen.add((type(place), id(place.holder), key))

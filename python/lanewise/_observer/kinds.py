@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import enum
 import functools
+import operator
 import re
 import sys
 import types
@@ -51,6 +52,8 @@ OBJECT: Final = Kind.OBJECT
 CALLABLE: Final = Kind.CALLABLE
 OPAQUE: Final = Kind.OPAQUE
 
+UNOBSERVED_PACKAGES: Final = ("numpy", "jax", "jaxlib")
+"""Their Python is judged by the function that is called, as native code is."""
 CachedFunction: Final[Any] = type(functools.cache(len))
 NATIVE_METHODS: Final = (
     types.BuiltinFunctionType,
@@ -141,6 +144,8 @@ def kind_of_class(cls: type) -> Kind:
         return VIEW
     if issubclass(base, _CALLABLES):
         return CALLABLE
+    if package_of(cls) in UNOBSERVED_PACKAGES and cls not in (np.finfo, np.iinfo):
+        return OPAQUE
     if base is object or issubclass(base, _OBJECTS):
         return OBJECT
     return (
@@ -166,8 +171,16 @@ def is_written_in_python(cls: type, method: str) -> bool:
     return isinstance(found.__func__ if type(found) is staticmethod else found, types.FunctionType)
 
 
+def is_native_hook(hook: object, name: str) -> bool:
+    """Whether a class has native code under another's name, as in `__getattr__ = dict.get`."""
+    is_native = isinstance(hook, (functools.partial, operator.attrgetter, operator.itemgetter))
+    return is_native or (isinstance(hook, NATIVE_METHODS) and hook.__name__ != name)
+
+
 def own_attributes(value: object) -> dict[str, Any] | None:
     """An instance's `__dict__`, found without running any of its Python."""
+    if isinstance(value, types.MethodType | super | types.GenericAlias):
+        return None  # They would give another object's.
     try:
         found = native_base(type(value)).__getattribute__(value, "__dict__")
     except AttributeError:

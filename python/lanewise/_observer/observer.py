@@ -17,10 +17,11 @@ from lanewise._arrays.chunks import NOT_A_FOR_STATEMENT
 from lanewise._arrays.function import TRACEABLE_MODULES
 from lanewise._arrays.lines import span_of
 from lanewise._errors import Error
-from lanewise._observer import calls, kinds
+from lanewise._observer import kinds
 from lanewise._observer.actions import ACTIONS
 from lanewise._observer.instructions import LEAVE, listing_of
 from lanewise._observer.kinds import MISSING, kind_of
+from lanewise._observer.reading import read
 from lanewise._observer.watch import Activation, Use, Watch
 
 _TraceFunction: TypeAlias = Callable[[FrameType, str, Any], Any]
@@ -33,7 +34,7 @@ _TRACEABLE_ON_TENSORS = frozenset(
 _OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _INERT = (kinds.VALUE, kinds.STAND_IN)
 # With such operands alone, these run no code but Lanewise's and that of numbers and strings.
-_PLAIN_ACTIONS = frozenset(("operate", "compare", "update", "open", "load_item"))
+_PLAIN_ACTIONS = frozenset(("operate", "compare", "update", "open", "measure", "load_item"))
 
 # Python 3.12 reports instructions only if some frame has ever asked for them. This one never runs.
 _idle: Any = (each for each in "")
@@ -95,6 +96,7 @@ class Observer:
             frame.f_trace = None
         self._activations.clear()
         self._running.clear()
+        self.watch.read_generators.clear()
         vars(self.watch).pop("current", None)
 
     # Frames.
@@ -132,11 +134,11 @@ class Observer:
             self._unobserved, frame.f_trace_lines = frame, False
             return self._on_unobserved
         is_expected = caller is not None or frame.f_back.f_code is call_observed.__code__  # type: ignore[union-attr]
-        if package in calls.UNOBSERVED_PACKAGES:
+        if package in kinds.UNOBSERVED_PACKAGES:
             return None
         if not is_expected and (kinds.is_standard(module) or not watch.guards.knows(frame.f_code)):
             return None
-        return self._observe(frame)
+        return self._observe(frame, None if caller is None else caller.use)
 
     def _on_unobserved(self, frame: FrameType, event: str, argument: Any) -> None:
         if event == "return":
@@ -147,17 +149,20 @@ class Observer:
         if name == "__repr__" and module.startswith(tuple(TRACEABLE_MODULES)):
             (subject,) = _core.read_slots(frame, 0, 1, MISSING)
             if kind_of(subject) is kinds.STAND_IN:
-                subject._refuse_contents()
+                self.watch.refuse(
+                    "Python needs the text of an array, whose contents are unknown while the "
+                    "function is traced",
+                    "Use print(x), which waits for them, or show x.shape.",
+                )
         if module == "lanewise._tensor":
             is_traceable = name in _TRACEABLE_ON_TENSORS
         else:
             is_traceable = module == "lanewise" or module.startswith(tuple(TRACEABLE_MODULES))
             is_traceable |= module == "lanewise._device" and name in ("__eq__", "__ne__", "__str__")
         if not is_traceable or name == "from_dlpack":
-            # They refuse a stand-in in their own words.
-            self.watch.expose(f"calls Lanewise's {name}", frame.f_locals.values(), is_library=True)
+            self.watch.expose(f"calls Lanewise's {name}", frame.f_locals.values(), _core.Tensor)
 
-    def _observe(self, frame: FrameType) -> _TraceFunction | None:
+    def _observe(self, frame: FrameType, caller_use: Use | None) -> _TraceFunction | None:
         guards, code = self.watch.guards, frame.f_code
         listing = listing_of(code)
         if listing is None:
@@ -173,6 +178,9 @@ class Observer:
                 guards.cls(type(first))
             if not guards.knows(code):
                 self.watch.obstruct("is in a function that no guard covers", span_of(frame))
+            if code.co_flags & CO_GENERATOR and caller_use is Use.EXPOSE:
+                for value in activation.slots(0, len(listing.variables)):
+                    guards.mark(value)  # The generator was made before the call.
             guards.code(code)
             guards.mark(frame.f_globals)
         self._running.append(activation)
@@ -242,8 +250,9 @@ class Observer:
             watch.obstruct(f"does what Lanewise cannot follow ({error})")
 
     def _finish(self, activation: Activation, has_result: bool) -> None:
-        slot, activation.result_slot = activation.result_slot, None
-        result = activation.slots(slot, slot + 1)[0] if has_result and slot is not None else MISSING
+        step = activation.step
+        left = activation.slots(step.begin, step.result_end) if step and has_result else ()
+        result = next((each for each in reversed(left) if each is not MISSING), MISSING)
         self.watch.current = activation
         activation.step = None
         while activation.afterwards:
@@ -269,7 +278,7 @@ class Observer:
         caller = self._activations.get(frame.f_back)  # type: ignore[arg-type]
         if caller is None and frame.f_back.f_code is call_observed.__code__:  # type: ignore[union-attr]
             return
-        use = Use.READ if caller is None else caller.use
+        use = Use.READ if caller is None or frame in watch.read_generators else caller.use
         if use is Use.KEEP or kind_of(value) in _INERT:
             return
         # The instruction that gets the value is under way, so its operands are out of reach.
@@ -277,7 +286,7 @@ class Observer:
         if use is Use.OPEN:
             watch.open(value)
         else:
-            calls.read(watch, [value], is_library=use is Use.EXPOSE)
+            read(watch, [value], is_library=use is Use.EXPOSE)
         if caller is not None:
             caller.afterwards += watch.current.afterwards
 

@@ -14,7 +14,14 @@ import math
 import operator
 import types
 from collections.abc import Iterable
-from typing import Final
+from types import FunctionType, MethodType, ModuleType
+from typing import Any, Final
+
+import numpy as np
+
+from lanewise._arrays.function import ArrayFunction
+from lanewise._observer import kinds
+from lanewise._observer.kinds import kind_of, package_of
 
 
 def _ids(*groups: Iterable[object]) -> frozenset[int]:
@@ -62,7 +69,7 @@ READING: Final = _ids(
 CONTAINER_OPENERS: Final = _words("keys values items copy __iter__ __reversed__ __len__")
 CONTAINER_READERS: Final = _words(
     """count index indices union intersection difference symmetric_difference issubset issuperset
-    isdisjoint __eq__ __ne__ __repr__ __hash__ numel"""
+    isdisjoint __eq__ __ne__ __repr__ __hash__ __contains__ numel"""
 )
 
 ARRAY_FACTS: Final = _words(
@@ -78,15 +85,22 @@ ARRAY_VIEWS: Final = _words(
 )
 """Those that often give a view, and so read no element. Whether one did is checked."""
 
-ARRAY_FUNCTIONS: Final = ARRAY_VIEWS | _words(
-    """array asanyarray ascontiguousarray tensor as_tensor arange linspace logspace zeros ones full
-    zeros_like ones_like full_like eye identity diag tri tril triu meshgrid indices concatenate cat
+ON_LAYOUTS: Final = _words("ndim shape size zeros_like ones_like full_like")
+"""The functions that need no more of their first argument."""
+
+ARRAY_FUNCTIONS: Final = (
+    ARRAY_VIEWS
+    | ON_LAYOUTS
+    | _words(
+        """array asanyarray ascontiguousarray tensor as_tensor arange linspace logspace zeros ones full
+    eye identity diag tri tril triu meshgrid indices concatenate cat
     stack hstack vstack repeat tile roll flip pad where clip clamp round outer dot matmul einsum
     sum prod mean std var max min amax amin argmax argmin cumsum cumprod all any argsort take diff
     copy clone item tolist long int bool abs exp log log2 sqrt rsqrt sin cos tanh pow masked_fill
-    repeat_interleave isscalar ndim shape size result_type promote_types issubdtype can_cast dtype
+    repeat_interleave result_type promote_types issubdtype can_cast dtype
     finfo iinfo device Size isclose allclose array_equal broadcast_shapes reduce accumulate
     hanning hamming is_integer"""
+    )
 )
 """NumPy's and PyTorch's functions and methods, by name. Ufuncs and scalar types need no listing."""
 
@@ -95,3 +109,62 @@ TORCH_SETTINGS: Final = _words(
     _get_tracing_state _is_tracing _len_torch_dispatch_stack"""
 )
 """They read a setting, which a guard can read again."""
+
+_NOT_THE_USERS = ("lanewise", *kinds.UNOBSERVED_PACKAGES)
+ALL: Final = KEEPING | OPENING | PAIRING | ITERATING | READING
+
+
+def name_of(callee: object) -> str:
+    return str(getattr(callee, "__name__", type(callee).__name__))
+
+
+def home_of(callee: Any) -> str:
+    """The package that defines it."""
+    if isinstance(callee, FunctionType):
+        return str(callee.__globals__.get("__name__")).partition(".")[0]
+    return "numpy" if isinstance(callee, np.ufunc) else package_of(callee)
+
+
+def is_array_function(callee: Any) -> bool:
+    """Whether it is one of NumPy's or PyTorch's pure functions."""
+    if isinstance(callee, np.ufunc) or (
+        isinstance(callee, type) and issubclass(callee, np.generic)
+    ):
+        return True
+    module = str(getattr(callee, "__module__", None))
+    is_core = module in ("numpy", "torch") or module.startswith(("numpy._core", "numpy.lib"))
+    return is_core and name_of(callee) in ARRAY_FUNCTIONS
+
+
+def may_be_called_unseen(callee: Any) -> bool:
+    """Whether native code may call it, with arguments that have been read whole."""
+    if isinstance(callee, MethodType):
+        return may_be_called_unseen(callee.__func__)
+    if isinstance(callee, functools.partial):
+        holds_values = all(kind_of(each) is kinds.VALUE for each in callee.keywords.values())
+        holds_values &= all(kind_of(each) is kinds.VALUE for each in callee.args)
+        return isinstance(callee.func, FunctionType) or (
+            holds_values and may_be_called_unseen(callee.func)
+        )
+    if id(callee) in ALL or isinstance(callee, ArrayFunction) or is_array_function(callee):
+        return True
+    if isinstance(callee, type):
+        return kinds.native_base(callee) in (object, tuple) and home_of(callee) != "numpy"
+    if isinstance(callee, FunctionType):
+        return home_of(callee) not in kinds.UNOBSERVED_PACKAGES
+    return _kind_of_owner(callee) is kinds.VALUE and not name_of(callee).startswith("format")
+
+
+def is_observed(callee: object) -> bool:
+    """Whether it is Python code that sees its arguments under the observer's eyes."""
+    function = callee.__func__ if isinstance(callee, MethodType) else callee
+    if isinstance(function, ArrayFunction):
+        return not function._is_built_in
+    return isinstance(function, FunctionType) and home_of(function) not in _NOT_THE_USERS
+
+
+def _kind_of_owner(method: Any) -> kinds.Kind | None:
+    if hasattr(method, "__objclass__"):
+        return kinds.kind_of_class(method.__objclass__)
+    owner = getattr(method, "__self__", None)
+    return None if owner is None or isinstance(owner, type | ModuleType) else kind_of(owner)

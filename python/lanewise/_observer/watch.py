@@ -13,8 +13,8 @@ from lanewise import _core
 from lanewise._arrays.libraries import is_torch_tensor
 from lanewise._arrays.lines import span_of
 from lanewise._arrays.tracer import Tracer
-from lanewise._errors import CompileError, Span
-from lanewise._observer import kinds
+from lanewise._errors import CompileError, CompileTypeError, Span
+from lanewise._observer import kinds, purity
 from lanewise._observer.guards import Guards
 from lanewise._observer.host_arrays import HostArrays
 from lanewise._observer.instructions import START, Listing, Step
@@ -23,6 +23,8 @@ from lanewise._observer.kinds import MISSING, kind_of
 from lanewise._observer.loops import Loops, is_same_value
 from lanewise._observer.rewriting import Rewriting
 
+# They refuse a stand-in in their own words, or keep it only in a container that they are given.
+_TAKING_STAND_INS = ("lanewise", "_operator", "_heapq", "_bisect")
 _IN_LOOP = (
     "the body of a chunks loop {}, but it is traced once for each size and not run for each chunk"
 )
@@ -58,27 +60,18 @@ class Activation:
         self.use = Use.KEEP
         self.afterwards: list[Callable[[Any], None]] = []
         """Each gets the instruction's result. For one that has raised or has none, MISSING."""
-        self.result_slot: int | None = None
 
     def slots(self, begin: int, end: int) -> tuple[Any, ...]:
         return _core.read_slots(self.frame, begin, end, MISSING)
 
     def operands(self) -> tuple[Any, ...]:
-        assert self.step is not None
-        return self.slots(self.step.begin, self.step.end)
+        return () if self.step is None else self.slots(self.step.begin, self.step.end)
 
     def substitute(self, old: object, new: object) -> None:
         """Gives the instruction, which has not begun, another operand."""
-        assert self.step is not None
-        for slot, operand in enumerate(self.operands(), self.step.begin):
+        for slot, operand in enumerate(self.operands(), self.step.begin if self.step else 0):
             if operand is old and new is not old:
                 _core.write_slot(self.frame, slot, new)
-
-    def with_result(self, action: Callable[[Any], None]) -> None:
-        """For an instruction that leaves one value in place of its operands."""
-        assert self.step is not None
-        self.result_slot = self.step.begin
-        self.afterwards.append(action)
 
 
 class Watch:
@@ -97,6 +90,10 @@ class Watch:
         self.effect: Obstacle | None = None
         """The first write that is known to outlive the call."""
         self.prints: list[tuple[list[Any], dict[str, Any]]] = []
+        self.read_generators: set[object] = set()
+        """The frames of those whose values native code reads."""
+        self.handed_out: list[object] = []
+        """Objects of the call's own that unknown code may have kept."""
         self.current: Activation
         """Set only while the function runs."""
         self._untouched: set[int] | None = None
@@ -139,15 +136,19 @@ class Watch:
             return False
         self.obstruct(reason)
         self.effect = self.effect or Obstacle(self._span(), reason)
+        self._begin_changes()
+        return True
+
+    def _begin_changes(self) -> None:
         if self._untouched is None:
             self._untouched = set(self.guards.outer)
-        return True
 
     def write(self, place: Place, reason: str) -> None:
         if self.affect(place.holder, reason):
-            # The standard library keeps its objects in step with files and locks.
-            is_standard = kinds.is_standard(self.current.frame.f_globals.get("__name__"))
-            self.journal.add(place, may_undo=not is_standard or self._holds_stand_ins())
+            # Most of the standard library keeps its objects in step with files and locks.
+            package = kinds.package_of_frame(self.current.frame)
+            may_undo = package == "collections" or not kinds.is_standard(package)
+            self.journal.add(place, may_undo or self._holds_stand_ins())
 
     def _holds_stand_ins(self) -> bool:
         return any(kind_of(each) is kinds.STAND_IN for each in self.current.operands())
@@ -155,23 +156,57 @@ class Watch:
     def is_unchanged(self, old: object, new: object) -> bool:
         """Whether binding `new` does nothing, as at the end of `self.total += x`."""
         is_argument = id(new) in self.given and id(new) not in self.originals
-        return is_same_value(old, new) and not is_argument
+        is_equal = type(old) is type(new) and type(new) in (int, str) and old == new
+        return is_equal or (is_same_value(old, new) and not is_argument)
+
+    def reveal(self, value: object) -> Any:
+        """Gives the instruction the caller's own object, whose identity no guard covers."""
+        real = self.originals.get(id(value), value)
+        if kind_of(value) is kinds.STAND_IN and not value._native.weak:  # type: ignore[attr-defined]
+            behind = self.tracer.array_behind(value)  # type: ignore[arg-type]
+            real = value if behind is None else behind
+        if id(value) in self.given or self.tracer.is_argument(value):
+            self.obstruct("depends on which object an argument is")
+        self.current.substitute(value, real)
+        return real
+
+    def as_key(self, value: object) -> Any:
+        """For one that is to be found in, or compared with, objects from before the call."""
+        goes_by_identity = id(value) in self.given and type(value).__eq__ is object.__eq__
+        return self.reveal(value) if goes_by_identity else value
 
     # Reads.
 
+    def meet(self, value: object) -> None:
+        """One of its special methods is about to run."""
+        if type(value) is not kinds.native_base(type(value)):
+            self.guards.instance(value)
+            if id(type(value)) in self.guards.with_native_hooks:
+                reason = f"uses a {type(value).__name__}, which has native code for an operator"
+                self.expose(reason, [value, kinds.own_attributes(value)])
+                self.current.afterwards.append(self.guards.mark)
+
+    def measure(self, value: object) -> None:
+        """Its length or its truth is taken."""
+        if kind_of(value) is not kinds.CONTAINER or isinstance(value, slice):
+            self.open(value)
+            return
+        self.meet(value)
+        if self.guards.is_outer(value):
+            self.guards.length(value)
+
     def open(self, value: Any) -> None:
-        """Its length, its truth or its members are taken."""
+        """Its members are taken."""
         kind = kind_of(value)
         if kind is kinds.CONTAINER:
-            if type(value) is not kinds.native_base(type(value)):
-                self.guards.instance(value)
+            self.meet(value)
             if self.guards.is_outer(value):
                 self.guards.contents(value)
         elif kind is kinds.VIEW:
             for viewed in gc.get_referents(value):
                 self.open(viewed)
         elif kind is kinds.OBJECT:
-            self.guards.instance(value)
+            self.meet(value)
         elif kind is kinds.CALLABLE:
             self.guards.cls(type(value))
         elif kind is kinds.ARRAY:
@@ -179,8 +214,22 @@ class Watch:
         elif kind is kinds.ITERATOR:
             if self.affect(value, "advances an iterator"):
                 self.expose("advances an iterator", [value])
+                self._mark_sources(value)
         elif kind is kinds.OPAQUE:
             self.expose(f"uses a {type(value).__name__}, whose state no guard can see", [value])
+
+    def _mark_sources(self, iterator: object) -> None:
+        """What an outer iterator gives is outer too."""
+        pending, seen = [iterator], set()
+        while pending:
+            value = pending.pop()
+            self.guards.mark(value)
+            kind = kind_of(value)
+            if kind is kinds.CONTAINER and not isinstance(value, tuple):
+                self.guards.contents(value)
+            elif kind in (kinds.CONTAINER, kinds.ITERATOR) and id(value) not in seen:
+                seen.add(id(value))
+                pending += gc.get_referents(value)
 
     def parts(self, values: Iterable[object]) -> list[Any]:
         """The values and all that native code can reach in them. Containers are guarded."""
@@ -193,8 +242,15 @@ class Watch:
                 continue
             found[id(value)] = value
             if kind is kinds.CONTAINER:
-                self.open(value)
+                if type(value) is not kinds.native_base(type(value)):
+                    self.guards.instance(value)
+                if self.guards.is_outer(value):
+                    self.guards.contents(value)
                 pending += kinds.members_of(value)
+            elif isinstance(value, BaseException):
+                if self.guards.is_outer(value):
+                    self.guards.attribute(value, "args")
+                pending.append(value.args)
             elif isinstance(value, SimpleNamespace):
                 pending.append(self.guards.instance(value))
             elif kind in (kinds.VIEW, kinds.ITERATOR) and not isinstance(value, GeneratorType):
@@ -210,13 +266,14 @@ class Watch:
         if may_write and self._settle not in self.current.afterwards:
             self.current.afterwards.append(self._settle)
 
-    def write_array(self, array: Any) -> None:
+    def write_array(self, array: Any, part: object = None) -> None:
+        """`part` is a view that covers what is written, if that is known."""
         reason = "writes to an array outside Lanewise"
         owner = array._base if is_torch_tensor(array) else getattr(array, "base", None)
         is_outer = [self.affect(each, reason) for each in (array, owner) if each is not None]
         self.read_array(array, may_write=True)
         if any(is_outer):
-            self.arrays.keep_for_undo(array)
+            self.arrays.keep_for_undo(array if part is None else part)
 
     def _settle(self, _: object) -> None:
         if self.arrays.settle():
@@ -238,7 +295,7 @@ class Watch:
         assert current.step is not None
         slot = current.step.begin
         if current.step.action == "update":
-            current.with_result(restore)
+            current.afterwards.append(restore)
 
     def hand_over(self, values: Iterable[object]) -> None:
         """Lanewise gets them. It makes an argument of an array, or else has read its elements."""
@@ -262,7 +319,7 @@ class Watch:
 
         self.current.afterwards.append(check)
 
-    def give_values_for_sizes(self) -> None:
+    def give_values_for_sizes(self) -> Callable[[Any], Any]:
         """For native code that would take a size for an object of an unknown class."""
         rewrite = Rewriting(
             lambda part: part._value() if kind_of(part) is kinds.SIZE else part,
@@ -271,31 +328,52 @@ class Watch:
         )
         for operand in self.current.operands():
             self.current.substitute(operand, rewrite(operand))
+        return rewrite
 
-    def refuse_to_keep(self, holder: object) -> NoReturn:
+    def refuse_to_keep(self, holder: type) -> NoReturn:
         self.refuse(
-            f"an array that is being traced would outlive the call in a {type(holder).__name__}",
+            f"an array or a size that is being traced would outlive the call in a {holder.__name__}",
             "Keep it in a list, a dict or an attribute instead.",
         )
 
-    def expose(self, reason: str, values: Iterable[object], is_library: bool = False) -> None:
+    def refuse_stand_ins(self, callee: object, name: str, values: Iterable[object]) -> None:
+        """For a function of NumPy's or PyTorch's, whose own error would not say why."""
+        library = {"numpy": "NumPy", "torch": "PyTorch"}.get(purity.home_of(callee))
+        if library and any(kind_of(part) is kinds.STAND_IN for part in self.parts(values)):
+            cause = f"{library}'s {name} cannot work on an array that is being traced"
+            mend = "Use Lanewise's function instead."
+            raise CompileTypeError(cause, self._span(), mend, self.tracer.name)
+
+    def expose(self, reason: str, values: Iterable[object], callee: object = None) -> None:
         """Code that is not understood gets them, and may do anything with them."""
+        parts = self.parts(values)
+        self.refuse_stand_ins(callee, purity.name_of(callee), parts)
         if self.loops.open:
             self.refuse_in_loop(reason)
         self.obstruct(reason)
+        self._begin_changes()
         self.current.use = Use.EXPOSE
-        for part in self.parts(values):
+        streams = [options["file"] for _, options in self.prints]
+        for part in parts:
             kind = kind_of(part)
             if kind in (kinds.ARRAY, kinds.TENSOR):
                 self.read_array(part, may_write=True)
+                if kind is kinds.ARRAY and self.guards.is_outer(part):
+                    self.arrays.keep_for_undo(part)
             elif kind is kinds.CONTAINER and not isinstance(part, tuple | frozenset | slice):
                 if self.outlives_call(part):
                     self.journal.add(Contents(part), may_undo=id(part) not in self.originals)
-            elif kind is kinds.STAND_IN and not is_library:
+            elif kind is kinds.STAND_IN and purity.home_of(callee) not in _TAKING_STAND_INS:
                 self.refuse(
                     f"this line {reason}, with an array whose elements are unknown while the "
                     "function is traced",
                     "Return the array, and do this outside the fused function.",
+                )
+            elif kind in (kinds.OBJECT, kinds.CALLABLE) and not self.outlives_call(part):
+                self.handed_out.append(part)
+            elif any(part is each for each in streams) and part not in (sys.stdout, sys.stderr):
+                self.refuse(
+                    f"this line {reason}, before an earlier print can write its array there"
                 )
             elif kind is kinds.OPAQUE and _may_hide_arrays(part):
                 for array, _ in self.tracer.arrays:
