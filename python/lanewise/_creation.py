@@ -82,6 +82,9 @@ def from_dlpack(array: object, *, device: DeviceLike = None) -> Tensor:
 
     No gradient flows back to PyTorch, so of its tensors that require one it takes only Parameters.
     """
+    tracer = _core.current_tracer()
+    if tracer is not None:
+        return _in_trace(tracer.array(tracer.stand_in(array) if is_array(array) else array))
     torch = sys.modules.get("torch")
     is_parameter = torch is not None and isinstance(array, torch.nn.Parameter)
     if tape.is_recorded_by_torch(array) and not is_parameter:

@@ -104,6 +104,7 @@ std::shared_ptr<Trace> ArrayFunction::candidate(std::size_t hash, std::size_t po
 }
 
 void ArrayFunction::remember(const std::shared_ptr<Trace>& trace) {
+  if (!is_built_in_) drop_orphans();
   touch(*trace);
   traces_[trace->key.hash].push_back(trace);
   if (++count_ <= kMostTraces) return;
@@ -114,6 +115,32 @@ void ArrayFunction::remember(const std::shared_ptr<Trace>& trace) {
     }
   }
   drop(oldest);
+}
+
+void ArrayFunction::drop_orphans() {
+  using Counts = std::unordered_map<PyObject*, Py_ssize_t>;
+  Counts held;
+  const auto count = [](PyObject* object, void* counts) {
+    ++(*static_cast<Counts*>(counts))[object];
+    return 0;
+  };
+  const auto is_instance = [](const nb::object& object) {
+    return PyType_HasFeature(Py_TYPE(object.ptr()), Py_TPFLAGS_HEAPTYPE) != 0;
+  };
+  std::vector<std::shared_ptr<Trace>> suspects;
+  for (const auto& [hash, traces] : traces_) {
+    for (const std::shared_ptr<Trace>& trace : traces) {
+      if (std::ranges::none_of(trace->key.objects, is_instance)) continue;
+      trace->traverse(count, &held);
+      suspects.push_back(trace);
+    }
+  }
+  const auto is_orphan = [&](const nb::object& object) {
+    return is_instance(object) && Py_REFCNT(object.ptr()) == held[object.ptr()];
+  };
+  for (const std::shared_ptr<Trace>& trace : suspects) {
+    if (std::ranges::any_of(trace->key.objects, is_orphan)) drop(trace);
+  }
 }
 
 void ArrayFunction::drop(const std::shared_ptr<Trace>& trace) {

@@ -94,6 +94,9 @@ class ArrayFunction {
   void clear();
 
  private:
+  /// Drops the traces of arguments, such as models, that only those traces still hold.
+  void drop_orphans();
+
   using Traces = std::unordered_map<std::size_t, std::vector<std::shared_ptr<Trace>>>;
 
   std::string name_;

@@ -185,6 +185,9 @@ void CallSignature::add_nested(nb::handle value, std::size_t parameter, int dept
     if (scalar_kind(value) == ScalarKind::Float) {
       add_simple(nb::float_(value));
     } else {
+      if (PyAnySet_Check(value.ptr())) {
+        for (const nb::handle member : value) add_simple(member);  // {1} equals {1.0}.
+      }
       add_object(PySet_Check(value.ptr()) ? checked(PyFrozenSet_New(value.ptr()))
                                           : nb::borrow(value));
     }

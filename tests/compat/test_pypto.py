@@ -342,6 +342,18 @@ def scaled_by(kernel):
     return x.item()
 
 
+def test_print_runs_as_the_kernel_is_compiled(capsys):
+    @on_sim
+    def kernel(x: Tensor([DYNAMIC], DT_FP32)):
+        for index in pypto.loop(x.shape[0]):
+            print(x.shape, f"{index}", x)
+            x[index : index + 1] += 1
+
+    for size in (2, 3):
+        kernel(torch.ones(size))
+    assert capsys.readouterr().out == "[2] 0 pypto.Tensor([2], DT_FP32)\n"
+
+
 def test_a_factorys_kernels_share_a_trace_when_they_are_made_of_equal_values(traces):
     for factor, bias in [(2, 0), (3, 0), (2, 5)] * 3:
         assert scaled_by(make_scale(Scaling([factor]), bias)) == factor + bias

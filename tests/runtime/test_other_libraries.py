@@ -82,7 +82,7 @@ def test_launches_leak_nothing(scripts):
                 add[lambda meta: 16].enqueue(x, tensor, x)
                 for grid in (17, -1):
                     try:
-                        add[grid](x, tensor[::-1], x[:8] if grid < 0 else None)
+                        add[grid](x, tensor[::-1], x[:8] if grid < 0 else "no tensor")
                     except lw.LaunchError:
                         pass
             lw.sync()

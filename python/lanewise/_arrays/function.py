@@ -56,6 +56,8 @@ class ArrayFunction(_core.ArrayFunction):
     """The native base class runs each call, and comes here only for what it has not seen."""
 
     __name__: str
+    _prints_as_compiled = False
+    """In a dialect, `print` may be a message of the compiler's, and no part of a call."""
     _history: History | None = None
     """That of the latest trace that could not be kept, and so cannot pass it on."""
 

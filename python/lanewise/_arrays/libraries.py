@@ -16,10 +16,20 @@ from lanewise._arrays import elementwise, reductions, sizes
 from lanewise._arrays.containers import replace_parts
 from lanewise._arrays.traced import Traced
 from lanewise._device import Device
-from lanewise._dtypes import BY_CODE, BFloat16, DType, Float64, Int64, as_dtype, find_dtype
+from lanewise._dtypes import (
+    BY_CODE,
+    BFloat16,
+    DType,
+    Float64,
+    Int64,
+    as_dtype,
+    find_dtype,
+    is_floating,
+)
 from lanewise._errors import CompileError, CompileTypeError
 
 _ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()
+_LIBRARIES = ("builtins", "numpy", "torch", "jax", "jaxlib")
 _NUMBERS = (bool, int, float)
 _COMPARISONS = "eq ne lt le gt ge".split()
 _REDUCTIONS = "sum mean var std max min argmax argmin any all".split()
@@ -144,6 +154,13 @@ class TorchTraced(Foreign):
     def dtype(self) -> Any:
         return _torch_dtype(BY_CODE[self._native.dtype])
 
+    def _view(self, value: _core.ArrayValue, method: str, argument: object) -> Traced:
+        view = super()._view(value, method, argument)
+        return view.detach() if self._tracer.is_paused() else view
+
+    def __imatmul__(self, other: object) -> Any:  # type: ignore[misc]
+        return self @ other
+
     @property
     def size(self) -> Any:
         return _SizeOrMethod(self)
@@ -228,6 +245,9 @@ def _operate(self: Foreign, name: str, other: Any, is_reflected: bool) -> Any:
     if name in _ARITHMETIC and None not in described and isinstance(result, library):
         default = sys.modules["torch"].get_default_dtype() if library is TorchTraced else None
         wanted = _their_dtype(library, name, described, default)
+        floats = (each for each in described if isinstance(each, tuple) and is_floating(each[0]))
+        if default is not None and tracer.observer is not None and not any(floats):
+            tracer.observer.watch.guards.result(sys.modules["torch"].get_default_dtype)
         if wanted not in (None, BY_CODE[result._native.dtype]):
             self, other = (
                 each.astype(wanted) if isinstance(each, Foreign) else each for each in (self, other)
@@ -251,6 +271,8 @@ def _numpy_in_place(name: str) -> Callable[[NumpyTraced, object], Any]:
 
 def _numpy_method(name: str) -> Callable[..., Any]:
     def method(self: NumpyTraced, *arguments: object, **keywords: object) -> Any:
+        if "ddof" in keywords:
+            keywords["correction"] = keywords.pop("ddof")
         return self._finished(getattr(Traced, name)(self, *arguments, **keywords))
 
     return method
@@ -274,6 +296,17 @@ def library_of(array: object) -> type[Traced]:
     if hasattr(array, "__array_namespace__") and not isinstance(array, _core.Tensor):
         return NumpyTraced
     return getattr(array, "_library", Traced)
+
+
+def find_override(cls: type, library: type[Traced]) -> str | None:
+    """An operator or a method of the stand-in's that a user's subclass has given a new meaning."""
+    own = (base for base in cls.__mro__ if base.__module__.partition(".")[0] not in _LIBRARIES)
+    for base in own if library is not Traced and not hasattr(cls, "_library") else ():
+        for name, member in vars(base).items():
+            is_operator = name.strip("_").removeprefix("r").removeprefix("i") in _ARITHMETIC
+            if callable(member) and (is_operator or (name[0] != "_" and hasattr(library, name))):
+                return name
+    return None
 
 
 def recast(stand_in: Traced, library: type[Traced]) -> Traced:

@@ -6,6 +6,7 @@ import functools
 import linecache
 import sys
 from types import CodeType, FrameType
+from typing import Any
 
 from lanewise import _errors
 from lanewise._errors import Span
@@ -46,3 +47,8 @@ def definition_of(function: object) -> Span:
     """The first line of a function or a method. For any other callable, the line that calls it."""
     code = getattr(function, "__code__", None)
     return Span(code.co_filename, code.co_firstlineno) if code else find_user_line()
+
+
+def print_unobserved(*values: object, **options: Any) -> None:
+    """From a line of Lanewise's, where stand-ins and sizes show what the trace knows of them."""
+    print(*values, **options)

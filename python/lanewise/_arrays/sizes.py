@@ -120,6 +120,7 @@ class Symbolic:
     def _shown(self) -> Any:
         """Lanewise's own messages need no guard, and may name a chunk's start."""
         is_ours = str(sys._getframe(2).f_globals.get("__name__")).startswith("lanewise.")
+        is_ours |= self._tracer.prints_as_compiled and _differs_by_chunk(self)
         return example_of(self) if is_ours or not self._is_being_traced() else self._value()
 
     def _is_being_traced(self) -> bool:

@@ -68,6 +68,7 @@ class Tracer:
         self.is_general = is_general
         """Whether no other trace can follow, as in an export, to serve the sizes it refuses."""
         self.has_chosen_by_size = False
+        self.prints_as_compiled = False
         self.aliases = Aliases(self)
         self.arrays: list[tuple[object, Traced]] = []
         """Those of the graph, passed or captured, each with its stand-in."""
@@ -86,7 +87,8 @@ class Tracer:
         self._span = Span("", 0)
         self._is_located = False  # While one operation of the user's lasts.
         self._stand_ins: dict[int, Traced] = {}
-        self._records_in_torch = libraries.torch_records()
+        self.records_in_torch = libraries.torch_records()
+        self.unrecorded_write: Span | None = None
         self.torch_modes: set[bool] = set()
         """For the user's operations so far, whether PyTorch was recording gradients."""
 
@@ -170,6 +172,12 @@ class Tracer:
         is_known = stand_in._tracer is self and stand_in._argument is not None
         return self._inputs[stand_in._argument] if is_known else None  # type: ignore[index]
 
+    def has_written(self, array: object) -> bool:
+        """For one that the function has captured."""
+        stand_in = self._stand_ins.get(id(array))
+        is_written = stand_in is not None and stand_in._native.storage in self.aliases.written
+        return is_written and not isinstance(array, Tensor)
+
     def forget_arrays(self) -> None:
         """A tracer is part of a cycle, which must not keep them until the collector comes."""
         self.captured, self.arrays, self._stand_ins = [], [], {}
@@ -185,7 +193,12 @@ class Tracer:
         """For the whole of an array: a stand-in with the methods of that array's library."""
         if self.is_in_built_in:
             return stand_in
-        return libraries.recast(stand_in, libraries.library_of(self.array_behind(stand_in)))
+        array = self.array_behind(stand_in)
+        library = libraries.library_of(array)
+        if name := libraries.find_override(type(array), library):
+            cause = f"a {type(array).__name__} has its own '{name}', which a trace cannot run"
+            self.fail(CompileTypeError, cause, "Pass a plain array.")
+        return libraries.recast(stand_in, library)
 
     def class_of(self, stand_in: Traced) -> type:
         """That of the array that the plain function would have there."""
@@ -239,16 +252,20 @@ class Tracer:
             return returned
 
         def dress(result: Traced) -> Traced:
-            if self._records_in_torch and not is_recorded:
+            if self.records_in_torch and not is_recorded:
                 result = self.wrap(self.builder.detach(result._native))
             return libraries.recast(result, found[0])
 
         return replace_parts(returned, lambda part: isinstance(part, Traced), dress)
 
+    def is_paused(self) -> bool:
+        """Whether the user's function has turned PyTorch's gradients off."""
+        return not self.is_in_built_in and self.records_in_torch and not libraries.torch_records()
+
     def _note_torch_mode(self) -> bool:
         is_recorded = libraries.torch_records()
         self.torch_modes.add(is_recorded)
-        if len(self.torch_modes) > 1 and not self._records_in_torch:
+        if len(self.torch_modes) > 1 and not self.records_in_torch:
             cause = "a fused function cannot turn PyTorch's gradients on for a part of itself"
             self.fail(CompileError, cause, "Turn them on around the call.")
         return is_recorded
@@ -359,8 +376,9 @@ class Tracer:
         builder = self.locate()
         self.check_fits(value, target.dtype)
         place, source = self.value(target), self.value(value, [target.dtype])
-        if not self.is_in_built_in:
-            self._note_torch_mode()
+        if self.observer is not None and self._note_torch_mode() != self.records_in_torch:
+            self.observer.watch.obstruct("writes an array under another grad mode", self._span)
+            self.unrecorded_write = self.unrecorded_write or self._span
         builder.assign(place, source)
         self.aliases.write(place)
 

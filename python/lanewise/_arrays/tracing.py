@@ -194,6 +194,7 @@ def trace(
         from lanewise._observer.call import ObservedCall
 
         call = ObservedCall(tracer, function._function)
+        tracer.prints_as_compiled = function._prints_as_compiled
         visit, tracer.numbers = call.note_given, history.numbers
     described = [Input(*fields) for fields in inputs]
     arguments = _Arguments(tracer, function, described, history, is_flat, visit)

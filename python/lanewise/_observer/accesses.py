@@ -121,7 +121,7 @@ def take_view(watch: Watch, array: Any) -> None:
                 guards.mark(view)
             if is_torch_tensor(array):
                 guards.attribute(array, "requires_grad")
-                guards.result(sys.modules["torch"].is_grad_enabled)
+                watch.guard_torch_mode()
                 if array.requires_grad and len(views) > 1:
                     watch.obstruct("splits a tensor that requires a gradient")
 
@@ -153,13 +153,14 @@ def store_attribute(watch: Watch, holder: Any, name: str, value: object) -> None
 
 def _as_key(watch: Watch, key: object) -> Any:
     """An outer container must not be given a size, or a copy of an argument."""
-    return key if is_plain_key(key) else watch.give_values_for_sizes()(watch.as_key(key))
+    return key if is_plain_key(key) else watch.give_values_for_sizes()(watch.as_key(key, True))
 
 
 def look_up(watch: Watch, container: Any, key: Any) -> None:
     """Guards what one key finds in a container, as narrowly as it can."""
     watch.meet(container)
-    key = watch.as_key(key) if watch.outlives_call(container) else key
+    is_table = isinstance(container, dict) and watch.outlives_call(container)
+    key = watch.as_key(key, may_be_array=True) if is_table else key
     if not watch.guards.is_outer(container):
         return
     if isinstance(container, dict) and is_plain_key(key):
@@ -179,8 +180,8 @@ def load_item(watch: Watch, holder: Any, key: Any) -> None:
         take_view(watch, holder)
     elif kind is kinds.CONTAINER:
         look_up(watch, holder, key)
-        if kind_of(key) is kinds.ARRAY:
-            watch.read_array(key)
+        if not isinstance(holder, dict):
+            read(watch, [key])
         if isinstance(holder, collections.defaultdict) and not dict.__contains__(holder, key):
             read(watch, [holder.default_factory])
             watch.write(Entry(holder, _as_key(watch, key)), "adds to a defaultdict")

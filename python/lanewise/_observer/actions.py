@@ -148,7 +148,11 @@ def _update(watch: Watch, operands: Sequence[Any], _: object) -> None:
 @_action
 def _contains(watch: Watch, operands: Sequence[Any], _: object) -> None:
     member, container = operands
-    member = watch.as_key(member) if watch.outlives_call(container) else member
+    member = (
+        watch.as_key(member, isinstance(container, set | dict))
+        if watch.outlives_call(container)
+        else member
+    )
     if isinstance(container, dict):
         accesses.look_up(watch, container, member)
     elif isinstance(container, set | frozenset | type({}.keys())):

@@ -106,6 +106,7 @@ class ObservedCall:
             watch.obstacle = (watch.obstacle or Obstacle(watch.definition, "raises"))._replace(
                 error=raised
             )
+        self._check_torch_mode()
         if any(map(self._is_own_and_written, self._tracer.arrays)):
             watch.obstruct("is that of a function that assigns into an array of its own making")
         if watch.obstacle is None and not self._can_be_made_again(returned, parameters, set()):
@@ -113,6 +114,18 @@ class ObservedCall:
         if watch.obstacle is None:
             return outputs.plan(returned, watch.guards.is_outer, parameters)
         return self._plan_effects(returned, raised, outputs)
+
+    def _check_torch_mode(self) -> None:
+        tracer, watch = self._tracer, self.watch
+        if libraries.torch_records() != tracer.records_in_torch:
+            watch.obstruct("is that of a function that leaves PyTorch in another grad mode")
+        elif True in tracer.torch_modes and not tracer.records_in_torch:
+            watch.obstruct("is that of a function that turns PyTorch's gradients on")
+        is_recorded = (getattr(array, "requires_grad", False) for array, _ in tracer.arrays)
+        if tracer.unrecorded_write and len(tracer.torch_modes) > 1 and any(is_recorded):
+            cause = "a fused function cannot hide one of its writes from PyTorch's gradients"
+            mend = "Make the write outside the function, or use detach()."
+            raise CompileError(cause, tracer.unrecorded_write, mend, tracer.name)
 
     def _is_own_and_written(self, pair: tuple[object, Traced]) -> bool:
         array, stand_in = pair

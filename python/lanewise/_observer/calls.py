@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 import sys
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
@@ -14,6 +15,7 @@ import numpy as np
 from lanewise._arrays.containers import replace_parts
 from lanewise._arrays.function import ArrayFunction
 from lanewise._arrays.libraries import example_of, is_torch_tensor
+from lanewise._arrays.lines import print_unobserved
 from lanewise._observer import accesses, kinds, purity
 from lanewise._observer.guards import is_plain_key
 from lanewise._observer.kinds import MISSING, kind_of
@@ -76,6 +78,8 @@ def call(watch: Watch, callee: Any, arguments: Sequence[Any], keywords: Mapping[
         call(watch, callee.func, [*callee.args, *arguments], {**callee.keywords, **keywords})
     elif isinstance(callee, kinds.CachedFunction):
         _call_cached(watch, callee, arguments, keywords)
+    elif type(callee) is weakref.ref:
+        watch.guards.result(callee)
     elif isinstance(callee, operator.itemgetter | operator.attrgetter) and len(values) == 1:
         _call_getter(watch, callee, values[0])
     elif isinstance(kinds.class_attribute(type(callee), "__call__"), ArrayFunction):
@@ -181,7 +185,10 @@ def _call_cached(
     """What it gives is kept in its cache, and so outlives the call."""
     values, named = watch.give_values_for_sizes()((tuple(arguments), dict(keywords)))
     given = [*values, *named.values()]
-    if not all(is_plain_key(each) or kind_of(each) is kinds.VALUE for each in given):
+    if not all(
+        is_plain_key(each) or kind_of(each) is kinds.VALUE or watch.guards.is_outer(each)
+        for each in given
+    ):
         _unknown(watch, callee, given)
         return
     parameters = callee.cache_parameters()
@@ -194,7 +201,7 @@ def _call_cached(
                 "Call it once before the fused function, or drop the cache.",
             )
         if result is not MISSING and parameters["maxsize"] != 0:
-            watch.guards.result(functools.partial(callee, **named) if named else callee, *values)
+            watch.guards.result(functools.partial(callee, *values, **named))
 
     watch.current.afterwards.append(keep)
 
@@ -226,7 +233,9 @@ def _call_native(
     watch: Watch, callee: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]
 ) -> None:
     name, owner = name_of(callee), getattr(callee, "__self__", None)
-    if name in purity.TORCH_SETTINGS and home_of(callee) == "torch" and not arguments:
+    if name in ("is_grad_enabled", "_set_grad_enabled") and home_of(callee) == "torch":
+        watch.guard_torch_mode()
+    elif name in purity.TORCH_SETTINGS and home_of(callee) == "torch" and not arguments:
         watch.guards.result(callee)
     elif name in ("__new__", "from_iterable", "fromkeys") and id(owner) in purity.ALL:
         if name == "__new__" and owner in (object, tuple):
@@ -400,6 +409,9 @@ def _identify(watch: Watch, arguments: Sequence[Any], keywords: Mapping[str, Any
 
 def _print(watch: Watch, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> bool:
     """An array's elements are printed once they are known, and all later lines wait for them."""
+    if watch.tracer.prints_as_compiled:
+        watch.current.substitute(print, print_unobserved)
+        return True
     if watch.loops.open:
         watch.refuse_in_loop("calls print")
 

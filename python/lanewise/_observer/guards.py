@@ -177,9 +177,14 @@ class Guards:
 
     def result(self, function: Callable[..., object], *arguments: Hashable) -> None:
         """For a function that has no effect."""
-        value = function(*arguments)
-        self._add(_RESULT, function, arguments, value, arguments)
+        self.expect(function, arguments, function(*arguments))
+
+    def expect(
+        self, function: Callable[..., object], arguments: tuple[Hashable, ...], value: object
+    ) -> bool:
+        """Gives false if that call is guarded already."""
         self.mark(value)
+        return self._add(_RESULT, function, arguments, value, arguments)
 
     def knows(self, code: CodeType) -> bool:
         """Whether it is that of a function that has been found, or that the call has made."""

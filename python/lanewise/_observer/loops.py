@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gc
 from collections.abc import Callable, Container, Hashable, Iterable
-from types import GeneratorType, ModuleType
+from types import FunctionType, GeneratorType, ModuleType
 from typing import NamedTuple, NoReturn
 
 from lanewise._arrays.lines import find_user_line
@@ -47,11 +47,13 @@ def _reachable(roots: Iterable[object], is_outer: Callable[[object], bool]) -> d
         if id(value) in found or kinds.kind_of(value) in _PASSED_OVER or is_outer(value):
             continue
         # A generator that is running may be the one that yields the chunks.
-        if isinstance(value, GeneratorType) and value.gi_running:
+        if type(value) is GeneratorType and value.gi_running:
             continue
         found[id(value)] = value
         is_ours = kinds.package_of(type(value)) == "lanewise"
-        if not is_ours and not isinstance(value, type | ModuleType):
+        if type(value) is FunctionType:
+            pending += (value.__closure__, value.__defaults__, value.__kwdefaults__, vars(value))
+        elif not is_ours and not issubclass(type(value), type | ModuleType):
             pending += (*gc.get_referents(value), kinds.own_attributes(value))
     return found
 

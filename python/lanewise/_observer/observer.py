@@ -35,6 +35,9 @@ _OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _INERT = (kinds.VALUE, kinds.STAND_IN)
 # With such operands alone, these run no code but Lanewise's and that of numbers and strings.
 _PLAIN_ACTIONS = frozenset(("operate", "compare", "update", "open", "measure", "load_item"))
+_ARRAY_ACTIONS = frozenset(
+    ("operate", "compare", "update", "load_attribute", "load_item", "store_item")
+)
 
 # Python 3.12 reports instructions only if some frame has ever asked for them. This one never runs.
 _idle: Any = (each for each in "")
@@ -154,12 +157,17 @@ class Observer:
                     "function is traced",
                     "Use print(x), which waits for them, or show x.shape.",
                 )
+        if module == "lanewise._tensor" and name in ("__copy__", "__deepcopy__"):
+            (tensor,) = _core.read_slots(frame, 0, 1, MISSING)
+            self.watch.guards.mark(tensor)
+            self.watch.read_array(tensor)
+            return
         if module == "lanewise._tensor":
             is_traceable = name in _TRACEABLE_ON_TENSORS
         else:
             is_traceable = module == "lanewise" or module.startswith(tuple(TRACEABLE_MODULES))
             is_traceable |= module == "lanewise._device" and name in ("__eq__", "__ne__", "__str__")
-        if not is_traceable or name == "from_dlpack":
+        if not is_traceable:
             self.watch.expose(f"calls Lanewise's {name}", frame.f_locals.values(), _core.Tensor)
 
     def _observe(self, frame: FrameType, caller_use: Use | None) -> _TraceFunction | None:
@@ -241,6 +249,8 @@ class Observer:
         if step.action in _PLAIN_ACTIONS and _are_inert(operands):
             return
         watch.current = activation
+        if step.action in _ARRAY_ACTIONS and watch.lift_written(operands):
+            operands = activation.operands()
         try:
             ACTIONS[step.action](watch, operands, step.argument)
         except (TypeError, ValueError, AttributeError, LookupError) as error:

@@ -12,7 +12,9 @@ import functools
 import itertools
 import math
 import operator
+import sys
 import types
+import weakref
 from collections.abc import Iterable
 from types import FunctionType, MethodType, ModuleType
 from typing import Any, Final
@@ -38,7 +40,7 @@ def _words(text: str) -> frozenset[str]:
 
 KEEPING: Final = _ids(
     (slice, callable, super, object, globals, issubclass, property, staticmethod, classmethod),
-    (functools.partial, types.SimpleNamespace, types.MethodType, itertools.repeat),
+    (weakref.ref, functools.partial, types.SimpleNamespace, types.MethodType, itertools.repeat),
 )
 """They keep their arguments, and do not look into them."""
 
@@ -88,25 +90,21 @@ ARRAY_VIEWS: Final = _words(
 ON_LAYOUTS: Final = _words("ndim shape size zeros_like ones_like full_like")
 """The functions that need no more of their first argument."""
 
-ARRAY_FUNCTIONS: Final = (
-    ARRAY_VIEWS
-    | ON_LAYOUTS
-    | _words(
-        """array asanyarray ascontiguousarray tensor as_tensor arange linspace logspace zeros ones full
-    eye identity diag tri tril triu meshgrid indices concatenate cat
-    stack hstack vstack repeat tile roll flip pad where clip clamp round outer dot matmul einsum
-    sum prod mean std var max min amax amin argmax argmin cumsum cumprod all any argsort take diff
-    copy clone item tolist long int bool abs exp log log2 sqrt rsqrt sin cos tanh pow masked_fill
-    repeat_interleave result_type promote_types issubdtype can_cast dtype
-    finfo iinfo device Size isclose allclose array_equal broadcast_shapes reduce accumulate
-    hanning hamming is_integer"""
-    )
+_ON_ELEMENTS = _words(
+    """array asanyarray ascontiguousarray tensor as_tensor arange linspace logspace zeros ones full
+    eye identity diag tri tril triu meshgrid indices concatenate cat stack hstack vstack repeat tile
+    roll flip pad where clip clamp round outer dot matmul einsum sum prod mean std var max min amax
+    amin argmax argmin cumsum cumprod all any argsort take diff copy clone item tolist long int bool
+    abs exp log log2 sqrt rsqrt sin cos tanh pow masked_fill repeat_interleave result_type
+    promote_types issubdtype can_cast dtype finfo iinfo device Size isclose allclose array_equal
+    broadcast_shapes reduce accumulate hanning hamming is_integer"""
 )
+ARRAY_FUNCTIONS: Final = ARRAY_VIEWS | ON_LAYOUTS | _ON_ELEMENTS
 """NumPy's and PyTorch's functions and methods, by name. Ufuncs and scalar types need no listing."""
 
 TORCH_SETTINGS: Final = _words(
-    """is_grad_enabled is_inference_mode_enabled is_autocast_enabled get_default_dtype
-    _get_tracing_state _is_tracing _len_torch_dispatch_stack"""
+    """is_inference_mode_enabled is_autocast_enabled get_default_dtype _get_tracing_state
+    _is_tracing _len_torch_dispatch_stack"""
 )
 """They read a setting, which a guard can read again."""
 
@@ -125,6 +123,23 @@ def home_of(callee: Any) -> str:
     return "numpy" if isinstance(callee, np.ufunc) else package_of(callee)
 
 
+@functools.cache
+def _is_pure_operator(name: str) -> bool:
+    """Whether PyTorch's own table says that it draws no random number and writes only to `out`."""
+    torch = sys.modules["torch"]
+    # The norms update their statistics, which the table does not say.
+    is_doubtful = any(word in name for word in ("empty", "batch_norm", "instance_norm"))
+    if is_doubtful or name.startswith("_") or not hasattr(torch.ops.aten, name):
+        return False
+    packet = getattr(torch.ops.aten, name)
+    overloads = [getattr(packet, each) for each in packet.overloads()]
+    return not any(
+        torch.Tag.nondeterministic_seeded in each.tags
+        or any(given.is_write and not given.is_out for given in each._schema.arguments)
+        for each in overloads
+    )
+
+
 def is_array_function(callee: Any) -> bool:
     """Whether it is one of NumPy's or PyTorch's pure functions."""
     if isinstance(callee, np.ufunc) or (
@@ -132,6 +147,9 @@ def is_array_function(callee: Any) -> bool:
     ):
         return True
     module = str(getattr(callee, "__module__", None))
+    if module in ("torch", "torch._C._nn") and isinstance(callee, types.BuiltinFunctionType):
+        if _is_pure_operator(name_of(callee)):
+            return True
     is_core = module in ("numpy", "torch") or module.startswith(("numpy._core", "numpy.lib"))
     return is_core and name_of(callee) in ARRAY_FUNCTIONS
 

@@ -25,6 +25,8 @@ def only_hands_on(watch: Watch, method: Any) -> bool:
 
 def read(watch: Watch, values: Iterable[object], is_library: bool = False) -> None:
     """Native code that has no effect may read all that is in them, and call what is callable."""
+    step = watch.current.step
+    may_call = step is None or step.action not in ("compare", "contains", "read")
     watch.current.use = Use.READ
     for part in watch.parts(values):
         kind = kind_of(part)
@@ -35,7 +37,7 @@ def read(watch: Watch, values: Iterable[object], is_library: bool = False) -> No
                 watch.open(part.keywords)
             if only_hands_on(watch, part):
                 read(watch, [part.__self__])
-            elif not purity.may_be_called_unseen(part):
+            elif may_call and not purity.may_be_called_unseen(part):
                 watch.give_values_for_sizes()
                 owner = getattr(part, "__self__", None)
                 watch.expose(f"has other code call {name_of(part)}", [*values, owner], part)

@@ -26,7 +26,7 @@ class Rewriting:
         refuse: Callable[[type], NoReturn],
         originals: Mapping[int, object] = {},
     ) -> None:
-        """`refuse` is given the class of an object that holds a stand-in where it cannot be replaced."""
+        """`refuse` is given the class of an object in which a stand-in cannot be replaced."""
         self._replace = replace
         self._is_untouched = is_untouched
         self._refuse = refuse

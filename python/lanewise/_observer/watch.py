@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import gc
 import sys
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Sequence
 from types import FrameType, GeneratorType, SimpleNamespace
 from typing import Any, NamedTuple, NoReturn
 
@@ -25,6 +25,11 @@ from lanewise._observer.rewriting import Rewriting
 
 # They refuse a stand-in in their own words, or keep it only in a container that they are given.
 _TAKING_STAND_INS = ("lanewise", "_operator", "_heapq", "_bisect")
+# They keep their objects in step with files, locks or the system.
+_NEVER_UNDONE = frozenset(
+    """asyncio codecs concurrent http logging multiprocessing os queue selectors socket subprocess
+    tempfile threading warnings weakref _weakrefset""".split()
+)
 _IN_LOOP = (
     "the body of a chunks loop {}, but it is traced once for each size and not run for each chunk"
 )
@@ -145,9 +150,7 @@ class Watch:
 
     def write(self, place: Place, reason: str) -> None:
         if self.affect(place.holder, reason):
-            # Most of the standard library keeps its objects in step with files and locks.
-            package = kinds.package_of_frame(self.current.frame)
-            may_undo = package == "collections" or not kinds.is_standard(package)
+            may_undo = kinds.package_of_frame(self.current.frame) not in _NEVER_UNDONE
             self.journal.add(place, may_undo or self._holds_stand_ins())
 
     def _holds_stand_ins(self) -> bool:
@@ -170,10 +173,11 @@ class Watch:
         self.current.substitute(value, real)
         return real
 
-    def as_key(self, value: object) -> Any:
+    def as_key(self, value: object, may_be_array: bool = False) -> Any:
         """For one that is to be found in, or compared with, objects from before the call."""
         goes_by_identity = id(value) in self.given and type(value).__eq__ is object.__eq__
-        return self.reveal(value) if goes_by_identity else value
+        is_array = kind_of(value) is kinds.STAND_IN and self.tracer.is_argument(value)
+        return self.reveal(value) if goes_by_identity or (is_array and may_be_array) else value
 
     # Reads.
 
@@ -258,6 +262,12 @@ class Watch:
                     pending += (part for part in gc.get_referents(value) if part is not type(value))
         return list(found.values())
 
+    def guard_torch_mode(self) -> None:
+        """The trace depends on whether PyTorch recorded gradients as the call began."""
+        torch, began_with = sys.modules["torch"], self.tracer.records_in_torch
+        if self.guards.expect(torch.is_grad_enabled, (), began_with):
+            self.journal.on_undo(lambda: torch._C._set_grad_enabled(began_with))
+
     def read_array(self, array: object, may_write: bool = False) -> None:
         if self.guards.is_outer(array):
             name = "a PyTorch tensor" if is_torch_tensor(array) else "an array"
@@ -281,6 +291,13 @@ class Watch:
             self.obstruct(reason)
             if self.loops.open:
                 self.refuse_in_loop(reason)
+
+    def lift_written(self, operands: Sequence[object]) -> bool:
+        """The elements of an array that the graph has written are the graph's to give."""
+        written = [each for each in operands if self.tracer.has_written(each)]
+        for array in written:
+            self.lift(array)
+        return bool(written)
 
     def lift(self, array: object) -> None:
         """Makes an operator on another library's array one of Lanewise's."""
@@ -332,7 +349,7 @@ class Watch:
 
     def refuse_to_keep(self, holder: type) -> NoReturn:
         self.refuse(
-            f"an array or a size that is being traced would outlive the call in a {holder.__name__}",
+            f"a traced array or size would outlive the call in a {holder.__name__}",
             "Keep it in a list, a dict or an attribute instead.",
         )
 

@@ -44,6 +44,7 @@ class RunMode(enum.IntEnum):
 class Kernel(FusedFunction):
     """A function on PyTorch's tensors. It also has a fused function's `compile`."""
 
+    _prints_as_compiled = True
     _run_mode: RunMode | None = None
     _twin: Kernel | None = None
     _borrowed_calls = 0
