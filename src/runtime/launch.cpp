@@ -37,9 +37,12 @@ std::int64_t scalar_word(ir::Scalar type, const Argument& argument) {
   }
 }
 
-bool matches(const ir::Specialization& specialization, std::array<int, 3> threads,
-             std::span<const ir::Layout> layouts) {
-  return specialization.threads == threads && std::ranges::equal(specialization.layouts, layouts);
+inline bool matches(const ir::Specialization& specialization, const std::array<int, 3>& threads,
+                    std::span<const ir::Layout> layouts) {
+  // Comparing the arrays whole would call `memcmp`.
+  const auto [x, y, z] = specialization.threads;
+  return x == threads[0] && y == threads[1] && z == threads[2] &&
+         std::ranges::equal(specialization.layouts, layouts);
 }
 
 }  // namespace
@@ -60,22 +63,22 @@ const LaunchTable::Entry& LaunchTable::resolve(Device& device, const Grid& grid,
   const std::span<ir::Layout> layouts = storage.span();
   find_layouts(arguments, layouts);
 
-  const analysis::Colliding none;
-  const analysis::Colliding& colliding =
-      has_updates_ ? find_collisions(grid.threads, layouts, words.span()) : none;
+  const analysis::Colliding* colliding =
+      has_updates_ ? &find_collisions(grid.threads, layouts, words.span()) : nullptr;
 
   const int configuration = device.configuration();
   for (const auto& entry : entries_) {
     if (entry->device == &device && entry->configuration == configuration &&
-        matches(entry->specialization, grid.threads, layouts) && entry->colliding == colliding) {
+        matches(entry->specialization, grid.threads, layouts) &&
+        (colliding == nullptr || entry->colliding == *colliding)) {
       return *entry;
     }
   }
-  Entry entry{
-      &device, configuration, {grid.threads, {layouts.begin(), layouts.end()}}, {}, colliding};
+  Entry entry{&device, configuration, {grid.threads, {layouts.begin(), layouts.end()}}, {}, {}};
+  if (colliding != nullptr) entry.colliding = *colliding;
   const ir::SourceKernel source{function_, rules_.implicit_barriers};
-  entry.executable =
-      device.compile(passes::order_threads(source, grid.threads, colliding), entry.specialization);
+  entry.executable = device.compile(passes::order_threads(source, grid.threads, entry.colliding),
+                                    entry.specialization);
   entry.executable->launch_count = &device.statistics().launches;
   entry.executable->source = source;
   return *entries_.emplace_back(std::make_unique<Entry>(std::move(entry)));
