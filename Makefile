@@ -1,4 +1,5 @@
-# Every target sets up what it needs, from Python and a C++ compiler alone. See docs/development.md.
+# Every target sets up what it needs, from Python and a C++ compiler alone.
+# See docs/internals/development.md.
 
 PYTHON ?= python3
 VENV ?= .venv
@@ -21,7 +22,7 @@ cmake_units = sed -n 's/^ *"file": "\(.*\)".*/\1/p' $(BUILD)/compile_commands.js
     grep -v -e /site-packages/ -e /googletest/ | sort -u
 print_site_packages = import sysconfig; print(sysconfig.get_path("purelib"))
 
-.PHONY: build demo test test-full test-install test-programs lint format bench clean
+.PHONY: build demo test test-full test-install test-programs lint format bench docs clean
 
 build: $(BUILD)/build.ninja $(VENV)/installed-build
 	$(bin)/ninja -C $(BUILD) -j $(JOBS) _core
@@ -66,6 +67,10 @@ format: $(VENV)/installed-lint
 
 bench: build
 	$(bin)/python -m benchmarks $(ARGS)
+
+# The reference imports the package, for the docstrings that it makes as it loads.
+docs: build $(VENV)/installed-docs
+	$(bin)/zensical build --strict --clean
 
 clean:
 	rm -rf build python/lanewise/_core.*.so

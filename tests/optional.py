@@ -6,7 +6,7 @@ import os
 import pytest
 
 _INSTALL_COMMANDS = {
-    "torch": "pip install torch (its CPU build is enough: see docs/development.md)",
+    "torch": "pip install torch (its CPU build is enough: see docs/internals/development.md)",
     "pyopencl": "pip install pyopencl && apt-get install pocl-opencl-icd",
     "IPython": "pip install ipython",
 }

@@ -1,4 +1,4 @@
-"""Dependencies point one way, as docs/architecture.md lists them."""
+"""Dependencies point one way, as docs/internals/architecture.md lists them."""
 
 import ast
 import re
@@ -21,7 +21,7 @@ def _imported_names(path):
 
 
 def test_includes_point_only_up_the_list_of_folders():
-    page = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/internals/architecture.md").read_text(encoding="utf-8")
     folders = re.findall(r"^\| `src/(\w+)` \|", page, re.MULTILINE)
     assert sorted(folders) == sorted(path.name for path in SOURCE.iterdir() if path.is_dir())
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+import lanewise as lw
 from optional import require
 
 ROOT = Path(__file__).parents[1]
@@ -73,3 +74,17 @@ def test_a_pages_links_lead_somewhere(page):
         target = page.parent / file if file else page
         assert target.exists(), file
         assert not anchor or anchor in anchors_of(target), f"{file}#{anchor}"
+
+
+def test_the_sites_navigation_has_every_page():
+    listed = re.findall(r'"([^"]+\.md)"', (ROOT / "zensical.toml").read_text())
+    assert sorted(ROOT / "docs" / each for each in listed) == sorted(ROOT.glob("docs/**/*.md"))
+
+
+def test_the_reference_has_every_public_name():
+    text = "".join(page.read_text() for page in ROOT.glob("docs/reference/*.md"))
+    members = re.findall(r"^::: lanewise\n +options:\n +members: \[([^]]*)\]", text, re.MULTILINE)
+    modules = re.findall(r"^::: lanewise\.([a-z]+)$", text, re.MULTILINE)
+    errors = re.findall(r"`(?:lw\.)?(\w*(?:Error|Warning))`", text)
+    listed = {*re.findall(r"\w+", " ".join(members)), *modules}
+    assert listed | (set(errors) & set(lw.__all__)) == {*lw.__all__, "torch"}

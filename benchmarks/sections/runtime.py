@@ -144,7 +144,7 @@ _ROWS: dict[str, tuple[Callable[[], float], Callable[[], float]]] = {
 }
 
 SECTION = Section(
-    title="overheads, beside the most that each may take (see docs/tuning.md)",
+    title="overheads, beside the most that each may take (see docs/internals/development.md)",
     unit="us",
     rows=list(_ROWS),
     contenders={"target": lambda row: _ROWS[row][0](), "lanewise": lambda row: _ROWS[row][1]()},

@@ -1,4 +1,4 @@
-# See docs/export.md for the commands.
+# See docs/guide/export.md for the commands.
 cmake_minimum_required(VERSION 3.16)
 project(export_example LANGUAGES CXX)
 

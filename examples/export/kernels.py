@@ -1,4 +1,4 @@
-"""A thread kernel and a fused function, compiled for `lanewise export`. See docs/export.md."""
+"""A thread kernel and a fused function, for `lanewise export`. See docs/guide/export.md."""
 
 import lanewise as lw
 

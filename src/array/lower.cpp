@@ -1,4 +1,4 @@
-// The steps from a graph to kernels, in order. docs/fusion.md explains each.
+// The steps from a graph to kernels, in order. docs/internals/fusion.md explains each.
 #include "array/gpu/lower.h"
 
 #include "array/lower/choose_blocks.h"

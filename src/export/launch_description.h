@@ -1,4 +1,5 @@
-// An export for a GPU: the source of each stage, and how to launch them. See docs/export.md.
+// An export for a GPU: the source of each stage, and how to launch them.
+// See docs/reference/launch-description.md.
 #pragma once
 
 #include <string>

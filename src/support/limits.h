@@ -1,4 +1,4 @@
-// The limits that more than one part of the compiler relies on. docs/errors.md lists them all.
+// The limits that several parts of the compiler rely on. docs/reference/errors.md lists them all.
 #pragma once
 
 #include <cstdint>

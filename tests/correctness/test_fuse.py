@@ -340,7 +340,7 @@ def test_functions_are_pickled_by_name():
 
 
 def test_the_examples_of_the_manual_run():
-    manual = (Path(__file__).parents[2] / "docs/arrays.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/guide/arrays.md").read_text()
     names = {}
     for example in re.findall(r"```python\n(.*?)```", manual, re.DOTALL):
         exec(example, names)

@@ -187,7 +187,7 @@ def test_a_notebook_whose_helper_is_redefined(sim, tmp_path):
 
 
 def test_the_examples_in_the_manual_run(device, tmp_path):
-    manual = Path(__file__).parents[2] / "docs" / "language.md"
+    manual = Path(__file__).parents[2] / "docs/guide/language.md"
     examples = re.findall(r"```python\n(.*?)```", manual.read_text(encoding="utf-8"), re.DOTALL)
     assert len(examples) > 1
     load(tmp_path / "manual.py", "\n".join(examples))

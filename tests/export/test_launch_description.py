@@ -1,4 +1,4 @@
-"""Exports for GPUs. A host that knows only what docs/export.md says runs them on OpenCL."""
+"""Exports for GPUs. A host that knows only docs/reference/launch-description.md runs them."""
 
 import json
 import struct

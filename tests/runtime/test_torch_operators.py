@@ -162,7 +162,7 @@ def test_gradients_need_no_pytorch():
 
 
 def test_the_manuals_examples_run(tmp_path):
-    manual = (Path(__file__).parents[2] / "docs" / "gradients.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/guide/gradients.md").read_text()
     script = tmp_path / "manual.py"
     script.write_text("\n".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)))
     made = runpy.run_path(str(script))

@@ -1,1 +1,1 @@
-"""Measures the error of the math functions through real kernels. See docs/accuracy.md."""
+"""Measures the error of the math functions through real kernels. See docs/reference/accuracy.md."""

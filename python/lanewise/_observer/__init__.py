@@ -3,5 +3,5 @@
 Each instruction is seen with its operands. A read of anything that was there before the call (an
 *outer* object) becomes a guard. A write to such an object, or anything that is not understood, is
 an *obstacle*: the trace then serves one call, and the next call runs the Python again.
-docs/fusion.md has the design.
+docs/internals/fusion.md has the design.
 """

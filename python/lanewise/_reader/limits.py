@@ -1,4 +1,4 @@
-"""The reader's limits. docs/errors.md lists them."""
+"""The reader's limits. docs/reference/errors.md lists them."""
 
 from __future__ import annotations
 

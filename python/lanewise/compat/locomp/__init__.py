@@ -1,4 +1,4 @@
-"""locomp's interface, over Lanewise. docs/migration.md says what differs."""
+"""locomp's interface, over Lanewise. docs/guide/migration.md says what differs."""
 
 import typing as _typing
 
