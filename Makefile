@@ -73,7 +73,7 @@ docs: build $(VENV)/installed-docs
 	$(bin)/zensical build --strict --clean
 
 clean:
-	rm -rf build python/lanewise/_core.*.so
+	rm -rf .cache build python/lanewise/_core.*.so
 
 $(bin)/pip:
 	$(PYTHON) -m venv $(VENV)

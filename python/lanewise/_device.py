@@ -80,6 +80,9 @@ class Device:
         """The bytes that are `live` and `pooled`, and the `peak` of the first.
 
         Also the `launches` so far, the bytes `sent` to the device, and those `fetched` from it.
+        `live` counts the device's Tensors, but neither shared arrays nor threads' scratch. `pooled`
+        is what is kept for reuse. `launches` includes those of array operations. `fetched` includes
+        what `numpy()`, `item()` or DLPack shows to the host.
         """
         return _core.device_statistics(self._name)
 

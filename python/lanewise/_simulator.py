@@ -29,11 +29,17 @@ def _settled_totals() -> dict[str, int]:
 class OperationCounts:
     """Counts what the launches on `sim` do within a `with` block, in any thread.
 
-    >>> with lw.OperationCounts() as counts:
-    ...     kernel[n](x, out)
-    >>> counts.float_operations / (counts.bytes_read + counts.bytes_written)
+    The counts are filled in when the block ends, and leave out launches that failed. Entering it
+    again adds to them.
 
-    The counts are filled in when the block ends. Entering it again adds to them.
+    - `float_operations` and `integer_operations` count arithmetic, comparisons and math calls,
+      index arithmetic included. `fma` is 2. Casts, choices and a `for` loop's own counting are
+      free. A block counts once an element, and a matrix product 1,024 for its group.
+    - `bytes_read` and `bytes_written` count every access to a tensor, as if there were no cache.
+      `shared_bytes_read` and `shared_bytes_written` do the same for shared memory.
+    - `atomics` counts `atomic_*` and `reduce_*` calls, and the attempts of updates that may
+      collide. Each also reads and writes its element.
+    - `barriers` counts barriers and `group_*` calls, once for each program that passes one.
     """
 
     def __init__(self) -> None:

@@ -1,6 +1,7 @@
 """The layers of neural networks, with the conventions of `torch.nn.functional`.
 
-Each is a fused function: called from another, it becomes part of that one's kernel.
+Each is a fused function: called from another, it becomes part of that one's kernel. They take
+any rank and width.
 """
 
 from lanewise._layers.activations import gelu, log_softmax, relu, silu, softmax

@@ -216,6 +216,7 @@ def op(
     `returns` counts the results: by default one, or none if `mutates` names the parameters that are
     written. A kernel needs its `grid`, or a function from its arguments to that. A function that is
     not fused needs `like`, from its arguments to tensors with the shapes and dtypes of its results.
+    `name` is `"namespace::name"`, and by default the function's own name under `lanewise::`.
     """
     if function is None:
         return functools.partial(

@@ -111,6 +111,8 @@ def attention(
 
     A mask of bools says which keys each query sees. With `is_causal`, query i sees keys 0 to i.
     With `enable_gqa`, consecutive query heads, on the third axis from the end, share a key head.
+    It is PyTorch's `scaled_dot_product_attention` without dropout, and never holds the whole matrix
+    of scores.
     """
     require_floats("attention", query=query, key=key, value=value)
     if attn_mask is not None and getattr(attn_mask, "dtype", None) is not lw.Bool:

@@ -68,7 +68,7 @@ def linear_int4(
 ) -> Array:
     """`linear_int8` with two weights from 0 to 15 in each byte, the low four bits first.
 
-    `weight` is UInt8 `[outputs, inputs // 2]`.
+    `weight` is UInt8 `[outputs, inputs // 2]`. `zeros` is 8 by default.
     """
     _check_quantized("linear_int4", x, weight, lw.UInt8)
     outputs, pairs = weight.shape
