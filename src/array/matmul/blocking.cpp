@@ -72,7 +72,7 @@ CacheBlock choose_cache_block(ir::Builder& build, const Matmul& product, Registe
 
   // With few rows the time goes into reading the right operand, so a block is long in the direction
   // in which that lies. A wide one leaves room for its sums.
-  Value* rows = build.min(product.rows, number(kMostRows));
+  Value* rows = clamp(product.rows, 1, kMostRows);
   Value* for_reading = clamp(build.mul(rows, number(2)), kFewestColumns, kUsualColumns);
   Value* share = number(room);
   if (!shape.right.along_depth) {
