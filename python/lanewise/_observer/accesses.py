@@ -35,7 +35,7 @@ def load_attribute(watch: Watch, holder: Any, name: str) -> None:
         else:  # The module's `__getattr__` may be about to bind it.
             guards.mark(attributes.get("__getattr__"))
             watch.current.afterwards.append(lambda _: guards.entry(attributes, name))
-    elif isinstance(holder, type):
+    elif kinds.is_class(holder):
         guards.cls(holder)
         guards.cls(type(holder))
     elif isinstance(holder, MethodType):
@@ -55,7 +55,7 @@ def load_attribute(watch: Watch, holder: Any, name: str) -> None:
 
 
 def load_inherited(watch: Watch, owner: object) -> None:
-    if isinstance(owner, type):
+    if kinds.is_class(owner):
         watch.guards.cls(owner)
     else:
         watch.guards.instance(owner)
@@ -136,7 +136,7 @@ def store_attribute(watch: Watch, holder: Any, name: str, value: object) -> None
         watch.affect(holder, reason)
         watch.expose(reason, [holder, value])
         return
-    attributes = None if isinstance(holder, type) else watch.guards.instance(holder)
+    attributes = None if kinds.is_class(holder) else watch.guards.instance(holder)
     if hasattr(type(declared), "__set__") and not isinstance(declared, _NATIVE_FIELDS):
         if not isinstance(declared, property):
             watch.open(declared)
@@ -145,7 +145,7 @@ def store_attribute(watch: Watch, holder: Any, name: str, value: object) -> None
     place = Entry(attributes, name) if is_in_dict else Attribute(holder, name)
     if watch.is_unchanged(place.get(), value):
         load_attribute(watch, holder, name)
-    elif is_in_dict or isinstance(holder, type) or isinstance(declared, _NATIVE_FIELDS):
+    elif is_in_dict or kinds.is_class(holder) or isinstance(declared, _NATIVE_FIELDS):
         watch.write(place, reason)
     else:
         watch.open(holder)
@@ -185,7 +185,7 @@ def load_item(watch: Watch, holder: Any, key: Any) -> None:
         if isinstance(holder, collections.defaultdict) and not dict.__contains__(holder, key):
             read(watch, [holder.default_factory])
             watch.write(Entry(holder, _as_key(watch, key)), "adds to a defaultdict")
-    elif isinstance(holder, type):
+    elif kinds.is_class(holder):
         load_attribute(watch, holder, "__class_getitem__")
     else:
         watch.open(holder)

@@ -222,7 +222,7 @@ def _match_class(watch: Watch, operands: Sequence[Any], positional: int) -> None
         watch.current.substitute(subject, subject._value() if positional else example_of(subject))
     elif kind_of(subject) is kinds.STAND_IN and not positional and not names:
         watch.current.substitute(subject, example_of(subject))
-    elif isinstance(cls, type):
+    elif kinds.is_class(cls):
         watch.guards.cls(cls)
         for name in (*getattr(cls, "__match_args__", ())[:positional], *names, "__class__"):
             if kind_of(subject) in (kinds.OBJECT, kinds.CONTAINER):

@@ -71,7 +71,7 @@ def call(watch: Watch, callee: Any, arguments: Sequence[Any], keywords: Mapping[
         accesses.load_attribute(watch, callee, "__call__")
         method = kinds.class_attribute(type(callee), "__call__")
         call(watch, method, [callee, *arguments], keywords)
-    elif isinstance(callee, type):
+    elif kinds.is_class(callee):
         _construct(watch, callee, values)
     elif isinstance(callee, functools.partial):
         watch.open(callee.keywords)
@@ -284,7 +284,7 @@ def _call_method(
             _unknown(watch, method, values)
     elif name == "__init__" and kind is kinds.OBJECT and not watch.outlives_call(owner):
         pass
-    elif name == "__call__" and isinstance(owner, type):
+    elif name == "__call__" and kinds.is_class(owner):
         _construct(watch, owner, values)
     elif kinds.kind_of_class(kinds.native_base(type(owner))) is kinds.VALUE and not (
         name.startswith("format") and not all(map(_is_simple, values))
@@ -346,7 +346,7 @@ def _ask_class(watch: Watch, arguments: Sequence[Any], keywords: Mapping[str, An
         # A program that names the stand-ins' own class, as an alias's may, means that.
         named = arguments[1:] and arguments[1]
         classes = named if isinstance(named, tuple) else (named,)
-        if not any(isinstance(each, type) and each is type(subject) for each in classes):
+        if not any(kinds.is_class(each) and each is type(subject) for each in classes):
             watch.current.substitute(subject, example_of(subject))
     elif kind_of(subject) in (kinds.OBJECT, kinds.CONTAINER):
         if type(subject) is not kinds.native_base(type(subject)):

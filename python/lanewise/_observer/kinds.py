@@ -10,7 +10,7 @@ import re
 import sys
 import types
 from collections.abc import Callable
-from typing import Any, Final, TypeVar
+from typing import Any, Final, TypeGuard, TypeVar
 
 import numpy as np
 
@@ -155,6 +155,11 @@ def kind_of_class(cls: type) -> Kind:
 
 def kind_of(value: object) -> Kind:
     return kind_of_class(type(value))
+
+
+def is_class(value: object) -> TypeGuard[type]:
+    """`isinstance` believes `__class__`, by which Python 3.10's `list[int]` passes for a class."""
+    return issubclass(type(value), type)
 
 
 def class_attribute(cls: type, name: str) -> Any:

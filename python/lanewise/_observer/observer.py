@@ -182,7 +182,7 @@ class Observer:
             if not guards.knows(code) and code.co_argcount > 0:
                 # Native code may have called a special method, such as `__hash__`.
                 first = frame.f_locals.get(code.co_varnames[0])
-                guards.cls(first if isinstance(first, type) else type(first))
+                guards.cls(first if kinds.is_class(first) else type(first))
                 guards.cls(type(first))
             if not guards.knows(code):
                 self.watch.obstruct("is in a function that no guard covers", span_of(frame))

@@ -142,9 +142,7 @@ def _is_pure_operator(name: str) -> bool:
 
 def is_array_function(callee: Any) -> bool:
     """Whether it is one of NumPy's or PyTorch's pure functions."""
-    if isinstance(callee, np.ufunc) or (
-        isinstance(callee, type) and issubclass(callee, np.generic)
-    ):
+    if isinstance(callee, np.ufunc) or (kinds.is_class(callee) and issubclass(callee, np.generic)):
         return True
     module = str(getattr(callee, "__module__", None))
     if module in ("torch", "torch._C._nn") and isinstance(callee, types.BuiltinFunctionType):
@@ -166,7 +164,7 @@ def may_be_called_unseen(callee: Any) -> bool:
         )
     if id(callee) in ALL or isinstance(callee, ArrayFunction) or is_array_function(callee):
         return True
-    if isinstance(callee, type):
+    if kinds.is_class(callee):
         return kinds.native_base(callee) in (object, tuple) and home_of(callee) != "numpy"
     if isinstance(callee, FunctionType):
         return home_of(callee) not in kinds.UNOBSERVED_PACKAGES

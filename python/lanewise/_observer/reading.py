@@ -31,7 +31,7 @@ def read(watch: Watch, values: Iterable[object], is_library: bool = False) -> No
     for part in watch.parts(values):
         kind = kind_of(part)
         if kind is kinds.CALLABLE:
-            if isinstance(part, type):
+            if kinds.is_class(part):
                 watch.guards.cls(part)
             elif isinstance(part, functools.partial):
                 watch.open(part.keywords)
