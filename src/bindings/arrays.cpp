@@ -104,12 +104,6 @@ bool numpy_holds(nb::handle object, const runtime::View& view) {
   return bytes >= view.size * ir::byte_size(view.dtype);
 }
 
-[[noreturn]] void refuse_moved(const char* cause, const char* mend) {
-  Error error(ErrorKind::Launch, cause, {}, mend);
-  locate_at_caller(error);
-  throw Error(error);
-}
-
 /// The first class that was seen to keep `_lanewise_tensor` in a slot, and where that slot is.
 PyTypeObject* wrapper_class = nullptr;
 Py_ssize_t wrapper_slot = 0;
@@ -157,8 +151,8 @@ bool shares_trained_parameter(const runtime::Tensor* tensor) {
 void check_loan(const runtime::Tensor& tensor) {
   const Loan* loan = loan_of(tensor);
   if (loan == nullptr || loan->storage.holds(tensor.view())) return;
-  refuse_moved("PyTorch has moved the storage whose memory this Tensor shared",
-               "Share it again, with lw.from_dlpack.");
+  refuse_at_caller("PyTorch has moved the storage whose memory this Tensor shared",
+                   "Share it again, with lw.from_dlpack.");
 }
 
 void set_rank(runtime::View& view, int rank) {
@@ -246,8 +240,9 @@ bool Array::is_in_place() const {
 void Array::check_place() const {
   if (tensor_ != nullptr) return check_loan(*tensor_);
   if (is_in_place()) return;
-  refuse_moved("an array's elements lie outside its memory, which has been resized, freed or moved",
-               "Give the array its memory before the call, and leave it there until the end.");
+  refuse_at_caller(
+      "an array's elements lie outside its memory, which has been resized, freed or moved",
+      "Give the array its memory before the call, and leave it there until the end.");
 }
 
 std::shared_ptr<const void> Array::owner() const {

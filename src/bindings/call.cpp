@@ -464,11 +464,17 @@ Pins pin_torch_tensors(std::span<const Origin::TorchTensor> tensors) {
     const TorchStorage storage(tensor.object);
     pins.push_back(storage.pin());
     if (storage.holds(tensor.view)) continue;
-    Error error(ErrorKind::Launch, "PyTorch has moved a tensor's storage as the launch began");
-    locate_at_caller(error);
-    throw Error(error);
+    refuse_at_caller("PyTorch has moved a tensor's storage as the launch began");
   }
   return pins;
+}
+
+void refuse_at_caller(const std::string& cause, const std::string& mend,
+                      const std::string& kernel) {
+  Error error(ErrorKind::Launch, cause, {}, mend);
+  error.kernel = kernel;
+  locate_at_caller(error);
+  throw Error(error);
 }
 
 void locate_at_caller(Error& error) {

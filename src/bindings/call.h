@@ -61,4 +61,8 @@ Pins pin_torch_tensors(std::span<const Origin::TorchTensor> tensors);
 /// Gives an error the line that is running outside Lanewise, unless it has one.
 void locate_at_caller(Error& error);
 
+/// Throws a launch error at that line.
+[[noreturn]] void refuse_at_caller(const std::string& cause, const std::string& mend = {},
+                                   const std::string& kernel = {});
+
 }  // namespace lanewise::bindings

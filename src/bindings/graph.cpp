@@ -39,33 +39,24 @@ std::optional<Binding> refreshed(const Binding& step, std::size_t /*position*/) 
     return std::nullopt;
   }
   if (origin.kernel.is_valid()) return bind_again(origin, *step.device);
-  Error error(ErrorKind::Launch,
-              "a PyTorch tensor has been resized or given other storage since this was recorded",
-              {}, "Record the graph again.");
-  error.kernel = step.launch.executable->function().name;
-  locate_at_caller(error);
-  throw Error(error);
+  refuse_at_caller(
+      "a PyTorch tensor has been resized or given other storage since this was recorded",
+      "Record the graph again.", step.launch.executable->function().name);
 }
 
 void check_dependencies(const Binding& step) {
   if (std::ranges::all_of(*step.origin.dependencies, &Dependency::holds)) return;
-  Error error(ErrorKind::Launch,
-              "a variable or an object that the function reads has changed since this was recorded",
-              {}, "Record the graph again, or keep the value in a Tensor and update it in place.");
-  error.kernel = step.launch.executable->function().name;
-  locate_at_caller(error);
-  throw Error(error);
+  refuse_at_caller(
+      "a variable or an object that the function reads has changed since this was recorded",
+      "Record the graph again, or keep the value in a Tensor and update it in place.",
+      step.launch.executable->function().name);
 }
 
 void check_same_queue(const Binding& first, const Binding& other) {
   if (&first.device->queue() == &other.device->queue()) return;
-  Error error(ErrorKind::Launch,
-              concat("a graph cannot hold launches on both '", first.device->name(), "' and '",
-                     other.device->name(), "', which have separate queues"),
-              {}, "Record a graph for each device.");
-  error.kernel = other.launch.executable->function().name;
-  locate_at_caller(error);
-  throw Error(error);
+  refuse_at_caller(concat("a graph cannot hold launches on both '", first.device->name(), "' and '",
+                          other.device->name(), "', which have separate queues"),
+                   "Record a graph for each device.", other.launch.executable->function().name);
 }
 
 bool has_same_premises(const Binding& before, const Binding& after) {

@@ -30,14 +30,6 @@ struct Recording {
 /// with one open has no GIL to release it with.
 thread_local Recording* recording = nullptr;
 
-[[noreturn]] void refuse_in_graph(const std::string& cause, const std::string& mend = {},
-                                  const std::string& kernel = {}) {
-  Error error(ErrorKind::Launch, cause, {}, mend);
-  error.kernel = kernel;
-  locate_at_caller(error);
-  throw Error(error);
-}
-
 const std::string& name_of(const Binding& step) {
   return step.launch.executable->function().name;
 }
@@ -59,7 +51,7 @@ bool is_overwritten(const runtime::View& view, std::span<const Graph::Step> step
     is_read = is_read || use.read;
     if (!use.written) continue;
     if (!is_read) return true;
-    refuse_in_graph(
+    refuse_at_caller(
         "this updates a tensor that got its contents within the graph's `with` block, so it is "
         "unclear whether each run starts from those or from the last run's",
         "To carry it from run to run, fill it before the block. To start afresh, assign a "
@@ -75,7 +67,7 @@ void begin_recording(nb::handle graph) {
 
 void end_recording(nb::handle graph, bool keep_steps) {
   if (recording == nullptr || !recording->graph.is(graph)) {
-    refuse_in_graph("this graph is not the latest to have begun recording on this thread");
+    refuse_at_caller("this graph is not the latest to have begun recording on this thread");
   }
   const std::unique_ptr<Recording> ended(std::exchange(recording, recording->outer));
   if (!keep_steps) return;
@@ -132,8 +124,8 @@ std::vector<NamedValue> read_values(const nb::dict& values, std::span<const Grap
     if (std::ranges::any_of(steps, takes)) continue;
     const std::string what = concat(" a value for '", to_text(name), '\'');
     if (steps.size() == 1)
-      refuse_in_graph("the launch does not take" + what, {}, name_of(*steps[0]));
-    refuse_in_graph("no launch of the graph takes" + what);
+      refuse_at_caller("the launch does not take" + what, {}, name_of(*steps[0]));
+    refuse_at_caller("no launch of the graph takes" + what);
   }
   return named;
 }
@@ -146,7 +138,7 @@ std::optional<Binding> updated(const Binding& step, nb::handle grid,
   };
   if (grid.is_none() && std::ranges::none_of(values, is_taken)) return std::nullopt;
   if (!step.origin.kernel.is_valid()) {
-    refuse_in_graph("the grid of an array operation follows from its shapes", {}, name_of(step));
+    refuse_at_caller("the grid of an array operation follows from its shapes", {}, name_of(step));
   }
   Origin origin{step.origin.kernel, step.origin.grid, step.origin.values};
   if (!grid.is_none()) origin.grid = nb::borrow(grid);
@@ -173,7 +165,7 @@ void update_one(Graph& graph, std::size_t chosen, nb::handle grid, const nb::dic
 /// Takes the values. Gives true if another graph has then recorded this one, in place of a run.
 bool join_recording(Self self, const nb::kwargs& values) {
   if (recording_of(self.h) != nullptr) {
-    refuse_in_graph("the graph is still recording", "Run it after its `with` block.");
+    refuse_at_caller("the graph is still recording", "Run it after its `with` block.");
   }
   if (!values.empty()) update_all(*self.p, values);
   if (!is_recording()) return false;
@@ -238,8 +230,8 @@ void record(Binding binding) {
 
 void refuse_while_recording(const char* action) {
   if (!is_recording()) return;
-  refuse_in_graph(concat("a graph cannot record ", action),
-                  "Move it out of the graph's `with` block.");
+  refuse_at_caller(concat("a graph cannot record ", action),
+                   "Move it out of the graph's `with` block.");
 }
 
 void check_host_access(const runtime::View& view, ir::ParameterUse use) {
@@ -247,10 +239,10 @@ void check_host_access(const runtime::View& view, ir::ParameterUse use) {
   for (const Graph::Step& step : recording->steps) {
     const ir::ParameterUse recorded = use_of(view, *step);
     if (!recorded.written && !(recorded.read && use.written)) continue;
-    refuse_in_graph(concat("the tensor cannot be ", use.written ? "assigned to" : "read",
-                           " here: '", name_of(*step), "' ", recorded.written ? "writes" : "reads",
-                           " it, and has been recorded but not run"),
-                    "Move this after the graph's run().");
+    refuse_at_caller(concat("the tensor cannot be ", use.written ? "assigned to" : "read",
+                            " here: '", name_of(*step), "' ", recorded.written ? "writes" : "reads",
+                            " it, and has been recorded but not run"),
+                     "Move this after the graph's run().");
   }
 }
 

@@ -32,9 +32,7 @@ void open_or_refuse(Array& array, nb::handle object, const char* function) {
     if (array.open(object)) return;
     throw UnsuitableArray("a NumPy array or an object with __dlpack__", describe_object(object));
   } catch (const UnsuitableArray& error) {
-    Error refusal(ErrorKind::Launch, concat(function, ' ', error.what()));
-    locate_at_caller(refusal);
-    throw Error(refusal);
+    refuse_at_caller(concat(function, ' ', error.what()));
   }
 }
 
