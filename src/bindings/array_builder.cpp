@@ -6,10 +6,10 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
-#include "array/graph_builder.h"
-#include "array/sliding_windows.h"
 #include "bindings/module.h"
 #include "bindings/python.h"
+#include "graph/graph_builder.h"
+#include "graph/sliding_windows.h"
 #include "ir/label.h"
 #include "runtime/array_program.h"
 

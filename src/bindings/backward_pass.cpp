@@ -4,11 +4,11 @@
 #include <list>
 #include <utility>
 
-#include "array/gradients/activity.h"
-#include "array/gradients/differentiate.h"
 #include "bindings/recording.h"
 #include "bindings/running.h"
 #include "bindings/tensor.h"
+#include "graph/gradients/activity.h"
+#include "graph/gradients/differentiate.h"
 #include "runtime/float_mode.h"
 #include "runtime/thread_pool.h"
 #include "support/text.h"

@@ -5,7 +5,7 @@
 #include "bindings/module.h"
 #include "emit/llvm/emitter.h"
 #include "ir/parser.h"
-#include "passes/pipeline.h"
+#include "passes/cpu/pipeline.h"
 
 namespace lanewise::bindings {
 

@@ -5,7 +5,7 @@
 #include "bindings/call.h"
 #include "bindings/devices.h"
 #include "bindings/module.h"
-#include "devices/cpu/habits.h"
+#include "compile/habits.h"
 #include "devices/registry.h"
 #include "ir/label.h"
 #include "runtime/operands.h"

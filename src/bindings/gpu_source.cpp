@@ -5,7 +5,7 @@
 
 #include "bindings/array_source.h"
 #include "bindings/call.h"
-#include "emit/c_family/compiler.h"
+#include "compile/gpu.h"
 
 namespace lanewise::bindings {
 namespace {

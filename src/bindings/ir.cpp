@@ -2,10 +2,10 @@
 #include <nanobind/stl/string.h>
 
 #include "bindings/module.h"
-#include "emit/c_family/compiler.h"
+#include "compile/gpu.h"
 #include "ir/printer.h"
 #include "ir/rewriter.h"
-#include "passes/order_threads.h"
+#include "passes/common/order_threads.h"
 
 namespace lanewise::bindings {
 

@@ -8,12 +8,12 @@
 
 #include "analysis/facts.h"
 #include "analysis/work.h"
-#include "devices/cpu/compiler.h"
-#include "devices/cpu/habits.h"
+#include "compile/cpu.h"
+#include "compile/habits.h"
 #include "export/formulas.h"
 #include "export/messages.h"
 #include "export/names.h"
-#include "passes/order_threads.h"
+#include "passes/common/order_threads.h"
 #include "support/text.h"
 
 namespace lanewise::exporting {

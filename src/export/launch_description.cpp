@@ -4,12 +4,12 @@
 #include <initializer_list>
 #include <utility>
 
-#include "emit/c_family/compiler.h"
+#include "compile/gpu.h"
 #include "export/formulas.h"
 #include "export/messages.h"
 #include "export/names.h"
 #include "export/programs.h"
-#include "passes/order_threads.h"
+#include "passes/common/order_threads.h"
 #include "support/text.h"
 
 namespace lanewise::exporting {

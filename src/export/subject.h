@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "array/plan.h"
+#include "fusion/plan.h"
 #include "runtime/launch.h"
 
 namespace lanewise::exporting {

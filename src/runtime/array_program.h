@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "array/plan.h"
+#include "fusion/plan.h"
 #include "runtime/launch.h"
 #include "runtime/tensor.h"
 

@@ -4,7 +4,7 @@
 #include <bit>
 #include <utility>
 
-#include "passes/order_threads.h"
+#include "passes/common/order_threads.h"
 #include "support/text.h"
 
 namespace lanewise::runtime {

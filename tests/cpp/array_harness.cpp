@@ -10,8 +10,8 @@
 #include <numeric>
 #include <random>
 
-#include "array/type_rules.h"
 #include "devices/sim/simulator.h"
+#include "graph/type_rules.h"
 #include "ir/constant.h"
 #include "ir/verifier.h"
 

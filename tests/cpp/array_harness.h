@@ -4,8 +4,8 @@
 #include <memory>
 #include <vector>
 
-#include "array/graph_builder.h"
-#include "array/plan.h"
+#include "fusion/plan.h"
+#include "graph/graph_builder.h"
 
 namespace lanewise::array::testing {
 

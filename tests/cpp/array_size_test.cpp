@@ -3,7 +3,7 @@
 
 #include <random>
 
-#include "array/index_map.h"
+#include "graph/index_map.h"
 
 namespace lanewise::array {
 namespace {

@@ -1,5 +1,5 @@
 // Random kernels of blocks must do on the simulator what they did before they were lowered.
-#include "passes/lower_blocks.h"
+#include "passes/tiles/lower_blocks.h"
 
 #include <gtest/gtest.h>
 

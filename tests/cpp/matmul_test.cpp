@@ -1,4 +1,4 @@
-#include "array/matmul/matmul.h"
+#include "schedules/matmul.h"
 
 #include <gtest/gtest.h>
 

@@ -4,7 +4,7 @@
 #include <iostream>
 #include <sstream>
 
-#include "emit/c_family/compiler.h"
+#include "compile/gpu.h"
 #include "emit/llvm/emitter.h"
 #include "ir/parser.h"
 #include "ir/printer.h"

@@ -5,7 +5,7 @@
 #include <memory>
 #include <string>
 
-#include "devices/cpu/compiler.h"
+#include "compile/cpu.h"
 #include "emit/llvm/abi.h"
 
 namespace lanewise::cpu {

@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "devices/cpu/variants.h"
+#include "compile/variants.h"
 
 namespace lanewise::cpu {
 

@@ -4,7 +4,7 @@
 #include <array>
 #include <cstdint>
 
-#include "devices/cpu/compiler.h"
+#include "compile/cpu.h"
 #include "emit/llvm/abi.h"
 
 namespace lanewise::cpu {

@@ -5,7 +5,7 @@
 #include <functional>
 #include <utility>
 
-#include "devices/cpu/habits.h"
+#include "compile/habits.h"
 #include "devices/gpu/fork.h"
 #include "devices/gpu/host.h"
 #include "devices/gpu/run.h"

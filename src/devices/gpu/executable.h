@@ -6,8 +6,8 @@
 #include <mutex>
 #include <vector>
 
+#include "compile/gpu.h"
 #include "devices/gpu/device.h"
-#include "emit/c_family/compiler.h"
 #include "runtime/operands.h"
 
 namespace lanewise::gpu {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "emit/c_family/math.h"
+#include "compile/gpu_math.h"
 #include "ir/constant.h"
 #include "support/text.h"
 

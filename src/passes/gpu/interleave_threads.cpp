@@ -5,7 +5,7 @@
 #include "analysis/uniformity.h"
 #include "ir/constant.h"
 #include "ir/rewriter.h"
-#include "passes/simplifier.h"
+#include "ir/simplifier.h"
 
 namespace lanewise::passes {
 namespace {

@@ -1,8 +1,8 @@
 // The passes from a kernel to what one thread of a GPU does, in order.
 #pragma once
 
+#include "passes/cpu/pipeline.h"
 #include "passes/gpu/shape_blocks.h"
-#include "passes/pipeline.h"
 #include "support/gpu_target.h"
 
 namespace lanewise::passes {

@@ -5,7 +5,7 @@
 #include "analysis/axis_order.h"
 #include "analysis/uniformity.h"
 #include "ir/rewriter.h"
-#include "passes/simplifier.h"
+#include "ir/simplifier.h"
 #include "support/limits.h"
 #include "support/text.h"
 

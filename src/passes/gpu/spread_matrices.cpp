@@ -4,8 +4,8 @@
 #include <map>
 
 #include "ir/rewriter.h"
-#include "passes/matrix_parts.h"
-#include "passes/simplifier.h"
+#include "ir/simplifier.h"
+#include "passes/common/matrix_parts.h"
 #include "support/limits.h"
 
 namespace lanewise::passes {

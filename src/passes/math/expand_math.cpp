@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "ir/rewriter.h"
+#include "ir/simplifier.h"
 #include "passes/math/error_function.h"
 #include "passes/math/exponential.h"
 #include "passes/math/inverse_trigonometric.h"
@@ -15,7 +16,6 @@
 #include "passes/math/remainder.h"
 #include "passes/math/software_fma.h"
 #include "passes/math/trigonometric.h"
-#include "passes/simplifier.h"
 
 namespace lanewise::passes {
 namespace {

@@ -1,0 +1,95 @@
+#include "compile/cpu.h"
+
+#include <set>
+#include <tuple>
+
+#include "analysis/facts.h"
+#include "analysis/work.h"
+#include "emit/llvm/emitter.h"
+#include "ir/printer.h"
+#include "ir/rewriter.h"
+#include "passes/cpu/pipeline.h"
+
+namespace lanewise::cpu {
+namespace {
+
+ir::Function prepare(const ir::Function& kernel, passes::Context& context) {
+  ir::Function function = ir::clone(kernel);
+  passes::run_passes(passes::preparing_passes(), function, context);
+  // A clone numbers its values as every later clone will, which the facts rely on.
+  return ir::clone(function);
+}
+
+/// A loop's body is widened more than once, and each time says the same.
+passes::Remarks without_repeats(passes::Remarks remarks) {
+  std::set<std::tuple<int, int, std::string>> said;
+  std::erase_if(remarks, [&](const passes::Remark& remark) {
+    return !said.emplace(remark.location.file, remark.location.line, remark.text).second;
+  });
+  return remarks;
+}
+
+}  // namespace
+
+struct PreparedKernel::State {
+  State(const ir::Function& kernel, const ir::Specialization& specialization, Target target)
+      : context{specialization, std::move(target)}, function(prepare(kernel, context)) {}
+
+  passes::Context context;
+  ir::Function function;
+  ir::ArgumentWords words{function};
+  analysis::RangeGraph ranges{function, words};
+  analysis::ClaimList claims{function, ranges};
+  analysis::WorkModel work{function, ranges};
+};
+
+PreparedKernel::PreparedKernel(const ir::Function& kernel, const ir::Specialization& specialization,
+                               Target target)
+    : state_(std::make_unique<State>(kernel, specialization, std::move(target))) {}
+
+PreparedKernel::~PreparedKernel() = default;
+
+const ir::Function& PreparedKernel::function() const {
+  return state_->function;
+}
+const ir::ArgumentWords& PreparedKernel::words() const {
+  return state_->words;
+}
+const ir::Sites& PreparedKernel::sites() const {
+  return state_->context.sites;
+}
+std::array<int, 3> PreparedKernel::axis_order() const {
+  return state_->context.axis_order;
+}
+const analysis::RangeGraph& PreparedKernel::ranges() const {
+  return state_->ranges;
+}
+const analysis::ClaimList& PreparedKernel::claims() const {
+  return state_->claims;
+}
+const analysis::WorkModel& PreparedKernel::work() const {
+  return state_->work;
+}
+
+Proof PreparedKernel::prove(std::span<const std::int64_t> arguments) const {
+  const std::vector<analysis::Interval> ranges = state_->ranges.for_launch(arguments);
+  const analysis::Work work = state_->work.estimate(ranges);
+  return {state_->claims.prove(ranges), work.operations, work.flops, work.bytes};
+}
+
+Variant PreparedKernel::lower(const Claims& claims) const {
+  const analysis::Facts facts = state_->claims.assume(claims);
+  passes::Context context = state_->context;
+  context.facts = &facts;
+  ir::Function function = ir::clone(state_->function);
+  passes::run_passes(passes::vectorizing_passes(), function, context);
+  std::string vectorized = ir::print(function);
+  passes::run_passes(passes::finishing_passes(), function, context);
+  llvm::Module module = llvm::emit(function, context.target);
+  return {.plan = {module.scratch_bytes, context.granule, context.width},
+          .llvm = std::move(module.text),
+          .ir = std::move(vectorized),
+          .remarks = without_repeats(std::move(context.remarks))};
+}
+
+}  // namespace lanewise::cpu

@@ -1,0 +1,344 @@
+#include "fusion/cpu/choose_blocks.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <ranges>
+
+#include "fusion/merge_axes.h"
+#include "fusion/products.h"
+
+namespace lanewise::array {
+namespace {
+
+constexpr std::int64_t kTinyExtent = 8;
+constexpr std::int64_t kTinySpace = 32;
+/// Elements that a program's longest loop should visit, to make its start-up negligible.
+constexpr double kElementsInBlock = 4096;
+/// A run along memory that is long enough for the prefetcher, and one that fills a cache line.
+constexpr double kLongRun = 512;
+constexpr double kShortRun = 32;
+/// The sides of a transposition's block: one with long runs both ways, and one whose values fit in
+/// the first-level cache.
+constexpr std::int64_t kLargeSquare = 128;
+constexpr std::int64_t kSmallSquare = 32;
+/// Each block of a product's rows packs the right operand again, which these many repay. They are
+/// worth more than keeping the block in the second-level cache.
+constexpr std::int64_t kWantedProductRows = 96;
+constexpr std::int64_t kFewestProductRows = 12;
+constexpr double kMostProductBlockBytes = 1 << 20;
+constexpr double kWantedPrograms = 8;
+/// Below this much work, more programs would not be given to more cores.
+constexpr double kParallelWork = 1 << 18;
+
+std::int64_t power_of_two_below(double value) {
+  return static_cast<std::int64_t>(
+      std::bit_floor(static_cast<std::uint64_t>(std::clamp(value, 1.0, 1e9))));
+}
+
+class BlockChooser {
+ public:
+  BlockChooser(Program& program, Group& group, const Machine& machine)
+      : program_(program), group_(group), axes_(group.axes), machine_(machine) {}
+
+  void run() {
+    order_axes();
+    drop_tiny_axes();
+    if (axes_.empty()) return;
+    const Definition* product = nullptr;
+    for (Definition& definition : group_.definitions) {
+      if (definition.form != Definition::Form::Product) continue;
+      orient_product(program_, group_, definition);
+      if (product == nullptr || program_.work(definition) > program_.work(*product)) {
+        product = &definition;
+      }
+    }
+    if (product != nullptr) {
+      tile_product(*product);
+    } else {
+      fill_from_inside();
+    }
+    std::erase_if(axes_, [](const GroupAxis& axis) { return is_at_most(axis.extent, axis.block); });
+  }
+
+ private:
+  auto places() const { return std::views::iota(std::size_t{0}, group_.definitions.size()); }
+  double length(const GroupAxis& axis) const { return program_.estimate(axis.extent); }
+  double lanes() const { return machine_.vector_bytes / 4.0; }
+
+  static void set_block(GroupAxis& axis, std::int64_t block) {
+    axis.block = axis.capacity = std::max<std::int64_t>(block, 1);
+  }
+
+  /// Whether the axis runs along memory in some access to what other kernels see.
+  bool runs_along_memory(const GroupAxis& axis) const {
+    return std::ranges::any_of(places(), [&](std::size_t at) {
+      return std::ranges::any_of(accesses(group_.definitions[at]), [&](const Access& access) {
+        return !group_.own_memories.contains(access.memory) &&
+               coefficient_of(access.index.back(), axis.variables[at]) == Size(1);
+      });
+    });
+  }
+
+  void order_axes() {
+    std::ranges::stable_sort(axes_, {}, [&](const GroupAxis& axis) {
+      int score = 0;
+      for (const std::size_t at : places()) {
+        score += contiguity(group_.definitions[at], axis.variables[at]);
+      }
+      return runs_along_memory(axis) ? std::pair(1, score) : std::pair(0, 0);
+    });
+  }
+
+  void drop_tiny_axes() {
+    std::int64_t dropped = 1;
+    while (axes_.size() > 1) {
+      const std::int64_t extent = axes_.back().extent.constant().value_or(kTinyExtent + 1);
+      dropped *= extent;
+      if (extent > kTinyExtent || dropped > kTinySpace) return;
+      axes_.pop_back();
+    }
+  }
+
+  /// The iterations of one definition for one position on all axes.
+  Size space_in_cell(std::size_t at) const {
+    Index inner = group_.definitions[at].all_variables();
+    const Index shared = group_.axis_variables(at);
+    std::erase_if(inner, [&](const Size& it) { return std::ranges::count(shared, it) != 0; });
+    return space_of(inner);
+  }
+
+  /// What one position on all axes keeps in memory of the group's own. Values die along a chain,
+  /// so only the few largest count.
+  double private_bytes_in_cell() const {
+    constexpr std::size_t kLiveAtOnce = 3;
+    std::vector<double> sizes;
+    for (const int index : group_.own_memories) {
+      const Memory& memory = program_.memories[index];
+      Size elements = product(memory.shape);
+      for (const GroupAxis& axis : axes_) {
+        elements = exact_quotient(elements, axis.extent).value_or(elements);
+      }
+      sizes.push_back(program_.estimate(elements) * ir::byte_size(memory.dtype));
+    }
+    std::ranges::sort(sizes, std::greater());
+    double bytes = 0;
+    for (const double size : sizes | std::views::take(kLiveAtOnce)) bytes += size;
+    return bytes;
+  }
+
+  /// What one position along `axis` reads that more than one definition needs.
+  double reread_bytes(const GroupAxis& axis) const {
+    std::map<int, std::vector<double>> readers;
+    for (const std::size_t at : places()) {
+      const Definition& definition = group_.definitions[at];
+      const Index shared = group_.axis_variables(at);
+      std::map<int, double> bytes;
+      for (const Access& access : accesses(definition)) {
+        if (access.writes || group_.own_memories.contains(access.memory)) continue;
+        if (!mentions(access.index, axis.variables[at])) continue;
+        double size = ir::byte_size(program_.memories[access.memory].dtype);
+        for (const Size& variable : definition.all_variables()) {
+          if (mentions(access.index, variable) && std::ranges::count(shared, variable) == 0) {
+            size *= program_.estimate(extent_of(variable));
+          }
+        }
+        bytes[access.memory] = std::max(bytes[access.memory], size);
+      }
+      for (const auto& [memory, size] : bytes) readers[memory].push_back(size);
+    }
+    double total = 0;
+    for (const auto& [memory, sizes] : readers) {
+      if (sizes.size() > 1) total += std::ranges::max(sizes);
+    }
+    return total;
+  }
+
+  double programs() const {
+    double count = 1;
+    for (const GroupAxis& axis : axes_) {
+      count *= std::ceil(length(axis) / static_cast<double>(axis.capacity));
+    }
+    return count;
+  }
+
+  /// Halves the block while that gives idle cores something to do.
+  void share_out(GroupAxis& axis, double least) {
+    double work = 0;
+    for (const Definition& definition : group_.definitions) work += program_.work(definition);
+    if (work < kParallelWork || !axis.block.constant()) return;
+    while (programs() < kWantedPrograms && static_cast<double>(axis.capacity) >= 2 * least) {
+      set_block(axis, power_of_two_below(static_cast<double>(axis.capacity - 1)));
+    }
+  }
+
+  void tile_product(const Definition& product) {
+    const auto at = static_cast<std::size_t>(&product - group_.definitions.data());
+    const ProductAxes sides = find_product_axes(program_, group_, product);
+    const MatmulShape shape = describe_product(group_, product, sides);
+    const MatmulTile tile = choose_matmul_tile(shape);
+    std::vector<GroupAxis*> tiled;
+    for (GroupAxis& axis : axes_) {
+      const Size& variable = axis.variables[at];
+      if (variable != sides.row && variable != sides.column) continue;
+      const std::int64_t wanted = variable == sides.row ? tile.rows : tile.columns;
+      set_block(axis, std::min(wanted, axis.extent.constant().value_or(wanted)));
+      tiled.push_back(&axis);
+    }
+    if (tiled.empty()) return;
+    // The longer side gives way until the tile's values stay in the second-level cache.
+    const double room = static_cast<double>(machine_.second_cache_bytes) / 2;
+    const double bytes =
+        private_bytes_in_cell() + (tiled.size() == 1 ? reread_bytes(*tiled[0]) : 0);
+    while (true) {
+      double cells = 1;
+      for (const GroupAxis* axis : tiled) cells *= static_cast<double>(axis->capacity);
+      GroupAxis& longer = **std::ranges::max_element(tiled, {}, &GroupAxis::capacity);
+      const double allowed = longer.capacity > kWantedProductRows ? room : kMostProductBlockBytes;
+      if (cells * bytes <= allowed || longer.capacity <= kFewestProductRows) break;
+      const auto strips = static_cast<double>(longer.capacity - 1) / kFewestProductRows;
+      set_block(longer, kFewestProductRows * power_of_two_below(strips));
+    }
+    balance_tiles(product, sides, shape);
+  }
+
+  void balance_tiles(const Definition& product, const ProductAxes& sides,
+                     const MatmulShape& shape) {
+    const auto at = static_cast<std::size_t>(&product - group_.definitions.data());
+    const Size& depth = extent_of(product.reduced[0]);
+    const bool is_regular = !has_variable(depth) && !program_.mentions_repeat(depth);
+    MatmulSizes whole{1, 1, is_regular ? depth : Size(1), 1};
+    GroupAxis* rows = nullptr;
+    GroupAxis* columns = nullptr;
+    for (GroupAxis& axis : axes_) {
+      if (axis.variables[at] == sides.row) {
+        rows = &axis;
+        whole.rows = axis.extent;
+      } else if (axis.variables[at] == sides.column) {
+        columns = &axis;
+        whole.columns = axis.extent;
+      } else {
+        whole.batches = whole.batches * axis.extent;
+      }
+    }
+    // A side that programs cannot share is only more work for each element of the other.
+    for (const auto& [axis, side] : {std::pair(rows, sides.row), {columns, sides.column}}) {
+      if (axis != nullptr || side == 0) continue;
+      whole.depth = whole.depth * static_cast<std::int64_t>(program_.estimate(extent_of(side)));
+    }
+    const auto capacity = [](const GroupAxis* axis) { return axis ? axis->capacity : 1; };
+    const auto [height, width] =
+        balance_matmul_tile(shape, whole, {capacity(rows), capacity(columns)}, machine_);
+    for (const auto& [axis, block] : {std::pair(rows, height), {columns, width}}) {
+      if (axis == nullptr) continue;
+      axis->block = block;
+      axis->capacity = block.constant().value_or(axis->capacity);
+    }
+  }
+
+  /// Whether so much of the work is in tiny loops that the block should fill a vector.
+  bool wants_whole_vector() const {
+    double across_block = 0;
+    double within_cell = 0;
+    for (const std::size_t at : places()) {
+      const Definition& definition = group_.definitions[at];
+      const double work = program_.estimate(space_in_cell(at)) * cost(definition.roots());
+      (is_tiny(definition, group_.axis_variables(at)) ? across_block : within_cell) += work;
+    }
+    return 4 * across_block > within_cell / lanes();
+  }
+
+  void fill_from_inside() {
+    Size widest = 1;
+    for (const std::size_t at : places()) {
+      const Size space = space_in_cell(at);
+      if (program_.estimate(space) > program_.estimate(widest)) widest = space;
+    }
+    const double first_cache = static_cast<double>(machine_.first_cache_bytes);
+    double room = std::min(kElementsInBlock / program_.estimate(widest),
+                           first_cache / 2 / std::max(private_bytes_in_cell(), 1.0));
+
+    GroupAxis& innermost = axes_.back();
+    GroupAxis* second = axes_.size() > 1 ? &axes_[axes_.size() - 2] : nullptr;
+    if (second != nullptr && runs_along_memory(*second) && transposes(*second, innermost)) {
+      const std::int64_t side = group_.own_memories.empty() ? kLargeSquare : kSmallSquare;
+      set_block(innermost, side);
+      set_block(*second, side);
+      return;
+    }
+    double least = wants_whole_vector() ? lanes() : 1;
+    if (is_column_axis(innermost)) {
+      least = 4 * lanes();
+      room = std::max(room, program_.estimate(widest) > kShortRun ? least : kLongRun);
+    }
+    room = std::max(room, least);
+
+    // Where only the launch knows how much a position holds, it also says how many make a block.
+    Size held = program_.mentions_repeat(widest) || has_variable(widest) ? Size(1) : widest;
+    for (GroupAxis& axis : std::views::reverse(axes_)) {
+      if (!held.constant() && least == 1) {
+        axis.capacity = kTinySpace * kTinyExtent;
+        const auto elements = static_cast<std::int64_t>(kElementsInBlock);
+        axis.block = max(min(floor_div(elements, held), axis.capacity), 1);
+        return;
+      }
+      set_block(axis, power_of_two_below(room));
+      if (axis.extent.constant() && length(axis) > static_cast<double>(axis.capacity)) {
+        return share_out(axis, least);
+      }
+      room /= length(axis);
+      held = held * axis.extent;
+      least = 1;
+      if (&axis == axes_.data()) share_out(axis, &axis == &innermost ? lanes() : 1);
+    }
+  }
+
+  /// Whether the largest accesses run along the axis, so that it must be long to fill vectors.
+  bool is_column_axis(const GroupAxis& axis) const {
+    return std::ranges::any_of(places(), [&](std::size_t at) {
+      const Definition& definition = group_.definitions[at];
+      const Index variables = definition.all_variables();
+      return std::ranges::any_of(accesses(definition), [&](const Access& access) {
+        const auto is_mentioned = [&](const Size& it) { return mentions(access.index, it); };
+        return !access.writes && !group_.own_memories.contains(access.memory) &&
+               variables.size() > axes_.size() && std::ranges::all_of(variables, is_mentioned) &&
+               coefficient_of(access.index.back(), axis.variables[at]) == Size(1);
+      });
+    });
+  }
+
+  /// Whether some access runs along `outer` and jumps along `inner`.
+  bool transposes(const GroupAxis& outer, const GroupAxis& inner) const {
+    return std::ranges::any_of(places(), [&](std::size_t at) {
+      return std::ranges::any_of(accesses(group_.definitions[at]), [&](const Access& access) {
+        return coefficient_of(access.index.back(), outer.variables[at]) == Size(1) &&
+               mentions(access.index, inner.variables[at]);
+      });
+    });
+  }
+
+  Program& program_;
+  Group& group_;
+  std::vector<GroupAxis>& axes_;
+  const Machine& machine_;
+};
+
+}  // namespace
+
+void choose_blocks(Program& program, Group& group, const Machine& machine) {
+  BlockChooser(program, group, machine).run();
+}
+
+bool is_tiny(const Definition& definition, const Index& shared) {
+  if (definition.form != Definition::Form::Map) return false;
+  std::int64_t space = 1;
+  for (const Size& variable : definition.variables) {
+    if (std::ranges::count(shared, variable) != 0) continue;
+    const std::int64_t extent = extent_of(variable).constant().value_or(kTinyExtent + 1);
+    space *= extent;
+    if (extent > kTinyExtent || space > kTinySpace) return false;
+  }
+  return true;
+}
+
+}  // namespace lanewise::array

@@ -1,0 +1,420 @@
+#include "graph/gradients/differentiate.h"
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "graph/dependence.h"
+#include "graph/gradients/activity.h"
+#include "graph/gradients/adjoint.h"
+#include "graph/gradients/batch_loops.h"
+#include "graph/gradients/prune.h"
+#include "graph/gradients/rules.h"
+#include "graph/type_rules.h"
+#include "support/text.h"
+
+namespace lanewise::array::gradients {
+namespace {
+
+constexpr std::size_t kMostWritesCompared = 64;
+/// The rule for `take` costs a comparison for each row, which up to here beats another kernel.
+constexpr std::int64_t kMostRowsCompared = 16;
+
+/// Where the outermost loop around a node begins, or the node itself.
+NodeId outermost_place(const Graph& graph, NodeId id) {
+  while (graph.nodes[id].body != kNone) id = graph.bodies[graph.nodes[id].body].begin - 1;
+  return id;
+}
+
+/// It writes the forward pass again, then goes through it from the last node to the first, and
+/// leaves it to `prune` to find out which parts of the first half the second needs.
+class Differentiator {
+ public:
+  Differentiator(Graph graph, const Request& request)
+      : graph_(std::move(graph)),
+        request_(request),
+        active_(find_activity(graph_, request.wanted, request.seeded)),
+        out_(graph_),
+        copies_(graph_.nodes.size(), kNone),
+        writes_(graph_.buffers.size()) {
+    for (NodeId id = 0; id < std::ssize(graph_.nodes); ++id) {
+      const Node& node = graph_.nodes[id];
+      if (node.kind == NodeKind::Write) writes_[node.buffer].push_back(id);
+    }
+  }
+
+  Backward run() {
+    const auto count = static_cast<NodeId>(graph_.nodes.size());
+    out_.graph.name += "_backward";
+    if (count > 0) out_.location = graph_.nodes.back().location;
+    make_variables();
+    replay(0, count, kNone);
+    add_seeds();
+    reverse(0, count, kNone);
+    Backward backward{.targets = add_gradients()};
+    backward.scatters = add_scatters(backward.targets);
+    prune(out_.graph);
+    backward.reads = find_reads();
+    backward.graph = std::move(out_.graph);
+    return backward;
+  }
+
+ private:
+  // The forward pass.
+
+  /// What the function writes, the backward pass writes to variables.
+  void make_variables() {
+    out_.graph.results.clear();
+    for (int buffer = 0; buffer < std::ssize(graph_.buffers); ++buffer) {
+      const Buffer& model = graph_.buffers[buffer];
+      int variable = buffer;
+      if (model.role != Buffer::Role::Argument) {
+        out_.graph.buffers[buffer].role = Buffer::Role::Variable;
+      } else if (!writes_[buffer].empty()) {
+        variable = out_.add_variable(model.dtype, model.shape, kNone);
+        out_.write(variable, out_.whole(variable), out_.read(buffer, out_.whole(buffer)));
+      }
+      variables_.push_back(variable);
+    }
+  }
+
+  NodeId add_copy(NodeId id) {
+    Node node = out_.renamed(graph_.nodes[id], copies_);
+    if (node.buffer != kNone && !writes_[node.buffer].empty() &&
+        writes_[node.buffer][0] <= last_place_that_precedes(id)) {
+      node.buffer = variables_[node.buffer];
+    }
+    return out_.add(std::move(node));
+  }
+
+  /// The last node that may run before this one does, or with it.
+  NodeId last_place_that_precedes(NodeId id) const {
+    if (graph_.nodes[id].body == kNone) return id;
+    return graph_.bodies[graph_.nodes[outermost_place(graph_, id) + 1].body].end - 1;
+  }
+
+  /// Whether the backward loop would no longer find what a read in a loop found.
+  bool is_overwritten(NodeId id) const {
+    const Node& node = graph_.nodes[id];
+    if (node.kind != NodeKind::Read || node.body == kNone) return false;
+    const std::vector<NodeId>& writes = writes_[node.buffer];
+    return !writes.empty() && writes.back() > outermost_place(graph_, id);
+  }
+
+  void replay(NodeId begin, NodeId end, int body) {
+    for (NodeId id = begin; id < end; ++id) {
+      const Node& node = graph_.nodes[id];
+      if (node.body != body) continue;
+      out_.location = node.location;
+      if (node.kind == NodeKind::Chunks) {
+        replay_loop(graph_.loops[node.loop].bodies[0]);
+        continue;
+      }
+      copies_[id] = add_copy(id);
+      if (is_overwritten(id)) remember(id);
+    }
+  }
+
+  void replay_loop(int index) {
+    const Body& body = graph_.bodies[index];
+    out_.rename(body.start, out_.open_loop(out_.renamed(body.count)));
+    for (std::size_t buffer = 0; buffer < graph_.buffers.size(); ++buffer) {
+      if (graph_.buffers[buffer].body != index) continue;
+      out_.graph.buffers[buffer].shape = out_.renamed(graph_.buffers[buffer].shape);
+      out_.graph.buffers[buffer].body = out_.body;
+    }
+    replay(body.begin, body.end, index);
+    out_.close_loop();
+  }
+
+  int parent_of(int body) const { return graph_.loops[graph_.bodies[body].loop].parent; }
+
+  /// The current turn's part of a variable that has one more axis for each loop around the node.
+  IndexMap current_turn(const Node& node) const {
+    IndexMap map = IndexMap::identity(node.shape);
+    for (int body = node.body; body != kNone; body = parent_of(body)) {
+      map.source.insert(map.source.begin(), graph_.bodies[body].start);
+    }
+    return out_.renamed(map);
+  }
+
+  /// Keeps what a read finds in each turn of its loops.
+  void remember(NodeId id) {
+    const Node& node = graph_.nodes[id];
+    Shape shape = node.shape;
+    bool is_regular = true;
+    for (int body = node.body; body != kNone; body = parent_of(body)) {
+      is_regular = is_regular && !mentions(shape, graph_.bodies[body].start);
+      shape.insert(shape.begin(), graph_.bodies[body].count);
+    }
+    const int memory = memories_[id] =
+        out_.add_variable(node.dtype, is_regular ? shape : Shape(), kNone);
+    if (is_regular) {
+      out_.write(memory, current_turn(node), copies_[id]);
+    } else {
+      irregular_.insert(memory);
+    }
+  }
+
+  // The backward pass.
+
+  Adjoint& of_node(NodeId id) {
+    const Node& node = graph_.nodes[id];
+    return by_node_.try_emplace(id, out_, node.dtype, out_.renamed(node.shape)).first->second;
+  }
+
+  Adjoint& of_buffer(int number) {
+    const Buffer& buffer = graph_.buffers[number];
+    const Shape shape = out_.renamed(buffer.shape);
+    return by_buffer_.try_emplace(number, out_, buffer.dtype, shape).first->second;
+  }
+
+  void add_seeds() {
+    Graph& graph = out_.graph;
+    for (const int output : request_.seeded) {
+      const Buffer& model = graph_.buffers[output];
+      const int buffer = static_cast<int>(graph.buffers.size());
+      const int position = static_cast<int>(graph.arguments.size());
+      const std::string name = concat("gradient of ", model.name);
+      graph.buffers.push_back({Buffer::Role::Argument, position, name, model.dtype, model.shape});
+      graph.arguments.push_back({Argument::Kind::Tensor, name, buffer, model.shape});
+      if (active_.buffers[output]) of_buffer(output).add(out_.read(buffer, out_.whole(buffer)));
+    }
+  }
+
+  void reverse(NodeId begin, NodeId end, int body) {
+    for (NodeId id = end - 1; id >= begin; --id) {
+      const Node& node = graph_.nodes[id];
+      if (node.body != body) continue;
+      out_.location = node.location;
+      if (node.kind == NodeKind::Chunks) {
+        reverse_loop(graph_.loops[node.loop].bodies[0]);
+      } else if (node.kind == NodeKind::Write) {
+        reverse_write(id);
+      } else if (active_.nodes[id]) {
+        reverse_value(id);
+      }
+    }
+  }
+
+  void reverse_value(NodeId id) {
+    const Node& node = graph_.nodes[id];
+    Adjoint& own = of_node(id);
+    std::vector<NodeId> parts = std::move(summed_parts_[id]);
+    if (!own.is_empty()) parts.push_back(own.total());
+    for (const NodeId part : parts) {
+      if (node.kind == NodeKind::Read) {
+        of_buffer(node.buffer).add_through(out_.renamed(node.map), part);
+      } else if (node.kind == NodeKind::View) {
+        of_node(node.operands[0]).add_through(out_.renamed(node.map), part);
+      } else if (takes_from_large_argument(node)) {
+        takes_.emplace_back(id, part);
+        of_buffer(graph_.nodes[node.operands[0]].buffer).add_zeros();
+      } else {
+        hand_to_operands(id, part);
+      }
+    }
+  }
+
+  bool takes_from_large_argument(const Node& node) const {
+    if (node.kind != NodeKind::Take || node.body != kNone) return false;
+    const Node& table = graph_.nodes[node.operands[0]];
+    if (table.kind != NodeKind::Read || !writes_[table.buffer].empty()) return false;
+    const Shape& shape = graph_.buffers[table.buffer].shape;
+    const Size position = flatten(IndexMap::identity(table.shape).source, table.shape);
+    return !is_at_most(table.shape[node.axes[0]], kMostRowsCompared) &&
+           product(table.shape) == product(shape) && flatten(table.map.source, shape) == position;
+  }
+
+  void hand_to_operands(NodeId id, NodeId gradient) {
+    const Node& node = graph_.nodes[id];
+    for (std::size_t at = 0; at < node.operands.size(); ++at) {
+      const NodeId operand = node.operands[at];
+      if (!active_.nodes[operand]) continue;
+      const Node& source = graph_.nodes[operand];
+      const NodeId part = pull_back(out_, copies_[id], gradient, at);
+      const bool has_map = source.kind == NodeKind::View || source.kind == NodeKind::Read;
+      if (node.kind == NodeKind::Matmul && has_map) {
+        ensure(source.body == node.body, "a product's view belongs to another body");
+        summed_parts_[operand].push_back(part);
+      } else {
+        of_node(operand).add(part);
+      }
+    }
+  }
+
+  /// Whether anything needs the gradient of the elements that a write replaces.
+  bool replaces_active_elements(NodeId id) const {
+    const Node& write = graph_.nodes[id];
+    const Buffer& buffer = graph_.buffers[write.buffer];
+    const std::vector<NodeId>& writes = writes_[write.buffer];
+    if (write.body != kNone || writes.size() > kMostWritesCompared) return true;
+    if (buffer.role == Buffer::Role::Argument && request_.wanted[buffer.position]) return true;
+    return std::ranges::any_of(writes, [&](NodeId earlier) {
+      const Node& other = graph_.nodes[earlier];
+      return earlier < id && active_.nodes[earlier] &&
+             (other.body != kNone || !are_disjoint(other.map.source, write.map.source));
+    });
+  }
+
+  void reverse_write(NodeId id) {
+    const Node& node = graph_.nodes[id];
+    if (!active_.buffers[node.buffer] || of_buffer(node.buffer).is_empty()) return;
+    const NodeId part =
+        of_buffer(node.buffer).take_out(out_.renamed(node.map), replaces_active_elements(id));
+    if (active_.nodes[id]) of_node(node.operands[0]).add(part);
+  }
+
+  void reverse_loop(int index) {
+    const Body& body = graph_.bodies[index];
+    const int parent = parent_of(index);
+    for (NodeId id = body.begin; id < body.end; ++id) {
+      const Node& node = graph_.nodes[id];
+      if (node.buffer != kNone && active_.buffers[node.buffer] &&
+          graph_.buffers[node.buffer].body == parent) {
+        of_buffer(node.buffer).move_to_memory();
+      }
+      for (const NodeId operand : node.operands) {
+        const bool is_outer = graph_.nodes[operand].body == parent;
+        if (is_outer && active_.nodes[id] && active_.nodes[operand]) {
+          of_node(operand).move_to_memory();
+        }
+      }
+    }
+    const Size count = out_.renamed(body.count);
+    out_.rename(body.start, count - 1 - out_.open_loop(count));
+    recompute(index);
+    reverse(body.begin, body.end, index);
+    out_.close_loop();
+  }
+
+  /// The values of one turn of a loop.
+  void recompute(int body) {
+    for (NodeId id = graph_.bodies[body].begin; id < graph_.bodies[body].end; ++id) {
+      const Node& node = graph_.nodes[id];
+      if (node.body != body || node.kind == NodeKind::Write || node.kind == NodeKind::Chunks) {
+        continue;
+      }
+      out_.location = node.location;
+      copies_[id] =
+          is_overwritten(id) ? out_.read(memories_[id], current_turn(node)) : add_copy(id);
+    }
+  }
+
+  int add_result(std::string name, ir::Scalar dtype, const Shape& shape, NodeId value) {
+    Graph& graph = out_.graph;
+    const int position = static_cast<int>(graph.results.size());
+    const int buffer = static_cast<int>(graph.buffers.size());
+    graph.buffers.push_back({Buffer::Role::Result, position, std::move(name), dtype, shape});
+    graph.results.push_back(buffer);
+    out_.write(buffer, out_.whole(buffer), value);
+    return position;
+  }
+
+  std::vector<int> add_gradients() {
+    std::vector<int> targets;
+    for (int at = 0; at < std::ssize(request_.wanted); ++at) {
+      const int source = graph_.arguments[at].buffer;
+      if (!request_.wanted[at] || of_buffer(source).is_empty()) continue;
+      const Buffer& model = graph_.buffers[source];
+      const NodeId total = of_buffer(source).total();
+      add_result(concat("gradient of ", model.name), model.dtype, model.shape, total);
+      targets.push_back(at);
+    }
+    return targets;
+  }
+
+  std::vector<Scatter> add_scatters(const std::vector<int>& targets) {
+    std::vector<Scatter> scatters;
+    for (const auto& [id, part] : takes_) {
+      const Node& take = graph_.nodes[id];
+      const Node& table = graph_.nodes[take.operands[0]];
+      const NodeId indices = take.operands[1];
+      const auto target = std::ranges::find(targets, graph_.buffers[table.buffer].position);
+      const std::span sizes(table.shape);
+      const int axis = take.axes[0];
+      scatters.push_back(
+          {static_cast<int>(target - targets.begin()),
+           add_result("indices", ir::Scalar::Int64, graph_.nodes[indices].shape, copies_[indices]),
+           add_result("values", computed_as(take.dtype), take.shape, part),
+           {product(sizes.first(axis)), sizes[axis], product(sizes.subspan(axis + 1))}});
+    }
+    return scatters;
+  }
+
+  std::vector<bool> find_reads() const {
+    std::vector<bool> reads(out_.graph.arguments.size());
+    for (const Node& node : out_.graph.nodes) {
+      if (node.kind != NodeKind::Read) continue;
+      if (irregular_.contains(node.buffer)) refuse_irregular(node);
+      const Buffer& buffer = out_.graph.buffers[node.buffer];
+      if (buffer.role == Buffer::Role::Argument) reads[buffer.position] = true;
+    }
+    reads.resize(graph_.arguments.size());
+    return reads;
+  }
+
+  [[noreturn]] void refuse_irregular(const Node& node) const {
+    throw Error(ErrorKind::Compile,
+                "cannot differentiate this loop: it reads an array that is overwritten later, and "
+                "how much it reads depends on where a chunk starts",
+                graph_.span(node.location),
+                "Read a part of fixed size and mask it with lw.where, or use lw.no_grad().");
+  }
+
+  const Graph graph_;
+  const Request& request_;
+  const Activity active_;
+  Writer out_;
+  /// Each node's value in the new graph. Within a loop, it is that of the turn being written.
+  std::vector<NodeId> copies_;
+  std::vector<std::vector<NodeId>> writes_;
+  std::vector<int> variables_;
+  std::map<NodeId, int> memories_;
+  std::set<int> irregular_;
+  std::map<NodeId, Adjoint> by_node_;
+  std::map<int, Adjoint> by_buffer_;
+  /// Parts of the gradients of views and reads, which may be summed over batch axes already.
+  std::map<NodeId, std::vector<NodeId>> summed_parts_;
+  std::vector<std::pair<NodeId, NodeId>> takes_;  ///< Those left to scatters, with their gradients.
+};
+
+}  // namespace
+
+Backward differentiate(const Graph& graph, const Request& request) {
+  Graph simple = graph;
+  for (const auto& [symbol, other] : request.equal_sizes) {
+    substitute_sizes(simple, replacing(Size::symbol(symbol, false), Size::symbol(other, false)));
+  }
+  return Differentiator(batch_loops(std::move(simple)), request).run();
+}
+
+EqualSizes find_equal_sizes(const Graph& graph, const SymbolValues& symbols) {
+  EqualSizes pairs;
+  if (graph.loops.empty()) return pairs;
+  std::map<std::int64_t, int> first_with_value;
+  for (const Argument& argument : graph.arguments) {
+    for (const Size& size : argument.sizes) {
+      if (argument.kind != Argument::Kind::Tensor || size.atom() == nullptr) continue;
+      const int symbol = size.atom()->id;
+      const int first = first_with_value.try_emplace(symbols[symbol], symbol).first->second;
+      if (first != symbol) pairs.emplace_back(symbol, first);
+    }
+  }
+  return pairs;
+}
+
+bool may_share_memory(const Graph& graph, int first, int second) {
+  // Neither may be touched once the other has been written.
+  const std::array buffers{graph.arguments[first].buffer, graph.arguments[second].buffer};
+  for (NodeId id = 0; id < std::ssize(graph.nodes); ++id) {
+    const Node& write = graph.nodes[id];
+    if (write.kind != NodeKind::Write || std::ranges::count(buffers, write.buffer) == 0) continue;
+    const int other = buffers[0] + buffers[1] - write.buffer;
+    const auto later = std::span(graph.nodes).subspan(outermost_place(graph, id));
+    return std::ranges::count(later, other, &Node::buffer) == 0;
+  }
+  return true;
+}
+
+}  // namespace lanewise::array::gradients

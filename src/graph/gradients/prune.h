@@ -1,0 +1,11 @@
+// Removes what no result of a graph needs, writes to variables included.
+#pragma once
+
+#include "graph/graph.h"
+
+namespace lanewise::array::gradients {
+
+/// The graph must not write its arguments. Buffers, loops and bodies keep their numbers.
+void prune(Graph& graph);
+
+}  // namespace lanewise::array::gradients

@@ -1,0 +1,88 @@
+#include "graph/graph.h"
+
+#include <array>
+
+#include "ir/label.h"
+#include "support/text.h"
+
+namespace lanewise::array {
+namespace {
+
+constexpr std::array kKindNames{"constant", "scalar", "position", "read",   "view",  "",
+                                "concat",   "take",   "reduce",   "matmul", "write", "chunks"};
+constexpr std::array kReductionNames{"sum", "max", "min", "argmax", "argmin"};
+
+std::string bracketed(const std::vector<Size>& sizes) {
+  std::string text;
+  for (const Size& size : sizes) text += concat(text.empty() ? "" : ", ", to_string(size));
+  return concat('[', text, ']');
+}
+
+std::string describe(const Graph& graph, const Node& node) {
+  std::string text = kKindNames.at(static_cast<std::size_t>(node.kind));
+  if (node.kind == NodeKind::Elementwise) text = ir::info(node.opcode).mnemonic;
+  if (node.kind == NodeKind::Reduce) {
+    text = kReductionNames.at(static_cast<std::size_t>(node.reduction));
+  }
+  if (node.kind == NodeKind::Constant) text += concat(' ', node.bits);
+  if (node.argument != kNone) text += concat(' ', graph.arguments[node.argument].name);
+  if (node.buffer != kNone) text += concat(' ', graph.buffers[node.buffer].name);
+  for (const NodeId operand : node.operands) text += concat(" %", operand);
+  if (!node.map.source.empty()) text += concat(" at ", bracketed(node.map.source));
+  for (const int axis : node.axes) text += concat(" axis ", axis);
+  if (node.kind != NodeKind::Chunks) {
+    return concat(text, " : ", ir::mnemonic(node.dtype), bracketed(node.shape));
+  }
+  const Loop& loop = graph.loops[node.loop];
+  text += concat(' ', bracketed({loop.start, loop.stop}));
+  for (const int index : loop.bodies) {
+    const Body& body = graph.bodies[index];
+    text += concat(", ", body.size, " at ", to_string(body.start), " from %", body.begin);
+  }
+  return text;
+}
+
+}  // namespace
+
+SourceSpan Graph::span(ir::Location location) const {
+  if (location.line == 0) return {};
+  return {ir::path_in(files[location.file]), location.line, location.column, location.end_column};
+}
+
+bool Graph::is_within(int body, int outer) const {
+  while (body != outer && body != kNone) body = loops[bodies[body].loop].parent;
+  return body == outer;
+}
+
+bool holds(Relation relation, std::int64_t left, std::int64_t right) {
+  switch (relation) {
+    case Relation::Equal: return left == right;
+    case Relation::NotEqual: return left != right;
+    case Relation::Less: return left < right;
+    case Relation::LessEqual: break;
+  }
+  return left <= right;
+}
+
+void substitute_sizes(Graph& graph, const Replacer& replace) {
+  const auto update = [&](auto&... sizes) { ((sizes = substitute(sizes, replace)), ...); };
+  for (Buffer& buffer : graph.buffers) update(buffer.shape);
+  for (Node& node : graph.nodes) update(node.shape, node.map.shape, node.map.source);
+  for (Loop& loop : graph.loops) update(loop.start, loop.stop);
+  for (Body& body : graph.bodies) update(body.first, body.count);
+  for (Window& window : graph.windows) update(window.begin, window.end, window.extent);
+}
+
+std::string to_string(const Graph& graph) {
+  std::string text;
+  for (std::size_t id = 0; id < graph.nodes.size(); ++id) {
+    const Node& node = graph.nodes[id];
+    for (int body = node.body; body != kNone; body = graph.loops[graph.bodies[body].loop].parent) {
+      text += "  ";
+    }
+    text += concat('%', id, " = ", describe(graph, node), '\n');
+  }
+  return text;
+}
+
+}  // namespace lanewise::array

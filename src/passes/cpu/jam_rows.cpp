@@ -1,0 +1,193 @@
+#include "passes/cpu/jam_rows.h"
+
+#include <algorithm>
+#include <deque>
+#include <unordered_map>
+
+#include "analysis/uses.h"
+#include "analysis/varying.h"
+#include "ir/constant.h"
+#include "ir/rewriter.h"
+#include "ir/simplifier.h"
+#include "passes/common/trip_count.h"
+#include "passes/cpu/vectorize/cost.h"
+#include "support/text.h"
+
+namespace lanewise::passes {
+namespace {
+
+using namespace ir;
+using enum Opcode;
+
+constexpr int kMostRows = 4;
+/// Ops in the jammed body, beyond which compiling takes too long.
+constexpr int kSizeBudget = 1200;
+constexpr double kWantedShare = 0.85;
+
+class Row : public Rewriter {
+ public:
+  using Rewriter::copy;
+  using Rewriter::Rewriter;
+};
+
+/// Builds several copies of a loop's body that share whatever control flow they agree on. The
+/// simplifier then merges the ops that are the same in all.
+class Jam {
+ public:
+  Jam(Builder& build, const Op& loop, int count, const Rewriter& outer, Value* index)
+      : build_(build) {
+    for (int row = 0; row < count; ++row) {
+      Row& copy = rows_.emplace_back(build);
+      analysis::for_each_use(loop, [&](Value* used) { copy.bind(used, outer.lookup(used)); });
+      copy.bind(loop.body().arguments[0], build.add(index, build.integer(row)));
+    }
+    jam(loop.body());
+  }
+
+ private:
+  void jam(const Region& region) {
+    std::span<Op* const> rest = region.ops;
+    while (true) {
+      const auto next =
+          std::ranges::find_if(rest, [](const Op* op) { return op->is(For) || op->is(If); });
+      // One row after another, so that few of their values are alive at once.
+      for (Row& row : rows_) {
+        for (const Op* op : std::span(rest.begin(), next)) copy(row, *op);
+      }
+      if (next == rest.end()) return;
+      jam_control(**next);
+      rest = {next + 1, rest.end()};
+    }
+  }
+
+  void copy(Row& row, const Op& op) {
+    build_.location = op.location;
+    row.copy(op);
+  }
+
+  void jam_control(const Op& op) {
+    const std::span<Value* const> controls = std::span(op.operands).first(op.is(If) ? 1 : 3);
+    Values operands = rows_[0].lookup(controls);
+    if (!std::ranges::all_of(rows_,
+                             [&](const Row& row) { return row.lookup(controls) == operands; })) {
+      for (Row& row : rows_) copy(row, op);
+      return;
+    }
+    std::ranges::copy(gather(std::span(op.operands).subspan(controls.size())),
+                      std::back_inserter(operands));
+    build_.location = op.location;
+    Op* fresh = build_.begin_control(op.opcode, operands);
+    for (std::size_t at = 0; at < op.regions.size(); ++at) {
+      const Region& old = *op.regions[at];
+      Region* region = build_.region = fresh->regions[at];
+      for (Row& row : rows_) {
+        if (op.is(For)) row.bind(old.arguments[0], region->arguments[0]);
+      }
+      scatter(old.carried(), region->carried());
+      jam(old);
+      region->yields = gather(old.yields);
+    }
+    scatter(op.results, build_.end_control(fresh));
+  }
+
+  Values gather(std::span<Value* const> old) const {
+    Values all;
+    for (const Row& row : rows_) std::ranges::copy(row.lookup(old), std::back_inserter(all));
+    return all;
+  }
+
+  void scatter(std::span<Value* const> old, std::span<Value* const> all) {
+    for (std::size_t at = 0; at < rows_.size(); ++at)
+      rows_[at].bind(old, all.subspan(at * old.size(), old.size()));
+  }
+
+  Builder& build_;
+  std::deque<Row> rows_;
+};
+
+class Jammer : public Rewriter {
+ public:
+  Jammer(Builder& builder, Context& context)
+      : Rewriter(builder), context_(context), trials_(builder.function) {}
+
+ private:
+  void rewrite(const Op& op) override {
+    const int rows = choose_rows(op);
+    if (rows == 1) return copy(op);
+    context_.remarks.push_back({RemarkKind::Vectorized, op.location,
+                                concat(rows, " rows run at once and share their loads")});
+    if (op.loop_kind() == LoopKind::Programs) context_.width = rows;
+
+    Value* start = lookup(op.start());
+    Value* stop = lookup(op.stop());
+    Value* count = trip_count(build, start, stop, op.step());
+    Value* middle = build.add(start, build.bit_and(count, build.integer(-rows)));
+    build.for_loop(start, middle, build.integer(rows), {}, [&](Value* index, const Values&) {
+      const Jam jam(build, op, rows, *this, index);
+      return Values{};
+    });
+    build.location = op.location;
+    copy(op, {middle, stop, op.step()});
+  }
+
+  int choose_rows(const Op& op) {
+    if (!op.is(For)) return 1;
+    if (const auto known = rows_.find(&op); known != rows_.end()) return known->second;
+    const bool inner_jams =
+        contains(op.body(), [&](const Op& inner) { return choose_rows(inner) > 1; });
+    int rows = inner_jams ? 1 : most_rows(op);
+    if (rows > 1 && cost(op, rows) > kWantedShare * rows * cost(op, 1)) rows = 1;
+    return rows_[&op] = rows;
+  }
+
+  int most_rows(const Op& loop) const {
+    if (loop.loop_kind() == LoopKind::Sequential || !loop.results.empty() ||
+        constant_integer(loop.step()) != 1)
+      return 1;
+    int size = 0;
+    int carried = 0;
+    const bool unfit = contains(loop.body(), [&](const Op& op) {
+      ++size;
+      const auto is_vector = [](const Value* value) { return value->type.is_vector(); };
+      if (op.is(For))
+        carried = std::max(carried, static_cast<int>(std::ranges::count_if(op.results, is_vector)));
+      return size > kSizeBudget || op.has(kAtomic) || op.is(Report) || op.form() == Form::Array;
+    });
+    if (unfit || carried == 0) return 1;
+    const analysis::Varying varies(loop);
+    if (!contains(loop, [&](const Op& op) { return op.is(Load) && varies(op.index()); })) return 1;
+    int rows = kMostRows;
+    const std::int64_t trips = constant_trip_count(loop).value_or(kMostRows);
+    while (rows > 1 && (rows * carried > context_.target.vector_registers / 2 ||
+                        rows * size > kSizeBudget || rows > trips)) {
+      rows /= 2;
+    }
+    return rows;
+  }
+
+  double cost(const Op& loop, int rows) {
+    trials_.region = trials_.function.new_region(nullptr, nullptr);
+    const Rewriter unchanged(trials_);
+    trials_.for_loop(loop.start(), loop.stop(), loop.step(), {}, [&](Value* index, const Values&) {
+      const Jam jam(trials_, loop, rows, unchanged, index);
+      return Values{};
+    });
+    const CostModel model(context_.target, [&](const Op& inner) {
+      return expected_trips(inner, {}) * model.iteration(inner);
+    });
+    return model.iteration(*trials_.region->ops.back());
+  }
+
+  Context& context_;
+  Simplifier trials_;
+  std::unordered_map<const Op*, int> rows_;
+};
+
+}  // namespace
+
+void jam_rows(Function& function, Context& context) {
+  Simplifier builder(function);
+  Jammer(builder, context).run();
+}
+
+}  // namespace lanewise::passes

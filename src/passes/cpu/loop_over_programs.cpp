@@ -1,0 +1,59 @@
+#include "passes/cpu/loop_over_programs.h"
+
+#include "analysis/axis_order.h"
+#include "ir/rewriter.h"
+#include "ir/simplifier.h"
+
+namespace lanewise::passes {
+namespace {
+
+using namespace ir;
+using enum Opcode;
+
+class Wrapper : public Rewriter {
+ public:
+  Wrapper(Builder& builder, std::array<int, 3> order) : Rewriter(builder), order_(order) {}
+
+  void wrap_function() {
+    const Region& old = *build.function.body;
+    // Remarks about these loops stand at the line that first asks for the program's position.
+    contains(old, [&](const Op& op) {
+      build.location = op.location;
+      return op.is(ProgramId) && op.numbers[0] == order_[2];
+    });
+    build.region = build.function.body = build.function.new_region(nullptr, nullptr);
+    wrap(old, 0);
+  }
+
+ private:
+  void wrap(const Region& program, std::size_t depth) {
+    const int axis = order_.at(depth);
+    const bool innermost = depth + 1 == order_.size();
+    const auto body = [&](Value* index, const Values&) {
+      positions_.at(axis) = index;
+      if (innermost) return inline_region(program);
+      wrap(program, depth + 1);
+      return Values{};
+    };
+    build.for_loop(build.query(TaskBegin, axis), build.query(TaskEnd, axis), build.integer(1), {},
+                   body, innermost ? LoopKind::Programs : LoopKind::Independent);
+  }
+
+  void rewrite(const Op& op) override {
+    if (op.is(ProgramId)) return bind(op.result(), positions_.at(op.numbers[0]));
+    copy(op);
+  }
+
+  std::array<int, 3> order_;
+  std::array<Value*, 3> positions_{};
+};
+
+}  // namespace
+
+void loop_over_programs(Function& function, std::array<int, 3>& order) {
+  order = analysis::order_axes(function, ProgramId);
+  Simplifier builder(function);
+  Wrapper(builder, order).wrap_function();
+}
+
+}  // namespace lanewise::passes

@@ -1,0 +1,115 @@
+#include "passes/cpu/lower_checks.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "analysis/dependence.h"
+#include "analysis/interval.h"
+#include "ir/constant.h"
+#include "ir/rewriter.h"
+#include "ir/simplifier.h"
+
+namespace lanewise::passes {
+namespace {
+
+using namespace ir;
+using analysis::Interval;
+using enum Opcode;
+
+/// Instructions that may pass between two polls: some milliseconds' worth.
+constexpr double kQuietInstructions = 1e6;
+constexpr int kDeepestBound = 12;
+/// A body this short notices a poll, and runs about as fast as memory can feed it.
+constexpr double kLightInstructions = 96;
+
+/// Such a loop ends, at the latest, with the buffer that it walks through.
+bool walks_through_memory(const Op& loop) {
+  const auto walks = [&](const Op* op) {
+    return op->form() == Form::Access && is_true(op->mask()) &&
+           analysis::follows_index(op->index(), loop.body());
+  };
+  return loop.is(For) && std::ranges::any_of(loop.body().ops, walks);
+}
+
+/// Each iteration may wait long for the one before, as in following links. A poll then costs
+/// nothing, and even a short body may take minutes over a large tensor.
+bool may_be_held_up(const Op& loop) {
+  const auto is_scalar = [](const Value* value) { return !value->type.is_vector(); };
+  return std::ranges::any_of(loop.results, is_scalar) || contains(loop, having(kAtomic));
+}
+
+class CheckLowering : public Rewriter {
+ public:
+  using Rewriter::Rewriter;
+
+ private:
+  void rewrite(const Op& op) override {
+    if (op.is(CheckIndex)) return lower_index_check(op);
+    const double before = quiet_;
+    if (op.is_loop()) quiet_ = 0;
+    copy(op);
+    quiet_ += info(op.opcode).cost + 1;
+    if (!op.is_loop()) return;
+
+    Op& loop = *build.region->ops.back();
+    const std::optional<std::int64_t> trips = most_trips(loop);
+    if (trips && quiet_ * static_cast<double>(*trips) <= kQuietInstructions) {
+      quiet_ = before + quiet_ * static_cast<double>(*trips);
+      return;
+    }
+    const bool is_light = quiet_ <= kLightInstructions;
+    quiet_ += before;
+    if (is_light && walks_through_memory(loop) && !may_be_held_up(loop)) {
+      quiet_ += kQuietInstructions;
+      return;
+    }
+    Region* const outer = build.region;
+    build.region = &loop.body();
+    build.append(Poll, {});
+    // At the end of the body, LLVM would sink the arithmetic past it and run out of registers.
+    std::ranges::rotate(loop.body().ops, loop.body().ops.end() - 1);
+    build.region = outer;
+  }
+
+  std::optional<std::int64_t> most_trips(const Op& loop) {
+    if (const auto exact = constant_trip_count(loop); exact || !loop.is(For)) return exact;
+    const std::int64_t step = constant_integer(loop.step()).value_or(0);
+    if (step <= 0) return std::nullopt;
+    const Interval span{range_of(loop.start(), 0).low, range_of(loop.stop(), 0).high};
+    if (!span.is_modest()) return std::nullopt;
+    return span.is_empty() ? 0 : range_length(span.low, span.high, step);
+  }
+
+  /// What the last few ops before an integer allow it to be, as in `min(n - first, 256)`.
+  Interval range_of(const Value* value, int depth) {
+    if (const auto constant = constant_integer(value)) return Interval::exactly(*constant);
+    const Op* op = value->producer;
+    if (op == nullptr || op->form() != Form::Binary || depth == kDeepestBound) return {};
+    if (const auto known = ranges_.find(value); known != ranges_.end()) return known->second;
+    const Interval range =
+        analysis::result_interval(op->opcode, Scalar::Int64, range_of(op->operands[0], depth + 1),
+                                  range_of(op->operands[1], depth + 1));
+    return ranges_[value] = range;
+  }
+
+  void lower_index_check(const Op& op) {
+    Values operands = lookup(op.operands);
+    // As unsigned numbers, negative indices are too great.
+    Value* inside = build.less(build.cast(operands[1], Scalar::UInt64),
+                               build.cast(operands[2], Scalar::UInt64));
+    operands[0] = build.bit_or(build.bit_not(operands[0]), inside);
+    if (!is_true(operands[0])) build.append(Check, operands, {}, op.numbers);
+  }
+
+  std::unordered_map<const Value*, Interval> ranges_;
+  double quiet_ = 0;  ///< Instructions so far in one iteration of the enclosing loop.
+};
+
+}  // namespace
+
+void lower_checks(Function& function) {
+  Simplifier builder(function);
+  CheckLowering(builder).run();
+}
+
+}  // namespace lanewise::passes

@@ -1,0 +1,99 @@
+#include "passes/cpu/pipeline.h"
+
+#include "passes/common/clear_arrays.h"
+#include "passes/common/count_loops.h"
+#include "passes/common/flatten_branches.h"
+#include "passes/common/fuse_multiply_add.h"
+#include "passes/common/insert_checks.h"
+#include "passes/common/make_control_uniform.h"
+#include "passes/common/order_repeated_sums.h"
+#include "passes/common/remove_dead_code.h"
+#include "passes/common/resolve_updates.h"
+#include "passes/common/specialize_threads.h"
+#include "passes/cpu/gather_reductions.h"
+#include "passes/cpu/jam_rows.h"
+#include "passes/cpu/legalize.h"
+#include "passes/cpu/loop_over_programs.h"
+#include "passes/cpu/lower_checks.h"
+#include "passes/cpu/lower_matrices.h"
+#include "passes/cpu/narrow_sums.h"
+#include "passes/cpu/promote_accumulators.h"
+#include "passes/cpu/split_barriers.h"
+#include "passes/cpu/split_searches.h"
+#include "passes/cpu/unroll_short_loops.h"
+#include "passes/cpu/vectorize.h"
+#include "passes/math/expand_math.h"
+#include "passes/tiles/lower_blocks.h"
+
+namespace lanewise::passes {
+namespace {
+
+// PASS(name, arguments after the function), where `context` is in scope.
+#define PASS(name, ...)                                                    \
+  Pass {                                                                   \
+    #name, [](ir::Function& function, [[maybe_unused]] Context& context) { \
+      name(function __VA_OPT__(, ) __VA_ARGS__);                           \
+    }                                                                      \
+  }
+
+constexpr std::array kPreparing{
+    PASS(resolve_updates, context.specialization),
+    PASS(clear_arrays, context.specialization.threads, context.remarks),
+    PASS(apply_layouts, context.specialization),
+    PASS(lower_blocks),
+    PASS(specialize_threads, context.specialization),
+    PASS(flatten_branches),
+    PASS(count_loops),
+    PASS(promote_accumulators),
+    PASS(order_repeated_sums),
+    PASS(fuse_multiply_add),
+    PASS(split_searches),
+    PASS(narrow_sums),
+    PASS(insert_checks, context.specialization.thread_count(), context.sites),
+    PASS(remove_dead_code),
+    PASS(make_control_uniform, context.specialization.thread_count(), context.sites),
+    PASS(remove_dead_code),
+    PASS(split_barriers, context.specialization.threads),
+    PASS(loop_over_programs, context.axis_order),
+    PASS(gather_reductions),
+    PASS(remove_dead_code),
+};
+
+constexpr std::array kVectorizing{
+    PASS(vectorize, context),  //
+    PASS(remove_dead_code),   PASS(lower_matrices, context.target),
+    PASS(unroll_short_loops), PASS(remove_dead_code),
+    PASS(jam_rows, context),  PASS(remove_dead_code),
+};
+
+constexpr std::array kFinishing{
+    PASS(lower_checks),
+    PASS(expand_math, context.target),
+    PASS(legalize, context.target),
+    PASS(remove_dead_code),
+};
+
+#undef PASS
+
+}  // namespace
+
+std::span<const Pass> preparing_passes() {
+  return kPreparing;
+}
+std::span<const Pass> vectorizing_passes() {
+  return kVectorizing;
+}
+std::span<const Pass> finishing_passes() {
+  return kFinishing;
+}
+
+const Pass* find_pass(std::string_view name) {
+  for (const auto stage : {preparing_passes(), vectorizing_passes(), finishing_passes()}) {
+    for (const Pass& pass : stage) {
+      if (pass.name == name) return &pass;
+    }
+  }
+  return nullptr;
+}
+
+}  // namespace lanewise::passes

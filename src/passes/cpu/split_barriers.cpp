@@ -1,0 +1,327 @@
+#include "passes/cpu/split_barriers.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "analysis/uniformity.h"
+#include "analysis/uses.h"
+#include "ir/constant.h"
+#include "ir/rewriter.h"
+#include "ir/simplifier.h"
+#include "passes/cpu/place_local_arrays.h"
+#include "passes/cpu/thread_slots.h"
+#include "support/limits.h"
+
+namespace lanewise::passes {
+namespace {
+
+using namespace ir;
+using analysis::needs_lock_step;
+using enum Opcode;
+
+/// The longest chain of ops that is cheaper to repeat than to keep in memory. Repeating also keeps
+/// an index visibly affine, which is worth much more than the ops.
+constexpr int kMaxRecomputedDepth = 24;
+
+/// One loop over threads.
+struct Stretch {
+  Op* loop = nullptr;
+  Op* guard = nullptr;  ///< Skips the slots that are only padding.
+  bool has_loop = false;
+  bool has_check = false;
+  bool lock_step = false;
+  std::vector<const Value*> written;
+
+  Value* slot() const { return loop->body().arguments[0]; }
+  Region* region() const { return guard != nullptr ? guard->regions[0] : &loop->body(); }
+};
+
+/// Where a varying value of the old function can be had.
+struct Home {
+  Region* region =
+      nullptr;  ///< Of the stretch that computed it, with its slot and the value there.
+  Value* slot = nullptr;
+  Value* value = nullptr;
+  Value* array = nullptr;  ///< Made when another stretch first asks.
+  int recompute_depth = kMaxRecomputedDepth + 1;
+  const Op* bound_in = nullptr;  ///< The stretch for which `lookup` gives the right value.
+};
+
+class Splitter : public Rewriter {
+ public:
+  Splitter(Builder& builder, const ThreadSlots& slots)
+      : Rewriter(builder),
+        function_(builder.function),
+        uniformity_(function_),
+        slots_(slots),
+        may_spin_(contains(*function_.body, analysis::may_spin)) {}
+
+  void split_function() {
+    const Region& old = *function_.body;
+    build.region = function_.body = function_.new_region(nullptr, nullptr);
+    split(old, {}, {});
+    std::vector<Op*>& ops = function_.body->ops;
+    ops.insert(ops.begin(), arrays_.begin(), arrays_.end());
+  }
+
+ private:
+  /// Gives the uniform yields, and stores each varying one in its array of `destinations`.
+  Values split(const Region& region, std::span<Value* const> yields, const Values& destinations) {
+    for (const Op* op : region.ops) {
+      build.location = op->location;
+      split_op(*op);
+    }
+    return hand_over(yields, destinations);
+  }
+
+  Values hand_over(std::span<Value* const> values, const Values& destinations) {
+    Values uniform;
+    // All are read before any is stored, since a loop may swap two of them.
+    for (std::size_t at = 0; at < values.size(); ++at) {
+      if (destinations[at] == nullptr) {
+        uniform.push_back(lookup(values[at]));
+      } else if (!is_kept_in(values[at], destinations[at])) {
+        enter_stretch();
+        fetch(values[at]);
+      }
+    }
+    for (std::size_t at = 0; at < values.size(); ++at) {
+      if (destinations[at] == nullptr || is_kept_in(values[at], destinations[at])) continue;
+      stretch_.lock_step |= values[at]->type.is_matrix();
+      keep(destinations[at], stretch_.slot(), lookup(values[at]));
+    }
+    end_stretch();
+    return uniform;
+  }
+
+  bool is_kept_in(const Value* value, const Value* array) const {
+    const auto home = homes_.find(value);
+    return home != homes_.end() && home->second.array == array;
+  }
+
+  void split_op(const Op& op) {
+    if (op.is(Barrier)) return end_stretch();
+    if (op.has(kProgramWide)) return reduce_over_program(op);
+    if (analysis::synchronizes(op)) return split_control(op);
+    if (op.form() == Form::Array || uniformity_.runs_once(op)) return run_once(op);
+    run_per_thread(op);
+  }
+
+  void run_once(const Op& op) {
+    // The op goes ahead of the open stretch, unless the order would show.
+    const bool must_follow = contains(op, [&](const Op& inner) {
+      if (inner.is_loop()) return stretch_.has_check;
+      return inner.is(Load) && std::ranges::any_of(stretch_.written, [&](const Value* buffer) {
+               return analysis::overlap(function_, buffer, inner.buffer()) !=
+                      analysis::Overlap::None;
+             });
+    });
+    if (must_follow) end_stretch();
+    if (stretch_.loop != nullptr) build.region = stretch_.loop->body().parent;
+    // Only a check can name a varying value here: the thread that failed, and the first will do.
+    analysis::for_each_use(op, [&](const Value* used) {
+      const auto home = homes_.find(used);
+      if (home == homes_.end()) return;
+      bind(used, build.integer(0));
+      home->second.bound_in = nullptr;
+    });
+    copy(op);
+  }
+
+  void run_per_thread(const Op& op) {
+    const bool lock_step = contains(op, needs_lock_step);
+    const bool has_loop = contains(op, [](const Op& inner) { return inner.is_loop(); });
+    // A loop that needs no lock step gets a stretch without, so that it may take any axis and
+    // width.
+    const bool mixes =
+        lock_step ? stretch_.has_loop && !stretch_.lock_step : has_loop && stretch_.lock_step;
+    if (mixes && !may_spin_) end_stretch();
+    enter_stretch();
+    stretch_.lock_step |= lock_step;
+    stretch_.has_loop |= has_loop;
+    contains(op, [&](const Op& inner) {
+      stretch_.has_check |= inner.form() == Form::Report;
+      if (inner.has(kWrites) && std::ranges::count(stretch_.written, inner.buffer()) == 0) {
+        stretch_.written.push_back(inner.buffer());
+      }
+      return false;
+    });
+
+    analysis::for_each_use(op, [&](const Value* used) { fetch(used); });
+    rewrite(op);
+    for (Value* result : op.results) {
+      homes_[result] = {.region = stretch_.region(),
+                        .slot = stretch_.slot(),
+                        .value = lookup(result),
+                        .recompute_depth = recompute_depth(op),
+                        .bound_in = stretch_.loop};
+    }
+  }
+
+  void rewrite(const Op& op) override {
+    if (op.is(ThreadIndex)) return bind(op.result(), slots_.thread_index(build, stretch_.slot()));
+    if (!op.is(LocalId)) return copy(op);
+    bind(op.result(), slots_.local_id(build, stretch_.slot(), static_cast<int>(op.numbers[0])));
+  }
+
+  int recompute_depth(const Op& op) const {
+    if (!op.has(kPure) || op.has(kMath) || needs_lock_step(op)) return kMaxRecomputedDepth + 1;
+    int depth = 0;
+    for (const Value* operand : op.operands) {
+      const auto home = homes_.find(operand);
+      if (home != homes_.end()) depth = std::max(depth, home->second.recompute_depth);
+    }
+    return depth + 1;
+  }
+
+  /// Makes `lookup` right for the open stretch.
+  void fetch(const Value* old) {
+    const auto found = homes_.find(old);
+    if (found == homes_.end() || old->type.is_buffer()) return;
+    Home& home = found->second;
+    if (home.bound_in == stretch_.loop) return;
+    home.bound_in = stretch_.loop;
+    if (home.recompute_depth <= kMaxRecomputedDepth) {
+      for (const Value* operand : old->producer->operands) fetch(operand);
+      return rewrite(*old->producer);
+    }
+    if (home.array == nullptr) {
+      home.array = new_array(old->type);
+      build.region = home.region;
+      keep(home.array, home.slot, home.value);
+      build.region = stretch_.region();
+    }
+    stretch_.lock_step |= old->type.is_matrix();
+    bind(old,
+         old->type.is_matrix()
+             ? build.append(MatrixLoad, matrix_place(home.array, stretch_.slot()), {old->type})
+                   ->result()
+             : build.load(home.array, stretch_.slot()));
+  }
+
+  void keep(Value* array, Value* slot, Value* value) {
+    if (!value->type.is_matrix()) return build.store(array, slot, value);
+    Values operands = matrix_place(array, slot);
+    operands.push_back(value);
+    build.append(MatrixStore, operands);
+  }
+
+  Value* group_of(Value* slot) { return build.floor_div(slot, build.integer(kSimdGroupSize)); }
+  int group_count() const { return (slots_.count() + kSimdGroupSize - 1) / kSimdGroupSize; }
+
+  Values matrix_place(Value* array, Value* slot) {
+    return {array, build.mul(group_of(slot), build.integer(kMatrixSize)),
+            build.integer(kMatrixSide)};
+  }
+
+  Value* new_array(Type type) {
+    return new_array(type.scalar, type.is_matrix() ? group_count() * kMatrixSize : slots_.count());
+  }
+
+  /// Arrays join the function's start at the end, since a finished stretch may need one.
+  Value* new_array(Scalar element, int length) {
+    Region* const current = build.region;
+    build.region = function_.body;
+    Value* array = build.array(SharedArray, element, length);
+    arrays_.push_back(build.region->ops.back());
+    build.region->ops.pop_back();
+    build.region = current;
+    return array;
+  }
+
+  void enter_stretch() {
+    if (stretch_.loop == nullptr) {
+      const Values bounds{build.integer(0), build.integer(slots_.count()), build.integer(1)};
+      stretch_.loop = build.begin_control(For, bounds, LoopKind::Threads);
+      build.region = &stretch_.loop->body();
+      Value* used = slots_.is_used(build, stretch_.slot());
+      if (!is_true(used)) stretch_.guard = build.begin_control(If, {used});
+    }
+    build.region = stretch_.region();
+  }
+
+  void end_stretch() {
+    if (stretch_.loop == nullptr) return;
+    const Location location = build.location;
+    if (stretch_.lock_step) stretch_.loop->numbers = {static_cast<int>(LoopKind::SimdGroups)};
+    if (stretch_.guard != nullptr) build.end_control(stretch_.guard);
+    build.end_control(stretch_.loop);
+    build.location = location;
+    stretch_ = {};
+  }
+
+  void reduce_over_program(const Op& op) {
+    if (stretch_.has_loop && !stretch_.lock_step) end_stretch();
+    enter_stretch();
+    stretch_.lock_step = true;
+    fetch(op.operands[0]);
+    const Type type = op.result()->type;
+    const Opcode within_group = op.is(GroupSum) ? SimdSum : op.is(GroupMax) ? SimdMax : SimdMin;
+    Value* partial = build.append(within_group, lookup(op.operands), {type})->result();
+    Value* partials = new_array(type.scalar, group_count());
+    build.store(partials, group_of(stretch_.slot()), partial);
+    end_stretch();
+
+    const auto combine = [&](Value* group, const Values& total) {
+      return Values{build.apply(combiner(op.opcode), {total[0], build.load(partials, group)})};
+    };
+    Value* one = build.integer(1);
+    Value* first = build.load(partials, build.integer(0));
+    bind(op.results, build.for_loop(one, build.integer(group_count()), one, {first}, combine));
+  }
+
+  void split_control(const Op& op) {
+    ensure(!uniformity_.diverges(op), "a barrier stands in divergent control flow");
+    Values arrays;
+    for (const Value* result : op.results) {
+      arrays.push_back(uniformity_.varies(result) ? new_array(result->type) : nullptr);
+    }
+    const std::size_t controls = op.operands.size() - (op.is_loop() ? op.results.size() : 0);
+    Values operands = lookup(std::span(op.operands).first(controls));
+    const Values initial = hand_over(std::span(op.operands).subspan(controls), arrays);
+    operands.insert(operands.end(), initial.begin(), initial.end());
+
+    Op* fresh = build.begin_control(op.opcode, operands);
+    for (std::size_t at = 0; at < op.regions.size(); ++at) {
+      const Region& old = *op.regions[at];
+      Region* region = build.region = fresh->regions[at];
+      if (op.is(For)) bind(old.arguments[0], region->arguments[0]);
+      if (op.is_loop()) take_over(old.carried(), arrays, region->carried());
+      const bool is_test = op.is(While) && at == 0;
+      region->yields = split(old, old.yields, is_test ? Values{nullptr} : arrays);
+    }
+    take_over(op.results, arrays, build.end_control(fresh));
+  }
+
+  void take_over(std::span<Value* const> old, const Values& arrays,
+                 std::span<Value* const> uniform) {
+    std::size_t next = 0;
+    for (std::size_t at = 0; at < old.size(); ++at) {
+      if (arrays[at] != nullptr) {
+        homes_[old[at]] = {.array = arrays[at]};
+      } else {
+        bind(old[at], uniform[next++]);
+      }
+    }
+  }
+
+  Function& function_;
+  analysis::Uniformity uniformity_;
+  const ThreadSlots& slots_;
+  bool may_spin_;
+  Stretch stretch_;
+  std::unordered_map<const Value*, Home> homes_;
+  std::vector<Op*> arrays_;
+};
+
+}  // namespace
+
+void split_barriers(Function& function, std::array<int, 3> threads) {
+  const ThreadSlots slots(function, threads);
+  if (slots.count() == 1 && !contains(*function.body, needs_lock_step)) return;
+  Simplifier builder(function);
+  Splitter(builder, slots).split_function();
+  place_local_arrays(function, slots.count());
+}
+
+}  // namespace lanewise::passes

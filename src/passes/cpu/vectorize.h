@@ -1,0 +1,13 @@
+#pragma once
+
+#include "ir/function.h"
+#include "passes/cpu/pipeline.h"
+
+namespace lanewise::passes {
+
+/// Drops the checks that the facts prove, and then rewrites the cheapest loop of each nest as
+/// explicit vectors, whether it runs over programs, over threads, or within one thread.
+/// Afterwards no SIMD collective remains.
+void vectorize(ir::Function& function, Context& context);
+
+}  // namespace lanewise::passes

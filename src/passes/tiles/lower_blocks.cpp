@@ -1,0 +1,158 @@
+#include "passes/tiles/lower_blocks.h"
+
+#include <algorithm>
+#include <iterator>
+
+#include "ir/rewriter.h"
+#include "ir/simplifier.h"
+#include "passes/tiles/block_facts.h"
+#include "passes/tiles/carry_offsets.h"
+#include "passes/tiles/fusion.h"
+#include "passes/tiles/lane_loop.h"
+
+namespace lanewise::passes {
+namespace {
+
+using namespace ir;
+using enum Opcode;
+
+Values without_blocks(const Values& values) {
+  Values others;
+  std::ranges::remove_copy_if(values, std::back_inserter(others), is_block);
+  return others;
+}
+
+/// A block of one lane has a scalar's type, so these ops need not touch a block.
+bool is_block_op(const Op& op) {
+  if (op.is(Splat) && op.result()->type.is_matrix()) return false;
+  return touches_blocks(op) || op.is(Iota) || op.is(Splat) || op.form() == Form::Fold;
+}
+
+class BlockLowering : public Rewriter {
+ public:
+  explicit BlockLowering(Builder& builder)
+      : Rewriter(builder), facts_(builder.function), arrays_(builder) {}
+
+  void lower() {
+    Function& function = build.function;
+    Region* body = function.new_region(nullptr, nullptr);
+    lower_region(*function.body, *body, {});
+    function.body = body;
+  }
+
+ private:
+  /// `destinations` has an array for each block that the region yields, and null for the rest.
+  void lower_region(const Region& source, Region& target, const Values& destinations) {
+    build.region = &target;
+    bind(without_blocks(source.arguments), target.arguments);
+    Fusion fusion(build.function, facts_, [this](const LaneLoop& loop, const auto& waiting) {
+      build_lane_loop(loop, facts_, arrays_, build, *this);
+      for (const Op* op : waiting) lower_scalar(*op);
+    });
+    for (const Op* op : source.ops) {
+      if (!op->regions.empty()) {
+        lower_control(*op, fusion);
+      } else if (touches_blocks(*op)) {
+        fusion.add_block_op(*op);
+      } else if (!op->has(kPure) || !fusion.delays(*op)) {
+        if (op->is(Load)) {
+          fusion.before_scalar_load(*op);
+        } else if (op->has(kEffect | kWrites)) {
+          fusion.settle();
+        }
+        lower_scalar(*op);
+      }
+    }
+    fusion.settle(copies(source.yields, destinations));
+    target.yields = lookup(without_blocks(source.yields));
+  }
+
+  void lower_scalar(const Op& op) {
+    build.location = op.location;
+    if (!is_block_op(op)) {
+      copy(op);
+    } else {
+      bind(op.result(), op.is(Iota) ? build.zero(op.result()->type) : lookup(op.operands[0]));
+    }
+  }
+
+  std::vector<BlockCopy> copies(std::span<Value* const> values, const Values& destinations) const {
+    std::vector<BlockCopy> needed;
+    for (std::size_t at = 0; at < destinations.size(); ++at) {
+      if (destinations[at] != nullptr && destinations[at] != arrays_.find(values[at])) {
+        needed.push_back({values[at], destinations[at]});
+      }
+    }
+    return needed;
+  }
+
+  /// The array of a block that nothing needs once `op` has written its own results.
+  Value* array_freed_by(const Op& op, const Value* block) const {
+    if (block->is_constant || facts_.uses(block).last != &op) return nullptr;
+    if (op.is_loop() && facts_.uses(block).count_in_last > 1) return nullptr;
+    // What the test of a `while` sees lives on, in its body and after it.
+    const Op* owner = block->region->owner;
+    if (block->producer == nullptr && owner->is(While) && block->region != &owner->body()) {
+      return nullptr;
+    }
+    return arrays_.find(block);
+  }
+
+  /// An array for each of the op's results that is a block. Taking over a source's saves copies.
+  Values choose_arrays(const Op& op) {
+    Values chosen(op.results.size());
+    for (std::size_t at = 0; at < chosen.size(); ++at) {
+      if (!is_block(op.results[at])) continue;
+      const Values sources = op.is_loop()
+                                 ? Values{op.initial()[at]}
+                                 : Values{op.regions[0]->yields[at], op.regions[1]->yields[at]};
+      for (const Value* source : sources) {
+        Value* array = array_freed_by(op, source);
+        if (array != nullptr && std::ranges::count(chosen, array) == 0) chosen[at] = array;
+      }
+      if (chosen[at] == nullptr) chosen[at] = arrays_.allocate(op.results[at]->type);
+      arrays_.assign(op.results[at], chosen[at]);
+      if (!op.is_loop()) continue;
+      for (const Region* region : op.regions) arrays_.assign(region->carried()[at], chosen[at]);
+    }
+    return chosen;
+  }
+
+  void lower_control(const Op& op, Fusion& fusion) {
+    if (contains(op, touches_blocks)) fusion.place_costly_blocks();
+    fusion.settle();
+    build.location = op.location;
+    const Values destinations = choose_arrays(op);
+    if (op.is_loop()) fusion.settle(copies(op.initial(), destinations));
+
+    const LoopKind kind = op.is(For) ? op.loop_kind() : LoopKind::Sequential;
+    build.location = op.location;
+    Op* fresh = build.begin_control(op.opcode, lookup(without_blocks(op.operands)), kind);
+    for (std::size_t index = 0; index < op.regions.size(); ++index) {
+      const bool is_test = op.is(While) && index == 0;
+      lower_region(*op.regions[index], *fresh->regions[index], is_test ? Values{} : destinations);
+    }
+    bind(without_blocks(op.results), build.end_control(fresh));
+  }
+
+  BlockFacts facts_;
+  BlockArrays arrays_;
+};
+
+/// Makes equal indices one value, and arithmetic on splats scalar.
+void simplify(Function& function) {
+  Simplifier build(function);
+  Rewriter(build).run();
+}
+
+}  // namespace
+
+void lower_blocks(Function& function) {
+  if (!contains(*function.body, is_block_op)) return;
+  simplify(function);
+  carry_offsets(function);
+  Simplifier build(function);
+  BlockLowering(build).lower();
+}
+
+}  // namespace lanewise::passes
