@@ -7,6 +7,7 @@
 
 #include "front/comparison.h"
 #include "front/joins.h"
+#include "front/marks.h"
 #include "front/types.h"
 #include "ir/constant.h"
 #include "support/text.h"
@@ -91,11 +92,14 @@ Value* prepare_power(Builder& build, Value* base, Value* exponent, Type& type) {
   return base->is_constant ? nullptr : simple_power(build, convert(build, base, type), value);
 }
 
+bool commutes_with_wrapping(Opcode opcode) {
+  return opcode == Add || opcode == Sub || opcode == Mul || opcode == Neg || opcode == And ||
+         opcode == Or || opcode == Xor || opcode == Not;
+}
+
 /// Whether wrapping an int operand to the unsigned `type` first could change the result.
 bool needs_exact_operands(Opcode opcode, const Values& operands, Type type) {
-  const bool commutes_with_wrapping = opcode == Add || opcode == Sub || opcode == Mul ||
-                                      opcode == And || opcode == Or || opcode == Xor;
-  if (!is_unsigned(type.scalar) || commutes_with_wrapping) return false;
+  if (!is_unsigned(type.scalar) || commutes_with_wrapping(opcode)) return false;
   return std::ranges::any_of(operands, [&](const Value* operand) {
     return is_signed(operand->type.scalar) && !is_constant_within(operand, type.scalar);
   });
@@ -109,7 +113,8 @@ Value* apply_as(Builder& build, Opcode opcode, Values operands, Type type) {
 /// A weak operand of `where`, `min` or `max` takes the other's type, as in arithmetic.
 void settle_weak(Builder& build, Values& operands, Scalar type) {
   for (Value*& operand : operands) {
-    const bool is_weak = operand->type.scalar == Scalar::WeakFloat && !has_more_digits(operand);
+    const bool is_weak = operand->type.scalar == Scalar::WeakFloat && !has_more_digits(operand) &&
+                         (marked_facts(operand) & kUnfitForSingle) == 0;
     if (is_weak) operand = build.cast(operand, type);
   }
 }
@@ -117,37 +122,25 @@ void settle_weak(Builder& build, Values& operands, Scalar type) {
 /// For an op that gives one of two operands, in as many lanes as `type` has.
 Paths paths_of_operands(Builder& build, const Values& operands, Type type) {
   const std::optional<Paths> both = Paths(operands[0]).join(Paths(operands[1]));
-  const std::optional<Paths> paths =
-      both ? both->join(Paths(build.boolean(false, type.lanes))) : both;
+  const std::optional<Paths> paths = both ? both->join(Paths(build.zero(type))) : both;
   if (!paths) throw InternalError("operands of one type have no join");
   return *paths;
 }
 
+Value* choose_extreme(Builder& build, Opcode opcode, Values operands) {
+  Value* ascending = compare(build, Lt, operands[0], operands[1]);
+  if (opcode == Max) std::swap(operands[0], operands[1]);
+  return where(build, ascending, operands[0], operands[1]);
+}
+
 /// `min` or `max`. Null if converting the operands to `type` would change neither.
 Value* exact_extreme(Builder& build, Opcode opcode, Values operands, Type type) {
-  if (needs_exact_operands(opcode, operands, type)) {
-    Value* ascending = compare(build, Lt, operands[0], operands[1]);
-    if (opcode == Max) std::swap(operands[0], operands[1]);
-    return where(build, ascending, operands[0], operands[1]);
-  }
+  if (needs_exact_operands(opcode, operands, type)) return choose_extreme(build, opcode, operands);
   if (type.scalar != Scalar::Float32) return nullptr;
   settle_weak(build, operands, type.scalar);
   for (Value*& operand : operands) operand = to_float(build, operand);
   const Paths paths = paths_of_operands(build, operands, type);
   return paths.unpack(build, apply_as(build, opcode, operands, paths.carrier()));
-}
-
-/// Null unless a value from a join has digits that show once an int or a weak float is taken away.
-Value* exact_difference(Builder& build, const Values& operands, Type type) {
-  const auto is_pythons = [](const Value* operand) {
-    return !is_float(operand->type.scalar) || operand->type.scalar == Scalar::WeakFloat;
-  };
-  const bool shows_digits = (has_more_digits(operands[0]) && is_pythons(operands[1])) ||
-                            (has_more_digits(operands[1]) && is_pythons(operands[0]));
-  if (!shows_digits) return nullptr;
-  Value* exact = in_double(build, apply_as(build, Sub, operands, type.with(Scalar::WeakFloat)));
-  const std::optional<Paths> paths = Paths(exact).join(Paths(build.zero(type)));
-  return paths ? paths->unpack(build, exact) : nullptr;
 }
 
 /// The narrowest type that the float `value` is known to have been stored in or cast to.
@@ -157,10 +150,8 @@ Value* as_stored(Value* value) {
   return was_half ? widening->operands[0] : value;
 }
 
-}  // namespace
-
-Value* apply(Builder& build, Opcode opcode, Values operands) {
-  if (info(opcode).form == Form::Compare) return compare(build, opcode, operands[0], operands[1]);
+/// As the operands' types say.
+Value* apply_by_type(Builder& build, Opcode opcode, Values operands) {
   Type type = common_type(build, operands);
   if (type.scalar == Scalar::Bool) {
     if (opcode == Min) opcode = And;
@@ -186,13 +177,106 @@ Value* apply(Builder& build, Opcode opcode, Values operands) {
   if (opcode == Min || opcode == Max) {
     if (Value* extreme = exact_extreme(build, opcode, operands, type)) return extreme;
   }
-  if (opcode == Sub) {
-    if (Value* difference = exact_difference(build, operands, type)) return difference;
-  }
   if (type.scalar == Scalar::UInt32 && needs_exact_operands(opcode, operands, type)) {
     return build.cast(apply_as(build, opcode, operands, type.with(Scalar::Int64)), type.scalar);
   }
   return apply_as(build, opcode, std::move(operands), type);
+}
+
+/// Whether a float from a join has digits that the op would show, on a path where all its operands
+/// are Python's.
+bool shows_digits(Opcode opcode, const Values& operands, Facts facts) {
+  if (!std::ranges::all_of(operands, may_be_pythons)) return false;
+  const auto may_be_int = [](const Value* operand) {
+    return !is_float(operand->type.scalar) || (marked_facts(operand) & kRunTimeInt) != 0;
+  };
+  const auto is_pythons = [](const Value* operand) {
+    return operand->type.scalar != Scalar::Float32;
+  };
+  const bool may_cancel = opcode == Sub && std::ranges::any_of(operands, has_more_digits) &&
+                          std::ranges::any_of(operands, is_pythons);
+  return may_cancel || (facts & kUnfitForSingle) != 0 ||
+         (has(opcode, kOnIntegers) && std::ranges::all_of(operands, may_be_int));
+}
+
+/// Null if Float32 will do.
+Value* apply_to_all_digits(Builder& build, Opcode opcode, Values operands, Type type) {
+  Facts facts = 0;
+  for (const Value* operand : operands) {
+    if (is_float(operand->type.scalar)) facts |= marked_facts(operand);
+  }
+  if (!has(opcode, kOnFloats) || !shows_digits(opcode, operands, facts)) return nullptr;
+  for (Value*& operand : operands) {
+    operand = convert(build, operand, operand->type.with(Scalar::WeakFloat));
+  }
+  Value* exact = in_double(build, apply_by_type(build, opcode, operands));
+  return mark(build, exact, type, facts | kBeyondSingle | kComputed);
+}
+
+/// Whether the result is within the unsigned `type` on the paths where the operands are ints.
+bool stays_within(Opcode opcode, const Values& operands, Scalar type) {
+  const auto is_within = [&](const Value* operand) {
+    return is_constant_within(operand, type) || (maybe_int(operand) && !may_have_wrapped(operand));
+  };
+  if (opcode == And) return std::ranges::any_of(operands, is_within);
+  const bool never_grows = opcode == Or || opcode == Xor || opcode == Shr || opcode == Min ||
+                           opcode == Max || has(opcode, kDivides);
+  return never_grows && std::ranges::all_of(operands, is_within);
+}
+
+/// Some operand is unsigned on one path and an int on another. Only the first kind wraps.
+Value* apply_to_maybe_ints(Builder& build, Opcode opcode, const Values& operands, Type type) {
+  const bool may_all_be_ints = std::ranges::none_of(
+      operands, [&](const Value* operand) { return is_false(is_int_flag(build, operand)); });
+  if (!may_all_be_ints && std::ranges::none_of(operands, may_have_wrapped)) {
+    return apply_by_type(build, opcode, operands);
+  }
+  if ((opcode == Min || opcode == Max) &&
+      (!may_all_be_ints || needs_exact_operands(opcode, operands, type))) {
+    return choose_extreme(build, opcode, operands);
+  }
+
+  Values narrowed = operands;
+  for (std::size_t at = 0; at < operands.size(); ++at) {
+    const bool needs_only_low_bits = commutes_with_wrapping(opcode) || (opcode == Shl && at == 0);
+    if (needs_only_low_bits) narrowed[at] = convert(build, operands[at], type);
+  }
+  Value* wrapped = on_each_path(build, narrowed, [&](const Values& path) {
+    Value* result = apply_by_type(build, opcode, path);
+    return is_float(result->type.scalar) ? result : convert(build, result, type);
+  });
+  if (!may_all_be_ints || wrapped->type != type) return wrapped;
+
+  MaybeInt result{wrapped, build.boolean(true)};
+  Values ints;
+  for (Value* operand : operands) {
+    const std::optional<MaybeInt> number = maybe_int(operand);
+    if (number) result.is_int = build.bit_and(result.is_int, number->is_int);
+    const bool is_whole = number && number->whole != nullptr;
+    ints.push_back(is_whole ? number->whole : build.cast(operand, Scalar::Int64));
+  }
+  if (!stays_within(opcode, operands, type.scalar)) {
+    result.whole = apply_by_type(build, opcode, ints);
+  }
+  return mark(build, result, kRunTimeInt | kBeyondSingle | kBeyondDouble);
+}
+
+}  // namespace
+
+Value* apply(Builder& build, Opcode opcode, Values operands) {
+  if (info(opcode).form == Form::Compare) return compare(build, opcode, operands[0], operands[1]);
+  const Type type = common_type(build, operands);
+  if (type.scalar == Scalar::Float32 || type.scalar == Scalar::WeakFloat) {
+    if (Value* exact = apply_to_all_digits(build, opcode, operands, type)) return exact;
+  }
+  const bool gives_unsigned = is_unsigned(type.scalar) &&
+                              (has(opcode, kOnIntegers) || opcode == Fmod || is_rounding(opcode));
+  if (gives_unsigned && std::ranges::any_of(operands, [](const Value* operand) {
+        return maybe_int(operand).has_value();
+      })) {
+    return apply_to_maybe_ints(build, opcode, operands, type);
+  }
+  return apply_by_type(build, opcode, std::move(operands));
 }
 
 Value* where(Builder& build, Value* condition, Value* if_true, Value* if_false) {
@@ -213,7 +297,8 @@ Value* cast(Builder& build, Value* value, Scalar target) {
 }
 
 Value* to_float(Builder& build, Value* value) {
-  return build.cast(value, promote(value->type.scalar, Scalar::WeakFloat));
+  if (is_float(value->type.scalar)) return value;
+  return convert(build, value, value->type.with(Scalar::WeakFloat));
 }
 
 Value* bitcast(Builder& build, Value* value, Scalar target) {
@@ -224,7 +309,7 @@ Value* bitcast(Builder& build, Value* value, Scalar target) {
     fail_type(build, "a bool has no bits to read", "Use lw.cast.");
   }
   if (is_integer(source) && bytes <= byte_size(source)) {
-    value = build.cast(value, integer_of_size(bytes, is_signed(source)));
+    value = convert(build, value, value->type.with(integer_of_size(bytes, is_signed(source))));
   } else if (source == Scalar::WeakFloat && bytes >= 4) {
     value = build.cast(value, bytes == 4 ? Scalar::Float32 : Scalar::Float64);
   } else if (bytes == 2) {

@@ -1,6 +1,7 @@
 #include "front/collectives.h"
 
 #include "front/arithmetic.h"
+#include "front/marks.h"
 #include "front/types.h"
 #include "ir/constant.h"
 #include "support/limits.h"
@@ -22,6 +23,7 @@ Value* count_bools_as_ints(Builder& build, Value* value) {
 Value* across(Builder& build, Opcode opcode, Values operands) {
   const bool is_sum = opcode == FoldSum || opcode == SimdSum || opcode == GroupSum;
   const bool gives_bool = operands[0]->type.scalar == Scalar::Bool && !is_sum;
+  if (may_have_wrapped(operands[0])) require_fit(build, operands[0], operands[0]->type.scalar);
   operands[0] = count_bools_as_ints(build, operands[0]);
   const Type type = operands[0]->type.element();
   Value* result = build.append(opcode, std::move(operands), {type})->result();
@@ -64,7 +66,7 @@ Value* arange(Builder& build, Value* start, std::int64_t length) {
 }
 
 Value* fold(Builder& build, Opcode opcode, Value* block) {
-  require_number(build, block, "what is folded");
+  require_number(build, block, "what is reduced");
   if (block->type.is_vector()) return across(build, opcode, {block});
   return opcode == FoldSum ? count_bools_as_ints(build, block) : block;
 }

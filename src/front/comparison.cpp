@@ -3,7 +3,7 @@
 #include <array>
 #include <cmath>
 
-#include "front/joins.h"
+#include "front/marks.h"
 #include "front/types.h"
 #include "ir/constant.h"
 
@@ -68,8 +68,7 @@ Value* compare_with_float(const Mixed& mixed) {
     if (bits <= kExactInFloat32 || is_small_negative) return mixed.promoted();
   }
   if (has_more_digits(mixed.other)) {
-    Value* exact = with_all_digits(build, mixed.other, Scalar::WeakFloat);
-    if (exact != mixed.other) return mixed.in_order(mixed.integer, in_double(build, exact));
+    return mixed.in_order(mixed.integer, in_double(build, mixed.other));
   }
   if (const auto bound = constant_float(mixed.other); bound && std::abs(*bound) < 0x1p63) {
     return compare_with_float_constant(mixed, *bound);
@@ -88,15 +87,48 @@ Value* compare_with_float(const Mixed& mixed) {
   return build.select(build.equal(rounded, other), on_tie, as_floats);
 }
 
-}  // namespace
-
-bool is_constant_within(const Value* value, Scalar scalar) {
-  const std::optional<std::int64_t> constant = constant_integer(value);
-  return constant && *constant >= 0 && value->bits <= greatest_bits(scalar);
+/// Whether Float32 could change how `joined` compares with `other`, where both are Python's.
+bool needs_all_digits(const Value* joined, const Value* other) {
+  if (!is_float(joined->type.scalar) || !may_be_pythons(other)) return false;
+  const bool is_small = std::abs(constant_float(other).value_or(0x1p24)) < 0x1p24;
+  const bool may_be_long = is_float(other->type.scalar) && !is_small;
+  return (marked_facts(joined) & (kUnfitForSingle | (may_be_long ? kRunTimeInt : 0))) != 0;
 }
+
+Value* compare_all_digits(Builder& build, Opcode opcode, const Values& operands, Type common) {
+  Values exact = operands;
+  // A weak float is still rounded to meet a Float32. Whatever else came through is no Float32.
+  Value* is_single = build.boolean(false, common.lanes);
+  for (std::size_t side = 0; side < 2; ++side) {
+    if (!is_float(operands[side]->type.scalar)) continue;
+    exact[side] = in_double(build, operands[side]);
+    if (operands[side]->type.scalar != Scalar::Float32 ||
+        operands[1 - side]->type.scalar != Scalar::WeakFloat ||
+        (marked_facts(operands[side]) & kComputed) != 0) {
+      continue;
+    }
+    Value* rounded = build.cast(operands[side], Scalar::WeakFloat);
+    is_single = build.splat(build.equal(rounded, exact[side]), common.lanes);
+  }
+  Value* as_doubles = compare(build, opcode, exact[0], exact[1]);
+  if (is_false(is_single)) return as_doubles;
+  Value* as_singles = build.apply(
+      opcode, {convert(build, operands[0], common), convert(build, operands[1], common)});
+  return build.select(is_single, as_singles, as_doubles);
+}
+
+}  // namespace
 
 Value* compare(Builder& build, Opcode opcode, Value* left, Value* right) {
   Type common = common_type(build, std::array{left, right});
+  if (may_have_wrapped(left) || may_have_wrapped(right)) {
+    return on_each_path(build, {left, right}, [&](const Values& path) {
+      return compare(build, opcode, path[0], path[1]);
+    });
+  }
+  if (needs_all_digits(left, right) || needs_all_digits(right, left)) {
+    return compare_all_digits(build, opcode, {left, right}, common);
+  }
   for (const bool is_left : {true, false}) {
     const Mixed mixed{build,   opcode, is_left ? left : right, is_left ? right : left,
                       is_left, common};

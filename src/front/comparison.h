@@ -9,7 +9,4 @@ namespace lanewise::front {
 /// neither wrapped to an unsigned type nor rounded to a float.
 ir::Value* compare(ir::Builder& build, ir::Opcode opcode, ir::Value* left, ir::Value* right);
 
-/// Whether `value` is a constant integer that the unsigned type `scalar` holds.
-bool is_constant_within(const ir::Value* value, ir::Scalar scalar);
-
 }  // namespace lanewise::front

@@ -162,7 +162,21 @@ Values Loop::close(const Values& initial, const Values& next) {
   op_->body().yields = pack(next);
   abandon();
   std::ranges::copy_backward(pack(initial), op_->operands.end());
-  return unpack(build_.end_control(op_));
+  Values results = build_.end_control(op_);
+  for (std::size_t at = 0; at < results.size(); ++at) {
+    // A sum that starts as the int 0 stays a reduction, since it need not carry its flag.
+    const bool is_int_only_at_first = op_->is(For) && carried_[at].may_be_int() &&
+                                      is_false(is_int_flag(build_, op_->body().yields[at]));
+    Value* is_int = nullptr;
+    if (is_int_only_at_first) {
+      Value* is_empty = build_.select(build_.less(build_.integer(0), op_->step()),
+                                      build_.less_equal(op_->stop(), op_->start()),
+                                      build_.less_equal(op_->start(), op_->stop()));
+      is_int = build_.bit_and(is_int_flag(build_, op_->initial()[at]), is_empty);
+    }
+    results[at] = carried_[at].unpack(build_, results[at], is_int);
+  }
+  return results;
 }
 
 std::vector<std::size_t> Loop::behind(const Value* value, const std::vector<const Loop*>& loops) {

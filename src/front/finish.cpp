@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "front/int_flags.h"
 #include "front/memory.h"
 #include "front/weak_floats.h"
 #include "ir/rewriter.h"
@@ -34,6 +35,7 @@ void mark_doubles(ir::Function& function) {
 ir::Function finish(ir::Function& draft) {
   check_arrays(draft);
   mark_doubles(draft);
+  carry_int_flags(draft);
   resolve_weak_floats(draft);
   // The copy would follow a pointer to nowhere if a value were out of scope.
   ir::verify(draft);

@@ -4,11 +4,13 @@
 // more digits than it holds, a weak float passes through the join, and the result is a marked cast
 // of it. A use that could tell the difference takes the weak float instead. Where there is no such
 // use, the weak float itself becomes a Float32, and nothing is left of all this.
+//
+// If it is unsigned and a path may bring an int, the mark also holds a flag that says which came.
 #pragma once
 
-#include <cstdint>
 #include <optional>
 
+#include "front/marks.h"
 #include "ir/builder.h"
 
 namespace lanewise::front {
@@ -30,31 +32,21 @@ class Paths {
   /// One path's value as a `carrier`. Where `is_taken` holds, or always if it is null, the launch
   /// fails for an int that an unsigned type would wrap.
   ir::Value* pack(ir::Builder& build, ir::Value* value, ir::Value* is_taken = nullptr) const;
-  /// The result, from the carrier that has passed through.
-  ir::Value* unpack(ir::Builder& build, ir::Value* carried) const;
+  /// The result, from the carrier that has passed through. Without `is_int`, the branch or loop
+  /// that carried it will carry that flag too, if need be.
+  ir::Value* unpack(ir::Builder& build, ir::Value* carried, ir::Value* is_int = nullptr) const;
+  /// Whether the result is unsigned, but an int on some path. A block has one type throughout.
+  bool may_be_int() const;
 
   friend bool operator==(const Paths&, const Paths&) = default;
 
  private:
   ir::Type widest_;
-  std::int64_t facts_;
+  Facts facts_;
 };
 
 /// `if_true` where `mask` holds, and otherwise `if_false`.
 ir::Value* select_exactly(ir::Builder& build, const Paths& paths, ir::Value* mask,
                           ir::Value* if_true, ir::Value* if_false);
-
-/// Whether `op` is a cast that only records what is known of a value.
-bool is_mark(const ir::Op& op);
-
-/// Whether `value` is a float that came through a join which rounding to Float32 would change.
-bool has_more_digits(const ir::Value* value);
-/// `value`, or its weak form if that has more digits, for a conversion to `target`. An integer
-/// target makes the launch fail if the value may be an int that even a double has rounded.
-ir::Value* with_all_digits(ir::Builder& build, ir::Value* value, ir::Scalar target);
-
-/// The same weak float, which will now be computed in Float64.
-ir::Value* in_double(ir::Builder& build, ir::Value* weak);
-bool asks_for_double(const ir::Op& op);
 
 }  // namespace lanewise::front

@@ -130,7 +130,7 @@ void store(Builder& build, Address address, Value* value, Value* mask) {
   const int lanes = common_type(build, Values{build.zero(index_type), mask, value}).lanes;
   if (lanes != index_type.lanes) {
     fail_type(build, concat("a block of ", lanes, " elements cannot be stored to one element"),
-              "Add lw.arange(...) to the pointer, or fold the block with lw.sum.");
+              "Add lw.arange(...) to the pointer, or reduce the block with lw.sum.");
   }
   value = convert(build, value, index_type.with(address.buffer->type.scalar));
   build.append(Store, access_operands(address, mask, value));
@@ -162,7 +162,7 @@ Value* update(Builder& build, Opcode opcode, Value* buffer, Value* index, const 
   Values operands{buffer, build.boolean(true)};
   for (Value* value : values) {
     require_scalar(build, value, concat("the value of ", name));
-    operands.push_back(build.cast(value, element));
+    operands.push_back(convert(build, value, Type::of(element)));
   }
   operands.push_back(to_index(build, index, "an index"));
   if (has(opcode, kReduces)) {

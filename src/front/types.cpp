@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "front/errors.h"
-#include "front/joins.h"
+#include "front/marks.h"
 #include "support/text.h"
 
 namespace lanewise::front {
@@ -57,6 +57,13 @@ std::string describe(Type type) {
 }
 
 Value* convert(Builder& build, Value* value, Type type) {
+  const bool keeps_low_bits =
+      is_integer(type.scalar) && byte_size(type.scalar) <= byte_size(value->type.scalar);
+  if (may_have_wrapped(value) && !keeps_low_bits) {
+    return on_each_path(build, {value},
+                        [&](const Values& path) { return convert(build, path[0], type); });
+  }
+  if (const std::optional<MaybeInt> number = maybe_int(value)) value = number->wrapped;
   value = with_all_digits(build, value, type.scalar);
   return build.splat(build.cast(value, type.scalar), type.lanes);
 }
@@ -92,7 +99,7 @@ void require_scalar(const Builder& build, const Value* value, std::string_view r
   require_number(build, value, role);
   if (!value->type.is_vector()) return;
   fail_type(build, concat(role, " must be one number, not ", describe(value->type)),
-            "Fold the block first, with lw.sum, lw.max or lw.min.");
+            "Reduce the block first, with lw.sum, lw.max or lw.min.");
 }
 
 Value* to_index(Builder& build, Value* value, std::string_view role) {
@@ -101,19 +108,23 @@ Value* to_index(Builder& build, Value* value, std::string_view role) {
     fail_type(build, concat(role, " must be an integer, not ", describe(value->type)),
               "Divide with // rather than /, or convert with int(...).");
   }
-  return build.cast(value, Scalar::Int64);
+  return convert(build, value, value->type.with(Scalar::Int64));
 }
 
 Value* to_mask(Builder& build, Value* value) {
   require_number(build, value, "a condition");
   if (value->type.scalar == Scalar::Bool) return value;
-  return build.not_equal(value, build.zero(value->type));
+  const bool may_be_tiny =
+      is_float(value->type.scalar) && (marked_facts(value) & kUnfitForSingle) != 0;
+  return on_each_path(
+      build, {may_be_tiny ? in_double(build, value) : value},
+      [&](const Values& path) { return build.not_equal(path[0], build.zero(path[0]->type)); });
 }
 
 Value* to_condition(Builder& build, Value* value) {
   if (value->type.kind == Kind::Number && value->type.is_vector()) {
     fail_type(build, concat(describe(value->type), " is neither true nor false"),
-              "Combine masks with &, | and ~, choose with lw.where, or fold with any or all.");
+              "Combine masks with &, | and ~, choose with lw.where, or reduce with any or all.");
   }
   return to_mask(build, value);
 }

@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "front/joins.h"
+#include "front/marks.h"
 #include "front/scalar_values.h"
 #include "ir/builder.h"
 
@@ -105,7 +105,7 @@ class Demands {
     for (Value* result : op.results) {
       const bool is_scalar =
           may_cancel ? scalars.is_made_of_scalars(result) : scalars.is_scalar(result);
-      if (!asks_for_double(op) && (only_passes_on || !is_scalar)) continue;
+      if (marked_facts(result) != kInDouble && (only_passes_on || !is_scalar)) continue;
       for (const Value* value : op.form() == Form::Compare ? op.operands : Values{result}) {
         if (is_weak(value) && !value->is_constant) pending_.emplace_back(value, Demand::Double);
       }

@@ -97,6 +97,76 @@ def test_a_hash_that_starts_as_an_int_wraps_at_32_bits(device, start):
     assert kernel_of(body)(5381, np.int64) == expected
 
 
+LATER_ARITHMETIC = {
+    ("F[0]", "16777217"): ["y + 1", "y + 1 + 1", "y % 10", "y * y", "-y", "y > 16777216.5"],
+    ("F[0]", "I[0]"): ["y + 2", "y // 3", "max(y, -(2**41)) + 2", "y < -1099511627776.5"],
+    ("F[0]", "1e300"): ["y * 1e-298", "y / y", "y > 1e299", "min(y, 1e299) / 1e298", "y**0.01"],
+    ("F[0]", "1e-300"): ["y * 1e302", "y > 0", "1 if y else 0"],
+    ("0.5", "1e300"): ["lw.cast(y * 1e-298, lw.Float32)"],
+    ("U[0]", "5"): [
+        *("y - 10", "-y", "~y", "y << 40", "(y - 10) // 2", "(y - 10) >> 1", "(y - 10) / 2"),
+        *("y - 10 < 0", "min(y - 10, 3)", "abs(y - 10)", "y * y * 2**30", "1 if y << 32 else 0"),
+        *("(y - 10) % 7", "float(y - 10)", "lw.sum(y - lw.arange(8) < 0)", "(y - 10) & 255"),
+    ],
+    ("W[0]", "5"): ["y - 10 < 0", "(y - 10) // 2", "(y - 10) * 0.5"],
+}
+ARITHMETIC_CASES = [(a, b, later) for (a, b), all in LATER_ARITHMETIC.items() for later in all]
+
+
+def assert_later_arithmetic_is_as_without_a_join(join, a, b, later):
+    joined = kernel_of(f"{JOINS[join].format(a=a, b=b)}\n    y = {later}")
+    with np.errstate(all="ignore"):
+        assert joined(0) == kernel_of(f"y = {b}\n    y = {later}")(0), (b, later)
+        if a[0] in "UW":
+            assert joined(1) == kernel_of(f"y = {a}\n    y = {later}")(1), (a, later)
+
+
+@pytest.mark.parametrize("join", JOINS)
+def test_arithmetic_after_a_join_is_that_of_the_path_taken(sim, join):
+    for case in ARITHMETIC_CASES:
+        assert_later_arithmetic_is_as_without_a_join(join, *case)
+
+
+@pytest.mark.parametrize(
+    ("body", "untaken", "taken"),
+    [
+        ("y = (F[0] if c else 2**24 + 1) + 1", 2**24 + 2, 1),
+        ("y = (F[0] if c else 1e300) * 2**-990 > 1", 1, 0),
+        ("y = (F[0] if c else 1e300) == 0.3", 0, 1),
+        ("y = (U[0] if c else 5) - 10", -5, 4_000_000_001 - 10),
+        ("y = (U[0] if c else 5) * 2**30", 5 * 2**30, 2**30),
+        ("y = lw.cast(U[0] if c else 5, lw.UInt32) - 10", 2**32 - 5, 4_000_000_001 - 10),
+        ("y = 0\n    for _ in range(2 * c):\n        y += U[0]\n    y -= 1", -1, 3_705_032_705),
+        (
+            "y = 2**31\n    for _ in range(c + 1):\n        y = (y * 4 >> 3) ^ (U[0] & 1)",
+            2**30 + 1,
+            1,
+        ),
+    ],
+)
+def test_each_path_keeps_its_own_arithmetic(device, body, untaken, taken):
+    run = kernel_of(body)
+    assert (run(0, np.int64), run(1, np.int64)) == (untaken, taken)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = -1e30\n    for i in range(c):\n        y = max(y, F[i])\n    y = y * 2 + 1",
+        "y = 1e300\n    for i in range(c):\n        y = min(y, F[i])",
+        "y = (F[0] if c else 0.1) * 3.0",
+        "y = 5381\n    for i in range(c):\n        y = y * 33 + U[i]",
+    ],
+)
+def test_ordinary_joins_carry_nothing_wider_than_their_type(sim, body):
+    text = f"def k(U, F, Out, c: int):\n    {body}\n    Out[0] = y"
+    arguments = TENSORS["U"], TENSORS["F"], np.zeros(1, np.float32), 1
+    ir = lw.kernel_from_source(text)[1].compile(*arguments).source("ir")
+    assert "f64" not in ir
+    assert ": bool, " not in ir
+    assert ": bool)" not in ir
+
+
 def test_a_join_with_float32_still_computes_in_float32(device):
     result = kernel_of("y = (F[0] if c else now) * 3.0")(1)
     assert result == np.float32(0.3) * np.float32(3)

@@ -160,3 +160,24 @@ def test_shared_memory_declared_in_a_loop_counts_from_zero(device, active):
     row_histograms[(1,), (40,)](lw.tensor(values), out, active, active < 40, device == "sim")
     expected = [np.bincount(row[:active], minlength=64).tolist() for row in values]
     assert out.to("cpu").numpy().tolist() == expected
+
+
+@lw.kernel
+def uneven_rounds(Out, CLEARS: lw.constexpr):
+    t = lw.local_id(0)
+    for _ in range(t + 2):
+        counts = lw.shared_memory(8, lw.Int32)
+        if CLEARS:
+            counts[t] = 0
+        counts[t] += 1
+        Out[t] = counts[t]
+
+
+def test_shared_memory_that_cannot_be_cleared_where_threads_diverge_is_refused(device):
+    out = lw.full((8,), -1, lw.Int32)
+    with pytest.raises(lw.UninitializedError if device == "sim" else lw.CompileError) as caught:
+        uneven_rounds[(1,), (8,)](out, False)
+    assert "counts" in caught.value.cause
+    assert device == "sim" or "lw.shared_memory(8" in str(caught.value)
+    uneven_rounds[(1,), (8,)](out, True)
+    assert out.to("cpu").numpy().tolist() == [1] * 8

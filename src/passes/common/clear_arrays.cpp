@@ -36,21 +36,22 @@ bool clear(Builder& build, Value* array, std::array<int, 3> threads, bool is_sha
 /// Replaces each renewal with a clearing, or with nothing.
 class Renewer {
  public:
-  /// It takes the arrays that it clears out of `uncleared`.
   Renewer(Function& function, std::array<int, 3> threads,
-          std::unordered_set<const Value*>& uncleared)
-      : build_(function), threads_(threads), uncleared_(uncleared) {
+          const std::unordered_set<const Value*>& unwritten)
+      : build_(function), threads_(threads), unwritten_(unwritten) {
     const analysis::ThreadVariance variance(function, threads);
     survey(*function.body, variance, false);
     rewrite(*function.body);
   }
+
+  bool clears(const Value* array) const { return cleared_.contains(array); }
 
  private:
   void survey(const Region& region, const analysis::ThreadVariance& variance, bool diverges) {
     // Whatever its conditions are, all threads must come to a barrier.
     const bool meets =
         std::ranges::any_of(region.ops, [](const Op* op) { return op->has(kProgramWide); });
-    if (meets || !diverges) reached_together_.insert(&region);
+    if (meets || !diverges || threads_ == std::array{1, 1, 1}) reached_together_.insert(&region);
     for (const Op* op : region.ops) {
       some_leave_ |= diverges && op->is(Exit);
       for (const Region* inner : op->regions) {
@@ -67,8 +68,9 @@ class Renewer {
         continue;
       }
       const bool is_shared = made_by(op->buffer(), SharedArray) != nullptr;
-      if (is_shared && !reached_together_.contains(&region)) continue;
-      if (uncleared_.erase(op->buffer()) == 0) continue;
+      if (!unwritten_.contains(op->buffer())) continue;
+      if (is_shared && !reached_together_.contains(&region)) refuse(*op);
+      cleared_.insert(op->buffer());
       build_.region = &region;
       build_.location = op->location;
       // The last iteration's readers must finish first.
@@ -77,9 +79,20 @@ class Renewer {
     }
   }
 
+  /// One thread's clearing could erase what another still needs, and no barrier can stand there.
+  [[noreturn]] void refuse(const Op& renewal) const {
+    throw Error(ErrorKind::Compile,
+                concat("shared memory '", build_.function.name_of(renewal.buffer()),
+                       "' may be read before it is written, but cannot be cleared here, since the "
+                       "threads of a program may not all reach this line together"),
+                build_.function.span(renewal.location),
+                "Declare it before the loop, or use lw.local_array if no other thread reads it.");
+  }
+
   Builder build_;
   std::array<int, 3> threads_;
-  std::unordered_set<const Value*>& uncleared_;
+  const std::unordered_set<const Value*>& unwritten_;
+  std::unordered_set<const Value*> cleared_;
   std::unordered_set<const Region*> reached_together_;
   bool some_leave_ = false;
 };
@@ -96,7 +109,10 @@ void clear_arrays(Function& function, std::array<int, 3> threads, Remarks& remar
                        concat(name.empty() ? "the array" : name,
                               " is cleared first: this may read an element that was not written")});
   }
-  if (contains(*function.body, is_renewal)) const Renewer renewer(function, threads, uncleared);
+  if (contains(*function.body, is_renewal)) {
+    const Renewer renewer(function, threads, uncleared);
+    std::erase_if(uncleared, [&](const Value* array) { return renewer.clears(array); });
+  }
   if (uncleared.empty()) return;
 
   // Before anything else, since every thread must take part.
