@@ -1,39 +1,61 @@
-// The steps from a graph to kernels, in order. docs/internals/fusion.md explains each.
-#include "fusion/gpu/lower.h"
+// The passes from a graph to kernels, in order. docs/internals/fusion.md explains them.
+#include <array>
 
-#include "fusion/cpu/choose_blocks.h"
-#include "fusion/cpu/emit_stage.h"
-#include "fusion/cut_into_blocks.h"
-#include "fusion/define.h"
-#include "fusion/form_groups.h"
-#include "fusion/form_nests.h"
+#include "fusion/common/passes.h"
+#include "fusion/cpu/passes.h"
+#include "fusion/gpu/passes.h"
 #include "fusion/plan.h"
-#include "fusion/split_axes.h"
-#include "fusion/split_folds.h"
-#include "support/text.h"
+#include "support/pass_runner.h"
 
 namespace lanewise::array {
 
-Plan lower(const Graph& graph, std::span<const Overlap> overlaps, const Machine& machine) {
-  if (machine.gpu) return gpu::lower(graph, overlaps, *machine.gpu);
-  Program program(graph, overlaps);
-  make_definitions(graph, program);
-  split_axes(program);
-  split_folds(program);
-  std::vector<Group> groups = form_groups(program);
+namespace {
 
-  Plan plan;
-  Temporaries temporaries;
-  for (Group& group : groups) {
-    choose_blocks(program, group, machine);
-    cut_into_blocks(program, group);
-    form_nests(program, group);
-    const std::size_t number = plan.stages.size() + 1;
-    std::string name = groups.size() == 1 ? graph.name : concat(graph.name, "_stage", number);
-    plan.stages.push_back(emit_stage(graph, program, group, std::move(name), machine, temporaries));
+/// A device that has no function skips the pass.
+struct Pass {
+  std::string_view name;
+  void (*on_cpu)(MiddleForm& form);
+  void (*on_gpu)(MiddleForm& form);
+};
+
+template <void (*kRun)(MiddleForm&, Group&)>
+void each_group(MiddleForm& form) {
+  for (Group& group : form.groups) kRun(form, group);
+}
+
+constexpr std::array kPasses{
+    // Definitions.
+    Pass{"make_definitions", make_definitions, make_definitions},
+    Pass{"split_axes", split_axes, split_axes},
+    Pass{"split_reductions", split_cpu_reductions, gpu::split_gpu_reductions},
+    // Groups.
+    Pass{"form_groups", [](MiddleForm& form) { form_groups(form); }, gpu::form_gpu_groups},
+    Pass{"merge_axes", each_group<merge_axes>, each_group<merge_axes>},
+    Pass{"form_prologues", form_prologues, form_prologues},
+    Pass{"find_own_memories", find_own_memories, find_own_memories},
+    // Blocks.
+    Pass{"order_axes", nullptr, each_group<gpu::order_axes>},
+    Pass{"stage_transposes", nullptr, each_group<gpu::stage_transposes>},
+    Pass{"choose_blocks", each_group<choose_cpu_blocks>, each_group<gpu::choose_gpu_blocks>},
+    Pass{"cut_into_blocks", each_group<cut_into_blocks>, each_group<cut_into_blocks>},
+    Pass{"reduce_thin_products", nullptr, each_group<gpu::reduce_thin_products>},
+    // Nests.
+    Pass{"form_nests", each_group<form_cpu_nests>, each_group<gpu::form_gpu_nests>},
+    // Kernels.
+    Pass{"emit_stages", each_group<emit_cpu_stage>, each_group<gpu::emit_gpu_stage>},
+};
+
+}  // namespace
+
+Plan lower(const Graph& graph, std::span<const Overlap> overlaps, const Machine& machine) {
+  MiddleForm form(graph, overlaps, machine);
+  const PassRunner runner{graph.name, "fusion", [&] { return print(form); }, [&] { verify(form); }};
+  for (const Pass& pass : kPasses) {
+    if (const auto run = machine.gpu ? pass.on_gpu : pass.on_cpu) {
+      runner.run(pass.name, [&] { run(form); });
+    }
   }
-  plan.temporaries = std::move(temporaries.list);
-  return plan;
+  return std::move(form.plan);
 }
 
 }  // namespace lanewise::array

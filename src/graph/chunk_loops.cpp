@@ -2,8 +2,7 @@
 
 #include <algorithm>
 
-#include "fusion/same_rows.h"
-#include "graph/dependence.h"
+#include "graph/same_rows.h"
 
 namespace lanewise::array {
 namespace {
@@ -49,7 +48,7 @@ bool stay_in_bands(const std::vector<Index>& reaches, std::size_t axis, const Bo
   return is_below(*highest - *lowest, width);
 }
 
-bool are_chunks_independent(const Graph& graph, const Program& program, int index) {
+bool are_chunks_independent(const Graph& graph, std::span<const Overlap> overlaps, int index) {
   const Body& body = graph.bodies[index];
   std::vector<bool> checked(graph.buffers.size());
   for (const Node& write : nodes_of(graph, body)) {
@@ -59,7 +58,7 @@ bool are_chunks_independent(const Graph& graph, const Program& program, int inde
     std::vector<Index> reaches;
     for (const Node& node : nodes_of(graph, body)) {
       if (node.buffer == kNone) continue;
-      const Sharing shared = sharing(program, write.buffer, node.buffer);
+      const Sharing shared = sharing(graph, overlaps, write.buffer, node.buffer);
       if (shared == Sharing::Unknown) return false;
       if (shared == Sharing::SameElements) reaches.push_back(reach(graph, node, index));
     }
@@ -80,14 +79,14 @@ bool is_regular(const Graph& graph, const Body& body) {
   });
 }
 
-BodyMode find_mode(const Graph& graph, const Program& program, int index) {
-  if (!are_chunks_independent(graph, program, index)) return BodyMode::InOrder;
+BodyMode find_mode(const Graph& graph, std::span<const Overlap> overlaps, int index) {
+  if (!are_chunks_independent(graph, overlaps, index)) return BodyMode::InOrder;
   return is_regular(graph, graph.bodies[index]) ? BodyMode::Batched : BodyMode::Irregular;
 }
 
 }  // namespace
 
-std::vector<BodyMode> plan_chunk_loops(Graph& graph, const Program& program) {
+std::vector<BodyMode> plan_chunk_loops(Graph& graph, std::span<const Overlap> overlaps) {
   std::vector<BodyMode> modes(graph.bodies.size(), BodyMode::Skipped);
   for (const Loop& loop : graph.loops) {
     if (loop.parent != kNone && modes[loop.parent] == BodyMode::Skipped) continue;
@@ -96,7 +95,7 @@ std::vector<BodyMode> plan_chunk_loops(Graph& graph, const Program& program) {
     const auto is_covered = [&](int body) {
       return body == single || !runs(body) || has_same_rows(graph, body, single);
     };
-    if (find_mode(graph, program, single) == BodyMode::Batched &&
+    if (find_mode(graph, overlaps, single) == BodyMode::Batched &&
         std::ranges::all_of(loop.bodies, is_covered)) {
       graph.bodies[single].first = loop.start;
       graph.bodies[single].count = max(loop.stop - loop.start, 0);
@@ -104,7 +103,7 @@ std::vector<BodyMode> plan_chunk_loops(Graph& graph, const Program& program) {
       continue;
     }
     for (const int body : loop.bodies) {
-      if (runs(body)) modes[body] = find_mode(graph, program, body);
+      if (runs(body)) modes[body] = find_mode(graph, overlaps, body);
     }
   }
   return modes;

@@ -1,7 +1,7 @@
 // Decides how the chunks of each loop may run.
 #pragma once
 
-#include "fusion/program.h"
+#include "graph/dependence.h"
 
 namespace lanewise::array {
 
@@ -17,6 +17,6 @@ enum class BodyMode : std::uint8_t {
 /// Gives a mode for each body. Where every chunk does to each row just what a chunk of that one row
 /// would, and rows are independent, the body of size 1 is stretched over the whole range: the sizes
 /// that the user chose then cost nothing.
-std::vector<BodyMode> plan_chunk_loops(Graph& graph, const Program& program);
+std::vector<BodyMode> plan_chunk_loops(Graph& graph, std::span<const Overlap> overlaps);
 
 }  // namespace lanewise::array

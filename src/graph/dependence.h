@@ -1,9 +1,18 @@
 // Whether two accesses may touch the same element.
 #pragma once
 
-#include "fusion/program.h"
+#include "graph/graph.h"
 
 namespace lanewise::array {
+
+/// Two tensor arguments that may share memory, of which at least one is written.
+struct Overlap {
+  int first = 0;
+  int second = 0;
+  bool same_elements = false;  ///< Equal indices name the same element, of one dtype.
+
+  friend bool operator==(const Overlap&, const Overlap&) = default;
+};
 
 enum class Sharing : std::uint8_t {
   None,
@@ -11,25 +20,11 @@ enum class Sharing : std::uint8_t {
   Unknown,
 };
 
-Sharing sharing(const Program& program, int first, int second);
+/// Of two buffers.
+Sharing sharing(const Graph& graph, std::span<const Overlap> overlaps, int first, int second);
 
 /// True only if no values of their variables make them equal. The variables of one are taken to be
 /// unrelated to those of the other.
 bool are_disjoint(const Index& a, const Index& b);
-
-/// Whether their order may matter: one writes, and they are not proved to be apart.
-bool may_conflict(const Program& program, const Access& a, const Access& b);
-
-/// Whether two accesses that conflict do so only when every variable has the same value in both.
-bool is_same_element(const Program& program, const Access& a, const Access& b);
-
-/// The distance between the elements for neighbouring values of `variable`, if it is one digit of
-/// `position`: nothing else in it can carry into that digit.
-std::optional<Size> digit_stride(const Size& position, const Size& variable);
-
-/// True only if `a` and `b` touch the same element just when their two variables are equal, in any
-/// iterations of any repeats.
-bool are_aligned(const Program& program, const Access& a, const Size& variable_of_a,
-                 const Access& b, const Size& variable_of_b);
 
 }  // namespace lanewise::array

@@ -12,29 +12,21 @@ constexpr std::array kKindNames{"constant", "scalar", "position", "read",   "vie
                                 "concat",   "take",   "reduce",   "matmul", "write", "chunks"};
 constexpr std::array kReductionNames{"sum", "max", "min", "argmax", "argmin"};
 
-std::string bracketed(const std::vector<Size>& sizes) {
-  std::string text;
-  for (const Size& size : sizes) text += concat(text.empty() ? "" : ", ", to_string(size));
-  return concat('[', text, ']');
-}
-
 std::string describe(const Graph& graph, const Node& node) {
   std::string text = kKindNames.at(static_cast<std::size_t>(node.kind));
   if (node.kind == NodeKind::Elementwise) text = ir::info(node.opcode).mnemonic;
-  if (node.kind == NodeKind::Reduce) {
-    text = kReductionNames.at(static_cast<std::size_t>(node.reduction));
-  }
+  if (node.kind == NodeKind::Reduce) text = name_of(node.reduction);
   if (node.kind == NodeKind::Constant) text += concat(' ', node.bits);
   if (node.argument != kNone) text += concat(' ', graph.arguments[node.argument].name);
   if (node.buffer != kNone) text += concat(' ', graph.buffers[node.buffer].name);
   for (const NodeId operand : node.operands) text += concat(" %", operand);
-  if (!node.map.source.empty()) text += concat(" at ", bracketed(node.map.source));
+  if (!node.map.source.empty()) text += concat(" at ", to_string(node.map.source));
   for (const int axis : node.axes) text += concat(" axis ", axis);
   if (node.kind != NodeKind::Chunks) {
-    return concat(text, " : ", ir::mnemonic(node.dtype), bracketed(node.shape));
+    return concat(text, " : ", ir::mnemonic(node.dtype), to_string(node.shape));
   }
   const Loop& loop = graph.loops[node.loop];
-  text += concat(' ', bracketed({loop.start, loop.stop}));
+  text += concat(' ', to_string(Index{loop.start, loop.stop}));
   for (const int index : loop.bodies) {
     const Body& body = graph.bodies[index];
     text += concat(", ", body.size, " at ", to_string(body.start), " from %", body.begin);
@@ -50,8 +42,12 @@ SourceSpan Graph::span(ir::Location location) const {
 }
 
 bool Graph::is_within(int body, int outer) const {
-  while (body != outer && body != kNone) body = loops[bodies[body].loop].parent;
+  while (body != outer && body != kNone) body = parent_of(body);
   return body == outer;
+}
+
+std::string_view name_of(Reduction reduction) {
+  return kReductionNames.at(static_cast<std::size_t>(reduction));
 }
 
 bool holds(Relation relation, std::int64_t left, std::int64_t right) {
@@ -77,7 +73,7 @@ std::string to_string(const Graph& graph) {
   std::string text;
   for (std::size_t id = 0; id < graph.nodes.size(); ++id) {
     const Node& node = graph.nodes[id];
-    for (int body = node.body; body != kNone; body = graph.loops[graph.bodies[body].loop].parent) {
+    for (int body = node.body; body != kNone; body = graph.parent_of(body)) {
       text += "  ";
     }
     text += concat('%', id, " = ", describe(graph, node), '\n');

@@ -143,12 +143,15 @@ struct Graph {
   int symbol_count = 0;
 
   SourceSpan span(ir::Location location) const;
+  /// The body that holds the loop of `body`.
+  int parent_of(int body) const { return loops[bodies[body].loop].parent; }
   /// Whether `body` is `outer` or lies within it. `kNone` is the whole function.
   bool is_within(int body, int outer) const;
 
   friend bool operator==(const Graph&, const Graph&) = default;
 };
 
+std::string_view name_of(Reduction reduction);
 bool holds(Relation relation, std::int64_t left, std::int64_t right);
 
 /// Applies `replace` to every size but those of arguments and guards.

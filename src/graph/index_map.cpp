@@ -52,6 +52,23 @@ IndexMap broadcast_map(const Shape& from, const Shape& to) {
   return map;
 }
 
+IndexMap permute_map(const Shape& from, const std::vector<int>& order) {
+  IndexMap map{{}, Index(order.size())};
+  for (const int axis : order) {
+    map.shape.push_back(from[axis]);
+    map.source[axis] = map.coordinate(map.shape.size() - 1);
+  }
+  return map;
+}
+
+IndexMap without_axes(const Shape& shape, const std::vector<int>& axes) {
+  IndexMap map{shape, {}};
+  for (int axis = 0; axis < std::ssize(shape); ++axis) {
+    if (!std::ranges::binary_search(axes, axis)) map.source.push_back(map.coordinate(axis));
+  }
+  return map;
+}
+
 int weight(const Index& index) {
   int greatest = 0;
   for (const Size& coordinate : index) greatest = std::max(greatest, weight(coordinate));

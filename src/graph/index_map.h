@@ -25,6 +25,9 @@ struct IndexMap {
 IndexMap reshape_map(const Shape& from, const Shape& to);
 /// Each axis of `from`, matched from the right, is 1 or stands for the axis of `to`.
 IndexMap broadcast_map(const Shape& from, const Shape& to);
+IndexMap permute_map(const Shape& from, const std::vector<int>& order);
+/// From each element of `shape` to the one that it is reduced into over `axes`, which are sorted.
+IndexMap without_axes(const Shape& shape, const std::vector<int>& axes);
 
 /// The greatest `weight` of a coordinate. Each reshape of a permuted view may multiply it.
 int weight(const Index& index);

@@ -271,6 +271,22 @@ Replacer replacing(const Size& leaf, const Size& with) {
   };
 }
 
+Replacer replacing_each(Index leaves, Index with) {
+  return [leaves = std::move(leaves), with = std::move(with)](const Atom& atom) {
+    const auto leaf = std::ranges::find_if(leaves, [&](const Size& it) {
+      return it.atom()->kind == atom.kind && it.atom()->id == atom.id;
+    });
+    return leaf == leaves.end() ? std::nullopt : std::optional(with[leaf - leaves.begin()]);
+  };
+}
+
+Replacer replacing_symbols(const std::map<int, Size>& values) {
+  return [&values](const Atom& atom) {
+    const auto known = atom.kind == Kind::Symbol ? values.find(atom.id) : values.end();
+    return known == values.end() ? std::nullopt : std::optional(known->second);
+  };
+}
+
 bool any_atom(const Size& size, const std::function<bool(const Atom&)>& test) {
   for (const Size::Monomial& monomial : size.monomials()) {
     for (const AtomPointer& factor : monomial.factors) {
@@ -325,6 +341,11 @@ std::optional<Size> coefficient_of(const Size& size, const Size& leaf) {
   return result;
 }
 
+Index only_variables(Index index) {
+  std::erase_if(index, [](const Size& size) { return size.constant().has_value(); });
+  return index;
+}
+
 std::string to_string(const Size& size) {
   std::string text;
   for (const auto& [factors, coefficient] : size.monomials()) {
@@ -336,6 +357,12 @@ std::string to_string(const Size& size) {
   }
   if (text.empty()) return std::to_string(size.offset());
   return size.offset() == 0 ? text : concat(text, " + ", size.offset());
+}
+
+std::string to_string(const Index& index) {
+  std::string text;
+  for (const Size& size : index) text += concat(text.empty() ? "" : ", ", to_string(size));
+  return concat('[', text, ']');
 }
 
 }  // namespace lanewise::array

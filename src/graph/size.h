@@ -4,6 +4,7 @@
 #include <compare>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -84,6 +85,10 @@ Size substitute(const Size& size, const Replacer& replace);
 Index substitute(const Index& index, const Replacer& replace);
 /// Replaces one symbol or variable.
 Replacer replacing(const Size& leaf, const Size& with);
+/// Replaces several at once.
+Replacer replacing_each(Index leaves, Index with);
+/// Replaces symbols by their ids. It refers to `values`.
+Replacer replacing_symbols(const std::map<int, Size>& values);
 
 /// Whether `test` holds for any atom, at any depth. A variable's extent is not searched.
 bool any_atom(const Size& size, const std::function<bool(const Atom&)>& test);
@@ -96,6 +101,12 @@ int weight(const Size& size);
 /// The `c` for which `size` is `c * leaf + rest`, where neither mentions `leaf`.
 std::optional<Size> coefficient_of(const Size& size, const Size& leaf);
 
+inline const Size& extent_of(const Size& variable) {
+  return variable.atom()->left;
+}
+/// Less the constants, which stand for variables of extent 1.
+Index only_variables(Index index);
+
 /// Bounds over the ranges of all variables, in terms of symbols alone.
 std::optional<Size> lower_bound(const Size& size);
 std::optional<Size> upper_bound(const Size& size);
@@ -107,5 +118,6 @@ inline bool is_below(const Size& a, const Size& b) {
 
 /// For dumps: `4*s0 + i3`.
 std::string to_string(const Size& size);
+std::string to_string(const Index& index);
 
 }  // namespace lanewise::array

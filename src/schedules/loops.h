@@ -9,7 +9,7 @@
 namespace lanewise::array {
 
 /// Consecutive rows, columns or steps of depth.
-struct Stretch {
+struct Slice {
   ir::Value* first = nullptr;
   ir::Value* count = nullptr;
 };
@@ -20,7 +20,7 @@ class Loops {
   explicit Loops(ir::Builder& build) : build_(build) {}
 
   using Body = std::function<void(ir::Value* index)>;
-  using BlockBody = std::function<void(ir::Value* first, ir::Value* length)>;
+  using TileBody = std::function<void(ir::Value* first, ir::Value* length)>;
 
   ir::Value* number(std::int64_t value) { return build_.integer(value); }
   /// `major * stride + minor`
@@ -51,27 +51,27 @@ class Loops {
     loop(count, 1, body, ir::LoopKind::Independent);
   }
 
-  /// Covers `count` with blocks of at most `size`. With a count of zero there is one empty block.
-  void in_blocks(ir::Value* count, std::optional<std::int64_t> bound, std::int64_t size,
-                 const BlockBody& body) {
+  /// Covers `count` with tiles of at most `size`. With a count of zero there is one empty tile.
+  void in_tiles(ir::Value* count, std::optional<std::int64_t> bound, std::int64_t size,
+                const TileBody& body) {
     if (bound && *bound <= size) return body(number(0), count);
     const bool even = count->is_constant && count->bits != 0 && count->bits % size == 0;
-    const auto block = [&](ir::Value* first) {
+    const auto tile = [&](ir::Value* first) {
       body(first, even ? number(size) : build_.min(build_.sub(count, first), number(size)));
     };
-    in_order(build_.max(count, number(1)), block, size);
+    in_order(build_.max(count, number(1)), tile, size);
   }
 
   /// The same for a positive size that only the launch may know.
-  void in_blocks(ir::Value* count, ir::Value* size, const BlockBody& body) {
+  void in_tiles(ir::Value* count, ir::Value* size, const TileBody& body) {
     if (count->is_constant && size->is_constant) {
-      return in_blocks(count, count->bits, static_cast<std::int64_t>(size->bits), body);
+      return in_tiles(count, count->bits, static_cast<std::int64_t>(size->bits), body);
     }
-    const auto block = [&](ir::Value* first, const ir::Values&) {
+    const auto tile = [&](ir::Value* first, const ir::Values&) {
       body(first, build_.min(build_.sub(count, first), size));
       return ir::Values{};
     };
-    build_.for_loop(number(0), build_.max(count, number(1)), size, {}, block);
+    build_.for_loop(number(0), build_.max(count, number(1)), size, {}, tile);
   }
 
   void either(ir::Value* condition, const std::function<void()>& if_true,
@@ -92,7 +92,7 @@ class Loops {
     return build_.branch(condition, [&] { return ir::Values{value()}; }, zero)[0];
   }
 
-  /// Stores each sum at its place, added to what is there unless this is the first block of depth.
+  /// Stores each sum at its place, added to what is there unless this is the first tile of depth.
   void accumulate(ir::Value* array, const ir::Values& places, const ir::Values& sums,
                   ir::Value* first_depth) {
     const auto store_all = [&](bool adds) {

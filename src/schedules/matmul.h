@@ -1,6 +1,6 @@
 // The loops of a matrix product, within one program.
 //
-// Fusion cuts a product into tiles, one for each program, and supplies the operands and takes the
+// Fusion cuts a product into blocks, one for each program, and supplies the operands and takes the
 // result an element at a time. So views, casts, dequantisation, biases and activations all fuse,
 // and batches are loops outside.
 #pragma once
@@ -9,9 +9,7 @@
 #include <functional>
 #include <optional>
 
-#include "graph/size.h"
 #include "ir/builder.h"
-#include "schedules/machine.h"
 
 namespace lanewise::array {
 
@@ -28,14 +26,14 @@ struct MatmulOperand {
 };
 
 /// result[row, column] = the sum over `k` of left[row, k] * right[k, column].
-struct MatmulShape {
+struct MatmulProblem {
   /// Of operands, sums and results: Float32, Float64 or an integer type.
   ir::Scalar dtype = ir::Scalar::Float32;
   /// Empty where only the launch knows. A vector has 1 row or 1 column.
   std::optional<std::int64_t> rows;
   std::optional<std::int64_t> columns;
   std::optional<std::int64_t> depth;
-  /// Whether only a last tile has fewer than that many, and so needs no form of its own.
+  /// Whether only a last block has fewer than that many, and so needs no form of its own.
   bool rows_are_usual = false;
   bool columns_are_usual = false;
   MatmulOperand left;
@@ -47,33 +45,8 @@ struct MatmulTile {
   std::int64_t columns = 1;
 };
 
-/// The largest part of the result that one program should compute. Fusion may take fewer rows or
-/// columns (to fit scratch, or to have enough programs), or all of either (when a reduction over
-/// the result follows).
-MatmulTile choose_matmul_tile(const MatmulShape& whole);
-
-/// The sizes of a whole product.
-struct MatmulSizes {
-  Size rows;
-  Size columns;
-  Size depth;
-  Size batches;
-};
-
-/// The rows and the columns of equal tiles, none larger than `most`, that are enough to share among
-/// cores. They follow from the sizes alone.
-std::pair<Size, Size> balance_matmul_tile(const MatmulShape& shape, const MatmulSizes& whole,
-                                          MatmulTile most, const Machine& machine);
-
-/// One program's part of a product. Indices are i64 and count from 0 within it.
-struct Matmul {
-  /// Its `rows`, `columns` and `depth` are upper bounds on the values below, where there are any.
-  MatmulShape shape;
-  /// Constants where they can be. `rows` and `columns` are at least 1; `depth` may be 0.
-  ir::Value* rows = nullptr;
-  ir::Value* columns = nullptr;
-  ir::Value* depth = nullptr;
-
+/// How a schedule reaches the operands and the result. Indices are i64, and count from 0.
+struct MatmulElements {
   /// These emit scalar code at the builder's place. They may be called any number of times, but
   /// only with indices that are in range when the code runs: nothing checks them.
   std::function<ir::Value*(ir::Value* row, ir::Value* k)> left;
@@ -81,13 +54,20 @@ struct Matmul {
   /// Its code must run exactly once for each element, with the finished sum, in any order. It never
   /// writes what `left` or `right` reads. Results are neighbours in memory along the columns.
   std::function<void(ir::Value* row, ir::Value* column, ir::Value* sum)> consume;
+};
+
+/// One program's part of a product, on a CPU.
+struct Matmul : MatmulElements {
+  /// Its `rows`, `columns` and `depth` are upper bounds on the values below, where there are any.
+  MatmulProblem problem;
+  /// Constants where they can be. `rows` and `columns` are at least 1; `depth` may be 0.
+  ir::Value* rows = nullptr;
+  ir::Value* columns = nullptr;
+  ir::Value* depth = nullptr;
+
   /// A local array in the outermost region, with undefined contents, for use until `emit_matmul`
   /// returns. Later products of the program may get the same one.
   std::function<ir::Value*(ir::Scalar dtype, std::int64_t length)> scratch;
 };
-
-/// Emits only what the simulator runs. In fast math, sums may be regrouped, but never in a way that
-/// depends on the number of threads.
-void emit_matmul(ir::Builder& build, const Matmul& product, const Machine& machine);
 
 }  // namespace lanewise::array

@@ -273,7 +273,7 @@ def test_a_label_names_what_follows_in_dumps_and_in_explain(tmp_path, monkeypatc
     labelled = {each.line for each in compiled.explain().remarks if each.kind == "label"}
     assert labelled == {kernel.__wrapped__.__code__.co_firstlineno + 4}
     assert 'the "second"' in compiled.explain()
-    for text in (compiled.source("ir"), min(tmp_path.iterdir()).read_text()):
+    for text in (compiled.source("ir"), min(tmp_path.glob("*.ir")).read_text()):
         lines = text.splitlines()
         assert any("= abs " in line and "second" in line for line in lines)
         assert any("= sqrt " in line and "second" not in line for line in lines)

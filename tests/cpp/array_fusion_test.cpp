@@ -38,6 +38,17 @@ std::vector<Data> lstm_data(std::int64_t batch, std::int64_t width) {
   return random_floats({gates, gates, rows, {width}, {width}, rows, rows}, Float16);
 }
 
+TEST(Fusion, ASumOverRowsThatOnlyAGuardMakesEmptyIsLowered) {
+  // The slice's length is minus the dynamic size, under a guard that this is at most 0.
+  const std::vector<Data> data = random_floats({{0, 20}});
+  Trace t(data, {1});
+  const Traced rows = t[0].slice(0, 2, 0);
+  (rows - rows.sum(1)).give();
+  const Graph graph = t.build.finish();
+  expect_same(graph, data);
+  expect_same(graph, data, 0, {.gpu = GpuMachine{}});
+}
+
 TEST(Fusion, AnLstmStepIsOneKernelForAllBatchSizes) {
   constexpr std::int64_t kWidth = 48;
   Trace t(lstm_data(1, kWidth), {1, 1, 1, 0, 0, 1, 1});

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <cstdlib>
 #include <cstring>
 #include <map>
 #include <numeric>
@@ -322,6 +323,7 @@ std::vector<Data> interpret(const Graph& graph, const std::vector<Data>& argumen
 std::vector<Data> simulate(const Graph& graph, const std::vector<Data>& arguments, int threads,
                            const Machine& machine) {
   const SymbolValues symbols = bind_call(graph, arguments, threads);
+  setenv("LANEWISE_VERIFY", "1", 1);
   const Plan plan = lower(graph, find_overlaps(graph, arguments), machine);
   // New memory is filled with noise, so that an element which is never written shows.
   const auto allocate = [&](Scalar dtype, const Shape& shape) {

@@ -1,4 +1,4 @@
-#include "schedules/matmul.h"
+#include "schedules/cpu/matmul.h"
 
 #include <gtest/gtest.h>
 
@@ -29,17 +29,18 @@ Function build_product(const Case& sizes, const Machine& machine) {
   for (const char* name : {"left", "right", "out"})
     tensors.push_back(function.add_parameter(name, Type::buffer(Scalar::Float32)));
   Matmul product;
-  product.shape.left = {.along_depth = sizes.left_along_depth, .cost = sizes.rows % 2 == 0 ? 2 : 1};
-  product.shape.right = {.along_depth = sizes.right_along_depth,
-                         .cost = sizes.sizes_are_known ? 1 : 4};
+  product.problem.left = {.along_depth = sizes.left_along_depth,
+                          .cost = sizes.rows % 2 == 0 ? 2 : 1};
+  product.problem.right = {.along_depth = sizes.right_along_depth,
+                           .cost = sizes.sizes_are_known ? 1 : 4};
   const auto size = [&](std::int64_t value, std::optional<std::int64_t>& bound) {
     Value* parameter = function.add_parameter("size", kInt);
     if (sizes.sizes_are_known) bound = value;
     return sizes.sizes_are_known ? build.integer(value) : parameter;
   };
-  product.rows = size(sizes.rows, product.shape.rows);
-  product.columns = size(sizes.columns, product.shape.columns);
-  product.depth = size(sizes.depth, product.shape.depth);
+  product.rows = size(sizes.rows, product.problem.rows);
+  product.columns = size(sizes.columns, product.problem.columns);
+  product.depth = size(sizes.depth, product.problem.depth);
   const auto index = [&](Value* row, Value* width, Value* column) {
     return build.add(build.mul(row, width), column);
   };

@@ -1,18 +1,16 @@
-#include "fusion/cpu/choose_blocks.h"
-
 #include <algorithm>
 #include <bit>
 #include <cmath>
 #include <ranges>
 
-#include "fusion/merge_axes.h"
-#include "fusion/products.h"
+#include "fusion/common/blocks.h"
+#include "fusion/common/merge_axes.h"
+#include "fusion/cpu/passes.h"
+#include "fusion/cpu/product_blocks.h"
 
 namespace lanewise::array {
 namespace {
 
-constexpr std::int64_t kTinyExtent = 8;
-constexpr std::int64_t kTinySpace = 32;
 /// Elements that a program's longest loop should visit, to make its start-up negligible.
 constexpr double kElementsInBlock = 4096;
 /// A run along memory that is long enough for the prefetcher, and one that fills a cache line.
@@ -38,18 +36,18 @@ std::int64_t power_of_two_below(double value) {
 
 class BlockChooser {
  public:
-  BlockChooser(Program& program, Group& group, const Machine& machine)
-      : program_(program), group_(group), axes_(group.axes), machine_(machine) {}
+  BlockChooser(const MiddleForm& form, Group& group)
+      : form_(form), group_(group), axes_(group.axes), machine_(form.machine) {}
 
   void run() {
     order_axes();
     drop_tiny_axes();
     if (axes_.empty()) return;
+    orient_products(form_, group_);
     const Definition* product = nullptr;
-    for (Definition& definition : group_.definitions) {
-      if (definition.form != Definition::Form::Product) continue;
-      orient_product(program_, group_, definition);
-      if (product == nullptr || program_.work(definition) > program_.work(*product)) {
+    for (const Definition& definition : group_.definitions) {
+      if (!definition.is_product()) continue;
+      if (product == nullptr || form_.work(definition) > form_.work(*product)) {
         product = &definition;
       }
     }
@@ -58,17 +56,13 @@ class BlockChooser {
     } else {
       fill_from_inside();
     }
-    std::erase_if(axes_, [](const GroupAxis& axis) { return is_at_most(axis.extent, axis.block); });
+    drop_covered_axes(group_);
   }
 
  private:
   auto places() const { return std::views::iota(std::size_t{0}, group_.definitions.size()); }
-  double length(const GroupAxis& axis) const { return program_.estimate(axis.extent); }
+  double length(const GroupAxis& axis) const { return form_.estimate(axis.extent); }
   double lanes() const { return machine_.vector_bytes / 4.0; }
-
-  static void set_block(GroupAxis& axis, std::int64_t block) {
-    axis.block = axis.capacity = std::max<std::int64_t>(block, 1);
-  }
 
   /// Whether the axis runs along memory in some access to what other kernels see.
   bool runs_along_memory(const GroupAxis& axis) const {
@@ -102,29 +96,12 @@ class BlockChooser {
 
   /// The iterations of one definition for one position on all axes.
   Size space_in_cell(std::size_t at) const {
-    Index inner = group_.definitions[at].all_variables();
-    const Index shared = group_.axis_variables(at);
-    std::erase_if(inner, [&](const Size& it) { return std::ranges::count(shared, it) != 0; });
-    return space_of(inner);
+    return space_of(without(group_.definitions[at].all_variables(), group_.axis_variables(at)));
   }
 
-  /// What one position on all axes keeps in memory of the group's own. Values die along a chain,
-  /// so only the few largest count.
-  double private_bytes_in_cell() const {
-    constexpr std::size_t kLiveAtOnce = 3;
-    std::vector<double> sizes;
-    for (const int index : group_.own_memories) {
-      const Memory& memory = program_.memories[index];
-      Size elements = product(memory.shape);
-      for (const GroupAxis& axis : axes_) {
-        elements = exact_quotient(elements, axis.extent).value_or(elements);
-      }
-      sizes.push_back(program_.estimate(elements) * ir::byte_size(memory.dtype));
-    }
-    std::ranges::sort(sizes, std::greater());
-    double bytes = 0;
-    for (const double size : sizes | std::views::take(kLiveAtOnce)) bytes += size;
-    return bytes;
+  double cell_bytes() const {
+    return private_bytes_in_cell(form_, group_,
+                                 [&](const Size& size) { return form_.estimate(size); });
   }
 
   /// What one position along `axis` reads that more than one definition needs.
@@ -132,16 +109,14 @@ class BlockChooser {
     std::map<int, std::vector<double>> readers;
     for (const std::size_t at : places()) {
       const Definition& definition = group_.definitions[at];
-      const Index shared = group_.axis_variables(at);
+      const Index inner = without(definition.all_variables(), group_.axis_variables(at));
       std::map<int, double> bytes;
       for (const Access& access : accesses(definition)) {
         if (access.writes || group_.own_memories.contains(access.memory)) continue;
         if (!mentions(access.index, axis.variables[at])) continue;
-        double size = ir::byte_size(program_.memories[access.memory].dtype);
-        for (const Size& variable : definition.all_variables()) {
-          if (mentions(access.index, variable) && std::ranges::count(shared, variable) == 0) {
-            size *= program_.estimate(extent_of(variable));
-          }
+        double size = ir::byte_size(form_.memories[access.memory].dtype);
+        for (const Size& variable : inner) {
+          if (mentions(access.index, variable)) size *= form_.estimate(extent_of(variable));
         }
         bytes[access.memory] = std::max(bytes[access.memory], size);
       }
@@ -165,31 +140,30 @@ class BlockChooser {
   /// Halves the block while that gives idle cores something to do.
   void share_out(GroupAxis& axis, double least) {
     double work = 0;
-    for (const Definition& definition : group_.definitions) work += program_.work(definition);
+    for (const Definition& definition : group_.definitions) work += form_.work(definition);
     if (work < kParallelWork || !axis.block.constant()) return;
     while (programs() < kWantedPrograms && static_cast<double>(axis.capacity) >= 2 * least) {
-      set_block(axis, power_of_two_below(static_cast<double>(axis.capacity - 1)));
+      axis.set_block(power_of_two_below(static_cast<double>(axis.capacity - 1)));
     }
   }
 
   void tile_product(const Definition& product) {
     const auto at = static_cast<std::size_t>(&product - group_.definitions.data());
-    const ProductAxes sides = find_product_axes(program_, group_, product);
-    const MatmulShape shape = describe_product(group_, product, sides);
-    const MatmulTile tile = choose_matmul_tile(shape);
+    const ProductAxes sides = find_product_axes(form_, group_, product);
+    const MatmulProblem problem = describe_product(group_, product, sides);
+    const MatmulTile tile = largest_product_block(problem);
     std::vector<GroupAxis*> tiled;
     for (GroupAxis& axis : axes_) {
       const Size& variable = axis.variables[at];
       if (variable != sides.row && variable != sides.column) continue;
       const std::int64_t wanted = variable == sides.row ? tile.rows : tile.columns;
-      set_block(axis, std::min(wanted, axis.extent.constant().value_or(wanted)));
+      axis.set_block(std::min(wanted, axis.extent.constant().value_or(wanted)));
       tiled.push_back(&axis);
     }
     if (tiled.empty()) return;
     // The longer side gives way until the tile's values stay in the second-level cache.
     const double room = static_cast<double>(machine_.second_cache_bytes) / 2;
-    const double bytes =
-        private_bytes_in_cell() + (tiled.size() == 1 ? reread_bytes(*tiled[0]) : 0);
+    const double bytes = cell_bytes() + (tiled.size() == 1 ? reread_bytes(*tiled[0]) : 0);
     while (true) {
       double cells = 1;
       for (const GroupAxis* axis : tiled) cells *= static_cast<double>(axis->capacity);
@@ -197,16 +171,16 @@ class BlockChooser {
       const double allowed = longer.capacity > kWantedProductRows ? room : kMostProductBlockBytes;
       if (cells * bytes <= allowed || longer.capacity <= kFewestProductRows) break;
       const auto strips = static_cast<double>(longer.capacity - 1) / kFewestProductRows;
-      set_block(longer, kFewestProductRows * power_of_two_below(strips));
+      longer.set_block(kFewestProductRows * power_of_two_below(strips));
     }
-    balance_tiles(product, sides, shape);
+    balance_blocks(product, sides, problem);
   }
 
-  void balance_tiles(const Definition& product, const ProductAxes& sides,
-                     const MatmulShape& shape) {
+  void balance_blocks(const Definition& product, const ProductAxes& sides,
+                      const MatmulProblem& problem) {
     const auto at = static_cast<std::size_t>(&product - group_.definitions.data());
     const Size& depth = extent_of(product.reduced[0]);
-    const bool is_regular = !has_variable(depth) && !program_.mentions_repeat(depth);
+    const bool is_regular = !has_variable(depth) && !form_.mentions_repeat(depth);
     MatmulSizes whole{1, 1, is_regular ? depth : Size(1), 1};
     GroupAxis* rows = nullptr;
     GroupAxis* columns = nullptr;
@@ -224,11 +198,11 @@ class BlockChooser {
     // A side that programs cannot share is only more work for each element of the other.
     for (const auto& [axis, side] : {std::pair(rows, sides.row), {columns, sides.column}}) {
       if (axis != nullptr || side == 0) continue;
-      whole.depth = whole.depth * static_cast<std::int64_t>(program_.estimate(extent_of(side)));
+      whole.depth = whole.depth * static_cast<std::int64_t>(form_.estimate(extent_of(side)));
     }
     const auto capacity = [](const GroupAxis* axis) { return axis ? axis->capacity : 1; };
     const auto [height, width] =
-        balance_matmul_tile(shape, whole, {capacity(rows), capacity(columns)}, machine_);
+        balance_product_blocks(problem, whole, {capacity(rows), capacity(columns)}, machine_);
     for (const auto& [axis, block] : {std::pair(rows, height), {columns, width}}) {
       if (axis == nullptr) continue;
       axis->block = block;
@@ -242,7 +216,7 @@ class BlockChooser {
     double within_cell = 0;
     for (const std::size_t at : places()) {
       const Definition& definition = group_.definitions[at];
-      const double work = program_.estimate(space_in_cell(at)) * cost(definition.roots());
+      const double work = form_.estimate(space_in_cell(at)) * cost(definition.roots());
       (is_tiny(definition, group_.axis_variables(at)) ? across_block : within_cell) += work;
     }
     return 4 * across_block > within_cell / lanes();
@@ -252,29 +226,29 @@ class BlockChooser {
     Size widest = 1;
     for (const std::size_t at : places()) {
       const Size space = space_in_cell(at);
-      if (program_.estimate(space) > program_.estimate(widest)) widest = space;
+      if (form_.estimate(space) > form_.estimate(widest)) widest = space;
     }
     const double first_cache = static_cast<double>(machine_.first_cache_bytes);
-    double room = std::min(kElementsInBlock / program_.estimate(widest),
-                           first_cache / 2 / std::max(private_bytes_in_cell(), 1.0));
+    double room = std::min(kElementsInBlock / form_.estimate(widest),
+                           first_cache / 2 / std::max(cell_bytes(), 1.0));
 
     GroupAxis& innermost = axes_.back();
     GroupAxis* second = axes_.size() > 1 ? &axes_[axes_.size() - 2] : nullptr;
     if (second != nullptr && runs_along_memory(*second) && transposes(*second, innermost)) {
       const std::int64_t side = group_.own_memories.empty() ? kLargeSquare : kSmallSquare;
-      set_block(innermost, side);
-      set_block(*second, side);
+      innermost.set_block(side);
+      second->set_block(side);
       return;
     }
     double least = wants_whole_vector() ? lanes() : 1;
     if (is_column_axis(innermost)) {
       least = 4 * lanes();
-      room = std::max(room, program_.estimate(widest) > kShortRun ? least : kLongRun);
+      room = std::max(room, form_.estimate(widest) > kShortRun ? least : kLongRun);
     }
     room = std::max(room, least);
 
     // Where only the launch knows how much a position holds, it also says how many make a block.
-    Size held = program_.mentions_repeat(widest) || has_variable(widest) ? Size(1) : widest;
+    Size held = form_.mentions_repeat(widest) || has_variable(widest) ? Size(1) : widest;
     for (GroupAxis& axis : std::views::reverse(axes_)) {
       if (!held.constant() && least == 1) {
         axis.capacity = kTinySpace * kTinyExtent;
@@ -282,7 +256,7 @@ class BlockChooser {
         axis.block = max(min(floor_div(elements, held), axis.capacity), 1);
         return;
       }
-      set_block(axis, power_of_two_below(room));
+      axis.set_block(power_of_two_below(room));
       if (axis.extent.constant() && length(axis) > static_cast<double>(axis.capacity)) {
         return share_out(axis, least);
       }
@@ -317,7 +291,7 @@ class BlockChooser {
     });
   }
 
-  Program& program_;
+  const MiddleForm& form_;
   Group& group_;
   std::vector<GroupAxis>& axes_;
   const Machine& machine_;
@@ -325,20 +299,8 @@ class BlockChooser {
 
 }  // namespace
 
-void choose_blocks(Program& program, Group& group, const Machine& machine) {
-  BlockChooser(program, group, machine).run();
-}
-
-bool is_tiny(const Definition& definition, const Index& shared) {
-  if (definition.form != Definition::Form::Map) return false;
-  std::int64_t space = 1;
-  for (const Size& variable : definition.variables) {
-    if (std::ranges::count(shared, variable) != 0) continue;
-    const std::int64_t extent = extent_of(variable).constant().value_or(kTinyExtent + 1);
-    space *= extent;
-    if (extent > kTinyExtent || space > kTinySpace) return false;
-  }
-  return true;
+void choose_cpu_blocks(MiddleForm& form, Group& group) {
+  BlockChooser(form, group).run();
 }
 
 }  // namespace lanewise::array

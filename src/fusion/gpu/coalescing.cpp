@@ -51,8 +51,8 @@ int coalescing(const Group& group, const Term* term, const Size& variable) {
 }
 
 int coalescing(const Group& group, const Definition& definition, const Size& variable) {
-  // What a fold takes in far outweighs what it stores.
-  if (definition.form == Definition::Form::Fold) {
+  // What a reduction takes in far outweighs what it stores.
+  if (definition.is_reduction()) {
     return coalescing(group, definition.operands[0], variable);
   }
   return coalescing(group, definition.value, variable) +

@@ -1,7 +1,7 @@
 // Which loop neighbouring threads should share, so that they touch neighbouring addresses.
 #pragma once
 
-#include "fusion/group.h"
+#include "fusion/common/middle_form.h"
 
 namespace lanewise::array::gpu {
 

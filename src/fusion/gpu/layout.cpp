@@ -8,8 +8,9 @@
 
 namespace lanewise::array::gpu {
 
-Layout lay_out(const Group& group, const Nest& nest, int threads) {
-  Layout layout;
+ThreadLayout lay_out(const Group& group, const Nest& nest) {
+  const int threads = group.threads;
+  ThreadLayout layout;
   const auto deal = [&](const Index& variables, std::int64_t end, std::vector<SharedLoop>& loops) {
     for (const Size& variable : variables) {
       const std::int64_t count = std::min(length_of(group, variable), end / layout.used);

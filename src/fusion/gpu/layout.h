@@ -2,17 +2,10 @@
 // number.
 #pragma once
 
-#include "fusion/group.h"
+#include "fusion/common/middle_form.h"
+#include "schedules/gpu/threads.h"
 
 namespace lanewise::array::gpu {
-
-/// The digit `thread // stride % count` of a thread's number. Both are powers of two.
-struct Digit {
-  int stride = 1;
-  int count = 1;
-
-  int end() const { return stride * count; }
-};
 
 /// A thread takes the values `digit, digit + count, ...` of the variable.
 struct SharedLoop {
@@ -21,7 +14,7 @@ struct SharedLoop {
   bool is_one_step = false;  ///< There are never more values than threads.
 };
 
-struct Layout {
+struct ThreadLayout {
   // Outermost first.
   std::vector<SharedLoop> outer;
   std::vector<SharedLoop> reduced;
@@ -31,6 +24,6 @@ struct Layout {
 };
 
 /// For a nest without a product. The lowest bits go to the loop along which accesses coalesce.
-Layout lay_out(const Group& group, const Nest& nest, int threads);
+ThreadLayout lay_out(const Group& group, const Nest& nest);
 
 }  // namespace lanewise::array::gpu

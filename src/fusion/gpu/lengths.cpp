@@ -46,9 +46,4 @@ std::int64_t length_of(const Group& group, const Index& variables) {
   return length;
 }
 
-Index without(Index variables, const Index& dropped) {
-  std::erase_if(variables, [&](const Size& it) { return std::ranges::count(dropped, it) != 0; });
-  return variables;
-}
-
 }  // namespace lanewise::array::gpu

@@ -1,7 +1,7 @@
 // How long loops are, as the powers of two in which threads are dealt out.
 #pragma once
 
-#include "fusion/group.h"
+#include "fusion/common/middle_form.h"
 
 namespace lanewise::array::gpu {
 
@@ -17,7 +17,5 @@ std::int64_t length_of(const Size& extent);
 std::int64_t length_of(const Group& group, const Size& variable);
 /// The product of the lengths, which saturates.
 std::int64_t length_of(const Group& group, const Index& variables);
-
-Index without(Index variables, const Index& dropped);
 
 }  // namespace lanewise::array::gpu

@@ -13,13 +13,7 @@ using Origin = SymbolFacts::Origin;
 
 class Solution {
  public:
-  Replacer replacer() const {
-    return [this](const Atom& atom) -> std::optional<Size> {
-      const auto known = values_.find(atom.id);
-      if (atom.kind != Atom::Kind::Symbol || known == values_.end()) return std::nullopt;
-      return known->second;
-    };
-  }
+  Replacer replacer() const { return replacing_symbols(values_); }
 
   void set(const Size& symbol, const Size& value) {
     for (auto& [id, other] : values_) other = substitute(other, replacing(symbol, value));

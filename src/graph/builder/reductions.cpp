@@ -38,17 +38,6 @@ struct ReducedAxes {
   Shape reduced;  ///< A 1 for each of the others.
 };
 
-std::string_view name_of(Reduction reduction) {
-  switch (reduction) {
-    case Reduction::Sum: return "sum";
-    case Reduction::Max: return "max";
-    case Reduction::Min: return "min";
-    case Reduction::ArgMax: return "argmax";
-    case Reduction::ArgMin: break;
-  }
-  return "argmin";
-}
-
 void require_elements(State& state, const Array& array, const Size& count, std::string_view name) {
   if (state.body_of(count) != kNone) {
     state.require_window(0, 1, count, concat("the axes that ", name, " reduces"));
@@ -101,13 +90,7 @@ Array GraphBuilder::reduce(Reduction reduction, const Array& array, const Axes& 
   node.reduction = reduction;
   node.axes = over.axes;
   Array result = self.add_array(std::move(node));
-  if (!keep_axes) return result;
-
-  IndexMap map{over.kept, {}};
-  for (int axis = 0; axis < array.rank(); ++axis) {
-    if (!std::ranges::binary_search(over.axes, axis)) map.source.push_back(map.coordinate(axis));
-  }
-  return self.view(result, map);
+  return keep_axes ? self.view(result, without_axes(over.kept, over.axes)) : result;
 }
 
 Array GraphBuilder::mean(const Array& array, const Axes& axes, bool keep_axes) {

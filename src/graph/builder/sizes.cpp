@@ -1,6 +1,6 @@
 // Symbols, guards and the rules for shapes.
-#include "fusion/plan.h"
 #include "graph/builder/state.h"
+#include "graph/call.h"
 #include "support/limits.h"
 #include "support/text.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "front/errors.h"
-#include "fusion/plan.h"
+#include "graph/call.h"
 #include "ir/constant.h"
 #include "support/text.h"
 

@@ -173,12 +173,7 @@ Array GraphBuilder::permute(const Array& array, const std::vector<int>& order) {
                                      " does not name each axis of the shape ", self.text(shape),
                                      " once"));
   }
-  IndexMap map{{}, Index(shape.size())};
-  for (const int axis : axes) {
-    map.shape.push_back(shape[axis]);
-    map.source[axis] = map.coordinate(map.shape.size() - 1);
-  }
-  return self.view(array, map);
+  return self.view(array, permute_map(shape, axes));
 }
 
 Array GraphBuilder::broadcast_to(const Array& array, const Shape& shape) {

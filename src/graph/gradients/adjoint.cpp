@@ -31,7 +31,7 @@ IndexMap fixing(const Shape& shape, const std::map<int, Size>& fixed) {
 
 }  // namespace
 
-Adjoint::Adjoint(Writer& out, ir::Scalar dtype, Shape shape)
+Adjoint::Adjoint(GraphWriter& out, ir::Scalar dtype, Shape shape)
     : out_(&out), dtype_(computed_as(dtype)), shape_(std::move(shape)), body_(out.body) {}
 
 void Adjoint::add(NodeId part) {
@@ -63,7 +63,7 @@ void Adjoint::sum_repeats(Piece& piece) {
   std::map<int, Size> still;
   std::vector<int> axes;
   for (int axis = 0; axis < std::ssize(piece.map.shape); ++axis) {
-    if (moves_along(piece.map, axis)) continue;
+    if (mentions(piece.map.source, piece.map.coordinate(axis))) continue;
     still[axis] = 0;
     axes.push_back(axis);
   }

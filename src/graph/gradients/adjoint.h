@@ -11,7 +11,7 @@ namespace lanewise::array::gradients {
 class Adjoint {
  public:
   /// It belongs to the body that is open.
-  Adjoint(Writer& out, ir::Scalar dtype, Shape shape);
+  Adjoint(GraphWriter& out, ir::Scalar dtype, Shape shape);
 
   /// Whether nothing has been added since it was last emptied.
   bool is_empty() const { return sum_ == kNone && pieces_.empty() && variable_ == kNone; }
@@ -41,7 +41,7 @@ class Adjoint {
   void store_pieces();
   void scatter(const Piece& piece);
 
-  Writer* out_;
+  GraphWriter* out_;
   ir::Scalar dtype_;
   Shape shape_;
   int body_;

@@ -17,7 +17,7 @@ class Batcher {
  public:
   explicit Batcher(Graph graph)
       : graph_(std::move(graph)),
-        modes_(plan_chunk_loops(graph_, Program(graph_, {}))),
+        modes_(plan_chunk_loops(graph_, {})),
         out_(graph_),
         copies_(graph_.nodes.size(), kNone),
         varies_(graph_.nodes.size()) {}
@@ -150,7 +150,7 @@ class Batcher {
 
   Graph graph_;
   std::vector<BodyMode> modes_;
-  Writer out_;
+  GraphWriter out_;
   std::vector<NodeId> copies_;
   std::vector<bool> varies_;
 };

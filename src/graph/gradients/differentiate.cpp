@@ -127,12 +127,10 @@ class Differentiator {
     out_.close_loop();
   }
 
-  int parent_of(int body) const { return graph_.loops[graph_.bodies[body].loop].parent; }
-
   /// The current turn's part of a variable that has one more axis for each loop around the node.
   IndexMap current_turn(const Node& node) const {
     IndexMap map = IndexMap::identity(node.shape);
-    for (int body = node.body; body != kNone; body = parent_of(body)) {
+    for (int body = node.body; body != kNone; body = graph_.parent_of(body)) {
       map.source.insert(map.source.begin(), graph_.bodies[body].start);
     }
     return out_.renamed(map);
@@ -143,7 +141,7 @@ class Differentiator {
     const Node& node = graph_.nodes[id];
     Shape shape = node.shape;
     bool is_regular = true;
-    for (int body = node.body; body != kNone; body = parent_of(body)) {
+    for (int body = node.body; body != kNone; body = graph_.parent_of(body)) {
       is_regular = is_regular && !mentions(shape, graph_.bodies[body].start);
       shape.insert(shape.begin(), graph_.bodies[body].count);
     }
@@ -267,7 +265,7 @@ class Differentiator {
 
   void reverse_loop(int index) {
     const Body& body = graph_.bodies[index];
-    const int parent = parent_of(index);
+    const int parent = graph_.parent_of(index);
     for (NodeId id = body.begin; id < body.end; ++id) {
       const Node& node = graph_.nodes[id];
       if (node.buffer != kNone && active_.buffers[node.buffer] &&
@@ -365,7 +363,7 @@ class Differentiator {
   const Graph graph_;
   const Request& request_;
   const Activity active_;
-  Writer out_;
+  GraphWriter out_;
   /// Each node's value in the new graph. Within a loop, it is that of the turn being written.
   std::vector<NodeId> copies_;
   std::vector<std::vector<NodeId>> writes_;

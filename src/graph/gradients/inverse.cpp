@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <limits>
 
-#include "graph/gradients/writer.h"
-
 namespace lanewise::array::gradients {
 namespace {
 

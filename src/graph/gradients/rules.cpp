@@ -20,7 +20,7 @@ using std::numbers::ln2;
 
 /// A node with operators, so that a rule reads as its formula.
 struct Value {
-  Writer* out;
+  GraphWriter* out;
   NodeId id;
 
   Value filled(double number) const {
@@ -48,7 +48,7 @@ Value unless(Value condition, Value a) { return op(Select, condition, a.filled(0
 
 /// Fast math divides once for each element of a divisor that is broadcast.
 Value operator/(Value a, Value b) {
-  Writer& out = *a.out;
+  GraphWriter& out = *a.out;
   const Node divisor = out[b.id];
   const bool repeats = divisor.kind == NodeKind::View &&
                        divisor.shape.size() > out[divisor.operands[0]].shape.size();
@@ -160,7 +160,7 @@ constexpr auto kRules = std::to_array<Row>({
 });
 // clang-format on
 
-NodeId through_elementwise(Writer& out, const Node& node, NodeId id, NodeId gradient,
+NodeId through_elementwise(GraphWriter& out, const Node& node, NodeId id, NodeId gradient,
                            std::size_t operand) {
   const auto* row = std::ranges::find(kRules, node.opcode, &Row::opcode);
   if (row == kRules.end() || row->by_operand[operand] == nullptr) {
@@ -176,7 +176,7 @@ NodeId through_elementwise(Writer& out, const Node& node, NodeId id, NodeId grad
 }
 
 /// The elements that tie for an extreme share its gradient equally.
-NodeId through_reduction(Writer& out, const Node& node, NodeId id, NodeId gradient) {
+NodeId through_reduction(GraphWriter& out, const Node& node, NodeId id, NodeId gradient) {
   const Value x{&out, node.operands[0]};
   const Shape shape = out[x.id].shape;
   const auto spread = [&](NodeId value) {
@@ -188,7 +188,7 @@ NodeId through_reduction(Writer& out, const Node& node, NodeId id, NodeId gradie
   return only_if(wins, spread(out.apply(Div, {gradient, winners}))).id;
 }
 
-NodeId through_concat(Writer& out, const Node& node, NodeId gradient, std::size_t operand) {
+NodeId through_concat(GraphWriter& out, const Node& node, NodeId gradient, std::size_t operand) {
   const int axis = node.axes[0];
   IndexMap part = IndexMap::identity(out[node.operands[operand]].shape);
   for (std::size_t earlier = 0; earlier < operand; ++earlier) {
@@ -198,7 +198,7 @@ NodeId through_concat(Writer& out, const Node& node, NodeId gradient, std::size_
 }
 
 /// No node stores at an index that is data, so each place sums over the indices that name it.
-NodeId through_take(Writer& out, const Node& node, NodeId gradient) {
+NodeId through_take(GraphWriter& out, const Node& node, NodeId gradient) {
   const int axis = node.axes[0];
   const array::Size extent = out[node.operands[0]].shape[axis];
   const int rank = static_cast<int>(out[node.operands[1]].shape.size());
@@ -220,7 +220,7 @@ NodeId through_take(Writer& out, const Node& node, NodeId gradient) {
 }
 
 /// A matrix that a whole batch shares has one deep product as its gradient, not a sum of many.
-NodeId through_matmul(Writer& out, const Node& node, NodeId gradient, std::size_t operand) {
+NodeId through_matmul(GraphWriter& out, const Node& node, NodeId gradient, std::size_t operand) {
   const Node own = out[node.operands[operand]];
   const bool has_map = own.kind == NodeKind::View || own.kind == NodeKind::Read;
   const int rows = static_cast<int>(node.shape.size()) - 2;
@@ -231,7 +231,7 @@ NodeId through_matmul(Writer& out, const Node& node, NodeId gradient, std::size_
   Shape result = own.shape;
   array::Size copies = 1;
   for (int axis = 0; axis < rows; ++axis) {
-    if (has_map && !moves_along(own.map, axis)) {
+    if (has_map && !mentions(own.map.source, own.map.coordinate(axis))) {
       shared.push_back(axis);
       copies = copies * std::exchange(result[axis], 1);
     } else {
@@ -260,7 +260,7 @@ NodeId through_matmul(Writer& out, const Node& node, NodeId gradient, std::size_
 
 }  // namespace
 
-NodeId pull_back(Writer& out, NodeId node, NodeId gradient, std::size_t operand) {
+NodeId pull_back(GraphWriter& out, NodeId node, NodeId gradient, std::size_t operand) {
   const Node copy = out[node];
   switch (copy.kind) {
     case NodeKind::Elementwise: return through_elementwise(out, copy, node, gradient, operand);

@@ -10,6 +10,6 @@ namespace lanewise::array::gradients {
 ///
 /// It has the operand's shape, with one exception. Where a product's operand is a view or a read
 /// that repeats along a batch axis, the part is already summed over that axis, which has size 1.
-NodeId pull_back(Writer& out, NodeId node, NodeId gradient, std::size_t operand);
+NodeId pull_back(GraphWriter& out, NodeId node, NodeId gradient, std::size_t operand);
 
 }  // namespace lanewise::array::gradients

@@ -8,7 +8,7 @@
 
 namespace lanewise::array::gradients {
 
-Writer::Writer(const Graph& model)
+GraphWriter::GraphWriter(const Graph& model)
     : graph{.name = model.name,
             .math = model.math,
             .files = model.files,
@@ -17,14 +17,14 @@ Writer::Writer(const Graph& model)
             .results = model.results,
             .symbol_count = model.symbol_count} {}
 
-NodeId Writer::add(Node node) {
+NodeId GraphWriter::add(Node node) {
   node.body = body;
   node.location = location;
   graph.nodes.push_back(std::move(node));
   return static_cast<NodeId>(graph.nodes.size()) - 1;
 }
 
-NodeId Writer::constant(ir::Scalar dtype, const Shape& shape, double value) {
+NodeId GraphWriter::constant(ir::Scalar dtype, const Shape& shape, double value) {
   const ir::Scalar type = computed_as(dtype);
   const std::uint64_t bits = ir::is_float(type)
                                  ? ir::float_to_bits(type, value)
@@ -33,13 +33,13 @@ NodeId Writer::constant(ir::Scalar dtype, const Shape& shape, double value) {
   return view(number, {shape, {}});
 }
 
-NodeId Writer::positions(const Shape& shape, int axis) {
+NodeId GraphWriter::positions(const Shape& shape, int axis) {
   IndexMap map{shape, {}};
   map.source = {map.coordinate(axis)};
   return add({.kind = NodeKind::Position, .dtype = ir::Scalar::Int64, .shape = shape, .map = map});
 }
 
-NodeId Writer::apply(ir::Opcode opcode, std::vector<NodeId> operands) {
+NodeId GraphWriter::apply(ir::Opcode opcode, std::vector<NodeId> operands) {
   const Node& last = graph.nodes[operands.back()];
   const bool compares = ir::info(opcode).form == ir::Form::Compare;
   return add({.kind = NodeKind::Elementwise,
@@ -49,14 +49,14 @@ NodeId Writer::apply(ir::Opcode opcode, std::vector<NodeId> operands) {
               .opcode = opcode});
 }
 
-NodeId Writer::cast(NodeId value, ir::Scalar dtype) {
+NodeId GraphWriter::cast(NodeId value, ir::Scalar dtype) {
   if (computed_as(graph.nodes[value].dtype) == dtype) return value;
   const NodeId converted = apply(ir::Opcode::Cast, {value});
   graph.nodes[converted].dtype = dtype;
   return converted;
 }
 
-NodeId Writer::view(NodeId value, const IndexMap& map) {
+NodeId GraphWriter::view(NodeId value, const IndexMap& map) {
   const Node& source = graph.nodes[value];
   if (source.shape == map.shape && map == IndexMap::identity(map.shape)) return value;
   return add({.kind = NodeKind::View,
@@ -66,24 +66,19 @@ NodeId Writer::view(NodeId value, const IndexMap& map) {
               .map = map});
 }
 
-NodeId Writer::reshape(NodeId value, const Shape& shape) {
+NodeId GraphWriter::reshape(NodeId value, const Shape& shape) {
   return view(value, reshape_map(graph.nodes[value].shape, shape));
 }
 
-NodeId Writer::permute(NodeId value, const std::vector<int>& order) {
-  IndexMap map{{}, Index(order.size())};
-  for (const int axis : order) {
-    map.shape.push_back(graph.nodes[value].shape[axis]);
-    map.source[axis] = map.coordinate(map.shape.size() - 1);
-  }
-  return view(value, map);
+NodeId GraphWriter::permute(NodeId value, const std::vector<int>& order) {
+  return view(value, permute_map(graph.nodes[value].shape, order));
 }
 
-NodeId Writer::spread(NodeId value, const Shape& shape, const std::vector<int>& axes) {
+NodeId GraphWriter::spread(NodeId value, const Shape& shape, const std::vector<int>& axes) {
   return view(value, without_axes(shape, axes));
 }
 
-NodeId Writer::sum(NodeId value, const std::vector<int>& axes) {
+NodeId GraphWriter::sum(NodeId value, const std::vector<int>& axes) {
   if (axes.empty()) return value;
   const Node& source = graph.nodes[value];
   Shape shape;
@@ -97,7 +92,7 @@ NodeId Writer::sum(NodeId value, const std::vector<int>& axes) {
               .axes = axes});
 }
 
-NodeId Writer::matmul(NodeId left, NodeId right) {
+NodeId GraphWriter::matmul(NodeId left, NodeId right) {
   Shape shape = graph.nodes[left].shape;
   shape.back() = graph.nodes[right].shape.back();
   return add({.kind = NodeKind::Matmul,
@@ -106,14 +101,14 @@ NodeId Writer::matmul(NodeId left, NodeId right) {
               .operands = {left, right}});
 }
 
-int Writer::add_variable(ir::Scalar dtype, const Shape& shape, int owner) {
+int GraphWriter::add_variable(ir::Scalar dtype, const Shape& shape, int owner) {
   const int buffer = static_cast<int>(graph.buffers.size());
   graph.buffers.push_back(
       {.name = concat("variable", buffer), .dtype = dtype, .shape = shape, .body = owner});
   return buffer;
 }
 
-NodeId Writer::read(int buffer, const IndexMap& map) {
+NodeId GraphWriter::read(int buffer, const IndexMap& map) {
   return add({.kind = NodeKind::Read,
               .dtype = graph.buffers[buffer].dtype,
               .shape = map.shape,
@@ -121,7 +116,7 @@ NodeId Writer::read(int buffer, const IndexMap& map) {
               .buffer = buffer});
 }
 
-void Writer::write(int buffer, const IndexMap& map, NodeId value) {
+void GraphWriter::write(int buffer, const IndexMap& map, NodeId value) {
   add({.kind = NodeKind::Write,
        .dtype = graph.buffers[buffer].dtype,
        .shape = map.shape,
@@ -130,7 +125,7 @@ void Writer::write(int buffer, const IndexMap& map, NodeId value) {
        .buffer = buffer});
 }
 
-array::Size Writer::open_loop(const array::Size& count) {
+array::Size GraphWriter::open_loop(const array::Size& count) {
   const int loop = static_cast<int>(graph.loops.size());
   const NodeId begin = add({.kind = NodeKind::Chunks, .loop = loop}) + 1;
   const int inner = static_cast<int>(graph.bodies.size());
@@ -141,52 +136,32 @@ array::Size Writer::open_loop(const array::Size& count) {
   return start;
 }
 
-void Writer::close_loop() {
+void GraphWriter::close_loop() {
   graph.bodies[body].end = static_cast<NodeId>(graph.nodes.size());
-  body = graph.loops[graph.bodies[body].loop].parent;
+  body = graph.parent_of(body);
 }
 
-void Writer::rename(const array::Size& symbol, const array::Size& value) {
+void GraphWriter::rename(const array::Size& symbol, const array::Size& value) {
   names_[symbol.atom()->id] = value;
 }
 
-array::Size Writer::renamed(const array::Size& size) const {
-  if (names_.empty()) return size;
-  return substitute(size, [&](const Atom& atom) -> std::optional<array::Size> {
-    const auto name = names_.find(atom.id);
-    if (atom.kind != Atom::Kind::Symbol || name == names_.end()) return std::nullopt;
-    return name->second;
-  });
+array::Size GraphWriter::renamed(const array::Size& size) const {
+  return names_.empty() ? size : substitute(size, replacing_symbols(names_));
 }
 
-Shape Writer::renamed(const Shape& shape) const {
-  Shape result;
-  for (const array::Size& size : shape) result.push_back(renamed(size));
-  return result;
+Shape GraphWriter::renamed(const Shape& shape) const {
+  return names_.empty() ? shape : substitute(shape, replacing_symbols(names_));
 }
 
-IndexMap Writer::renamed(const IndexMap& map) const {
+IndexMap GraphWriter::renamed(const IndexMap& map) const {
   return {renamed(map.shape), renamed(map.source)};
 }
 
-Node Writer::renamed(Node node, const std::vector<NodeId>& copies) const {
+Node GraphWriter::renamed(Node node, const std::vector<NodeId>& copies) const {
   node.shape = renamed(node.shape);
   node.map = renamed(node.map);
   for (NodeId& operand : node.operands) operand = copies[operand];
   return node;
-}
-
-IndexMap without_axes(const Shape& shape, const std::vector<int>& axes) {
-  IndexMap map{shape, {}};
-  for (int axis = 0; axis < std::ssize(shape); ++axis) {
-    if (!std::ranges::binary_search(axes, axis)) map.source.push_back(map.coordinate(axis));
-  }
-  return map;
-}
-
-bool moves_along(const IndexMap& map, std::size_t axis) {
-  const array::Size coordinate = map.coordinate(axis);
-  return coordinate.atom() != nullptr && mentions(map.source, coordinate);
 }
 
 }  // namespace lanewise::array::gradients

@@ -8,10 +8,10 @@
 
 namespace lanewise::array::gradients {
 
-class Writer {
+class GraphWriter {
  public:
   /// Starts with the arguments, buffers and symbols of `model`, but with none of its nodes.
-  explicit Writer(const Graph& model);
+  explicit GraphWriter(const Graph& model);
 
   Graph graph;
   int body = kNone;  ///< The one that is open.
@@ -54,10 +54,5 @@ class Writer {
  private:
   std::map<int, Size> names_;
 };
-
-/// The map from each element of `shape` to the one that it is reduced into over `axes`.
-IndexMap without_axes(const Shape& shape, const std::vector<int>& axes);
-/// Whether a map names different elements along one of its axes.
-bool moves_along(const IndexMap& map, std::size_t axis);
 
 }  // namespace lanewise::array::gradients

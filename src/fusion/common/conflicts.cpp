@@ -1,0 +1,68 @@
+#include "fusion/common/conflicts.h"
+
+#include <algorithm>
+
+namespace lanewise::array {
+
+namespace {
+
+/// `position` as `stride * (variable + shift)` and something below the stride.
+struct Stepping {
+  Size stride;
+  Size shift;
+
+  friend bool operator==(const Stepping&, const Stepping&) = default;
+};
+
+std::optional<Stepping> find_stepping(const Size& position, const Size& variable) {
+  const std::optional<Size> stride = coefficient_of(position, variable);
+  if (!stride || *stride == 0 || has_variable(*stride)) return std::nullopt;
+  const Size shift = floor_div(position - *stride * variable, max(*stride, 0 - *stride));
+  if (has_variable(shift)) return std::nullopt;
+  return Stepping{*stride, shift};
+}
+
+}  // namespace
+
+bool may_conflict(const MiddleForm& form, const Access& a, const Access& b) {
+  if (!a.writes && !b.writes) return false;
+  const Sharing shared = form.sharing(a.memory, b.memory);
+  if (shared != Sharing::SameElements) return shared == Sharing::Unknown;
+  // Even in loops that are provably empty, which `are_disjoint` would take to be apart.
+  if (a.index == b.index) return true;
+  // The two may run in different iterations, where one symbol has two values.
+  const auto repeats = [&](const Size& size) { return form.mentions_repeat(size); };
+  return std::ranges::any_of(a.index, repeats) || !are_disjoint(a.index, b.index);
+}
+
+bool is_same_element(const MiddleForm& form, const Access& a, const Access& b) {
+  return form.sharing(a.memory, b.memory) == Sharing::SameElements && a.index == b.index;
+}
+
+std::optional<Size> digit_stride(const Size& position, const Size& variable) {
+  std::optional<Size> stride = coefficient_of(position, variable);
+  if (!stride || *stride == 0 || has_variable(*stride)) return std::nullopt;
+  if (mod(floor_div(position, *stride), extent_of(variable)) != variable) return std::nullopt;
+  return stride;
+}
+
+bool are_aligned(const MiddleForm& form, const Access& a, const Size& variable_of_a,
+                 const Access& b, const Size& variable_of_b) {
+  if (form.sharing(a.memory, b.memory) != Sharing::SameElements) return false;
+  if (a.index.size() != b.index.size()) return false;
+  for (std::size_t axis = 0; axis < a.index.size(); ++axis) {
+    const auto stride = digit_stride(a.index[axis], variable_of_a);
+    if (stride && stride == digit_stride(b.index[axis], variable_of_b) &&
+        !form.mentions_repeat(*stride)) {
+      return true;
+    }
+    const auto stepping = find_stepping(a.index[axis], variable_of_a);
+    if (stepping && stepping == find_stepping(b.index[axis], variable_of_b) &&
+        !form.mentions_repeat(stepping->stride) && !form.mentions_repeat(stepping->shift)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace lanewise::array

@@ -1,0 +1,125 @@
+#include "fusion/cpu/product_blocks.h"
+
+#include "schedules/cpu/matmul.h"
+#include "schedules/loops.h"
+
+namespace lanewise::array {
+namespace {
+
+constexpr std::int64_t kMostBlockRows = 528;
+/// A right operand that lies along its columns is read fastest in long runs.
+constexpr std::int64_t kMostBlockColumns = 1024;
+constexpr std::int64_t kMostColumnsAlongDepth = 256;
+/// Every cut between rows packs the right operand once more, and one between columns reads the
+/// left.
+constexpr std::int64_t kFewestBlockRows = 24;
+constexpr std::int64_t kFewestBlockColumns = 96;
+/// A block holds whole register tiles.
+constexpr std::int64_t kStripRows = 6;
+constexpr std::int64_t kDotRows = 4;
+/// Each pair of blocks has at least this many multiplications, until there are enough pairs.
+constexpr std::int64_t kWorkOfAPair = 1 << 26;
+constexpr std::int64_t kEnoughPairs = 4;
+
+/// An odd number of blocks would leave one of two cores idle at the end.
+Size even_if_several(const Size& count) {
+  return min(floor_div(count + 1, 2) * 2, count * 2 - 1);
+}
+
+Size side_of(const Size& extent, const Size& parts, std::int64_t multiple, std::int64_t most) {
+  const Size side = ceil_div(extent, parts * multiple) * multiple;
+  return max(min(side, extent.constant() ? min(extent, most) : most), 1);
+}
+
+/// Vectors still load elements this far apart without a gather.
+constexpr std::int64_t kLongestShortStep = 4;
+
+bool steps_shortly(const Size& coordinate, const Size& variable) {
+  if (variable == 0) return false;
+  const std::int64_t step = coefficient_of(coordinate, variable).value_or(0).constant().value_or(0);
+  return step != 0 && std::abs(step) <= kLongestShortStep;
+}
+
+MatmulOperand describe_operand(const Term* operand, const Size& side, const Size& depth) {
+  MatmulOperand described{.along_depth = false, .cost = cost({&operand, 1})};
+  // The largest array that it loads decides, and that one's index has the most variables undivided.
+  int best = -1;
+  search({&operand, 1}, [&](const Term& term) {
+    if (term.kind != TermKind::Load || !mentions(term.index, depth)) return true;
+    std::int64_t period = 1;
+    int variables = 0;
+    for (const Size& coordinate : term.index) {
+      for_each_atom(coordinate, [&](const Atom& atom) {
+        variables += atom.kind == Atom::Kind::Variable && atom.id != depth.atom()->id ? 1 : 0;
+        if (atom.kind == Atom::Kind::FloorDiv && atom.left == depth) {
+          period = std::max(period, atom.right.constant().value_or(1));
+        }
+      });
+    }
+    described.depth_period = std::max(described.depth_period, period);
+    const int score = 2 * variables + (period <= 2 ? 1 : 0);
+    if (score > best) {
+      best = score;
+      const Size& last = term.index.back();
+      const std::optional<Size> step = coefficient_of(last, depth);
+      described.along_depth = step ? *step == 1 : period > 1 && !steps_shortly(last, side);
+      described.element_bytes = ir::byte_size(term.type);
+    }
+    return true;
+  });
+  return described;
+}
+
+}  // namespace
+
+MatmulProblem describe_product(const Group& group, const Definition& definition,
+                               const ProductAxes& axes) {
+  const auto capacity = [&](const Size& variable) {
+    return variable == 0 ? std::optional<std::int64_t>(1) : group.capacity_of(variable);
+  };
+  const auto is_filled = [&](const Size& variable) {
+    return variable != 0 && group.filled_blocks.contains(variable.atom()->id);
+  };
+  const Size& depth = definition.reduced[0];
+  return {.dtype = definition.operands[0]->type,
+          .rows = capacity(axes.row),
+          .columns = capacity(axes.column),
+          .depth = capacity(depth),
+          .rows_are_usual = is_filled(axes.row),
+          .columns_are_usual = is_filled(axes.column),
+          .left = describe_operand(definition.operands[0], axes.row, depth),
+          .right = describe_operand(definition.operands[1], axes.column, depth)};
+}
+
+MatmulTile largest_product_block(const MatmulProblem& whole) {
+  const std::int64_t columns = whole.right.along_depth ? kMostColumnsAlongDepth : kMostBlockColumns;
+  return {fitted(whole.rows, 1, kMostBlockRows), fitted(whole.columns, 1, columns)};
+}
+
+std::pair<Size, Size> balance_product_blocks(const MatmulProblem& problem, const MatmulSizes& whole,
+                                             MatmulTile most, const Machine& machine) {
+  const Size work = whole.rows * whole.columns * whole.depth * whole.batches;
+  const Size pairs = max(min(floor_div(work, kWorkOfAPair), kEnoughPairs), 1);
+  const Size wanted = ceil_div(pairs * 2, max(whole.batches, 1));
+  const auto parts = [](const Size& extent, const Size& asked, std::int64_t least,
+                        std::int64_t longest) {
+    return max(min(asked, floor_div(extent, least)), max(ceil_div(extent, longest), 1));
+  };
+  const Size needed_down = max(ceil_div(whole.rows, most.rows), 1);
+  // Dot products pack nothing, so cuts cost them little. Columns are cut finely only if rows cannot
+  // be.
+  MatmulProblem block = problem;
+  block.columns = most.columns;
+  const bool cuts_finely = whole.rows == 1 && takes_dot_products(block);
+  const Size across =
+      even_if_several(parts(whole.columns, ceil_div(wanted, needed_down),
+                            cuts_finely ? kDotRows : kFewestBlockColumns, most.columns));
+  const bool packs = !takes_dot_products(problem);
+  const Size down = even_if_several(
+      parts(whole.rows, ceil_div(wanted, across), packs ? kFewestBlockRows : kDotRows, most.rows));
+  return {side_of(whole.rows, down, packs ? kStripRows : kDotRows, most.rows),
+          side_of(whole.columns, across, cuts_finely ? kDotRows : machine.vector_bytes / 2,
+                  most.columns)};
+}
+
+}  // namespace lanewise::array

@@ -1,0 +1,29 @@
+// How a product is shared among a CPU's programs.
+#pragma once
+
+#include "fusion/common/blocks.h"
+#include "schedules/matmul.h"
+
+namespace lanewise::array {
+
+MatmulProblem describe_product(const Group& group, const Definition& definition,
+                               const ProductAxes& axes);
+
+/// The most of the result that one program should compute. A block may have fewer rows or columns
+/// (to fit scratch, or to have enough programs), or all of either (when a reduction follows).
+MatmulTile largest_product_block(const MatmulProblem& whole);
+
+/// The sizes of a whole product.
+struct MatmulSizes {
+  Size rows;
+  Size columns;
+  Size depth;
+  Size batches;
+};
+
+/// The rows and the columns of equal blocks, none larger than `most`, that are enough to share
+/// among cores. They follow from the sizes alone.
+std::pair<Size, Size> balance_product_blocks(const MatmulProblem& problem, const MatmulSizes& whole,
+                                             MatmulTile most, const Machine& machine);
+
+}  // namespace lanewise::array
