@@ -1,6 +1,8 @@
 cmake_minimum_required(VERSION 3.22)
-project(lanewise LANGUAGES CXX)
+project(lanewise LANGUAGES C CXX)
 
+set(CMAKE_C_STANDARD 99)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
@@ -45,13 +47,18 @@ target_include_directories(lanewise_options INTERFACE src)
 target_compile_options(lanewise_options INTERFACE -Wall -Wextra -Wno-missing-field-initializers
                                                   -ffp-contract=off)
 # GCC takes a source file that a unit includes for a header.
-target_compile_options(lanewise_options INTERFACE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+target_compile_options(lanewise_options INTERFACE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
 target_link_libraries(lanewise_options INTERFACE Threads::Threads ${CMAKE_DL_LIBS})
+
+file(GLOB rt_sources CONFIGURE_DEPENDS src/rt/*.c)
+add_library(lanewise_rt STATIC ${rt_sources})
+target_compile_definitions(lanewise_rt PRIVATE _GNU_SOURCE)
+target_link_libraries(lanewise_rt PUBLIC lanewise_options)
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.cpp)
 list(FILTER core_sources EXCLUDE REGEX "/src/bindings/[^/]*$")
 add_library(lanewise_core STATIC ${core_sources})
-target_link_libraries(lanewise_core PUBLIC lanewise_options)
+target_link_libraries(lanewise_core PUBLIC lanewise_rt)
 build_by_folder(lanewise_core)
 
 if(LANEWISE_PYTHON)
@@ -65,6 +72,7 @@ if(LANEWISE_PYTHON)
   build_by_folder(_core)
   if(SKBUILD)
     install(TARGETS _core LIBRARY DESTINATION lanewise)
+    install(DIRECTORY src/rt DESTINATION lanewise/_export/runtime)
   else()
     set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY
                                            "${PROJECT_SOURCE_DIR}/python/lanewise")

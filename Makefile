@@ -1,4 +1,4 @@
-# Every target sets up what it needs, from Python and a C++ compiler alone.
+# Every target sets up what it needs, from Python and a compiler for C and C++ alone.
 # See docs/internals/development.md.
 
 PYTHON ?= python3
@@ -16,7 +16,7 @@ export CMAKE_CXX_COMPILER_LAUNCHER ?= ccache
 endif
 
 cpp_files = $(shell find src tools tests benchmarks examples python -name fixtures -prune \
-    -o \( -name '*.cpp' -o -name '*.h' -o -name '*.cl' \) -print)
+    -o \( -name '*.cpp' -o -name '*.c' -o -name '*.h' -o -name '*.cl' \) -print)
 # What CMake compiles, less other projects' code. The mock GPUs and the benchmarks build their own.
 cmake_units = sed -n 's/^ *"file": "\(.*\)".*/\1/p' $(BUILD)/compile_commands.json | \
     grep -v -e /site-packages/ -e /googletest/ | sort -u
@@ -54,7 +54,7 @@ lint: test-programs $(VENV)/installed-lint
 	@echo clang-tidy; $(cmake_units) | tr '\n' '\0' | \
 	    xargs -0 -n 1 -P $(JOBS) $(bin)/clang-tidy --quiet --config-file=.clang-tidy -p $(BUILD)
 	$(bin)/clang-tidy --quiet --header-filter=runtime/ python/lanewise/_export/runtime/call.h -- \
-	    -x c -D_GNU_SOURCE '-DSHARED_NAME(name)=shared_##name' -Wno-pragma-once-outside-header
+	    -x c -D_GNU_SOURCE -Isrc -Wno-pragma-once-outside-header
 	$(MAKE) -C tests/devices -j $(JOBS) lint PYTHON=$(abspath $(bin))/python
 ifeq ($(shell uname -m),x86_64)
 	$(bin)/clang-tidy --quiet benchmarks/contenders/hand_tuned*.cpp -- -std=c++20 -mavx512f

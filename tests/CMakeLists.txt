@@ -8,10 +8,10 @@ build_by_folder(lanewise_tests)
 gtest_discover_tests(lanewise_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 600)
 
 # ThreadSanitizer needs a build of its own, so this test can also be built without the compiler.
-set(pool_sources cpu_count.cpp dispatch.cpp host_queue.cpp thread_pool.cpp threads.cpp)
+set(pool_sources dispatch.cpp host_queue.cpp)
 list(TRANSFORM pool_sources PREPEND ../src/runtime/)
 add_executable(thread_pool_test EXCLUDE_FROM_ALL cpp/thread_pool_test.cpp ${pool_sources})
-target_link_libraries(thread_pool_test PRIVATE lanewise_options GTest::gtest_main)
+target_link_libraries(thread_pool_test PRIVATE lanewise_rt GTest::gtest_main)
 
 file(GLOB pass_tests CONFIGURE_DEPENDS passes/*.ir)
 foreach(file IN LISTS pass_tests)

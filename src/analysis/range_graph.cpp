@@ -19,26 +19,20 @@ namespace {
 /// How many ops deep a value is derived again under a new condition.
 constexpr int kRederivedDepth = 10;
 
-Interval evaluate(const Node& node, const std::vector<Interval>& ranges) {
-  if (node.rule == Rule::Fixed || node.rule == Rule::Word) return node.fixed;
-  Interval a = ranges[node.a];
-  const Interval b = ranges[node.b];
-  if (node.rule == Rule::Hull) return a.hull(b);
-  if (a.is_empty() || b.is_empty()) return Interval::nothing();
-  std::int64_t bound = 0;
-  switch (node.rule) {
-    case Rule::Compute: return result_interval(node.opcode, node.scalar, a, b);
-    case Rule::Index: return index_interval(a, b, ranges[node.c]);
-    case Rule::AtMost:
-      return __builtin_add_overflow(b.high, node.fixed.low, &bound) ? a : a.meet({.high = bound});
-    case Rule::AtLeast:
-      return __builtin_add_overflow(b.low, node.fixed.low, &bound) ? a : a.meet({.low = bound});
-    case Rule::Except:
-      if (!b.is_exact()) return a;
-      if (a.is_exact()) return a.low == b.low ? Interval::nothing() : a;
-      return {a.low + (a.low == b.low ? 1 : 0), a.high - (a.high == b.low ? 1 : 0)};
-    default: return a.meet(b);
-  }
+RtNode lower_node(const Node& node) {
+  RtNode lowered = node.rule == Rule::Compute
+                       ? operation_node(node.opcode, node.scalar)
+                       : RtNode{.rule = static_cast<int>(node.rule), .fixed = node.fixed};
+  lowered.a = node.a;
+  lowered.b = node.b;
+  lowered.c = node.c;
+  return lowered;
+}
+
+Interval evaluate(const RtNode& node, const std::vector<Interval>& ranges,
+                  const std::int64_t* words) {
+  static_assert(sizeof(Interval) == sizeof(RtRange));
+  return Interval::of(rt_node_range(&node, reinterpret_cast<const RtRange*>(ranges.data()), words));
 }
 
 bool is_tracked(const Value* value) {
@@ -272,8 +266,8 @@ RangeGraph::RangeGraph(const Function& function, const ArgumentWords& words)
 NodeId RangeGraph::add(const Node& node) {
   const auto id = static_cast<NodeId>(nodes_.size());
   const auto varies = [&](NodeId input) { return input != kNoNode && depends_on_launch_[input]; };
-  nodes_.push_back(node);
-  static_ranges_.push_back(evaluate(node, static_ranges_));
+  nodes_.push_back(lower_node(node));
+  static_ranges_.push_back(evaluate(nodes_.back(), static_ranges_, nullptr));
   depends_on_launch_.push_back(node.rule == Rule::Word || varies(node.a) || varies(node.b) ||
                                varies(node.c));
   if (depends_on_launch_.back()) launch_nodes_.push_back(id);
@@ -282,11 +276,7 @@ NodeId RangeGraph::add(const Node& node) {
 
 std::vector<Interval> RangeGraph::for_launch(std::span<const std::int64_t> arguments) const {
   std::vector<Interval> ranges = static_ranges_;
-  for (const NodeId id : launch_nodes_) {
-    const Node& node = nodes_[id];
-    ranges[id] =
-        node.rule == Rule::Word ? Interval::exactly(arguments[node.a]) : evaluate(node, ranges);
-  }
+  for (const NodeId id : launch_nodes_) ranges[id] = evaluate(nodes_[id], ranges, arguments.data());
   return ranges;
 }
 

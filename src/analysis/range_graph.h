@@ -17,16 +17,17 @@ class RangeGraph {
   using NodeId = int;
   static constexpr NodeId kNoNode = -1;
 
+  /// The C runtime's rules, with one for all its operations.
   enum class Rule : std::uint8_t {
-    Fixed,    ///< `fixed`
-    Word,     ///< Argument word `a`; `fixed` without a launch.
-    Compute,  ///< `opcode` of `a` and `b`
-    Index,    ///< Of `range(a, b, c)`
-    Hull,     ///< Either `a` or `b`
-    Meet,     ///< Both `a` and `b`
-    AtMost,   ///< `a`, given that it is at most `b + fixed.low`
-    AtLeast,  ///< `a`, given that it is at least `b + fixed.low`
-    Except,   ///< `a`, given that it is not `b`
+    Fixed = kRtFixed,
+    Word = kRtWord,
+    Index = kRtIndex,
+    Hull = kRtHull,
+    Meet = kRtMeet,
+    AtMost = kRtAtMost,
+    AtLeast = kRtAtLeast,
+    Except = kRtExcept,
+    Compute = kRtOther,  ///< `opcode` of `a` and `b`
   };
 
   struct Node {
@@ -53,7 +54,7 @@ class RangeGraph {
   /// The number of elements of the tensor parameter at that position.
   NodeId size_node(std::size_t parameter) const { return size_nodes_[parameter]; }
   /// A node's inputs come before it.
-  const std::vector<Node>& nodes() const { return nodes_; }
+  const std::vector<RtNode>& nodes() const { return nodes_; }
   const std::vector<IndexCheck>& checks() const { return checks_; }
   bool depends_on_launch(NodeId node) const { return depends_on_launch_[node]; }
 
@@ -67,7 +68,7 @@ class RangeGraph {
  private:
   friend class RangeGraphBuilder;
 
-  std::vector<Node> nodes_;
+  std::vector<RtNode> nodes_;
   std::vector<Interval> static_ranges_;
   std::vector<bool> depends_on_launch_;
   std::vector<NodeId> launch_nodes_;

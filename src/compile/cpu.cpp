@@ -5,13 +5,20 @@
 
 #include "analysis/facts.h"
 #include "analysis/work.h"
+#include "emit/llvm/abi.h"
 #include "emit/llvm/emitter.h"
+#include "ir/failure.h"
 #include "ir/printer.h"
 #include "ir/rewriter.h"
 #include "passes/cpu/pipeline.h"
 
 namespace lanewise::cpu {
 namespace {
+
+// The emitter writes code for a `Task`, and the runtime hands it an `RtTask`.
+static_assert(sizeof(Task) == sizeof(RtTask) && offsetof(Task, stop) == offsetof(RtTask, stop) &&
+              offsetof(Task, report) == offsetof(RtTask, report) &&
+              offsetof(Task, site) == offsetof(RtTask, site));
 
 ir::Function prepare(const ir::Function& kernel, passes::Context& context) {
   ir::Function function = ir::clone(kernel);
@@ -31,7 +38,7 @@ passes::Remarks without_repeats(passes::Remarks remarks) {
 
 }  // namespace
 
-struct PreparedKernel::State {
+struct PreparedCpuKernel::State {
   State(const ir::Function& kernel, const ir::Specialization& specialization, Target target)
       : context{specialization, std::move(target)}, function(prepare(kernel, context)) {}
 
@@ -43,41 +50,41 @@ struct PreparedKernel::State {
   analysis::WorkModel work{function, ranges};
 };
 
-PreparedKernel::PreparedKernel(const ir::Function& kernel, const ir::Specialization& specialization,
-                               Target target)
+PreparedCpuKernel::PreparedCpuKernel(const ir::Function& kernel,
+                                     const ir::Specialization& specialization, Target target)
     : state_(std::make_unique<State>(kernel, specialization, std::move(target))) {}
 
-PreparedKernel::~PreparedKernel() = default;
+PreparedCpuKernel::~PreparedCpuKernel() = default;
 
-const ir::Function& PreparedKernel::function() const {
+const ir::Function& PreparedCpuKernel::function() const {
   return state_->function;
 }
-const ir::ArgumentWords& PreparedKernel::words() const {
+const ir::ArgumentWords& PreparedCpuKernel::words() const {
   return state_->words;
 }
-const ir::Sites& PreparedKernel::sites() const {
+const ir::Sites& PreparedCpuKernel::sites() const {
   return state_->context.sites;
 }
-std::array<int, 3> PreparedKernel::axis_order() const {
+std::array<int, 3> PreparedCpuKernel::axis_order() const {
   return state_->context.axis_order;
 }
-const analysis::RangeGraph& PreparedKernel::ranges() const {
+const analysis::RangeGraph& PreparedCpuKernel::ranges() const {
   return state_->ranges;
 }
-const analysis::ClaimList& PreparedKernel::claims() const {
+const analysis::ClaimList& PreparedCpuKernel::claims() const {
   return state_->claims;
 }
-const analysis::WorkModel& PreparedKernel::work() const {
+const analysis::WorkModel& PreparedCpuKernel::work() const {
   return state_->work;
 }
 
-Proof PreparedKernel::prove(std::span<const std::int64_t> arguments) const {
+Proof PreparedCpuKernel::prove(std::span<const std::int64_t> arguments) const {
   const std::vector<analysis::Interval> ranges = state_->ranges.for_launch(arguments);
   const analysis::Work work = state_->work.estimate(ranges);
   return {state_->claims.prove(ranges), work.operations, work.flops, work.bytes};
 }
 
-Variant PreparedKernel::lower(const Claims& claims) const {
+Variant PreparedCpuKernel::lower(const Claims& claims) const {
   const analysis::Facts facts = state_->claims.assume(claims);
   passes::Context context = state_->context;
   context.facts = &facts;
@@ -90,6 +97,14 @@ Variant PreparedKernel::lower(const Claims& claims) const {
           .llvm = std::move(module.text),
           .ir = std::move(vectorized),
           .remarks = without_repeats(std::move(context.remarks))};
+}
+
+std::string PreparedCpuKernel::format_print(const RtTask& task) const {
+  return ir::format_print(sites().at(task.site), task.details);
+}
+
+Error PreparedCpuKernel::describe_failure(const RtTask& task) const {
+  return ir::describe_failure(function(), sites().at(task.site), task.details);
 }
 
 }  // namespace lanewise::cpu

@@ -9,9 +9,11 @@
 #include <string>
 #include <vector>
 
+#include "compile/proof.h"
 #include "ir/signature.h"
 #include "ir/site.h"
 #include "passes/common/remarks.h"
+#include "rt/task.h"
 #include "support/target.h"
 
 namespace lanewise::analysis {
@@ -22,19 +24,8 @@ class WorkModel;
 
 namespace lanewise::cpu {
 
-/// One bit for each thing that may be true of a launch: that an access is in bounds, or that an
-/// integer is not negative or fits in 32 bits. Code made for some claims is right for every launch
-/// that proves at least those. All zeros is always right.
-using Claims = std::vector<std::uint64_t>;
-
-/// What a launch's grid, sizes and integer scalars show. Addresses and floats play no part.
-struct Proof {
-  Claims claims;
-  /// Rough totals for the whole launch, counting every branch as taken.
-  double operations = 0;  ///< Scalar instructions; a loop of unknown length counts as a long one.
-  double flops = 0;
-  double bytes = 0;  ///< Read from and written to tensors, each tensor counted at most once a way.
-};
+using compile::Claims;
+using compile::Proof;
 
 /// All that the runtime needs, besides the machine code, to run a variant.
 struct Plan {
@@ -53,11 +44,11 @@ struct Variant {
 };
 
 /// Its const members may be called from several threads at once.
-class PreparedKernel {
+class PreparedCpuKernel {
  public:
-  PreparedKernel(const ir::Function& kernel, const ir::Specialization& specialization,
-                 Target target);
-  ~PreparedKernel();
+  PreparedCpuKernel(const ir::Function& kernel, const ir::Specialization& specialization,
+                    Target target);
+  ~PreparedCpuKernel();
 
   /// Its parameters have the specialisation's ranks and strides, so `words()` follows them.
   const ir::Function& function() const;
@@ -75,6 +66,10 @@ class PreparedKernel {
   Proof prove(std::span<const std::int64_t> arguments) const;
   /// The same inputs always give the same variant.
   Variant lower(const Claims& claims) const;
+
+  /// What a task that has printed, or failed, has to say.
+  std::string format_print(const RtTask& task) const;
+  Error describe_failure(const RtTask& task) const;
 
  private:
   struct State;

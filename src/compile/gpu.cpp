@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/launch_facts.h"
+#include "compile/gpu_math.h"
 #include "emit/c_family/kernel.h"
 #include "ir/rewriter.h"
 #include "passes/common/apply_facts.h"
@@ -48,7 +49,9 @@ struct PreparedKernel::State {
   passes::GpuContext context;
   ir::Function function;
   ir::ArgumentWords words{function};
-  Storage storage{function, context.shape, context.gpu};
+  Storage storage{function,
+                  {context.shape.packed, context.shape.threads, context.shape.grid_axes},
+                  context.gpu};
   analysis::LaunchClaims claims{function, context.shape.threads};
 };
 
@@ -101,7 +104,8 @@ Variant PreparedKernel::lower(const Claims& claims, const Listing& listing) cons
       .fills_every_block = !claims.empty() && claims[0] != 0,
       .has_claims = std::ranges::any_of(claims, [](std::uint64_t word) { return word != 0; })};
   Variant variant = in_kernel(function.name, [&] {
-    return write_kernel(function, target(), state_->storage, assumptions, listing);
+    return write_kernel(function, expand_math_calls(function, target()), target(), state_->storage,
+                        assumptions, listing);
   });
   variant.sites = state_->context.sites;
   return variant;

@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <memory>
 #include <span>
-#include <vector>
 
+#include "compile/proof.h"
 #include "emit/c_family/abi.h"
 #include "emit/c_family/listing.h"
 #include "ir/signature.h"
@@ -14,19 +14,8 @@
 
 namespace lanewise::gpu {
 
-/// One bit for each thing that may be true of a launch: that an access is in bounds, that an
-/// integer fits in 32 bits, that every block is full. Source made for some claims is right for
-/// every launch that proves at least those. Missing bits are zeros, and no claims at all is always
-/// right.
-using Claims = std::vector<std::uint64_t>;
-
-struct Proof {
-  Claims claims;
-  /// Rough totals for the whole launch, counting every branch as taken.
-  double operations = 0;
-  double flops = 0;
-  double bytes = 0;
-};
+using compile::Claims;
+using compile::Proof;
 
 /// Its const members may be called from several threads at once. The constructor and `lower` throw
 /// an `Error` at the user's line for what the device lacks: a type, shared memory or threads.
@@ -42,7 +31,6 @@ class PreparedKernel {
   const ir::ArgumentWords& words() const;
   const GpuTarget& target() const;
 
-  /// Addresses and floats play no part.
   Proof prove(std::span<const std::int64_t> launch) const;
   /// The same inputs always give the same variant.
   Variant lower(const Claims& claims) const;

@@ -1,12 +1,11 @@
 #pragma once
 
-#include "emit/c_family/expression.h"
-#include "ir/function.h"
+#include "emit/c_family/math_calls.h"
+#include "support/gpu_target.h"
 
 namespace lanewise::gpu {
 
-/// A call for a math op, or for `floor_div` or `mod` on floats. It is to the language's own
-/// function where that is promised to be accurate, and otherwise to one written from `passes/math`.
-Expression write_math(HelperLibrary& library, const ir::Op& op, const Expressions& operands);
+/// The functions that a kernel's source must define, written from `passes/math`.
+MathFunctions expand_math_calls(const ir::Function& function, const GpuTarget& target);
 
 }  // namespace lanewise::gpu

@@ -28,7 +28,7 @@ bool has_unforeseeable_loop(const ir::Function& function) {
 
 }  // namespace
 
-Habits habits_of(const ir::Function& function) {
+RtTraits habits_of(const ir::Function& function) {
   const auto is_print = [](const ir::Op& op) { return op.is(ir::Opcode::Print); };
   const auto is_spin = [](const ir::Op& op) {
     return op.is(ir::Opcode::While) && ir::contains(op, ir::having(ir::kAtomic));

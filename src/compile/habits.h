@@ -2,17 +2,10 @@
 #pragma once
 
 #include "ir/function.h"
+#include "rt/launch.h"
 
 namespace lanewise::cpu {
 
-struct Habits {
-  bool prints = false;
-  /// Some loop's length depends on more than the launch's sizes and integers.
-  bool unbounded = false;
-  /// A program may spin until another one lets it go on.
-  bool waits = false;
-};
-
-Habits habits_of(const ir::Function& function);
+RtTraits habits_of(const ir::Function& function);
 
 }  // namespace lanewise::cpu

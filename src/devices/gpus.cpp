@@ -8,14 +8,14 @@
 #include <optional>
 #include <utility>
 
-#include "devices/cuda/driver.h"
+#include "devices/gpu/cuda/driver.h"
 #include "devices/gpu/fork.h"
+#include "devices/gpu/hip/driver.h"
 #include "devices/gpu/host.h"
 #include "devices/gpu/known_answer.h"
+#include "devices/gpu/metal/driver.h"
+#include "devices/gpu/opencl/driver.h"
 #include "devices/gpu/signals.h"
-#include "devices/hip/driver.h"
-#include "devices/metal/driver.h"
-#include "devices/opencl/driver.h"
 #include "support/text.h"
 
 namespace lanewise::devices {

@@ -43,16 +43,16 @@ std::string c_word(const Word& word) {
   return c_expression(word.size);
 }
 
-/// Defines the function of that name, which runs the program.
-std::string c_program(const std::string& name, const Program& program, const Target& target,
-                      Modules& modules) {
+/// Defines the function of that name, which runs the lowering.
+std::string c_lowering(const std::string& name, const Lowering& lowering, const Target& target,
+                       Modules& modules) {
   std::string stages;
   std::string text = begin_c_function("lanewise_status", name);
-  const bool has_block = !program.temporaries.empty();
+  const bool has_block = !lowering.temporaries.empty();
   if (has_block) {
     text += "  int64_t bytes = 0;\n";
-    for (std::size_t at = 0; at < program.temporaries.size(); ++at) {
-      const auto& [dtype, length] = program.temporaries[at];
+    for (std::size_t at = 0; at < lowering.temporaries.size(); ++at) {
+      const auto& [dtype, length] = lowering.temporaries[at];
       text += concat("  const int64_t offset", at, " = place(&bytes, ", c_expression(length), ", ",
                      ir::byte_size(dtype), ");\n");
     }
@@ -60,11 +60,11 @@ std::string c_program(const std::string& name, const Program& program, const Tar
     text += "  if (block == NULL) return refuse_for_memory(call->context);\n";
   }
   text += "  lanewise_status status = LANEWISE_OK;\n";
-  for (std::size_t at = 0; at < program.stages.size(); ++at) {
+  for (std::size_t at = 0; at < lowering.stages.size(); ++at) {
     const std::string stage = concat(name, "_stage", at);
-    stages += c_stage(stage, program.stages[at], target, modules);
+    stages += c_stage(stage, lowering.stages[at], target, modules);
     Rows words;
-    for (const Word& word : program.stages[at].words) words.push_back(c_word(word));
+    for (const Word& word : lowering.stages[at].words) words.push_back(c_word(word));
     text += concat("  if (status == LANEWISE_OK) {\n    const int64_t words[] = {\n        ",
                    join(words, ",\n        "), "};\n    status = run_stage(call->context, ",
                    "threads_of(call), &", stage, ", words);\n  }\n");
@@ -139,7 +139,7 @@ std::string c_entry(const Subject& subject, Entry entry) {
 std::string declare_symbols(const Subject& subject, std::size_t kernels) {
   std::string text;
   for (std::size_t at = 0; at < kernels; ++at) {
-    text += concat("HIDDEN Kernel SYMBOL(kernel", at, ");\n");
+    text += concat("HIDDEN RtKernel SYMBOL(kernel", at, ");\n");
   }
   std::set<int> constants;
   for (const Trace& trace : subject.traces) {
@@ -175,25 +175,25 @@ CpuExport export_for_cpu(const Subject& subject, std::span<const Target> targets
   }
   const std::string allowed =
       concat(overlaps.size(), ", ", add_table("Overlap", "overlaps", overlaps));
-  Rows programs;
+  Rows lowerings;
   for (const Target& target : targets) {
-    for (const Program& program : lower_programs(subject, machine_for(target))) {
-      const std::string name = concat(target.name, "_program", programs.size());
-      text += c_program(name, program, target, made.modules);
-      programs.push_back(concat('{', program.trace, ", ", target.vector_bytes, ", ",
-                                program.allows_any_overlap ? "-1, NULL" : allowed, ", ", name,
-                                '}'));
+    for (const Lowering& lowering : lower_all(subject, machine_for(target))) {
+      const std::string name = concat(target.name, "_lowering", lowerings.size());
+      text += c_lowering(name, lowering, target, made.modules);
+      lowerings.push_back(concat('{', lowering.trace, ", ", target.vector_bytes, ", ",
+                                 lowering.allows_any_overlap ? "-1, NULL" : allowed, ", ", name,
+                                 '}'));
     }
   }
   Rows parameters;
   for (const Parameter& parameter : subject.parameters)
     parameters.push_back(c_parameter(parameter));
   const std::string_view parameter_table = add_table("Parameter", "parameters", parameters);
-  text += c_table("Trace", "traces", traces) + c_table("Program", "programs", programs);
+  text += c_table("Trace", "traces", traces) + c_table("Lowering", "lowerings", lowerings);
   text += concat("static const Export exported = {\n    ", c_string(subject.name), ", ",
                  c_string(needs), ", ", subject.kernel ? "false" : "true", ", ", parameters.size(),
-                 ", ", traces.size(), ", ", programs.size(), ", ", parameter_table,
-                 ", traces, programs};\n\n", c_entry(subject, Entry::Run));
+                 ", ", traces.size(), ", ", lowerings.size(), ", ", parameter_table,
+                 ", traces, lowerings};\n\n", c_entry(subject, Entry::Run));
   if (has_shapes(subject)) text += '\n' + c_entry(subject, Entry::Shapes);
   made.source = declare_symbols(subject, made.modules.size()) + text;
   return made;

@@ -9,11 +9,12 @@
 #include "analysis/facts.h"
 #include "analysis/work.h"
 #include "compile/cpu.h"
+#include "compile/device_function.h"
 #include "compile/habits.h"
+#include "compile/variants.h"
 #include "export/formulas.h"
 #include "export/messages.h"
 #include "export/names.h"
-#include "passes/common/order_threads.h"
 #include "support/text.h"
 
 namespace lanewise::exporting {
@@ -21,39 +22,14 @@ namespace {
 
 using analysis::Interval;
 using analysis::RangeGraph;
-using Rule = RangeGraph::Rule;
 using Rows = std::vector<std::string>;
 
-std::string c_range(Interval range) {
+std::string c_range(RtRange range) {
   return concat('{', c_integer(range.low), ", ", c_integer(range.high), '}');
 }
 
-std::string_view c_operation(ir::Opcode opcode) {
-  using enum ir::Opcode;
-  static const std::map<ir::Opcode, std::string_view> kNames{
-      {Add, "kAdd"}, {Sub, "kSub"},           {Mul, "kMul"},
-      {Neg, "kNeg"}, {Abs, "kAbs"},           {Shl, "kShl"},
-      {Shr, "kShr"}, {FloorDiv, "kFloorDiv"}, {TruncDiv, "kTruncDiv"},
-      {Mod, "kMod"}, {TruncRem, "kTruncRem"}, {Min, "kMin"},
-      {Max, "kMax"}, {And, "kAnd"},           {Or, "kOr"},
-      {Xor, "kXor"}, {Cast, "kCast"}};
-  const auto found = kNames.find(opcode);
-  return found != kNames.end() ? found->second : "kOther";
-}
-
-std::string_view c_rule(const RangeGraph::Node& node) {
-  switch (node.rule) {
-    case Rule::Fixed: return "kFixed";
-    case Rule::Word: return "kWord";
-    case Rule::Compute: return c_operation(node.opcode);
-    case Rule::Index: return "kIndex";
-    case Rule::Hull: return "kHull";
-    case Rule::Meet: return "kMeet";
-    case Rule::AtMost: return "kAtMost";
-    case Rule::AtLeast: return "kAtLeast";
-    case Rule::Except: return "kExcept";
-  }
-  throw InternalError("a range has no rule");
+std::string_view c_bool(bool value) {
+  return value ? "true" : "false";
 }
 
 /// The part of a range graph that is asked for, with equal nodes merged.
@@ -62,17 +38,15 @@ class NodeTable {
   explicit NodeTable(const RangeGraph& graph)
       : graph_(graph), positions_(graph.nodes().size(), RangeGraph::kNoNode) {}
 
-  int add(Interval fixed) {
-    return add_row(concat("{kFixed, 0, 0, 0, ", c_range(fixed), ", false}"));
-  }
+  int add(Interval fixed) { return add_row({.rule = kRtFixed, .fixed = fixed}); }
 
   int add(RangeGraph::NodeId wanted) {
     // A graph may be deeper than the stack.
     for (std::vector pending{wanted}; !pending.empty();) {
       const RangeGraph::NodeId id = pending.back();
-      const RangeGraph::Node& node = graph_.nodes()[id];
+      const RtNode& node = graph_.nodes()[id];
       const std::size_t waiting = pending.size();
-      if (graph_.depends_on_launch(id) && node.rule != Rule::Word) {
+      if (graph_.depends_on_launch(id) && node.rule != kRtWord) {
         for (const RangeGraph::NodeId input : {node.a, node.b, node.c}) {
           if (input != RangeGraph::kNoNode && !is_added(input)) pending.push_back(input);
         }
@@ -92,19 +66,20 @@ class NodeTable {
 
   int add_node(RangeGraph::NodeId id) {
     if (!graph_.depends_on_launch(id)) return add(graph_.for_any_launch()[id]);
-    const RangeGraph::Node& node = graph_.nodes()[id];
-    if (node.rule == Rule::Word) {
+    RtNode node = graph_.nodes()[id];
+    if (node.rule == kRtWord) {
       words_.insert(node.a);
-      return add_row(concat("{kWord, ", node.a, ", 0, 0, {0, 0}, false}"));
+      return add_row({.rule = kRtWord, .a = node.a});
     }
-    const bool computes = node.rule == Rule::Compute;
-    return add_row(concat('{', c_rule(node), ", ", positions_[node.a], ", ", positions_[node.b],
-                          ", ", node.rule == Rule::Index ? positions_[node.c] : 0, ", ",
-                          c_range(computes ? Interval::of(node.scalar) : node.fixed), ", ",
-                          computes && node.scalar == ir::Scalar::UInt64 ? "true" : "false", '}'));
+    for (int* input : {&node.a, &node.b, &node.c}) {
+      if (*input != RangeGraph::kNoNode) *input = positions_[*input];
+    }
+    return add_row(node);
   }
 
-  int add_row(const std::string& row) {
+  int add_row(const RtNode& node) {
+    const std::string row = concat('{', node.rule, ", ", node.a, ", ", node.b, ", ", node.c, ", ",
+                                   c_range(node.fixed), ", ", c_bool(node.is_uint64), '}');
     const auto [entry, is_new] = known_.try_emplace(row, static_cast<int>(rows_.size()));
     if (is_new) rows_.push_back(row);
     return entry->second;
@@ -117,7 +92,8 @@ class NodeTable {
   std::set<int> words_;
 };
 
-Rows claim_rows(const cpu::PreparedKernel& prepared, const cpu::Claims& proved, NodeTable& nodes) {
+Rows claim_rows(const cpu::PreparedCpuKernel& prepared, const compile::Claims& proved,
+                NodeTable& nodes) {
   using Claim = analysis::ClaimList::Claim;
   std::set<std::string> rows;
   const std::vector<Claim>& claims = prepared.claims().claims();
@@ -131,7 +107,7 @@ Rows claim_rows(const cpu::PreparedKernel& prepared, const cpu::Claims& proved, 
   return {rows.begin(), rows.end()};
 }
 
-Rows loop_rows(const cpu::PreparedKernel& prepared, NodeTable& nodes) {
+Rows loop_rows(const cpu::PreparedCpuKernel& prepared, NodeTable& nodes) {
   Rows rows;
   for (const analysis::WorkModel::Loop& loop : prepared.work().loops()) {
     std::string row = concat('{', loop.parent, ", ");
@@ -143,7 +119,7 @@ Rows loop_rows(const cpu::PreparedKernel& prepared, NodeTable& nodes) {
   return rows;
 }
 
-Rows site_rows(const cpu::PreparedKernel& prepared) {
+Rows site_rows(const cpu::PreparedCpuKernel& prepared) {
   Rows rows;
   for (const ir::Site& site : prepared.sites()) {
     const Message message = message_of(prepared.function(), site);
@@ -168,10 +144,10 @@ struct Fallback {
 
 std::string define_stage(const std::string& name, const ir::Function& function, const Stage& stage,
                          const Fallback& fallback, const Target& target, Modules& modules) {
-  const cpu::PreparedKernel prepared(function, stage.specialization, target);
+  const cpu::PreparedCpuKernel prepared(function, stage.specialization, target);
   ensure(std::ssize(stage.words) == prepared.words().count(), "an export has the wrong words");
-  const cpu::Claims claims = prepared.prove(stage.example).claims;
-  const std::string checked = c_variant(prepared.lower(cpu::Claims(claims.size())), modules);
+  const auto [none, claims] = compile::claims_ahead_of_time(prepared.prove(stage.example));
+  const std::string checked = c_variant(prepared.lower(none), modules);
   const std::string proved = c_variant(prepared.lower(claims), modules);
 
   RangeGraph graph = prepared.ranges();
@@ -195,16 +171,17 @@ std::string define_stage(const std::string& name, const ir::Function& function, 
     text += concat("static const ", type, ' ', tables.back(), "[] = {\n    ", join(rows, ",\n    "),
                    "};\n");
   };
-  add_table("Node", "nodes", nodes.rows());
+  add_table("RtNode", "nodes", nodes.rows());
   add_table("Claim", "claims", claimed);
   add_table("Loop", "loops", loops);
   add_table("Site", "sites", site_rows(prepared));
   add_table("int", "words", words);
   const auto [outer, middle, inner] = prepared.axis_order();
+  const auto [prints, unbounded, waits] = cpu::habits_of(function);
   return concat(text, "static int64_t ", name, "_memo[", words.size() + 1, "];\nstatic History ",
                 name, "_history;\nstatic const Stage ", name, " = {\n    {", checked, ", ", proved,
-                "},\n    {", outer, ", ", middle, ", ", inner, "}, ",
-                cpu::habits_of(function).prints ? "true" : "false", ", ", nodes.rows().size(), ", ",
+                "},\n    {", outer, ", ", middle, ", ", inner, "}, {", c_bool(prints), ", ",
+                c_bool(unbounded), ", ", c_bool(waits), "}, ", nodes.rows().size(), ", ",
                 claimed.size(), ", ", loops.size(), ", ", words.size(), ",\n    ",
                 join(tables, ", "), ",\n    ", name, "_memo, &", name, "_history, ", tests.size(),
                 ", ", fallback.stage, "};\n\n");
@@ -218,7 +195,7 @@ std::string c_stage(const std::string& name, Stage stage, const Target& target, 
     stage.example[axis] = std::max<std::int64_t>(stage.example[axis], 1);
   }
   const auto function_for = [&](const analysis::Colliding& colliding) {
-    return passes::order_threads(stage.kernel, stage.specialization.threads, colliding);
+    return compile::device_function(stage.kernel, stage.specialization.threads, colliding);
   };
   analysis::Collisions collisions(*stage.kernel.function, stage.specialization,
                                   stage.kernel.implicit_barriers);

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "export/programs.h"
+#include "export/lowerings.h"
 #include "support/target.h"
 
 namespace lanewise::exporting {

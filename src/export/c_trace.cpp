@@ -12,7 +12,7 @@ namespace {
 
 std::string bind_size(const array::Size& size, const std::string& value, const std::string& name) {
   if (const array::Atom* symbol = size.atom()) {
-    return concat("  symbols[", symbol->id, "] = greater(", value, ", -INT64_MAX);\n");
+    return concat("  symbols[", symbol->id, "] = rt_max(", value, ", -INT64_MAX);\n");
   }
   return concat("  if (", value, " != ", size.offset(), ") return ",
                 c_string(concat(name, " == ", size.offset())), ";\n");

@@ -24,8 +24,8 @@ std::string c_expression(const Atom& atom) {
     case Atom::Kind::Variable: throw InternalError("an exported size holds an index");
     case Atom::Kind::FloorDiv: function = "size_quotient"; break;
     case Atom::Kind::Mod: function = "size_remainder"; break;
-    case Atom::Kind::Min: function = "lesser"; break;
-    case Atom::Kind::Max: function = "greater"; break;
+    case Atom::Kind::Min: function = "rt_min"; break;
+    case Atom::Kind::Max: function = "rt_max"; break;
   }
   return concat(function, '(', exporting::c_expression(atom.left), ", ",
                 exporting::c_expression(atom.right), ')');

@@ -6,9 +6,9 @@
 
 #include "compile/gpu.h"
 #include "export/formulas.h"
+#include "export/lowerings.h"
 #include "export/messages.h"
 #include "export/names.h"
-#include "export/programs.h"
 #include "passes/common/order_threads.h"
 #include "support/text.h"
 
@@ -47,8 +47,8 @@ class Describer {
         formulas_(subject, trace_) {}
 
   GpuExport run() {
-    const Program program = lower_program(subject_, static_cast<int>(subject_.traces.size()) - 1,
-                                          false, array::Machine::of_gpu(target_));
+    const Lowering program = lower_trace(subject_, static_cast<int>(subject_.traces.size()) - 1,
+                                         false, array::Machine::of_gpu(target_));
     int temporaries = 0;
     const auto temporary = [&](const array::Temporary& each) {
       return object({{"name", array_name({Word::Kind::Temporary, temporaries++})},
@@ -89,7 +89,7 @@ class Describer {
   std::string parameter(const Parameter& described) const {
     static constexpr auto kRoles = std::to_array<std::string_view>(
         {"scalar", "programs", "unused", "read", "written", "result"});
-    const Operand& operand = trace_.operands[&described - subject_.parameters.data()];
+    const SymbolicView& operand = trace_.operands[&described - subject_.parameters.data()];
     const std::string sizes =
         described.role == Role::Result
             ? list(operand.sizes, [&](const auto& size) { return formula(size); })

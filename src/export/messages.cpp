@@ -17,10 +17,9 @@ namespace {
 constexpr std::int64_t kFirstStandIn = 7'391'582'460'173'925'000;
 
 std::string_view type_letter(ir::Scalar type) {
+  ensure(!ir::is_half(type), "a half is printed without being widened");
   switch (type) {
     case ir::Scalar::Bool: return ":b";
-    case ir::Scalar::Float16: return ":h";
-    case ir::Scalar::BFloat16: return ":g";
     case ir::Scalar::Float32: return ":f";
     case ir::Scalar::Float64: return ":d";
     default: return is_unsigned(type) ? ":u" : "";

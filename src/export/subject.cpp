@@ -97,7 +97,7 @@ Trace describe_trace(TracedGraph traced, std::span<const runtime::Argument> exam
   trace.examples[array::kThreadCountSymbol] = kExampleThreads;
   for (std::size_t at = 0; at < example.size(); ++at) {
     const runtime::View* view = example[at].view;
-    Operand& operand = trace.operands.emplace_back(Operand{graph.arguments[at].sizes});
+    SymbolicView& operand = trace.operands.emplace_back(SymbolicView{graph.arguments[at].sizes});
     for (std::size_t axis = 0; axis < operand.sizes.size(); ++axis) {
       if (const array::Atom* symbol = operand.sizes[axis].atom()) {
         trace.examples[symbol->id] = view != nullptr ? view->shape[axis] : example[at].integer;
@@ -164,7 +164,7 @@ Subject describe_kernel(std::string name, const runtime::BoundLaunch& example,
   std::size_t word = 3;
   for (const ir::Parameter& parameter : kernel->parameters) {
     const ir::Type type = parameter.value->type;
-    Operand& operand = trace.operands.emplace_back();
+    SymbolicView& operand = trace.operands.emplace_back();
     if (!type.is_buffer()) {
       subject.parameters.push_back({.name = names.take(parameter.name),
                                     .dtype = type.scalar,

@@ -32,7 +32,7 @@ struct Parameter {
 };
 
 /// An array or a scalar, as one trace sees it.
-struct Operand {
+struct SymbolicView {
   array::Shape sizes;  ///< An integer that takes part in sizes has its symbol here.
   array::Shape strides;
 };
@@ -40,12 +40,12 @@ struct Operand {
 /// An array that a fused function has captured. Its elements are exported with the code.
 struct Constant {
   int number = 0;  ///< Among those of the whole export.
-  Operand operand;
+  SymbolicView operand;
 };
 
 struct Trace {
-  array::Graph graph;             ///< A kernel's is empty.
-  std::vector<Operand> operands;  ///< For each parameter. Only a result's may be formulas.
+  array::Graph graph;                  ///< A kernel's is empty.
+  std::vector<SymbolicView> operands;  ///< For each parameter. Only a result's may be formulas.
   std::vector<Constant> constants;
   array::SymbolValues examples;  ///< One for each symbol.
 };

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "runtime/float_mode.h"
-#include "runtime/remote.h"
+#include "runtime/remote_executable.h"
 #include "runtime/threads.h"
 
 namespace lanewise::runtime {

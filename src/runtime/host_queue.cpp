@@ -1,5 +1,6 @@
 #include "runtime/host_queue.h"
 
+#include <system_error>
 #include <utility>
 
 #include "runtime/dispatch.h"
@@ -34,14 +35,14 @@ class HostQueue::HostEvent final : public Event {
 };
 
 HostQueue::~HostQueue() {
-  if (!thread_.joinable()) return;
+  if (!thread_) return;
   cancel();
   {
     const std::lock_guard lock(mutex_);
     closing_ = true;
   }
   bell_.notify_one();
-  thread_.join();
+  pthread_join(*thread_, nullptr);
 }
 
 std::shared_ptr<Event> HostQueue::submit(std::shared_ptr<const Batch> batch) {
@@ -49,7 +50,7 @@ std::shared_ptr<Event> HostQueue::submit(std::shared_ptr<const Batch> batch) {
   std::vector<Entry> released;  // They die after the lock has been let go.
   {
     const std::lock_guard lock(mutex_);
-    if (!thread_.joinable()) thread_ = start_thread("lanewise-queue", [this] { serve(); });
+    if (!thread_) start();
     released = take_finished();
     entries_.push_back({std::move(batch), event, failure_ != nullptr});
     has_work_ = true;
@@ -96,6 +97,17 @@ std::vector<HostQueue::Entry> HostQueue::take_finished() {
     entries_.pop_front();
   }
   return taken;
+}
+
+void HostQueue::start() {
+  const auto body = [](void* self) noexcept -> void* {
+    static_cast<HostQueue*>(self)->serve();
+    return nullptr;
+  };
+  pthread_t thread{};
+  const int refusal = rt_start_thread(&thread, "lanewise-queue", body, this);
+  if (refusal != 0) throw std::system_error(refusal, std::generic_category());
+  thread_ = thread;
 }
 
 void HostQueue::serve() {

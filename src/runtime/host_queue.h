@@ -1,11 +1,13 @@
 // A queue whose batches run on a thread of the host.
 #pragma once
 
+#include <pthread.h>
+
 #include <condition_variable>
 #include <deque>
 #include <exception>
 #include <mutex>
-#include <thread>
+#include <optional>
 
 #include "runtime/queue.h"
 
@@ -31,6 +33,7 @@ class HostQueue final : public Queue {
     bool dropped = false;
   };
 
+  void start();
   void serve();
   void drop_unfinished();
   std::vector<Entry> take_finished();
@@ -43,7 +46,7 @@ class HostQueue final : public Queue {
   bool closing_ = false;
   std::exception_ptr failure_;
   StopFlag stop_ = 0;
-  std::thread thread_;
+  std::optional<pthread_t> thread_;
 };
 
 }  // namespace lanewise::runtime

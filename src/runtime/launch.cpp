@@ -4,24 +4,11 @@
 #include <bit>
 #include <utility>
 
-#include "passes/common/order_threads.h"
+#include "compile/device_function.h"
 #include "support/text.h"
 
 namespace lanewise::runtime {
 namespace {
-
-/// Puts two tensors, and all that either overlaps, in one set.
-void join(std::span<ir::Layout> layouts, int first, int second, bool shifted) {
-  const int first_set = layouts[first].overlaps.value_or(first);
-  const int second_set = layouts[second].overlaps.value_or(second);
-  shifted = shifted || layouts[first].overlap_shifted || layouts[second].overlap_shifted;
-  for (int index = 0; index < std::ssize(layouts); ++index) {
-    const int set = layouts[index].overlaps.value_or(index);
-    if (set != first_set && set != second_set) continue;
-    layouts[index].overlaps = std::min(first_set, second_set);
-    layouts[index].overlap_shifted = shifted;
-  }
-}
 
 /// How many extents follow a tensor's size among the words.
 int extent_count(const ir::Parameter& parameter, const View& view) {
@@ -46,6 +33,18 @@ inline bool matches(const ir::Specialization& specialization, const std::array<i
 }
 
 }  // namespace
+
+void join_overlaps(std::span<ir::Layout> layouts, int first, int second, bool shifted) {
+  const int first_set = layouts[first].overlaps.value_or(first);
+  const int second_set = layouts[second].overlaps.value_or(second);
+  shifted = shifted || layouts[first].overlap_shifted || layouts[second].overlap_shifted;
+  for (int index = 0; index < std::ssize(layouts); ++index) {
+    const int set = layouts[index].overlaps.value_or(index);
+    if (set != first_set && set != second_set) continue;
+    layouts[index].overlaps = std::min(first_set, second_set);
+    layouts[index].overlap_shifted = shifted;
+  }
+}
 
 LaunchTable::LaunchTable(std::shared_ptr<const ir::Function> function, LaunchRules rules)
     : function_(std::move(function)),
@@ -77,7 +76,7 @@ const LaunchTable::Entry& LaunchTable::resolve(Device& device, const Grid& grid,
   Entry entry{&device, configuration, {grid.threads, {layouts.begin(), layouts.end()}}, {}, {}};
   if (colliding != nullptr) entry.colliding = *colliding;
   const ir::SourceKernel source{function_, rules_.implicit_barriers};
-  entry.executable = device.compile(passes::order_threads(source, grid.threads, entry.colliding),
+  entry.executable = device.compile(compile::device_function(source, grid.threads, entry.colliding),
                                     entry.specialization);
   entry.executable->launch_count = &device.statistics().launches;
   entry.executable->source = source;
@@ -137,7 +136,7 @@ void LaunchTable::find_layouts(std::span<const Argument> arguments,
       if (!other_use.written && !(other_use.read && use.written)) continue;
       const View& other = *arguments[earlier].view;
       if (may_overlap(other, *view)) {
-        join(layouts, earlier, index, !has_same_elements(other, *view));
+        join_overlaps(layouts, earlier, index, !has_same_elements(other, *view));
       }
     }
   }

@@ -33,6 +33,9 @@ struct Argument {
 
 using WordBuffer = InlineArray<std::int64_t, 256>;
 
+/// Puts two tensors, and all that either overlaps, in one set.
+void join_overlaps(std::span<ir::Layout> layouts, int first, int second, bool shifted);
+
 /// How a kernel's launches depart from the language's usual rules.
 struct LaunchRules {
   /// Conflicting accesses to shared memory are ordered as if barriers stood between them.

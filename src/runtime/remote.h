@@ -12,6 +12,7 @@
 #include <stdexcept>
 
 #include "runtime/device.h"
+#include "runtime/remote_executable.h"
 
 namespace lanewise::runtime {
 
@@ -55,29 +56,13 @@ class RemoteDevice : public Device {
   /// These take remote addresses, and have finished when they return.
   virtual void write(std::byte* to, std::span<const std::byte> from) = 0;
   virtual void read(std::span<std::byte> to, const std::byte* from) = 0;
-  /// The two stretches do not overlap.
+  /// The two ranges do not overlap.
   virtual void copy(std::byte* to, const std::byte* from, std::size_t bytes) = 0;
   /// Keeps the launches and transfers of other threads out while it lives.
   virtual Turn take_turn() = 0;
 
  private:
   std::uintptr_t number_;
-};
-
-/// Its device keeps the time, and takes several launches before the host waits for them.
-class RemoteExecutable : public Executable {
- public:
-  void run(const Choice& choice, Words words, StopFlag& stop) final {
-    run_timed(choice, words, stop);
-  }
-
-  /// Both give the seconds that the device took, without transfers.
-  virtual double run_timed(const Choice& choice, Words words, StopFlag& stop) = 0;
-  /// Every launch of the batch is on this executable's device. It counts them.
-  virtual double run_batch(const Batch& batch, StopFlag& stop) = 0;
-
-  /// Whether the launch reads or writes an array in the host's memory.
-  virtual bool uses_host_memory(Words words) const = 0;
 };
 
 }  // namespace lanewise::runtime

@@ -8,7 +8,6 @@
 
 #include "runtime/remote.h"
 #include "runtime/transfer.h"
-#include "runtime/watch.h"
 #include "support/text.h"
 
 namespace lanewise::runtime {

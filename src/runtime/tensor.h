@@ -5,19 +5,11 @@
 #include <optional>
 #include <span>
 
+#include "runtime/allocation.h"
 #include "runtime/device.h"
 #include "runtime/view.h"
 
 namespace lanewise::runtime {
-
-/// The memory that a tensor shares with its views and its detached forms.
-struct Allocation {
-  std::uintptr_t first_byte;
-  std::uintptr_t end_byte;
-  bool is_borrowed;
-  bool is_exposed;             ///< Whether another library has ever been able to write it.
-  bool is_handed_out = false;  ///< Whether the user has been given its address.
-};
 
 /// A tensor and the views made of it, which have one history on the tape.
 struct Lineage {

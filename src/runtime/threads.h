@@ -1,38 +1,33 @@
-// What the runtime's own threads have in common: how they start, wait and survive a fork.
+// What the runtime's own threads have in common: how they wait and survive a fork.
 #pragma once
 
 #include <pthread.h>
 
 #include <atomic>
 #include <chrono>
-#include <functional>
 #include <memory>
 #include <thread>
+
+#include "rt/pool.h"
 
 namespace lanewise::runtime {
 
 using Clock = std::chrono::steady_clock;
 
-/// Long enough to span the Python between two launches, and so to save a wake-up.
-inline constexpr std::chrono::microseconds kSpinTime{100};
+inline constexpr std::chrono::nanoseconds kSpinTime{kRtSpinNanoseconds};
 
-/// Polls for at most `kSpinTime`. After `keep_core_for` it yields meanwhile, because the thread
-/// that it waits for, or another library's, may need this very core.
+/// Polls for at most `kSpinTime`. It yields meanwhile, because the thread that it waits for, or
+/// another library's, may need this very core.
 template <typename Test>
-bool spin_until(const Test& test, Clock::duration keep_core_for = {}) {
+bool spin_until(const Test& test) {
   if (test()) return true;
   const Clock::time_point start = Clock::now();
   while (!test()) {
-    const Clock::duration waited = Clock::now() - start;
-    if (waited > kSpinTime) return false;
-    if (waited >= keep_core_for) std::this_thread::yield();
+    if (Clock::now() - start > kSpinTime) return false;
+    std::this_thread::yield();
   }
   return true;
 }
-
-/// Starts a thread that leaves the process's signals to others and has the default floating-point
-/// mode. Throws `std::system_error` if the system has no thread to give.
-std::thread start_thread(const char* name, std::function<void()> body);
 
 /// The process's one `State`, made on first use and never destroyed, since threads may be using it
 /// at exit. A forked child has none of those threads, so it abandons the state and makes another.

@@ -8,7 +8,7 @@
 
 namespace lanewise {
 
-/// A stretch of one source line. Lines count from 1, and 0 means unknown. Columns are offsets in
+/// A part of one source line. Lines count from 1, and 0 means unknown. Columns are offsets in
 /// the line's UTF-8 bytes, as in Python's AST.
 struct SourceSpan {
   std::string file;

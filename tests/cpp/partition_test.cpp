@@ -1,9 +1,11 @@
-#include "devices/cpu/partition.h"
+#include "rt/partition.h"
 
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <array>
 #include <random>
+#include <vector>
 
 namespace lanewise::cpu {
 namespace {
@@ -11,19 +13,19 @@ namespace {
 using Point = std::array<std::int64_t, 3>;
 
 template <typename Visit>
-void for_each_box(const Partition& partition, const Visit& visit) {
-  for (std::int64_t chunk = 0; chunk < partition.chunks(); ++chunk) {
-    const std::int64_t end = partition.start_of(chunk + 1);
-    ASSERT_LT(partition.start_of(chunk), end);
-    for (std::int64_t position = partition.start_of(chunk); position < end;) {
-      Task task;
-      position = partition.next_box(position, end, task);
+void for_each_box(const RtPartition& partition, const Visit& visit) {
+  for (std::int64_t chunk = 0; chunk < partition.chunks; ++chunk) {
+    const std::int64_t end = rt_start_of_chunk(&partition, chunk + 1);
+    ASSERT_LT(rt_start_of_chunk(&partition, chunk), end);
+    for (std::int64_t position = rt_start_of_chunk(&partition, chunk); position < end;) {
+      RtTask task;
+      position = rt_next_box(&partition, position, end, &task);
       visit(task);
     }
   }
 }
 
-void append_programs(std::vector<Point>& programs, const Task& box,
+void append_programs(std::vector<Point>& programs, const RtTask& box,
                      const std::array<int, 3>& order) {
   const auto [outer, middle, inner] = order;
   Point at{};
@@ -36,6 +38,14 @@ void append_programs(std::vector<Point>& programs, const Task& box,
   }
 }
 
+/// A grid of one axis, in vectors of 64 programs.
+RtPartition cut_row(std::int64_t programs, std::int64_t wanted, std::int64_t needed) {
+  static constexpr std::array kOrder{2, 1, 0};
+  const Point extents{programs, 1, 1};
+  const RtGrid grid{extents.data(), kOrder.data(), 1, 64};
+  return rt_cut_grid(&grid, wanted, needed);
+}
+
 TEST(Partition, CoversEveryProgramOnceAndInOrder) {
   std::mt19937 random(1);
   const auto up_to = [&](int most) { return 1 + static_cast<int>(random() % most); };
@@ -44,15 +54,15 @@ TEST(Partition, CoversEveryProgramOnceAndInOrder) {
     std::ranges::shuffle(order, random);
     Point grid{};
     for (const int axis : order) grid[axis] = up_to(axis == order[2] ? 70 : 4);
-    const Plan plan{.granule = up_to(4), .width = up_to(20)};
+    const RtGrid cut{grid.data(), order.data(), up_to(4), up_to(20)};
     const int needed = up_to(6);
-    const Partition partition(grid, order, plan, std::int64_t{needed} * up_to(8), needed);
+    const RtPartition partition = rt_cut_grid(&cut, std::int64_t{needed} * up_to(8), needed);
 
     std::vector<Point> expected;
-    append_programs(expected, {.end = grid}, order);
+    append_programs(expected, {.end = {grid[0], grid[1], grid[2]}}, order);
     std::vector<Point> covered;
-    for_each_box(partition, [&](const Task& box) {
-      EXPECT_EQ(box.begin[order[2]] % plan.granule, 0);
+    for_each_box(partition, [&](const RtTask& box) {
+      EXPECT_EQ(box.begin[order[2]] % cut.granule, 0);
       append_programs(covered, box, order);
     });
     ASSERT_EQ(covered, expected);
@@ -61,9 +71,9 @@ TEST(Partition, CoversEveryProgramOnceAndInOrder) {
 
 TEST(Partition, KeepsVectorsWholeInTheLargestGrid) {
   const std::int64_t programs = (std::int64_t{1} << 62) - 5;
-  const Partition partition({programs, 1, 1}, {2, 1, 0}, {.width = 64}, 1001, 2);
+  const RtPartition partition = cut_row(programs, 1001, 2);
   std::int64_t reached = 0;
-  for_each_box(partition, [&](const Task& box) {
+  for_each_box(partition, [&](const RtTask& box) {
     EXPECT_EQ(box.begin[0], reached);
     EXPECT_EQ(box.begin[0] % 64, 0);
     reached = box.end[0];
@@ -72,8 +82,8 @@ TEST(Partition, KeepsVectorsWholeInTheLargestGrid) {
 }
 
 TEST(Partition, SplitsAVectorOnlyToGiveEveryThreadWork) {
-  EXPECT_EQ(Partition({128, 1, 1}, {2, 1, 0}, {.width = 64}, 32, 2).chunks(), 2);
-  EXPECT_EQ(Partition({64, 1, 1}, {2, 1, 0}, {.width = 64}, 32, 2).chunks(), 2);
+  EXPECT_EQ(cut_row(128, 32, 2).chunks, 2);
+  EXPECT_EQ(cut_row(64, 32, 2).chunks, 2);
 }
 
 }  // namespace

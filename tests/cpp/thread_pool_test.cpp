@@ -1,13 +1,13 @@
 // The thread pool and the host's queue. This file is also built under ThreadSanitizer.
-#include "runtime/thread_pool.h"
-
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <array>
 #include <cfenv>
 #include <functional>
 #include <thread>
 
+#include "rt/launch.h"
 #include "runtime/dispatch.h"
 #include "runtime/host_queue.h"
 
@@ -16,70 +16,78 @@ namespace {
 
 using namespace std::chrono_literals;
 
-class Work final : public ChunkedWork {
- public:
-  explicit Work(std::function<bool(std::int64_t)> body) : body_(std::move(body)) {}
-  bool run(std::int64_t chunk) override { return body_(chunk); }
+using Work = std::function<RtStatus(std::int64_t chunk)>;
 
- private:
-  std::function<bool(std::int64_t)> body_;
+struct Outcome {
+  RtStatus status;
+  std::int64_t failed_chunk;
 };
+
+/// Runs a grid that has one program for each chunk.
+Outcome run_chunks(Work work, RtSchedule schedule, StopFlag& stop, RtTraits traits = {}) {
+  const std::array<std::int64_t, 3> programs{schedule.chunks, 1, 1};
+  const std::array axis_order{2, 1, 0};
+  const auto run_box = [](void* host, int /*seat*/, RtTask* task) {
+    task->site = task->begin[0];
+    return (*static_cast<Work*>(host))(task->site);
+  };
+  const RtLaunch launch{{programs.data(), axis_order.data(), 1, 1},
+                        traits,
+                        reinterpret_cast<std::int32_t*>(&stop),
+                        run_box,
+                        &work};
+  std::int64_t busy = 0;
+  RtTask failure{.site = -1};
+  const RtStatus status = rt_run_chunks(&launch, schedule, &busy, &failure);
+  return {status, failure.site};
+}
 
 void wait_until(const std::function<bool()>& test) {
   while (!test()) std::this_thread::yield();
 }
 
 /// The counts are plain ints, so the sanitizer sees any gap in the pool's ordering.
-void expect_each_chunk_once(ThreadPool& pool, std::int64_t chunks, int threads) {
+void expect_each_chunk_once(std::int64_t chunks, int threads) {
   std::vector<int> visits(chunks);
-  Work work([&](std::int64_t chunk) { return ++visits[chunk] > 0; });
+  const Work work([&](std::int64_t chunk) {
+    ++visits[chunk];
+    return kRtFinished;
+  });
   StopFlag stop = 0;
-  EXPECT_TRUE(pool.run(work, {chunks, threads}, stop).finished);
+  EXPECT_EQ(run_chunks(work, {chunks, threads}, stop).status, kRtFinished);
   EXPECT_EQ(std::ranges::count(visits, 1), chunks);
 }
 
-std::string failure_of(ThreadPool& pool, Work& work, const Schedule& schedule, StopFlag& stop) {
-  try {
-    pool.run(work, schedule, stop);
-  } catch (const std::runtime_error& error) {
-    return error.what();
-  }
-  return "none";
-}
-
 TEST(ThreadPool, RunsEachChunkOnce) {
-  ThreadPool pool;
   for (int round = 0; round < 600; ++round) {
-    expect_each_chunk_once(pool, 1 + round % 97, 1 + round % 5);
+    expect_each_chunk_once(1 + round % 97, 1 + round % 5);
     if (round % 50 == 0) std::this_thread::sleep_for(1ms);  // The workers fall asleep.
   }
 }
 
 TEST(ThreadPool, ServesSeveralCallersAtOnce) {
-  ThreadPool pool;
   std::vector<std::jthread> callers;
   callers.reserve(4);
   for (int caller = 0; caller < 4; ++caller) {
     callers.emplace_back([&] {
-      for (int round = 0; round < 200; ++round) expect_each_chunk_once(pool, 64, 3);
+      for (int round = 0; round < 200; ++round) expect_each_chunk_once(64, 3);
     });
   }
 }
 
 TEST(ThreadPool, GivesEachThreadTheSameShareEveryTime) {
-  ThreadPool pool;
   const auto first_chunk_owners = [&] {
     std::array<std::thread::id, 3> owners;
     std::atomic<int> started = 0;
-    Work work([&](std::int64_t chunk) {
-      if (chunk % 4 != 0) return true;
+    const Work work([&](std::int64_t chunk) {
+      if (chunk % 4 != 0) return kRtFinished;
       owners.at(chunk / 4) = std::this_thread::get_id();
       ++started;
       wait_until([&] { return started == 3; });
-      return true;
+      return kRtFinished;
     });
     StopFlag stop = 0;
-    pool.run(work, {12, 3}, stop);
+    run_chunks(work, {12, 3}, stop);
     return owners;
   };
   const auto owners = first_chunk_owners();
@@ -89,87 +97,81 @@ TEST(ThreadPool, GivesEachThreadTheSameShareEveryTime) {
 }
 
 TEST(ThreadPool, OthersFinishTheShareOfAThreadThatIsHeldUp) {
-  ThreadPool pool;
   std::atomic<int> done = 0;
-  Work work([&](std::int64_t chunk) {
+  const Work work([&](std::int64_t chunk) {
     if (chunk == 0) wait_until([&] { return done == 15; });
-    return ++done > 0;
+    ++done;
+    return kRtFinished;
   });
   StopFlag stop = 0;
-  EXPECT_TRUE(pool.run(work, {16, 2}, stop).finished);
+  EXPECT_EQ(run_chunks(work, {16, 2}, stop).status, kRtFinished);
 }
 
 TEST(ThreadPool, ReportsTheLowestFailureEvenIfItComesLast) {
-  ThreadPool pool;
   for (int round = 0; round < 50; ++round) {
     std::atomic<bool> higher_failed = false;
-    Work work([&](std::int64_t chunk) {
-      if (chunk < 3) return true;
+    const Work work([&](std::int64_t chunk) {
+      if (chunk < 3) return kRtFinished;
       if (chunk == 3) wait_until([&] { return higher_failed.load(); });
       higher_failed = true;
-      throw std::runtime_error(std::to_string(chunk));
+      return kRtFailed;
     });
     StopFlag stop = 0;
-    EXPECT_EQ(failure_of(pool, work, {16, 4}, stop), "3");
+    EXPECT_EQ(run_chunks(work, {16, 4}, stop).failed_chunk, 3);
   }
 }
 
 TEST(ThreadPool, AFailureEndsAnEndlessChunkAboveIt) {
-  ThreadPool pool;
   StopFlag stop = 0;
   std::atomic<bool> spinning = false;
-  Work work([&](std::int64_t chunk) {
+  const Work work([&](std::int64_t chunk) {
     if (chunk == 0) {
       wait_until([&] { return spinning.load(); });
-      throw std::runtime_error("first");
+      return kRtFailed;
     }
     spinning = true;
     wait_until([&] { return stop != 0; });
-    return false;
+    return kRtInterrupted;
   });
-  EXPECT_EQ(failure_of(pool, work, {2, 2}, stop), "first");
+  EXPECT_EQ(run_chunks(work, {2, 2}, stop).failed_chunk, 0);
 }
 
 TEST(ThreadPool, AFailureEndsALowerChunkThatMayBeWaitingForIt) {
-  ThreadPool pool;
   StopFlag stop = 0;
-  Work work([&](std::int64_t chunk) {
-    if (chunk == 1) throw std::runtime_error("holder");
+  const Work work([&](std::int64_t chunk) {
+    if (chunk == 1) return kRtFailed;
     wait_until([&] { return stop != 0; });
-    return false;
+    return kRtInterrupted;
   });
-  EXPECT_EQ(failure_of(pool, work, {2, 2, true}, stop), "holder");
+  EXPECT_EQ(run_chunks(work, {2, 2}, stop, {.waits = true}).failed_chunk, 1);
 }
 
 TEST(ThreadPool, StartsNoChunkAfterTheStopFlagIsRaised) {
-  ThreadPool pool;
   StopFlag stop = 0;
   std::atomic<int> started = 0;
-  Work work([&](std::int64_t /*chunk*/) {
+  const Work work([&](std::int64_t /*chunk*/) {
     stop = 1;
-    return ++started > 0;
+    ++started;
+    return kRtFinished;
   });
-  EXPECT_FALSE(pool.run(work, {1000, 3}, stop).finished);
+  EXPECT_EQ(run_chunks(work, {1000, 3}, stop).status, kRtInterrupted);
   EXPECT_LE(started, 3);
 }
 
-TEST(ThreadPool, WorkersDoNotInheritTheCallersRounding) {
-  ThreadPool pool;
-  std::atomic<bool> checked = false;
+TEST(ThreadPool, ANewThreadDoesNotInheritTheCallersRounding) {
+  const auto add = [](void* sum) -> void* {
+    const volatile float tiny = 1e-20F;
+    *static_cast<float*>(sum) = 1.0F + tiny;
+    return nullptr;
+  };
   float sum = 0;
-  Work work([&](std::int64_t chunk) {
-    if (chunk == 1) {
-      const volatile float tiny = 1e-20F;
-      sum = 1.0F + tiny;
-      checked = true;
-    }
-    wait_until([&] { return checked.load(); });
-    return true;
-  });
-  StopFlag stop = 0;
+  pthread_t thread{};
   std::fesetround(FE_UPWARD);
-  pool.run(work, {2, 2}, stop);
+  const int refusal = rt_start_thread(&thread, "test", add, &sum);
+  EXPECT_EQ(std::fegetround(), FE_UPWARD);
   std::fesetround(FE_TONEAREST);
+  ASSERT_EQ(refusal, 0);
+  pthread_join(thread, nullptr);
   EXPECT_EQ(sum, 1.0F);
 }
 
@@ -244,10 +246,9 @@ TEST(HostQueue, CancelStopsTheRunningBatchAndDropsTheRest) {
 
 TEST(HostQueue, TakesWorkFromSeveralThreadsAndUsesThePool) {
   HostQueue queue;
-  ThreadPool pool;
   int runs = 0;
   const auto batch = batch_of([&](StopFlag&) {
-    expect_each_chunk_once(pool, 8, 2);
+    expect_each_chunk_once(8, 2);
     ++runs;
   });
   const auto submit_many = [&] {

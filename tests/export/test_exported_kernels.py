@@ -101,6 +101,19 @@ def test_the_callers_parallel_for_runs_the_work_in_any_order(exported_shift):
     assert np.array_equal(out, 2 * x)
 
 
+def test_the_first_failure_is_reported_whichever_thread_is_quickest(tmp_path):
+    exported = Exported(shift[64].compile(lw.empty(64), lw.empty(64), 0, 1.0), tmp_path)
+
+    @ParallelFor
+    def backward(_user, count, task, work):
+        for index in reversed(range(count)):
+            task(work, index)
+
+    context = Context(threads=3, parallel_for=backward)
+    assert exported(MANY, floats(1000), floats(MANY), 0, 1.0, context=context) == OUT_OF_BOUNDS
+    assert b"index 1000 is out of bounds" in context.message
+
+
 def test_several_threads_may_call_at_once(exported_shift):
     right = []
 
@@ -190,6 +203,20 @@ def test_prints_asserts_and_partial_barriers_reach_the_caller(tmp_path, capsys):
     assert 'a "{negative}" limit ??/ é %s (thread 0' in exported.message
     assert exported(9, x, 1, False) == DIVERGED
     assert "only 1 of the 2 threads" in exported.message
+
+
+@pytest.mark.parametrize("dtype", [lw.Float16, lw.BFloat16])
+def test_a_half_is_printed_as_its_value(tmp_path, dtype):
+    @lw.kernel
+    def show(X, bits: int, DTYPE: lw.constexpr):
+        print(X[0], lw.cast(X[0] * 2, DTYPE), lw.bitcast(lw.cast(bits, lw.UInt16), DTYPE))
+
+    x = lw.full(1, 1.5, dtype)
+    exported = Exported(show[1].compile(x, 0, dtype), tmp_path)
+    lines = []
+    exported.context.print = Print(lambda _user, line: lines.append(line))
+    assert exported(1, x.numpy(), 0xC000) == OK
+    assert lines == [b"1.5 3.0 -2.0"]
 
 
 @lw.kernel

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import functools
-import importlib.resources
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 from lanewise import _core, _llvm
 from lanewise._export.folder import NOTICE, STAMP, short_hash, stamped
@@ -33,7 +33,9 @@ _SOURCE = """\
 {system_headers}
 // An object of another export, or a runtime of another release, has other names.
 #define SYMBOL(name) {prefix}##name
-#define SHARED_NAME(name) lanewise_{runtime_hash}_##name
+#define RT_SHARED_NAME(name) lanewise_{runtime_hash}_##name
+#define RT_SHARED __attribute__((weak, visibility("hidden")))
+#define RT_API static
 
 // No export needs all of the runtime.
 #pragma GCC diagnostic ignored "-Wunused-function"
@@ -71,8 +73,11 @@ target_link_libraries({name} PUBLIC Threads::Threads)
 """
 
 
-def _read(name: str) -> str:
-    return (importlib.resources.files("lanewise._export") / "runtime" / name).read_text("utf-8")
+def _find(name: str) -> Path:
+    """A wheel holds src/rt beside the export's own headers. A checkout has it where it was."""
+    here = Path(__file__).resolve().parent
+    packaged = here / "runtime" / name
+    return packaged if packaged.exists() else here.parents[2] / "src" / name
 
 
 @functools.cache
@@ -84,12 +89,13 @@ def _runtime() -> tuple[str, str]:
         if name in seen:
             return ""
         seen.add(name)
-        text = _read(name).replace("#pragma once\n", "")
+        text = _find(name).read_text("utf-8").replace("#pragma once\n", "")
         own = re.compile(r'^#include "(.*)"\n', re.MULTILINE)
         return "".join(map(expand, own.findall(text))) + own.sub("", text) + "\n"
 
     system = re.compile(r"^#include <[^/\n]*>\n", re.MULTILINE)
-    text = expand("call.h")
+    linked = sorted(f"rt/{path.name}" for path in _find("rt").glob("*.c"))
+    text = "".join(map(expand, [*linked, "call.h"]))
     return "".join(sorted(set(system.findall(text)))), re.sub(
         "\n{3,}", "\n\n", system.sub("", text)
     )
@@ -138,5 +144,5 @@ def make_files(
         f"{name}.c": stamped(whole_source),
         f"{name}.kernels.o": stamped(code),
         f"{name}.cmake": stamped(_CMAKE.format(notice=NOTICE, name=name)),
-        "lanewise.h": stamped(f"// {NOTICE}\n{_read('lanewise.h')}"),
+        "lanewise.h": stamped(f"// {NOTICE}\n{_find('lanewise.h').read_text('utf-8')}"),
     }

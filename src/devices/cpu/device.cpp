@@ -40,23 +40,24 @@ std::shared_ptr<runtime::Executable> Device::compile(std::shared_ptr<const ir::F
   ensure(loader_ != nullptr, "the cpu device has no code loader");
   const Target wanted = target();
   std::string key = code_key(*function, specialization, wanted);
-  std::shared_ptr<Variants> variants = recall(key);
+  std::shared_ptr<CpuVariants> variants = recall(key);
   if (!variants) {
-    variants = std::make_shared<Variants>(std::move(key), *function, specialization, wanted);
+    variants =
+        std::make_shared<CpuVariants>(std::move(key), *function, specialization, wanted, loader_);
     remember(variants);
   }
-  return std::make_shared<Executable>(std::move(function), specialization, std::move(variants),
-                                      loader_);
+  return std::make_shared<Executable>(std::move(function), specialization, std::move(variants));
 }
 
 Inspection Device::inspect(const runtime::BoundLaunch& launch,
                            const ir::Specialization& specialization) {
-  const auto* ours = dynamic_cast<const Executable*>(launch.executable.get());
+  const auto* ours = dynamic_cast<const runtime::CpuExecutable*>(launch.executable.get());
   Inspection inspection{.target = ours != nullptr ? ours->target() : target()};
-  const PreparedKernel prepared(launch.executable->function(), specialization, inspection.target);
+  const PreparedCpuKernel prepared(launch.executable->function(), specialization,
+                                   inspection.target);
   inspection.proof = prepared.prove(launch.words);
   const auto* loaded =
-      ours != nullptr ? static_cast<LoadedVariant*>(launch.choice.variant) : nullptr;
+      ours != nullptr ? static_cast<LoadedCpuVariant*>(launch.choice.variant) : nullptr;
   inspection.variant = prepared.lower(loaded != nullptr ? loaded->claims : inspection.proof.claims);
   return inspection;
 }
@@ -68,7 +69,7 @@ void Device::forget() {
   dropped.swap(recent_);
 }
 
-std::shared_ptr<Variants> Device::recall(const std::string& key) {
+std::shared_ptr<CpuVariants> Device::recall(const std::string& key) {
   const std::lock_guard lock(mutex_);
   const auto found = by_key_.find(key);
   if (found == by_key_.end()) return nullptr;
@@ -76,8 +77,8 @@ std::shared_ptr<Variants> Device::recall(const std::string& key) {
   return recent_.front();
 }
 
-void Device::remember(const std::shared_ptr<Variants>& variants) {
-  std::shared_ptr<Variants> dropped;
+void Device::remember(const std::shared_ptr<CpuVariants>& variants) {
+  std::shared_ptr<CpuVariants> dropped;
   const std::lock_guard lock(mutex_);
   if (by_key_.contains(variants->key())) return;
   recent_.push_front(variants);

@@ -6,12 +6,12 @@
 #include <mutex>
 #include <unordered_map>
 
-#include "devices/cpu/code_loader.h"
+#include "compile/code_loader.h"
 #include "runtime/device.h"
 
 namespace lanewise::cpu {
 
-class Variants;
+class CpuVariants;
 
 /// How a launch is compiled for the CPU, with the lines of the kernel's own definition.
 struct Inspection {
@@ -36,17 +36,18 @@ class Device final : public runtime::HostDevice {
                                                const ir::Specialization& specialization) override;
   int configuration() override { return request_; }
 
-  /// For a launch on the CPU, the variant that runs. For any other, the one that would.
+  /// For a launch on a real or emulated CPU, the variant that runs. For any other, the one that
+  /// would.
   Inspection inspect(const runtime::BoundLaunch& launch, const ir::Specialization& specialization);
 
   /// Drops the code of every kernel that is no longer defined.
   void forget();
 
  private:
-  using Recent = std::list<std::shared_ptr<Variants>>;
+  using Recent = std::list<std::shared_ptr<CpuVariants>>;
 
-  std::shared_ptr<Variants> recall(const std::string& key);
-  void remember(const std::shared_ptr<Variants>& variants);
+  std::shared_ptr<CpuVariants> recall(const std::string& key);
+  void remember(const std::shared_ptr<CpuVariants>& variants);
 
   CodeLoader loader_ = nullptr;
   std::atomic<int> request_ = 0;  ///< A position in `requests_`.

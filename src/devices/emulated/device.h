@@ -4,7 +4,7 @@
 #include <mutex>
 #include <string_view>
 
-#include "devices/cpu/code_loader.h"
+#include "compile/code_loader.h"
 #include "devices/emulated/processor.h"
 #include "runtime/device.h"
 

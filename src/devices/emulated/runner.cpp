@@ -10,6 +10,7 @@
 #include <cstring>
 #include <new>
 
+#include "emit/llvm/abi.h"
 #include "runtime/dispatch.h"
 #include "runtime/threads.h"
 
@@ -72,7 +73,7 @@ void discard(int /*file*/, std::int64_t /*offset*/, std::int64_t /*bytes*/) {}
 
 /// What a call reads and writes besides its tensors. Its words follow.
 struct Frame {
-  cpu::Task task;
+  RtTask task;
   runtime::StopFlag stop = 0;
 };
 
@@ -176,15 +177,15 @@ std::int64_t Runner::load(const Image& image) {
   return address + entry_offset(*image);
 }
 
-cpu::Status Runner::run(const Image& image, runtime::Words words, std::size_t scratch_bytes,
-                        cpu::Task& task, const Reporter& report, runtime::StopFlag& stop) {
+RtStatus Runner::run(const Image& image, runtime::Words words, std::size_t scratch_bytes,
+                     RtTask& task, const Reporter& report, runtime::StopFlag& stop) {
   const Shared scratch = borrow(round_up(scratch_bytes, cpu::kScratchAlignment));
   const Shared call = borrow(sizeof(Frame) + words.size_bytes());
   const std::int64_t entry = load(image);
   Frame& frame = *new (call.host) Frame{task};
   std::memcpy(call.host + sizeof(Frame), words.data(), words.size_bytes());
-  frame.task.stop = std::bit_cast<const runtime::StopFlag*>(call.guest + offsetof(Frame, stop));
-  frame.task.report = std::bit_cast<void (*)(cpu::Task*)>(report_address_);
+  frame.task.stop = std::bit_cast<const std::int32_t*>(call.guest + offsetof(Frame, stop));
+  frame.task.report = std::bit_cast<void (*)(RtTask*)>(report_address_);
   const std::int64_t guest_words = call.guest + std::int64_t{sizeof(Frame)};
   process_.send({.function = entry, .arguments = {guest_words, call.guest, scratch.guest}});
 
@@ -192,7 +193,7 @@ cpu::Status Runner::run(const Image& image, runtime::Words words, std::size_t sc
     const std::optional<Reply> reply = process_.receive(kStopLatency);
     if (reply && reply->kind == Reply::Kind::Result) {
       task = frame.task;
-      return static_cast<cpu::Status>(reply->value);
+      return static_cast<RtStatus>(reply->value);
     }
     if (reply) {
       report(frame.task);

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "devices/emulated/process.h"
-#include "emit/llvm/abi.h"
+#include "rt/task.h"
 #include "runtime/executable.h"
 
 namespace lanewise::emulated {
@@ -24,7 +24,7 @@ struct Shared {
 class Runner {
  public:
   using Image = std::shared_ptr<const std::string>;
-  using Reporter = std::function<void(const cpu::Task& task)>;
+  using Reporter = std::function<void(const RtTask& task)>;
 
   Runner(const Processor& processor, const std::string& program);
   Runner(const Runner&) = delete;
@@ -37,11 +37,11 @@ class Runner {
   void release();
 
   /// Runs the task's box, and fills in its site and details. `words` hold the guest's addresses.
-  cpu::Status run(const Image& image, runtime::Words words, std::size_t scratch_bytes,
-                  cpu::Task& task, const Reporter& report, runtime::StopFlag& stop);
+  RtStatus run(const Image& image, runtime::Words words, std::size_t scratch_bytes, RtTask& task,
+               const Reporter& report, runtime::StopFlag& stop);
 
  private:
-  /// A stretch of the file, mapped on both sides.
+  /// A range of the file, mapped on both sides.
   struct Block {
     Shared memory;
     std::int64_t offset = 0;

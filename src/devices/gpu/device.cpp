@@ -2,59 +2,82 @@
 
 #include <utility>
 
-#include "devices/gpu/executable.h"
+#include "compile/variants.h"
 #include "devices/gpu/fork.h"
+#include "devices/gpu/host.h"
+#include "devices/gpu/run.h"
 
 namespace lanewise::gpu {
+namespace {
 
-using runtime::device_address;
+constexpr double kMostBoundedOperations = 1e8;
 
-Device::Device(std::unique_ptr<Driver> driver, int index)
-    : RemoteDevice(driver->properties().target.name), driver_(std::move(driver)), index_(index) {}
+class Executable final : public runtime::RemoteExecutable {
+ public:
+  Executable(Context& context, std::shared_ptr<const ir::Function> function,
+             const ir::Specialization& specialization)
+      : context_(context),
+        function_(std::move(function)),
+        definition_(*function_, specialization, context.properties().target) {}
 
-std::shared_ptr<runtime::Buffer> Device::allocate(std::size_t bytes, runtime::Contents contents) {
-  refuse_if_forked();
-  std::shared_ptr<runtime::Buffer> buffer = pool_.take(bytes);
-  if (contents == runtime::Contents::Zero && bytes != 0) {
-    const Turn turn = take_turn();
-    driver_->zero(device_address(buffer->address()), bytes);
+  const ir::Function& function() const override { return *function_; }
+
+  runtime::Choice choose(runtime::Words words) override {
+    using enum runtime::Length;
+    if (runtime::is_empty_grid(words)) return {.length = Brief};
+    refuse_if_forked();
+    const auto [loaded, operations, flops, bytes] = variants_.choose(
+        definition_.prepared, words, [this](const Claims& claims) { return load(claims); });
+    const bool is_long =
+        definition_.is_unbounded || loaded->variant.prints || operations > kMostBoundedOperations;
+    return {is_long ? Long : Bounded, loaded, operations, flops, bytes};
   }
-  return buffer;
-}
 
-void Device::empty_cache() {
-  const Turn turn = take_turn();
-  pool_.release();
-}
+  double run_timed(const runtime::Choice& choice, runtime::Words words,
+                   runtime::StopFlag& stop) override {
+    Run run(context_, stop);
+    run.add(definition_, choice, words);
+    return run.finish();
+  }
 
-void Device::write(std::byte* to, std::span<const std::byte> from) {
-  if (from.empty()) return;
-  const Turn turn = take_turn();
-  driver_->write(device_address(to), from);
-  statistics().sent += std::ssize(from);
-}
+  double run_batch(const runtime::Batch& batch, runtime::StopFlag& stop) override {
+    Run run(context_, stop);
+    for (std::int64_t repeat = 0; repeat < batch.repeats; ++repeat) {
+      for (const runtime::BoundLaunch& launch : batch.launches) {
+        const auto* ours = dynamic_cast<const Executable*>(launch.executable.get());
+        ensure(ours != nullptr && &ours->context_ == &context_, "a batch mixes devices");
+        if (runtime::is_empty_grid(launch.words)) continue;
+        if (ours->launch_count != nullptr) ++*ours->launch_count;
+        run.add(ours->definition_, launch.choice, launch.words);
+      }
+    }
+    return run.finish();
+  }
 
-void Device::read(std::span<std::byte> to, const std::byte* from) {
-  if (to.empty()) return;
-  const Turn turn = take_turn();
-  driver_->read(to, device_address(from));
-  statistics().fetched += std::ssize(to);
-}
+  bool uses_host_memory(runtime::Words words) const override {
+    return !definition_.host_operands(words).empty();
+  }
 
-void Device::copy(std::byte* to, const std::byte* from, std::size_t bytes) {
-  if (bytes == 0) return;
-  const Turn turn = take_turn();
-  driver_->copy(device_address(to), device_address(from), bytes);
-}
+ private:
+  LoadedVariant load(const Claims& claims) {
+    LoadedVariant made;
+    host.work_aside([&] { made.variant = definition_.prepared.lower(claims); });
+    made.kernel = context_.kernels().get(made.variant);
+    fit_blocks(made.variant, *made.kernel, context_.properties().target);
+    return made;
+  }
+
+  Context& context_;
+  std::shared_ptr<const ir::Function> function_;
+  Definition definition_;
+  compile::VariantSet<LoadedVariant> variants_{definition_.prepared.function()};
+};
+
+}  // namespace
 
 std::shared_ptr<runtime::Executable> Device::compile(std::shared_ptr<const ir::Function> function,
                                                      const ir::Specialization& specialization) {
   return std::make_shared<Executable>(*this, std::move(function), specialization);
-}
-
-runtime::Queue& Device::queue() {
-  refuse_if_forked();
-  return queue_;
 }
 
 }  // namespace lanewise::gpu

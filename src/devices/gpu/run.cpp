@@ -19,14 +19,14 @@ const LoadedVariant& variant_of(const runtime::Choice& choice) {
 }  // namespace
 
 Run::~Run() {
-  if (turn_.owns_lock()) device_.stream().give_up();
+  if (turn_.owns_lock()) context_.stream().give_up();
 }
 
-void Run::add(const Executable& executable, const runtime::Choice& choice, runtime::Words words) {
+void Run::add(const Definition& definition, const runtime::Choice& choice, runtime::Words words) {
   try {
-    launch(executable, choice, words);
+    launch(definition, choice, words);
   } catch (Error& error) {
-    if (error.kernel.empty()) error.kernel = executable.function().name;
+    if (error.kernel.empty()) error.kernel = definition.prepared.function().name;
     throw;
   }
 }
@@ -38,29 +38,29 @@ double Run::finish() {
   return seconds_;
 }
 
-void Run::launch(const Executable& executable, const runtime::Choice& choice,
+void Run::launch(const Definition& definition, const runtime::Choice& choice,
                  runtime::Words words) {
-  if (!turn_.owns_lock()) turn_ = device_.take_turn();
-  Stream& stream = device_.stream();
+  if (!turn_.owns_lock()) turn_ = context_.take_turn();
+  Stream& stream = context_.stream();
   const Variant& variant = variant_of(choice).variant;
-  std::vector<runtime::Operand> host_operands = executable.host_operands(words);
+  std::vector<runtime::Operand> host_operands = definition.host_operands(words);
   const bool is_staged = !host_operands.empty();
   if (is_staged || variant.prints) wait();
 
   words_.assign(words.begin(), words.end());
-  const Staging staging(device_, std::move(host_operands), words_);
-  bind_buffers(executable, variant, stream.clean_status(variant.prints));
-  dispatch(executable, choice);
+  const Staging staging(context_, std::move(host_operands), words_);
+  bind_buffers(definition, variant, stream.clean_status(variant.prints));
+  dispatch(definition, choice);
   if (!is_staged && !variant.uses_status && !stream.is_full()) return;
 
   wait();
   const Status status = variant.uses_status ? stream.read_status() : Status();
   if (status.stop == 0 && status.failed == 0) staging.write_back();
-  report(executable, variant, status);
+  report(definition, variant, status);
 }
 
-void Run::bind_buffers(const Executable& executable, const Variant& variant, Address status) {
-  const ir::ArgumentWords& positions = executable.prepared().words();
+void Run::bind_buffers(const Definition& definition, const Variant& variant, Address status) {
+  const ir::ArgumentWords& positions = definition.prepared.words();
   // The status buffer stands in wherever a kernel has an argument that it will not follow.
   buffers_.assign(kFirstBufferArgument - kStatusArgument, status);
   for (const BufferArgument& argument : variant.buffers) {
@@ -69,20 +69,20 @@ void Run::bind_buffers(const Executable& executable, const Variant& variant, Add
       std::int64_t& word = words_[positions.value(parameter)];
       const auto* address = std::bit_cast<const std::byte*>(std::exchange(word, 0));
       if (words_[positions.size(parameter)] == 0 || !runtime::is_remote(address)) continue;
-      ensure(&Device::at(address) == &device_, "a launch has a tensor of another device");
-      if (!buffer) buffer = device_.driver().buffer_of(runtime::device_address(address));
+      ensure(&Context::at(address) == &context_, "a launch has a tensor of another device");
+      if (!buffer) buffer = context_.driver().buffer_of(runtime::device_address(address));
       word = static_cast<std::int64_t>(runtime::device_address(address) - *buffer);
     }
     buffers_.push_back(buffer.value_or(status));
   }
 }
 
-void Run::dispatch(const Executable& executable, const runtime::Choice& choice) {
-  Stream& stream = device_.stream();
-  const auto& [claims, variant, kernel] = variant_of(choice);
-  const Dispatches dispatches(variant.geometry, device_.properties().target,
+void Run::dispatch(const Definition& definition, const runtime::Choice& choice) {
+  Stream& stream = context_.stream();
+  const auto& [variant, kernel] = variant_of(choice);
+  const Dispatches dispatches(variant.geometry, context_.properties().target,
                               {words_[0], words_[1], words_[2]});
-  const double operations = executable.is_unbounded()
+  const double operations = definition.is_unbounded
                                 ? std::numeric_limits<double>::infinity()
                                 : choice.operations / static_cast<double>(dispatches.size());
   for (std::int64_t index = 0; index < dispatches.size(); ++index) {
@@ -103,17 +103,17 @@ Address Run::scratch(std::size_t bytes) {
   if (!scratch_ || scratch_->bytes() < bytes) {
     wait();
     scratch_ = nullptr;
-    scratch_ = device_.allocate(bytes, runtime::Contents::Undefined);
+    scratch_ = context_.allocate(bytes, runtime::Contents::Undefined);
   }
   return runtime::device_address(scratch_->address());
 }
 
 void Run::wait() {
-  seconds_ += device_.stream().finish(stop_);
+  seconds_ += context_.stream().finish(stop_);
 }
 
-void Run::report(const Executable& executable, const Variant& variant, const Status& status) {
-  const std::vector<std::int64_t> printed = device_.stream().read_print_words(status);
+void Run::report(const Definition& definition, const Variant& variant, const Status& status) {
+  const std::vector<std::int64_t> printed = context_.stream().read_print_words(status);
   turn_.unlock();
   for (const PrintRecord& record : read_prints(status, printed)) {
     runtime::print_line(ir::format_print(variant.sites.at(record.site), record.details));
@@ -122,7 +122,7 @@ void Run::report(const Executable& executable, const Variant& variant, const Sta
     runtime::print_line("(more lines were lost: a launch on a GPU has 4 MiB for its prints)");
   }
   if (status.failed != 0) {
-    throw ir::describe_failure(executable.prepared().function(), variant.sites.at(status.site),
+    throw ir::describe_failure(definition.prepared.function(), variant.sites.at(status.site),
                                status.details);
   }
   if (status.stop != 0) throw Error(ErrorKind::Device, "the launch stopped before its end");

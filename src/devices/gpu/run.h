@@ -4,37 +4,44 @@
 #include <memory>
 #include <vector>
 
-#include "devices/gpu/executable.h"
+#include "devices/gpu/context.h"
+#include "devices/gpu/definition.h"
 
 namespace lanewise::gpu {
+
+/// What `Choice::variant` points to.
+struct LoadedVariant {
+  Variant variant;
+  std::shared_ptr<Kernel> kernel;
+};
 
 /// The host waits after a launch that may fail, that prints or that uses its arrays. So nothing
 /// runs after a failure, as on the CPU.
 class Run {
  public:
-  Run(Device& device, const runtime::StopFlag& stop) : device_(device), stop_(stop) {}
+  Run(Context& context, const runtime::StopFlag& stop) : context_(context), stop_(stop) {}
   Run(const Run&) = delete;
   Run& operator=(const Run&) = delete;
   ~Run();
 
   /// The grid is not empty. Throws the kernel's `Error`, or the driver's.
-  void add(const Executable& executable, const runtime::Choice& choice, runtime::Words words);
+  void add(const Definition& definition, const runtime::Choice& choice, runtime::Words words);
   /// Waits for the rest, and gives the seconds that all took on the device.
   double finish();
 
  private:
-  void launch(const Executable& executable, const runtime::Choice& choice, runtime::Words words);
+  void launch(const Definition& definition, const runtime::Choice& choice, runtime::Words words);
   /// Fills `buffers_`, and turns each address among `words_` into an offset.
-  void bind_buffers(const Executable& executable, const Variant& variant, Address status);
-  void dispatch(const Executable& executable, const runtime::Choice& choice);
+  void bind_buffers(const Definition& definition, const Variant& variant, Address status);
+  void dispatch(const Definition& definition, const runtime::Choice& choice);
   Address scratch(std::size_t bytes);
   void wait();
   /// Ends the turn first, because the host program may use the device while it prints.
-  void report(const Executable& executable, const Variant& variant, const Status& status);
+  void report(const Definition& definition, const Variant& variant, const Status& status);
 
-  Device& device_;
+  Context& context_;
   const runtime::StopFlag& stop_;
-  Device::Turn turn_;
+  Context::Turn turn_;
   std::shared_ptr<runtime::Buffer> scratch_;
   double seconds_ = 0;
 

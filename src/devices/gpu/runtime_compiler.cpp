@@ -26,9 +26,9 @@ std::string RuntimeCompiler::version() const {
 std::string RuntimeCompiler::compile(const std::string& source,
                                      const std::vector<std::string>& options,
                                      const std::string& product) const {
-  Program program = nullptr;
+  Handle program = nullptr;
   check(create_(&program, source.c_str(), "kernel.cu", 0, nullptr, nullptr), create_.name());
-  const auto destroy = [this](Program done) { destroy_(&done); };
+  const auto destroy = [this](Handle done) { destroy_(&done); };
   const std::unique_ptr<void, decltype(destroy)> owner(program, destroy);
 
   std::vector<const char*> arguments;
@@ -40,10 +40,10 @@ std::string RuntimeCompiler::compile(const std::string& source,
   throw compiler_error(name_, concat(error_name_(code), '\n', fetch(program, "ProgramLog")));
 }
 
-std::string RuntimeCompiler::fetch(Program program, const std::string& product) const {
-  const Function<int(Program, std::size_t*)> get_size(library_,
-                                                      concat(prefix_, "Get", product, "Size"));
-  const Function<int(Program, char*)> get(library_, concat(prefix_, "Get", product));
+std::string RuntimeCompiler::fetch(Handle program, const std::string& product) const {
+  const Function<int(Handle, std::size_t*)> get_size(library_,
+                                                     concat(prefix_, "Get", product, "Size"));
+  const Function<int(Handle, char*)> get(library_, concat(prefix_, "Get", product));
   std::size_t size = 0;
   check(get_size(program, &size), get_size.name());
   std::string bytes(size, '\0');

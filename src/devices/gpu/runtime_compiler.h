@@ -23,19 +23,19 @@ class RuntimeCompiler {
   void check(int code, const std::string& action) const;
 
  private:
-  using Program = void*;
+  using Handle = void*;
 
-  std::string fetch(Program program, const std::string& product) const;
+  std::string fetch(Handle program, const std::string& product) const;
 
   Library library_;
   std::string prefix_;
   std::string name_;
   Function<int(int*, int*)> version_{library_, prefix_ + "Version"};
   Function<const char*(int)> error_name_{library_, prefix_ + "GetErrorString"};
-  Function<int(Program*, const char*, const char*, int, const char* const*, const char* const*)>
+  Function<int(Handle*, const char*, const char*, int, const char* const*, const char* const*)>
       create_{library_, prefix_ + "CreateProgram"};
-  Function<int(Program, int, const char* const*)> compile_{library_, prefix_ + "CompileProgram"};
-  Function<int(Program*)> destroy_{library_, prefix_ + "DestroyProgram"};
+  Function<int(Handle, int, const char* const*)> compile_{library_, prefix_ + "CompileProgram"};
+  Function<int(Handle*)> destroy_{library_, prefix_ + "DestroyProgram"};
 };
 
 }  // namespace lanewise::gpu

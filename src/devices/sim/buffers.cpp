@@ -7,7 +7,7 @@ namespace lanewise::sim {
 namespace {
 
 /// The addresses that some overlapping tensors span, and what the kernel does to them.
-struct Stretch {
+struct ByteRange {
   std::uintptr_t begin = 0;
   std::uintptr_t end = 0;
   std::uintptr_t alignment_bits = 0;  ///< Its lowest set bit divides every address and size.
@@ -16,7 +16,7 @@ struct Stretch {
   bool has_atomics = false;
   std::vector<Buffer*> tensors;
 
-  void absorb(const Stretch& later) {
+  void absorb(const ByteRange& later) {
     end = std::max(end, later.end);
     alignment_bits |= later.alignment_bits;
     has_loads |= later.has_loads;
@@ -27,7 +27,7 @@ struct Stretch {
   bool may_race() const { return has_stores || (has_loads && has_atomics); }
 };
 
-Stretch stretch_of(Buffer& tensor, const Bytecode& code) {
+ByteRange bytes_of(Buffer& tensor, const Bytecode& code) {
   std::int64_t lowest = 0;
   std::int64_t highest = tensor.strides.empty() ? tensor.size - 1 : 0;
   for (std::size_t axis = 0; axis < tensor.strides.size(); ++axis) {
@@ -35,7 +35,7 @@ Stretch stretch_of(Buffer& tensor, const Bytecode& code) {
     (reach < 0 ? lowest : highest) += reach;
   }
   const auto address = reinterpret_cast<std::uintptr_t>(tensor.data);
-  Stretch stretch{.begin = address + lowest * tensor.element_bytes,
+  ByteRange range{.begin = address + lowest * tensor.element_bytes,
                   .end = address + (highest + 1) * tensor.element_bytes,
                   .alignment_bits = address | tensor.element_bytes,
                   .tensors = {&tensor}};
@@ -44,12 +44,12 @@ Stretch stretch_of(Buffer& tensor, const Bytecode& code) {
     if (op == nullptr || !op->has(ir::kReads | ir::kWrites) || op->buffer() != tensor.value)
       continue;
     if (op->has(ir::kAtomic | ir::kReduces)) {
-      stretch.has_atomics = true;
+      range.has_atomics = true;
     } else {
-      (op->has(ir::kWrites) ? stretch.has_stores : stretch.has_loads) = true;
+      (op->has(ir::kWrites) ? range.has_stores : range.has_loads) = true;
     }
   }
-  return stretch;
+  return range;
 }
 
 }  // namespace
@@ -107,16 +107,16 @@ void Buffers::place_arrays(Space space) {
 
 // Tensors that overlap share a shadow, so that races are found by address.
 void Buffers::shadow_tensors(const Bytecode& code) {
-  std::vector<Stretch> stretches;
+  std::vector<ByteRange> ranges;
   for (Buffer& buffer : buffers_) {
     if (buffer.space == Space::Tensor && buffer.size > 0) {
-      stretches.push_back(stretch_of(buffer, code));
+      ranges.push_back(bytes_of(buffer, code));
     }
   }
-  std::ranges::sort(stretches, {}, &Stretch::begin);
-  for (auto next = stretches.begin(); next != stretches.end();) {
-    Stretch& whole = *next++;
-    while (next != stretches.end() && next->begin < whole.end) whole.absorb(*next++);
+  std::ranges::sort(ranges, {}, &ByteRange::begin);
+  for (auto next = ranges.begin(); next != ranges.end();) {
+    ByteRange& whole = *next++;
+    while (next != ranges.end() && next->begin < whole.end) whole.absorb(*next++);
     if (!whole.may_race()) continue;
     Shadow& shadow = shadows_.emplace_back(1 << std::countr_zero(whole.alignment_bits), false);
     for (Buffer* tensor : whole.tensors) tensor->shadow = &shadow;

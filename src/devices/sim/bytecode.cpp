@@ -78,7 +78,7 @@ class Translator {
   }
 
  private:
-  Operand allocate(int lanes) {
+  Registers allocate(int lanes) {
     const Register step = lanes > 1 ? 1 : 0;
     if (std::vector<Register>& spare = spare_[lanes]; !spare.empty()) {
       const Register first = spare.back();
@@ -96,21 +96,21 @@ class Translator {
     return {static_cast<Register>(first), step};
   }
 
-  Operand constant(Word bits) {
-    const Operand home = allocate(1);
+  Registers constant(Word bits) {
+    const Registers home = allocate(1);
     code_.registers[home.first] = bits;
     return home;
   }
 
-  Operand home_of(const Value* value) {
-    std::optional<Operand>& home = homes_[value->id];
+  Registers home_of(const Value* value) {
+    std::optional<Registers>& home = homes_[value->id];
     if (!home) home = value->is_constant ? constant(value->bits) : allocate(value->type.lanes);
     return *home;
   }
 
   /// A buffer's home is its number.
   void add_buffer(const Value* buffer) {
-    homes_[buffer->id] = Operand{static_cast<Register>(code_.buffers.size())};
+    homes_[buffer->id] = Registers{static_cast<Register>(code_.buffers.size())};
     code_.buffers.push_back(buffer);
   }
 
@@ -123,7 +123,7 @@ class Translator {
     }
   }
 
-  Operand find_query(const Op& op) {
+  Registers find_query(const Op& op) {
     const auto axis = static_cast<Register>(op.numbers.empty() ? 0 : op.numbers[0]);
     switch (op.opcode) {
       case Opcode::ProgramId: return {kProgramIdRegister + axis};
@@ -148,7 +148,7 @@ class Translator {
     return here() - 1;
   }
 
-  void move(Operand destination, Operand source, int lanes) {
+  void move(Registers destination, Registers source, int lanes) {
     if (destination.first == source.first) return;
     emit({.code = lanes == 1 ? Code::Move : Code::MoveLanes,
           .result = destination.first,
@@ -159,9 +159,9 @@ class Translator {
 
   /// All at once, since a loop may swap the values that it carries.
   void assign(ValueSpan destinations, ValueSpan sources) {
-    std::vector<Operand> staged;
+    std::vector<Registers> staged;
     for (std::size_t index = 0; index < sources.size(); ++index) {
-      const Operand source = home_of(sources[index]);
+      const Registers source = home_of(sources[index]);
       const bool is_overwritten = std::ranges::any_of(
           destinations.first(index),
           [&](const Value* earlier) { return home_of(earlier).first == source.first; });
@@ -248,9 +248,9 @@ class Translator {
     // The iteration and the trip count follow the index.
     const Register index = allocate(1).first;
     code_.registers.resize(code_.registers.size() + kTripCountOffset);
-    homes_[op.body().arguments[0]->id] = Operand{index};
+    homes_[op.body().arguments[0]->id] = Registers{index};
     carry_results(op);
-    const Operand step = home_of(op.step());
+    const Registers step = home_of(op.step());
     const std::uint32_t begin = emit({.code = Code::ForBegin,
                                       .result = index,
                                       .operands = {home_of(op.start()), home_of(op.stop()), step}});
@@ -310,7 +310,7 @@ class Translator {
   const ir::ArgumentWords& words_;
   Lifetimes lifetimes_;
   Bytecode code_;
-  std::vector<std::optional<Operand>> homes_;
+  std::vector<std::optional<Registers>> homes_;
   std::map<int, std::vector<Register>> spare_;  ///< Dead blocks and matrices, by their lanes.
   const Op* op_ = nullptr;
   const ir::Region* region_ = nullptr;

@@ -27,7 +27,7 @@ inline constexpr Register kIterationOffset = 1;
 inline constexpr Register kTripCountOffset = 2;
 
 /// A block or matrix lies in consecutive registers. With a zero `step`, one serves every lane.
-struct Operand {
+struct Registers {
   Register first = 0;
   Register step = 0;
 
@@ -82,7 +82,7 @@ struct Instruction {
   std::int32_t loop = -1;    ///< The innermost around it.
   const ir::Op* op = nullptr;
   const ir::Region* region = nullptr;
-  std::vector<Operand> operands;  ///< One for each of the op's, where `a` and `b` do not suffice.
+  std::vector<Registers> operands;  ///< One for each of the op's, where `a` and `b` do not suffice.
 };
 
 struct Loop {

@@ -35,7 +35,7 @@ bool is_zero(ir::Scalar type, Word bits) {
 void fold(Counts& counts, Word* registers, const Instruction& instruction) {
   const ir::Scalar type = instruction.op->result()->type.scalar;
   const Opcode combiner = ir::combiner(instruction.op->opcode);
-  const Operand block = instruction.operands[0];
+  const Registers block = instruction.operands[0];
   Word total = block.read(registers);
   for (std::uint32_t lane = 1; lane < instruction.lanes; ++lane) {
     total = ir::evaluate(combiner, type, type, std::array{total, block.read(registers, lane)});
@@ -52,7 +52,7 @@ void iota(Word* registers, const Instruction& instruction) {
 }
 
 void move_lanes(Word* registers, const Instruction& instruction) {
-  const Operand source = instruction.operands[0];
+  const Registers source = instruction.operands[0];
   Word* const result = registers + instruction.result;
   if (source.step == 0) {
     std::fill_n(result, instruction.lanes, source.read(registers));
@@ -67,7 +67,7 @@ void print(const Launch& launch, const Word* registers, const Instruction& instr
   std::vector<std::int64_t> details;
   details.reserve(instruction.operands.size());
   for (const ir::Value* value : instruction.op->operands) site.types.push_back(value->type.scalar);
-  for (const Operand operand : instruction.operands) {
+  for (const Registers operand : instruction.operands) {
     details.push_back(as_signed(operand.read(registers)));
   }
   launch.host.print(ir::format_print(site, details));

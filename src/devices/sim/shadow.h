@@ -1,4 +1,4 @@
-// The latest accesses to each element of a stretch of memory, from which races are found.
+// The latest accesses to each element of a range of memory, from which races are found.
 #pragma once
 
 #include <array>

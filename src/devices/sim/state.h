@@ -6,7 +6,8 @@
 #include <unordered_map>
 
 #include "devices/sim/buffers.h"
-#include "devices/sim/simulator.h"
+#include "devices/sim/host.h"
+#include "ir/signature.h"
 #include "ir/site.h"
 
 namespace lanewise::sim {

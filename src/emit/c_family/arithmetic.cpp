@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "compile/gpu_math.h"
 #include "ir/constant.h"
 #include "support/text.h"
 
@@ -34,11 +33,18 @@ class Arithmetic {
     if (op_.is(Bitcast)) return reinterpret();
     if (op_.form() == Form::Convert) return convert(a_, op_.operands[0]->type.scalar, type_);
     if (type_ == Bool) return logic();
-    if (op_.has(kMath)) return write_math(library_, op_, operands_);
+    if (is_math_call(op_)) return math_call();
     return is_float(type_) ? on_floats() : on_integers();
   }
 
  private:
+  Expression math_call() {
+    const std::string name = math_function_name(library_.dialect(), op_);
+    if (!name.empty()) return call(name, keeps_constant(op_) ? Expressions{a_} : operands_, type_);
+    const std::string suffix = type_ == Float32 ? library_.expand("$mathSuffix") : "";
+    return call(concat(info(op_.opcode).mnemonic, suffix), operands_, type_);
+  }
+
   Expression helper(std::string_view word, Scalar type) {
     return call(library_.helper(word, {type}), operands_, type);
   }
@@ -134,8 +140,6 @@ class Arithmetic {
       case Abs: return builtin("fabs");
       case Round: return builtin("rint");
       case Sqrt: return builtin(library_.expand("$precise") + "sqrt");
-      case FloorDiv:
-      case Mod: return write_math(library_, op_, operands_);
       default: return builtin(info(op_.opcode).mnemonic);
     }
   }

@@ -1,7 +1,7 @@
 // Element-wise ops as C expressions that mean just what ops.def says.
 #pragma once
 
-#include "emit/c_family/expression.h"
+#include "emit/c_family/library.h"
 #include "ir/function.h"
 
 namespace lanewise::gpu {

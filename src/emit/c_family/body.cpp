@@ -179,6 +179,8 @@ void BodyWriter::write_region(const Region& region) {
 void BodyWriter::write_op(const Op& op) {
   if (is_elementwise(op.opcode)) {
     const Expressions operands = get_all(op.operands);
+    const std::string callee = math_function_name(library.dialect(), op);
+    if (!callee.empty() && !library.is_defined(callee)) define_math_function(callee);
     return define(op.result(),
                   write_elementwise(library, function.math, op, operands, range(op.result())));
   }
@@ -194,6 +196,23 @@ void BodyWriter::write_op(const Op& op) {
                                   op.result()->type.scalar});
     default: throw InternalError(concat("no GPU source for ", info(op.opcode).mnemonic));
   }
+}
+
+void BodyWriter::define_math_function(const std::string& name) {
+  const Function& callee = library.math().at(name);
+  const Value* result = callee.body->yields[0];
+  Names own_names;
+  BodyWriter writer(callee, library, own_names, nullptr);
+  const std::string type = library.type_name(result->type.scalar);
+  std::string parameters;
+  for (const Parameter& parameter : callee.parameters) {
+    const std::string own = own_names.claim(parameter.name);
+    writer.set(parameter.value, {own, parameter.value->type.scalar});
+    parameters += concat(parameters.empty() ? "" : ", ", type, ' ', own);
+  }
+  const std::string body = writer.write();
+  library.define(name, concat(library.expand("$fn "), type, ' ', name, '(', parameters, ") {\n",
+                              body, "  return ", writer.get(result).text, ";\n}\n"));
 }
 
 void BodyWriter::write_table(const Op& op) {

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "analysis/launch_facts.h"
-#include "emit/c_family/expression.h"
 #include "emit/c_family/inlining.h"
+#include "emit/c_family/library.h"
 #include "emit/c_family/listing.h"
 #include "emit/c_family/names.h"
 
@@ -57,6 +57,7 @@ class BodyWriter {
   void write_for(const ir::Op& op);
   void write_while(const ir::Op& op);
   void write_table(const ir::Op& op);
+  void define_math_function(const std::string& name);
   std::string counted_loop_head(const ir::Op& op, const std::string& index);
 
   std::string type_text(const ir::Value* value, ir::Scalar held);

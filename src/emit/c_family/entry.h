@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "emit/c_family/expression.h"
+#include "emit/c_family/library.h"
 #include "emit/c_family/names.h"
 #include "emit/c_family/storage.h"
 #include "ir/signature.h"

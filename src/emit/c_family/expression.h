@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "analysis/interval.h"
-#include "emit/c_family/library.h"
 
 namespace lanewise::gpu {
 
@@ -26,7 +25,6 @@ struct Expression {
 
 using Expressions = std::vector<Expression>;
 
-Expression literal(HelperLibrary& library, ir::Scalar type, std::uint64_t bits);
 Expression prefix(std::string_view sign, const Expression& operand, ir::Scalar type);
 /// Any of C's binary operators.
 Expression infix(const Expression& left, std::string_view sign, const Expression& right,
@@ -34,8 +32,6 @@ Expression infix(const Expression& left, std::string_view sign, const Expression
 Expression choice(const Expression& condition, const Expression& if_true,
                   const Expression& if_false);
 Expression call(const std::string& function, const Expressions& arguments, ir::Scalar type);
-/// C's own cast, unless the expression has that type already.
-Expression c_cast(HelperLibrary& library, const Expression& operand, ir::Scalar type);
 
 /// Whether the text holds that identifier.
 bool mentions(std::string_view text, std::string_view name);

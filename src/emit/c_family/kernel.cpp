@@ -301,10 +301,11 @@ class KernelWriter : public BodyWriter {
 
 }  // namespace
 
-Variant write_kernel(const Function& function, const GpuTarget& target, const Storage& storage,
-                     const Assumptions& assumptions, const Listing& listing) {
+Variant write_kernel(const Function& function, const MathFunctions& math, const GpuTarget& target,
+                     const Storage& storage, const Assumptions& assumptions,
+                     const Listing& listing) {
   const auto [x, y, z] = storage.geometry.block;
-  HelperLibrary library(target, x * y * z, storage.exchange_word);
+  HelperLibrary library(target, math, x * y * z, storage.exchange_word);
   Names names;
   return KernelWriter(function, library, names, storage, assumptions, listing)
       .write_all(assumptions.has_claims);

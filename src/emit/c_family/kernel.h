@@ -3,6 +3,7 @@
 
 #include "analysis/launch_facts.h"
 #include "emit/c_family/listing.h"
+#include "emit/c_family/math_calls.h"
 #include "emit/c_family/storage.h"
 
 namespace lanewise::gpu {
@@ -14,7 +15,8 @@ struct Assumptions {
 };
 
 /// Fills in all but the sites.
-Variant write_kernel(const ir::Function& function, const GpuTarget& target, const Storage& storage,
+Variant write_kernel(const ir::Function& function, const MathFunctions& math,
+                     const GpuTarget& target, const Storage& storage,
                      const Assumptions& assumptions, const Listing& listing);
 
 }  // namespace lanewise::gpu

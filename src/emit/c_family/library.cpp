@@ -1,11 +1,13 @@
 #include "emit/c_family/library.h"
 
 #include <algorithm>
+#include <array>
 #include <cctype>
+#include <charconv>
+#include <cmath>
 #include <utility>
 #include <vector>
 
-#include "emit/c_family/expression.h"
 #include "ir/constant.h"
 #include "support/limits.h"
 #include "support/text.h"
@@ -13,7 +15,54 @@
 namespace lanewise::gpu {
 namespace {
 
+using analysis::Interval;
 using ir::Scalar;
+
+Expression number(std::string text, Scalar type, Interval range = {}) {
+  const Binding binding = text.starts_with('-') ? Binding::Unary : Binding::Atom;
+  return {std::move(text), type, binding, range};
+}
+
+std::string hexadecimal(std::uint64_t bits) {
+  std::array<char, 16> digits{};
+  return "0x" +
+         std::string(digits.data(), std::to_chars(digits.begin(), digits.end(), bits, 16).ptr);
+}
+
+Expression unsigned_literal(HelperLibrary& library, Scalar type, std::uint64_t bits) {
+  const std::string suffix = ir::byte_size(type) == 8 ? library.expand("U$long") : "u";
+  const Interval range = Interval::exactly(static_cast<std::int64_t>(bits));
+  return number((bits < 0x10000 ? concat(bits) : hexadecimal(bits)) + suffix, type, range);
+}
+
+Expression signed_literal(HelperLibrary& library, Scalar type, std::int64_t value) {
+  const Interval range = Interval::exactly(value);
+  if (type == Scalar::Int64 && range.fits_int32()) type = Scalar::Int32;
+  const std::string suffix = type == Scalar::Int64 ? library.expand("$long") : "";
+  // C has no negative literals, and the least integer has no positive twin.
+  if (value == INT64_MIN || value == INT32_MIN) {
+    return number(concat('(', value + 1, suffix, " - 1)"), type, range);
+  }
+  return number(concat(value, suffix), type, range);
+}
+
+template <typename Float>
+std::string shortest_digits(Float value) {
+  std::array<char, 32> buffer{};
+  std::string text(buffer.data(), std::to_chars(buffer.begin(), buffer.end(), value).ptr);
+  return text.find_first_of(".e") == std::string::npos ? text + ".0" : text;
+}
+
+Expression float_literal(HelperLibrary& library, Scalar type, std::uint64_t bits) {
+  const double value = ir::bits_to_float(type, bits);
+  library.type_name(type);
+  if (!std::isfinite(value)) {
+    const Scalar word = ir::integer_of_size(ir::byte_size(type), false);
+    return call(library.helper("fromBits", {type}), {unsigned_literal(library, word, bits)}, type);
+  }
+  if (type == Scalar::Float64) return number(shortest_digits(value), type);
+  return number(shortest_digits(static_cast<float>(value)) + 'f', type);
+}
 
 std::string_view take_word(std::string_view& rest) {
   const auto is_part = [](char letter) { return std::isalnum(static_cast<unsigned char>(letter)); };
@@ -50,9 +99,11 @@ const Row* find_row(const Dialect& dialect, std::span<const Row> Dialect::* tabl
 
 }  // namespace
 
-HelperLibrary::HelperLibrary(const GpuTarget& target, int threads, Scalar exchange_word)
+HelperLibrary::HelperLibrary(const GpuTarget& target, const MathFunctions& math, int threads,
+                             Scalar exchange_word)
     : target_(target),
       dialect_(dialect_of(target.language)),
+      math_(math),
       threads_(threads),
       exchange_word_(exchange_word) {}
 
@@ -140,6 +191,25 @@ std::string HelperLibrary::helper(std::string_view word, const Use& use) {
 void HelperLibrary::define(const std::string& name, const std::string& text) {
   names_.insert(name);
   definitions_ += text + '\n';
+}
+
+Expression literal(HelperLibrary& library, Scalar type, std::uint64_t bits) {
+  if (type == Scalar::Bool) return number(bits != 0 ? "true" : "false", type, {0, 1});
+  if (ir::is_signed(type)) return signed_literal(library, type, static_cast<std::int64_t>(bits));
+  if (ir::is_half(type)) return number(hexadecimal(bits), type);
+  if (ir::is_float(type)) return float_literal(library, type, bits);
+  Expression result = unsigned_literal(library, type, bits);
+  // Narrow integers compute as `int`, and an unsigned literal would change that.
+  if (ir::byte_size(type) < 4) result.text = concat(bits);
+  return result;
+}
+
+Expression c_cast(HelperLibrary& library, const Expression& operand, Scalar type) {
+  if (operand.type == type) return operand;
+  Expression result = prefix(concat('(', library.type_name(type), ')'), operand, type);
+  const Interval whole = Interval::of(type);
+  result.range = !ir::is_float(operand.type) && operand.range.within(whole) ? operand.range : whole;
+  return result;
 }
 
 }  // namespace lanewise::gpu

@@ -6,7 +6,8 @@
 #include <string_view>
 
 #include "emit/c_family/dialect.h"
-#include "ir/type.h"
+#include "emit/c_family/expression.h"
+#include "emit/c_family/math_calls.h"
 
 namespace lanewise::gpu {
 
@@ -26,10 +27,12 @@ struct Use {
 class HelperLibrary {
  public:
   /// `threads` and `exchange_word` are for the collectives: `$threads`, `$groups` and `$W`.
-  HelperLibrary(const GpuTarget& target, int threads, ir::Scalar exchange_word);
+  HelperLibrary(const GpuTarget& target, const MathFunctions& math, int threads,
+                ir::Scalar exchange_word);
 
   const GpuTarget& target() const { return target_; }
   const Dialect& dialect() const { return dialect_; }
+  const MathFunctions& math() const { return math_; }
 
   /// Replaces each `$word` and `@word`. See dialect.h.
   std::string expand(std::string_view text, const Use& use = {});
@@ -51,6 +54,7 @@ class HelperLibrary {
 
   const GpuTarget& target_;
   const Dialect& dialect_;
+  const MathFunctions& math_;
   int threads_;
   ir::Scalar exchange_word_;
   std::set<std::string> names_;
@@ -58,5 +62,9 @@ class HelperLibrary {
   std::string current_name_;
   bool uses_doubles_ = false;
 };
+
+Expression literal(HelperLibrary& library, ir::Scalar type, std::uint64_t bits);
+/// C's own cast, unless the expression has that type already.
+Expression c_cast(HelperLibrary& library, const Expression& operand, ir::Scalar type);
 
 }  // namespace lanewise::gpu

@@ -64,11 +64,11 @@ void place_local_arrays(Storage& storage, const Function& function, const GpuTar
   }
 }
 
-void plan_exchange(Storage& storage, const Function& function, const passes::BlockShape& shape,
-                   const GpuTarget& target) {
-  const int threads = shape.packed ? storage.geometry.block[0] : shape.thread_count();
-  storage.meets_in_memory =
-      target.simd_width == 0 || shape.packed || !shape.is_flat() || threads % kSimdGroupSize != 0;
+void plan_exchange(Storage& storage, const Function& function, const GpuTarget& target) {
+  const Geometry& shape = storage.geometry;
+  const int threads = shape.block[0] * shape.block[1] * shape.block[2];
+  storage.meets_in_memory = target.simd_width == 0 || shape.packed || threads != shape.block[0] ||
+                            threads % kSimdGroupSize != 0;
   const int groups = (threads + kSimdGroupSize - 1) / kSimdGroupSize;
   walk(*function.body, [&](const Op& op) {
     const bool meets = analysis::holds_meeting(op);
@@ -108,11 +108,11 @@ std::int64_t padded_length(const Op& array) {
   return (std::max<std::int64_t>(array.numbers[0], 1) + in_word - 1) / in_word * in_word;
 }
 
-Storage::Storage(const Function& function, const passes::BlockShape& shape, const GpuTarget& target)
-    : geometry{.packed = shape.packed, .block = shape.threads, .grid_axes = shape.grid_axes} {
+Storage::Storage(const Function& function, const Geometry& shape, const GpuTarget& target)
+    : geometry(shape) {
   if (shape.packed) geometry.block[0] = most_packed(function, target);
   place_local_arrays(*this, function, target);
-  plan_exchange(*this, function, shape, target);
+  plan_exchange(*this, function, target);
   place_shared_arrays(*this, function, target);
 }
 

@@ -5,14 +5,15 @@
 #include <unordered_set>
 
 #include "emit/c_family/abi.h"
-#include "passes/gpu/shape_blocks.h"
+#include "ir/function.h"
 
 namespace lanewise::gpu {
 
 /// It does not depend on a launch's claims. Arrays are known by their values' ids.
 struct Storage {
-  /// Throws a Device error if the device has too little shared memory.
-  Storage(const ir::Function& function, const passes::BlockShape& shape, const GpuTarget& target);
+  /// `shape` is that of one program. Throws a Device error if the device has too little shared
+  /// memory.
+  Storage(const ir::Function& function, const Geometry& shape, const GpuTarget& target);
 
   Geometry geometry;
   /// Whether threads wait for each other anywhere, so that none may leave early.

@@ -44,7 +44,7 @@ static inline int64_t address_of(const void* data) {
 }
 
 static inline int64_t magnitude(int64_t stride) {
-  return stride < 0 ? -greater(stride, -INT64_MAX) : stride;
+  return stride < 0 ? -rt_max(stride, -INT64_MAX) : stride;
 }
 
 static inline int64_t element_count(const Parameter* parameter, const Argument* array) {

@@ -2,7 +2,9 @@
 // kernels do.
 #pragma once
 
-#include "processor.h"
+#include <stdlib.h>
+
+#include "rt/base.h"
 
 enum { kBlockAlignment = 64, kMostBytesKept = 256 << 20 };
 
@@ -14,7 +16,7 @@ typedef struct {
   char* block;
 } __attribute__((aligned(64))) Shelf;
 
-SHARED Shelf SHARED_NAME(shelves)[kShelves];
+RT_SHARED Shelf RT_SHARED_NAME(shelves)[kShelves];
 
 /// A block's size is written just before it.
 static inline int64_t* header_of(char* block) {
@@ -22,7 +24,7 @@ static inline int64_t* header_of(char* block) {
 }
 
 static inline char* swap_block(int shelf, char* block) {
-  return __atomic_exchange_n(&SHARED_NAME(shelves)[shelf].block, block, __ATOMIC_ACQ_REL);
+  return __atomic_exchange_n(&RT_SHARED_NAME(shelves)[shelf].block, block, __ATOMIC_ACQ_REL);
 }
 
 static inline void free_block(char* block) {
@@ -51,7 +53,7 @@ static inline void return_block(int shelf, char* block) {
 
 __attribute__((destructor)) static void clear_shelves(void) {
   for (int shelf = 0; shelf < kShelves; ++shelf) {
-    if (__atomic_load_n(&SHARED_NAME(shelves)[shelf].block, __ATOMIC_RELAXED) == NULL) continue;
+    if (__atomic_load_n(&RT_SHARED_NAME(shelves)[shelf].block, __ATOMIC_RELAXED) == NULL) continue;
     free_block(swap_block(shelf, NULL));
   }
 }

@@ -1,8 +1,9 @@
-// One call of an exported function: its checks, and the choice of the program that serves it.
+// One call of an exported function: its checks, and the choice of the lowering that serves it.
 #pragma once
 
 #include "arguments.h"
-#include "launch.h"
+#include "processor.h"
+#include "run.h"
 
 /// Declares what the export's object file defines.
 #define HIDDEN __attribute__((visibility("hidden")))
@@ -36,7 +37,7 @@ typedef struct {
   int overlap_count;  ///< Negative if any are allowed.
   const Overlap* overlaps;
   lanewise_status (*run)(const Call* call);
-} Program;
+} Lowering;
 
 typedef struct {
   const char* name;
@@ -44,10 +45,10 @@ typedef struct {
   bool is_fused;
   int parameter_count;
   int trace_count;
-  int program_count;
+  int lowering_count;
   const Parameter* parameters;
   const Trace* traces;
-  const Program* programs;  ///< The best first, so that the last needs least.
+  const Lowering* lowerings;  ///< The best first, so that the last needs least.
 } Export;
 
 static inline int threads_of(const Call* call) {
@@ -70,7 +71,7 @@ static inline lanewise_status check_runs(const Call* call, lanewise_status (*che
                                          int symbol, int64_t first, int64_t step, int64_t count,
                                          bool are_linear) {
   lanewise_status status = LANEWISE_OK;
-  const int64_t turns = are_linear ? lesser(count, 2) : count;
+  const int64_t turns = are_linear ? rt_min(count, 2) : count;
   for (int64_t turn = 0; status == LANEWISE_OK && turn < turns; ++turn) {
     const int64_t run = turn == 0 ? count - 1 : turn - 1;
     call->symbols[symbol] = size_sum(first, size_product(run, step));
@@ -82,7 +83,7 @@ static inline lanewise_status check_runs(const Call* call, lanewise_status (*che
 /// Gives the offset of a temporary in its block, and moves `end` past it.
 static inline int64_t place(int64_t* end, int64_t length, int item_bytes) {
   const int64_t offset = *end;
-  const int64_t bytes = size_sum(size_product(greater(length, 0), item_bytes), kBlockAlignment - 1);
+  const int64_t bytes = size_sum(size_product(rt_max(length, 0), item_bytes), kBlockAlignment - 1);
   *end = size_sum(offset, bytes / kBlockAlignment * kBlockAlignment);
   return offset;
 }
@@ -143,18 +144,18 @@ static inline lanewise_status check_results(const Export* self, const Call* call
   return LANEWISE_OK;
 }
 
-static inline bool allows_overlap(const Export* self, const Call* call, const Program* program,
+static inline bool allows_overlap(const Export* self, const Call* call, const Lowering* lowering,
                                   int first, int second) {
-  for (int at = 0; at < program->overlap_count; ++at) {
-    const Overlap* overlap = &program->overlaps[at];
+  for (int at = 0; at < lowering->overlap_count; ++at) {
+    const Overlap* overlap = &lowering->overlaps[at];
     if (overlap->first != first || overlap->second != second) continue;
     return !overlap->needs_same_elements ||
            have_same_elements(self->parameters, call->arguments, first, second);
   }
-  return program->overlap_count < 0;
+  return lowering->overlap_count < 0;
 }
 
-static inline bool allows_overlaps(const Export* self, const Call* call, const Program* program) {
+static inline bool allows_overlaps(const Export* self, const Call* call, const Lowering* lowering) {
   for (int written = 0; written < self->parameter_count; ++written) {
     if (self->parameters[written].role != kWritten) continue;
     for (int other = 0; other < self->parameter_count; ++other) {
@@ -162,8 +163,8 @@ static inline bool allows_overlaps(const Export* self, const Call* call, const P
       if (parameter->role != kRead && parameter->role != kWritten) continue;
       const bool meets = other == written ? may_repeat_elements(parameter, &call->arguments[other])
                                           : spans_meet(call->spans[written], call->spans[other]);
-      const int first = (int)lesser(written, other);
-      if (meets && !allows_overlap(self, call, program, first, written + other - first)) {
+      const int first = (int)rt_min(written, other);
+      if (meets && !allows_overlap(self, call, lowering, first, written + other - first)) {
         return false;
       }
     }
@@ -171,14 +172,15 @@ static inline bool allows_overlaps(const Export* self, const Call* call, const P
   return true;
 }
 
-/// `trace` is bound. Only the last trace has a program for every overlap, so this may bind that.
-static inline const Program* find_program(const Export* self, const Call* call, int trace) {
+/// `trace` is bound. Only the last trace has a lowering for every overlap, so this may bind that.
+static inline const Lowering* find_lowering(const Export* self, const Call* call, int trace) {
   const int vector_bytes = this_processor()->vector_bytes;
-  for (int at = 0; at < self->program_count; ++at) {
-    const Program* program = &self->programs[at];
-    if (program->vector_bytes > vector_bytes || program->trace < trace) continue;
-    if (!allows_overlaps(self, call, program)) continue;
-    if (program->trace == trace || self->traces[program->trace].bind(call) == NULL) return program;
+  for (int at = 0; at < self->lowering_count; ++at) {
+    const Lowering* lowering = &self->lowerings[at];
+    if (lowering->vector_bytes > vector_bytes || lowering->trace < trace) continue;
+    if (!allows_overlaps(self, call, lowering)) continue;
+    if (lowering->trace == trace || self->traces[lowering->trace].bind(call) == NULL)
+      return lowering;
   }
   return NULL;
 }
@@ -191,15 +193,15 @@ static inline bool covers_an_input(const Export* self, const Call* call, int res
   return false;
 }
 
-/// A program takes its results for fresh memory. So one that is not is computed aside, and copied.
-static inline lanewise_status run_program(const Export* self, const Call* call,
-                                          const Program* program) {
+/// A lowering takes its results for fresh memory. So one that is not is computed aside, and copied.
+static inline lanewise_status run_lowering(const Export* self, const Call* call,
+                                           const Lowering* lowering) {
   int64_t bytes = 0;
   for (int at = 0; at < self->parameter_count; ++at) {
     const Span span = call->spans[at];
     if (covers_an_input(self, call, at)) place(&bytes, (int64_t)(span.end - span.first), 1);
   }
-  if (bytes == 0) return program->run(call);
+  if (bytes == 0) return lowering->run(call);
   char* block = take_block(kResultsShelf, bytes);
   if (block == NULL) return refuse_for_memory(call->context);
   bytes = 0;
@@ -209,7 +211,7 @@ static inline lanewise_status run_program(const Export* self, const Call* call,
     const int64_t offset = place(&bytes, (int64_t)(span.end - span.first), 1);
     call->arguments[at].value = address_of(block + offset);
   }
-  const lanewise_status status = program->run(call);
+  const lanewise_status status = lowering->run(call);
   for (int at = 0; status == LANEWISE_OK && at < self->parameter_count; ++at) {
     if (!covers_an_input(self, call, at)) continue;
     const Span span = call->spans[at];
@@ -224,16 +226,16 @@ static inline lanewise_status begin_call(const Export* self, const Call* call) {
   if (context != NULL) context->message[0] = '\0';
   const bool is_chosen = context != NULL && context->threads != 0;
   call->symbols[0] = is_chosen ? context->threads : this_processor()->threads;
-  if (threads_of(call) >= 1 && threads_of(call) <= kMostThreads) return LANEWISE_OK;
+  if (threads_of(call) >= 1 && threads_of(call) <= kRtMostThreads) return LANEWISE_OK;
   return refuse(context, LANEWISE_BAD_ARGUMENT, "%s: %s must be a number from 1 to %d", self->name,
-                is_chosen ? "the context's threads" : "LANEWISE_NUM_THREADS", (int)kMostThreads);
+                is_chosen ? "the context's threads" : "LANEWISE_NUM_THREADS", (int)kRtMostThreads);
 }
 
 static inline lanewise_status run_call(const Export* self, const Call* call) {
   int trace = 0;
   lanewise_status status = begin_call(self, call);
   if (status != LANEWISE_OK) return status;
-  if (this_processor()->vector_bytes < self->programs[self->program_count - 1].vector_bytes) {
+  if (this_processor()->vector_bytes < self->lowerings[self->lowering_count - 1].vector_bytes) {
     return refuse(call->context, LANEWISE_UNFIT_CPU, "%s needs a processor with %s", self->name,
                   self->needs);
   }
@@ -242,8 +244,8 @@ static inline lanewise_status run_call(const Export* self, const Call* call) {
   if (status == LANEWISE_OK) status = self->traces[trace].check_windows(call);
   if (status == LANEWISE_OK) status = check_results(self, call);
   if (status != LANEWISE_OK) return status;
-  const Program* program = find_program(self, call, trace);
-  if (program != NULL) return run_program(self, call, program);
+  const Lowering* lowering = find_lowering(self, call, trace);
+  if (lowering != NULL) return run_lowering(self, call, lowering);
   return refuse(call->context, LANEWISE_BAD_ARGUMENT, "%s: at these sizes no arrays may overlap",
                 self->name);
 }

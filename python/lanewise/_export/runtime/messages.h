@@ -8,8 +8,9 @@
 #include <string.h>
 
 #include "lanewise.h"
+#include "rt/task.h"
 
-enum { kMostDetails = 32, kNumberBytes = 40 };
+enum { kNumberBytes = 40 };
 
 /// A place that may fail or print. In its text, `{3}` is detail 3 as an integer, a letter as in
 /// `{3:f}` gives another type, and braces that are meant are doubled.
@@ -41,12 +42,6 @@ static inline float float_from_bits(uint32_t bits) {
   return value;
 }
 
-static inline float float_from_half(uint32_t bits) {
-  const uint32_t moved = (bits & 0x8000) << 16 | (bits & 0x7fff) << 13;
-  if ((bits & 0x7c00) == 0x7c00) return float_from_bits(moved | 0x7f800000);
-  return float_from_bits(moved) * float_from_bits((127U + 112U) << 23);
-}
-
 /// The shortest digits that read back as `value`, laid out as Python does.
 static inline void format_real(char* out, double value, bool is_single) {
   int decimals = 0;
@@ -70,8 +65,6 @@ static inline void format_detail(char* out, int type, int64_t detail) {
   switch (type) {
     case 'b': (void)snprintf(out, kNumberBytes, "%s", bits != 0 ? "True" : "False"); break;
     case 'u': (void)snprintf(out, kNumberBytes, "%" PRIu64, bits); break;
-    case 'h': format_real(out, float_from_half((uint32_t)bits), true); break;
-    case 'g': format_real(out, float_from_bits((uint32_t)bits << 16), true); break;
     case 'f': format_real(out, float_from_bits((uint32_t)bits), true); break;
     case 'd': format_real(out, double_from_bits(bits), false); break;
     default: (void)snprintf(out, kNumberBytes, "%" PRId64, detail);
@@ -100,7 +93,7 @@ static inline void format_site(char* out, size_t room, const char* text, const i
 /// Gives false if there is no memory for the line.
 static inline bool print_site(const lanewise_context* context, const Site* site,
                               const int64_t* details) {
-  const size_t room = strlen(site->text) + (size_t)kMostDetails * kNumberBytes;
+  const size_t room = strlen(site->text) + (size_t)kRtMostDetails * kNumberBytes;
   char* line = (char*)malloc(room);
   if (line == NULL) return false;
   format_site(line, room, site->text, details);

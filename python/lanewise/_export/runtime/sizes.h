@@ -1,18 +1,18 @@
 // Arithmetic on a fused function's sizes, which saturates and so never meets INT64_MIN.
 #pragma once
 
-#include "ranges.h"
+#include "rt/base.h"
 
 static inline int64_t size_sum(int64_t a, int64_t b) {
   int64_t sum = 0;
   if (__builtin_add_overflow(a, b, &sum)) return a < 0 ? -INT64_MAX : INT64_MAX;
-  return greater(sum, -INT64_MAX);
+  return rt_max(sum, -INT64_MAX);
 }
 
 static inline int64_t size_product(int64_t a, int64_t b) {
   int64_t product = 0;
   if (__builtin_mul_overflow(a, b, &product)) return (a < 0) != (b < 0) ? -INT64_MAX : INT64_MAX;
-  return greater(product, -INT64_MAX);
+  return rt_max(product, -INT64_MAX);
 }
 
 /// Python's `%` and `//`, with 0 for a zero divisor.

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <memory>
+#include <utility>
+
+#include "compile/cpu_variants.h"
+#include "runtime/executable.h"
+
+namespace lanewise::runtime {
+
+/// One definition of a kernel for a real or an emulated CPU: machine code that it may share, with
+/// its own names and lines. Its choices point to a `cpu::LoadedCpuVariant`.
+class CpuExecutable : public Executable {
+ public:
+  CpuExecutable(std::shared_ptr<const ir::Function> function, ir::Specialization specialization,
+                std::shared_ptr<cpu::CpuVariants> variants)
+      : function_(std::move(function)),
+        specialization_(std::move(specialization)),
+        variants_(std::move(variants)) {}
+
+  const ir::Function& function() const final { return *function_; }
+  const Target& target() const { return variants_->target(); }
+
+ protected:
+  std::shared_ptr<const ir::Function> function_;
+  ir::Specialization specialization_;
+  std::shared_ptr<cpu::CpuVariants> variants_;
+};
+
+}  // namespace lanewise::runtime
