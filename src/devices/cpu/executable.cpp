@@ -1,6 +1,6 @@
 #include "devices/cpu/executable.h"
 
-#include <bit>
+#include <atomic>
 #include <exception>
 
 #include "devices/cpu/scratch.h"
@@ -26,7 +26,7 @@ struct Run {
     task->context = host;
     try {
       const Scratch scratch(self.code.plan.scratch_bytes);
-      return std::bit_cast<RtKernel*>(self.code.entry)(self.words, task, scratch.address());
+      return reinterpret_cast<RtKernel*>(self.code.entry)(self.words, task, scratch.address());
     } catch (const std::exception&) {
       self.keep_exception();
       return kRtInterrupted;
