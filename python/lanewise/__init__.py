@@ -4,6 +4,7 @@ __version__ = "0.1.0"
 
 import typing as _typing
 
+from lanewise import _hooks as _hooks
 from lanewise._arrays.elementwise import (
     add,
     astype,

@@ -1,13 +1,6 @@
-// The builder of array graphs, which `lanewise._arrays` drives while it traces a function.
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/pair.h>
-#include <nanobind/stl/string.h>
-#include <nanobind/stl/string_view.h>
-#include <nanobind/stl/tuple.h>
-#include <nanobind/stl/vector.h>
+// The builder of array graphs, which Python drives while it traces a function.
 
 #include "bindings/module.h"
-#include "bindings/python.h"
 #include "graph/graph_builder.h"
 #include "graph/sliding_windows.h"
 #include "ir/label.h"
@@ -20,10 +13,6 @@ using array::GraphBuilder;
 using array::Size;
 using ArrayValue = array::Array;
 using Item = std::tuple<int, std::optional<Size>, std::optional<Size>, std::int64_t>;
-
-ir::Scalar dtype_of_code(int code) {
-  return static_cast<ir::Scalar>(code);
-}
 
 void bind_array_values(nb::module_& module) {
   nb::class_<Size>(module, "Size")
@@ -40,20 +29,20 @@ void bind_array_values(nb::module_& module) {
   nb::class_<ArrayValue>(module, "ArrayValue")
       .def_prop_ro("shape", [](const ArrayValue& self) { return self.shape(); })
       .def_prop_ro("rank", &ArrayValue::rank)
-      .def_prop_ro("dtype", [](const ArrayValue& self) { return static_cast<int>(self.dtype); })
+      .def_ro("dtype", &ArrayValue::dtype)
       .def_ro("storage", &ArrayValue::storage)
       .def_ro("weak", &ArrayValue::weak)
       .def("sliding_windows", array::sliding_windows);
 
   nb::class_<array::Graph>(module, "ArrayGraph")
-      .def("__str__", [](const array::Graph& self) { return to_str(array::to_string(self)); })
+      .def("__str__", [](const array::Graph& self) { return array::to_string(self); })
       .def("__eq__", [](const array::Graph& a, const array::Graph& b) { return a == b; })
       .def("writes", [](const array::Graph& self, std::size_t argument) {
         return argument < self.arguments.size() && runtime::ArrayProgram(self).writes(argument);
       });
 }
 
-ArrayValue tensor_argument(GraphBuilder& self, const nb::str& name, int dtype,
+ArrayValue tensor_argument(GraphBuilder& self, const std::string& name, ir::Scalar dtype,
                            const std::vector<std::pair<std::int64_t, int>>& sizes,
                            bool contiguous) {
   std::vector<array::Axis> axes;
@@ -61,7 +50,7 @@ ArrayValue tensor_argument(GraphBuilder& self, const nb::str& name, int dtype,
   for (const auto& [size, kind] : sizes) {
     axes.push_back({size, static_cast<array::Axis::Kind>(kind)});
   }
-  return self.tensor_argument(to_text(name), dtype_of_code(dtype), axes, contiguous);
+  return self.tensor_argument(name, dtype, axes, contiguous);
 }
 
 ArrayValue subscript(GraphBuilder& self, const ArrayValue& value, const std::vector<Item>& items) {
@@ -75,12 +64,8 @@ ArrayValue subscript(GraphBuilder& self, const ArrayValue& value, const std::vec
 
 void bind_inputs(nb::class_<GraphBuilder>& builder) {
   builder.def("tensor_argument", tensor_argument)
-      .def("integer_argument",
-           [](GraphBuilder& self, const nb::str& name, std::int64_t example) {
-             return self.integer_argument(to_text(name), example);
-           })
-      .def("float_argument", [](GraphBuilder& self,
-                                const nb::str& name) { return self.float_argument(to_text(name)); })
+      .def("integer_argument", &GraphBuilder::integer_argument)
+      .def("float_argument", &GraphBuilder::float_argument)
       .def("decide",
            [](GraphBuilder& self, int relation, const Size& left, const Size& right) {
              return self.decide(static_cast<array::Relation>(relation), left, right);
@@ -91,10 +76,8 @@ void bind_inputs(nb::class_<GraphBuilder>& builder) {
       .def("boolean", &GraphBuilder::boolean)
       .def("integer", &GraphBuilder::integer)
       .def("floating", &GraphBuilder::floating)
-      .def("constant", [](GraphBuilder& self, int dtype,
-                          std::uint64_t bits) { return self.constant(dtype_of_code(dtype), bits); })
-      .def("full", [](GraphBuilder& self, const array::Shape& shape, const ArrayValue& value,
-                      int dtype) { return self.full(shape, value, dtype_of_code(dtype)); })
+      .def("constant", &GraphBuilder::constant)
+      .def("full", &GraphBuilder::full)
       .def("arange", &GraphBuilder::arange);
 }
 
@@ -106,15 +89,8 @@ void bind_operations(nb::class_<GraphBuilder>& builder) {
       .def("permute", &GraphBuilder::permute)
       .def("broadcast_to", &GraphBuilder::broadcast_to)
       .def("subscript", subscript)
-      .def("apply",
-           [](GraphBuilder& self, std::string_view mnemonic,
-              const std::vector<ArrayValue>& operands, std::string_view name) {
-             const std::optional<ir::Opcode> opcode = ir::find_opcode(mnemonic);
-             if (!opcode) throw InternalError("an array operation names no op");
-             return self.apply(*opcode, operands, name);
-           })
-      .def("astype", [](GraphBuilder& self, const ArrayValue& value,
-                        int dtype) { return self.astype(value, dtype_of_code(dtype)); })
+      .def("apply", &GraphBuilder::apply)
+      .def("astype", &GraphBuilder::astype)
       .def("detach", &GraphBuilder::detach)
       .def("concat", &GraphBuilder::concat)
       .def("take", &GraphBuilder::take)
@@ -139,14 +115,13 @@ void bind_array_builder(nb::module_& module) {
   nb::class_<GraphBuilder> builder(module, "ArrayBuilder");
   builder
       .def("__init__",
-           [](GraphBuilder* self, const nb::str& name, bool strict) {
-             std::construct_at(self, to_text(name),
-                               strict ? ir::MathMode::Strict : ir::MathMode::Fast);
+           [](GraphBuilder* self, const std::string& name, bool strict) {
+             std::construct_at(self, name, strict ? ir::MathMode::Strict : ir::MathMode::Fast);
            })
       .def("locate",
-           [](GraphBuilder& self, const nb::str& file, int line, int column, int end_column,
-              const nb::str& label) {
-             self.locate({ir::file_entry(to_text(file), to_text(label)), line, column, end_column});
+           [](GraphBuilder& self, const std::string& file, int line, int column, int end_column,
+              const std::string& label) {
+             self.locate({ir::file_entry(file, label), line, column, end_column});
            })
       .def("begin_chunks", &GraphBuilder::begin_chunks)
       .def("begin_body", &GraphBuilder::begin_body)

@@ -1,21 +1,18 @@
-#include "bindings/array_call.h"
-
+// One call of a function on arrays, from Python objects to launches and results.
 #include <algorithm>
 #include <optional>
 
-#include "bindings/array_source.h"
+#include "autograd/escapes.h"
 #include "bindings/devices.h"
 #include "bindings/matched_call.h"
-#include "bindings/recording.h"
-#include "bindings/running.h"
-#include "bindings/tape_call.h"
-#include "bindings/tape_escape.h"
-#include "bindings/tensor.h"
+#include "bindings/members.h"
+#include "bindings/module.h"
 #include "bindings/torch.h"
 #include "bindings/torch_call.h"
-#include "devices/emulated/processor.h"
-#include "devices/gpu/device.h"
-#include "devices/registry.h"
+#include "devices/machine_of.h"
+#include "export/gpu_text.h"
+#include "runtime/array_stages.h"
+#include "runtime/recording.h"
 #include "support/text.h"
 
 namespace lanewise::bindings {
@@ -23,20 +20,14 @@ namespace {
 
 using runtime::ArrayProgram;
 
-constinit Imported find_user_line("lanewise._arrays.lines", "find_user_line");
-constinit Imported call_on_copies("lanewise._misaligned", "call_on_copies");
-constinit Imported empty_numpy("lanewise._arrays.foreign", "empty_numpy");
-constinit Imported empty_torch("lanewise._arrays.foreign", "empty_torch");
+constinit Lazy find_user_line(hooks, "find_user_line");
+constinit Lazy empty_numpy(hooks, "empty_numpy");
+constinit Lazy empty_torch(hooks, "empty_torch");
 
-array::Machine find_machine(const runtime::Device& device) {
-  if (const auto* gpu = dynamic_cast<const gpu::Device*>(&device)) {
-    return array::Machine::of_gpu(gpu->properties().target);
-  }
-  const std::optional<emulated::Processor> processor = emulated::find_processor(device.name());
-  if (!processor && &device != &devices::cpu_device()) return {};
-  const Target target = processor ? processor->target : devices::cpu_device().target();
-  return array::Machine::of_host(target.vector_bytes, target.vector_registers);
-}
+constinit Lazy find_constants(hooks, "find_constants");
+
+/// What this thread is tracing into. The frame that set it keeps it alive.
+thread_local PyObject* current_tracer = nullptr;
 
 class ArrayCall : private MatchedCall {
  public:
@@ -47,7 +38,7 @@ class ArrayCall : private MatchedCall {
     follow_environment();
     if (!match(positional, keywords)) return false;
     trace_->program.check(arguments_, symbols_);
-    lowering_ = &trace_->program.lower(choose_device(), arguments_, find_machine);
+    lowering_ = &trace_->program.lower(choose_device(), arguments_, devices::machine_of);
     for_each_array([&](const Input& input, std::size_t /*position*/) {
       may_move_ = may_move_ || input.array.may_move();
     });
@@ -72,9 +63,7 @@ class ArrayCall : private MatchedCall {
     secure_arrays(runtime::Length::Long);
     std::pmr::vector<const runtime::Tensor*> tensors(arguments_.size(), &arena_);
     for_each_array([&](const Input& input, std::size_t at) { tensors[at] = input.array.tensor(); });
-    const bool hides_numbers = !function_.is_built_in() || signature_.has_float_constant();
-    tape::CallRecorder recorder(as_call(), tensors,
-                                tape::find_constants(list_inputs(), hides_numbers));
+    autograd::CallRecorder recorder(as_call(), tensors, constants());
     launch();
     std::pmr::vector<const runtime::Tensor*> results(&arena_);
     for (const Input& result : results_) results.push_back(result.array.tensor());
@@ -82,64 +71,46 @@ class ArrayCall : private MatchedCall {
   }
 
   void launch() {
-    if (is_recording()) {
-      const auto dependencies = dependencies_for_graph();
-      for (Binding& binding : bind()) {
-        binding.origin.dependencies = dependencies;
-        record(std::move(binding));
-      }
+    if (runtime::is_recording()) {
+      if (!trace_->obstacle.is_none()) call(self_.attr("_refuse_recording"), trace_->obstacle);
+      for (runtime::Command& command : bind()) record(std::move(command));
       return;
     }
     sync(lowering_->device->queue());
-    if (may_move_) for_each_written_torch_tensor(torch::bump_version);
+    if (may_move_) {
+      for_each_array([&](const Input& input, std::size_t position) {
+        const nb::handle tensor = input.array.torch_tensor();
+        if (tensor.is_valid() && trace_->program.writes(position)) torch::bump_version(tensor);
+      });
+    }
     for (std::size_t at = 0; at < arguments_.size(); ++at) {
       if (trace_->program.writes(at)) runtime::note_write(*arguments_[at].view);
     }
-    for (std::size_t stage = 0; stage < lowering_->stages.size(); ++stage) {
-      runtime::WordBuffer words;
-      const auto& executable = resolve(stage, words).executable;
-      if (runtime::is_empty_grid(words.span())) continue;
-      const runtime::Choice choice = executable->choose(words.span());
-      secure_arrays(choice.length);
-      run_now(executable, choice, words.span());
-    }
+    run_stages(*lowering_, operands(), [this](runtime::Length length) { secure_arrays(length); });
   }
 
-  std::vector<Binding> bind() {
-    std::vector<std::shared_ptr<const void>> owners;
-    for_each_array([&](const Input& input, std::size_t) { owners.push_back(input.array.owner()); });
-    for (const Input& result : results_) owners.push_back(result.array.owner());
-    for (const runtime::Tensor& temporary : temporaries_) owners.push_back(temporary.owner());
-
-    std::vector<Binding> bindings;
-    for (std::size_t stage = 0; stage < lowering_->stages.size(); ++stage) {
-      runtime::WordBuffer buffer;
-      const runtime::LaunchTable::Entry& entry = resolve(stage, buffer);
-      const runtime::Words words = buffer.span();
-      Binding& binding = bindings.emplace_back(Binding{
-          {entry.executable, entry.executable->choose(words), {words.begin(), words.end()}, owners},
-          entry.device,
-          entry.specialization});
-      binding.records_gradients = tape::is_enabled();
-      for_each_written_torch_tensor(
-          [&](nb::handle tensor) { binding.written_torch_tensors.push_back(nb::borrow(tensor)); });
-      for_each_array([&](const Input& input, std::size_t /*position*/) {
-        if (!input.array.torch_tensor().is_valid()) return;
-        binding.origin.torch_tensors.push_back({input.object, input.array.view()});
-      });
-      for (const Input& result : results_) {
-        if (!result.array.is_torch()) continue;
-        binding.origin.torch_tensors.push_back({result.object, result.array.view()});
-        binding.written_torch_tensors.push_back(result.object);
+  std::vector<runtime::Command> bind() {
+    // The function shows its own dependencies to the cycle collector, so a graph needs a copy.
+    runtime::Command model{.guard = std::make_shared<Dependencies>(trace_->dependencies),
+                           .records_gradients = autograd::is_enabled()};
+    const auto add = [&](const Input& input, bool is_written) {
+      model.launch.owners.push_back(input.array.owner());
+      if (auto foreign = input.array.as_foreign(input.object, is_written)) {
+        model.foreign_tensors.push_back(std::move(foreign));
       }
-    }
-    return bindings;
+    };
+    for_each_array(
+        [&](const Input& input, std::size_t at) { add(input, trace_->program.writes(at)); });
+    for (const Input& result : results_) add(result, true);
+    return bind_stages(*lowering_, operands(), std::move(model));
   }
 
-  nb::object obstacle() const { return trace_->obstacle; }
-
-  ArraySource source() const {
-    return {trace_->program.graph(), {arguments_, result_views_, {}, symbols_}};
+  /// The launches, which must never be run, an `ArraySource`, and the trace's obstacle.
+  nb::tuple describe() {
+    std::vector<runtime::Command> commands = bind();
+    for (runtime::Command& command : commands) command.release_arguments();
+    return nb::make_tuple(commands, exporting::ArraySource(trace_->program.graph(), operands()),
+                          trace_->obstacle);
   }
 
   nb::object returned_value() const {
@@ -156,20 +127,32 @@ class ArrayCall : private MatchedCall {
     if (std::string_view(error.what()).starts_with(array::kTakeFailure)) {
       error.kind = ErrorKind::Bounds;
     }
-    if (error.kernel.empty()) error.kernel = function_.name();
-    if (error.span.line != 0 && !function_.is_built_in()) return;
+    if (error.kernel.empty()) error.kernel = function_.name;
+    if (error.span.line != 0 && !function_.is_built_in) return;
     const nb::object line = find_user_line.get()();
     error.span = {to_text(line[0]), nb::cast<int>(line[1]), nb::cast<int>(line[2]),
                   nb::cast<int>(line[3])};
   }
 
  private:
-  template <typename Visit>
-  void for_each_written_torch_tensor(const Visit& visit) const {
-    for_each_array([&](const Input& input, std::size_t position) {
-      const nb::handle tensor = input.array.torch_tensor();
-      if (tensor.is_valid() && trace_->program.writes(position)) visit(tensor);
-    });
+  ArrayProgram::Operands operands() const {
+    return {arguments_, result_views_, temporaries_, symbols_};
+  }
+
+  /// What the call has besides tracked tensors. A user's own function may hide any number.
+  autograd::Constants constants() const {
+    if (!autograd::has_open_escapes()) return autograd::Constants::Unknown;
+    bool has_others = !function_.is_built_in || signature_.has_float_constant();
+    nb::list numbers;
+    for (const Input* input : list_inputs()) {
+      if (input->kind == Input::Kind::Float) numbers.append(input->object);
+      has_others =
+          has_others || (input->array.is_open() && ir::is_float(input->array.view().dtype) &&
+                         !autograd::is_tracked(input->array.tensor()));
+    }
+    if (numbers.empty() && !has_others) return autograd::Constants::None;
+    const nb::object found = find_constants(numbers, has_others, autograd::round_of_numbers());
+    return static_cast<autograd::Constants>(nb::cast<int>(found));
   }
 
   /// The last step before other libraries' memory is used for that long.
@@ -186,9 +169,10 @@ class ArrayCall : private MatchedCall {
     });
   }
 
-  tape::Call as_call() const {
-    return {trace_->program, trace_->derivatives, arguments_,
-            symbols_,        *lowering_->device,  find_machine};
+  autograd::Call as_call() const {
+    return {trace_->program,    trace_->compiled->derivatives,
+            arguments_,         symbols_,
+            *lowering_->device, devices::machine_of};
   }
 
   /// One for each of the graph's arguments.
@@ -221,16 +205,17 @@ class ArrayCall : private MatchedCall {
       reaches_torch = reaches_torch || (input.array.is_torch() && trace_->program.writes(position));
     });
     if (!reaches_torch) return;
-    tape::refuse("no gradient can flow through from_dlpack to the Parameter that a Tensor shares",
-                 "Pass the Parameter itself, or share parameter.detach().");
+    autograd::refuse(
+        "no gradient can flow through from_dlpack to the Parameter that a Tensor shares",
+        "Pass the Parameter itself, or share parameter.detach().");
   }
 
   bool is_taped() const {
     bool is_tracked = false;
     for_each_array([&](const Input& input, std::size_t) {
-      is_tracked = is_tracked || tape::is_tracked(input.array.tensor());
+      is_tracked = is_tracked || autograd::is_tracked(input.array.tensor());
     });
-    return is_tracked && tape::is_enabled();
+    return is_tracked && autograd::is_enabled();
   }
 
   runtime::Device& choose_device() const {
@@ -255,7 +240,7 @@ class ArrayCall : private MatchedCall {
 
   /// What makes results like the first array given. Null for Tensors, which win over other kinds
   /// unless a gradient must reach PyTorch.
-  Imported* foreign_maker() const {
+  Lazy* foreign_maker() const {
     if (torch_recorder_) return &empty_torch;
     const Array* first = nullptr;
     for (const Input& input : signature_.inputs()) {
@@ -270,7 +255,7 @@ class ArrayCall : private MatchedCall {
 
   void allocate_results() {
     const array::Graph& graph = trace_->program.graph();
-    Imported* maker = foreign_maker();
+    Lazy* maker = foreign_maker();
     result_views_.reserve(graph.results.size());
     for (const int number : graph.results) {
       const array::Buffer& buffer = graph.buffers[number];
@@ -281,20 +266,15 @@ class ArrayCall : private MatchedCall {
       const runtime::View* flattened = signature_.flattened();
       const runtime::Extents shape = flattened != nullptr ? flattened->extents() : sizes.span();
       const nb::object made =
-          maker != nullptr ? maker->get()(to_tuple(shape), static_cast<int>(buffer.dtype))
+          maker != nullptr ? (*maker)(to_tuple(shape), buffer.dtype)
                            : wrap(runtime::Tensor::allocate(*lowering_->device, buffer.dtype, shape,
                                                             runtime::Contents::Undefined));
       Input& result = results_.emplace_back(made, 0);
       ensure(result.array.open(made), "a result is no array");
       result.argument.view = &result.array.view();
-      if (flattened != nullptr) result.flatten();
+      if (flattened != nullptr) result.flatten(result.array.view());
       result_views_.push_back(result.argument.view);
     }
-  }
-
-  const runtime::LaunchTable::Entry& resolve(std::size_t stage, runtime::WordBuffer& words) {
-    return ArrayProgram::resolve(*lowering_, stage,
-                                 {arguments_, result_views_, temporaries_, symbols_}, words);
   }
 
   nb::object value_of(const Trace::Output& output) const {
@@ -302,7 +282,7 @@ class ArrayCall : private MatchedCall {
     if (output.kind == Trace::Output::Kind::Result) {
       return std::next(results_.begin(), position)->object;
     }
-    if (output.kind == Trace::Output::Kind::Value) return values_[output.position];
+    if (output.kind == Trace::Output::Kind::Value) return nb::borrow(values_[output.position]);
     const Inputs& inputs = signature_.inputs();
     if (position < std::ssize(inputs)) return std::next(inputs.begin(), position)->object;
     return trace_->captured[output.position - inputs.size()];
@@ -317,8 +297,6 @@ class ArrayCall : private MatchedCall {
   Pins pins_;
 };
 
-}  // namespace
-
 nb::object call_now(nb::handle function, nb::handle positional, nb::handle keywords) {
   const torch::WithoutDynamo undisturbed;
   ArrayCall call(function);
@@ -327,7 +305,7 @@ nb::object call_now(nb::handle function, nb::handle positional, nb::handle keywo
     call.run();
   } catch (Error& error) {
     const bool is_misaligned = std::string_view(error.what()).ends_with("misaligned array");
-    if (is_misaligned && !is_recording()) {
+    if (is_misaligned && !runtime::is_recording()) {
       nb::object result = call_on_copies(function, positional,
                                          keywords.is_valid() ? keywords : nb::handle(Py_None));
       if (!result.is(Py_NotImplemented)) return result;
@@ -338,22 +316,58 @@ nb::object call_now(nb::handle function, nb::handle positional, nb::handle keywo
   return call.returned_value();
 }
 
-nb::tuple compile_call(nb::handle function, nb::handle positional, nb::handle keywords) {
-  ArrayCall call(function);
-  nb::list launches;
+nb::tuple compile_call(nb::pointer_and_handle<ArrayFunction> self, const nb::tuple& positional,
+                       const nb::dict& keywords) {
+  ArrayCall call(self.h);
   try {
     ensure(call.prepare(positional, keywords, false), "an operator was compiled for no operand");
-    for (Binding& binding : call.bind()) {
-      binding.launch.owners.clear();
-      binding.written_torch_tensors.clear();
-      binding.origin.torch_tensors.clear();
-      launches.append(nb::cast(std::move(binding)));
-    }
+    return call.describe();
   } catch (Error& error) {
     call.locate(error);
     throw;
   }
-  return nb::make_tuple(launches, call.source(), call.obstacle());
+}
+
+PyObject* call_function(PyObject* self, PyObject* positional, PyObject* keywords) {
+  if (!nb::inst_ready(self))
+    return PyErr_Format(PyExc_TypeError, "the function is not initialised");
+  try {
+    if (current_tracer == nullptr) return call_now(self, positional, keywords).release().ptr();
+    const nb::handle named = keywords != nullptr ? keywords : Py_None;
+    return nb::handle(self).attr("_inline")(nb::handle(positional), named).release().ptr();
+  } catch (const std::exception&) {
+    set_python_error(std::current_exception());
+    return nullptr;
+  }
+}
+
+/// Like a Python function, it is a method when a class holds it.
+PyObject* bind_to_instance(PyObject* self, PyObject* instance, PyObject* /*owner*/) {
+  return instance == nullptr || instance == Py_None ? Py_NewRef(self)
+                                                    : PyMethod_New(self, instance);
+}
+
+}  // namespace
+
+void bind_array_function(nb::module_& module) {
+  nb::class_<ArrayFunction>(module, "ArrayFunction",
+                            collected<ArrayFunction>(slot(Py_tp_call, call_function),
+                                                     slot(Py_tp_descr_get, bind_to_instance)))
+      .def(nb::init<std::string, const nb::sequence&, int, bool>())
+      .def("_compile", compile_call);
+  module.def("current_tracer",
+             [] { return current_tracer != nullptr ? nb::borrow(current_tracer) : nb::none(); });
+  module.def(
+      "set_tracer",
+      [](nb::handle tracer) { current_tracer = tracer.is_none() ? nullptr : tracer.ptr(); },
+      nb::arg().none());
+  module.def("list_members", list_members, nb::arg().none());
+  module.def("may_overlap", [](nb::handle first, nb::handle second) {
+    Array a;
+    Array b;
+    return a.try_open(first) && b.try_open(second) && may_overlap(a.view(), b.view());
+  });
+  module.def("class_version", class_version);
 }
 
 }  // namespace lanewise::bindings

@@ -5,7 +5,6 @@
 #include <bit>
 #include <optional>
 
-#include "bindings/call.h"
 #include "bindings/dlpack.h"
 #include "bindings/torch.h"
 #include "support/text.h"
@@ -15,9 +14,9 @@ namespace {
 
 using ir::Scalar;
 
-constinit Imported own_tensor_class("lanewise._tensor", "Tensor");
-constinit Imported numpy_array_class("numpy", "ndarray");
-constinit Imported find_numpy_meaning("lanewise._subclasses", "find_hidden_meaning");
+constinit Lazy numpy_array_class("numpy", "ndarray");
+constinit Lazy find_numpy_meaning(hooks, "find_hidden_meaning");
+constinit Lazy make_torch_opaque(torch::graph_helpers, "make_opaque");
 
 // The leading fields of NumPy's objects, which are the same in its 1.x and 2.x ABIs. Reading them
 // needs no NumPy at build time, and unlike DLPack it works for bfloat16.
@@ -36,8 +35,8 @@ struct NumpyArray {
   PyObject head;
   std::byte* data;
   int rank;
-  const Py_ssize_t* shape;
-  const Py_ssize_t* byte_strides;
+  const std::int64_t* shape;
+  const std::int64_t* byte_strides;
   PyObject* base;
   NumpyDescriptor* descriptor;
   int flags;
@@ -61,8 +60,7 @@ std::optional<Scalar> dtype_of(const NumpyDescriptor& descriptor) {
 void read_numpy(nb::handle object, runtime::View& view) {
   const auto& array = *reinterpret_cast<const NumpyArray*>(object.ptr());
   const std::optional<Scalar> dtype = dtype_of(*array.descriptor);
-  if (!dtype)
-    throw unsupported_elements(to_text(nb::str(nb::handle(nb::getattr(object, "dtype")))));
+  if (!dtype) runtime::refuse_elements(to_text(nb::str(nb::handle(nb::getattr(object, "dtype")))));
   constexpr char kForeignOrder = std::endian::native == std::endian::little ? '>' : '<';
   if (array.descriptor->byte_order == kForeignOrder) {
     throw UnsuitableArray("elements in this machine's byte order", "a byte-swapped array");
@@ -70,21 +68,7 @@ void read_numpy(nb::handle object, runtime::View& view) {
   view.address = array.data;
   view.dtype = *dtype;
   view.read_only = (array.flags & NumpyArray::kWritable) == 0;
-  set_rank(view, array.rank);
-  const int item_bytes = ir::byte_size(*dtype);
-  const int item_shift = std::countr_zero(static_cast<unsigned>(item_bytes));
-  Py_ssize_t stride_bits = 0;
-  for (int axis = 0; axis < array.rank; ++axis) {
-    view.shape[axis] = array.shape[axis];
-    view.strides[axis] = array.byte_strides[axis] >> item_shift;
-    if (array.shape[axis] > 1) stride_bits |= array.byte_strides[axis];
-  }
-  view.measure();
-  if (view.size != 0 && (stride_bits & (item_bytes - 1)) != 0) {
-    throw UnsuitableArray(concat("elements aligned to ", item_bytes, " bytes"),
-                          "an array whose strides leave them misaligned");
-  }
-  check_alignment(view);
+  lay_out(view, array.rank, array.shape, array.byte_strides, true);
 }
 
 /// `ndarray.resize` changes an array's size, and perhaps its address.
@@ -126,21 +110,73 @@ nb::object wrapped_tensor(nb::handle object) {
     wrapper_class = reinterpret_cast<PyTypeObject*>(Py_NewRef(Py_TYPE(object.ptr())));
   }
   nb::object tensor = checked(PyObject_GetAttr(object.ptr(), name));
-  return Py_IS_TYPE(tensor.ptr(), own_tensor_class.type()) ? tensor : nb::object();
+  return Py_IS_TYPE(tensor.ptr(), tensor_class.type()) ? tensor : nb::object();
 }
+
+class TorchTensor final : public runtime::ForeignTensor {
+ public:
+  TorchTensor(nb::handle object, const Array& array)
+      : object_(nb::borrow(object)), versioned_(nb::borrow(array.torch_tensor())) {
+    if (array.loan() != nullptr) parameter_ = array.loan()->parameter;
+  }
+
+  bool is_in_place() const override {
+    Array array;
+    return array.try_open(object_) && has_same_elements(array.view(), view) && array.is_in_place();
+  }
+
+  Pin pin() const override {
+    if (!is_own()) return nullptr;  // A Tensor has its pin already.
+    const TorchStorage storage(object_);
+    Pin pin = storage.pin();
+    if (storage.holds(view)) return pin;
+    throw Error(ErrorKind::Launch, "PyTorch has moved a tensor's storage as the launch began");
+  }
+
+  void note_write() const override { torch::bump_version(versioned_); }
+
+  Gradient gradient() const override {
+    const bool has_one =
+        source() && torch::requires_gradient(source()) && torch::records_gradients();
+    if (!has_one) return Gradient::None;
+    return is_own() ? Gradient::Own : Gradient::Shared;
+  }
+
+  bool is_leaf() const override { return torch::is_of_leaf(object_).is(Py_True); }
+
+  void make_opaque(std::span<const ForeignTensor* const> sources,
+                   const std::string& kernel) const override {
+    if (sources.empty() && !torch::requires_gradient(versioned_)) return;
+    nb::list tensors;
+    for (const auto* each : sources)
+      tensors.append(static_cast<const TorchTensor*>(each)->source());
+    make_torch_opaque(versioned_, tensors, kernel);
+  }
+
+ private:
+  bool is_own() const { return object_.is(versioned_); }
+  nb::handle source() const { return is_own() ? object_ : parameter_; }
+
+  nb::object object_;     ///< PyTorch's, or a Tensor that shares its memory.
+  nb::object versioned_;  ///< The one that is to learn of a write.
+  nb::object parameter_;  ///< The Parameter that such a Tensor shares, or null.
+};
 
 }  // namespace
 
-UnsuitableArray::UnsuitableArray(const std::string& needed, const std::string& found)
-    : std::invalid_argument(concat("needs ", needed, ", but got ", found)) {}
-
-UnsuitableArray unsupported_elements(const std::string& type) {
-  return {"an array of bools, integers or floats of 16 to 64 bits", concat("one of ", type)};
+nb::object wrap(runtime::Tensor tensor) {
+  nb::object object = nb::inst_alloc(tensor_class.get());
+  std::construct_at(nb::inst_ptr<runtime::Tensor>(object), std::move(tensor));
+  nb::inst_mark_ready(object);
+  return object;
 }
 
-void refuse_hidden_meaning(nb::handle description) {
-  if (description.is_none()) return;
-  throw UnsuitableArray("an array whose memory holds its whole meaning", to_text(description));
+nb::object to_tuple(runtime::Extents numbers) {
+  nb::object tuple = checked(PyTuple_New(std::ssize(numbers)));
+  for (Py_ssize_t index = 0; index < std::ssize(numbers); ++index) {
+    PyTuple_SET_ITEM(tuple.ptr(), index, nb::int_(numbers[index]).release().ptr());
+  }
+  return tuple;
 }
 
 bool shares_trained_parameter(const runtime::Tensor* tensor) {
@@ -151,40 +187,24 @@ bool shares_trained_parameter(const runtime::Tensor* tensor) {
 void check_loan(const runtime::Tensor& tensor) {
   const Loan* loan = loan_of(tensor);
   if (loan == nullptr || loan->storage.holds(tensor.view())) return;
-  refuse_at_caller("PyTorch has moved the storage whose memory this Tensor shared",
-                   "Share it again, with lw.from_dlpack.");
-}
-
-void set_rank(runtime::View& view, int rank) {
-  if (rank < 0 || rank > kMaxRank) {
-    throw UnsuitableArray(concat("an array of at most ", kMaxRank, " axes"),
-                          concat("one of ", rank));
-  }
-  view.rank = rank;
-}
-
-void check_alignment(const runtime::View& view) {
-  const auto item_bytes = static_cast<std::uintptr_t>(ir::byte_size(view.dtype));
-  if (view.size != 0 && (reinterpret_cast<std::uintptr_t>(view.address) & (item_bytes - 1)) != 0) {
-    throw UnsuitableArray(concat("elements aligned to ", item_bytes, " bytes"),
-                          "a misaligned array");
-  }
+  throw Error(ErrorKind::Launch, "PyTorch has moved the storage whose memory this Tensor shared",
+              {}, "Share it again, with lw.from_dlpack.");
 }
 
 bool Array::open(nb::handle object) {
   if (PyObject* held = tensor_in_slot(object);
-      held != nullptr && Py_IS_TYPE(held, own_tensor_class.type())) {
+      held != nullptr && Py_IS_TYPE(held, tensor_class.type())) {
     object = capsule_ = nb::borrow(held);
   }
   object_ = object;
-  if (Py_IS_TYPE(object.ptr(), own_tensor_class.type()) && nb::inst_ready(object)) {
+  if (Py_IS_TYPE(object.ptr(), tensor_class.type()) && nb::inst_ready(object)) {
     tensor_ = nb::inst_ptr<runtime::Tensor>(object);
     view_ = &tensor_->view();
     return true;
   }
   if (PyObject_TypeCheck(object.ptr(), numpy_array_class.type())) {
     if (!Py_IS_TYPE(object.ptr(), numpy_array_class.type())) {
-      refuse_hidden_meaning(find_numpy_meaning(object.type()));
+      torch::refuse_hidden_meaning(find_numpy_meaning(object.type()));
     }
     read_numpy(object, foreign_view_);
   } else if (nb::object wrapped = wrapped_tensor(object)) {
@@ -204,28 +224,28 @@ bool Array::open(nb::handle object) {
   return true;
 }
 
+bool Array::try_open(nb::handle object) {
+  try {
+    return open(object);
+  } catch (const UnsuitableArray&) {
+    return false;
+  }
+}
+
+const Array& Array::require(nb::handle object, const char* subject, const char* needed) {
+  try {
+    if (open(object)) return *this;
+    throw UnsuitableArray(needed, describe_object(object));
+  } catch (const UnsuitableArray& error) {
+    throw Error(ErrorKind::Launch, concat(subject, ' ', error.what()));
+  }
+}
+
 void Array::reinterpret(Scalar dtype) {
   if (view_->dtype == dtype) return;
   if (view_ != &foreign_view_) foreign_view_ = *view_;
   view_ = &foreign_view_;
-  runtime::View& view = foreign_view_;
-  const std::int64_t old_bytes = ir::byte_size(view.dtype);
-  const std::int64_t new_bytes = ir::byte_size(dtype);
-  if (old_bytes != new_bytes && !view.contiguous) {
-    throw UnsuitableArray(concat("a contiguous tensor to read as ", ir::user_name(dtype)),
-                          concat("a strided one of ", ir::user_name(view.dtype)));
-  }
-  view.dtype = dtype;
-  if (old_bytes == new_bytes) return;
-  // The last axis takes the change if its rows hold whole elements. Otherwise the view is flat.
-  if (view.rank == 0 || view.shape[view.rank - 1] * old_bytes % new_bytes != 0) {
-    view.rank = 1;
-    view.shape[0] = view.size;
-  }
-  view.shape[view.rank - 1] = view.shape[view.rank - 1] * old_bytes / new_bytes;
-  view.lay_out_rows();
-  view.measure();
-  check_alignment(view);
+  runtime::reinterpret(foreign_view_, dtype);
 }
 
 bool Array::is_in_place() const {
@@ -240,9 +260,9 @@ bool Array::is_in_place() const {
 void Array::check_place() const {
   if (tensor_ != nullptr) return check_loan(*tensor_);
   if (is_in_place()) return;
-  refuse_at_caller(
-      "an array's elements lie outside its memory, which has been resized, freed or moved",
-      "Give the array its memory before the call, and leave it there until the end.");
+  throw Error(ErrorKind::Launch,
+              "an array's elements lie outside its memory, which has been resized, freed or moved",
+              {}, "Give the array its memory before the call, and leave it there until the end.");
 }
 
 std::shared_ptr<const void> Array::owner() const {
@@ -263,6 +283,16 @@ Pin Array::pin() const {
   }
   check_place();
   return pin;
+}
+
+std::shared_ptr<const runtime::ForeignTensor> Array::as_foreign(nb::handle opened,
+                                                                bool is_written) const {
+  if (!torch_tensor().is_valid()) return nullptr;
+  const auto tensor = std::make_shared<TorchTensor>(opened, *this);
+  tensor->identity = opened.ptr();
+  tensor->view = view();
+  tensor->is_written = is_written;
+  return tensor;
 }
 
 }  // namespace lanewise::bindings

@@ -2,26 +2,17 @@
 // copy.
 #pragma once
 
-#include <stdexcept>
-
 #include "bindings/pins.h"
-#include "bindings/python.h"
+#include "runtime/foreign_view.h"
 #include "runtime/remote.h"
-#include "runtime/tensor.h"
 
 namespace lanewise::bindings {
 
-/// An array that kernels cannot work on. `what()` reads "needs ..., but got ...".
-class UnsuitableArray : public std::invalid_argument {
- public:
-  UnsuitableArray(const std::string& needed, const std::string& found);
-};
+using runtime::UnsuitableArray;
 
-UnsuitableArray unsupported_elements(const std::string& type);
-/// `description` is None, or names a class whose elements are not simply what is in its memory.
-void refuse_hidden_meaning(nb::handle description);
-void set_rank(runtime::View& view, int rank);
-void check_alignment(const runtime::View& view);
+/// Gives a new `lanewise.Tensor`.
+nb::object wrap(runtime::Tensor tensor);
+nb::object to_tuple(runtime::Extents numbers);
 
 inline const Loan* loan_of(const runtime::Tensor& tensor) {
   return static_cast<const Loan*>(tensor.loan());
@@ -40,6 +31,11 @@ class Array {
   /// Gives false if the object is no array at all. Throws `UnsuitableArray`. An object whose
   /// class has the attribute `_lanewise_tensor` stands for the Tensor that it holds there.
   bool open(nb::handle object);
+  /// Gives false for anything that kernels cannot work on.
+  bool try_open(nb::handle object);
+  /// Throws a Launch error for that, which says what `subject` needs.
+  const Array& require(nb::handle object, const char* subject,
+                       const char* needed = "a NumPy array or an object with __dlpack__");
   /// Takes the array's bytes as elements of this type. Throws `UnsuitableArray`.
   void reinterpret(ir::Scalar dtype);
 
@@ -74,6 +70,9 @@ class Array {
   std::shared_ptr<const void> owner() const;
   /// Keeps the memory alive whatever happens.
   Pin pin() const;
+  /// Null unless its memory is PyTorch's. `opened` is what `open` was given.
+  std::shared_ptr<const runtime::ForeignTensor> as_foreign(nb::handle opened,
+                                                           bool is_written) const;
 
  private:
   nb::handle object_;

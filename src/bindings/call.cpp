@@ -1,16 +1,20 @@
 #include "bindings/call.h"
 
 #include <algorithm>
+#include <bit>
 
+#include "autograd/kernel_launch.h"
+#include "autograd/tape.h"
+#include "bindings/arrays.h"
 #include "bindings/constants.h"
 #include "bindings/devices.h"
 #include "bindings/grid.h"
-#include "bindings/recording.h"
-#include "bindings/running.h"
-#include "bindings/tape.h"
-#include "bindings/tape_launch.h"
+#include "bindings/scalars.h"
 #include "bindings/torch.h"
+#include "devices/registry.h"
 #include "runtime/float_mode.h"
+#include "runtime/recording.h"
+#include "runtime/running.h"
 #include "support/text.h"
 
 namespace lanewise::bindings {
@@ -20,8 +24,7 @@ using Kind = KernelParameter::Kind;
 template <typename Element>
 using PerParameter = runtime::InlineArray<Element, runtime::kUsualParameters>;
 
-constinit Imported find_caller("lanewise._kernel", "find_caller");
-constinit Imported relaunch_aligned("lanewise._misaligned", "call_on_copies");
+constinit Lazy find_caller(hooks, "find_caller");
 
 [[noreturn]] void refuse_launch(const std::string& cause, const std::string& mend = {}) {
   throw Error(ErrorKind::Launch, cause, {}, mend);
@@ -42,31 +45,24 @@ class Call {
   explicit Call(nb::handle kernel)
       : self_(kernel),
         kernel_(*nb::inst_ptr<Kernel>(kernel)),
-        parameters_(kernel_.parameters()),
+        parameters_(kernel_.parameters),
         values_(parameters_.size()),
         types_(parameters_.size()),
         arrays_(parameters_.size()),
-        arguments_(parameters_.size()) {}
+        arguments_(parameters_.size()),
+        positions_(parameters_.size()) {}
 
   void prepare(nb::handle subscript, const CallArguments& arguments) {
-    try {
+    located([&] {
       match(arguments);
       resolve(subscript, nullptr);
-    } catch (Error& error) {
-      locate(error);
-      throw;
-    }
+    });
   }
 
-  void prepare(const Origin& origin, runtime::Device& home, const Config* config) {
-    try {
-      home_ = &home;
-      std::ranges::copy(origin.values, values_.span().begin());
-      resolve(origin.grid, config);
-    } catch (Error& error) {
-      locate(error);
-      throw;
-    }
+  void prepare(const KernelCall& origin, runtime::Device& home, const Config* config) {
+    home_ = &home;
+    std::ranges::copy(origin.values, values_.span().begin());
+    located([&] { resolve(origin.grid, config); });
   }
 
   void run() {
@@ -74,8 +70,11 @@ class Call {
     if (runtime::is_empty_grid(words_.span())) return;
     const Pins pins = may_move_ && needs_pins(choice_.length) ? pin_arrays() : Pins();
     // A launch that fails may have written too.
-    if (has_torch_) for_each_written_torch_tensor(torch::bump_version);
-    if (has_torch_ || tape::is_in_use()) tell_gradients();
+    for (std::size_t index = 0; has_torch_ && index < parameters_.size(); ++index) {
+      const nb::handle tensor = arrays_[index].torch_tensor();
+      if (tensor.is_valid() && writes(index)) torch::bump_version(tensor);
+    }
+    if (has_torch_ || autograd::is_in_use()) tell_gradients();
     if (may_move_ && pins.empty()) {
       for (const Array& array : arrays_.span()) {
         if (array.may_move()) array.check_place();
@@ -84,21 +83,25 @@ class Call {
     run_now(entry_->executable, choice_, words_.span());
   }
 
-  Binding bind() {
+  runtime::Command bind() {
     const runtime::Words words = words_.span();
-    Binding binding{{entry_->executable, choice_, {words.begin(), words.end()}},
-                    entry_->device,
-                    entry_->specialization};
-    for (const Array& array : arrays_.span()) {
-      if (array.is_open()) binding.launch.owners.push_back(array.owner());
+    runtime::Command command{{entry_->executable, choice_, {words.begin(), words.end()}},
+                             entry_->device,
+                             entry_->specialization,
+                             entry_->configuration,
+                             std::make_shared<KernelCall>(origin()),
+                             typed_};
+    command.records_gradients = autograd::is_enabled();
+    for (std::size_t index = 0; index < parameters_.size(); ++index) {
+      const Array& array = arrays_[index];
+      if (!array.is_open()) continue;
+      command.launch.owners.push_back(array.owner());
+      if (Py_IS_TYPE(values_[index].ptr(), tensor_class.type()))
+        command.tensors.push_back(array.tensor());
+      if (!array.torch_tensor().is_valid()) continue;
+      command.foreign_tensors.push_back(array.as_foreign(values_[index], writes(index)));
     }
-    for_each_written_torch_tensor(
-        [&](nb::handle tensor) { binding.written_torch_tensors.push_back(nb::borrow(tensor)); });
-    binding.records_gradients = tape::is_enabled();
-    binding.origin = origin();
-    binding.origin.reading = reading_;
-    binding.origin.configuration = entry_->configuration;
-    return binding;
+    return command;
   }
 
  private:
@@ -113,37 +116,43 @@ class Call {
   void tell_gradients() {
     const auto requires_gradient = [](const Array& array) {
       if (shares_trained_parameter(array.tensor()) && torch::records_gradients()) return true;
-      if (!array.is_torch()) return tape::is_tracked(array.tensor()) && tape::is_enabled();
+      if (!array.is_torch()) return autograd::is_tracked(array.tensor()) && autograd::is_enabled();
       return torch::requires_gradient(array.torch_tensor()) && torch::records_gradients();
     };
-    if (std::ranges::any_of(arrays_.span(), requires_gradient)) return tape::note_launch(bind());
+    if (std::ranges::any_of(arrays_.span(), requires_gradient))
+      return autograd::note_launch(bind());
     if (!runtime::is_watching()) return;
-    for_each_written([](const Array& array) { runtime::note_write(array.view()); });
+    for (std::size_t index = 0; index < parameters_.size(); ++index) {
+      if (arrays_[index].is_open() && writes(index)) runtime::note_write(arrays_[index].view());
+    }
   }
 
   void resolve(nb::handle subscript, const Config* config) {
     follow_environment();
     subscript_ = subscript;
-    if (kernel_.tuning) config = &convert_tuned(config);
+    if (!kernel_.configs.empty()) config = &convert_tuned(config);
+    const int warps = config != nullptr ? config->warps : 0;
     const runtime::Grid grid = read_grid(
-        subscript, [&] { return make_meta(config); }, config != nullptr ? config->threads() : 1);
+        subscript, [&] { return make_meta(warps); }, warps != 0 ? warps * kSimdGroupSize : 1);
     for (std::size_t index = 0; config == nullptr && index < parameters_.size(); ++index) {
       convert(index);
     }
     runtime::Device& device = choose_device();
-    find_reading();
+    find_typed();
     std::size_t count = 0;
     for (std::size_t index = 0; index < parameters_.size(); ++index) {
-      if (types_[index].kind != Kind::Constant) arguments_[count++] = arguments_[index];
+      if (types_[index].kind == Kind::Constant) continue;
+      positions_[index] = count;
+      arguments_[count++] = arguments_[index];
     }
-    entry_ = &reading_->launches->resolve(device, grid, arguments_.span().first(count), words_);
+    entry_ = &typed_->launches->resolve(device, grid, arguments_.span().first(count), words_);
     choice_ = entry_->executable->choose(words_.span());
   }
 
-  void find_reading() {
+  void find_typed() {
     while (true) {
-      reading_ = kernel_.reading_for(self_, types_.span());
-      if (reading_) return;
+      typed_ = kernel_.typed_for(self_, types_.span());
+      if (typed_) return;
       for (std::size_t index = 0; index < parameters_.size(); ++index) {
         if (parameters_[index].kind == Kind::Constant) convert_constant(index);
       }
@@ -155,10 +164,7 @@ class Call {
     for (std::size_t index = 0; index < parameters_.size(); ++index) {
       if (!parameters_[index].is_tuned) convert(index);
     }
-    if (config == nullptr) {
-      const Tuning::Launch launch{types_.span(), arguments_.span(), choose_device()};
-      config = &kernel_.tuning->choose(launch, [this] { return origin(); });
-    }
+    if (config == nullptr) config = &kernel_.configs.at(choose_config());
     for (const auto& [index, value] : config->values) {
       values_[index] = value;
       convert(index);
@@ -166,64 +172,90 @@ class Call {
     return *config;
   }
 
-  Origin origin() const {
-    Origin origin{nb::borrow(self_), nb::borrow(subscript_)};
-    origin.values.reserve(parameters_.size());
-    for (std::size_t index = 0; index < parameters_.size(); ++index) {
-      origin.values.push_back(parameters_[index].is_tuned ? nb::object()
-                                                          : nb::borrow(values_[index]));
-      if (arrays_[index].torch_tensor().is_valid()) {
-        origin.torch_tensors.push_back({nb::borrow(values_[index]), arrays_[index].view()});
+  /// Once a key is known, this runs no Python.
+  int choose_config() {
+    runtime::Device& device = choose_device();
+    runtime::TuningKey key(device);
+    for (const ArgumentType& type : types_.span()) {
+      key.add(static_cast<int>(type.kind) * ir::kScalarCount + static_cast<int>(type.dtype));
+    }
+    std::vector<nb::object> constants;
+    for (const std::size_t at : kernel_.tuning_key) {
+      if (types_[at].kind == Kind::Constant) {
+        key.add(static_cast<std::int64_t>(hash_constant(constants.emplace_back(types_[at].key))));
+      } else if (types_[at].kind == Kind::Tensor) {
+        key.add_shape(*arguments_[at].view);
+      } else {
+        const bool is_real = types_[at].kind == Kind::Float;
+        key.add(is_real ? std::bit_cast<std::int64_t>(arguments_[at].real)
+                        : arguments_[at].integer);
       }
+    }
+    const auto matches = [&](const runtime::Winner& winner) {
+      return std::ranges::equal(static_cast<const KernelWinner&>(winner).constants, constants,
+                                is_same_constant);
+    };
+    return kernel_.tuner.choose(std::move(key), matches, [&] { return tune(device, constants); });
+  }
+
+  std::shared_ptr<KernelWinner> tune(runtime::Device& device, std::vector<nb::object> constants) {
+    TuningRequest request{origin(), &device};
+    for (std::size_t index = 0; index < parameters_.size(); ++index) {
+      request.types.append(parameters_[index].is_tuned ? nb::none() : types_[index].describe());
+    }
+    for (const std::size_t at : kernel_.tuning_key) {
+      switch (types_[at].kind) {
+        case Kind::Constant: request.key.append(types_[at].constant); break;
+        case Kind::Tensor: request.key.append(to_tuple(arguments_[at].view->extents())); break;
+        case Kind::Float: request.key.append(arguments_[at].real); break;
+        default: request.key.append(arguments_[at].integer);
+      }
+    }
+    const nb::object answer = call(self_.attr("_choose"), request);
+    auto winner = std::make_shared<KernelWinner>();
+    winner->config = nb::cast<int>(answer[0]);
+    winner->constants = std::move(constants);
+    if (!answer[1].is_none()) winner->guard = std::make_shared<Dependencies>(answer[1]);
+    return winner;
+  }
+
+  KernelCall origin() const {
+    KernelCall origin;
+    origin.kernel = nb::borrow(self_);
+    origin.grid = nb::borrow(subscript_);
+    origin.values.resize(parameters_.size());
+    for (std::size_t index = 0; index < parameters_.size(); ++index) {
+      if (!parameters_[index].is_tuned) origin.values[index] = nb::borrow(values_[index]);
     }
     return origin;
   }
 
   void match(const CallArguments& arguments) {
-    const std::size_t given = arguments.positional;
-    if (given > parameters_.size() || (given > 0 && parameters_[given - 1].keyword_only)) {
-      const auto allowed = std::ranges::count(parameters_, false, &KernelParameter::keyword_only);
+    OtherArguments others;
+    if (const auto mismatch = match_arguments(parameters_, arguments, values_.span(), others)) {
+      refuse_arguments(*mismatch, arguments.positional);
+    }
+    for (std::size_t index = 0; !kernel_.configs.empty() && index < parameters_.size(); ++index) {
+      const KernelParameter& parameter = parameters_[index];
+      if (!parameter.is_tuned || values_[index].is(parameter.default_value)) continue;
+      refuse_launch(
+          concat(mention(parameter), " is tuned, so the launch cannot give it a value"),
+          concat("Leave it out, or launch ", kernel_.name, ".kernel, which is not tuned."));
+    }
+  }
+
+  [[noreturn]] void refuse_arguments(const Mismatch& mismatch, std::size_t given) const {
+    if (mismatch.kind == Mismatch::Kind::TooMany) {
+      const auto allowed = std::ranges::count_if(parameters_, &Parameter::has_position);
       refuse_launch(concat("the kernel takes ", allowed, " positional argument",
                            allowed == 1 ? "" : "s", ", but got ", given),
                     list_parameters());
     }
-    for (std::size_t index = 0; index < given; ++index) values_[index] = arguments.values[index];
-
-    const Py_ssize_t named =
-        arguments.keywords != nullptr ? PyTuple_GET_SIZE(arguments.keywords) : 0;
-    for (Py_ssize_t keyword = 0; keyword < named; ++keyword) {
-      const std::size_t index = position_of(PyTuple_GET_ITEM(arguments.keywords, keyword));
-      if (values_[index].is_valid())
-        refuse_launch(concat(mention(parameters_[index]), " got two values"));
-      values_[index] = arguments.values[given + keyword];
-    }
-    if (kernel_.tuning) refuse_tuned_values();
-    for (std::size_t index = given; index < parameters_.size(); ++index) {
-      if (parameters_[index].is_tuned) continue;
-      if (!values_[index].is_valid()) values_[index] = parameters_[index].default_value;
-      if (!values_[index].is_valid()) {
-        refuse_launch(concat(mention(parameters_[index]), " got no value"), list_parameters());
-      }
-    }
-  }
-
-  void refuse_tuned_values() const {
-    for (std::size_t index = 0; index < parameters_.size(); ++index) {
-      if (!parameters_[index].is_tuned || !values_[index].is_valid()) continue;
-      refuse_launch(
-          concat(mention(parameters_[index]), " is tuned, so the launch cannot give it a value"),
-          concat("Leave it out, or launch ", kernel_.name(), ".kernel, which is not tuned."));
-    }
-  }
-
-  std::size_t position_of(nb::handle name) const {
-    for (std::size_t index = 0; index < parameters_.size(); ++index) {
-      if (parameters_[index].name.is(name)) return index;
-    }
-    for (std::size_t index = 0; index < parameters_.size(); ++index) {
-      if (parameters_[index].name.equal(name)) return index;
-    }
-    refuse_launch(concat("the kernel has no parameter '", to_text(name), '\''), list_parameters());
+    const std::string named = concat("parameter '", to_text(mismatch.name), '\'');
+    if (mismatch.kind == Mismatch::Kind::Repeated) refuse_launch(named + " got two values");
+    refuse_launch(mismatch.kind == Mismatch::Kind::Unknown ? "the kernel has no " + named
+                                                           : named + " got no value",
+                  list_parameters());
   }
 
   std::string list_parameters() const {
@@ -234,9 +266,9 @@ class Call {
     return names.empty() ? "" : concat("Its parameters are: ", names, '.');
   }
 
-  nb::object make_meta(const Config* config) const {
+  nb::object make_meta(int warps) const {
     nb::dict meta;
-    if (config != nullptr && config->warps != 0) meta["num_warps"] = config->warps;
+    if (warps != 0) meta["num_warps"] = warps;
     for (std::size_t index = 0; index < parameters_.size(); ++index) {
       meta[parameters_[index].name] = values_[index];
     }
@@ -355,7 +387,9 @@ class Call {
       chosen = device;
       chooser = index;
     }
-    if (runtime::Device* own = kernel_.own_device(self_)) {
+    if (kernel_.asks_for_device) {
+      runtime::Device*& own = kernel_.own_device;
+      if (own == nullptr) own = &devices::open(to_text(call(self_.attr("_open_device"))));
       // A tensor in the host's memory is as good as a NumPy array.
       if (chosen == nullptr || chosen == own || chosen->shares_host_memory()) return *own;
       refuse_launch(parameters_[chooser],
@@ -367,26 +401,21 @@ class Call {
     return chosen != nullptr ? *chosen : current_device();
   }
 
-  template <typename Visit>
-  void for_each_written(const Visit& visit) const {
-    std::size_t position = 0;
-    for (std::size_t index = 0; index < parameters_.size(); ++index) {
-      if (types_[index].kind == Kind::Constant) continue;
-      if (arrays_[index].is_open() && reading_->launches->writes(position)) visit(arrays_[index]);
-      ++position;
+  bool writes(std::size_t index) const { return typed_->launches->writes(positions_[index]); }
+
+  /// Gives the action's errors the kernel's name and the caller's line.
+  template <typename Action>
+  void located(const Action& action) const {
+    try {
+      action();
+    } catch (Error& error) {
+      if (error.kernel.empty()) error.kernel = kernel_.name;
+      if (error.span.line == 0) {
+        const nb::object caller = find_caller();
+        error.span = {to_text(caller[0]), nb::cast<int>(caller[1])};
+      }
+      throw;
     }
-  }
-
-  template <typename Visit>
-  void for_each_written_torch_tensor(const Visit& visit) const {
-    for_each_written([&](const Array& array) {
-      if (const nb::handle tensor = array.torch_tensor()) visit(tensor);
-    });
-  }
-
-  void locate(Error& error) const {
-    if (error.kernel.empty()) error.kernel = kernel_.name();
-    locate_at_caller(error);
   }
 
   // Constants are folded and scalars are rounded on this thread too.
@@ -398,12 +427,13 @@ class Call {
   PerParameter<ArgumentType> types_;
   PerParameter<Array> arrays_;
   PerParameter<runtime::Argument> arguments_;  ///< In the end, without the constants.
+  PerParameter<std::size_t> positions_;        ///< Among those.
   nb::handle subscript_;
   runtime::Device* home_ = nullptr;
   bool may_move_ = false;   ///< Whether any array may.
   bool has_torch_ = false;  ///< Whether any array's memory is PyTorch's.
 
-  std::shared_ptr<Reading> reading_;
+  std::shared_ptr<TypedKernel> typed_;
   const runtime::LaunchTable::Entry* entry_ = nullptr;
   runtime::WordBuffer words_;
   runtime::Choice choice_;
@@ -416,14 +446,12 @@ bool launch_on_copies(nb::handle kernel, nb::handle grid, const CallArguments& a
     positional.append(nb::handle(arguments.values[at]));
   }
   nb::dict keywords;
-  if (arguments.keywords != nullptr) {
-    std::size_t at = arguments.positional;
-    for (const nb::handle name : nb::borrow<nb::tuple>(arguments.keywords)) {
-      keywords[name] = nb::handle(arguments.values[at++]);
-    }
+  for (std::size_t at = 0; at < arguments.keywords.size(); ++at) {
+    keywords[nb::handle(arguments.keywords[at])] =
+        nb::handle(arguments.values[arguments.positional + at]);
   }
   const nb::object launcher = checked(PyObject_GetItem(kernel.ptr(), grid.ptr()));
-  return !relaunch_aligned(launcher, positional, keywords).is(Py_NotImplemented);
+  return !call_on_copies(launcher, positional, keywords).is(Py_NotImplemented);
 }
 
 }  // namespace
@@ -434,53 +462,27 @@ void launch_now(nb::handle kernel, nb::handle grid, const CallArguments& argumen
     call.prepare(grid, arguments);
   } catch (const Error& error) {
     const bool is_misaligned = std::string_view(error.what()).ends_with("misaligned array");
-    if (is_misaligned && !is_recording() && launch_on_copies(kernel, grid, arguments)) return;
+    if (is_misaligned && !runtime::is_recording() && launch_on_copies(kernel, grid, arguments))
+      return;
     throw;
   }
-  if (is_recording()) {
+  if (runtime::is_recording()) {
     record(call.bind());
   } else {
     call.run();
   }
 }
 
-Binding bind_launch(nb::handle kernel, nb::handle grid, const CallArguments& arguments) {
+runtime::Command bind_launch(nb::handle kernel, nb::handle grid, const CallArguments& arguments) {
   Call call(kernel);
   call.prepare(grid, arguments);
   return call.bind();
 }
 
-Binding bind_again(const Origin& origin, runtime::Device& home, const Config* config) {
-  Call call(origin.kernel);
-  call.prepare(origin, home, config);
+runtime::Command KernelCall::bind(runtime::Device& home, const Config* config) const {
+  Call call(kernel);
+  call.prepare(*this, home, config);
   return call.bind();
-}
-
-Pins pin_torch_tensors(std::span<const Origin::TorchTensor> tensors) {
-  Pins pins;
-  for (const Origin::TorchTensor& tensor : tensors) {
-    // A Tensor has its pin already.
-    if (!torch::is_tensor(tensor.object)) continue;
-    const TorchStorage storage(tensor.object);
-    pins.push_back(storage.pin());
-    if (storage.holds(tensor.view)) continue;
-    refuse_at_caller("PyTorch has moved a tensor's storage as the launch began");
-  }
-  return pins;
-}
-
-void refuse_at_caller(const std::string& cause, const std::string& mend,
-                      const std::string& kernel) {
-  Error error(ErrorKind::Launch, cause, {}, mend);
-  error.kernel = kernel;
-  locate_at_caller(error);
-  throw Error(error);
-}
-
-void locate_at_caller(Error& error) {
-  if (error.span.line != 0) return;
-  const nb::object caller = find_caller();
-  error.span = {to_text(caller[0]), nb::cast<int>(caller[1])};
 }
 
 }  // namespace lanewise::bindings

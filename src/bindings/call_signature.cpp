@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <limits>
-#include <numeric>
 
 #include "bindings/members.h"
 #include "bindings/scalars.h"
@@ -16,45 +14,6 @@ using runtime::View;
 
 constexpr int kMostDepth = 32;
 constexpr std::size_t kMostWords = 100'000;
-constexpr int kBitsPerAxis = 4;
-static_assert(kMaxRank <= 1 << kBitsPerAxis && kMaxRank * kBitsPerAxis <= 64);
-
-constinit Imported known_dtype_class("lanewise._dtypes", "DType");
-
-/// Puts the axes in the order of memory, so that a transposed array is read as the contiguous one
-/// that it is. The trace puts them back, as a view.
-void sort_axes(Input& input) {
-  const View& view = input.array.view();
-  std::array<int, kMaxRank> storage{};
-  const std::span<int> axes = std::span(storage).first(view.rank);
-  std::iota(axes.begin(), axes.end(), 0);
-  const auto coarseness = [&](int axis) {
-    const bool stands_still = view.shape[axis] == 1 || view.strides[axis] == 0;
-    const std::int64_t stride = std::abs(view.strides[axis]);
-    return std::pair(stands_still ? std::numeric_limits<std::int64_t>::max() : stride, -axis);
-  };
-  std::ranges::sort(axes, std::greater(), coarseness);
-  if (std::ranges::is_sorted(axes)) return;
-
-  input.arranged = view;
-  for (int axis = 0; axis < view.rank; ++axis) {
-    input.arranged.shape[axis] = view.shape[axes[axis]];
-    input.arranged.strides[axis] = view.strides[axes[axis]];
-    input.order |= static_cast<std::uint64_t>(axes[axis]) << (kBitsPerAxis * axis);
-  }
-  input.arranged.measure();
-  input.argument.view = &input.arranged;
-}
-
-std::uint64_t layout_word(const View& view, bool with_unit_axes) {
-  std::uint64_t word = static_cast<std::uint64_t>(view.dtype) << 1U | (view.contiguous ? 1U : 0U);
-  word = word << 8U | static_cast<std::uint64_t>(view.rank);
-  word <<= kMaxRank;
-  for (int axis = 0; with_unit_axes && axis < view.rank; ++axis) {
-    if (view.shape[axis] == 1) word |= std::uint64_t{1} << axis;
-  }
-  return word;
-}
 
 /// A class written in Python may call objects equal that a function can tell apart.
 bool is_plain_value(nb::handle object) {
@@ -68,20 +27,6 @@ bool is_same_object(const nb::object& a, const nb::object& b) {
 }
 
 }  // namespace
-
-void Input::flatten() {
-  const View& view = array.view();
-  if (view.rank <= 1) return;
-  arranged = view;
-  arranged.rank = 1;
-  arranged.shape[0] = view.size;
-  arranged.strides[0] = 1;
-  argument.view = &arranged;
-}
-
-int Input::source_axis(int axis) const {
-  return order == 0 ? axis : static_cast<int>(order >> (kBitsPerAxis * axis)) & (kMaxRank - 1);
-}
 
 bool SignatureKey::equals(const SignatureKey& other) const {
   return words == other.words && std::ranges::equal(objects, other.objects, is_same_object);
@@ -140,10 +85,6 @@ bool CallSignature::add_float(nb::handle value, std::size_t parameter) {
   return true;
 }
 
-void CallSignature::add_value(nb::handle value, std::size_t parameter) {
-  add_nested(value, parameter, 0);
-}
-
 bool CallSignature::add_simple(nb::handle value) {
   PyObject* object = value.ptr();
   if (value.is_none()) {
@@ -157,7 +98,7 @@ bool CallSignature::add_simple(nb::handle value) {
     add_tag(Tag::Float, std::bit_cast<std::uint64_t>(PyFloat_AS_DOUBLE(object)));
     has_float_constant_ = true;
   } else if (PyUnicode_CheckExact(object) || PyType_Check(object) || PyFunction_Check(object) ||
-             Py_IS_TYPE(object, known_dtype_class.type())) {
+             Py_IS_TYPE(object, dtype_class.type())) {
     add_object(value);
   } else {
     return false;
@@ -165,7 +106,7 @@ bool CallSignature::add_simple(nb::handle value) {
   return true;
 }
 
-void CallSignature::add_nested(nb::handle value, std::size_t parameter, int depth) {
+void CallSignature::add_value(nb::handle value, std::size_t parameter, int depth) {
   if (depth > kMostDepth || key_.words.size() > 2 * kMostWords) {
     throw UnsuitableArray(
         concat("a value of at most ", kMostWords, " parts, nested at most ", kMostDepth, " deep"),
@@ -179,7 +120,7 @@ void CallSignature::add_nested(nb::handle value, std::size_t parameter, int dept
   add_object(value.type());
   const bool is_container = visit_members(value, [&](nb::handle name, nb::handle member) {
     if (name.is_valid() && !add_simple(name)) add_object(name);
-    add_nested(member, parameter, depth + 1);
+    add_value(member, parameter, depth + 1);
   });
   if (!is_container) {
     if (scalar_kind(value) == ScalarKind::Float) {
@@ -215,15 +156,13 @@ void CallSignature::finish(SizePolicy policy) {
   key_.words.push_back(flattened_ != nullptr ? 1 : 0);
   for (Input& input : inputs_) {
     if (input.kind != Input::Kind::Array) continue;
-    input.argument.view = &input.array.view();
-    input.order = 0;
     if (flattened_ != nullptr) {
-      input.flatten();
-    } else if (!input.array.view().contiguous) {
-      sort_axes(input);
+      input.flatten(input.array.view());
+    } else {
+      input.sort_axes(input.array.view());
     }
-    key_.words.push_back(layout_word(*input.argument.view, with_unit_axes));
-    key_.words.push_back(input.order);
+    key_.words.push_back(input.layout_word(with_unit_axes));
+    key_.words.push_back(input.order());
     // A user's function may call the array's methods, whose meaning is its library's, and ask for
     // its device.
     if (policy == SizePolicy::Guarded) {
@@ -251,9 +190,8 @@ nb::list CallSignature::describe() const {
       shape.append(view.shape[axis]);
       order.append(input.source_axis(axis));
     }
-    descriptions.append(nb::make_tuple(input.parameter, kind, input.object,
-                                       static_cast<int>(view.dtype), shape, order,
-                                       view.contiguous));
+    descriptions.append(nb::make_tuple(input.parameter, kind, input.object, view.dtype, shape,
+                                       order, view.contiguous));
   }
   return descriptions;
 }

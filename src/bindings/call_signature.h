@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "bindings/arrays.h"
-#include "runtime/launch.h"
+#include "runtime/arrangement.h"
 
 namespace lanewise::bindings {
 
@@ -21,25 +21,16 @@ struct SignatureKey {
 };
 
 /// An array or a run-time scalar.
-struct Input {
+struct Input : runtime::Arrangement {
   enum class Kind : std::uint8_t { Array, Int, Float };
 
   Input(nb::handle object, std::size_t parameter)
       : object(nb::borrow(object)), parameter(parameter) {}
 
-  /// Makes a contiguous array count as having one axis, unless it has none.
-  void flatten();
-  /// Which of the array's axes this axis of `arranged` is, unless that is flattened.
-  int source_axis(int axis) const;
-
   nb::object object;
   std::size_t parameter;
   Kind kind = Kind::Array;
   Array array;
-  runtime::Argument argument{};  ///< Its view is the array's own, or `arranged`.
-  runtime::View arranged;
-  /// Four bits for each axis of `arranged`: which of the array's it is. Zero if none has moved.
-  std::uint64_t order = 0;
 };
 
 /// An input may point into itself, so it never moves.
@@ -61,7 +52,7 @@ class CallSignature {
   bool add_int(nb::handle value, std::size_t parameter);
   bool add_float(nb::handle value, std::size_t parameter);
   /// A constant, an array, or a container of both.
-  void add_value(nb::handle value, std::size_t parameter);
+  void add_value(nb::handle value, std::size_t parameter, int depth = 0);
 
   /// Lays out the arrays and completes the key. It may be called again with another policy.
   void finish(SizePolicy policy);
@@ -72,7 +63,7 @@ class CallSignature {
   /// The shape of the arrays, if they count as having one axis.
   const runtime::View* flattened() const { return flattened_; }
 
-  /// For each input, the fields of a `lanewise._arrays.tracing.Input`.
+  /// For each input, the fields of the tracer's `Input`.
   nb::list describe() const;
 
  private:
@@ -81,7 +72,6 @@ class CallSignature {
   void add_tag(Tag tag, std::uint64_t detail = 0);
   void add_object(nb::handle object);
   bool add_simple(nb::handle value);
-  void add_nested(nb::handle value, std::size_t parameter, int depth);
   const runtime::View* find_common_shape() const;
 
   SignatureKey key_;

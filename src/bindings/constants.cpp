@@ -4,19 +4,13 @@
 #include <bit>
 #include <cmath>
 #include <functional>
-#include <span>
 
 namespace lanewise::bindings {
 namespace {
 
-constinit Imported dtype_class("lanewise._dtypes", "DType");
-constinit Imported numpy_int64("numpy", "int64");
-constinit Imported numpy_float64("numpy", "float64");
-constinit Imported key_in_python("lanewise._constants", "constant_key");
-
-std::span<PyObject*> items_of(PyObject* tuple) {
-  return {PySequence_Fast_ITEMS(tuple), static_cast<std::size_t>(PyTuple_GET_SIZE(tuple))};
-}
+constinit Lazy numpy_int64("numpy", "int64");
+constinit Lazy numpy_float64("numpy", "float64");
+constinit Lazy key_in_python(hooks, "constant_key");
 
 bool is_compared_by_value(PyObject* value) {
   return PyLong_CheckExact(value) || PyUnicode_CheckExact(value);

@@ -8,7 +8,7 @@
 namespace lanewise::bindings {
 namespace {
 
-constinit Imported unbound("lanewise._reader", "MISSING");
+constinit Lazy unbound(hooks, "unbound");
 
 /// Finding a key's position takes a pass over the dict, which a kernel that is defined afresh for
 /// each launch would never earn back.
@@ -131,12 +131,8 @@ bool Dependency::is_value(PyObject* found) const {
 
 bool Dependency::holds_layout() const {
   Array array;
-  try {
-    return layout_ && array.open(holder_) && array.view().dtype == layout_->dtype &&
-           runtime::has_same_elements(array.view(), *layout_);
-  } catch (const UnsuitableArray&) {
-    return false;
-  }
+  return layout_ && array.try_open(holder_) && array.view().dtype == layout_->dtype &&
+         runtime::has_same_elements(array.view(), *layout_);
 }
 
 bool Dependency::holds_in_dict() {
@@ -160,13 +156,6 @@ bool Dependency::holds_in_dict() {
     }
   }
   return found == value_.ptr();
-}
-
-int Dependency::traverse(visitproc visit, void* arg) const {
-  Py_VISIT(holder_.ptr());
-  Py_VISIT(key_.ptr());
-  Py_VISIT(value_.ptr());
-  return 0;
 }
 
 }  // namespace lanewise::bindings

@@ -1,17 +1,19 @@
 // The check, at each launch or call, that what Python's state held at compile time is still there.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <vector>
 
 #include "bindings/python.h"
-#include "runtime/view.h"
+#include "runtime/command.h"
 
 namespace lanewise::bindings {
 
 /// Made from a tuple of a holder, a key, a value and, unless it is a `Name`, a kind.
 class Dependency {
  public:
-  /// The numbers are shared with `lanewise._observer.guards`.
+  /// The numbers are shared with Python.
   enum class Kind : std::uint8_t {
     /// A dict's entry, a cell's contents or an attribute is the value. If the key is `...`, the
     /// value is a tuple of all that the holder had: a list's items, or a dict's keys and values by
@@ -30,7 +32,9 @@ class Dependency {
   explicit Dependency(nb::handle fields);
 
   bool holds() { return (witness_ != nullptr && *witness_ == witnessed_) || check(); }
-  int traverse(visitproc visit, void* arg) const;
+  void traverse(Visitor& visit) const {
+    for (const nb::object* each : {&holder_, &key_, &value_}) visit(*each);
+  }
 
  private:
   bool check();
@@ -54,6 +58,22 @@ class Dependency {
   /// item's index, or a class's version.
   Py_ssize_t position_ = -1;
   std::shared_ptr<const runtime::View> layout_;
+};
+
+class Dependencies : public runtime::Guard {
+ public:
+  explicit Dependencies(nb::handle tuples) {
+    for (const nb::handle fields : tuples) all_.emplace_back(fields);
+  }
+  bool holds() final {
+    return std::ranges::all_of(all_, [](Dependency& each) { return each.holds(); });
+  }
+  void traverse(Visitor& visit) const {
+    for (const Dependency& each : all_) each.traverse(visit);
+  }
+
+ private:
+  std::vector<Dependency> all_;
 };
 
 /// A number that changes whenever an attribute of the class or of a base does. 0 if there is none.

@@ -1,15 +1,13 @@
 #include "bindings/devices.h"
 
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/string.h>
-
 #include <cstdlib>
+#include <utility>
 
 #include "bindings/module.h"
-#include "bindings/python.h"
-#include "bindings/running.h"
 #include "devices/gpus.h"
 #include "devices/registry.h"
+#include "devices/sim/device.h"
+#include "runtime/running.h"
 #include "runtime/thread_pool.h"
 #include "support/text.h"
 
@@ -78,7 +76,7 @@ void empty_cache(const std::string& name) {
   runtime::Device& device = devices::open(name);
   if (device.shares_host_memory()) return device.empty_cache();
   drain(device.queue());
-  const WithoutGil released;
+  const runtime::Unlocked unlocked;
   device.empty_cache();
 }
 
@@ -92,6 +90,39 @@ nb::dict device_statistics(const std::string& name) {
   result["sent"] = counts.sent.load();
   result["fetched"] = counts.fetched.load();
   return result;
+}
+
+int count_gpus(const std::string& kind) {
+  const std::optional<GpuLanguage> language = find_gpu_language(kind);
+  if (!language) throw nb::value_error("the kinds of GPU are cuda, hip, metal and opencl");
+  try {
+    return devices::count_gpus(*language);
+  } catch (const Error&) {
+    return 0;  // Opening one says why.
+  }
+}
+
+nb::object gpu_properties(const std::string& name) {
+  const auto* device = dynamic_cast<const gpu::Device*>(&devices::open(name));
+  if (device == nullptr) return nb::none();
+  const gpu::Properties& properties = device->properties();
+  nb::dict result;
+  result["model"] = properties.model;
+  result["driver"] = properties.version;
+  result["is_gpu"] = !properties.target.is_cpu;
+  result["memory_bytes"] = properties.memory_bytes;
+  result["max_buffer_bytes"] = properties.max_buffer_bytes;
+  result["max_threads"] = properties.target.max_threads;
+  result["max_shared_bytes"] = properties.target.max_shared_bytes;
+  result["has_float64"] = properties.target.has_float64;
+  return result;
+}
+
+nb::dict sim_counts() {
+  const sim::Counts totals = sim::total_counts();
+  nb::dict named;
+  for (const auto& [name, count] : sim::kCountNames) named[name] = totals.*count;
+  return named;
 }
 
 }  // namespace
@@ -108,8 +139,7 @@ runtime::Device& current_device() {
 }
 
 void bind_devices(nb::module_& module) {
-  module.def("open_device",
-             [](const nb::str& name) { return devices::open(to_text(name)).name(); });
+  module.def("open_device", [](const std::string& name) { return devices::open(name).name(); });
   module.def("current_device", [] {
     follow_environment();
     return current_device().name();
@@ -117,10 +147,13 @@ void bind_devices(nb::module_& module) {
   module.def("choose_device", choose_device, nb::arg("name").none());
   module.def("sync", [](const std::string& name) { sync(devices::open(name).queue()); });
   module.def("drain", [](const std::string& name) { drain(devices::open(name).queue()); });
-  module.def("sync_all", [] { for_each_queue(sync); });
-  module.def("drain_all", [] { for_each_queue(drain); });
+  module.def("sync_all", [] { for_each_queue(runtime::sync); });
+  module.def("drain_all", [] { for_each_queue(runtime::drain); });
   module.def("empty_cache", empty_cache);
   module.def("device_statistics", device_statistics);
+  module.def("count_gpus", count_gpus);
+  module.def("gpu_properties", gpu_properties);
+  module.def("sim_counts", sim_counts);
   module.def("cpu_target", [] {
     follow_environment();
     return devices::cpu_device().target();

@@ -1,122 +1,20 @@
 #include "bindings/dlpack.h"
 
-#include <nanobind/ndarray.h>
-
-#include <algorithm>
-#include <bit>
-#include <tuple>
-
-#include "bindings/arrays.h"
-#include "devices/gpus.h"
+#include "devices/dlpack.h"
+#include "runtime/foreign_view.h"
+#include "runtime/remote.h"
 #include "support/text.h"
 
 namespace lanewise::bindings {
 namespace {
 
-using DlTensor = nb::dlpack::dltensor;
-using Code = nb::dlpack::dtype_code;
+using devices::DlUnversioned;
+using devices::DlVersioned;
 
-// The layouts of dlpack.h that nanobind does not declare.
-struct Version {
-  std::uint32_t major_number = 1;
-  std::uint32_t minor_number = 0;
-};
-
-struct Unversioned {
-  static constexpr const char* kCapsule = "dltensor";
-  static constexpr const char* kUsedCapsule = "used_dltensor";
-  DlTensor tensor;
-  void* context = nullptr;
-  void (*deleter)(Unversioned*) = nullptr;
-};
-
-struct Versioned {
-  static constexpr const char* kCapsule = "dltensor_versioned";
-  static constexpr const char* kUsedCapsule = "used_dltensor_versioned";
-  static constexpr std::uint64_t kReadOnly = 1;
-  static constexpr std::uint64_t kCopied = 2;
-  Version version;
-  void* context = nullptr;
-  void (*deleter)(Versioned*) = nullptr;
-  std::uint64_t flags = 0;
-  DlTensor tensor;
-};
-
-struct ExchangeFunctions {
-  static constexpr const char* kCapsule = "dlpack_exchange_api";
-  Version version;
-  std::array<void*, 4> unused;
-  int (*borrow)(void* object, DlTensor* tensor);
-};
-
-Code code_of(ir::Scalar dtype) {
-  if (dtype == ir::Scalar::Bool) return Code::Bool;
-  if (dtype == ir::Scalar::BFloat16) return Code::Bfloat;
-  if (ir::is_float(dtype)) return Code::Float;
-  return ir::is_signed(dtype) ? Code::Int : Code::UInt;
-}
-
-nb::dlpack::dtype to_dlpack(ir::Scalar dtype) {
-  return {static_cast<std::uint8_t>(code_of(dtype)), static_cast<std::uint8_t>(ir::bit_size(dtype)),
-          1};
-}
-
-ir::Scalar from_dlpack(nb::dlpack::dtype type) {
-  for (auto code = static_cast<int>(ir::Scalar::Float64); code >= 0; --code) {
-    if (const auto dtype = static_cast<ir::Scalar>(code); to_dlpack(dtype) == type) return dtype;
-  }
-  const bool is_complex = type.code == static_cast<std::uint8_t>(Code::Complex);
-  throw unsupported_elements(
-      is_complex ? concat("complex", int{type.bits})
-                 : concat("DLPack type ", int{type.code}, " with ", int{type.bits}, " bits"));
-}
-
-std::byte* address_of(const DlTensor& tensor) {
-  const auto [type, index] = tensor.device;
-  if (type == nb::device::cpu::value)
-    return static_cast<std::byte*>(tensor.data) + tensor.byte_offset;
-  std::string found = concat("one on a device of DLPack type ", type);
-  if (type == nb::device::cuda::value || type == nb::device::rocm::value) {
-    const char* kind = type == nb::device::cuda::value ? "cuda:" : "hip:";
-    try {
-      if (const gpu::Device* device = devices::open_gpu(concat(kind, index))) {
-        return device->remote_address(std::bit_cast<gpu::Address>(tensor.data) +
-                                      tensor.byte_offset);
-      }
-    } catch (const Error& error) {
-      found += concat(", and ", error.what());
-    }
-  }
-  throw UnsuitableArray("an array in the host's memory or on a CUDA or ROCm device", found);
-}
-
-void read_view(const DlTensor& tensor, runtime::View& view) {
-  view.address = address_of(tensor);
-  view.dtype = from_dlpack(tensor.dtype);
-  view.read_only = false;
-  set_rank(view, tensor.ndim);
-  std::copy_n(tensor.shape, view.rank, view.shape.begin());
-  if (tensor.strides != nullptr) {
-    std::copy_n(tensor.strides, view.rank, view.strides.begin());
-  } else {
-    view.lay_out_rows();
-  }
-  view.measure();
-  if (tensor.data == nullptr && view.size != 0) {
-    throw UnsuitableArray("an array with elements in memory", "one that has no storage");
-  }
-  check_alignment(view);
-}
-
-[[noreturn]] void refuse_export(const nb::python_error& error) {
-  throw UnsuitableArray("an array that DLPack can share",
-                        concat("one that refused: ", to_text(nb::str(error.value()))));
-}
-
-/// `stream` is null for an array that is not known to be on a GPU.
+/// `stream` is None for an array that is not known to be on a GPU.
 nb::object ask_for_capsule(nb::handle object, nb::handle stream) {
   const nb::object ask = object.attr("__dlpack__");
-  const bool has_stream = stream.is_valid();
+  const bool has_stream = !stream.is_none();
   try {
     try {
       const nb::object version = nb::make_tuple(1, 0);
@@ -130,7 +28,8 @@ nb::object ask_for_capsule(nb::handle object, nb::handle stream) {
                       : call(ask);
   } catch (const nb::python_error& error) {
     if (!error.matches(PyExc_Exception) || error.matches(PyExc_MemoryError)) throw;
-    refuse_export(error);
+    throw runtime::UnsuitableArray("an array that DLPack can share",
+                                   "one that refused: " + to_text(nb::str(error.value())));
   }
 }
 
@@ -165,97 +64,62 @@ bool is_immutable(nb::handle object) {
 }
 
 template <typename Managed>
-struct Export {
-  runtime::Tensor source;
-  runtime::View view;
-  Managed managed;
-};
-
-template <typename Managed>
 nb::object make_capsule(const runtime::Tensor& source, const Managed& header) {
-  auto owned =
-      std::make_unique<Export<Managed>>(Export<Managed>{source, source.handed_out(), header});
-  DlTensor& tensor = owned->managed.tensor;
-  const std::byte* address = owned->view.address;
-  tensor.data = runtime::is_remote(address) ? std::bit_cast<void*>(runtime::device_address(address))
-                                            : owned->view.address;
-  std::tie(tensor.device.device_type, tensor.device.device_id) = dlpack_device(source.view());
-  tensor.ndim = owned->view.rank;
-  tensor.dtype = to_dlpack(owned->view.dtype);
-  tensor.shape = owned->view.shape.data();
-  tensor.strides = owned->view.strides.data();
-  owned->managed.deleter = [](Managed* managed) {
-    std::default_delete<Export<Managed>>()(static_cast<Export<Managed>*>(managed->context));
-  };
+  Managed* managed = devices::lend_by_dlpack(source, header);
   // A consumer renames the capsule, and then calls the deleter itself.
-  const auto delete_if_unused = [](PyObject* capsule) {
-    if (auto* managed = open_capsule<Managed>(capsule)) managed->deleter(managed);
-  };
-  nb::object capsule = checked(PyCapsule_New(&owned->managed, Managed::kCapsule, delete_if_unused));
-  Managed& managed = owned->managed;
-  managed.context = owned.release();
-  return capsule;
+  PyObject* capsule = PyCapsule_New(managed, Managed::kCapsule, [](PyObject* dying) {
+    if (auto* unused = open_capsule<Managed>(dying)) unused->deleter(unused);
+  });
+  if (capsule == nullptr) managed->deleter(managed);
+  return checked(capsule);
 }
 
 nb::object import_capsule(nb::handle object, nb::handle stream, runtime::View& view) {
   const nb::object capsule = ask_for_capsule(object, stream);
-  if (auto* managed = open_capsule<Versioned>(capsule.ptr())) {
-    if (managed->version.major_number != 1) {
-      throw UnsuitableArray("DLPack 1", concat("DLPack ", managed->version.major_number));
-    }
-    read_view(managed->tensor, view);
-    // What is written to a copy would be lost.
-    view.read_only = (managed->flags & (Versioned::kReadOnly | Versioned::kCopied)) != 0;
+  if (auto* managed = open_capsule<DlVersioned>(capsule.ptr())) {
+    read_dlpack(*managed, view);
     return consume(capsule, managed);
   }
-  if (auto* managed = open_capsule<Unversioned>(capsule.ptr())) {
-    read_view(managed->tensor, view);
+  if (auto* managed = open_capsule<DlUnversioned>(capsule.ptr())) {
+    read_dlpack(managed->tensor, view);
     view.read_only = is_immutable(object);
     return consume(capsule, managed);
   }
-  throw UnsuitableArray("a DLPack capsule from __dlpack__", describe_object(capsule));
+  throw runtime::UnsuitableArray("a DLPack capsule from __dlpack__", describe_object(capsule));
 }
 
 }  // namespace
 
-std::pair<int, int> dlpack_device(const runtime::View& view) {
-  if (!runtime::is_remote(view.address)) return {nb::device::cpu::value, 0};
-  const auto& device = dynamic_cast<gpu::Device&>(runtime::RemoteDevice::at(view.address));
-  // In the order of `GpuLanguage`.
-  constexpr std::array kTypes{nb::device::cuda::value, nb::device::rocm::value,
-                              nb::device::metal::value, nb::device::opencl::value};
-  return {kTypes.at(static_cast<std::size_t>(device.properties().target.language)), device.index()};
-}
-
 nb::object import_dlpack(nb::handle object, runtime::View& view) {
-  nb::object owner = import_capsule(object, nb::handle(), view);
+  nb::object owner = import_capsule(object, nb::none(), view);
   if (!runtime::is_remote(view.address)) return owner;
   // Only a producer that is told our stream, the default one, puts its own work ahead of ours.
-  const bool is_cuda = dlpack_device(view).first == nb::device::cuda::value;
+  const bool is_cuda = devices::dlpack_device(view).first == devices::kDlCuda;
   return import_capsule(object, nb::int_(is_cuda ? 1 : 0), view);
 }
 
 bool borrow_dlpack(nb::handle object, runtime::View& view) {
   static PyObject* const name = PyUnicode_InternFromString("__dlpack_c_exchange_api__");
   const nb::object capsule = nb::getattr(object.type(), name, nb::none());
-  const auto* functions = open_capsule<ExchangeFunctions>(capsule.ptr());
-  if (functions == nullptr || functions->version.major_number != 1) return false;
-  if (functions->borrow == nullptr) return false;
-  DlTensor tensor;
+  const auto* functions = open_capsule<devices::DlExchangeFunctions>(capsule.ptr());
+  if (functions == nullptr || functions->major_version != 1 || functions->borrow == nullptr) {
+    return false;
+  }
+  devices::DlTensor tensor;
   if (functions->borrow(object.ptr(), &tensor) != 0) {
     // The protocol's Python form gives the reason without a C++ backtrace.
     PyErr_Clear();
     return false;
   }
   // It would not wait for the producer's work on a GPU.
-  if (tensor.device.device_type != nb::device::cpu::value) return false;
-  read_view(tensor, view);
+  if (tensor.device_type != devices::kDlCpu) return false;
+  read_dlpack(tensor, view);
   return true;
 }
 
 nb::object export_dlpack(const runtime::Tensor& tensor, bool versioned, bool copied) {
-  const int type = dlpack_device(tensor.view()).first;
-  if (type == nb::device::metal::value || type == nb::device::opencl::value) {
+  const int type = devices::dlpack_device(tensor.view()).first;
+  if (type == devices::kDlMetal || type == devices::kDlOpenCl) {
     throw nb::buffer_error(concat("no other library can share the memory of device '",
                                   tensor.device().name(), "'. Pass a copy: x.to(\"cpu\").")
                                .c_str());
@@ -263,11 +127,11 @@ nb::object export_dlpack(const runtime::Tensor& tensor, bool versioned, bool cop
   const bool read_only = tensor.view().read_only;
   if (versioned) {
     const std::uint64_t flags =
-        (read_only ? Versioned::kReadOnly : 0) | (copied ? Versioned::kCopied : 0);
-    return make_capsule(tensor, Versioned{.flags = flags});
+        (read_only ? DlVersioned::kReadOnly : 0) | (copied ? DlVersioned::kCopied : 0);
+    return make_capsule(tensor, DlVersioned{.flags = flags});
   }
   if (read_only) throw nb::buffer_error("sharing a read-only tensor needs DLPack 1.0 or later");
-  return make_capsule(tensor, Unversioned{});
+  return make_capsule(tensor, DlUnversioned{});
 }
 
 }  // namespace lanewise::bindings

@@ -1,15 +1,10 @@
 // Sharing memory with other libraries by DLPack 1.x, and by the unversioned form before it.
 #pragma once
 
-#include <utility>
-
 #include "bindings/python.h"
 #include "runtime/tensor.h"
 
 namespace lanewise::bindings {
-
-/// The type and the number of the device whose memory holds the elements.
-std::pair<int, int> dlpack_device(const runtime::View& view);
 
 /// Fills `view` through the object's `__dlpack__`, and gives what keeps the memory alive.
 nb::object import_dlpack(nb::handle object, runtime::View& view);

@@ -1,16 +1,13 @@
 // What `export` asks of the core: the text of its files, but for the runtime.
-#include <nanobind/stl/pair.h>
-#include <nanobind/stl/string.h>
-#include <nanobind/stl/tuple.h>
-#include <nanobind/stl/vector.h>
 
-#include "bindings/call.h"
-#include "bindings/gpu_source.h"
+#include "bindings/arrays.h"
+#include "bindings/listing.h"
 #include "bindings/module.h"
 #include "export/c_source.h"
 #include "export/launch_description.h"
 #include "export/names.h"
 #include "runtime/float_mode.h"
+#include "runtime/running.h"
 
 namespace lanewise::bindings {
 namespace {
@@ -46,7 +43,7 @@ Subject describe_function(std::string name,
 }
 
 auto for_cpu(const Subject& subject, const std::vector<Target>& targets) {
-  const WithoutGil released;
+  const runtime::Unlocked unlocked;
   const runtime::DefaultFloatMode mode;
   exporting::CpuExport made = exporting::export_for_cpu(subject, targets);
   return std::tuple(std::move(made.header), std::move(made.source), std::move(made.modules));
@@ -58,7 +55,7 @@ nb::tuple for_gpu(const Subject& subject, const std::string& language, const nb:
   const GpuTarget target = GpuTarget::typical(find_gpu_language(language).value());
   const exporting::GpuExport made =
       exporting::export_for_gpu(subject, target, listing_from(line, variable));
-  return nb::make_tuple(to_str(made.description), made.sources);
+  return nb::make_tuple(made.description, made.sources);
 }
 
 }  // namespace
@@ -66,22 +63,22 @@ nb::tuple for_gpu(const Subject& subject, const std::string& language, const nb:
 void bind_export(nb::module_& module) {
   nb::class_<Example>(module, "ExportExample")
       .def(nb::init<nb::handle>())
-      .def_prop_ro("dtype", [](const Example& self) { return static_cast<int>(self.view.dtype); })
+      .def_prop_ro("dtype", [](const Example& self) { return self.view.dtype; })
       .def_prop_ro("is_contiguous", [](const Example& self) { return self.view.contiguous; })
       .def_prop_ro("shape", [](const Example& self) {
         return std::vector(self.view.extents().begin(), self.view.extents().end());
       });
   nb::class_<Subject>(module, "ExportSubject")
       .def_static("of_kernel",
-                  [](std::string name, const Binding& binding) {
-                    return exporting::describe_kernel(std::move(name), binding.launch,
-                                                      binding.specialization);
+                  [](std::string name, const runtime::Command& command) {
+                    return exporting::describe_kernel(std::move(name), command.launch,
+                                                      command.specialization);
                   })
       .def_static("of_function", describe_function)
       .def("for_cpu", for_cpu)
       .def("for_gpu", for_gpu);
   module.def("c_identifier",
-             [](const nb::str& text) { return exporting::identifier_from(to_text(text)); });
+             [](const std::string& text) { return exporting::identifier_from(text); });
   module.def("cpu_targets", [] { return std::vector(Target::all().begin(), Target::all().end()); });
 }
 

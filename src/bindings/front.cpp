@@ -2,11 +2,6 @@
 //
 // A constant bool, int or weak float crosses as the Python number, in both directions, so whatever
 // folds is a compile-time value to the reader. None is a null value, and ops go by their mnemonics.
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/pair.h>
-#include <nanobind/stl/string.h>
-#include <nanobind/stl/string_view.h>
-#include <nanobind/stl/vector.h>
 
 #include "bindings/module.h"
 #include "front/arithmetic.h"
@@ -23,7 +18,6 @@
 namespace lanewise::bindings {
 namespace {
 
-namespace nb = nanobind;
 using ir::Opcode;
 using ir::Scalar;
 using ir::Value;
@@ -104,19 +98,33 @@ nb::list all_out(const ir::Values& values) {
   return objects;
 }
 
-Opcode opcode(std::string_view mnemonic) {
-  const std::optional<Opcode> found = ir::find_opcode(mnemonic);
-  if (!found) throw InternalError("the reader named an op that does not exist");
-  return *found;
+/// How Python passes a parameter of this type.
+template <typename Type>
+using Passed = std::conditional_t<std::is_convertible_v<Type, const Value*> ||
+                                      std::is_same_v<std::decay_t<Type>, ir::Values>,
+                                  handle, Type>;
+
+template <typename Type>
+auto taken(Draft& draft, Passed<Type> passed) {
+  if constexpr (std::is_convertible_v<Type, const Value*>) {
+    return draft.in(passed);
+  } else if constexpr (std::is_same_v<Passed<Type>, handle>) {
+    return draft.all_in(passed);
+  } else {
+    return passed;
+  }
 }
 
-Scalar scalar(int code) {
-  ensure(code >= 0 && code < ir::kScalarCount, "the reader named a type that does not exist");
-  return static_cast<Scalar>(code);
-}
-
-std::string text(const nb::bytes& bytes) {
-  return {bytes.c_str(), bytes.size()};
+/// A function of the front end as a method of the draft.
+template <typename Result, typename Builder, typename... Types>
+auto lifted(Result (*function)(Builder&, Types...)) {
+  return [function](Draft& self, Passed<Types>... passed) {
+    if constexpr (std::is_void_v<Result>) {
+      function(self.build, taken<Types>(self, std::move(passed))...);
+    } else {
+      return out(function(self.build, taken<Types>(self, std::move(passed))...));
+    }
+  };
 }
 
 struct BranchHandle {
@@ -131,7 +139,7 @@ struct LoopHandle {
 
 void bind_values(nb::module_& module) {
   nb::class_<ir::Type>(module, "Type")
-      .def_prop_ro("code", [](ir::Type type) { return static_cast<int>(type.scalar); })
+      .def_ro("code", &ir::Type::scalar)
       .def_ro("lanes", &ir::Type::lanes)
       .def_prop_ro("is_float", [](ir::Type type) { return is_float(type.scalar); })
       .def_prop_ro("is_matrix", &ir::Type::is_matrix)
@@ -197,17 +205,16 @@ void bind_control(nb::module_& module) {
 void bind_function(nb::class_<Draft>& draft) {
   draft
       .def("__init__",
-           [](Draft* self, const nb::bytes& name, int math, int bounds) {
-             new (self) Draft(text(name));
+           [](Draft* self, const std::string& name, int math, int bounds) {
+             new (self) Draft(name);
              self->function.math = static_cast<ir::MathMode>(math);
              self->function.bounds = static_cast<ir::BoundsMode>(bounds);
            })
       .def("add_file",
-           [](Draft& self, const nb::bytes& path) { self.function.files.push_back(text(path)); })
+           [](Draft& self, const std::string& path) { self.function.files.push_back(path); })
       .def("add_parameter",
-           [](Draft& self, std::string name, int code, bool is_tensor) {
-             const auto type =
-                 is_tensor ? ir::Type::buffer(scalar(code)) : ir::Type::of(scalar(code));
+           [](Draft& self, std::string name, Scalar dtype, bool is_tensor) {
+             const auto type = is_tensor ? ir::Type::buffer(dtype) : ir::Type::of(dtype);
              return out(self.function.add_parameter(std::move(name), type));
            })
       .def("locate", [](Draft& self, int file, int line, int column,
@@ -215,13 +222,12 @@ void bind_function(nb::class_<Draft>& draft) {
       .def("is_outermost",
            [](const Draft& self) { return self.build.region == self.function.body; })
       .def("effect",
-           [](Draft& self, std::string_view op, handle operands, const nb::bytes& message) {
-             self.build.append(opcode(op), self.all_in(operands), {}, {}, text(message));
+           [](Draft& self, Opcode op, handle operands, const std::string& message) {
+             self.build.append(op, self.all_in(operands), {}, {}, message);
            })
       .def("query",
-           [](Draft& self, std::string_view op, handle operands, ir::Numbers axis) {
-             return out(
-                 self.build.make(opcode(op), ir::kInt, self.all_in(operands), std::move(axis)));
+           [](Draft& self, Opcode op, handle operands, ir::Numbers axis) {
+             return out(self.build.make(op, ir::kInt, self.all_in(operands), std::move(axis)));
            })
       .def("find_range_like_constants",
            [](Draft& self, handle pairs) {
@@ -246,50 +252,26 @@ void bind_arithmetic(nb::class_<Draft>& draft) {
              return is_known ? python_number(value) : nb::none();
            })
       .def("apply",
-           [](Draft& self, std::string_view op, const nb::args& operands) {
-             return out(front::apply(self.build, opcode(op), self.all_in(operands)));
+           [](Draft& self, Opcode op, const nb::args& operands) {
+             return out(front::apply(self.build, op, self.all_in(operands)));
            })
       .def("where",
            [](Draft& self, handle mask, handle if_true, handle if_false) {
              return out(front::where(self.build, self.in(mask), self.path_in(if_true),
                                      self.path_in(if_false)));
            })
-      .def("cast",
-           [](Draft& self, handle value, int code) {
-             return out(front::cast(self.build, self.in(value), scalar(code)));
-           })
-      .def("bitcast",
-           [](Draft& self, handle value, int code) {
-             return out(front::bitcast(self.build, self.in(value), scalar(code)));
-           })
-      .def("to_float",
-           [](Draft& self, handle value) {
-             return out(front::to_float(self.build, self.in(value)));
-           })
-      .def("to_index",
-           [](Draft& self, handle value, std::string_view role) {
-             return out(front::to_index(self.build, self.in(value), role));
-           })
-      .def("to_condition",
-           [](Draft& self, handle value) {
-             return out(front::to_condition(self.build, self.in(value)));
-           })
-      .def("require_scalar", [](Draft& self, handle value, std::string_view role) {
-        front::require_scalar(self.build, self.in(value), role);
-      });
+      .def("cast", lifted(front::cast))
+      .def("bitcast", lifted(front::bitcast))
+      .def("to_float", lifted(front::to_float))
+      .def("to_index", lifted(front::to_index))
+      .def("to_condition", lifted(front::to_condition))
+      .def("require_scalar", lifted(front::require_scalar));
 }
 
 void bind_memory(nb::class_<Draft>& draft) {
-  draft
-      .def("declare_array",
-           [](Draft& self, std::string_view op, int code, std::int64_t length, std::string name) {
-             return out(front::declare_array(self.build, opcode(op), scalar(code), length,
-                                             std::move(name)));
-           })
-      .def("renew_array",
-           [](Draft& self, handle array) { front::renew_array(self.build, self.in(array)); })
-      .def("use_rank", [](Draft& self, handle tensor,
-                          int rank) { front::use_rank(self.build, self.in(tensor), rank); })
+  draft.def("declare_array", lifted(front::declare_array))
+      .def("renew_array", lifted(front::renew_array))
+      .def("use_rank", lifted(front::use_rank))
       .def("size", [](Draft& self, handle buffer) { return out(self.build.size(self.in(buffer))); })
       .def("load",
            [](Draft& self, handle buffer, handle indices, handle mask, handle other) {
@@ -301,39 +283,16 @@ void bind_memory(nb::class_<Draft>& draft) {
              front::Address address{self.in(buffer), self.all_in(indices)};
              front::store(self.build, std::move(address), self.in(value), self.in(mask));
            })
-      .def("write_back",
-           [](Draft& self, handle old, handle value, std::string symbol) {
-             front::write_back(self.build, self.in(old), self.in(value), std::move(symbol));
-           })
-      .def("update",
-           [](Draft& self, std::string_view op, handle buffer, handle index, handle values) {
-             return out(front::update(self.build, opcode(op), self.in(buffer), self.in(index),
-                                      self.all_in(values)));
-           });
+      .def("write_back", lifted(front::write_back))
+      .def("update", lifted(front::update));
 }
 
 void bind_collectives(nb::class_<Draft>& draft) {
-  draft
-      .def("arange",
-           [](Draft& self, handle start, std::int64_t length) {
-             return out(front::arange(self.build, self.in(start), length));
-           })
-      .def("fold",
-           [](Draft& self, std::string_view op, handle block) {
-             return out(front::fold(self.build, opcode(op), self.in(block)));
-           })
-      .def("collective",
-           [](Draft& self, std::string_view op, handle value) {
-             return out(front::collective(self.build, opcode(op), self.in(value)));
-           })
-      .def("exchange",
-           [](Draft& self, std::string_view op, handle value, handle lane) {
-             return out(front::exchange(self.build, opcode(op), self.in(value), self.in(lane)));
-           })
-      .def("matrix_fill",
-           [](Draft& self, handle fill, int code) {
-             return out(front::matrix_fill(self.build, self.in(fill), scalar(code)));
-           })
+  draft.def("arange", lifted(front::arange))
+      .def("fold", lifted(front::fold))
+      .def("collective", lifted(front::collective))
+      .def("exchange", lifted(front::exchange))
+      .def("matrix_fill", lifted(front::matrix_fill))
       .def("matrix_load",
            [](Draft& self, handle buffer, handle offset, handle stride) {
              const front::MatrixAddress address{self.in(buffer), self.in(offset), self.in(stride)};
@@ -344,9 +303,7 @@ void bind_collectives(nb::class_<Draft>& draft) {
              const front::MatrixAddress address{self.in(buffer), self.in(offset), self.in(stride)};
              front::matrix_store(self.build, address, self.in(matrix));
            })
-      .def("matrix_mac", [](Draft& self, handle operands) {
-        return out(front::matrix_mac(self.build, self.all_in(operands)));
-      });
+      .def("matrix_mac", lifted(front::matrix_mac));
 }
 
 }  // namespace

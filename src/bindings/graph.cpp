@@ -1,208 +1,197 @@
-#include "bindings/graph.h"
-
+// The native base of `lanewise.Graph`.
 #include <algorithm>
-#include <map>
-#include <set>
-#include <tuple>
-#include <utility>
+#include <deque>
 
+#include "autograd/kernel_launch.h"
+#include "bindings/arrays.h"
+#include "bindings/call.h"
 #include "bindings/devices.h"
-#include "bindings/tape.h"
-#include "bindings/tape_launch.h"
-#include "bindings/torch.h"
-#include "runtime/dispatch.h"
+#include "bindings/module.h"
+#include "bindings/scalars.h"
+#include "runtime/recording.h"
+#include "runtime/replacement.h"
+#include "runtime/running.h"
 #include "support/text.h"
 
 namespace lanewise::bindings {
 namespace {
 
-/// PyTorch may give a tensor other storage, or move the storage that it has.
-bool is_in_place(const Origin::TorchTensor& tensor) {
-  Array array;
-  try {
-    return array.open(tensor.object) && runtime::has_same_elements(array.view(), tensor.view) &&
-           array.is_in_place();
-  } catch (const UnsuitableArray&) {
-    return false;
+using runtime::Command;
+using runtime::SharedCommand;
+
+/// Null for a stage of an array operation.
+const KernelCall* call_of(const Command& command) {
+  return static_cast<const KernelCall*>(command.origin.get());
+}
+
+struct Graph : runtime::RecordedGraph {
+  void traverse(Visitor& visit) const {
+    for (const SharedCommand& command : commands()) {
+      // The collector must be told of each reference once, so what is shared goes unreported.
+      if (command.use_count() > 1 || command->origin.use_count() != 1) continue;
+      visit(call_of(*command)->kernel);
+      visit(call_of(*command)->grid);
+      for (const nb::object& value : call_of(*command)->values) visit(value);
+    }
   }
+};
+
+void end_recording(nb::pointer_and_handle<Graph> self, bool keeps_commands) {
+  const std::unique_ptr<runtime::Recording> ended = runtime::end_recording(*self.p);
+  if (!keeps_commands) return;
+  nb::list overwritten;
+  for (const runtime::Tensor& tensor : ended->find_overwritten()) overwritten.append(wrap(tensor));
+  if (!overwritten.empty()) call(self.h.attr("_restore_at_each_run"), overwritten);
+  for (const SharedCommand& command : ended->commands) self.p->append(command);
 }
 
-bool holds(Reading& reading, runtime::Device& device, int configuration) {
-  return configuration == device.configuration() &&
-         std::ranges::all_of(reading.dependencies, &Dependency::holds);
+void add_command(Graph& graph, const Command& command) {
+  const SharedCommand shared = std::make_shared<Command>(command);
+  if (runtime::Recording* open = recording_of(graph)) return open->commands.push_back(shared);
+  graph.append(shared);
 }
 
-std::optional<Binding> refreshed(const Binding& step, std::size_t /*position*/) {
-  const Origin& origin = step.origin;
-  if (std::ranges::all_of(origin.torch_tensors, is_in_place) &&
-      (!origin.reading || holds(*origin.reading, *step.device, origin.configuration))) {
-    return std::nullopt;
+/// Where a keyword's value goes among the command's, if the command takes it.
+std::optional<std::size_t> position_in(const Command& command, nb::handle name) {
+  if (!command.origin) return std::nullopt;
+  const std::span parameters(call_of(command)->native().parameters);
+  const std::size_t at = find_parameter(parameters, name);
+  return at < parameters.size() && !parameters[at].is_tuned ? std::optional(at) : std::nullopt;
+}
+
+/// Gives the chosen command, or all, those of the values that it takes, and a grid unless it is
+/// None.
+void update(Graph& graph, std::optional<std::size_t> chosen, nb::handle grid,
+            const nb::dict& values) {
+  std::span commands(graph.commands());
+  if (chosen) commands = {&graph.commands().at(*chosen), 1};
+  for (const auto& entry : values) {
+    const auto takes = [&](auto& command) {
+      return position_in(*command, entry.first).has_value();
+    };
+    if (std::ranges::any_of(commands, takes)) continue;
+    const std::string what = concat(" a value for '", to_text(entry.first), '\'');
+    if (commands.size() == 1) refuse_command(*commands[0], "the launch does not take" + what);
+    throw Error(ErrorKind::Launch, "no launch of the graph takes" + what);
   }
-  if (origin.kernel.is_valid()) return bind_again(origin, *step.device);
-  refuse_at_caller(
-      "a PyTorch tensor has been resized or given other storage since this was recorded",
-      "Record the graph again.", step.launch.executable->function().name);
+  graph.revise([&](const Command& command, std::size_t position) -> std::optional<Command> {
+    if (chosen && position != *chosen) return std::nullopt;
+    std::optional<KernelCall> changed;
+    const auto edited = [&]() -> KernelCall& {
+      return changed ? *changed : changed.emplace(*call_of(command));
+    };
+    if (!grid.is_none() && !command.origin) {
+      refuse_command(command, "the grid of an array operation follows from its shapes");
+    }
+    if (!grid.is_none()) edited().grid = nb::borrow(grid);
+    for (const auto [name, value] : values) {
+      if (const auto at = position_in(command, name)) edited().values[*at] = nb::borrow(value);
+    }
+    return changed ? std::optional(changed->bind(*command.device)) : std::nullopt;
+  });
 }
 
-void check_dependencies(const Binding& step) {
-  if (std::ranges::all_of(*step.origin.dependencies, &Dependency::holds)) return;
-  refuse_at_caller(
-      "a variable or an object that the function reads has changed since this was recorded",
-      "Record the graph again, or keep the value in a Tensor and update it in place.",
-      step.launch.executable->function().name);
+/// Takes the values. Gives true if another graph has then recorded this one, in place of a run.
+bool join_recording(Graph& graph, const nb::kwargs& values) {
+  if (recording_of(graph) != nullptr) {
+    throw Error(ErrorKind::Launch, "the graph is still recording", {},
+                "Run it after its `with` block.");
+  }
+  if (!values.empty()) update(graph, std::nullopt, nb::none(), values);
+  if (!runtime::is_recording()) return false;
+  std::ranges::copy(graph.commands(), std::back_inserter(runtime::open_recording->commands));
+  return true;
 }
 
-void check_same_queue(const Binding& first, const Binding& other) {
-  if (&first.device->queue() == &other.device->queue()) return;
-  refuse_at_caller(concat("a graph cannot hold launches on both '", first.device->name(), "' and '",
-                          other.device->name(), "', which have separate queues"),
-                   "Record a graph for each device.", other.launch.executable->function().name);
+double run_repeatedly(Graph& graph, std::int64_t repeats) {
+  if (graph.queue() == nullptr) return 0;
+  sync(*graph.queue());
+  follow_environment();
+  return run_now(autograd::prepare(graph, repeats, false));
 }
 
-bool has_same_premises(const Binding& before, const Binding& after) {
-  const auto is_plain = [](const Binding& step) {
-    return step.origin.torch_tensors.empty() && step.written_torch_tensors.empty();
-  };
-  return before.origin.reading == after.origin.reading && before.device == after.device &&
-         before.origin.configuration == after.origin.configuration && is_plain(before) &&
-         is_plain(after);
+double run_graph(Graph& graph, const nb::kwargs& values) {
+  return join_recording(graph, values) ? 0 : run_repeatedly(graph, 1);
+}
+
+void enqueue_graph(Graph& graph, const nb::kwargs& values) {
+  if (join_recording(graph, values) || graph.queue() == nullptr) return;
+  runtime::Queue& queue = *graph.queue();
+  follow_environment();
+  submit(queue, autograd::prepare(graph, 1, true));
+}
+
+/// The seconds that one run takes, in each of `samples` groups of `calls`.
+std::vector<double> time_runs(Graph& graph, std::size_t samples, std::int64_t calls) {
+  std::vector<double> seconds(samples);
+  for (double& sample : seconds) {
+    runtime::embedder.run_signal_handlers();
+    sample = run_repeatedly(graph, calls) / static_cast<double>(calls);
+  }
+  return seconds;
+}
+
+void replace_in_graph(Graph& graph, const nb::list& before, const nb::list& after) {
+  std::vector<runtime::Replacement> replacements;
+  std::deque<Array> arrays;
+  for (std::size_t at = 0; at < before.size(); ++at) {
+    const nb::object object = after[at];
+    const runtime::View old = Array().require(before[at], "replace", "a tensor").view();
+    const Array& array = arrays.emplace_back().require(object, "replace", "a tensor");
+    replacements.push_back({old,
+                            array.view(),
+                            array.device(),
+                            array.owner(),
+                            {array.as_foreign(object, false), array.as_foreign(object, true)}});
+  }
+  replace_tensors(graph, replacements, [&](const Command& command) {
+    KernelCall changed = *call_of(command);
+    bool has_changed = false;
+    for (std::size_t index = 0; index < changed.values.size(); ++index) {
+      nb::object& value = changed.values[index];
+      if (!value.is_valid() || value.is_none() || scalar_kind(value) ||
+          changed.native().parameters[index].kind == KernelParameter::Kind::Constant) {
+        continue;
+      }
+      const runtime::View view = Array().require(value, "replace", "a tensor").view();
+      const runtime::Replacement* found = find_replacement(replacements, view);
+      if (found == nullptr) continue;
+      has_changed = true;
+      const auto at = static_cast<std::size_t>(found - replacements.data());
+      value = has_same_elements(found->before, view)
+                  ? after[at]
+                  : wrap(runtime::Tensor::borrow(*command.device, found->counterpart(view, command),
+                                                 arrays[at].pin()));
+    }
+    return has_changed ? std::optional(changed.bind(*command.device)) : std::nullopt;
+  });
 }
 
 }  // namespace
 
-void Graph::append(Step step) {
-  if (!steps_.empty()) check_same_queue(*steps_.front(), *step);
-  steps_.push_back(std::move(step));
-  ++changes_;
-  const auto dropped = std::pair(std::move(batch_), std::move(premises_));
-}
-
-// Releasing a step may run Python code, so the members are in order before anything dies.
-void Graph::clear() {
-  ++changes_;
-  const auto dropped =
-      std::tuple(std::exchange(steps_, {}), std::move(batch_), std::move(premises_));
-}
-
-Graph::Revised Graph::work_out(const Revision& revision) {
-  // Binding may let another thread change the graph, and then the work is done again.
-  constexpr int kMostAttempts = 100;
-  for (int attempt = 0; attempt < kMostAttempts; ++attempt) {
-    const std::uint64_t changes = changes_;
-    Revised revised;
-    for (std::size_t position = 0; position < steps_.size() && changes_ == changes; ++position) {
-      const Step step = steps_[position];
-      if (std::optional<Binding> binding = revision(*step, position)) {
-        revised.emplace_back(position, std::make_shared<Binding>(std::move(*binding)));
-      }
-    }
-    if (changes_ == changes) return revised;
-  }
-  throw Error(ErrorKind::Launch, "the graph keeps changing while its launches are being bound", {},
-              "A grid function must not change its own graph.");
-}
-
-void Graph::revise(const Revision& revision) {
-  Revised revised = work_out(revision);
-  if (revised.empty()) return;
-  // New tensors may take all of the steps to another queue, but not only some.
-  const Binding& first = revised.size() == steps_.size() ? *revised[0].second : *steps_[0];
-  for (const auto& [position, step] : revised) check_same_queue(first, *step);
-  ++changes_;
-  std::shared_ptr<runtime::Batch> dropped_batch;
-  std::shared_ptr<const Premises> dropped_premises;
-  // A batch that is running or queued must stay as it is.
-  if (batch_.use_count() > 1) dropped_batch = std::move(batch_);
-  for (auto& [position, step] : revised) {
-    std::swap(steps_[position], step);
-    // The old step outlives this loop, so that no owner dies in it.
-    if (batch_) batch_->launches[position] = steps_[position]->launch;
-    if (premises_ && !has_same_premises(*step, *steps_[position])) {
-      dropped_premises = std::move(premises_);
-    }
-  }
-}
-
-std::shared_ptr<const Graph::Premises> Graph::premises() {
-  if (premises_) return premises_;
-  auto found = std::make_shared<Premises>();
-  std::set<std::tuple<const Reading*, const runtime::Device*, int>> readings;
-  std::set<PyObject*> written;
-  std::multimap<PyObject*, const runtime::View*> tensors;
-  const std::vector<Dependency>* latest = nullptr;
-  for (const Step& step : steps_) {
-    const Origin& origin = step->origin;
-    if (origin.dependencies && origin.dependencies.get() != latest) {
-      latest = origin.dependencies.get();
-      found->fused_calls.push_back(step);
-    }
-    if (origin.reading &&
-        readings.emplace(origin.reading.get(), step->device, origin.configuration).second) {
-      found->readings.push_back({origin.reading, step->device, origin.configuration});
-    }
-    for (const Origin::TorchTensor& tensor : origin.torch_tensors) {
-      const auto [first, last] = tensors.equal_range(tensor.object.ptr());
-      const auto is_same = [&](const auto& seen) {
-        return runtime::has_same_elements(*seen.second, tensor.view);
-      };
-      if (std::any_of(first, last, is_same)) continue;
-      tensors.emplace(tensor.object.ptr(), &tensor.view);
-      found->torch_tensors.push_back(tensor);
-    }
-    for (const nb::object& tensor : step->written_torch_tensors) {
-      if (written.insert(tensor.ptr()).second) found->written_torch_tensors.push_back(tensor);
-    }
-  }
-  return premises_ = found;
-}
-
-std::shared_ptr<const runtime::Batch> Graph::prepare(std::int64_t repeats, bool is_queued) {
-  follow_environment();
-  std::shared_ptr<const Premises> relied_on = premises();
-  for (const Step& step : relied_on->fused_calls) check_dependencies(*step);
-  const auto code_is_current = [](const Code& code) {
-    return holds(*code.reading, *code.device, code.configuration);
-  };
-  if (!std::ranges::all_of(relied_on->readings, code_is_current) ||
-      !std::ranges::all_of(relied_on->torch_tensors, is_in_place)) {
-    revise(refreshed);
-    relied_on = premises();
-  }
-  for (const nb::handle tensor : relied_on->written_torch_tensors) torch::bump_version(tensor);
-  if (tape::is_in_use() || tape::concerns_autograd(relied_on->torch_tensors)) {
-    // It may run Python code, which may change the graph.
-    for (const Step& step : std::vector(steps_)) tape::note_launch(*step);
-  }
-
-  std::shared_ptr<runtime::Batch> dropped;
-  if (batch_ && batch_->repeats != repeats && batch_.use_count() > 1) dropped = std::move(batch_);
-  if (!batch_) {
-    batch_ = std::make_shared<runtime::Batch>();
-    for (const Step& step : steps_) batch_->launches.push_back(step->launch);
-  }
-  if (batch_->repeats != repeats) batch_->repeats = repeats;
-  if (relied_on->torch_tensors.empty() || !(is_queued || needs_pins(runtime::length_of(*batch_)))) {
-    return batch_;
-  }
-  const auto pinned =
-      std::make_shared<std::pair<std::shared_ptr<runtime::Batch>, Pins>>(batch_, Pins());
-  pinned->second = pin_torch_tensors(relied_on->torch_tensors);
-  return {pinned, pinned->first.get()};
-}
-
-runtime::Queue* Graph::queue() const {
-  return steps_.empty() ? nullptr : &steps_.front()->device->queue();
-}
-
-int Graph::traverse(visitproc visit, void* arg) const {
-  for (const Step& step : steps_) {
-    // The collector must be told of each reference once, so a shared step goes unreported.
-    if (step.use_count() > 1) continue;
-    Py_VISIT(step->origin.kernel.ptr());
-    Py_VISIT(step->origin.grid.ptr());
-    for (const nb::object& value : step->origin.values) Py_VISIT(value.ptr());
-  }
-  return 0;
+void bind_graph(nb::module_& module) {
+  nb::class_<Graph>(module, "Graph", collected<Graph>())
+      .def(nb::init<>())
+      .def("run", run_graph,
+           "Runs the launches in order, and gives the seconds that the device took.\n\n"
+           "Keywords are first passed to `update`.")
+      .def("enqueue", enqueue_graph, "The same as `run`, but returns without waiting.")
+      .def("__len__", [](const Graph& self) { return self.commands().size(); })
+      .def("_name",
+           [](const Graph& self, std::size_t at) { return self.commands().at(at)->name(); })
+      .def("_begin",
+           [](nb::pointer_and_handle<Graph> self) {
+             runtime::begin_recording({keep(self.h), self.p});
+           })
+      .def("_end", end_recording)
+      .def("_add", add_command)
+      .def("_clear", [](Graph& self) { self.clear(); })
+      .def("_update_all",
+           [](Graph& self, const nb::dict& values) { update(self, {}, nb::none(), values); })
+      .def("_update_one", update, nb::arg("position"), nb::arg("grid").none(), nb::arg("values"))
+      .def("_replace", replace_in_graph)
+      .def("_time", time_runs);
+  module.def("refuse_while_recording", runtime::refuse_while_recording);
 }
 
 }  // namespace lanewise::bindings

@@ -4,67 +4,90 @@
 #include <memory>
 #include <optional>
 #include <span>
-#include <unordered_map>
 #include <vector>
 
 #include "bindings/dependency.h"
-#include "bindings/kernel_parameter.h"
-#include "bindings/scalars.h"
-#include "bindings/tuning.h"
+#include "bindings/parameters.h"
 #include "runtime/launch.h"
+#include "runtime/tuning.h"
 
 namespace lanewise::bindings {
 
-/// As a `lanewise._reader.Argument`.
-nb::object describe_to_reader(const ArgumentType& type);
+struct KernelParameter : Parameter {
+  /// The numbers are shared with Python.
+  enum class Kind : std::uint8_t { Bool, Int, Float, Tensor, Constant, Any };
 
-/// The kernel's IR for one list of argument types.
-struct Reading {
-  std::vector<ArgumentType> types;
-  std::vector<Dependency> dependencies;
-  std::shared_ptr<runtime::LaunchTable> launches;
-  std::uint64_t last_used = 0;
+  explicit KernelParameter(nb::handle fields);
+
+  Kind kind;
+  std::optional<ir::Scalar> dtype;
+  bool reinterprets;      ///< Whether `dtype` says how to read a tensor of any other type.
+  bool is_optional;       ///< Whether it takes None, which is then a constant.
+  bool is_tuned = false;  ///< If so, a config gives its value, and no caller has its default.
+  /// A constant int from the first to the second is passed at run time, and so compiles nothing.
+  std::int64_t least_at_run_time = 0;
+  std::int64_t greatest_at_run_time = -1;
 };
 
-class Kernel {
- public:
-  Kernel(const nb::str& name, const nb::sequence& parameters);
+/// All that the reader is told of one argument.
+struct ArgumentType {
+  /// As the reader's `Argument`.
+  nb::object describe() const;
 
-  const std::string& name() const { return name_; }
-  std::span<const KernelParameter> parameters() const { return parameters_; }
+  KernelParameter::Kind kind = KernelParameter::Kind::Any;
+  ir::Scalar dtype = ir::Scalar::Bool;
+  int rank = 0;
+  nb::object constant;
+  nb::object key;  ///< The constant's `constant_key`.
+};
 
-  /// Calls `self._read` unless there is a reading for these types whose dependencies still hold.
-  /// Null if that has called `pass_at_run_time` instead, so that the types are out of date.
-  std::shared_ptr<Reading> reading_for(nb::handle self, std::span<const ArgumentType> types);
+/// The kernel's IR for one list of argument types.
+struct TypedKernel : Dependencies, runtime::Cached {
+  using Dependencies::Dependencies;
+  std::vector<ArgumentType> types;
+  std::shared_ptr<runtime::LaunchTable> launches;
+};
+
+/// The native form of a `lanewise.Config`.
+struct Config {
+  std::vector<std::pair<std::size_t, nb::object>> values;  ///< For every tuned parameter.
+  int warps = 0;                                           ///< Zero if it names none.
+};
+
+/// Its guard is a `Dependencies`.
+struct KernelWinner : runtime::Winner {
+  std::vector<nb::object> constants;
+};
+
+struct Kernel {
+  Kernel(std::string name, const nb::sequence& described);
+
+  /// Calls `self._read` unless it has IR for these types whose dependencies still hold. Null if
+  /// that has changed which ints are passed at run time instead, so that the types are out of date.
+  std::shared_ptr<TypedKernel> typed_for(nb::handle self, std::span<const ArgumentType> types);
   void forget();
-  /// From now on, an int for that constexpr is passed at run time if it lies within these.
-  void pass_at_run_time(std::size_t parameter, std::int64_t least, std::int64_t greatest);
 
-  /// The device that `self._open_device()` names, if the kernel asks for one. Otherwise null.
-  runtime::Device* own_device(nb::handle self);
+  /// Makes this a tuned kernel, before its first launch. A config is a dict from parameters'
+  /// positions to values, with a number of warps.
+  void tune(const std::vector<std::pair<nb::dict, int>>& given, std::vector<std::size_t> key);
 
-  runtime::LaunchRules rules;
-  bool asks_for_device = false;
-
-  int traverse(visitproc visit, void* arg) const;
+  void traverse(Visitor& visit) const;
   void clear();
 
-  /// Makes this a tuned kernel, before its first launch. See `Tuning` for the arguments.
-  void tune(const nb::sequence& configs, const nb::sequence& key);
-  std::unique_ptr<Tuning> tuning;  ///< Null unless it is tuned.
+  std::string name;
+  std::vector<KernelParameter> parameters;
+  runtime::LaunchRules rules;
+  /// Whether it runs on the device that `self._open_device()` names, and that once it is known.
+  bool asks_for_device = false;
+  runtime::Device* own_device = nullptr;
+
+  std::vector<Config> configs;          ///< Empty unless it is tuned.
+  std::vector<std::size_t> tuning_key;  ///< The parameters whose values, or shapes, choose one.
+  runtime::Tuner tuner;
 
  private:
-  using Readings = std::unordered_multimap<std::size_t, std::shared_ptr<Reading>>;
-
-  Readings::iterator find(std::span<const ArgumentType> types);
-  void remember(const std::shared_ptr<Reading>& reading);
-
-  std::string name_;
-  std::vector<KernelParameter> parameters_;
-  Readings readings_;
-  std::shared_ptr<Reading> latest_;  ///< One of `readings_`, or null.
-  std::uint64_t uses_ = 0;
-  runtime::Device* own_device_ = nullptr;
+  runtime::BoundedCache<TypedKernel, 1024> typed_;
+  std::shared_ptr<TypedKernel> latest_;  ///< One of `typed_`, or null.
 };
 
 }  // namespace lanewise::bindings

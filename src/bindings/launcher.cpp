@@ -1,21 +1,14 @@
 // `kernel[grid]`, written against CPython's own slots because every launch passes through it.
-#include <nanobind/stl/string.h>
 #include <structmember.h>
 
-#include <algorithm>
 #include <cstddef>
-#include <iterator>
 
+#include "autograd/kernel_launch.h"
 #include "bindings/call.h"
-#include "bindings/devices.h"
 #include "bindings/module.h"
-#include "bindings/recording.h"
-#include "bindings/running.h"
-#include "bindings/tape.h"
-#include "bindings/tape_launch.h"
 #include "bindings/torch.h"
-#include "devices/registry.h"
-#include "ir/printer.h"
+#include "runtime/recording.h"
+#include "runtime/running.h"
 
 namespace lanewise::bindings {
 namespace {
@@ -28,7 +21,7 @@ struct Launcher {
 };
 
 PyTypeObject* launcher_type = nullptr;
-constinit Imported compiled_kernel_class("lanewise._compiled", "CompiledKernel");
+constinit Lazy compiled_kernel_class(hooks, "compiled_kernel_class");
 
 Launcher& as_launcher(PyObject* object) {
   return *reinterpret_cast<Launcher*>(object);
@@ -44,39 +37,27 @@ nb::object bind(const Launcher& self, const CallArguments& arguments) {
 }
 
 nb::object compile(const Launcher& self, const CallArguments& arguments) {
-  Binding binding = bind_launch(self.kernel, self.grid, arguments);
-  // The result is never run, so it need not keep the arguments alive.
-  binding.launch.owners.clear();
-  binding.written_torch_tensors.clear();
-  binding.origin = {};
-  return compiled_kernel_class(nb::cast(std::move(binding)));
-}
-
-std::shared_ptr<runtime::Batch> take_batch(Binding& binding) {
-  const std::vector<Origin::TorchTensor>& torch_tensors = binding.origin.torch_tensors;
-  std::ranges::move(pin_torch_tensors(torch_tensors), std::back_inserter(binding.launch.owners));
-  for (const nb::handle tensor : binding.written_torch_tensors) torch::bump_version(tensor);
-  if (tape::is_in_use() || tape::concerns_autograd(torch_tensors)) tape::note_launch(binding);
-  auto batch = std::make_shared<runtime::Batch>();
-  batch->launches.push_back(std::move(binding.launch));
-  return batch;
+  runtime::Command command = bind_launch(self.kernel, self.grid, arguments);
+  command.release_arguments();
+  return compiled_kernel_class(command);
 }
 
 nb::object enqueue(const Launcher& self, const CallArguments& arguments) {
-  Binding binding = bind_launch(self.kernel, self.grid, arguments);
-  if (is_recording()) {
-    record(std::move(binding));
+  runtime::Command command = bind_launch(self.kernel, self.grid, arguments);
+  runtime::Queue& queue = command.device->queue();
+  if (runtime::is_recording()) {
+    record(std::move(command));
   } else {
-    submit(binding.device->queue(), take_batch(binding));
+    submit(queue, autograd::prepare(std::move(command)));
   }
   return nb::none();
 }
 
 nb::object timed(const Launcher& self, const CallArguments& arguments) {
-  refuse_while_recording("a timed launch");
-  Binding binding = bind_launch(self.kernel, self.grid, arguments);
-  sync(binding.device->queue());
-  return nb::float_(run_now(take_batch(binding)));
+  runtime::refuse_while_recording("a timed launch");
+  runtime::Command command = bind_launch(self.kernel, self.grid, arguments);
+  sync(command.device->queue());
+  return nb::float_(run_now(autograd::prepare(std::move(command))));
 }
 
 using Action = nb::object (*)(const Launcher&, const CallArguments&);
@@ -96,8 +77,9 @@ template <Action Perform>
 PyObject* perform(PyObject* self, PyObject* const* values, std::size_t count, PyObject* keywords) {
   try {
     const torch::WithoutDynamo undisturbed;
-    const auto positional = static_cast<std::size_t>(PyVectorcall_NARGS(count));
-    return Perform(as_launcher(self), {values, positional, keywords}).release().ptr();
+    CallArguments arguments{values, static_cast<std::size_t>(PyVectorcall_NARGS(count))};
+    if (keywords != nullptr) arguments.keywords = items_of(keywords);
+    return Perform(as_launcher(self), arguments).release().ptr();
   } catch (const std::exception&) {
     set_python_error(std::current_exception());
     rephrase_error(as_launcher(self).kernel);
@@ -134,12 +116,7 @@ PyObject* show_launcher(PyObject* self) {
   return PyUnicode_FromFormat("%R[%R]", as_launcher(self).kernel, as_launcher(self).grid);
 }
 
-template <typename Function>
-PyType_Slot slot(int number, Function* function) {
-  return {number, reinterpret_cast<void*>(function)};
-}
-
-nb::object make_launcher_type() {
+nb::object make_launcher_type(const char* name) {
   static std::array methods{
       method<compile>("compile", "Compiles the kernel for these arguments, without running it."),
       method<enqueue>("enqueue", "Queues the launch, and returns without waiting for it."),
@@ -156,7 +133,7 @@ nb::object make_launcher_type() {
                    slot(Py_tp_methods, methods.data()),
                    slot(Py_tp_members, members.data()),
                    PyType_Slot{}};
-  PyType_Spec specification{"lanewise._core.Launcher", sizeof(Launcher), 0,
+  PyType_Spec specification{name, sizeof(Launcher), 0,
                             Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL |
                                 Py_TPFLAGS_IMMUTABLETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION,
                             slots.data()};
@@ -175,55 +152,41 @@ PyObject* subscript_kernel(PyObject* kernel, PyObject* grid) {
   return &launcher->head;
 }
 
-int traverse_kernel(PyObject* self, visitproc visit, void* arg) {
-  Py_VISIT(Py_TYPE(self));
-  return nb::inst_ready(self) ? nb::inst_ptr<Kernel>(self)->traverse(visit, arg) : 0;
-}
-
-int clear_kernel(PyObject* self) {
-  if (nb::inst_ready(self)) nb::inst_ptr<Kernel>(self)->clear();
-  return 0;
-}
-
-cpu::Inspection inspect(const Binding& binding) {
-  follow_environment();
-  return devices::cpu_device().inspect(binding.launch, binding.specialization);
-}
-
 }  // namespace
 
 void bind_launcher(nb::module_& module) {
-  // Kernels in a module's globals outlive nanobind's census at exit.
-  nb::set_leak_warnings(false);
-  launcher_type = reinterpret_cast<PyTypeObject*>(make_launcher_type().release().ptr());
+  static const std::string name = to_text(module.attr("__name__")) + ".Launcher";
+  launcher_type = reinterpret_cast<PyTypeObject*>(make_launcher_type(name.c_str()).release().ptr());
   module.attr("Launcher") = nb::handle(launcher_type);
 
-  static const std::array kernel_slots{slot(Py_mp_subscript, subscript_kernel),
-                                       slot(Py_tp_traverse, traverse_kernel),
-                                       slot(Py_tp_clear, clear_kernel), PyType_Slot{}};
-  nb::class_<Kernel>(module, "Kernel", nb::type_slots(kernel_slots.data()))
-      .def(nb::init<const nb::str&, const nb::sequence&>())
+  nb::class_<Kernel>(module, "Kernel", collected<Kernel>(slot(Py_mp_subscript, subscript_kernel)))
+      .def(nb::init<std::string, const nb::sequence&>())
       .def("_set_configs", &Kernel::tune)
       .def("_set_rules",
            [](Kernel& self, bool implicit_barriers, bool allows_unread_axes) {
              self.rules = {implicit_barriers, allows_unread_axes};
            })
       .def("_ask_for_device", [](Kernel& self) { self.asks_for_device = true; })
-      .def("_pass_at_run_time", &Kernel::pass_at_run_time)
+      .def("_pass_at_run_time",
+           [](Kernel& self, std::size_t parameter, std::int64_t least, std::int64_t greatest) {
+             self.parameters.at(parameter).least_at_run_time = least;
+             self.parameters.at(parameter).greatest_at_run_time = greatest;
+           })
       .def("_forget", &Kernel::forget);
 
-  nb::class_<cpu::Inspection>(module, "Inspection")
-      .def_ro("target", &cpu::Inspection::target)
-      .def_ro("variant", &cpu::Inspection::variant);
-  nb::class_<Binding>(module, "BoundLaunch")
-      .def_prop_ro(
-          "name",
-          [](const Binding& self) { return to_str(self.launch.executable->function().name); })
-      .def_prop_ro("device", [](const Binding& self) { return self.device->name(); })
-      .def(
-          "unoptimized_ir",
-          [](const Binding& self) { return to_str(ir::print(self.launch.executable->function())); })
-      .def("inspect", inspect);
+  nb::class_<TuningRequest>(module, "TuningRequest")
+      .def_ro("types", &TuningRequest::types)
+      .def_ro("key", &TuningRequest::key)
+      .def_prop_ro("device", [](const TuningRequest& self) { return self.device->name(); })
+      .def("bind", [](const TuningRequest& self, std::size_t config) {
+        return self.call.bind(*self.device, &self.call.native().configs.at(config));
+      });
+  nb::class_<runtime::Trial>(module, "Trial")
+      .def(nb::init<const runtime::Command&>())
+      .def("run", &runtime::Trial::run)
+      .def("is_empty", &runtime::Trial::is_empty);
+  module.def("latest_config", [](const Kernel& kernel) { return kernel.tuner.latest; });
+  module.def("forget_winners", [](Kernel& kernel) { kernel.tuner.winners.clear(); });
 }
 
 }  // namespace lanewise::bindings

@@ -1,33 +1,40 @@
-// The way to machine code, for the CPU and for emulators, which leads through lanewise._jit.
-#include <nanobind/stl/string.h>
-#include <nanobind/stl/tuple.h>
-
+// The way to machine code and to the cache of GPUs' binaries, which leads through Python.
 #include "bindings/module.h"
-#include "bindings/python.h"
 #include "devices/emulated/device.h"
+#include "devices/gpu/host.h"
 #include "devices/gpus.h"
 #include "devices/registry.h"
 #include "runtime/build_id.h"
+#include "runtime/running.h"
 
 namespace lanewise::bindings {
 namespace {
 
-constinit Imported load_in_python("lanewise._jit", "load");
-constinit Imported link_in_python("lanewise._jit", "link");
-constinit Imported forget_readings("lanewise._redefinition", "forget");
+constinit Lazy jit(hooks, "jit");
+constinit Lazy load_in_python(jit, "load");
+constinit Lazy link_in_python(jit, "link");
+constinit Lazy load_binary_in_python(jit, "load_binary");
+constinit Lazy store_binary_in_python(jit, "store_binary");
+constinit Lazy has_cache(hooks, "has_cache");
+constinit Lazy forget_kernels(hooks, "forget_kernels");
+constinit Lazy warn_of_device(hooks, "warn_of_device");
+
+nb::bytes to_bytes(const std::string& bytes) {
+  return nb::bytes(bytes.data(), bytes.size());
+}
 
 using Lower = std::function<cpu::Variant()>;
 
-nb::object ask(Imported& loader, const std::string& key, const Target& target, const Lower& lower) {
+nb::object ask(Lazy& loader, const std::string& key, const Target& target, const Lower& lower) {
   // A traceback may keep the callback after `lower` has gone.
   const auto lent = std::make_shared<const Lower*>(&lower);
   const nb::object callback = nb::cpp_function([weak = std::weak_ptr(lent)] {
     const auto borrowed = weak.lock();
     ensure(borrowed != nullptr, "a variant was lowered after its launch");
-    const WithoutGil released;
+    const runtime::Unlocked unlocked;
     return (**borrowed)();
   });
-  return loader(nb::bytes(key.data(), key.size()), nb::cast(Target(target)), callback);
+  return loader(to_bytes(key), target, callback);
 }
 
 cpu::Plan plan_of(nb::handle loaded) {
@@ -47,9 +54,46 @@ cpu::MachineCode load(const std::string& key, const Target& target, const Lower&
 cpu::MachineCode link(const std::string& key, const Target& target, const Lower& lower) {
   const WithGil gil;
   const nb::object linked = ask(link_in_python, key, target, lower);
-  const auto file = nb::cast<nb::bytes>(linked.attr("code"));
   return {.plan = plan_of(linked),
-          .image = std::make_shared<const std::string>(file.c_str(), file.size())};
+          .image = std::make_shared<const std::string>(to_text(linked.attr("code")))};
+}
+
+std::string load_binary(const std::string& key) {
+  const WithGil gil;
+  return to_text(load_binary_in_python(to_bytes(key)));
+}
+
+void work_aside(const std::function<void()>& work) {
+  const WithGil gil;
+  const runtime::Unlocked unlocked;
+  work();
+}
+
+void store_binary(const std::string& key, const std::function<std::string()>& make_binary) {
+  const WithGil gil;
+  if (!has_cache().is(Py_True)) return;
+  std::string binary;
+  work_aside([&] { binary = make_binary(); });
+  if (!binary.empty()) store_binary_in_python(to_bytes(key), to_bytes(binary));
+}
+
+void warn_of_gpu(const std::string& message) {
+  const WithGil gil;
+  warn_of_device(message);
+}
+
+std::vector<std::string> package_folders() {
+  const WithGil gil;
+  std::vector<std::string> folders;
+  const nb::handle path = PySys_GetObject("path");
+  if (!path.is_valid() || !PyList_Check(path.ptr())) return folders;
+  for (const nb::handle entry : nb::borrow<nb::list>(path)) {
+    // No library is loaded from wherever the process happens to be.
+    if (PyUnicode_Check(entry.ptr()) && to_text(entry).starts_with('/')) {
+      folders.push_back(to_text(entry));
+    }
+  }
+  return folders;
 }
 
 }  // namespace
@@ -63,20 +107,21 @@ void bind_loader(nb::module_& module) {
       .def_ro("vector_bytes", &Target::vector_bytes)
       .def("runs_on_host", &Target::runs_on_host);
   nb::class_<cpu::Variant>(module, "Variant")
-      .def_prop_ro("llvm", [](const cpu::Variant& variant) { return to_str(variant.llvm); })
-      .def_prop_ro("ir", [](const cpu::Variant& variant) { return to_str(variant.ir); })
+      .def_ro("llvm", &cpu::Variant::llvm)
+      .def_ro("ir", &cpu::Variant::ir)
       .def_prop_ro("plan", [](const cpu::Variant& variant) {
         return std::tuple(variant.plan.scratch_bytes, variant.plan.granule, variant.plan.width);
       });
   module.attr("ENTRY_NAME") = cpu::kEntryName;
   module.attr("BUILD_ID") = runtime::build_id();
   module.def("forget_compiled_code", [] {
-    forget_readings();
+    forget_kernels();
     devices::cpu_device().forget();
     for (gpu::Device* device : devices::open_gpus()) device->kernels().forget();
   });
   devices::cpu_device().set_loader(load);
   emulated::set_loader(link);
+  gpu::host = {load_binary, store_binary, work_aside, warn_of_gpu, package_folders};
   module.def("is_emulated",
              [](const std::string& name) { return emulated::find_processor(name).has_value(); });
 }

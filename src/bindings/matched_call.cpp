@@ -1,34 +1,39 @@
 #include "bindings/matched_call.h"
 
-#include <algorithm>
-
-#include "bindings/array_arguments.h"
 #include "bindings/scalars.h"
 #include "support/text.h"
 
 namespace lanewise::bindings {
 
 bool MatchedCall::match(nb::handle positional, nb::handle keywords) {
-  if (!match_arguments(function_.parameters(), positional, keywords, values_)) {
+  const std::span<PyObject*> items = items_of(positional.ptr());
+  CallArguments arguments{items.data(), items.size()};
+  if (keywords.is_valid()) {
+    // In the form of a vectorcall, with the names after all of the values.
+    const auto count = static_cast<std::size_t>(PyDict_GET_SIZE(keywords.ptr()));
+    PyObject** values =
+        std::pmr::polymorphic_allocator<PyObject*>(&arena_).allocate(items.size() + 2 * count);
+    PyObject** named = std::ranges::copy(items, values).out;
+    arguments = {values, items.size(), {named + count, count}};
+    for (Py_ssize_t next = 0; PyDict_Next(keywords.ptr(), &next, named + count, named) != 0;
+         ++named) {
+      held_.push_back(nb::borrow(*named));
+    }
+  }
+  if (match_arguments<ArrayParameter>(function_.parameters, arguments, values_, others_)) {
     self_.attr("_refuse_call")(positional, keywords.is_valid() ? keywords : nb::handle(Py_None));
     throw InternalError("Python accepts arguments that an array function does not");
   }
   for (std::size_t index = 0; index < values_.size(); ++index) {
     if (!convert(index)) return false;
   }
-  signature_.finish(function_.policy());
+  signature_.finish(function_.policy);
   find_trace();
   return true;
 }
 
-std::shared_ptr<std::vector<Dependency>> MatchedCall::dependencies_for_graph() const {
-  if (!trace_->obstacle.is_none()) self_.attr("_refuse_recording")(trace_->obstacle);
-  if (trace_->dependencies.empty()) return nullptr;
-  return std::make_shared<std::vector<Dependency>>(trace_->dependencies);
-}
-
 bool MatchedCall::convert(std::size_t index) {
-  const ArrayParameter& parameter = function_.parameters()[index];
+  const ArrayParameter& parameter = function_.parameters[index];
   try {
     if (parameter.kind == ArrayParameter::Kind::Operand) return convert_operand(index);
     if (parameter.kind == ArrayParameter::Kind::Value || values_[index].is_none()) {
@@ -76,11 +81,11 @@ void MatchedCall::find_trace() {
   nb::object history = nb::none();
   const SignatureKey& key = signature_.key();
   std::size_t position = 0;
-  while (std::shared_ptr<Trace> known = function_.candidate(key.hash, position++)) {
+  while (std::shared_ptr<Trace> known = function_.traces.candidate(key.hash, position++)) {
     if (!known->key.equals(key)) continue;
     history = known->history;
-    if (!std::ranges::all_of(known->dependencies, &Dependency::holds)) {
-      function_.drop(known);
+    if (!known->dependencies.holds()) {
+      function_.traces.erase(known);
       --position;
     } else if (adopt(std::move(known))) {
       return;
@@ -88,19 +93,22 @@ void MatchedCall::find_trace() {
   }
   const std::shared_ptr<Trace> made = make_trace(history);
   ensure(adopt(made), "a trace does not serve the call that it was made for");
-  if (made->obstacle.is_none()) function_.remember(made);
+  if (!made->obstacle.is_none()) return;
+  if (!function_.is_built_in) function_.drop_orphans();
+  function_.traces.insert(made);
 }
 
 std::shared_ptr<Trace> MatchedCall::make_trace(nb::handle history) {
   nb::list values;
-  for (const nb::object& value : values_) values.append(value);
+  for (const nb::handle value : values_) values.append(value);
   const bool is_flattened = signature_.flattened() != nullptr;
   try {
     const nb::object outcome =
         self_.attr("_trace")(values, signature_.describe(), history, is_flattened);
     if (nb::object undo = outcome.attr("undo"); !undo.is_none()) undo_ = std::move(undo);
     auto& graph = nb::cast<array::Graph&>(outcome.attr("graph"));
-    return std::make_shared<Trace>(signature_.key(), outcome, function_.compile(std::move(graph)));
+    return std::make_shared<Trace>(signature_.key(), outcome,
+                                   function_.graphs.compile(std::move(graph)));
   } catch (const nb::python_error& error) {
     if (!is_flattened || !error.matches(PyExc_Exception)) throw;
   }
@@ -118,7 +126,7 @@ bool MatchedCall::adopt(std::shared_ptr<Trace> trace) {
     if (!add_captured(value)) return false;
   }
   if (!trace->program.accepts(arguments_, symbols_)) return false;
-  function_.touch(*trace);
+  function_.traces.touch(*trace);
   trace_ = std::move(trace);
   return true;
 }
@@ -132,11 +140,8 @@ bool MatchedCall::add_captured(nb::handle value) {
     input.kind = Input::Kind::Int;
     input.argument.integer = nb::cast<std::int64_t>(value);
   } else {
-    try {
-      if (!input.array.open(value)) return false;
-    } catch (const UnsuitableArray&) {
-      return false;  // The next trace says why, at the line that uses it.
-    }
+    // The next trace says why not, at the line that uses it.
+    if (!input.array.try_open(value)) return false;
     input.argument.view = &input.array.view();
   }
   arguments_.push_back(input.argument);

@@ -25,9 +25,6 @@ class MatchedCall {
   /// function knows, and it has not raised.
   bool match(nb::handle positional, nb::handle keywords);
 
-  /// What a graph must check before each run. Raises if the trace serves this call alone.
-  std::shared_ptr<std::vector<Dependency>> dependencies_for_graph() const;
-
   /// With each one's position among the graph's arguments.
   template <typename Visit>
   void for_each_array(const Visit& visit) const {
@@ -50,7 +47,10 @@ class MatchedCall {
 
   std::array<std::byte, kArenaBytes> storage_;
   std::pmr::monotonic_buffer_resource arena_{storage_.data(), storage_.size()};
-  std::pmr::vector<nb::object> values_{&arena_};
+  std::pmr::vector<nb::handle> values_{function_.parameters.size(), &arena_};
+  OtherArguments others_;
+  /// The keywords' values, since the user's code may be able to change their dict.
+  std::pmr::vector<nb::object> held_{&arena_};
   CallSignature signature_{&arena_};
   Inputs captured_{&arena_};
   std::pmr::vector<runtime::Argument> arguments_{&arena_};

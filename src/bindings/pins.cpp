@@ -1,5 +1,6 @@
 #include "bindings/pins.h"
 
+#include <bit>
 #include <unordered_map>
 
 #include "bindings/torch.h"
@@ -10,14 +11,14 @@ namespace {
 
 constexpr int kMostBases = 64;
 
-constinit Imported ndarray_class("numpy", "ndarray");
-constinit Imported detach_quietly("lanewise._torch", "detach");
-constinit Imported make_alias("lanewise._torch", "alias_storage");
+constinit Lazy ndarray_class("numpy", "ndarray");
+constinit Lazy detach_quietly(torch::helpers, "detach");
+constinit Lazy make_alias(torch::helpers, "alias_storage");
 
-constinit Imported untyped_storage("lanewise._torch", "untyped_storage");
-constinit Imported storage_address("lanewise._torch", "storage_address");
-constinit Imported storage_bytes("lanewise._torch", "storage_bytes");
-constinit Imported is_shared_storage("lanewise._torch", "is_shared");
+constinit Lazy untyped_storage(torch::helpers, "untyped_storage");
+constinit Lazy storage_address(torch::helpers, "storage_address");
+constinit Lazy storage_bytes(torch::helpers, "storage_bytes");
+constinit Lazy is_shared_storage(torch::helpers, "is_shared");
 
 void swap_memory(nb::handle storage, nb::handle other) {
   static PyObject* const name = PyUnicode_InternFromString("_swap_data_ptr_");
@@ -56,12 +57,6 @@ void end_custody(void* pointer) noexcept {
 }
 
 }  // namespace
-
-bool needs_pins(runtime::Length length) {
-  if (length != runtime::Length::Bounded) return length == runtime::Length::Long;
-  const PyThreadState* thread = PyThreadState_Get();
-  return thread->next != nullptr || thread->prev != nullptr;
-}
 
 Pin pin_numpy(nb::handle array) {
   static PyObject* const name = PyUnicode_InternFromString("base");
@@ -119,12 +114,8 @@ std::shared_ptr<const Loan> Loan::of(nb::handle lender, bool is_parameter) {
   const nb::object detached = detach_quietly(lender);
   const TorchStorage memory(detached);
   const nb::object parameter = is_parameter ? nb::borrow(lender) : nb::object();
-  const Loan* loan =
-      std::make_unique<Loan>(Loan{detached, memory, memory.pin(), parameter}).release();
-  const nb::capsule owner(loan, [](void* pointer) noexcept {
-    std::default_delete<Loan>()(static_cast<Loan*>(pointer));
-  });
-  return {keep(owner), loan};
+  const nb::capsule owner = capsule_of(Loan{detached, memory, memory.pin(), parameter});
+  return {keep(owner), static_cast<const Loan*>(owner.data())};
 }
 
 }  // namespace lanewise::bindings

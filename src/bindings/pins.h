@@ -5,20 +5,14 @@
 #pragma once
 
 #include <memory>
-#include <vector>
 
 #include "bindings/python.h"
-#include "runtime/executable.h"
-#include "runtime/view.h"
+#include "runtime/command.h"
 
 namespace lanewise::bindings {
 
-using Pin = std::shared_ptr<const void>;
-using Pins = std::vector<Pin>;
-
-/// Whether Python code could run before a launch of this length has ended: another thread's, a
-/// signal's handler, or what the kernel's `print` calls.
-bool needs_pins(runtime::Length length);
+using runtime::Pin;
+using runtime::Pins;
 
 Pin pin_numpy(nb::handle array);
 

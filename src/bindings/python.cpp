@@ -2,8 +2,6 @@
 
 #include <unistd.h>
 
-#include "support/text.h"
-
 namespace lanewise::bindings {
 namespace {
 
@@ -33,14 +31,20 @@ nb::object call_with(nb::handle callable, std::span<PyObject* const> arguments,
   return checked(result);
 }
 
-void Imported::load() {
-  PyObject* module = nullptr;
-  sleep_if_ended([&] { module = PyImport_ImportModule(module_); });
-  object_ = nb::getattr(checked(module), name_).release().ptr();
+void Lazy::load() {
+  ensure(name_ != nullptr, "the extension is used before its hooks are registered");
+  PyObject* holder = holder_ != nullptr ? holder_->get().inc_ref().ptr() : nullptr;
+  PyObject* found = nullptr;
+  sleep_if_ended([&] {
+    if (holder == nullptr) holder = PyImport_ImportModule(module_);
+    if (holder != nullptr) found = PyObject_GetAttrString(holder, name_);
+    Py_XDECREF(holder);
+  });
+  object_ = checked(found).release().ptr();
 }
 
-WithoutGil::~WithoutGil() {
-  sleep_if_ended([this] { PyEval_RestoreThread(state_); });
+void restore_thread(void* state) {
+  sleep_if_ended([state] { PyEval_RestoreThread(static_cast<PyThreadState*>(state)); });
 }
 
 WithGil::WithGil() {
@@ -61,32 +65,15 @@ void set_python_error(const std::exception_ptr& exception) noexcept {
   Py_XDECREF(PyObject_CallNoArgs(thrower.ptr()));
 }
 
-std::string to_text(nb::handle string) {
-  PyObject* encoded = PyUnicode_AsEncodedString(string.ptr(), "utf-8", "surrogateescape");
-  if (encoded == nullptr) {
-    PyErr_Clear();
-    encoded = PyUnicode_AsEncodedString(string.ptr(), "utf-8", "backslashreplace");
-  }
-  const nb::object bytes = checked(encoded);
-  return {PyBytes_AS_STRING(bytes.ptr()), static_cast<std::size_t>(PyBytes_GET_SIZE(bytes.ptr()))};
-}
-
-nb::object to_str(std::string_view text) {
-  const auto size = static_cast<Py_ssize_t>(text.size());
-  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size goes with it.
-  return checked(PyUnicode_DecodeUTF8(text.data(), size, "surrogateescape"));
+nb::object interned(nb::handle name) {
+  PyObject* text = checked(PyUnicode_FromObject(name.ptr())).release().ptr();
+  PyUnicode_InternInPlace(&text);
+  return nb::steal(text);
 }
 
 std::string describe_object(nb::handle object) {
-  if (object.is_none()) return "None";
-  const std::string type = to_text(object.type().attr("__name__"));
-  const bool starts_with_vowel = type.find_first_of("aeioAEIO") == 0;
-  std::string kind = concat(starts_with_vowel ? "an " : "a ", type);
-  int overflow = 0;
-  if (PyLong_Check(object.ptr())) PyLong_AsLongLongAndOverflow(object.ptr(), &overflow);
-  const bool is_short =
-      (PyLong_Check(object.ptr()) && overflow == 0) || PyFloat_Check(object.ptr());
-  return is_short ? concat(to_text(nb::str(object)), " (", kind, ')') : kind;
+  static constinit Lazy describe(hooks, "describe_object");
+  return to_text(describe(object));
 }
 
 }  // namespace lanewise::bindings

@@ -1,4 +1,4 @@
-// Small bridges to the interpreter that the runtime's bindings share.
+// Small bridges to the interpreter that all of the bindings share.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -8,7 +8,8 @@
 #include <memory>
 #include <span>
 #include <string>
-#include <string_view>
+
+#include "bindings/casters.h"
 
 namespace lanewise::bindings {
 
@@ -20,46 +21,54 @@ namespace nb = nanobind;
 nb::object call_with(nb::handle callable, std::span<PyObject* const> arguments,
                      nb::handle keywords = {});
 
-template <typename... Objects>
-nb::object call(nb::handle callable, const Objects&... arguments) {
-  return call_with(callable, std::array<PyObject*, sizeof...(Objects)>{arguments.ptr()...});
+template <typename Value>
+auto as_python(const Value& value) {
+  if constexpr (std::is_base_of_v<nb::handle, Value>) {
+    return nb::handle(value);
+  } else {
+    return nb::cast(value, nb::rv_policy::copy);
+  }
 }
 
-/// A module's attribute, imported on first use and then kept for good. Use it with the GIL.
-class Imported {
- public:
-  constexpr Imported(const char* module, const char* name) : module_(module), name_(name) {}
+template <typename... Values>
+nb::object call(nb::handle callable, const Values&... values) {
+  return call_with(callable, std::array<PyObject*, sizeof...(Values)>{as_python(values).ptr()...});
+}
 
+/// An attribute that is looked up on first use, and then kept for good. Use it with the GIL.
+class Lazy {
+ public:
+  constexpr Lazy() = default;
+  constexpr Lazy(Lazy& holder, const char* name) : holder_(&holder), name_(name) {}
+  /// `module` is never one of Lanewise's.
+  constexpr Lazy(const char* module, const char* name) : module_(module), name_(name) {}
+
+  void set(nb::handle object) { object_ = object.inc_ref().ptr(); }
   nb::handle get() {
     if (object_ == nullptr) load();
     return object_;
   }
   PyTypeObject* type() { return reinterpret_cast<PyTypeObject*>(get().ptr()); }
 
-  template <typename... Objects>
-  nb::object operator()(const Objects&... arguments) {
-    return call(get(), arguments...);
+  template <typename... Values>
+  nb::object operator()(const Values&... values) {
+    return call(get(), values...);
   }
 
  private:
   void load();
 
-  const char* module_;
-  const char* name_;
+  Lazy* holder_ = nullptr;
+  const char* module_ = nullptr;
+  const char* name_ = nullptr;
   PyObject* object_ = nullptr;
 };
 
-/// Lets other Python threads run while it lives.
-class WithoutGil {
- public:
-  WithoutGil() : state_(PyEval_SaveThread()) {}
-  WithoutGil(const WithoutGil&) = delete;
-  WithoutGil& operator=(const WithoutGil&) = delete;
-  ~WithoutGil();
-
- private:
-  PyThreadState* state_;
-};
+/// What Python has passed to `_core.register`: a `_core.Hooks`, whose members the stub types.
+inline constinit Lazy hooks;
+inline constinit Lazy tensor_class(hooks, "tensor_class");
+inline constinit Lazy dtype_class(hooks, "dtype_class");
+inline constinit Lazy call_on_copies(hooks, "call_on_copies");
 
 /// Holds the GIL while it lives, on any thread.
 class WithGil {
@@ -73,8 +82,18 @@ class WithGil {
   PyGILState_STATE state_{};
 };
 
+/// Takes the GIL back after `PyEval_SaveThread`.
+void restore_thread(void* state);
+
 /// A reference that the core can hold, and drop on any thread.
 std::shared_ptr<const void> keep(nb::handle object);
+
+/// A Python object that owns the value.
+template <typename Value>
+nb::capsule capsule_of(Value value) {
+  return {std::make_unique<Value>(std::move(value)).release(),
+          [](void* held) noexcept { std::default_delete<Value>()(static_cast<Value*>(held)); }};
+}
 
 /// Takes over the result of a call to CPython, and throws if that failed.
 inline nb::object checked(PyObject* result) {
@@ -85,11 +104,51 @@ inline nb::object checked(PyObject* result) {
 /// Sets the Python error that nanobind would set, for a slot that it does not wrap.
 void set_python_error(const std::exception_ptr& exception) noexcept;
 
-/// Both keep bytes that are not UTF-8, as paths may have.
-std::string to_text(nb::handle string);
-nb::object to_str(std::string_view text);
+inline std::string to_text(nb::handle string) {
+  return nb::cast<std::string>(string);
+}
+
+inline std::span<PyObject*> items_of(PyObject* tuple) {
+  return {PySequence_Fast_ITEMS(tuple), static_cast<std::size_t>(PyTuple_GET_SIZE(tuple))};
+}
+
+/// Keywords in calls are interned, so comparing addresses with this nearly always finds them.
+nb::object interned(nb::handle name);
 
 /// For errors: "None", "3.5 (a float)" or "a list".
 std::string describe_object(nb::handle object);
+
+/// Shows references to the cycle collector.
+struct Visitor {
+  void operator()(nb::handle object) {
+    if (result == 0 && object.is_valid()) result = visit(object.ptr(), context);
+  }
+  visitproc visit;
+  void* context;
+  int result = 0;
+};
+
+template <typename Function>
+PyType_Slot slot(int number, Function* function) {
+  return {number, reinterpret_cast<void*>(function)};
+}
+
+/// The slots of a class that has `traverse(Visitor&)` and `clear()`, and `others`.
+template <typename Class, typename... Slots>
+nb::type_slots collected(Slots... others) {
+  const auto traverse = [](PyObject* self, visitproc visit, void* context) {
+    Visitor visitor{visit, context};
+    visitor(nb::handle(Py_TYPE(self)));
+    if (nb::inst_ready(self)) nb::inst_ptr<Class>(self)->traverse(visitor);
+    return visitor.result;
+  };
+  const auto clear = [](PyObject* self) {
+    if (nb::inst_ready(self)) nb::inst_ptr<Class>(self)->clear();
+    return 0;
+  };
+  static const std::array slots{slot(Py_tp_traverse, +traverse), slot(Py_tp_clear, +clear),
+                                others..., PyType_Slot{}};
+  return nb::type_slots(slots.data());
+}
 
 }  // namespace lanewise::bindings

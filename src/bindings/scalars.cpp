@@ -3,9 +3,9 @@
 namespace lanewise::bindings {
 namespace {
 
-constinit Imported numpy_scalar("numpy", "generic");
-constinit Imported numpy_bool("numpy", "bool_");
-constinit Imported numpy_floating("numpy", "floating");
+constinit Lazy numpy_scalar("numpy", "generic");
+constinit Lazy numpy_bool("numpy", "bool_");
+constinit Lazy numpy_floating("numpy", "floating");
 
 std::optional<ScalarKind> unusual_kind(PyObject* object) {
   if (PyObject_TypeCheck(object, numpy_scalar.type())) {

@@ -1,46 +1,48 @@
 #include "bindings/torch.h"
 
+#include <algorithm>
 #include <bit>
 
-#include "bindings/arrays.h"
+#include "autograd/tape.h"
 #include "bindings/dlpack.h"
-#include "bindings/tape.h"
-#include "bindings/torch_tracing.h"
+#include "runtime/foreign_view.h"
 
 namespace lanewise::bindings::torch {
 namespace {
 
-constinit Imported base_class("torch", "Tensor");
-constinit Imported parameter_class("torch.nn", "Parameter");
-constinit Imported is_grad_enabled("torch", "is_grad_enabled");
-constinit Imported forward_mode_globals("torch.autograd.forward_ad", "__dict__");
-constinit Imported set_frame_callback("torch._C._dynamo.eval_frame", "set_eval_frame");
-constinit Imported is_negated("lanewise._torch", "is_negated");
-constinit Imported bump_versions("lanewise._torch", "bump_versions");
-constinit Imported refuse_transformed("lanewise._torch", "refuse_transformed");
-constinit Imported find_hidden_meaning("lanewise._torch", "find_hidden_meaning");
+constinit Lazy base_class("torch", "Tensor");
+constinit Lazy parameter_class("torch.nn", "Parameter");
+constinit Lazy is_grad_enabled("torch", "is_grad_enabled");
+constinit Lazy forward_mode_globals("torch.autograd.forward_ad", "__dict__");
+constinit Lazy set_frame_callback("torch._C._dynamo.eval_frame", "set_eval_frame");
+constinit Lazy is_negated(helpers, "is_negated");
+constinit Lazy bump_versions(helpers, "bump_versions");
+constinit Lazy refuse_transformed(helpers, "refuse_transformed");
+constinit Lazy find_hidden_meaning(helpers, "find_hidden_meaning");
 
-constinit Imported native_getters("lanewise._torch", "native_getters");
+constinit Lazy native_getters(helpers, "native_getters");
+constinit Lazy find_key(helpers, "find_dispatch_key");
+constinit Lazy tracer_keys(helpers, "tracer_keys");
+constinit Lazy refuse_tracer(helpers, "refuse_tracer");
 
 /// Each takes the address of an `at::Tensor`, which is one pointer, and gives 0 if it succeeds.
-struct NativeGetters {
-  template <typename Value>
-  using Getter = std::int32_t (*)(void** tensor, Value* result);
+template <typename Value>
+using Getter = std::int32_t (*)(void** tensor, Value* result);
 
-  template <typename Value>
-  static Getter<Value> at(nb::handle addresses, int position) {
-    return std::bit_cast<Getter<Value>>(nb::cast<std::uintptr_t>(addresses[position]));
-  }
+template <typename Function>
+Function function_at(nb::handle address) {
+  return std::bit_cast<Function>(nb::cast<std::uintptr_t>(address));
+}
 
-  explicit NativeGetters(nb::handle addresses)
-      : storage_bytes(at<std::int64_t>(addresses, 0)),
-        storage_offset(at<std::int64_t>(addresses, 1)),
-        address(at<void*>(addresses, 2)) {}
-
-  Getter<std::int64_t> storage_bytes;
-  Getter<std::int64_t> storage_offset;
-  Getter<void*> address;
-};
+/// PyTorch's tracers record its own operations, and would replay a call without its launch.
+void refuse_if_traced() {
+  // The import may let other threads run, which the making of a static must not.
+  const nb::handle address = find_key.get();
+  const nb::handle listed = tracer_keys.get();
+  static const auto is_on = function_at<bool (*)(std::uint16_t key)>(address);
+  static const auto keys = nb::cast<std::array<std::uint16_t, 3>>(listed);
+  if (is_on == nullptr || std::ranges::any_of(keys, is_on)) refuse_tracer();
+}
 
 bool is_in_forward_mode() {
   static PyObject* const name = PyUnicode_InternFromString("_current_level");
@@ -49,6 +51,12 @@ bool is_in_forward_mode() {
 }
 
 }  // namespace
+
+void refuse_hidden_meaning(nb::handle description) {
+  if (description.is_none()) return;
+  throw runtime::UnsuitableArray("an array whose memory holds its whole meaning",
+                                 to_text(description));
+}
 
 bool is_tensor(nb::handle object) {
   static bool has_torch = false;
@@ -65,8 +73,8 @@ nb::object read_tensor(nb::handle tensor, runtime::View& view) {
     refuse_hidden_meaning(find_hidden_meaning(tensor.type()));
   }
   if (is_negated(tensor).is(Py_True)) {
-    throw UnsuitableArray("a tensor whose memory holds its values",
-                          "a lazily negated view, which resolve_neg() would mend");
+    throw runtime::UnsuitableArray("a tensor whose memory holds its values",
+                                   "a lazily negated view, which resolve_neg() would mend");
   }
   if (is_in_forward_mode()) refuse_transformed(tensor);
   if (borrow_dlpack(tensor, view)) return {};
@@ -76,11 +84,12 @@ nb::object read_tensor(nb::handle tensor, runtime::View& view) {
 }
 
 bool is_unmoved(nb::handle tensor, const runtime::View& view, int item_bytes) {
-  // The import may let other threads run, which the making of a static must not.
   const nb::handle addresses = native_getters.get();
-  static const NativeGetters get(addresses);
+  static const auto get_bytes = function_at<Getter<std::int64_t>>(addresses[0]);
+  static const auto get_offset = function_at<Getter<std::int64_t>>(addresses[1]);
+  static const auto get_address = function_at<Getter<void*>>(addresses[2]);
   static PyObject* const name = PyUnicode_InternFromString("_cdata");
-  if (get.storage_bytes == nullptr || get.storage_offset == nullptr || get.address == nullptr) {
+  if (get_bytes == nullptr || get_offset == nullptr || get_address == nullptr) {
     return false;
   }
   void* native = PyLong_AsVoidPtr(checked(PyObject_GetAttr(tensor.ptr(), name)).ptr());
@@ -89,13 +98,13 @@ bool is_unmoved(nb::handle tensor, const runtime::View& view, int item_bytes) {
   void* address = nullptr;
   const auto extent = static_cast<std::int64_t>(view.end_byte - view.first_byte);
   return view.size != 0 && view.first_byte == std::bit_cast<std::uintptr_t>(view.address) &&
-         get.storage_bytes(&native, &bytes) == 0 && get.storage_offset(&native, &offset) == 0 &&
-         offset * item_bytes + extent <= bytes && get.address(&native, &address) == 0 &&
+         get_bytes(&native, &bytes) == 0 && get_offset(&native, &offset) == 0 &&
+         offset * item_bytes + extent <= bytes && get_address(&native, &address) == 0 &&
          address == view.address;
 }
 
 bool records_gradients() {
-  return tape::is_enabled() && is_grad_enabled().is(Py_True);
+  return autograd::is_enabled() && is_grad_enabled().is(Py_True);
 }
 
 bool requires_gradient(nb::handle tensor) {

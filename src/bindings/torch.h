@@ -7,6 +7,15 @@
 
 namespace lanewise::bindings::torch {
 
+/// Members of the hooks that need PyTorch, and so are asked for only once one of its tensors is
+/// seen.
+inline constinit Lazy helpers(hooks, "torch");
+inline constinit Lazy graph_helpers(hooks, "torch_graph");
+inline constinit Lazy is_of_leaf(graph_helpers, "is_of_leaf");
+
+/// `description` is None, or names a class whose elements are not simply what is in its memory.
+void refuse_hidden_meaning(nb::handle description);
+
 bool is_tensor(nb::handle object);
 
 /// Fills `view`. Gives the DLPack capsule if one was needed, and otherwise null. Throws

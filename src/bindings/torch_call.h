@@ -1,18 +1,20 @@
 // Puts one call of an array function into PyTorch's graph.
 #pragma once
 
+#include "autograd/pullback.h"
 #include "bindings/call_signature.h"
-#include "bindings/tape_call.h"
 
 namespace lanewise::bindings::torch {
 
-class Pullback;
+/// `seeds` has a contiguous tensor or None for each output. Gives a Tensor or None for each target.
+nb::list pull_back(const autograd::Pullback& pullback, const nb::tuple& saved,
+                   const nb::list& seeds);
 
 class CallRecorder {
  public:
   /// `inputs` has an entry for each argument. Some are PyTorch tensors that require a gradient. It
   /// raises for a call that cannot be differentiated.
-  CallRecorder(const tape::Call& call, std::vector<const Input*> inputs);
+  CallRecorder(const autograd::Call& call, std::vector<const Input*> inputs);
 
   /// Whether anything that the call returns or writes depends on them. If not, nothing else here
   /// is to be called, and if so, the call's results must be PyTorch tensors.
@@ -25,9 +27,9 @@ class CallRecorder {
  private:
   void check_write(int argument) const;
 
-  tape::Call call_;
+  autograd::Call call_;
   std::vector<const Input*> inputs_;
-  std::shared_ptr<Pullback> pullback_;
+  std::unique_ptr<autograd::Pullback> pullback_;
   nb::list saved_;
 };
 

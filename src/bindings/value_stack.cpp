@@ -1,10 +1,11 @@
-#include "bindings/value_stack.h"
-
+// The variables and operands of a running Python frame, which no public interface shows. A trace
+// function needs them to see what an instruction is about to work on.
+#include <Python.h>
 #include <frameobject.h>
 
 #include <algorithm>
 
-#include "bindings/python.h"
+#include "bindings/module.h"
 
 #if PY_VERSION_HEX >= 0x030B0000
 #define Py_BUILD_CORE

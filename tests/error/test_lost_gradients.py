@@ -1,8 +1,12 @@
 """A way out of the tape that would give a wrong gradient in silence is an error."""
 
+import collections
 import copy
+import heapq
+import logging
 import math
 import pickle
+import types
 from math import exp
 
 import numpy as np
@@ -10,6 +14,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import lanewise as lw
+import optional
 
 pytestmark = pytest.mark.usefixtures("sim")
 
@@ -53,12 +58,6 @@ def copy_first(X, Out):
     Out[0] = X[0]
 
 
-def through_kernel(x):
-    out = np.zeros(1, np.float32)
-    copy_first[1](x, out)
-    return out
-
-
 def number_squared(x):
     return float(x) ** 2
 
@@ -97,7 +96,6 @@ IMPLICIT_ESCAPES = [
     lambda x: scaled(x, float(x) / 2),
     lambda x: lw.var(lw.stack([x, x * 2]), correction=float(x) / 2),
     through_variables,
-    lambda x: x * through_kernel(x),
 ]
 EXPLICIT_ESCAPES = [
     lambda x: x * x.item(),
@@ -127,6 +125,189 @@ def test_an_argument_that_is_used_only_as_a_number_is_refused():
             loss.backward()
     (a * math.exp(b.detach())).backward()
     assert_allclose(a.grad, math.e)
+
+
+class Meter:
+    def __init__(self):
+        self.values, self.last, self.scale = [], 0.0, 0.5
+
+    def update(self, value):
+        self.values.append(value + 1)
+
+    def watch(self, tensor):
+        self.last = float(tensor) * 2
+
+    @property
+    def mean(self):
+        return sum(self.values) / len(self.values)
+
+    def weigh(self, x):
+        return x * (self.last + 1)
+
+
+class Slotted:
+    __slots__ = ("values",)
+
+
+def remember(value, into):
+    into["value"] = value / 2
+
+
+def first_doubled(box):
+    return box[0] * 2
+
+
+def copy_across(source, target):
+    target.append(source[0] + 1)
+
+
+# Each puts a number that it takes from `x` somewhere, and then computes a loss with it.
+THROUGH_CONTAINERS = [
+    ("box.append(float(x))", "x * (box[0] * 2)"),
+    ("box.append(float(x) + 1)", "x * math.exp(box[-1])"),
+    ("box += [float(x) + 1]", "x * alias[0]"),
+    ("box.extend(float(each) + 1 for each in [x])", "x * sum(box)"),
+    ("alias.append(float(x) + 1)", "x * first_doubled(box)"),
+    ("push(float(x) + 1)", "x * box[0]"),
+    ("box.append(float(x))", "scaled(x, box[0] + 1)"),
+    ("box.append(float(x))", "x * lw.tensor(box)"),
+    ("box.append(float(x))", "x * sum([box[at] for at in range(1)])"),
+    ("box.append(float(x)); copy_across(box, queue)", "x * queue[0]"),
+    ("heapq.heappush(box, float(x) + 1)", "x * box[0]"),
+    ("queue.appendleft(float(x) + 1)", "x * queue.pop()"),
+    ("table['a'] = float(x) + 1", "x * table['a']"),
+    ("table['b'] += float(x)", "x * table.get('b')"),
+    ("table['c'].append(float(x) + 1)", "x * table['c'][0]"),
+    ("table.update(a=float(x) + 1)", "x * table['a']"),
+    ("remember(float(x), table)", "x * table['value']"),
+    ("remember(into=table, value=float(x))", "x * table['value']"),
+    ("array[0] = float(x)", "x * array"),
+    ("array[:] = float(x)", "x * array"),
+    ("tensor[0] = float(x)", "x * tensor"),
+    ("state.value = float(x) + 1", "x * state.value"),
+    ("setattr(state, 'value', float(x) + 1)", "x * state.value"),
+    ("slotted.values.append(float(x) + 1)", "x * slotted.values[0]"),
+    ("meter.update(float(x))", "x * meter.mean"),
+    ("meter.watch(x)", "meter.weigh(x)"),
+    ("meter.last += float(x)", "meter.weigh(x)"),
+    ("fresh = {}; fresh['a'] = float(x) + 1", "x * fresh['a']"),
+    ("number = float(x) * (2 if box else 3)", "x * number"),
+]
+SETTING = """
+box = alias = []
+push, queue, table = box.append, collections.deque(), {"b": 0.0, "c": []}
+array, tensor = np.zeros(1, np.float32), lw.zeros(1)
+state, meter, slotted = types.SimpleNamespace(), Meter(), Slotted()
+slotted.values, data, scale = [], lw.tensor([1.0, 2.0]), float("0.5")
+"""
+
+
+def run_lines(place, x, *lines):
+    """Runs them after `SETTING`, and gives their `loss`."""
+    names = globals() | {"x": x, "collections": collections, "heapq": heapq, "types": types}
+    names["logger"] = logging.getLogger(__name__)
+    body = [part for line in lines for part in line.split("; ")]
+    if place == "script":
+        text = "\n".join([SETTING, *body])
+    elif place == "function":
+        text = "\n    ".join(["def run():", *SETTING.splitlines(), *body, "return loss"])
+        text += "\nloss = run()"
+    else:
+        text = "\n    ".join([f"{SETTING}def run():", "global box", *body, "return loss"])
+        text += "\nloss = run()"
+    exec(text, names)
+    return names["loss"]
+
+
+PLACES = pytest.mark.parametrize("place", ["script", "function", "function on globals"])
+
+
+@PLACES
+@pytest.mark.parametrize(("store", "use"), THROUGH_CONTAINERS)
+def test_a_number_that_comes_back_through_a_container_is_refused(store, use, place):
+    x = lw.tensor(1.0, requires_grad=True)
+    loss = run_lines(place, x, store, f"loss = {use}")
+    with pytest.raises(lw.GradientError, match="became a plain number"):
+        loss.sum().backward()
+    loss = run_lines(
+        place, x, store.replace("(x)", "(x.detach())").replace("[x]", "[1]"), f"loss = {use}"
+    )
+    loss.sum().backward()
+    assert_allclose(x.grad, loss.sum().item(), rtol=1e-6)
+
+
+@PLACES
+@pytest.mark.parametrize(
+    "log",
+    [
+        *(store for store, _ in THROUGH_CONTAINERS),
+        "print(scale, float(x))",
+        "logger.warning('%f %f', x, float(x))",
+        "box.append((scale, float((x * data).sum())))",
+    ],
+)
+def test_a_number_that_is_only_stored_is_no_obstacle(log, place):
+    x = lw.tensor(1.0, requires_grad=True)
+    lines = "error = scaled(x * data, meter.scale)", "loss = logged(error, box).sum() * scale"
+    run_lines(place, x, log, *lines).backward()
+    assert x.grad.item() == 0.75
+
+
+def logged(error, log):
+    log.append(float(error.sum()))
+    return error * lw.ones(2)
+
+
+def test_a_number_that_comes_back_in_a_later_turn_of_a_loop_is_refused():
+    x, scale = lw.tensor(2.0, requires_grad=True), 1.0
+    for _ in range(2):
+        loss = x * scale
+        scale = float(x) + 1
+    with pytest.raises(lw.GradientError, match="became a plain number"):
+        loss.backward()
+
+
+def test_a_number_that_a_closure_keeps_is_refused():
+    x, scale = lw.tensor(2.0, requires_grad=True), 1.0
+
+    def measure():
+        nonlocal scale
+        scale = float(x) + 1
+
+    measure()
+    with pytest.raises(lw.GradientError, match="became a plain number"):
+        (x * scale).backward()
+
+
+def launch_in_graph(source, out):
+    lw.graph().add(copy_first[1], source, out).run()
+
+
+@pytest.mark.parametrize(
+    "launch", [copy_first[1], copy_first[1].enqueue, copy_first[1].timed, launch_in_graph]
+)
+@pytest.mark.parametrize("share", [np.asarray, lw.from_dlpack])
+@pytest.mark.parametrize("library", ["lanewise", "torch"])
+def test_a_kernel_may_not_write_a_gradients_values_to_numpy(library, share, launch):
+    maker = lw if library == "lanewise" else optional.require("torch")
+    x, out = maker.tensor([2.0], requires_grad=True), np.zeros(1, np.float32)
+    with pytest.raises(lw.GradientError, match=r"test_lost_gradients.py(.|\n)*detach.*no_grad"):
+        launch(x, share(out))
+    lw.sync()
+    assert out[0] == 0
+    launch(x.detach(), share(out))
+    with maker.no_grad():
+        launch(x * 2, share(out))
+    integers = np.zeros(1, np.int32)
+    launch(x, integers)
+    lw.sync()
+    assert (out[0], integers[0]) == (4, 2)
+
+
+def test_a_kernel_may_not_write_a_tensors_values_to_pytorch():
+    out = optional.require("torch").zeros(1)
+    with pytest.raises(lw.GradientError, match="another library's array"):
+        copy_first[1](lw.tensor([2.0], requires_grad=True), out)
 
 
 def test_a_training_loop_may_log_what_it_likes():

@@ -13,6 +13,7 @@ from lanewise._arrays.elementwise import assign
 from lanewise._arrays.lines import find_user_line
 from lanewise._dtypes import is_floating
 from lanewise._errors import GradientError
+from lanewise._gradients import escapes
 
 if TYPE_CHECKING:
     from lanewise._tensor import Tensor
@@ -161,6 +162,7 @@ def backward(tensors: object, gradients: object = None, retain_graph: bool = Fal
     if not isinstance(gradients, tuple | list) or len(gradients) != len(tensors):
         refuse(f"backward needs a list of {len(tensors)} gradients, one for each tensor")
     _core.backward(list(map(_seed, tensors, gradients)), bool(retain_graph))
+    escapes.forget()
 
 
 def set_requires_grad(tensor: Tensor, requires_grad: bool) -> None:

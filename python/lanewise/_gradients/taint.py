@@ -1,0 +1,304 @@
+"""Taint analysis: where the numbers that `float(x)` has taken from the tape may have gone.
+
+A statement that reads something tainted taints what it assigns, in whatever order the statements
+run. Variables and attributes are tainted by name, and containers by identity, so aliases count.
+"""
+
+from __future__ import annotations
+
+import bisect
+import contextlib
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from types import (
+    BuiltinMethodType,
+    CodeType,
+    FrameType,
+    FunctionType,
+    MemberDescriptorType,
+    MethodType,
+)
+from typing import Any, NamedTuple
+
+from lanewise import _core
+from lanewise._gradients.statements import COMPUTED, ITEM, Call, Path, Statement, statements_of
+
+_UNKNOWN = object()
+_MAX_DEPTH = 6
+_MOST_FLOWS = 1024
+_STORING_METHODS = ("__setitem__", "append", "add", "put")
+
+
+class _Scope(NamedTuple):
+    """A function that is running, or one that a statement calls."""
+
+    code: CodeType
+    locals: Mapping[str, Any]
+    globals: Mapping[str, Any]
+    depth: int = 0
+
+    def find(self, path: Path) -> Any:
+        """What the path names now, or the container of that if it is an item. It runs no code."""
+        is_global = path[0] not in self.code.co_varnames
+        found = self.locals.get(path[0], _UNKNOWN)
+        if found is _UNKNOWN and is_global:
+            found = self.globals.get(path[0], _UNKNOWN)
+        for name in path[1:]:
+            if name == ITEM or found is _UNKNOWN:
+                break
+            found = _attribute(found, name)
+        return found
+
+
+class _Flow(NamedTuple):
+    variables: set[str]
+    statements: set[Statement]
+
+    @property
+    def returns(self) -> bool:
+        return any(each.returns for each in self.statements)
+
+
+def _attribute(owner: Any, name: str) -> Any:
+    """A property is given as the method that computes it."""
+    with contextlib.suppress(AttributeError, KeyError):
+        return object.__getattribute__(owner, "__dict__")[name]
+    found = next((vars(each)[name] for each in type(owner).__mro__ if name in vars(each)), _UNKNOWN)
+    if type(found) is MemberDescriptorType:
+        with contextlib.suppress(AttributeError):
+            return found.__get__(owner)
+    function = found.fget if type(found) is property else found
+    return MethodType(function, owner) if type(function) is FunctionType else found
+
+
+def _is_container(value: object) -> bool:
+    return any(hasattr(type(value), name) for name in _STORING_METHODS)
+
+
+def _is_recorded(value: Any) -> bool:
+    return issubclass(type(value), _core.Tensor) and _core.is_tracked(value)
+
+
+def _package_of(names: Mapping[str, Any]) -> str:
+    return str(names.get("__name__")).partition(".")[0]
+
+
+def _running(code: CodeType, offset: int) -> Statement:
+    statements = statements_of(code)
+    return statements[bisect.bisect(statements, offset, key=lambda each: each.start) - 1]
+
+
+class Taint:
+    """Of the numbers that have been taken since the last backward pass."""
+
+    def __init__(self) -> None:
+        # The statements that take one, each with the offset at which it first does.
+        self._sources: dict[CodeType, dict[int, int]] = {}
+        self._packages: set[str] = set()
+        self._names: set[str] = set()
+        self._containers: dict[int, object] = {}
+        self._flows: dict[tuple[object, ...], _Flow] = {}
+        self._changes = 0
+
+    def add_source(self, frames: Iterable[FrameType]) -> None:
+        """The first frame is taking a number now, and may return it to the next."""
+        self._flows.clear()
+        self._drop_unused_containers()
+        for frame in frames:
+            code, offset = frame.f_code, frame.f_lasti
+            starts = self._sources.setdefault(code, {})
+            start = _running(code, offset).start
+            starts[start] = min(offset, starts.get(start, offset))
+            self._packages.add(_package_of(frame.f_globals))
+            # The frame may have ended by the next operation, so what it stores is found now.
+            scope = _Scope(code, frame.f_locals, frame.f_globals)
+            if not self._spread(scope, set(), reads_state=False).returns:
+                break
+
+    def reaches(self, frames: Sequence[FrameType]) -> bool:
+        """Whether one of the statements that are running, the innermost first, may be using one."""
+        has_state = bool(self._names or self._containers)
+        followed = [
+            (frame, _Scope(frame.f_code, frame.f_locals, frame.f_globals))
+            for frame in frames
+            if frame.f_code in self._sources
+            or (has_state and self._is_users(frame.f_code, frame.f_globals))
+        ]
+        changes = -1
+        while changes != self._changes:
+            changes = self._changes
+            flows = [self._flow_of(scope) for _, scope in followed]
+        inner: set[CodeType] = set()  # A function that is running is judged by its own frame.
+        for (frame, scope), flow in zip(followed, flows, strict=True):
+            statement = _running(scope.code, frame.f_lasti)
+            if self._sources.get(scope.code, {}).get(statement.start, sys.maxsize) < frame.f_lasti:
+                return True
+            for path in self._tainted_reads(statement, scope, flow.variables, reads_state=True):
+                value = scope.find(path)
+                callee = self._enter(value, scope)
+                if not (
+                    callee.code in inner if callee else ITEM not in path and _is_recorded(value)
+                ):
+                    return True
+            inner.add(scope.code)
+        return False
+
+    def _drop_unused_containers(self) -> None:
+        for key in list(self._containers):
+            if sys.getrefcount(self._containers.get(key)) <= 2:
+                self._containers.pop(key, None)
+
+    def _is_users(self, code: CodeType, names: Mapping[str, Any]) -> bool:
+        package = _package_of(names)
+        if package == "lanewise" or package in sys.stdlib_module_names:
+            return False
+        return package in self._packages or "-packages" not in code.co_filename
+
+    @staticmethod
+    def _arguments(scope: _Scope) -> list[object]:
+        count = scope.code.co_argcount + scope.code.co_kwonlyargcount
+        return [scope.locals.get(name) for name in scope.code.co_varnames[:count]]
+
+    def _enter(self, callee: Any, caller: _Scope) -> _Scope | None:
+        """The scope of a call, if it runs a function of the user's."""
+        if callable(callee) and type(callee) not in (FunctionType, MethodType):
+            callee = _attribute(callee, "__call__")
+        function = callee.__func__ if type(callee) is MethodType else callee
+        if type(function) is not FunctionType or caller.depth == _MAX_DEPTH:
+            return None
+        code = function.__code__
+        if not self._is_users(code, function.__globals__):
+            return None
+        known = {} if function is callee else dict.fromkeys(code.co_varnames[:1], callee.__self__)
+        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+            with contextlib.suppress(ValueError):
+                known[name] = cell.cell_contents
+        return _Scope(code, known, function.__globals__, caller.depth + 1)
+
+    def _bind(self, call: Call, scope: _Scope) -> tuple[_Scope, list[str]] | None:
+        """The scope of a call of the user's function, and the parameter of each argument."""
+        callee = self._enter(scope.find(call.callee), scope)
+        if callee is None:
+            return None
+        code, count = callee.code, len(call.arguments) - len(call.keywords)
+        free = [name for name in code.co_varnames[: code.co_argcount] if name not in callee.locals]
+        names = [*(free + [""] * count)[:count], *call.keywords]
+        given = dict(zip(names, map(scope.find, call.arguments), strict=False))
+        return callee._replace(locals={**callee.locals, **given}), names
+
+    def _flow_of(self, scope: _Scope) -> _Flow:
+        """With no tainted argument but containers."""
+        owners = (each for each in self._arguments(scope) if not _is_recorded(each))
+        key = (scope.code, *map(id, owners))
+        if (flow := self._flows.get(key)) is None:
+            if len(self._flows) >= _MOST_FLOWS:
+                self._flows.clear()
+            self._flows[key] = _Flow(set(), set())  # For a function that calls itself.
+            flow = self._flows[key] = self._spread(scope, set(), reads_state=True)
+        return flow
+
+    def _is_tainted(
+        self, path: Path, scope: _Scope, variables: set[str], reads_state: bool
+    ) -> bool:
+        if path[0] in variables:
+            return True
+        if len(path) == 1 and path[0] in self._names and path[0] not in scope.code.co_varnames:
+            return True
+        if not reads_state:
+            return False
+        value = scope.find(path)
+        if (len(path) > 1 and f".{path[-1]}" in self._names) or id(value) in self._containers:
+            return True
+        callee = self._enter(value, scope)
+        return callee is not None and self._flow_of(callee).returns
+
+    def _tainted_reads(
+        self, statement: Statement, scope: _Scope, variables: set[str], reads_state: bool
+    ) -> list[Path]:
+        """A container that is handed whole to the user's function counts as what that returns."""
+        found = [
+            each
+            for each in statement.reads
+            if self._is_tainted(each, scope, variables, reads_state)
+        ]
+        for call in statement.calls if found else ():
+            callee, names = self._bind(call, scope) or (scope, [])
+            for name, path in zip(names, call.arguments, strict=False):
+                is_container = id(scope.find(path)) in self._containers
+                if is_container and path in found and name in callee.code.co_varnames:
+                    found.remove(path)
+                    found += [call.callee] if self._flow_of(callee).returns else []
+        return found
+
+    def _spread(self, scope: _Scope, variables: set[str], reads_state: bool) -> _Flow:
+        """Unless it `reads_state`, it follows only the function's own numbers, which is quicker."""
+        flow, sources = _Flow(variables, set()), self._sources.get(scope.code, {})
+        while found := [
+            each
+            for each in statements_of(scope.code)
+            if each not in flow.statements
+            and (each.start in sources or self._tainted_reads(each, scope, variables, reads_state))
+        ]:
+            flow.statements.update(found)
+            for statement in found:
+                variables |= statement.variables
+                self._taint_names(statement.shared)
+                for path in statement.changed:
+                    self._taint_container(path, scope, variables)
+                for call in statement.calls:
+                    self._follow_call(call, scope, variables, reads_state)
+        return flow
+
+    def _follow_call(
+        self, call: Call, scope: _Scope, variables: set[str], reads_state: bool
+    ) -> None:
+        """Taints what the call may store a tainted argument in."""
+        is_tainted = [
+            path == COMPUTED
+            or (
+                self._is_tainted(path, scope, variables, reads_state)
+                and (ITEM in path or id(scope.find(path)) not in self._containers)
+            )
+            for path in call.arguments
+        ]
+        if not any(is_tainted):
+            return
+        value = scope.find(call.callee)
+        if bound := self._bind(call, scope):
+            callee, names = bound
+            code = callee.code
+            tainted = {name for name, flag in zip(names, is_tainted, strict=False) if flag}
+            if not tainted <= set(code.co_varnames):  # They go to *arguments or **keywords.
+                tainted.update(code.co_varnames[code.co_argcount + code.co_kwonlyargcount :][:2])
+            self._spread(callee, tainted, reads_state=False)
+        elif call.callee == ("setattr",):
+            self._hold(scope.find(call.arguments[0]))
+        elif type(value) is BuiltinMethodType and _is_container(value.__self__):
+            self._hold(value.__self__)
+        elif call.callee != ("print",) and (call.is_discarded or call.callee[-1] == "setdefault"):
+            is_method = len(call.callee) > 1 and type(scope.find(call.callee[:-1])) is not type(sys)
+            target = call.callee[:-1] if is_method else call.arguments[0]
+            self._taint_container(target, scope, variables)
+
+    def _taint_container(self, path: Path, scope: _Scope, variables: set[str]) -> None:
+        value = scope.find(path)
+        if value is _UNKNOWN and path != COMPUTED:  # It has yet to be made.
+            attributes = [name for name in path[1:] if name != ITEM]
+            self._taint_names({f".{name}" for name in attributes[-1:]})
+            variables.update(() if attributes else filter(None, path[:1]))
+        elif _is_container(value) and not _is_recorded(value):
+            self._hold(value)
+
+    def _taint_names(self, names: set[str]) -> None:
+        if not names <= self._names:
+            self._names |= names
+            self._note_change()
+
+    def _hold(self, container: object) -> None:
+        if container is not _UNKNOWN and id(container) not in self._containers:
+            self._containers[id(container)] = container
+            self._note_change()
+
+    def _note_change(self) -> None:
+        self._changes += 1
+        self._flows.clear()

@@ -1,0 +1,230 @@
+#include "autograd/backward.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <unordered_set>
+#include <utility>
+
+#include "autograd/escapes.h"
+#include "runtime/recording.h"
+
+namespace lanewise::autograd {
+namespace {
+
+using runtime::Tensor;
+
+struct Seed {
+  Edge tensor;
+  Tensor gradient;
+};
+
+/// Adds the gradient of a view to that of its base.
+void accumulate(std::optional<Tensor>& total, const Place& place, const Tensor& part) {
+  const std::array flat{place.length};
+  if (place.is_whole()) {
+    if (total) return arithmetic.add_in_place(*total, reshaped(part, flat));
+    total = reshaped(part, flat);
+    return;
+  }
+  if (!total)
+    total = Tensor::allocate(part.device(), place.view.dtype, flat, runtime::Contents::Zero);
+  if (place.view.size == 0) return;
+  Tensor target = place.within(*total);
+  Tensor value = reshaped(part, place.view.extents());
+  for (int axis = place.view.rank - 1; axis >= 0; --axis) {
+    if (place.view.strides[axis] != 0 || place.view.shape[axis] == 1) continue;
+    target = target.slice(axis, 0, 1, 1).squeeze(axis);
+    value = arithmetic.sum(value, axis);
+  }
+  arithmetic.add_in_place(target, value);
+}
+
+class Pass {
+ public:
+  struct Pending {
+    std::shared_ptr<Step> step;
+    Gradients seeds;
+  };
+
+  /// It leaves the steps before `oldest` alone.
+  explicit Pass(std::uint64_t oldest) : oldest_(oldest), was_enabled_(is_enabled()) {
+    runtime::refuse_while_recording("a backward pass");
+    set_enabled(false);
+  }
+  Pass(const Pass&) = delete;
+  Pass& operator=(const Pass&) = delete;
+  ~Pass() { set_enabled(was_enabled_); }
+
+  /// Gives the leaves that were reached, each with its flat gradient.
+  std::vector<Pending> run(std::span<const Seed> seeds, std::span<Leaf* const> arguments,
+                           bool retains) {
+    std::vector<Edge> roots;
+    for (const Seed& seed : seeds) roots.push_back(seed.tensor);
+    check_escapes(check_all(roots), arguments);
+    for (const Seed& seed : seeds) borrowed_.insert(seed.gradient.owner().get());
+    for (std::size_t at = 0; at < seeds.size(); ++at) deliver(roots[at], seeds[at].gradient);
+    std::vector<Pending> leaves;
+    while (!pending_.empty()) {
+      Pending next = std::move(pending_.extract(std::prev(pending_.end())).mapped());
+      if (!next.step->only_reads_seeds()) {
+        for (std::optional<Tensor>& seed : next.seeds) take_over(seed);
+      }
+      if (dynamic_cast<Leaf*>(next.step.get()) != nullptr) {
+        leaves.push_back(std::move(next));
+      } else {
+        go_through(*next.step, std::move(next.seeds), retains);
+      }
+    }
+    return leaves;
+  }
+
+  bool met_older_steps() const { return met_older_steps_; }
+
+ private:
+  static void check(const Step& step) {
+    if (step.is_freed) {
+      refuse("this part of the tape has been freed by an earlier backward pass",
+             "Compute the loss again, or pass retain_graph=True to the first backward(). To carry "
+             "a result into the next pass as a constant, detach() it.");
+    }
+    step.check();
+  }
+
+  /// So that a refusal comes before anything has been freed. Gives the steps.
+  std::vector<const Step*> check_all(const std::vector<Edge>& roots) {
+    std::unordered_set<const Step*> seen;
+    std::vector<const Step*> stack;
+    const auto follow = [&](const Edge& edge) {
+      met_older_steps_ |= edge.step->order < oldest_;
+      if (edge.step->order >= oldest_ && seen.insert(edge.step.get()).second) {
+        stack.push_back(edge.step.get());
+      }
+    };
+    std::ranges::for_each(roots, follow);
+    while (!stack.empty()) {
+      const Step* step = stack.back();
+      stack.pop_back();
+      check(*step);
+      std::ranges::for_each(step->inputs, follow);
+    }
+    return {seen.begin(), seen.end()};
+  }
+
+  void go_through(Step& step, Gradients seeds, bool retains) {
+    check(step);
+    // Another thread may go through the same step whenever a launch lets go of the lock.
+    const std::vector<Edge> inputs = step.inputs;
+    Gradients parts = step.pull_back(std::move(seeds));
+    if (!retains) {
+      step.is_freed = true;
+      step.release();
+      step.inputs.clear();
+    }
+    for (std::size_t at = 0; at < inputs.size(); ++at) {
+      if (const std::optional<Tensor> part = std::exchange(parts[at], {}))
+        deliver(inputs[at], *part);
+    }
+  }
+
+  /// The caller's gradients are copied only once one would be changed or kept.
+  void take_over(std::optional<Tensor>& gradient) const {
+    if (!gradient || !borrowed_.contains(gradient->owner().get())) return;
+    gradient = arithmetic.copy(*gradient);
+  }
+
+  void deliver(const Edge& edge, const Tensor& part) {
+    if (edge.step->order < oldest_) return;
+    Pending& pending = pending_[edge.step->order];
+    pending.step = edge.step;
+    pending.seeds.resize(edge.step->output_count);
+    take_over(pending.seeds[edge.output]);
+    accumulate(pending.seeds[edge.output], edge.place, part);
+  }
+
+  std::uint64_t oldest_;
+  bool was_enabled_;
+  bool met_older_steps_ = false;
+  std::unordered_set<const void*> borrowed_;
+  std::map<std::uint64_t, Pending> pending_;
+};
+
+}  // namespace
+
+void backward(const std::vector<std::pair<Tensor, Tensor>>& pairs, bool retains) {
+  std::vector<Seed> seeds;
+  seeds.reserve(pairs.size());
+  for (const auto& [tensor, gradient] : pairs) {
+    seeds.push_back({edge_to(tensor, tensor.view()), gradient});
+  }
+  Pass pass(0);
+  for (const Pass::Pending& reached : pass.run(seeds, {}, retains)) {
+    Leaf& leaf = dynamic_cast<Leaf&>(*reached.step);
+    const Tensor gradient = leaf.place.within(reached.seeds[0].value());
+    // Another thread may leave a gradient here while this one adds.
+    while (const auto earlier = std::exchange(leaf.gradient, {}))
+      arithmetic.add_in_place(gradient, *earlier);
+    leaf.gradient = gradient;
+  }
+}
+
+Derivation::Derivation(const std::vector<Tensor>& results, const std::vector<Tensor>& arguments) {
+  for (const Tensor& result : results) {
+    std::optional<Edge>& root = roots_.emplace_back();
+    if (is_tracked(&result)) root = edge_to(result, result.view());
+  }
+  for (const Tensor& argument : arguments) {
+    leaves_.push_back(own_leaf(argument));
+    if (leaves_.back() == nullptr) refuse("an argument no longer requires a gradient");
+    owners_.push_back(maker_of(argument));
+  }
+}
+
+std::pair<Gradients, bool> Derivation::run(const Gradients& gradients, bool retains) const {
+  std::vector<Seed> seeds;
+  for (std::size_t at = 0; at < roots_.size(); ++at) {
+    const std::optional<Edge>& root = roots_[at];
+    const std::optional<Tensor>& gradient = gradients.at(at);
+    if (!root || !gradient) continue;
+    const runtime::View& view = gradient->view();
+    ensure(view.contiguous && view.size == root->place.view.size &&
+               view.dtype == root->place.view.dtype,
+           "a gradient is unlike its result");
+    seeds.push_back({*root, *gradient});
+  }
+  std::map<const Step*, std::size_t> positions;
+  std::uint64_t oldest = UINT64_MAX;
+  for (std::size_t at = 0; at < leaves_.size(); ++at) {
+    positions[leaves_[at]] = at;
+    oldest = std::min(oldest, leaves_[at]->order);
+  }
+  Gradients found(leaves_.size());
+  bool met_other_leaves = false;
+  Pass pass(oldest);
+  for (const Pass::Pending& reached : pass.run(seeds, leaves_, retains)) {
+    if (const auto known = positions.find(reached.step.get()); known != positions.end()) {
+      found[known->second] = leaves_[known->second]->place.within(reached.seeds[0].value());
+    } else {
+      met_other_leaves = true;
+    }
+  }
+  return {std::move(found), met_other_leaves || pass.met_older_steps()};
+}
+
+bool Derivation::has_other_sources() const {
+  std::unordered_set<const Step*> seen(leaves_.begin(), leaves_.end());
+  std::vector<const Step*> stack;
+  for (const std::optional<Edge>& root : roots_) {
+    if (root) stack.push_back(root->step.get());
+  }
+  while (!stack.empty()) {
+    const Step* step = stack.back();
+    stack.pop_back();
+    if (!seen.insert(step).second) continue;
+    if (dynamic_cast<const Leaf*>(step) != nullptr) return true;
+    for (const Edge& edge : step->inputs) stack.push_back(edge.step.get());
+  }
+  return false;
+}
+
+}  // namespace lanewise::autograd

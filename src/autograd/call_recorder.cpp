@@ -1,0 +1,168 @@
+#include "autograd/call_recorder.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "runtime/running.h"
+#include "support/text.h"
+
+namespace lanewise::autograd {
+
+using runtime::Tensor;
+
+/// Its outputs and inputs are the outputs and targets of its pass.
+class CallStep final : public Step {
+ public:
+  explicit CallStep(BackwardPass backward) : pass(std::move(backward)) {
+    output_count = pass.outputs().size();
+  }
+
+  void check() const override { check_saved(saved, pass.graph()); }
+
+  Gradients pull_back(Gradients seeds) override {
+    const Gradients held = hold(saved);
+    return pass.run(views_of(held), views_of(seeds));
+  }
+
+  bool only_reads_seeds() const override { return true; }
+  void release() override { saved.clear(); }
+
+  BackwardPass pass;
+  SavedArguments saved;
+};
+
+namespace {
+
+/// A base after part of it was written. Its inputs are that part, and the base as it was.
+class Splice final : public Step {
+ public:
+  explicit Splice(const Place& part) : part_(part) {}
+
+  Gradients pull_back(Gradients seeds) override {
+    const Tensor& whole = seeds[0].value();
+    const Tensor part = part_.within(whole);
+    Gradients gradients{arithmetic.copy(part)};
+    if (inputs.size() == 1) return gradients;
+    arithmetic.clear(part);
+    gradients.emplace_back(whole);
+    return gradients;
+  }
+
+ private:
+  Place part_;
+};
+
+}  // namespace
+
+Gradients hold(const SavedArguments& saved) {
+  Gradients held(saved.size());
+  for (std::size_t at = 0; at < saved.size(); ++at) {
+    if (saved[at]) held[at] = saved[at]->tensor();
+  }
+  return held;
+}
+
+std::vector<const runtime::View*> views_of(const Gradients& tensors) {
+  std::vector<const runtime::View*> views;
+  views.reserve(tensors.size());
+  for (const std::optional<Tensor>& tensor : tensors) {
+    views.push_back(tensor ? &tensor->view() : nullptr);
+  }
+  return views;
+}
+
+std::unique_ptr<runtime::SavedTensor> save_argument(const Call& call, int argument,
+                                                    const Tensor* tensor) {
+  const runtime::View& view = *call.arguments[argument].view;
+  if (tensor != nullptr) {
+    const runtime::Allocation& allocation = *tensor->lineage().allocation;
+    if (!call.writes_within(allocation.first_byte, allocation.end_byte)) {
+      return std::make_unique<runtime::SavedTensor>(tensor->with(view));
+    }
+  }
+  return std::make_unique<runtime::SavedTensor>(call.device, view);
+}
+
+void check_saved(const SavedArguments& saved, const array::Graph& graph) {
+  for (std::size_t at = 0; at < saved.size(); ++at) {
+    if (!saved[at] || saved[at]->is_current()) continue;
+    check_saved(*saved[at], graph.name, concat("its input '", graph.arguments[at].name, '\''));
+  }
+}
+
+CallRecorder::CallRecorder(const Call& call, std::span<const Tensor* const> tensors,
+                           Constants constants)
+    : call_(call), tensors_(tensors) {
+  std::vector<bool> wanted;
+  wanted.reserve(tensors.size());
+  for (const Tensor* tensor : tensors) wanted.push_back(is_tracked(tensor));
+  BackwardPass pass(call, std::move(wanted));
+  if (pass.outputs().empty()) return;
+  step_ = std::make_shared<CallStep>(std::move(pass));
+  step_->constants = constants;
+  check_writes();
+
+  runtime::sync(call.device.queue());
+  step_->saved.resize(call.arguments.size());
+  for (int at = 0; at < std::ssize(call.arguments); ++at) {
+    if (step_->pass.reads(at)) step_->saved[at] = save_argument(call, at, tensors[at]);
+    if (is_tracked(tensors[at]) && call.program.writes(at)) {
+      earlier_.emplace_back(&tensors[at]->lineage(), edge_to_base(*tensors[at]));
+    }
+  }
+  for (const int at : step_->pass.targets()) {
+    step_->inputs.push_back(edge_to(*tensors[at], *call.arguments[at].view));
+  }
+}
+
+void CallRecorder::check_writes() const {
+  for (int at = 0; at < std::ssize(call_.arguments); ++at) {
+    if (!call_.program.writes(at)) continue;
+    const Tensor* tensor = tensors_[at];
+    if (tensor != nullptr && leaf_of(*tensor) != nullptr) {
+      refuse(concat(call_.describe_write(at),
+                    " in place, but it is a leaf that requires a gradient, or a view of one"),
+             "Update parameters under lw.no_grad().");
+    }
+    if (step_->pass.has_output(at) &&
+        (tensor == nullptr || tensor->lineage().allocation->is_borrowed)) {
+      refuse(concat(call_.describe_write(at), " with values that require a gradient, but its ",
+                    "memory is another library's, which cannot carry one"),
+             "Pass a Tensor from lw.empty, or make the call under lw.no_grad().");
+    }
+  }
+}
+
+void CallRecorder::finish(std::span<const Tensor* const> results) {
+  if (!step_) return;
+  const std::vector<int>& outputs = step_->pass.outputs();
+  for (std::size_t output = 0; output < outputs.size(); ++output) {
+    const array::Buffer& buffer = call_.program.graph().buffers[outputs[output]];
+    if (buffer.role == array::Buffer::Role::Result) {
+      set_history(*results[buffer.position], step_, output);
+    } else {
+      record_write(buffer.position, output);
+    }
+  }
+}
+
+void CallRecorder::record_write(int argument, std::size_t output) {
+  const Tensor& tensor = *tensors_[argument];
+  const Place part(tensor.lineage(), *call_.arguments[argument].view);
+  if (part.is_whole()) return set_history(tensor, step_, output);
+
+  const auto splice = std::make_shared<Splice>(part);
+  splice->inputs.push_back({step_, output, {part.view.dtype, part.view.size}});
+  // Two arguments may be parts of one base, so the second builds on the first.
+  const Edge now{splice, 0, {part.view.dtype, part.length}};
+  const auto earlier = std::ranges::find_if(
+      earlier_, [&](const auto& known) { return known.first == &tensor.lineage(); });
+  if (earlier != earlier_.end()) {
+    splice->inputs.push_back(std::exchange(earlier->second, now));
+  } else {
+    earlier_.emplace_back(&tensor.lineage(), now);
+  }
+  set_history(tensor, splice, 0);
+}
+
+}  // namespace lanewise::autograd

@@ -1,0 +1,26 @@
+// Notices a value that leaves the tape as a plain number and may come back as a constant, as in
+// `x * math.exp(x)`. Leaving is harmless, as logging shows, so only a backward pass refuses.
+#pragma once
+
+#include <span>
+
+#include "autograd/tape.h"
+
+namespace lanewise::autograd {
+
+/// Says that the elements of a tensor have been read. The user asked for plain values if it was
+/// explicit, and then only the gradients of `lw.grad`, which are those of the whole function, mind.
+void note_escape(const runtime::Tensor& tensor, bool is_explicit);
+/// Says that the tensor has become a number which the embedder will follow. Gives the round, which
+/// each backward pass ends, or 0 if the number can do no harm.
+std::uint64_t note_number(const runtime::Tensor& tensor);
+/// Whether it matters what constants a step has. If not, they may be left `Unknown`.
+bool has_open_escapes();
+/// The round, or 0 if it has no number to follow.
+std::uint64_t round_of_numbers();
+
+/// Raises if a backward pass through these steps might miss a term. Later steps start afresh.
+/// `arguments` are the leaves of `lw.grad`, and are empty for `backward`.
+void check_escapes(std::span<const Step* const> steps, std::span<Leaf* const> arguments);
+
+}  // namespace lanewise::autograd

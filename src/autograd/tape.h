@@ -1,0 +1,170 @@
+// The tape: how each tensor that requires a gradient came to be. Its callers hold the embedder's
+// lock.
+//
+// A history belongs to a base, which is a tensor with all its views, and a base's gradient is one
+// flat tensor laid out as its memory is. So views record nothing, and what is assigned through one
+// is seen through the others. There is no list of steps: a tensor holds the step that made it, and
+// that step holds those before it.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "runtime/watch.h"
+
+namespace lanewise::autograd {
+
+/// Contiguous tensors that nothing else holds, or nothing for a gradient that is absent.
+using Gradients = std::vector<std::optional<runtime::Tensor>>;
+
+/// A gradient that cannot be found, or would be wrong. `what()` is the cause alone.
+struct GradientError : std::runtime_error {
+  GradientError(const std::string& cause, std::string mend)
+      : std::runtime_error(cause), mend(std::move(mend)) {}
+  std::string mend;
+};
+
+/// The array operations between the steps of a backward pass, which the embedder supplies.
+struct Arithmetic {
+  using Tensor = runtime::Tensor;
+  void (*add_in_place)(const Tensor& target, const Tensor& part);
+  void (*clear)(const Tensor& target);
+  Tensor (*copy)(const Tensor& source);
+  Tensor (*sum)(const Tensor& source, int axis);
+  /// Adds `values[:, i]` to `table[:, indices[i]]`. Both have three axes.
+  void (*add_rows)(const Tensor& table, const Tensor& indices, const Tensor& values);
+};
+inline constinit Arithmetic arithmetic{};
+
+/// Where a view's elements lie within its base.
+struct Place {
+  Place(const runtime::Lineage& base, const runtime::View& elements);
+  /// All of a base of that many elements.
+  Place(ir::Scalar dtype, std::int64_t elements);
+
+  bool is_whole() const { return view.contiguous && view.size == length; }
+  /// The same view of the base's gradient.
+  runtime::Tensor within(const runtime::Tensor& gradient) const;
+
+  runtime::View view;
+  std::ptrdiff_t byte_offset = 0;
+  std::int64_t length;  ///< Of the base.
+};
+
+/// What a step has besides tracked tensors and the program's literals.
+enum class Constants : std::uint8_t {
+  None,
+  Unknown,  ///< Floats that may come from anywhere.
+  Escaped,  ///< The value of a tracked tensor.
+};
+
+class Step;
+
+/// From a step to what made one of its inputs.
+struct Edge {
+  std::shared_ptr<Step> step;
+  std::size_t output;
+  Place place;
+};
+
+class Step {
+ public:
+  Step();
+  Step(const Step&) = delete;
+  Step& operator=(const Step&) = delete;
+  virtual ~Step();
+
+  /// Raises if the step cannot give right gradients.
+  virtual void check() const {}
+  /// From the flat gradients of its outputs, of which one at least is there, to those of its
+  /// inputs.
+  virtual Gradients pull_back(Gradients seeds) = 0;
+  /// If so, `pull_back` neither changes its seeds nor hands them on, and they may be borrowed.
+  virtual bool only_reads_seeds() const { return false; }
+  /// Drops what it has saved.
+  virtual void release() {}
+
+  std::vector<Edge> inputs;
+  std::size_t output_count = 1;
+  std::uint64_t order;  ///< Greater than that of every step before it.
+  bool is_freed = false;
+  // For `escapes`.
+  Constants constants = Constants::None;
+  std::uint64_t escape_mark = 0;
+};
+
+/// Where gradients end up.
+class Leaf final : public Step {
+ public:
+  Leaf(const Place& own, bool is_argument);
+  Leaf(const Leaf&) = delete;
+  Leaf& operator=(const Leaf&) = delete;
+  ~Leaf() override;
+
+  /// Whether it stands for an argument of a function that is being differentiated as a whole.
+  bool is_argument() const { return is_argument_; }
+  static bool has_arguments();
+  Gradients pull_back(Gradients /*seeds*/) override { return {}; }
+
+  Place place;
+  std::optional<runtime::Tensor> gradient;
+
+ private:
+  bool is_argument_;
+};
+
+/// Whether this thread records, which is so outside `no_grad`.
+bool is_enabled();
+void set_enabled(bool enabled);
+/// False only if no tensor requires a gradient and none is saved.
+bool is_in_use();
+/// That of the step that was made last.
+std::uint64_t latest_order();
+
+inline bool is_tracked(const runtime::Tensor* tensor) {
+  return tensor != nullptr && tensor->lineage().history != nullptr;
+}
+
+/// Null unless the tensor is a leaf or a view of one.
+Leaf* leaf_of(const runtime::Tensor& tensor);
+/// Null also for a view that is not the leaf itself.
+Leaf* own_leaf(const runtime::Tensor& tensor);
+/// Either way, the tensor parts from the views that were made of it so far.
+void make_leaf(runtime::Tensor& tensor, bool is_leaf, bool is_argument);
+/// The tensor must be tracked.
+const std::shared_ptr<Step>& maker_of(const runtime::Tensor& tensor);
+/// The tensor must be tracked, and `view` must be one of its base's.
+Edge edge_to(const runtime::Tensor& tensor, const runtime::View& view);
+Edge edge_to_base(const runtime::Tensor& tensor);
+
+/// Says that the tensor's whole base, as it is now, is that output of the step.
+void set_history(const runtime::Tensor& tensor, std::shared_ptr<Step> step, std::size_t output);
+/// Makes any backward pass that reaches the tensor's base raise.
+void make_opaque(const runtime::Tensor& tensor, std::string cause, std::string mend);
+
+/// Throws a `GradientError`.
+[[noreturn]] void refuse(const std::string& cause, const std::string& mend = {});
+/// Raises unless what `operation` saved of its `parameter` is unchanged.
+void check_saved(const runtime::SavedTensor& saved, const std::string& operation,
+                 const std::string& parameter);
+
+/// What a custom rule will be given, and what errors call it.
+struct Saved {
+  std::shared_ptr<const runtime::SavedTensor> tensor;
+  std::string description;
+};
+using Rule = std::function<Gradients(const Gradients& flat_seeds, const Gradients& saved)>;
+/// Records a step with a rule of its own. `results` are contiguous and untracked, and have no other
+/// views. `inputs` are tracked.
+void attach(std::string name, Rule rule, const std::vector<runtime::Tensor>& inputs,
+            const std::vector<runtime::Tensor>& results, std::vector<Saved> saved);
+
+/// Contiguous elements under another shape of the same size.
+runtime::View reshaped(runtime::View view, runtime::Extents shape);
+runtime::Tensor reshaped(const runtime::Tensor& tensor, runtime::Extents shape);
+
+}  // namespace lanewise::autograd

@@ -1,0 +1,110 @@
+#include "devices/dlpack.h"
+
+#include <bit>
+#include <tuple>
+
+#include "devices/gpus.h"
+#include "runtime/foreign_view.h"
+#include "support/text.h"
+
+namespace lanewise::devices {
+namespace {
+
+using runtime::UnsuitableArray;
+
+enum DlCode : std::uint8_t { kDlInt, kDlUInt, kDlFloat, kDlBFloat = 4, kDlComplex, kDlBool };
+
+DlCode code_of(ir::Scalar dtype) {
+  if (dtype == ir::Scalar::Bool) return kDlBool;
+  if (dtype == ir::Scalar::BFloat16) return kDlBFloat;
+  if (ir::is_float(dtype)) return kDlFloat;
+  return ir::is_signed(dtype) ? kDlInt : kDlUInt;
+}
+
+ir::Scalar dtype_of(const DlTensor& tensor) {
+  for (auto code = static_cast<int>(ir::Scalar::Float64); code >= 0 && tensor.lanes == 1; --code) {
+    const auto dtype = static_cast<ir::Scalar>(code);
+    if (code_of(dtype) == tensor.code && ir::bit_size(dtype) == tensor.bits) return dtype;
+  }
+  runtime::refuse_elements(tensor.code == kDlComplex ? concat("complex", int{tensor.bits})
+                                                     : concat("DLPack type ", int{tensor.code},
+                                                              " with ", int{tensor.bits}, " bits"));
+}
+
+std::byte* address_of(const DlTensor& tensor) {
+  const int type = tensor.device_type;
+  if (type == kDlCpu) return static_cast<std::byte*>(tensor.data) + tensor.byte_offset;
+  std::string found = concat("one on a device of DLPack type ", type);
+  if (type == kDlCuda || type == kDlRocm) {
+    try {
+      if (auto* device = open_gpu(concat(type == kDlCuda ? "cuda:" : "hip:", tensor.device_id))) {
+        return device->remote_address(std::bit_cast<gpu::Address>(tensor.data) +
+                                      tensor.byte_offset);
+      }
+    } catch (const Error& error) {
+      found += concat(", and ", error.what());
+    }
+  }
+  throw UnsuitableArray("an array in the host's memory or on a CUDA or ROCm device", found);
+}
+
+}  // namespace
+
+std::pair<int, int> dlpack_device(const runtime::View& view) {
+  if (!runtime::is_remote(view.address)) return {kDlCpu, 0};
+  const auto& device = dynamic_cast<gpu::Device&>(runtime::RemoteDevice::at(view.address));
+  constexpr std::array kByLanguage{kDlCuda, kDlRocm, kDlMetal, kDlOpenCl};
+  return {kByLanguage.at(static_cast<std::size_t>(device.properties().target.language)),
+          device.index()};
+}
+
+void read_dlpack(const DlTensor& tensor, runtime::View& view) {
+  view.address = address_of(tensor);
+  view.dtype = dtype_of(tensor);
+  view.read_only = false;
+  runtime::lay_out(view, tensor.rank, tensor.shape, tensor.strides, false);
+  if (tensor.data == nullptr && view.size != 0) {
+    throw UnsuitableArray("an array with elements in memory", "one that has no storage");
+  }
+}
+
+void read_dlpack(const DlVersioned& managed, runtime::View& view) {
+  if (managed.major_version != 1) {
+    throw UnsuitableArray("DLPack 1", concat("DLPack ", managed.major_version));
+  }
+  read_dlpack(managed.tensor, view);
+  // What is written to a copy would be lost.
+  view.read_only = (managed.flags & (DlVersioned::kReadOnly | DlVersioned::kCopied)) != 0;
+}
+
+template <typename Managed>
+Managed* lend_by_dlpack(const runtime::Tensor& source, const Managed& header) {
+  struct Lent {
+    runtime::Tensor source;
+    runtime::View view;
+    Managed managed;
+  };
+  auto lent = std::make_unique<Lent>(Lent{source, source.handed_out(), header});
+  runtime::View& view = lent->view;
+  Managed& managed = lent->managed;
+  DlTensor& tensor = managed.tensor;
+  tensor.data = runtime::is_remote(view.address)
+                    ? std::bit_cast<void*>(runtime::device_address(view.address))
+                    : view.address;
+  std::tie(tensor.device_type, tensor.device_id) = dlpack_device(view);
+  tensor.rank = view.rank;
+  tensor.code = code_of(view.dtype);
+  tensor.bits = static_cast<std::uint8_t>(ir::bit_size(view.dtype));
+  tensor.shape = view.shape.data();
+  tensor.strides = view.strides.data();
+  managed.deleter = [](Managed* self) {
+    std::default_delete<Lent>()(static_cast<Lent*>(self->context));
+  };
+  managed.context = lent.release();
+  return &managed;
+}
+
+template DlVersioned* lend_by_dlpack(const runtime::Tensor&, const DlVersioned&);
+template DlUnversioned* lend_by_dlpack(const runtime::Tensor&, const DlUnversioned&);
+
+}  // namespace lanewise::devices

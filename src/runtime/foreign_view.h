@@ -1,0 +1,28 @@
+// The rules that another library's array must meet to become a view.
+#pragma once
+
+#include <stdexcept>
+#include <string>
+
+#include "runtime/view.h"
+
+namespace lanewise::runtime {
+
+/// An array that kernels cannot work on. `what()` reads "needs ..., but got ...". Every function
+/// here throws it.
+class UnsuitableArray : public std::invalid_argument {
+ public:
+  UnsuitableArray(const std::string& needed, const std::string& found);
+};
+
+[[noreturn]] void refuse_elements(const std::string& type);
+
+/// Completes a view that has its address and its dtype. `strides` count bytes if `in_bytes`, and
+/// are null for a contiguous array.
+void lay_out(View& view, int rank, const std::int64_t* shape, const std::int64_t* strides,
+             bool in_bytes);
+
+/// Takes the view's bytes as elements of this type.
+void reinterpret(View& view, ir::Scalar dtype);
+
+}  // namespace lanewise::runtime
