@@ -8,7 +8,6 @@
 #include "support/pass_runner.h"
 
 namespace lanewise::array {
-
 namespace {
 
 /// A device that has no function skips the pass.
@@ -48,6 +47,7 @@ constexpr std::array kPasses{
 }  // namespace
 
 Plan lower(const Graph& graph, std::span<const Overlap> overlaps, const Machine& machine) {
+  PassRunner{graph.name, "graph", [&] { return to_string(graph); }, [] {}}.run("trace", [] {});
   MiddleForm form(graph, overlaps, machine);
   const PassRunner runner{graph.name, "fusion", [&] { return print(form); }, [&] { verify(form); }};
   for (const Pass& pass : kPasses) {

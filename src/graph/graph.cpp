@@ -41,6 +41,23 @@ SourceSpan Graph::span(ir::Location location) const {
   return {ir::path_in(files[location.file]), location.line, location.column, location.end_column};
 }
 
+int Graph::add_buffer(Buffer buffer) {
+  const int number = static_cast<int>(buffers.size());
+  if (buffer.role == Buffer::Role::Variable) buffer.name = concat("variable", number);
+  if (buffer.role == Buffer::Role::Result) results.push_back(number);
+  buffers.push_back(std::move(buffer));
+  return number;
+}
+
+Node Graph::write(int buffer, const IndexMap& map, NodeId value) const {
+  return {.kind = NodeKind::Write,
+          .dtype = buffers[buffer].dtype,
+          .shape = map.shape,
+          .operands = {value},
+          .map = map,
+          .buffer = buffer};
+}
+
 bool Graph::is_within(int body, int outer) const {
   while (body != outer && body != kNone) body = parent_of(body);
   return body == outer;

@@ -143,6 +143,10 @@ struct Graph {
   int symbol_count = 0;
 
   SourceSpan span(ir::Location location) const;
+  /// Gives its number. A variable is named after that, and a result is added to `results`.
+  int add_buffer(Buffer buffer);
+  /// A `Write` node, which is not yet added.
+  Node write(int buffer, const IndexMap& map, NodeId value) const;
   /// The body that holds the loop of `body`.
   int parent_of(int body) const { return loops[bodies[body].loop].parent; }
   /// Whether `body` is `outer` or lies within it. `kNone` is the whole function.

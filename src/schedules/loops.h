@@ -106,6 +106,9 @@ class Loops {
         build_.equal(first_depth, number(0)), [&] { store_all(false); }, [&] { store_all(true); });
   }
 
+ protected:
+  ir::Builder& build_;
+
  private:
   void loop(ir::Value* count, std::int64_t step, const Body& body, ir::LoopKind kind) {
     const auto without_results = [&](ir::Value* index, const ir::Values&) {
@@ -114,8 +117,6 @@ class Loops {
     };
     build_.for_loop(number(0), count, number(step), {}, without_results, kind);
   }
-
-  ir::Builder& build_;
 };
 
 inline std::int64_t round_up(std::int64_t value, std::int64_t multiple) {

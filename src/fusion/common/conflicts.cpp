@@ -3,7 +3,6 @@
 #include <algorithm>
 
 namespace lanewise::array {
-
 namespace {
 
 /// `position` as `stride * (variable + shift)` and something below the stride.

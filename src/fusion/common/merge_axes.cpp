@@ -6,7 +6,6 @@
 #include "fusion/common/passes.h"
 
 namespace lanewise::array {
-
 namespace {
 
 bool can_merge(const Definition& definition, const Size& outer, const Size& inner) {

@@ -91,9 +91,9 @@ MiddleForm::MiddleForm(const Graph& graph, std::span<const Overlap> overlaps,
   for (const Buffer& buffer : graph.buffers) memories.push_back({buffer});
 }
 
-Size MiddleForm::new_symbol(bool may_be_negative) {
+Size MiddleForm::new_symbol() {
   guesses_.push_back(0);
-  return Size::symbol(static_cast<int>(guesses_.size()) - 1, may_be_negative);
+  return Size::symbol(static_cast<int>(guesses_.size()) - 1, false);
 }
 
 Definition MiddleForm::define_new(ir::Scalar dtype, const Index& variables) {

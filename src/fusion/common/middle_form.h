@@ -16,8 +16,8 @@ namespace lanewise::array {
 /// The graph's buffers, under the same numbers, and then what lowering adds.
 /// An index into it has a coordinate for each axis, or just one, which counts in row-major order.
 struct Memory : Buffer {
-  bool is_intermediate =
-      false;  ///< A variable whose elements are written once, before they are read.
+  /// It is a variable whose elements are written once, before they are read.
+  bool is_intermediate = false;
   bool holds_partial_results = false;
   int temporary = kNone;  ///< Its position in the plan, once it has one.
 
@@ -38,14 +38,12 @@ struct Definition {
   Index variables;
   int memory = kNone;
   Index target;
-  const Term* value = nullptr;
+  const Term* value = nullptr;  ///< It may use the total.
 
   ir::Opcode combiner = ir::Opcode::Add;
   Index reduced;
-  /// A map has none. A reduction has one, and `value` may use its total, combined by `combiner`
-  /// over
-  /// all of `reduced`. A product has two, and its total is the sum of their products over
-  /// `reduced[0]`.
+  /// A map has none. A reduction has one, and its total is that, combined by `combiner` over all of
+  /// `reduced`. A product has two, and sums their products over `reduced[0]`.
   std::vector<const Term*> operands;
 
   std::vector<int> repeats;  ///< Those around it, outermost first.
@@ -173,10 +171,9 @@ class MiddleForm {
   }
 
   Size new_variable(const Size& extent) { return Size::variable(variable_count_++, extent); }
-  Size new_symbol(bool may_be_negative = false);
+  Size new_symbol();
 
-  /// A definition of a new intermediate with one element for each value of `variables`, but no
-  /// value yet.
+  /// It fills a new intermediate, with an element for each point, but has no value yet.
   Definition define_new(ir::Scalar dtype, const Index& variables);
   /// What `definition` has just stored.
   const Term* stored_by(const Definition& definition);

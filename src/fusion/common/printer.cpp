@@ -8,7 +8,6 @@
 #include "support/text.h"
 
 namespace lanewise::array {
-
 namespace {
 
 constexpr std::array kRoleNames{"argument", "result", "variable"};

@@ -5,7 +5,6 @@
 #include "support/text.h"
 
 namespace lanewise::array {
-
 namespace {
 
 using ir::Value;
@@ -23,19 +22,13 @@ std::shared_ptr<ir::Function> next_function(const MiddleForm& form) {
   return function;
 }
 
-ir::Builder& located(ir::Builder& build, const Group& group) {
-  build.location = group.nests[0].members[0].location;
-  return build;
-}
-
 }  // namespace
 
 StageEmitter::StageEmitter(MiddleForm& form, const Group& group, PrivateRoom room)
     : form_(form),
       group_(group),
       function_(next_function(form)),
-      simplifier_(*function_),
-      build_(located(simplifier_, group)),
+      build_(*function_),
       stage_{.function = function_, .threads = group.threads},
       memory_(form, group, build_, stage_, std::move(room)),
       terms_(form, build_, memory_) {}

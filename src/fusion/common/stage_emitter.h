@@ -22,8 +22,7 @@ class StageEmitter {
   MiddleForm& form_;
   const Group& group_;
   std::shared_ptr<ir::Function> function_;
-  passes::Simplifier simplifier_;
-  ir::Builder& build_;
+  passes::Simplifier build_;
   Stage stage_;
   StageMemory memory_;
   TermEmitter terms_;

@@ -58,6 +58,7 @@ std::map<int, Lifetime> find_lifetimes(const MiddleForm& form, const Group& grou
 StageMemory::StageMemory(MiddleForm& form, const Group& group, ir::Builder& build, Stage& stage,
                          PrivateRoom room)
     : form_(form), group_(group), build_(build), stage_(stage), room_(std::move(room)) {
+  build.location = group.nests[0].members[0].location;
   stage.programs = group.blocks;
   place_locals();
 }

@@ -4,7 +4,6 @@
 #include "fusion/common/middle_form.h"
 
 namespace lanewise::array {
-
 namespace {
 
 class Verifier {
@@ -79,9 +78,9 @@ class Verifier {
              "a term uses a total that its definition does not give");
       if (term.kind != TermKind::Load) return true;
       const Memory& memory = check_access(term.source, term.index, term.type);
-      ensure(
-          !memory.is_intermediate || written_.contains(term.source) || product(memory.shape) == 0,
-          "an intermediate is read before it is written");
+      const bool is_ready = !memory.is_intermediate || written_.contains(term.source);
+      ensure(is_ready || product(memory.shape) == 0,
+             "an intermediate is read before it is written");
       return true;
     });
   }
@@ -92,8 +91,9 @@ class Verifier {
                return it.atom() != nullptr && it.atom()->id == atom.id;
              });
     };
-    for (const Size& size : index)
+    for (const Size& size : index) {
       ensure(!any_atom(size, is_unbound), "a variable is used outside its loop");
+    }
     for (int repeat = 0; repeat < std::ssize(form_.repeats); ++repeat) {
       const bool is_around = std::ranges::count(definition.repeats, repeat) != 0 ||
                              (group_ != nullptr && group_->parallel_repeat == repeat);

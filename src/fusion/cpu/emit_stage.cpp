@@ -6,6 +6,7 @@
 #include "fusion/cpu/product_blocks.h"
 #include "graph/call.h"
 #include "schedules/cpu/matmul.h"
+#include "schedules/loops.h"
 
 namespace lanewise::array {
 namespace {
@@ -59,16 +60,15 @@ class CpuStageEmitter : public StageEmitter {
     unbound.insert(unbound.end(), variables.begin(), variables.end());
     if (!unbound.empty()) terms_.hoist_loads(nest, unbound);
     if (variables.empty()) return body();
-    const auto iteration = [&](Value* index, const Values&) {
+    const auto iteration = [&](Value* index) {
       terms_.bind(variables[0], index);
       terms_.scoped([&] { loop_over(nest, variables.subspan(1), later, body); });
-      return Values{};
     };
-    // The products of a batch take turns with the same scratch.
-    const bool shares_scratch = nest.members[0].is_product();
     build_.location = nest.members[0].location;
-    build_.for_loop(build_.integer(0), terms_.size(extent_of(variables[0])), build_.integer(1), {},
-                    iteration, shares_scratch ? LoopKind::Sequential : LoopKind::Independent);
+    Value* count = terms_.size(extent_of(variables[0]));
+    // The products of a batch take turns with the same scratch.
+    if (nest.members[0].is_product()) return Loops(build_).in_order(count, iteration);
+    Loops(build_).side_by_side(count, iteration);
   }
 
   // Reductions. A list of totals has one value for each member that reduces.

@@ -5,7 +5,6 @@
 #include "fusion/cpu/passes.h"
 
 namespace lanewise::array {
-
 namespace {
 
 /// Instructions that unrolling may make in one group. Tiny loops take longer to compile than their

@@ -6,7 +6,6 @@
 #include "fusion/cpu/passes.h"
 
 namespace lanewise::array {
-
 namespace {
 
 constexpr std::int64_t kElementsInPart = 1 << 15;

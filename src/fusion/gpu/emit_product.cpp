@@ -26,8 +26,9 @@ void emit_product(const NestWriter& writer, const Definition& product, const Sha
     return coalescing(writer.group, accessor, down) > coalescing(writer.group, accessor, across);
   };
   std::vector<SharedLoop> batches;
-  for (const Size& batch : without(product.variables, {axes.row, axes.column}))
+  for (const Size& batch : without(product.variables, {axes.row, axes.column})) {
     batches.push_back({batch});
+  }
   emit_gpu_matmul(writer, {.elements = writer.terms.elements_of(product, axes),
                            .tile = tile,
                            .scratch = writer.scratch.at(product.operands[0]->type),

@@ -9,14 +9,6 @@ namespace {
 
 using State = GraphBuilder::State;
 
-Node write_node(const Graph& graph, int buffer, const IndexMap& view, NodeId value) {
-  Node node{.kind = NodeKind::Write, .dtype = graph.buffers[buffer].dtype, .shape = view.shape};
-  node.operands = {value};
-  node.map = view;
-  node.buffer = buffer;
-  return node;
-}
-
 /// Moves the newest node to `place`, where an open loop begins.
 void move_before_loop(State& state, NodeId place) {
   Graph& graph = state.graph;
@@ -38,14 +30,9 @@ void move_before_loop(State& state, NodeId place) {
 void make_variable(State& state, Storage& storage, ir::Scalar dtype) {
   Graph& graph = state.graph;
   const Shape shape = graph.nodes[storage.value].shape;
-  const int buffer = static_cast<int>(graph.buffers.size());
-  graph.buffers.push_back({.role = Buffer::Role::Variable,
-                           .name = concat("variable", buffer),
-                           .dtype = computed_as(dtype),
-                           .shape = shape,
-                           .body = storage.body});
-  const NodeId write =
-      state.add(write_node(graph, buffer, IndexMap::identity(shape), storage.value));
+  const int buffer =
+      graph.add_buffer({.dtype = computed_as(dtype), .shape = shape, .body = storage.body});
+  const NodeId write = state.add(graph.write(buffer, IndexMap::identity(shape), storage.value));
   storage.buffer = buffer;
   if (storage.body == state.body) return;
 
@@ -98,7 +85,7 @@ void GraphBuilder::assign(const Array& target, const Array& value) {
     }
     make_variable(self, storage, target.dtype);
   }
-  self.add(write_node(self.graph, storage.buffer, target.view, self.value(*stretched)));
+  self.add(self.graph.write(storage.buffer, target.view, self.value(*stretched)));
 }
 
 int GraphBuilder::add_result(const Array& array) {
@@ -110,11 +97,9 @@ int GraphBuilder::add_result(const Array& array) {
   const NodeId value = self.value(self.convert(array, dtype));
   Graph& graph = self.graph;
   const int position = static_cast<int>(graph.results.size());
-  const int buffer = static_cast<int>(graph.buffers.size());
-  graph.results.push_back(buffer);
-  graph.buffers.push_back(
+  const int buffer = graph.add_buffer(
       {Buffer::Role::Result, position, lanewise::concat("result", position), dtype, array.shape()});
-  self.add(write_node(graph, buffer, IndexMap::identity(array.shape()), value));
+  self.add(graph.write(buffer, IndexMap::identity(array.shape()), value));
   return position;
 }
 

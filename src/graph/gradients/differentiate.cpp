@@ -171,10 +171,11 @@ class Differentiator {
     Graph& graph = out_.graph;
     for (const int output : request_.seeded) {
       const Buffer& model = graph_.buffers[output];
-      const int buffer = static_cast<int>(graph.buffers.size());
+
       const int position = static_cast<int>(graph.arguments.size());
       const std::string name = concat("gradient of ", model.name);
-      graph.buffers.push_back({Buffer::Role::Argument, position, name, model.dtype, model.shape});
+      const int buffer =
+          graph.add_buffer({Buffer::Role::Argument, position, name, model.dtype, model.shape});
       graph.arguments.push_back({Argument::Kind::Tensor, name, buffer, model.shape});
       if (active_.buffers[output]) of_buffer(output).add(out_.read(buffer, out_.whole(buffer)));
     }
@@ -302,9 +303,10 @@ class Differentiator {
   int add_result(std::string name, ir::Scalar dtype, const Shape& shape, NodeId value) {
     Graph& graph = out_.graph;
     const int position = static_cast<int>(graph.results.size());
-    const int buffer = static_cast<int>(graph.buffers.size());
-    graph.buffers.push_back({Buffer::Role::Result, position, std::move(name), dtype, shape});
-    graph.results.push_back(buffer);
+
+    const int buffer =
+        graph.add_buffer({Buffer::Role::Result, position, std::move(name), dtype, shape});
+
     out_.write(buffer, out_.whole(buffer), value);
     return position;
   }

@@ -4,7 +4,6 @@
 
 #include "graph/type_rules.h"
 #include "ir/constant.h"
-#include "support/text.h"
 
 namespace lanewise::array::gradients {
 
@@ -102,10 +101,7 @@ NodeId GraphWriter::matmul(NodeId left, NodeId right) {
 }
 
 int GraphWriter::add_variable(ir::Scalar dtype, const Shape& shape, int owner) {
-  const int buffer = static_cast<int>(graph.buffers.size());
-  graph.buffers.push_back(
-      {.name = concat("variable", buffer), .dtype = dtype, .shape = shape, .body = owner});
-  return buffer;
+  return graph.add_buffer({.dtype = dtype, .shape = shape, .body = owner});
 }
 
 NodeId GraphWriter::read(int buffer, const IndexMap& map) {
@@ -117,12 +113,7 @@ NodeId GraphWriter::read(int buffer, const IndexMap& map) {
 }
 
 void GraphWriter::write(int buffer, const IndexMap& map, NodeId value) {
-  add({.kind = NodeKind::Write,
-       .dtype = graph.buffers[buffer].dtype,
-       .shape = map.shape,
-       .operands = {value},
-       .map = map,
-       .buffer = buffer});
+  add(graph.write(buffer, map, value));
 }
 
 array::Size GraphWriter::open_loop(const array::Size& count) {

@@ -13,11 +13,10 @@ using namespace ir;
 /// A longer sum in one register would lose more to rounding than it gains in speed.
 constexpr std::int64_t kLongestSum = 1024;
 
-class PackedProduct {
+class PackedProduct : Loops {
  public:
   PackedProduct(Builder& build, const Matmul& product, const Machine& machine)
-      : build_(build),
-        loops_(build),
+      : Loops(build),
         product_(product),
         registers_(choose_register_tile(product.problem, machine)),
         cache_(choose_cache_tile(build, product, registers_, machine)),
@@ -38,33 +37,30 @@ class PackedProduct {
       strips_.for_each(rows_, depth_,
                        [&](Value* top, const Strips::Element& left) { multiply_strip(top, left); });
     };
-    loops_.in_tiles(product_.columns, cache_.columns, [&](Value* first, Value* count) {
+    in_tiles(product_.columns, cache_.columns, [&](Value* first, Value* count) {
       columns_ = {first, count};
-      loops_.in_tiles(product_.rows, product_.problem.rows, cache_.most_rows,
-                      [&](Value* top, Value* height) {
-                        rows_ = {top, height};
-                        loops_.in_tiles(product_.depth, cache_.depth, multiply_tile);
-                      });
+      in_tiles(product_.rows, product_.problem.rows, cache_.most_rows,
+               [&](Value* top, Value* height) {
+                 rows_ = {top, height};
+                 in_tiles(product_.depth, cache_.depth, multiply_tile);
+               });
     });
   }
 
  private:
-  Value* number(std::int64_t value) { return build_.integer(value); }
-
   void multiply_strip(Value* top, const Strips::Element& left) {
     // If a strip is finished at once, all strips share one place.
     Value* first_sum = build_.select(is_one_tile_, number(0), build_.mul(top, sums_stride_));
     const auto multiply = [&](Value* panel, std::int64_t vectors) {
-      loops_.in_tiles(
-          depth_.count, cache_.most_depth, kLongestSum, [&](Value* near, Value* length) {
-            multiply_panel(left, panel, vectors, {near, length}, build_.add(first_sum, panel));
-          });
+      in_tiles(depth_.count, cache_.most_depth, kLongestSum, [&](Value* near, Value* length) {
+        multiply_panel(left, panel, vectors, {near, length}, build_.add(first_sum, panel));
+      });
     };
     // The last panel takes only the vectors that it needs.
-    Value* padded = loops_.round_up(columns_.count, registers_.lanes);
+    Value* padded = round_up(columns_.count, registers_.lanes);
     Value* rest = build_.mod(padded, number(registers_.columns()));
     Value* whole = build_.sub(padded, rest);
-    loops_.in_order(
+    in_order(
         whole, [&](Value* panel) { multiply(panel, registers_.vectors); }, registers_.columns());
     for (std::int64_t vectors = 1; vectors < registers_.vectors; ++vectors) {
       build_.when(build_.equal(rest, number(vectors * registers_.lanes)),
@@ -77,9 +73,9 @@ class PackedProduct {
   /// Written for one lane: the loop round it is the one that becomes a vector.
   void multiply_panel(const Strips::Element& left, Value* panel, std::int64_t vectors, Slice steps,
                       Value* first_sum) {
-    loops_.side_by_side(number(registers_.lanes), [&](Value* lane) {
+    side_by_side(number(registers_.lanes), [&](Value* lane) {
       const auto offset = [&](std::int64_t vector) {
-        return loops_.at(number(vector), registers_.lanes, lane);
+        return at(number(vector), registers_.lanes, lane);
       };
       const auto step = [&](Value* position, Values sums) {
         Value* k = build_.add(steps.first, position);
@@ -91,7 +87,7 @@ class PackedProduct {
           Value* factor = left(line, k);
           for (std::int64_t vector = 0; vector < vectors; ++vector) {
             Value*& sum = sums[line * vectors + vector];
-            sum = loops_.add_product(sum, factor, across[vector]);
+            sum = add_product(sum, factor, across[vector]);
           }
         }
         return sums;
@@ -99,28 +95,26 @@ class PackedProduct {
       const Values zeros(registers_.rows * vectors, build_.zero(Type::of(product_.problem.dtype)));
       const Values sums = build_.for_loop(number(0), steps.count, number(1), zeros, step);
       Values places;
-      for (std::int64_t at = 0; at < std::ssize(sums); ++at) {
-        Value* row_start = build_.add(first_sum, build_.mul(number(at / vectors), sums_stride_));
-        places.push_back(build_.add(row_start, offset(at % vectors)));
+      for (std::int64_t index = 0; index < std::ssize(sums); ++index) {
+        Value* row_start = build_.add(first_sum, build_.mul(number(index / vectors), sums_stride_));
+        places.push_back(build_.add(row_start, offset(index % vectors)));
       }
-      loops_.accumulate(sums_, places, sums, build_.add(depth_.first, steps.first));
+      accumulate(sums_, places, sums, build_.add(depth_.first, steps.first));
     });
   }
 
   void consume_strip(Value* top, Value* first_sum) {
     Value* lines = build_.min(build_.sub(rows_.count, top), number(registers_.rows));
-    loops_.in_order(lines, [&](Value* line) {
+    in_order(lines, [&](Value* line) {
       Value* row = build_.add(build_.add(rows_.first, top), line);
       Value* row_start = build_.add(first_sum, build_.mul(line, sums_stride_));
-      loops_.side_by_side(columns_.count, [&](Value* column) {
+      side_by_side(columns_.count, [&](Value* column) {
         Value* sum = build_.load(sums_, build_.add(row_start, column));
         product_.consume(row, build_.add(columns_.first, column), sum);
       });
     });
   }
 
-  Builder& build_;
-  Loops loops_;
   const Matmul& product_;
   RegisterTile registers_;
   CacheTile cache_;

@@ -21,8 +21,7 @@ std::int64_t count_streams(const MatmulOperand& operand) {
 
 Panels::Panels(Builder& build, const Matmul& product, RegisterTile registers,
                const CacheTile& cache)
-    : build_(build),
-      loops_(build),
+    : Loops(build),
       product_(product),
       registers_(registers),
       most_depth_(cache.most_depth),
@@ -30,7 +29,7 @@ Panels::Panels(Builder& build, const Matmul& product, RegisterTile registers,
       panels_(product.scratch(product.problem.dtype, cache.most_packed + cache.most_columns)) {}
 
 Value* Panels::place(Value* panel, Value* k, Value* offset) {
-  return build_.add(build_.mul(panel, stride_), loops_.at(k, registers_.columns(), offset));
+  return build_.add(build_.mul(panel, stride_), at(k, registers_.columns(), offset));
 }
 
 Value* Panels::load(Value* panel, Value* k, Value* offset) {
@@ -44,29 +43,27 @@ void Panels::pack(Slice depth, Slice columns) {
 
 void Panels::pack_rows(Slice depth, Slice columns) {
   const std::int64_t width = registers_.columns();
-  Value* whole =
-      build_.mul(build_.floor_div(columns.count, loops_.number(width)), loops_.number(width));
+  Value* whole = build_.mul(build_.floor_div(columns.count, number(width)), number(width));
   const auto pack_piece = [&](Value* near, std::int64_t lines, Value* panel, bool is_whole) {
-    loops_.side_by_side(loops_.number(width), [&](Value* offset) {
+    side_by_side(number(width), [&](Value* offset) {
       Value* column = build_.add(panel, offset);
       Value* exists = is_whole ? build_.boolean(true) : build_.less(column, columns.count);
       for (std::int64_t line = 0; line < lines; ++line) {
-        Value* k = loops_.clamped(near, loops_.number(line), depth.count);
-        Value* element = loops_.or_zero(exists, product_.problem.dtype, [&] {
+        Value* k = clamped(near, number(line), depth.count);
+        Value* element = or_zero(exists, product_.problem.dtype, [&] {
           return product_.right(build_.add(depth.first, k), build_.add(columns.first, column));
         });
-        build_.store(panels_, place(panel, build_.add(near, loops_.number(line)), offset), element);
+        build_.store(panels_, place(panel, build_.add(near, number(line)), offset), element);
       }
     });
   };
   const std::int64_t streams = count_streams(product_.problem.right);
   const auto pack_band = [&](Value* near) {
-    loops_.in_order(whole, [&](Value* panel) { pack_piece(near, streams, panel, true); }, width);
+    in_order(whole, [&](Value* panel) { pack_piece(near, streams, panel, true); }, width);
   };
-  loops_.in_order(depth.count, pack_band, streams);
-  build_.when(build_.less(whole, columns.count), [&] {
-    loops_.in_order(depth.count, [&](Value* k) { pack_piece(k, 1, whole, false); });
-  });
+  in_order(depth.count, pack_band, streams);
+  build_.when(build_.less(whole, columns.count),
+              [&] { in_order(depth.count, [&](Value* k) { pack_piece(k, 1, whole, false); }); });
 }
 
 /// Columns are computed along the depth, as they lie, and then transposed.
@@ -79,42 +76,41 @@ void Panels::pack_columns(Slice depth, Slice columns) {
   const auto read_runs = [&](Value* first_column, Value* near, Value* length) {
     const std::int64_t streams = std::min(count_streams(product_.problem.right), lanes);
     const auto read_band = [&](Value* first_line) {
-      loops_.side_by_side(loops_.round_up(length, kLineElements), [&](Value* k) {
+      side_by_side(round_up(length, kLineElements), [&](Value* k) {
         for (std::int64_t offset = 0; offset < streams; ++offset) {
-          Value* line = build_.add(first_line, loops_.number(offset));
-          Value* column =
-              build_.add(columns.first, loops_.clamped(first_column, line, columns.count));
-          Value* element = loops_.or_zero(build_.less(k, length), product_.problem.dtype, [&] {
+          Value* line = build_.add(first_line, number(offset));
+          Value* column = build_.add(columns.first, clamped(first_column, line, columns.count));
+          Value* element = or_zero(build_.less(k, length), product_.problem.dtype, [&] {
             return product_.right(build_.add(build_.add(depth.first, near), k), column);
           });
-          build_.store(runs, loops_.at(line, stride, k), element);
+          build_.store(runs, at(line, stride, k), element);
         }
       });
     };
-    loops_.in_order(loops_.number(lanes), read_band, streams);
+    in_order(number(lanes), read_band, streams);
   };
   const auto transpose_runs = [&](Value* first_column, Value* near, Value* length) {
-    Value* offset = build_.mod(first_column, loops_.number(registers_.columns()));
+    Value* offset = build_.mod(first_column, number(registers_.columns()));
     Value* corner = place(build_.sub(first_column, offset), near, offset);
     const auto transpose = [&](Value* k) {
-      loops_.side_by_side(loops_.number(lanes), [&](Value* line) {
+      side_by_side(number(lanes), [&](Value* line) {
         for (std::int64_t step = 0; step < kNeighbours; ++step) {
-          Value* from = build_.add(loops_.at(line, stride, k), loops_.number(step));
-          Value* to = build_.add(loops_.at(k, registers_.columns(), build_.add(corner, line)),
-                                 loops_.number(step * registers_.columns()));
+          Value* from = build_.add(at(line, stride, k), number(step));
+          Value* to = build_.add(at(k, registers_.columns(), build_.add(corner, line)),
+                                 number(step * registers_.columns()));
           build_.store(panels_, to, build_.load(runs, from));
         }
       });
     };
-    loops_.in_order(length, transpose, kNeighbours);
+    in_order(length, transpose, kNeighbours);
   };
   const auto pack_vector = [&](Value* first_column) {
-    loops_.in_tiles(depth.count, most_depth_, run, [&](Value* near, Value* length) {
+    in_tiles(depth.count, most_depth_, run, [&](Value* near, Value* length) {
       read_runs(first_column, near, length);
       transpose_runs(first_column, near, length);
     });
   };
-  loops_.in_order(columns.count, pack_vector, lanes);
+  in_order(columns.count, pack_vector, lanes);
 }
 
 }  // namespace lanewise::array

@@ -6,7 +6,7 @@
 namespace lanewise::array {
 
 /// A tile of the right operand, copied so that a register tile reads it in order.
-class Panels {
+class Panels : Loops {
  public:
   Panels(ir::Builder& build, const Matmul& product, RegisterTile registers, const CacheTile& cache);
 
@@ -20,8 +20,6 @@ class Panels {
   void pack_rows(Slice depth, Slice columns);
   void pack_columns(Slice depth, Slice columns);
 
-  ir::Builder& build_;
-  Loops loops_;
   const Matmul& product_;
   RegisterTile registers_;
   std::int64_t most_depth_;

@@ -18,10 +18,10 @@ constexpr std::int64_t kWeightedDepth = 8;
 
 using Element = std::function<Value*(Value* line, Value* k)>;
 
-class DotProducts {
+class DotProducts : Loops {
  public:
   DotProducts(Builder& build, const Matmul& product, MatmulTile registers, MatmulTile tile)
-      : build_(build), loops_(build), product_(product), registers_(registers) {
+      : Loops(build), product_(product), registers_(registers) {
     const MatmulProblem& problem = product.problem;
     tile_ = {fitted(problem.rows, registers.rows, tile.rows),
              fitted(problem.columns, registers.columns, tile.columns)};
@@ -36,16 +36,16 @@ class DotProducts {
 
   void emit() {
     const MatmulProblem& problem = product_.problem;
-    loops_.in_tiles(product_.rows, problem.rows, tile_.rows, [&](Value* top, Value* height) {
+    in_tiles(product_.rows, problem.rows, tile_.rows, [&](Value* top, Value* height) {
       const auto tile = [&](Value* first, Value* width) { emit_tile(top, height, first, width); };
-      loops_.in_tiles(product_.columns, problem.columns, tile_.columns, tile);
+      in_tiles(product_.columns, problem.columns, tile_.columns, tile);
     });
   }
 
  private:
   void emit_tile(Value* top, Value* height, Value* first, Value* width) {
     const MatmulProblem& problem = product_.problem;
-    loops_.in_tiles(product_.depth, problem.depth, tile_depth_, [&](Value* near, Value* length) {
+    in_tiles(product_.depth, problem.depth, tile_depth_, [&](Value* near, Value* length) {
       Element left = [&](Value* row, Value* k) {
         return product_.left(build_.add(top, row), build_.add(near, k));
       };
@@ -58,9 +58,9 @@ class DotProducts {
           stage(left, problem.left, height, tile_.rows, length, tile_.columns > registers_.columns);
       add_products(left, height, right, width, near, length);
     });
-    loops_.in_order(height, [&](Value* row) {
-      loops_.side_by_side(width, [&](Value* column) {
-        Value* sum = build_.load(sums_, loops_.at(row, tile_.columns, column));
+    in_order(height, [&](Value* row) {
+      side_by_side(width, [&](Value* column) {
+        Value* sum = build_.load(sums_, at(row, tile_.columns, column));
         product_.consume(build_.add(top, row), build_.add(first, column), sum);
       });
     });
@@ -72,13 +72,12 @@ class DotProducts {
     if (operand.along_depth && (operand.cost <= 2 || !is_reused)) return element;
     const std::int64_t stride = tile_depth_ + kLineElements;
     Value* copy = product_.scratch(product_.problem.dtype, most_lines * stride);
-    loops_.in_order(lines, [&](Value* line) {
-      loops_.side_by_side(length, [&](Value* k) {
-        build_.store(copy, loops_.at(line, stride, k), element(line, k));
-      });
+    in_order(lines, [&](Value* line) {
+      side_by_side(length,
+                   [&](Value* k) { build_.store(copy, at(line, stride, k), element(line, k)); });
     });
     return [this, copy, stride](Value* line, Value* k) {
-      return build_.load(copy, loops_.at(line, stride, k));
+      return build_.load(copy, at(line, stride, k));
     };
   }
 
@@ -90,8 +89,8 @@ class DotProducts {
         const bool holds_rows = registers_.rows < registers_.columns;
         const auto read = [&](bool is_row, std::int64_t line) {
           Value* offset = build_.integer(line);
-          return is_row ? left(loops_.clamped(row, offset, height), k)
-                        : right(loops_.clamped(column, offset, width), k);
+          return is_row ? left(clamped(row, offset, height), k)
+                        : right(clamped(column, offset, width), k);
         };
         Values held(std::min(registers_.rows, registers_.columns));
         for (std::int64_t line = 0; line < std::ssize(held); ++line) {
@@ -103,7 +102,7 @@ class DotProducts {
           for (std::int64_t line = 0; line < std::ssize(held); ++line) {
             Value*& sum =
                 sums[holds_rows ? other * registers_.rows + line : line * registers_.rows + other];
-            sum = loops_.add_product(sum, held[line], passing);
+            sum = add_product(sum, held[line], passing);
           }
         }
         return sums;
@@ -113,20 +112,19 @@ class DotProducts {
       const Values sums =
           build_.for_loop(build_.integer(0), length, build_.integer(1), zeros, step);
       Values places;
-      for (std::int64_t at = 0; at < std::ssize(sums); ++at) {
-        const std::int64_t offset = at % registers_.rows * tile_.columns + at / registers_.rows;
-        places.push_back(build_.add(loops_.at(row, tile_.columns, column), build_.integer(offset)));
+      for (std::int64_t index = 0; index < std::ssize(sums); ++index) {
+        const std::int64_t offset =
+            index % registers_.rows * tile_.columns + index / registers_.rows;
+        places.push_back(build_.add(at(row, tile_.columns, column), build_.integer(offset)));
       }
-      loops_.accumulate(sums_, places, sums, near);
+      accumulate(sums_, places, sums, near);
     };
     const auto add_column_tile = [&](Value* column) {
-      loops_.in_order(height, [&](Value* row) { add_tile(row, column); }, registers_.rows);
+      in_order(height, [&](Value* row) { add_tile(row, column); }, registers_.rows);
     };
-    loops_.in_order(width, add_column_tile, registers_.columns);
+    in_order(width, add_column_tile, registers_.columns);
   }
 
-  Builder& build_;
-  Loops loops_;
   const Matmul& product_;
   MatmulTile registers_;
   MatmulTile tile_;

@@ -15,8 +15,7 @@ constexpr std::int64_t kStripsInBand = 8;
 
 Strips::Strips(Builder& build, const Matmul& product, RegisterTile registers,
                const CacheTile& cache)
-    : build_(build),
-      loops_(build),
+    : Loops(build),
       product_(product),
       lines_(registers.rows),
       most_rows_(cache.most_rows),
@@ -32,29 +31,29 @@ void Strips::for_each(Slice rows, Slice depth, const Body& body) {
 void Strips::in_place(Slice rows, Slice depth, const Body& body) {
   const auto strip = [&](Value* top) {
     body(top, [&](std::int64_t line, Value* k) {
-      Value* row = build_.add(rows.first, loops_.clamped(top, loops_.number(line), rows.count));
+      Value* row = build_.add(rows.first, clamped(top, number(line), rows.count));
       return product_.left(row, build_.add(depth.first, k));
     });
   };
-  loops_.in_order(rows.count, strip, lines_);
+  in_order(rows.count, strip, lines_);
 }
 
 void Strips::copy_rows(Slice rows, Slice depth, const Body& body) {
   const std::int64_t stride = most_depth_ + kLineElements;
   Value* copy = product_.scratch(product_.problem.dtype, lines_ * stride);
   const auto strip = [&](Value* top) {
-    loops_.in_order(loops_.number(lines_), [&](Value* line) {
-      Value* row = build_.add(rows.first, loops_.clamped(top, line, rows.count));
-      loops_.side_by_side(depth.count, [&](Value* k) {
+    in_order(number(lines_), [&](Value* line) {
+      Value* row = build_.add(rows.first, clamped(top, line, rows.count));
+      side_by_side(depth.count, [&](Value* k) {
         Value* element = product_.left(row, build_.add(depth.first, k));
-        build_.store(copy, loops_.at(line, stride, k), element);
+        build_.store(copy, at(line, stride, k), element);
       });
     });
     body(top, [&](std::int64_t line, Value* k) {
-      return build_.load(copy, loops_.at(loops_.number(line), stride, k));
+      return build_.load(copy, at(number(line), stride, k));
     });
   };
-  loops_.in_order(rows.count, strip, lines_);
+  in_order(rows.count, strip, lines_);
 }
 
 void Strips::copy_columns(Slice rows, Slice depth, const Body& body) {
@@ -63,24 +62,22 @@ void Strips::copy_columns(Slice rows, Slice depth, const Body& body) {
   const std::int64_t band_rows = fitted(most_rows_, lines_, kStripsInBand * lines_);
   const std::int64_t stride = most_depth_ * width + kLineElements;
   Value* copy = product_.scratch(product_.problem.dtype, band_rows / lines_ * stride);
-  loops_.in_tiles(rows.count, most_rows_, band_rows, [&](Value* band, Value* height) {
-    Value* strips = build_.floor_div(loops_.round_up(height, lines_), loops_.number(lines_));
-    loops_.in_order(depth.count, [&](Value* k) {
-      loops_.in_order(strips, [&](Value* strip) {
-        loops_.side_by_side(loops_.number(width), [&](Value* line) {
-          Value* row = build_.add(loops_.at(strip, lines_, band), line);
-          Value* element =
-              loops_.or_zero(build_.less(row, rows.count), product_.problem.dtype, [&] {
-                return product_.left(build_.add(rows.first, row), build_.add(depth.first, k));
-              });
-          build_.store(copy, loops_.at(strip, stride, loops_.at(k, width, line)), element);
+  in_tiles(rows.count, most_rows_, band_rows, [&](Value* band, Value* height) {
+    Value* strips = build_.floor_div(round_up(height, lines_), number(lines_));
+    in_order(depth.count, [&](Value* k) {
+      in_order(strips, [&](Value* strip) {
+        side_by_side(number(width), [&](Value* line) {
+          Value* row = build_.add(at(strip, lines_, band), line);
+          Value* element = or_zero(build_.less(row, rows.count), product_.problem.dtype, [&] {
+            return product_.left(build_.add(rows.first, row), build_.add(depth.first, k));
+          });
+          build_.store(copy, at(strip, stride, at(k, width, line)), element);
         });
       });
     });
-    loops_.in_order(strips, [&](Value* strip) {
-      body(loops_.at(strip, lines_, band), [&](std::int64_t line, Value* k) {
-        return build_.load(copy,
-                           loops_.at(strip, stride, loops_.at(k, width, loops_.number(line))));
+    in_order(strips, [&](Value* strip) {
+      body(at(strip, lines_, band), [&](std::int64_t line, Value* k) {
+        return build_.load(copy, at(strip, stride, at(k, width, number(line))));
       });
     });
   });

@@ -7,7 +7,7 @@ namespace lanewise::array {
 
 /// The left operand, a few rows at a time. One that is a plain load along the depth is read where
 /// it lies, so that waiting for memory overlaps with arithmetic. Any other is copied.
-class Strips {
+class Strips : Loops {
  public:
   /// Gives an element of a strip. Lines past the last row hold harmless numbers.
   using Element = std::function<ir::Value*(std::int64_t line, ir::Value* k)>;
@@ -23,8 +23,6 @@ class Strips {
   void copy_rows(Slice rows, Slice depth, const Body& body);
   void copy_columns(Slice rows, Slice depth, const Body& body);
 
-  ir::Builder& build_;
-  Loops loops_;
   const Matmul& product_;
   std::int64_t lines_;
   std::int64_t most_rows_;

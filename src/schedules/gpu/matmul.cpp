@@ -23,18 +23,18 @@ struct Share {
   int count = 1;
 };
 
-/// One side of the tile that is being worked on.
-struct Edge {
+/// The part of one side that the current tile covers.
+struct Extent {
   const GpuMatmul::Side& side;
   Value* first = nullptr;
   int length = 0;
 };
 
-class ProductEmitter {
+class ProductEmitter : Loops {
  public:
   ProductEmitter(const Threads& threads, const GpuMatmul& product)
-      : threads_(threads),
-        build_(threads.build),
+      : Loops(threads.build),
+        threads_(threads),
         product_(product),
         tile_(product.tile),
         scratch_(product.scratch),
@@ -49,23 +49,22 @@ class ProductEmitter {
 
   void run() {
     product_.for_each_batch([&] {
-      for_each_edge(product_.rows, tile_.rows, [&](const Edge& rows) {
-        for_each_edge(product_.columns, tile_.columns,
-                      [&](const Edge& columns) { emit_tile(rows, columns); });
+      for_each_extent(product_.rows, tile_.rows, [&](const Extent& rows) {
+        for_each_extent(product_.columns, tile_.columns,
+                        [&](const Extent& columns) { emit_tile(rows, columns); });
       });
     });
   }
 
  private:
-  Value* number(std::int64_t value) const { return build_.integer(value); }
-  Value* place(Value* row, int stride, Value* column, int offset = 0) const {
-    return build_.add(build_.add(build_.mul(row, number(stride)), column), number(offset));
+  Value* place(Value* row, int stride, Value* column, int offset = 0) {
+    return build_.add(at(row, stride, column), number(offset));
   }
-  Value* position(const Share& share, int at) const {
-    return build_.add(share.first, number(at * share.step));
+  Value* position(const Share& share, int nth) {
+    return build_.add(share.first, number(nth * share.step));
   }
 
-  Value* index(const Edge& edge, Value* offset) const { return build_.add(edge.first, offset); }
+  Value* index(const Extent& extent, Value* offset) { return build_.add(extent.first, offset); }
 
   void share_among_threads() {
     const int across = std::min(kShortestTileSide, threads_.threads);
@@ -86,19 +85,18 @@ class ProductEmitter {
     rows_ = share({kSimdGroupSize * across, down}, tile_.rows);
   }
 
-  void for_each_edge(const GpuMatmul::Side& side, int length,
-                     const std::function<void(const Edge&)>& visit) const {
+  void for_each_extent(const GpuMatmul::Side& side, int length,
+                       const std::function<void(const Extent&)>& visit) {
     if (side.is_one_tile) return visit({side, number(0), length});
-    Loops(build_).in_order(
-        side.length(), [&](Value* first) { visit({side, first, length}); }, length);
+    in_order(side.length(), [&](Value* first) { visit({side, first, length}); }, length);
   }
 
   /// `row` and `column` count within the rectangle.
   using Visit = std::function<void(Value* row, Value* column, Value* is_inside)>;
 
   /// Shares a rectangle among the threads.
-  void for_each_element(const Edge& rows, const Edge& columns, bool runs_down,
-                        const Visit& visit) const {
+  void for_each_element(const Extent& rows, const Extent& columns, bool runs_down,
+                        const Visit& visit) {
     const auto iteration = [&](Value* element, const Values&) {
       Value* run = number(runs_down ? rows.length : columns.length);
       Value* row = build_.floor_div(element, run);
@@ -113,37 +111,37 @@ class ProductEmitter {
   }
 
   /// Past the edges both operands are zeros, which add nothing.
-  void fetch(const std::function<Value*(Value*, Value*)>& operand, bool runs_down, const Edge& rows,
-             const Edge& columns, int offset, int stride) const {
+  void fetch(const std::function<Value*(Value*, Value*)>& operand, bool runs_down,
+             const Extent& rows, const Extent& columns, int offset, int stride) {
     for_each_element(rows, columns, runs_down, [&](Value* row, Value* column, Value* is_inside) {
-      Value* element = Loops(build_).or_zero(
-          is_inside, type_, [&] { return operand(index(rows, row), index(columns, column)); });
+      Value* element = or_zero(is_inside, type_,
+                               [&] { return operand(index(rows, row), index(columns, column)); });
       build_.location = location_;
       build_.store(scratch_, place(row, stride, column, offset), element);
     });
   }
 
-  ir::Type sum_type() const {
+  ir::Type sum_type() {
     return tile_.uses_matrices ? ir::Type::matrix(type_) : ir::Type::of(type_);
   }
 
-  Value* read(Value* offset, int stride) const {
+  Value* read(Value* offset, int stride) {
     if (!tile_.uses_matrices) return build_.load(scratch_, offset);
     return build_.append(Opcode::MatrixLoad, {scratch_, offset, number(stride)}, {sum_type()})
         ->result();
   }
 
-  void write(Value* offset, int stride, Value* sum) const {
+  void write(Value* offset, int stride, Value* sum) {
     if (!tile_.uses_matrices) return build_.store(scratch_, offset, sum);
     build_.append(Opcode::MatrixStore, {scratch_, offset, number(stride), sum});
   }
 
-  Value* add_product(Value* sum, Value* left, Value* right) const {
+  Value* add_product(Value* sum, Value* left, Value* right) {
     if (tile_.uses_matrices) return build_.make(Opcode::MatrixMac, sum_type(), {sum, left, right});
-    return Loops(build_).add_product(sum, left, right);
+    return Loops::add_product(sum, left, right);
   }
 
-  Values multiply(const Values& initial) const {
+  Values multiply(const Values& initial) {
     const auto iteration = [&](Value* k, Values sums) {
       Values rights;
       for (int column = 0; column < columns_.count; ++column) {
@@ -166,9 +164,9 @@ class ProductEmitter {
     return build_.for_loop(number(0), number(tile_.depth), step, initial, iteration);
   }
 
-  void emit_tile(const Edge& rows, const Edge& columns) const {
+  void emit_tile(const Extent& rows, const Extent& columns) {
     const auto iteration = [&](Value* first, const Values& sums) {
-      const Edge slab{product_.depth, first, tile_.depth};
+      const Extent slab{product_.depth, first, tile_.depth};
       fetch(product_.elements.left, product_.left_runs_down, rows, slab, 0, tile_.left_stride());
       fetch(product_.elements.right, product_.right_runs_down, slab, columns, tile_.right_offset(),
             tile_.right_stride());
@@ -186,25 +184,25 @@ class ProductEmitter {
   }
 
   /// By way of scratch, so that the epilogue stands once in the code and its accesses coalesce.
-  void finish(const Edge& rows, const Edge& columns, const Values& sums) const {
-    for (int at = 0; at < std::ssize(sums); ++at) {
-      Value* row = position(rows_, at / columns_.count);
-      Value* column = position(columns_, at % columns_.count);
-      write(place(row, tile_.columns, column), tile_.columns, sums[at]);
+  void finish(const Extent& rows, const Extent& columns, const Values& sums) {
+    for (int nth = 0; nth < std::ssize(sums); ++nth) {
+      Value* row = position(rows_, nth / columns_.count);
+      Value* column = position(columns_, nth % columns_.count);
+      write(place(row, tile_.columns, column), tile_.columns, sums[nth]);
     }
     threads_.barrier();
-    for_each_element(rows, columns, product_.result_runs_down,
-                     [&](Value* row, Value* column, Value* is_inside) {
-                       build_.when(is_inside, [&] {
-                         Value* sum = build_.load(scratch_, place(row, tile_.columns, column));
-                         product_.elements.consume(index(rows, row), index(columns, column), sum);
-                       });
-                     });
+    const auto consume = [&](Value* row, Value* column, Value* is_inside) {
+      build_.when(is_inside, [&] {
+        Value* sum = build_.load(scratch_, place(row, tile_.columns, column));
+        product_.elements.consume(index(rows, row), index(columns, column), sum);
+      });
+    };
+    for_each_element(rows, columns, product_.result_runs_down, consume);
     threads_.barrier();
   }
 
   const Threads& threads_;
-  ir::Builder& build_;
+
   const GpuMatmul& product_;
   const SharedTile& tile_;
   Value* scratch_;
