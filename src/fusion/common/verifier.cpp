@@ -78,8 +78,10 @@ class Verifier {
              "a term uses a total that its definition does not give");
       if (term.kind != TermKind::Load) return true;
       const Memory& memory = check_access(term.source, term.index, term.type);
-      const bool is_ready = !memory.is_intermediate || written_.contains(term.source);
-      ensure(is_ready || product(memory.shape) == 0,
+      if (!memory.is_intermediate || written_.contains(term.source)) return true;
+      // A read that lies outside its memory is in a loop that never runs.
+      const Size length = product(memory.shape);
+      ensure(length == 0 || are_disjoint(term.index, {Size::variable(-1, length)}),
              "an intermediate is read before it is written");
       return true;
     });
