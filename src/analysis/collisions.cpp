@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "analysis/collision_proof.h"
+#include "analysis/memory.h"
 #include "analysis/uniformity.h"
 #include "ir/rewriter.h"
 

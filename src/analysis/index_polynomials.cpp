@@ -48,14 +48,14 @@ IndexPolynomials::IndexPolynomials(const Function& function, std::array<int, 3> 
       threads_(threads),
       words_(function),
       written_(function, *function.body),
-      variance_(function, threads) {
+      uniformity_(Uniformity::among_threads(function, threads)) {
   for (const int axis : {2, 1, 0}) {
-    program_.at(axis) = counter(word(axis, 1));
+    program_.at(axis) = counter(word(axis, 1), Symbol::Role::Other);
     symbols_.back().differs_by_thread = false;
   }
   for (const int axis : {2, 1, 0}) {
     const Polynomial count = Polynomial::constant(threads.at(axis));
-    thread_.at(axis) = counter(count);
+    thread_.at(axis) = counter(count, Symbol::Role::Thread);
     thread_index_ = thread_index_ * count + thread_.at(axis);
   }
 }
@@ -68,21 +68,24 @@ Polynomial IndexPolynomials::add(Symbol symbol) {
 Polynomial IndexPolynomials::word(int position, std::optional<std::int64_t> least) {
   const auto [entry, is_new] = word_symbols_.try_emplace(position);
   if (!is_new) return entry->second;
-  Symbol symbol{.kind = Symbol::Kind::Word, .position = position, .follows_from_launch = true};
+  Symbol symbol{.kind = Symbol::Kind::Word,
+                .position = position,
+                .follows_from_launch = true,
+                .differs_by_thread = false};
   if (least) symbol.at_least = {Polynomial::constant(*least)};
   return entry->second = add(std::move(symbol));
 }
 
-Polynomial IndexPolynomials::counter(const Polynomial& count) {
+Polynomial IndexPolynomials::counter(const Polynomial& count, Symbol::Role role) {
   if (count.as_constant() == 1) return {};
-  return add({.at_least = {Polynomial{}}, .at_most = {count + -1}});
+  return add({.role = role, .at_least = {Polynomial{}}, .at_most = {count + -1}});
 }
 
 Polynomial IndexPolynomials::lane(int lanes) {
   if (lanes == 1) return {};
   const auto [entry, is_new] = lanes_.try_emplace(lanes);
   if (is_new) {
-    entry->second = counter(Polynomial::constant(lanes));
+    entry->second = counter(Polynomial::constant(lanes), Symbol::Role::Lane);
     symbols_.back().differs_by_lane = true;
   }
   return entry->second;
@@ -91,16 +94,24 @@ Polynomial IndexPolynomials::lane(int lanes) {
 Polynomial IndexPolynomials::iteration(const Op& loop) {
   const auto [entry, is_new] = iterations_.try_emplace(&loop);
   if (!is_new) return entry->second;
-  return entry->second = add({.at_least = {Polynomial{}},
+  return entry->second = add({.role = Symbol::Role::Iteration,
+                              .loop = &loop,
+                              .at_least = {Polynomial{}},
                               .differs_by_thread = false,
                               .depth = loop_depth(&loop.body())});
 }
 
 Polynomial IndexPolynomials::unknown(const Value* value, std::vector<Polynomial> at_least) {
-  return add({.at_least = std::move(at_least),
+  const Region* home = value->region;
+  while (home != nullptr && home->owner != nullptr &&
+         (!home->owner->is_loop() || is_invariant(value, *home->owner))) {
+    home = home->parent;
+  }
+  return add({.scalar = value->type.scalar,
+              .at_least = std::move(at_least),
               .differs_by_lane = value->type.is_vector(),
-              .differs_by_thread = variance_.varies(value),
-              .depth = loop_depth(value->region)});
+              .differs_by_thread = uniformity_.varies(value),
+              .depth = loop_depth(home)});
 }
 
 Polynomial IndexPolynomials::function_of(Symbol symbol) {
@@ -178,7 +189,8 @@ std::optional<Polynomial> IndexPolynomials::derive(const Op& op, int depth) {
   if (op.is(Load)) {
     const bool is_constant = op.buffer()->producer == nullptr && !written_.may_change(op.buffer());
     if (!is_constant || !is_true(op.mask())) return {};
-    Symbol symbol{.opcode = Load, .position = static_cast<int>(op.buffer()->id)};
+    Symbol symbol{
+        .opcode = Load, .scalar = type.scalar, .position = static_cast<int>(op.buffer()->id)};
     for (const Value* index : op.indices()) symbol.arguments.push_back(of(index, depth));
     return function_of(std::move(symbol));
   }

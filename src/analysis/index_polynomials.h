@@ -9,10 +9,10 @@
 #include <unordered_map>
 #include <vector>
 
-#include "analysis/memory.h"
 #include "analysis/polynomial.h"
-#include "analysis/thread_variance.h"
+#include "analysis/uniformity.h"
 #include "ir/signature.h"
+#include "ir/written_buffers.h"
 
 namespace lanewise::analysis {
 
@@ -23,7 +23,12 @@ struct Symbol {
                ///< tensor.
     Free,      ///< Anything else, such as a position, a count of iterations or a loaded value
   };
+  /// Of a free symbol. All but `Other` take every value that their bounds and conditions allow.
+  enum class Role : std::uint8_t { Other, Thread, Iteration, Lane };
+
   Kind kind = Kind::Free;
+  Role role = Role::Other;
+  const ir::Op* loop = nullptr;  ///< Whose iterations it counts.
   ir::Opcode opcode = ir::Opcode::Add;
   ir::Scalar scalar = ir::Scalar::Int64;
   int position = 0;
@@ -50,7 +55,7 @@ using Conditions = std::vector<Condition>;
 /// Sums are taken not to wrap around 64 bits, which only an absurd index could make them do.
 class IndexPolynomials {
  public:
-  /// The function comes from a front end, and has had its layouts applied.
+  /// The function comes from a front end.
   IndexPolynomials(const ir::Function& function, std::array<int, 3> threads);
 
   /// A symbol's arguments and bounds hold only symbols that come before it.
@@ -58,6 +63,10 @@ class IndexPolynomials {
   int symbol_count() const { return static_cast<int>(symbols_.size()); }
   const std::array<Polynomial, 3>& program() const { return program_; }
   const std::array<Polynomial, 3>& thread() const { return thread_; }
+  const Polynomial& thread_index() const { return thread_index_; }
+  const Uniformity& uniformity() const { return uniformity_; }
+  /// How many iterations of a loop came before this one.
+  Polynomial iteration(const ir::Op& loop);
   /// The position of an element in a block of that length.
   Polynomial lane(int lanes);
 
@@ -76,8 +85,7 @@ class IndexPolynomials {
   Polynomial add(Symbol symbol);
   Polynomial word(int position, std::optional<std::int64_t> least);
   Polynomial function_of(Symbol symbol);
-  Polynomial counter(const Polynomial& count);
-  Polynomial iteration(const ir::Op& loop);
+  Polynomial counter(const Polynomial& count, Symbol::Role role);
   Polynomial unknown(const ir::Value* value, std::vector<Polynomial> at_least = {});
   std::optional<Polynomial> derive(const ir::Op& op, int depth);
   std::optional<Polynomial> derive_carried(const ir::Value* value, int depth);
@@ -86,8 +94,8 @@ class IndexPolynomials {
   const ir::Function& function_;
   std::array<int, 3> threads_;
   ir::ArgumentWords words_;
-  WrittenBuffers written_;
-  ThreadVariance variance_;
+  ir::WrittenBuffers written_;
+  Uniformity uniformity_;
   std::deque<Symbol> symbols_;
   std::unordered_map<const ir::Value*, Polynomial> values_;
   std::unordered_map<const ir::Op*, Polynomial> iterations_;

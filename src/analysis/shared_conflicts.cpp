@@ -58,7 +58,7 @@ void SharedConflicts::visit_control(const Op& op, Constraints& known) {
 }
 
 void SharedConflicts::record(const Op& op, Constraints known) {
-  const LinearForm index = forms_.index_of(op);
+  const Affine index = forms_.index_of(op);
   if (op.form() == Form::Access) forms_.assume(op.mask(), true, known);
   accesses_[&op] = {index, &*conditions_.insert(std::move(known)).first};
 }
@@ -91,15 +91,15 @@ bool SharedConflicts::may_conflict(const Op& first, const Op& second, Succession
   return result;
 }
 
-bool SharedConflicts::answer(const Question& question) const {
+bool SharedConflicts::answer(const Question& question) {
   const auto& [first_known, second_known, first_index, second_index, succession, apart] = question;
   TwoThreads pair(forms_, succession.depth);
-  const auto difference = [&](const LinearForm& first, const LinearForm& second) {
-    const LinearForm seen_first = pair.seen_by(0, first);
+  const auto difference = [&](const Affine& first, const Affine& second) {
+    const Affine seen_first = pair.seen_by(0, first);
     return pair.seen_by(1, second) - seen_first;
   };
-  const LinearForm& position = apart == Apart::Threads ? forms_.thread() : forms_.simd_group();
-  const LinearForm distance = difference(position, position);
+  const Affine& position = apart == Apart::Threads ? forms_.thread() : forms_.simd_group();
+  const Affine distance = difference(position, position);
   pair.require(difference(first_index, second_index), true);
   for (const int thread : {0, 1}) {
     for (const Constraint& each : thread == 0 ? *first_known : *second_known) {
@@ -107,7 +107,7 @@ bool SharedConflicts::answer(const Question& question) const {
     }
   }
   if (succession.loop != nullptr) {
-    const LinearForm& iteration = forms_.iteration(*succession.loop);
+    const Affine iteration = forms_.iteration(*succession.loop);
     pair.require(difference(iteration, iteration) + -1, succession.is_next_iteration);
   }
   return pair.allows(distance + -1) || pair.allows(distance * -1 + -1);

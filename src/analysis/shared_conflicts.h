@@ -8,7 +8,7 @@
 #include <tuple>
 #include <unordered_map>
 
-#include "analysis/linear_forms.h"
+#include "analysis/affine_indices.h"
 
 namespace lanewise::analysis {
 
@@ -33,26 +33,26 @@ class SharedConflicts {
   /// The function comes straight from a front end.
   SharedConflicts(const ir::Function& function, std::array<int, 3> threads);
 
-  bool diverges(const ir::Op& op) const { return forms_.variance().diverges(op); }
+  bool diverges(const ir::Op& op) const { return forms_.uniformity().diverges(op); }
   /// False only if the order of the two accesses cannot matter to threads that are so far apart.
   /// After a fixed amount of work it answers true once, since a barrier then ends the questions.
   bool may_conflict(const ir::Op& first, const ir::Op& second, Succession succession, Apart apart);
 
  private:
   struct Access {
-    LinearForm index;
+    Affine index;
     const Constraints* known;  ///< One of `conditions_`.
   };
   /// Unrolled code asks the same of many pairs, whose indices differ by the same constant.
   using Question =
-      std::tuple<const Constraints*, const Constraints*, LinearForm, LinearForm, Succession, Apart>;
+      std::tuple<const Constraints*, const Constraints*, Affine, Affine, Succession, Apart>;
 
   void visit(const ir::Region& region, Constraints known);
   void visit_control(const ir::Op& op, Constraints& known);
   void record(const ir::Op& op, Constraints known);
-  bool answer(const Question& question) const;
+  bool answer(const Question& question);
 
-  LinearForms forms_;
+  AffineIndices forms_;
   std::set<Constraints> conditions_;
   std::unordered_map<const ir::Op*, Access> accesses_;
   std::map<Question, bool> answers_;

@@ -3,8 +3,8 @@
 #include <map>
 #include <utility>
 
+#include "analysis/affine_indices.h"
 #include "analysis/integer_system.h"
-#include "analysis/linear_forms.h"
 
 namespace lanewise::analysis {
 
@@ -12,19 +12,19 @@ namespace lanewise::analysis {
 class TwoThreads {
  public:
   /// They are in the same iteration of `depth` loops, from the outermost in.
-  TwoThreads(const LinearForms& forms, int depth) : forms_(forms), depth_(depth) {}
+  TwoThreads(const AffineIndices& forms, int depth) : forms_(forms), depth_(depth) {}
 
   /// The form as thread 0 or 1 sees it, in the system's variables.
-  LinearForm seen_by(int thread, const LinearForm& form);
-  void require(const LinearForm& form, bool is_equality = false);
+  Affine seen_by(int thread, const Affine& form);
+  void require(const Affine& form, bool is_equality = false);
   /// False only if the constraints cannot hold together with this one.
-  bool allows(const LinearForm& not_negative);
+  bool allows(const Affine& not_negative);
 
  private:
   int variable(int thread, int number);
-  void require_within(const LinearForm& form, Bounds bounds);
+  void require_within(const Affine& form, Bounds bounds);
 
-  const LinearForms& forms_;
+  const AffineIndices& forms_;
   int depth_;
   std::map<std::pair<int, int>, int> columns_;
   IntegerSystem system_;

@@ -34,7 +34,7 @@ using Gates = std::vector<const Gate*>;
 
 struct ArrayAccess {
   const Op* op;
-  LinearForm index;
+  Affine index;
   Bounds range;
   Gates gates;
   int meetings_before;
@@ -66,7 +66,7 @@ class ReadChecker {
   }
 
   const Gate* gate_of(const Value* condition, bool holds) {
-    Gate& gate = gates_.emplace_back(Gate{.diverges = forms_.variance().varies(condition)});
+    Gate& gate = gates_.emplace_back(Gate{.diverges = forms_.uniformity().varies(condition)});
     gate.is_exact = forms_.assume(condition, holds, gate.constraints);
     return &gate;
   }
@@ -80,7 +80,7 @@ class ReadChecker {
     const bool exits = may_exit(op);
     if (op.is_loop()) {
       if (exits) gates.push_back(&gates_.emplace_back());
-      const Gate blind{.diverges = forms_.variance().diverges(op), .is_loop = true};
+      const Gate blind{.diverges = forms_.uniformity().diverges(op), .is_loop = true};
       if (op.is(While)) visit_behind(*op.regions[0], &gates_.emplace_back(blind));
       Gate& gate = gates_.emplace_back(blind);
       gate.is_exact = forms_.enter(op, gate.constraints);
@@ -132,7 +132,7 @@ class ReadChecker {
     const bool is_matrix = write.op->form() == Form::MatrixAccess;
     const bool has_lanes = is_matrix || write.op->value()->type.is_vector();
     const auto is_own = [&](const Unknown& unknown) {
-      const bool by_lane = has_lanes && unknown.role != Unknown::Role::Thread;
+      const bool by_lane = has_lanes && unknown.role != Symbol::Role::Thread;
       return unknown.depth > common_loops || (unknown.varies && (!is_same_thread || by_lane));
     };
     return find_witness(forms_, write.index, conditions, read.index, is_own, is_matrix ? 2 : 1);
@@ -197,7 +197,7 @@ class ReadChecker {
     return system.allows({});
   }
 
-  LinearForms forms_;
+  AffineIndices forms_;
   std::deque<Gate> gates_;
   std::unordered_map<const Op*, std::vector<ArrayAccess>> writes_;
   std::unordered_map<const Op*, Gates> renewals_;

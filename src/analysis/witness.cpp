@@ -10,11 +10,11 @@ namespace {
 /// An unknown `n` that is still to be chosen goes by the number `-1 - n`.
 class Chooser {
  public:
-  Chooser(LinearForms& forms, const std::function<bool(const Unknown&)>& is_own, int most_lanes)
+  Chooser(AffineIndices& forms, const std::function<bool(const Unknown&)>& is_own, int most_lanes)
       : forms_(forms), is_own_(is_own), lanes_left_(most_lanes) {}
 
-  std::optional<Constraints> choose(const LinearForm& index, const Constraints& conditions,
-                                    const LinearForm& element) {
+  std::optional<Constraints> choose(const Affine& index, const Constraints& conditions,
+                                    const Affine& element) {
     for (const auto& [form, is_equality] : conditions) require(own(form), is_equality);
     require(own(index) - element, true);
     if (!is_possible_) return {};
@@ -28,12 +28,12 @@ class Chooser {
   }
 
  private:
-  void require(LinearForm form, bool is_equality = false) {
+  void require(Affine form, bool is_equality = false) {
     required_.push_back({std::move(form), is_equality});
   }
 
-  LinearForm own(const LinearForm& form) {
-    LinearForm result{{}, form.constant};
+  Affine own(const Affine& form) {
+    Affine result{{}, form.constant};
     for (const auto& [number, factor] : form.terms) {
       const bool is_open = is_own_(forms_.unknown(number));
       result.terms[is_open ? -1 - number : number] = factor;
@@ -45,11 +45,11 @@ class Chooser {
   void introduce(int number) {
     const Unknown& unknown = forms_.unknown(number);
     const bool is_division = !unknown.definition.empty() && unknown.definition[0].is_equality;
-    // Two `iota`s of one block are two unknowns, but cannot be chosen apart.
-    if (unknown.role == Unknown::Role::Lane) --lanes_left_;
-    is_possible_ &= lanes_left_ >= 0 && (is_division || unknown.role != Unknown::Role::Other);
+    // A write has only so many lane positions to choose.
+    if (unknown.role == Symbol::Role::Lane) --lanes_left_;
+    is_possible_ &= lanes_left_ >= 0 && (is_division || unknown.role != Symbol::Role::Other);
     if (!is_possible_) return;
-    const LinearForm self{{{-1 - number, 1}}};
+    const Affine self{{{-1 - number, 1}}};
     const auto [low, high] = unknown.bounds;
     if (std::abs(low) < kLargestChoice) require(self + -std::llround(low));
     if (std::abs(high) < kLargestChoice) require(self * -1 + std::llround(high));
@@ -59,23 +59,23 @@ class Chooser {
   }
 
   /// Makes the quotient and the remainder the things to choose.
-  void eliminate_dividend(const LinearForm& definition) {
+  void eliminate_dividend(const Affine& definition) {
     // The earliest unknown has the highest number below zero.
     const auto earliest = std::ranges::find_if(
         definition.terms.rbegin(), definition.terms.rend(),
         [](const auto& term) { return term.first < 0 && std::abs(term.second) == 1; });
     if (earliest == definition.terms.rend()) return;
     const auto [number, factor] = *earliest;
-    substitute(number, LinearForm{{{number, 1}}} - definition * factor);
+    substitute(number, Affine{{{number, 1}}} - definition * factor);
   }
 
   /// Reads what the open unknowns must add up to as a number, of which they are the digits.
   /// `offset` is the part of the constant that the write adds to them.
-  void choose_digits(const LinearForm& zero, std::int64_t offset) {
+  void choose_digits(const Affine& zero, std::int64_t offset) {
     std::multimap<std::int64_t, int> by_weight;
     if (!is_possible_ || zero.terms.empty()) return;
     const int sign = zero.terms.begin()->second > 0 ? 1 : -1;
-    LinearForm rest = zero * -sign;
+    Affine rest = zero * -sign;
     for (const auto& [number, factor] : zero.terms) {
       if (number >= 0) break;
       rest.terms.erase(number);
@@ -102,7 +102,7 @@ class Chooser {
     if (lower) substitute(*lower, rest);
   }
 
-  void substitute(int number, const LinearForm& value) {
+  void substitute(int number, const Affine& value) {
     is_possible_ &= is_modest(value);
     for (Constraint& each : required_) {
       const auto term = each.form.terms.find(number);
@@ -116,7 +116,7 @@ class Chooser {
 
   static constexpr double kLargestChoice = 1 << 24;
 
-  LinearForms& forms_;
+  AffineIndices& forms_;
   const std::function<bool(const Unknown&)>& is_own_;
   int lanes_left_;
   std::set<int> open_;
@@ -127,8 +127,8 @@ class Chooser {
 
 }  // namespace
 
-std::optional<Constraints> find_witness(LinearForms& forms, const LinearForm& index,
-                                        const Constraints& conditions, const LinearForm& element,
+std::optional<Constraints> find_witness(AffineIndices& forms, const Affine& index,
+                                        const Constraints& conditions, const Affine& element,
                                         const std::function<bool(const Unknown&)>& is_own,
                                         int most_lanes) {
   return Chooser(forms, is_own, most_lanes).choose(index, conditions, element);

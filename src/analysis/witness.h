@@ -3,7 +3,7 @@
 #include <functional>
 #include <optional>
 
-#include "analysis/linear_forms.h"
+#include "analysis/affine_indices.h"
 
 namespace lanewise::analysis {
 
@@ -13,8 +13,8 @@ namespace lanewise::analysis {
 /// those of `element`, and are chosen in terms of the others. Gives what must hold of those others
 /// for the choice to be a real one, or null if it finds none. The write has `most_lanes` lane
 /// positions.
-std::optional<Constraints> find_witness(LinearForms& forms, const LinearForm& index,
-                                        const Constraints& conditions, const LinearForm& element,
+std::optional<Constraints> find_witness(AffineIndices& forms, const Affine& index,
+                                        const Constraints& conditions, const Affine& element,
                                         const std::function<bool(const Unknown&)>& is_own,
                                         int most_lanes);
 

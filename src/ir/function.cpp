@@ -6,8 +6,6 @@
 #include <tuple>
 #include <utility>
 
-#include "ir/label.h"
-
 namespace lanewise::ir {
 
 struct Function::Storage {
@@ -86,6 +84,10 @@ Region* Function::new_region(Op* owner, Region* parent, const Types& arguments) 
 
 std::size_t Function::value_count() const {
   return storage_->values.size();
+}
+
+std::string path_in(std::string_view entry) {
+  return std::string(entry.substr(0, entry.find('\0')));
 }
 
 Types types_of(std::span<Value* const> values) {

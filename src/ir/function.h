@@ -9,6 +9,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "ir/opcode.h"
@@ -155,6 +156,9 @@ class Function {
   struct Storage;
   std::unique_ptr<Storage> storage_;
 };
+
+/// The path in an entry of `Function::files`, without the label that may follow it.
+std::string path_in(std::string_view entry);
 
 Types types_of(std::span<Value* const> values);
 

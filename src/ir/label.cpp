@@ -9,10 +9,6 @@ std::string file_entry(std::string path, std::string_view label) {
   return path;
 }
 
-std::string path_in(std::string_view entry) {
-  return std::string(entry.substr(0, entry.find('\0')));
-}
-
 std::string_view label_at(const Function& function, Location location) {
   if (location.line == 0 || std::cmp_greater_equal(location.file, function.files.size())) return {};
   const std::string_view entry = function.files[location.file];

@@ -1,4 +1,4 @@
-// The names that a user gives to stretches of a fused function.
+// The names that a user gives to parts of a fused function.
 //
 // A location's label follows its path in the table of files, after a NUL, which no path holds. So
 // whatever keeps an op's location keeps its label.
@@ -13,7 +13,6 @@ namespace lanewise::ir {
 
 /// An entry for `Function::files`.
 std::string file_entry(std::string path, std::string_view label);
-std::string path_in(std::string_view entry);
 
 /// Empty if there is none.
 std::string_view label_at(const Function& function, Location location);

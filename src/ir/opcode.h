@@ -46,6 +46,8 @@ enum class Form : std::uint8_t {
   Extract,
   Shuffle,
   Permute,
+  Unpack,
+  DotPairs,
   MaskQuery,
 };
 
@@ -86,7 +88,8 @@ inline bool is_elementwise(Opcode opcode) {
   return info(opcode).form <= Form::Convert;
 }
 
-/// The element-wise op that a fold, collective, atomic or grid reduction combines values with.
+/// The element-wise op that a block reduction, collective, atomic or grid reduction combines values
+/// with.
 Opcode combiner(Opcode opcode);
 
 }  // namespace lanewise::ir

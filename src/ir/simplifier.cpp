@@ -4,8 +4,8 @@
 #include <unordered_map>
 #include <utility>
 
-#include "analysis/memory.h"
 #include "ir/identities.h"
+#include "ir/written_buffers.h"
 
 namespace lanewise::passes {
 
@@ -50,14 +50,14 @@ constexpr int kMaxIdentityDepth = 48;
 }  // namespace
 
 struct Simplifier::State {
-  analysis::WrittenBuffers written;
+  WrittenBuffers written;
   std::unordered_map<Expression, Value*, ExpressionHash> known;
   int depth = 0;
 };
 
 Simplifier::Simplifier(Function& function)
     : Builder(function),
-      state_(std::make_unique<State>(State{analysis::WrittenBuffers(function, *function.body)})) {}
+      state_(std::make_unique<State>(State{WrittenBuffers(function, *function.body)})) {}
 
 Simplifier::~Simplifier() = default;
 

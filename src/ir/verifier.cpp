@@ -125,7 +125,7 @@ class Verifier {
   void check_op(const Op& op, const Region& region) {
     op_ = &op;
     for (const Value* value : op.operands) use(value);
-    verifier::check_shape(op);
+    verifier::check_arity(op);
     for (const Region* inner : op.regions) check_region(*inner, &op, &region);
     for (const Value* value : op.results) define(value, &region, &op);
     verifier::check_types(op, parameters_);

@@ -8,6 +8,8 @@
 #include <sstream>
 #include <stdexcept>
 
+#include "passes/common/insert_barriers.h"
+#include "passes/cpu/pipeline.h"
 #include "support/limits.h"
 #include "support/text.h"
 
@@ -17,13 +19,21 @@ namespace {
 struct Stage {
   std::string_view name;
   std::span<const passes::Pass> passes;
+  bool is_for_cpu = true;
 };
 
-std::array<Stage, 4> stages() {
-  return {{{"preparing", passes::preparing_passes()},
+/// A kernel with implicit barriers gets them before any device's pipeline.
+constexpr passes::Pass kInsertBarriers{
+    "insert_barriers", [](ir::Function& function, passes::Context& context) {
+      passes::insert_barriers(function, context.specialization.threads);
+    }};
+
+std::array<Stage, 5> stages() {
+  return {{{"ordering", {&kInsertBarriers, 1}, false},
+           {"preparing", passes::preparing_passes()},
            {"vectorizing", passes::vectorizing_passes()},
            {"finishing", passes::finishing_passes()},
-           {"gpu", passes::gpu_passes()}}};
+           {"gpu", passes::gpu_passes(), false}}};
 }
 
 std::vector<std::string> split_at_commas(const std::string& text) {
@@ -34,18 +44,13 @@ std::vector<std::string> split_at_commas(const std::string& text) {
 }
 
 void add_passes(std::vector<passes::Pass>& chosen, const std::string& name) {
-  if (const passes::Pass* pass = passes::find_pass(name)) {
-    chosen.push_back(*pass);
-    return;
-  }
-  const auto for_gpus = std::ranges::find(passes::gpu_passes(), name, &passes::Pass::name);
-  if (for_gpus != passes::gpu_passes().end()) {
-    chosen.push_back(*for_gpus);
-    return;
+  for (const Stage& stage : stages()) {
+    const auto pass = std::ranges::find(stage.passes, name, &passes::Pass::name);
+    if (pass != stage.passes.end()) return chosen.push_back(*pass);
   }
   bool found = false;
   for (const Stage& stage : stages()) {
-    if (name != stage.name && (name != "all" || stage.name == "gpu")) continue;
+    if (name != stage.name && (name != "all" || !stage.is_for_cpu)) continue;
     chosen.insert(chosen.end(), stage.passes.begin(), stage.passes.end());
     found = true;
   }
@@ -72,7 +77,10 @@ std::array<int, 3> read_threads(const std::string& text) {
 }
 
 void read_target(Options& options, std::string_view name) {
-  if (const auto language = find_gpu_language(name)) {
+  if (name == "opencl-cpu") {
+    options.gpu = GpuTarget::typical(GpuLanguage::OpenCL);
+    options.gpu.is_cpu = true;
+  } else if (const auto language = find_gpu_language(name)) {
     options.gpu = GpuTarget::typical(*language);
   } else {
     options.target = Target::named(name);
@@ -137,7 +145,8 @@ The IR is verified after each pass.
   --passes A,B,...   passes or stages to run, in order; `all` is the whole pipeline of a CPU
   --threads X[,Y,Z]  the threads of a program (default: 1)
   --target NAME      avx512 (default), avx2, sse, neon, rvv128 or rvv256
-                     or, for the passes of the `gpu` stage, cuda (default), hip, metal or opencl
+                     or, for the passes of the `gpu` stage, cuda (default), hip, metal, opencl or
+                     opencl-cpu
   --disjoint         take the tensors to be contiguous and to overlap nowhere
   --emit ir|llvm     what to print (default: ir); without --passes, llvm runs them all
   --emit LANGUAGE    source in cuda, hip, metal or opencl, after the passes for a GPU

@@ -63,11 +63,11 @@ void Accesses::emit(const ir::Op& op) {
   ensure(op.indices().size() == 1, "the LLVM emitter takes accesses with one index");
   const ir::Type type = op.value()->type;
   ensure(type.lanes <= 64, "the LLVM emitter takes accesses of up to 64 lanes");
-  const Operand pointer = address(op);
-  const Operand value = out_.convert("zext", out_.operand(op.value()), memory_type(type));
+  const LlvmValue pointer = address(op);
+  const LlvmValue value = out_.convert("zext", out_.operand(op.value()), memory_type(type));
   const bool indexed = pointer.type.lanes > 1;
   if (op.is(Load)) {
-    Operand loaded = indexed ? gather(op, pointer, value) : load(op, pointer, value);
+    LlvmValue loaded = indexed ? gather(op, pointer, value) : load(op, pointer, value);
     if (type.scalar == Scalar::Bool) {
       loaded = out_.compare("icmp ne", loaded, out_.constant(loaded.type, 0));
     }
@@ -75,12 +75,33 @@ void Accesses::emit(const ir::Op& op) {
   } else if (op.is(Store)) {
     indexed ? scatter(op, pointer, value) : store(op, pointer, value);
   } else {
-    const Operand old = atomic(op, pointer, value);
+    const LlvmValue old = atomic(op, pointer, value);
     if (!op.results.empty()) out_.bind(op.result(), old);
   }
 }
 
-Operand Accesses::address(const ir::Op& op) {
+void Accesses::stream(const ir::Op& op) {
+  // As `malloc` aligns, so NumPy's arrays qualify.
+  constexpr int kAlignment = 16;
+  const LlvmValue pointer = address(op);
+  const LlvmValue value = out_.operand(op.value());
+  const LlvmValue bits = out_.convert("ptrtoint", pointer, integer_type(64));
+  const LlvmValue offset = out_.binary("and", bits, out_.int64(kAlignment - 1));
+  const Label aligned = out_.new_label();
+  const Label unaligned = out_.new_label();
+  const Label after = out_.new_label();
+  out_.branch(out_.compare("icmp eq", offset, out_.int64(0)), aligned, unaligned, Expect::True);
+  out_.start_basic_block(aligned);
+  out_.line("store ", value, ", ", pointer, ", align ", kAlignment, ", !nontemporal !{i32 1}");
+  out_.jump(after);
+  out_.start_basic_block(unaligned);
+  // Were it not volatile, LLVM could merge the two stores.
+  out_.line("store volatile ", value, ", ", pointer, ", align 1");
+  out_.jump(after);
+  out_.start_basic_block(after);
+}
+
+LlvmValue Accesses::address(const ir::Op& op) {
   const ir::Value* index = op.index();
   // LLVM uses 32-bit indices only if it sees them widened in the block of the access.
   const ir::Op* widening = ir::made_by(index, Cast);
@@ -95,69 +116,69 @@ Operand Accesses::address(const ir::Op& op) {
 
 /// Given a mask whose lanes it knows, LLVM's x86 back end may touch others: it stores one narrowed
 /// lane at its old width, and loads a whole vector if the first and last lanes go unused.
-Operand Accesses::access_mask(const Operand& mask) {
+LlvmValue Accesses::access_mask(const LlvmValue& mask) {
   if (target_.can_mask(1)) return out_.hide_mask(mask);
   const int lanes = mask.type.lanes;
   if (lanes != 4 && lanes != 8) {
-    const Operand bits = out_.mask_bits(mask);
-    const Operand word = out_.hide(out_.convert("zext", bits, integer_type(64)), 'r');
+    const LlvmValue bits = out_.mask_bits(mask);
+    const LlvmValue word = out_.hide(out_.convert("zext", bits, integer_type(64)), 'r');
     return out_.convert("bitcast", out_.convert("trunc", word, bits.type), mask.type);
   }
-  const Operand signs = out_.hide(out_.convert("sext", mask, integer_type(32, lanes)), 'x');
+  const LlvmValue signs = out_.hide(out_.convert("sext", mask, integer_type(32, lanes)), 'x');
   return out_.compare("icmp slt", signs, out_.constant(signs.type, 0));
 }
 
-Operand Accesses::lane_mask(const ir::Op& op) {
+LlvmValue Accesses::lane_mask(const ir::Op& op) {
   const int lanes = op.value()->type.lanes;
   if (op.mask()->is_constant) return out_.constant(integer_type(1, lanes), op.mask()->bits);
   return out_.splat(out_.operand(op.mask()), lanes);
 }
 
-Operand Accesses::alignment(const ir::Op& op) {
+LlvmValue Accesses::alignment(const ir::Op& op) {
   return out_.constant(integer_type(32), element_bytes(op));
 }
 
-Operand Accesses::load_whole(const ir::Op& op, const Operand& pointer) {
+LlvmValue Accesses::load_whole(const ir::Op& op, const LlvmValue& pointer) {
   const LlvmType type = memory_type(op.value()->type);
   // A compare-and-swap loop starts with a load, which other CPU threads race with.
   const bool races = type.lanes == 1 && contended_.contains(op.buffer());
-  const Operand loaded = out_.define(type, races ? "load atomic " : "load ", type, ", ", pointer,
-                                     races ? " monotonic" : "", ", align ", element_bytes(op));
+  const LlvmValue loaded = out_.define(type, races ? "load atomic " : "load ", type, ", ", pointer,
+                                       races ? " monotonic" : "", ", align ", element_bytes(op));
   // An unwritten element must be some one number, or it could pass a check and then be another.
   return storage_.is_on_stack(op.buffer()) ? out_.define(type, "freeze ", loaded) : loaded;
 }
 
-Operand Accesses::load(const ir::Op& op, const Operand& pointer, const Operand& other) {
+LlvmValue Accesses::load(const ir::Op& op, const LlvmValue& pointer, const LlvmValue& other) {
   if (ir::is_true(op.mask())) return load_whole(op, pointer);
-  const Operand mask = out_.operand(op.mask());
+  const LlvmValue mask = out_.operand(op.mask());
   if (mask.type.lanes == 1) {
-    const Operand source = out_.select(mask, pointer, storage_.spare_source());
+    const LlvmValue source = out_.select(mask, pointer, storage_.spare_source());
     return out_.select(mask, load_whole(op, source), other);
   }
   if (target_.can_mask(element_bytes(op))) {
     return out_.intrinsic(other.type, concat("masked.load.", other.type.suffix(), ".p0"),
                           {pointer, alignment(op), access_mask(mask), other});
   }
-  const Operand bits = out_.mask_bits(mask);
-  const Label before = out_.current_block();
+  const LlvmValue bits = out_.mask_bits(mask);
+  const Label before = out_.current_label();
   const Label partial = out_.new_label();
   const Label after = out_.new_label();
   out_.branch(out_.compare("icmp eq", bits, {bits.type, "-1"}), after, partial, Expect::True);
-  out_.start_block(partial);
-  const Operand staged = storage_.spare_sink();
+  out_.start_basic_block(partial);
+  const LlvmValue staged = storage_.spare_sink();
   out_.line("store ", other, ", ", staged, ", align 1");
   copy_lanes(op, staged, pointer, bits);
   out_.jump(after);
-  out_.start_block(after);
+  out_.start_basic_block(after);
   return load_whole(op, out_.define(pointer_type(), "phi ptr [", pointer.name, ", ", before, "], [",
                                     staged.name, ", ", partial, ']'));
 }
 
-void Accesses::store(const ir::Op& op, const Operand& pointer, const Operand& value) {
-  const auto store_whole = [&](const Operand& to) {
+void Accesses::store(const ir::Op& op, const LlvmValue& pointer, const LlvmValue& value) {
+  const auto store_whole = [&](const LlvmValue& to) {
     out_.line("store ", value, ", ", to, ", align ", element_bytes(op));
   };
-  const Operand mask = out_.operand(op.mask());
+  const LlvmValue mask = out_.operand(op.mask());
   if (ir::is_true(op.mask())) {
     store_whole(pointer);
   } else if (mask.type.lanes == 1) {
@@ -166,21 +187,21 @@ void Accesses::store(const ir::Op& op, const Operand& pointer, const Operand& va
     out_.intrinsic({"void"}, concat("masked.store.", value.type.suffix(), ".p0"),
                    {value, pointer, alignment(op), access_mask(mask)});
   } else {
-    const Operand bits = out_.mask_bits(mask);
-    const Operand whole = out_.compare("icmp eq", bits, {bits.type, "-1"});
+    const LlvmValue bits = out_.mask_bits(mask);
+    const LlvmValue whole = out_.compare("icmp eq", bits, {bits.type, "-1"});
     const Label partial = out_.new_label();
     const Label after = out_.new_label();
     store_whole(out_.select(whole, pointer, storage_.spare_sink()));
     out_.branch(whole, after, partial, Expect::True);
-    out_.start_block(partial);
+    out_.start_basic_block(partial);
     copy_lanes(op, pointer, storage_.spare_sink(), bits);
     out_.jump(after);
-    out_.start_block(after);
+    out_.start_basic_block(after);
   }
 }
 
-void Accesses::copy_lanes(const ir::Op& op, const Operand& to, const Operand& from,
-                          const Operand& bits) {
+void Accesses::copy_lanes(const ir::Op& op, const LlvmValue& to, const LlvmValue& from,
+                          const LlvmValue& bits) {
   const LlvmType element = integer_type(8 * element_bytes(op));
   // With this convention the caller keeps its vectors in registers across the call.
   const std::string callee =
@@ -188,28 +209,28 @@ void Accesses::copy_lanes(const ir::Op& op, const Operand& to, const Operand& fr
   out_.add_global("declare i64 @llvm.cttz.i64(i64, i1)");
   out_.add_global(concat("define internal ", callee, "(ptr %to, ptr %from, i64 %lanes) #0 {\n",
                          copy_lanes_body(element), '}'));
-  const Operand lanes = out_.convert("zext", bits, integer_type(64));
+  const LlvmValue lanes = out_.convert("zext", bits, integer_type(64));
   out_.line("call ", callee, '(', to, ", ", from, ", ", lanes, ')');
 }
 
-Operand Accesses::gather(const ir::Op& op, const Operand& pointers, const Operand& other) {
+LlvmValue Accesses::gather(const ir::Op& op, const LlvmValue& pointers, const LlvmValue& other) {
   const LlvmType& type = other.type;
   const std::string callee = concat("masked.gather.", type.suffix(), '.', pointers.type.suffix());
-  const Operand mask = lane_mask(op);
+  const LlvmValue mask = lane_mask(op);
   if (ir::is_true(op.mask()) || (target_.has_gather && suits_indexed_moves(op))) {
-    const Operand lanes = ir::is_true(op.mask()) ? mask : access_mask(mask);
+    const LlvmValue lanes = ir::is_true(op.mask()) ? mask : access_mask(mask);
     return out_.intrinsic(type, callee, {pointers, alignment(op), lanes, other});
   }
-  const Operand sources =
+  const LlvmValue sources =
       out_.select(mask, pointers, out_.splat(storage_.spare_source(), type.lanes));
-  const Operand every_lane = out_.constant(mask.type, 1);
+  const LlvmValue every_lane = out_.constant(mask.type, 1);
   return out_.select(
       mask, out_.intrinsic(type, callee, {sources, alignment(op), every_lane, other}), other);
 }
 
-void Accesses::scatter(const ir::Op& op, const Operand& pointers, const Operand& value) {
-  Operand mask = lane_mask(op);
-  Operand sinks = pointers;
+void Accesses::scatter(const ir::Op& op, const LlvmValue& pointers, const LlvmValue& value) {
+  LlvmValue mask = lane_mask(op);
+  LlvmValue sinks = pointers;
   if (!ir::is_true(op.mask()) && !(target_.has_scatter && suits_indexed_moves(op))) {
     sinks = out_.select(mask, pointers, out_.splat(storage_.spare_sink(), value.type.lanes));
     mask = out_.constant(mask.type, 1);
@@ -218,17 +239,17 @@ void Accesses::scatter(const ir::Op& op, const Operand& pointers, const Operand&
                  {value, sinks, alignment(op), mask});
 }
 
-Operand Accesses::atomic(const ir::Op& op, const Operand& pointer, const Operand& value) {
+LlvmValue Accesses::atomic(const ir::Op& op, const LlvmValue& pointer, const LlvmValue& value) {
   ensure(ir::is_true(op.mask()), "a masked atomic was not legalised");
   if (!op.is(AtomicCas)) {
     return out_.define(value.type, "atomicrmw ", atomic_operation(op), ' ', pointer, ", ", value,
                        op.has(ir::kReduces) ? " monotonic" : " acq_rel");
   }
   const LlvmType bits = integer_type(8 * element_bytes(op));
-  const Operand expected = out_.convert("bitcast", out_.operand(op.operands[3]), bits);
-  const Operand desired = out_.convert("bitcast", value, bits);
-  const Operand outcome = out_.define({concat('{', bits, ", i1}")}, "cmpxchg ", pointer, ", ",
-                                      expected, ", ", desired, " acq_rel acquire");
+  const LlvmValue expected = out_.convert("bitcast", out_.operand(op.operands[3]), bits);
+  const LlvmValue desired = out_.convert("bitcast", value, bits);
+  const LlvmValue outcome = out_.define({concat('{', bits, ", i1}")}, "cmpxchg ", pointer, ", ",
+                                        expected, ", ", desired, " acq_rel acquire");
   return out_.convert("bitcast", out_.define(bits, "extractvalue ", outcome, ", 0"), value.type);
 }
 

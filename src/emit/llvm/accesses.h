@@ -15,20 +15,23 @@ class Accesses {
   Accesses(Writer& out, Storage& storage, const ir::Function& function, const Target& target);
 
   void emit(const ir::Op& op);
-  Operand address(const ir::Op& op);
+  /// Bypasses the caches if the address is aligned for that, and otherwise stores as usual.
+  void stream(const ir::Op& op);
 
  private:
-  Operand load(const ir::Op& op, const Operand& pointer, const Operand& other);
-  Operand load_whole(const ir::Op& op, const Operand& pointer);
-  Operand gather(const ir::Op& op, const Operand& pointers, const Operand& other);
-  void store(const ir::Op& op, const Operand& pointer, const Operand& value);
-  void scatter(const ir::Op& op, const Operand& pointers, const Operand& value);
-  Operand atomic(const ir::Op& op, const Operand& pointer, const Operand& value);
+  LlvmValue address(const ir::Op& op);
+  LlvmValue load(const ir::Op& op, const LlvmValue& pointer, const LlvmValue& other);
+  LlvmValue load_whole(const ir::Op& op, const LlvmValue& pointer);
+  LlvmValue gather(const ir::Op& op, const LlvmValue& pointers, const LlvmValue& other);
+  void store(const ir::Op& op, const LlvmValue& pointer, const LlvmValue& value);
+  void scatter(const ir::Op& op, const LlvmValue& pointers, const LlvmValue& value);
+  LlvmValue atomic(const ir::Op& op, const LlvmValue& pointer, const LlvmValue& value);
 
-  Operand access_mask(const Operand& mask);
-  Operand lane_mask(const ir::Op& op);
-  Operand alignment(const ir::Op& op);
-  void copy_lanes(const ir::Op& op, const Operand& to, const Operand& from, const Operand& bits);
+  LlvmValue access_mask(const LlvmValue& mask);
+  LlvmValue lane_mask(const ir::Op& op);
+  LlvmValue alignment(const ir::Op& op);
+  void copy_lanes(const ir::Op& op, const LlvmValue& to, const LlvmValue& from,
+                  const LlvmValue& bits);
 
   Writer& out_;
   Storage& storage_;

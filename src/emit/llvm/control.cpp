@@ -12,15 +12,15 @@ namespace lanewise::llvm {
 namespace {
 
 using enum ir::Opcode;
-using Operands = std::vector<Operand>;
+using LlvmValues = std::vector<LlvmValue>;
 
 /// The values that one block hands to the next.
 struct Edge {
   Label from;
-  Operands values;
+  LlvmValues values;
 };
 
-std::string phis(const Operands& names, const Edge& first, const Edge& second) {
+std::string phis(const LlvmValues& names, const Edge& first, const Edge& second) {
   std::string text;
   for (std::size_t index = 0; index < names.size(); ++index) {
     text += concat("  ", names[index].name, " = phi ", names[index].type, " [",
@@ -37,44 +37,44 @@ bool is_cold(const ir::Region& region) {
 /// How a loop knows whether to run, and when to stop. Distances are unsigned, so that its index may
 /// come close to either end of i64.
 struct Span {
-  Operand entered;
+  LlvmValue entered;
   /// The index after the last iteration, perhaps wrapped. Null where finding it would take a real
   /// division: that loop counts its distance down by its stride.
-  std::optional<Operand> end;
-  Operand distance;
-  Operand stride;
+  std::optional<LlvmValue> end;
+  LlvmValue distance;
+  LlvmValue stride;
 };
 
 Span span_of_constant_step(Writer& out, const ir::Op& loop, std::int64_t step) {
   const auto step_bits = static_cast<std::uint64_t>(step);
-  const Operand start = out.operand(loop.start());
-  const Operand stop = out.operand(loop.stop());
+  const LlvmValue start = out.operand(loop.start());
+  const LlvmValue stop = out.operand(loop.stop());
   const std::int64_t trips = ir::constant_trip_count(loop).value_or(0);
   // The greatest count stands for any greater one too.
   if (trips > 0 && trips < std::numeric_limits<std::int64_t>::max()) {
     const std::uint64_t end = loop.start()->bits + static_cast<std::uint64_t>(trips) * step_bits;
     return {out.constant(integer_type(1), 1), out.constant(start.type, end)};
   }
-  const Operand& low = step > 0 ? start : stop;
-  const Operand& high = step > 0 ? stop : start;
-  const Operand entered = out.compare("icmp slt", low, high);
+  const LlvmValue& low = step > 0 ? start : stop;
+  const LlvmValue& high = step > 0 ? stop : start;
+  const LlvmValue entered = out.compare("icmp slt", low, high);
   if (step == 1 || step == -1) return {entered, stop};
-  const Operand stride = out.constant(start.type, step > 0 ? step_bits : 0 - step_bits);
-  const Operand to_last = out.binary("sub", out.binary("sub", high, low), out.int64(1));
-  const Operand count = out.binary("add", out.binary("udiv", to_last, stride), out.int64(1));
+  const LlvmValue stride = out.constant(start.type, step > 0 ? step_bits : 0 - step_bits);
+  const LlvmValue to_last = out.binary("sub", out.binary("sub", high, low), out.int64(1));
+  const LlvmValue count = out.binary("add", out.binary("udiv", to_last, stride), out.int64(1));
   return {entered, out.binary("add", start, out.binary("mul", count, out.int64(step)))};
 }
 
 Span span_of(Writer& out, const ir::Op& loop) {
   const std::int64_t constant_step = ir::constant_integer(loop.step()).value_or(0);
   if (constant_step != 0) return span_of_constant_step(out, loop, constant_step);
-  const Operand start = out.operand(loop.start());
-  const Operand stop = out.operand(loop.stop());
-  const Operand step = out.operand(loop.step());
-  const Operand rises = out.compare("icmp sgt", step, out.int64(0));
-  const Operand low = out.select(rises, start, stop);
-  const Operand high = out.select(rises, stop, start);
-  const Operand moves = out.compare("icmp ne", step, out.int64(0));
+  const LlvmValue start = out.operand(loop.start());
+  const LlvmValue stop = out.operand(loop.stop());
+  const LlvmValue step = out.operand(loop.step());
+  const LlvmValue rises = out.compare("icmp sgt", step, out.int64(0));
+  const LlvmValue low = out.select(rises, start, stop);
+  const LlvmValue high = out.select(rises, stop, start);
+  const LlvmValue moves = out.compare("icmp ne", step, out.int64(0));
   return {.entered = out.binary("and", moves, out.compare("icmp slt", low, high)),
           .distance = out.binary("sub", high, low),
           .stride = out.select(rises, step, out.binary("sub", out.int64(0), step))};
@@ -94,7 +94,7 @@ class Control {
     if (is_cold(*op_.regions[1])) expect = Expect::True;
     out_.branch(out_.operand(op_.operands[0]), if_true, if_false, expect);
     const auto emit_branch = [&](Label label, const ir::Region& region) {
-      out_.start_block(label);
+      out_.start_basic_block(label);
       emit_region_(region);
       Edge leaving = send(region.yields);
       out_.jump(after);
@@ -113,22 +113,22 @@ class Control {
     const Edge skipped = send(op_.initial());
     out_.branch(span.entered, head, after);
 
-    out_.start_block(head);
+    out_.start_basic_block(head);
     const std::size_t top = out_.place();
-    const Operands carried = receive(op_.body().carried());
-    const Operand index = receive(std::span(op_.body().arguments).first(1)).front();
+    const LlvmValues carried = receive(op_.body().carried());
+    const LlvmValue index = receive(std::span(op_.body().arguments).first(1)).front();
     emit_region_(op_.body());
 
     const Edge repeated = send(op_.body().yields);
-    const auto counter = [&](const Operand& name, const Operand& first, const Operand& next) {
+    const auto counter = [&](const LlvmValue& name, const LlvmValue& first, const LlvmValue& next) {
       out_.insert(top, phis({name}, {skipped.from, {first}}, {repeated.from, {next}}));
     };
-    const Operand next = out_.binary("add", index, out_.operand(op_.step()));
+    const LlvmValue next = out_.binary("add", index, out_.operand(op_.step()));
     counter(index, out_.operand(op_.start()), next);
     if (span.end) {
       out_.branch(out_.compare("icmp ne", next, *span.end), head, after);
     } else {
-      const Operand left = out_.fresh(index.type);
+      const LlvmValue left = out_.fresh(index.type);
       counter(left, span.distance, out_.binary("sub", left, span.stride));
       out_.branch(out_.compare("icmp ugt", left, span.stride), head, after);
     }
@@ -143,20 +143,20 @@ class Control {
     const Edge entered = send(op_.initial());
     out_.jump(head);
 
-    out_.start_block(head);
+    out_.start_basic_block(head);
     const std::size_t top = out_.place();
     const ir::Region& test = *op_.regions[0];
-    const Operands carried = receive(test.arguments);
+    const LlvmValues carried = receive(test.arguments);
     emit_region_(test);
     out_.branch(out_.operand(test.yields[0]), body, after);
 
-    out_.start_block(body);
+    out_.start_basic_block(body);
     unpack(op_.body().arguments, carried);
     emit_region_(op_.body());
     const Edge repeated = send(op_.body().yields);
     out_.jump(head);
     out_.insert(top, phis(carried, entered, repeated));
-    out_.start_block(after);
+    out_.start_basic_block(after);
     unpack(op_.results, carried);
   }
 
@@ -169,9 +169,9 @@ class Control {
   }
 
   Edge send(std::span<ir::Value* const> values) {
-    Edge leaving{out_.current_block(), {}};
+    Edge leaving{out_.current_label(), {}};
     for (const ir::Value* value : values) {
-      Operand sent = out_.operand(value);
+      LlvmValue sent = out_.operand(value);
       if (travels_as_floats(value->type)) {
         sent = out_.convert("sext", sent, sent.type.with("i32"));
         sent = out_.fence(out_.convert("bitcast", sent, sent.type.with("float")));
@@ -182,8 +182,8 @@ class Control {
   }
 
   /// Binds the values, and gives the names of the phis that must be inserted before this place.
-  Operands receive(std::span<ir::Value* const> values) {
-    Operands names;
+  LlvmValues receive(std::span<ir::Value* const> values) {
+    LlvmValues names;
     for (const ir::Value* value : values) {
       const LlvmType type = type_of(value->type);
       names.push_back(out_.fresh(travels_as_floats(value->type) ? type.with("float") : type));
@@ -192,9 +192,9 @@ class Control {
     return names;
   }
 
-  void unpack(std::span<ir::Value* const> values, const Operands& names) {
+  void unpack(std::span<ir::Value* const> values, const LlvmValues& names) {
     for (std::size_t index = 0; index < values.size(); ++index) {
-      Operand value = names[index];
+      LlvmValue value = names[index];
       if (travels_as_floats(values[index]->type)) {
         value = out_.convert("bitcast", value, value.type.with("i32"));
         value = out_.compare("icmp slt", value, out_.constant(value.type, 0));
@@ -204,7 +204,7 @@ class Control {
   }
 
   void join(Label after, const Edge& first, const Edge& second) {
-    out_.start_block(after);
+    out_.start_basic_block(after);
     const std::size_t top = out_.place();
     out_.insert(top, phis(receive(op_.results), first, second));
   }

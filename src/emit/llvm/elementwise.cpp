@@ -59,11 +59,11 @@ std::string_view spelling(ir::Opcode opcode, Scalar scalar) {
   return found;
 }
 
-Operand from_table(Writer& out, const ir::Op& op) {
+LlvmValue from_table(Writer& out, const ir::Op& op) {
   const std::string_view name = spelling(op.opcode, op.operands[0]->type.scalar);
   const std::size_t count = op.operands.size();
-  const Operand first = out.operand(op.operands[0]);
-  const Operand last = out.operand(op.operands.back());
+  const LlvmValue first = out.operand(op.operands[0]);
+  const LlvmValue last = out.operand(op.operands.back());
   if (name.starts_with('@')) {
     const std::string callee = concat(name.substr(1), '.', first.type.suffix());
     if (count == 1) return out.intrinsic(first.type, callee, {first});
@@ -75,10 +75,10 @@ Operand from_table(Writer& out, const ir::Op& op) {
 }
 
 /// In LLVM an over-wide shift gives poison.
-Operand shift(Writer& out, const ir::Op& op) {
+LlvmValue shift(Writer& out, const ir::Op& op) {
   const Scalar scalar = op.result()->type.scalar;
-  const Operand value = out.operand(op.operands[0]);
-  const Operand distance = out.operand(op.operands[1]);
+  const LlvmValue value = out.operand(op.operands[0]);
+  const LlvmValue distance = out.operand(op.operands[1]);
   const std::uint64_t widest = ir::bit_size(scalar) - 1;
   const bool keeps_sign = op.is(Shr) && is_signed(scalar);
   std::string_view instruction = keeps_sign ? "ashr" : "lshr";
@@ -87,26 +87,27 @@ Operand shift(Writer& out, const ir::Op& op) {
     return out.binary(instruction, value, distance);
   }
   if (keeps_sign) {
-    const Operand limit = out.constant(value.type, widest);
+    const LlvmValue limit = out.constant(value.type, widest);
     const std::string callee = concat("umin.", value.type.suffix());
     return out.binary(instruction, value, out.intrinsic(value.type, callee, {distance, limit}));
   }
-  const Operand in_range = out.compare("icmp ult", distance, out.constant(value.type, widest + 1));
-  const Operand shifted = out.binary(instruction, value, distance);
+  const LlvmValue in_range =
+      out.compare("icmp ult", distance, out.constant(value.type, widest + 1));
+  const LlvmValue shifted = out.binary(instruction, value, distance);
   return out.select(in_range, shifted, out.constant(value.type, 0));
 }
 
-Operand cast(Writer& out, const Operand& value, Scalar from, Scalar to) {
+LlvmValue cast(Writer& out, const LlvmValue& value, Scalar from, Scalar to) {
   const LlvmType type = type_of(ir::Type::of(to, value.type.lanes));
   if (from == to) return value;
   // Without the fences LLVM narrows nearby arithmetic to `half`, which it then does lane by lane.
   if (from == Scalar::Float16) {
-    const Operand half = out.convert("bitcast", value, type.with("half"));
-    const Operand widened = out.fence(out.convert("fpext", half, type.with("float")));
+    const LlvmValue half = out.convert("bitcast", value, type.with("half"));
+    const LlvmValue widened = out.fence(out.convert("fpext", half, type.with("float")));
     return cast(out, widened, Scalar::Float32, to);
   }
   if (from == Scalar::Float32 && to == Scalar::Float16) {
-    const Operand half = out.convert("fptrunc", out.fence(value), type.with("half"));
+    const LlvmValue half = out.convert("fptrunc", out.fence(value), type.with("half"));
     return out.convert("bitcast", half, type);
   }
   ensure(!is_half(from) && !is_half(to), "a cast of a half was not legalised");
@@ -125,27 +126,27 @@ Operand cast(Writer& out, const Operand& value, Scalar from, Scalar to) {
 }
 
 /// AVX-512's `vscalef`, on a vector of 128, 256 or 512 bits.
-Operand scale(Writer& out, const ir::Op& op) {
+LlvmValue scale(Writer& out, const ir::Op& op) {
   const ir::Type type = op.result()->type;
   const int bits = type.lanes * ir::bit_size(type.scalar);
   const std::string callee =
       concat("x86.avx512.mask.scalef.", type.scalar == Scalar::Float32 ? "ps." : "pd.", bits);
-  const Operand value = out.operand(op.operands[0]);
-  const Operand power = out.operand(op.operands[1]);
-  const Operand every_lane = out.constant(integer_type(std::max(type.lanes, 8)), ~0ULL);
+  const LlvmValue value = out.operand(op.operands[0]);
+  const LlvmValue power = out.operand(op.operands[1]);
+  const LlvmValue every_lane = out.constant(integer_type(std::max(type.lanes, 8)), ~0ULL);
   if (bits < 512) return out.intrinsic(value.type, callee, {value, power, value, every_lane});
-  const Operand current_rounding = out.constant(integer_type(32), 4);
+  const LlvmValue current_rounding = out.constant(integer_type(32), 4);
   return out.intrinsic(value.type, callee, {value, power, value, every_lane, current_rounding});
 }
 
 /// `trunc` or `cast_in_range`, without RISC-V's vector instructions that round toward zero. QEMU
 /// before version 8 aborts at those.
-Operand truncate_by_flooring(Writer& out, const ir::Op& op) {
-  const Operand value = out.operand(op.operands[0]);
+LlvmValue truncate_by_flooring(Writer& out, const ir::Op& op) {
+  const LlvmValue value = out.operand(op.operands[0]);
   const std::string suffix = value.type.suffix();
-  const Operand magnitude = out.intrinsic(value.type, concat("fabs.", suffix), {value});
-  const Operand floored = out.intrinsic(value.type, concat("floor.", suffix), {magnitude});
-  Operand whole = out.intrinsic(value.type, concat("copysign.", suffix), {floored, value});
+  const LlvmValue magnitude = out.intrinsic(value.type, concat("fabs.", suffix), {value});
+  const LlvmValue floored = out.intrinsic(value.type, concat("floor.", suffix), {magnitude});
+  LlvmValue whole = out.intrinsic(value.type, concat("copysign.", suffix), {floored, value});
   if (op.is(Trunc)) return whole;
   const LlvmType type = type_of(op.result()->type);
   return out.define(type, "freeze ",
@@ -154,7 +155,7 @@ Operand truncate_by_flooring(Writer& out, const ir::Op& op) {
 
 }  // namespace
 
-Operand emit_elementwise(Writer& out, const Target& target, const ir::Op& op) {
+LlvmValue emit_elementwise(Writer& out, const Target& target, const ir::Op& op) {
   if ((op.is(Trunc) || op.is(CastInRange)) && op.result()->type.is_vector() &&
       target.architecture == "riscv64") {
     return truncate_by_flooring(out, op);
@@ -162,11 +163,11 @@ Operand emit_elementwise(Writer& out, const Target& target, const ir::Op& op) {
   const Scalar from = op.operands[0]->type.scalar;
   const Scalar to = op.result()->type.scalar;
   const LlvmType type = type_of(op.result()->type);
-  const Operand first = out.operand(op.operands[0]);
+  const LlvmValue first = out.operand(op.operands[0]);
   if (op.is(Neg) && !is_float(to)) return out.binary("sub", out.constant(type, 0), first);
   if (op.is(Abs) && is_unsigned(to)) return out.operand(op.operands[0]);
   if (op.is(Abs) && is_signed(to)) {
-    const Operand least_is_poison = out.constant(integer_type(1), 0);
+    const LlvmValue least_is_poison = out.constant(integer_type(1), 0);
     return out.intrinsic(type, concat("abs.", type.suffix()), {first, least_is_poison});
   }
   switch (op.opcode) {
@@ -178,7 +179,7 @@ Operand emit_elementwise(Writer& out, const Target& target, const ir::Op& op) {
     case Bitcast: return out.convert("bitcast", first, type);
     case CastInRange: return out.define(type, "freeze ", out.convert("fptosi", first, type));
     case Select: {
-      const Operand if_true = out.operand(op.operands[1]);
+      const LlvmValue if_true = out.operand(op.operands[1]);
       return out.select(first, if_true, out.operand(op.operands[2]));
     }
     default: return from_table(out, op);

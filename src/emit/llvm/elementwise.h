@@ -7,6 +7,6 @@
 namespace lanewise::llvm {
 
 /// An integer division must have a divisor that is neither 0 nor -1, as `legalize` leaves it.
-Operand emit_elementwise(Writer& out, const Target& target, const ir::Op& op);
+LlvmValue emit_elementwise(Writer& out, const Target& target, const ir::Op& op);
 
 }  // namespace lanewise::llvm

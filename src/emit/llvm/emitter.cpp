@@ -1,17 +1,12 @@
 #include "emit/llvm/emitter.h"
 
-#include <algorithm>
-#include <vector>
-
 #include "emit/llvm/abi.h"
 #include "emit/llvm/accesses.h"
 #include "emit/llvm/control.h"
-#include "emit/llvm/dot_products.h"
 #include "emit/llvm/elementwise.h"
 #include "emit/llvm/host.h"
 #include "emit/llvm/lanes.h"
 #include "emit/llvm/storage.h"
-#include "emit/llvm/streaming.h"
 #include "emit/llvm/writer.h"
 
 namespace lanewise::llvm {
@@ -41,8 +36,7 @@ class Emitter {
         out_(function, target.is_x86() && target.can_mask(1)),
         host_(out_, function),
         storage_(out_, function),
-        accesses_(out_, storage_, function, target),
-        dot_products_(function, target) {}
+        accesses_(out_, storage_, function, target) {}
 
   Module run() {
     emit_region(*function_.body);
@@ -64,9 +58,10 @@ class Emitter {
 
   void emit_op(const ir::Op& op) {
     if (!op.regions.empty()) {
-      emit_nest(op);
-    } else if (std::ranges::count(streaming_, &op) != 0) {
-      emit_streaming_store(out_, accesses_.address(op), out_.operand(op.value()));
+      emit_control(out_, target_, op, [this](const ir::Region& region) { emit_region(region); });
+    } else if (op.is(StreamStore)) {
+      accesses_.stream(op);
+      has_streamed_ = true;
     } else if (op.form() == Form::Access) {
       accesses_.emit(op);
       limit_block(op.is(Load) ? 1 : kStoreWeight);
@@ -77,43 +72,20 @@ class Emitter {
     } else if (op.is(Poll)) {
       host_.poll();
     } else {
-      const Operand result = compute(op);
+      const LlvmValue result = compute(op);
       out_.bind(op.result(), result);
     }
   }
 
-  /// A loop that may stream its stores is written both ways.
-  void emit_nest(const ir::Op& op) {
-    const auto emit_once = [&] {
-      emit_control(out_, target_, op, [this](const ir::Region& region) { emit_region(region); });
-    };
-    if (!streaming_.empty()) return emit_once();
-    streaming_ = streaming_stores(function_, target_, op);
-    if (streaming_.empty()) return emit_once();
-    const Label streamed = out_.new_label();
-    const Label cached = out_.new_label();
-    const Label after = out_.new_label();
-    out_.branch(should_stream(out_, host_, op, *streaming_[0]), streamed, cached);
-    for (const Label label : {streamed, cached}) {
-      out_.start_block(label);
-      emit_once();
-      out_.jump(after);
-      streaming_.clear();
-    }
-    out_.start_block(after);
-    has_streamed_ = true;
-  }
-
   /// A poll is a branch that LLVM cannot remove, and one that is always allowed.
   void limit_block(int weight) {
-    const int block = out_.current_block().number;
+    const int block = out_.current_label().number;
     block_weight_ = weight + (block == weighed_block_ ? block_weight_ : 0);
     weighed_block_ = block;
     if (block_weight_ >= kMaxBlockWeight) host_.poll();
   }
 
-  Operand compute(const ir::Op& op) {
-    if (const auto paired = dot_products_.emit(out_, op)) return *paired;
+  LlvmValue compute(const ir::Op& op) {
     if (ir::is_elementwise(op.opcode)) return emit_elementwise(out_, target_, op);
     if (op.is(TaskBegin) || op.is(TaskEnd) || op.is(NumGroups)) return host_.query(op);
     switch (op.form()) {
@@ -126,6 +98,8 @@ class Emitter {
       case Form::Extract:
       case Form::Shuffle:
       case Form::Permute:
+      case Form::Unpack:
+      case Form::DotPairs:
       case Form::MaskQuery: return emit_lane_op(out_, op);
       default:
         throw InternalError(concat("the LLVM emitter has no ", ir::info(op.opcode).mnemonic));
@@ -138,8 +112,6 @@ class Emitter {
   Host host_;
   Storage storage_;
   Accesses accesses_;
-  DotProducts dot_products_;
-  std::vector<const ir::Op*> streaming_;
   bool has_streamed_ = false;
   int weighed_block_ = 0;
   int block_weight_ = 0;

@@ -14,27 +14,27 @@ Host::Host(Writer& out, const ir::Function& function)
     const ir::Value* parameter = function.parameters[index].value;
     // Every target is little-endian, so a narrow scalar starts where its word does.
     const LlvmType type = type_of(parameter->type);
-    const Operand value =
+    const LlvmValue value =
         read_word(parameter->type == ir::kBool ? integer_type(8) : type, words_.value(index));
     out.bind(parameter, out.convert("trunc", value, type));
   }
 }
 
-Operand Host::read(const LlvmType& type, std::string_view base, std::size_t offset) {
+LlvmValue Host::read(const LlvmType& type, std::string_view base, std::size_t offset) {
   const std::string field = concat("getelementptr i8, ptr ", base, ", i64 ", offset);
   const auto [entry, is_new] = fields_.try_emplace(field);
   if (is_new) {
-    const Operand pointer = out_.define_in_prologue(pointer_type(), field);
+    const LlvmValue pointer = out_.define_in_prologue(pointer_type(), field);
     entry->second = out_.define_in_prologue(type, "load ", type, ", ", pointer, kInvariant);
   }
   return entry->second;
 }
 
-Operand Host::read_word(const LlvmType& type, int word) {
+LlvmValue Host::read_word(const LlvmType& type, int word) {
   return read(type, "%arguments", kWordBytes * word);
 }
 
-Operand Host::query(const ir::Op& op) {
+LlvmValue Host::query(const ir::Op& op) {
   if (op.is(TaskBegin) || op.is(TaskEnd)) {
     const std::size_t box =
         op.is(TaskBegin) ? offsetof(cpu::Task, begin) : offsetof(cpu::Task, end);
@@ -48,21 +48,16 @@ Operand Host::query(const ir::Op& op) {
   return out_.int64(array.is(Table) ? std::ssize(array.numbers) : array.numbers[0]);
 }
 
-Operand Host::size(const ir::Value* tensor) {
-  const auto position = function_.parameter_of(tensor) - function_.parameters.data();
-  return read_word(integer_type(64), words_.size(position));
-}
-
 /// The value's bits, as ir/constant.h describes them.
-Operand Host::as_word(const ir::Value* value) {
+LlvmValue Host::as_word(const ir::Value* value) {
   const ir::Scalar scalar = value->type.scalar;
-  Operand bits = out_.operand(value);
+  LlvmValue bits = out_.operand(value);
   if (is_float(scalar)) bits = out_.convert("bitcast", bits, integer_type(ir::bit_size(scalar)));
   return out_.convert(is_signed(scalar) ? "sext" : "zext", bits, integer_type(64));
 }
 
-void Host::write_task(std::size_t offset, const Operand& value) {
-  const Operand field = out_.define(pointer_type(), "getelementptr i8, ptr %task, i64 ", offset);
+void Host::write_task(std::size_t offset, const LlvmValue& value) {
+  const LlvmValue field = out_.define(pointer_type(), "getelementptr i8, ptr %task, i64 ", offset);
   out_.line("store ", value, ", ", field);
 }
 
@@ -75,22 +70,22 @@ void Host::write_details(const ir::Op& op) {
   }
 }
 
-Label Host::start_exit(const Operand& goes_on) {
+Label Host::start_exit(const LlvmValue& goes_on) {
   const Label next = out_.new_label();
   const Label exit = out_.new_label();
   out_.branch(goes_on, next, exit, Expect::True);
-  out_.start_block(exit);
+  out_.start_basic_block(exit);
   return next;
 }
 
 void Host::leave(cpu::Status status, Label next) {
   out_.line("ret i32 ", static_cast<int>(status));
-  out_.start_block(next);
+  out_.start_basic_block(next);
 }
 
 void Host::poll() {
-  const Operand flag = read(pointer_type(), "%task", offsetof(cpu::Task, stop));
-  const Operand stop =
+  const LlvmValue flag = read(pointer_type(), "%task", offsetof(cpu::Task, stop));
+  const LlvmValue stop =
       out_.define(integer_type(32), "load atomic i32, ", flag, " monotonic, align 4");
   leave(cpu::kInterrupted, start_exit(out_.compare("icmp eq", stop, out_.constant(stop.type, 0))));
 }
@@ -104,7 +99,7 @@ void Host::fail(const ir::Op& op) {
 
 void Host::report(const ir::Op& op) {
   write_details(op);
-  const Operand callback = read(pointer_type(), "%task", offsetof(cpu::Task, report));
+  const LlvmValue callback = read(pointer_type(), "%task", offsetof(cpu::Task, report));
   out_.line("call void ", callback.name, "(ptr %task)");
 }
 

@@ -16,27 +16,26 @@ class Host {
   Host(Writer& out, const ir::Function& function);
 
   /// `task_begin`, `task_end`, `num_groups`, `size`, `extent` or `stride`.
-  Operand query(const ir::Op& op);
-  Operand size(const ir::Value* tensor);
+  LlvmValue query(const ir::Op& op);
   /// `check` or `fail`.
   void fail(const ir::Op& op);
   void report(const ir::Op& op);
   void poll();
 
  private:
-  Operand read(const LlvmType& type, std::string_view base, std::size_t offset);
-  Operand read_word(const LlvmType& type, int word);
-  void write_task(std::size_t offset, const Operand& value);
+  LlvmValue read(const LlvmType& type, std::string_view base, std::size_t offset);
+  LlvmValue read_word(const LlvmType& type, int word);
+  void write_task(std::size_t offset, const LlvmValue& value);
   void write_details(const ir::Op& op);
-  Operand as_word(const ir::Value* value);
+  LlvmValue as_word(const ir::Value* value);
   /// Starts the block that runs unless `goes_on`, and gives the label of the other.
-  Label start_exit(const Operand& goes_on);
+  Label start_exit(const LlvmValue& goes_on);
   void leave(cpu::Status status, Label next);
 
   Writer& out_;
   const ir::Function& function_;
   ir::ArgumentWords words_;
-  std::map<std::string, Operand> fields_;
+  std::map<std::string, LlvmValue> fields_;
 };
 
 }  // namespace lanewise::llvm

@@ -7,18 +7,18 @@ namespace {
 
 using enum ir::Opcode;
 
-Operand constant_vector(Writer& out, const LlvmType& type, const ir::Numbers& bits) {
+LlvmValue constant_vector(Writer& out, const LlvmType& type, const ir::Numbers& bits) {
   if (type.lanes == 1) return out.constant(type, static_cast<std::uint64_t>(bits[0]));
   return {type, concat('<', Writer::element_list(type, bits), '>')};
 }
 
-Operand extract(Writer& out, const Operand& vector, const Operand& lane) {
+LlvmValue extract(Writer& out, const LlvmValue& vector, const LlvmValue& lane) {
   if (vector.type.lanes == 1) return vector;
   return out.define({vector.type.element}, "extractelement ", vector, ", ", lane);
 }
 
-Operand extract_any_lane(Writer& out, const ir::Op& op) {
-  const Operand vector = out.operand(op.operands[0]);
+LlvmValue extract_any_lane(Writer& out, const ir::Op& op) {
+  const LlvmValue vector = out.operand(op.operands[0]);
   const int last = vector.type.lanes - 1;
   const ir::Value* wanted = op.operands[1];
   const bool as_bits = vector.type.element == "i1" && last > 0 && last < 64;
@@ -26,17 +26,17 @@ Operand extract_any_lane(Writer& out, const ir::Op& op) {
     return extract(out, vector, out.constant(integer_type(64), wanted->bits & last));
   }
   // The op is pure, so it may run with a lane that nobody asked for.
-  const Operand lane = out.binary("and", out.operand(wanted), out.int64(last));
+  const LlvmValue lane = out.binary("and", out.operand(wanted), out.int64(last));
   if (!as_bits) return extract(out, vector, lane);
   // LLVM would take a bool through memory.
-  const Operand bits = out.convert("zext", out.mask_bits(vector), lane.type);
+  const LlvmValue bits = out.convert("zext", out.mask_bits(vector), lane.type);
   return out.convert("trunc", out.binary("lshr", bits, lane), integer_type(1));
 }
 
-Operand shuffle(Writer& out, const ir::Op& op) {
+LlvmValue shuffle(Writer& out, const ir::Op& op) {
   const LlvmType type = type_of(op.result()->type);
-  Operand first = out.operand(op.operands[0]);
-  Operand second = out.operand(op.operands[1]);
+  LlvmValue first = out.operand(op.operands[0]);
+  LlvmValue second = out.operand(op.operands[1]);
   const int lanes = first.type.lanes;
   if (type.lanes == 1) {
     const std::int64_t lane = op.numbers[0];
@@ -53,8 +53,8 @@ Operand shuffle(Writer& out, const ir::Op& op) {
 }
 
 /// `vpermps` or `vpermd`, on one AVX2 or AVX-512 vector.
-Operand permute(Writer& out, const ir::Op& op) {
-  const Operand table = out.operand(op.operands[0]);
+LlvmValue permute(Writer& out, const ir::Op& op) {
+  const LlvmValue table = out.operand(op.operands[0]);
   const bool of_floats = table.type.element == "float";
   std::string_view callee = of_floats ? "x86.avx2.permps" : "x86.avx2.permd";
   if (table.type.lanes == 16) {
@@ -63,19 +63,27 @@ Operand permute(Writer& out, const ir::Op& op) {
   return out.intrinsic(table.type, callee, {table, out.operand(op.operands[1])});
 }
 
-Operand query_mask(Writer& out, const ir::Op& op) {
-  const Operand bits = out.mask_bits(out.operand(op.operands[0]));
+/// `pmaddwd`.
+LlvmValue dot_pairs(Writer& out, const ir::Op& op) {
+  const LlvmType type = type_of(op.result()->type);
+  std::string_view callee = type.lanes == 4 ? "x86.sse2.pmadd.wd" : "x86.avx2.pmadd.wd";
+  if (type.lanes == 16) callee = "x86.avx512.pmaddw.d.512";
+  return out.intrinsic(type, callee, {out.operand(op.operands[0]), out.operand(op.operands[1])});
+}
+
+LlvmValue query_mask(Writer& out, const ir::Op& op) {
+  const LlvmValue bits = out.mask_bits(out.operand(op.operands[0]));
   if (op.is(Any)) return out.compare("icmp ne", bits, {bits.type, "0"});
   if (op.is(All)) return out.compare("icmp eq", bits, {bits.type, "-1"});
-  const Operand zero_is_poison = out.constant(integer_type(1), 0);
-  const Operand lane =
+  const LlvmValue zero_is_poison = out.constant(integer_type(1), 0);
+  const LlvmValue lane =
       out.intrinsic(bits.type, concat("cttz.", bits.type.suffix()), {bits, zero_is_poison});
   return out.convert(op.operands[0]->type.lanes > 64 ? "trunc" : "zext", lane, integer_type(64));
 }
 
 }  // namespace
 
-Operand emit_lane_op(Writer& out, const ir::Op& op) {
+LlvmValue emit_lane_op(Writer& out, const ir::Op& op) {
   const LlvmType type = type_of(op.result()->type);
   switch (op.opcode) {
     case Iota: {
@@ -88,6 +96,8 @@ Operand emit_lane_op(Writer& out, const ir::Op& op) {
     case Extract: return extract_any_lane(out, op);
     case Shuffle: return shuffle(out, op);
     case Permute: return permute(out, op);
+    case Unpack: return out.convert("bitcast", out.operand(op.operands[0]), type);
+    case DotPairs: return dot_pairs(out, op);
     default: return query_mask(out, op);
   }
 }

@@ -5,6 +5,6 @@
 
 namespace lanewise::llvm {
 
-Operand emit_lane_op(Writer& out, const ir::Op& op);
+LlvmValue emit_lane_op(Writer& out, const ir::Op& op);
 
 }  // namespace lanewise::llvm

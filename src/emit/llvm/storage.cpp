@@ -27,7 +27,7 @@ Storage::Storage(Writer& out, const ir::Function& function) : out_(out), functio
   });
 }
 
-Operand Storage::allocate(const ir::Op& op) {
+LlvmValue Storage::allocate(const ir::Op& op) {
   if (op.is(ir::Opcode::Table)) return table(op);
   const ir::Type element = op.result()->type.element();
   const std::int64_t length = std::clamp<std::int64_t>(op.numbers[0], 1, kMaxScratchBytes + 1);
@@ -47,7 +47,7 @@ Operand Storage::allocate(const ir::Op& op) {
   return take_scratch(bytes);
 }
 
-Operand Storage::table(const ir::Op& op) {
+LlvmValue Storage::table(const ir::Op& op) {
   const LlvmType element = memory_type(op.result()->type.element());
   const std::string name = concat("@table", tables_++);
   out_.add_global(concat(name, " = private unnamed_addr constant [", op.numbers.size(), " x ",
@@ -55,14 +55,14 @@ Operand Storage::table(const ir::Op& op) {
   return {pointer_type(), name};
 }
 
-Operand Storage::take_scratch(std::int64_t bytes) {
+LlvmValue Storage::take_scratch(std::int64_t bytes) {
   constexpr auto kAlignment = static_cast<std::int64_t>(cpu::kScratchAlignment);
   const std::int64_t offset = scratch_bytes_;
   scratch_bytes_ += (bytes + kAlignment - 1) / kAlignment * kAlignment;
   return out_.define_in_prologue(pointer_type(), "getelementptr i8, ptr %scratch, i64 ", offset);
 }
 
-const Operand& Storage::spare(std::optional<Operand>& slot) {
+const LlvmValue& Storage::spare(std::optional<LlvmValue>& slot) {
   if (!slot) slot = take_scratch(widest_access_);
   return *slot;
 }

@@ -46,7 +46,7 @@ void append_text(std::string& out, const LlvmType& type) {
   out += type.lanes == 1 ? type.element : concat('<', type.lanes, " x ", type.element, '>');
 }
 
-void append_text(std::string& out, const Operand& operand) {
+void append_text(std::string& out, const LlvmValue& operand) {
   append_text(out, operand.type);
   out += ' ';
   out += operand.name;
@@ -56,19 +56,19 @@ void append_text(std::string& out, Label label) {
   out += concat("%b", label.number);
 }
 
-Operand Writer::operand(const ir::Value* value) {
+LlvmValue Writer::operand(const ir::Value* value) {
   if (value->is_constant) return constant(type_of(value->type), value->bits);
   ensure(!bound_[value->id].name.empty(), "the LLVM emitter met a value before its definition");
   return bound_[value->id];
 }
 
-Operand Writer::constant(const LlvmType& type, std::uint64_t bits) {
+LlvmValue Writer::constant(const LlvmType& type, std::uint64_t bits) {
   if (type.lanes == 1) return {type, literal(type.element, bits)};
   if (bits == 0) return {type, "zeroinitializer"};
   return {type, concat("splat (", constant({type.element}, bits), ')')};
 }
 
-Operand Writer::int64(std::int64_t value) {
+LlvmValue Writer::int64(std::int64_t value) {
   return constant(integer_type(64), static_cast<std::uint64_t>(value));
 }
 
@@ -81,31 +81,35 @@ std::string Writer::element_list(const LlvmType& type, const ir::Numbers& bits) 
   return list;
 }
 
-Operand Writer::binary(std::string_view instruction, const Operand& left, const Operand& right) {
+LlvmValue Writer::binary(std::string_view instruction, const LlvmValue& left,
+                         const LlvmValue& right) {
   return define(left.type, instruction, ' ', left, ", ", right.name);
 }
 
-Operand Writer::compare(std::string_view instruction, const Operand& left, const Operand& right) {
+LlvmValue Writer::compare(std::string_view instruction, const LlvmValue& left,
+                          const LlvmValue& right) {
   return define(left.type.with("i1"), instruction, ' ', left, ", ", right.name);
 }
 
-Operand Writer::select(const Operand& condition, const Operand& if_true, const Operand& if_false) {
+LlvmValue Writer::select(const LlvmValue& condition, const LlvmValue& if_true,
+                         const LlvmValue& if_false) {
   return define(if_true.type, "select ", condition, ", ", if_true, ", ", if_false);
 }
 
-Operand Writer::convert(std::string_view instruction, const Operand& value, const LlvmType& to) {
+LlvmValue Writer::convert(std::string_view instruction, const LlvmValue& value,
+                          const LlvmType& to) {
   return value.type == to ? value : define(to, instruction, ' ', value, " to ", to);
 }
 
-Operand Writer::splat(const Operand& value, int lanes) {
+LlvmValue Writer::splat(const LlvmValue& value, int lanes) {
   if (value.type.lanes == lanes) return value;
   const LlvmType type{value.type.element, lanes};
-  const Operand first = define(type, "insertelement ", type, " poison, ", value, ", i64 0");
+  const LlvmValue first = define(type, "insertelement ", type, " poison, ", value, ", i64 0");
   return define(type, "shufflevector ", first, ", ", type, " poison, ", type.with("i32"),
                 " zeroinitializer");
 }
 
-Operand Writer::mask_bits(const Operand& mask) {
+LlvmValue Writer::mask_bits(const LlvmValue& mask) {
   const std::string key = concat(mask);
   for (const auto& known : mask_bits_) {
     if (const auto found = known.find(key); found != known.end()) return found->second;
@@ -116,19 +120,19 @@ Operand Writer::mask_bits(const Operand& mask) {
              convert("bitcast", hide_mask(mask), integer_type(mask.type.lanes));
 }
 
-Operand Writer::fence(const Operand& floats) {
+LlvmValue Writer::fence(const LlvmValue& floats) {
   return intrinsic(floats.type, concat("arithmetic.fence.", floats.type.suffix()), {floats});
 }
 
-Operand Writer::hide(const Operand& value, char register_class) {
+LlvmValue Writer::hide(const LlvmValue& value, char register_class) {
   return define(value.type, "call ", value.type, R"( asm "", "=)", register_class, R"(,0"()", value,
                 ") memory(none)");
 }
 
-Operand Writer::hide_mask(const Operand& mask) {
+LlvmValue Writer::hide_mask(const LlvmValue& mask) {
   const int lanes = mask.type.lanes;
   if (!has_mask_registers_ || lanes == 1 || lanes > 64) return mask;
-  const auto resize = [&](const Operand& bools, int count) {
+  const auto resize = [&](const LlvmValue& bools, int count) {
     if (bools.type.lanes == count) return bools;
     ir::Numbers kept(count);
     for (int lane = 0; lane < count; ++lane) kept[lane] = std::min(lane, lanes);
@@ -140,11 +144,11 @@ Operand Writer::hide_mask(const Operand& mask) {
   return resize(hide(resize(mask, std::max(lanes, 16)), 'k'), lanes);
 }
 
-Operand Writer::intrinsic(const LlvmType& result, std::string_view name,
-                          std::initializer_list<Operand> arguments) {
+LlvmValue Writer::intrinsic(const LlvmType& result, std::string_view name,
+                            std::initializer_list<LlvmValue> arguments) {
   std::string types;
   std::string values;
-  for (const Operand& argument : arguments) {
+  for (const LlvmValue& argument : arguments) {
     const std::string_view separator = types.empty() ? "" : ", ";
     types += concat(separator, argument.type);
     values += concat(separator, argument);
@@ -156,12 +160,12 @@ Operand Writer::intrinsic(const LlvmType& result, std::string_view name,
   return {};
 }
 
-void Writer::start_block(Label label) {
+void Writer::start_basic_block(Label label) {
   body_ += concat('b', label.number, ":\n");
   current_ = label;
 }
 
-void Writer::branch(const Operand& condition, Label if_true, Label if_false, Expect expect) {
+void Writer::branch(const LlvmValue& condition, Label if_true, Label if_false, Expect expect) {
   std::string_view weights;
   if (expect == Expect::True) weights = ", !prof !1";
   if (expect == Expect::False) weights = ", !prof !2";

@@ -31,7 +31,7 @@ inline LlvmType pointer_type(int lanes = 1) {
   return {"ptr", lanes};
 }
 
-struct Operand {
+struct LlvmValue {
   LlvmType type;
   std::string name;
 };
@@ -43,7 +43,7 @@ struct Label {
 // How they read within an instruction. An operand comes with its type.
 using lanewise::append_text;
 void append_text(std::string& out, const LlvmType& type);
-void append_text(std::string& out, const Operand& operand);
+void append_text(std::string& out, const LlvmValue& operand);
 void append_text(std::string& out, Label label);
 
 enum class Expect : std::uint8_t { Either, True, False };
@@ -53,11 +53,11 @@ class Writer {
   Writer(const ir::Function& function, bool has_mask_registers)
       : bound_(function.value_count()), has_mask_registers_(has_mask_registers) {}
 
-  Operand operand(const ir::Value* value);
-  void bind(const ir::Value* value, Operand operand) { bound_[value->id] = std::move(operand); }
+  LlvmValue operand(const ir::Value* value);
+  void bind(const ir::Value* value, LlvmValue operand) { bound_[value->id] = std::move(operand); }
   /// The same bits in every lane.
-  Operand constant(const LlvmType& type, std::uint64_t bits);
-  Operand int64(std::int64_t value);
+  LlvmValue constant(const LlvmType& type, std::uint64_t bits);
+  LlvmValue int64(std::int64_t value);
   /// `i32 1, i32 2`, for a vector or an array.
   static std::string element_list(const LlvmType& type, const ir::Numbers& bits);
 
@@ -71,49 +71,49 @@ class Writer {
   }
   /// An instruction with one.
   template <typename... Parts>
-  Operand define(LlvmType type, const Parts&... parts) {
-    Operand result = fresh(std::move(type));
+  LlvmValue define(LlvmType type, const Parts&... parts) {
+    LlvmValue result = fresh(std::move(type));
     line(result.name, " = ", parts...);
     return result;
   }
   /// The same, at the start of the function.
   template <typename... Parts>
-  Operand define_in_prologue(LlvmType type, const Parts&... parts) {
+  LlvmValue define_in_prologue(LlvmType type, const Parts&... parts) {
     in_prologue_ = true;
-    Operand result = define(std::move(type), parts...);
+    LlvmValue result = define(std::move(type), parts...);
     in_prologue_ = false;
     return result;
   }
   /// A name for a value that is yet to be defined.
-  Operand fresh(LlvmType type) { return {std::move(type), concat("%v", next_value_++)}; }
+  LlvmValue fresh(LlvmType type) { return {std::move(type), concat("%v", next_value_++)}; }
 
-  Operand binary(std::string_view instruction, const Operand& left, const Operand& right);
-  Operand compare(std::string_view instruction, const Operand& left, const Operand& right);
-  Operand select(const Operand& condition, const Operand& if_true, const Operand& if_false);
+  LlvmValue binary(std::string_view instruction, const LlvmValue& left, const LlvmValue& right);
+  LlvmValue compare(std::string_view instruction, const LlvmValue& left, const LlvmValue& right);
+  LlvmValue select(const LlvmValue& condition, const LlvmValue& if_true, const LlvmValue& if_false);
   /// Writes nothing if the value has that type already.
-  Operand convert(std::string_view instruction, const Operand& value, const LlvmType& to);
-  Operand splat(const Operand& value, int lanes);
+  LlvmValue convert(std::string_view instruction, const LlvmValue& value, const LlvmType& to);
+  LlvmValue splat(const LlvmValue& value, int lanes);
   /// A vector of bools as an integer, with lane 0 in its lowest bit.
   /// It is computed once for the rest of the region.
-  Operand mask_bits(const Operand& mask);
+  LlvmValue mask_bits(const LlvmValue& mask);
   /// The same floats, of whose origin LLVM knows nothing. It takes no instruction.
-  Operand fence(const Operand& floats);
+  LlvmValue fence(const LlvmValue& floats);
   /// The same for any value, by way of empty inline assembly with that class of register.
-  Operand hide(const Operand& value, char register_class);
+  LlvmValue hide(const LlvmValue& value, char register_class);
   /// The same for a vector of bools, on a target with mask registers.
-  Operand hide_mask(const Operand& mask);
+  LlvmValue hide_mask(const LlvmValue& mask);
   /// Calls `llvm.<name>`, and declares it. The result's element may be `void`.
-  Operand intrinsic(const LlvmType& result, std::string_view name,
-                    std::initializer_list<Operand> arguments);
+  LlvmValue intrinsic(const LlvmType& result, std::string_view name,
+                      std::initializer_list<LlvmValue> arguments);
 
   void enter_region() { mask_bits_.emplace_back(); }
   void leave_region() { mask_bits_.pop_back(); }
 
   Label new_label() { return {next_label_++}; }
-  Label current_block() const { return current_; }
-  void start_block(Label label);
+  Label current_label() const { return current_; }
+  void start_basic_block(Label label);
   void jump(Label to) { line("br label ", to); }
-  void branch(const Operand& condition, Label if_true, Label if_false,
+  void branch(const LlvmValue& condition, Label if_true, Label if_false,
               Expect expect = Expect::Either);
 
   /// A loop's phis are known only after its body. Places must be filled from the last to the first.
@@ -126,9 +126,9 @@ class Writer {
   std::string finish(std::string_view header) const;
 
  private:
-  std::vector<Operand> bound_;
+  std::vector<LlvmValue> bound_;
   bool has_mask_registers_;
-  std::vector<std::map<std::string, Operand>> mask_bits_;  ///< For each open region.
+  std::vector<std::map<std::string, LlvmValue>> mask_bits_;  ///< For each open region.
   std::set<std::string> globals_;
   std::string prologue_;
   std::string body_;

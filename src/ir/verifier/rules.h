@@ -19,7 +19,7 @@ inline void require(bool condition, const char* cause) {
 }
 
 /// The numbers of operands, results, attributes and regions.
-void check_shape(const Op& op);
+void check_arity(const Op& op);
 /// The types, once the shape is known to be right. `parameters` is indexed by value id.
 void check_types(const Op& op, std::span<const Parameter* const> parameters);
 

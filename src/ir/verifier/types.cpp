@@ -76,7 +76,7 @@ class TypeRules {
       case Form::Access: check_access(op); break;
       case Form::Iota: check_iota(); break;
       case Form::Splat: check_splat(); break;
-      case Form::Fold: check_fold(op); break;
+      case Form::Fold: check_block_reduction(op); break;
       case Form::Collective:
       case Form::Exchange: check_collective(op); break;
       case Form::MatrixAccess: check_matrix_access(op); break;
@@ -94,6 +94,8 @@ class TypeRules {
       case Form::Extract: check_extract(op); break;
       case Form::Shuffle: check_shuffle(op); break;
       case Form::Permute: check_permute(); break;
+      case Form::Unpack: check_unpack(); break;
+      case Form::DotPairs: check_dot_pairs(op); break;
       case Form::MaskQuery: check_mask_query(op); break;
     }
   }
@@ -183,6 +185,9 @@ class TypeRules {
     check_indices(op);
     if (op.has(kAtomic | kReduces)) require(value.scalar != Scalar::Bool, "it takes no bool");
     if (op.has(kAtomic)) require(!value.is_vector(), "an atomic takes a scalar");
+    if (op.is(StreamStore)) {
+      require(is_true(op.mask()) && !op.index()->type.is_vector(), "it stores a whole vector");
+    }
     if (op.is(AtomicCas)) require(operand(3) == value, "the two values must have one type");
     if (op.is(Update)) {
       require(made_by(op.operands[3], Load) != nullptr && operand(3) == value,
@@ -218,7 +223,7 @@ class TypeRules {
     require(operand(0) == result().element(), "the operand must be one element of the result");
   }
 
-  void check_fold(const Op& op) const {
+  void check_block_reduction(const Op& op) const {
     require_domain(op);
     require_result(operand(0).element());
   }
@@ -334,6 +339,23 @@ class TypeRules {
     require(is_number(operand(0)) && operand(0).is_vector(), "the table must be a vector");
     require(is_number(operand(1)) && operand(1).scalar == Scalar::Int32, "the indices must be i32");
     require_result(operand(1).with(operand(0).scalar));
+  }
+
+  void check_unpack() const {
+    for (const Type type : {operand(0), result()}) {
+      require(is_number(type) && is_integer(type.scalar), "it cuts integers into integers");
+    }
+    require(result().lanes > operand(0).lanes && result().lanes * bit_size(result().scalar) ==
+                                                     operand(0).lanes * bit_size(operand(0).scalar),
+            "the result must hold the same bits in more lanes");
+  }
+
+  void check_dot_pairs(const Op& op) const {
+    require_one_operand_type(op);
+    require(
+        is_number(operand(0)) && operand(0).scalar == Scalar::Int16 && operand(0).lanes % 2 == 0,
+        "the operands must be pairs of i16");
+    require_result(Type::of(Scalar::Int32, operand(0).lanes / 2));
   }
 
   void check_mask_query(const Op& op) const {

@@ -4,7 +4,7 @@
 #include <unordered_set>
 #include <utility>
 
-#include "analysis/thread_variance.h"
+#include "analysis/uniformity.h"
 #include "analysis/unwritten_reads.h"
 #include "ir/builder.h"
 #include "ir/renewal.h"
@@ -39,15 +39,15 @@ class Renewer {
   Renewer(Function& function, std::array<int, 3> threads,
           const std::unordered_set<const Value*>& unwritten)
       : build_(function), threads_(threads), unwritten_(unwritten) {
-    const analysis::ThreadVariance variance(function, threads);
-    survey(*function.body, variance, false);
+    const auto uniformity = analysis::Uniformity::among_threads(function, threads);
+    survey(*function.body, uniformity, false);
     rewrite(*function.body);
   }
 
   bool clears(const Value* array) const { return cleared_.contains(array); }
 
  private:
-  void survey(const Region& region, const analysis::ThreadVariance& variance, bool diverges) {
+  void survey(const Region& region, const analysis::Uniformity& uniformity, bool diverges) {
     // Whatever its conditions are, all threads must come to a barrier.
     const bool meets =
         std::ranges::any_of(region.ops, [](const Op* op) { return op->has(kProgramWide); });
@@ -55,7 +55,7 @@ class Renewer {
     for (const Op* op : region.ops) {
       some_leave_ |= diverges && op->is(Exit);
       for (const Region* inner : op->regions) {
-        survey(*inner, variance, diverges || variance.diverges(*op));
+        survey(*inner, uniformity, diverges || uniformity.diverges(*op));
       }
     }
   }

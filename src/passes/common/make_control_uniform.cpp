@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "analysis/lane_agreement.h"
 #include "analysis/uniformity.h"
 #include "ir/constant.h"
 #include "ir/failure.h"
@@ -33,8 +32,9 @@ class Unifier : public Rewriter {
   Unifier(Builder& builder, int thread_count, LoweredExits exits, Sites* sites, SimdGroups groups)
       : Rewriter(builder),
         groups_(groups),
-        uniformity_(builder.function, groups != SimdGroups::Vectorized),
-        agreement_(builder.function),
+        uniformity_(analysis::Uniformity::across_barriers(builder.function,
+                                                          groups != SimdGroups::Vectorized)),
+        in_group_(analysis::Uniformity::among_lanes(builder.function)),
         thread_count_(thread_count),
         exits_(std::move(exits)),
         sites_(sites) {}
@@ -70,7 +70,7 @@ class Unifier : public Rewriter {
 
   /// Whether the lanes that reach an `if` or loop stay together in it.
   bool keeps_groups_whole(const Op& op, Predicate predicate) const {
-    return predicate.whole_groups && agreement_.takes_one_path(op);
+    return predicate.whole_groups && !in_group_.diverges(op);
   }
 
   LaneMeeting lanes(Predicate predicate) const {
@@ -123,7 +123,7 @@ class Unifier : public Rewriter {
   Values meet_lanes(const Op& op, Predicate predicate) {
     // The lanes of a whole group hold the same numbers, and any lane holds a uniform one.
     const auto is_agreed = [&](const Value* operand) {
-      return !uniformity_.varies(operand) || (predicate.whole_groups && agreement_.agrees(operand));
+      return !uniformity_.varies(operand) || (predicate.whole_groups && !in_group_.varies(operand));
     };
     std::vector<bool> agreed;
     std::ranges::transform(op.operands, std::back_inserter(agreed), is_agreed);
@@ -269,7 +269,7 @@ class Unifier : public Rewriter {
 
   SimdGroups groups_;
   analysis::Uniformity uniformity_;
-  analysis::LaneAgreement agreement_;
+  analysis::Uniformity in_group_;
   int thread_count_;
   LoweredExits exits_;
   Sites* sites_;  ///< Null if idle threads may pass a barrier.

@@ -12,7 +12,7 @@ Value* LaneMeeting::meet(Opcode opcode, const Values& operands) const {
   return build.append(opcode, operands, {operands[0]->type})->result();
 }
 
-Value* LaneMeeting::fold(Opcode opcode, Value* value) const {
+Value* LaneMeeting::reduce(Opcode opcode, Value* value) const {
   if (has_idle_lanes()) {
     const Type type = value->type;
     Value* absent = build.function.constant(type, identity_bits(combiner(opcode), type.scalar));
@@ -41,7 +41,7 @@ Value* LaneMeeting::of_first_active(Value* value) const {
   Value* first = build.integer(0);
   if (has_idle_lanes()) {
     Value* lane = build.mod(build.make(ThreadIndex, kInt), build.integer(kSimdGroupSize));
-    first = build.cast(fold(SimdMin, build.cast(lane, Scalar::Int32)), kInt.scalar);
+    first = build.cast(reduce(SimdMin, build.cast(lane, Scalar::Int32)), kInt.scalar);
   }
   return meet(SimdBroadcast, {value, first});
 }
@@ -74,7 +74,7 @@ Values LaneMeeting::rebuild(const Op& op, Values operands, const std::vector<boo
     build.append(SimdBarrier, {});
     return operands;
   }
-  if (op.form() == Form::Collective) return {fold(op.opcode, operands[0])};
+  if (op.form() == Form::Collective) return {reduce(op.opcode, operands[0])};
   if (op.form() == Form::Exchange) return {exchange(op.opcode, operands[0], operands[1])};
   if (op.is(Select) && !agreed[0]) return {choose_matrix(operands)};
 

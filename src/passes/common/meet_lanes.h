@@ -21,7 +21,7 @@ struct LaneMeeting {
  private:
   bool has_idle_lanes() const { return active != nullptr && !whole_groups; }
   ir::Value* meet(ir::Opcode opcode, const ir::Values& operands) const;
-  ir::Value* fold(ir::Opcode opcode, ir::Value* value) const;
+  ir::Value* reduce(ir::Opcode opcode, ir::Value* value) const;
   ir::Value* any(ir::Value* condition) const;
   ir::Value* exchange(ir::Opcode opcode, ir::Value* value, ir::Value* lane) const;
   ir::Value* of_first_active(ir::Value* value) const;

@@ -167,7 +167,7 @@ class Gatherer : public Rewriter {
     });
   }
 
-  void fold_into(Value* array, Value* index, const Op& update) {
+  void reduce_into(Value* array, Value* index, const Op& update) {
     Value* value = build.cast(lookup(update.value()), array->type.scalar);
     build.append(reduction_of(update), {array, lookup(update.mask()), value, index});
   }
@@ -176,11 +176,11 @@ class Gatherer : public Rewriter {
     Value* zero = build.integer(0);
     if (const auto position = total_positions_.find(&op); position != total_positions_.end()) {
       const Total& total = totals_[position->second];
-      fold_into(total.value, zero, op);
+      reduce_into(total.value, zero, op);
       build.store(total.is_used, zero, build.boolean(true), lookup(op.mask()));
     } else if (const Bins* bins = bins_of(op)) {
       const auto privately = [&] {
-        fold_into(bins->values, lookup(op.index()), op);
+        reduce_into(bins->values, lookup(op.index()), op);
         return Values{};
       };
       const auto directly = [&] {

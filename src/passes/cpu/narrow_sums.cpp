@@ -19,8 +19,8 @@ using analysis::Interval;
 using enum Opcode;
 
 constexpr int kSearchDepth = 8;
-/// Each block ends by folding its vectors, which a shorter one would not pay for.
-constexpr std::int64_t kShortestBlock = 256;
+/// Each strip ends by reducing its vectors, which a shorter one would not pay for.
+constexpr std::int64_t kShortestStrip = 256;
 
 /// What an integer can be, going only by types and constants.
 Interval range_of(const Value* value, int depth = kSearchDepth) {
@@ -76,7 +76,7 @@ std::optional<Sum> find_sum(const Op& loop, std::size_t position) {
   return sum;
 }
 
-/// Only a plain count up from a constant is cut: its blocks' ends cannot wrap.
+/// Only a plain count up from a constant is cut: its strips' ends cannot wrap.
 bool may_cut(const Op& loop) {
   const auto has_more_than_arithmetic = [](const Op& op) {
     return op.is_loop() || op.has(kWrites | kEffect) || op.form() == Form::Array;
@@ -88,7 +88,7 @@ bool may_cut(const Op& loop) {
 std::vector<Sum> find_sums(const Op& loop) {
   if (!loop.is(For) || loop.results.empty()) return {};
   std::int64_t needed = constant_trip_count(loop).value_or(INT64_MAX);
-  if (may_cut(loop)) needed = std::min(needed, kShortestBlock);
+  if (may_cut(loop)) needed = std::min(needed, kShortestStrip);
   std::vector<Sum> sums;
   for (std::size_t at = 0; at < loop.results.size(); ++at) {
     const auto sum = find_sum(loop, at);
@@ -109,16 +109,16 @@ class Narrower : public Rewriter {
     Value* start = lookup(op.start());
     Value* stop = lookup(op.stop());
     if (constant_trip_count(op).value_or(INT64_MAX) <= safe_trips)
-      return bind(op.results, run_block(op, sums, start, stop, lookup(op.initial())));
+      return bind(op.results, run_strip(op, sums, start, stop, lookup(op.initial())));
 
-    Value* length = build.integer(safe_trips & -kShortestBlock);
-    const auto block = [&](Value* first, const Values& carried) {
-      return run_block(op, sums, first, build.min(build.add(first, length), stop), carried);
+    Value* length = build.integer(safe_trips & -kShortestStrip);
+    const auto strip = [&](Value* first, const Values& carried) {
+      return run_strip(op, sums, first, build.min(build.add(first, length), stop), carried);
     };
-    bind(op.results, build.for_loop(start, stop, length, lookup(op.initial()), block));
+    bind(op.results, build.for_loop(start, stop, length, lookup(op.initial()), strip));
   }
 
-  Values run_block(const Op& loop, const std::vector<Sum>& sums, Value* start, Value* stop,
+  Values run_strip(const Op& loop, const std::vector<Sum>& sums, Value* start, Value* stop,
                    const Values& initial) {
     const auto body = [&](Value* index, const Values& carried) {
       // The wide sums are left unused, so they may start from anything of their type.

@@ -5,7 +5,7 @@
 namespace lanewise::passes {
 
 /// Adds small integers, such as products of bytes, in 32 bits instead of 64. A loop that is too
-/// long for that is cut into blocks that are not. No result changes.
+/// long for that is cut into strips that are not. No result changes.
 void narrow_sums(ir::Function& function);
 
 }  // namespace lanewise::passes

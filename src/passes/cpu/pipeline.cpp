@@ -11,15 +11,17 @@
 #include "passes/common/resolve_updates.h"
 #include "passes/common/specialize_threads.h"
 #include "passes/cpu/gather_reductions.h"
-#include "passes/cpu/jam_rows.h"
 #include "passes/cpu/legalize.h"
 #include "passes/cpu/loop_over_programs.h"
 #include "passes/cpu/lower_checks.h"
 #include "passes/cpu/lower_matrices.h"
 #include "passes/cpu/narrow_sums.h"
+#include "passes/cpu/pair_products.h"
 #include "passes/cpu/promote_accumulators.h"
 #include "passes/cpu/split_barriers.h"
 #include "passes/cpu/split_searches.h"
+#include "passes/cpu/stream_stores.h"
+#include "passes/cpu/unroll_and_jam.h"
 #include "passes/cpu/unroll_short_loops.h"
 #include "passes/cpu/vectorize.h"
 #include "passes/math/expand_math.h"
@@ -60,10 +62,9 @@ constexpr std::array kPreparing{
 };
 
 constexpr std::array kVectorizing{
-    PASS(vectorize, context),  //
-    PASS(remove_dead_code),   PASS(lower_matrices, context.target),
-    PASS(unroll_short_loops), PASS(remove_dead_code),
-    PASS(jam_rows, context),  PASS(remove_dead_code),
+    PASS(vectorize, context), PASS(remove_dead_code), PASS(lower_matrices, context.target),
+    PASS(unroll_short_loops), PASS(remove_dead_code), PASS(unroll_and_jam, context),
+    PASS(remove_dead_code),
 };
 
 constexpr std::array kFinishing{
@@ -71,6 +72,8 @@ constexpr std::array kFinishing{
     PASS(expand_math, context.target),
     PASS(legalize, context.target),
     PASS(remove_dead_code),
+    PASS(pair_products, context.target),
+    PASS(stream_stores, context.target),
 };
 
 #undef PASS
@@ -85,15 +88,6 @@ std::span<const Pass> vectorizing_passes() {
 }
 std::span<const Pass> finishing_passes() {
   return kFinishing;
-}
-
-const Pass* find_pass(std::string_view name) {
-  for (const auto stage : {preparing_passes(), vectorizing_passes(), finishing_passes()}) {
-    for (const Pass& pass : stage) {
-      if (pass.name == name) return &pass;
-    }
-  }
-  return nullptr;
 }
 
 }  // namespace lanewise::passes

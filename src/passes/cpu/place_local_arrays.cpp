@@ -23,38 +23,39 @@ class Placer : public Rewriter {
   }
 
  private:
-  void survey(const Region& region, const Op* stretch, bool repeats) {
+  void survey(const Region& region, const Op* thread_loop, bool repeats) {
     for (const Op* op : region.ops) {
       if (op->form() == Form::Access && made_by(op->buffer(), LocalArray) != nullptr) {
-        const auto entry = only_stretch_.try_emplace(op->buffer(), stretch).first;
-        if (entry->second != stretch || repeats) entry->second = nullptr;
+        const auto entry = only_loop_.try_emplace(op->buffer(), thread_loop).first;
+        if (entry->second != thread_loop || repeats) entry->second = nullptr;
       }
       const bool opens = is_over_threads(*op);
-      const bool repeats_stretches = stretch == nullptr && !opens && op->is_loop();
+      const bool repeats_loops = thread_loop == nullptr && !opens && op->is_loop();
       for (const Region* inner : op->regions) {
-        survey(*inner, opens ? op : stretch, repeats || repeats_stretches);
+        survey(*inner, opens ? op : thread_loop, repeats || repeats_loops);
       }
     }
   }
 
   void rewrite(const Op& op) override {
     if (op.is(LocalArray)) return declare(op);
-    if (is_over_threads(op)) return rewrite_stretch(op);
+    if (is_over_threads(op)) return rewrite_thread_loop(op);
     Values operands = lookup(op.operands);
     if (op.form() == Form::Access && made_by(op.buffer(), LocalArray) != nullptr &&
-        only_stretch_[op.buffer()] == nullptr) {
+        only_loop_[op.buffer()] == nullptr) {
       operands.back() = build.add(build.mul(operands.back(), build.integer(slot_count_)), slot_);
     }
     copy(op, operands);
   }
 
   void declare(const Op& array) {
-    if (const Op* stretch = only_stretch_[array.result()]) return moved_[stretch].push_back(&array);
+    if (const Op* thread_loop = only_loop_[array.result()])
+      return moved_[thread_loop].push_back(&array);
     const std::int64_t length = array.numbers[0] * slot_count_;
     bind(array.result(), build.array(SharedArray, array.result()->type.scalar, length, array.text));
   }
 
-  void rewrite_stretch(const Op& loop) {
+  void rewrite_thread_loop(const Op& loop) {
     const auto body = [&](Value* slot, const Values&) {
       slot_ = slot;
       for (const Op* array : moved_[&loop]) copy(*array);
@@ -65,7 +66,7 @@ class Placer : public Rewriter {
 
   int slot_count_;
   Value* slot_ = nullptr;
-  std::unordered_map<const Value*, const Op*> only_stretch_;
+  std::unordered_map<const Value*, const Op*> only_loop_;
   std::unordered_map<const Op*, std::vector<const Op*>> moved_;
 };
 

@@ -23,8 +23,8 @@ using enum Opcode;
 /// an index visibly affine, which is worth much more than the ops.
 constexpr int kMaxRecomputedDepth = 24;
 
-/// One loop over threads.
-struct Stretch {
+/// The code between two barriers, as one loop over threads.
+struct BarrierRegion {
   Op* loop = nullptr;
   Op* guard = nullptr;  ///< Skips the slots that are only padding.
   bool has_loop = false;
@@ -38,13 +38,13 @@ struct Stretch {
 
 /// Where a varying value of the old function can be had.
 struct Home {
-  Region* region =
-      nullptr;  ///< Of the stretch that computed it, with its slot and the value there.
+  /// Of the barrier region that computed it, with its slot and the value there.
+  Region* region = nullptr;
   Value* slot = nullptr;
   Value* value = nullptr;
-  Value* array = nullptr;  ///< Made when another stretch first asks.
+  Value* array = nullptr;  ///< Made when another barrier region first asks.
   int recompute_depth = kMaxRecomputedDepth + 1;
-  const Op* bound_in = nullptr;  ///< The stretch for which `lookup` gives the right value.
+  const Op* bound_in = nullptr;  ///< The barrier region for which `lookup` gives the right value.
 };
 
 class Splitter : public Rewriter {
@@ -52,7 +52,7 @@ class Splitter : public Rewriter {
   Splitter(Builder& builder, const ThreadSlots& slots)
       : Rewriter(builder),
         function_(builder.function),
-        uniformity_(function_),
+        uniformity_(analysis::Uniformity::across_barriers(function_)),
         slots_(slots),
         may_spin_(contains(*function_.body, analysis::may_spin)) {}
 
@@ -81,16 +81,16 @@ class Splitter : public Rewriter {
       if (destinations[at] == nullptr) {
         uniform.push_back(lookup(values[at]));
       } else if (!is_kept_in(values[at], destinations[at])) {
-        enter_stretch();
+        enter_barrier_region();
         fetch(values[at]);
       }
     }
     for (std::size_t at = 0; at < values.size(); ++at) {
       if (destinations[at] == nullptr || is_kept_in(values[at], destinations[at])) continue;
-      stretch_.lock_step |= values[at]->type.is_matrix();
-      keep(destinations[at], stretch_.slot(), lookup(values[at]));
+      open_.lock_step |= values[at]->type.is_matrix();
+      keep(destinations[at], open_.slot(), lookup(values[at]));
     }
-    end_stretch();
+    end_barrier_region();
     return uniform;
   }
 
@@ -100,7 +100,7 @@ class Splitter : public Rewriter {
   }
 
   void split_op(const Op& op) {
-    if (op.is(Barrier)) return end_stretch();
+    if (op.is(Barrier)) return end_barrier_region();
     if (op.has(kProgramWide)) return reduce_over_program(op);
     if (analysis::synchronizes(op)) return split_control(op);
     if (op.form() == Form::Array || uniformity_.runs_once(op)) return run_once(op);
@@ -108,16 +108,16 @@ class Splitter : public Rewriter {
   }
 
   void run_once(const Op& op) {
-    // The op goes ahead of the open stretch, unless the order would show.
+    // The op goes ahead of the open barrier region, unless the order would show.
     const bool must_follow = contains(op, [&](const Op& inner) {
-      if (inner.is_loop()) return stretch_.has_check;
-      return inner.is(Load) && std::ranges::any_of(stretch_.written, [&](const Value* buffer) {
+      if (inner.is_loop()) return open_.has_check;
+      return inner.is(Load) && std::ranges::any_of(open_.written, [&](const Value* buffer) {
                return analysis::overlap(function_, buffer, inner.buffer()) !=
                       analysis::Overlap::None;
              });
     });
-    if (must_follow) end_stretch();
-    if (stretch_.loop != nullptr) build.region = stretch_.loop->body().parent;
+    if (must_follow) end_barrier_region();
+    if (open_.loop != nullptr) build.region = open_.loop->body().parent;
     // Only a check can name a varying value here: the thread that failed, and the first will do.
     analysis::for_each_use(op, [&](const Value* used) {
       const auto home = homes_.find(used);
@@ -131,18 +131,17 @@ class Splitter : public Rewriter {
   void run_per_thread(const Op& op) {
     const bool lock_step = contains(op, needs_lock_step);
     const bool has_loop = contains(op, [](const Op& inner) { return inner.is_loop(); });
-    // A loop that needs no lock step gets a stretch without, so that it may take any axis and
-    // width.
-    const bool mixes =
-        lock_step ? stretch_.has_loop && !stretch_.lock_step : has_loop && stretch_.lock_step;
-    if (mixes && !may_spin_) end_stretch();
-    enter_stretch();
-    stretch_.lock_step |= lock_step;
-    stretch_.has_loop |= has_loop;
+    // A loop that needs no lock step gets a barrier region without, so that it may take any axis
+    // and width.
+    const bool mixes = lock_step ? open_.has_loop && !open_.lock_step : has_loop && open_.lock_step;
+    if (mixes && !may_spin_) end_barrier_region();
+    enter_barrier_region();
+    open_.lock_step |= lock_step;
+    open_.has_loop |= has_loop;
     contains(op, [&](const Op& inner) {
-      stretch_.has_check |= inner.form() == Form::Report;
-      if (inner.has(kWrites) && std::ranges::count(stretch_.written, inner.buffer()) == 0) {
-        stretch_.written.push_back(inner.buffer());
+      open_.has_check |= inner.form() == Form::Report;
+      if (inner.has(kWrites) && std::ranges::count(open_.written, inner.buffer()) == 0) {
+        open_.written.push_back(inner.buffer());
       }
       return false;
     });
@@ -150,18 +149,18 @@ class Splitter : public Rewriter {
     analysis::for_each_use(op, [&](const Value* used) { fetch(used); });
     rewrite(op);
     for (Value* result : op.results) {
-      homes_[result] = {.region = stretch_.region(),
-                        .slot = stretch_.slot(),
+      homes_[result] = {.region = open_.region(),
+                        .slot = open_.slot(),
                         .value = lookup(result),
                         .recompute_depth = recompute_depth(op),
-                        .bound_in = stretch_.loop};
+                        .bound_in = open_.loop};
     }
   }
 
   void rewrite(const Op& op) override {
-    if (op.is(ThreadIndex)) return bind(op.result(), slots_.thread_index(build, stretch_.slot()));
+    if (op.is(ThreadIndex)) return bind(op.result(), slots_.thread_index(build, open_.slot()));
     if (!op.is(LocalId)) return copy(op);
-    bind(op.result(), slots_.local_id(build, stretch_.slot(), static_cast<int>(op.numbers[0])));
+    bind(op.result(), slots_.local_id(build, open_.slot(), static_cast<int>(op.numbers[0])));
   }
 
   int recompute_depth(const Op& op) const {
@@ -174,13 +173,13 @@ class Splitter : public Rewriter {
     return depth + 1;
   }
 
-  /// Makes `lookup` right for the open stretch.
+  /// Makes `lookup` right for the open barrier region.
   void fetch(const Value* old) {
     const auto found = homes_.find(old);
     if (found == homes_.end() || old->type.is_buffer()) return;
     Home& home = found->second;
-    if (home.bound_in == stretch_.loop) return;
-    home.bound_in = stretch_.loop;
+    if (home.bound_in == open_.loop) return;
+    home.bound_in = open_.loop;
     if (home.recompute_depth <= kMaxRecomputedDepth) {
       for (const Value* operand : old->producer->operands) fetch(operand);
       return rewrite(*old->producer);
@@ -189,14 +188,13 @@ class Splitter : public Rewriter {
       home.array = new_array(old->type);
       build.region = home.region;
       keep(home.array, home.slot, home.value);
-      build.region = stretch_.region();
+      build.region = open_.region();
     }
-    stretch_.lock_step |= old->type.is_matrix();
-    bind(old,
-         old->type.is_matrix()
-             ? build.append(MatrixLoad, matrix_place(home.array, stretch_.slot()), {old->type})
-                   ->result()
-             : build.load(home.array, stretch_.slot()));
+    open_.lock_step |= old->type.is_matrix();
+    bind(old, old->type.is_matrix()
+                  ? build.append(MatrixLoad, matrix_place(home.array, open_.slot()), {old->type})
+                        ->result()
+                  : build.load(home.array, open_.slot()));
   }
 
   void keep(Value* array, Value* slot, Value* value) {
@@ -218,7 +216,7 @@ class Splitter : public Rewriter {
     return new_array(type.scalar, type.is_matrix() ? group_count() * kMatrixSize : slots_.count());
   }
 
-  /// Arrays join the function's start at the end, since a finished stretch may need one.
+  /// Arrays join the function's start at the end, since a finished barrier region may need one.
   Value* new_array(Scalar element, int length) {
     Region* const current = build.region;
     build.region = function_.body;
@@ -229,38 +227,38 @@ class Splitter : public Rewriter {
     return array;
   }
 
-  void enter_stretch() {
-    if (stretch_.loop == nullptr) {
+  void enter_barrier_region() {
+    if (open_.loop == nullptr) {
       const Values bounds{build.integer(0), build.integer(slots_.count()), build.integer(1)};
-      stretch_.loop = build.begin_control(For, bounds, LoopKind::Threads);
-      build.region = &stretch_.loop->body();
-      Value* used = slots_.is_used(build, stretch_.slot());
-      if (!is_true(used)) stretch_.guard = build.begin_control(If, {used});
+      open_.loop = build.begin_control(For, bounds, LoopKind::Threads);
+      build.region = &open_.loop->body();
+      Value* used = slots_.is_used(build, open_.slot());
+      if (!is_true(used)) open_.guard = build.begin_control(If, {used});
     }
-    build.region = stretch_.region();
+    build.region = open_.region();
   }
 
-  void end_stretch() {
-    if (stretch_.loop == nullptr) return;
+  void end_barrier_region() {
+    if (open_.loop == nullptr) return;
     const Location location = build.location;
-    if (stretch_.lock_step) stretch_.loop->numbers = {static_cast<int>(LoopKind::SimdGroups)};
-    if (stretch_.guard != nullptr) build.end_control(stretch_.guard);
-    build.end_control(stretch_.loop);
+    if (open_.lock_step) open_.loop->numbers = {static_cast<int>(LoopKind::SimdGroups)};
+    if (open_.guard != nullptr) build.end_control(open_.guard);
+    build.end_control(open_.loop);
     build.location = location;
-    stretch_ = {};
+    open_ = {};
   }
 
   void reduce_over_program(const Op& op) {
-    if (stretch_.has_loop && !stretch_.lock_step) end_stretch();
-    enter_stretch();
-    stretch_.lock_step = true;
+    if (open_.has_loop && !open_.lock_step) end_barrier_region();
+    enter_barrier_region();
+    open_.lock_step = true;
     fetch(op.operands[0]);
     const Type type = op.result()->type;
     const Opcode within_group = op.is(GroupSum) ? SimdSum : op.is(GroupMax) ? SimdMax : SimdMin;
     Value* partial = build.append(within_group, lookup(op.operands), {type})->result();
     Value* partials = new_array(type.scalar, group_count());
-    build.store(partials, group_of(stretch_.slot()), partial);
-    end_stretch();
+    build.store(partials, group_of(open_.slot()), partial);
+    end_barrier_region();
 
     const auto combine = [&](Value* group, const Values& total) {
       return Values{build.apply(combiner(op.opcode), {total[0], build.load(partials, group)})};
@@ -309,7 +307,7 @@ class Splitter : public Rewriter {
   analysis::Uniformity uniformity_;
   const ThreadSlots& slots_;
   bool may_spin_;
-  Stretch stretch_;
+  BarrierRegion open_;
   std::unordered_map<const Value*, Home> homes_;
   std::vector<Op*> arrays_;
 };

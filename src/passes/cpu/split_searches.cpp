@@ -70,7 +70,7 @@ class SearchSplitter : public Rewriter {
   explicit SearchSplitter(Builder& builder) : Rewriter(builder), uses_(builder.function) {}
 
  private:
-  using Fold = std::function<Value*(Value* running, Value* candidate, Value* index)>;
+  using Combine = std::function<Value*(Value* running, Value* candidate, Value* index)>;
 
   void rewrite(const Op& op) override {
     const std::optional<Search> search = find_search(op, uses_);
@@ -87,12 +87,13 @@ class SearchSplitter : public Rewriter {
     bind(op.results, build.branch(build.equal(best, build.zero(best->type)), at_place, anywhere));
   }
 
-  Value* fold_candidates(const Op& loop, const Search& search, Value* initial, const Fold& fold) {
+  Value* reduce_candidates(const Op& loop, const Search& search, Value* initial,
+                           const Combine& combine) {
     const auto body = [&](Value* index, const Values& carried) {
       Values arguments = lookup(loop.initial());
       arguments.insert(arguments.begin(), index);
       inline_region(loop.body(), arguments);
-      return Values{fold(carried[0], lookup(search.candidate), index)};
+      return Values{combine(carried[0], lookup(search.candidate), index)};
     };
     build.location = loop.location;
     return build.for_loop(lookup(loop.start()), lookup(loop.stop()), loop.step(), {initial},
@@ -102,7 +103,7 @@ class SearchSplitter : public Rewriter {
   Value* find_best(const Op& loop, const Search& search) {
     const Type type = search.candidate->type;
     Value* worst = build.function.constant(type, identity_bits(search.extremum, type.scalar));
-    return fold_candidates(loop, search, worst, [&](Value* running, Value* candidate, Value*) {
+    return reduce_candidates(loop, search, worst, [&](Value* running, Value* candidate, Value*) {
       // A NaN never passes the loop's test, but would win a `min` or `max`.
       Value* counts =
           search.extremum == Max ? build.less(worst, candidate) : build.less(candidate, worst);
@@ -117,8 +118,8 @@ class SearchSplitter : public Rewriter {
     Value* start = lookup(loop.start());
     Value* stop = lookup(loop.stop());
     Value* nowhere = keeps_first ? stop : start;
-    Value* place =
-        fold_candidates(loop, search, nowhere, [&](Value* running, Value* candidate, Value* index) {
+    Value* place = reduce_candidates(
+        loop, search, nowhere, [&](Value* running, Value* candidate, Value* index) {
           Value* here = build.select(build.equal(candidate, best), index, nowhere);
           return build.apply(keeps_first ? Min : Max, {running, here});
         });

@@ -118,7 +118,7 @@ class Vectorizer : public Rewriter {
 
   void widen_loop(const Op& loop, const LoopPlan& plan) {
     const char* axis = axis_name(loop);
-    const Shape shape = plan.form->shape;
+    const BundleShape shape = plan.form->shape;
     const std::string parts =
         shape.pieces > 1 ? concat(", as ", shape.pieces, " vectors of ", shape.lanes) : "";
     const std::string subject =
@@ -128,9 +128,9 @@ class Vectorizer : public Rewriter {
       context_.granule = shape.lanes;
       context_.width = shape.width();
     }
-    const analysis::Varying varies(loop);
+    const auto uniformity = analysis::Uniformity::among_iterations(loop);
     std::unordered_map<const Op*, const Op*> origins;
-    const Widening widening{context_.target, facts_, uses_, varies, context_.remarks, origins};
+    const Widening widening{context_.target, facts_, uses_, uniformity, context_.remarks, origins};
     const auto outer = [&](Value* value) { return lookup(value); };
     bind(loop.results, VectorLoop(build, widening, loop, *plan.form, outer).build_whole());
   }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ir/function.h"
-#include "passes/cpu/pipeline.h"
+#include "passes/common/pass.h"
 
 namespace lanewise::passes {
 

@@ -105,11 +105,11 @@ class Gatherer : public Rewriter {
 
   void flush(const Op& reduction, Value* array) {
     build.location = reduction.location;
-    const Opcode fold = reduction.is(ReduceSum)   ? GroupSum
-                        : reduction.is(ReduceMax) ? GroupMax
-                                                  : GroupMin;
+    const Opcode across_block = reduction.is(ReduceSum)   ? GroupSum
+                                : reduction.is(ReduceMax) ? GroupMax
+                                                          : GroupMin;
     Value* own = build.load(array, build.integer(0));
-    Value* total = build.append(fold, {own}, {own->type})->result();
+    Value* total = build.append(across_block, {own}, {own->type})->result();
 
     // The address is known to be good only if some thread asked for it, and passed its check.
     const Scalar bits = integer_of_size(byte_size(own->type.scalar), false);

@@ -6,7 +6,7 @@
 namespace lanewise::passes {
 
 /// Makes each `reduce_*` whose address is the same for a whole block work on a total in each
-/// thread, which the block folds into memory once, at its end. That is faster, and a sum loses
+/// thread, which the block reduces into memory once, at its end. That is faster, and a sum loses
 /// fewer digits. Needs `exit` to be gone.
 ///
 /// Packed programs thereby gain `group_*` ops. There they span the block, and only its first thread

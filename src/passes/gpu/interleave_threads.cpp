@@ -19,7 +19,9 @@ constexpr int kLeastThreads = 8;
 class Interleaver : public Rewriter {
  public:
   Interleaver(Builder& builder, int thread_count)
-      : Rewriter(builder), uniformity_(builder.function, true), thread_count_(thread_count) {}
+      : Rewriter(builder),
+        uniformity_(analysis::Uniformity::across_barriers(builder.function, true)),
+        thread_count_(thread_count) {}
 
   /// Only loops that every thread reaches, whatever happens: barriers in branches compile slowly.
   bool suits(const Op& op) const {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "analysis/memory.h"
+#include "ir/written_buffers.h"
 
 namespace lanewise::passes {
 namespace {
@@ -64,7 +64,7 @@ class Merger {
     return Touch::Writes;
   }
 
-  analysis::WrittenBuffers written_;
+  WrittenBuffers written_;
 };
 
 }  // namespace

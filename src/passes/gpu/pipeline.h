@@ -1,7 +1,7 @@
 // The passes from a kernel to what one thread of a GPU does, in order.
 #pragma once
 
-#include "passes/cpu/pipeline.h"
+#include "passes/common/pass.h"
 #include "passes/gpu/shape_blocks.h"
 #include "support/gpu_target.h"
 

@@ -17,7 +17,7 @@ using Ops = std::span<Op* const>;
 struct Turns {
   int threads_in_turn;  ///< One lane, or a SIMD group.
   int count;
-  bool (*ends_stretch)(const Op& op);
+  bool (*ends_run)(const Op& op);
 };
 
 class TurnTaker : public Rewriter {
@@ -27,7 +27,7 @@ class TurnTaker : public Rewriter {
   void rewrite_function() {
     const Region& old = *build.function.body;
     build.region = build.function.body = build.function.new_region(nullptr, nullptr);
-    // Arrays stay in the outermost region, and must not cut a stretch in two.
+    // Arrays stay in the outermost region, and must not cut a run in two.
     for (const Op* op : old.ops) {
       build.location = op->location;
       if (op->form() == Form::Array) copy(*op);
@@ -40,8 +40,8 @@ class TurnTaker : public Rewriter {
     bind(region.arguments, arguments);
     Ops rest = region.ops;
     while (true) {
-      const auto end = std::ranges::find_if(rest, [&](Op* op) { return turns_.ends_stretch(*op); });
-      rewrite_stretch({rest.begin(), end});
+      const auto end = std::ranges::find_if(rest, [&](Op* op) { return turns_.ends_run(*op); });
+      rewrite_run({rest.begin(), end});
       if (end == rest.end()) return lookup(region.yields);
       rewrite_meeting(**end);
       rest = {end + 1, rest.end()};
@@ -66,7 +66,7 @@ class TurnTaker : public Rewriter {
     }
   }
 
-  void rewrite_stretch(Ops ops) {
+  void rewrite_run(Ops ops) {
     const auto spin = std::ranges::find_if(ops, [](Op* op) { return analysis::may_spin(*op); });
     if (spin == ops.end()) return copy_all(ops);
 
@@ -83,12 +83,12 @@ class TurnTaker : public Rewriter {
     Value* thread = build.make(ThreadIndex, kInt);
     Value* own_turn = build.mod(build.floor_div(thread, build.integer(turns_.threads_in_turn)),
                                 build.integer(turns_.count));
-    const auto run_stretch = [&] {
+    const auto take_turn = [&] {
       copy_all(ops);
       return lookup(outputs);
     };
     const auto one_turn = [&](Value* turn, const Values& carried) {
-      Values next = build.branch(build.equal(turn, own_turn), run_stretch, [&] { return carried; });
+      Values next = build.branch(build.equal(turn, own_turn), take_turn, [&] { return carried; });
       // Without it a compiler may see that each thread has one turn, and drop the loop.
       build.append(SimdBarrier, {});
       return next;

@@ -6,7 +6,7 @@
 namespace lanewise::passes {
 
 /// Threads that run in lock step would wait for ever on a lock that one of them holds. So each
-/// stretch of code that holds a spin loop is run by one SIMD group after another, and within that
+/// run of ops that holds a spin loop is run by one SIMD group after another, and within that
 /// by one lane after another, as far as the device needs it.
 void take_turns(ir::Function& function, int thread_count, const GpuTarget& target);
 

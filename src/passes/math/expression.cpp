@@ -7,14 +7,14 @@ namespace {
 
 using enum ir::Opcode;
 
-Expr first_expression(std::initializer_list<Operand> operands) {
-  for (const Operand& operand : operands) {
+Expr first_expression(std::initializer_list<ExprOrNumber> operands) {
+  for (const ExprOrNumber& operand : operands) {
     if (const Expr* expression = std::get_if<Expr>(&operand)) return *expression;
   }
   throw InternalError("a formula has only literals to take a type from");
 }
 
-ir::Value* value_like(Expr model, const Operand& operand) {
+ir::Value* value_like(Expr model, const ExprOrNumber& operand) {
   if (const Expr* expression = std::get_if<Expr>(&operand)) return expression->value();
   if (const double* number = std::get_if<double>(&operand)) return model.constant(*number).value();
   if (const int* number = std::get_if<int>(&operand)) {
@@ -46,32 +46,32 @@ Expr Expr::as_float() const {
   return bitcast(ir::byte_size(type().scalar) == 4 ? ir::Scalar::Float32 : ir::Scalar::Float64);
 }
 
-Expr apply(ir::Opcode opcode, std::initializer_list<Operand> operands) {
+Expr apply(ir::Opcode opcode, std::initializer_list<ExprOrNumber> operands) {
   const Expr model = first_expression(operands);
   ir::Values values;
-  for (const Operand& operand : operands) values.push_back(value_like(model, operand));
+  for (const ExprOrNumber& operand : operands) values.push_back(value_like(model, operand));
   return model.wrap(model.build().apply(opcode, std::move(values)));
 }
 
-Expr operator+(const Operand& left, const Operand& right) {
+Expr operator+(const ExprOrNumber& left, const ExprOrNumber& right) {
   return apply(Add, {left, right});
 }
-Expr operator-(const Operand& left, const Operand& right) {
+Expr operator-(const ExprOrNumber& left, const ExprOrNumber& right) {
   return apply(Sub, {left, right});
 }
-Expr operator*(const Operand& left, const Operand& right) {
+Expr operator*(const ExprOrNumber& left, const ExprOrNumber& right) {
   return apply(Mul, {left, right});
 }
-Expr operator/(const Operand& left, const Operand& right) {
+Expr operator/(const ExprOrNumber& left, const ExprOrNumber& right) {
   return apply(Div, {left, right});
 }
-Expr operator&(const Operand& left, const Operand& right) {
+Expr operator&(const ExprOrNumber& left, const ExprOrNumber& right) {
   return apply(And, {left, right});
 }
-Expr operator|(const Operand& left, const Operand& right) {
+Expr operator|(const ExprOrNumber& left, const ExprOrNumber& right) {
   return apply(Or, {left, right});
 }
-Expr operator^(const Operand& left, const Operand& right) {
+Expr operator^(const ExprOrNumber& left, const ExprOrNumber& right) {
   return apply(Xor, {left, right});
 }
 Expr operator<<(Expr bits, int distance) {
@@ -80,16 +80,16 @@ Expr operator<<(Expr bits, int distance) {
 Expr operator>>(Expr bits, int distance) {
   return apply(Shr, {bits, distance});
 }
-Expr operator<(const Operand& left, const Operand& right) {
+Expr operator<(const ExprOrNumber& left, const ExprOrNumber& right) {
   return apply(Lt, {left, right});
 }
-Expr operator<=(const Operand& left, const Operand& right) {
+Expr operator<=(const ExprOrNumber& left, const ExprOrNumber& right) {
   return apply(Le, {left, right});
 }
-Expr operator>(const Operand& left, const Operand& right) {
+Expr operator>(const ExprOrNumber& left, const ExprOrNumber& right) {
   return apply(Lt, {right, left});
 }
-Expr operator>=(const Operand& left, const Operand& right) {
+Expr operator>=(const ExprOrNumber& left, const ExprOrNumber& right) {
   return apply(Le, {right, left});
 }
 Expr operator-(Expr x) {
@@ -98,10 +98,10 @@ Expr operator-(Expr x) {
 Expr operator~(Expr x) {
   return apply(Not, {x});
 }
-Expr equal(const Operand& left, const Operand& right) {
+Expr equal(const ExprOrNumber& left, const ExprOrNumber& right) {
   return apply(Eq, {left, right});
 }
-Expr not_equal(const Operand& left, const Operand& right) {
+Expr not_equal(const ExprOrNumber& left, const ExprOrNumber& right) {
   return apply(Ne, {left, right});
 }
 
@@ -120,7 +120,7 @@ Expr floor(Expr x) {
 Expr trunc(Expr x) {
   return apply(Trunc, {x});
 }
-Expr copysign(const Operand& magnitude, Expr sign) {
+Expr copysign(const ExprOrNumber& magnitude, Expr sign) {
   return apply(CopySign, {magnitude, sign});
 }
 Expr at_most(Expr x, double limit) {
@@ -132,11 +132,11 @@ Expr at_least(Expr x, double limit) {
 Expr clamp(Expr x, double low, double high) {
   return at_most(at_least(x, low), high);
 }
-Expr mul_add(const Operand& a, const Operand& b, const Operand& c) {
+Expr mul_add(const ExprOrNumber& a, const ExprOrNumber& b, const ExprOrNumber& c) {
   return apply(MulAdd, {a, b, c});
 }
 
-Expr select(Expr condition, const Operand& if_true, const Operand& if_false) {
+Expr select(Expr condition, const ExprOrNumber& if_true, const ExprOrNumber& if_false) {
   const Expr model = first_expression({if_true, if_false});
   return model.wrap(model.build().select(condition.value(), value_like(model, if_true),
                                          value_like(model, if_false)));

@@ -54,42 +54,42 @@ class Expr {
 using Exprs = std::vector<Expr>;
 
 /// An expression, or a literal that takes the type of the expressions beside it.
-using Operand = std::variant<Expr, double, int, std::uint64_t>;
+using ExprOrNumber = std::variant<Expr, double, int, std::uint64_t>;
 
 /// An element-wise op. At least one operand is an expression.
-Expr apply(ir::Opcode opcode, std::initializer_list<Operand> operands);
+Expr apply(ir::Opcode opcode, std::initializer_list<ExprOrNumber> operands);
 
-Expr operator+(const Operand& left, const Operand& right);
-Expr operator-(const Operand& left, const Operand& right);
-Expr operator*(const Operand& left, const Operand& right);
-Expr operator/(const Operand& left, const Operand& right);
-Expr operator&(const Operand& left, const Operand& right);
-Expr operator|(const Operand& left, const Operand& right);
-Expr operator^(const Operand& left, const Operand& right);
+Expr operator+(const ExprOrNumber& left, const ExprOrNumber& right);
+Expr operator-(const ExprOrNumber& left, const ExprOrNumber& right);
+Expr operator*(const ExprOrNumber& left, const ExprOrNumber& right);
+Expr operator/(const ExprOrNumber& left, const ExprOrNumber& right);
+Expr operator&(const ExprOrNumber& left, const ExprOrNumber& right);
+Expr operator|(const ExprOrNumber& left, const ExprOrNumber& right);
+Expr operator^(const ExprOrNumber& left, const ExprOrNumber& right);
 Expr operator<<(Expr bits, int distance);
 Expr operator>>(Expr bits, int distance);
-Expr operator<(const Operand& left, const Operand& right);
-Expr operator<=(const Operand& left, const Operand& right);
-Expr operator>(const Operand& left, const Operand& right);
-Expr operator>=(const Operand& left, const Operand& right);
+Expr operator<(const ExprOrNumber& left, const ExprOrNumber& right);
+Expr operator<=(const ExprOrNumber& left, const ExprOrNumber& right);
+Expr operator>(const ExprOrNumber& left, const ExprOrNumber& right);
+Expr operator>=(const ExprOrNumber& left, const ExprOrNumber& right);
 Expr operator-(Expr x);
 Expr operator~(Expr x);
-Expr equal(const Operand& left, const Operand& right);
-Expr not_equal(const Operand& left, const Operand& right);
+Expr equal(const ExprOrNumber& left, const ExprOrNumber& right);
+Expr not_equal(const ExprOrNumber& left, const ExprOrNumber& right);
 
 Expr abs(Expr x);
 Expr sqrt(Expr x);
 Expr round(Expr x);
 Expr floor(Expr x);
 Expr trunc(Expr x);
-Expr copysign(const Operand& magnitude, Expr sign);
+Expr copysign(const ExprOrNumber& magnitude, Expr sign);
 /// These three keep a NaN.
 Expr at_most(Expr x, double limit);
 Expr at_least(Expr x, double limit);
 Expr clamp(Expr x, double low, double high);
 /// Rounds once only if the target has FMA.
-Expr mul_add(const Operand& a, const Operand& b, const Operand& c);
-Expr select(Expr condition, const Operand& if_true, const Operand& if_false);
+Expr mul_add(const ExprOrNumber& a, const ExprOrNumber& b, const ExprOrNumber& c);
+Expr select(Expr condition, const ExprOrNumber& if_true, const ExprOrNumber& if_false);
 
 /// `usual`, unless `is_rare` holds in some lane: then what `mend` builds. That must equal `usual`
 /// in the other lanes, or a lane's result would depend on its neighbours.

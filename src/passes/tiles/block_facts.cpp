@@ -5,6 +5,7 @@
 
 #include "analysis/memory.h"
 #include "ir/constant.h"
+#include "ir/written_buffers.h"
 
 namespace lanewise::passes {
 namespace {
@@ -18,14 +19,7 @@ constexpr int kTooCostly = 64;
 constexpr int kIndexCost = 1;
 constexpr int kDataCost = 12;
 
-constexpr std::size_t kMaxTerms = 16;
-/// With strides and distances below this, no product with a lane wraps.
-constexpr std::int64_t kMaxStride = std::int64_t{1} << 40;
-
-std::optional<std::int64_t> if_moderate(std::uint64_t bits) {
-  const auto value = static_cast<std::int64_t>(bits);
-  return -kMaxStride < value && value < kMaxStride ? std::optional(value) : std::nullopt;
-}
+constexpr int kElement = analysis::AffineValues::kElement;
 
 }  // namespace
 
@@ -35,7 +29,7 @@ bool touches_blocks(const Op& op) {
 
 BlockFacts::BlockFacts(const Function& function)
     : function_(function), uses_(function.value_count()), costs_(uses_.size(), kTooCostly) {
-  const analysis::WrittenBuffers written(function, *function.body);
+  const WrittenBuffers written(function, *function.body);
   for (const Parameter& parameter : function.parameters) {
     const Value* value = parameter.value;
     if (value->type.is_buffer() && !parameter.strided && !written.may_change(value)) {
@@ -51,9 +45,6 @@ void BlockFacts::visit(const Region& region) {
     count_uses(op->operands);
     for (const Region* inner : op->regions) visit(*inner);
     if (!op->has(kPure) && !op->is(Load)) continue;
-    if (auto form = derive_linear(*op); form && form->terms.size() <= kMaxTerms) {
-      linear_.emplace(op->result(), std::move(*form));
-    }
     if (!is_block(op->result())) continue;
     int cost = own_cost(*op);
     for (const Value* operand : op->operands) {
@@ -85,7 +76,7 @@ int BlockFacts::own_cost(const Op& op) const {
     const std::size_t axes = op.indices().size();
     for (std::size_t axis = 0; axis < axes; ++axis) {
       const auto form = coordinate(op, axis);
-      if (!form || form->stride != (axis + 1 == axes ? 1U : 0U)) return kTooCostly;
+      if (!form || form->factor_of(kElement) != (axis + 1 == axes ? 1 : 0)) return kTooCostly;
     }
     return kDataCost;
   }
@@ -100,41 +91,11 @@ bool BlockFacts::is_cheap(const Value* block) const {
   return block->is_constant || costs_[block->id] < kTooCostly;
 }
 
-void BlockFacts::Linear::add(const Linear& other, std::uint64_t factor) {
-  stride += other.stride * factor;
-  offset += other.offset * factor;
-  for (const auto& [id, own_factor] : other.terms) {
-    terms[id] += own_factor * factor;
-    if (terms[id] == 0) terms.erase(id);
-  }
-}
-
-std::optional<BlockFacts::Linear> BlockFacts::linear(const Value* value) const {
-  if (value->is_constant) return Linear{.offset = value->bits};
-  if (const auto found = linear_.find(value); found != linear_.end()) return found->second;
-  if (is_block(value)) return std::nullopt;
-  return Linear{.terms = {{value->id, 1}}};
-}
-
-std::optional<BlockFacts::Linear> BlockFacts::derive_linear(const Op& op) const {
-  if (op.result()->type.scalar != Scalar::Int64) return std::nullopt;
-  if (op.is(Iota)) return Linear{.stride = is_block(op.result()) ? 1U : 0U};
-  if (op.is(Splat)) return linear(op.operands[0]);
-  const bool scales = op.is(Mul) && op.operands[1]->is_constant;
-  if (!scales && !op.is(Add) && !op.is(Sub)) return std::nullopt;
-  const auto left = linear(op.operands[0]);
-  const auto right = linear(op.operands[1]);
-  if (!left || !right) return std::nullopt;
-  Linear result;
-  result.add(*left, scales ? right->offset : 1);
-  if (!scales) result.add(*right, op.is(Add) ? 1 : ~std::uint64_t{0});
-  return result;
-}
-
-std::optional<BlockFacts::Linear> BlockFacts::coordinate(const Op& access, std::size_t axis) const {
-  auto form = linear(access.indices()[axis]);
-  if (form && access.indices().size() == 1 && !is_block(access.index())) form->stride = 1;
-  return form;
+std::optional<analysis::Affine> BlockFacts::coordinate(const Op& access, std::size_t axis) const {
+  analysis::Affine form = indices_.of(access.indices()[axis]);
+  if (access.indices().size() == 1 && !is_block(access.index())) form.terms[kElement] = 1;
+  const auto is_scalar = [](const Value* value) { return value->is_constant || !is_block(value); };
+  return indices_.all_unknowns(form, is_scalar) ? std::optional(form) : std::nullopt;
 }
 
 bool BlockFacts::are_independent(const Op& first, const Op& second) const {
@@ -147,17 +108,15 @@ bool BlockFacts::are_independent(const Op& first, const Op& second) const {
     return false;
   }
   for (std::size_t axis = 0; axis < axes; ++axis) {
-    auto difference = coordinate(first, axis);
+    const auto one = coordinate(first, axis);
     const auto other = coordinate(second, axis);
-    if (!difference || !other) continue;
-    difference->add(*other, ~std::uint64_t{0});
-    const auto stride = if_moderate(other->stride);
-    const auto distance = if_moderate(difference->offset);
-    if (difference->stride != 0 || !difference->terms.empty() || !stride || !distance) continue;
-    if (*stride == 0) {
-      if (*distance != 0) return true;
-    } else if (*distance == 0 || *distance % *stride != 0 ||
-               std::abs(*distance / *stride) >= first.value()->type.lanes) {
+    if (!one || !other || one->terms != other->terms) continue;
+    const std::int64_t stride = one->factor_of(kElement);
+    const std::int64_t distance = one->constant - other->constant;
+    if (stride == 0) {
+      if (distance != 0) return true;
+    } else if (distance == 0 || distance % stride != 0 ||
+               std::abs(distance / stride) >= first.value()->type.lanes) {
       return true;
     }
   }

@@ -1,12 +1,11 @@
 // What lowering needs to know about a function's blocks.
 #pragma once
 
-#include <cstdint>
-#include <map>
 #include <optional>
 #include <unordered_map>
 #include <vector>
 
+#include "analysis/affine.h"
 #include "ir/function.h"
 
 namespace lanewise::passes {
@@ -38,27 +37,17 @@ class BlockFacts {
   const Uses& uses(const ir::Value* block) const { return uses_[block->id]; }
 
  private:
-  /// An i64 as stride * lane + offset + a sum of scalars with factors. It all wraps.
-  struct Linear {
-    std::uint64_t stride = 0;
-    std::uint64_t offset = 0;
-    std::map<std::uint32_t, std::uint64_t> terms;  ///< By value id.
-
-    void add(const Linear& other, std::uint64_t factor);
-  };
-
   void visit(const ir::Region& region);
   void count_uses(const ir::Values& values);
-  std::optional<Linear> linear(const ir::Value* value) const;
-  std::optional<Linear> derive_linear(const ir::Op& op) const;
-  std::optional<Linear> coordinate(const ir::Op& access, std::size_t axis) const;
+  /// Null unless it is affine in the position within the block and in scalars.
+  std::optional<analysis::Affine> coordinate(const ir::Op& access, std::size_t axis) const;
   int own_cost(const ir::Op& op) const;
 
   const ir::Function& function_;
   std::vector<const ir::Value*> constant_tensors_;
   std::vector<Uses> uses_;
   std::vector<int> costs_;
-  std::unordered_map<const ir::Value*, Linear> linear_;
+  mutable analysis::AffineValues indices_;
   std::unordered_map<const ir::Region*, const ir::Op*> current_ops_;
 };
 

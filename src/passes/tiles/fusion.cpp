@@ -20,7 +20,7 @@ int length_of(const Op& op) {
 
 }  // namespace
 
-bool Fusion::needs_fold(const Op& op) const {
+bool Fusion::needs_reduction(const Op& op) const {
   return std::ranges::any_of(op.operands,
                              [&](const Value* value) { return after_open_.contains(value); });
 }
@@ -31,18 +31,18 @@ void Fusion::add_block_op(const Op& op) {
     place(op);
     after_open_.insert(op.result());
   } else if (op.has(kWrites)) {
-    if (needs_fold(op)) close();
+    if (needs_reduction(op)) close();
     place_loads(op.buffer());
     place(op);
   } else {
-    if (needs_fold(op)) after_open_.insert(op.result());
+    if (needs_reduction(op)) after_open_.insert(op.result());
     if (op.is(Opcode::Load)) loads_[op.buffer()->id].push_back(&op);
     if (!facts_.is_cheap(op.result())) costly_.push_back(&op);
   }
 }
 
 bool Fusion::delays(const Op& op) {
-  if (!needs_fold(op)) return false;
+  if (!needs_reduction(op)) return false;
   after_open_.insert(op.result());
   waiting_.push_back(&op);
   return true;
@@ -53,7 +53,7 @@ void Fusion::before_scalar_load(const Op& load) {
     return access->has(kWrites) &&
            analysis::overlap(function_, access->buffer(), load.buffer()) != analysis::Overlap::None;
   };
-  if (needs_fold(load) || std::ranges::any_of(open_accesses_, changes_it)) close();
+  if (needs_reduction(load) || std::ranges::any_of(open_accesses_, changes_it)) close();
 }
 
 void Fusion::place_costly_blocks() {
@@ -93,7 +93,7 @@ Fusion::Ops Fusion::take_sources(Values blocks) {
 void Fusion::place(const Op& op) {
   const auto taken = unplaced_.extract(&op);
   if (taken.empty()) return;
-  if (needs_fold(op)) close();
+  if (needs_reduction(op)) close();
   Ops ops = take_sources(op.operands);
   ops.emplace(taken.mapped(), &op);
   join(length_of(op), ops);

@@ -12,12 +12,13 @@
 
 namespace lanewise::passes {
 
-/// Takes a region's ops in order. An op that gives a block waits until a store, a fold or a copy
-/// needs it, and then joins the open loop with it. That loop is closed, and built, when an op comes
-/// that has another length, needs one of its folds, or conflicts with another lane's access.
+/// Takes a region's ops in order. An op that gives a block waits until a store, a reduction or a
+/// copy needs it, and then joins the open loop with it. That loop is closed, and built, when an op
+/// comes that has another length, needs one of its reductions, or conflicts with another lane's
+/// access.
 class Fusion {
  public:
-  /// `closed` builds the loop, and then the scalar ops that waited for its folds.
+  /// `closed` builds the loop, and then the scalar ops that waited for its reductions.
   using Closed = std::function<void(const LaneLoop&, const std::vector<const ir::Op*>& waiting)>;
   Fusion(const ir::Function& function, const BlockFacts& facts, Closed closed)
       : function_(function), facts_(facts), closed_(std::move(closed)) {}
@@ -36,7 +37,7 @@ class Fusion {
  private:
   using Ops = std::map<int, const ir::Op*>;
 
-  bool needs_fold(const ir::Op& op) const;
+  bool needs_reduction(const ir::Op& op) const;
   Ops take_sources(ir::Values blocks);
   void place(const ir::Op& op);
   void place_loads(const ir::Value* written);
@@ -55,7 +56,8 @@ class Fusion {
 
   LaneLoop open_;
   std::vector<const ir::Op*> open_accesses_;
-  std::unordered_set<const ir::Value*> after_open_;  ///< What depends on the open loop's folds.
+  std::unordered_set<const ir::Value*>
+      after_open_;  ///< What depends on the open loop's reductions.
   std::vector<const ir::Op*> waiting_;
 };
 

@@ -78,13 +78,13 @@ Value* BlockArrays::find(const Value* block) const {
 
 void build_lane_loop(const LaneLoop& loop, const BlockFacts& facts, BlockArrays& arrays,
                      Builder& build, Rewriter& scalars) {
-  Values folds;
+  Values reductions;
   Values identities;
   for (const auto& [position, op] : loop.ops) {
     build.location = op->location;
     if (op->form() != Form::Fold) continue;
     const Type type = op->result()->type;
-    folds.push_back(op->result());
+    reductions.push_back(op->result());
     identities.push_back(
         build.function.constant(type, identity_bits(combiner(op->opcode), type.scalar)));
   }
@@ -92,12 +92,12 @@ void build_lane_loop(const LaneLoop& loop, const BlockFacts& facts, BlockArrays&
 
   const auto iteration = [&](Value* index, const Values& carried) {
     Lane lane(build, scalars, arrays, index);
-    Values folded;
+    Values totals;
     for (const auto& [position, op] : loop.ops) {
       if (op->form() == Form::Fold) {
         Value* element = lane.of(op->operands[0]);
         build.location = op->location;
-        folded.push_back(build.apply(combiner(op->opcode), {carried[folded.size()], element}));
+        totals.push_back(build.apply(combiner(op->opcode), {carried[totals.size()], element}));
       } else if (op->results.empty()) {
         lane.run(*op);
       } else {
@@ -110,11 +110,11 @@ void build_lane_loop(const LaneLoop& loop, const BlockFacts& facts, BlockArrays&
     }
     for (const BlockCopy& copy : loop.copies) lane.of(copy.block);
     for (const BlockCopy& copy : loop.copies) build.store(copy.array, index, lane.of(copy.block));
-    return folded;
+    return totals;
   };
   const LoopKind kind = loop.independent ? LoopKind::Independent : LoopKind::Sequential;
-  scalars.bind(folds, build.for_loop(build.integer(0), build.integer(loop.length), build.integer(1),
-                                     identities, iteration, kind));
+  scalars.bind(reductions, build.for_loop(build.integer(0), build.integer(loop.length),
+                                          build.integer(1), identities, iteration, kind));
 }
 
 }  // namespace lanewise::passes

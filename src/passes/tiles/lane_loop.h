@@ -40,7 +40,8 @@ class BlockArrays {
   std::unordered_map<const ir::Value*, ir::Value*> arrays_;
 };
 
-/// Binds the results of the loop's folds in `scalars`, and keeps the blocks that are needed later.
+/// Binds the results of the loop's reductions in `scalars`, and keeps the blocks that are needed
+/// later.
 void build_lane_loop(const LaneLoop& loop, const BlockFacts& facts, BlockArrays& arrays,
                      ir::Builder& build, ir::Rewriter& scalars);
 

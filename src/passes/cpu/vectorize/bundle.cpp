@@ -75,8 +75,8 @@ Bundle BundleBuilder::of_vectors(std::span<Value* const> vectors) {
 }
 
 Value* BundleBuilder::vector(const Piece& piece) {
-  if (piece.selector != nullptr)
-    return build_.make(Permute, piece.value->type, {piece.value, piece.selector});
+  if (piece.table_index != nullptr)
+    return build_.make(Permute, piece.value->type, {piece.value, piece.table_index});
   Value* base = build_.splat(piece.value, shape.lanes);
   if (piece.offsets.empty()) return base;
   return build_.add(base, build_.make(Lanes, base->type, {}, piece.offsets));
@@ -125,7 +125,7 @@ Value* BundleBuilder::last_lane(Bundle mask) {
   return build_.sub(build_.integer(std::ssize(mask) * shape.lanes - 1), first_lane(mask));
 }
 
-Value* BundleBuilder::fold(Opcode opcode, const Bundle& bundle) {
+Value* BundleBuilder::reduce(Opcode opcode, const Bundle& bundle) {
   Values parts = vectors(bundle);
   for (std::size_t half = parts.size() / 2; half > 0; half /= 2) {
     for (std::size_t at = 0; at < half; ++at)

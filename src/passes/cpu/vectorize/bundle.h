@@ -11,7 +11,7 @@
 namespace lanewise::passes {
 
 /// How many iterations run side by side: several machine vectors, so that many are in flight.
-struct Shape {
+struct BundleShape {
   int lanes = 1;
   int pieces = 1;
 
@@ -20,10 +20,11 @@ struct Shape {
 
 /// One machine vector's worth of a value, in the cheapest form that is known.
 struct Piece {
-  /// A scalar that all lanes share, the base of `offsets`, the table of `selector`, or a vector.
+  /// A scalar that all lanes share, the base of `offsets`, a look-up table, or a vector.
   ir::Value* value = nullptr;
-  ir::Numbers offsets;            ///< If not empty, each lane is `value` plus its offset.
-  ir::Value* selector = nullptr;  ///< If set, each lane is the lane of `value` that this chooses.
+  ir::Numbers offsets;  ///< If not empty, each lane is `value` plus its offset.
+  ir::Value* table_index =
+      nullptr;  ///< If set, each lane is the lane of `value` that this chooses.
 
   bool is_same() const { return offsets.empty() && !value->type.is_vector(); }
   bool is_affine() const { return value->type == ir::kInt; }
@@ -32,7 +33,7 @@ struct Piece {
   friend bool operator==(const Piece&, const Piece&) = default;
 };
 
-/// A value in every lane of a `Shape`.
+/// A value in every lane of a `BundleShape`.
 using Bundle = std::vector<Piece>;
 
 /// The scalar that every lane holds, or null.
@@ -47,10 +48,10 @@ struct OperandRanges {
 /// Arithmetic on bundles.
 class BundleBuilder {
  public:
-  BundleBuilder(ir::Builder& build, const Target& target, Shape shape)
+  BundleBuilder(ir::Builder& build, const Target& target, BundleShape shape)
       : shape(shape), build_(build), target_(target) {}
 
-  const Shape shape;
+  const BundleShape shape;
 
   Bundle uniform(ir::Value* scalar) const { return Bundle(shape.pieces, Piece{scalar}); }
   /// `base + lane * step`, with lanes counted across the pieces.
@@ -71,7 +72,7 @@ class BundleBuilder {
   ir::Value* first_lane(const Bundle& mask);
   ir::Value* last_lane(Bundle mask);
   /// Combines the upper half of the lanes with the lower, until one is left.
-  ir::Value* fold(ir::Opcode opcode, const Bundle& bundle);
+  ir::Value* reduce(ir::Opcode opcode, const Bundle& bundle);
   ir::Value* extract(const Bundle& bundle, ir::Value* lane);
   /// The lanes at `positions` of `sources` laid end to end. The sources have one type.
   ir::Value* pick(const ir::Values& sources, const ir::Numbers& positions);

@@ -1,5 +1,5 @@
 // Element-wise ops on bundles. Each keeps the cheapest form that it can: a scalar, a base with
-// constant offsets, a table of a small integer, 32-bit lanes, and only then the full vector.
+// constant offsets, a look-up table, 32-bit lanes, and only then the full vector.
 #include <algorithm>
 #include <bit>
 
@@ -144,7 +144,8 @@ std::optional<Piece> BundleBuilder::split_at_alignment(Opcode opcode, const Piec
   return with_offsets(build_.apply(opcode, {high, operand}), std::move(offsets));
 }
 
-/// An integer with no more values than a vector has lanes becomes a choice among their floats.
+/// Any function of an integer that has no more values than a vector has lanes is a look-up in a
+/// register. This starts the table, and `map_table` applies each later op to its entries.
 std::optional<Piece> BundleBuilder::make_table(const Piece& source, Interval range) {
   const int lanes = shape.lanes;
   if (!target_.has_permute || lanes != target_.lanes() || !is_integer(source.scalar()))
@@ -154,15 +155,15 @@ std::optional<Piece> BundleBuilder::make_table(const Piece& source, Interval ran
     return std::nullopt;
   }
   if (source.scalar() == Scalar::UInt64 && range.low < 0) return std::nullopt;
-  // Only the selector's low bits count, so a mask of them is needless and a sum turns the table.
-  Value* selector = build_.cast(source.value, Scalar::Int32);
+  // Only the index's low bits count, so a mask of them is needless and a sum turns the table.
+  Value* table_index = build_.cast(source.value, Scalar::Int32);
   std::int64_t turn = 0;
-  for (const Op* op = selector->producer; op != nullptr && op->form() == Form::Binary;
-       op = selector->producer) {
+  for (const Op* op = table_index->producer; op != nullptr && op->form() == Form::Binary;
+       op = table_index->producer) {
     const auto constant = constant_integer(op->operands[1]);
     if (!constant || !(op->is(Add) || (op->is(And) && (~*constant & (lanes - 1)) == 0))) break;
     if (op->is(Add)) turn += *constant;
-    selector = op->operands[0];
+    table_index = op->operands[0];
   }
   Numbers entries(lanes);
   for (std::int64_t value = range.low; value < range.low + lanes; ++value) {
@@ -170,22 +171,23 @@ std::optional<Piece> BundleBuilder::make_table(const Piece& source, Interval ran
     entries[(value - turn) & (lanes - 1)] = static_cast<std::int64_t>(bits);
   }
   return Piece{.value = build_.make(Lanes, kFloat32.with_lanes(lanes), {}, entries),
-               .selector = selector};
+               .table_index = table_index};
 }
 
 std::optional<Piece> BundleBuilder::map_table(Opcode opcode, const Bundle& operands) {
-  Value* selector = nullptr;
+  Value* table_index = nullptr;
   Values tables;
   for (const Piece& operand : operands) {
     if (operand.scalar() != Scalar::Float32) return std::nullopt;
     if (!operand.is_same()) {
-      if (operand.selector == nullptr || (selector != nullptr && selector != operand.selector))
+      if (operand.table_index == nullptr ||
+          (table_index != nullptr && table_index != operand.table_index))
         return std::nullopt;
-      selector = operand.selector;
+      table_index = operand.table_index;
     }
   }
   for (const Piece& operand : operands) tables.push_back(build_.splat(operand.value, shape.lanes));
-  return Piece{.value = build_.apply(opcode, tables), .selector = selector};
+  return Piece{.value = build_.apply(opcode, tables), .table_index = table_index};
 }
 
 }  // namespace lanewise::passes

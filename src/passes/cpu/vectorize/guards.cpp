@@ -15,8 +15,8 @@ constexpr std::size_t kMaxGuards = 16;
 
 class GuardFinder {
  public:
-  GuardFinder(const Op& loop, const analysis::Varying& varies)
-      : body_(loop.body()), varies_(varies) {}
+  GuardFinder(const Op& loop, const analysis::Uniformity& uniformity)
+      : body_(loop.body()), uniformity_(uniformity) {}
 
   Values run() {
     visit(body_);
@@ -36,14 +36,15 @@ class GuardFinder {
   bool accept(Value* condition) {
     if (std::ranges::count(guards_, condition) != 0) return true;
     budget_ = kMaxOps;
-    if (guards_.size() == kMaxGuards || !varies_(condition) || !is_edge_test(condition, true))
+    if (guards_.size() == kMaxGuards || !uniformity_.varies(condition) ||
+        !is_edge_test(condition, true))
       return false;
     guards_.push_back(condition);
     return true;
   }
 
   bool is_edge_test(const Value* condition, bool holds) {
-    if (!varies_(condition)) return follows_from_index(condition);
+    if (!uniformity_.varies(condition)) return follows_from_index(condition);
     const Op* op = condition->producer;
     if (op == nullptr || --budget_ < 0) return false;
     if (op->is(Not)) return is_edge_test(op->operands[0], !holds);
@@ -62,15 +63,15 @@ class GuardFinder {
   }
 
   const Region& body_;
-  const analysis::Varying& varies_;
+  const analysis::Uniformity& uniformity_;
   Values guards_;
   int budget_ = 0;
 };
 
 }  // namespace
 
-Values find_guards(const Op& loop, const analysis::Varying& varies) {
-  return GuardFinder(loop, varies).run();
+Values find_guards(const Op& loop, const analysis::Uniformity& uniformity) {
+  return GuardFinder(loop, uniformity).run();
 }
 
 }  // namespace lanewise::passes

@@ -10,7 +10,7 @@
 #include "analysis/uniformity.h"
 #include "ir/constant.h"
 #include "passes/common/remove_dead_code.h"
-#include "passes/cpu/vectorize/factors.h"
+#include "passes/cpu/vectorize/uniform_factors.h"
 #include "passes/cpu/vectorize/vector_loop.h"
 #include "support/limits.h"
 #include "support/text.h"
@@ -25,7 +25,11 @@ namespace {
 constexpr int kFewestLanes = 4;
 /// With this many threads to fill the lanes, programs are left to share among the cores.
 constexpr std::int64_t kEnoughThreads = 8;
-constexpr int kStridingThreads = 128;
+/// Enough vectors in flight to hide the latency of arithmetic.
+constexpr int kUsualPieces = 4;
+constexpr int kMostPieces = 16;
+/// Eight cache lines. Shorter runs with gaps between them do not keep a prefetcher going.
+constexpr int kPrefetchedRunBytes = 512;
 constexpr std::int64_t kMaxStep = std::int64_t{1} << 24;
 /// Instructions in a bundle's body. More would cost compile time and gain little.
 constexpr int kBodyBudget = 200;
@@ -38,8 +42,8 @@ constexpr double kMaskedShare = 1.3;
 /// Programs that each do a great deal are likely too few to fill a vector.
 constexpr double kInstructionsInATask = 1 << 22;
 constexpr double kFewestPrograms = 4;
-/// The final fold of a reduction.
-constexpr double kFoldCost = 12;
+/// Reducing the lanes of a running value to one.
+constexpr double kLaneReductionCost = 12;
 /// Two divisions and a few mispredicted branches.
 constexpr double kSegmentCost = 30;
 /// With constant divisors, the divisions are products and the branches repeat.
@@ -113,27 +117,31 @@ std::string Planner::find_obstacle(const Op& loop, VectorForm& form,
   return concat("its iterations may touch the same element", name.empty() ? "" : " of ", name);
 }
 
-int Planner::most_pieces(const Op& loop, const analysis::Varying& varies, int lanes) const {
+int Planner::most_pieces(const Op& loop, const analysis::Uniformity& uniformity, int lanes) const {
   int size = 0;
   int carried = 0;
-  bool has_strided_loop = false;
+  bool interleaves = false;
   contains(loop, [&](const Op& op) {
-    if (std::ranges::any_of(op.operands, std::ref(varies))) size += info(op.opcode).cost;
+    if (uniformity.any_varies(op.operands)) size += info(op.opcode).cost;
     if (!op.is_loop()) return false;
     int registers = 0;
     for (const Value* value : op.body().carried()) {
-      if (varies(value))
+      if (uniformity.varies(value))
         registers += std::max(1, byte_size(value->type.scalar) * lanes / target_.vector_bytes);
     }
     carried = std::max(carried, registers);
-    has_strided_loop |= op.is(For) && varies(op.start());
+    interleaves |= op.is(For) && uniformity.varies(op.start());
     return false;
   });
-  // Threads that stride through a row together read it in order only if they all run at once.
-  // That is worth more than keeping one running value for each in registers.
-  const bool strides =
-      has_strided_loop && loop.loop_kind() == LoopKind::Threads && !contains(loop, having(kAtomic));
-  int pieces = strides ? kStridingThreads / std::max(lanes, 8) : 4;
+  // Where each lane's inner loop starts at its own place, the lanes take turns through memory, and
+  // a bundle touches runs as long as it is wide. Long runs are worth more than keeping a running
+  // value for each lane in registers.
+  const bool wants_long_runs =
+      interleaves && loop.loop_kind() == LoopKind::Threads && !contains(loop, having(kAtomic));
+  int pieces =
+      wants_long_runs
+          ? std::min(kMostPieces, kPrefetchedRunBytes / (lanes * byte_size(Scalar::Float32)))
+          : kUsualPieces;
   const int registers = std::max(target_.vector_registers / 2, pieces);
   const int budget = carried > 0 ? kBodyBudgetWithCarriedValues : kBodyBudget;
   const std::int64_t bytes = private_bytes(loop) * lanes;
@@ -144,11 +152,11 @@ int Planner::most_pieces(const Op& loop, const analysis::Varying& varies, int la
   return pieces;
 }
 
-Planner::Trial Planner::try_form(const Op& loop, const analysis::Varying& varies,
+Planner::Trial Planner::try_form(const Op& loop, const analysis::Uniformity& uniformity,
                                  const VectorForm& form, double trips) {
   Remarks remarks;
   std::unordered_map<const Op*, const Op*> origins;
-  const Widening widening{target_, facts_, uses_, varies, remarks, origins};
+  const Widening widening{target_, facts_, uses_, uniformity, remarks, origins};
   Region* scratch = trial_builder_.region = function_.new_region(nullptr, nullptr);
   const auto unchanged = [](Value* value) { return value; };
   const Op& sample = VectorLoop(trial_builder_, widening, loop, form, unchanged).build_sample();
@@ -159,7 +167,7 @@ Planner::Trial Planner::try_form(const Op& loop, const analysis::Varying& varies
     const Op* like = origin != origins.end() ? origin->second : &inner;
     return (like != nullptr ? expected_trips(*like, facts_) : 1) * model.iteration(inner);
   });
-  const Shape shape = form.shape;
+  const BundleShape shape = form.shape;
   const double bundle = model.iteration(sample);
   const double segment = std::min(trips, expected_segment(form.quotients));
   const double whole = std::floor(segment / shape.width());
@@ -171,7 +179,7 @@ Planner::Trial Planner::try_form(const Op& loop, const analysis::Varying& varies
   };
   const auto is_look_up = [](const Op& op) { return op.is(Permute); };
   return {per_segment * trips / std::max(segment, 1.0) +
-              kFoldCost * static_cast<double>(form.reductions.size()),
+              kLaneReductionCost * static_cast<double>(form.reductions.size()),
           contains(sample, is_gather), contains(sample, is_look_up), masked_vector};
 }
 
@@ -188,9 +196,10 @@ std::int64_t Planner::fewest_programs(const Op& loop, const Trial& trial, int la
 }
 
 void Planner::try_shapes(const Op& loop, VectorForm form, std::int64_t safe_width, LoopPlan& plan) {
-  const analysis::Varying varies(loop);
+  const auto uniformity = analysis::Uniformity::among_iterations(loop);
   const auto moves = [&](const Op& op) {
-    return op.form() == Form::Access && (varies(op.index()) || varies(op.value()));
+    return op.form() == Form::Access &&
+           (uniformity.varies(op.index()) || uniformity.varies(op.value()));
   };
   const bool all_alike = is_kind(loop, LoopKind::Programs) &&
                          (uses_.count(loop.body().arguments[0]) == 0 || !contains(loop, moves));
@@ -205,13 +214,13 @@ void Planner::try_shapes(const Op& loop, VectorForm form, std::int64_t safe_widt
                                     lanes * private_bytes(loop) > kPrivateBytesAllowed)) {
       lanes /= 2;
     }
-    Shape& shape = form.shape = {lanes, most_pieces(loop, varies, lanes)};
+    BundleShape& shape = form.shape = {lanes, most_pieces(loop, uniformity, lanes)};
     while (shape.pieces > 1 && (shape.width() > length || shape.width() > safe_width))
       shape.pieces /= 2;
-    Trial trial = try_form(loop, varies, form, plan.trips);
+    Trial trial = try_form(loop, uniformity, form, plan.trips);
     if (trial.gathers && shape.pieces > 1) {
       shape.pieces = 1;
-      trial = try_form(loop, varies, form, plan.trips);
+      trial = try_form(loop, uniformity, form, plan.trips);
     }
     if (trial.cost < plan.cost) {
       plan.cost = trial.cost;
@@ -228,20 +237,22 @@ void Planner::try_shapes(const Op& loop, VectorForm form, std::int64_t safe_widt
   if (!form.quotients.empty()) consider(target_.lanes());
 }
 
-void Planner::try_sharing_factors(const Op& loop, LoopPlan& plan) {
-  const int terms = count_scaled_terms(loop);
+void Planner::try_uniform_factors(const Op& loop, LoopPlan& plan) {
+  const int terms = count_long_products(loop);
   if (terms == 0) return;
   VectorForm form = *plan.form;
   form.combines_pieces = true;
-  const Trial trial = try_form(loop, analysis::Varying(loop), form, plan.trips);
-  // A table has its scale built in, and so gains nothing.
+  const Trial trial =
+      try_form(loop, analysis::Uniformity::among_iterations(loop), form, plan.trips);
+  // A look-up table has its uniform factors built in, and so gains nothing.
   const bool shares = trial.cost < plan.cost;
   if (!shares && !trial.looks_up) return;
   if (shares) {
     plan.cost = trial.cost;
     plan.form = std::move(form);
   }
-  // Rows that run at once keep an operand of each term in a register, and with tables a selector.
+  // Long products leave the loop short of registers, not of work in flight. Unroll-and-jam keeps an
+  // operand of each term alive, and a table's index too, so they get a quarter of the registers.
   const int operands = shares ? terms : terms + 1;
   int& pieces = plan.form->shape.pieces;
   while (pieces > 2 && pieces * operands > target_.vector_registers / 4) pieces /= 2;
@@ -265,7 +276,7 @@ LoopPlan Planner::make_plan(const Op& loop) {
   std::int64_t safe_width = INT64_MAX;
   plan.obstacle = find_obstacle(loop, form, safe_width);
   if (plan.obstacle.empty()) try_shapes(loop, std::move(form), safe_width, plan);
-  if (plan.form) try_sharing_factors(loop, plan);
+  if (plan.form) try_uniform_factors(loop, plan);
   return plan;
 }
 

@@ -41,11 +41,11 @@ class Planner {
 
   LoopPlan make_plan(const ir::Op& loop);
   std::string find_obstacle(const ir::Op& loop, VectorForm& form, std::int64_t& safe_width) const;
-  int most_pieces(const ir::Op& loop, const analysis::Varying& varies, int lanes) const;
+  int most_pieces(const ir::Op& loop, const analysis::Uniformity& uniformity, int lanes) const;
   void try_shapes(const ir::Op& loop, VectorForm form, std::int64_t safe_width, LoopPlan& plan);
-  void try_sharing_factors(const ir::Op& loop, LoopPlan& plan);
+  void try_uniform_factors(const ir::Op& loop, LoopPlan& plan);
   std::int64_t fewest_programs(const ir::Op& loop, const Trial& trial, int lanes);
-  Trial try_form(const ir::Op& loop, const analysis::Varying& varies, const VectorForm& form,
+  Trial try_form(const ir::Op& loop, const analysis::Uniformity& uniformity, const VectorForm& form,
                  double trips);
 
   ir::Function& function_;

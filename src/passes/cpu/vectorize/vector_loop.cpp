@@ -2,8 +2,8 @@
 
 #include "ir/constant.h"
 #include "passes/common/trip_count.h"
-#include "passes/cpu/vectorize/factors.h"
 #include "passes/cpu/vectorize/guards.h"
+#include "passes/cpu/vectorize/uniform_factors.h"
 
 namespace lanewise::passes {
 
@@ -14,8 +14,8 @@ VectorLoop::VectorLoop(Builder& build, const Widening& widening, const Op& loop,
                        const VectorForm& form, const std::function<Value*(Value*)>& outer)
     : build_(build), widening_(widening), loop_(loop), form_(form), shape_(form.shape) {
   const bool whole_groups = loop.loop_kind() == LoopKind::SimdGroups;
-  tail_shape_ = whole_groups ? shape_ : Shape{shape_.lanes, 1};
-  if (!whole_groups) guards_ = find_guards(loop, widening.varies);
+  tail_shape_ = whole_groups ? shape_ : BundleShape{shape_.lanes, 1};
+  if (!whole_groups) guards_ = find_guards(loop, widening.uniformity);
   std::unordered_set<const Value*> seen;
   analysis::for_each_use(loop, [&](Value* used) {
     if (used->is_constant || !seen.insert(used).second || is_defined_in(used, loop.body())) return;
@@ -218,7 +218,7 @@ Values VectorLoop::build_whole() {
     const Bundle partial =
         BundleBuilder::of_vectors(std::span(partials).subspan(at * count, count));
     results.push_back(build_.apply(
-        form_.reductions[at], {operands_[3 + at], bundles.fold(form_.reductions[at], partial)}));
+        form_.reductions[at], {operands_[3 + at], bundles.reduce(form_.reductions[at], partial)}));
   }
   return results;
 }

@@ -9,7 +9,7 @@ namespace lanewise::passes {
 
 /// One way to vectorise a loop.
 struct VectorForm {
-  Shape shape;
+  BundleShape shape;
   std::vector<ir::Opcode> reductions;  ///< The combining op of each carried value.
   std::vector<Quotient> quotients;     ///< Where the loop is cut into segments.
   /// Whether a bundle's pieces are combined in each iteration, so that they can share factors.
@@ -53,8 +53,8 @@ class VectorLoop {
   const Widening& widening_;
   const ir::Op& loop_;
   const VectorForm& form_;
-  Shape shape_;
-  Shape tail_shape_;
+  BundleShape shape_;
+  BundleShape tail_shape_;
   std::vector<std::pair<ir::Value*, ir::Value*>> inputs_;
   ir::Values operands_;
   ir::Values guards_;

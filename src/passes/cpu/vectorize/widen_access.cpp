@@ -111,9 +111,9 @@ void Widener::widen_access(const Op& op) {
   const Bundle index = element_index(op);
   const Mask lanes = narrowed(get(op.mask()));
   if (op.has(kAtomic | kReduces)) {
-    const bool folded = fold_atomic(op, index, lanes);
-    remark(op, folded ? "done once for all lanes" : "done lane by lane");
-    if (!folded) run_lane_by_lane(std::array{&op});
+    const bool is_combined = combine_atomic(op, index, lanes);
+    remark(op, is_combined ? "done once for all lanes" : "done lane by lane");
+    if (!is_combined) run_lane_by_lane(std::array{&op});
     return;
   }
   if (private_arrays_.contains(op.buffer()) && is_uniform(op.index()) && lanes.never_empty) {
@@ -280,7 +280,7 @@ void Widener::store_piece(const Op& op, const Piece& index, const Piece& lanes,
 }
 
 /// When all lanes aim at one element and none wants its old value, one atomic does for all.
-bool Widener::fold_atomic(const Op& op, const Bundle& index, const Mask& lanes) {
+bool Widener::combine_atomic(const Op& op, const Bundle& index, const Mask& lanes) {
   const Type type = op.value()->type;
   if (uniform_value(index) == nullptr || op.is(AtomicExchange) || op.is(AtomicCas) ||
       is_half(type.scalar))
@@ -289,7 +289,7 @@ bool Widener::fold_atomic(const Op& op, const Bundle& index, const Mask& lanes) 
   const Opcode kind = combiner(op.opcode);
   const Bundle absent =
       bundles.uniform(build.function.constant(type, identity_bits(kind, type.scalar)));
-  Value* total = bundles.fold(kind, blend(lanes.lanes, get(op.value()), absent));
+  Value* total = bundles.reduce(kind, blend(lanes.lanes, get(op.value()), absent));
   copy(op, {lookup(op.buffer()), any_lane(lanes), total, index[0].value});
   return true;
 }

@@ -19,7 +19,7 @@ void Widener::widen_collective(const Op& op) {
   const Type type = op.result()->type;
   const Bundle absent =
       bundles.uniform(build.function.constant(type, identity_bits(kind, type.scalar)));
-  set(op.result(), bundles.uniform(bundles.fold(kind, blend(mask.lanes, values, absent))));
+  set(op.result(), bundles.uniform(bundles.reduce(kind, blend(mask.lanes, values, absent))));
 }
 
 /// For each lane, the value of the lane that `sources` names. They are all in range.

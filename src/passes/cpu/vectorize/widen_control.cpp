@@ -66,7 +66,8 @@ Widener::Bundles Widener::unpack(std::span<Value* const> packed, const Layout& v
 
 Widener::Layout Widener::carried_layout(const Op& loop) const {
   Layout varies;
-  for (const Value* carried : loop.body().carried()) varies.push_back(widening_.varies(carried));
+  for (const Value* carried : loop.body().carried())
+    varies.push_back(widening_.uniformity.varies(carried));
   return varies;
 }
 
@@ -195,7 +196,7 @@ void Widener::widen_while(const Op& op) {
   };
   const auto test = [&](const Bundles& carried) { return run(*op.regions[0], carried)[0]; };
   const auto body = [&](const Bundles& carried) { return run(op.body(), carried); };
-  if (widening_.varies(op.regions[0]->yields[0])) {
+  if (widening_.uniformity.varies(op.regions[0]->yields[0])) {
     return set(op.results, run_apart(op, &op, get(op.operands), varies, test, body));
   }
   const auto agreed_test = [&](const Values& carried) {
@@ -215,7 +216,7 @@ Value* Widener::least_lane(const Bundle& bundle) {
     return build.add(base,
                      build.integer(std::min<std::int64_t>(step, 0) * (bundles.shape.width() - 1)));
   }
-  return bundles.fold(Min, blend(mask.lanes, bundle, bundles.uniform(build.integer(INT64_MAX))));
+  return bundles.reduce(Min, blend(mask.lanes, bundle, bundles.uniform(build.integer(INT64_MAX))));
 }
 
 /// A last iteration, for the lanes at which `left + lane * slope` is positive. Its least is not.

@@ -1,4 +1,4 @@
-// Where the lanes' stores together fill a stretch of memory, as those of `out[3 * i]`,
+// Where the lanes' stores together fill a range of memory, as those of `out[3 * i]`,
 // `out[3 * i + 1]` and `out[3 * i + 2]` do, shuffles and whole vectors stand in for masked stores
 // or scatters.
 #include <algorithm>

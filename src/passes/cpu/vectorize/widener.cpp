@@ -14,7 +14,7 @@ bool Mask::is_full() const {
   return std::ranges::all_of(lanes, [](const Piece& piece) { return is_true(piece.value); });
 }
 
-Widener::Widener(Builder& builder, const Widening& widening, Shape shape)
+Widener::Widener(Builder& builder, const Widening& widening, BundleShape shape)
     : Rewriter(builder),
       bundles(builder, widening.target, shape),
       mask{bundles.uniform(builder.boolean(true))},
@@ -65,7 +65,7 @@ void Widener::widen(const Region& region) {
   const auto must_stay = [](const Op* op) {
     return op->form() == Form::Array || contains(*op, analysis::needs_lock_step);
   };
-  const bool may_spin = widening_.varies.may_spin();
+  const bool may_spin = widening_.uniformity.spins();
   std::span<Op* const> rest = region.ops;
   while (!rest.empty()) {
     std::span<Op* const> run = rest.first(1);

@@ -4,8 +4,8 @@
 #include <unordered_set>
 
 #include "analysis/facts.h"
+#include "analysis/uniformity.h"
 #include "analysis/uses.h"
-#include "analysis/varying.h"
 #include "ir/rewriter.h"
 #include "passes/common/remarks.h"
 #include "passes/cpu/vectorize/bundle.h"
@@ -17,7 +17,7 @@ struct Widening {
   const Target& target;
   const analysis::Facts& facts;
   const analysis::Uses& uses;
-  const analysis::Varying& varies;
+  const analysis::Uniformity& uniformity;
   Remarks& remarks;
   /// For each loop that widening makes, the old loop that it runs as often as. Null for one that
   /// only finishes off the last iteration.
@@ -32,11 +32,11 @@ struct Mask {
   bool is_full() const;
 };
 
-/// Rewrites scalar code to run for all the lanes of a `Shape` at once, in lock step. It takes on
-/// trust that the lanes may do so. A uniform value stays a scalar, bound in the `Rewriter`.
+/// Rewrites scalar code to run for all the lanes of a `BundleShape` at once, in lock step. It takes
+/// on trust that the lanes may do so. A uniform value stays a scalar, bound in the `Rewriter`.
 class Widener : public ir::Rewriter {
  public:
-  Widener(ir::Builder& builder, const Widening& widening, Shape shape);
+  Widener(ir::Builder& builder, const Widening& widening, BundleShape shape);
 
   BundleBuilder bundles;
   Mask mask;
@@ -96,7 +96,7 @@ class Widener : public ir::Rewriter {
   bool may_be_consecutive(ir::Value* old_index, int depth = 0);
   ir::Value* lanes_are_consecutive(ir::Value* indices, ir::Value* lanes);
   void widen_private_access(const ir::Op& op, const Bundle& index);
-  bool fold_atomic(const ir::Op& op, const Bundle& index, const Mask& lanes);
+  bool combine_atomic(const ir::Op& op, const Bundle& index, const Mask& lanes);
   void remark(const ir::Op& op, std::string_view manner);
 
   // widen_transposed.cpp
@@ -134,7 +134,7 @@ class Widener : public ir::Rewriter {
   std::unordered_set<const ir::Value*> settled_;  ///< Known ahead of their ops.
   /// Loads still to come, whose values a transposition has already given.
   std::unordered_map<const ir::Op*, Bundle> loaded_early_;
-  /// Stores still to come that fill a stretch together, each with all of them.
+  /// Stores still to come that fill a range together, each with all of them.
   std::unordered_map<const ir::Op*, std::vector<const ir::Op*>> put_off_;
 };
 

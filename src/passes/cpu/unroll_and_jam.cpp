@@ -1,11 +1,11 @@
-#include "passes/cpu/jam_rows.h"
+#include "passes/cpu/unroll_and_jam.h"
 
 #include <algorithm>
 #include <deque>
 #include <unordered_map>
 
+#include "analysis/uniformity.h"
 #include "analysis/uses.h"
-#include "analysis/varying.h"
 #include "ir/constant.h"
 #include "ir/rewriter.h"
 #include "ir/simplifier.h"
@@ -24,7 +24,7 @@ constexpr int kMostRows = 4;
 constexpr int kSizeBudget = 1200;
 constexpr double kWantedShare = 0.85;
 
-class Row : public Rewriter {
+class Iteration : public Rewriter {
  public:
   using Rewriter::copy;
   using Rewriter::Rewriter;
@@ -37,7 +37,7 @@ class Jam {
   Jam(Builder& build, const Op& loop, int count, const Rewriter& outer, Value* index)
       : build_(build) {
     for (int row = 0; row < count; ++row) {
-      Row& copy = rows_.emplace_back(build);
+      Iteration& copy = rows_.emplace_back(build);
       analysis::for_each_use(loop, [&](Value* used) { copy.bind(used, outer.lookup(used)); });
       copy.bind(loop.body().arguments[0], build.add(index, build.integer(row)));
     }
@@ -51,7 +51,7 @@ class Jam {
       const auto next =
           std::ranges::find_if(rest, [](const Op* op) { return op->is(For) || op->is(If); });
       // One row after another, so that few of their values are alive at once.
-      for (Row& row : rows_) {
+      for (Iteration& row : rows_) {
         for (const Op* op : std::span(rest.begin(), next)) copy(row, *op);
       }
       if (next == rest.end()) return;
@@ -60,7 +60,7 @@ class Jam {
     }
   }
 
-  void copy(Row& row, const Op& op) {
+  void copy(Iteration& row, const Op& op) {
     build_.location = op.location;
     row.copy(op);
   }
@@ -68,9 +68,9 @@ class Jam {
   void jam_control(const Op& op) {
     const std::span<Value* const> controls = std::span(op.operands).first(op.is(If) ? 1 : 3);
     Values operands = rows_[0].lookup(controls);
-    if (!std::ranges::all_of(rows_,
-                             [&](const Row& row) { return row.lookup(controls) == operands; })) {
-      for (Row& row : rows_) copy(row, op);
+    if (!std::ranges::all_of(
+            rows_, [&](const Iteration& row) { return row.lookup(controls) == operands; })) {
+      for (Iteration& row : rows_) copy(row, op);
       return;
     }
     std::ranges::copy(gather(std::span(op.operands).subspan(controls.size())),
@@ -80,7 +80,7 @@ class Jam {
     for (std::size_t at = 0; at < op.regions.size(); ++at) {
       const Region& old = *op.regions[at];
       Region* region = build_.region = fresh->regions[at];
-      for (Row& row : rows_) {
+      for (Iteration& row : rows_) {
         if (op.is(For)) row.bind(old.arguments[0], region->arguments[0]);
       }
       scatter(old.carried(), region->carried());
@@ -92,7 +92,7 @@ class Jam {
 
   Values gather(std::span<Value* const> old) const {
     Values all;
-    for (const Row& row : rows_) std::ranges::copy(row.lookup(old), std::back_inserter(all));
+    for (const Iteration& row : rows_) std::ranges::copy(row.lookup(old), std::back_inserter(all));
     return all;
   }
 
@@ -102,7 +102,7 @@ class Jam {
   }
 
   Builder& build_;
-  std::deque<Row> rows_;
+  std::deque<Iteration> rows_;
 };
 
 class Jammer : public Rewriter {
@@ -154,8 +154,9 @@ class Jammer : public Rewriter {
       return size > kSizeBudget || op.has(kAtomic) || op.is(Report) || op.form() == Form::Array;
     });
     if (unfit || carried == 0) return 1;
-    const analysis::Varying varies(loop);
-    if (!contains(loop, [&](const Op& op) { return op.is(Load) && varies(op.index()); })) return 1;
+    const auto uniformity = analysis::Uniformity::among_iterations(loop);
+    if (!contains(loop, [&](const Op& op) { return op.is(Load) && uniformity.varies(op.index()); }))
+      return 1;
     int rows = kMostRows;
     const std::int64_t trips = constant_trip_count(loop).value_or(kMostRows);
     while (rows > 1 && (rows * carried > context_.target.vector_registers / 2 ||
@@ -185,7 +186,7 @@ class Jammer : public Rewriter {
 
 }  // namespace
 
-void jam_rows(Function& function, Context& context) {
+void unroll_and_jam(Function& function, Context& context) {
   Simplifier builder(function);
   Jammer(builder, context).run();
 }

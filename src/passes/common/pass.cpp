@@ -1,3 +1,5 @@
+#include "passes/common/pass.h"
+
 #include <atomic>
 #include <cctype>
 #include <cstdlib>
@@ -6,7 +8,6 @@
 
 #include "ir/printer.h"
 #include "ir/verifier.h"
-#include "passes/cpu/pipeline.h"
 #include "support/text.h"
 
 namespace lanewise::passes {

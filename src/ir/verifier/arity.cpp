@@ -13,7 +13,7 @@ using enum Opcode;
 constexpr std::size_t kAnyNumber = std::numeric_limits<std::size_t>::max();
 
 /// How many of each part an op has.
-struct Shape {
+struct Arity {
   std::size_t operands = 0;
   std::size_t optional_operands = 0;
   std::size_t results = 1;
@@ -22,7 +22,7 @@ struct Shape {
   bool text = false;
 };
 
-Shape shape_of(const Op& op) {
+Arity arity_of(const Op& op) {
   const std::size_t result_if_read = op.has(kWrites) && !op.has(kAtomic) ? 0 : 1;
   switch (op.form()) {
     case Form::Query:
@@ -31,10 +31,12 @@ Shape shape_of(const Op& op) {
     case Form::Convert:
     case Form::Splat:
     case Form::Fold:
+    case Form::Unpack:
     case Form::MaskQuery: return {.operands = 1};
     case Form::Binary:
     case Form::Compare:
     case Form::Extract:
+    case Form::DotPairs:
     case Form::Permute: return {.operands = 2};
     case Form::Ternary:
     case Form::Select:
@@ -77,16 +79,16 @@ void require_count(std::size_t found, std::size_t wanted, const char* parts) {
 
 }  // namespace
 
-void check_shape(const Op& op) {
-  const Shape shape = shape_of(op);
-  if (shape.optional_operands == 0) require_count(op.operands.size(), shape.operands, "operands");
-  require(op.operands.size() >= shape.operands, "it has too few operands");
-  require(op.operands.size() - shape.operands <= shape.optional_operands,
+void check_arity(const Op& op) {
+  const Arity arity = arity_of(op);
+  if (arity.optional_operands == 0) require_count(op.operands.size(), arity.operands, "operands");
+  require(op.operands.size() >= arity.operands, "it has too few operands");
+  require(op.operands.size() - arity.operands <= arity.optional_operands,
           "it has too many operands");
-  require_count(op.results.size(), shape.results, "results");
-  require_count(op.numbers.size(), shape.numbers, "number attributes");
-  require_count(op.regions.size(), shape.regions, "regions");
-  require(shape.text || op.text.empty(), "it takes no text attribute");
+  require_count(op.results.size(), arity.results, "results");
+  require_count(op.numbers.size(), arity.numbers, "number attributes");
+  require_count(op.regions.size(), arity.regions, "regions");
+  require(arity.text || op.text.empty(), "it takes no text attribute");
 }
 
 }  // namespace lanewise::ir::verifier

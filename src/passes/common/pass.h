@@ -1,0 +1,42 @@
+// A step of a pipeline, and the runner of a list of them.
+#pragma once
+
+#include <array>
+#include <span>
+#include <string_view>
+
+#include "ir/signature.h"
+#include "ir/site.h"
+#include "passes/common/remarks.h"
+#include "support/target.h"
+
+namespace lanewise::analysis {
+class Facts;
+}
+
+namespace lanewise::passes {
+
+/// What the passes read and leave besides the function.
+struct Context {
+  ir::Specialization specialization;
+  Target target;
+  /// About the function as `vectorize` will find it. If null, only what holds for every launch.
+  const analysis::Facts* facts = nullptr;
+
+  ir::Sites sites;
+  Remarks remarks;
+  std::array<int, 3> axis_order{2, 1, 0};  ///< Of the loops over programs, outermost first.
+  int granule = 1;  ///< A task must begin at a multiple of this many programs.
+  int width = 1;    ///< How many programs run side by side.
+};
+
+struct Pass {
+  std::string_view name;
+  void (*run)(ir::Function& function, Context& context);
+};
+
+/// With `LANEWISE_VERIFY` set, verifies the function after each pass. With `LANEWISE_DUMP` set to a
+/// folder, writes it there.
+void run_passes(std::span<const Pass> passes, ir::Function& function, Context& context);
+
+}  // namespace lanewise::passes
