@@ -29,6 +29,7 @@ double private_bytes_in_cell(const MiddleForm& form, const Group& group,
   // Values die along a chain, so only the few largest count.
   constexpr std::size_t kLiveAtOnce = 3;
   std::vector<double> sizes;
+  sizes.reserve(group.own_memories.size());
   for (const int memory : group.own_memories) {
     sizes.push_back(count(elements_in_cell(form, group, memory)) *
                     ir::byte_size(form.memories[memory].dtype));
