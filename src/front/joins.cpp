@@ -91,6 +91,8 @@ Value* Paths::pack(Builder& build, Value* value, Value* is_taken) const {
   if (value == nullptr) return build.zero(type);
   Value* packed = convert(build, value, type);
   if (is_unsigned(type.scalar)) require_fit(build, value, type.scalar, is_taken);
+  // The reader writes False for a zero of whatever type it meets.
+  if (value->type == kBool && is_false(value)) return packed;
   Value* is_int = is_int_flag(build, value);
   return may_be_int() && !is_false(is_int) ? mark(build, {packed, is_int}, facts_) : packed;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "analysis/memory.h"
 #include "analysis/uniformity.h"
 #include "analysis/uses.h"
 #include "ir/constant.h"
