@@ -49,8 +49,7 @@ class Call {
         values_(parameters_.size()),
         types_(parameters_.size()),
         arrays_(parameters_.size()),
-        arguments_(parameters_.size()),
-        positions_(parameters_.size()) {}
+        arguments_(parameters_.size()) {}
 
   void prepare(nb::handle subscript, const CallArguments& arguments) {
     located([&] {
@@ -92,6 +91,8 @@ class Call {
                              std::make_shared<KernelCall>(origin()),
                              typed_};
     command.records_gradients = autograd::is_enabled();
+    command.launch.owners.reserve(parameters_.size());
+    command.tensors.reserve(parameters_.size());
     for (std::size_t index = 0; index < parameters_.size(); ++index) {
       const Array& array = arrays_[index];
       if (!array.is_open()) continue;
@@ -141,9 +142,7 @@ class Call {
     find_typed();
     std::size_t count = 0;
     for (std::size_t index = 0; index < parameters_.size(); ++index) {
-      if (types_[index].kind == Kind::Constant) continue;
-      positions_[index] = count;
-      arguments_[count++] = arguments_[index];
+      if (types_[index].kind != Kind::Constant) arguments_[count++] = arguments_[index];
     }
     entry_ = &typed_->launches->resolve(device, grid, arguments_.span().first(count), words_);
     choice_ = entry_->executable->choose(words_.span());
@@ -401,7 +400,11 @@ class Call {
     return chosen != nullptr ? *chosen : current_device();
   }
 
-  bool writes(std::size_t index) const { return typed_->launches->writes(positions_[index]); }
+  bool writes(std::size_t index) const {
+    const auto constants =
+        std::ranges::count(types_.span().first(index), Kind::Constant, &ArgumentType::kind);
+    return typed_->launches->writes(index - constants);
+  }
 
   /// Gives the action's errors the kernel's name and the caller's line.
   template <typename Action>
@@ -427,7 +430,6 @@ class Call {
   PerParameter<ArgumentType> types_;
   PerParameter<Array> arrays_;
   PerParameter<runtime::Argument> arguments_;  ///< In the end, without the constants.
-  PerParameter<std::size_t> positions_;        ///< Among those.
   nb::handle subscript_;
   runtime::Device* home_ = nullptr;
   bool may_move_ = false;   ///< Whether any array may.

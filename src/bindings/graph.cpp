@@ -93,12 +93,13 @@ void update(Graph& graph, std::optional<std::size_t> chosen, nb::handle grid,
 
 /// Takes the values. Gives true if another graph has then recorded this one, in place of a run.
 bool join_recording(Graph& graph, const nb::kwargs& values) {
-  if (recording_of(graph) != nullptr) {
+  const bool is_recording = runtime::is_recording();
+  if (is_recording && recording_of(graph) != nullptr) {
     throw Error(ErrorKind::Launch, "the graph is still recording", {},
                 "Run it after its `with` block.");
   }
   if (!values.empty()) update(graph, std::nullopt, nb::none(), values);
-  if (!runtime::is_recording()) return false;
+  if (!is_recording) return false;
   std::ranges::copy(graph.commands(), std::back_inserter(runtime::open_recording->commands));
   return true;
 }

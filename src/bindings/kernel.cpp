@@ -11,11 +11,6 @@ namespace {
 constinit Lazy describe_parameter(hooks, "describe_parameter");
 constinit Lazy describe_argument(hooks, "describe_argument");
 
-bool is_same_type(const ArgumentType& a, const ArgumentType& b) {
-  return a.kind == b.kind && a.dtype == b.dtype && a.rank == b.rank &&
-         (a.key.is(b.key) || is_same_constant(a.key, b.key));
-}
-
 std::size_t hash_of(std::span<const ArgumentType> types) {
   std::size_t hash = 0;
   for (const ArgumentType& type : types) {
@@ -76,7 +71,10 @@ void Kernel::tune(const std::vector<std::pair<nb::dict, int>>& given,
 std::shared_ptr<TypedKernel> Kernel::typed_for(nb::handle self,
                                                std::span<const ArgumentType> types) {
   const auto matches = [&](const TypedKernel& typed) {
-    return std::ranges::equal(typed.types, types, is_same_type);
+    return std::equal(types.begin(), types.end(), typed.types.begin(), [](auto& a, auto& b) {
+      return a.kind == b.kind && a.dtype == b.dtype && a.rank == b.rank &&
+             (a.key.is(b.key) || is_same_constant(a.key, b.key));
+    });
   };
   if (!latest_ || !matches(*latest_)) latest_ = typed_.find(hash_of(types), matches);
   if (std::shared_ptr<TypedKernel> known = latest_) {

@@ -65,11 +65,12 @@ std::optional<Mismatch> match_arguments(std::span<const Derived> parameters,
                                         const CallArguments& given, std::span<nb::handle> values,
                                         OtherArguments& others) {
   using enum Parameter::Passing;
-  std::size_t next = 0;
-  for (; next < given.positional && next < values.size() && parameters[next].has_position();
-       ++next) {
-    values[next] = given.values[next];
-  }
+  // Those that have a position come first.
+  std::size_t next = std::min(given.positional, values.size());
+  while (next > 0 && !parameters[next - 1].has_position()) --next;
+  for (std::size_t at = 0; at < next; ++at) values[at] = given.values[at];
+  if (next == values.size() && next == given.positional && given.keywords.empty()) return {};
+
   if (next < given.positional) {
     if (next == values.size() || parameters[next].passing != OtherPositions) {
       return Mismatch{Mismatch::Kind::TooMany};

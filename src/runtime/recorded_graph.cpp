@@ -112,8 +112,7 @@ void RecordedGraph::revise(const Revision& revision) {
   }
 }
 
-const std::shared_ptr<const RecordedGraph::Assumptions>& RecordedGraph::assumptions() {
-  if (assumptions_) return assumptions_;
+void RecordedGraph::find_assumptions() {
   auto found = std::make_shared<Assumptions>();
   std::set<std::tuple<const Guard*, const Device*, int>> guards;
   std::multimap<const void*, std::size_t> positions;
@@ -136,7 +135,7 @@ const std::shared_ptr<const RecordedGraph::Assumptions>& RecordedGraph::assumpti
       }
     }
   }
-  return assumptions_ = found;
+  assumptions_ = found;
 }
 
 std::shared_ptr<const ForeignTensors> RecordedGraph::refresh() {

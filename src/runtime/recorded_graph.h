@@ -48,7 +48,11 @@ class RecordedGraph {
 
   using Revised = std::vector<std::pair<std::size_t, SharedCommand>>;
   Revised work_out(const Revision& revision);
-  const std::shared_ptr<const Assumptions>& assumptions();
+  const std::shared_ptr<const Assumptions>& assumptions() {
+    if (!assumptions_) find_assumptions();
+    return assumptions_;
+  }
+  void find_assumptions();
 
   std::vector<SharedCommand> commands_;
   std::uint64_t changes_ = 0;

@@ -192,6 +192,8 @@ THROUGH_CONTAINERS = [
     ("meter.last += float(x)", "meter.weigh(x)"),
     ("fresh = {}; fresh['a'] = float(x) + 1", "x * fresh['a']"),
     ("number = float(x) * (2 if box else 3)", "x * number"),
+    ("number = float(x) * (\n2\nif box\nelse 3\n)", "x * number"),
+    ("box.append(float(x))", "x * sum([\nbox[at]\nfor at in range(1)\nif box\n])"),
 ]
 SETTING = """
 box = alias = []
@@ -242,6 +244,7 @@ def test_a_number_that_comes_back_through_a_container_is_refused(store, use, pla
     [
         *(store for store, _ in THROUGH_CONTAINERS),
         "print(scale, float(x))",
+        "for _ in range(2): box.append(1); if float(x) > 0:;     meter.scale *= 1",
         "logger.warning('%f %f', x, float(x))",
         "box.append((scale, float((x * data).sum())))",
     ],

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-import lanewise as lw
+from lanewise._kernel import kernel
+from lanewise._language import group_size, local_id, program_id
+from lanewise._tensor import Tensor
 
 _COLUMNS = 64
 
 
 # Each thread has a column to itself, so repeated indices add up in order, with no atomics.
-@lw.kernel
-def take_backward(Table: lw.Tensor, Indices: lw.Tensor, Values: lw.Tensor, blocks: int) -> None:
-    outer = lw.program_id(0) // blocks
-    column = lw.program_id(0) % blocks * lw.group_size(0) + lw.local_id(0)
+@kernel
+def take_backward(Table: Tensor, Indices: Tensor, Values: Tensor, blocks: int) -> None:
+    outer = program_id(0) // blocks
+    column = program_id(0) % blocks * group_size(0) + local_id(0)
     if column < Table.shape[2]:
         for position in range(Indices.size):
             index = Indices[position]
@@ -19,7 +21,7 @@ def take_backward(Table: lw.Tensor, Indices: lw.Tensor, Values: lw.Tensor, block
             Table[outer, row, column] += Values[outer, position, column]
 
 
-def add_rows(table: lw.Tensor, indices: lw.Tensor, values: lw.Tensor) -> None:
+def add_rows(table: Tensor, indices: Tensor, values: Tensor) -> None:
     """Adds `values[:, i]` to `table[:, indices[i]]`. Both have three axes."""
     outer, _, width = table.shape
     threads = 1 if width == 1 else _COLUMNS

@@ -6,6 +6,7 @@ import dataclasses
 import dis
 import functools
 import itertools
+import math
 import re
 from collections.abc import Iterator
 from types import CodeType
@@ -18,7 +19,7 @@ COMPUTED: Path = ("",)
 
 _VARIABLES = re.compile(r"LOAD_(FAST|GLOBAL|NAME|DEREF|CLASSDEREF|CLOSURE)")
 _IGNORED = ("PUSH_NULL", "PRECALL", "EXTENDED_ARG", "NOP", "RESUME", "NOT_TAKEN")
-_ENDS = ("STORE_", "POP_TOP", "RETURN_", "PRINT_EXPR", "POP_JUMP")
+_ENDS = ("STORE_", "RETURN_", "PRINT_EXPR")
 
 
 class Call(NamedTuple):
@@ -63,10 +64,26 @@ class _Splitter:
     def __init__(self) -> None:
         self.statements = [Statement(0)]
         self._stack: list[Path] = []
+        # The variables of the inlined comprehensions that are open, each with its loop's end.
+        self._inlined: list[tuple[str, float]] = []
 
-    def begin(self, offset: int) -> None:
-        self.statements.append(Statement(offset))
-        self._stack.clear()
+    def end_after(self, each: dis.Instruction, following: int, ends_line: bool) -> None:
+        """What follows on the same line may be another target, or the rest of an expression."""
+        name = each.opname
+        if name == "LOAD_FAST_AND_CLEAR":
+            self._inlined.append((each.argval, math.inf))
+        elif name == "FOR_ITER":
+            self._inlined = [
+                (key, each.argval if end == math.inf else end) for key, end in self._inlined
+            ]
+        elif name == "STORE_FAST":
+            self._inlined = [
+                (key, end) for key, end in self._inlined if key != each.argval or end > each.offset
+            ]
+        is_done = name.startswith(_ENDS) or (name.startswith("POP_JUMP") and not self._stack)
+        if not self._inlined and (name == "POP_TOP" or (is_done and ends_line)):
+            self.statements.append(Statement(following))
+            self._stack.clear()
 
     def _pop(self, count: int) -> list[Path]:
         popped = [self._stack.pop() if self._stack else COMPUTED for _ in range(count)]
@@ -120,7 +137,9 @@ class _Splitter:
             self._call(each, previous, following)
         elif name.startswith("STORE_"):
             self._store(name, each.argval)
-        elif name != "KW_NAMES":
+        elif name.startswith(("POP_", "JUMP_", "END_FOR", "KW_NAMES")):
+            self._pop(name.startswith("POP_JUMP"))
+        else:
             effect = dis.stack_effect(each.opcode, each.arg, jump=False)
             self._pop(max(1 - effect, 0))
             self._stack += [COMPUTED] * max(effect, 1)
@@ -139,9 +158,7 @@ def statements_of(code: CodeType) -> list[Statement]:
     splitter, previous = _Splitter(), instructions[0]
     for each, following in itertools.pairwise([*instructions, instructions[-1]]):
         splitter.run(each, previous, following)
-        # What follows on the same line may be another target, or the rest of an expression.
         ends_line = lines.get(each.offset) != lines.get(following.offset)
-        if each.opname.startswith(_ENDS) and (ends_line or each.opname == "POP_TOP"):
-            splitter.begin(following.offset)
+        splitter.end_after(each, following.offset, ends_line)
         previous = each
     return splitter.statements

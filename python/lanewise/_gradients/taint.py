@@ -35,7 +35,7 @@ class _Scope(NamedTuple):
     code: CodeType
     locals: Mapping[str, Any]
     globals: Mapping[str, Any]
-    depth: int = 0
+    callers: tuple[CodeType, ...] = ()
 
     def find(self, path: Path) -> Any:
         """What the path names now, or the container of that if it is an item. It runs no code."""
@@ -59,11 +59,19 @@ class _Flow(NamedTuple):
         return any(each.returns for each in self.statements)
 
 
+# By all that was tainted, a function and its arguments: its flow, and the names tainted after it.
+# Each step of a training loop asks the same, so this outlives a backward pass. It holds no data.
+_flows: dict[tuple[object, ...], tuple[_Flow, set[str]]] = {}
+
+
 def _attribute(owner: Any, name: str) -> Any:
     """A property is given as the method that computes it."""
-    with contextlib.suppress(AttributeError, KeyError):
-        return object.__getattribute__(owner, "__dict__")[name]
-    found = next((vars(each)[name] for each in type(owner).__mro__ if name in vars(each)), _UNKNOWN)
+    kind, found = type(owner), _UNKNOWN
+    if kind.__dictoffset__ and name in (own := object.__getattribute__(owner, "__dict__")):
+        return own[name]
+    for base in kind.__mro__:
+        if (found := base.__dict__.get(name, _UNKNOWN)) is not _UNKNOWN:
+            break
     if type(found) is MemberDescriptorType:
         with contextlib.suppress(AttributeError):
             return found.__get__(owner)
@@ -97,17 +105,18 @@ class Taint:
         self._packages: set[str] = set()
         self._names: set[str] = set()
         self._containers: dict[int, object] = {}
-        self._flows: dict[tuple[object, ...], _Flow] = {}
-        self._changes = 0
+        self._digest = 0  # Of all that is tainted.
+        self._live_containers = 0
 
     def add_source(self, frames: Iterable[FrameType]) -> None:
         """The first frame is taking a number now, and may return it to the next."""
-        self._flows.clear()
-        self._drop_unused_containers()
+        if len(self._containers) > 2 * self._live_containers:
+            self._drop_unused_containers()
         for frame in frames:
             code, offset = frame.f_code, frame.f_lasti
             starts = self._sources.setdefault(code, {})
             start = _running(code, offset).start
+            self._note_change([] if start in starts else [(code, start)])
             starts[start] = min(offset, starts.get(start, offset))
             self._packages.add(_package_of(frame.f_globals))
             # The frame may have ended by the next operation, so what it stores is found now.
@@ -124,9 +133,9 @@ class Taint:
             if frame.f_code in self._sources
             or (has_state and self._is_users(frame.f_code, frame.f_globals))
         ]
-        changes = -1
-        while changes != self._changes:
-            changes = self._changes
+        digest = None
+        while digest != self._digest:
+            digest = self._digest
             flows = [self._flow_of(scope) for _, scope in followed]
         inner: set[CodeType] = set()  # A function that is running is judged by its own frame.
         for (frame, scope), flow in zip(followed, flows, strict=True):
@@ -136,9 +145,8 @@ class Taint:
             for path in self._tainted_reads(statement, scope, flow.variables, reads_state=True):
                 value = scope.find(path)
                 callee = self._enter(value, scope)
-                if not (
-                    callee.code in inner if callee else ITEM not in path and _is_recorded(value)
-                ):
+                is_checked = callee.code in inner if callee else _is_recorded(value)
+                if not is_checked:
                     return True
             inner.add(scope.code)
         return False
@@ -147,6 +155,8 @@ class Taint:
         for key in list(self._containers):
             if sys.getrefcount(self._containers.get(key)) <= 2:
                 self._containers.pop(key, None)
+                self._note_change([key])
+        self._live_containers = len(self._containers)
 
     def _is_users(self, code: CodeType, names: Mapping[str, Any]) -> bool:
         package = _package_of(names)
@@ -154,26 +164,23 @@ class Taint:
             return False
         return package in self._packages or "-packages" not in code.co_filename
 
-    @staticmethod
-    def _arguments(scope: _Scope) -> list[object]:
-        count = scope.code.co_argcount + scope.code.co_kwonlyargcount
-        return [scope.locals.get(name) for name in scope.code.co_varnames[:count]]
-
     def _enter(self, callee: Any, caller: _Scope) -> _Scope | None:
         """The scope of a call, if it runs a function of the user's."""
-        if callable(callee) and type(callee) not in (FunctionType, MethodType):
+        if not callable(callee):
+            return None
+        if type(callee) not in (FunctionType, MethodType):
             callee = _attribute(callee, "__call__")
         function = callee.__func__ if type(callee) is MethodType else callee
-        if type(function) is not FunctionType or caller.depth == _MAX_DEPTH:
+        if type(function) is not FunctionType or len(caller.callers) == _MAX_DEPTH:
             return None
         code = function.__code__
-        if not self._is_users(code, function.__globals__):
+        if code in caller.callers or not self._is_users(code, function.__globals__):
             return None
         known = {} if function is callee else dict.fromkeys(code.co_varnames[:1], callee.__self__)
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             with contextlib.suppress(ValueError):
                 known[name] = cell.cell_contents
-        return _Scope(code, known, function.__globals__, caller.depth + 1)
+        return _Scope(code, known, function.__globals__, (*caller.callers, caller.code))
 
     def _bind(self, call: Call, scope: _Scope) -> tuple[_Scope, list[str]] | None:
         """The scope of a call of the user's function, and the parameter of each argument."""
@@ -188,14 +195,20 @@ class Taint:
 
     def _flow_of(self, scope: _Scope) -> _Flow:
         """With no tainted argument but containers."""
-        owners = (each for each in self._arguments(scope) if not _is_recorded(each))
-        key = (scope.code, *map(id, owners))
-        if (flow := self._flows.get(key)) is None:
-            if len(self._flows) >= _MOST_FLOWS:
-                self._flows.clear()
-            self._flows[key] = _Flow(set(), set())  # For a function that calls itself.
-            flow = self._flows[key] = self._spread(scope, set(), reads_state=True)
-        return flow
+        code, held = scope.code, len(self._containers)
+        given = map(scope.locals.get, code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
+        owners = (
+            each for each in given if id(each) in self._containers or type(each).__dictoffset__
+        )
+        key = (self._digest, code, *map(id, owners))
+        if (known := _flows.get(key)) is None:
+            if len(_flows) >= _MOST_FLOWS:
+                _flows.clear()
+            known = self._spread(scope, set(), reads_state=True), set(self._names)
+            if held == len(self._containers):
+                _flows[key] = known
+        self._taint_names(known[1])
+        return known[0]
 
     def _is_tainted(
         self, path: Path, scope: _Scope, variables: set[str], reads_state: bool
@@ -290,15 +303,14 @@ class Taint:
             self._hold(value)
 
     def _taint_names(self, names: set[str]) -> None:
-        if not names <= self._names:
-            self._names |= names
-            self._note_change()
+        self._note_change(names - self._names)
+        self._names |= names
 
     def _hold(self, container: object) -> None:
         if container is not _UNKNOWN and id(container) not in self._containers:
             self._containers[id(container)] = container
-            self._note_change()
+            self._note_change([id(container)])
 
-    def _note_change(self) -> None:
-        self._changes += 1
-        self._flows.clear()
+    def _note_change(self, items: Iterable[object]) -> None:
+        for item in items:
+            self._digest ^= hash((item,))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NoReturn, cast
+from typing import Any, NoReturn, TypeAlias, TypeVar, cast
 
 from lanewise import _core
 from lanewise._arrays.containers import is_array, replace_parts
@@ -15,8 +15,9 @@ from lanewise._dtypes import is_floating
 from lanewise._errors import GradientError
 from lanewise._gradients import escapes
 
-if TYPE_CHECKING:
-    from lanewise._tensor import Tensor
+Tensor: TypeAlias = Any
+"""That class has these functions as methods, so this module cannot import it."""
+Same = TypeVar("Same", bound=Tensor)
 
 
 def refuse(cause: str, mend: str = "") -> NoReturn:
@@ -87,20 +88,20 @@ def is_recorded_by_torch(value: Any) -> bool:
     return is_theirs and _core.records_gradients()
 
 
-def duplicate(tensor: Tensor) -> Tensor:
+def duplicate(tensor: Same) -> Same:
     """For `copy.copy` and `copy.deepcopy`. A leaf gives a leaf, and a result keeps its history."""
     if _core.current_tracer() is not None:
-        return cast("Tensor", +tensor)
+        return cast(Same, +tensor)
     is_leaf = _core.is_leaf(tensor) and not _core.is_argument(tensor)
     if _core.is_tracked(tensor) and not is_leaf:
         with recording(True):
-            return cast("Tensor", +tensor)
+            return cast(Same, +tensor)
     copy = _core.copy_array(tensor, tensor._device)
     if is_leaf:
         _core.make_leaf(copy, True)
         if tensor.grad is not None:
             copy.grad = duplicate(tensor.grad)
-    return copy
+    return cast(Same, copy)
 
 
 def own_copy(value: object, model: Tensor, subject: str) -> Tensor:
@@ -184,7 +185,7 @@ def set_gradient(tensor: Tensor, gradient: Any) -> None:
     _core.set_gradient(tensor, gradient)
 
 
-def move(tensor: Tensor, device: str) -> Tensor:
+def move(tensor: Same, device: str) -> Same:
     """A copy on another device, whose gradient comes back."""
     moved = _core.copy_array(tensor, device)
     if _core.is_tracked(tensor) and _core.records_gradients():
@@ -194,4 +195,4 @@ def move(tensor: Tensor, device: str) -> Tensor:
             return [_core.copy_array(seeds[0], home)]
 
         _core.attach("to", move_back, [tensor], [moved], [])
-    return moved
+    return cast(Same, moved)
