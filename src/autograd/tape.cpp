@@ -1,3 +1,4 @@
+#include "autograd/tape.h"
 
 #include <algorithm>
 #include <iterator>

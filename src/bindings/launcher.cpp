@@ -1,4 +1,5 @@
 // `kernel[grid]`, written against CPython's own slots because every launch passes through it.
+#include <Python.h>
 #include <structmember.h>
 
 #include <cstddef>

@@ -186,6 +186,10 @@ THROUGH_CONTAINERS = [
     ("tensor[0] = float(x)", "x * tensor"),
     ("state.value = float(x) + 1", "x * state.value"),
     ("setattr(state, 'value', float(x) + 1)", "x * state.value"),
+    ("state.value = float(x) + 1", "x * vars(state)['value']"),
+    ("for row in table['d']: row.append(float(x) + 1)", "x * table['d'][0][0]"),
+    ("[box.append(float(each) + 1) for each in [x]]", "x * box[0]"),
+    ("table.get('c').append(float(x) + 1)", "x * table['c'][0]"),
     ("slotted.values.append(float(x) + 1)", "x * slotted.values[0]"),
     ("meter.update(float(x))", "x * meter.mean"),
     ("meter.watch(x)", "meter.weigh(x)"),
@@ -197,7 +201,7 @@ THROUGH_CONTAINERS = [
 ]
 SETTING = """
 box = alias = []
-push, queue, table = box.append, collections.deque(), {"b": 0.0, "c": []}
+push, queue, table = box.append, collections.deque(), {"b": 0.0, "c": [], "d": [[]]}
 array, tensor = np.zeros(1, np.float32), lw.zeros(1)
 state, meter, slotted = types.SimpleNamespace(), Meter(), Slotted()
 slotted.values, data, scale = [], lw.tensor([1.0, 2.0]), float("0.5")
@@ -280,6 +284,17 @@ def test_a_number_that_a_closure_keeps_is_refused():
     measure()
     with pytest.raises(lw.GradientError, match="became a plain number"):
         (x * scale).backward()
+
+
+def test_a_function_that_returns_a_number_does_not_make_the_next_one_suspect():
+    x = lw.tensor(2.0, requires_grad=True)
+
+    def train(x):
+        (x * lw.ones(1)).sum().backward()
+
+    script = "for task in tasks:\n    task(x)"
+    exec(f"tasks = evaluate, train\n{script}", {"evaluate": number_squared, "train": train, "x": x})
+    assert x.grad.item() == 1
 
 
 def launch_in_graph(source, out):

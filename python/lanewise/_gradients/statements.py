@@ -147,7 +147,8 @@ class _Splitter:
             for inner in statements_of(each.argval):
                 own = each.argval.co_varnames
                 statement.reads += [path for path in inner.reads if path[0] not in own]
-        statement.returns |= name in ("RETURN_VALUE", "YIELD_VALUE")
+        gives_value = not previous.opname.startswith("LOAD_CONST")
+        statement.returns |= gives_value and name in ("RETURN_VALUE", "YIELD_VALUE")
 
 
 @functools.lru_cache(maxsize=512)

@@ -7,7 +7,9 @@ run. Variables and attributes are tainted by name, and containers by identity, s
 from __future__ import annotations
 
 import bisect
+import collections
 import contextlib
+import itertools
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from types import (
@@ -26,7 +28,9 @@ from lanewise._gradients.statements import COMPUTED, ITEM, Call, Path, Statement
 _UNKNOWN = object()
 _MAX_DEPTH = 6
 _MOST_FLOWS = 1024
-_STORING_METHODS = ("__setitem__", "append", "add", "put")
+_MOST_MEMBERS = 64
+_NESTING = (list, tuple, dict)
+_STORING_METHODS = "__setitem__ append appendleft extend insert add update setdefault put".split()
 
 
 class _Scope(NamedTuple):
@@ -79,6 +83,16 @@ def _attribute(owner: Any, name: str) -> Any:
     return MethodType(function, owner) if type(function) is FunctionType else found
 
 
+def _members(value: Any) -> list[Any]:
+    """The first of those that nested containers hold, the outer ones first."""
+    found = [value]
+    for each in found:
+        if type(each) in _NESTING:
+            members = each.values() if type(each) is dict else each
+            found += itertools.islice(members, _MOST_MEMBERS - len(found))
+    return found
+
+
 def _is_container(value: object) -> bool:
     return any(hasattr(type(value), name) for name in _STORING_METHODS)
 
@@ -126,16 +140,16 @@ class Taint:
 
     def reaches(self, frames: Sequence[FrameType]) -> bool:
         """Whether one of the statements that are running, the innermost first, may be using one."""
-        has_state = bool(self._names or self._containers)
-        followed = [
-            (frame, _Scope(frame.f_code, frame.f_locals, frame.f_globals))
-            for frame in frames
-            if frame.f_code in self._sources
-            or (has_state and self._is_users(frame.f_code, frame.f_globals))
-        ]
         digest = None
         while digest != self._digest:
             digest = self._digest
+            has_state = bool(self._names or self._containers)
+            followed = [
+                (frame, _Scope(frame.f_code, frame.f_locals, frame.f_globals))
+                for frame in frames
+                if frame.f_code in self._sources
+                or (has_state and self._is_users(frame.f_code, frame.f_globals))
+            ]
             flows = [self._flow_of(scope) for _, scope in followed]
         inner: set[CodeType] = set()  # A function that is running is judged by its own frame.
         for (frame, scope), flow in zip(followed, flows, strict=True):
@@ -222,6 +236,8 @@ class Taint:
         value = scope.find(path)
         if (len(path) > 1 and f".{path[-1]}" in self._names) or id(value) in self._containers:
             return True
+        if type(value) in _NESTING:
+            return not self._containers.keys().isdisjoint(map(id, _members(value)))
         callee = self._enter(value, scope)
         return callee is not None and self._flow_of(callee).returns
 
@@ -241,6 +257,11 @@ class Taint:
                 if is_container and path in found and name in callee.code.co_varnames:
                     found.remove(path)
                     found += [call.callee] if self._flow_of(callee).returns else []
+        for call in statement.calls:
+            if reads_state and call.callee in (("getattr",), ("vars",)) and call.arguments:
+                owner = scope.find(call.arguments[0])
+                if any(_attribute(owner, name[1:]) is not _UNKNOWN for name in self._names):
+                    found.append(call.callee)
         return found
 
     def _spread(self, scope: _Scope, variables: set[str], reads_state: bool) -> _Flow:
@@ -260,6 +281,9 @@ class Taint:
                     self._taint_container(path, scope, variables)
                 for call in statement.calls:
                     self._follow_call(call, scope, variables, reads_state)
+                    stores = call.callee[-1] in _STORING_METHODS or call.callee == COMPUTED
+                    if call.is_discarded and stores and call.callee[:1] == COMPUTED:
+                        self._taint_all_named(statement, scope)
         return flow
 
     def _follow_call(
@@ -288,10 +312,21 @@ class Taint:
             self._hold(scope.find(call.arguments[0]))
         elif type(value) is BuiltinMethodType and _is_container(value.__self__):
             self._hold(value.__self__)
-        elif call.callee != ("print",) and (call.is_discarded or call.callee[-1] == "setdefault"):
+        elif call.callee != ("print",) and (
+            call.is_discarded or call.callee[-1] in _STORING_METHODS
+        ):
             is_method = len(call.callee) > 1 and type(scope.find(call.callee[:-1])) is not type(sys)
             target = call.callee[:-1] if is_method else call.arguments[0]
             self._taint_container(target, scope, variables)
+
+    def _taint_all_named(self, statement: Statement, scope: _Scope) -> None:
+        """For a store whose target is computed, as in `get_log().append(number)`."""
+        for value in map(scope.find, statement.reads):
+            if type(value) in (*_NESTING, set, collections.deque):
+                self._hold(value)
+            elif callee := self._enter(value, scope):
+                for each in filter(lambda each: each.returns, statements_of(callee.code)):
+                    self._taint_all_named(each, callee)
 
     def _taint_container(self, path: Path, scope: _Scope, variables: set[str]) -> None:
         value = scope.find(path)
