@@ -199,7 +199,7 @@ Gradients BackwardPass::run(std::span<const View* const> saved,
   }
   ArrayProgram::Lowering& lowering = pass.program.lower(*device_, arguments, find_machine_);
   const std::vector<Tensor> temporaries = ArrayProgram::allocate_temporaries(lowering, values);
-  runtime::sync(device_->queue());
+  runtime::synchronize(device_->queue());
   runtime::run_stages(lowering, {arguments, views, temporaries, values}, [](runtime::Length) {});
   for (const array::gradients::Scatter& scatter : pass.scatters) {
     std::vector<std::int64_t> shape = evaluated(scatter.shape, values);

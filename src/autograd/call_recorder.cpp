@@ -102,7 +102,7 @@ CallRecorder::CallRecorder(const Call& call, std::span<const Tensor* const> tens
   step_->constants = constants;
   check_writes();
 
-  runtime::sync(call.device.queue());
+  runtime::synchronize(call.device.queue());
   step_->saved.resize(call.arguments.size());
   for (int at = 0; at < std::ssize(call.arguments); ++at) {
     if (step_->pass.reads(at)) step_->saved[at] = save_argument(call, at, tensors[at]);

@@ -76,7 +76,7 @@ class ArrayCall : private MatchedCall {
       for (runtime::Command& command : bind()) record(std::move(command));
       return;
     }
-    sync(lowering_->device->queue());
+    synchronize(lowering_->device->queue());
     if (may_move_) {
       for_each_array([&](const Input& input, std::size_t position) {
         const nb::handle tensor = input.array.torch_tensor();

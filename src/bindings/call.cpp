@@ -65,7 +65,7 @@ class Call {
   }
 
   void run() {
-    sync(entry_->device->queue());
+    synchronize(entry_->device->queue());
     if (runtime::is_empty_grid(words_.span())) return;
     const Pins pins = may_move_ && needs_pins(choice_.length) ? pin_arrays() : Pins();
     // A launch that fails may have written too.

@@ -145,9 +145,9 @@ void bind_devices(nb::module_& module) {
     return current_device().name();
   });
   module.def("choose_device", choose_device, nb::arg("name").none());
-  module.def("sync", [](const std::string& name) { sync(devices::open(name).queue()); });
+  module.def("sync", [](const std::string& name) { synchronize(devices::open(name).queue()); });
   module.def("drain", [](const std::string& name) { drain(devices::open(name).queue()); });
-  module.def("sync_all", [] { for_each_queue(runtime::sync); });
+  module.def("sync_all", [] { for_each_queue(runtime::synchronize); });
   module.def("drain_all", [] { for_each_queue(runtime::drain); });
   module.def("empty_cache", empty_cache);
   module.def("device_statistics", device_statistics);

@@ -82,7 +82,7 @@ void bind_gradients(nb::module_& module) {
   module.def("record_gradients", autograd::set_enabled);
   nb::class_<Saved>(module, "SavedTensor")
       .def("__init__", [](Saved* self, const Tensor& tensor, const std::string& description) {
-        sync(tensor.device().queue());
+        synchronize(tensor.device().queue());
         std::construct_at(self, Saved{std::make_shared<runtime::SavedTensor>(tensor), description});
       });
   module.def("attach", attach_rule);

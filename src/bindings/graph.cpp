@@ -106,7 +106,7 @@ bool join_recording(Graph& graph, const nb::kwargs& values) {
 
 double run_repeatedly(Graph& graph, std::int64_t repeats) {
   if (graph.queue() == nullptr) return 0;
-  sync(*graph.queue());
+  synchronize(*graph.queue());
   follow_environment();
   return run_now(autograd::prepare(graph, repeats, false));
 }

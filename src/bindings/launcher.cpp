@@ -57,7 +57,7 @@ nb::object enqueue(const Launcher& self, const CallArguments& arguments) {
 nb::object timed(const Launcher& self, const CallArguments& arguments) {
   runtime::refuse_while_recording("a timed launch");
   runtime::Command command = bind_launch(self.kernel, self.grid, arguments);
-  sync(command.device->queue());
+  synchronize(command.device->queue());
   return nb::float_(run_now(autograd::prepare(std::move(command))));
 }
 

@@ -53,7 +53,7 @@ void assign(const Tensor& self, nb::handle object) {
   const Pin pin = array.require(object, "a tensor").pin();
   await_source(array.view(), array.device(), self.device());
   check_host_access(self.view(), {.written = true});
-  sync(self.device().queue());
+  synchronize(self.device().queue());
   check_loan(self);
   if (const Loan* loan = loan_of(self)) torch::bump_version(loan->tensor);
   runtime::note_write(self.view());

@@ -91,7 +91,7 @@ void CallRecorder::check_write(int argument) const {
 }
 
 void CallRecorder::save() {
-  sync(call_.device.queue());
+  synchronize(call_.device.queue());
   pullback_->saved.resize(inputs_.size());
   for (int at = 0; at < std::ssize(inputs_); ++at) {
     if (!pullback_->pass.reads(at)) continue;

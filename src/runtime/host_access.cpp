@@ -37,13 +37,13 @@ Tensor allocate_tensor(Device& device, ir::Scalar dtype, Extents shape, bool is_
 
 void await_elements(const Tensor& tensor) {
   check_host_access(tensor.view(), {.read = true});
-  sync(tensor.device().queue());
+  synchronize(tensor.device().queue());
   count_transfer(tensor.device(), &Statistics::fetched, tensor.view());
 }
 
 void await_source(const View& source, Device* home, Device& reader) {
   check_host_access(source, {.read = true});
-  sync((home != nullptr ? *home : reader).queue());
+  synchronize((home != nullptr ? *home : reader).queue());
   if (home == &reader) return;
   count_transfer(reader, &Statistics::sent, source);
   if (home != nullptr) count_transfer(*home, &Statistics::fetched, source);

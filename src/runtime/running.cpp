@@ -98,7 +98,7 @@ void drain(Queue& queue) {
   }
 }
 
-void sync(Queue& queue) {
+void synchronize(Queue& queue) {
   if (Queue& host = PerProcess<HostQueue>::get(); &queue != &host) settle(host);
   settle(queue);
 }

@@ -57,7 +57,7 @@ inline bool needs_pins(Length length) {
 void drain(Queue& queue);
 /// Drains the queue, and throws the error of a queued launch that failed. A GPU may go on to use
 /// the host's arrays, so for its queue it does the same to the host's first.
-void sync(Queue& queue);
+void synchronize(Queue& queue);
 /// Submits a batch. One that a GPU runs on the host's arrays is over when this returns, because the
 /// host's own queue and launches would not wait for it.
 void submit(Queue& queue, const std::shared_ptr<const Batch>& batch);

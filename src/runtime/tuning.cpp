@@ -32,7 +32,7 @@ Trial::Trial(const Command& command)
       copies_(command.launch, command.specialization) {}
 
 double Trial::run() const {
-  sync(queue_);
+  synchronize(queue_);
   {
     const Unlocked unlocked;
     copies_.reset();

@@ -41,7 +41,7 @@ TEST_F(Replay, AQueuedBatchOutlivesItsGraphAndItsTensors) {
   const auto batch = autograd::prepare(*graph, 1, true);
   graph->clear();
   submit(simulator().queue(), batch);
-  sync(simulator().queue());
+  synchronize(simulator().queue());
   EXPECT_EQ(floats_of(b), Floats{5});
 }
 

@@ -297,6 +297,23 @@ def test_a_function_that_returns_a_number_does_not_make_the_next_one_suspect():
     assert x.grad.item() == 1
 
 
+def test_a_trainer_may_be_given_its_log_and_its_callbacks():
+    class Trainer:
+        def __init__(self, log, callbacks):
+            self.log, self.callbacks = log, callbacks
+
+        def fit(self, x):
+            for callback in self.callbacks:
+                self.log.append(callback(x))
+            loss = (x * lw.ones(2)).sum()
+            loss.backward()
+
+    x, history = lw.tensor(3.0, requires_grad=True), []
+    trainer = Trainer(history, [number_squared])
+    trainer.fit(x)
+    assert (x.grad.item(), history) == (2, [9])
+
+
 def launch_in_graph(source, out):
     lw.graph().add(copy_first[1], source, out).run()
 

@@ -54,6 +54,10 @@ class _Scope(NamedTuple):
         return found
 
 
+class _Property(NamedTuple):
+    getter: MethodType
+
+
 class _Flow(NamedTuple):
     variables: set[str]
     statements: set[Statement]
@@ -69,7 +73,6 @@ _flows: dict[tuple[object, ...], tuple[_Flow, set[str]]] = {}
 
 
 def _attribute(owner: Any, name: str) -> Any:
-    """A property is given as the method that computes it."""
     kind, found = type(owner), _UNKNOWN
     if kind.__dictoffset__ and name in (own := object.__getattribute__(owner, "__dict__")):
         return own[name]
@@ -79,8 +82,9 @@ def _attribute(owner: Any, name: str) -> Any:
     if type(found) is MemberDescriptorType:
         with contextlib.suppress(AttributeError):
             return found.__get__(owner)
-    function = found.fget if type(found) is property else found
-    return MethodType(function, owner) if type(function) is FunctionType else found
+    if type(found) is property and type(found.fget) is FunctionType:
+        return _Property(MethodType(found.fget, owner))
+    return MethodType(found, owner) if type(found) is FunctionType else found
 
 
 def _members(value: Any) -> list[Any]:
@@ -180,9 +184,11 @@ class Taint:
 
     def _enter(self, callee: Any, caller: _Scope) -> _Scope | None:
         """The scope of a call, if it runs a function of the user's."""
-        if not callable(callee):
-            return None
-        if type(callee) not in (FunctionType, MethodType):
+        if type(callee) is _Property:
+            callee = callee.getter
+        elif issubclass(type(callee), type):
+            callee = MethodType(callee.__init__, _UNKNOWN)
+        elif callable(callee) and type(callee) not in (FunctionType, MethodType):
             callee = _attribute(callee, "__call__")
         function = callee.__func__ if type(callee) is MethodType else callee
         if type(function) is not FunctionType or len(caller.callers) == _MAX_DEPTH:
@@ -238,7 +244,7 @@ class Taint:
             return True
         if type(value) in _NESTING:
             return not self._containers.keys().isdisjoint(map(id, _members(value)))
-        callee = self._enter(value, scope)
+        callee = self._enter(value, scope) if type(value) is _Property else None
         return callee is not None and self._flow_of(callee).returns
 
     def _tainted_reads(
@@ -250,14 +256,18 @@ class Taint:
             for each in statement.reads
             if self._is_tainted(each, scope, variables, reads_state)
         ]
-        for call in statement.calls if found else ():
-            callee, names = self._bind(call, scope) or (scope, [])
-            for name, path in zip(names, call.arguments, strict=False):
-                is_container = id(scope.find(path)) in self._containers
-                if is_container and path in found and name in callee.code.co_varnames:
+        for call in statement.calls if found or reads_state else ():
+            if bound := self._bind(call, scope):
+                callee, names = bound
+                handed = [
+                    path
+                    for name, path in zip(names, call.arguments, strict=False)
+                    if name in callee.code.co_varnames and id(scope.find(path)) in self._containers
+                ]
+                for path in set(handed) & set(found):
                     found.remove(path)
-                    found += [call.callee] if self._flow_of(callee).returns else []
-        for call in statement.calls:
+                if (handed or reads_state) and self._flow_of(callee).returns:
+                    found.append(call.callee)
             if reads_state and call.callee in (("getattr",), ("vars",)) and call.arguments:
                 owner = scope.find(call.arguments[0])
                 if any(_attribute(owner, name[1:]) is not _UNKNOWN for name in self._names):
