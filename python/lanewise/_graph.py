@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Iterator
 from typing import Any, SupportsIndex
 
@@ -60,12 +61,19 @@ class Graph(_core.Graph):
     def __init__(self) -> None:
         super().__init__()
         self._clearings = 0
+        self._blocks: list[Any] = []
 
     def __enter__(self) -> Graph:
+        from lanewise._observer.graph_block import GraphBlock
+
         self._begin()
+        self._blocks.append(GraphBlock())
+        self._blocks[-1].begin(sys._getframe(1))
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if self._blocks:
+            self._blocks.pop().end()
         self._end(kind is None)
 
     def _restore_at_each_run(self, tensors: list[Tensor]) -> None:

@@ -53,4 +53,19 @@ def call_on_copies(
             raise
         mend = "A misaligned array counts as read-only. Write to a copy of it."
         raise LaunchError(error.cause, error._span, mend, error.kernel) from None
-    return _substitute(result, copies, misaligned)
+    return replace_parts(
+        _substitute(result, copies, misaligned),
+        lambda part: isinstance(part, np.ndarray),
+        lambda array: _in_original(array, copies, misaligned),
+    )
+
+
+def _in_original(
+    view: np.ndarray, copies: Sequence[np.ndarray], originals: Sequence[np.ndarray]
+) -> np.ndarray:
+    """A view of a copy becomes that view of the original, if the two are laid out alike."""
+    for copy, original in zip(copies, originals, strict=True):
+        if view.base is copy and copy.strides == original.strides:
+            offset = view.ctypes.data - copy.ctypes.data
+            return np.ndarray(view.shape, view.dtype, original.ravel("K"), offset, view.strides)
+    return view

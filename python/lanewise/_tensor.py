@@ -192,6 +192,9 @@ class Tensor(_core.Tensor, ArrayMethods):
 
     def reshape(self, *shape: Shape) -> Tensor:
         """A view, or a copy where the strides allow none. One extent may be -1."""
+        tracer = _core.current_tracer()
+        if tracer is not None:
+            return cast(Tensor, tracer.stand_in(self).reshape(*shape))
         extents = as_shape(shape[0] if len(shape) == 1 else shape)
         view = self._reshape(extents)
         return self.contiguous().reshape(extents) if view is None else view

@@ -278,14 +278,8 @@ class ArrayCall : private MatchedCall {
   }
 
   nb::object value_of(const Trace::Output& output) const {
-    const auto position = static_cast<std::ptrdiff_t>(output.position);
-    if (output.kind == Trace::Output::Kind::Result) {
-      return std::next(results_.begin(), position)->object;
-    }
-    if (output.kind == Trace::Output::Kind::Value) return nb::borrow(values_[output.position]);
-    const Inputs& inputs = signature_.inputs();
-    if (position < std::ssize(inputs)) return std::next(inputs.begin(), position)->object;
-    return trace_->captured[output.position - inputs.size()];
+    if (output.kind != Trace::Output::Kind::Result) return MatchedCall::value_of(*trace_, output);
+    return std::next(results_.begin(), static_cast<std::ptrdiff_t>(output.position))->object;
   }
 
   Inputs results_{&arena_};

@@ -13,12 +13,19 @@ Trace::Trace(const SignatureKey& signature, nb::handle outcome,
       compiled(std::move(code)),
       dependencies(outcome.attr("dependencies")),
       assemble(outcome.attr("assemble")),
+      precondition(outcome.attr("precondition")),
       history(outcome.attr("history")),
       obstacle(outcome.attr("obstacle")) {
   for (const nb::handle array : outcome.attr("captured")) captured.push_back(nb::borrow(array));
-  for (const nb::handle pair : outcome.attr("outputs")) {
-    const auto kind = static_cast<Output::Kind>(nb::cast<int>(pair[0]));
-    outputs.push_back({kind, nb::cast<std::size_t>(pair[1])});
+  for (const nb::handle pair : outcome.attr("outputs")) outputs.emplace_back(pair);
+  for (const nb::handle pair : outcome.attr("conditioned")) conditioned.emplace_back(pair);
+}
+
+Trace::Output::Output(nb::handle pair) : kind(static_cast<Kind>(nb::cast<int>(pair[0]))) {
+  if (kind == Kind::Size) {
+    size = nb::cast<array::Size>(pair[1]);
+  } else {
+    position = nb::cast<std::size_t>(pair[1]);
   }
 }
 
@@ -27,6 +34,7 @@ void Trace::traverse(Visitor& visit) const {
   for (const nb::object& array : captured) visit(array);
   dependencies.traverse(visit);
   visit(assemble);
+  visit(precondition);
 }
 
 ArrayFunction::ArrayFunction(std::string name, const nb::sequence& described, int policy,

@@ -33,9 +33,11 @@ struct Trace : runtime::Cached {
   /// One array among what the function returns.
   struct Output {
     /// `Value` is what a parameter was given, such as a container.
-    enum class Kind : std::uint8_t { Result, Input, Value };
+    enum class Kind : std::uint8_t { Result, Input, Value, Size };
+    explicit Output(nb::handle pair);
     Kind kind;
     std::size_t position = 0;
+    array::Size size;
   };
 
   Trace(const SignatureKey& signature, nb::handle outcome,
@@ -51,6 +53,9 @@ struct Trace : runtime::Cached {
   std::vector<Output> outputs;
   /// Makes the returned value from a tuple of the outputs. If None, there is one output or none.
   nb::object assemble;
+  /// None, or says from a tuple of `conditioned` whether the trace serves a call.
+  nb::object precondition;
+  std::vector<Output> conditioned;
   /// What the next trace for this key is told of the sizes seen so far.
   nb::object history;
   /// None, or why the trace serves only the call that made it.

@@ -192,6 +192,9 @@ void bind_graph(nb::module_& module) {
       .def("_update_one", update, nb::arg("position"), nb::arg("grid").none(), nb::arg("values"))
       .def("_replace", replace_in_graph)
       .def("_time", time_runs);
+  module.def("check_host_access", [](nb::handle object, bool writes) {
+    if (Array array; array.open(object)) check_host_access(array.view(), {!writes, writes});
+  });
   module.def("refuse_while_recording", runtime::refuse_while_recording);
 }
 

@@ -32,6 +32,15 @@ bool MatchedCall::match(nb::handle positional, nb::handle keywords) {
   return true;
 }
 
+nb::object MatchedCall::value_of(const Trace& trace, const Trace::Output& output) const {
+  using Kind = Trace::Output::Kind;
+  if (output.kind == Kind::Size) return nb::int_(array::evaluate(output.size, symbols_));
+  if (output.kind == Kind::Value) return nb::borrow(values_[output.position]);
+  const Inputs& inputs = signature_.inputs();
+  if (output.position >= inputs.size()) return trace.captured[output.position - inputs.size()];
+  return std::next(inputs.begin(), static_cast<std::ptrdiff_t>(output.position))->object;
+}
+
 bool MatchedCall::convert(std::size_t index) {
   const ArrayParameter& parameter = function_.parameters[index];
   try {
@@ -126,6 +135,14 @@ bool MatchedCall::adopt(std::shared_ptr<Trace> trace) {
     if (!add_captured(value)) return false;
   }
   if (!trace->program.accepts(arguments_, symbols_)) return false;
+  if (!trace->precondition.is_none()) {
+    const nb::object values = checked(PyTuple_New(std::ssize(trace->conditioned)));
+    Py_ssize_t index = 0;
+    for (const Trace::Output& operand : trace->conditioned) {
+      PyTuple_SET_ITEM(values.ptr(), index++, value_of(*trace, operand).release().ptr());
+    }
+    if (!call(trace->precondition, values).is(Py_True)) return false;
+  }
   function_.traces.touch(*trace);
   trace_ = std::move(trace);
   return true;

@@ -25,6 +25,9 @@ class MatchedCall {
   /// function knows, and it has not raised.
   bool match(nb::handle positional, nb::handle keywords);
 
+  /// For any output but a result.
+  nb::object value_of(const Trace& trace, const Trace::Output& output) const;
+
   /// With each one's position among the graph's arguments.
   template <typename Visit>
   void for_each_array(const Visit& visit) const {

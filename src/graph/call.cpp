@@ -57,6 +57,7 @@ bool bind_symbols(const Graph& graph, std::span<const Actual> actuals, int threa
   if (actuals.size() != graph.arguments.size()) return false;
   symbols.resize(graph.symbol_count);
   symbols[kThreadCountSymbol] = std::max(thread_count, 1);
+  for (const auto& [symbol, value] : graph.fixed_symbols) symbols[symbol] = value;
   for (std::size_t at = 0; at < actuals.size(); ++at) {
     const Argument& argument = graph.arguments[at];
     const Actual& actual = actuals[at];

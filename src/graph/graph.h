@@ -140,6 +140,8 @@ struct Graph {
   std::vector<Body> bodies;
   std::vector<Guard> guards;
   std::vector<Window> windows;
+  /// The symbols that became constants, for sizes that the tracer's caller has kept.
+  std::vector<std::pair<int, std::int64_t>> fixed_symbols;
   int symbol_count = 0;
 
   SourceSpan span(ir::Location location) const;

@@ -153,3 +153,21 @@ def test_an_unknown_attribute_gets_the_real_alternative(name, offer):
     with pytest.raises(AttributeError, match=f"no attribute '{name}'") as caught:
         getattr(lw, name)
     assert offer in str(caught.value)
+
+
+def test_a_blocks_reduction_may_name_its_axis(device):
+    @lw.kernel
+    def reduce(X, Out):
+        x = X[lw.arange(0, 4)]
+        Out[0] = lw.sum(x, dim=0) + lw.sum(x, -1) + lw.sum(x, axis=0, keepdims=True)
+        Out[1] = lw.max(x, axis=-1) - lw.min(x, keepdim=False)
+
+    @lw.kernel
+    def second_axis(X, Out):
+        Out[0] = lw.sum(X[lw.arange(0, 4)], dim=1)
+
+    out = lw.zeros(2)
+    reduce[1](lw.tensor([1.0, 2.0, 3.0, 7.0]), out)
+    assert out.numpy().tolist() == [39, 6]
+    with pytest.raises(lw.CompileError, match="one axis"):
+        second_axis[1](lw.ones(4), out)

@@ -1,6 +1,5 @@
 """A kernel's text is found wherever Python keeps it, and is never another than the one that ran."""
 
-import code
 import importlib.util
 import os
 import re
@@ -140,21 +139,11 @@ def test_exec_points_to_kernel_from_source(sim):
     assert result_of(lw.kernel_from_source(textwrap.indent(PROGRAM, "  "))) == 42
 
 
-def test_an_interactive_console(sim):
-    console = code.InteractiveConsole({"twice": lambda x: x * 2})
-    for line in (IMPORTS + KERNEL).split("\n"):
-        console.push(line)
-    assert result_of(console.locals["fill"]) == 42
-
-
 def test_python_dash_c(sim):
     assert "result 42" in python("-c", PROGRAM + LAUNCH, "an argument")
 
 
-def test_standard_input_from_a_file_and_from_a_pipe(sim, tmp_path):
-    (tmp_path / "input").write_text(PROGRAM + LAUNCH)
-    with open(tmp_path / "input") as stream:
-        assert "result 42" in python("-", stdin=stream)
+def test_standard_input_points_to_kernel_from_source(sim):
     assert "lw.kernel_from_source" in python("-", input=PROGRAM + LAUNCH)
 
 

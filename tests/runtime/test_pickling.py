@@ -3,6 +3,7 @@
 import copy
 import functools
 import inspect
+import operator
 import os
 import pickle
 import subprocess
@@ -101,6 +102,42 @@ def test_what_main_defined_works_where_its_source_is_gone(tmp_path, place):
 @pytest.mark.parametrize("version", [1, 2])
 def test_a_pickle_of_each_format_still_loads(version):
     check_authors_kernels(FIXTURES / f"kernels_v{version}.pickle")
+
+
+def test_a_pickle_that_names_a_module_that_has_moved_still_loads():
+    stored = pickle.loads((FIXTURES / "objects_v1.pickle").read_bytes())
+    assert len(stored["names"]) > 150
+    for name, thing in stored["names"].items():
+        assert thing is operator.attrgetter(name)(lw), name
+    things = stored["things"]
+    assert things["device"] == lw.Device("sim")
+    assert things["config"] == lw.Config({"BLOCK": 4})
+    assert repr(things["annotation"]) == repr(lw.Tensor[lw.Float16, lw.dynamic])
+    assert isinstance(things["error"], lw.LaunchError) and things["error"].cause == "the cause"
+    assert 0 < things["timing"].min <= things["timing"].median
+    assert isinstance(things["optimizer"], lw.optim.AdamW)
+
+
+@pytest.mark.parametrize(
+    ("name", "make"),
+    [
+        ("optimizer", lambda w: lw.optim.AdamW([w], lr=0.5)),
+        ("sgd", lambda w: lw.optim.SGD([w], 0.125, 0.5, weight_decay=0.25, nesterov=True)),
+    ],
+)
+def test_an_optimizer_from_before_parameter_groups_goes_on_training(name, make):
+    stored = pickle.loads((FIXTURES / "objects_v1.pickle").read_bytes())["things"][name]
+    fresh = make(lw.tensor([1.0, 2.0], requires_grad=True))
+    weights = []
+    for optimizer, steps in ((stored, 1), (fresh, 2)):
+        (weight,) = optimizer.parameters
+        weight.requires_grad = True  # Tensor pickles of format 1 do not hold that.
+        for _ in range(steps):
+            optimizer.zero_grad()
+            (weight * weight).sum().backward()
+            optimizer.step()
+        weights.append(weight.detach().numpy())
+    np.testing.assert_allclose(*weights, rtol=1e-6)
 
 
 def test_a_newer_format_is_refused():

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 from lanewise import _core
@@ -42,11 +42,19 @@ class Aliases:
         self._arguments: dict[int, bool] = {}
         self._questions: defaultdict[int, list[_Question]] = defaultdict(list)
         self._rivals: defaultdict[int, list[_Rival]] = defaultdict(list)
+        self._in_rows: set[int] = set()
+        self._copied: dict[int, int] = {}
         self._beaten: dict[int, str] = {}
         self._last_used: dict[int, tuple[object, ...]] = {}
 
     def add_argument(self, array: _core.ArrayValue, is_contiguous: bool) -> None:
         self._arguments[array.storage] = is_contiguous
+
+    def note_permuted(self, source: _core.ArrayValue) -> None:
+        """Results that follow may have other layouts, but the source keeps its own."""
+        if self._is_in_rows(source):
+            self._in_rows.add(source.storage)
+        self.has_other_layouts = True
 
     def reshaped(self, source: _core.ArrayValue, view: _core.ArrayValue) -> _core.ArrayValue:
         """The view, or a copy of it."""
@@ -58,6 +66,8 @@ class Aliases:
         result = view if is_view else builder.copy(view)
         if is_view is None:
             self.make_rivals(source, result, "reshape")
+        elif not is_view:
+            self._copied[result.storage] = source.storage
         for storage in {source.storage, result.storage}:
             self._questions[storage] += asked
         return result
@@ -69,15 +79,21 @@ class Aliases:
             return source
         asked: list[_Question] = []
         result = builder.copy(source)
-        if self._allows_view(source, (), asked) is not False:
+        is_merged = self._allows_view(source, (), asked)
+        if is_merged is not False:
             self.make_rivals(source, result, "contiguous")
+        pairs = zip(source.shape, builder.strides(source), strict=True)
+        steps = [builder.example(stride) for size, stride in pairs if builder.example(size) != 1]
+        if is_merged is False or (self._is_in_rows(source) and steps[-1:] not in ([], [1])):
+            self._copied[result.storage] = source.storage
         for storage in (source.storage, result.storage):
             self._questions[storage] += asked
         return result
 
     def _is_in_rows(self, array: _core.ArrayValue) -> bool:
         """Whether what it is a view of is known to be contiguous."""
-        return self._arguments.get(array.storage, not self.has_other_layouts)
+        is_known = not self.has_other_layouts or array.storage in self._in_rows
+        return self._arguments.get(array.storage, is_known)
 
     def _allows_view(
         self, source: _core.ArrayValue, shape: Sequence[_core.Size], asked: list[_Question]
@@ -113,23 +129,49 @@ class Aliases:
             self._rivals[other].append(_Rival(copy.storage, operation, bodies))
             self._rivals[copy.storage].append(_Rival(other, operation, bodies))
 
+    def may_share(self, source: _core.ArrayValue, result: _core.ArrayValue) -> bool:
+        """Whether the plain function may give a view, for the operation just traced."""
+        is_rival = result.storage in self._rivals and result.storage not in self._copied
+        return result.storage == source.storage or is_rival
+
+    def refuse_unknown_sharing(self, source: _core.ArrayValue, operation: str) -> None:
+        """For an array of the function's making that leaves it beside its reshape."""
+        if operation != "detach" and not self._is_in_rows(source):
+            self._tracer.fail(
+                CompileError,
+                f"an array and the result of its `{operation}` both outlive the call, and whether "
+                "they share memory depends on how their library would have laid the array out",
+                f"Take a copy() of what `{operation}` gives, or call it outside the function.",
+            )
+
     def use(self, array: _core.ArrayValue) -> None:
         if array.storage in self._beaten:
             self._refuse(self._beaten[array.storage])
         self._last_used[array.storage] = tuple(self._tracer.bodies)
 
     def write(self, target: _core.ArrayValue) -> None:
-        storage, builder = target.storage, self._tracer.builder
+        storage = target.storage
         self.written.add(storage)
-        for left, right in self._questions.pop(storage, ()):
-            if not builder.differs_by_chunk(left.sub(right)):
-                builder.decide(_EQUAL, left, right)
+        self._guard_answers(storage)
         for rival in self._rivals.get(storage, ()):
             # The next chunk would use it after this write.
             shared = set(self._last_used.get(rival.storage, ())) & set(self._tracer.bodies)
             if rival.storage in self._arguments or shared.difference(rival.bodies):
                 self._refuse(rival.operation)
             self._beaten[rival.storage] = rival.operation
+
+    def leave(self, storages: Collection[int]) -> None:
+        """These outlive the call, so the caller can tell a copy of one of them from a view."""
+        for storage in storages:
+            source = self._copied.get(storage)
+            if source in storages or source in self._arguments:
+                self._guard_answers(storage)
+
+    def _guard_answers(self, storage: int) -> None:
+        builder = self._tracer.builder
+        for left, right in self._questions.pop(storage, ()):
+            if not builder.differs_by_chunk(left.sub(right)):
+                builder.decide(_EQUAL, left, right)
 
     def _refuse(self, operation: str) -> NoReturn:
         self._tracer.fail(

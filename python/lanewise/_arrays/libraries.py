@@ -12,14 +12,15 @@ from typing import Any
 import numpy as np
 
 from lanewise import _core
-from lanewise._arrays import elementwise, reductions, sizes
-from lanewise._arrays.containers import replace_parts
+from lanewise._arrays import elementwise, modes, reductions, sizes
 from lanewise._arrays.traced import Traced
 from lanewise._device import Device
 from lanewise._dtypes import (
     BY_CODE,
     BFloat16,
     DType,
+    Float16,
+    Float32,
     Float64,
     Int64,
     as_dtype,
@@ -30,6 +31,7 @@ from lanewise._errors import CompileError, CompileTypeError
 
 _ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()
 _LIBRARIES = ("builtins", "numpy", "torch", "jax", "jaxlib")
+_AUTOCAST = (Float32, Float16, BFloat16)
 _NUMBERS = (bool, int, float)
 _COMPARISONS = "eq ne lt le gt ge".split()
 _REDUCTIONS = "sum mean var std max min argmax argmin any all".split()
@@ -57,7 +59,8 @@ class Foreign(Traced):
         return type(self)(self._tracer, value)
 
     def _permuted(self, order: list[int]) -> Traced:
-        self._tracer.aliases.has_other_layouts |= order != sorted(order)
+        if order != sorted(order):
+            self._tracer.aliases.note_permuted(self._native)
         return super()._permuted(order)
 
     def astype(self, dtype: object, /, *, copy: bool = True) -> Any:
@@ -158,6 +161,9 @@ class TorchTraced(Foreign):
         view = super()._view(value, method, argument)
         return view.detach() if self._tracer.is_paused() else view
 
+    def __pos__(self) -> Any:  # type: ignore[override]
+        return self
+
     def __imatmul__(self, other: object) -> Any:  # type: ignore[misc]
         return self @ other
 
@@ -178,6 +184,7 @@ class TorchTraced(Foreign):
         return super().squeeze(dim=axis if dim is None else dim)
 
     def sum(self, dim: Any = None, keepdim: bool = False, **options: Any) -> Any:
+        _autocast(self, "sum")
         total = reductions.sum(self, dim=dim, keepdim=keepdim, **options)
         is_unsigned = BY_CODE[total._native.dtype].name.startswith("U")
         return total.astype(Int64) if is_unsigned and options.get("dtype") is None else total
@@ -207,8 +214,10 @@ def _their_dtype(
     """Each operand is a dtype with whether it has axes, or the class of a Python number."""
     torch = sys.modules.get("torch")
     try:
-        # Whatever PyTorch is tracing has no part in this.
-        with torch._C._DisableTorchDispatch() if torch else contextlib.nullcontext():
+        with contextlib.ExitStack() as stack:
+            if torch:  # Neither what PyTorch is tracing nor its autocast has a part in this.
+                stack.enter_context(torch._C._DisableTorchDispatch())
+                stack.enter_context(torch._C._DisableAutocast())
             samples = [each(1) if each in _NUMBERS else library._sample(*each) for each in operands]
             return find_dtype(getattr(operator, f"__{name}__")(*samples).dtype)
     except (TypeError, RuntimeError):
@@ -228,6 +237,32 @@ def _describe(library: type[Foreign], operand: object) -> object:
     return next((kind for kind in _NUMBERS if isinstance(operand, kind)), None)
 
 
+def _autocast(stand_in: Foreign, name: str) -> DType | None:
+    """The dtype that `torch.autocast` gives the operands of a product. It guards the trace."""
+    tracer, device = stand_in._tracer, stand_in.device.type
+    if tracer.observer is None or (device == "cpu" and name != "matmul"):
+        return None
+    tracer.observer.watch.guards.result(modes.autocast_dtype, device)
+    dtype = modes.autocast_dtype(device)
+    if dtype is not None and device != "cpu":
+        cause = f"a fused function follows torch.autocast on the CPU, but not on '{device}'"
+        tracer.fail(CompileError, cause, "Call it under torch.autocast(..., enabled=False).")
+    return None if dtype is None else as_dtype(dtype)
+
+
+def _refuse_errstate(stand_in: Foreign) -> None:
+    tracer = stand_in._tracer
+    if tracer.observer is None:
+        return
+    tracer.observer.watch.guards.result(modes.numpy_reports_errors)
+    if modes.numpy_reports_errors():
+        tracer.fail(
+            CompileError,
+            "np.errstate asks NumPy to report floating-point errors, which a kernel cannot",
+            'Call the function under np.errstate(all="ignore"), and test its results.',
+        )
+
+
 def _operate(self: Foreign, name: str, other: Any, is_reflected: bool) -> Any:
     tracer = self._tracer
     library: Any = type(self)
@@ -238,6 +273,19 @@ def _operate(self: Foreign, name: str, other: Any, is_reflected: bool) -> Any:
     if library is NumpyTraced and name in ("eq", "ne") and not tracer.knows(other):
         cause = f"NumPy would compare each element with a {type(other).__name__}"
         tracer.fail(CompileTypeError, cause, "To test for None, use `is`.")
+    is_theirs = name in _ARITHMETIC and _describe(library, other) is not None
+    if is_theirs and library is NumpyTraced:
+        _refuse_errstate(self)
+    elif is_theirs and name in ("matmul", "pow", "truediv") and (low := _autocast(self, name)):
+        self, other = (
+            each.astype(low)
+            if getattr(each, "ndim", 0) and as_dtype(each.dtype) in _AUTOCAST
+            else each
+            for each in (self, other)
+        )
+        if BY_CODE[self._native.dtype] is low:
+            product = getattr(Traced, "__rmatmul__" if is_reflected else "__matmul__")(self, other)
+            return product.astype(BY_CODE[product._native.dtype])  # A cast rounds a half.
     operands = [other, self] if is_reflected else [self, other]
     described = tuple(_describe(library, each) for each in operands)
     spelling = f"__r{name}__" if is_reflected else f"__{name}__"
@@ -263,6 +311,7 @@ def _operator(name: str, is_reflected: bool = False) -> Callable[[Foreign, objec
 def _numpy_in_place(name: str) -> Callable[[NumpyTraced, object], Any]:
     def method(self: NumpyTraced, other: object) -> Any:
         if self._body is None:
+            _refuse_errstate(self)
             return getattr(Traced, f"__i{name}__")(self, other)
         return self._carry(_operate(self, name, other, is_reflected=False))
 
@@ -271,6 +320,8 @@ def _numpy_in_place(name: str) -> Callable[[NumpyTraced, object], Any]:
 
 def _numpy_method(name: str) -> Callable[..., Any]:
     def method(self: NumpyTraced, *arguments: object, **keywords: object) -> Any:
+        if name in ("sum", "mean", "var", "std"):
+            _refuse_errstate(self)
         if "ddof" in keywords:
             keywords["correction"] = keywords.pop("ddof")
         return self._finished(getattr(Traced, name)(self, *arguments, **keywords))
@@ -348,16 +399,6 @@ def device_of(stand_in: Traced, arrays: Iterable[Any]) -> Any:
     if stand_in._tracer.observer is not None:
         stand_in._tracer.observer.watch.guards.result(_core.current_device)
     return Device(_core.current_device())
-
-
-def with_values(argument: object) -> object:
-    return replace_parts(argument, lambda part: isinstance(part, sizes.Symbolic), sizes.example_of)
-
-
-def view_of(array: Any, method: str, argument: object) -> object:
-    """Makes of a real array the view that a stand-in's `_origin` describes."""
-    is_numpys = method == "permute" and not hasattr(array, "permute")
-    return getattr(array, "transpose" if is_numpys else method)(argument)
 
 
 def convert(result: Any, stand_in: Traced, device: object) -> object:

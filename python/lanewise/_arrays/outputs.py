@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from lanewise import _core
-from lanewise._arrays.containers import is_array, with_members
+from lanewise._arrays.containers import is_array, replace_parts, with_members
 from lanewise._arrays.libraries import is_numpy_scalar, is_torch_tensor
-from lanewise._arrays.sizes import Symbolic
+from lanewise._arrays.sizes import Size, Symbolic
 from lanewise._arrays.traced import Traced
 from lanewise._arrays.tracer import Tracer
+from lanewise._arrays.views import find_views, view_of
 
 # The numbers of `Trace::Output::Kind`.
-_RESULT, _INPUT, _VALUE = range(3)
+_RESULT, _INPUT, _VALUE, _SIZE = range(4)
 
 Assemble: TypeAlias = Callable[[tuple[Any, ...]], Any]
 """Makes a value from all of a launch's outputs."""
@@ -30,12 +31,50 @@ class Outputs:
     def __init__(self, tracer: Tracer, lists_all: bool = False) -> None:
         """`lists_all` is for a graph that must give every array, with no Python to help it."""
         self._lists_all = lists_all
-        self.listed: list[tuple[int, int]] = []
+        self.listed: list[tuple[int, int | _core.Size]] = []
         self._tracer = tracer
         self._results: dict[int, tuple[object, int]] = {}
+        self._views: set[int] = set()
 
-    def add(self, array: Any) -> Assemble:
+    def keep_views(self, leaving: Iterable[object]) -> None:
+        """Given all that will be added, makes views of the arrays that share memory."""
+        if not self._lists_all:
+            arrays = (each for each in leaving if isinstance(each, Traced))
+            self._views = find_views(
+                self._tracer.aliases, [each for each in arrays if each._tracer is self._tracer]
+            )
+
+    def add_number(self, value: Any) -> Assemble:
+        """For sizes and run-time scalars, and for indices that are made of them."""
+        if isinstance(value, Size):
+            return self._list(_SIZE, value._native)
+        if isinstance(value, Traced):
+            return self.add(value)
+        count = len(self.listed)
+        parts = [self.add_number(each) for _, each in _core.list_members(value) or ()]
+        if len(self.listed) == count:
+            return lambda _: value
+        if isinstance(value, slice):
+            return lambda outputs: slice(*[each(outputs) for each in parts])
+        return lambda outputs: tuple([each(outputs) for each in parts])
+
+    def add(self, array: Any, add_whole: Callable[[Any], Assemble] | None = None) -> Assemble:
+        """`add_whole` takes this method's place for an array that is no view."""
         tracer = self._tracer
+        if id(array) in self._views:
+            source, method, argument = array._origin
+            make_source, make_argument = self.add(source, add_whole), self.add_number(argument)
+            key = id(array._native)
+
+            def make_view(outputs: tuple[Any, ...]) -> object:
+                made = outputs[-1]
+                if key not in made:
+                    made[key] = view_of(make_source(outputs), method, make_argument(outputs))
+                return made[key]
+
+            return make_view
+        if add_whole is not None:
+            return add_whole(array)
         if isinstance(array, Traced) and array._tracer is tracer and array._argument is not None:
             return self._list(_INPUT, array._argument)
         value = tracer.value(array)
@@ -50,7 +89,11 @@ class Outputs:
             return lambda outputs: _as_scalar(pick(outputs))
         return (lambda outputs: pick(outputs).item()) if is_number else pick
 
-    def _list(self, kind: int, position: int) -> Assemble:
+    def finish(self, assemble: Assemble) -> Assemble:
+        """Each view is made once in a call, since a reshape on the way to it may be a copy."""
+        return (lambda outputs: assemble((*outputs, {}))) if self._views else assemble
+
+    def _list(self, kind: int, position: int | _core.Size) -> Assemble:
         self.listed.append((kind, position))
         return operator.itemgetter(len(self.listed) - 1)
 
@@ -91,5 +134,14 @@ class Outputs:
             model = with_members(part, members, [blank for _, blank in blanks])
             return lambda outputs: with_members(model, blanks, [each(outputs) for each in parts])
 
+        if not self._tracer.is_in_built_in:
+            leaving: list[object] = []
+            replace_parts(
+                returned,
+                lambda part: isinstance(part, Traced) or is_constant(part),
+                lambda part: leaving.append(part) or part,  # type: ignore[func-returns-value]
+            )
+            self.keep_views(leaving)
         assemble = plan_part(returned)
-        return None if returned is None or isinstance(assemble, operator.itemgetter) else assemble
+        is_simple = returned is None or isinstance(assemble, operator.itemgetter)
+        return None if is_simple else self.finish(assemble)

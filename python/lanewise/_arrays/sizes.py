@@ -120,7 +120,7 @@ class Symbolic:
     def _shown(self) -> Any:
         """Lanewise's own messages need no guard, and may name a chunk's start."""
         is_ours = str(sys._getframe(2).f_globals.get("__name__")).startswith("lanewise.")
-        is_ours |= self._tracer.prints_as_compiled and _differs_by_chunk(self)
+        is_ours |= self._tracer.prints_as_compiled and differs_by_chunk(self)
         return example_of(self) if is_ours or not self._is_being_traced() else self._value()
 
     def _is_being_traced(self) -> bool:
@@ -240,9 +240,9 @@ def example_of(value: Any) -> Any:
     return value._example if isinstance(value, Size) else value
 
 
-def _differs_by_chunk(value: object) -> bool:
+def differs_by_chunk(value: object) -> bool:
     if isinstance(value, Formula):
-        return any(map(_differs_by_chunk, value._operands))
+        return any(map(differs_by_chunk, value._operands))
     return isinstance(value, Size) and value._tracer.builder.differs_by_chunk(value._native)
 
 
@@ -313,7 +313,7 @@ def _as_python(tracer: Tracer, name: str, left: Any, right: Any) -> Any:
 def _combine(tracer: Tracer, name: str, left: Any, right: Any) -> Any:
     if name in ("truediv", "floordiv", "mod") and not isinstance(right, Symbolic) and right == 0:
         raise ZeroDivisionError("division by zero")
-    if tracer.is_in_built_in or _differs_by_chunk(left) or _differs_by_chunk(right):
+    if tracer.is_in_built_in or differs_by_chunk(left) or differs_by_chunk(right):
         return _symbolically(tracer, name, left, right)
     result = _as_python(tracer, name, left, right)
     return getattr(operator, name)(_value_of(left), _value_of(right)) if result is None else result

@@ -46,7 +46,7 @@ class Traced(ArrayMethods):
 
     def _view(self, value: _core.ArrayValue, method: str, argument: object) -> Traced:
         view = self._like(value)
-        if value.storage == self._native.storage:
+        if self._tracer.aliases.may_share(self._native, value):
             view._origin = self, method, argument
         return view
 
@@ -78,12 +78,12 @@ class Traced(ArrayMethods):
     def contiguous(self) -> Traced:
         self._tracer.locate()
         result = self._tracer.aliases.contiguous(self._value)
-        return self if result is self._native else self._like(result)
+        return self if result is self._native else self._view(result, "contiguous", None)
 
     def detach(self) -> Traced:
         result = self._tracer.locate().detach(self._value)
         self._tracer.aliases.make_rivals(self._native, result, "detach")
-        return self._like(result)
+        return Traced._view(self, result, "detach", None)
 
     def reshape(self, *shape: Any) -> Traced:
         sizes = self._tracer.shape(shape[0] if len(shape) == 1 else shape)
@@ -96,7 +96,8 @@ class Traced(ArrayMethods):
 
     def _broadcast_to(self, shape: Any) -> Traced:
         sizes = self._tracer.shape(shape)
-        return self._tracer.wrap(self._tracer.locate().broadcast_to(self._value, sizes))
+        view = self._tracer.locate().broadcast_to(self._value, sizes)
+        return self._view(view, "broadcast_to", tuple(map(self._tracer.wrap_size, view.shape)))
 
     def _squeeze(self, axis: int) -> Traced:
         if self.shape[axis] != 1:
@@ -125,8 +126,18 @@ class Traced(ArrayMethods):
         return _SLICE, start, stop, max(-(2**62), min(step, 2**62))
 
     def __getitem__(self, key: object) -> Traced:
-        items = [self._item(index) for index in (key if isinstance(key, tuple) else (key,))]
-        return self._view(self._tracer.locate().subscript(self._value, items), "__getitem__", key)
+        indices = key if isinstance(key, tuple) else (key,)
+        view = self._tracer.locate().subscript(self._value, list(map(self._item, indices)))
+        # With an ellipsis, even NumPy gives a view of one element.
+        rest = () if any(index is ... for index in indices) else (...,)
+        return self._view(view, "__getitem__", (*map(self._plain_index, indices), *rest))
+
+    def _plain_index(self, index: Any) -> object:
+        """Of ints and sizes, which never change."""
+        if isinstance(index, slice):
+            return slice(*map(self._plain_index, (index.start, index.stop, index.step)))
+        is_plain = index is None or index is ... or type(index) is int
+        return index if is_plain else self._tracer.wrap_size(self._tracer.size(index))
 
     def __setitem__(self, key: object, value: object) -> None:
         self._tracer.assign(Traced.__getitem__(self._tracer.array(self), key), value)

@@ -14,6 +14,7 @@ from lanewise._arrays import libraries
 from lanewise._arrays.aliases import Aliases
 from lanewise._arrays.containers import is_array, replace_parts
 from lanewise._arrays.lines import find_user_line
+from lanewise._arrays.scalars import Scalar
 from lanewise._arrays.sizes import Formula, Size, Symbolic
 from lanewise._arrays.spellings import ValuesAndIndices
 from lanewise._arrays.traced import Traced
@@ -81,6 +82,8 @@ class Tracer:
         """Whether Lanewise's own code is running, for which every array is like a Tensor."""
         self.pinned: list[_core.Size] = []
         """The sizes whose values Python has had."""
+        self.fallible: list[Scalar] = []
+        """The results of arithmetic on run-time floats that Python might not have given."""
         self.numbers: Numbers | None = None
         self._inputs: list[object] = []
         self._turns: dict[Span, int] = {}
@@ -145,7 +148,9 @@ class Tracer:
 
     def add_float(self, name: str, example: float) -> Traced:
         self._inputs.append(example)
-        return Traced(self, self.builder.float_argument(name), len(self._inputs) - 1)
+        scalar = Scalar(self, self.builder.float_argument(name), len(self._inputs) - 1)
+        scalar._example, scalar._operands = example, ()
+        return scalar
 
     def stand_in(self, array: Any) -> Traced:
         """Makes an array that was not passed a hidden argument."""
@@ -253,7 +258,10 @@ class Tracer:
 
         def dress(result: Traced) -> Traced:
             if self.records_in_torch and not is_recorded:
-                result = self.wrap(self.builder.detach(result._native))
+                is_view = result._origin is not None
+                result = (
+                    result.detach() if is_view else self.wrap(self.builder.detach(result._native))
+                )
             return libraries.recast(result, found[0])
 
         return replace_parts(returned, lambda part: isinstance(part, Traced), dress)
@@ -347,6 +355,8 @@ class Tracer:
         """With a Tensor's methods."""
         if isinstance(operand, libraries.Foreign):
             return libraries.recast(operand, Traced)
+        if is_array(operand):
+            return self.stand_in(operand)
         return operand if isinstance(operand, Traced) else self.wrap(self.value(operand))
 
     def check_fits(self, number: object, dtype: DType) -> None:

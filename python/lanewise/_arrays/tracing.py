@@ -12,6 +12,7 @@ from lanewise._arrays.annotations import Axis
 from lanewise._arrays.containers import is_array, replace_parts
 from lanewise._arrays.function import ArrayFunction, Parameter
 from lanewise._arrays.outputs import Assemble, Outputs
+from lanewise._arrays.scalars import find_precondition
 from lanewise._arrays.sizes import Symbolic
 from lanewise._arrays.traced import Traced
 from lanewise._arrays.tracer import AUTOMATIC_AXIS, DYNAMIC_AXIS, STATIC_AXIS, Numbers, Tracer
@@ -53,10 +54,13 @@ class Outcome(NamedTuple):
 
     graph: _core.ArrayGraph
     captured: Sequence[object]
-    outputs: Sequence[tuple[int, int]]
+    outputs: Sequence[tuple[int, int | _core.Size]]
     assemble: Assemble | None
     history: History
     has_chosen_by_size: bool
+    precondition: Callable[[tuple[Any, ...]], bool] | None
+    """Whether the trace serves a call in which `conditioned` have these values."""
+    conditioned: Sequence[tuple[int, int | _core.Size]]
     dependencies: Sequence[tuple[object, ...]] = ()
     obstacle: Obstacle | None = None
     effect: Obstacle | None = None
@@ -208,15 +212,27 @@ def trace(
         else:
             assemble = call.run(positional, named, outputs, converted)
         graph = _finish(tracer, call is None or call.watch.obstacle is None or is_for_good)
-    except BaseException:
+    except BaseException as error:
         if call is not None:
-            call.undo()
+            call.undo(error)
         raise
     finally:
         _core.set_tracer(None)
         tracer.observer = None
+    conditioned, holds = Outputs(tracer), None
+    if tracer.fallible:
+        operands, holds = find_precondition(tracer.fallible)
+        for operand in operands:
+            conditioned.add_number(operand)
     outcome = Outcome(
-        graph, tracer.captured, outputs.listed, assemble, history, tracer.has_chosen_by_size
+        graph,
+        tracer.captured,
+        outputs.listed,
+        assemble,
+        history,
+        tracer.has_chosen_by_size,
+        holds,
+        conditioned.listed,
     )
     tracer.forget_arrays()
     return outcome if call is None else outcome._replace(**call.verdict())

@@ -58,6 +58,10 @@ def _adamw_update(
 
 
 _MAX_DEPTH = 32
+_OPTIONS = (
+    *(("_momentum", "momentum"), ("_is_nesterov", "nesterov"), ("_decay", "weight_decay")),
+    *(("_betas", "betas"), ("_eps", "eps")),
+)
 
 
 def _setting(name: str, value: Any, limit: float = math.inf) -> float:
@@ -136,6 +140,18 @@ class Optimizer:
             if parameter.requires_grad and not _core.is_leaf(parameter):
                 cause = f"parameter {position} is computed from another, so it gets no .grad"
                 tape.refuse(cause, "Make a leaf of it: lw.tensor(x, requires_grad=True).")
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle from before parameter groups has an attribute for each option."""
+        vars(self).update(state)
+        if "_groups" in state:
+            return
+        self._groups = [{}] * len(self.parameters)
+        self._defaults = {new: vars(self).pop(old) for old, new in _OPTIONS if old in state}
+        self._default_options = self._read_options(**self._defaults)
+        if "_velocities" in state:
+            pairs = enumerate(state["_velocities"])
+            self._velocities = {at: each for at, each in pairs if each is not None}
 
     def zero_grad(self) -> None:
         """Sets each parameter's `.grad` to None."""

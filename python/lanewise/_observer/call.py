@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import dis
+import functools
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -25,6 +26,7 @@ from lanewise._observer.watch import Obstacle, Watch
 
 # They may come from what a stand-in lacks, and so need not be the plain function's.
 _DOUBTFUL_ERRORS = (Error, TypeError, AttributeError, RecursionError, MemoryError)
+_ARRAYS = (kinds.TENSOR, kinds.ARRAY)
 _MAX_DEPTH = 32
 
 
@@ -46,6 +48,7 @@ class ObservedCall:
         self._function = function
         self._observer = tracer.observer = Observer(self.watch)
         self._copies: collections.Counter[int] = collections.Counter()
+        self._own_arrays: list[object] = []
         tracer.is_in_built_in = False
         self.watch.guards.mark(function)
 
@@ -137,7 +140,13 @@ class ObservedCall:
         self, value: object, parameters: Mapping[int, int], seen: set[int], depth: int = 0
     ) -> bool:
         watch, kind = self.watch, kind_of(value)
-        if kind in (kinds.VALUE, kinds.STAND_IN, kinds.SIZE, kinds.TENSOR, kinds.ARRAY):
+        if kind in _ARRAYS and not watch.guards.is_outer(value):
+            # Each call gets a copy of it, which would share nothing with another.
+            outer = (each for each in watch.guards.outer.values() if kind_of(each) in _ARRAYS)
+            others = [*self._own_arrays, *outer]
+            self._own_arrays.append(value)
+            return not any(_core.may_overlap(value, each) for each in others)
+        if kind in (kinds.VALUE, kinds.STAND_IN, kinds.SIZE, *_ARRAYS):
             return True
         if id(value) in parameters:
             return True
@@ -175,24 +184,29 @@ class ObservedCall:
     ) -> Assemble:
         """Stand-ins that outlive the call become results, which then take their places."""
         watch = self.watch
-        makers: dict[int, tuple[Traced, Assemble]] = {}
+        kept: dict[int, Traced] = {}
+        given_back: dict[int, Traced] = {}
 
-        def collect(make: Callable[[Traced], Assemble]) -> Rewriting:
+        def collect(found: dict[int, Traced]) -> Rewriting:
             def replace(part: Any) -> object:
-                if kind_of(part) is kinds.SIZE:
-                    return part._value()
-                if id(part) not in makers:
-                    makers[id(part)] = part, make(part)
-                return part
+                is_size = kind_of(part) is kinds.SIZE
+                return part._value() if is_size else found.setdefault(id(part), part)
 
             return Rewriting(replace, watch.is_untouched, watch.refuse_to_keep)
 
-        keeping = collect(lambda part: _keep(part, outputs))
+        keeping = collect(kept)
         for place in watch.journal.places:
             keeping.mend(place)
         others = [watch.handed_out, raised, watch.prints]
         keeping(others)
-        returned = collect(outputs.add)(returned)
+        returned = collect(given_back)(returned)
+        leaving = given_back | kept
+        outputs.keep_views(leaving.values())
+        keep = functools.partial(_keep, outputs)
+        makers = {
+            key: (part, outputs.add(part, keep if key in kept else None))
+            for key, part in leaving.items()
+        }
         watch.arrays.rewind()
         resume = self._launch_as_traced()
 
@@ -215,7 +229,7 @@ class ObservedCall:
                 raise raised
             return rewrite(returned)
 
-        return assemble
+        return outputs.finish(assemble)
 
     def _launch_as_traced(self) -> Callable[[], None]:
         """If all of the function ran under PyTorch's other grad mode, so does the launch."""
@@ -227,24 +241,27 @@ class ObservedCall:
         switch(not now)
         return lambda: switch(now)
 
-    def undo(self) -> None:
+    def undo(self, error: BaseException | None = None) -> None:
         self.watch.journal.undo()
+        if isinstance(error, Error) and self.watch.lasting is not None:
+            (file, line, *_), reason, _ = self.watch.lasting
+            error._calls.append(
+                f"{file}:{line} has already run, and cannot be undone: it {reason}."
+            )
+            error._locate(error._span, error.kernel)
 
     def verdict(self) -> dict[str, Any]:
         """The fields of an `Outcome` that say whether and when the trace may be used again."""
         watch = self.watch
         if watch.obstacle is None:
             return {"dependencies": watch.guards.dependencies()}
-        return {"obstacle": watch.obstacle, "effect": watch.effect, "undo": watch.journal.undo}
+        changed = (line for saved, line in watch.native_states if saved.has_changed())
+        effect = watch.effect or next(changed, None)
+        return {"obstacle": watch.obstacle, "effect": effect, "undo": watch.journal.undo}
 
 
-def _keep(stand_in: Traced, outputs: Outputs) -> Assemble:
-    """As the plain function would have left it: of its own library, and a view if it is one."""
-    if stand_in._origin is not None:
-        source, method, argument = stand_in._origin
-        make_source = _keep(source, outputs)
-        argument = libraries.with_values(argument)
-        return lambda results: libraries.view_of(make_source(results), method, argument)
+def _keep(outputs: Outputs, stand_in: Traced) -> Assemble:
+    """As the plain function would have left it: of its own library."""
     make = outputs.add(stand_in)
     if stand_in._argument is not None or stand_in._native.weak:
         return make

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from lanewise._arrays import modes
 from lanewise._arrays.containers import replace_parts
 from lanewise._arrays.function import ArrayFunction
 from lanewise._arrays.libraries import example_of, is_torch_tensor
@@ -36,7 +37,7 @@ def is_special(callee: object) -> bool:
 def _unknown(watch: Watch, callee: object, values: Sequence[object], name: str = "") -> None:
     watch.give_values_for_sizes()
     watch.expose(f"calls {name or name_of(callee)}", [callee, *values], callee)
-    watch.current.afterwards.append(watch.guards.mark)
+    watch.current.afterwards.append(watch.take_result)
 
 
 def call(watch: Watch, callee: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
@@ -215,6 +216,14 @@ def _call_array_function(
     others = [*arguments[1:], *keywords.values()]
     if library == "torch":
         watch.guards.result(sys.modules["torch"].get_default_dtype)
+        watch.guards.result(modes.autocast_dtype, "cpu")
+    elif modes.numpy_reports_errors():
+        watch.obstruct("computes while np.errstate asks for errors")
+    else:
+        watch.guards.result(modes.numpy_reports_errors)
+    for array in arguments[2:]:  # One of them may be `out`.
+        if kind_of(array) is kinds.ARRAY and watch.guards.is_outer(array):
+            watch.arrays.keep_for_undo(array)
     if name in purity.ON_LAYOUTS and kind_of(first) is kinds.ARRAY:
         read(watch, others, is_library=True)
         accesses.load_attribute(watch, first, "shape")
@@ -433,6 +442,8 @@ def _print(watch: Watch, arguments: Sequence[Any], keywords: Mapping[str, Any]) 
     read(watch, arguments, is_library=True)
     if must_wait:
         watch.current.substitute(print, print_later)
+    else:
+        watch.note_lasting("calls print")
     return True
 
 

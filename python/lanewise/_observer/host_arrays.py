@@ -9,6 +9,8 @@ from __future__ import annotations
 import functools
 from typing import Any
 
+import numpy as np
+
 from lanewise import _core
 from lanewise._arrays.libraries import is_torch_tensor
 from lanewise._arrays.traced import Traced
@@ -41,6 +43,16 @@ def _restore_if_changed(array: object, snapshot: Any) -> None:
         _restore(array, snapshot)
 
 
+def _restore_layout(array: Any, before: Any, shape: tuple[int, ...]) -> None:
+    """`before` is a NumPy array's dtype, or another name for a PyTorch tensor as it was."""
+    if is_torch_tensor(array):
+        if not array.is_set_to(before):
+            array.data = before
+    elif (array.dtype, array.shape) != (before, shape):
+        array.dtype = before
+        array.resize(shape, refcheck=False)
+
+
 class HostArrays:
     def __init__(self, tracer: Tracer, journal: Journal) -> None:
         self._tracer = tracer
@@ -64,13 +76,16 @@ class HostArrays:
             if may_write and id(stand_in) not in self._watched:
                 self._watched[id(stand_in)] = other, stand_in, _snapshot(other)
 
-    def keep_for_undo(self, array: object) -> None:
+    def keep_for_undo(self, array: Any) -> None:
         """Before a write to an outer array."""
         if id(array) in self._kept or not _core.may_overlap(array, array):
             return
         self._kept[id(array)] = array
         if not _memory_of(array)._read_only:
             self._journal.on_undo(functools.partial(_restore_if_changed, array, _snapshot(array)))
+        if is_torch_tensor(array) or isinstance(array, np.ndarray):
+            alias = array.detach() if is_torch_tensor(array) else array.dtype, array.shape
+            self._journal.on_undo(functools.partial(_restore_layout, array, *alias))
 
     def settle(self) -> bool:
         """Gives whether an array of the graph's has been written."""

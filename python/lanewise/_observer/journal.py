@@ -105,7 +105,7 @@ class Journal:
     def __init__(self) -> None:
         self.places: list[Place] = []
         self._seen: set[object] = set()
-        self._undoings: list[Callable[[], None]] = []
+        self._undoings: list[Callable[[], object]] = []
 
     def add(self, place: Place, may_undo: bool) -> None:
         """Before the write."""
@@ -119,7 +119,7 @@ class Journal:
             old = place.get()
             self.on_undo(lambda: place.set(place.holder, old))
 
-    def on_undo(self, action: Callable[[], None]) -> None:
+    def on_undo(self, action: Callable[[], object]) -> None:
         self._undoings.append(action)
 
     def undo(self) -> None:

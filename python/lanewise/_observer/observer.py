@@ -6,11 +6,10 @@ import abc
 import contextlib
 import gc
 import os
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from inspect import CO_GENERATOR
 from types import FrameType, GeneratorType
-from typing import Any, TypeAlias
+from typing import Any
 
 from lanewise import _core
 from lanewise._arrays.chunks import NOT_A_FOR_STATEMENT
@@ -22,9 +21,8 @@ from lanewise._observer.actions import ACTIONS
 from lanewise._observer.instructions import LEAVE, listing_of
 from lanewise._observer.kinds import MISSING, kind_of
 from lanewise._observer.reading import read
+from lanewise._observer.stepper import Stepper, TraceFunction
 from lanewise._observer.watch import Activation, Use, Watch
-
-_TraceFunction: TypeAlias = Callable[[FrameType, str, Any], Any]
 
 # What a Tensor's own Python does in a trace without reading its elements or its gradient.
 _TRACEABLE_ON_TENSORS = frozenset(
@@ -39,42 +37,31 @@ _ARRAY_ACTIONS = frozenset(
     ("operate", "compare", "update", "load_attribute", "load_item", "store_item")
 )
 
-# Python 3.12 reports instructions only if some frame has ever asked for them. This one never runs.
-_idle: Any = (each for each in "")
-_idle.gi_frame.f_trace_opcodes = True
-_idle.gi_frame.f_trace_opcodes = False
-
 
 def call_observed(function: Callable[..., Any], arguments: Any, keywords: Any) -> Any:
     """How Lanewise calls the user's function, so that the observer can tell it from our own."""
     return function(*arguments, **keywords)
 
 
-class Observer:
+class Observer(Stepper):
     def __init__(self, watch: Watch) -> None:
+        super().__init__()
         self.watch = watch
         self.refusal: Error | None = None
         """The first that reached the function, which the plain function would not have seen."""
-        self._activations: dict[FrameType, Activation] = {}
         self._running: list[Activation] = []
         self._unobserved: FrameType | None = None
-        self._other: Any = None
-        """The trace function that was there before, or None."""
 
     @contextlib.contextmanager
     def observing(self) -> Iterator[None]:
         # A finalizer that the collector ran would be taken for the function's own work.
         was_collecting = gc.isenabled()
         gc.disable()
-        self._other = sys.gettrace()
-        sys.settrace(self._on_call)
+        self._start()
         try:
             yield
         finally:
-            self._stop_instructions()
-            installed = sys.gettrace()
-            if installed is None or installed == self._on_call:
-                sys.settrace(self._other)
+            self._stop()
             if was_collecting:
                 gc.enable()
             if self._running and self.refusal is None:
@@ -82,14 +69,8 @@ class Observer:
                 self.watch.obstruct("ran under a debugger, and so was not observed", span)
             self._release_frames()
 
-    def _stop_instructions(self) -> None:
-        """Python 3.12 crashes in a frame that asks for them, if only another thread is tracing."""
-        for frame in self._activations:
-            frame.f_trace_opcodes = False
-
     def _fail(self, error: BaseException) -> None:
-        """Python turns tracing off once a trace function has raised."""
-        self._stop_instructions()
+        super()._fail(error)
         if isinstance(error, Error):
             self.refusal = self.refusal or error
 
@@ -167,10 +148,14 @@ class Observer:
         else:
             is_traceable = module == "lanewise" or module.startswith(tuple(TRACEABLE_MODULES))
             is_traceable |= module == "lanewise._device" and name in ("__eq__", "__ne__", "__str__")
+        if module == "lanewise._tensor" and name in ("numpy", "__array__", "__dlpack__"):
+            self.watch.arrays.keep_for_undo(*_core.read_slots(frame, 0, 1, MISSING))
+        if name == "backward":
+            self.watch.note_lasting("calls backward")
         if not is_traceable:
             self.watch.expose(f"calls Lanewise's {name}", frame.f_locals.values(), _core.Tensor)
 
-    def _observe(self, frame: FrameType, caller_use: Use | None) -> _TraceFunction | None:
+    def _observe(self, frame: FrameType, caller_use: Use | None) -> TraceFunction | None:
         guards, code = self.watch.guards, frame.f_code
         listing = listing_of(code)
         if listing is None:
@@ -192,41 +177,9 @@ class Observer:
             guards.code(code)
             guards.mark(frame.f_globals)
         self._running.append(activation)
-        on_event = self._listener(activation, self._forward(self._other, frame, "call", None))
-        frame.f_trace = on_event
-        frame.f_trace_lines = self._other is not None
-        frame.f_trace_opcodes = True
-        return on_event
-
-    def _forward(
-        self, function: _TraceFunction | None, frame: FrameType, event: str, argument: Any
-    ) -> _TraceFunction | None:
-        """A debugger or a coverage tool still sees the user's lines."""
-        if function is None or self._other is None:
-            return None
-        following: _TraceFunction | None = function(frame, event, argument)
-        if sys.gettrace() != self._on_call:
-            self._other = sys.gettrace()
-            sys.settrace(self._on_call)
-        return following
+        return self._follow(activation, self._forward(self._other, frame, "call", None))
 
     # Instructions.
-
-    def _listener(self, activation: Activation, other: _TraceFunction | None) -> _TraceFunction:
-        def on_event(frame: FrameType, event: str, argument: Any) -> None:
-            """Giving None leaves it in place."""
-            nonlocal other
-            try:
-                if event == "opcode":
-                    self._on_instruction(activation, frame.f_lasti)
-                else:
-                    other = self._forward(other, frame, event, argument)
-                    self._on_other_event(activation, event, argument)
-            except BaseException as error:
-                self._fail(error)
-                raise
-
-        return on_event
 
     def _check_order(self, activation: Activation, step: int) -> None:
         """From 3.13 on, another thread that runs the same code can turn its reports off."""
@@ -236,8 +189,8 @@ class Observer:
     def _on_instruction(self, activation: Activation, offset: int) -> None:
         watch, step = self.watch, activation.listing.steps.get(offset)
         if activation.afterwards:
-            is_next = activation.step is not None and offset == activation.step.next_offset
-            self._finish(activation, has_result=is_next)
+            watch.current = activation
+            activation.finish(offset)
         activation.step, activation.use = step, Use.KEEP
         if step is None:
             return
@@ -259,18 +212,10 @@ class Observer:
             # The instruction is about to raise too, or else is one that the rules did not foresee.
             watch.obstruct(f"does what Lanewise cannot follow ({error})")
 
-    def _finish(self, activation: Activation, has_result: bool) -> None:
-        step = activation.step
-        left = activation.slots(step.begin, step.result_end) if step and has_result else ()
-        result = next((each for each in reversed(left) if each is not MISSING), MISSING)
-        self.watch.current = activation
-        activation.step = None
-        while activation.afterwards:
-            activation.afterwards.pop(0)(result)
-
     def _on_other_event(self, activation: Activation, event: str, argument: Any) -> None:
         if event != "line" and activation.afterwards:
-            self._finish(activation, has_result=False)
+            self.watch.current = activation
+            activation.finish(None)
         if event == "exception":
             activation.expected = None
             # A mistake in shapes or indices is one to the plain function too.

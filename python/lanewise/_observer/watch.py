@@ -9,12 +9,14 @@ from collections.abc import Callable, Container, Iterable, Sequence
 from types import FrameType, GeneratorType, SimpleNamespace
 from typing import Any, NamedTuple, NoReturn
 
+import numpy as np
+
 from lanewise import _core
 from lanewise._arrays.libraries import is_torch_tensor
 from lanewise._arrays.lines import span_of
 from lanewise._arrays.tracer import Tracer
 from lanewise._errors import CompileError, CompileTypeError, Span
-from lanewise._observer import kinds, purity
+from lanewise._observer import kinds, native_state, purity
 from lanewise._observer.guards import Guards
 from lanewise._observer.host_arrays import HostArrays
 from lanewise._observer.instructions import START, Listing, Step
@@ -72,6 +74,16 @@ class Activation:
     def operands(self) -> tuple[Any, ...]:
         return () if self.step is None else self.slots(self.step.begin, self.step.end)
 
+    def finish(self, offset: int | None) -> None:
+        """The instruction is over. It has left a result if the one at `offset` is its successor."""
+        step, self.step = self.step, None
+        left = (
+            self.slots(step.begin, step.result_end) if step and offset == step.next_offset else ()
+        )
+        result = next((each for each in reversed(left) if each is not MISSING), MISSING)
+        while self.afterwards:
+            self.afterwards.pop(0)(result)
+
     def substitute(self, old: object, new: object) -> None:
         """Gives the instruction, which has not begun, another operand."""
         for slot, operand in enumerate(self.operands(), self.step.begin if self.step else 0):
@@ -94,6 +106,9 @@ class Watch:
         self.obstacle: Obstacle | None = None
         self.effect: Obstacle | None = None
         """The first write that is known to outlive the call."""
+        self.lasting: Obstacle | None = None
+        """The first line that may have changed something which no journal can put back."""
+        self.native_states: list[tuple[native_state.Saved, Obstacle]] = []
         self.prints: list[tuple[list[Any], dict[str, Any]]] = []
         self.read_generators: set[object] = set()
         """The frames of those whose values native code reads."""
@@ -102,6 +117,7 @@ class Watch:
         self.current: Activation
         """Set only while the function runs."""
         self._untouched: set[int] | None = None
+        self._saved: dict[int, object] = {}
 
     def outlives_call(self, value: object) -> bool:
         return id(value) in self.guards.outer or id(value) in self.given
@@ -370,6 +386,7 @@ class Watch:
         self.obstruct(reason)
         self._begin_changes()
         self.current.use = Use.EXPOSE
+        self._save_native_state(reason, parts, callee)
         streams = [options["file"] for _, options in self.prints]
         for part in parts:
             kind = kind_of(part)
@@ -395,6 +412,36 @@ class Watch:
             elif kind is kinds.OPAQUE and _may_hide_arrays(part):
                 for array, _ in self.tracer.arrays:
                     self.read_array(array, may_write=True)
+
+    def _save_native_state(self, reason: str, parts: list[Any], callee: object) -> None:
+        holders = [getattr(callee, "__self__", None), *parts]
+        if purity.home_of(callee) == "torch" or any(map(is_torch_tensor, parts)):
+            holders.append(sys.modules["torch"].default_generator)
+        if str(getattr(callee, "__module__", None)).startswith("numpy.random"):
+            holders.append(np.random.rand.__self__)  # type: ignore[attr-defined]
+        if purity.name_of(callee) == "spawn":
+            self.note_lasting(reason)
+        for holder in holders:
+            if isinstance(holder, np.flatiter):
+                self.arrays.keep_for_undo(holder.base)
+            elif (
+                kind_of(holder) in (kinds.OPAQUE, kinds.ITERATOR) and id(holder) not in self._saved
+            ):
+                self._saved[id(holder)] = holder
+                if saved := native_state.save(holder):
+                    self.journal.on_undo(saved.restore)
+                    self.native_states.append((saved, Obstacle(self._span(), reason)))
+                elif holder is not callee and self.outlives_call(holder):
+                    self.note_lasting(reason)
+
+    def take_result(self, value: object) -> None:
+        """Of unknown code. It may be outer, but is likelier new, and so is not worth saving."""
+        if not self.guards.is_outer(value):
+            self._saved[id(value)] = value
+        self.guards.mark(value)
+
+    def note_lasting(self, reason: str) -> None:
+        self.lasting = self.lasting or Obstacle(self._span(), reason)
 
 
 def _may_hide_arrays(value: Any) -> bool:

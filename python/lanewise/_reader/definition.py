@@ -114,7 +114,7 @@ class Definition:
         self.code = inner.__code__
         self.name = inner.__name__
         self.span = Span(self.code.co_filename, self.code.co_firstlineno)
-        sources.snapshot(self.code)
+        sources.snapshot(inner)
         self.parameters = self._read_parameters()
         self._signature = _signature_of(inner)
 

@@ -87,8 +87,30 @@ def _sum(reader: Reader, values: object, /, start: object = None) -> object:
     return reduce(partial(operators.binary, reader, ast.Add), items, 0 if start is None else start)
 
 
-def _fold_sum(reader: Reader, x: object) -> object:
-    return _sum(reader, x)
+def _along_block(build: Callable[..., object]) -> Callable[..., object]:
+    """Lets a reduction of a block name its one axis, as that of an array would."""
+
+    def reduction(
+        reader: Reader,
+        x: object,
+        *others: object,
+        axis: object = None,
+        keepdims: object = None,
+        dim: object = None,
+        keepdim: object = None,
+    ) -> object:
+        if build is _sum and len(others) == 1 and axis is None:
+            axis, others = others[0], ()
+        if any(each is not None for each in (axis, dim, keepdims, keepdim)):
+            named = [each for each in (axis, dim) if each is not None]
+            if others or len(named) > 1 or any(each not in (0, -1) for each in named):
+                reader.fail(CompileValueError, "a block has one axis, so name 0, -1 or none")
+            if dim is not None and build is not _sum:
+                cause = "with dim=, an array gives values and indices, which a block does not"
+                reader.fail(CompileValueError, cause, "Write axis=0.")
+        return build(reader, x, *others)
+
+    return reduction
 
 
 def _clamp(reader: Reader, value: object, low: object, high: object) -> Number:
@@ -202,9 +224,9 @@ _PYTHON: tuple[tuple[Any, Callable[..., object]], ...] = (
     (pow, _power),
     (round, _round),
     (sum, _sum),
-    (language.max, _maximum),
-    (language.min, _minimum),
-    (language.sum, _fold_sum),
+    (language.max, _along_block(_maximum)),
+    (language.min, _along_block(_minimum)),
+    (language.sum, _along_block(_sum)),
 )
 
 BUILTINS: dict[int, Builtin] = {

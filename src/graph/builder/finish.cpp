@@ -66,6 +66,7 @@ void fix_automatic_sizes(State& state, Solution& solution) {
     for (Size& size : argument.sizes) {
       if (!state.has_origin(size, Origin::Automatic)) continue;
       solution.set(size, state.example(size));
+      state.graph.fixed_symbols.emplace_back(size.atom()->id, state.example(size));
       size = state.example(size);
     }
   }

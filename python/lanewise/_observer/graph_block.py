@@ -1,0 +1,271 @@
+"""Refuses NumPy's and PyTorch's use of an array that a graph's block has only recorded launches on.
+
+A Tensor checks that for itself. Those libraries cannot, so the block's Python is watched.
+"""
+
+from __future__ import annotations
+
+import copy
+import functools
+import sys
+from collections.abc import Sequence
+from inspect import CO_GENERATOR
+from types import FrameType, FunctionType, MethodType
+from typing import Any
+
+import numpy as np
+
+from lanewise import _core
+from lanewise._arrays.containers import replace_parts
+from lanewise._arrays.libraries import is_torch_tensor
+from lanewise._arrays.lines import span_of
+from lanewise._errors import LaunchError
+from lanewise._observer import kinds, purity
+from lanewise._observer.instructions import listing_of
+from lanewise._observer.kinds import MISSING, kind_of
+from lanewise._observer.stepper import Stepper
+from lanewise._observer.watch import Activation, Use
+
+_NOT_WATCHED = ("lanewise", "importlib", *kinds.UNOBSERVED_PACKAGES)
+_HANDING_ON = purity.KEEPING | purity.OPENING | purity.PAIRING
+_BLIND = (type, isinstance, id, hash, getattr, hasattr, setattr, sys.getsizeof)
+_WITHOUT_ELEMENTS = purity.ARRAY_FACTS.union(
+    """shape result_type can_cast shares_memory may_share_memory isscalar iscomplexobj isrealobj
+    storage_offset get_device requires_grad_ new_empty new_zeros new_ones new_full""".split()
+)
+# PyTorch's other natives that are not operators only ask about a tensor.
+_READING_IN_TORCH = """tolist tensor as_tensor new_tensor float double half bfloat16 long int bool
+    type""".split()
+_WRITING_FIRST = "fill put copyto putmask place fill_diagonal at shuffle".split()
+
+
+def _is_foreign(value: object) -> bool:
+    return isinstance(value, np.ndarray) or is_torch_tensor(value)
+
+
+def _arrays_in(values: object) -> list[Any]:
+    found: list[Any] = []
+    replace_parts(values, _is_foreign, lambda array: found.append(array) or array)  # type: ignore[func-returns-value]
+    return [array for array in found if _core.may_overlap(array, array)]
+
+
+def _use(values: object, writes: bool = False) -> None:
+    for array in _arrays_in(values):
+        _core.check_host_access(array, writes)
+
+
+def _is_pending(array: object) -> bool:
+    try:
+        _core.check_host_access(array, True)
+    except LaunchError:
+        return True
+    return False
+
+
+def _judge_by_result(activation: Activation, arrays: list[Any], may_write: bool = False) -> None:
+    """An operation that gives only views of its arrays has not read them."""
+    pending = list(filter(_is_pending, arrays))
+    before = [(each, each.tobytes()) for each in pending if may_write and type(each) is np.ndarray]
+
+    def judge(result: Any) -> None:
+        _use([array for array, old in before if array.tobytes() != old], writes=True)
+        views = result if type(result) in (tuple, list) else [result]
+        if result is not MISSING and not all(
+            _is_foreign(view)
+            and (0 in view.shape or any(_core.may_overlap(view, array) for array in pending))
+            for view in views
+        ):
+            _use(pending)
+
+    if pending:
+        activation.afterwards.append(judge)
+
+
+def _asks_torch_about_layout(callee: object, name: str, arguments: list[Any]) -> bool:
+    if purity.home_of(callee) != "torch" and not (arguments and is_torch_tensor(arguments[0])):
+        return False
+    if name == "type" and len(arguments) == 1:
+        return True
+    is_method = hasattr(callee, "__objclass__") or is_torch_tensor(
+        getattr(callee, "__self__", None)
+    )
+    is_operator = name.startswith("__") or hasattr(sys.modules["torch"].ops.aten, name)
+    is_torchs = is_method or purity.home_of(callee) == "torch"
+    return is_torchs and (name.startswith("is_") or not (is_operator or name in _READING_IN_TORCH))
+
+
+def _call(activation: Activation, callee: Any, arguments: list[Any], named: dict[str, Any]) -> None:
+    while isinstance(callee, functools.partial):
+        callee, arguments, named = callee.func, [*callee.args, *arguments], callee.keywords | named
+    is_bound = isinstance(callee, (MethodType, *kinds.NATIVE_METHODS))
+    owner = getattr(callee, "__self__", None) if is_bound else None
+    function = callee.__func__ if isinstance(callee, MethodType) else callee
+    holder, name = getattr(function, "__objclass__", type(owner)), purity.name_of(callee)
+    if _is_foreign(owner):
+        arguments = [owner, *arguments]
+    elif (
+        arguments
+        and kind_of(arguments[0]) in (kinds.OPAQUE, kinds.CALLABLE)
+        and name in _WRITING_FIRST
+    ):
+        arguments = arguments[1:]  # The generator or the ufunc whose method this is.
+    is_python = purity.home_of(function) not in kinds.UNOBSERVED_PACKAGES and (
+        isinstance(function, FunctionType)
+        or kinds.is_written_in_python(type(callee), "__call__")
+        or (kinds.is_class(callee) and kinds.is_written_in_python(callee, "__new__"))
+        or (kinds.is_class(callee) and kinds.native_base(callee) in (object, tuple))
+    )
+    if isinstance(callee, _core.ArrayFunction) or "lanewise" in map(
+        purity.home_of, (function, type(callee), holder)
+    ):
+        activation.use = Use.EXPOSE
+    elif callee is map and arguments:
+        _call(activation, arguments[0], arguments[1:], {})
+    elif callee in (sorted, max, min) and named.get("key") is not None:
+        _call(activation, named["key"], arguments, {})
+    elif callee is bool:
+        _use(list(filter(_is_foreign, arguments)))
+    elif callee in (sorted, max, min, sum, any, all, copy.deepcopy):
+        _use(arguments)
+    elif id(callee) in purity.OPENING and callee is not len:
+        _iterate(arguments)
+    elif not (
+        is_python
+        or id(callee) in _HANDING_ON
+        or any(callee is each for each in _BLIND)
+        or kinds.kind_of_class(holder) in (kinds.CONTAINER, kinds.ITERATOR)
+        or name in _WITHOUT_ELEMENTS
+        or _asks_torch_about_layout(callee, name, arguments)
+    ):
+        _call_library(activation, callee, name, arguments, named)
+
+
+def _call_library(
+    activation: Activation, callee: Any, name: str, arguments: list[Any], named: dict[str, Any]
+) -> None:
+    is_in_place = name.endswith("_") != name.endswith("__") or name in _WRITING_FIRST
+    written = arguments[callee.nin :] if isinstance(callee, np.ufunc) else []
+    _use([named.get("out"), written, arguments[:1] if is_in_place else None], writes=True)
+    if name.endswith("_like") or name == "new_tensor":
+        arguments = arguments[1:]
+    elif name.endswith("_as") or name == "to":
+        arguments = arguments[:1]
+    _judge_by_result(activation, _arrays_in([arguments, named]), name not in purity.ARRAY_VIEWS)
+
+
+def _iterate(values: Sequence[object]) -> None:
+    """The members of a NumPy array with one axis are numbers, and no views."""
+    _use([each for each in values if isinstance(each, np.ndarray) and each.ndim == 1])
+
+
+def _check(activation: Activation, action: str, operands: Sequence[Any], names: Any) -> None:
+    if action == "call":
+        callee, *values = (each for each in operands if each is not MISSING)
+        names = values.pop() if names is None else names
+        count = len(values) - len(names)
+        _call(activation, callee, values[:count], dict(zip(names, values[count:], strict=True)))
+    elif action == "call_unpacked":
+        callee, values, *named = (each for each in operands if each is not MISSING)
+        values = list(values) if isinstance(values, tuple | list) else []
+        _call(activation, callee, values, named[0] if named and type(named[0]) is dict else {})
+    elif action == "load_item" and _is_foreign(operands[0]):
+        _use(operands[1:])
+        _judge_by_result(activation, _arrays_in(operands[0]))
+    elif action == "store_item" and _is_foreign(operands[1]):
+        value, target, *bounds = operands
+        key = bounds[0] if len(bounds) == 1 else slice(*bounds)
+        part = target[(*key, ...) if type(key) is tuple and not any(k is ... for k in key) else key]
+        is_view = _is_foreign(part) and _core.may_overlap(part, target)
+        _use(part if is_view else target, writes=True)
+        _use([value, bounds])
+    elif action == "open":
+        _iterate(operands)
+    elif action == "load_attribute" and names == "flat" and _is_foreign(operands[0]):
+        _use(operands[0], writes=True)
+    elif action == "read":
+        _use(operands)
+    elif action == "contains" and isinstance(operands[1], set | frozenset | dict):
+        pass  # It goes by the array's hash.
+    elif action in ("operate", "compare", "update", "contains", "measure"):
+        if not any(kind_of(each) is kinds.TENSOR for each in operands):
+            _use(operands[0] if action == "update" and _is_foreign(operands[0]) else None, True)
+            _use(list(filter(_is_foreign, operands)))
+
+
+def _starts_debugger(callee: object) -> bool:
+    is_function = isinstance(callee, (FunctionType, MethodType, *kinds.NATIVE_METHODS))
+    return is_function and purity.name_of(callee) in ("breakpoint", "set_trace")
+
+
+class GraphBlock(Stepper):
+    def begin(self, frame: FrameType | None) -> None:
+        """`frame` has entered the graph, perhaps for a context manager's caller."""
+        self._before: list[tuple[FrameType, Any, bool, bool]] = []
+        self._start()
+        while frame is not None:
+            package = kinds.package_of_frame(frame)
+            is_own = package not in ("lanewise", "contextlib")
+            if is_own:
+                self._before.append(
+                    (frame, frame.f_trace, frame.f_trace_lines, frame.f_trace_opcodes)
+                )
+                self._watch(frame, frame.f_trace)
+            is_last = is_own and not frame.f_code.co_flags & CO_GENERATOR
+            frame = None if is_last else frame.f_back
+        if not self._before:
+            self._stop()
+
+    def end(self) -> None:
+        """Also as a debugger starts, which needs the frames for itself."""
+        if not self._before:
+            return
+        self._stop()
+        for frame in self._activations:
+            frame.f_trace = None
+        self._activations.clear()
+        while self._before:
+            frame, *settings = self._before.pop()
+            frame.f_trace, frame.f_trace_lines, frame.f_trace_opcodes = settings  # type: ignore[assignment]
+
+    def _watch(self, frame: FrameType, other: Any) -> Any:
+        listing = listing_of(frame.f_code)
+        if listing is None:
+            return other
+        self._activations[frame] = Activation(frame, listing)
+        return self._follow(self._activations[frame], other)
+
+    def _on_call(self, frame: FrameType, event: str, argument: Any) -> Any:
+        caller = self._activations.get(frame.f_back)  # type: ignore[arg-type]
+        is_watched = (
+            caller is not None
+            and caller.use is not Use.EXPOSE
+            and _core.current_tracer() is None
+            and kinds.package_of_frame(frame) not in _NOT_WATCHED
+        )
+        if not is_watched:
+            return self._other and self._other(frame, event, argument)
+        return self._watch(frame, self._forward(self._other, frame, event, argument))
+
+    def _on_instruction(self, activation: Activation, offset: int) -> None:
+        try:
+            if activation.afterwards:
+                activation.finish(offset)
+            step = activation.step = activation.listing.steps.get(offset)
+            activation.use = Use.KEEP
+            if step is None or step.action == "use_variables":
+                return
+            operands = activation.operands()
+            if step.action == "call" and any(map(_starts_debugger, operands[:2])):
+                self.end()
+            else:
+                _check(activation, step.action, operands, step.argument)
+        except LaunchError as error:
+            frame = activation.frame
+            while kinds.is_installed(frame) and frame.f_back in self._activations:
+                frame = frame.f_back
+            raise LaunchError(error.cause, span_of(frame), error.mend) from None
+
+    def _on_other_event(self, activation: Activation, event: str, argument: Any) -> None:
+        if event == "return":
+            activation.frame.f_trace_opcodes = False
+            self._activations.pop(activation.frame, None)

@@ -1,0 +1,159 @@
+"""In a graph's block, NumPy and PyTorch may not use an array ahead of its recorded launches."""
+
+import contextlib
+import copy
+import dataclasses
+import functools
+import sys
+
+import numpy as np
+import pytest
+
+import lanewise as lw
+import optional
+
+
+@lw.kernel
+def double(X, Out):
+    i = lw.program_id(0)
+    Out[i] = 2 * X[i]
+
+
+@dataclasses.dataclass
+class Pair:
+    first: object
+    second: object
+
+
+@pytest.fixture(params=["numpy", "torch"])
+def library(request):
+    return np if request.param == "numpy" else optional.require("torch")
+
+
+def update(array):
+    array += 1
+
+
+def store(array):
+    array[1] = 0
+
+
+READS = {
+    "operator": lambda xp, out: out * 2,
+    "comparison": lambda xp, out: out[1:] > 0,
+    "element": lambda xp, out: float(out[0]),
+    "method": lambda xp, out: out.sum(),
+    "function": lambda xp, out: xp.concatenate([out, out]),
+    "unpacked": lambda xp, out: xp.add(*(out, out)),
+    "partial": lambda xp, out: functools.partial(xp.add, out)(1),
+    "copy": lambda xp, out: out[[0, 1]],
+    "text": lambda xp, out: f"{out}",
+    "loop": lambda xp, out: [float(each) for each in out],
+    "truth": lambda xp, out: bool(out[:1]),
+    "flat": lambda xp, out: out.flat[0] if xp is np else out.tolist(),
+    "filling": lambda xp, out: xp.full_like(xp.ones(4), out[0]),
+    "mapped": lambda xp, out: list(map(xp.sum, [out])),
+    "deepcopy": lambda xp, out: copy.deepcopy({"out": out}),
+    "builtin": lambda xp, out: max(out),
+}
+WRITES = {
+    "update": lambda xp, x: update(x),
+    "store": lambda xp, x: store(x),
+    "out": lambda xp, x: xp.add(xp.ones(4, dtype=x.dtype), 1, out=x),
+    "at": lambda xp, x: np.add.at(x, [0], 1) if xp is np else x.add_(1),
+    "shuffle": lambda xp, x: np.random.shuffle(x) if xp is np else x.normal_(),
+    "fill": lambda xp, x: x.fill(0) if xp is np else x.zero_(),
+}
+
+
+@pytest.mark.parametrize("name", [*READS, *WRITES])
+def test_a_use_ahead_of_a_recorded_launch_is_refused(library, name):
+    x, out = library.ones(4), library.zeros(4)
+    with pytest.raises(lw.LaunchError, match="recorded but not run") as caught, lw.graph():
+        double[4](x, out)
+        READS[name](library, out) if name in READS else WRITES[name](library, x)
+    assert caught.value.file == __file__
+    assert x.tolist() == [1] * 4
+
+
+def test_views_containers_and_other_arrays_are_free_to_use(library):
+    x, other, buffers = library.ones(4), library.ones(4), library.zeros((3, 4))
+    halve = lw.fuse(lambda source, target: target.__setitem__(..., source / 2))
+    with lw.graph() as graph:
+        double[len(x)](x, buffers[0])
+        pair = Pair(buffers[0], buffers.reshape(-1)[4:8])
+        rows = [pair.first]
+        rows.append(pair.second)
+        for source, target in zip(rows, buffers[1:], strict=True):
+            if source is not None and isinstance(source, type(x)) and rows:
+                double[source.shape[0]](source, target)
+        halve(buffers[2], target=x)
+        other *= other.sum()
+        spare = library.zeros_like(buffers)
+    graph.run()
+    assert buffers[:, 0].tolist() == [2, 4, 8] and x[0] == other[0] == 4 and not spare.any()
+
+
+HARMLESS = {
+    "numpy": """np.array_split(o, 2), np.atleast_2d(o), np.flip(o), np.result_type(o), len(o),
+        np.lib.stride_tricks.sliding_window_view(o, 2), np.shares_memory(o, o), np.isscalar(o),
+        sorted([o, o], key=len), sys.getsizeof(o), np.empty_like(o), np.asarray(o)""",
+    "torch": """len(o), o.new_empty(2), o.new_full((2,), 1), o.split(2), torch.split(o, 2), hash(o),
+        o.view_as(o), o.unflatten(0, (2, 2)), torch.nn.Dropout().eval()(o), o.unfold(0, 2, 1),
+        torch.ones(4).type_as(o), o.storage_offset(), o.untyped_storage().data_ptr(), o.type(),
+        torch.randn_like(o), o.new_tensor([1]), torch.nn.Parameter(o), torch.from_dlpack(o),
+        o.numpy(), o.float(), o.requires_grad_(False), o in {o: 1}, torch.ones(4).to(o)""",
+}
+
+
+def test_views_and_questions_about_layout_are_accepted(library):
+    out = library.zeros(4)
+    use = eval(
+        f"lambda o: ({HARMLESS[library.__name__]})", {"np": np, "torch": library, "sys": sys}
+    )
+    with lw.graph() as graph:
+        double[4](library.ones(4), out)
+        use(out)
+    graph.run()
+    assert out.tolist() == [2] * 4
+
+
+def test_a_write_that_only_its_effect_shows_is_refused():
+    x = np.ones(4)
+    with pytest.raises(lw.LaunchError, match="assigned to"), lw.graph():
+        double[4](x, np.zeros(4))
+        np.clip(np.full(4, 5.0), 0, 9, x)
+
+
+def test_a_debugger_that_starts_in_a_block_gets_its_lines():
+    events = []
+
+    def set_trace():
+        sys._getframe(1).f_trace = note
+        sys.settrace(lambda *_: None)
+
+    def note(frame, event, argument):
+        events.append(event)
+        return note
+
+    before = sys.gettrace()
+    try:
+        with lw.graph():
+            set_trace()
+            double[4](np.ones(4), np.zeros(4))
+    finally:
+        sys.settrace(before)
+    assert set(events) == {"line"}
+
+
+def test_a_block_in_a_context_manager_is_watched_and_leaves_no_trace_function():
+    @contextlib.contextmanager
+    def recording():
+        with lw.graph() as graph:
+            yield graph
+
+    before, out = sys.gettrace(), np.zeros(4)
+    with pytest.raises(lw.LaunchError, match="recorded but not run"), recording():
+        double[4](np.ones(4), out)
+        out.sum()
+    assert sys.gettrace() is before
