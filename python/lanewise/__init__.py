@@ -2,9 +2,10 @@
 
 __version__ = "0.1.0"
 
+import sys as _sys
 import typing as _typing
 
-from lanewise import _hooks as _hooks
+from lanewise import _hooks, _moved
 from lanewise._arrays.elementwise import (
     add,
     astype,
@@ -403,6 +404,8 @@ __all__ = [
     "zeros_like",
 ]
 
+_hooks.install(_sys.modules[__name__])
+_moved.install()
 _leave_cores_to_other_workers()
 
 # These load on first use, so that importing the package stays quick.

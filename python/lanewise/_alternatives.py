@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 from collections.abc import Collection
 
-import lanewise
+from lanewise import _core
 
 # Other libraries' names for each of ours.
 _SPELLINGS = {
@@ -71,28 +71,29 @@ def _spelled_like(name: str, known: Collection[str]) -> str:
 
 def on_the_host(name: str) -> str:
     """A sentence, or nothing, for an attribute that the package does not have."""
+    package = _core.hooks.package
     if name in _OUR_NAMES:
         return f"Use lw.{_OUR_NAMES[name]}."
     for module in ("nn", "optim"):
-        if name in getattr(lanewise, module).__all__:
+        if name in getattr(package, module).__all__:
             return f"Use lw.{module}.{name}."
     if name in _FORMULAS:
         return f"Write {_FORMULAS[name]}."
-    if hasattr(lanewise.Tensor, name):
+    if hasattr(package.Tensor, name):
         return f"Use a Tensor's own x.{name}."
-    return _spelled_like(name, lanewise.__all__)
+    return _spelled_like(name, package.__all__)
 
 
 def in_a_kernel(name: str, own: Collection[str], of_math: Collection[str]) -> str:
     """The same for any function that a kernel cannot call. It can call those of `own` from the
     package, and those of `of_math` from `math`."""
-    name = _OUR_NAMES.get(name, name)
+    package, name = _core.hooks.package, _OUR_NAMES.get(name, name)
     if name in own:
         return f"Use lw.{name}."
     if (in_math := name.replace("arc", "a", 1)) in of_math:
         return f"Use math.{in_math}."
     if name in _IN_KERNELS:
         return _IN_KERNELS[name]
-    if name in (*lanewise.__all__, *lanewise.nn.__all__):
+    if name in (*package.__all__, *package.nn.__all__):
         return "It works on whole arrays. Call it outside the kernel, or write it as a loop."
     return _spelled_like(name, own)

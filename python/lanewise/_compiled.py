@@ -57,9 +57,7 @@ class CompiledKernel:
         A timing, from `lw.benchmark` or in seconds, also places it on this machine's roofline.
         `flops` and `bytes` replace the compiler's estimates of one launch's work.
         """
-        from lanewise._explain import explain
-
-        return explain([self._launch], timing, flops, bytes)
+        return _core.hooks.explain([self._launch], timing, flops, bytes)
 
     def export(
         self, folder: str | os.PathLike[str], target: str | None = None, *, name: str | None = None
@@ -69,9 +67,7 @@ class CompiledKernel:
         `target` is "x86-64", "aarch64", "riscv", one width such as "avx2", or a GPU's language. By
         default it is what this was compiled for. The C function is `lw_` and then `name`.
         """
-        from lanewise._export import export_kernel
-
-        return export_kernel(self._launch, folder, target, name)
+        return _core.hooks.export_kernel(self._launch, folder, target, name)
 
     def __repr__(self) -> str:
         return f"<compiled kernel {self._launch.name} on {self._launch.device}>"

@@ -3,8 +3,10 @@ from typing import Any, Protocol
 
 from lanewise import _tensor
 from lanewise._compiled import CompiledKernel
+from lanewise._hooks import _Hooks
 from lanewise._reader import Argument, Parameter
 
+hooks: _Hooks
 BUILD_ID: str
 ENTRY_NAME: str
 MAX_THREADS: int

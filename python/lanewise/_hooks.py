@@ -1,21 +1,28 @@
-"""Hands the extension all that it needs of this package, which it never imports itself.
+"""What the extension and the lower packages need of higher ones, which they never import.
 
-It asks for each member once, on first use. So what `import lanewise` does not load is a property.
+What `import lanewise` does not load is a property, and so loads on first use.
 """
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from lanewise import _core, _device, _errors, _simulator, _subclasses
 from lanewise._arrays import lines
+from lanewise._values.missing import MISSING
 from lanewise._dtypes import BY_CODE, DType
 from lanewise._gradients import escapes
 from lanewise._kernel import find_caller
 from lanewise._tensor import Tensor
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
+    from lanewise._arrays.tracing import Outcome
+    from lanewise._explain import Explanation
     from lanewise._reader import Argument, Parameter
 
 # Both are in the order of the extension's numbers.
@@ -40,12 +47,17 @@ _EITHER, _KEYWORD = 1, 3
 class _Hooks:
     tensor_class = Tensor
     dtype_class = DType
+    unbound = MISSING
     find_caller = staticmethod(find_caller)
     find_user_line = staticmethod(lines.find_user_line)
     find_hidden_meaning = staticmethod(_subclasses.find_hidden_meaning)
     find_constants = staticmethod(escapes.find_constants)
     warn_of_device = staticmethod(_device.warn)
     warn_of_kernel = staticmethod(_simulator.warn)
+
+    def __init__(self, package: ModuleType) -> None:
+        self.package: Any = package
+        """`lanewise` itself, for what looks a public name up."""
 
     def make_error(
         self, kind: int, cause: str, place: tuple[str, int, int, int], mend: str, kernel: str
@@ -90,12 +102,6 @@ class _Hooks:
         if _PARAMETER_KINDS[kind] == "constexpr":
             return Constant(constant)
         return ScalarType((bool, int, float)[kind])
-
-    @property
-    def unbound(self) -> object:
-        from lanewise._reader import MISSING
-
-        return MISSING
 
     @property
     def compiled_kernel_class(self) -> Callable[[_core.BoundLaunch], Any]:
@@ -163,5 +169,55 @@ class _Hooks:
 
         return forget
 
+    @functools.cached_property
+    def trace(self) -> Callable[..., Outcome]:
+        from lanewise._arrays.tracing import trace
 
-_core.register(_Hooks())
+        return trace
+
+    @functools.cached_property
+    def inline(self) -> Callable[..., object]:
+        from lanewise._arrays.tracing import inline
+
+        return inline
+
+    @functools.cached_property
+    def refuse_operand(self) -> Callable[[object, str], None]:
+        from lanewise._arrays.tracer import refuse_operand
+
+        return refuse_operand
+
+    @functools.cached_property
+    def describe_tensor(self) -> Callable[[Tensor], tuple[object, ...]]:
+        from lanewise._pickling import describe
+
+        return describe
+
+    @functools.cached_property
+    def describe_function(self) -> Callable[[Any], str | tuple[object, ...]]:
+        from lanewise._shipping import describe
+
+        return describe
+
+    @functools.cached_property
+    def explain(self) -> Callable[..., Explanation]:
+        from lanewise._explain import explain
+
+        return explain
+
+    @functools.cached_property
+    def export_kernel(self) -> Callable[..., list[Path]]:
+        from lanewise._export import export_kernel
+
+        return export_kernel
+
+    @functools.cached_property
+    def export_function(self) -> Callable[..., list[Path]]:
+        from lanewise._export import export_function
+
+        return export_function
+
+
+def install(package: ModuleType) -> None:
+    _core.hooks = _Hooks(package)
+    _core.register(_core.hooks)

@@ -58,9 +58,7 @@ class Kernel(_core.Kernel):
         return f"<kernel {self.__name__}>"
 
     def __reduce__(self) -> str | tuple[object, ...]:
-        from lanewise._shipping import describe
-
-        return describe(self)
+        return _core.hooks.describe_function(self)
 
     def __copy__(self) -> Kernel:
         return self

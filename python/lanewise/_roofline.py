@@ -7,7 +7,10 @@ import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import lanewise as lw
+from lanewise._creation import ones, zeros
+from lanewise._dtypes import Float32
+from lanewise._kernel import kernel
+from lanewise._language import constexpr, program_id
 from lanewise import _core
 from lanewise._benchmark import benchmark
 from lanewise._quantities import show_amount, show_size, show_time
@@ -20,28 +23,28 @@ _FMA_STEPS = 1024
 _REPEATS = 9
 
 
-@lw.kernel
-def _multiply_and_add(Out: Any, factor: float, steps: int, CHAINS: lw.constexpr) -> None:
-    start = Out[lw.program_id(0)]
+@kernel
+def _multiply_and_add(Out: Any, factor: float, steps: int, CHAINS: constexpr) -> None:
+    start = Out[program_id(0)]
     a, b, c, d, e, f = start, start + 1, start + 2, start + 3, start + 4, start + 5
     for _ in range(steps):
         a, b, c = a * factor + 1, b * factor + 1, c * factor + 1
         if CHAINS == 6:
             d, e, f = d * factor + 1, e * factor + 1, f * factor + 1
-    Out[lw.program_id(0)] = (a + b + c + d + e + f) / 16
+    Out[program_id(0)] = (a + b + c + d + e + f) / 16
 
 
-@lw.kernel
+@kernel
 def _scale(In: Any, Out: Any, factor: float) -> None:
-    Out[lw.program_id(0)] = In[lw.program_id(0)] * factor
+    Out[program_id(0)] = In[program_id(0)] * factor
 
 
-@lw.kernel
-def _sum_rows(In: Any, Out: Any, WIDTH: lw.constexpr) -> None:
+@kernel
+def _sum_rows(In: Any, Out: Any, WIDTH: constexpr) -> None:
     total = 0.0
     for column in range(WIDTH):
-        total += In[lw.program_id(0) * WIDTH + column]
-    Out[lw.program_id(0)] = total
+        total += In[program_id(0) * WIDTH + column]
+    Out[program_id(0)] = total
 
 
 def _shortest(launcher: _core.Launcher, *arguments: object, repeats: int = _REPEATS) -> float:
@@ -51,7 +54,7 @@ def _shortest(launcher: _core.Launcher, *arguments: object, repeats: int = _REPE
 # Both are kept for each target and number of threads, which decide what the launches do.
 @functools.cache
 def _measure_flops(target: str, threads: int) -> float:
-    out = lw.zeros(_FMA_PROGRAMS_PER_THREAD * threads, dtype=lw.Float32, device="cpu")
+    out = zeros(_FMA_PROGRAMS_PER_THREAD * threads, dtype=Float32, device="cpu")
     launcher = _multiply_and_add[out.size]
     # Too few chains wait for one another, and too many do not fit in the registers.
     return max(
@@ -66,9 +69,9 @@ def _measure_flops(target: str, threads: int) -> float:
 
 @functools.cache
 def _measure_bandwidth(target: str, threads: int, size: int) -> float:
-    data = lw.ones(size // 4, dtype=lw.Float32, device="cpu")
+    data = ones(size // 4, dtype=Float32, device="cpu")
     half, width = data.size // 2, 1024
-    sums = lw.zeros(data.size // width, dtype=lw.Float32, device="cpu")
+    sums = zeros(data.size // width, dtype=Float32, device="cpu")
     repeats = max(3, min(200, _MEMORY_BYTES // size))
     return max(
         size / _shortest(_sum_rows[sums.size], data, sums, width, repeats=repeats),

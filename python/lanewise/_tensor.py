@@ -322,9 +322,7 @@ class Tensor(_core.Tensor, ArrayMethods):
         return tape.duplicate(self)
 
     def __reduce__(self) -> tuple[object, ...]:
-        from lanewise._pickling import describe
-
-        return describe(self)
+        return _core.hooks.describe_tensor(self)
 
     def __repr__(self) -> str:
         elements = np.array2string(self._elements(), separator=", ", prefix="tensor(")

@@ -28,7 +28,11 @@ POSITION, EITHER, OTHER_POSITIONS, KEYWORD, OTHER_KEYWORDS = range(5)
 GUARDED, DYNAMIC, ELEMENTWISE = range(3)
 
 TRACEABLE_MODULES = [
-    f"lanewise.{name}" for name in "_arrays _layers _creation _language _dtypes _errors".split()
+    f"lanewise.{name}"
+    for name in """_tracer _layers _launch.fused _launch.tracing _values.containers _values.dtypes
+    _values.errors _values.lines _arrays.annotations _arrays.creation _arrays.elementwise
+    _arrays.function _arrays.labels _arrays.language _arrays.manipulation _arrays.methods
+    _arrays.reductions _arrays.spellings""".split()
 ]
 """By prefix, those whose functions only add to a trace. A dialect lists its own too."""
 
@@ -86,9 +90,7 @@ class ArrayFunction(_core.ArrayFunction):
         history: History | None,
         is_flat: bool,
     ) -> Outcome:
-        from lanewise._arrays.tracing import trace
-
-        outcome = trace(self, values, inputs, history or self._history, is_flat)
+        outcome = _core.hooks.trace(self, values, inputs, history or self._history, is_flat)
         self._history = None if outcome.obstacle is None else outcome.history
         return outcome
 
@@ -98,9 +100,7 @@ class ArrayFunction(_core.ArrayFunction):
 
     def _inline(self, arguments: tuple[object, ...], keywords: dict[str, object] | None) -> object:
         """A call while another function is traced, which so takes in this one's operations."""
-        from lanewise._arrays.tracing import inline
-
-        return inline(self, arguments, keywords or {})
+        return _core.hooks.inline(self, arguments, keywords or {})
 
     def _refuse_call(
         self, arguments: tuple[object, ...], keywords: Mapping[str, object] | None
@@ -111,9 +111,7 @@ class ArrayFunction(_core.ArrayFunction):
             raise TypeError(f"{self.__name__}(): {error}") from None
 
     def _refuse_operand(self, value: object) -> None:
-        from lanewise._arrays.tracer import refuse_operand
-
-        refuse_operand(value, self.__name__)
+        _core.hooks.refuse_operand(value, self.__name__)
 
     def _refuse_recording(self, obstacle: Obstacle) -> None:
         raise obstacle.error or LaunchError(

@@ -76,14 +76,7 @@ class CompiledFunction:
         bytes: float | None = None,
     ) -> Explanation:
         """The function's source, with what the compiler made of each line. See a kernel's."""
-        from lanewise._explain import Remark, explain
-
-        remarks = []
-        if self._obstacle is not None:
-            (file, line, *_), reason, _ = self._obstacle
-            text = f"every call runs the Python again, because this line {reason}"
-            remarks.append(Remark(file, line, "python", text))
-        return explain(self._launches, timing, flops, bytes, remarks)
+        return _core.hooks.explain(self._launches, timing, flops, bytes, self._obstacle)
 
     def export(
         self, folder: str | os.PathLike[str], target: str | None = None, *, name: str | None = None
@@ -93,10 +86,8 @@ class CompiledFunction:
         `target` is "x86-64", "aarch64", "riscv", one width such as "avx2", or a GPU's language. By
         default it is what this was compiled for. The C function is `lw_` and then `name`.
         """
-        from lanewise._export import export_function
-
         device = self._launches[0].device if self._launches else "cpu"
-        return export_function(self._example, device, folder, target, name)
+        return _core.hooks.export_function(self._example, device, folder, target, name)
 
     def __repr__(self) -> str:
         count = len(self.kernels)
@@ -129,9 +120,7 @@ class FusedFunction(ArrayFunction):
         return f"<fused function {self.__name__}>"
 
     def __reduce__(self) -> str | tuple[object, ...]:
-        from lanewise._shipping import describe
-
-        return describe(self)
+        return _core.hooks.describe_function(self)
 
 
 def evaluate_annotation(annotation: object, function: Any, frame: types.FrameType | None) -> object:

@@ -10,6 +10,7 @@ from lanewise._arrays.function import Array, Operand, built_in
 from lanewise._arrays.reductions import Axes, axis_argument
 from lanewise._arrays.spellings import axis_or_dim
 from lanewise._errors import CompileTypeError, CompileValueError
+from lanewise._tensor import as_shape
 from lanewise._gradients.tape import is_recorded_by_torch
 
 
@@ -72,8 +73,6 @@ def _reshaped(x: Array, view: Array) -> Array:
 
 def broadcast_to(x: Array, /, shape: Sequence[int]) -> Array:
     """A read-only view that repeats `x` along new axes, and along those of size 1."""
-    from lanewise._tensor import as_shape
-
     view = _viewable(x)
     view = view._broadcast_to(as_shape(shape) if isinstance(view, _core.Tensor) else shape)
     return x.broadcast_to(view.shape) if _is_torchs_to_make(x) else view

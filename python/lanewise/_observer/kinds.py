@@ -18,7 +18,7 @@ from lanewise import _core
 from lanewise._arrays.sizes import Symbolic
 from lanewise._arrays.traced import Traced
 from lanewise._dtypes import DType
-from lanewise._reader import MISSING as MISSING
+from lanewise._values.missing import MISSING as MISSING
 
 
 class Kind(enum.Enum):

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+from lanewise import _core
 from lanewise._reader.state import Reader
 
 
 def offer(reader: Reader, name: str) -> str:
     """A sentence, or nothing."""
-    import lanewise
     from lanewise._alternatives import in_a_kernel
     from lanewise._reader.derived_math import FUNCTIONS
 
-    own = [each for each, value in vars(lanewise).items() if id(value) in reader.builtins]
+    own = [each for each, value in vars(_core.hooks.package).items() if id(value) in reader.builtins]
     return in_a_kernel(name, own, FUNCTIONS)

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from types import CodeType, FunctionType, NoneType, UnionType
 from typing import Any, Union, get_args, get_origin
 
-import lanewise
+from lanewise import _core
 from lanewise._dtypes import DType, find_dtype
 from lanewise._errors import (
     PINNED_SOURCE,
@@ -64,7 +64,7 @@ def _evaluate_annotation(text: str, function: FunctionType, scope: Mapping[str, 
         # Python need not have the name at all, as when it is imported only for a type checker.
         required = _OPTIONAL.sub(r"\1", text.strip("'\""))
         last_name = required.rpartition(".")[2]
-        return getattr(lanewise, "Tensor" if last_name in _TENSOR_CLASS_NAMES else last_name, text)
+        return getattr(_core.hooks.package, "Tensor" if last_name in _TENSOR_CLASS_NAMES else last_name, text)
 
 
 def _without_none(annotation: object) -> tuple[object, bool]:
@@ -208,8 +208,8 @@ def run_source(text: str, namespace: Mapping[str, object] | None = None) -> obje
         raise CompileSyntaxError("the text defines no function", mend="Write it with `def`.")
     scope: dict[str, object] = {
         "__name__": file,
-        "lw": lanewise,
-        "lanewise": lanewise,
+        "lw": _core.hooks.package,
+        "lanewise": _core.hooks.package,
         "math": math,
     }
     scope.update(namespace or {})

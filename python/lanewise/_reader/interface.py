@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Final, Literal, NamedTuple
 
+from lanewise._values.missing import MISSING as MISSING
 from lanewise import _core
 from lanewise._dtypes import DType
 
-MISSING: Final = object()
 """Stands for a default that is not given, and for a name that a namespace does not hold."""
 
 ParameterKind = Literal["tensor", "constexpr", "int", "float", "bool", "any"]

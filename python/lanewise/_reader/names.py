@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from lanewise import _core
 from lanewise._dtypes import DType, find_dtype
 from lanewise._errors import (
     CompileAttributeError,
@@ -98,10 +99,8 @@ def _outer_value(reader: Reader, node: ast.Name) -> object:
     if name in reader.dialect.names:
         return reader.dialect.names[name]
 
-    import lanewise
-
     mend = _suggestion(name, [*reader.frame.variables, *namespaces[0], *namespaces[1]])
-    value = vars(lanewise).get(name)
+    value = vars(_core.hooks.package).get(name)
     if id(value) in reader.builtins or isinstance(value, DType):
         mend = f"Did you mean lw.{name}?"
     mend = mend or offer(reader, name)

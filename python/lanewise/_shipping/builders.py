@@ -11,7 +11,11 @@ from collections.abc import Callable, Mapping, Sequence
 from types import CellType, FunctionType
 from typing import Any
 
-import lanewise
+from lanewise._arrays.fused import FusedFunction, make_fused
+from lanewise._kernel import Kernel
+from lanewise import _core
+from lanewise._kernel import kernel as make_kernel
+from lanewise._tuning import Config, TunedKernel, autotune
 from lanewise._errors import PINNED_SOURCE, Excerpt
 from lanewise._reader import matching
 
@@ -33,7 +37,7 @@ def load(payload: bytes, shared: Sequence[object]) -> Any:
 
 def public_name(name: str) -> Any:
     """`lanewise.<name>`, which stays where it is in every release."""
-    found: Any = lanewise
+    found: Any = _core.hooks.package
     for part in name.split("."):
         found = getattr(found, part)
     return found
@@ -73,22 +77,20 @@ def build_cached(function: Callable[..., Any], options: Mapping[str, Any]) -> Ca
 
 def build_kernel(
     function: FunctionType, annotations: dict[str, object], options: Mapping[str, Any]
-) -> lanewise.Kernel:
+) -> Kernel:
     inner = inspect.unwrap(function)
     inner.__annotations__ = inner.__annotations__ or annotations
-    made: lanewise.Kernel = lanewise.kernel(function, **options)
+    made: Kernel = make_kernel(function, **options)
     return made
 
 
 def build_tuned(
-    kernel: lanewise.Kernel, configs: Sequence[Mapping[str, Any]], options: Mapping[str, Any]
-) -> lanewise.TunedKernel:
-    return lanewise.autotune(map(lanewise.Config, configs), **options)(kernel)
+    kernel: Kernel, configs: Sequence[Mapping[str, Any]], options: Mapping[str, Any]
+) -> TunedKernel:
+    return autotune(map(Config, configs), **options)(kernel)
 
 
 def build_fused(
     function: Callable[..., Any], annotations: dict[str, object], options: Mapping[str, Any]
-) -> lanewise.FusedFunction:
-    from lanewise._arrays.fused import make_fused
-
+) -> FusedFunction:
     return make_fused(function, None, options["math"], annotations=annotations)

@@ -17,7 +17,12 @@ from typing import Any
 
 import cloudpickle
 
-import lanewise
+from lanewise._arrays.fused import FusedFunction
+from lanewise._kernel import Kernel
+from lanewise import _core
+from lanewise._language import constexpr
+from lanewise._tensor import Tensor
+from lanewise._tuning import TunedKernel
 from lanewise._arrays.annotations import ArrayType
 from lanewise._arrays.function import FLOAT, INT
 from lanewise._errors import CompileError
@@ -30,7 +35,7 @@ from lanewise._shipping.sharing import Owners, is_array
 
 _PROTOCOL = 5
 _MANGLED = re.compile(r"_[^_].*__.*[^_]")
-_KERNEL_ANNOTATIONS = {"constexpr": lanewise.constexpr, "int": int, "float": float, "bool": bool}
+_KERNEL_ANNOTATIONS = {"constexpr": constexpr, "int": int, "float": float, "bool": bool}
 
 Reduction = tuple[Any, ...]
 
@@ -53,7 +58,8 @@ def is_importable(thing: Any) -> bool:
 
 @functools.cache
 def _public_names() -> dict[int, str]:
-    names = [*lanewise.__all__, *(f"nn.{name}" for name in lanewise.nn.__all__)]
+    package = _core.hooks.package
+    names = [*package.__all__, *(f"nn.{name}" for name in package.nn.__all__)]
     return {id(builders.public_name(name)): name for name in names}
 
 
@@ -138,10 +144,10 @@ def _reduce_function(function: FunctionType) -> Reduction | None:
 def _kernel_annotation(parameter: Parameter) -> object:
     if parameter.is_optional and parameter.kind in ("int", "float", "bool"):
         return f"{parameter.kind} | None"
-    return _KERNEL_ANNOTATIONS.get(parameter.kind, parameter.dtype or lanewise.Tensor)
+    return _KERNEL_ANNOTATIONS.get(parameter.kind, parameter.dtype or Tensor)
 
 
-def _reduce_kernel(kernel: lanewise.Kernel) -> Reduction:
+def _reduce_kernel(kernel: Kernel) -> Reduction:
     definition = kernel._definition
     try:
         syntax_of(definition.function)
@@ -159,13 +165,13 @@ def _reduce_kernel(kernel: lanewise.Kernel) -> Reduction:
     return builders.build_kernel, (definition.function, annotations, options)
 
 
-def _reduce_tuned(kernel: lanewise.TunedKernel) -> Reduction:
+def _reduce_tuned(kernel: TunedKernel) -> Reduction:
     configs = [config._all_values() for config in kernel.configs]
     options = {"key": kernel._key, **kernel._effort._asdict()}
     return builders.build_tuned, (kernel.kernel, configs, options)
 
 
-def _reduce_fused(fused: lanewise.FusedFunction) -> Reduction:
+def _reduce_fused(fused: FusedFunction) -> Reduction:
     annotations = {
         each.name: {INT: int, FLOAT: float}.get(each.kind, each.array_type)
         for each in fused._parameters
@@ -175,9 +181,9 @@ def _reduce_fused(fused: lanewise.FusedFunction) -> Reduction:
 
 
 _REDUCERS: dict[type, Any] = {
-    lanewise.Kernel: _reduce_kernel,
-    lanewise.TunedKernel: _reduce_tuned,
-    lanewise.FusedFunction: _reduce_fused,
+    Kernel: _reduce_kernel,
+    TunedKernel: _reduce_tuned,
+    FusedFunction: _reduce_fused,
 }
 
 
@@ -204,8 +210,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
                 return importlib.import_module, (thing.__name__,)
         elif isinstance(thing, ArrayType):
             items = (thing.dtype, *thing.axes) if thing.dtype else thing.axes
-            return operator.getitem, (lanewise.Tensor, items)
-        elif isinstance(thing, lanewise.Kernel | lanewise.FusedFunction):
+            return operator.getitem, (Tensor, items)
+        elif isinstance(thing, Kernel | FusedFunction):
             if is_importable(thing):
                 return NotImplemented
             if type(thing) not in _REDUCERS:

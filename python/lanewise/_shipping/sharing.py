@@ -6,7 +6,8 @@ import functools
 from collections.abc import Iterable
 from types import FunctionType, MethodType, ModuleType
 
-import lanewise
+from lanewise._arrays.fused import FusedFunction
+from lanewise._kernel import Kernel
 
 _CODE = (FunctionType, MethodType, ModuleType, type, functools.partial)
 
@@ -17,7 +18,7 @@ def is_array(thing: object) -> bool:
 
 def _is_instance(thing: object) -> bool:
     """Whether it is an object that keeps a program's state in its attributes."""
-    is_code = isinstance(thing, (*_CODE, lanewise.Kernel, lanewise.FusedFunction))
+    is_code = isinstance(thing, (*_CODE, Kernel, FusedFunction))
     return type(thing).__dictoffset__ != 0 and not is_code and not is_array(thing)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 import math
 from collections.abc import Callable, Mapping
 from typing import Any, NoReturn, cast
@@ -136,10 +137,8 @@ def kernel(function: Callable[..., Any] | None = None, *, backend: str | None = 
 
 def kernel_from_source(text: str, namespace: Mapping[str, object] | None = None) -> Kernel:
     """Runs `text`, with `locomp` imported already, and makes a kernel of its last function."""
-    from lanewise.compat import locomp
-
     try:
-        made = run_source(text, {"locomp": locomp, **(namespace or {})})
+        made = run_source(text, {"locomp": sys.modules[__package__], **(namespace or {})})
     except CompileError as error:
         raise rephrase(error) from None
     return made if isinstance(made, Kernel) else Kernel(made)
