@@ -99,7 +99,7 @@ def sim():
 @pytest.fixture
 def traces(monkeypatch):
     """Gains the shapes of the arrays each time that the Python of a user's fused function runs."""
-    from lanewise._arrays import tracing
+    from lanewise._launch import tracing
 
     def note(function, values, inputs, *others, **named):
         if not function._is_built_in:

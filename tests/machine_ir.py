@@ -5,7 +5,8 @@ import ctypes
 import ml_dtypes
 import numpy as np
 
-from lanewise import _core, _llvm
+from lanewise import _core
+from lanewise._compile import llvm
 
 INTEGERS = {
     f"{sign}{bits}": np.dtype(f"{sign}{bits // 8}") for sign in "iu" for bits in (8, 16, 32, 64)
@@ -134,7 +135,7 @@ class Compiled:
 
     def __init__(self, text, target):
         llvm_text, self._scratch_bytes = _core.emit_task(text, target)
-        self._library = _llvm.Library(_llvm.object_code(llvm_text, _core.named_cpu_target(target)))
+        self._library = llvm.Library(llvm.object_code(llvm_text, _core.named_cpu_target(target)))
         self.task = _Task(stop=ctypes.pointer(ctypes.c_int32(0)))
 
     def __call__(self, *arguments):

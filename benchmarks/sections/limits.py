@@ -4,7 +4,7 @@ from benchmarks import families, workloads
 from benchmarks.contenders import families_ours, ours
 from benchmarks.harness import Section
 from benchmarks.sections import kernels
-from lanewise import _roofline
+from lanewise._reports import roofline
 
 
 def time_of(name: str) -> float:
@@ -17,11 +17,11 @@ def time_of(name: str) -> float:
     return seconds
 
 
-def _place(name: str) -> _roofline.Roofline:
+def _place(name: str) -> roofline.Roofline:
     is_family = name in families.SHAPES
     flops, moved = families.work(name) if is_family else workloads.work(name, workloads.SIZES[name])
     # A kernel that works in place moves each byte of its working set twice.
-    return _roofline.place(time_of(name), flops, moved, moved / 2 if name == "rope" else moved)
+    return roofline.place(time_of(name), flops, moved, moved / 2 if name == "rope" else moved)
 
 
 def _share_of_bandwidth(name: str) -> float:

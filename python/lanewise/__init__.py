@@ -6,6 +6,18 @@ import sys as _sys
 import typing as _typing
 
 from lanewise import _hooks, _moved
+from lanewise._arrays.creation import (
+    empty,
+    empty_like,
+    from_dlpack,
+    full,
+    full_like,
+    ones,
+    ones_like,
+    tensor,
+    zeros,
+    zeros_like,
+)
 from lanewise._arrays.elementwise import (
     add,
     astype,
@@ -42,54 +54,7 @@ from lanewise._arrays.elementwise import (
     subtract,
     trunc,
 )
-from lanewise._arrays.manipulation import (
-    broadcast_to,
-    concat,
-    expand_dims,
-    permute_dims,
-    reshape,
-    squeeze,
-    stack,
-    take,
-)
-from lanewise._arrays.reductions import all, any, argmax, argmin, matmul, mean, std, var
-from lanewise._creation import (
-    empty,
-    empty_like,
-    from_dlpack,
-    full,
-    full_like,
-    ones,
-    ones_like,
-    tensor,
-    zeros,
-    zeros_like,
-)
-from lanewise._device import (
-    Device,
-    GpuProperties,
-    device,
-    device_count,
-    get_num_threads,
-    set_num_threads,
-    sync,
-)
-from lanewise._dtypes import DType
-from lanewise._errors import (
-    BoundsError,
-    CompileError,
-    DeviceError,
-    DivergenceError,
-    Error,
-    GradientError,
-    InternalError,
-    KernelAssertionError,
-    LaunchError,
-    RaceError,
-    UninitializedError,
-)
-from lanewise._kernel import Kernel, kernel, kernel_from_source
-from lanewise._language import (
+from lanewise._arrays.language import (
     abs,
     acos,
     arange,
@@ -166,9 +131,44 @@ from lanewise._language import (
     thread_id,
     where,
 )
-from lanewise._simulator import DivisionByZeroWarning, OperationCounts
-from lanewise._tensor import Tensor
-from lanewise._workers import leave_cores_to_other_workers as _leave_cores_to_other_workers
+from lanewise._arrays.manipulation import (
+    broadcast_to,
+    concat,
+    expand_dims,
+    permute_dims,
+    reshape,
+    squeeze,
+    stack,
+    take,
+)
+from lanewise._arrays.reductions import all, any, argmax, argmin, matmul, mean, std, var
+from lanewise._arrays.tensor import Tensor
+from lanewise._launch.kernel import Kernel, kernel, kernel_from_source
+from lanewise._values.device import (
+    Device,
+    GpuProperties,
+    device,
+    device_count,
+    get_num_threads,
+    set_num_threads,
+    sync,
+)
+from lanewise._values.dtypes import DType
+from lanewise._values.errors import (
+    BoundsError,
+    CompileError,
+    DeviceError,
+    DivergenceError,
+    Error,
+    GradientError,
+    InternalError,
+    KernelAssertionError,
+    LaunchError,
+    RaceError,
+    UninitializedError,
+)
+from lanewise._values.simulator import DivisionByZeroWarning, OperationCounts
+from lanewise._values.workers import leave_cores_to_other_workers as _leave_cores_to_other_workers
 
 if _typing.TYPE_CHECKING:
     from lanewise._annotation_types import (
@@ -187,7 +187,7 @@ if _typing.TYPE_CHECKING:
         UInt64,
     )
 else:
-    from lanewise._dtypes import (
+    from lanewise._values.dtypes import (
         BFloat16,
         Bool,
         Float16,
@@ -411,15 +411,15 @@ _leave_cores_to_other_workers()
 # These load on first use, so that importing the package stays quick.
 _DEFERRED = {
     "_arrays.annotations": ("dynamic", "static"),
-    "_arrays.chunks": ("chunks",),
-    "_arrays.fused": ("FusedFunction", "fuse"),
+    "_tracer.chunks": ("chunks",),
+    "_launch.fused": ("FusedFunction", "fuse"),
     "_arrays.labels": ("label",),
-    "_benchmark": ("Timing", "benchmark"),
+    "_reports.benchmark": ("Timing", "benchmark"),
     "_gradients.custom": ("custom_gradient",),
-    "_gradients.tape": ("backward", "no_grad", "zero_grad"),
+    "_arrays.tape": ("backward", "no_grad", "zero_grad"),
     "_gradients.transforms": ("grad", "value_and_grad"),
-    "_graph": ("Graph", "graph"),
-    "_profile": ("Profile", "profile"),
+    "_launch.graph": ("Graph", "graph"),
+    "_reports.profile": ("Profile", "profile"),
     "_tuning": ("Config", "TunedKernel", "TuningWarning", "autotune"),
 }
 
@@ -427,15 +427,15 @@ if _typing.TYPE_CHECKING:
     from lanewise import compat, nn, optim
     from lanewise import torch as torch
     from lanewise._arrays.annotations import dynamic, static
-    from lanewise._arrays.chunks import chunks
-    from lanewise._arrays.fused import FusedFunction, fuse
     from lanewise._arrays.labels import label
-    from lanewise._benchmark import Timing, benchmark
+    from lanewise._arrays.tape import backward, no_grad, zero_grad
     from lanewise._gradients.custom import custom_gradient
-    from lanewise._gradients.tape import backward, no_grad, zero_grad
     from lanewise._gradients.transforms import grad, value_and_grad
-    from lanewise._graph import Graph, graph
-    from lanewise._profile import Profile, profile
+    from lanewise._launch.fused import FusedFunction, fuse
+    from lanewise._launch.graph import Graph, graph
+    from lanewise._reports.benchmark import Timing, benchmark
+    from lanewise._reports.profile import Profile, profile
+    from lanewise._tracer.chunks import chunks
     from lanewise._tuning import Config, TunedKernel, TuningWarning, autotune
 else:
 
@@ -450,7 +450,7 @@ else:
                 return globals()[name]
         cause = f"module 'lanewise' has no attribute {name!r}"
         if not name.startswith("_"):
-            from lanewise._alternatives import on_the_host
+            from lanewise._values.alternatives import on_the_host
 
             cause = ". ".join(filter(None, (cause, on_the_host(name))))
         raise AttributeError(cause)

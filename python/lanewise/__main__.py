@@ -2,7 +2,7 @@
 
 import sys
 
-from lanewise._cli import main
+from lanewise._cli.commands import main
 
 if __name__ == "__main__":
     sys.exit(main())

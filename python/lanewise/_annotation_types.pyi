@@ -6,8 +6,8 @@ whose metaclass is a `DType` is both too. At run time each is a plain `DType`.
 
 from typing import Any, ClassVar
 
-from lanewise._dtypes import DType
-from lanewise._tensor import Tensor
+from lanewise._arrays.tensor import Tensor
+from lanewise._values.dtypes import DType
 
 class _DTypeClass(DType, type): ...  # type: ignore[misc]  # It is never made.
 

@@ -1,8 +1,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
-from lanewise import _tensor
-from lanewise._compiled import CompiledKernel
+from lanewise._arrays import tensor as _tensor
+from lanewise._compile.compiled import CompiledKernel
 from lanewise._hooks import _Hooks
 from lanewise._reader import Argument, Parameter
 

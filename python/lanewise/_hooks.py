@@ -10,35 +10,35 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from lanewise import _core, _device, _errors, _simulator, _subclasses
-from lanewise._arrays import lines
+from lanewise import _core
+from lanewise._arrays import escapes
+from lanewise._arrays.tensor import Tensor
+from lanewise._launch.kernel import find_caller
+from lanewise._values import device, errors, lines, simulator, subclasses
+from lanewise._values.dtypes import BY_CODE, DType
 from lanewise._values.missing import MISSING
-from lanewise._dtypes import BY_CODE, DType
-from lanewise._gradients import escapes
-from lanewise._kernel import find_caller
-from lanewise._tensor import Tensor
 
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from lanewise._arrays.tracing import Outcome
-    from lanewise._explain import Explanation
+    from lanewise._launch.tracing import Outcome
     from lanewise._reader import Argument, Parameter
+    from lanewise._reports.explain import Explanation
 
 # Both are in the order of the extension's numbers.
 _ERRORS = (
-    _errors.CompileError,
-    _errors.BoundsError,
-    _errors.LaunchError,
-    _errors.DeviceError,
-    _errors.KernelAssertionError,
-    _errors.DivergenceError,
-    _errors.RaceError,
-    _errors.UninitializedError,
-    _errors.CompileTypeError,
-    _errors.CompileValueError,
-    _errors.GradientError,
-    _errors.InternalError,
+    errors.CompileError,
+    errors.BoundsError,
+    errors.LaunchError,
+    errors.DeviceError,
+    errors.KernelAssertionError,
+    errors.DivergenceError,
+    errors.RaceError,
+    errors.UninitializedError,
+    errors.CompileTypeError,
+    errors.CompileValueError,
+    errors.GradientError,
+    errors.InternalError,
 )
 _PARAMETER_KINDS = ("bool", "int", "float", "tensor", "constexpr", "any")
 _EITHER, _KEYWORD = 1, 3
@@ -50,10 +50,10 @@ class _Hooks:
     unbound = MISSING
     find_caller = staticmethod(find_caller)
     find_user_line = staticmethod(lines.find_user_line)
-    find_hidden_meaning = staticmethod(_subclasses.find_hidden_meaning)
+    find_hidden_meaning = staticmethod(subclasses.find_hidden_meaning)
     find_constants = staticmethod(escapes.find_constants)
-    warn_of_device = staticmethod(_device.warn)
-    warn_of_kernel = staticmethod(_simulator.warn)
+    warn_of_device = staticmethod(device.warn)
+    warn_of_kernel = staticmethod(simulator.warn)
 
     def __init__(self, package: ModuleType) -> None:
         self.package: Any = package
@@ -63,12 +63,12 @@ class _Hooks:
         self, kind: int, cause: str, place: tuple[str, int, int, int], mend: str, kernel: str
     ) -> Exception:
         error_class = _ERRORS[kind]
-        span = _errors.Span(*place) if place[1] else None
-        if error_class is _errors.LaunchError:
+        span = errors.Span(*place) if place[1] else None
+        if error_class is errors.LaunchError:
             span = span or find_caller()
-        elif error_class is _errors.GradientError:
+        elif error_class is errors.GradientError:
             span = lines.find_user_line()
-        elif error_class is _errors.InternalError:
+        elif error_class is errors.InternalError:
             mend = "This is a fault in Lanewise, not in the kernel. Please report it."
         return error_class(cause, span, mend, kernel)
 
@@ -105,37 +105,37 @@ class _Hooks:
 
     @property
     def compiled_kernel_class(self) -> Callable[[_core.BoundLaunch], Any]:
-        from lanewise._compiled import CompiledKernel
+        from lanewise._compile.compiled import CompiledKernel
 
         return CompiledKernel
 
     @property
     def jit(self) -> _core._Jit:
-        from lanewise import _jit
+        from lanewise._compile import jit as _jit
 
         return _jit
 
     @property
     def torch(self) -> _core._Torch:
-        from lanewise import _torch
+        from lanewise._torch import tensors as _torch
 
         return _torch
 
     @property
     def torch_graph(self) -> _core._TorchGraph:
-        from lanewise._gradients import torch_graph
+        from lanewise._torch import graph as torch_graph
 
         return torch_graph
 
     @property
     def constant_key(self) -> Callable[[object], object]:
-        from lanewise._constants import constant_key
+        from lanewise._values.constants import constant_key
 
         return constant_key
 
     @property
     def call_on_copies(self) -> Callable[[Any, Any, Any], object]:
-        from lanewise._misaligned import call_on_copies
+        from lanewise._launch.misaligned import call_on_copies
 
         return call_on_copies
 
@@ -159,31 +159,31 @@ class _Hooks:
 
     @property
     def has_cache(self) -> Callable[[], bool]:
-        from lanewise._cache import is_enabled
+        from lanewise._compile.cache import is_enabled
 
         return is_enabled
 
     @property
     def forget_kernels(self) -> Callable[[], None]:
-        from lanewise._redefinition import forget
+        from lanewise._reader.redefinition import forget
 
         return forget
 
     @functools.cached_property
     def trace(self) -> Callable[..., Outcome]:
-        from lanewise._arrays.tracing import trace
+        from lanewise._launch.tracing import trace
 
         return trace
 
     @functools.cached_property
     def inline(self) -> Callable[..., object]:
-        from lanewise._arrays.tracing import inline
+        from lanewise._launch.tracing import inline
 
         return inline
 
     @functools.cached_property
     def refuse_operand(self) -> Callable[[object, str], None]:
-        from lanewise._arrays.tracer import refuse_operand
+        from lanewise._tracer.tracer import refuse_operand
 
         return refuse_operand
 
@@ -201,7 +201,7 @@ class _Hooks:
 
     @functools.cached_property
     def explain(self) -> Callable[..., Explanation]:
-        from lanewise._explain import explain
+        from lanewise._reports.explain import explain
 
         return explain
 

@@ -7,9 +7,9 @@ import pickle
 
 import numpy as np
 
-from lanewise._creation import tensor
-from lanewise._dtypes import BY_CODE
-from lanewise._tensor import Tensor
+from lanewise._arrays.creation import tensor
+from lanewise._arrays.tensor import Tensor
+from lanewise._values.dtypes import BY_CODE
 
 _VERSION = 2
 

@@ -1,5 +1,5 @@
 """Kernels and fused functions as PyTorch operators. Only this module needs PyTorch."""
 
-from lanewise._gradients.torch_operator import op
+from lanewise._torch.operator import op
 
 __all__ = ["op"]

@@ -5,7 +5,8 @@ import subprocess
 
 import pytest
 
-from lanewise import _core, _llvm
+from lanewise import _core
+from lanewise._compile import llvm
 from machine_ir import (
     DIVISIONS,
     DTYPES,
@@ -22,14 +23,14 @@ X86 = ["avx512", "avx2", "sse"]
 
 
 def machine_for(name):
-    return _llvm._machine(_core.named_cpu_target(name))
+    return llvm._machine(_core.named_cpu_target(name))
 
 
 def undefined_symbols(llvm_texts, target, folder):
     machine, paths = machine_for(target), []
     for number, text in enumerate(llvm_texts):
         paths.append(folder / f"{number}.o")
-        with _llvm._optimized(text, machine) as module:
+        with llvm._optimized(text, machine) as module:
             paths[-1].write_bytes(machine.emit_object(module))
     listing = subprocess.run(["nm", "-u", *paths], check=True, capture_output=True, text=True)
     return re.findall(r"^ +U (\S+)", listing.stdout, re.MULTILINE)
@@ -37,7 +38,7 @@ def undefined_symbols(llvm_texts, target, folder):
 
 def assembly(text, target):
     machine = machine_for(target)
-    with _llvm._optimized(_core.emit_task(text, target)[0], machine) as module:
+    with llvm._optimized(_core.emit_task(text, target)[0], machine) as module:
         return machine.emit_assembly(module)
 
 

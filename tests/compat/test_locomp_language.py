@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import lanewise as lw
-from lanewise import _redefinition
+from lanewise._reader import redefinition
 from lanewise.compat import locomp
 from tests import compilations
 
@@ -280,8 +280,8 @@ def scaled(x, size):
 
 
 def test_a_kernel_that_is_defined_on_each_call_finds_its_code(any_device, monkeypatch):
-    reads, read = [], _redefinition.read
-    monkeypatch.setattr(_redefinition, "read", lambda *each: reads.append(1) or read(*each))
+    reads, read = [], redefinition.read
+    monkeypatch.setattr(redefinition, "read", lambda *each: reads.append(1) or read(*each))
     with compilations.counted() as compiled:
         for size in [3, np.int64(5)] * 10:
             assert scaled(locomp.ones(2), size) == [size, size]

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import compilations
 import lanewise as lw
-from lanewise._dtypes import BY_CODE
+from lanewise._values.dtypes import BY_CODE
 
 FLOATS = np.array([-2.5, -1, -0.0, 0.3, 0.5, 1, 7, np.inf, np.nan], np.float32)
 INTEGERS = np.array([-7, -2, -1, 0, 1, 2, 3, 5, 100], np.int32)

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 import lanewise as lw
-from lanewise import _cli, _selftest
+from lanewise import _selftest
+from lanewise._cli import commands as _cli
 from lanewise._selftest.check import Status, check
 
 from .isolation import isolated
@@ -28,7 +29,7 @@ def test_the_corpus_uses_every_built_in_and_dtype():
         name
         for name in dir(lw)
         if isinstance(value := getattr(lw, name), lw.DType)
-        or getattr(value, "__module__", "") == "lanewise._language"
+        or getattr(value, "__module__", "") == "lanewise._arrays.language"
     }
     assert {"simd_sum", "Float16"} <= language
     assert language - set(re.findall(r"lw\.(\w+)", text)) == set()

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 import lanewise as lw
-from lanewise import _language
-from lanewise._arrays import elementwise
+from lanewise._arrays import elementwise, language
 
 PREAMBLE = """\
 import numpy as np
@@ -195,7 +194,7 @@ def test_only_a_function_can_be_a_kernel():
 
 def test_every_builtin_but_those_on_arrays_says_that_it_needs_a_kernel():
     builtins = [
-        each for each in vars(lw).values() if getattr(each, "__module__", "") == _language.__name__
+        each for each in vars(lw).values() if getattr(each, "__module__", "") == language.__name__
     ]
     builtins.remove(lw.constexpr)
     on_arrays = {*elementwise.SHARED, *"arange sum max min pow fma clamp step where".split()}

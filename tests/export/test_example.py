@@ -10,7 +10,8 @@ import pytest
 
 from devices.tools import FULL, program
 from exported import STRICT, run
-from lanewise import _cli, _core
+from lanewise import _core
+from lanewise._cli import commands as _cli
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "export"
 VECTORS = "rv64,v=true,vext_spec=v1.0,vlen="

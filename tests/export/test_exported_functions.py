@@ -9,7 +9,7 @@ import pytest
 
 import lanewise as lw
 from exported import BAD_ARGUMENT, OK, OUT_OF_BOUNDS, OUT_OF_MEMORY, Exported
-from lanewise._arrays.example import ExampleCall
+from lanewise._launch.example import ExampleCall
 
 
 def integers(*shape):

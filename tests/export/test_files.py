@@ -10,7 +10,7 @@ import pytest
 import lanewise as lw
 from devices.tools import program
 from exported import STRICT, code_in, run
-from lanewise import _cli
+from lanewise._cli import commands as _cli
 
 FIXTURES = Path(__file__).parent / "fixtures"
 SOURCE = """

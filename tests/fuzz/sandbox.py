@@ -17,7 +17,7 @@ _START_SECONDS = 120
 
 def check_quickly(case, widths, announce):
     """With LLVM's own optimisations off. Every pass of ours still runs, in half the total time."""
-    with mock.patch("lanewise._llvm._CODEGEN_LEVEL", 0):
+    with mock.patch("lanewise._compile.llvm._CODEGEN_LEVEL", 0):
         return check(case, widths, announce)
 
 

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import lanewise as lw
-from lanewise._dtypes import BY_CODE
+from lanewise._values.dtypes import BY_CODE
 
 EXAMPLES = 1000 if os.environ.get("LANEWISE_TEST_FULL") else 60
 LARGEST_EXACT = 256  # In BFloat16, which has the fewest digits.

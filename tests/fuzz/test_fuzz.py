@@ -63,7 +63,8 @@ def test_every_built_in_and_dtype_is_generated():
     language = {
         name
         for name, value in exported.items()
-        if isinstance(value, lw.DType) or getattr(value, "__module__", "") == "lanewise._language"
+        if isinstance(value, lw.DType)
+        or getattr(value, "__module__", "") == "lanewise._arrays.language"
     }
     assert {"simd_sum", "Float16"} <= language
     assert language - used == set()

@@ -8,7 +8,8 @@ import textwrap
 import pytest
 
 import lanewise as lw
-from lanewise import _core, _llvm
+from lanewise import _core
+from lanewise._compile import llvm
 from optional import unavailable
 
 _PRELUDE = """\
@@ -83,13 +84,13 @@ def cache(tmp_path, monkeypatch):
 def compilations(monkeypatch, cache):
     """The list of targets that LLVM has compiled for during the test."""
     targets = []
-    compile_object = _llvm.object_code
+    compile_object = llvm.object_code
 
     def counting(text, target):
         targets.append(target.name)
         return compile_object(text, target)
 
-    monkeypatch.setattr(_llvm, "object_code", counting)
+    monkeypatch.setattr(llvm, "object_code", counting)
     return targets
 
 

@@ -7,7 +7,10 @@ import numpy as np
 import pytest
 
 import lanewise as lw
-from lanewise import _cache, _core, _llvm, _redefinition
+from lanewise import _core
+from lanewise._compile import cache as _cache
+from lanewise._compile import llvm as _llvm
+from lanewise._reader import redefinition
 
 
 def _launch_new(value=5, size=40):
@@ -56,8 +59,8 @@ def test_a_def_that_runs_again_is_read_again_only_if_something_changed(monkeypat
         return first
 
     readings = []
-    read = _redefinition.read
-    monkeypatch.setattr(_redefinition, "read", lambda *given: readings.append(1) or read(*given))
+    read = redefinition.read
+    monkeypatch.setattr(redefinition, "read", lambda *given: readings.append(1) or read(*given))
     for _ in range(3):
         readings.clear()
         assert [define_and_launch(each) for each in (0, 0.0, -0.0)] == ["0.0", "0.0", "-0.0"]

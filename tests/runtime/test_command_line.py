@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import lanewise as lw
-from lanewise._cli import main
+from lanewise._cli.commands import main
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ import pytest
 
 import lanewise as lw
 from devices.tools import program
-from lanewise import _cli
+from lanewise._cli import commands as _cli
 
 pytestmark = pytest.mark.usefixtures("tools")
 

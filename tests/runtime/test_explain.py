@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import lanewise as lw
-from lanewise import _roofline
+from lanewise._reports import roofline as _roofline
 from optional import require
 
 

@@ -110,7 +110,9 @@ def test_a_forked_child_gets_an_error_and_exit_waits_for_the_queue(scripts):
 
 def test_a_binary_is_stored_once_and_one_that_the_driver_refuses_is_made_again(scripts, cache):
     body = """
-    from lanewise import _cache, _core, _jit
+    from lanewise import _core
+    from lanewise._compile import cache as _cache
+    from lanewise._compile import jit
     stored = []
     store = _cache.store
     _cache.store = lambda key, entry: (stored.append(key), store(key, entry))

@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 
 import lanewise as lw
 from lanewise import _pickling
-from lanewise._dtypes import BY_CODE
+from lanewise._values.dtypes import BY_CODE
 
 MEGABYTE = 1 << 20
 

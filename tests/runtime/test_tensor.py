@@ -6,7 +6,7 @@ import pytest
 
 import lanewise as lw
 import optional
-from lanewise._dtypes import BY_CODE
+from lanewise._values.dtypes import BY_CODE
 
 
 @pytest.mark.parametrize("dtype", BY_CODE, ids=str)

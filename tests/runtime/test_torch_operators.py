@@ -378,3 +378,20 @@ def test_a_selective_checkpoint_may_keep_an_operators_result():
 
     checkpoint.checkpoint(square, x, use_reentrant=False, context_fn=keep_all).backward()
     assert x.grad.tolist() == [6]
+
+
+@pytest.mark.parametrize(
+    "view", [lambda x: x.T, lambda x: x[1:], lambda x: x.reshape(-1), lambda x: x.T[::2].T]
+)
+def test_a_returned_view_keeps_its_gradient_in_a_compiled_graph(view):
+    def viewed(x):
+        return view(x)
+
+    operator = lw.torch.op(lw.fuse(viewed))
+    x, plain = (torch.ones(2, 3, requires_grad=True) for _ in range(2))
+    torch.library.opcheck(operator, (x,))
+    torch.compile(lambda x: x.sum() + operator(x).sum(), backend="aot_eager", fullgraph=True)(
+        x
+    ).backward()
+    (plain.sum() + view(plain).sum()).backward()
+    torch.testing.assert_close(x.grad, plain.grad)

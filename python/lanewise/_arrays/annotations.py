@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from types import EllipsisType
 from typing import Final, NamedTuple
 
-from lanewise._dtypes import DType, find_dtype
+from lanewise._values.dtypes import DType, find_dtype
 
 
 class Axis(enum.Enum):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from lanewise import _core
 from lanewise._arrays.function import ELEMENTWISE, Array, Operand, Operation, built_in, elementwise
-from lanewise._dtypes import Bool, DType, as_dtype, is_floating
+from lanewise._values.dtypes import Bool, DType, as_dtype, is_floating
 
 
 def apply(opcode: str, *operands: object, name: str = "") -> Array:

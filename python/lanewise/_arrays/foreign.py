@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from lanewise._dtypes import BY_CODE
+from lanewise._values.dtypes import BY_CODE
 
 
 @functools.cache

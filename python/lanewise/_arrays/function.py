@@ -8,13 +8,13 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from lanewise import _core
-from lanewise._errors import LaunchError
+from lanewise._values.errors import LaunchError
 
 if TYPE_CHECKING:
     from lanewise._arrays.annotations import ArrayType
-    from lanewise._arrays.traced import Traced
-    from lanewise._arrays.tracing import History, Outcome
+    from lanewise._launch.tracing import History, Outcome
     from lanewise._observer.watch import Obstacle
+    from lanewise._tracer.traced import Traced
 
 Array: TypeAlias = Any
 """A Tensor, another library's array, or the stand-in for one while a function is traced."""

@@ -9,9 +9,9 @@ from lanewise import _core
 from lanewise._arrays.function import Array, Operand, built_in
 from lanewise._arrays.reductions import Axes, axis_argument
 from lanewise._arrays.spellings import axis_or_dim
-from lanewise._errors import CompileTypeError, CompileValueError
-from lanewise._tensor import as_shape
-from lanewise._gradients.tape import is_recorded_by_torch
+from lanewise._arrays.tape import is_recorded_by_torch
+from lanewise._arrays.tensor import as_shape
+from lanewise._values.errors import CompileTypeError, CompileValueError
 
 
 def _members(arrays: Sequence[Array], name: str) -> list[Any]:

@@ -11,8 +11,8 @@ from lanewise import _core
 from lanewise._arrays import elementwise, reductions
 from lanewise._arrays.function import Array, Operand, Operation, Operator, built_in
 from lanewise._arrays.spellings import axis_or_dim
-from lanewise._dtypes import Bool, DType, is_floating
-from lanewise._errors import CompileTypeError
+from lanewise._values.dtypes import Bool, DType, is_floating
+from lanewise._values.errors import CompileTypeError
 
 _Axes: TypeAlias = SupportsIndex | Sequence[SupportsIndex] | None
 

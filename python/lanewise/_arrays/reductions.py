@@ -14,8 +14,8 @@ from lanewise import _core
 from lanewise._arrays.elementwise import SHARED, astype, where
 from lanewise._arrays.function import Array, Operand, built_in
 from lanewise._arrays.spellings import ValuesAndIndices, axis_or_dim
-from lanewise._dtypes import Bool, as_dtype, is_floating
-from lanewise._errors import CompileTypeError
+from lanewise._values.dtypes import Bool, as_dtype, is_floating
+from lanewise._values.errors import CompileTypeError
 
 Axes: TypeAlias = int | Sequence[int] | None
 

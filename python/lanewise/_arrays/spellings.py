@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lanewise._arrays.function import Array
-from lanewise._arrays.lines import find_user_line
-from lanewise._errors import CompileTypeError, CompileValueError
+from lanewise._values.errors import CompileTypeError, CompileValueError
+from lanewise._values.lines import find_user_line
 
 
 def axis_or_dim(axis: Any, dim: Any, default: int | None = None) -> Any:

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lanewise import _core
-from lanewise._arrays.example import ExampleCall
 from lanewise._export import cpu, gpu
 from lanewise._export.folder import write_files
 from lanewise._export.targets import Targets, find_targets
 from lanewise._export.traces import trace_for_export
+from lanewise._launch.example import ExampleCall
 
 _MOST_NAME_LENGTH = 200
 

@@ -7,7 +7,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from lanewise import _core, _llvm
+from lanewise import _core
+from lanewise._compile import llvm
 from lanewise._export.folder import NOTICE, STAMP, short_hash, stamped
 
 _ARCHITECTURE_TESTS = {
@@ -127,12 +128,12 @@ def make_files(
         for number, text in enumerate(modules)
     ]
     # Each function names its own processor, so the least of them serves for the file.
-    code = _llvm.object_code(data, targets[-1], kernels)
+    code = llvm.object_code(data, targets[-1], kernels)
     whole_source = _SOURCE.format(
         notice=NOTICE,
         name=name,
         architecture_test=_ARCHITECTURE_TESTS[targets[-1].architecture],
-        triple=_llvm.triple_for(targets[-1]),
+        triple=llvm.triple_for(targets[-1]),
         system_headers=system_headers,
         prefix=prefix,
         runtime_hash=short_hash(runtime.encode()),

@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 
-from lanewise import _core, _listing
+from lanewise import _core
+from lanewise._compile import listing
 from lanewise._export.folder import NOTICE, STAMP, short_hash, stamped
 
 _SUFFIXES = {"cuda": "cu", "hip": "hip", "metal": "metal", "opencl": "cl"}
@@ -14,7 +15,7 @@ _SUFFIXES = {"cuda": "cu", "hip": "hip", "metal": "metal", "opencl": "cl"}
 def make_files(
     subject: _core.ExportSubject, name: str, constants: Sequence[bytes], language: str
 ) -> dict[str, bytes]:
-    text, sources = subject.for_gpu(language, _listing.line, _listing.variable)
+    text, sources = subject.for_gpu(language, listing.line, listing.variable)
     description = {"stamp": STAMP, **json.loads(text), "constants": []}
     files = {}
     for number, source in enumerate(sources):

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import TypeAlias
 
 from lanewise import _core
-from lanewise._compiled import GPU_LANGUAGES
-from lanewise._errors import DeviceError
+from lanewise._compile.compiled import GPU_LANGUAGES
+from lanewise._values.errors import DeviceError
 
 Targets: TypeAlias = list[_core.Target] | str
 """Widths of one architecture, the widest first, or a GPU's language."""

@@ -7,12 +7,12 @@ import warnings
 from typing import TYPE_CHECKING
 
 from lanewise import _core
-from lanewise._arrays.tracing import History, Outcome
-from lanewise._errors import CompileError
-from lanewise._tensor import Tensor
+from lanewise._arrays.tensor import Tensor
+from lanewise._launch.tracing import History, Outcome
+from lanewise._values.errors import CompileError
 
 if TYPE_CHECKING:
-    from lanewise._arrays.example import ExampleCall
+    from lanewise._launch.example import ExampleCall
 
 _MOST_CONSTANT_BYTES = 256 << 20
 

@@ -8,11 +8,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from lanewise import _core
-from lanewise._arrays.containers import is_array, replace_parts
-from lanewise._creation import zeros_like
-from lanewise._dtypes import is_floating
-from lanewise._gradients import tape
-from lanewise._tensor import Tensor
+from lanewise._arrays import tape
+from lanewise._arrays.creation import zeros_like
+from lanewise._arrays.tensor import Tensor
+from lanewise._values.containers import is_array, replace_parts
+from lanewise._values.dtypes import is_floating
 
 
 class _Slot:

@@ -8,13 +8,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from lanewise import _core
-from lanewise._arrays.containers import is_array
+from lanewise._arrays import tape
+from lanewise._arrays.creation import zeros_like
 from lanewise._arrays.elementwise import SHARED
 from lanewise._arrays.function import Array, Operand, elementwise
-from lanewise._creation import zeros_like
-from lanewise._dtypes import Float32, Float64
-from lanewise._gradients import tape
-from lanewise._tensor import Tensor
+from lanewise._arrays.tensor import Tensor
+from lanewise._values.containers import is_array
+from lanewise._values.dtypes import Float32, Float64
 
 
 @elementwise

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from lanewise._kernel import kernel
-from lanewise._language import group_size, local_id, program_id
-from lanewise._tensor import Tensor
+from lanewise._arrays.language import group_size, local_id, program_id
+from lanewise._arrays.tensor import Tensor
+from lanewise._launch.kernel import kernel
 
 _COLUMNS = 64
 

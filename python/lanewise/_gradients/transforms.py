@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from lanewise import _core
-from lanewise._arrays.containers import is_array, replace_parts
-from lanewise._creation import tensor, zeros_like
-from lanewise._gradients import tape
-from lanewise._tensor import Tensor
+from lanewise._arrays import tape
+from lanewise._arrays.creation import tensor, zeros_like
+from lanewise._arrays.tensor import Tensor
+from lanewise._values.containers import is_array, replace_parts
 
 
 def _is_input(value: object) -> bool:

@@ -7,10 +7,10 @@ from typing import Any
 
 from lanewise import _core
 from lanewise._arrays.function import ELEMENTWISE, Array
-from lanewise._arrays.fused import FusedFunction, make_fused
-from lanewise._arrays.traced import Traced
-from lanewise._dtypes import is_floating
-from lanewise._errors import CompileTypeError, CompileValueError
+from lanewise._launch.fused import FusedFunction, make_fused
+from lanewise._tracer.traced import Traced
+from lanewise._values.dtypes import is_floating
+from lanewise._values.errors import CompileTypeError, CompileValueError
 
 
 def layer(function: Callable[..., Any]) -> FusedFunction:

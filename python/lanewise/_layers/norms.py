@@ -9,8 +9,8 @@ from typing import Any
 import lanewise as lw
 from lanewise import _core
 from lanewise._arrays.function import Array
-from lanewise._arrays.traced import Traced
 from lanewise._layers.layer import layer, like, require, require_arrays, require_floats
+from lanewise._tracer.traced import Traced
 
 _LONG_ROW = 256
 

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from lanewise import _core
-from lanewise._arrays.libraries import is_torch_tensor
 from lanewise._observer import kinds, purity
 from lanewise._observer.guards import is_plain_key
 from lanewise._observer.journal import Attribute, Contents, Entry, Run
 from lanewise._observer.kinds import MISSING, class_attribute, kind_of
 from lanewise._observer.reading import read
 from lanewise._observer.watch import Use, Watch
+from lanewise._tracer.libraries import is_torch_tensor
 
 _OURS = (kinds.STAND_IN, kinds.TENSOR)
 _NATIVE_FIELDS = (GetSetDescriptorType, MemberDescriptorType)

@@ -11,18 +11,18 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from lanewise import _core
-from lanewise._arrays import libraries
-from lanewise._arrays.lines import definition_of
-from lanewise._arrays.outputs import Assemble, Outputs
-from lanewise._arrays.traced import Traced
-from lanewise._arrays.tracer import Tracer
-from lanewise._errors import CompileError, Error
 from lanewise._observer import kinds
 from lanewise._observer.guards import is_plain_key
 from lanewise._observer.kinds import kind_of
 from lanewise._observer.observer import Observer, call_observed
 from lanewise._observer.rewriting import Rewriting
 from lanewise._observer.watch import Obstacle, Watch
+from lanewise._tracer import libraries
+from lanewise._tracer.outputs import Assemble, Outputs
+from lanewise._tracer.traced import Traced
+from lanewise._tracer.tracer import Tracer
+from lanewise._values.errors import CompileError, Error
+from lanewise._values.lines import definition_of
 
 # They may come from what a stand-in lacks, and so need not be the plain function's.
 _DOUBTFUL_ERRORS = (Error, TypeError, AttributeError, RecursionError, MemoryError)

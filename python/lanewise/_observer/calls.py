@@ -12,17 +12,17 @@ from typing import Any
 
 import numpy as np
 
-from lanewise._arrays import modes
-from lanewise._arrays.containers import replace_parts
 from lanewise._arrays.function import ArrayFunction
-from lanewise._arrays.libraries import example_of, is_torch_tensor
-from lanewise._arrays.lines import print_unobserved
 from lanewise._observer import accesses, kinds, purity
 from lanewise._observer.guards import is_plain_key
 from lanewise._observer.kinds import MISSING, kind_of
 from lanewise._observer.purity import home_of, name_of
 from lanewise._observer.reading import only_hands_on, read
 from lanewise._observer.watch import Use, Watch
+from lanewise._tracer import modes
+from lanewise._tracer.libraries import example_of, is_torch_tensor
+from lanewise._values.containers import replace_parts
+from lanewise._values.lines import print_unobserved
 
 _APPENDERS = ("append", "extend", "__iadd__")
 _TAKE_MEMBERS = ("extend", "extendleft", "update", "__init__", "__iadd__")

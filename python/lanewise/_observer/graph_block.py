@@ -16,15 +16,15 @@ from typing import Any
 import numpy as np
 
 from lanewise import _core
-from lanewise._arrays.containers import replace_parts
-from lanewise._arrays.libraries import is_torch_tensor
-from lanewise._arrays.lines import span_of
-from lanewise._errors import LaunchError
 from lanewise._observer import kinds, purity
 from lanewise._observer.instructions import listing_of
 from lanewise._observer.kinds import MISSING, kind_of
 from lanewise._observer.stepper import Stepper
 from lanewise._observer.watch import Activation, Use
+from lanewise._tracer.libraries import is_torch_tensor
+from lanewise._values.containers import replace_parts
+from lanewise._values.errors import LaunchError
+from lanewise._values.lines import span_of
 
 _NOT_WATCHED = ("lanewise", "importlib", *kinds.UNOBSERVED_PACKAGES)
 _HANDING_ON = purity.KEEPING | purity.OPENING | purity.PAIRING

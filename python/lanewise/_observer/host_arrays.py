@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from lanewise import _core
-from lanewise._arrays.libraries import is_torch_tensor
-from lanewise._arrays.traced import Traced
-from lanewise._arrays.tracer import Tracer
-from lanewise._errors import CompileError
 from lanewise._observer.journal import Journal
+from lanewise._tracer.libraries import is_torch_tensor
+from lanewise._tracer.traced import Traced
+from lanewise._tracer.tracer import Tracer
+from lanewise._values.errors import CompileError
 
 
 def _memory_of(array: Any) -> Any:

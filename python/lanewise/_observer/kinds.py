@@ -15,9 +15,9 @@ from typing import Any, Final, TypeGuard, TypeVar
 import numpy as np
 
 from lanewise import _core
-from lanewise._arrays.sizes import Symbolic
-from lanewise._arrays.traced import Traced
-from lanewise._dtypes import DType
+from lanewise._tracer.sizes import Symbolic
+from lanewise._tracer.traced import Traced
+from lanewise._values.dtypes import DType
 from lanewise._values.missing import MISSING as MISSING
 
 

@@ -7,10 +7,10 @@ from collections.abc import Callable, Container, Hashable, Iterable
 from types import FunctionType, GeneratorType, ModuleType
 from typing import NamedTuple, NoReturn
 
-from lanewise._arrays.lines import find_user_line
-from lanewise._arrays.traced import Traced
-from lanewise._errors import CompileError, Span
 from lanewise._observer import kinds
+from lanewise._tracer.traced import Traced
+from lanewise._values.errors import CompileError, Span
+from lanewise._values.lines import find_user_line
 
 _PASSED_OVER = (kinds.VALUE, kinds.STAND_IN, kinds.SIZE, kinds.TENSOR)
 

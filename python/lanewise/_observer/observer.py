@@ -12,10 +12,7 @@ from types import FrameType, GeneratorType
 from typing import Any
 
 from lanewise import _core
-from lanewise._arrays.chunks import NOT_A_FOR_STATEMENT
 from lanewise._arrays.function import TRACEABLE_MODULES
-from lanewise._arrays.lines import span_of
-from lanewise._errors import Error
 from lanewise._observer import kinds
 from lanewise._observer.actions import ACTIONS
 from lanewise._observer.instructions import LEAVE, listing_of
@@ -23,6 +20,9 @@ from lanewise._observer.kinds import MISSING, kind_of
 from lanewise._observer.reading import read
 from lanewise._observer.stepper import Stepper, TraceFunction
 from lanewise._observer.watch import Activation, Use, Watch
+from lanewise._tracer.chunks import NOT_A_FOR_STATEMENT
+from lanewise._values.errors import Error
+from lanewise._values.lines import span_of
 
 # What a Tensor's own Python does in a trace without reading its elements or its gradient.
 _TRACEABLE_ON_TENSORS = frozenset(
@@ -138,17 +138,21 @@ class Observer(Stepper):
                     "function is traced",
                     "Use print(x), which waits for them, or show x.shape.",
                 )
-        if module == "lanewise._tensor" and name in ("__copy__", "__deepcopy__"):
+        if module == "lanewise._arrays.tensor" and name in ("__copy__", "__deepcopy__"):
             (tensor,) = _core.read_slots(frame, 0, 1, MISSING)
             self.watch.guards.mark(tensor)
             self.watch.read_array(tensor)
             return
-        if module == "lanewise._tensor":
+        if module == "lanewise._arrays.tensor":
             is_traceable = name in _TRACEABLE_ON_TENSORS
         else:
             is_traceable = module == "lanewise" or module.startswith(tuple(TRACEABLE_MODULES))
-            is_traceable |= module == "lanewise._device" and name in ("__eq__", "__ne__", "__str__")
-        if module == "lanewise._tensor" and name in ("numpy", "__array__", "__dlpack__"):
+            is_traceable |= module == "lanewise._values.device" and name in (
+                "__eq__",
+                "__ne__",
+                "__str__",
+            )
+        if module == "lanewise._arrays.tensor" and name in ("numpy", "__array__", "__dlpack__"):
             self.watch.arrays.keep_for_undo(*_core.read_slots(frame, 0, 1, MISSING))
         if name == "backward":
             self.watch.note_lasting("calls backward")

@@ -12,10 +12,6 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from lanewise import _core
-from lanewise._arrays.libraries import is_torch_tensor
-from lanewise._arrays.lines import span_of
-from lanewise._arrays.tracer import Tracer
-from lanewise._errors import CompileError, CompileTypeError, Span
 from lanewise._observer import kinds, native_state, purity
 from lanewise._observer.guards import Guards
 from lanewise._observer.host_arrays import HostArrays
@@ -24,6 +20,10 @@ from lanewise._observer.journal import Contents, Journal, Place
 from lanewise._observer.kinds import MISSING, kind_of
 from lanewise._observer.loops import Loops, is_same_value
 from lanewise._observer.rewriting import Rewriting
+from lanewise._tracer.libraries import is_torch_tensor
+from lanewise._tracer.tracer import Tracer
+from lanewise._values.errors import CompileError, CompileTypeError, Span
+from lanewise._values.lines import span_of
 
 # They refuse a stand-in in their own words, or keep it only in a container that they are given.
 _TAKING_STAND_INS = ("lanewise", "_operator", "_heapq", "_bisect")

@@ -5,13 +5,13 @@ from __future__ import annotations
 import ast
 from typing import NoReturn
 
-from lanewise._errors import CompileSyntaxError, CompileTypeError, CompileValueError
 from lanewise._reader import operators
 from lanewise._reader.calls import elements_of
 from lanewise._reader.pointers import Element
 from lanewise._reader.state import NONE_MEND, Reader
 from lanewise._reader.subscripts import element_of
 from lanewise._reader.values import Pointer, describe
+from lanewise._values.errors import CompileSyntaxError, CompileTypeError, CompileValueError
 
 
 def _refuse_target(reader: Reader, target: ast.expr) -> NoReturn:

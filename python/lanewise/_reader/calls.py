@@ -9,9 +9,7 @@ from collections.abc import Sequence
 from types import BuiltinMethodType, FunctionType, MethodType
 from typing import Any, NoReturn
 
-from lanewise import _language as language
-from lanewise._dtypes import find_dtype
-from lanewise._errors import CompileError, CompileRecursionError, CompileTypeError
+from lanewise._arrays import language
 from lanewise._reader import limits
 from lanewise._reader.alternatives import offer
 from lanewise._reader.branches import run_block
@@ -24,6 +22,8 @@ from lanewise._reader.state import RESULT, SKIP, Reader
 from lanewise._reader.syntax import syntax_of
 from lanewise._reader.values import Conflict, Keywords, describe
 from lanewise._reader.wrappers import check_wrappers, is_host_code, python_call_method
+from lanewise._values.dtypes import find_dtype
+from lanewise._values.errors import CompileError, CompileRecursionError, CompileTypeError
 
 _MAX_SHOWN_CALLS = 8
 

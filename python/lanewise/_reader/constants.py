@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from lanewise import _core
-from lanewise._dtypes import Bool, DType, Float64, Int64, find_dtype
-from lanewise._errors import CompileTypeError, CompileValueError
 from lanewise._reader import limits
 from lanewise._reader.state import Reader
 from lanewise._reader.values import is_float, is_number, is_wide
+from lanewise._values.dtypes import Bool, DType, Float64, Int64, find_dtype
+from lanewise._values.errors import CompileTypeError, CompileValueError
 
 if TYPE_CHECKING:
     from lanewise._reader.loops import OpenLoop

@@ -12,18 +12,18 @@ from types import CodeType, FunctionType, NoneType, UnionType
 from typing import Any, Union, get_args, get_origin
 
 from lanewise import _core
-from lanewise._dtypes import DType, find_dtype
-from lanewise._errors import (
+from lanewise._arrays.language import constexpr
+from lanewise._reader import sources
+from lanewise._reader.interface import MISSING, Dependency, Parameter, ParameterKind, Safeguard
+from lanewise._reader.questions import is_same
+from lanewise._values.dtypes import DType, find_dtype
+from lanewise._values.errors import (
     PINNED_SOURCE,
     CompileSyntaxError,
     CompileTypeError,
     Span,
     remember_source,
 )
-from lanewise._language import constexpr
-from lanewise._reader import sources
-from lanewise._reader.interface import MISSING, Dependency, Parameter, ParameterKind, Safeguard
-from lanewise._reader.questions import is_same
 
 _KINDS: tuple[tuple[object, ParameterKind], ...] = (
     (MISSING, "any"),
@@ -64,7 +64,9 @@ def _evaluate_annotation(text: str, function: FunctionType, scope: Mapping[str, 
         # Python need not have the name at all, as when it is imported only for a type checker.
         required = _OPTIONAL.sub(r"\1", text.strip("'\""))
         last_name = required.rpartition(".")[2]
-        return getattr(_core.hooks.package, "Tensor" if last_name in _TENSOR_CLASS_NAMES else last_name, text)
+        return getattr(
+            _core.hooks.package, "Tensor" if last_name in _TENSOR_CLASS_NAMES else last_name, text
+        )
 
 
 def _without_none(annotation: object) -> tuple[object, bool]:

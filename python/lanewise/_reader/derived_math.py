@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from lanewise import _language as lw
+from lanewise._arrays import language as lw
 
 _LOG_2 = math.log(2.0)
 # Past this, x * x + 1 rounds to x * x even in Float64, and x * x is still far from overflow.

@@ -9,7 +9,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Final
 
-from lanewise._dtypes import DType
+from lanewise._values.dtypes import DType
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -7,8 +7,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, Final
 
 from lanewise._core import Value
-from lanewise._dtypes import BY_CODE
-from lanewise._errors import CompileAttributeError, CompileSyntaxError
 from lanewise._reader import calls, names, operators, pointers
 from lanewise._reader.alternatives import offer
 from lanewise._reader.branches import choose
@@ -18,6 +16,8 @@ from lanewise._reader.state import Handlers, Reader
 from lanewise._reader.subscripts import subscript
 from lanewise._reader.text import read_formatted_string
 from lanewise._reader.values import RUN_TIME_TYPES, Number, Pointer, describe
+from lanewise._values.dtypes import BY_CODE
+from lanewise._values.errors import CompileAttributeError, CompileSyntaxError
 
 
 def _short_circuit(

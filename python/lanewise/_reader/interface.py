@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Final, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-from lanewise._values.missing import MISSING as MISSING
 from lanewise import _core
-from lanewise._dtypes import DType
-
-"""Stands for a default that is not given, and for a name that a namespace does not hold."""
+from lanewise._values.dtypes import DType
+from lanewise._values.missing import MISSING as MISSING
 
 ParameterKind = Literal["tensor", "constexpr", "int", "float", "bool", "any"]
 

@@ -5,12 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from lanewise import _core
-from lanewise._dtypes import BY_CODE, Bool, Int64
-from lanewise._errors import (
-    CompileError,
-    CompileRecursionError,
-    CompileValueError,
-)
 from lanewise._reader import array_names, lanewise_builtins, limits, math_builtins, python_builtins
 from lanewise._reader.branches import run_block
 from lanewise._reader.definition import Definition
@@ -24,6 +18,12 @@ from lanewise._reader.statements import STATEMENTS
 from lanewise._reader.syntax import syntax_of
 from lanewise._reader.values import Buffer
 from lanewise._reader.wrappers import check_wrappers
+from lanewise._values.dtypes import BY_CODE, Bool, Int64
+from lanewise._values.errors import (
+    CompileError,
+    CompileRecursionError,
+    CompileValueError,
+)
 
 BUILTINS = (
     lanewise_builtins.BUILTINS

@@ -6,8 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from lanewise import _language as language
-from lanewise._errors import CompileTypeError, CompileValueError
+from lanewise._arrays import language
 from lanewise._reader import pointers
 from lanewise._reader.calls import Builtin
 from lanewise._reader.constants import constant_dtype, constant_int
@@ -16,6 +15,7 @@ from lanewise._reader.pointers import Element, as_index, require_pointer, storab
 from lanewise._reader.state import Reader
 from lanewise._reader.subscripts import element_of
 from lanewise._reader.values import Buffer, Number, Pointer
+from lanewise._values.errors import CompileTypeError, CompileValueError
 
 
 def _position(op: str, reader: Reader, axis: object) -> Number:

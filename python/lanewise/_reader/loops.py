@@ -10,7 +10,6 @@ import ast
 from collections.abc import Iterator, Sequence
 
 from lanewise import _core
-from lanewise._errors import CompileTypeError, CompileValueError
 from lanewise._reader import limits, shapes
 from lanewise._reader.assignment import assign_to
 from lanewise._reader.branches import choose, clear_jumps, fork, run_block, run_steps
@@ -19,6 +18,7 @@ from lanewise._reader.expressions import condition_of, evaluate_collection
 from lanewise._reader.liveness import ALWAYS_LIVE
 from lanewise._reader.state import BREAK, RESULT, RETURN, SKIP, Reader, Unreachable
 from lanewise._reader.values import UNUSED, Number, Pointer, Range, describe
+from lanewise._values.errors import CompileTypeError, CompileValueError
 
 LoopNode = ast.For | ast.While
 

@@ -8,10 +8,8 @@ from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
 
-from lanewise import _language as language
+from lanewise._arrays import language
 from lanewise._core import Value
-from lanewise._dtypes import Int64
-from lanewise._errors import CompileTypeError, CompileValueError
 from lanewise._reader import limits, operators
 from lanewise._reader.branches import choose
 from lanewise._reader.calls import Builtin, elements_of, inline
@@ -30,6 +28,8 @@ from lanewise._reader.values import (
     is_wide,
     wide_to_float,
 )
+from lanewise._values.dtypes import Int64
+from lanewise._values.errors import CompileTypeError, CompileValueError
 
 _UNARY_OPS = "exp exp2 log log2 log10 sqrt sin cos tan asin acos atan sinh cosh tanh erf".split()
 _ARITIES = dict.fromkeys(_UNARY_OPS, 1) | {"atan2": 2, "copysign": 2, "fmod": 2, "pow": 2, "fma": 3}

@@ -9,12 +9,6 @@ from typing import Any, NoReturn
 import numpy as np
 
 from lanewise import _core
-from lanewise._dtypes import DType, find_dtype
-from lanewise._errors import (
-    CompileAttributeError,
-    CompileNameError,
-    CompileUnboundError,
-)
 from lanewise._reader.alternatives import offer
 from lanewise._reader.branches import choose
 from lanewise._reader.constants import check_tuple_length, make_tuple
@@ -31,6 +25,12 @@ from lanewise._reader.values import (
     Number,
     describe,
     is_number,
+)
+from lanewise._values.dtypes import DType, find_dtype
+from lanewise._values.errors import (
+    CompileAttributeError,
+    CompileNameError,
+    CompileUnboundError,
 )
 
 _LANGUAGE_PACKAGES = ("lanewise", "math")

@@ -9,8 +9,6 @@ from collections.abc import Callable
 from typing import Any, Final, NoReturn
 
 from lanewise._core import Value
-from lanewise._dtypes import Bool, DType, UInt64, find_dtype
-from lanewise._errors import CompileTypeError, CompileValueError
 from lanewise._reader import limits, pointers
 from lanewise._reader.constants import check_tuple_length, make_tuple
 from lanewise._reader.names import original
@@ -29,6 +27,8 @@ from lanewise._reader.values import (
     is_wide,
     wide_to_float,
 )
+from lanewise._values.dtypes import Bool, DType, UInt64, find_dtype
+from lanewise._values.errors import CompileTypeError, CompileValueError
 
 _Operator = tuple[str, str, Callable[[Any, Any], Any]]  # The symbol, the op, and Python's own.
 

@@ -6,8 +6,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from lanewise._core import Value
-from lanewise._dtypes import Bool, DType, Float16, Int64
-from lanewise._errors import CompileAttributeError, CompileTypeError, CompileValueError
 from lanewise._reader.branches import choose
 from lanewise._reader.state import Reader
 from lanewise._reader.values import (
@@ -20,6 +18,8 @@ from lanewise._reader.values import (
     is_wide,
     wide_to_float,
 )
+from lanewise._values.dtypes import Bool, DType, Float16, Int64
+from lanewise._values.errors import CompileAttributeError, CompileTypeError, CompileValueError
 
 ATTRIBUTES = ("shape", "size", "ndim", "dtype")
 

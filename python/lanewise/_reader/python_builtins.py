@@ -8,8 +8,6 @@ from collections.abc import Callable
 from typing import Any
 
 from lanewise._core import Value
-from lanewise._dtypes import Int64
-from lanewise._errors import CompileTypeError, CompileValueError
 from lanewise._reader import operators, pointers
 from lanewise._reader.calls import Builtin, elements_of
 from lanewise._reader.constants import constant_int, make_tuple
@@ -19,6 +17,8 @@ from lanewise._reader.questions import ask
 from lanewise._reader.state import Reader
 from lanewise._reader.text import print_line
 from lanewise._reader.values import Number, Pointer, Range, is_static
+from lanewise._values.dtypes import Int64
+from lanewise._values.errors import CompileTypeError, CompileValueError
 
 
 def _int(reader: Reader, value: object = 0, /) -> Number:

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from lanewise._constants import constant_key, is_compound
-from lanewise._dtypes import DType
 from lanewise._reader.interface import Safeguard
+from lanewise._values.constants import constant_key, is_compound
+from lanewise._values.dtypes import DType
 
 if TYPE_CHECKING:
     from lanewise._reader.state import Reader

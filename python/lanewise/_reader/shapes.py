@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from lanewise._core import Builder, Paths
-from lanewise._dtypes import Bool, Int64
 from lanewise._reader.values import (
     RUN_TIME_TYPES,
     UNASSIGNED,
@@ -25,6 +24,7 @@ from lanewise._reader.values import (
     is_wide,
     wide_to_float,
 )
+from lanewise._values.dtypes import Bool, Int64
 
 Leaves = list[Number | None]
 

@@ -12,7 +12,7 @@ import sys
 from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType
 
-from lanewise._errors import PINNED_SOURCE, remember_source
+from lanewise._values.errors import PINNED_SOURCE, remember_source
 
 Lines = list[str]
 

@@ -8,15 +8,6 @@ from types import FunctionType
 from typing import TYPE_CHECKING, Any, Final, NoReturn
 
 from lanewise import _core
-from lanewise._errors import (
-    CompileAssertionError,
-    CompileError,
-    CompileRecursionError,
-    CompileSyntaxError,
-    CompileTypeError,
-    CompileValueError,
-    Span,
-)
 from lanewise._reader import limits
 from lanewise._reader.dialect import Dialect
 from lanewise._reader.interface import Dependency
@@ -29,6 +20,15 @@ from lanewise._reader.values import (
     Number,
     Pointer,
     describe,
+)
+from lanewise._values.errors import (
+    CompileAssertionError,
+    CompileError,
+    CompileRecursionError,
+    CompileSyntaxError,
+    CompileTypeError,
+    CompileValueError,
+    Span,
 )
 
 if TYPE_CHECKING:

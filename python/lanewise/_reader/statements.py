@@ -6,12 +6,12 @@ import ast
 from typing import Final
 
 from lanewise import _core
-from lanewise._errors import CompileTypeError
 from lanewise._reader import assignment, loops
 from lanewise._reader.branches import fork, run_block
 from lanewise._reader.expressions import condition_of
 from lanewise._reader.state import BREAK, RESULT, RETURN, SKIP, Handlers, Reader, Unreachable
 from lanewise._reader.text import message_of
+from lanewise._values.errors import CompileTypeError
 
 
 def _expression(reader: Reader, node: ast.Expr) -> None:

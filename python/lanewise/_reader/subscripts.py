@@ -6,7 +6,6 @@ import operator
 from typing import Any
 
 from lanewise._core import Value
-from lanewise._errors import CompileIndexError, CompileKeyError, CompileTypeError
 from lanewise._reader import limits
 from lanewise._reader.branches import choose
 from lanewise._reader.constants import constant_int, unroll_for
@@ -15,6 +14,7 @@ from lanewise._reader.pointers import Element, as_index
 from lanewise._reader.questions import ask_at_each_launch
 from lanewise._reader.state import Reader
 from lanewise._reader.values import Conflict, Keywords, Number, Pointer, describe, is_float
+from lanewise._values.errors import CompileIndexError, CompileKeyError, CompileTypeError
 
 
 def _pick(reader: Reader, items: tuple[object, ...], index: Number, first: int) -> Any:

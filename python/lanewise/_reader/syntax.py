@@ -7,10 +7,10 @@ import inspect
 import os
 from types import CodeType, FunctionType
 
-from lanewise._errors import CompileSourceError, CompileSyntaxError, Span, remember_source
 from lanewise._reader.liveness import Liveness
 from lanewise._reader.matching import FunctionNode, find_function
 from lanewise._reader.sources import Lines, candidate_texts
+from lanewise._values.errors import CompileSourceError, CompileSyntaxError, Span, remember_source
 
 _MAX_CACHED = 512
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR

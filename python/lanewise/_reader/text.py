@@ -6,11 +6,11 @@ import ast
 import re
 
 from lanewise._core import MAX_PRINTED_VALUES, Value
-from lanewise._errors import CompileTypeError, CompileValueError
 from lanewise._reader import limits
 from lanewise._reader.questions import ask
 from lanewise._reader.state import Reader, encode
 from lanewise._reader.values import Text, is_static
+from lanewise._values.errors import CompileTypeError, CompileValueError
 
 Parts = list[str | tuple[Value, str]]
 

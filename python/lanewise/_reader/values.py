@@ -10,7 +10,7 @@ from types import FunctionType, ModuleType
 from typing import Any, Final, TypeGuard
 
 from lanewise._core import Value
-from lanewise._dtypes import DType
+from lanewise._values.dtypes import DType
 
 Number = bool | int | float | Value
 

@@ -12,8 +12,8 @@ from collections.abc import Iterable, Iterator
 from types import FunctionType
 from typing import Any
 
-from lanewise._errors import CompileSyntaxError
 from lanewise._reader.syntax import span_of, syntax_of
+from lanewise._values.errors import CompileSyntaxError
 
 _HOST_PACKAGES = ("jax", "numba", "numpy", "random", "torch")
 

@@ -8,9 +8,9 @@ import time
 from collections import Counter
 
 import lanewise as lw
-from lanewise._quantities import printable
 from lanewise._selftest import CHECKS
 from lanewise._selftest.check import Status
+from lanewise._values.quantities import printable
 
 
 def _describe(device: lw.Device) -> str:

@@ -11,13 +11,13 @@ from collections.abc import Callable, Mapping, Sequence
 from types import CellType, FunctionType
 from typing import Any
 
-from lanewise._arrays.fused import FusedFunction, make_fused
-from lanewise._kernel import Kernel
 from lanewise import _core
-from lanewise._kernel import kernel as make_kernel
-from lanewise._tuning import Config, TunedKernel, autotune
-from lanewise._errors import PINNED_SOURCE, Excerpt
+from lanewise._launch.fused import FusedFunction, make_fused
+from lanewise._launch.kernel import Kernel
+from lanewise._launch.kernel import kernel as make_kernel
 from lanewise._reader import matching
+from lanewise._tuning import Config, TunedKernel, autotune
+from lanewise._values.errors import PINNED_SOURCE, Excerpt
 
 
 class _Unpickler(pickle.Unpickler):

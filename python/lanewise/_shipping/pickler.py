@@ -17,21 +17,21 @@ from typing import Any
 
 import cloudpickle
 
-from lanewise._arrays.fused import FusedFunction
-from lanewise._kernel import Kernel
 from lanewise import _core
-from lanewise._language import constexpr
-from lanewise._tensor import Tensor
-from lanewise._tuning import TunedKernel
 from lanewise._arrays.annotations import ArrayType
 from lanewise._arrays.function import FLOAT, INT
-from lanewise._errors import CompileError
+from lanewise._arrays.language import constexpr
+from lanewise._arrays.tensor import Tensor
+from lanewise._launch.fused import FusedFunction
+from lanewise._launch.kernel import Kernel
 from lanewise._reader import Parameter
 from lanewise._reader.matching import postpones_annotations
 from lanewise._reader.syntax import syntax_of
 from lanewise._reader.wrappers import check_wrappers
 from lanewise._shipping import builders
 from lanewise._shipping.sharing import Owners, is_array
+from lanewise._tuning import TunedKernel
+from lanewise._values.errors import CompileError
 
 _PROTOCOL = 5
 _MANGLED = re.compile(r"_[^_].*__.*[^_]")

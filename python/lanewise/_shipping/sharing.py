@@ -6,8 +6,8 @@ import functools
 from collections.abc import Iterable
 from types import FunctionType, MethodType, ModuleType
 
-from lanewise._arrays.fused import FusedFunction
-from lanewise._kernel import Kernel
+from lanewise._launch.fused import FusedFunction
+from lanewise._launch.kernel import Kernel
 
 _CODE = (FunctionType, MethodType, ModuleType, type, functools.partial)
 

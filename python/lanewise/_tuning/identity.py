@@ -15,13 +15,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lanewise import _cache, _core, _machine
-from lanewise._dtypes import DType
+from lanewise import _core
+from lanewise._compile import cache
 from lanewise._reader import MISSING, Dependency, Safeguard, ScalarType, TensorType
 from lanewise._reader.syntax import syntax_of
+from lanewise._values import machine
+from lanewise._values.dtypes import DType
 
 if TYPE_CHECKING:
-    from lanewise._kernel import Kernel
+    from lanewise._launch.kernel import Kernel
 
 _MAX_DEPTH = 8
 
@@ -61,7 +63,7 @@ def _describe_kernel(kernel: Kernel, dependencies: Iterable[Dependency]) -> str:
         elif value is not MISSING and not isinstance(value, ModuleType | type | FunctionType):
             parts.add(f"{key} = {_describe(value)}")
     whole = [_source(kernel._definition.function), kernel._math, kernel._bounds, *sorted(parts)]
-    return _cache.digest("\0".join(whole).encode(errors="backslashreplace")).hex()
+    return cache.digest("\0".join(whole).encode(errors="backslashreplace")).hex()
 
 
 def _describe_type(argument: object) -> str:
@@ -76,7 +78,7 @@ def _describe_device(name: str) -> str:
     if name != "cpu":
         return name
     target = _core.cpu_target().name
-    return f"cpu, {_machine.processor_identity()}, {target}, {_core.thread_count()} threads"
+    return f"cpu, {machine.processor_identity()}, {target}, {_core.thread_count()} threads"
 
 
 def identify(

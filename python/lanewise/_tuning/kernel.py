@@ -13,14 +13,14 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from lanewise import _core
-from lanewise._benchmark import check_count
-from lanewise._errors import CompileTypeError, CompileValueError, Error, LaunchError
-from lanewise._kernel import Kernel, find_caller
+from lanewise._launch.kernel import Kernel, find_caller
 from lanewise._reader import MISSING, Argument, Constant, Dependency, Parameter, Reading, ScalarType
+from lanewise._reports.benchmark import check_count
 from lanewise._tuning import store
 from lanewise._tuning.config import Config
 from lanewise._tuning.identity import identify
 from lanewise._tuning.trials import Effort, EmptyGridError, time_configs
+from lanewise._values.errors import CompileTypeError, CompileValueError, Error, LaunchError
 
 _MAX_CONFIGS = 4096
 _MOST_RESULTS = 4096

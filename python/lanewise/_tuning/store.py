@@ -18,7 +18,7 @@ import contextlib
 import json
 from typing import Any, NamedTuple
 
-from lanewise import _cache
+from lanewise._compile import cache
 
 _HEADER = {"format": "lanewise-tuning", "version": 1}
 _MOST_FILES = 4096
@@ -36,7 +36,7 @@ class Record(NamedTuple):
 def digest(document: object) -> str:
     """Equal for equal documents."""
     text = json.dumps(document, sort_keys=True, separators=(",", ":"))
-    return _cache.digest(text.encode()).hex()
+    return cache.digest(text.encode()).hex()
 
 
 def encode(problem: dict[str, Any], record: Record) -> bytes:
@@ -59,23 +59,23 @@ def decode(problem: dict[str, Any], data: bytes) -> Record | None:
 
 
 def _file_name(problem: dict[str, Any]) -> str:
-    return digest(problem) + _cache.TUNING.suffix
+    return digest(problem) + cache.TUNING.suffix
 
 
 def load(problem: dict[str, Any]) -> Record | None:
     """The record for a problem, if there is a sound one."""
-    if _cache.limit_bytes() > 0:
-        with contextlib.suppress(OSError), _cache.private_folder(_cache.TUNING.name) as folder:
-            return decode(problem, _cache.read_file(folder, _file_name(problem)))
+    if cache.limit_bytes() > 0:
+        with contextlib.suppress(OSError), cache.private_folder(cache.TUNING.name) as folder:
+            return decode(problem, cache.read_file(folder, _file_name(problem)))
     return None
 
 
 def save(problem: dict[str, Any], record: Record) -> None:
     """Keeps a record if it can."""
-    if _cache.limit_bytes() == 0:
+    if cache.limit_bytes() == 0:
         return
     name = _file_name(problem)
-    with contextlib.suppress(OSError), _cache.private_folder(_cache.TUNING.name, True) as folder:
-        _cache.write_file(folder, name, encode(problem, record))
+    with contextlib.suppress(OSError), cache.private_folder(cache.TUNING.name, True) as folder:
+        cache.write_file(folder, name, encode(problem, record))
     if int(name[:4], 16) % _WRITES_PER_COUNT == 0:
-        _cache.clear(_cache.TUNING, keep=_MOST_FILES)
+        cache.clear(cache.TUNING, keep=_MOST_FILES)

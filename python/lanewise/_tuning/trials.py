@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 from lanewise import _core
-from lanewise._errors import LaunchError
-from lanewise._quantities import printable, show_time
+from lanewise._values.errors import LaunchError
+from lanewise._values.quantities import printable, show_time
 
 # A config whose repeats are not given runs for about this long, within these limits.
 _SECONDS_PER_CONFIG = 0.025

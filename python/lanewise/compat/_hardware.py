@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from lanewise._device import device_name
+from lanewise._values.device import device_name
 
 
 def real_device() -> str:

@@ -10,7 +10,7 @@ import numpy as np
 
 import lanewise as lw
 from lanewise._arrays.function import Operation
-from lanewise._arrays.lines import find_user_line
+from lanewise._values.lines import find_user_line
 from lanewise.compat._missing import describe_missing
 from lanewise.compat.kohakuaccel.lang.kernel import KernelError
 from lanewise.compat.kohakutpu import _formulas

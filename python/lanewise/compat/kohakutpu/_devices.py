@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 import lanewise as lw
-from lanewise._arrays.lines import find_user_line
-from lanewise._tensor import host_array
+from lanewise._arrays.tensor import host_array
+from lanewise._values.lines import find_user_line
 from lanewise.compat._hardware import real_device
 from lanewise.compat._missing import describe_missing
 from lanewise.compat.kohakutpu._array import Array

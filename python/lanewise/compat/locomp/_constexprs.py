@@ -9,8 +9,8 @@ from types import CodeType
 
 import numpy as np
 
-from lanewise._errors import CompileError
 from lanewise._reader import Argument, Constant, Reading, ScalarType
+from lanewise._values.errors import CompileError
 
 # A counter shows itself by even steps. A model's few widths, or a sweep of sizes, stay constants.
 _VALUES_IN_EVEN_STEPS = 4

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from lanewise._errors import CompileError, Error, KernelAssertionError
+from lanewise._values.errors import CompileError, Error, KernelAssertionError
 
 _NATIVE_NAME = re.compile(r"\blanewise\.compat\.locomp\b|\b(?:lw|lanewise)(?=\.\w)")
 

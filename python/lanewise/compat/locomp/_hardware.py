@@ -7,9 +7,11 @@ import os
 from typing import Any
 
 import lanewise as lw
-from lanewise import _core, _device, _machine
-from lanewise._errors import CompileValueError, DeviceError
-from lanewise._kernel import find_caller
+from lanewise import _core
+from lanewise._launch.kernel import find_caller
+from lanewise._values import device as _device
+from lanewise._values import machine
+from lanewise._values.errors import CompileValueError, DeviceError
 from lanewise.compat.locomp._errors import rephrase
 
 _MAX_THREADS = 1024
@@ -84,7 +86,7 @@ def rocm_set_device(index: int) -> None:
 def describe(device: lw.Device) -> str:
     if device.gpu is not None:
         return f"{device.gpu.model} ({device})"
-    return f"{_machine.processor()} (cpu)" if device == "cpu" else device.name
+    return f"{machine.processor()} (cpu)" if device == "cpu" else device.name
 
 
 def hardware_info() -> dict[str, Any]:

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import functools
-import sys
 import math
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any, NoReturn, cast
 
 import lanewise as lw
-from lanewise import _core, _redefinition
-from lanewise._arrays.containers import is_array
-from lanewise._errors import CompileError, LaunchError
-from lanewise._kernel import find_caller
-from lanewise._reader import Argument, Constant, Definition, Reading, run_source
+from lanewise import _core
+from lanewise._launch.kernel import find_caller
+from lanewise._reader import Argument, Constant, Definition, Reading, redefinition, run_source
+from lanewise._values.containers import is_array
+from lanewise._values.errors import CompileError, LaunchError
 from lanewise.compat._missing import describe_missing
 from lanewise.compat.locomp._constexprs import history_of
 from lanewise.compat.locomp._errors import rephrase
@@ -79,7 +79,7 @@ class Kernel(lw.Kernel):
         return device_of(self.backend)
 
     def _read_as_given(self, arguments: list[Argument]) -> Reading:
-        return _redefinition.read_or_reuse(
+        return redefinition.read_or_reuse(
             self._definition, arguments, self._math, self._bounds, DIALECT
         )
 

@@ -5,19 +5,19 @@ from __future__ import annotations
 import builtins
 from typing import Final
 
-from lanewise import _language
-from lanewise._dtypes import BY_CODE, Float16, Float32, Int32, UInt32
+from lanewise._arrays import language
 from lanewise._reader import Dialect
 from lanewise._reader.kernel import BUILTINS
+from lanewise._values.dtypes import BY_CODE, Float16, Float32, Int32, UInt32
 from lanewise.compat.locomp._tensor import on_tensors
 
-_FUNCTIONS = {name: each for name, each in vars(_language).items() if id(each) in BUILTINS}
+_FUNCTIONS = {name: each for name, each in vars(language).items() if id(each) in BUILTINS}
 _DTYPES = {dtype.name: dtype for dtype in BY_CODE}
 
 NAMES: Final[dict[str, object]] = {
     **{name: on_tensors(function) for name, function in _FUNCTIONS.items()},
     **_DTYPES,
-    "constexpr": _language.constexpr,
+    "constexpr": language.constexpr,
 }
 """What the package offers of the language."""
 

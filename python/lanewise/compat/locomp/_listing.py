@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from lanewise._dtypes import Float32
-from lanewise._errors import CompileError
 from lanewise._reader import MISSING, Argument, Constant, Parameter, Reading, ScalarType, TensorType
+from lanewise._values.dtypes import Float32
+from lanewise._values.errors import CompileError
 
 _SCALARS: dict[str, type] = {"constexpr": int, "int": int, "float": float, "bool": bool}
 _PLACEHOLDER = 32

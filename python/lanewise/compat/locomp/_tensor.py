@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 import lanewise as lw
-from lanewise._arrays.containers import is_array
-from lanewise._errors import Error, LaunchError
-from lanewise._kernel import find_caller
-from lanewise._protocols import call_torch, call_ufunc
-from lanewise._tensor import read_nested
+from lanewise._arrays.protocols import call_torch, call_ufunc
+from lanewise._arrays.tensor import read_nested
+from lanewise._launch.kernel import find_caller
+from lanewise._values.containers import is_array
+from lanewise._values.errors import Error, LaunchError
 from lanewise.compat._missing import describe_missing
 from lanewise.compat.locomp._errors import rephrase
 from lanewise.compat.locomp._hardware import device_of

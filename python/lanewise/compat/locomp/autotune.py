@@ -10,13 +10,13 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lanewise import _core
-from lanewise._benchmark import check_count
-from lanewise._errors import CompileValueError, Error, LaunchError
-from lanewise._kernel import find_caller
+from lanewise._launch.kernel import find_caller
 from lanewise._reader import MISSING
+from lanewise._reports.benchmark import check_count
 from lanewise._tuning import TuningWarning
 from lanewise._tuning.store import Record
 from lanewise._tuning.trials import Effort, EmptyGridError, time_configs
+from lanewise._values.errors import CompileValueError, Error, LaunchError
 from lanewise.compat._missing import refuse_missing
 from lanewise.compat.locomp import _winners
 from lanewise.compat.locomp._errors import rephrase

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 import lanewise as lw
-from lanewise._quantities import printable, show_table
+from lanewise._values.quantities import printable, show_table
 from lanewise.compat._missing import refuse_missing
 
 __all__ = ["ProfileResult", "Profiler", "profile"]

@@ -8,7 +8,7 @@ from types import EllipsisType
 from typing import Final
 
 from lanewise._arrays.annotations import ArrayType, Axis
-from lanewise._dtypes import DType
+from lanewise._values.dtypes import DType
 from lanewise.compat.pypto._dtypes import NAMES
 
 DYNAMIC: Final = Axis.DYNAMIC

@@ -18,10 +18,10 @@ from lanewise._arrays.function import (
     Parameter,
     parameters_of,
 )
-from lanewise._arrays.fused import FusedFunction, evaluate_annotation
-from lanewise._arrays.traced import Traced
-from lanewise._device import device_name
-from lanewise._errors import Error
+from lanewise._launch.fused import FusedFunction, evaluate_annotation
+from lanewise._tracer.traced import Traced
+from lanewise._values.device import device_name
+from lanewise._values.errors import Error
 from lanewise.compat._hardware import real_device
 from lanewise.compat.pypto._tensor import Tensor, as_pypto
 from lanewise.compat.pypto._twins import are_still_alike, find_twin

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from lanewise._arrays.chunks import TracedChunks, chunks
+from lanewise._tracer.chunks import TracedChunks, chunks
 
 
 class _Loop:

@@ -8,8 +8,8 @@ from typing import Any, NoReturn, TypeVar
 import lanewise as lw
 from lanewise import _core
 from lanewise._arrays.function import Array, Operand
-from lanewise._dtypes import DType, is_floating, is_integer
-from lanewise._errors import BoundsError, CompileTypeError, CompileValueError, Error
+from lanewise._values.dtypes import DType, is_floating, is_integer
+from lanewise._values.errors import BoundsError, CompileTypeError, CompileValueError, Error
 from lanewise.compat.pypto._tensor import Tensor, depends_on_loop, operation
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable
 from typing import Any, NoReturn, TypeVar, cast
 
 from lanewise import _core
-from lanewise._arrays.containers import replace_parts
-from lanewise._arrays.lines import find_user_line
-from lanewise._arrays.sizes import Size
-from lanewise._arrays.traced import Traced
-from lanewise._errors import CompileError
+from lanewise._tracer.sizes import Size
+from lanewise._tracer.traced import Traced
+from lanewise._values.containers import replace_parts
+from lanewise._values.errors import CompileError
+from lanewise._values.lines import find_user_line
 from lanewise.compat._missing import describe_missing
 from lanewise.compat.pypto._annotations import tensor_type
 from lanewise.compat.pypto._dtypes import NAMES

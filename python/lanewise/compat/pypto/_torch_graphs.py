@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 
-from lanewise._arrays.containers import replace_parts
-from lanewise._arrays.lines import find_user_line
-from lanewise._errors import Error, LaunchError
-from lanewise._gradients import tape
-from lanewise._gradients.torch_shapes import find_written
+from lanewise._arrays import tape
+from lanewise._torch.shapes import find_written
+from lanewise._values.containers import replace_parts
+from lanewise._values.errors import Error, LaunchError
+from lanewise._values.lines import find_user_line
 from lanewise.compat.pypto._wording import reword
 
 if TYPE_CHECKING:

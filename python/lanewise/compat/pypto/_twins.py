@@ -11,7 +11,7 @@ from collections.abc import Hashable
 from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any
 
-from lanewise._redefinition import spell
+from lanewise._reader.redefinition import spell
 
 if TYPE_CHECKING:
     from lanewise.compat.pypto._kernel import Kernel

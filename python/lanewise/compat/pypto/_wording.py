@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from lanewise._errors import Error
+from lanewise._values.errors import Error
 from lanewise.compat.pypto._dtypes import NAMES
 
 _WORDS = {

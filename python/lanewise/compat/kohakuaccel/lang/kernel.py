@@ -2,7 +2,7 @@
 
 import typing as _typing
 
-from lanewise._errors import Error as _Error
+from lanewise._values.errors import Error as _Error
 from lanewise.compat._missing import refuse_missing as _refuse_missing
 
 

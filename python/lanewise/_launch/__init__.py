@@ -1,0 +1,1 @@
+"""What a user calls: kernels, fused functions and graphs."""

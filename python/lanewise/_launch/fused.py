@@ -1,0 +1,198 @@
+"""`@lw.fuse`."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import inspect
+import sys
+import types
+import typing
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, SupportsFloat, overload
+
+from lanewise import _core
+from lanewise._arrays.annotations import ArrayType, array_type
+from lanewise._arrays.function import (
+    FLOAT,
+    GUARDED,
+    INT,
+    OTHER_KEYWORDS,
+    OTHER_POSITIONS,
+    ArrayFunction,
+    Parameter,
+    parameters_of,
+)
+from lanewise._arrays.tensor import Tensor
+from lanewise._compile import listing
+from lanewise._compile.compiled import GPU_LANGUAGES, CompiledKernel
+from lanewise._launch.example import ExampleCall
+from lanewise._launch.kernel import MathMode, check_options
+from lanewise._values.dtypes import find_dtype
+
+if TYPE_CHECKING:
+    import os
+    from pathlib import Path
+
+    from lanewise._observer.watch import Obstacle
+    from lanewise._reports.explain import Explanation
+
+
+class CompiledFunction:
+    """A fused function as it is compiled for one list of arguments. `kernels` run in order."""
+
+    def __init__(
+        self,
+        example: ExampleCall,
+        launches: Sequence[_core.BoundLaunch],
+        for_gpus: _core.ArraySource,
+        obstacle: Obstacle | None,
+    ) -> None:
+        self._obstacle = obstacle
+        self._name = example.function.__name__
+        self._example = example
+        self._launches = launches
+        self._for_gpus = for_gpus
+        self.kernels = tuple(map(CompiledKernel, launches))
+
+    @property
+    def scratch_bytes(self) -> int:
+        """The most memory that one CPU thread needs for intermediate values."""
+        return max((kernel._inspection.variant.plan[0] for kernel in self.kernels), default=0)
+
+    def source(self, name: str) -> str:
+        """The text of each kernel in turn. The names are those of a compiled kernel's `source`.
+
+        A GPU language gives the kernels of a typical GPU, which may not match `kernels`.
+        """
+        if name in GPU_LANGUAGES:
+            return "\n".join(self._for_gpus.stages(name, listing.line, listing.variable))
+        return "\n".join(kernel.source(name) for kernel in self.kernels)
+
+    def explain(
+        self,
+        timing: SupportsFloat | None = None,
+        *,
+        flops: float | None = None,
+        bytes: float | None = None,
+    ) -> Explanation:
+        """The function's source, with what the compiler made of each line. See a kernel's."""
+        return _core.hooks.explain(self._launches, timing, flops, bytes, self._obstacle)
+
+    def export(
+        self, folder: str | os.PathLike[str], target: str | None = None, *, name: str | None = None
+    ) -> list[Path]:
+        """Writes files through which C or C++ calls this without Python, and gives their paths.
+
+        `target` is "x86-64", "aarch64", "riscv", one width such as "avx2", or a GPU's language. By
+        default it is what this was compiled for. The C function is `lw_` and then `name`.
+        """
+        device = self._launches[0].device if self._launches else "cpu"
+        return _core.hooks.export_function(self._example, device, folder, target, name)
+
+    def __repr__(self) -> str:
+        count = len(self.kernels)
+        return f"<compiled function {self._name}: {count} kernel{'' if count == 1 else 's'}>"
+
+
+class FusedFunction(ArrayFunction):
+    """A function on arrays whose operations are compiled together, and run as kernels."""
+
+    def compile(self, /, *arguments: object, **keywords: object) -> CompiledFunction:
+        """Compiles the function for these arguments, without running it."""
+        if _core.current_tracer() is not None:
+            raise RuntimeError("one fused function cannot be compiled while another is traced")
+        launches, for_gpus, obstacle = self._compile(arguments, keywords)
+        if obstacle is not None and obstacle.error is not None:
+            raise obstacle.error
+        example = ExampleCall(self, arguments, keywords)
+        return CompiledFunction(example, launches, for_gpus, obstacle)
+
+    def __deepcopy__(self, copies: dict[int, Any]) -> FusedFunction:
+        """As for the plain function: a method is bound to the copy of its object."""
+        function = copy.deepcopy(self._function, copies)
+        if function is self._function:
+            return self
+        # The object may hold this function, and so have copied it already.
+        options = self._parameters, self.__name__, self._policy, self._is_built_in, self._is_strict
+        return copies.get(id(self)) or type(self)(function, *options)
+
+    def __repr__(self) -> str:
+        return f"<fused function {self.__name__}>"
+
+    def __reduce__(self) -> str | tuple[object, ...]:
+        return _core.hooks.describe_function(self)
+
+
+def evaluate_annotation(annotation: object, function: Any, frame: types.FrameType | None) -> object:
+    if isinstance(annotation, str):
+        scope = {} if frame is None else frame.f_locals
+        try:
+            annotation = eval(
+                annotation, getattr(inspect.unwrap(function), "__globals__", {}), scope
+            )
+        except (NameError, AttributeError, SyntaxError):
+            return None  # It is meant for a type checker or a reader.
+    if typing.get_origin(annotation) in (typing.Union, types.UnionType):
+        choices = [each for each in typing.get_args(annotation) if each is not type(None)]
+        return choices[0] if len(choices) == 1 else None
+    if typing.get_origin(annotation) is typing.Annotated:
+        # The spelling of `lw.Tensor[...]` that type checkers accept. Other notes are not for us.
+        base, *notes = typing.get_args(annotation)
+        with contextlib.suppress(TypeError):
+            return array_type(tuple(notes)) if base is Tensor else None
+    return annotation
+
+
+def _annotate(parameter: Parameter, annotation: object) -> Parameter:
+    if parameter.passing in (OTHER_POSITIONS, OTHER_KEYWORDS):
+        return parameter
+    if annotation is int or annotation is float:
+        return parameter._replace(kind=INT if annotation is int else FLOAT)
+    if annotation is Tensor or find_dtype(annotation):
+        annotation = ArrayType(find_dtype(annotation))
+    if isinstance(annotation, ArrayType):
+        return parameter._replace(array_type=annotation)
+    return parameter
+
+
+def make_fused(
+    function: Callable[..., Any],
+    frame: types.FrameType | None,
+    math: MathMode = "fast",
+    policy: int = GUARDED,
+    is_built_in: bool = False,
+    annotations: Mapping[str, object] | None = None,
+) -> FusedFunction:
+    """`frame` has the local names that annotations written as strings may use."""
+    if not callable(function):
+        raise TypeError(f"@lw.fuse takes a function, not {function!r:.60}")
+    if annotations is None:
+        annotations = {
+            name: evaluate_annotation(each.annotation, function, frame)
+            for name, each in inspect.signature(function).parameters.items()
+        }
+    parameters = [_annotate(each, annotations.get(each.name)) for each in parameters_of(function)]
+    name = str(getattr(function, "__name__", type(function).__name__))
+    return FusedFunction(
+        function, parameters, name, policy, is_built_in, is_strict=math == "strict"
+    )
+
+
+@overload
+def fuse(function: Callable[..., Any], /, *, math: MathMode = ...) -> FusedFunction: ...
+@overload
+def fuse(*, math: MathMode = ...) -> Callable[[Callable[..., Any]], FusedFunction]: ...
+def fuse(
+    function: Callable[..., Any] | None = None, /, *, math: MathMode = "fast"
+) -> FusedFunction | Callable[[Callable[..., Any]], FusedFunction]:
+    """Compiles the array operations of a function together, when it is first called.
+
+    A parameter annotated `int` or `float` is a run-time scalar. Any other that is not an array is
+    a constant. `math="strict"` forbids fusing products with sums and regrouping sums.
+    """
+    check_options(math, "check", implicit_barriers=False)
+    frame = sys._getframe(1)
+    if function is None:
+        return lambda decorated: make_fused(decorated, frame, math)
+    return make_fused(function, frame, math)

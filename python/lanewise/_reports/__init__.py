@@ -1,0 +1,1 @@
+"""Timings, profiles and explanations."""

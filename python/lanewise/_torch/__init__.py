@@ -1,0 +1,1 @@
+"""Joins PyTorch's autograd and compiler. It loads only once PyTorch has."""

@@ -1,0 +1,1 @@
+"""The stand-ins on which an array function runs, and the graph that they record."""

@@ -1,0 +1,416 @@
+"""Stand-ins for NumPy's and PyTorch's arrays, whose methods and operators mean what theirs do."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import operator
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from lanewise import _core
+from lanewise._arrays import elementwise, reductions
+from lanewise._tracer import modes, sizes
+from lanewise._tracer.traced import Traced
+from lanewise._values.device import Device
+from lanewise._values.dtypes import (
+    BY_CODE,
+    BFloat16,
+    DType,
+    Float16,
+    Float32,
+    Float64,
+    Int64,
+    as_dtype,
+    find_dtype,
+    is_floating,
+)
+from lanewise._values.errors import CompileError, CompileTypeError
+
+_ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()
+_LIBRARIES = ("builtins", "numpy", "torch", "jax", "jaxlib")
+_AUTOCAST = (Float32, Float16, BFloat16)
+_NUMBERS = (bool, int, float)
+_COMPARISONS = "eq ne lt le gt ge".split()
+_REDUCTIONS = "sum mean var std max min argmax argmin any all".split()
+
+
+def is_torch_tensor(value: object) -> bool:
+    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def torch_records() -> bool:
+    torch: Any = sys.modules.get("torch")
+    return hasattr(torch, "is_grad_enabled") and bool(torch.is_grad_enabled())
+
+
+def _torch_dtype(dtype: DType) -> Any:
+    return getattr(sys.modules["torch"], dtype.name.lower())
+
+
+class Foreign(Traced):
+    """Lanewise's own operations are given the same array as a plain `Traced`."""
+
+    __slots__ = ()
+
+    def _like(self, value: _core.ArrayValue) -> Traced:
+        return type(self)(self._tracer, value)
+
+    def _permuted(self, order: list[int]) -> Traced:
+        if order != sorted(order):
+            self._tracer.aliases.note_permuted(self._native)
+        return super()._permuted(order)
+
+    def astype(self, dtype: object, /, *, copy: bool = True) -> Any:
+        is_same = as_dtype(dtype) is BY_CODE[self._native.dtype]
+        return self if is_same and not copy else elementwise.astype(self, dtype)
+
+    @staticmethod
+    def _sample(dtype: DType, has_axes: bool) -> object:
+        """An array of the library's, to ask it for the type of a result."""
+        raise NotImplementedError
+
+    def _finished(self, result: Any) -> Any:
+        """The result of an operator or a reduction."""
+        return result
+
+
+class NumpyTraced(Foreign):
+    """Where NumPy gives a scalar, this is a copy that no operator changes in place."""
+
+    __slots__ = ("_body", "_is_spent")
+
+    def __init__(self, *fields: Any) -> None:
+        super().__init__(*fields)
+        self._body: list[object] | None = None  # Of a scalar: the open bodies, as it was made.
+        self._is_spent = False
+
+    @property
+    def _value(self) -> _core.ArrayValue:
+        if self._is_spent:
+            self._tracer.fail(
+                CompileError,
+                "this NumPy scalar is also known by a name that a chunks loop has updated",
+                "Give the loop a copy() of it.",
+            )
+        return super()._value
+
+    @property
+    def dtype(self) -> Any:
+        return BY_CODE[self._native.dtype].numpy
+
+    def __getitem__(self, key: object) -> Traced:
+        view = super().__getitem__(key)
+        if view.ndim > 0 or any(each is ... for each in (key if isinstance(key, tuple) else [key])):
+            return view
+        return self._finished(view._snapshot())  # type: ignore[no-any-return]
+
+    def _snapshot(self) -> Traced:
+        copy = super()._snapshot()
+        return copy if self._body is None else self._finished(copy)
+
+    def flatten(self) -> Traced:  # type: ignore[override]
+        return self._like(self._tracer.locate().reshape(self._value, [_core.Size(-1)]))._snapshot()
+
+    def transpose(self, *axes: Any) -> Any:  # type: ignore[override]
+        return self.T if not axes or axes[0] is None else self.permute(*axes)
+
+    @staticmethod
+    def _sample(dtype: DType, has_axes: bool) -> object:
+        return np.ones(1, dtype.numpy)
+
+    def _finished(self, result: Any) -> Any:
+        if isinstance(result, NumpyTraced) and result.ndim == 0:
+            result._body = list(self._tracer.bodies)
+        return result
+
+    def _carry(self, result: Any) -> Any:
+        """A scalar's new value. To reach the next chunk, it takes the place of the old one."""
+        is_alike = isinstance(result, NumpyTraced) and result.ndim == 0
+        if not is_alike or result.dtype != self.dtype or self._body == self._tracer.bodies:
+            return result
+        self._tracer.assign(self._tracer.array(self), result)
+        successor = NumpyTraced(self._tracer, self._native)
+        successor._body, self._is_spent = self._body, True
+        return successor
+
+
+class _SizeOrMethod(sizes.Size):
+    """The number of elements, as for any stand-in. Called, it is PyTorch's method."""
+
+    __slots__ = ("_shape",)
+
+    def __init__(self, array: TorchTraced) -> None:
+        super().__init__(array._tracer, array._tracer.size(array.numel()))
+        self._shape = array.shape
+
+    def __call__(self, dim: int | None = None) -> Any:
+        return self._shape if dim is None else self._shape[dim]
+
+
+class TorchTraced(Foreign):
+    __slots__ = ()
+
+    @property
+    def dtype(self) -> Any:
+        return _torch_dtype(BY_CODE[self._native.dtype])
+
+    def _view(self, value: _core.ArrayValue, method: str, argument: object) -> Traced:
+        view = super()._view(value, method, argument)
+        return view.detach() if self._tracer.is_paused() else view
+
+    def __pos__(self) -> Any:  # type: ignore[override]
+        return self
+
+    def __imatmul__(self, other: object) -> Any:  # type: ignore[misc]
+        return self @ other
+
+    @property
+    def size(self) -> Any:
+        return _SizeOrMethod(self)
+
+    def numel(self) -> Any:
+        return super().size
+
+    def dim(self) -> int:
+        return self.ndim
+
+    def double(self) -> Any:
+        return self.astype(Float64, copy=False)
+
+    def squeeze(self, axis: Any = None, *, dim: Any = None) -> Any:
+        return super().squeeze(dim=axis if dim is None else dim)
+
+    def sum(self, dim: Any = None, keepdim: bool = False, **options: Any) -> Any:
+        _autocast(self, "sum")
+        total = reductions.sum(self, dim=dim, keepdim=keepdim, **options)
+        is_unsigned = BY_CODE[total._native.dtype].name.startswith("U")
+        return total.astype(Int64) if is_unsigned and options.get("dtype") is None else total
+
+    @staticmethod
+    def _sample(dtype: DType, has_axes: bool) -> object:
+        return sys.modules["torch"].ones((1,) * has_axes, dtype=_torch_dtype(dtype), device="cpu")
+
+
+def _as_in_pytorch(reduction: Callable[..., Any]) -> Callable[..., Any]:
+    """Naming `keepdim` asks for PyTorch's meaning."""
+
+    def method(self: Traced, axis: Any = None, keepdim: Any = False, **options: Any) -> Any:
+        return reduction(self, axis, keepdim=keepdim, **options)
+
+    def spread(self: Traced, axis: Any = None, *unbiased: Any, **options: Any) -> Any:
+        given = dict(zip(("unbiased", "keepdim"), unbiased, strict=False))
+        return reduction(self, axis, **{"keepdim": False, **given, **options})
+
+    return spread if reduction in (reductions.var, reductions.std) else method
+
+
+@functools.lru_cache(maxsize=1024)
+def _their_dtype(
+    library: Any, name: str, operands: tuple[Any, ...], default: object
+) -> DType | None:
+    """Each operand is a dtype with whether it has axes, or the class of a Python number."""
+    torch = sys.modules.get("torch")
+    try:
+        with contextlib.ExitStack() as stack:
+            if torch:  # Neither what PyTorch is tracing nor its autocast has a part in this.
+                stack.enter_context(torch._C._DisableTorchDispatch())
+                stack.enter_context(torch._C._DisableAutocast())
+            samples = [each(1) if each in _NUMBERS else library._sample(*each) for each in operands]
+            return find_dtype(getattr(operator, f"__{name}__")(*samples).dtype)
+    except (TypeError, RuntimeError):
+        return None  # Lanewise's rule serves what the library refuses.
+
+
+def _describe(library: type[Foreign], operand: object) -> object:
+    """None for one that brings in Lanewise's rules."""
+    if isinstance(operand, sizes.Symbolic) or (
+        isinstance(operand, Traced) and operand._native.weak
+    ):
+        operand = example_of(operand)
+    if isinstance(operand, Traced):
+        dtype = BY_CODE[operand._native.dtype]
+        is_known = type(operand) is library and (library is TorchTraced or dtype is not BFloat16)
+        return (dtype, operand.ndim > 0) if is_known else None
+    return next((kind for kind in _NUMBERS if isinstance(operand, kind)), None)
+
+
+def _autocast(stand_in: Foreign, name: str) -> DType | None:
+    """The dtype that `torch.autocast` gives the operands of a product. It guards the trace."""
+    tracer, device = stand_in._tracer, stand_in.device.type
+    if tracer.observer is None or (device == "cpu" and name != "matmul"):
+        return None
+    tracer.observer.watch.guards.result(modes.autocast_dtype, device)
+    dtype = modes.autocast_dtype(device)
+    if dtype is not None and device != "cpu":
+        cause = f"a fused function follows torch.autocast on the CPU, but not on '{device}'"
+        tracer.fail(CompileError, cause, "Call it under torch.autocast(..., enabled=False).")
+    return None if dtype is None else as_dtype(dtype)
+
+
+def _refuse_errstate(stand_in: Foreign) -> None:
+    tracer = stand_in._tracer
+    if tracer.observer is None:
+        return
+    tracer.observer.watch.guards.result(modes.numpy_reports_errors)
+    if modes.numpy_reports_errors():
+        tracer.fail(
+            CompileError,
+            "np.errstate asks NumPy to report floating-point errors, which a kernel cannot",
+            'Call the function under np.errstate(all="ignore"), and test its results.',
+        )
+
+
+def _operate(self: Foreign, name: str, other: Any, is_reflected: bool) -> Any:
+    tracer = self._tracer
+    library: Any = type(self)
+    if library is NumpyTraced and isinstance(other, np.number) and find_dtype(other.dtype):
+        other = recast(tracer.full((), other, as_dtype(other.dtype)), library)
+    if library is NumpyTraced and isinstance(other, list | tuple):
+        other = tracer.as_its_library(tracer.stand_in(np.asarray(other)))
+    if library is NumpyTraced and name in ("eq", "ne") and not tracer.knows(other):
+        cause = f"NumPy would compare each element with a {type(other).__name__}"
+        tracer.fail(CompileTypeError, cause, "To test for None, use `is`.")
+    is_theirs = name in _ARITHMETIC and _describe(library, other) is not None
+    if is_theirs and library is NumpyTraced:
+        _refuse_errstate(self)
+    elif is_theirs and name in ("matmul", "pow", "truediv") and (low := _autocast(self, name)):
+        self, other = (
+            each.astype(low)
+            if getattr(each, "ndim", 0) and as_dtype(each.dtype) in _AUTOCAST
+            else each
+            for each in (self, other)
+        )
+        if BY_CODE[self._native.dtype] is low:
+            product = getattr(Traced, "__rmatmul__" if is_reflected else "__matmul__")(self, other)
+            return product.astype(BY_CODE[product._native.dtype])  # A cast rounds a half.
+    operands = [other, self] if is_reflected else [self, other]
+    described = tuple(_describe(library, each) for each in operands)
+    spelling = f"__r{name}__" if is_reflected else f"__{name}__"
+    result = getattr(Traced, spelling)(self, other)
+    if name in _ARITHMETIC and None not in described and isinstance(result, library):
+        default = sys.modules["torch"].get_default_dtype() if library is TorchTraced else None
+        wanted = _their_dtype(library, name, described, default)
+        floats = (each for each in described if isinstance(each, tuple) and is_floating(each[0]))
+        if default is not None and tracer.observer is not None and not any(floats):
+            tracer.observer.watch.guards.result(sys.modules["torch"].get_default_dtype)
+        if wanted not in (None, BY_CODE[result._native.dtype]):
+            self, other = (
+                each.astype(wanted) if isinstance(each, Foreign) else each for each in (self, other)
+            )
+            result = getattr(Traced, spelling)(self, other)
+    return self._finished(result)
+
+
+def _operator(name: str, is_reflected: bool = False) -> Callable[[Foreign, object], Any]:
+    return lambda self, other: _operate(self, name, other, is_reflected)
+
+
+def _numpy_in_place(name: str) -> Callable[[NumpyTraced, object], Any]:
+    def method(self: NumpyTraced, other: object) -> Any:
+        if self._body is None:
+            _refuse_errstate(self)
+            return getattr(Traced, f"__i{name}__")(self, other)
+        return self._carry(_operate(self, name, other, is_reflected=False))
+
+    return method
+
+
+def _numpy_method(name: str) -> Callable[..., Any]:
+    def method(self: NumpyTraced, *arguments: object, **keywords: object) -> Any:
+        if name in ("sum", "mean", "var", "std"):
+            _refuse_errstate(self)
+        if "ddof" in keywords:
+            keywords["correction"] = keywords.pop("ddof")
+        return self._finished(getattr(Traced, name)(self, *arguments, **keywords))
+
+    return method
+
+
+for _name in (*_ARITHMETIC, *_COMPARISONS):
+    setattr(Foreign, f"__{_name}__", _operator(_name))
+for _name in _ARITHMETIC:
+    setattr(Foreign, f"__r{_name}__", _operator(_name, is_reflected=True))
+    setattr(NumpyTraced, f"__i{_name}__", _numpy_in_place(_name))
+for _name in (*_REDUCTIONS, "__neg__", "__pos__", "__abs__", "__invert__"):
+    setattr(NumpyTraced, _name, _numpy_method(_name))
+for _name in ("var", "std", "max", "min"):
+    setattr(TorchTraced, _name, _as_in_pytorch(getattr(reductions, _name)))
+
+
+def library_of(array: object) -> type[Traced]:
+    """The class of its stand-in."""
+    if is_torch_tensor(array):
+        return TorchTraced
+    if hasattr(array, "__array_namespace__") and not isinstance(array, _core.Tensor):
+        return NumpyTraced
+    return getattr(array, "_library", Traced)
+
+
+def find_override(cls: type, library: type[Traced]) -> str | None:
+    """An operator or a method of the stand-in's that a user's subclass has given a new meaning."""
+    own = (base for base in cls.__mro__ if base.__module__.partition(".")[0] not in _LIBRARIES)
+    for base in own if library is not Traced and not hasattr(cls, "_library") else ():
+        for name, member in vars(base).items():
+            is_operator = name.strip("_").removeprefix("r").removeprefix("i") in _ARITHMETIC
+            if callable(member) and (is_operator or (name[0] != "_" and hasattr(library, name))):
+                return name
+    return None
+
+
+def recast(stand_in: Traced, library: type[Traced]) -> Traced:
+    """The same array, with another library's methods. A run-time scalar belongs to none."""
+    if type(stand_in) is library or stand_in._native.weak:
+        return stand_in
+    result = library(stand_in._tracer, stand_in._value, stand_in._argument)
+    result._origin = stand_in._origin
+    return result
+
+
+def is_numpy_scalar(stand_in: Traced) -> bool:
+    return isinstance(stand_in, NumpyTraced) and stand_in._body is not None
+
+
+def example_of(value: Traced | sizes.Symbolic) -> object:
+    """An object of the class that the plain function would have there."""
+    if isinstance(value, sizes.Symbolic):
+        return sizes.example_of(value)
+    real, dtype = value._tracer.array_behind(value), BY_CODE[value._native.dtype]
+    if real is not None and not hasattr(real, "_library"):
+        return real
+    if value._native.weak or is_numpy_scalar(value):
+        scalar = dtype.numpy.type(0)
+        return scalar.item() if value._native.weak else scalar
+    if isinstance(value, Foreign):
+        return value._sample(dtype, has_axes=True)
+    return _core.allocate([0], dtype._code, "cpu", False)
+
+
+def device_of(stand_in: Traced, arrays: Iterable[Any]) -> Any:
+    """That of the first of the graph's arrays that is of its library."""
+    library = type(stand_in) if isinstance(stand_in, Foreign) else Traced
+    for array in arrays:
+        if library_of(array) is library and hasattr(array, "device"):
+            return array.device
+    if library is not Traced:
+        return sys.modules["torch"].device("cpu") if library is TorchTraced else "cpu"
+    if stand_in._tracer.observer is not None:
+        stand_in._tracer.observer.watch.guards.result(_core.current_device)
+    return Device(_core.current_device())
+
+
+def convert(result: Any, stand_in: Traced, device: object) -> object:
+    """A launch's results are all of one library, which need not be this stand-in's."""
+    library = type(stand_in) if isinstance(stand_in, Foreign) else Traced
+    if isinstance(result, np.generic):
+        return result
+    if library_of(result) is not library and not getattr(result, "requires_grad", False):
+        if not isinstance(result, _core.Tensor):
+            result = _core.share_array(result, str(device) if library is Traced else "cpu")
+        if library is not Traced:
+            is_torch = library is TorchTraced
+            result = sys.modules["torch"].from_dlpack(result) if is_torch else result.numpy()
+    return result[()] if is_numpy_scalar(stand_in) and isinstance(result, np.ndarray) else result

@@ -1,0 +1,1 @@
+"""Errors, dtypes and devices, and what else every other package may use."""
