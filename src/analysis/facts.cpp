@@ -42,8 +42,7 @@ Facts::Proved Facts::in_bounds(std::int64_t site) const {
 
 bool ClaimList::Claim::holds(const std::vector<Interval>& ranges) const {
   if (kind != Kind::InBounds) return ranges[node].within(range);
-  const Interval index = ranges[node];
-  return index.is_empty() || (index.low >= 0 && index.high < ranges[limit].low);
+  return rt_is_in_bounds(ranges[node], ranges[limit]);
 }
 
 ClaimList::ClaimList(const Function& function, const RangeGraph& graph) : graph_(graph) {

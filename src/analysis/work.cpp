@@ -12,18 +12,6 @@ using enum Opcode;
 
 namespace {
 
-constexpr double kUnknownLength = 1000;
-
-double loop_length(Interval start, Interval stop, Interval step) {
-  if (start.is_empty() || stop.is_empty()) return 0;
-  // Bounds that come from memory span their whole type, which says nothing.
-  const auto is_known = [](Interval bound) { return bound.is_exact() || bound.low > INT32_MIN; };
-  if (!is_known(start) || !is_known(stop) || (step.low <= 0 && step.high >= 0))
-    return kUnknownLength;
-  return static_cast<double>(step.low > 0 ? range_length(start.low, stop.high, step.low)
-                                          : range_length(start.high, stop.low, step.high));
-}
-
 double flops_of(const Op& op) {
   // All 32 threads of a SIMD group count the one product.
   if (op.is(MatrixMac)) return 2.0 * kMatrixSide * kMatrixSize / kSimdGroupSize;
@@ -74,7 +62,7 @@ Work WorkModel::estimate(const std::vector<Interval>& ranges) const {
   for (std::size_t at = 0; at < loops_.size(); ++at) {
     const auto& [parent, bounds, operations, flops] = loops_[at];
     if (at > 0) {
-      const double length = loop_length(range(bounds[0]), range(bounds[1]), range(bounds[2]));
+      const double length = rt_loop_length(range(bounds[0]), range(bounds[1]), range(bounds[2]));
       runs[at] = std::min(runs[parent] * length, 1e100);
     }
     work.operations += runs[at] * operations;

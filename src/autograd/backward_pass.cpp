@@ -9,7 +9,7 @@
 #include "runtime/array_stages.h"
 #include "runtime/float_mode.h"
 #include "runtime/recording.h"
-#include "runtime/thread_pool.h"
+#include "runtime/thread_count.h"
 #include "support/text.h"
 
 namespace lanewise::autograd {

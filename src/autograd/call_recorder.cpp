@@ -75,7 +75,7 @@ std::unique_ptr<runtime::SavedTensor> save_argument(const Call& call, int argume
                                                     const Tensor* tensor) {
   const runtime::View& view = *call.arguments[argument].view;
   if (tensor != nullptr) {
-    const runtime::Allocation& allocation = *tensor->lineage().allocation;
+    const runtime::Allocation& allocation = *tensor->base().allocation;
     if (!call.writes_within(allocation.first_byte, allocation.end_byte)) {
       return std::make_unique<runtime::SavedTensor>(tensor->with(view));
     }
@@ -107,7 +107,7 @@ CallRecorder::CallRecorder(const Call& call, std::span<const Tensor* const> tens
   for (int at = 0; at < std::ssize(call.arguments); ++at) {
     if (step_->pass.reads(at)) step_->saved[at] = save_argument(call, at, tensors[at]);
     if (is_tracked(tensors[at]) && call.program.writes(at)) {
-      earlier_.emplace_back(&tensors[at]->lineage(), edge_to_base(*tensors[at]));
+      earlier_.emplace_back(&tensors[at]->base(), edge_to_base(*tensors[at]));
     }
   }
   for (const int at : step_->pass.targets()) {
@@ -125,7 +125,7 @@ void CallRecorder::check_writes() const {
              "Update parameters under lw.no_grad().");
     }
     if (step_->pass.has_output(at) &&
-        (tensor == nullptr || tensor->lineage().allocation->is_borrowed)) {
+        (tensor == nullptr || tensor->base().allocation->is_borrowed)) {
       refuse(concat(call_.describe_write(at), " with values that require a gradient, but its ",
                     "memory is another library's, which cannot carry one"),
              "Pass a Tensor from lw.empty, or make the call under lw.no_grad().");
@@ -148,7 +148,7 @@ void CallRecorder::finish(std::span<const Tensor* const> results) {
 
 void CallRecorder::record_write(int argument, std::size_t output) {
   const Tensor& tensor = *tensors_[argument];
-  const Place part(tensor.lineage(), *call_.arguments[argument].view);
+  const Place part(tensor.base(), *call_.arguments[argument].view);
   if (part.is_whole()) return set_history(tensor, step_, output);
 
   const auto splice = std::make_shared<Splice>(part);
@@ -156,11 +156,11 @@ void CallRecorder::record_write(int argument, std::size_t output) {
   // Two arguments may be parts of one base, so the second builds on the first.
   const Edge now{splice, 0, {part.view.dtype, part.length}};
   const auto earlier = std::ranges::find_if(
-      earlier_, [&](const auto& known) { return known.first == &tensor.lineage(); });
+      earlier_, [&](const auto& known) { return known.first == &tensor.base(); });
   if (earlier != earlier_.end()) {
     splice->inputs.push_back(std::exchange(earlier->second, now));
   } else {
-    earlier_.emplace_back(&tensor.lineage(), now);
+    earlier_.emplace_back(&tensor.base(), now);
   }
   set_history(tensor, splice, 0);
 }

@@ -38,7 +38,7 @@ class CallRecorder {
   std::span<const runtime::Tensor* const> tensors_;
   std::shared_ptr<CallStep> step_;
   /// For each tracked argument that is written, what its base was before.
-  std::vector<std::pair<const runtime::Lineage*, Edge>> earlier_;
+  std::vector<std::pair<const runtime::ViewBase*, Edge>> earlier_;
 };
 
 }  // namespace lanewise::autograd

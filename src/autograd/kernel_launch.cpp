@@ -4,7 +4,7 @@
 #include <iterator>
 
 #include "autograd/tape.h"
-#include "runtime/operands.h"
+#include "runtime/bound_tensors.h"
 #include "support/text.h"
 
 namespace lanewise::autograd {
@@ -108,13 +108,13 @@ class LaunchNotes {
 
   /// Whether it is written, and its owner could go on to use it as plain values. The tape can mark
   /// its own memory, and the other library its own, for its own sources.
-  bool loses_gradient(const runtime::Operand& operand) const {
+  bool loses_gradient(const runtime::BoundTensor& operand) const {
     const runtime::View& view = operand.view;
     if (!operand.use.written || !ir::is_float(view.dtype) || view.size == 0) return false;
     bool is_borrowed = false;
     for (const Tensor* tensor : command_.tensors) {
       if (!may_overlap(view, tensor->view())) continue;
-      if (!tensor->lineage().allocation->is_borrowed) return false;
+      if (!tensor->base().allocation->is_borrowed) return false;
       is_borrowed = true;
     }
     const auto holds = [&](const auto& tensor) { return may_overlap(view, tensor->view); };
@@ -122,7 +122,7 @@ class LaunchNotes {
   }
 
   const runtime::Command& command_;
-  std::vector<runtime::Operand> operands_;
+  std::vector<runtime::BoundTensor> operands_;
   std::vector<const ForeignTensor*> foreign_sources_;
   bool concerns_foreign_ = false;
   bool reads_foreign_ = false;

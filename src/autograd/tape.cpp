@@ -25,7 +25,7 @@ struct History {
 };
 
 const History& history_of(const Tensor& tensor) {
-  return *static_cast<const History*>(tensor.lineage().history.get());
+  return *static_cast<const History*>(tensor.base().history.get());
 }
 
 class Opaque final : public Step {
@@ -69,7 +69,7 @@ class CustomStep final : public Step {
   std::vector<Saved> saved_;
 };
 
-std::int64_t length_of(const runtime::Lineage& base, ir::Scalar dtype) {
+std::int64_t length_of(const runtime::ViewBase& base, ir::Scalar dtype) {
   return static_cast<std::int64_t>(base.end_byte - base.first_byte) / ir::byte_size(dtype);
 }
 
@@ -87,7 +87,7 @@ Edge edge_at(const Tensor& tensor, const Place& place) {
 
 }  // namespace
 
-Place::Place(const runtime::Lineage& base, const runtime::View& elements)
+Place::Place(const runtime::ViewBase& base, const runtime::View& elements)
     : view(elements), length(length_of(base, elements.dtype)) {
   if (view.size == 0) return;
   const auto address = reinterpret_cast<std::uintptr_t>(view.address);
@@ -171,21 +171,21 @@ void make_leaf(Tensor& tensor, bool is_leaf, bool is_argument) {
   }
   tensor.detach();
   if (!is_leaf) return;
-  const Place place(tensor.lineage(), tensor.view());
+  const Place place(tensor.base(), tensor.view());
   set_history(tensor, std::make_shared<Leaf>(place, is_argument), 0);
 }
 
 Edge edge_to(const Tensor& tensor, const runtime::View& view) {
-  return edge_at(tensor, {tensor.lineage(), view});
+  return edge_at(tensor, {tensor.base(), view});
 }
 
 Edge edge_to_base(const Tensor& tensor) {
   const ir::Scalar dtype = tensor.view().dtype;
-  return edge_at(tensor, {dtype, length_of(tensor.lineage(), dtype)});
+  return edge_at(tensor, {dtype, length_of(tensor.base(), dtype)});
 }
 
 void set_history(const Tensor& tensor, std::shared_ptr<Step> step, std::size_t output) {
-  runtime::Lineage& base = tensor.lineage();
+  runtime::ViewBase& base = tensor.base();
   const bool is_leaf = dynamic_cast<Leaf*>(step.get()) != nullptr;
   const runtime::Stamp stamp =
       is_leaf ? runtime::Stamp() : runtime::Stamp::of_result(*base.allocation);
@@ -194,7 +194,7 @@ void set_history(const Tensor& tensor, std::shared_ptr<Step> step, std::size_t o
 
 void make_opaque(const Tensor& tensor, std::string cause, std::string mend) {
   const auto step = std::make_shared<Opaque>(std::move(cause), std::move(mend));
-  tensor.lineage().history = std::make_shared<History>(History{step, 0, {}});
+  tensor.base().history = std::make_shared<History>(History{step, 0, {}});
 }
 
 void refuse(const std::string& cause, const std::string& mend) {

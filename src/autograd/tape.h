@@ -14,7 +14,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/watch.h"
+#include "runtime/saved_tensor.h"
 
 namespace lanewise::autograd {
 
@@ -42,7 +42,7 @@ inline constinit Arithmetic arithmetic{};
 
 /// Where a view's elements lie within its base.
 struct Place {
-  Place(const runtime::Lineage& base, const runtime::View& elements);
+  Place(const runtime::ViewBase& base, const runtime::View& elements);
   /// All of a base of that many elements.
   Place(ir::Scalar dtype, std::int64_t elements);
 
@@ -126,7 +126,7 @@ bool is_in_use();
 std::uint64_t latest_order();
 
 inline bool is_tracked(const runtime::Tensor* tensor) {
-  return tensor != nullptr && tensor->lineage().history != nullptr;
+  return tensor != nullptr && tensor->base().history != nullptr;
 }
 
 /// Null unless the tensor is a leaf or a view of one.

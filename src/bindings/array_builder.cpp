@@ -1,7 +1,7 @@
 // The builder of array graphs, which Python drives while it traces a function.
 
 #include "bindings/module.h"
-#include "graph/graph_builder.h"
+#include "graph/builder/builder.h"
 #include "graph/sliding_windows.h"
 #include "ir/label.h"
 #include "runtime/array_program.h"

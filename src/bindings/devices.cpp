@@ -8,7 +8,7 @@
 #include "devices/registry.h"
 #include "devices/sim/device.h"
 #include "runtime/running.h"
-#include "runtime/thread_pool.h"
+#include "runtime/thread_count.h"
 #include "support/text.h"
 
 namespace lanewise::bindings {

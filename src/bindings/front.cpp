@@ -289,7 +289,7 @@ void bind_memory(nb::class_<Draft>& draft) {
 
 void bind_collectives(nb::class_<Draft>& draft) {
   draft.def("arange", lifted(front::arange))
-      .def("fold", lifted(front::fold))
+      .def("reduce_block", lifted(front::reduce_block))
       .def("collective", lifted(front::collective))
       .def("exchange", lifted(front::exchange))
       .def("matrix_fill", lifted(front::matrix_fill))

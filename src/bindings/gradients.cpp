@@ -51,7 +51,7 @@ void bind_leaves(nb::module_& module) {
     return own_leaf(tensor) != nullptr && own_leaf(tensor)->is_argument();
   });
   module.def("is_borrowed",
-             [](const Tensor& tensor) { return tensor.lineage().allocation->is_borrowed; });
+             [](const Tensor& tensor) { return tensor.base().allocation->is_borrowed; });
   module.def("repeats_elements",
              [](const Tensor& tensor) { return may_repeat_elements(tensor.view()); });
   module.def("make_leaf", autograd::make_leaf, nb::arg(), nb::arg(),

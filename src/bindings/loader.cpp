@@ -48,7 +48,7 @@ cpu::MachineCode load(const std::string& key, const Target& target, const Lower&
   const nb::object loaded = ask(load_in_python, key, target, lower);
   const auto address = nb::cast<std::uintptr_t>(loaded.attr("address"));
   // NOLINTNEXTLINE(performance-no-int-to-ptr): llvmlite gives the address as a number.
-  return {reinterpret_cast<cpu::Entry>(address), plan_of(loaded), keep(loaded)};
+  return {reinterpret_cast<RtKernel*>(address), plan_of(loaded), keep(loaded)};
 }
 
 cpu::MachineCode link(const std::string& key, const Target& target, const Lower& lower) {

@@ -11,8 +11,8 @@
 #include "runtime/host_access.h"
 #include "runtime/recording.h"
 #include "runtime/running.h"
+#include "runtime/saved_tensor.h"
 #include "runtime/transfer.h"
-#include "runtime/watch.h"
 
 namespace lanewise::bindings {
 namespace {

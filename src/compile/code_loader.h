@@ -11,7 +11,7 @@
 namespace lanewise::cpu {
 
 struct MachineCode {
-  Entry entry = nullptr;
+  RtKernel* entry = nullptr;
   Plan plan;
   std::shared_ptr<const void> owner;  ///< Unloads the code when it dies.
   /// For an emulator, in place of `entry` and `owner`: a linked ELF file that is its own image.

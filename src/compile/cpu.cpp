@@ -5,7 +5,6 @@
 
 #include "analysis/facts.h"
 #include "analysis/work.h"
-#include "emit/llvm/abi.h"
 #include "emit/llvm/emitter.h"
 #include "ir/failure.h"
 #include "ir/printer.h"
@@ -14,11 +13,6 @@
 
 namespace lanewise::cpu {
 namespace {
-
-// The emitter writes code for a `Task`, and the runtime hands it an `RtTask`.
-static_assert(sizeof(Task) == sizeof(RtTask) && offsetof(Task, stop) == offsetof(RtTask, stop) &&
-              offsetof(Task, report) == offsetof(RtTask, report) &&
-              offsetof(Task, site) == offsetof(RtTask, site));
 
 ir::Function prepare(const ir::Function& kernel, passes::Context& context) {
   ir::Function function = ir::clone(kernel);

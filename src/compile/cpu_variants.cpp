@@ -48,7 +48,7 @@ CpuVariants::CpuVariants(std::string key, const ir::Function& function,
       target_(target),
       loader_(loader),
       prepared_(function, specialization, target),
-      traits_(habits_of(function)) {}
+      traits_(traits_of(function)) {}
 
 CpuVariants::Selection CpuVariants::choose(std::span<const std::int64_t> words) {
   return variants_.choose(prepared_, words, [this](const Claims& claims) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compile/code_loader.h"
-#include "compile/habits.h"
+#include "compile/traits.h"
 #include "compile/variants.h"
 
 namespace lanewise::cpu {

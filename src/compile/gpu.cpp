@@ -36,7 +36,7 @@ auto in_kernel(const std::string& name, const Work& work) {
 
 }  // namespace
 
-struct PreparedKernel::State {
+struct PreparedGpuKernel::State {
   State(const ir::Function& kernel, const ir::Specialization& specialization, GpuTarget target)
       : context{{specialization}, std::move(target)}, function(prepare(kernel, context)) {
     for (std::size_t at = 0; at < kernel.parameters.size(); ++at) {
@@ -55,26 +55,26 @@ struct PreparedKernel::State {
   analysis::LaunchClaims claims{function, context.shape.threads};
 };
 
-PreparedKernel::PreparedKernel(const ir::Function& kernel, const ir::Specialization& specialization,
-                               GpuTarget target)
+PreparedGpuKernel::PreparedGpuKernel(const ir::Function& kernel,
+                                     const ir::Specialization& specialization, GpuTarget target)
     : state_(in_kernel(kernel.name, [&] {
         return std::make_unique<State>(kernel, specialization, std::move(target));
       })) {}
 
-PreparedKernel::~PreparedKernel() = default;
+PreparedGpuKernel::~PreparedGpuKernel() = default;
 
-const ir::Function& PreparedKernel::function() const {
+const ir::Function& PreparedGpuKernel::function() const {
   return state_->function;
 }
-const ir::ArgumentWords& PreparedKernel::words() const {
+const ir::ArgumentWords& PreparedGpuKernel::words() const {
   return state_->words;
 }
-const GpuTarget& PreparedKernel::target() const {
+const GpuTarget& PreparedGpuKernel::target() const {
   return state_->context.gpu;
 }
 
 // The first word of the claims says whether every block is full.
-Proof PreparedKernel::prove(std::span<const std::int64_t> launch) const {
+Proof PreparedGpuKernel::prove(std::span<const std::int64_t> launch) const {
   const std::array grid{launch[0], launch[1], launch[2]};
   const Geometry& geometry = state_->storage.geometry;
   const double programs =
@@ -86,11 +86,11 @@ Proof PreparedKernel::prove(std::span<const std::int64_t> launch) const {
   return {std::move(claims), work.operations, work.flops, work.bytes};
 }
 
-Variant PreparedKernel::lower(const Claims& claims) const {
+Variant PreparedGpuKernel::lower(const Claims& claims) const {
   return lower(claims, {});
 }
 
-Variant PreparedKernel::lower(const Claims& claims, const Listing& listing) const {
+Variant PreparedGpuKernel::lower(const Claims& claims, const Listing& listing) const {
   const analysis::LaunchFacts facts =
       state_->claims.assume(std::span(claims).subspan(claims.empty() ? 0 : 1));
   ir::Function function = ir::clone(state_->function);

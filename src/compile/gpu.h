@@ -19,12 +19,12 @@ using compile::Proof;
 
 /// Its const members may be called from several threads at once. The constructor and `lower` throw
 /// an `Error` at the user's line for what the device lacks: a type, shared memory or threads.
-class PreparedKernel {
+class PreparedGpuKernel {
  public:
   /// `kernel` comes straight from a front end.
-  PreparedKernel(const ir::Function& kernel, const ir::Specialization& specialization,
-                 GpuTarget target);
-  ~PreparedKernel();
+  PreparedGpuKernel(const ir::Function& kernel, const ir::Specialization& specialization,
+                    GpuTarget target);
+  ~PreparedGpuKernel();
 
   /// Its parameters have the specialisation's ranks and strides, so `words()` follows them.
   const ir::Function& function() const;

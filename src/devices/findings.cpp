@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <map>
 
-#include "compile/habits.h"
+#include "compile/traits.h"
 #include "devices/registry.h"
 #include "ir/label.h"
-#include "runtime/operands.h"
+#include "runtime/bound_tensors.h"
 #include "support/text.h"
 
 namespace lanewise::devices {
@@ -47,7 +47,7 @@ Findings findings_of(const runtime::Command& command) {
                  .flops = inspection.proof.flops,
                  .bytes = inspection.proof.bytes,
                  .tensor_bytes = tensor_bytes(command),
-                 .has_unknown_loops = cpu::habits_of(function).unbounded};
+                 .has_unknown_loops = cpu::traits_of(function).unbounded};
   for (const passes::Remark& remark : inspection.variant.remarks) {
     const SourceSpan span = function.span(remark.location);
     found.remarks.emplace_back(span.file, span.line, name_of(remark.kind), remark.text);

@@ -10,7 +10,7 @@
 #include "analysis/work.h"
 #include "compile/cpu.h"
 #include "compile/device_function.h"
-#include "compile/habits.h"
+#include "compile/traits.h"
 #include "compile/variants.h"
 #include "export/formulas.h"
 #include "export/messages.h"
@@ -177,7 +177,7 @@ std::string define_stage(const std::string& name, const ir::Function& function, 
   add_table("Site", "sites", site_rows(prepared));
   add_table("int", "words", words);
   const auto [outer, middle, inner] = prepared.axis_order();
-  const auto [prints, unbounded, waits] = cpu::habits_of(function);
+  const auto [prints, unbounded, waits] = cpu::traits_of(function);
   return concat(text, "static int64_t ", name, "_memo[", words.size() + 1, "];\nstatic History ",
                 name, "_history;\nstatic const Stage ", name, " = {\n    {", checked, ", ", proved,
                 "},\n    {", outer, ", ", middle, ", ", inner, "}, {", c_bool(prints), ", ",

@@ -68,9 +68,9 @@ GpuTarget typical_gpu(const std::string& language) {
 std::string launch_text(const ir::Function& function, const ir::Specialization& specialization,
                         runtime::Words words, const GpuTarget& target,
                         const gpu::Listing& listing) {
-  const gpu::PreparedKernel prepared(function, specialization, target);
-  const gpu::Claims claims =
-      runtime::is_empty_grid(words) ? gpu::Claims{} : prepared.prove(words).claims;
+  const gpu::PreparedGpuKernel prepared(function, specialization, target);
+  const compile::Claims claims =
+      runtime::is_empty_grid(words) ? compile::Claims{} : prepared.prove(words).claims;
   return prepared.lower(claims, listing).source;
 }
 
@@ -89,7 +89,7 @@ std::string portable_gpu_text(const ir::Function& kernel, const std::string& lan
   const ir::Specialization specialization{.threads = {threads, 1, 1}};
   const auto function = passes::order_threads_for_all_launches(
       {std::make_shared<ir::Function>(ir::clone(kernel)), implicit_barriers}, specialization);
-  return gpu::PreparedKernel(*function, specialization, typical_gpu(language)).lower({}).source;
+  return gpu::PreparedGpuKernel(*function, specialization, typical_gpu(language)).lower({}).source;
 }
 
 ArraySource::ArraySource(array::Graph graph, const ArrayProgram::Operands& operands)

@@ -145,7 +145,7 @@ class Describer {
   std::string stage(const Stage& described) {
     const auto function = passes::order_threads_for_all_launches(
         described.kernel, described.specialization, described.known_words());
-    const gpu::PreparedKernel prepared(*function, described.specialization, target_);
+    const gpu::PreparedGpuKernel prepared(*function, described.specialization, target_);
     gpu::Variant variant = prepared.lower({}, listing_);
     sources_.push_back(std::move(variant.source));
     const auto tensor = [&](int position) {

@@ -4,7 +4,7 @@
 #include <array>
 #include <numeric>
 
-#include "fusion/plan.h"
+#include "fusion/lower.h"
 #include "ir/failure.h"
 #include "support/limits.h"
 #include "support/text.h"

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "export/names.h"
-#include "runtime/operands.h"
+#include "runtime/bound_tensors.h"
 #include "support/text.h"
 
 namespace lanewise::exporting {
@@ -159,7 +159,7 @@ Subject describe_kernel(std::string name, const runtime::BoundLaunch& example,
     trace.operands.push_back({{new_symbol(trace, example.words[axis], false)}});
   }
 
-  const std::vector<runtime::Operand> tensors = runtime::operands_of(example, specialization);
+  const std::vector<runtime::BoundTensor> tensors = runtime::operands_of(example, specialization);
   auto tensor = tensors.begin();
   std::size_t word = 3;
   for (const ir::Parameter& parameter : kernel->parameters) {

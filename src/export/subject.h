@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "fusion/plan.h"
+#include "fusion/lower.h"
 #include "runtime/launch.h"
 
 namespace lanewise::exporting {

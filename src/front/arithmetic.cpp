@@ -73,7 +73,7 @@ void refuse_negative_exponent(Builder& build, Value* base, Value* exponent) {
   Value* is_whole =
       front::apply(build, Or, {is_unit, compare(build, Le, build.integer(0), exponent)});
   if (is_whole->type.is_vector()) {
-    is_whole = to_mask(build, build.make(FoldMin, kInt, {build.cast(is_whole, Scalar::Int64)}));
+    is_whole = to_mask(build, build.make(BlockMin, kInt, {build.cast(is_whole, Scalar::Int64)}));
   }
   build.append(Assert, {is_whole}, {}, {},
                "an integer is raised to a negative power; make the base a float");

@@ -21,7 +21,7 @@ Value* count_bools_as_ints(Builder& build, Value* value) {
 
 /// Applies an op that takes no bools. A sum of bools is an int; any other result is a bool again.
 Value* across(Builder& build, Opcode opcode, Values operands) {
-  const bool is_sum = opcode == FoldSum || opcode == SimdSum || opcode == GroupSum;
+  const bool is_sum = opcode == BlockSum || opcode == SimdSum || opcode == GroupSum;
   const bool gives_bool = operands[0]->type.scalar == Scalar::Bool && !is_sum;
   if (may_have_wrapped(operands[0])) require_fit(build, operands[0], operands[0]->type.scalar);
   operands[0] = count_bools_as_ints(build, operands[0]);
@@ -65,10 +65,10 @@ Value* arange(Builder& build, Value* start, std::int64_t length) {
   return constant_integer(start) == 0 ? iota : front::apply(build, Add, {start, iota});
 }
 
-Value* fold(Builder& build, Opcode opcode, Value* block) {
+Value* reduce_block(Builder& build, Opcode opcode, Value* block) {
   require_number(build, block, "what is reduced");
   if (block->type.is_vector()) return across(build, opcode, {block});
-  return opcode == FoldSum ? count_bools_as_ints(build, block) : block;
+  return opcode == BlockSum ? count_bools_as_ints(build, block) : block;
 }
 
 Value* collective(Builder& build, Opcode opcode, Value* value) {

@@ -7,8 +7,8 @@ namespace lanewise::front {
 
 /// The block start, start + 1, and so on. With a length of 1 it is a scalar.
 ir::Value* arange(ir::Builder& build, ir::Value* start, std::int64_t length);
-/// `opcode` is FoldSum, FoldMax or FoldMin. A scalar counts as a block of one.
-ir::Value* fold(ir::Builder& build, ir::Opcode opcode, ir::Value* block);
+/// `opcode` is BlockSum, BlockMax or BlockMin. A scalar counts as a block of one.
+ir::Value* reduce_block(ir::Builder& build, ir::Opcode opcode, ir::Value* block);
 
 /// A `simd_*` or `group_*` sum, maximum or minimum.
 ir::Value* collective(ir::Builder& build, ir::Opcode opcode, ir::Value* value);

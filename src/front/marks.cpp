@@ -18,7 +18,7 @@ using enum Opcode;
 void refuse_if(Builder& build, Value* is_wrong, const std::string& cause) {
   if (is_false(is_wrong)) return;
   if (is_wrong->type.is_vector()) {
-    Value* worst = build.make(FoldMax, kInt, {build.cast(is_wrong, Scalar::Int64)});
+    Value* worst = build.make(BlockMax, kInt, {build.cast(is_wrong, Scalar::Int64)});
     is_wrong = build.not_equal(worst, build.integer(0));
   }
   build.append(Assert, {build.bit_not(is_wrong)}, {}, {}, cause);

@@ -1,10 +1,11 @@
 // The passes from a graph to kernels, in order. docs/internals/fusion.md explains them.
+#include "fusion/lower.h"
+
 #include <array>
 
 #include "fusion/common/passes.h"
 #include "fusion/cpu/passes.h"
 #include "fusion/gpu/passes.h"
-#include "fusion/plan.h"
 #include "support/pass_runner.h"
 
 namespace lanewise::array {

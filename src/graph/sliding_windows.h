@@ -1,7 +1,7 @@
 // The view that makes a convolution a matrix product.
 #pragma once
 
-#include "graph/graph_builder.h"
+#include "graph/builder/builder.h"
 
 namespace lanewise::array {
 

@@ -29,17 +29,17 @@ std::optional<Opcode> find_opcode(std::string_view mnemonic) {
 Opcode combiner(Opcode opcode) {
   using enum Opcode;
   switch (opcode) {
-    case FoldSum:
+    case BlockSum:
     case SimdSum:
     case GroupSum:
     case AtomicAdd:
     case ReduceSum: return Add;
-    case FoldMax:
+    case BlockMax:
     case SimdMax:
     case GroupMax:
     case AtomicMax:
     case ReduceMax: return Max;
-    case FoldMin:
+    case BlockMin:
     case SimdMin:
     case GroupMin:
     case AtomicMin:

@@ -28,7 +28,7 @@ enum class Form : std::uint8_t {
   Access,
   Iota,
   Splat,
-  Fold,
+  BlockReduction,
   Barrier,
   Collective,
   Exchange,

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "runtime/thread_pool.h"
+#include "runtime/thread_count.h"
 #include "support/text.h"
 
 namespace lanewise::runtime {

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "fusion/plan.h"
+#include "fusion/lower.h"
 #include "runtime/launch.h"
 #include "runtime/tensor.h"
 

@@ -1,12 +1,12 @@
 #include "runtime/command.h"
 
-#include "runtime/operands.h"
+#include "runtime/bound_tensors.h"
 
 namespace lanewise::runtime {
 
 ir::ParameterUse Command::use_of(const View& view) const {
   ir::ParameterUse use;
-  for (const Operand& operand : operands_of(launch, specialization)) {
+  for (const BoundTensor& operand : operands_of(launch, specialization)) {
     if (!may_overlap(operand.view, view)) continue;
     use = {use.read || operand.use.read, use.written || operand.use.written};
   }

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "runtime/operands.h"
+#include "runtime/bound_tensors.h"
 
 namespace lanewise::runtime {
 namespace {

@@ -97,8 +97,8 @@ Tensor::Tensor(Device& device, const View& view, std::shared_ptr<const void> own
   const bool is_borrowed = buffer == nullptr;
   const std::uintptr_t end = view_.size == 0 ? view_.first_byte : view_.end_byte;
   const Allocation allocation{view_.first_byte, end, is_borrowed, is_borrowed};
-  lineage_ = std::make_shared<Lineage>(
-      Lineage{std::make_shared<Allocation>(allocation), view_.first_byte, end, nullptr});
+  base_ = std::make_shared<ViewBase>(
+      ViewBase{std::make_shared<Allocation>(allocation), view_.first_byte, end, nullptr});
 }
 
 Tensor Tensor::with(const View& view) const {
@@ -110,8 +110,7 @@ Tensor Tensor::with(const View& view) const {
 
 void Tensor::detach() {
   const std::uintptr_t end = view_.size == 0 ? view_.first_byte : view_.end_byte;
-  lineage_ =
-      std::make_shared<Lineage>(Lineage{lineage_->allocation, view_.first_byte, end, nullptr});
+  base_ = std::make_shared<ViewBase>(ViewBase{base_->allocation, view_.first_byte, end, nullptr});
 }
 
 Tensor Tensor::detached() const {
@@ -154,14 +153,14 @@ Tensor Tensor::borrow(Device& device, const View& view, std::shared_ptr<const vo
 
 const View& Tensor::exposed() const {
   if (buffer_ != nullptr) buffer_->expose();
-  Allocation& allocation = *lineage_->allocation;
+  Allocation& allocation = *base_->allocation;
   if (!allocation.is_exposed) note_exposure(allocation);
   allocation.is_exposed = true;
   return view_;
 }
 
 const View& Tensor::handed_out() const {
-  Allocation& allocation = *lineage_->allocation;
+  Allocation& allocation = *base_->allocation;
   if (!std::exchange(allocation.is_handed_out, true)) note_handing_out(allocation);
   return exposed();
 }

@@ -11,8 +11,8 @@
 
 namespace lanewise::runtime {
 
-/// A tensor and the views made of it, which have one history on the tape.
-struct Lineage {
+/// The tensor of which others are views. All of them have one history on the tape.
+struct ViewBase {
   std::shared_ptr<Allocation> allocation;
   std::uintptr_t first_byte;
   std::uintptr_t end_byte;
@@ -41,12 +41,12 @@ class Tensor {
   const View& handed_out() const;
   const void* loan() const { return loan_; }
 
-  Lineage& lineage() const { return *lineage_; }
-  /// Begins a lineage of its own, with no history.
+  ViewBase& base() const { return *base_; }
+  /// Begins a base of its own, with no history.
   void detach();
   Tensor detached() const;
 
-  /// Any view of the lineage's memory.
+  /// Any view of the base's memory.
   Tensor with(const View& view) const;
 
   /// `length` elements of an axis, which the caller has checked to be within it.
@@ -72,7 +72,7 @@ class Tensor {
   std::shared_ptr<const void> owner_;
   Buffer* buffer_;  ///< Null for borrowed memory.
   const void* loan_ = nullptr;
-  std::shared_ptr<Lineage> lineage_;
+  std::shared_ptr<ViewBase> base_;
 };
 
 /// As Python prints a tuple.

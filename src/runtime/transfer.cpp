@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "runtime/operands.h"
+#include "runtime/bound_tensors.h"
 #include "runtime/remote.h"
 
 namespace lanewise::runtime {

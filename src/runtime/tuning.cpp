@@ -5,7 +5,7 @@
 
 #include "runtime/profile.h"
 #include "runtime/running.h"
-#include "runtime/thread_pool.h"
+#include "runtime/thread_count.h"
 
 namespace lanewise::runtime {
 

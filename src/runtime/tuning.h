@@ -6,7 +6,7 @@
 
 #include "runtime/bounded_cache.h"
 #include "runtime/command.h"
-#include "runtime/rehearsal.h"
+#include "runtime/dry_run.h"
 
 namespace lanewise::runtime {
 
@@ -61,7 +61,7 @@ class Trial {
  private:
   Queue& queue_;
   Pins pins_;
-  Rehearsal copies_;
+  DryRun copies_;
 };
 
 }  // namespace lanewise::runtime

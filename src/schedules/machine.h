@@ -4,9 +4,7 @@
 #include <cstdint>
 #include <optional>
 
-namespace lanewise {
-struct GpuTarget;
-}
+#include "support/gpu_target.h"
 
 namespace lanewise::array {
 

@@ -4,8 +4,8 @@
 #include <memory>
 #include <vector>
 
-#include "fusion/plan.h"
-#include "graph/graph_builder.h"
+#include "fusion/lower.h"
+#include "graph/builder/builder.h"
 
 namespace lanewise::array::testing {
 

@@ -6,7 +6,7 @@
 #include "autograd/kernel_launch.h"
 #include "autograd/pullback.h"
 #include "devices/machine_of.h"
-#include "graph/graph_builder.h"
+#include "graph/builder/builder.h"
 #include "runtime/array_stages.h"
 #include "sim_launches.h"
 

@@ -74,7 +74,7 @@ class RandomKernel {
 
   Value* expression(int length) {
     constexpr std::array kBinary{Add, Add, Sub, Mul, Xor, Max};
-    constexpr std::array kFolds{FoldSum, FoldMax, FoldMin};
+    constexpr std::array kFolds{BlockSum, BlockMax, BlockMin};
     const int choice = below(8);
     if (choice < 3) {
       return build_.make(Load, kInt.with_lanes(length),

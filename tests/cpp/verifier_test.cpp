@@ -100,7 +100,7 @@ TEST(Verifier, NamesTheRuleThatAnOpBreaks) {
       {"%r: f32 = atomic_cas %X, %c, %x, i32 0, %i", "the two values must have one type"},
       {"%r: f32x4 = iota", "the result must hold integers"},
       {"%r: f64x4 = splat %x", "the operand must be one element of the result"},
-      {"%r: f32x4 = fold_sum %v", "the result must be f32"},
+      {"%r: f32x4 = block_sum %v", "the result must be f32"},
       {"%r: f32x4 = simd_sum %v", "the value must be a scalar"},
       {"%r: f32 = simd_broadcast %x, %x", "the lane must be i64"},
       {"matrix_store %local, %i, %i, %m", "it needs a tensor or a shared array"},

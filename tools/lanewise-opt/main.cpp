@@ -47,7 +47,7 @@ std::string transform(const Options& options) {
   passes::GpuContext context{{options.specialization, options.target}, options.gpu};
   for (const passes::Pass& pass : options.passes) run_verified(pass, function, context);
   if (options.output == Output::Gpu) {
-    return gpu::PreparedKernel(function, options.specialization, options.gpu).lower({}).source;
+    return gpu::PreparedGpuKernel(function, options.specialization, options.gpu).lower({}).source;
   }
 
   const bool as_llvm = options.output == Output::Llvm;

@@ -62,7 +62,7 @@ def extreme_of_two(reader: Reader, op: str, left: Any, right: Any) -> Number:
 
 def _extreme(reader: Reader, op: str, first: object, others: tuple[object, ...]) -> Any:
     if not others and is_number(first):
-        return reader.build.fold(f"fold_{op}", first)
+        return reader.build.reduce_block(f"block_{op}", first)
     items = (first, *others) if others else elements_of(reader, first, f"the argument of {op}")
     if not items:
         reader.fail(CompileValueError, f"{op}() of an empty tuple has no value")
@@ -79,7 +79,7 @@ def _minimum(reader: Reader, x: object, *others: object) -> object:
 
 def _sum(reader: Reader, values: object, /, start: object = None) -> object:
     if is_number(values):
-        items: tuple[object, ...] = (reader.build.fold("fold_sum", values),)
+        items: tuple[object, ...] = (reader.build.reduce_block("block_sum", values),)
         if start is None:
             return items[0]
     else:
@@ -206,7 +206,7 @@ def _math_function(name: str) -> Builtin:
 def any_or_all(reader: Reader, op: str, values: object) -> Number:
     if isinstance(values, Value):
         mask = apply(reader, "ne", values, 0)
-        return reader.build.fold("fold_max" if op == "or" else "fold_min", mask)
+        return reader.build.reduce_block("block_max" if op == "or" else "block_min", mask)
     items = (values,) if is_number(values) else elements_of(reader, values, "the argument")
     truths = [operators.truth(reader, item) for item in items]
     return reduce(partial(apply, reader, op), truths or [op == "and"])

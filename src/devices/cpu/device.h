@@ -7,11 +7,10 @@
 #include <unordered_map>
 
 #include "compile/code_loader.h"
+#include "compile/cpu_variants.h"
 #include "runtime/device.h"
 
 namespace lanewise::cpu {
-
-class CpuVariants;
 
 /// How a launch is compiled for the CPU, with the lines of the kernel's own definition.
 struct Inspection {

@@ -6,7 +6,7 @@
 #include "devices/cpu/scratch.h"
 #include "rt/launch.h"
 #include "runtime/dispatch.h"
-#include "runtime/thread_pool.h"
+#include "runtime/thread_count.h"
 
 namespace lanewise::cpu {
 namespace {
@@ -26,7 +26,7 @@ struct Run {
     task->context = host;
     try {
       const Scratch scratch(self.code.plan.scratch_bytes);
-      return reinterpret_cast<RtKernel*>(self.code.entry)(self.words, task, scratch.address());
+      return self.code.entry(self.words, task, scratch.address());
     } catch (const std::exception&) {
       self.keep_exception();
       return kRtInterrupted;

@@ -11,10 +11,10 @@ constexpr std::size_t kComparedBytes = 256;
 
 }  // namespace
 
-Mirror::Mirror(Runner& runner, std::vector<runtime::Operand> operands,
+Mirror::Mirror(Runner& runner, std::vector<runtime::BoundTensor> operands,
                std::span<std::int64_t> words, runtime::Statistics& statistics)
     : statistics_(statistics) {
-  std::erase_if(operands, [](const runtime::Operand& operand) {
+  std::erase_if(operands, [](const runtime::BoundTensor& operand) {
     return operand.view.size == 0 || !(operand.use.read || operand.use.written);
   });
   std::ranges::sort(operands, {}, [](const auto& operand) { return operand.view.first_byte; });
@@ -29,13 +29,13 @@ Mirror::Mirror(Runner& runner, std::vector<runtime::Operand> operands,
   }
 }
 
-void Mirror::add_region(Runner& runner, std::span<const runtime::Operand> operands,
+void Mirror::add_region(Runner& runner, std::span<const runtime::BoundTensor> operands,
                         std::uintptr_t end, std::span<std::int64_t> words) {
   const std::uintptr_t start = operands.front().view.first_byte;
   const std::size_t bytes = end - start;
   std::size_t alignment = 1;
   bool is_written = false;
-  for (const runtime::Operand& operand : operands) {
+  for (const runtime::BoundTensor& operand : operands) {
     alignment = std::max<std::size_t>(alignment, ir::byte_size(operand.view.dtype));
     is_written = is_written || operand.use.written;
   }
@@ -44,7 +44,7 @@ void Mirror::add_region(Runner& runner, std::span<const runtime::Operand> operan
   Region region{std::bit_cast<std::byte*>(start), runner.borrow(bytes + padding)};
   std::memcpy(region.copy.host, region.original, bytes);
   if (is_written) region.before.assign(region.copy.host, region.copy.host + bytes);
-  for (const runtime::Operand& operand : operands) {
+  for (const runtime::BoundTensor& operand : operands) {
     words[operand.address_word] += region.copy.guest - static_cast<std::int64_t>(start);
   }
   statistics_.sent += static_cast<std::int64_t>(bytes);

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "devices/emulated/runner.h"
-#include "runtime/operands.h"
+#include "runtime/bound_tensors.h"
 #include "runtime/statistics.h"
 
 namespace lanewise::emulated {
@@ -14,7 +14,7 @@ namespace lanewise::emulated {
 class Mirror {
  public:
   /// Copies the tensors in, and puts the guest's addresses in `words`.
-  Mirror(Runner& runner, std::vector<runtime::Operand> operands, std::span<std::int64_t> words,
+  Mirror(Runner& runner, std::vector<runtime::BoundTensor> operands, std::span<std::int64_t> words,
          runtime::Statistics& statistics);
 
   /// Copies back the bytes that the kernel changed, and no others: those between a view's elements,
@@ -28,8 +28,8 @@ class Mirror {
     std::vector<std::byte> before;  ///< Empty unless the kernel writes to it.
   };
 
-  void add_region(Runner& runner, std::span<const runtime::Operand> operands, std::uintptr_t end,
-                  std::span<std::int64_t> words);
+  void add_region(Runner& runner, std::span<const runtime::BoundTensor> operands,
+                  std::uintptr_t end, std::span<std::int64_t> words);
 
   runtime::Statistics& statistics_;
   std::vector<Region> regions_;

@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "compile/habits.h"
+#include "compile/traits.h"
 #include "runtime/remote.h"
 
 namespace lanewise::gpu {
@@ -11,10 +11,10 @@ Definition::Definition(const ir::Function& function, const ir::Specialization& s
                        const GpuTarget& target)
     : prepared(function, specialization, target),
       uses(ir::parameter_uses(function)),
-      is_unbounded(cpu::habits_of(function).unbounded) {}
+      is_unbounded(cpu::traits_of(function).unbounded) {}
 
-std::vector<runtime::Operand> Definition::host_operands(runtime::Words words) const {
-  std::vector<runtime::Operand> operands;
+std::vector<runtime::BoundTensor> Definition::host_operands(runtime::Words words) const {
+  std::vector<runtime::BoundTensor> operands;
   const ir::ArgumentWords& positions = prepared.words();
   for (std::size_t index = 0; index < uses.size(); ++index) {
     if ((!uses[index].read && !uses[index].written) || words[positions.size(index)] == 0) continue;

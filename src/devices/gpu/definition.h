@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "compile/gpu.h"
-#include "runtime/operands.h"
+#include "runtime/bound_tensors.h"
 
 namespace lanewise::gpu {
 
@@ -13,9 +13,9 @@ struct Definition {
              const GpuTarget& target);
 
   /// The arrays in the host's memory that a launch reads or writes.
-  std::vector<runtime::Operand> host_operands(runtime::Words words) const;
+  std::vector<runtime::BoundTensor> host_operands(runtime::Words words) const;
 
-  PreparedKernel prepared;
+  PreparedGpuKernel prepared;
   std::vector<ir::ParameterUse> uses;
   /// Whether some loop's length depends on more than the launch's sizes and integers.
   bool is_unbounded;

@@ -43,7 +43,7 @@ void Run::launch(const Definition& definition, const runtime::Choice& choice,
   if (!turn_.owns_lock()) turn_ = context_.take_turn();
   Stream& stream = context_.stream();
   const Variant& variant = variant_of(choice).variant;
-  std::vector<runtime::Operand> host_operands = definition.host_operands(words);
+  std::vector<runtime::BoundTensor> host_operands = definition.host_operands(words);
   const bool is_staged = !host_operands.empty();
   if (is_staged || variant.prints) wait();
 

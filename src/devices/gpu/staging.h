@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "runtime/operands.h"
+#include "runtime/bound_tensors.h"
 #include "runtime/remote.h"
 
 namespace lanewise::gpu {
@@ -14,7 +14,7 @@ namespace lanewise::gpu {
 class Staging {
  public:
   /// Sends the operands, and points their `words` at the copies.
-  Staging(runtime::RemoteDevice& device, std::vector<runtime::Operand> operands,
+  Staging(runtime::RemoteDevice& device, std::vector<runtime::BoundTensor> operands,
           std::span<std::int64_t> words);
 
   /// Fetches the elements of the operands that are written, and nothing that lies between them.

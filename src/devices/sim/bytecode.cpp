@@ -40,7 +40,7 @@ Code code_of(const Op& op) {
   if (makes_matrix || op.has(ir::kSimdWide)) return Code::MeetGroup;
   if (op.has(ir::kProgramWide)) return Code::MeetProgram;
   if (op.has(ir::kAtomic | ir::kReduces)) return Code::Update;
-  if (op.form() == Form::Fold) return Code::Fold;
+  if (op.form() == Form::BlockReduction) return Code::BlockReduction;
   switch (op.opcode) {
     case Opcode::Load: return Code::Load;
     case Opcode::Store: return Code::Store;
@@ -217,7 +217,7 @@ class Translator {
     if (op.form() == Form::Access) instruction.lanes = op.value()->type.lanes;
     if (!op.results.empty()) {
       instruction.result = home_of(op.result()).first;
-      if (op.form() != Form::Fold) instruction.lanes = op.result()->type.lanes;
+      if (op.form() != Form::BlockReduction) instruction.lanes = op.result()->type.lanes;
     }
     instruction.ignores_old_value =
         op.is(Opcode::AtomicExchange) && !lifetimes_.matters(op.result());

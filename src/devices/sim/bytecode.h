@@ -50,7 +50,7 @@ enum class Code : std::uint8_t {
   Compute,  ///< Any element-wise op, on any number of lanes.
   MoveLanes,
   Iota,
-  Fold,
+  BlockReduction,
   Load,
   Store,
   Update,  ///< An atomic or a grid reduction.

@@ -32,7 +32,7 @@ bool is_zero(ir::Scalar type, Word bits) {
   return ir::is_float(type) ? ir::bits_to_float(type, bits) == 0 : bits == 0;
 }
 
-void fold(Counts& counts, Word* registers, const Instruction& instruction) {
+void reduce_block(Counts& counts, Word* registers, const Instruction& instruction) {
   const ir::Scalar type = instruction.op->result()->type.scalar;
   const Opcode combiner = ir::combiner(instruction.op->opcode);
   const Registers block = instruction.operands[0];
@@ -154,7 +154,7 @@ Stop interpret(Program& program, Thread& thread) {
       case Code::Compute: compute(program, thread, instruction); break;
       case Code::MoveLanes: move_lanes(registers, instruction); break;
       case Code::Iota: iota(registers, instruction); break;
-      case Code::Fold: fold(launch.counts, registers, instruction); break;
+      case Code::BlockReduction: reduce_block(launch.counts, registers, instruction); break;
       case Code::Load: run_load(program, thread, instruction); break;
       case Code::Store: run_store(program, thread, instruction); break;
       case Code::Update: run_update(program, thread, instruction); break;

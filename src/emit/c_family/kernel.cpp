@@ -207,10 +207,10 @@ class KernelWriter : public BodyWriter {
   }
 
   std::string collective_helper(const Op& op) const {
-    if (storage_.geometry.packed) return "blockFold";
+    if (storage_.geometry.packed) return "blockReduce";
     const char* word = op.form() == Form::Exchange ? "simdRead"
-                       : op.has(kProgramWide)      ? "groupFold"
-                                                   : "simdFold";
+                       : op.has(kProgramWide)      ? "groupReduce"
+                                                   : "simdReduce";
     return concat(word, storage_.meets_in_memory ? "InMemory" : "");
   }
 

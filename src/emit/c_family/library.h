@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "emit/c_family/dialect.h"
+#include "emit/c_family/dialects/dialect.h"
 #include "emit/c_family/expression.h"
 #include "emit/c_family/math_calls.h"
 

@@ -5,7 +5,7 @@
 #include <map>
 #include <string>
 
-#include "emit/c_family/dialect.h"
+#include "emit/c_family/dialects/dialect.h"
 #include "ir/function.h"
 
 namespace lanewise::gpu {

@@ -41,7 +41,7 @@ class Emitter {
   Module run() {
     emit_region(*function_.body);
     if (has_streamed_) out_.intrinsic({"void"}, "x86.sse.sfence", {});
-    out_.line("ret i32 ", static_cast<int>(cpu::kFinished));
+    out_.line("ret i32 ", static_cast<int>(kRtFinished));
     out_.add_global(attributes(target_));
     const std::string header =
         concat("define i32 @", cpu::kEntryName, "(ptr noalias %arguments, ptr %task, ",

@@ -36,8 +36,7 @@ LlvmValue Host::read_word(const LlvmType& type, int word) {
 
 LlvmValue Host::query(const ir::Op& op) {
   if (op.is(TaskBegin) || op.is(TaskEnd)) {
-    const std::size_t box =
-        op.is(TaskBegin) ? offsetof(cpu::Task, begin) : offsetof(cpu::Task, end);
+    const std::size_t box = op.is(TaskBegin) ? offsetof(RtTask, begin) : offsetof(RtTask, end);
     return read(integer_type(64), "%task", box + kWordBytes * op.numbers[0]);
   }
   if (const auto word = words_.find(function_, op.result())) {
@@ -64,9 +63,9 @@ void Host::write_task(std::size_t offset, const LlvmValue& value) {
 void Host::write_details(const ir::Op& op) {
   const auto details = std::span(op.operands).subspan(op.is(Check) ? 1 : 0);
   ensure(details.size() <= kMaxPrintedValues, "a report has more details than a task holds");
-  write_task(offsetof(cpu::Task, site), out_.int64(op.numbers[0]));
+  write_task(offsetof(RtTask, site), out_.int64(op.numbers[0]));
   for (std::size_t index = 0; index < details.size(); ++index) {
-    write_task(offsetof(cpu::Task, details) + kWordBytes * index, as_word(details[index]));
+    write_task(offsetof(RtTask, details) + kWordBytes * index, as_word(details[index]));
   }
 }
 
@@ -78,28 +77,28 @@ Label Host::start_exit(const LlvmValue& goes_on) {
   return next;
 }
 
-void Host::leave(cpu::Status status, Label next) {
+void Host::leave(RtStatus status, Label next) {
   out_.line("ret i32 ", static_cast<int>(status));
   out_.start_basic_block(next);
 }
 
 void Host::poll() {
-  const LlvmValue flag = read(pointer_type(), "%task", offsetof(cpu::Task, stop));
+  const LlvmValue flag = read(pointer_type(), "%task", offsetof(RtTask, stop));
   const LlvmValue stop =
       out_.define(integer_type(32), "load atomic i32, ", flag, " monotonic, align 4");
-  leave(cpu::kInterrupted, start_exit(out_.compare("icmp eq", stop, out_.constant(stop.type, 0))));
+  leave(kRtInterrupted, start_exit(out_.compare("icmp eq", stop, out_.constant(stop.type, 0))));
 }
 
 void Host::fail(const ir::Op& op) {
   // After a `fail`, nothing reaches the next block, and LLVM drops it.
   const Label next = op.is(Check) ? start_exit(out_.operand(op.operands[0])) : out_.new_label();
   write_details(op);
-  leave(cpu::kFailed, next);
+  leave(kRtFailed, next);
 }
 
 void Host::report(const ir::Op& op) {
   write_details(op);
-  const LlvmValue callback = read(pointer_type(), "%task", offsetof(cpu::Task, report));
+  const LlvmValue callback = read(pointer_type(), "%task", offsetof(RtTask, report));
   out_.line("call void ", callback.name, "(ptr %task)");
 }
 

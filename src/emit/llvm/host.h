@@ -30,7 +30,7 @@ class Host {
   LlvmValue as_word(const ir::Value* value);
   /// Starts the block that runs unless `goes_on`, and gives the label of the other.
   Label start_exit(const LlvmValue& goes_on);
-  void leave(cpu::Status status, Label next);
+  void leave(RtStatus status, Label next);
 
   Writer& out_;
   const ir::Function& function_;

@@ -3,7 +3,7 @@
 
 #include <set>
 
-#include "graph/graph_builder.h"
+#include "graph/builder/builder.h"
 #include "graph/type_rules.h"
 
 namespace lanewise::array {

@@ -30,7 +30,7 @@ Arity arity_of(const Op& op) {
     case Form::Unary:
     case Form::Convert:
     case Form::Splat:
-    case Form::Fold:
+    case Form::BlockReduction:
     case Form::Unpack:
     case Form::MaskQuery: return {.operands = 1};
     case Form::Binary:

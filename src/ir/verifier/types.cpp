@@ -76,7 +76,7 @@ class TypeRules {
       case Form::Access: check_access(op); break;
       case Form::Iota: check_iota(); break;
       case Form::Splat: check_splat(); break;
-      case Form::Fold: check_block_reduction(op); break;
+      case Form::BlockReduction: check_block_reduction(op); break;
       case Form::Collective:
       case Form::Exchange: check_collective(op); break;
       case Form::MatrixAccess: check_matrix_access(op); break;

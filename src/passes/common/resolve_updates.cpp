@@ -78,7 +78,7 @@ class ElementCopier : public Rewriter {
       } else if (is_elementwise(op->opcode)) {
         bind(op->result(), build.make(op->opcode, op->result()->type.element(), operands));
       } else {
-        ensure(op->is(Splat) || op->form() == Form::Fold, "an update must be arithmetic");
+        ensure(op->is(Splat) || op->form() == Form::BlockReduction, "an update must be arithmetic");
         bind(op->result(), operands[0]);
       }
     }
@@ -127,7 +127,7 @@ class RightSideGuard {
                              build_.equal(position(write, lanes), position(update, lanes)));
     }
     Value* count = build_.cast(meets, Scalar::Int64);
-    if (count->type.is_vector()) count = build_.make(FoldMax, kInt, {count});
+    if (count->type.is_vector()) count = build_.make(BlockMax, kInt, {count});
     build_.append(Assert, {build_.equal(count, build_.integer(0))}, {}, {},
                   concat("the right side of this ", update.text,
                          " may write what it updates; assign the right side to a variable first"));

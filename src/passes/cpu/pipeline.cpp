@@ -11,7 +11,7 @@
 #include "passes/common/resolve_updates.h"
 #include "passes/common/specialize_threads.h"
 #include "passes/cpu/gather_reductions.h"
-#include "passes/cpu/legalize.h"
+#include "passes/cpu/legalizer/legalize.h"
 #include "passes/cpu/loop_over_programs.h"
 #include "passes/cpu/lower_checks.h"
 #include "passes/cpu/lower_matrices.h"
@@ -23,12 +23,17 @@
 #include "passes/cpu/stream_stores.h"
 #include "passes/cpu/unroll_and_jam.h"
 #include "passes/cpu/unroll_short_loops.h"
-#include "passes/cpu/vectorize.h"
+#include "passes/cpu/vectorizer/vectorize.h"
 #include "passes/math/expand_math.h"
 #include "passes/tiles/lower_blocks.h"
 
 namespace lanewise::passes {
 namespace {
+
+using legalizer::legalize;
+using math::expand_math;
+using tiles::lower_blocks;
+using vectorizer::vectorize;
 
 // PASS(name, arguments after the function), where `context` is in scope.
 #define PASS(name, ...)                                                    \

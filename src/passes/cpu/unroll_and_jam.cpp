@@ -10,7 +10,7 @@
 #include "ir/rewriter.h"
 #include "ir/simplifier.h"
 #include "passes/common/trip_count.h"
-#include "passes/cpu/vectorize/cost.h"
+#include "passes/cpu/vectorizer/cost.h"
 #include "support/text.h"
 
 namespace lanewise::passes {

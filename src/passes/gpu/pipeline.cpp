@@ -22,6 +22,8 @@
 namespace lanewise::passes {
 namespace {
 
+using tiles::lower_blocks;
+
 void make_lanes_uniform(ir::Function& function, GpuContext& context) {
   const SimdGroups groups = context.gpu.simd_width == 0 ? SimdGroups::Together : SimdGroups::Apart;
   make_control_uniform(function, context.shape.thread_count(), context.sites, groups);

@@ -15,7 +15,7 @@ constexpr std::size_t kMaxAccessesInLoop = 128;
 
 int length_of(const Op& op) {
   if (op.form() == Form::Access) return op.value()->type.lanes;
-  return (op.form() == Form::Fold ? op.operands[0] : op.result())->type.lanes;
+  return (op.form() == Form::BlockReduction ? op.operands[0] : op.result())->type.lanes;
 }
 
 }  // namespace
@@ -27,7 +27,7 @@ bool Fusion::needs_reduction(const Op& op) const {
 
 void Fusion::add_block_op(const Op& op) {
   unplaced_.emplace(&op, next_position_++);
-  if (op.form() == Form::Fold) {
+  if (op.form() == Form::BlockReduction) {
     place(op);
     after_open_.insert(op.result());
   } else if (op.has(kWrites)) {

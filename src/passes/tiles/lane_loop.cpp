@@ -82,7 +82,7 @@ void build_lane_loop(const LaneLoop& loop, const BlockFacts& facts, BlockArrays&
   Values identities;
   for (const auto& [position, op] : loop.ops) {
     build.location = op->location;
-    if (op->form() != Form::Fold) continue;
+    if (op->form() != Form::BlockReduction) continue;
     const Type type = op->result()->type;
     reductions.push_back(op->result());
     identities.push_back(
@@ -94,7 +94,7 @@ void build_lane_loop(const LaneLoop& loop, const BlockFacts& facts, BlockArrays&
     Lane lane(build, scalars, arrays, index);
     Values totals;
     for (const auto& [position, op] : loop.ops) {
-      if (op->form() == Form::Fold) {
+      if (op->form() == Form::BlockReduction) {
         Value* element = lane.of(op->operands[0]);
         build.location = op->location;
         totals.push_back(build.apply(combiner(op->opcode), {carried[totals.size()], element}));

@@ -25,7 +25,7 @@ Values without_blocks(const Values& values) {
 /// A block of one lane has a scalar's type, so these ops need not touch a block.
 bool is_block_op(const Op& op) {
   if (op.is(Splat) && op.result()->type.is_matrix()) return false;
-  return touches_blocks(op) || op.is(Iota) || op.is(Splat) || op.form() == Form::Fold;
+  return touches_blocks(op) || op.is(Iota) || op.is(Splat) || op.form() == Form::BlockReduction;
 }
 
 class BlockLowering : public Rewriter {

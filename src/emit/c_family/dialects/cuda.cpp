@@ -1,7 +1,7 @@
 // CUDA C++, with no headers, so that NVRTC takes it as it is.
 #include <array>
 
-#include "emit/c_family/dialect.h"
+#include "emit/c_family/dialects/dialect.h"
 
 namespace lanewise::gpu {
 namespace {

@@ -1,7 +1,7 @@
 // HIP, which is CUDA but for its wavefronts of 32 or 64 lanes.
 #include <array>
 
-#include "emit/c_family/dialect.h"
+#include "emit/c_family/dialects/dialect.h"
 
 namespace lanewise::gpu {
 namespace {

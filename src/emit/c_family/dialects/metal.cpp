@@ -1,7 +1,7 @@
 // The Metal Shading Language, from version 2.3.
 #include <array>
 
-#include "emit/c_family/dialect.h"
+#include "emit/c_family/dialects/dialect.h"
 
 namespace lanewise::gpu {
 namespace {

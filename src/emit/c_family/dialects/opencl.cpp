@@ -1,7 +1,7 @@
 // OpenCL C 1.2, which has no SIMD groups.
 #include <array>
 
-#include "emit/c_family/dialect.h"
+#include "emit/c_family/dialects/dialect.h"
 
 namespace lanewise::gpu {
 namespace {

@@ -1,0 +1,11 @@
+// What a kernel may do that affects how its launches are run.
+#pragma once
+
+#include "ir/function.h"
+#include "rt/launch.h"
+
+namespace lanewise::cpu {
+
+RtTraits traits_of(const ir::Function& function);
+
+}  // namespace lanewise::cpu

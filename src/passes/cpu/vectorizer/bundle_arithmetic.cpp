@@ -1,0 +1,193 @@
+// Element-wise ops on bundles. Each keeps the cheapest form that it can: a scalar, a base with
+// constant offsets, a look-up table, 32-bit lanes, and only then the full vector.
+#include <algorithm>
+#include <bit>
+
+#include "analysis/alignment.h"
+#include "ir/constant.h"
+#include "passes/cpu/vectorizer/bundle.h"
+
+namespace lanewise::passes {
+
+using namespace ir;
+using analysis::Interval;
+using enum Opcode;
+
+namespace {
+
+std::int64_t fold_integers(Opcode opcode, std::int64_t a, std::int64_t b) {
+  const std::array bits{static_cast<std::uint64_t>(a), static_cast<std::uint64_t>(b)};
+  return static_cast<std::int64_t>(evaluate(opcode, Scalar::Int64, Scalar::Int64, bits));
+}
+
+/// Whether an op on 64-bit integers gives the same answer on their low halves.
+bool fits_narrow_lanes(Opcode opcode, Type type, const Values& operands,
+                       const OperandRanges& ranges) {
+  if (operands.back()->type.scalar != Scalar::Int64 || opcode == Bitcast) return false;
+  if (opcode == Cast && !is_float(type.scalar)) return false;
+  if (type.scalar == Scalar::Int64 && !ranges.result.fits_int32()) return false;
+  for (std::size_t at = opcode == Select ? 1 : 0; at < operands.size(); ++at) {
+    if (!ranges.operands.at(at).fits_int32()) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+Bundle BundleBuilder::apply(Opcode opcode, const std::vector<Bundle>& operands) {
+  const bool compares = info(opcode).form == Form::Compare;
+  return apply(opcode, compares ? Scalar::Bool : operands.back()[0].scalar(), operands);
+}
+
+Bundle BundleBuilder::apply(Opcode opcode, Scalar result, const std::vector<Bundle>& operands,
+                            const OperandRanges& ranges) {
+  Bundle bundle;
+  for (int at = 0; at < shape.pieces; ++at) {
+    Bundle pieces;
+    for (const Bundle& operand : operands) pieces.push_back(operand[at]);
+    bundle.push_back(apply_to_piece(opcode, result, pieces, ranges));
+  }
+  return bundle;
+}
+
+Piece BundleBuilder::apply_to_piece(Opcode opcode, Scalar result, const Bundle& operands,
+                                    const OperandRanges& ranges) {
+  const bool all_same = std::ranges::all_of(operands, &Piece::is_same);
+  if (!all_same) {
+    if (opcode == Select && operands[0].value->is_constant)
+      return operands[is_true(operands[0].value) ? 1 : 2];
+    std::optional<Piece> cheap;
+    if (result == Scalar::Int64 && operands.size() <= 2 &&
+        std::ranges::all_of(operands, &Piece::is_affine)) {
+      cheap = keep_affine(opcode, operands.front(), operands.back());
+    } else if (result == Scalar::Float32 && opcode == Cast) {
+      cheap = make_table(operands[0], ranges.operands[0]);
+    } else if (result == Scalar::Float32) {
+      cheap = map_table(opcode, operands);
+    }
+    if (cheap) return *cheap;
+  }
+  Values values;
+  for (const Piece& operand : operands) {
+    const bool is_scalar_condition = opcode == Select && values.empty() && operand.is_same();
+    values.push_back(all_same || is_scalar_condition ? operand.value : vector(operand));
+  }
+  Value* computed = compute(opcode, Type::of(result, all_same ? 1 : shape.lanes), values, ranges);
+  return all_same ? Piece{computed} : of_vector(computed);
+}
+
+Value* BundleBuilder::compute(Opcode opcode, Type type, Values operands,
+                              const OperandRanges& ranges) {
+  const bool narrow = (type.is_vector() || has(opcode, kDivides)) &&
+                      fits_narrow_lanes(opcode, type, operands, ranges);
+  // Unsigned division needs no correction for signs.
+  const bool unsigned_division = has(opcode, kDivides) && type.scalar == Scalar::Int64 &&
+                                 ranges.operands[0].low >= 0 && ranges.operands[1].low >= 0;
+  if (!narrow && !unsigned_division) return build_.make(opcode, type, std::move(operands));
+
+  const Scalar working = integer_of_size(narrow ? 4 : 8, !unsigned_division);
+  for (Value*& operand : operands) {
+    if (operand->type.scalar == Scalar::Int64) operand = build_.cast(operand, working);
+  }
+  if (type.scalar != Scalar::Int64) return build_.make(opcode, type, std::move(operands));
+  Value* result = build_.make(opcode, type.with(working), std::move(operands));
+  return build_.cast(narrow ? build_.bitcast(result, Scalar::Int32) : result, Scalar::Int64);
+}
+
+std::optional<Piece> BundleBuilder::keep_affine(Opcode opcode, const Piece& a, const Piece& b) {
+  const auto each_offset = [&](const auto& compute_offset) {
+    Numbers offsets(shape.lanes);
+    for (std::size_t lane = 0; lane < offsets.size(); ++lane) {
+      offsets[lane] =
+          compute_offset(a.is_same() ? 0 : a.offsets[lane], b.is_same() ? 0 : b.offsets[lane]);
+    }
+    return offsets;
+  };
+  if (opcode == Add || opcode == Sub) {
+    const auto combine = [&](std::int64_t x, std::int64_t y) {
+      return fold_integers(opcode, x, y);
+    };
+    return with_offsets(build_.apply(opcode, {a.value, b.value}), each_offset(combine));
+  }
+  if (opcode == Neg) {
+    return with_offsets(build_.apply(Neg, {a.value}),
+                        each_offset([](std::int64_t x, std::int64_t) { return -x; }));
+  }
+  if (has(opcode, kCommutes) && a.is_same()) return keep_affine(opcode, b, a);
+  if (!b.is_same() || !b.value->is_constant) return std::nullopt;
+  const auto constant = static_cast<std::int64_t>(b.value->bits);
+  if (opcode != Mul) return split_at_alignment(opcode, a, constant);
+  const auto scale = [&](std::int64_t x, std::int64_t) { return fold_integers(Mul, x, constant); };
+  return with_offsets(build_.mul(a.value, b.value), each_offset(scale));
+}
+
+/// If the lanes differ only in bits that are zero in the base, then a bit op or a division works on
+/// the two parts separately.
+std::optional<Piece> BundleBuilder::split_at_alignment(Opcode opcode, const Piece& a,
+                                                       std::int64_t constant) {
+  const bool is_bitwise = opcode == And || opcode == Or || opcode == Xor;
+  const bool is_division = (opcode == FloorDiv || opcode == Mod) && constant > 0;
+  if (!is_bitwise && !is_division && opcode != Shr) return std::nullopt;
+  int bits = std::min(analysis::known_zero_bits(a.value), 30);
+  if (is_division) bits = std::min(bits, std::countr_zero(static_cast<std::uint64_t>(constant)));
+  const std::int64_t low_mask = (std::int64_t{1} << bits) - 1;
+  const std::int64_t shared = a.offsets[0] & ~low_mask;
+
+  Numbers offsets;
+  for (const std::int64_t offset : a.offsets) {
+    if ((offset & ~low_mask) != shared) return std::nullopt;
+    offsets.push_back(
+        fold_integers(opcode, offset & low_mask, is_bitwise ? constant & low_mask : constant));
+  }
+  Value* high = build_.add(a.value, build_.integer(shared));
+  Value* operand = build_.integer(is_bitwise ? constant & ~low_mask : constant);
+  return with_offsets(build_.apply(opcode, {high, operand}), std::move(offsets));
+}
+
+/// Any function of an integer that has no more values than a vector has lanes is a look-up in a
+/// register. This starts the table, and `map_table` applies each later op to its entries.
+std::optional<Piece> BundleBuilder::make_table(const Piece& source, Interval range) {
+  const int lanes = shape.lanes;
+  if (!target_.has_permute || lanes != target_.lanes() || !is_integer(source.scalar()))
+    return std::nullopt;
+  if (!source.offsets.empty() || range.is_empty() || !range.fits_int32() ||
+      range.high - range.low >= lanes) {
+    return std::nullopt;
+  }
+  if (source.scalar() == Scalar::UInt64 && range.low < 0) return std::nullopt;
+  // Only the index's low bits count, so a mask of them is needless and a sum turns the table.
+  Value* table_index = build_.cast(source.value, Scalar::Int32);
+  std::int64_t turn = 0;
+  for (const Op* op = table_index->producer; op != nullptr && op->form() == Form::Binary;
+       op = table_index->producer) {
+    const auto constant = constant_integer(op->operands[1]);
+    if (!constant || !(op->is(Add) || (op->is(And) && (~*constant & (lanes - 1)) == 0))) break;
+    if (op->is(Add)) turn += *constant;
+    table_index = op->operands[0];
+  }
+  Numbers entries(lanes);
+  for (std::int64_t value = range.low; value < range.low + lanes; ++value) {
+    const std::uint64_t bits = float_to_bits(Scalar::Float32, static_cast<double>(value));
+    entries[(value - turn) & (lanes - 1)] = static_cast<std::int64_t>(bits);
+  }
+  return Piece{.value = build_.make(Lanes, kFloat32.with_lanes(lanes), {}, entries),
+               .table_index = table_index};
+}
+
+std::optional<Piece> BundleBuilder::map_table(Opcode opcode, const Bundle& operands) {
+  Value* table_index = nullptr;
+  Values tables;
+  for (const Piece& operand : operands) {
+    if (operand.scalar() != Scalar::Float32) return std::nullopt;
+    if (!operand.is_same()) {
+      if (operand.table_index == nullptr ||
+          (table_index != nullptr && table_index != operand.table_index))
+        return std::nullopt;
+      table_index = operand.table_index;
+    }
+  }
+  for (const Piece& operand : operands) tables.push_back(build_.splat(operand.value, shape.lanes));
+  return Piece{.value = build_.apply(opcode, tables), .table_index = table_index};
+}
+
+}  // namespace lanewise::passes

@@ -1,0 +1,87 @@
+#include "passes/cpu/vectorizer/cost.h"
+
+#include <algorithm>
+
+#include "analysis/edge_tests.h"
+#include "ir/constant.h"
+
+namespace lanewise::passes {
+
+using namespace ir;
+using enum Opcode;
+
+namespace {
+
+constexpr double kProgramsInATask = 1024;
+constexpr double kUnknownForTrips = 256;
+constexpr double kWhileTrips = 16;
+/// Four cycles of latency, in which two instructions a cycle could have run.
+constexpr double kCarriedFloatCost = 8;
+/// For each lane. It includes the cache lines that a gather keeps in play.
+constexpr double kGatherCost = 2;
+/// A loop with a long step finds each iteration's data in another cache line.
+constexpr std::int64_t kElementsInACacheLine = 16;
+constexpr double kNewCacheLineCost = 4;
+/// Scalar integer work mostly disappears into addressing modes and idle ports.
+constexpr double kScalarIntegerShare = 0.25;
+
+}  // namespace
+
+double expected_trips(const Op& loop, const analysis::Facts& facts) {
+  if (loop.is(While)) return kWhileTrips;
+  if (loop.loop_kind() == LoopKind::Programs) return kProgramsInATask;
+  if (const auto exact = constant_trip_count(loop)) return static_cast<double>(*exact);
+  const analysis::Interval start = facts.range(loop.start());
+  const analysis::Interval stop = facts.range(loop.stop());
+  const std::int64_t step = facts.range(loop.step()).low;
+  if (step <= 0) return kUnknownForTrips;
+  return std::clamp(static_cast<double>(range_length(start.low, stop.high, step)), 1.0,
+                    kUnknownForTrips);
+}
+
+double CostModel::registers(Type type) const {
+  const int bytes = type.scalar == Scalar::Bool ? 4 : byte_size(type.scalar);
+  return std::max(1, type.lanes * bytes / target_.vector_bytes);
+}
+
+double CostModel::of_access(const Op& op) const {
+  const Type type = op.value()->type;
+  if (op.has(kAtomic | kReduces))
+    return op.buffer()->producer != nullptr ? 3 : info(op.opcode).cost;
+  if (op.index()->type.is_vector()) return kGatherCost * type.lanes;
+  const bool emulated = op.mask()->type.is_vector() && !target_.can_mask(byte_size(type.scalar));
+  return registers(type) + (emulated ? 2 : 0);
+}
+
+double CostModel::of(const Op& op) const {
+  if (op.is_loop()) return loop_cost_(op);
+  if (op.is(If) && analysis::is_range_test(op.operands[0])) return 1 + of(*op.regions[0]);
+  if (op.is(If)) return 1 + of(*op.regions[0]) + of(*op.regions[1]);
+  if (op.form() == Form::Access) return of_access(op);
+  const double cost = info(op.opcode).cost;
+  if (op.results.empty() || op.result()->type.is_buffer()) return cost;
+  const Type type = op.result()->type;
+  if (!type.is_vector() && !is_float(type.scalar) && cost <= 2) return cost * kScalarIntegerShare;
+  const double widest =
+      std::max(registers(type), op.operands.empty() ? 1 : registers(op.operands.back()->type));
+  return cost * widest;
+}
+
+double CostModel::of(const Region& region) const {
+  double cost = 0;
+  for (const Op* op : region.ops) {
+    if (op->is(Fail)) return 0;
+    cost += of(*op);
+  }
+  return cost;
+}
+
+double CostModel::iteration(const Op& loop) const {
+  const bool leaps = loop.is(For) && constant_integer(loop.step()) >= kElementsInACacheLine;
+  double cost = leaps ? kNewCacheLineCost : 1;
+  for (const Region* region : loop.regions) cost += of(*region);
+  const auto is_a_float = [](const Value* value) { return is_float(value->type.scalar); };
+  return std::ranges::any_of(loop.results, is_a_float) ? std::max(cost, kCarriedFloatCost) : cost;
+}
+
+}  // namespace lanewise::passes

@@ -1,0 +1,283 @@
+#include "passes/cpu/vectorizer/planner.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <functional>
+
+#include "analysis/dependence.h"
+#include "analysis/reductions.h"
+#include "analysis/uniformity.h"
+#include "ir/constant.h"
+#include "passes/common/remove_dead_code.h"
+#include "passes/cpu/vectorizer/uniform_factors.h"
+#include "passes/cpu/vectorizer/vector_loop.h"
+#include "support/limits.h"
+#include "support/text.h"
+
+namespace lanewise::passes {
+
+using namespace ir;
+using enum Opcode;
+
+namespace {
+
+constexpr int kFewestLanes = 4;
+/// With this many threads to fill the lanes, programs are left to share among the cores.
+constexpr std::int64_t kEnoughThreads = 8;
+/// Enough vectors in flight to hide the latency of arithmetic.
+constexpr int kUsualPieces = 4;
+constexpr int kMostPieces = 16;
+/// Eight cache lines. Shorter runs with gaps between them do not keep a prefetcher going.
+constexpr int kPrefetchedRunBytes = 512;
+constexpr std::int64_t kMaxStep = std::int64_t{1} << 24;
+/// Instructions in a bundle's body. More would cost compile time and gain little.
+constexpr int kBodyBudget = 200;
+constexpr int kBodyBudgetWithCarriedValues = 400;
+/// Private arrays of a bundle should stay in the first-level cache, and must stay in the second.
+constexpr std::int64_t kPrivateBytesWanted = 32 << 10;
+constexpr std::int64_t kPrivateBytesAllowed = 1 << 20;
+/// A masked vector against an unmasked one.
+constexpr double kMaskedShare = 1.3;
+/// Programs that each do a great deal are likely too few to fill a vector.
+constexpr double kInstructionsInATask = 1 << 22;
+constexpr double kFewestPrograms = 4;
+/// Reducing the lanes of a running value to one.
+constexpr double kLaneReductionCost = 12;
+/// Two divisions and a few mispredicted branches.
+constexpr double kSegmentCost = 30;
+/// With constant divisors, the divisions are products and the branches repeat.
+constexpr double kRegularSegmentCost = 15;
+
+double segment_cost(const std::vector<Quotient>& quotients) {
+  if (quotients.empty()) return 0;
+  const auto is_regular = [](const Quotient& each) { return each.op->operands[1]->is_constant; };
+  return std::ranges::all_of(quotients, is_regular) ? kRegularSegmentCost : kSegmentCost;
+}
+
+std::int64_t private_bytes(const Op& loop) {
+  std::int64_t bytes = 0;
+  walk(loop.body(), [&](const Op& op) {
+    if (op.form() == Form::Array) bytes += op.numbers[0] * byte_size(op.result()->type.scalar);
+  });
+  return bytes;
+}
+
+bool is_kind(const Op& op, LoopKind kind) {
+  return op.is(For) && op.loop_kind() == kind;
+}
+
+}  // namespace
+
+Planner::Planner(Function& function, const Target& target, const analysis::Facts& facts,
+                 const analysis::Uses& uses)
+    : function_(function), target_(target), facts_(facts), uses_(uses), trial_builder_(function) {}
+
+const LoopPlan& Planner::plan(const Op& loop) {
+  if (const auto known = plans_.find(&loop); known != plans_.end()) return known->second;
+  LoopPlan fresh = make_plan(loop);
+  return plans_[&loop] = std::move(fresh);
+}
+
+std::string Planner::find_obstacle(const Op& loop, VectorForm& form,
+                                   std::int64_t& safe_width) const {
+  if (loop.is(While)) return "it ends on a condition";
+  const Region& body = loop.body();
+  const auto has_own_lanes = [](const Op& op) {
+    return is_kind(op, LoopKind::Programs) || is_kind(op, LoopKind::SimdGroups) ||
+           (is_kind(op, LoopKind::Threads) && constant_trip_count(op) >= kEnoughThreads);
+  };
+  if (contains(body, has_own_lanes)) return "each has threads enough of its own";
+  if (!facts_.range(loop.step()).within({-kMaxStep, kMaxStep}) || !loop.step()->is_constant ||
+      is_false(loop.step())) {
+    return "its step is not a small constant";
+  }
+  if (analysis::may_spin(loop)) return "it may wait for another thread's atomic";
+  if (contains(body, [](const Op& op) { return op.is(Report); })) return "it prints";
+  if (private_bytes(loop) * kFewestLanes > kPrivateBytesAllowed)
+    return "its arrays are too large to repeat for each lane";
+  for (std::size_t at = 0; at < loop.results.size(); ++at) {
+    const auto reduction = analysis::find_reduction(loop, at, function_.math);
+    if (reduction) {
+      form.reductions.push_back(*reduction);
+    } else {
+      const bool strict_sum = analysis::find_reduction(loop, at, MathMode::Fast).has_value();
+      return strict_sum ? "strict math forbids regrouping its sum"
+                        : "each iteration needs a value from the one before";
+    }
+  }
+  if (loop.loop_kind() != LoopKind::Sequential) return {};
+  if (contains(body, having(kAtomic))) return "its atomics must keep their order";
+  if (contains(body, [](const Op& op) { return op.form() == Form::Array; }))
+    return "it holds a program's threads";
+  const analysis::Dependence dependence = analysis::find_dependence(function_, loop, facts_);
+  safe_width = dependence.safe_width;
+  if (safe_width >= kFewestLanes) return {};
+  const std::string& name = function_.name_of(dependence.buffer);
+  return concat("its iterations may touch the same element", name.empty() ? "" : " of ", name);
+}
+
+int Planner::most_pieces(const Op& loop, const analysis::Uniformity& uniformity, int lanes) const {
+  int size = 0;
+  int carried = 0;
+  bool interleaves = false;
+  contains(loop, [&](const Op& op) {
+    if (uniformity.any_varies(op.operands)) size += info(op.opcode).cost;
+    if (!op.is_loop()) return false;
+    int registers = 0;
+    for (const Value* value : op.body().carried()) {
+      if (uniformity.varies(value))
+        registers += std::max(1, byte_size(value->type.scalar) * lanes / target_.vector_bytes);
+    }
+    carried = std::max(carried, registers);
+    interleaves |= op.is(For) && uniformity.varies(op.start());
+    return false;
+  });
+  // Where each lane's inner loop starts at its own place, the lanes take turns through memory, and
+  // a bundle touches runs as long as it is wide. Long runs are worth more than keeping a running
+  // value for each lane in registers.
+  const bool wants_long_runs =
+      interleaves && loop.loop_kind() == LoopKind::Threads && !contains(loop, having(kAtomic));
+  int pieces =
+      wants_long_runs
+          ? std::min(kMostPieces, kPrefetchedRunBytes / (lanes * byte_size(Scalar::Float32)))
+          : kUsualPieces;
+  const int registers = std::max(target_.vector_registers / 2, pieces);
+  const int budget = carried > 0 ? kBodyBudgetWithCarriedValues : kBodyBudget;
+  const std::int64_t bytes = private_bytes(loop) * lanes;
+  while (pieces > 1 && (pieces * size > budget || pieces * carried > registers ||
+                        pieces * bytes > kPrivateBytesWanted)) {
+    pieces /= 2;
+  }
+  return pieces;
+}
+
+Planner::Trial Planner::try_form(const Op& loop, const analysis::Uniformity& uniformity,
+                                 const VectorForm& form, double trips) {
+  Remarks remarks;
+  std::unordered_map<const Op*, const Op*> origins;
+  const Widening widening{target_, facts_, uses_, uniformity, remarks, origins};
+  Region* scratch = trial_builder_.region = function_.new_region(nullptr, nullptr);
+  const auto unchanged = [](Value* value) { return value; };
+  const Op& sample = VectorLoop(trial_builder_, widening, loop, form, unchanged).build_sample();
+  remove_dead_code(function_, *scratch);
+
+  const CostModel model(target_, [&](const Op& inner) {
+    const auto origin = origins.find(&inner);
+    const Op* like = origin != origins.end() ? origin->second : &inner;
+    return (like != nullptr ? expected_trips(*like, facts_) : 1) * model.iteration(inner);
+  });
+  const BundleShape shape = form.shape;
+  const double bundle = model.iteration(sample);
+  const double segment = std::min(trips, expected_segment(form.quotients));
+  const double whole = std::floor(segment / shape.width());
+  const double rest = std::ceil((segment - whole * shape.width()) / shape.lanes);
+  const double masked_vector = kMaskedShare * bundle / shape.pieces;
+  const double per_segment = whole * bundle + rest * masked_vector + segment_cost(form.quotients);
+  const auto is_gather = [](const Op& op) {
+    return op.form() == Form::Access && op.index()->type.is_vector();
+  };
+  const auto is_look_up = [](const Op& op) { return op.is(Permute); };
+  return {per_segment * trips / std::max(segment, 1.0) +
+              kLaneReductionCost * static_cast<double>(form.reductions.size()),
+          contains(sample, is_gather), contains(sample, is_look_up), masked_vector};
+}
+
+/// Programs that each walk a row gather in every step, which only pays if there are several.
+std::int64_t Planner::fewest_programs(const Op& loop, const Trial& trial, int lanes) {
+  const bool is_grid =
+      is_kind(loop, LoopKind::Programs) && made_by(loop.start(), TaskBegin) != nullptr;
+  if (!is_grid || !trial.gathers || !contains(loop.body(), std::mem_fn(&Op::is_loop))) {
+    return 0;
+  }
+  const CostModel scalar(target_, [&](const Op& inner) { return plan(inner).cost; });
+  const double break_even = std::ceil(trial.masked_vector / scalar.iteration(loop));
+  return static_cast<std::int64_t>(std::min<double>(break_even, lanes));
+}
+
+void Planner::try_shapes(const Op& loop, VectorForm form, std::int64_t safe_width, LoopPlan& plan) {
+  const auto uniformity = analysis::Uniformity::among_iterations(loop);
+  const auto moves = [&](const Op& op) {
+    return op.form() == Form::Access &&
+           (uniformity.varies(op.index()) || uniformity.varies(op.value()));
+  };
+  const bool all_alike = is_kind(loop, LoopKind::Programs) &&
+                         (uses_.count(loop.body().arguments[0]) == 0 || !contains(loop, moves));
+  plan.obstacle = all_alike ? "they all do the same" : "vectors would cost more";
+  if (all_alike) return;
+
+  // Gives whether the form still gathers, and so leaves something to gain.
+  const auto consider = [&](int lanes) {
+    const double trips = static_cast<double>(constant_trip_count(loop).value_or(INT32_MAX));
+    const double length = std::min(trips, expected_segment(form.quotients));
+    while (lanes > kFewestLanes && (lanes >= 2 * length || lanes > safe_width ||
+                                    lanes * private_bytes(loop) > kPrivateBytesAllowed)) {
+      lanes /= 2;
+    }
+    BundleShape& shape = form.shape = {lanes, most_pieces(loop, uniformity, lanes)};
+    while (shape.pieces > 1 && (shape.width() > length || shape.width() > safe_width))
+      shape.pieces /= 2;
+    Trial trial = try_form(loop, uniformity, form, plan.trips);
+    if (trial.gathers && shape.pieces > 1) {
+      shape.pieces = 1;
+      trial = try_form(loop, uniformity, form, plan.trips);
+    }
+    if (trial.cost < plan.cost) {
+      plan.cost = trial.cost;
+      plan.form = form;
+      plan.fewest_programs = fewest_programs(loop, trial, lanes);
+    }
+    return trial.gathers;
+  };
+  if (!consider(target_.lanes())) return;
+  // Narrower vectors may fit a row that wide ones straddle.
+  while (form.shape.lanes > kFewestLanes && consider(form.shape.lanes / 2)) {
+  }
+  form.quotients = find_quotients(loop, facts_);
+  if (!form.quotients.empty()) consider(target_.lanes());
+}
+
+void Planner::try_uniform_factors(const Op& loop, LoopPlan& plan) {
+  const int terms = count_long_products(loop);
+  if (terms == 0) return;
+  VectorForm form = *plan.form;
+  form.combines_pieces = true;
+  const Trial trial =
+      try_form(loop, analysis::Uniformity::among_iterations(loop), form, plan.trips);
+  // A look-up table has its uniform factors built in, and so gains nothing.
+  const bool shares = trial.cost < plan.cost;
+  if (!shares && !trial.looks_up) return;
+  if (shares) {
+    plan.cost = trial.cost;
+    plan.form = std::move(form);
+  }
+  // Long products leave the loop short of registers, not of work in flight. Unroll-and-jam keeps an
+  // operand of each term alive, and a table's index too, so they get a quarter of the registers.
+  const int operands = shares ? terms : terms + 1;
+  int& pieces = plan.form->shape.pieces;
+  while (pieces > 2 && pieces * operands > target_.vector_registers / 4) pieces /= 2;
+}
+
+LoopPlan Planner::make_plan(const Op& loop) {
+  LoopPlan plan;
+  if (is_kind(loop, LoopKind::SimdGroups)) {
+    plan.form = VectorForm{.shape = {target_.lanes(), kSimdGroupSize / target_.lanes()}};
+    return plan;
+  }
+  const CostModel scalar(target_, [&](const Op& inner) { return this->plan(inner).cost; });
+  const double iteration = scalar.iteration(loop);
+  plan.trips = expected_trips(loop, facts_);
+  if (is_kind(loop, LoopKind::Programs)) {
+    plan.trips =
+        std::clamp(std::floor(kInstructionsInATask / iteration), kFewestPrograms, plan.trips);
+  }
+  plan.cost = plan.trips * iteration;
+  VectorForm form;
+  std::int64_t safe_width = INT64_MAX;
+  plan.obstacle = find_obstacle(loop, form, safe_width);
+  if (plan.obstacle.empty()) try_shapes(loop, std::move(form), safe_width, plan);
+  if (plan.form) try_uniform_factors(loop, plan);
+  return plan;
+}
+
+}  // namespace lanewise::passes

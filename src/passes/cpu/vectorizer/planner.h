@@ -1,0 +1,59 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <unordered_map>
+
+#include "ir/simplifier.h"
+#include "passes/cpu/vectorizer/cost.h"
+#include "passes/cpu/vectorizer/vector_loop.h"
+
+namespace lanewise::passes {
+
+/// How one loop is to run.
+struct LoopPlan {
+  std::optional<VectorForm> form;  ///< Empty if it stays scalar, though loops within it may not.
+  std::string obstacle;            ///< Why it stays scalar.
+  double trips = 0;
+  double cost = 0;
+  /// A grid of fewer programs than this is quicker without the vector form.
+  std::int64_t fewest_programs = 0;
+};
+
+/// Chooses, in each nest of loops, the one to vectorise and its shape. It widens each candidate on
+/// trial and counts the instructions, so that the choice rests on the code that would really
+/// result.
+class Planner {
+ public:
+  Planner(ir::Function& function, const Target& target, const analysis::Facts& facts,
+          const analysis::Uses& uses);
+
+  const LoopPlan& plan(const ir::Op& loop);
+
+ private:
+  struct Trial {
+    double cost = 0;
+    bool gathers = false;
+    bool looks_up = false;     ///< Whether it reads a table in a register.
+    double masked_vector = 0;  ///< The cost of one, however few of its lanes run.
+  };
+
+  LoopPlan make_plan(const ir::Op& loop);
+  std::string find_obstacle(const ir::Op& loop, VectorForm& form, std::int64_t& safe_width) const;
+  int most_pieces(const ir::Op& loop, const analysis::Uniformity& uniformity, int lanes) const;
+  void try_shapes(const ir::Op& loop, VectorForm form, std::int64_t safe_width, LoopPlan& plan);
+  void try_uniform_factors(const ir::Op& loop, LoopPlan& plan);
+  std::int64_t fewest_programs(const ir::Op& loop, const Trial& trial, int lanes);
+  Trial try_form(const ir::Op& loop, const analysis::Uniformity& uniformity, const VectorForm& form,
+                 double trips);
+
+  ir::Function& function_;
+  const Target& target_;
+  const analysis::Facts& facts_;
+  const analysis::Uses& uses_;
+  Simplifier trial_builder_;
+  std::unordered_map<const ir::Op*, LoopPlan> plans_;
+};
+
+}  // namespace lanewise::passes

@@ -1,0 +1,239 @@
+#include "passes/cpu/vectorizer/vector_loop.h"
+
+#include "ir/constant.h"
+#include "passes/common/trip_count.h"
+#include "passes/cpu/vectorizer/guards.h"
+#include "passes/cpu/vectorizer/uniform_factors.h"
+
+namespace lanewise::passes {
+
+using namespace ir;
+using enum Opcode;
+
+VectorLoop::VectorLoop(Builder& build, const Widening& widening, const Op& loop,
+                       const VectorForm& form, const std::function<Value*(Value*)>& outer)
+    : build_(build), widening_(widening), loop_(loop), form_(form), shape_(form.shape) {
+  const bool whole_groups = loop.loop_kind() == LoopKind::SimdGroups;
+  tail_shape_ = whole_groups ? shape_ : BundleShape{shape_.lanes, 1};
+  if (!whole_groups) guards_ = find_guards(loop, widening.uniformity);
+  std::unordered_set<const Value*> seen;
+  analysis::for_each_use(loop, [&](Value* used) {
+    if (used->is_constant || !seen.insert(used).second || is_defined_in(used, loop.body())) return;
+    const analysis::Interval range = widening.facts.range(used);
+    inputs_.emplace_back(used,
+                         range.is_exact() ? build.integer(used->type, range.low) : outer(used));
+  });
+  for (Value* operand : loop.operands) operands_.push_back(outer(operand));
+
+  if (loop.loop_kind() == LoopKind::Programs) {
+    count_ = build.sub(operands_[1], operands_[0]);
+    // The runtime begins each task at a multiple of the lanes. This tells the analysis so.
+    operands_[0] = build.bit_and(operands_[0], build.integer(-shape_.lanes));
+  } else {
+    count_ = trip_count(build, operands_[0], operands_[1], operands_[2]);
+  }
+}
+
+Value* VectorLoop::identity(std::size_t reduction) const {
+  const Type type = loop_.results[reduction]->type.with_lanes(shape_.lanes);
+  return build_.function.constant(type, identity_bits(form_.reductions[reduction], type.scalar));
+}
+
+VectorLoop::Partials VectorLoop::start_partials() {
+  Partials partials;
+  for (std::size_t at = 0; at < form_.reductions.size(); ++at)
+    partials.insert(partials.end(), partials_per_reduction(), identity(at));
+  return partials;
+}
+
+Value* VectorLoop::index_at(Value* position) {
+  return build_.add(operands_[0], build_.mul(position, operands_[2]));
+}
+
+void VectorLoop::begin_segment(Value* position) {
+  // Without the facts, since the branch that a quotient stands in may not be taken here.
+  Rewriter scalar(build_);
+  for (const auto& [old, fresh] : inputs_) scalar.bind(old, fresh);
+  scalar.bind(loop_.body().arguments[0], index_at(position));
+  std::unordered_set<const Value*> known;
+  const std::function<Value*(Value*)> evaluate = [&](Value* old) {
+    const Op* op = old->producer;
+    if (op != nullptr && is_defined_in(old, loop_.body()) && known.insert(old).second) {
+      Values operands;
+      for (Value* operand : op->operands) operands.push_back(evaluate(operand));
+      scalar.bind(old, build_.apply(op->opcode, operands));
+    }
+    return scalar.lookup(old);
+  };
+
+  Value* one = build_.integer(1);
+  Value* length = build_.sub(count_, position);
+  segment_values_.clear();
+  for (const auto& [op, is_remainder, slope, power] : form_.quotients) {
+    segment_values_.push_back(evaluate(op->result()));
+    Value* divisor = power != 0 ? build_.integer(power) : evaluate(op->operands[1]);
+    Value* room = build_.sub(divisor, build_.mod(evaluate(op->operands[0]), divisor));
+    Value* steps = build_.add(build_.floor_div(build_.sub(room, one), build_.integer(slope)), one);
+    length = build_.min(length, build_.max(steps, one));
+  }
+  segment_begin_ = position;
+  segment_end_ = build_.add(position, length);
+}
+
+void VectorLoop::prepare(Widener& widener, Value* position) {
+  for (const auto& [old, fresh] : inputs_) widener.bind(old, fresh);
+  BundleBuilder& bundles = widener.bundles;
+  widener.set(loop_.body().arguments[0],
+              bundles.ramp(index_at(position), static_cast<std::int64_t>(operands_[2]->bits)));
+  for (std::size_t at = 0; at < form_.quotients.size(); ++at) {
+    const Quotient& quotient = form_.quotients[at];
+    const std::int64_t slope = quotient.is_remainder ? quotient.slope : 0;
+    Value* gained = build_.mul(build_.sub(position, segment_begin_), build_.integer(slope));
+    widener.settle(quotient.op->result(),
+                   bundles.ramp(build_.add(segment_values_[at], gained), slope));
+  }
+}
+
+bool VectorLoop::segment_divides_by(int width) {
+  return segment_end_->is_constant && segment_end_->bits % width == 0;
+}
+
+VectorLoop::Partials VectorLoop::run(Widener& widener, Partials partials) {
+  const Region& body = loop_.body();
+  const auto part = [&](std::size_t at) {
+    return std::span(partials).subspan(at * partials_per_reduction(), widener.bundles.shape.pieces);
+  };
+  for (std::size_t at = 0; at < form_.reductions.size(); ++at) {
+    widener.set(body.carried()[at], BundleBuilder::of_vectors(part(at)));
+  }
+  widener.widen(body);
+  for (std::size_t at = 0; at < form_.reductions.size(); ++at) {
+    const std::vector operands{widener.mask.lanes, widener.get(body.yields[at]),
+                               BundleBuilder::of_vectors(part(at))};
+    std::ranges::copy(widener.bundles.vectors(widener.bundles.apply(Select, operands)),
+                      part(at).begin());
+  }
+  return partials;
+}
+
+VectorLoop::Partials VectorLoop::run_combined(Widener& widener, Partials partials) {
+  const Region& body = loop_.body();
+  for (std::size_t at = 0; at < partials.size(); ++at)
+    widener.set(body.carried()[at], BundleBuilder::of_vectors(Values(shape_.pieces, identity(at))));
+  widener.widen(body);
+  for (std::size_t at = 0; at < partials.size(); ++at) {
+    const Values parts = widener.bundles.vectors(widener.get(body.yields[at]));
+    partials[at] = combine_parts(build_, form_.reductions[at], partials[at], parts);
+  }
+  return partials;
+}
+
+/// Without `otherwise`, the guards are taken on trust.
+VectorLoop::Partials VectorLoop::run_whole(Value* position, const Partials& partials,
+                                           const std::function<Partials()>& otherwise) {
+  Widener widener(build_, widening_, shape_);
+  prepare(widener, position);
+  Value* is_whole = build_.boolean(true);
+  if (otherwise) {
+    if (!segment_divides_by(shape_.width()))
+      is_whole =
+          build_.less_equal(build_.integer(shape_.width()), build_.sub(segment_end_, position));
+    Bundle hold = widener.mask.lanes;
+    for (Value* guard : guards_)
+      hold = widener.bundles.apply(And, {hold, widener.evaluate_early(guard, loop_.body())});
+    is_whole = build_.bit_and(is_whole, widener.bundles.all(hold));
+  }
+  const auto unmasked = [&] {
+    for (const Value* guard : guards_) widener.settle(guard, widener.mask.lanes);
+    return form_.combines_pieces ? run_combined(widener, partials) : run(widener, partials);
+  };
+  return build_.branch(is_whole, unmasked, otherwise);
+}
+
+VectorLoop::Partials VectorLoop::run_masked(Value* from, Value* to, const Partials& partials) {
+  const int width = tail_shape_.width();
+  return repeat(from, to, width, partials, [&](Value* position, const Partials& carried) {
+    Widener widener(build_, widening_, tail_shape_);
+    prepare(widener, position);
+    if (!segment_divides_by(width)) {
+      BundleBuilder& bundles = widener.bundles;
+      Value* left = build_.min(build_.sub(segment_end_, position), build_.integer(width));
+      const OperandRanges few{{analysis::Interval{0, width}, analysis::Interval{0, width}}};
+      widener.mask.lanes = bundles.apply(
+          Lt, Scalar::Bool, {bundles.ramp(build_.integer(0)), bundles.uniform(left)}, few);
+    }
+    return run(widener, carried);
+  });
+}
+
+VectorLoop::Partials VectorLoop::repeat(Value* from, Value* to, int step, const Partials& partials,
+                                        const Builder::ForBody& body) {
+  build_.location = loop_.location;
+  if (from->is_constant && to->is_constant) {
+    const std::int64_t trips = range_length(static_cast<std::int64_t>(from->bits),
+                                            static_cast<std::int64_t>(to->bits), step);
+    if (trips <= 1) return trips == 0 ? partials : body(from, partials);
+  }
+  return build_.for_loop(from, to, build_.integer(step), partials, body);
+}
+
+VectorLoop::Partials VectorLoop::run_segment(Value* from, const Partials& partials) {
+  const int width = shape_.width();
+  begin_segment(from);
+  if (guards_.empty()) {
+    Value* whole =
+        build_.add(from, build_.bit_and(build_.sub(segment_end_, from), build_.integer(-width)));
+    const auto body = [&](Value* position, const Partials& carried) {
+      return run_whole(position, carried, nullptr);
+    };
+    return run_masked(whole, segment_end_, repeat(from, whole, width, partials, body));
+  }
+  return repeat(from, segment_end_, width, partials, [&](Value* position, const Partials& carried) {
+    Value* length = build_.min(build_.sub(segment_end_, position), build_.integer(width));
+    return run_whole(position, carried,
+                     [&] { return run_masked(position, build_.add(position, length), carried); });
+  });
+}
+
+Values VectorLoop::build_whole() {
+  Partials partials = start_partials();
+  if (form_.quotients.empty()) {
+    partials = run_segment(build_.integer(0), partials);
+  } else {
+    partials.push_back(build_.integer(0));
+    const auto has_more = [&](const Values& carried) {
+      return build_.less(carried.back(), count_);
+    };
+    partials = build_.while_loop(partials, has_more, [&](const Values& carried) {
+      Values next = run_segment(carried.back(), {carried.begin(), carried.end() - 1});
+      next.push_back(segment_end_);
+      return next;
+    });
+  }
+  build_.location = loop_.location;
+  BundleBuilder bundles(build_, widening_.target, shape_);
+  Values results;
+  for (std::size_t at = 0; at < form_.reductions.size(); ++at) {
+    const int count = partials_per_reduction();
+    const Bundle partial =
+        BundleBuilder::of_vectors(std::span(partials).subspan(at * count, count));
+    results.push_back(build_.apply(
+        form_.reductions[at], {operands_[3 + at], bundles.reduce(form_.reductions[at], partial)}));
+  }
+  return results;
+}
+
+const Op& VectorLoop::build_sample() {
+  Value* zero = build_.integer(0);
+  begin_segment(zero);
+  // A loop of one bundle is built with its position known, which makes more indices constant.
+  const bool is_single = constant_integer(count_) == shape_.width();
+  const auto body = [&](Value* position, const Partials& carried) {
+    return run_whole(is_single ? zero : position, carried, nullptr);
+  };
+  build_.region->yields =
+      build_.for_loop(zero, count_, build_.integer(shape_.width()), start_partials(), body);
+  return *build_.region->ops.back();
+}
+
+}  // namespace lanewise::passes

@@ -1,0 +1,297 @@
+// Loads, stores and atomics. The form of the index decides between a broadcast, a contiguous
+// access, a few of those with shuffles, and a gather or scatter.
+#include <algorithm>
+#include <bit>
+#include <set>
+
+#include "ir/constant.h"
+#include "passes/cpu/vectorizer/widener.h"
+#include "passes/cpu/vectorizer/windows.h"
+#include "support/text.h"
+
+namespace lanewise::passes {
+
+using namespace ir;
+using enum Opcode;
+
+namespace {
+
+constexpr std::size_t kMaxScalarLoads = 4;
+constexpr int kDeepestIndex = 12;
+
+std::set<std::int64_t> distinct(const Numbers& offsets) {
+  return {offsets.begin(), offsets.end()};
+}
+
+/// Masked windows may reach past the lanes' own elements.
+std::optional<Windows> masked_windows(const Numbers& offsets) {
+  if (distinct(offsets).size() != offsets.size()) return std::nullopt;
+  const int lanes = static_cast<int>(offsets.size());
+  const auto [low, high] = std::ranges::minmax(offsets);
+  return cover(offsets, lanes, low, high + lanes);
+}
+
+/// Windows of which every element is some lane's.
+std::optional<Windows> exact_windows(const Numbers& offsets) {
+  if (distinct(offsets).size() != offsets.size()) return std::nullopt;
+  const auto [low, high] = std::ranges::minmax(offsets);
+  for (int width = static_cast<int>(offsets.size()); width >= 4; width /= 2) {
+    auto windows = cover(offsets, width, low, high);
+    if (windows && windows->starts.size() * width == offsets.size()) return windows;
+  }
+  return std::nullopt;
+}
+
+std::string why_apart(const Piece& index) {
+  if (index.offsets.empty()) return "the lanes' indices are known only at run time";
+  return concat("neighbouring lanes are ", std::abs(index.offsets[1] - index.offsets[0]),
+                " elements apart");
+}
+
+}  // namespace
+
+void Widener::remark(const Op& op, std::string_view manner) {
+  const std::string& name = build.function.name_of(op.buffer());
+  if (name.empty()) return;
+  const char* verb = op.is(Load) ? "load from " : op.is(Store) ? "store to " : "atomic on ";
+  widening_.remarks.push_back(
+      {RemarkKind::Access, op.location, concat(verb, name, " is ", manner)});
+}
+
+Bundle Widener::element_index(const Op& op) {
+  Bundle index = get(op.index());
+  if (!private_arrays_.contains(op.buffer())) return index;
+  const Bundle row =
+      bundles.apply(Mul, {index, bundles.uniform(build.integer(bundles.shape.width()))});
+  return bundles.apply(Add, {row, bundles.ramp(build.integer(0))});
+}
+
+Value* Widener::index_vector(const Op& op, const Piece& index) {
+  Value* wide = bundles.vector(index);
+  if (!facts_.is_small(op.buffer()) && !facts_.range(op.index()).fits_int32()) return wide;
+  return build.cast(build.cast(wide, Scalar::Int32), Scalar::Int64);
+}
+
+/// Whether an index counts up with the lanes but for a clamp, a wrap or a stride that may be one.
+bool Widener::may_be_consecutive(Value* old_index, int depth) {
+  if (is_uniform(old_index)) return false;
+  if (const Piece& piece = varying_.at(old_index)[0]; piece.is_affine()) {
+    return piece.is_contiguous();
+  }
+  const Op* op = old_index->producer;
+  if (op == nullptr || depth == kDeepestIndex) return false;
+  const auto follows = [&](Value* operand) { return may_be_consecutive(operand, depth + 1); };
+  switch (op->opcode) {
+    case Mul:
+      return !op->operands[1]->is_constant && follows(op->operands[0]) != follows(op->operands[1]);
+    case Add:
+    case Min:
+    case Max:
+    case Select: return std::ranges::any_of(op->operands, follows);
+    case Sub:
+    case Abs:
+    case Mod:
+    case TruncRem: return follows(op->operands[0]);
+    default: return false;
+  }
+}
+
+Value* Widener::lanes_are_consecutive(Value* indices, Value* lanes) {
+  const Op* widening = made_by(indices, Cast);
+  if (widening != nullptr && widening->operands[0]->type.scalar == Scalar::Int32) {
+    indices = widening->operands[0];
+  }
+  const Type type = indices->type;
+  Value* first = build.splat(build.extract(indices, build.integer(0)), type.lanes);
+  Value* agrees = build.equal(indices, build.add(first, build.make(Iota, type)));
+  return build.all(build.bit_or(agrees, build.bit_not(build.splat(lanes, type.lanes))));
+}
+
+void Widener::widen_access(const Op& op) {
+  const Bundle index = element_index(op);
+  const Mask lanes = narrowed(get(op.mask()));
+  if (op.has(kAtomic | kReduces)) {
+    const bool is_combined = combine_atomic(op, index, lanes);
+    remark(op, is_combined ? "done once for all lanes" : "done lane by lane");
+    if (!is_combined) run_lane_by_lane(std::array{&op});
+    return;
+  }
+  if (private_arrays_.contains(op.buffer()) && is_uniform(op.index()) && lanes.never_empty) {
+    return widen_private_access(op, index);
+  }
+  const Bundle value = get(op.value());
+  if (Value* shared = uniform_value(index)) {
+    remark(op, op.is(Load) ? "a broadcast" : "done once for all lanes");
+    Value* buffer = lookup(op.buffer());
+    if (op.is(Store)) {
+      return build.store(buffer, shared, bundles.extract(value, bundles.last_lane(lanes.lanes)),
+                         any_lane(lanes));
+    }
+    const Bundle loaded = bundles.uniform(build.load(buffer, shared, any_lane(lanes)));
+    return set(op.result(), blend(get(op.mask()), loaded, value));
+  }
+  if (op.is(Load) && load_up_to_edge(op, index)) return;
+  if (op.is(Load) && load_by_transposing(op)) return remark(op, "in rows of four, transposed");
+  if (op.is(Store) && store_by_interleaving(op)) return remark(op, "contiguous, with a shuffle");
+  Bundle loaded;
+  for (std::size_t at = 0; at < index.size(); ++at) {
+    if (op.is(Store)) store_piece(op, index[at], lanes.lanes[at], value[at]);
+    if (op.is(Load)) loaded.push_back(load_piece(op, index[at], lanes.lanes[at], value[at]));
+  }
+  if (op.is(Load)) set(op.result(), loaded);
+}
+
+/// A whole row of a private array is there to be touched, so it needs no masked move, and LLVM can
+/// keep it in registers.
+void Widener::widen_private_access(const Op& op, const Bundle& index) {
+  remark(op, "contiguous");
+  Value* array = lookup(op.buffer());
+  Value* zero = build.zero(Type::of(array->type.scalar, bundles.shape.lanes));
+  Values places;
+  Values row;
+  for (const Piece& piece : index) {
+    places.push_back(build.add(piece.value, build.integer(piece.offsets[0])));
+    row.push_back(build.load(array, places.back(), nullptr, zero));
+  }
+  if (op.is(Load)) return set(op.result(), BundleBuilder::of_vectors(row));
+  const Values merged =
+      bundles.vectors(blend(mask.lanes, get(op.value()), BundleBuilder::of_vectors(row)));
+  for (std::size_t at = 0; at < places.size(); ++at) build.store(array, places[at], merged[at]);
+}
+
+Piece Widener::load_piece(const Op& op, const Piece& index, const Piece& lanes,
+                          const Piece& other) {
+  Value* buffer = lookup(op.buffer());
+  const int count = bundles.shape.lanes;
+  const Type type = op.result()->type.with_lanes(count);
+  const auto at = [&](std::int64_t offset) {
+    return build.add(index.value, build.integer(offset));
+  };
+  const auto or_other = [&](Value* loaded) -> Piece {
+    if (is_true(lookup(op.mask())) || is_true(lanes.value)) return {loaded};
+    return {build.select(lanes.value, build.splat(loaded, count), bundles.vector(other))};
+  };
+  if (index.is_same()) {
+    remark(op, "a broadcast");
+    return or_other(build.load(buffer, index.value, build.any(lanes.value)));
+  }
+  if (index.is_contiguous()) {
+    remark(op, "contiguous");
+    return {build.load(buffer, at(index.offsets[0]), lanes.value, bundles.vector(other))};
+  }
+  if (index.is_affine()) {
+    std::optional<Windows> windows;
+    if (lanes.is_same()) {
+      auto [low, high] = std::ranges::minmax(index.offsets);
+      const auto [below, above] =
+          is_true(op.mask()) ? reach_of_neighbours(op) : std::pair<std::int64_t, std::int64_t>{};
+      const auto span = static_cast<std::uint64_t>(high + above - low - below + 1);
+      const int width = static_cast<int>(std::min<std::uint64_t>(std::bit_floor(span), count));
+      windows = cover(index.offsets, width, low + below, high + above);
+    } else {
+      windows = masked_windows(index.offsets);
+    }
+    if (windows) {
+      remark(op, "contiguous, with a shuffle");
+      Values parts;
+      for (std::size_t window = 0; window < windows->starts.size(); ++window) {
+        Value* wanted = lanes.is_same() ? lanes.value
+                                        : build.shuffle(lanes.value, build.boolean(false, count),
+                                                        windows->lanes_of(window, count));
+        parts.push_back(build.load(buffer, at(windows->starts[window]), wanted,
+                                   build.zero(type.with_lanes(windows->width))));
+      }
+      return or_other(bundles.pick(parts, windows->positions));
+    }
+    if (const auto offsets = distinct(index.offsets);
+        offsets.size() <= std::min<std::size_t>(kMaxScalarLoads, count / 2)) {
+      remark(op, "a few broadcasts");
+      Value* merged = build.zero(type);
+      Value* all_offsets = build.make(Lanes, kInt.with_lanes(count), {}, index.offsets);
+      for (const std::int64_t offset : offsets) {
+        Value* here = build.equal(all_offsets, build.integer(all_offsets->type, offset));
+        Value* loaded =
+            build.load(buffer, at(offset), build.any(build.bit_and(here, bundles.vector(lanes))));
+        merged = build.select(here, build.splat(loaded, count), merged);
+      }
+      return or_other(merged);
+    }
+  }
+  const bool may_be_whole =
+      !private_arrays_.contains(op.buffer()) && may_be_consecutive(op.index());
+  remark(op, may_be_whole ? "contiguous where the indices turn out so, and otherwise gathered"
+                          : concat("gathered: ", why_apart(index)));
+  Value* indices = index_vector(op, index);
+  Value* absent = bundles.vector(other);
+  const auto gather = [&] { return Values{build.load(buffer, indices, lanes.value, absent)}; };
+  if (!may_be_whole) return {gather()[0]};
+  const auto whole = [&] {
+    return Values{
+        build.load(buffer, build.extract(indices, build.integer(0)), lanes.value, absent)};
+  };
+  return {build.branch(lanes_are_consecutive(indices, lanes.value), whole, gather)[0]};
+}
+
+void Widener::store_piece(const Op& op, const Piece& index, const Piece& lanes,
+                          const Piece& value) {
+  if (is_false(lanes.value)) return;
+  Value* buffer = lookup(op.buffer());
+  const int count = bundles.shape.lanes;
+  const auto at = [&](std::int64_t offset) {
+    return build.add(index.value, build.integer(offset));
+  };
+  Value* vector = bundles.vector(value);
+  if (index.is_same()) {
+    remark(op, "done once for each vector");
+    Value* lane = bundles.last_lane({lanes});
+    return build.store(buffer, index.value, build.extract(vector, lane), build.any(lanes.value));
+  }
+  if (index.is_contiguous()) {
+    remark(op, "contiguous");
+    return build.store(buffer, at(index.offsets[0]), vector, lanes.value);
+  }
+  std::optional<Windows> windows;
+  if (index.is_affine()) windows = exact_windows(index.offsets);
+  if (index.is_affine() && !windows && widening_.target.can_mask(byte_size(value.scalar()))) {
+    windows = masked_windows(index.offsets);
+  }
+  if (!windows && !private_arrays_.contains(op.buffer()) && may_be_consecutive(op.index())) {
+    remark(op, "contiguous where the indices turn out so, and otherwise scattered");
+    Value* indices = index_vector(op, index);
+    const auto store_at = [&](Value* place) {
+      build.store(buffer, place, vector, lanes.value);
+      return Values{};
+    };
+    build.branch(
+        lanes_are_consecutive(indices, lanes.value),
+        [&] { return store_at(build.extract(indices, build.integer(0))); },
+        [&] { return store_at(indices); });
+    return;
+  }
+  remark(op, windows ? "contiguous, with a shuffle" : concat("scattered: ", why_apart(index)));
+  if (!windows) return build.store(buffer, index_vector(op, index), vector, lanes.value);
+  for (std::size_t window = 0; window < windows->starts.size(); ++window) {
+    Value* wanted = build.shuffle(bundles.vector(lanes), build.boolean(false, count),
+                                  windows->lanes_of(window, count));
+    if (is_true(wanted)) wanted = build.boolean(true);
+    build.store(buffer, at(windows->starts[window]),
+                build.shuffle(vector, vector, windows->lanes_of(window, 0)), wanted);
+  }
+}
+
+/// When all lanes aim at one element and none wants its old value, one atomic does for all.
+bool Widener::combine_atomic(const Op& op, const Bundle& index, const Mask& lanes) {
+  const Type type = op.value()->type;
+  if (uniform_value(index) == nullptr || op.is(AtomicExchange) || op.is(AtomicCas) ||
+      is_half(type.scalar))
+    return false;
+  if (!op.results.empty() && widening_.uses.count(op.result()) != 0) return false;
+  const Opcode kind = combiner(op.opcode);
+  const Bundle absent =
+      bundles.uniform(build.function.constant(type, identity_bits(kind, type.scalar)));
+  Value* total = bundles.reduce(kind, blend(lanes.lanes, get(op.value()), absent));
+  copy(op, {lookup(op.buffer()), any_lane(lanes), total, index[0].value});
+  return true;
+}
+
+}  // namespace lanewise::passes

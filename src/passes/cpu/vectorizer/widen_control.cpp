@@ -1,0 +1,320 @@
+// Branches and loops under lock step: a branch if the lanes agree, and a mask if they may not.
+#include <algorithm>
+#include <utility>
+
+#include "analysis/edge_tests.h"
+#include "ir/constant.h"
+#include "passes/common/trip_count.h"
+#include "passes/cpu/vectorizer/widener.h"
+
+namespace lanewise::passes {
+
+using namespace ir;
+using analysis::Interval;
+using enum Opcode;
+
+namespace {
+
+/// Keeps the distances between lanes within 32 bits.
+constexpr std::int64_t kSteepestLimit = 1 << 16;
+
+/// Below this many instructions, running a region with no lane costs less than testing for one.
+constexpr int kUnguardedCost = 12;
+
+bool is_trivial(const Function& function, const Region& region) {
+  int cost = 0;
+  return !contains(region, [&](const Op& op) {
+    cost += info(op.opcode).cost;
+    // A store of no lanes leaves a fresh page unmapped, and x86 takes hundreds of cycles over each.
+    const bool may_stall = op.is(Store) && function.parameter_of(op.buffer()) != nullptr;
+    const bool may_pass_edge = !analysis::find_edge_tests(function, op).tests.empty();
+    return cost > kUnguardedCost || may_stall || may_pass_edge || !op.regions.empty() ||
+           op.has(kAtomic | kReduces | kEffect | kSimdWide);
+  });
+}
+
+bool is_matrix(const Bundle& bundle) {
+  return bundle[0].value->type.is_matrix();
+}
+
+}  // namespace
+
+Values Widener::pack(const Bundles& values, const Layout& varies) {
+  Values packed;
+  for (std::size_t at = 0; at < values.size(); ++at) {
+    if (varies[at]) {
+      for (const Piece& piece : values[at]) packed.push_back(bundles.vector(piece));
+    } else {
+      ensure(is_matrix(values[at]) || uniform_value(values[at]) != nullptr,
+             "a uniform value varies");
+      packed.push_back(values[at][0].value);
+    }
+  }
+  return packed;
+}
+
+Widener::Bundles Widener::unpack(std::span<Value* const> packed, const Layout& varies) {
+  Bundles values;
+  for (const bool is_varying : varies) {
+    const std::size_t count = is_varying ? bundles.shape.pieces : 1;
+    values.push_back(is_varying ? BundleBuilder::of_vectors(packed.first(count))
+                                : bundles.uniform(packed[0]));
+    packed = packed.subspan(count);
+  }
+  return values;
+}
+
+Widener::Layout Widener::carried_layout(const Op& loop) const {
+  Layout varies;
+  for (const Value* carried : loop.body().carried())
+    varies.push_back(widening_.uniformity.varies(carried));
+  return varies;
+}
+
+Widener::Bundles Widener::widen_under(const Mask& lanes, const Region& region) {
+  const Mask outer = mask;
+  mask = lanes;
+  widen(region);
+  mask = outer;
+  return get(region.yields);
+}
+
+Widener::Bundles Widener::choose(Value* condition, const std::function<Bundles()>& if_true,
+                                 const std::function<Bundles()>& if_false) {
+  if (condition->is_constant) return is_true(condition) ? if_true() : if_false();
+  Op* branch = build.begin_control(If, {condition});
+  std::array<Bundles, 2> yields;
+  for (const std::size_t side : {0, 1}) {
+    build.region = branch->regions[side];
+    yields.at(side) = side == 0 ? if_true() : if_false();
+  }
+  Layout varies;
+  for (std::size_t at = 0; at < yields[0].size(); ++at) {
+    const bool same =
+        uniform_value(yields[0][at]) != nullptr && uniform_value(yields[1][at]) != nullptr;
+    varies.push_back(!same && !is_matrix(yields[0][at]));
+  }
+  for (const std::size_t side : {0, 1}) {
+    build.region = branch->regions[side];
+    branch->regions[side]->yields = pack(yields.at(side), varies);
+  }
+  return unpack(build.end_control(branch), varies);
+}
+
+Widener::Bundles Widener::widen_if_any(const Mask& lanes, const Region& region) {
+  if (is_trivial(build.function, region)) return widen_under(lanes, region);
+  const auto unused = [&] {
+    Bundles zeros;
+    for (const Value* yielded : region.yields)
+      zeros.push_back(bundles.uniform(build.zero(yielded->type)));
+    return zeros;
+  };
+  Bundles results =
+      choose(any_lane(lanes), [&] { return widen_under({lanes.lanes, true}, region); }, unused);
+  // What the region merely passes on needs no trip through the branch.
+  for (std::size_t at = 0; at < results.size(); ++at) {
+    if (region.yields[at]->region != &region) results[at] = get(region.yields[at]);
+  }
+  return results;
+}
+
+void Widener::widen_if(const Op& op) {
+  const Bundle condition = get(op.operands[0]);
+  if (Value* agreed = uniform_value(condition)) {
+    const auto if_true = [&] { return widen_under(mask, *op.regions[0]); };
+    return set(op.results,
+               choose(agreed, if_true, [&] { return widen_under(mask, *op.regions[1]); }));
+  }
+  const Bundles if_true = widen_if_any(narrowed(condition), *op.regions[0]);
+  const Bundles if_false = widen_if_any(narrowed(bundles.apply(Not, {condition})), *op.regions[1]);
+  build.location = op.location;
+  for (std::size_t at = 0; at < op.results.size(); ++at) {
+    set(op.results[at], blend(condition, if_true[at], if_false[at]));
+  }
+}
+
+/// Iterations that every running lane takes. `index` gives the old index from the new.
+Widener::Bundles Widener::run_together(const Op& loop, const Values& bounds,
+                                       const std::function<Bundle(Value*)>& index) {
+  const Layout varies = carried_layout(loop);
+  const auto body = [&](Value* position, const Values& carried) {
+    set(loop.body().arguments[0], index(position));
+    set(loop.body().carried(), unpack(carried, varies));
+    return pack(widen_under(mask, loop.body()), varies);
+  };
+  const Values results =
+      build.for_loop(bounds[0], bounds[1], bounds[2], pack(get(loop.initial()), varies), body);
+  widening_.loop_origins[build.region->ops.back()] = &loop;
+  return unpack(results, varies);
+}
+
+/// Iterations that lanes leave one by one. A lane that has left goes on computing garbage, which is
+/// cheaper than holding it still; the loop's own results are kept apart, as each lane last had
+/// them.
+Widener::Bundles Widener::run_apart(const Op& loop, const Op* origin, Bundles initial,
+                                    const Layout& varies,
+                                    const std::function<Bundle(const Bundles&)>& test,
+                                    const std::function<Bundles(const Bundles&)>& body) {
+  const std::size_t count = loop.results.size();
+  const std::size_t working = initial.size();
+  Layout layout = varies;
+  const Bundle entering = narrowed(test(initial)).lanes;
+  for (std::size_t at = 0; at < count; ++at) {
+    layout.push_back(!is_matrix(initial[at]));
+    initial.push_back(Bundle(initial[at]));
+  }
+  layout.push_back(true);
+  initial.push_back(entering);
+
+  const auto goes_on = [&](const Values& carried) {
+    return bundles.any(unpack(carried, layout).back());
+  };
+  const auto iterate = [&](const Values& carried) {
+    Bundles state = unpack(carried, layout);
+    const Bundle running = state.back();
+    const Bundles current(state.begin(), state.begin() + static_cast<std::ptrdiff_t>(working));
+    const Mask outer = std::exchange(mask, {running, true});
+    const Bundles next = body(current);
+    state.back() = narrowed(test(next)).lanes;
+    mask = outer;
+    std::ranges::copy(next, state.begin());
+    for (std::size_t at = 0; at < count; ++at)
+      state[working + at] = blend(running, next[at], state[working + at]);
+    return pack(state, layout);
+  };
+  const Values results = build.while_loop(pack(initial, layout), goes_on, iterate);
+  widening_.loop_origins[build.region->ops.back()] = origin;
+  const Bundles state = unpack(results, layout);
+  return {state.begin() + static_cast<std::ptrdiff_t>(working), state.end() - 1};
+}
+
+void Widener::widen_while(const Op& op) {
+  const Layout varies = carried_layout(op);
+  const auto run = [&](const Region& region, const Bundles& carried) {
+    set(region.arguments, carried);
+    return widen_under(mask, region);
+  };
+  const auto test = [&](const Bundles& carried) { return run(*op.regions[0], carried)[0]; };
+  const auto body = [&](const Bundles& carried) { return run(op.body(), carried); };
+  if (widening_.uniformity.varies(op.regions[0]->yields[0])) {
+    return set(op.results, run_apart(op, &op, get(op.operands), varies, test, body));
+  }
+  const auto agreed_test = [&](const Values& carried) {
+    return pack({test(unpack(carried, varies))}, {false})[0];
+  };
+  const auto agreed_body = [&](const Values& carried) {
+    return pack(body(unpack(carried, varies)), varies);
+  };
+  set(op.results,
+      unpack(build.while_loop(pack(get(op.operands), varies), agreed_test, agreed_body), varies));
+}
+
+/// At most the least value of a running lane.
+Value* Widener::least_lane(const Bundle& bundle) {
+  std::int64_t step = 0;
+  if (Value* base = bundles.ramp_base(bundle, step)) {
+    return build.add(base,
+                     build.integer(std::min<std::int64_t>(step, 0) * (bundles.shape.width() - 1)));
+  }
+  return bundles.reduce(Min, blend(mask.lanes, bundle, bundles.uniform(build.integer(INT64_MAX))));
+}
+
+/// A last iteration, for the lanes at which `left + lane * slope` is positive. Its least is not.
+Widener::Bundles Widener::run_ragged_end(const Op& loop, const Bundles& state, const Bundle& index,
+                                         Value* left, std::int64_t slope) {
+  const std::int64_t rise = slope * (bundles.shape.width() - 1);
+  const Interval near{-std::abs(rise), std::abs(rise)};
+  const auto once = [&] {
+    const Bundle fall = bundles.ramp(build.integer(0), -slope);
+    const Bundle running =
+        bundles.apply(Lt, Scalar::Bool, {fall, bundles.uniform(left)}, {{near, near}});
+    set(loop.body().arguments[0], index);
+    set(loop.body().carried(), state);
+    const Mask lanes{narrowed(running).lanes, mask.is_full()};
+    Bundles next = widen_if_any(lanes, loop.body());
+    for (std::size_t at = 0; at < next.size(); ++at) next[at] = blend(running, next[at], state[at]);
+    return next;
+  };
+  Value* is_ragged = build.less(build.integer(std::min<std::int64_t>(-rise, 0)), left);
+  return choose(is_ragged, once, [&] { return state; });
+}
+
+void Widener::widen_for(const Op& op) {
+  const Bundle start = get(op.start());
+  const Bundle stop = get(op.stop());
+  const Bundle step = get(op.step());
+  Value* shared_step = uniform_value(step);
+  if (uniform_value(start) != nullptr && uniform_value(stop) != nullptr && shared_step != nullptr) {
+    const auto index = [&](Value* position) { return bundles.uniform(position); };
+    return set(op.results, run_together(op, {start[0].value, stop[0].value, shared_step}, index));
+  }
+
+  // Otherwise one counter serves all lanes, and each lane has its own limit for it.
+  const std::array ranges{facts_.range(op.start()), facts_.range(op.stop()),
+                          facts_.range(op.step())};
+  const bool counts_distance = shared_step != nullptr && ranges[2].low > 0 &&
+                               std::ranges::all_of(ranges, &Interval::is_modest);
+  Value* zero = build.integer(0);
+  Value* advance = counts_distance ? shared_step : build.integer(1);
+  const auto index = [&](Value* counter) {
+    const Bundle counted = bundles.uniform(counter);
+    return bundles.apply(Add,
+                         {start, counts_distance ? counted : bundles.apply(Mul, {counted, step})});
+  };
+  if (counts_distance &&
+      std::ranges::all_of(ranges, [](Interval range) { return !range.is_empty(); }) &&
+      ranges[2].is_exact()) {
+    const std::int64_t fewest = range_length(ranges[0].high, ranges[1].low, ranges[2].low);
+    if (fewest == range_length(ranges[0].low, ranges[1].high, ranges[2].low)) {
+      return set(op.results,
+                 run_together(op, {zero, build.integer(fewest * ranges[2].low), advance}, index));
+    }
+  }
+  Bundle limit = bundles.apply(Sub, {stop, start});
+  for (int at = 0; !counts_distance && at < bundles.shape.pieces; ++at) {
+    limit[at] = {trip_count(build, bundles.vector(start[at]), bundles.vector(stop[at]),
+                            bundles.vector(step[at]))};
+  }
+
+  // An innermost loop first runs unmasked for as long as it can. Others would multiply in size.
+  Bundles state = get(op.initial());
+  Value* reached = zero;
+  const bool starts_together =
+      counts_distance && !contains(op.body(), [](const Op& inner) { return inner.is_loop(); });
+  if (starts_together) {
+    Value* common = least_lane(limit);
+    state = run_together(op, {zero, common, advance}, index);
+    reached = build.mul(trip_count(build, zero, common, advance), advance);
+    // As in `range(thread, n, threads)`, lanes within a step of each other differ by one iteration.
+    std::int64_t slope = 0;
+    Value* base = bundles.ramp_base(limit, slope);
+    if (base != nullptr && std::abs(slope) <= kSteepestLimit &&
+        std::abs(slope) * (bundles.shape.width() - 1) < ranges[2].low) {
+      Value* left = build.sub(base, reached);
+      return set(op.results, run_ragged_end(op, state, index(reached), left, slope));
+    }
+  }
+  state.push_back(bundles.uniform(reached));
+  Layout varies = carried_layout(op);
+  varies.push_back(false);
+
+  // The counter passes the greatest limit by less than a step.
+  const Interval limits = result_interval(Sub, Scalar::Int64, ranges[1], ranges[0]);
+  const Interval counters = result_interval(Add, Scalar::Int64, limits.hull({0, 0}), ranges[2]);
+  const OperandRanges compared =
+      counts_distance ? OperandRanges{{counters, limits}} : OperandRanges{};
+  const auto test = [&](const Bundles& carried) {
+    return bundles.apply(Lt, Scalar::Bool, {carried.back(), limit}, compared);
+  };
+  const auto body = [&](const Bundles& carried) {
+    Value* counter = carried.back()[0].value;
+    set(op.body().arguments[0], index(counter));
+    set(op.body().carried(), carried);
+    Bundles next = widen_under(mask, op.body());
+    next.push_back(bundles.uniform(build.add(counter, advance)));
+    return next;
+  };
+  set(op.results, run_apart(op, starts_together ? nullptr : &op, state, varies, test, body));
+}
+
+}  // namespace lanewise::passes

@@ -1,0 +1,101 @@
+// What lanes cannot do together: atomics, prints, and code that may wait for a lock.
+#include "passes/cpu/vectorizer/widener.h"
+
+namespace lanewise::passes {
+
+using namespace ir;
+
+namespace {
+
+/// Copies scalar code for one lane.
+class LaneCopier : public Rewriter {
+ public:
+  LaneCopier(Builder& builder, const std::unordered_set<const Value*>& private_arrays, int width,
+             Value* lane)
+      : Rewriter(builder), private_arrays_(private_arrays), width_(width), lane_(lane) {}
+
+  void rewrite(const Op& op) override {
+    Values operands = lookup(op.operands);
+    if (op.form() == Form::Access && private_arrays_.contains(op.buffer())) {
+      operands.back() = build.add(build.mul(operands.back(), build.integer(width_)), lane_);
+    }
+    copy(op, operands);
+  }
+
+ private:
+  const std::unordered_set<const Value*>& private_arrays_;
+  int width_;
+  Value* lane_;
+};
+
+}  // namespace
+
+Value* Widener::spill(const Bundle& bundle) {
+  Value* array = build.array(Opcode::LocalArray, bundle[0].scalar(), bundles.shape.width());
+  std::int64_t first = 0;
+  for (Value* vector : bundles.vectors(bundle)) {
+    build.store(array, build.integer(first), vector);
+    first += bundles.shape.lanes;
+  }
+  return array;
+}
+
+Bundle Widener::reload(Value* array) {
+  Value* zero = build.zero(Type::of(array->type.scalar, bundles.shape.lanes));
+  Bundle bundle;
+  for (int first = 0; first < bundles.shape.width(); first += bundles.shape.lanes) {
+    bundle.push_back({build.load(array, build.integer(first), nullptr, zero)});
+  }
+  return bundle;
+}
+
+void Widener::run_lane_by_lane(std::span<const Op* const> ops) {
+  const int width = bundles.shape.width();
+  std::vector<std::pair<Value*, Value*>> outputs;
+  std::unordered_set<const Value*> seen;
+  Values inputs;
+  for (const Op* op : ops) {
+    analysis::for_each_use(*op, [&](Value* used) {
+      const auto holds_it = [&](const Region* region) { return is_defined_in(used, *region); };
+      if (seen.insert(used).second && std::ranges::none_of(op->regions, holds_it))
+        inputs.push_back(used);
+    });
+    for (Value* result : op->results) {
+      seen.insert(result);
+      // Idle lanes get zeros, since LLVM may do anything with memory that was never written.
+      outputs.emplace_back(result, spill(bundles.uniform(build.zero(result->type))));
+    }
+  }
+  // Null where a lane's value is cheaper to compute than to load.
+  const auto spill_unless_cheap = [&](const Bundle& bundle) {
+    std::int64_t step = 0;
+    return uniform_value(bundle) != nullptr || bundles.ramp_base(bundle, step) != nullptr
+               ? nullptr
+               : spill(bundle);
+  };
+  Value* running = spill_unless_cheap(mask.lanes);
+  Values arrays;
+  for (Value* input : inputs)
+    arrays.push_back(is_uniform(input) ? nullptr : spill_unless_cheap(get(input)));
+
+  const auto run_lane = [&](Value* lane, const Values&) {
+    build.when(running != nullptr ? build.load(running, lane) : mask.lanes[0].value, [&] {
+      LaneCopier copier(build, private_arrays_, width, lane);
+      for (std::size_t at = 0; at < inputs.size(); ++at) {
+        Value* array = arrays[at];
+        copier.bind(inputs[at], array != nullptr ? build.load(array, lane)
+                                                 : bundles.extract(get(inputs[at]), lane));
+      }
+      for (const Op* op : ops) {
+        build.location = op->location;
+        copier.rewrite(*op);
+      }
+      for (const auto& [result, array] : outputs) build.store(array, lane, copier.lookup(result));
+    });
+    return Values{};
+  };
+  build.for_loop(build.integer(0), build.integer(width), build.integer(1), {}, run_lane);
+  for (const auto& [result, array] : outputs) set(result, reload(array));
+}
+
+}  // namespace lanewise::passes

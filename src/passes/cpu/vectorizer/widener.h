@@ -1,0 +1,141 @@
+#pragma once
+
+#include <unordered_map>
+#include <unordered_set>
+
+#include "analysis/facts.h"
+#include "analysis/uniformity.h"
+#include "analysis/uses.h"
+#include "ir/rewriter.h"
+#include "passes/common/remarks.h"
+#include "passes/cpu/vectorizer/bundle.h"
+
+namespace lanewise::passes {
+
+/// What all the widenings of one loop share.
+struct Widening {
+  const Target& target;
+  const analysis::Facts& facts;
+  const analysis::Uses& uses;
+  const analysis::Uniformity& uniformity;
+  Remarks& remarks;
+  /// For each loop that widening makes, the old loop that it runs as often as. Null for one that
+  /// only finishes off the last iteration.
+  std::unordered_map<const ir::Op*, const ir::Op*>& loop_origins;
+};
+
+/// The lanes that are running.
+struct Mask {
+  Bundle lanes;
+  bool never_empty = true;
+
+  bool is_full() const;
+};
+
+/// Rewrites scalar code to run for all the lanes of a `BundleShape` at once, in lock step. It takes
+/// on trust that the lanes may do so. A uniform value stays a scalar, bound in the `Rewriter`.
+class Widener : public ir::Rewriter {
+ public:
+  Widener(ir::Builder& builder, const Widening& widening, BundleShape shape);
+
+  BundleBuilder bundles;
+  Mask mask;
+
+  Bundle get(ir::Value* old);
+  void set(const ir::Value* old, Bundle bundle);
+  void widen(const ir::Region& region);
+  /// Widens, ahead of their turn, the pure ops behind a value within `region`.
+  Bundle evaluate_early(ir::Value* old, const ir::Region& region);
+  /// Gives a value in advance, so that the op which makes it is skipped.
+  void settle(const ir::Value* old, Bundle bundle);
+
+ private:
+  /// Values that pass through control flow: one scalar for each that is uniform, and otherwise one
+  /// vector for each piece.
+  using Layout = std::vector<bool>;
+  using Bundles = std::vector<Bundle>;
+
+  // widener.cpp
+  void rewrite(const ir::Op& op) override;
+  bool is_uniform(const ir::Value* old) const { return !varying_.contains(old); }
+  Bundles get(std::span<ir::Value* const> old);
+  void set(std::span<ir::Value* const> old, const Bundles& values);
+  void widen_elementwise(const ir::Op& op);
+  void widen_array(const ir::Op& op);
+  Mask narrowed(const Bundle& condition);
+  ir::Value* any_lane(const Mask& lanes);
+  ir::Value* first_running(const Bundle& bundle);
+  Bundle blend(const Bundle& condition, const Bundle& if_true, const Bundle& if_false);
+
+  // widen_control.cpp
+  ir::Values pack(const Bundles& values, const Layout& varies);
+  Bundles unpack(std::span<ir::Value* const> packed, const Layout& varies);
+  Layout carried_layout(const ir::Op& loop) const;
+  Bundles widen_under(const Mask& lanes, const ir::Region& region);
+  Bundles choose(ir::Value* condition, const std::function<Bundles()>& if_true,
+                 const std::function<Bundles()>& if_false);
+  Bundles widen_if_any(const Mask& lanes, const ir::Region& region);
+  void widen_if(const ir::Op& op);
+  void widen_for(const ir::Op& op);
+  void widen_while(const ir::Op& op);
+  Bundles run_together(const ir::Op& loop, const ir::Values& bounds,
+                       const std::function<Bundle(ir::Value*)>& index);
+  Bundles run_apart(const ir::Op& loop, const ir::Op* origin, Bundles initial, const Layout& varies,
+                    const std::function<Bundle(const Bundles&)>& test,
+                    const std::function<Bundles(const Bundles&)>& body);
+  Bundles run_ragged_end(const ir::Op& loop, const Bundles& state, const Bundle& index,
+                         ir::Value* left, std::int64_t slope);
+  ir::Value* least_lane(const Bundle& bundle);
+
+  // widen_access.cpp
+  void widen_access(const ir::Op& op);
+  Bundle element_index(const ir::Op& op);
+  ir::Value* index_vector(const ir::Op& op, const Piece& index);
+  Piece load_piece(const ir::Op& op, const Piece& index, const Piece& lanes, const Piece& other);
+  void store_piece(const ir::Op& op, const Piece& index, const Piece& lanes, const Piece& value);
+  bool may_be_consecutive(ir::Value* old_index, int depth = 0);
+  ir::Value* lanes_are_consecutive(ir::Value* indices, ir::Value* lanes);
+  void widen_private_access(const ir::Op& op, const Bundle& index);
+  bool combine_atomic(const ir::Op& op, const Bundle& index, const Mask& lanes);
+  void remark(const ir::Op& op, std::string_view manner);
+
+  // widen_transposed.cpp
+  bool load_by_transposing(const ir::Op& op);
+
+  // widen_edge_tests.cpp
+  bool load_up_to_edge(const ir::Op& op, const Bundle& index);
+
+  // widen_interleaved.cpp
+  bool store_by_interleaving(const ir::Op& op);
+
+  // widen_checks.cpp
+  void widen_check(const ir::Op& op);
+  ir::Value* surely_in_range(const Bundle& index, ir::Value* limit);
+  Bundle out_of_range(const Bundle& index, const Bundle& limit);
+
+  // widen_collectives.cpp
+  void widen_collective(const ir::Op& op);
+  Bundle exchange(const Bundle& values, const Bundle& sources);
+  void widen_exchange(const ir::Op& op);
+
+  // widen_matrices.cpp
+  void widen_matrix_op(const ir::Op& op);
+  ir::Value* choose_matrix(const Bundle& condition, ir::Value* if_true, ir::Value* if_false);
+
+  // widen_serially.cpp
+  void run_lane_by_lane(std::span<const ir::Op* const> ops);
+  ir::Value* spill(const Bundle& bundle);
+  Bundle reload(ir::Value* array);
+
+  const Widening& widening_;
+  const analysis::Facts& facts_;
+  std::unordered_map<const ir::Value*, Bundle> varying_;
+  std::unordered_set<const ir::Value*> private_arrays_;
+  std::unordered_set<const ir::Value*> settled_;  ///< Known ahead of their ops.
+  /// Loads still to come, whose values a transposition has already given.
+  std::unordered_map<const ir::Op*, Bundle> loaded_early_;
+  /// Stores still to come that fill a range together, each with all of them.
+  std::unordered_map<const ir::Op*, std::vector<const ir::Op*>> put_off_;
+};
+
+}  // namespace lanewise::passes

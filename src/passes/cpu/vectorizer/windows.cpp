@@ -1,0 +1,58 @@
+#include "passes/cpu/vectorizer/windows.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "passes/cpu/vectorizer/neighbours.h"
+
+namespace lanewise::passes {
+
+using namespace ir;
+
+namespace {
+
+constexpr std::int64_t kMaxWindows = 4;
+constexpr std::ptrdiff_t kNeighbourhood = 64;
+
+}  // namespace
+
+Numbers Windows::lanes_of(std::size_t window, std::int64_t absent) const {
+  Numbers lanes(width, absent);
+  for (std::int64_t lane = 0; lane < std::ssize(positions); ++lane) {
+    if (positions[lane] / width == static_cast<std::int64_t>(window))
+      lanes[positions[lane] % width] = lane;
+  }
+  return lanes;
+}
+
+std::optional<Windows> cover(const Numbers& offsets, int width, std::int64_t low,
+                             std::int64_t high) {
+  if (high - low + 1 < width) return std::nullopt;
+  Windows windows{.width = width};
+  Numbers sorted = offsets;
+  std::ranges::sort(sorted);
+  const bool dense = high - low < kMaxWindows * width;
+  for (const std::int64_t offset : sorted) {
+    if (!windows.starts.empty() && offset < windows.starts.back() + width) continue;
+    const std::int64_t start = dense ? offset - (offset - low) % width : offset;
+    windows.starts.push_back(std::min(start, high - width + 1));
+  }
+  if (std::ssize(windows.starts) > kMaxWindows) return std::nullopt;
+  for (const std::int64_t offset : offsets) {
+    std::int64_t window = 0;
+    while (offset >= windows.starts[window] + width) ++window;
+    windows.positions.push_back(window * width + offset - windows.starts[window]);
+  }
+  return windows;
+}
+
+std::pair<std::int64_t, std::int64_t> reach_of_neighbours(const Op& load) {
+  std::pair<std::int64_t, std::int64_t> reach{0, 0};
+  for (const std::int64_t distance : find_neighbours(load, kNeighbourhood).distances) {
+    if (std::abs(distance) >= kMaxWindows) continue;
+    reach = {std::min(reach.first, distance), std::max(reach.second, distance)};
+  }
+  return reach;
+}
+
+}  // namespace lanewise::passes
