@@ -20,9 +20,10 @@ cpp_files = $(shell find src tools tests benchmarks examples python -name fixtur
 # What CMake compiles, less other projects' code. The mock GPUs and the benchmarks build their own.
 cmake_units = sed -n 's/^ *"file": "\(.*\)".*/\1/p' $(BUILD)/compile_commands.json | \
     grep -v -e /site-packages/ -e /googletest/ | sort -u
+foreign_includes = $(shell grep -oE -- '-(I|isystem )[^ "]+' $(BUILD)/compile_commands.json | sort -u)
 print_site_packages = import sysconfig; print(sysconfig.get_path("purelib"))
 
-.PHONY: build demo test test-full test-install test-programs lint format bench docs clean
+.PHONY: build demo test test-full test-install test-programs check-files lint format bench docs clean
 
 build: $(BUILD)/build.ninja $(VENV)/installed-build
 	$(bin)/ninja -C $(BUILD) -j $(JOBS) _core
@@ -44,6 +45,11 @@ test-install: $(VENV)/installed-build
 
 test-programs: build
 	$(bin)/ninja -C $(BUILD) -j $(JOBS) lanewise_tests lanewise-opt
+
+# Each file must compile alone, which the build in units does not show.
+check-files: test-programs
+	find src tests/cpp tools -name '*.cpp' -print0 | xargs -0 -n 8 -P $(JOBS) $(CXX) -std=c++20 \
+	    -fsyntax-only -Isrc $(foreign_includes)
 
 # clang-tidy reads GoogleTest's headers, which building the tests may have to fetch.
 lint: test-programs $(VENV)/installed-lint

@@ -14,28 +14,28 @@
 
 namespace lanewise::autograd {
 
-using array::gradients::Request;
+using graph::gradients::Request;
 using runtime::ArrayProgram;
 using runtime::Tensor;
 using runtime::View;
 
 namespace {
 
-std::vector<std::int64_t> evaluated(const array::Shape& sizes, const array::SymbolValues& values) {
+std::vector<std::int64_t> evaluated(const graph::Shape& sizes, const graph::SymbolValues& values) {
   std::vector<std::int64_t> shape;
   shape.reserve(sizes.size());
-  for (const array::Size& size : sizes) shape.push_back(array::evaluate(size, values));
+  for (const graph::Size& size : sizes) shape.push_back(graph::evaluate(size, values));
   return shape;
 }
 
 void check_overlaps(const Call& call) {
-  const array::Graph& graph = call.program.graph();
+  const graph::Graph& graph = call.program.graph();
   for (int at = 0; at < std::ssize(call.arguments); ++at) {
     if (!call.program.writes(at)) continue;
     for (int other = 0; other < std::ssize(call.arguments); ++other) {
       const View* view = call.arguments[other].view;
       if (other == at || view == nullptr || !may_overlap(*call.arguments[at].view, *view)) continue;
-      if (array::gradients::may_share_memory(graph, at, other)) continue;
+      if (graph::gradients::may_share_memory(graph, at, other)) continue;
       refuse(concat(call.describe_write(at), " and then uses '", graph.arguments[other].name,
                     "', which may share its memory, so its gradient is unknown"),
              "Pass a copy of one: +x.");
@@ -48,7 +48,7 @@ void check_overlaps(const Call& call) {
 struct CompiledPass {
   Request request;
   std::vector<int> targets;
-  std::vector<array::gradients::Scatter> scatters;
+  std::vector<graph::gradients::Scatter> scatters;
   std::vector<bool> reads;
   ArrayProgram program;
   bool has_all_seeds = false;
@@ -56,9 +56,9 @@ struct CompiledPass {
 
 class Derivatives {
  public:
-  explicit Derivatives(array::Graph graph) : graph_(std::move(graph)) {}
+  explicit Derivatives(graph::Graph graph) : graph_(std::move(graph)) {}
 
-  const array::Graph& graph() const { return graph_; }
+  const graph::Graph& graph() const { return graph_; }
 
   /// The pass in which every output that depends on the wanted arguments has a gradient.
   CompiledPass& with_all_seeds(Request request) {
@@ -69,13 +69,13 @@ class Derivatives {
       }
     }
     const std::vector<bool> depends =
-        array::gradients::find_dependents(graph_, request.wanted).buffers;
-    const std::vector<bool> written = array::written_arguments(graph_);
+        graph::gradients::find_dependents(graph_, request.wanted).buffers;
+    const std::vector<bool> written = graph::written_arguments(graph_);
     for (int number = 0; number < std::ssize(graph_.buffers); ++number) {
-      const array::Buffer& buffer = graph_.buffers[number];
+      const graph::Buffer& buffer = graph_.buffers[number];
       const bool is_output =
-          buffer.role == array::Buffer::Role::Result ||
-          (buffer.role == array::Buffer::Role::Argument && written[buffer.position]);
+          buffer.role == graph::Buffer::Role::Result ||
+          (buffer.role == graph::Buffer::Role::Argument && written[buffer.position]);
       if (is_output && depends[number]) request.seeded.push_back(number);
     }
     CompiledPass& pass = find(request);
@@ -86,18 +86,18 @@ class Derivatives {
   CompiledPass& find(const Request& request) {
     const auto known = std::ranges::find(passes_, request, &CompiledPass::request);
     if (known != passes_.end()) return *known;
-    array::gradients::Backward made = array::gradients::differentiate(graph_, request);
+    graph::gradients::Backward made = graph::gradients::differentiate(graph_, request);
     return passes_.emplace_back(CompiledPass{request, std::move(made.targets),
                                              std::move(made.scatters), std::move(made.reads),
                                              ArrayProgram(std::move(made.graph))});
   }
 
  private:
-  array::Graph graph_;
+  graph::Graph graph_;
   std::list<CompiledPass> passes_;
 };
 
-std::shared_ptr<CompiledGraph> RecentGraphs::compile(array::Graph graph) {
+std::shared_ptr<CompiledGraph> RecentGraphs::compile(graph::Graph graph) {
   constexpr std::size_t kMostGraphs = 64;
   auto found = std::ranges::find_if(
       graphs_, [&](const auto& known) { return known->program.graph() == graph; });
@@ -112,7 +112,7 @@ std::shared_ptr<CompiledGraph> RecentGraphs::compile(array::Graph graph) {
 }
 
 std::string Call::describe_write(int argument) const {
-  const array::Graph& graph = program.graph();
+  const graph::Graph& graph = program.graph();
   return concat('\'', graph.name, "' writes '", graph.arguments[argument].name, '\'');
 }
 
@@ -130,12 +130,12 @@ BackwardPass::BackwardPass(const Call& call, std::vector<bool> wanted)
       find_machine_(call.find_machine),
       symbols_(call.symbols),
       scalars_(call.arguments.begin(), call.arguments.end()) {
-  const array::Graph& forward = call.program.graph();
+  const graph::Graph& forward = call.program.graph();
   if (!call.derivatives) call.derivatives = std::make_shared<Derivatives>(forward);
   derivatives_ = call.derivatives;
   full_ = &derivatives_->with_all_seeds(
       {.wanted = std::move(wanted),
-       .equal_sizes = array::gradients::find_equal_sizes(forward, call.symbols)});
+       .equal_sizes = graph::gradients::find_equal_sizes(forward, call.symbols)});
   for (runtime::Argument& scalar : scalars_) scalar.view = nullptr;
   if (outputs().empty()) return;
   if (runtime::is_recording()) {
@@ -145,7 +145,7 @@ BackwardPass::BackwardPass(const Call& call, std::vector<bool> wanted)
   check_overlaps(call);
 }
 
-const array::Graph& BackwardPass::graph() const {
+const graph::Graph& BackwardPass::graph() const {
   return derivatives_->graph();
 }
 
@@ -170,10 +170,10 @@ Gradients BackwardPass::run(std::span<const View* const> saved,
   runtime::refuse_while_recording("this operation");
   const runtime::DefaultFloatMode float_mode;
   CompiledPass& pass = pass_for(seeds);
-  const array::Graph& backward = pass.program.graph();
-  array::SymbolValues values = symbols_;
+  const graph::Graph& backward = pass.program.graph();
+  graph::SymbolValues values = symbols_;
   values.resize(backward.symbol_count);
-  values[array::kThreadCountSymbol] = runtime::thread_count();
+  values[graph::kThreadCountSymbol] = runtime::thread_count();
 
   std::vector<runtime::Argument> arguments = scalars_;
   for (std::size_t at = 0; at < saved.size(); ++at) {
@@ -192,7 +192,7 @@ Gradients BackwardPass::run(std::span<const View* const> saved,
   results.reserve(backward.results.size());
   std::vector<const View*> views;
   for (const int number : backward.results) {
-    const array::Buffer& buffer = backward.buffers[number];
+    const graph::Buffer& buffer = backward.buffers[number];
     results.push_back(Tensor::allocate(*device_, buffer.dtype, evaluated(buffer.shape, values),
                                        runtime::Contents::Undefined));
     views.push_back(&results.back().view());
@@ -201,7 +201,7 @@ Gradients BackwardPass::run(std::span<const View* const> saved,
   const std::vector<Tensor> temporaries = ArrayProgram::allocate_temporaries(lowering, values);
   runtime::synchronize(device_->queue());
   runtime::run_stages(lowering, {arguments, views, temporaries, values}, [](runtime::Length) {});
-  for (const array::gradients::Scatter& scatter : pass.scatters) {
+  for (const graph::gradients::Scatter& scatter : pass.scatters) {
     std::vector<std::int64_t> shape = evaluated(scatter.shape, values);
     const Tensor table = reshaped(results[scatter.gradient], shape);
     shape[1] = results[scatter.indices].view().size;

@@ -21,7 +21,7 @@ struct CompiledGraph {
 class RecentGraphs {
  public:
   /// What an equal graph has compiled to, if it is among them.
-  std::shared_ptr<CompiledGraph> compile(array::Graph graph);
+  std::shared_ptr<CompiledGraph> compile(graph::Graph graph);
 
  private:
   std::vector<std::shared_ptr<CompiledGraph>> graphs_;  ///< The latest used comes first.
@@ -32,7 +32,7 @@ struct Call {
   const runtime::ArrayProgram& program;
   std::shared_ptr<Derivatives>& derivatives;
   std::span<const runtime::Argument> arguments;
-  const array::SymbolValues& symbols;
+  const graph::SymbolValues& symbols;
   runtime::Device& device;
   runtime::ArrayProgram::MachineFinder find_machine;
 
@@ -48,7 +48,7 @@ class BackwardPass {
   /// be differentiated.
   BackwardPass(const Call& call, std::vector<bool> wanted);
 
-  const array::Graph& graph() const;
+  const graph::Graph& graph() const;
   /// The buffers, results or written arguments, that depend on what is wanted. There may be none.
   const std::vector<int>& outputs() const;
   /// The arguments that get a gradient.
@@ -70,7 +70,7 @@ class BackwardPass {
   CompiledPass* full_;
   runtime::Device* device_;
   runtime::ArrayProgram::MachineFinder find_machine_;
-  array::SymbolValues symbols_;
+  graph::SymbolValues symbols_;
   std::vector<runtime::Argument> scalars_;
 };
 

@@ -83,7 +83,7 @@ std::unique_ptr<runtime::SavedTensor> save_argument(const Call& call, int argume
   return std::make_unique<runtime::SavedTensor>(call.device, view);
 }
 
-void check_saved(const SavedArguments& saved, const array::Graph& graph) {
+void check_saved(const SavedArguments& saved, const graph::Graph& graph) {
   for (std::size_t at = 0; at < saved.size(); ++at) {
     if (!saved[at] || saved[at]->is_current()) continue;
     check_saved(*saved[at], graph.name, concat("its input '", graph.arguments[at].name, '\''));
@@ -137,8 +137,8 @@ void CallRecorder::finish(std::span<const Tensor* const> results) {
   if (!step_) return;
   const std::vector<int>& outputs = step_->pass.outputs();
   for (std::size_t output = 0; output < outputs.size(); ++output) {
-    const array::Buffer& buffer = call_.program.graph().buffers[outputs[output]];
-    if (buffer.role == array::Buffer::Role::Result) {
+    const graph::Buffer& buffer = call_.program.graph().buffers[outputs[output]];
+    if (buffer.role == graph::Buffer::Role::Result) {
       set_history(*results[buffer.position], step_, output);
     } else {
       record_write(buffer.position, output);

@@ -14,7 +14,7 @@ using SavedArguments = std::vector<std::unique_ptr<runtime::SavedTensor>>;
 std::unique_ptr<runtime::SavedTensor> save_argument(const Call& call, int argument,
                                                     const runtime::Tensor* tensor);
 /// Raises unless all are unchanged.
-void check_saved(const SavedArguments& saved, const array::Graph& graph);
+void check_saved(const SavedArguments& saved, const graph::Graph& graph);
 /// Another thread may release what was saved whenever a launch lets go of the lock.
 Gradients hold(const SavedArguments& saved);
 

@@ -9,9 +9,9 @@
 namespace lanewise::bindings {
 namespace {
 
-using array::GraphBuilder;
-using array::Size;
-using ArrayValue = array::Array;
+using graph::Size;
+using graph::builder::GraphBuilder;
+using ArrayValue = graph::builder::Array;
 using Item = std::tuple<int, std::optional<Size>, std::optional<Size>, std::int64_t>;
 
 void bind_array_values(nb::module_& module) {
@@ -21,10 +21,10 @@ void bind_array_values(nb::module_& module) {
       .def("add", [](const Size& a, const Size& b) { return a + b; })
       .def("sub", [](const Size& a, const Size& b) { return a - b; })
       .def("mul", [](const Size& a, const Size& b) { return a * b; })
-      .def("floordiv", [](const Size& a, const Size& b) { return array::floor_div(a, b); })
-      .def("mod", [](const Size& a, const Size& b) { return array::mod(a, b); })
-      .def("min", [](const Size& a, const Size& b) { return array::min(a, b); })
-      .def("max", [](const Size& a, const Size& b) { return array::max(a, b); });
+      .def("floordiv", [](const Size& a, const Size& b) { return graph::floor_div(a, b); })
+      .def("mod", [](const Size& a, const Size& b) { return graph::mod(a, b); })
+      .def("min", [](const Size& a, const Size& b) { return graph::min(a, b); })
+      .def("max", [](const Size& a, const Size& b) { return graph::max(a, b); });
 
   nb::class_<ArrayValue>(module, "ArrayValue")
       .def_prop_ro("shape", [](const ArrayValue& self) { return self.shape(); })
@@ -32,12 +32,12 @@ void bind_array_values(nb::module_& module) {
       .def_ro("dtype", &ArrayValue::dtype)
       .def_ro("storage", &ArrayValue::storage)
       .def_ro("weak", &ArrayValue::weak)
-      .def("sliding_windows", array::sliding_windows);
+      .def("sliding_windows", graph::sliding_windows);
 
-  nb::class_<array::Graph>(module, "ArrayGraph")
-      .def("__str__", [](const array::Graph& self) { return array::to_string(self); })
-      .def("__eq__", [](const array::Graph& a, const array::Graph& b) { return a == b; })
-      .def("writes", [](const array::Graph& self, std::size_t argument) {
+  nb::class_<graph::Graph>(module, "ArrayGraph")
+      .def("__str__", [](const graph::Graph& self) { return graph::to_string(self); })
+      .def("__eq__", [](const graph::Graph& a, const graph::Graph& b) { return a == b; })
+      .def("writes", [](const graph::Graph& self, std::size_t argument) {
         return argument < self.arguments.size() && runtime::ArrayProgram(self).writes(argument);
       });
 }
@@ -45,19 +45,19 @@ void bind_array_values(nb::module_& module) {
 ArrayValue tensor_argument(GraphBuilder& self, const std::string& name, ir::Scalar dtype,
                            const std::vector<std::pair<std::int64_t, int>>& sizes,
                            bool contiguous) {
-  std::vector<array::Axis> axes;
+  std::vector<graph::builder::Axis> axes;
   axes.reserve(sizes.size());
   for (const auto& [size, kind] : sizes) {
-    axes.push_back({size, static_cast<array::Axis::Kind>(kind)});
+    axes.push_back({size, static_cast<graph::builder::Axis::Kind>(kind)});
   }
   return self.tensor_argument(name, dtype, axes, contiguous);
 }
 
 ArrayValue subscript(GraphBuilder& self, const ArrayValue& value, const std::vector<Item>& items) {
-  std::vector<array::Subscript> subscripts;
+  std::vector<graph::builder::Subscript> subscripts;
   subscripts.reserve(items.size());
   for (const auto& [kind, start, stop, step] : items) {
-    subscripts.push_back({static_cast<array::Subscript::Kind>(kind), start, stop, step});
+    subscripts.push_back({static_cast<graph::builder::Subscript::Kind>(kind), start, stop, step});
   }
   return self.subscript(value, subscripts);
 }
@@ -68,7 +68,7 @@ void bind_inputs(nb::class_<GraphBuilder>& builder) {
       .def("float_argument", &GraphBuilder::float_argument)
       .def("decide",
            [](GraphBuilder& self, int relation, const Size& left, const Size& right) {
-             return self.decide(static_cast<array::Relation>(relation), left, right);
+             return self.decide(static_cast<graph::Relation>(relation), left, right);
            })
       .def("specialize", &GraphBuilder::specialize)
       .def("example", &GraphBuilder::example)
@@ -96,9 +96,9 @@ void bind_operations(nb::class_<GraphBuilder>& builder) {
       .def("take", &GraphBuilder::take)
       .def(
           "reduce",
-          [](GraphBuilder& self, int kind, const ArrayValue& value, const array::Axes& axes,
-             bool keep) {
-            return self.reduce(static_cast<array::Reduction>(kind), value, axes, keep);
+          [](GraphBuilder& self, int kind, const ArrayValue& value,
+             const graph::builder::Axes& axes, bool keep) {
+            return self.reduce(static_cast<graph::Reduction>(kind), value, axes, keep);
           },
           nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
       .def("mean", &GraphBuilder::mean, nb::arg(), nb::arg().none(), nb::arg())

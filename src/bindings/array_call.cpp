@@ -124,7 +124,7 @@ class ArrayCall : private MatchedCall {
   }
 
   void locate(Error& error) const {
-    if (std::string_view(error.what()).starts_with(array::kTakeFailure)) {
+    if (std::string_view(error.what()).starts_with(fusion::kTakeFailure)) {
       error.kind = ErrorKind::Bounds;
     }
     if (error.kernel.empty()) error.kernel = function_.name;
@@ -225,7 +225,7 @@ class ArrayCall : private MatchedCall {
       runtime::Device* device = input.array.device();
       if (device == nullptr || device == chosen) return;
       if (chosen != nullptr) {
-        const std::vector<array::Argument>& names = trace_->program.graph().arguments;
+        const std::vector<graph::Argument>& names = trace_->program.graph().arguments;
         throw Error(ErrorKind::Launch,
                     concat("the tensors are on different devices: '", names[chooser].name,
                            "' is on '", chosen->name(), "' and '", names[position].name,
@@ -254,14 +254,14 @@ class ArrayCall : private MatchedCall {
   }
 
   void allocate_results() {
-    const array::Graph& graph = trace_->program.graph();
+    const graph::Graph& graph = trace_->program.graph();
     Lazy* maker = foreign_maker();
     result_views_.reserve(graph.results.size());
     for (const int number : graph.results) {
-      const array::Buffer& buffer = graph.buffers[number];
+      const graph::Buffer& buffer = graph.buffers[number];
       const runtime::InlineArray<std::int64_t, kMaxRank> sizes(buffer.shape.size());
       for (std::size_t axis = 0; axis < buffer.shape.size(); ++axis) {
-        sizes[axis] = array::evaluate(buffer.shape[axis], symbols_);
+        sizes[axis] = graph::evaluate(buffer.shape[axis], symbols_);
       }
       const runtime::View* flattened = signature_.flattened();
       const runtime::Extents shape = flattened != nullptr ? flattened->extents() : sizes.span();

@@ -23,7 +23,7 @@ Trace::Trace(const SignatureKey& signature, nb::handle outcome,
 
 Trace::Output::Output(nb::handle pair) : kind(static_cast<Kind>(nb::cast<int>(pair[0]))) {
   if (kind == Kind::Size) {
-    size = nb::cast<array::Size>(pair[1]);
+    size = nb::cast<graph::Size>(pair[1]);
   } else {
     position = nb::cast<std::size_t>(pair[1]);
   }

@@ -37,7 +37,7 @@ struct Trace : runtime::Cached {
     explicit Output(nb::handle pair);
     Kind kind;
     std::size_t position = 0;
-    array::Size size;
+    graph::Size size;
   };
 
   Trace(const SignatureKey& signature, nb::handle outcome,

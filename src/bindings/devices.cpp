@@ -69,7 +69,7 @@ std::optional<std::string> choose_device(const std::optional<std::string>& name)
 
 void for_each_queue(void (*visit)(runtime::Queue&)) {
   visit(devices::cpu_device().queue());
-  for (gpu::Device* device : devices::open_gpus()) visit(device->queue());
+  for (devices::gpu::Device* device : devices::open_gpus()) visit(device->queue());
 }
 
 void empty_cache(const std::string& name) {
@@ -103,9 +103,9 @@ int count_gpus(const std::string& kind) {
 }
 
 nb::object gpu_properties(const std::string& name) {
-  const auto* device = dynamic_cast<const gpu::Device*>(&devices::open(name));
+  const auto* device = dynamic_cast<const devices::gpu::Device*>(&devices::open(name));
   if (device == nullptr) return nb::none();
-  const gpu::Properties& properties = device->properties();
+  const devices::gpu::Properties& properties = device->properties();
   nb::dict result;
   result["model"] = properties.model;
   result["driver"] = properties.version;
@@ -119,9 +119,9 @@ nb::object gpu_properties(const std::string& name) {
 }
 
 nb::dict sim_counts() {
-  const sim::Counts totals = sim::total_counts();
+  const devices::sim::Counts totals = devices::sim::total_counts();
   nb::dict named;
-  for (const auto& [name, count] : sim::kCountNames) named[name] = totals.*count;
+  for (const auto& [name, count] : devices::sim::kCountNames) named[name] = totals.*count;
   return named;
 }
 

@@ -26,7 +26,7 @@ struct Example {
 };
 
 Subject describe_function(std::string name,
-                          const std::vector<std::pair<array::Graph, std::vector<int>>>& graphs,
+                          const std::vector<std::pair<graph::Graph, std::vector<int>>>& graphs,
                           const nb::list& example) {
   std::vector<runtime::Argument> arguments(example.size());
   for (std::size_t at = 0; at < arguments.size(); ++at) {

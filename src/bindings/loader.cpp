@@ -23,7 +23,7 @@ nb::bytes to_bytes(const std::string& bytes) {
   return nb::bytes(bytes.data(), bytes.size());
 }
 
-using Lower = std::function<cpu::Variant()>;
+using Lower = std::function<compile::Variant()>;
 
 nb::object ask(Lazy& loader, const std::string& key, const Target& target, const Lower& lower) {
   // A traceback may keep the callback after `lower` has gone.
@@ -37,13 +37,13 @@ nb::object ask(Lazy& loader, const std::string& key, const Target& target, const
   return loader(to_bytes(key), target, callback);
 }
 
-cpu::Plan plan_of(nb::handle loaded) {
+compile::Plan plan_of(nb::handle loaded) {
   const auto [scratch_bytes, granule, width] =
       nb::cast<std::tuple<std::int64_t, std::int32_t, std::int32_t>>(loaded.attr("plan"));
   return {scratch_bytes, granule, width};
 }
 
-cpu::MachineCode load(const std::string& key, const Target& target, const Lower& lower) {
+compile::MachineCode load(const std::string& key, const Target& target, const Lower& lower) {
   const WithGil gil;
   const nb::object loaded = ask(load_in_python, key, target, lower);
   const auto address = nb::cast<std::uintptr_t>(loaded.attr("address"));
@@ -51,7 +51,7 @@ cpu::MachineCode load(const std::string& key, const Target& target, const Lower&
   return {reinterpret_cast<RtKernel*>(address), plan_of(loaded), keep(loaded)};
 }
 
-cpu::MachineCode link(const std::string& key, const Target& target, const Lower& lower) {
+compile::MachineCode link(const std::string& key, const Target& target, const Lower& lower) {
   const WithGil gil;
   const nb::object linked = ask(link_in_python, key, target, lower);
   return {.plan = plan_of(linked),
@@ -106,24 +106,25 @@ void bind_loader(nb::module_& module) {
       .def_ro("features", &Target::features)
       .def_ro("vector_bytes", &Target::vector_bytes)
       .def("runs_on_host", &Target::runs_on_host);
-  nb::class_<cpu::Variant>(module, "Variant")
-      .def_ro("llvm", &cpu::Variant::llvm)
-      .def_ro("ir", &cpu::Variant::ir)
-      .def_prop_ro("plan", [](const cpu::Variant& variant) {
+  nb::class_<compile::Variant>(module, "Variant")
+      .def_ro("llvm", &compile::Variant::llvm)
+      .def_ro("ir", &compile::Variant::ir)
+      .def_prop_ro("plan", [](const compile::Variant& variant) {
         return std::tuple(variant.plan.scratch_bytes, variant.plan.granule, variant.plan.width);
       });
-  module.attr("ENTRY_NAME") = cpu::kEntryName;
+  module.attr("ENTRY_NAME") = emit::llvm::kEntryName;
   module.attr("BUILD_ID") = runtime::build_id();
   module.def("forget_compiled_code", [] {
     forget_kernels();
     devices::cpu_device().forget();
-    for (gpu::Device* device : devices::open_gpus()) device->kernels().forget();
+    for (devices::gpu::Device* device : devices::open_gpus()) device->kernels().forget();
   });
   devices::cpu_device().set_loader(load);
-  emulated::set_loader(link);
-  gpu::host = {load_binary, store_binary, work_aside, warn_of_gpu, package_folders};
-  module.def("is_emulated",
-             [](const std::string& name) { return emulated::find_processor(name).has_value(); });
+  devices::emulated::set_loader(link);
+  devices::gpu::host = {load_binary, store_binary, work_aside, warn_of_gpu, package_folders};
+  module.def("is_emulated", [](const std::string& name) {
+    return devices::emulated::find_processor(name).has_value();
+  });
 }
 
 }  // namespace lanewise::bindings

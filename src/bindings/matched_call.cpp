@@ -34,7 +34,7 @@ bool MatchedCall::match(nb::handle positional, nb::handle keywords) {
 
 nb::object MatchedCall::value_of(const Trace& trace, const Trace::Output& output) const {
   using Kind = Trace::Output::Kind;
-  if (output.kind == Kind::Size) return nb::int_(array::evaluate(output.size, symbols_));
+  if (output.kind == Kind::Size) return nb::int_(graph::evaluate(output.size, symbols_));
   if (output.kind == Kind::Value) return nb::borrow(values_[output.position]);
   const Inputs& inputs = signature_.inputs();
   if (output.position >= inputs.size()) return trace.captured[output.position - inputs.size()];
@@ -115,7 +115,7 @@ std::shared_ptr<Trace> MatchedCall::make_trace(nb::handle history) {
     const nb::object outcome =
         self_.attr("_trace")(values, signature_.describe(), history, is_flattened);
     if (nb::object undo = outcome.attr("undo"); !undo.is_none()) undo_ = std::move(undo);
-    auto& graph = nb::cast<array::Graph&>(outcome.attr("graph"));
+    auto& graph = nb::cast<graph::Graph&>(outcome.attr("graph"));
     return std::make_shared<Trace>(signature_.key(), outcome,
                                    function_.graphs.compile(std::move(graph)));
   } catch (const nb::python_error& error) {

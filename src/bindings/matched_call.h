@@ -59,7 +59,7 @@ class MatchedCall {
   std::pmr::vector<runtime::Argument> arguments_{&arena_};
 
   std::shared_ptr<Trace> trace_;
-  array::SymbolValues symbols_;
+  graph::SymbolValues symbols_;
 
  private:
   bool convert(std::size_t index);

@@ -36,8 +36,8 @@ nb::dict describe_findings(const Command& command) {
 auto emit_task(const std::string& ir_text, const std::string& target) {
   ir::Function function = ir::parse(ir_text);
   passes::Context context{.target = Target::named(target)};
-  passes::run_passes(passes::finishing_passes(), function, context);
-  llvm::Module emitted = llvm::emit(function, context.target);
+  passes::run_passes(passes::cpu::finishing_passes(), function, context);
+  emit::llvm::Module emitted = emit::llvm::emit(function, context.target);
   return std::pair(std::move(emitted.text), emitted.scratch_bytes);
 }
 
@@ -68,9 +68,9 @@ void bind_reports(nb::module_& module) {
       .def_ro("name", &ir::Function::name)
       .def("text", [](const ir::Function& function) { return ir::print(function); })
       .def("gpu_source", exporting::portable_gpu_text);
-  nb::class_<cpu::Inspection>(module, "Inspection")
-      .def_ro("target", &cpu::Inspection::target)
-      .def_ro("variant", &cpu::Inspection::variant);
+  nb::class_<devices::cpu::Inspection>(module, "Inspection")
+      .def_ro("target", &devices::cpu::Inspection::target)
+      .def_ro("variant", &devices::cpu::Inspection::variant);
   nb::class_<Command>(module, "BoundLaunch")
       .def_prop_ro("name", &Command::name)
       .def_prop_ro("device", [](const Command& self) { return self.device->name(); })

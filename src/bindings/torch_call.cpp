@@ -110,8 +110,8 @@ void CallRecorder::finish(const Inputs& results) {
   nb::list outputs;
   nb::list written;
   for (const int number : pullback_->pass.outputs()) {
-    const array::Buffer& buffer = call_.program.graph().buffers[number];
-    const bool is_result = buffer.role == array::Buffer::Role::Result;
+    const graph::Buffer& buffer = call_.program.graph().buffers[number];
+    const bool is_result = buffer.role == graph::Buffer::Role::Result;
     const Input& output =
         is_result ? *std::next(results.begin(), buffer.position) : *inputs_[buffer.position];
     if (!is_result) written.append(outputs.size());

@@ -8,7 +8,7 @@
 #include "compile/cpu.h"
 #include "emit/llvm/abi.h"
 
-namespace lanewise::cpu {
+namespace lanewise::compile {
 
 struct MachineCode {
   RtKernel* entry = nullptr;
@@ -23,4 +23,4 @@ struct MachineCode {
 using CodeLoader = MachineCode (*)(const std::string& key, const Target& target,
                                    const std::function<Variant()>& lower);
 
-}  // namespace lanewise::cpu
+}  // namespace lanewise::compile

@@ -11,12 +11,12 @@
 #include "ir/rewriter.h"
 #include "passes/cpu/pipeline.h"
 
-namespace lanewise::cpu {
+namespace lanewise::compile {
 namespace {
 
 ir::Function prepare(const ir::Function& kernel, passes::Context& context) {
   ir::Function function = ir::clone(kernel);
-  passes::run_passes(passes::preparing_passes(), function, context);
+  passes::run_passes(passes::cpu::preparing_passes(), function, context);
   // A clone numbers its values as every later clone will, which the facts rely on.
   return ir::clone(function);
 }
@@ -83,10 +83,10 @@ Variant PreparedCpuKernel::lower(const Claims& claims) const {
   passes::Context context = state_->context;
   context.facts = &facts;
   ir::Function function = ir::clone(state_->function);
-  passes::run_passes(passes::vectorizing_passes(), function, context);
+  passes::run_passes(passes::cpu::vectorizing_passes(), function, context);
   std::string vectorized = ir::print(function);
-  passes::run_passes(passes::finishing_passes(), function, context);
-  llvm::Module module = llvm::emit(function, context.target);
+  passes::run_passes(passes::cpu::finishing_passes(), function, context);
+  emit::llvm::Module module = emit::llvm::emit(function, context.target);
   return {.plan = {module.scratch_bytes, context.granule, context.width},
           .llvm = std::move(module.text),
           .ir = std::move(vectorized),
@@ -101,4 +101,4 @@ Error PreparedCpuKernel::describe_failure(const RtTask& task) const {
   return ir::describe_failure(function(), sites().at(task.site), task.details);
 }
 
-}  // namespace lanewise::cpu
+}  // namespace lanewise::compile

@@ -22,10 +22,7 @@ class RangeGraph;
 class WorkModel;
 }  // namespace lanewise::analysis
 
-namespace lanewise::cpu {
-
-using compile::Claims;
-using compile::Proof;
+namespace lanewise::compile {
 
 /// All that the runtime needs, besides the machine code, to run a variant.
 struct Plan {
@@ -76,4 +73,4 @@ class PreparedCpuKernel {
   std::unique_ptr<State> state_;
 };
 
-}  // namespace lanewise::cpu
+}  // namespace lanewise::compile

@@ -7,7 +7,7 @@
 #include "ir/printer.h"
 #include "support/text.h"
 
-namespace lanewise::cpu {
+namespace lanewise::compile {
 namespace {
 
 /// Which ops share a line or a whole location, which is all that passes can make of locations.
@@ -58,4 +58,4 @@ CpuVariants::Selection CpuVariants::choose(std::span<const std::int64_t> words) 
   });
 }
 
-}  // namespace lanewise::cpu
+}  // namespace lanewise::compile

@@ -5,7 +5,7 @@
 #include "compile/traits.h"
 #include "compile/variants.h"
 
-namespace lanewise::cpu {
+namespace lanewise::compile {
 
 struct LoadedCpuVariant {
   Claims claims;
@@ -44,4 +44,4 @@ class CpuVariants {
   compile::VariantSet<LoadedCpuVariant> variants_{prepared_.function()};
 };
 
-}  // namespace lanewise::cpu
+}  // namespace lanewise::compile

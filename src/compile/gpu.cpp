@@ -11,15 +11,15 @@
 #include "passes/gpu/guard_accesses.h"
 #include "passes/gpu/pipeline.h"
 
-namespace lanewise::gpu {
+namespace lanewise::compile {
 namespace {
 
 /// Only a CPU gains from knowing that no thread is past the grid, and only in a launch this large.
 constexpr double kProgramsWorthAClaim = 1 << 16;
 
-ir::Function prepare(const ir::Function& kernel, passes::GpuContext& context) {
+ir::Function prepare(const ir::Function& kernel, passes::gpu::GpuContext& context) {
   ir::Function function = ir::clone(kernel);
-  passes::run_passes(passes::gpu_passes(), function, context);
+  passes::run_passes(passes::gpu::gpu_passes(), function, context);
   // A clone numbers its values as every later clone will, which the facts rely on.
   return ir::clone(function);
 }
@@ -46,12 +46,13 @@ struct PreparedGpuKernel::State {
     }
   }
 
-  passes::GpuContext context;
+  passes::gpu::GpuContext context;
   ir::Function function;
   ir::ArgumentWords words{function};
-  Storage storage{function,
-                  {context.shape.packed, context.shape.threads, context.shape.grid_axes},
-                  context.gpu};
+  emit::c_family::Storage storage{
+      function,
+      {context.shape.packed, context.shape.threads, context.shape.grid_axes},
+      context.gpu};
   analysis::LaunchClaims claims{function, context.shape.threads};
 };
 
@@ -76,39 +77,40 @@ const GpuTarget& PreparedGpuKernel::target() const {
 // The first word of the claims says whether every block is full.
 Proof PreparedGpuKernel::prove(std::span<const std::int64_t> launch) const {
   const std::array grid{launch[0], launch[1], launch[2]};
-  const Geometry& geometry = state_->storage.geometry;
+  const emit::c_family::Geometry& geometry = state_->storage.geometry;
   const double programs =
       static_cast<double>(grid[0]) * static_cast<double>(grid[1]) * static_cast<double>(grid[2]);
   const bool is_full = geometry.packed && target().is_cpu && programs >= kProgramsWorthAClaim &&
-                       Dispatches(geometry, target(), grid).fills_every_block();
+                       emit::c_family::Dispatches(geometry, target(), grid).fills_every_block();
   auto [claims, work] = state_->claims.prove(launch);
   claims.insert(claims.begin(), is_full ? 1 : 0);
   return {std::move(claims), work.operations, work.flops, work.bytes};
 }
 
-Variant PreparedGpuKernel::lower(const Claims& claims) const {
+emit::c_family::Variant PreparedGpuKernel::lower(const Claims& claims) const {
   return lower(claims, {});
 }
 
-Variant PreparedGpuKernel::lower(const Claims& claims, const Listing& listing) const {
+emit::c_family::Variant PreparedGpuKernel::lower(const Claims& claims,
+                                                 const emit::c_family::Listing& listing) const {
   const analysis::LaunchFacts facts =
       state_->claims.assume(std::span(claims).subspan(claims.empty() ? 0 : 1));
   ir::Function function = ir::clone(state_->function);
   passes::apply_facts(function, facts.plain());
-  passes::insert_polls(function, facts);
-  passes::guard_accesses(function, facts, state_->storage.threads_meet);
+  passes::gpu::insert_polls(function, facts);
+  passes::gpu::guard_accesses(function, facts, state_->storage.threads_meet);
   passes::remove_dead_code(function);
 
-  const Assumptions assumptions{
+  const emit::c_family::Assumptions assumptions{
       .facts = facts,
       .fills_every_block = !claims.empty() && claims[0] != 0,
       .has_claims = std::ranges::any_of(claims, [](std::uint64_t word) { return word != 0; })};
-  Variant variant = in_kernel(function.name, [&] {
-    return write_kernel(function, expand_math_calls(function, target()), target(), state_->storage,
-                        assumptions, listing);
+  emit::c_family::Variant variant = in_kernel(function.name, [&] {
+    return emit::c_family::write_kernel(function, expand_math_calls(function, target()), target(),
+                                        state_->storage, assumptions, listing);
   });
   variant.sites = state_->context.sites;
   return variant;
 }
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::compile

@@ -12,10 +12,7 @@
 #include "ir/signature.h"
 #include "support/gpu_target.h"
 
-namespace lanewise::gpu {
-
-using compile::Claims;
-using compile::Proof;
+namespace lanewise::compile {
 
 /// Its const members may be called from several threads at once. The constructor and `lower` throw
 /// an `Error` at the user's line for what the device lacks: a type, shared memory or threads.
@@ -33,13 +30,13 @@ class PreparedGpuKernel {
 
   Proof prove(std::span<const std::int64_t> launch) const;
   /// The same inputs always give the same variant.
-  Variant lower(const Claims& claims) const;
+  emit::c_family::Variant lower(const Claims& claims) const;
   /// The same, with the user's names and lines in its source.
-  Variant lower(const Claims& claims, const Listing& listing) const;
+  emit::c_family::Variant lower(const Claims& claims, const emit::c_family::Listing& listing) const;
 
  private:
   struct State;
   std::unique_ptr<State> state_;
 };
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::compile

@@ -3,9 +3,10 @@
 #include "emit/c_family/math_calls.h"
 #include "support/gpu_target.h"
 
-namespace lanewise::gpu {
+namespace lanewise::compile {
 
 /// The functions that a kernel's source must define, written from `passes/math`.
-MathFunctions expand_math_calls(const ir::Function& function, const GpuTarget& target);
+emit::c_family::MathFunctions expand_math_calls(const ir::Function& function,
+                                                const GpuTarget& target);
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::compile

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace lanewise::cpu {
+namespace lanewise::compile {
 namespace {
 
 bool has_unforeseeable_loop(const ir::Function& function) {
@@ -38,4 +38,4 @@ RtTraits traits_of(const ir::Function& function) {
           .waits = ir::contains(*function.body, is_spin)};
 }
 
-}  // namespace lanewise::cpu
+}  // namespace lanewise::compile

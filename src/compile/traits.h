@@ -4,8 +4,8 @@
 #include "ir/function.h"
 #include "rt/launch.h"
 
-namespace lanewise::cpu {
+namespace lanewise::compile {
 
 RtTraits traits_of(const ir::Function& function);
 
-}  // namespace lanewise::cpu
+}  // namespace lanewise::compile

@@ -47,7 +47,7 @@ Findings findings_of(const runtime::Command& command) {
                  .flops = inspection.proof.flops,
                  .bytes = inspection.proof.bytes,
                  .tensor_bytes = tensor_bytes(command),
-                 .has_unknown_loops = cpu::traits_of(function).unbounded};
+                 .has_unknown_loops = compile::traits_of(function).unbounded};
   for (const passes::Remark& remark : inspection.variant.remarks) {
     const SourceSpan span = function.span(remark.location);
     found.remarks.emplace_back(span.file, span.line, name_of(remark.kind), remark.text);

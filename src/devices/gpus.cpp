@@ -29,10 +29,10 @@ struct Kind {
 
 /// In the order of `GpuLanguage`, which is also the order that `auto` prefers.
 constexpr std::array<Kind, 4> kKinds{{
-    {GpuLanguage::Cuda, cuda::count_devices, cuda::open_driver},
-    {GpuLanguage::Hip, hip::count_devices, hip::open_driver},
-    {GpuLanguage::Metal, metal::count_devices, metal::open_driver},
-    {GpuLanguage::OpenCL, opencl::count_devices, opencl::open_driver},
+    {GpuLanguage::Cuda, gpu::cuda::count_devices, gpu::cuda::open_driver},
+    {GpuLanguage::Hip, gpu::hip::count_devices, gpu::hip::open_driver},
+    {GpuLanguage::Metal, gpu::metal::count_devices, gpu::metal::open_driver},
+    {GpuLanguage::OpenCL, gpu::opencl::count_devices, gpu::opencl::open_driver},
 }};
 
 const Kind& kind_of(GpuLanguage language) {

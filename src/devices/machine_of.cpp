@@ -6,14 +6,14 @@
 
 namespace lanewise::devices {
 
-array::Machine machine_of(const runtime::Device& device) {
+schedules::Machine machine_of(const runtime::Device& device) {
   if (const auto* gpu = dynamic_cast<const gpu::Device*>(&device)) {
-    return array::Machine::of_gpu(gpu->properties().target);
+    return schedules::Machine::of_gpu(gpu->properties().target);
   }
   const std::optional<emulated::Processor> processor = emulated::find_processor(device.name());
   if (!processor && &device != &cpu_device()) return {};
   const Target target = processor ? processor->target : cpu_device().target();
-  return array::Machine::of_host(target.vector_bytes, target.vector_registers);
+  return schedules::Machine::of_host(target.vector_bytes, target.vector_registers);
 }
 
 }  // namespace lanewise::devices

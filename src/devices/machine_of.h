@@ -5,6 +5,6 @@
 
 namespace lanewise::devices {
 
-array::Machine machine_of(const runtime::Device& device);
+schedules::Machine machine_of(const runtime::Device& device);
 
 }  // namespace lanewise::devices

@@ -24,9 +24,9 @@ std::string needs_of(const Target& target) {
   return target.name == "avx2" ? "AVX2 (x86-64-v3)" : "AVX-512 (x86-64-v4)";
 }
 
-array::Machine machine_for(const Target& target) {
+schedules::Machine machine_for(const Target& target) {
   if (!target.runs_on_host()) return {target.vector_bytes, target.vector_registers};
-  return array::Machine::of_host(target.vector_bytes, target.vector_registers);
+  return schedules::Machine::of_host(target.vector_bytes, target.vector_registers);
 }
 
 std::string c_table(std::string_view type, std::string_view name, const Rows& rows) {

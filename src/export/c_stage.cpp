@@ -92,7 +92,7 @@ class NodeTable {
   std::set<int> words_;
 };
 
-Rows claim_rows(const cpu::PreparedCpuKernel& prepared, const compile::Claims& proved,
+Rows claim_rows(const compile::PreparedCpuKernel& prepared, const compile::Claims& proved,
                 NodeTable& nodes) {
   using Claim = analysis::ClaimList::Claim;
   std::set<std::string> rows;
@@ -107,7 +107,7 @@ Rows claim_rows(const cpu::PreparedCpuKernel& prepared, const compile::Claims& p
   return {rows.begin(), rows.end()};
 }
 
-Rows loop_rows(const cpu::PreparedCpuKernel& prepared, NodeTable& nodes) {
+Rows loop_rows(const compile::PreparedCpuKernel& prepared, NodeTable& nodes) {
   Rows rows;
   for (const analysis::WorkModel::Loop& loop : prepared.work().loops()) {
     std::string row = concat('{', loop.parent, ", ");
@@ -119,7 +119,7 @@ Rows loop_rows(const cpu::PreparedCpuKernel& prepared, NodeTable& nodes) {
   return rows;
 }
 
-Rows site_rows(const cpu::PreparedCpuKernel& prepared) {
+Rows site_rows(const compile::PreparedCpuKernel& prepared) {
   Rows rows;
   for (const ir::Site& site : prepared.sites()) {
     const Message message = message_of(prepared.function(), site);
@@ -128,7 +128,7 @@ Rows site_rows(const cpu::PreparedCpuKernel& prepared) {
   return rows;
 }
 
-std::string c_variant(cpu::Variant variant, Modules& modules) {
+std::string c_variant(compile::Variant variant, Modules& modules) {
   const auto same = std::ranges::find(modules, variant.llvm);
   const auto number = same - modules.begin();
   if (same == modules.end()) modules.push_back(std::move(variant.llvm));
@@ -144,7 +144,7 @@ struct Fallback {
 
 std::string define_stage(const std::string& name, const ir::Function& function, const Stage& stage,
                          const Fallback& fallback, const Target& target, Modules& modules) {
-  const cpu::PreparedCpuKernel prepared(function, stage.specialization, target);
+  const compile::PreparedCpuKernel prepared(function, stage.specialization, target);
   ensure(std::ssize(stage.words) == prepared.words().count(), "an export has the wrong words");
   const auto [none, claims] = compile::claims_ahead_of_time(prepared.prove(stage.example));
   const std::string checked = c_variant(prepared.lower(none), modules);
@@ -177,7 +177,7 @@ std::string define_stage(const std::string& name, const ir::Function& function, 
   add_table("Site", "sites", site_rows(prepared));
   add_table("int", "words", words);
   const auto [outer, middle, inner] = prepared.axis_order();
-  const auto [prints, unbounded, waits] = cpu::traits_of(function);
+  const auto [prints, unbounded, waits] = compile::traits_of(function);
   return concat(text, "static int64_t ", name, "_memo[", words.size() + 1, "];\nstatic History ",
                 name, "_history;\nstatic const Stage ", name, " = {\n    {", checked, ", ", proved,
                 "},\n    {", outer, ", ", middle, ", ", inner, "}, {", c_bool(prints), ", ",

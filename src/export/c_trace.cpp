@@ -10,8 +10,8 @@
 namespace lanewise::exporting {
 namespace {
 
-std::string bind_size(const array::Size& size, const std::string& value, const std::string& name) {
-  if (const array::Atom* symbol = size.atom()) {
+std::string bind_size(const graph::Size& size, const std::string& value, const std::string& name) {
+  if (const graph::Atom* symbol = size.atom()) {
     return concat("  symbols[", symbol->id, "] = rt_max(", value, ", -INT64_MAX);\n");
   }
   return concat("  if (", value, " != ", size.offset(), ") return ",
@@ -42,27 +42,27 @@ std::string bind_function(const std::string& name, const Subject& subject, const
     }
   }
   const Formulas formulas(subject, trace);
-  for (const array::Guard& guard : trace.graph.guards) {
+  for (const graph::Guard& guard : trace.graph.guards) {
     text += concat("  if (!(", c_expression(guard), ")) return ", c_string(formulas(guard)), ";\n");
   }
   return concat(text, shapes, "  return NULL;\n}\n\n");
 }
 
-bool has_windows(const array::Graph& graph, int body) {
-  return std::ranges::any_of(graph.windows, [&](const array::Window& window) {
+bool has_windows(const graph::Graph& graph, int body) {
+  return std::ranges::any_of(graph.windows, [&](const graph::Window& window) {
     return graph.is_within(window.body, body);
   });
 }
 
 /// Defines a function that checks the windows of `body`, and of every run of the bodies within it.
-std::string windows_function(const std::string& name, const array::Graph& graph, int body) {
+std::string windows_function(const std::string& name, const graph::Graph& graph, int body) {
   std::string inner_functions;
   std::string text = begin_c_function("lanewise_status", name);
   text += "  lanewise_status status = LANEWISE_OK;\n";
   const auto add_check = [&](const std::string& check) {
     text += concat("  if (status == LANEWISE_OK) status = ", check, ";\n");
   };
-  for (const array::Window& window : graph.windows) {
+  for (const graph::Window& window : graph.windows) {
     if (window.body != body) continue;
     const std::string place = describe_place(graph.span(window.location), graph.name);
     add_check(concat("check_window(call, ", c_string(place + window.subject), ", ",
@@ -70,7 +70,7 @@ std::string windows_function(const std::string& name, const array::Graph& graph,
                      c_expression(window.extent), ')'));
   }
   for (int index = 0; index < std::ssize(graph.bodies); ++index) {
-    const array::Body& inner = graph.bodies[index];
+    const graph::Body& inner = graph.bodies[index];
     if (graph.loops[inner.loop].parent != body || !has_windows(graph, index)) continue;
     const std::string inner_name = concat(name, '_', index);
     inner_functions += windows_function(inner_name, graph, index);
@@ -90,7 +90,7 @@ std::string begin_c_function(std::string_view result, const std::string& name) {
 
 std::string c_trace(const std::string& name, const Subject& subject, const Trace& trace) {
   return bind_function(name + "_bind", subject, trace) +
-         windows_function(name + "_check_windows", trace.graph, array::kNone);
+         windows_function(name + "_check_windows", trace.graph, graph::kNone);
 }
 
 }  // namespace lanewise::exporting

@@ -9,10 +9,10 @@
 namespace lanewise::exporting {
 namespace {
 
-using array::Atom;
-using array::Size;
+using graph::Atom;
+using graph::Size;
 
-std::string_view sign_of(array::Relation relation) {
+std::string_view sign_of(graph::Relation relation) {
   static constexpr auto kSigns = std::to_array<std::string_view>({" == ", " != ", " < ", " <= "});
   return kSigns.at(static_cast<std::size_t>(relation));
 }
@@ -35,8 +35,8 @@ std::string c_expression(const Atom& atom) {
 
 Formulas::Formulas(const Subject& subject, const Trace& trace) : symbols_(trace.examples.size()) {
   for (std::size_t id = 0; id < symbols_.size(); ++id) symbols_[id] = concat("_start", id);
-  symbols_[array::kThreadCountSymbol] = "_threads";
-  const auto name_all = [&](const array::Shape& sizes, std::span<const std::string> names) {
+  symbols_[graph::kThreadCountSymbol] = "_threads";
+  const auto name_all = [&](const graph::Shape& sizes, std::span<const std::string> names) {
     for (std::size_t axis = 0; axis < sizes.size(); ++axis) {
       if (const Atom* symbol = sizes[axis].atom()) {
         symbols_[symbol->id] = names[axis];
@@ -52,12 +52,12 @@ Formulas::Formulas(const Subject& subject, const Trace& trace) : symbols_(trace.
              parameter.is_array() ? std::span(parameter.sizes) : std::span(&parameter.name, 1));
     name_all(trace.operands[at].strides, parameter.strides);
   }
-  for (const array::Guard& guard : trace.graph.guards) {
+  for (const graph::Guard& guard : trace.graph.guards) {
     const auto is_known = [&](const Size& left, const Size& right) {
       return std::ranges::count(rules_, (*this)({guard.relation, left, right})) != 0;
     };
     if (is_known(guard.left, guard.right)) continue;
-    if (guard.relation == array::Relation::Equal && is_known(guard.right, guard.left)) continue;
+    if (guard.relation == graph::Relation::Equal && is_known(guard.right, guard.left)) continue;
     rules_.push_back((*this)(guard));
   }
 }
@@ -96,7 +96,7 @@ std::string Formulas::operator()(const Size& size) const {
   return text;
 }
 
-std::string Formulas::operator()(const array::Guard& guard) const {
+std::string Formulas::operator()(const graph::Guard& guard) const {
   return concat((*this)(guard.left), sign_of(guard.relation), (*this)(guard.right));
 }
 
@@ -113,7 +113,7 @@ std::string c_expression(const Size& size) {
   return sum;
 }
 
-std::string c_expression(const array::Guard& guard) {
+std::string c_expression(const graph::Guard& guard) {
   return concat(c_expression(guard.left), sign_of(guard.relation), c_expression(guard.right));
 }
 

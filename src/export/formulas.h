@@ -13,21 +13,21 @@ class Formulas {
  public:
   Formulas(const Subject& subject, const Trace& trace);
 
-  std::string operator()(const array::Size& size) const;
-  std::string operator()(const array::Guard& guard) const;
+  std::string operator()(const graph::Size& size) const;
+  std::string operator()(const graph::Guard& guard) const;
   /// All that the trace asks of the sizes: those that are fixed, and then its guards.
   const std::vector<std::string>& rules() const { return rules_; }
 
  private:
-  std::string factor(const array::Atom& atom) const;
+  std::string factor(const graph::Atom& atom) const;
 
   std::vector<std::string> symbols_;
   std::vector<std::string> rules_;
 };
 
 /// In these, `symbols` is an array, and arithmetic saturates as that of `array::evaluate` does.
-std::string c_expression(const array::Size& size);
-std::string c_expression(const array::Guard& guard);
+std::string c_expression(const graph::Size& size);
+std::string c_expression(const graph::Guard& guard);
 std::string c_integer(std::int64_t value);
 
 /// `parts`, with the separator between them.

@@ -23,8 +23,8 @@ class PaperDevice final : public runtime::HostDevice {
  public:
   explicit PaperDevice(GpuTarget target) : HostDevice(target.name), target_(std::move(target)) {}
 
-  static array::Machine machine_of(const runtime::Device& device) {
-    return array::Machine::of_gpu(static_cast<const PaperDevice&>(device).target_);
+  static schedules::Machine machine_of(const runtime::Device& device) {
+    return schedules::Machine::of_gpu(static_cast<const PaperDevice&>(device).target_);
   }
 
   std::shared_ptr<runtime::Buffer> allocate(std::size_t bytes,
@@ -67,8 +67,8 @@ GpuTarget typical_gpu(const std::string& language) {
 
 std::string launch_text(const ir::Function& function, const ir::Specialization& specialization,
                         runtime::Words words, const GpuTarget& target,
-                        const gpu::Listing& listing) {
-  const gpu::PreparedGpuKernel prepared(function, specialization, target);
+                        const emit::c_family::Listing& listing) {
+  const compile::PreparedGpuKernel prepared(function, specialization, target);
   const compile::Claims claims =
       runtime::is_empty_grid(words) ? compile::Claims{} : prepared.prove(words).claims;
   return prepared.lower(claims, listing).source;
@@ -77,7 +77,7 @@ std::string launch_text(const ir::Function& function, const ir::Specialization& 
 }  // namespace
 
 std::string gpu_text(const runtime::Command& command, const std::string& language,
-                     const gpu::Listing& listing, bool is_frugal) {
+                     const emit::c_family::Listing& listing, bool is_frugal) {
   GpuTarget target = typical_gpu(language);
   if (is_frugal) target.has_float64 = target.divides_exactly = false;
   return launch_text(command.launch.executable->function(), command.specialization,
@@ -89,10 +89,12 @@ std::string portable_gpu_text(const ir::Function& kernel, const std::string& lan
   const ir::Specialization specialization{.threads = {threads, 1, 1}};
   const auto function = passes::order_threads_for_all_launches(
       {std::make_shared<ir::Function>(ir::clone(kernel)), implicit_barriers}, specialization);
-  return gpu::PreparedGpuKernel(*function, specialization, typical_gpu(language)).lower({}).source;
+  return compile::PreparedGpuKernel(*function, specialization, typical_gpu(language))
+      .lower({})
+      .source;
 }
 
-ArraySource::ArraySource(array::Graph graph, const ArrayProgram::Operands& operands)
+ArraySource::ArraySource(graph::Graph graph, const ArrayProgram::Operands& operands)
     : graph_(std::move(graph)), symbols_(operands.symbols) {
   for (runtime::Argument argument : operands.arguments) {
     const runtime::View* view = std::exchange(argument.view, nullptr);
@@ -103,7 +105,7 @@ ArraySource::ArraySource(array::Graph graph, const ArrayProgram::Operands& opera
 }
 
 std::vector<std::string> ArraySource::stages(const std::string& language,
-                                             const gpu::Listing& listing) const {
+                                             const emit::c_family::Listing& listing) const {
   std::vector<runtime::Argument> arguments = arguments_;
   for (std::size_t at = 0; at < arguments.size(); ++at) {
     if (argument_views_[at]) arguments[at].view = &*argument_views_[at];

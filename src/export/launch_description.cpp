@@ -39,7 +39,7 @@ std::string boolean(bool value) {
 
 class Describer {
  public:
-  Describer(const Subject& subject, const GpuTarget& target, const gpu::Listing& listing)
+  Describer(const Subject& subject, const GpuTarget& target, const emit::c_family::Listing& listing)
       : subject_(subject),
         target_(target),
         listing_(listing),
@@ -48,14 +48,14 @@ class Describer {
 
   GpuExport run() {
     const Lowering program = lower_trace(subject_, static_cast<int>(subject_.traces.size()) - 1,
-                                         false, array::Machine::of_gpu(target_));
+                                         false, schedules::Machine::of_gpu(target_));
     int temporaries = 0;
-    const auto temporary = [&](const array::Temporary& each) {
+    const auto temporary = [&](const fusion::Temporary& each) {
       return object({{"name", array_name({Word::Kind::Temporary, temporaries++})},
                      {"dtype", json_string(ir::user_name(each.dtype))},
                      {"length", formula(each.length)}});
     };
-    const auto overlap = [&](const array::Overlap& each) {
+    const auto overlap = [&](const graph::Overlap& each) {
       return object({{"first", json_string(subject_.parameters[each.first].name)},
                      {"second", json_string(subject_.parameters[each.second].name)},
                      {"only_as_same_elements", boolean(each.same_elements)}});
@@ -68,7 +68,7 @@ class Describer {
         {"parameters",
          list(subject_.parameters, [&](const auto& each) { return parameter(each); })},
         {"rules", list(formulas_.rules(), json_string)},
-        {"windows", windows(array::kNone)},
+        {"windows", windows(graph::kNone)},
         {"overlaps", list(subject_.overlaps, overlap)},
         {"temporaries", list(program.temporaries, temporary)},
         {"stages", list(program.stages, [&](const Stage& each) { return stage(each); })},
@@ -77,7 +77,7 @@ class Describer {
   }
 
  private:
-  std::string formula(const array::Size& size) const { return json_string(formulas_(size)); }
+  std::string formula(const graph::Size& size) const { return json_string(formulas_(size)); }
 
   std::string array_name(const Word& word) const {
     if (word.kind == Word::Kind::Parameter)
@@ -102,9 +102,9 @@ class Describer {
   }
 
   std::string windows(int body) const {
-    const array::Graph& graph = trace_.graph;
+    const graph::Graph& graph = trace_.graph;
     std::vector<std::string> parts;
-    for (const array::Window& window : graph.windows) {
+    for (const graph::Window& window : graph.windows) {
       if (window.body != body) continue;
       parts.push_back(object({{"of", json_string(window.subject)},
                               {"begin", formula(window.begin)},
@@ -112,7 +112,7 @@ class Describer {
                               {"extent", formula(window.extent)}}));
     }
     for (int index = 0; index < std::ssize(graph.bodies); ++index) {
-      const array::Body& inner = graph.bodies[index];
+      const graph::Body& inner = graph.bodies[index];
       if (graph.loops[inner.loop].parent != body) continue;
       parts.push_back(object({{"for", formula(inner.start)},
                               {"first", formula(inner.first)},
@@ -123,13 +123,13 @@ class Describer {
     return concat('[', join(parts, ", "), ']');
   }
 
-  std::string word(const gpu::Word& field, const Stage& owner) const {
+  std::string word(const emit::c_family::Word& field, const Stage& owner) const {
     const auto holding = [&](std::string_view kind, const std::string& value) {
       return object(
           {{"name", json_string(field.name)}, {"kind", json_string(kind)}, {"of", value}});
     };
-    if (field.kind == gpu::Word::Kind::Tag) return holding("tag", "null");
-    if (field.kind == gpu::Word::Kind::FirstProgram)
+    if (field.kind == emit::c_family::Word::Kind::Tag) return holding("tag", "null");
+    if (field.kind == emit::c_family::Word::Kind::FirstProgram)
       return holding("first_program", number(field.index));
     const Word& source = owner.words.at(field.index);
     if (source.kind == Word::Kind::Size) return holding("integer", formula(source.size));
@@ -138,20 +138,21 @@ class Describer {
     }
     const ir::Scalar dtype = subject_.parameters[source.position].dtype;
     if (!ir::is_float(dtype)) return holding("integer", array_name(source));
-    const bool is_single = field.kind == gpu::Word::Kind::Float32 || dtype == ir::Scalar::Float32;
+    const bool is_single =
+        field.kind == emit::c_family::Word::Kind::Float32 || dtype == ir::Scalar::Float32;
     return holding(is_single ? "float32" : "float64", array_name(source));
   }
 
   std::string stage(const Stage& described) {
     const auto function = passes::order_threads_for_all_launches(
         described.kernel, described.specialization, described.known_words());
-    const gpu::PreparedGpuKernel prepared(*function, described.specialization, target_);
-    gpu::Variant variant = prepared.lower({}, listing_);
+    const compile::PreparedGpuKernel prepared(*function, described.specialization, target_);
+    emit::c_family::Variant variant = prepared.lower({}, listing_);
     sources_.push_back(std::move(variant.source));
     const auto tensor = [&](int position) {
       return array_name(described.words.at(prepared.words().value(position)));
     };
-    const auto buffer = [&](const gpu::BufferArgument& each) {
+    const auto buffer = [&](const emit::c_family::BufferArgument& each) {
       return object(
           {{"arrays", list(each.parameters, tensor)}, {"written", boolean(each.written)}});
     };
@@ -159,7 +160,7 @@ class Describer {
       const Message message = message_of(prepared.function(), each);
       return object({{"status", json_string(message.status)}, {"text", json_string(message.text)}});
     };
-    const gpu::Geometry& geometry = variant.geometry;
+    const emit::c_family::Geometry& geometry = variant.geometry;
     return object({
         {"entry", json_string(variant.entry)},
         {"options", list(variant.options, json_string)},
@@ -170,8 +171,8 @@ class Describer {
         {"grid_axes", list(geometry.grid_axes, number)},
         {"scratch_bytes_per_thread", number(geometry.scratch_bytes_per_thread)},
         {"dynamic_shared_bytes", number(variant.dynamic_shared_bytes)},
-        {"words",
-         list(variant.words, [&](const gpu::Word& each) { return word(each, described); })},
+        {"words", list(variant.words,
+                       [&](const emit::c_family::Word& each) { return word(each, described); })},
         {"buffers", list(variant.buffers, buffer)},
         {"sites", list(variant.sites, site)},
     });
@@ -179,7 +180,7 @@ class Describer {
 
   const Subject& subject_;
   const GpuTarget& target_;
-  const gpu::Listing& listing_;
+  const emit::c_family::Listing& listing_;
   const Trace& trace_;
   Formulas formulas_;
   std::vector<std::string> sources_;
@@ -188,7 +189,7 @@ class Describer {
 }  // namespace
 
 GpuExport export_for_gpu(const Subject& subject, const GpuTarget& target,
-                         const gpu::Listing& listing) {
+                         const emit::c_family::Listing& listing) {
   return Describer(subject, target, listing).run();
 }
 

@@ -18,6 +18,6 @@ struct GpuExport {
 
 /// The source makes no claims, so it is right for every launch that the description allows.
 GpuExport export_for_gpu(const Subject& subject, const GpuTarget& target,
-                         const gpu::Listing& listing);
+                         const emit::c_family::Listing& listing);
 
 }  // namespace lanewise::exporting

@@ -6,8 +6,8 @@
 namespace lanewise::exporting {
 namespace {
 
-using array::Overlap;
-using array::Size;
+using graph::Overlap;
+using graph::Size;
 
 /// Every pair that would be a conflict if it shared memory.
 std::vector<Overlap> possible_overlaps(const Subject& subject) {
@@ -38,7 +38,7 @@ class StageBuilder {
   void add_scalar(Word word) {
     stage_.words.push_back(std::move(word));
     stage_.specialization.layouts.emplace_back();
-    positions_.push_back(array::kNone);
+    positions_.push_back(graph::kNone);
   }
 
   void add_array(Word address, const SymbolicView& operand) {
@@ -47,9 +47,9 @@ class StageBuilder {
         is_strided || stage_.kernel.function->parameters[positions_.size()].rank >= 0;
     const int rank = is_strided ? static_cast<int>(operand.sizes.size()) : -1;
     stage_.specialization.layouts.push_back({is_strided, rank});
-    positions_.push_back(address.kind == Word::Kind::Parameter ? address.position : array::kNone);
+    positions_.push_back(address.kind == Word::Kind::Parameter ? address.position : graph::kNone);
     stage_.words.push_back(std::move(address));
-    stage_.words.push_back({.size = array::product(operand.sizes)});
+    stage_.words.push_back({.size = graph::product(operand.sizes)});
     if (has_axes) add_sizes(operand.sizes);
     add_sizes(operand.strides);
   }
@@ -76,7 +76,7 @@ class StageBuilder {
     for (const Word& word : stage_.words) {
       stage_.example.push_back(word.kind == Word::Kind::Parameter
                                    ? subject.parameters[word.position].example
-                                   : array::evaluate(word.size, trace.examples));
+                                   : graph::evaluate(word.size, trace.examples));
     }
     return std::move(stage_);
   }
@@ -103,9 +103,9 @@ Stage kernel_stage(const Subject& subject, std::span<const Overlap> overlaps) {
   return builder.finish(subject, trace, overlaps);
 }
 
-Stage fused_stage(const Subject& subject, const Trace& trace, const array::Plan& plan,
-                  const array::Stage& stage, std::span<const Overlap> overlaps) {
-  using Kind = array::Source::Kind;
+Stage fused_stage(const Subject& subject, const Trace& trace, const fusion::Plan& plan,
+                  const fusion::Stage& stage, std::span<const Overlap> overlaps) {
+  using Kind = fusion::Source::Kind;
   const int inputs = static_cast<int>(subject.parameters.size()) - subject.count(Role::Result);
   StageBuilder builder({stage.function}, {stage.programs, 1, 1}, {stage.threads, 1, 1});
   for (const auto& [kind, position, size] : stage.sources) {
@@ -134,7 +134,7 @@ std::vector<analysis::Interval> Stage::known_words() const {
 }
 
 Lowering lower_trace(const Subject& subject, int trace, bool allows_any_overlap,
-                     const array::Machine& machine) {
+                     const schedules::Machine& machine) {
   const std::vector<Overlap> overlaps =
       allows_any_overlap ? possible_overlaps(subject) : subject.overlaps;
   Lowering lowering{trace, allows_any_overlap};
@@ -142,15 +142,15 @@ Lowering lower_trace(const Subject& subject, int trace, bool allows_any_overlap,
     lowering.stages.push_back(kernel_stage(subject, overlaps));
     return lowering;
   }
-  const array::Plan plan = array::lower(subject.traces[trace].graph, overlaps, machine);
+  const fusion::Plan plan = fusion::lower(subject.traces[trace].graph, overlaps, machine);
   lowering.temporaries = plan.temporaries;
-  for (const array::Stage& stage : plan.stages) {
+  for (const fusion::Stage& stage : plan.stages) {
     lowering.stages.push_back(fused_stage(subject, subject.traces[trace], plan, stage, overlaps));
   }
   return lowering;
 }
 
-std::vector<Lowering> lower_all(const Subject& subject, const array::Machine& machine) {
+std::vector<Lowering> lower_all(const Subject& subject, const schedules::Machine& machine) {
   std::vector<Lowering> lowerings;
   const auto traces = static_cast<int>(subject.traces.size());
   lowerings.reserve(traces + 1);

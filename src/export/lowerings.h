@@ -13,7 +13,7 @@ struct Word {
   enum class Kind : std::uint8_t { Parameter, Temporary, Constant, Size };
   Kind kind = Kind::Size;
   int position = 0;
-  array::Size size;
+  graph::Size size;
 };
 
 struct Stage {
@@ -30,14 +30,14 @@ struct Stage {
 struct Lowering {
   int trace = 0;
   bool allows_any_overlap = false;  ///< Otherwise those of the subject.
-  std::vector<array::Temporary> temporaries;
+  std::vector<fusion::Temporary> temporaries;
   std::vector<Stage> stages;
 };
 
 Lowering lower_trace(const Subject& subject, int trace, bool allows_any_overlap,
-                     const array::Machine& machine);
+                     const schedules::Machine& machine);
 
 /// One for each trace, and then one that allows any overlap, if that is more than they do.
-std::vector<Lowering> lower_all(const Subject& subject, const array::Machine& machine);
+std::vector<Lowering> lower_all(const Subject& subject, const schedules::Machine& machine);
 
 }  // namespace lanewise::exporting

@@ -41,7 +41,7 @@ std::string with_fields(std::string_view words, std::span<const ir::Scalar> type
 
 std::string_view status_of(const Error& error) {
   if (error.kind == ErrorKind::Bounds ||
-      std::string_view(error.what()).starts_with(array::kTakeFailure)) {
+      std::string_view(error.what()).starts_with(fusion::kTakeFailure)) {
     return "LANEWISE_OUT_OF_BOUNDS";
   }
   return error.kind == ErrorKind::Assertion ? "LANEWISE_ASSERTION_FAILED" : "LANEWISE_DIVERGED";

@@ -10,7 +10,7 @@
 namespace lanewise::exporting {
 namespace {
 
-using array::Size;
+using graph::Size;
 
 /// Only so that the example is complete: no claim worth having depends on it.
 constexpr int kExampleThreads = 4;
@@ -20,8 +20,8 @@ Size new_symbol(Trace& trace, std::int64_t example, bool may_be_negative) {
   return Size::symbol(static_cast<int>(trace.examples.size()) - 1, may_be_negative);
 }
 
-array::Shape new_symbols(Trace& trace, runtime::Extents examples, bool may_be_negative) {
-  array::Shape symbols;
+graph::Shape new_symbols(Trace& trace, runtime::Extents examples, bool may_be_negative) {
+  graph::Shape symbols;
   for (const std::int64_t example : examples) {
     symbols.push_back(new_symbol(trace, example, may_be_negative));
   }
@@ -50,8 +50,8 @@ Role role_of(ir::ParameterUse use) {
   return use.read ? Role::Read : Role::Unused;
 }
 
-std::vector<array::Overlap> overlaps_of(std::span<const ir::Layout> layouts, int first_position) {
-  std::vector<array::Overlap> overlaps;
+std::vector<graph::Overlap> overlaps_of(std::span<const ir::Layout> layouts, int first_position) {
+  std::vector<graph::Overlap> overlaps;
   for (int second = 0; second < std::ssize(layouts); ++second) {
     const ir::Layout& layout = layouts[second];
     for (int first = 0; first <= second; ++first) {
@@ -66,9 +66,9 @@ std::vector<array::Overlap> overlaps_of(std::span<const ir::Layout> layouts, int
   return overlaps;
 }
 
-std::vector<array::Overlap> overlaps_of(std::span<const runtime::Argument> example,
+std::vector<graph::Overlap> overlaps_of(std::span<const runtime::Argument> example,
                                         const std::vector<bool>& written) {
-  std::vector<array::Overlap> overlaps;
+  std::vector<graph::Overlap> overlaps;
   for (int second = 0; second < std::ssize(example); ++second) {
     for (int first = 0; first < second; ++first) {
       const runtime::View* a = example[first].view;
@@ -81,25 +81,25 @@ std::vector<array::Overlap> overlaps_of(std::span<const runtime::Argument> examp
 }
 
 /// Its elements are exported in row-major order, whatever order they had.
-Constant describe_constant(const array::Graph& graph, const array::Argument& argument, int number) {
+Constant describe_constant(const graph::Graph& graph, const graph::Argument& argument, int number) {
   Constant constant{number, {argument.sizes}};
   if (graph.buffers[argument.buffer].contiguous) return constant;
   for (std::size_t axis = 0; axis < argument.sizes.size(); ++axis) {
-    constant.operand.strides.push_back(array::product(std::span(argument.sizes).subspan(axis + 1)));
+    constant.operand.strides.push_back(graph::product(std::span(argument.sizes).subspan(axis + 1)));
   }
   return constant;
 }
 
 Trace describe_trace(TracedGraph traced, std::span<const runtime::Argument> example) {
   Trace trace{std::move(traced.graph)};
-  const array::Graph& graph = trace.graph;
+  const graph::Graph& graph = trace.graph;
   trace.examples.resize(graph.symbol_count);
-  trace.examples[array::kThreadCountSymbol] = kExampleThreads;
+  trace.examples[graph::kThreadCountSymbol] = kExampleThreads;
   for (std::size_t at = 0; at < example.size(); ++at) {
     const runtime::View* view = example[at].view;
     SymbolicView& operand = trace.operands.emplace_back(SymbolicView{graph.arguments[at].sizes});
     for (std::size_t axis = 0; axis < operand.sizes.size(); ++axis) {
-      if (const array::Atom* symbol = operand.sizes[axis].atom()) {
+      if (const graph::Atom* symbol = operand.sizes[axis].atom()) {
         trace.examples[symbol->id] = view != nullptr ? view->shape[axis] : example[at].integer;
       }
     }
@@ -109,7 +109,7 @@ Trace describe_trace(TracedGraph traced, std::span<const runtime::Argument> exam
   }
   for (const int result : graph.results) trace.operands.push_back({graph.buffers[result].shape});
 
-  const std::vector<bool> written = array::written_arguments(graph);
+  const std::vector<bool> written = graph::written_arguments(graph);
   for (std::size_t at = example.size(); at < graph.arguments.size(); ++at) {
     if (written[at]) {
       throw Error(ErrorKind::Compile,
@@ -125,14 +125,14 @@ Trace describe_trace(TracedGraph traced, std::span<const runtime::Argument> exam
 }
 
 /// Whether one interface serves both. Python may have gone another way the second time.
-bool have_same_interface(const array::Graph& a, const array::Graph& b, std::size_t inputs) {
-  const auto type_of = [](const array::Graph& graph) {
+bool have_same_interface(const graph::Graph& a, const graph::Graph& b, std::size_t inputs) {
+  const auto type_of = [](const graph::Graph& graph) {
     return [&graph](int buffer) {
       return std::pair(graph.buffers[buffer].dtype, graph.buffers[buffer].shape.size());
     };
   };
-  std::vector<bool> written = array::written_arguments(a);
-  std::vector<bool> other = array::written_arguments(b);
+  std::vector<bool> written = graph::written_arguments(a);
+  std::vector<bool> other = graph::written_arguments(b);
   written.resize(inputs);
   other.resize(inputs);
   return written == other && std::ranges::equal(a.results, b.results, {}, type_of(a), type_of(b));
@@ -201,23 +201,23 @@ Subject describe_function(std::string name, std::vector<TracedGraph> graphs,
     }
     subject.traces.push_back(describe_trace(std::move(traced), example));
   }
-  const array::Graph& graph = subject.traces.front().graph;
-  const std::vector<bool> written = array::written_arguments(graph);
+  const graph::Graph& graph = subject.traces.front().graph;
+  const std::vector<bool> written = graph::written_arguments(graph);
   Names names;
   for (std::size_t at = 0; at < example.size(); ++at) {
-    const array::Argument& argument = graph.arguments[at];
+    const graph::Argument& argument = graph.arguments[at];
     if (const runtime::View* view = example[at].view) {
       subject.parameters.push_back(array_parameter(names, argument.name,
                                                    written[at] ? Role::Written : Role::Read,
                                                    view->dtype, view->rank, !view->contiguous));
     } else {
-      const bool is_integer = argument.kind == array::Argument::Kind::Integer;
+      const bool is_integer = argument.kind == graph::Argument::Kind::Integer;
       subject.parameters.push_back({names.take(argument.name), Role::Scalar,
                                     is_integer ? ir::Scalar::Int64 : ir::Scalar::Float64});
     }
   }
   for (std::size_t at = 0; at < graph.results.size(); ++at) {
-    const array::Buffer& buffer = graph.buffers[graph.results[at]];
+    const graph::Buffer& buffer = graph.buffers[graph.results[at]];
     const std::string label = graph.results.size() == 1 ? "result" : concat("result", at);
     subject.parameters.push_back(array_parameter(names, label, Role::Result, buffer.dtype,
                                                  static_cast<int>(buffer.shape.size()), false));

@@ -33,8 +33,8 @@ struct Parameter {
 
 /// An array or a scalar, as one trace sees it.
 struct SymbolicView {
-  array::Shape sizes;  ///< An integer that takes part in sizes has its symbol here.
-  array::Shape strides;
+  graph::Shape sizes;  ///< An integer that takes part in sizes has its symbol here.
+  graph::Shape strides;
 };
 
 /// An array that a fused function has captured. Its elements are exported with the code.
@@ -44,10 +44,10 @@ struct Constant {
 };
 
 struct Trace {
-  array::Graph graph;                  ///< A kernel's is empty.
+  graph::Graph graph;                  ///< A kernel's is empty.
   std::vector<SymbolicView> operands;  ///< For each parameter. Only a result's may be formulas.
   std::vector<Constant> constants;
-  array::SymbolValues examples;  ///< One for each symbol.
+  graph::SymbolValues examples;  ///< One for each symbol.
 };
 
 struct Subject {
@@ -56,7 +56,7 @@ struct Subject {
   std::vector<Parameter> parameters;  ///< The grid comes first, and the results last.
   std::vector<Trace> traces;          ///< The most general comes last.
   /// Among the parameters in the example. One that is paired with itself may repeat its elements.
-  std::vector<array::Overlap> overlaps;
+  std::vector<graph::Overlap> overlaps;
 
   std::shared_ptr<const ir::Function> kernel;  ///< Null for a fused function.
   bool implicit_barriers = false;
@@ -69,7 +69,7 @@ Subject describe_kernel(std::string name, const runtime::BoundLaunch& example,
                         ir::Specialization specialization);
 
 struct TracedGraph {
-  array::Graph graph;
+  graph::Graph graph;
   std::vector<int> constants;  ///< The numbers of its last arguments, which it captured.
 };
 

@@ -8,7 +8,7 @@
 #include "fusion/gpu/passes.h"
 #include "support/pass_runner.h"
 
-namespace lanewise::array {
+namespace lanewise::fusion {
 namespace {
 
 /// A device that has no function skips the pass.
@@ -27,7 +27,7 @@ constexpr std::array kPasses{
     // Definitions.
     Pass{"make_definitions", make_definitions, make_definitions},
     Pass{"split_axes", split_axes, split_axes},
-    Pass{"split_reductions", split_cpu_reductions, gpu::split_gpu_reductions},
+    Pass{"split_reductions", cpu::split_cpu_reductions, gpu::split_gpu_reductions},
     // Groups.
     Pass{"form_groups", [](MiddleForm& form) { form_groups(form); }, gpu::form_gpu_groups},
     Pass{"merge_axes", each_group<merge_axes>, each_group<merge_axes>},
@@ -36,18 +36,19 @@ constexpr std::array kPasses{
     // Blocks.
     Pass{"order_axes", nullptr, each_group<gpu::order_axes>},
     Pass{"stage_transposes", nullptr, each_group<gpu::stage_transposes>},
-    Pass{"choose_blocks", each_group<choose_cpu_blocks>, each_group<gpu::choose_gpu_blocks>},
+    Pass{"choose_blocks", each_group<cpu::choose_cpu_blocks>, each_group<gpu::choose_gpu_blocks>},
     Pass{"cut_into_blocks", each_group<cut_into_blocks>, each_group<cut_into_blocks>},
     Pass{"reduce_thin_products", nullptr, each_group<gpu::reduce_thin_products>},
     // Nests.
-    Pass{"form_nests", each_group<form_cpu_nests>, each_group<gpu::form_gpu_nests>},
+    Pass{"form_nests", each_group<cpu::form_cpu_nests>, each_group<gpu::form_gpu_nests>},
     // Kernels.
-    Pass{"emit_stages", each_group<emit_cpu_stage>, each_group<gpu::emit_gpu_stage>},
+    Pass{"emit_stages", each_group<cpu::emit_cpu_stage>, each_group<gpu::emit_gpu_stage>},
 };
 
 }  // namespace
 
-Plan lower(const Graph& graph, std::span<const Overlap> overlaps, const Machine& machine) {
+Plan lower(const Graph& graph, std::span<const graph::Overlap> overlaps,
+           const schedules::Machine& machine) {
   PassRunner{graph.name, "graph", [&] { return to_string(graph); }, [] {}}.run("trace", [] {});
   MiddleForm form(graph, overlaps, machine);
   const PassRunner runner{graph.name, "fusion", [&] { return print(form); }, [&] { verify(form); }};
@@ -59,4 +60,4 @@ Plan lower(const Graph& graph, std::span<const Overlap> overlaps, const Machine&
   return std::move(form.plan);
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::fusion

@@ -13,9 +13,10 @@
 #include "graph/dependence.h"
 #include "schedules/machine.h"
 
-namespace lanewise::array {
+namespace lanewise::fusion {
 
 /// The result is as if each operation ran to its end before the next began, as in NumPy.
-Plan lower(const Graph& graph, std::span<const Overlap> overlaps = {}, const Machine& machine = {});
+Plan lower(const Graph& graph, std::span<const graph::Overlap> overlaps = {},
+           const schedules::Machine& machine = {});
 
-}  // namespace lanewise::array
+}  // namespace lanewise::fusion

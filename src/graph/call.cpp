@@ -5,7 +5,7 @@
 
 #include "support/text.h"
 
-namespace lanewise::array {
+namespace lanewise::graph {
 namespace {
 
 class WindowChecker {
@@ -104,4 +104,4 @@ std::vector<bool> written_arguments(const Graph& graph) {
   return written;
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::graph

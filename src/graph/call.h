@@ -3,7 +3,7 @@
 
 #include "graph/graph.h"
 
-namespace lanewise::array {
+namespace lanewise::graph {
 
 /// One argument of a call.
 struct Actual {
@@ -25,4 +25,4 @@ void check_window(const Graph& graph, const Window& window, const SymbolValues& 
 /// For each argument, whether the graph assigns into it.
 std::vector<bool> written_arguments(const Graph& graph);
 
-}  // namespace lanewise::array
+}  // namespace lanewise::graph

@@ -4,7 +4,7 @@
 
 #include "graph/same_rows.h"
 
-namespace lanewise::array {
+namespace lanewise::graph {
 namespace {
 
 /// Above the ids of coordinates, and unlike any that a definition will use at the same time.
@@ -109,4 +109,4 @@ std::vector<BodyMode> plan_chunk_loops(Graph& graph, std::span<const Overlap> ov
   return modes;
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::graph

@@ -3,7 +3,7 @@
 
 #include "graph/dependence.h"
 
-namespace lanewise::array {
+namespace lanewise::graph {
 
 enum class BodyMode : std::uint8_t {
   Skipped,  ///< It never runs, or the body of size 1 does its work.
@@ -19,4 +19,4 @@ enum class BodyMode : std::uint8_t {
 /// that the user chose then cost nothing.
 std::vector<BodyMode> plan_chunk_loops(Graph& graph, std::span<const Overlap> overlaps);
 
-}  // namespace lanewise::array
+}  // namespace lanewise::graph

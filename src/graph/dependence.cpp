@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-namespace lanewise::array {
+namespace lanewise::graph {
 namespace {
 
 bool lies_below(const Size& a, const Size& b) {
@@ -47,4 +47,4 @@ bool are_disjoint(const Index& a, const Index& b) {
   return false;
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::graph

@@ -3,7 +3,7 @@
 
 #include "graph/graph.h"
 
-namespace lanewise::array {
+namespace lanewise::graph {
 
 /// Two tensor arguments that may share memory, of which at least one is written.
 struct Overlap {
@@ -27,4 +27,4 @@ Sharing sharing(const Graph& graph, std::span<const Overlap> overlaps, int first
 /// unrelated to those of the other.
 bool are_disjoint(const Index& a, const Index& b);
 
-}  // namespace lanewise::array
+}  // namespace lanewise::graph

@@ -4,7 +4,7 @@
 
 #include "graph/type_rules.h"
 
-namespace lanewise::array {
+namespace lanewise::graph {
 namespace {
 
 using ir::Opcode;
@@ -115,4 +115,4 @@ Opcode combiner_of(const Node& node) {
   return is_max ? Opcode::Max : Opcode::Min;
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::graph

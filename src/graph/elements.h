@@ -3,7 +3,7 @@
 
 #include "graph/term.h"
 
-namespace lanewise::array {
+namespace lanewise::graph {
 
 /// The elements of its operands that one element of a node needs.
 struct Needs {
@@ -24,4 +24,4 @@ const Term* make_element(Terms& terms, const Graph& graph, const Node& node, con
 /// The op that a `Reduce` or a `Matmul` combines elements with.
 ir::Opcode combiner_of(const Node& node);
 
-}  // namespace lanewise::array
+}  // namespace lanewise::graph

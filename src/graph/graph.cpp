@@ -5,7 +5,7 @@
 #include "ir/label.h"
 #include "support/text.h"
 
-namespace lanewise::array {
+namespace lanewise::graph {
 namespace {
 
 constexpr std::array kKindNames{"constant", "scalar", "position", "read",   "view",  "",
@@ -98,4 +98,4 @@ std::string to_string(const Graph& graph) {
   return text;
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::graph

@@ -12,7 +12,7 @@
 #include "graph/index_map.h"
 #include "ir/function.h"
 
-namespace lanewise::array {
+namespace lanewise::graph {
 
 using NodeId = int;
 inline constexpr int kNone = -1;
@@ -166,4 +166,4 @@ void substitute_sizes(Graph& graph, const Replacer& replace);
 /// One line for each node.
 std::string to_string(const Graph& graph);
 
-}  // namespace lanewise::array
+}  // namespace lanewise::graph

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace lanewise::array {
+namespace lanewise::graph {
 
 IndexMap IndexMap::identity(const Shape& shape) {
   IndexMap map{shape, {}};
@@ -95,4 +95,4 @@ Index unflatten(const Size& position, std::span<const Size> shape) {
   return index;
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::graph

@@ -3,7 +3,7 @@
 
 #include "graph/size.h"
 
-namespace lanewise::array {
+namespace lanewise::graph {
 
 struct IndexMap {
   Shape shape;
@@ -36,4 +36,4 @@ int weight(const Index& index);
 Size flatten(std::span<const Size> index, std::span<const Size> shape);
 Index unflatten(const Size& position, std::span<const Size> shape);
 
-}  // namespace lanewise::array
+}  // namespace lanewise::graph

@@ -7,7 +7,7 @@
 #include "graph/elements.h"
 #include "graph/type_rules.h"
 
-namespace lanewise::array {
+namespace lanewise::graph {
 namespace {
 
 /// The proof gives up past these, and the loop then runs as it was written.
@@ -159,4 +159,4 @@ bool has_same_rows(const Graph& graph, int body, int single) {
   }
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::graph

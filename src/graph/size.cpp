@@ -7,7 +7,7 @@
 #include "support/error.h"
 #include "support/text.h"
 
-namespace lanewise::array {
+namespace lanewise::graph {
 namespace {
 
 using AtomPointer = std::shared_ptr<const Atom>;
@@ -365,4 +365,4 @@ std::string to_string(const Index& index) {
   return concat('[', text, ']');
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::graph

@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-namespace lanewise::array {
+namespace lanewise::graph {
 
 struct Atom;
 
@@ -120,4 +120,4 @@ inline bool is_below(const Size& a, const Size& b) {
 std::string to_string(const Size& size);
 std::string to_string(const Index& index);
 
-}  // namespace lanewise::array
+}  // namespace lanewise::graph

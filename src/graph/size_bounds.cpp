@@ -3,7 +3,7 @@
 
 #include "graph/size.h"
 
-namespace lanewise::array {
+namespace lanewise::graph {
 namespace {
 
 using Kind = Atom::Kind;
@@ -118,4 +118,4 @@ Size max(const Size& a, const Size& b) {
   return is_at_most(b, a) ? a : make_extreme(Kind::Max, a, b);
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::graph

@@ -3,7 +3,7 @@
 
 #include "graph/size.h"
 
-namespace lanewise::array {
+namespace lanewise::graph {
 namespace {
 
 using Kind = Atom::Kind;
@@ -139,4 +139,4 @@ Size recombine(const Size& size) {
   return size;
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::graph

@@ -1,9 +1,9 @@
 #include "graph/sliding_windows.h"
 
-namespace lanewise::array {
+namespace lanewise::graph {
 
-Array sliding_windows(const Array& array, int axis, const Size& taps, const Size& count,
-                      std::int64_t step, std::int64_t dilation) {
+builder::Array sliding_windows(const builder::Array& array, int axis, const Size& taps,
+                               const Size& count, std::int64_t step, std::int64_t dilation) {
   Shape shape = array.shape();
   shape[axis] = count;
   shape.insert(shape.begin() + axis, taps);
@@ -12,10 +12,10 @@ Array sliding_windows(const Array& array, int axis, const Size& taps, const Size
   source[axis] = source[axis] * dilation + source[axis + 1] * step;
   source.erase(source.begin() + axis + 1);
 
-  Array result = array;
+  builder::Array result = array;
   result.view = array.view.then(windows);
   result.repeats = true;
   return result;
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::graph

@@ -3,11 +3,11 @@
 
 #include "graph/builder/builder.h"
 
-namespace lanewise::array {
+namespace lanewise::graph {
 
 /// Replaces `axis` by two, of `taps` and `count` elements, whose element (tap, position) is the old
 /// element `tap * dilation + position * step`. The caller has checked that all of those exist.
-Array sliding_windows(const Array& array, int axis, const Size& taps, const Size& count,
-                      std::int64_t step, std::int64_t dilation);
+builder::Array sliding_windows(const builder::Array& array, int axis, const Size& taps,
+                               const Size& count, std::int64_t step, std::int64_t dilation);
 
-}  // namespace lanewise::array
+}  // namespace lanewise::graph

@@ -6,7 +6,7 @@
 
 #include "ir/constant.h"
 
-namespace lanewise::array {
+namespace lanewise::graph {
 
 bool Terms::Order::operator()(const Term* a, const Term* b) const {
   const auto key = [](const Term* term) {
@@ -78,7 +78,7 @@ const Term* Terms::rewrite(const Term* root, const Edit& edit) {
 }
 
 const Term* Terms::substitute(const Term* root, const Replacer& replace) {
-  return rewrite(root, [&](Term& term) { term.index = array::substitute(term.index, replace); });
+  return rewrite(root, [&](Term& term) { term.index = graph::substitute(term.index, replace); });
 }
 
 void search(std::span<const Term* const> roots, const std::function<bool(const Term&)>& visit) {
@@ -114,4 +114,4 @@ int cost(std::span<const Term* const> roots) {
   return total;
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::graph

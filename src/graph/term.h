@@ -6,7 +6,7 @@
 
 #include "graph/graph.h"
 
-namespace lanewise::array {
+namespace lanewise::graph {
 
 enum class TermKind : std::uint8_t {
   Constant,     ///< `bits`.
@@ -61,4 +61,4 @@ bool mentions(const Term* root, const Size& leaf);
 /// Rough instructions for one vector of it.
 int cost(std::span<const Term* const> roots);
 
-}  // namespace lanewise::array
+}  // namespace lanewise::graph

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace lanewise::array {
+namespace lanewise::graph {
 namespace {
 
 using namespace ir;
@@ -98,4 +98,4 @@ std::optional<ElementwiseRule> elementwise_rule(Opcode opcode,
   return ElementwiseRule{opcode, common, {compares ? Scalar::Bool : common.dtype, common.weak}};
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::graph

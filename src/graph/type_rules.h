@@ -10,7 +10,7 @@
 #include "ir/opcode.h"
 #include "ir/type.h"
 
-namespace lanewise::array {
+namespace lanewise::graph {
 
 struct ElementType {
   ir::Scalar dtype = ir::Scalar::Float32;
@@ -40,4 +40,4 @@ struct ElementwiseRule {
 std::optional<ElementwiseRule> elementwise_rule(ir::Opcode opcode,
                                                 std::span<const ElementType> operands);
 
-}  // namespace lanewise::array
+}  // namespace lanewise::graph

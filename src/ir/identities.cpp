@@ -6,7 +6,7 @@
 
 #include "ir/constant.h"
 
-namespace lanewise::passes {
+namespace lanewise::ir {
 namespace {
 
 using namespace ir;
@@ -154,4 +154,4 @@ Value* apply_identities(Builder& build, const Expression& expression) {
   }
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::ir

@@ -5,7 +5,7 @@
 
 #include "ir/builder.h"
 
-namespace lanewise::passes {
+namespace lanewise::ir {
 
 /// An op that has not been made yet.
 struct Expression {
@@ -27,4 +27,4 @@ ir::Value* apply_vector_identities(ir::Builder& build, const Expression& express
 /// The bits of each lane of a constant or a `lanes` op.
 std::optional<ir::Numbers> constant_lanes(const ir::Value* value);
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::ir

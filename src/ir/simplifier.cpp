@@ -7,7 +7,7 @@
 #include "ir/identities.h"
 #include "ir/written_buffers.h"
 
-namespace lanewise::passes {
+namespace lanewise::ir {
 
 using namespace ir;
 
@@ -87,4 +87,4 @@ Value* Simplifier::make(Opcode opcode, Type type, Values operands, Numbers numbe
   return result;
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::ir

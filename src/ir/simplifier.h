@@ -5,7 +5,7 @@
 
 #include "ir/builder.h"
 
-namespace lanewise::passes {
+namespace lanewise::ir {
 
 /// Applies exact algebraic identities, reuses an equal op that is in scope, and places each pure op
 /// outside the loops that it does not depend on.
@@ -14,7 +14,7 @@ class Simplifier : public ir::Builder {
   explicit Simplifier(ir::Function& function);
   ~Simplifier() override;
 
-  using ir::Builder::make;
+  using Builder::make;
   ir::Value* make(ir::Opcode opcode, ir::Type type, ir::Values operands,
                   ir::Numbers numbers) override;
 
@@ -23,4 +23,4 @@ class Simplifier : public ir::Builder {
   std::unique_ptr<State> state_;
 };
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::ir

@@ -5,7 +5,7 @@
 #include "ir/constant.h"
 #include "ir/identities.h"
 
-namespace lanewise::passes {
+namespace lanewise::ir {
 namespace {
 
 using namespace ir;
@@ -132,4 +132,4 @@ Value* apply_vector_identities(Builder& build, const Expression& expression) {
   return opcode == Cast ? truncate_operands(build, operands[0], type.scalar) : nullptr;
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::ir

@@ -19,25 +19,25 @@ bool is_broadcast(const View& view) {
 
 }  // namespace
 
-ArrayProgram::ArrayProgram(array::Graph graph)
-    : graph_(std::move(graph)), written_(array::written_arguments(graph_)) {}
+ArrayProgram::ArrayProgram(graph::Graph graph)
+    : graph_(std::move(graph)), written_(graph::written_arguments(graph_)) {}
 
 bool ArrayProgram::accepts(std::span<const Argument> arguments,
-                           array::SymbolValues& symbols) const {
-  const InlineArray<array::Actual, kUsualParameters> actuals(arguments.size());
+                           graph::SymbolValues& symbols) const {
+  const InlineArray<graph::Actual, kUsualParameters> actuals(arguments.size());
   for (std::size_t index = 0; index < arguments.size(); ++index) {
-    const array::Argument& parameter = graph_.arguments[index];
+    const graph::Argument& parameter = graph_.arguments[index];
     if (const View* view = arguments[index].view) {
       if (view->dtype != graph_.buffers[parameter.buffer].dtype) return false;
       actuals[index].shape = view->extents();
-    } else if (parameter.kind == array::Argument::Kind::Integer) {
+    } else if (parameter.kind == graph::Argument::Kind::Integer) {
       actuals[index].integer = arguments[index].integer;
     }
   }
-  return array::bind_symbols(graph_, actuals.span(), thread_count(), symbols);
+  return graph::bind_symbols(graph_, actuals.span(), thread_count(), symbols);
 }
 
-void ArrayProgram::check(std::span<const Argument> arguments, array::SymbolValues& symbols) const {
+void ArrayProgram::check(std::span<const Argument> arguments, graph::SymbolValues& symbols) const {
   for (std::size_t index = 0; index < arguments.size(); ++index) {
     if (!written_[index]) continue;
     const View& view = *arguments[index].view;
@@ -47,11 +47,11 @@ void ArrayProgram::check(std::span<const Argument> arguments, array::SymbolValue
                 concat("cannot assign to '", graph_.arguments[index].name, "', which ", reason), {},
                 "Pass a copy.");
   }
-  array::check_windows(graph_, symbols);
+  graph::check_windows(graph_, symbols);
 }
 
-std::vector<array::Overlap> ArrayProgram::find_overlaps(std::span<const Argument> arguments) const {
-  std::vector<array::Overlap> overlaps;
+std::vector<graph::Overlap> ArrayProgram::find_overlaps(std::span<const Argument> arguments) const {
+  std::vector<graph::Overlap> overlaps;
   for (int second = 0; second < std::ssize(arguments); ++second) {
     if (arguments[second].view == nullptr) continue;
     for (int first = 0; first < second; ++first) {
@@ -66,7 +66,7 @@ std::vector<array::Overlap> ArrayProgram::find_overlaps(std::span<const Argument
 
 ArrayProgram::Lowering& ArrayProgram::lower(Device& device, std::span<const Argument> arguments,
                                             MachineFinder find_machine) {
-  std::vector<array::Overlap> overlaps = find_overlaps(arguments);
+  std::vector<graph::Overlap> overlaps = find_overlaps(arguments);
   const int configuration = device.configuration();
   for (const auto& known : lowerings_) {
     if (known->device == &device && known->configuration == configuration &&
@@ -74,20 +74,20 @@ ArrayProgram::Lowering& ArrayProgram::lower(Device& device, std::span<const Argu
       return *known;
     }
   }
-  array::Plan plan = array::lower(graph_, overlaps, find_machine(device));
+  fusion::Plan plan = fusion::lower(graph_, overlaps, find_machine(device));
   std::vector<LaunchTable> stages;
   stages.reserve(plan.stages.size());
-  for (const array::Stage& stage : plan.stages) stages.emplace_back(stage.function);
+  for (const fusion::Stage& stage : plan.stages) stages.emplace_back(stage.function);
   return *lowerings_.emplace_back(std::make_unique<Lowering>(
       Lowering{&device, configuration, std::move(overlaps), std::move(plan), std::move(stages)}));
 }
 
 std::vector<Tensor> ArrayProgram::allocate_temporaries(const Lowering& lowering,
-                                                       const array::SymbolValues& symbols) {
+                                                       const graph::SymbolValues& symbols) {
   std::vector<Tensor> tensors;
   tensors.reserve(lowering.plan.temporaries.size());
-  for (const array::Temporary& temporary : lowering.plan.temporaries) {
-    const std::array shape{array::evaluate(temporary.length, symbols)};
+  for (const fusion::Temporary& temporary : lowering.plan.temporaries) {
+    const std::array shape{graph::evaluate(temporary.length, symbols)};
     tensors.push_back(
         Tensor::allocate(*lowering.device, temporary.dtype, shape, Contents::Undefined));
   }
@@ -96,11 +96,11 @@ std::vector<Tensor> ArrayProgram::allocate_temporaries(const Lowering& lowering,
 
 const LaunchTable::Entry& ArrayProgram::resolve(Lowering& lowering, std::size_t stage,
                                                 const Operands& operands, WordBuffer& words) {
-  using Kind = array::Source::Kind;
-  const array::Stage& planned = lowering.plan.stages[stage];
+  using Kind = fusion::Source::Kind;
+  const fusion::Stage& planned = lowering.plan.stages[stage];
   const InlineArray<Argument, kUsualParameters> values(planned.sources.size());
   for (std::size_t index = 0; index < planned.sources.size(); ++index) {
-    const array::Source& source = planned.sources[index];
+    const fusion::Source& source = planned.sources[index];
     Argument& value = values[index];
     switch (source.kind) {
       case Kind::Argument: value = operands.arguments[source.position]; break;
@@ -108,11 +108,11 @@ const LaunchTable::Entry& ArrayProgram::resolve(Lowering& lowering, std::size_t 
       case Kind::Temporary: value.view = &operands.temporaries[source.position].view(); break;
       case Kind::Integer:
         value.view = nullptr;
-        value.integer = array::evaluate(source.size, operands.symbols);
+        value.integer = graph::evaluate(source.size, operands.symbols);
         break;
     }
   }
-  const Grid grid{.programs = {array::evaluate(planned.programs, operands.symbols), 1, 1},
+  const Grid grid{.programs = {graph::evaluate(planned.programs, operands.symbols), 1, 1},
                   .threads = {planned.threads, 1, 1}};
   return lowering.stages[stage].resolve(*lowering.device, grid, values.span(), words);
 }

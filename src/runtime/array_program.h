@@ -18,8 +18,8 @@ class ArrayProgram {
   struct Lowering {
     Device* device;
     int configuration;
-    std::vector<array::Overlap> overlaps;
-    array::Plan plan;
+    std::vector<graph::Overlap> overlaps;
+    fusion::Plan plan;
     std::vector<LaunchTable> stages;
   };
 
@@ -28,33 +28,33 @@ class ArrayProgram {
     std::span<const Argument> arguments;
     std::span<const View* const> results;
     std::span<const Tensor> temporaries;
-    const array::SymbolValues& symbols;
+    const graph::SymbolValues& symbols;
   };
 
-  using MachineFinder = array::Machine (*)(const Device& device);
+  using MachineFinder = schedules::Machine (*)(const Device& device);
 
-  explicit ArrayProgram(array::Graph graph);
+  explicit ArrayProgram(graph::Graph graph);
 
-  const array::Graph& graph() const { return graph_; }
+  const graph::Graph& graph() const { return graph_; }
   bool writes(std::size_t argument) const { return written_[argument]; }
 
   /// Fills `symbols`, and says whether the graph serves these sizes and integers.
-  bool accepts(std::span<const Argument> arguments, array::SymbolValues& symbols) const;
+  bool accepts(std::span<const Argument> arguments, graph::SymbolValues& symbols) const;
   /// Throws for a window past an edge, or for a read-only array that would be written.
-  void check(std::span<const Argument> arguments, array::SymbolValues& symbols) const;
+  void check(std::span<const Argument> arguments, graph::SymbolValues& symbols) const;
   /// The result lives as long as the program.
   Lowering& lower(Device& device, std::span<const Argument> arguments, MachineFinder find_machine);
 
   static std::vector<Tensor> allocate_temporaries(const Lowering& lowering,
-                                                  const array::SymbolValues& symbols);
+                                                  const graph::SymbolValues& symbols);
   /// Fills `words` for one stage.
   static const LaunchTable::Entry& resolve(Lowering& lowering, std::size_t stage,
                                            const Operands& operands, WordBuffer& words);
 
  private:
-  std::vector<array::Overlap> find_overlaps(std::span<const Argument> arguments) const;
+  std::vector<graph::Overlap> find_overlaps(std::span<const Argument> arguments) const;
 
-  array::Graph graph_;
+  graph::Graph graph_;
   std::vector<bool> written_;
   std::vector<std::unique_ptr<Lowering>> lowerings_;
 };

@@ -13,7 +13,7 @@ namespace lanewise::runtime {
 class CpuExecutable : public Executable {
  public:
   CpuExecutable(std::shared_ptr<const ir::Function> function, ir::Specialization specialization,
-                std::shared_ptr<cpu::CpuVariants> variants)
+                std::shared_ptr<compile::CpuVariants> variants)
       : function_(std::move(function)),
         specialization_(std::move(specialization)),
         variants_(std::move(variants)) {}
@@ -24,7 +24,7 @@ class CpuExecutable : public Executable {
  protected:
   std::shared_ptr<const ir::Function> function_;
   ir::Specialization specialization_;
-  std::shared_ptr<cpu::CpuVariants> variants_;
+  std::shared_ptr<compile::CpuVariants> variants_;
 };
 
 }  // namespace lanewise::runtime

@@ -6,7 +6,7 @@
 
 #include "ir/builder.h"
 
-namespace lanewise::array {
+namespace lanewise::schedules {
 
 /// Consecutive rows, columns or steps of depth.
 struct Slice {
@@ -129,4 +129,4 @@ inline std::int64_t fitted(std::optional<std::int64_t> bound, std::int64_t multi
   return round_up(std::clamp<std::int64_t>(bound.value_or(most), 1, most), multiple);
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::schedules

@@ -7,7 +7,7 @@
 
 #include "support/gpu_target.h"
 
-namespace lanewise::array {
+namespace lanewise::schedules {
 namespace {
 
 /// A second level that is larger than this is shared among cores.
@@ -58,4 +58,4 @@ Machine Machine::of_gpu(const GpuTarget& target) {
           }};
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::schedules

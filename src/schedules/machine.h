@@ -6,7 +6,7 @@
 
 #include "support/gpu_target.h"
 
-namespace lanewise::array {
+namespace lanewise::schedules {
 
 /// What one stage may use of a GPU.
 struct GpuMachine {
@@ -33,4 +33,4 @@ struct Machine {
   friend bool operator==(const Machine&, const Machine&) = default;
 };
 
-}  // namespace lanewise::array
+}  // namespace lanewise::schedules

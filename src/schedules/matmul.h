@@ -11,7 +11,7 @@
 
 #include "ir/builder.h"
 
-namespace lanewise::array {
+namespace lanewise::schedules {
 
 struct MatmulOperand {
   /// Whether neighbours along the depth are neighbours in memory. Otherwise those along the other
@@ -70,4 +70,4 @@ struct Matmul : MatmulElements {
   std::function<ir::Value*(ir::Scalar dtype, std::int64_t length)> scratch;
 };
 
-}  // namespace lanewise::array
+}  // namespace lanewise::schedules

@@ -6,7 +6,7 @@
 #include <string>
 #include <utility>
 
-namespace lanewise {
+namespace lanewise::inline support {
 
 /// A part of one source line. Lines count from 1, and 0 means unknown. Columns are offsets in
 /// the line's UTF-8 bytes, as in Python's AST.
@@ -52,4 +52,4 @@ inline void ensure(bool condition, const char* what) {
   if (!condition) throw InternalError(what);
 }
 
-}  // namespace lanewise
+}  // namespace lanewise::inline support

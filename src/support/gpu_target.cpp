@@ -1,6 +1,6 @@
 #include "support/gpu_target.h"
 
-namespace lanewise {
+namespace lanewise::inline support {
 namespace {
 
 constexpr std::array<std::string_view, 4> kLanguageNames{"cuda", "hip", "metal", "opencl"};
@@ -45,4 +45,4 @@ GpuTarget GpuTarget::typical(GpuLanguage language) {
   return target;
 }
 
-}  // namespace lanewise
+}  // namespace lanewise::inline support

@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-namespace lanewise {
+namespace lanewise::inline support {
 
 enum class GpuLanguage : std::uint8_t { Cuda, Hip, Metal, OpenCL };
 
@@ -49,4 +49,4 @@ struct GpuTarget {
   static GpuTarget typical(GpuLanguage language);
 };
 
-}  // namespace lanewise
+}  // namespace lanewise::inline support

@@ -4,7 +4,7 @@
 #include <bit>
 #include <cmath>
 
-namespace lanewise {
+namespace lanewise::inline support {
 namespace {
 
 std::uint16_t narrow(double value, int fraction_bits) {
@@ -47,4 +47,4 @@ std::uint16_t to_bfloat16(double value) {
   return narrow(value, 7);
 }
 
-}  // namespace lanewise
+}  // namespace lanewise::inline support

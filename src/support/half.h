@@ -3,11 +3,11 @@
 
 #include <cstdint>
 
-namespace lanewise {
+namespace lanewise::inline support {
 
 float from_float16(std::uint16_t bits);
 float from_bfloat16(std::uint16_t bits);
 std::uint16_t to_float16(double value);
 std::uint16_t to_bfloat16(double value);
 
-}  // namespace lanewise
+}  // namespace lanewise::inline support

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-namespace lanewise {
+namespace lanewise::inline support {
 
 inline constexpr int kSimdGroupSize = 32;
 inline constexpr int kMatrixSide = 8;
@@ -18,4 +18,4 @@ inline constexpr std::int64_t kMaxBlockLength = std::int64_t{1} << 20;
 /// Everything that one CPU thread holds for the programs that it is running.
 inline constexpr std::int64_t kMaxScratchBytes = std::int64_t{1} << 30;
 
-}  // namespace lanewise
+}  // namespace lanewise::inline support

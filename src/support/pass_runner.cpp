@@ -9,7 +9,7 @@
 #include "support/error.h"
 #include "support/text.h"
 
-namespace lanewise {
+namespace lanewise::inline support {
 namespace {
 
 /// Files sort in the order of writing. A folder that cannot be written only loses the dump.
@@ -38,4 +38,4 @@ void PassRunner::run(std::string_view pass, const std::function<void()>& body) c
   }
 }
 
-}  // namespace lanewise
+}  // namespace lanewise::inline support

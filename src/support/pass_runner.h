@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace lanewise {
+namespace lanewise::inline support {
 
 struct PassRunner {
   std::string_view subject;    ///< The name of the function that is being compiled.
@@ -18,4 +18,4 @@ struct PassRunner {
   void run(std::string_view pass, const std::function<void()>& body) const;
 };
 
-}  // namespace lanewise
+}  // namespace lanewise::inline support

@@ -5,7 +5,7 @@
 #include "support/error.h"
 #include "support/text.h"
 
-namespace lanewise {
+namespace lanewise::inline support {
 namespace {
 
 /// RV64GCV. The code sets its own vector length, so it runs on any wider machine too.
@@ -94,4 +94,4 @@ bool Target::runs_on_host() const {
 #endif
 }
 
-}  // namespace lanewise
+}  // namespace lanewise::inline support

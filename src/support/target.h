@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace lanewise {
+namespace lanewise::inline support {
 
 struct Target {
   std::string name;                     ///< What `LANEWISE_CPU` and `export` call it.
@@ -37,4 +37,4 @@ struct Target {
   bool runs_on_host() const;
 };
 
-}  // namespace lanewise
+}  // namespace lanewise::inline support

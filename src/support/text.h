@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace lanewise {
+namespace lanewise::inline support {
 
 inline void append_text(std::string& out, std::string_view part) {
   out += part;
@@ -26,4 +26,4 @@ std::string concat(const Parts&... parts) {
   return out;
 }
 
-}  // namespace lanewise
+}  // namespace lanewise::inline support

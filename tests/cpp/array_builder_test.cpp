@@ -5,7 +5,7 @@
 
 #include "array_harness.h"
 
-namespace lanewise::array::testing {
+namespace lanewise::graph::testing {
 namespace {
 
 using ir::Opcode;
@@ -31,9 +31,9 @@ bool serves(const Graph& graph, const std::vector<Extents>& shapes) {
 }
 
 TEST(ArrayTypes, FollowTheStandardAndThenNumPy) {
-  GraphBuilder build("types");
+  builder::GraphBuilder build("types");
   const auto of = [&](ir::Scalar dtype) { return build.constant(dtype, 0); };
-  const auto sum = [&](const Array& a, const Array& b) {
+  const auto sum = [&](const builder::Array& a, const builder::Array& b) {
     return build.apply(Opcode::Add, {a, b}).dtype;
   };
   EXPECT_EQ(sum(of(Int8), of(UInt8)), Int16);
@@ -123,8 +123,9 @@ TEST(Guards, ADynamicSizeBroadcastsAsOneOnlyUnderAGuard) {
 }
 
 TEST(Guards, AnAutomaticAxisIsDynamicOnlyIfChunksCutIt) {
-  GraphBuilder build("automatic");
-  const std::vector<Axis> axes{{1, Axis::Kind::Automatic}, {6, Axis::Kind::Automatic}};
+  builder::GraphBuilder build("automatic");
+  const std::vector<builder::Axis> axes{{1, builder::Axis::Kind::Automatic},
+                                        {6, builder::Axis::Kind::Automatic}};
   const Traced x{&build, build.tensor_argument("x", Float32, axes)};
   const Traced y{&build, build.tensor_argument("y", Float32, axes)};
   chunks(build, 0, x.size(0), {4}, [&](const Size& start, std::int64_t rows) {
@@ -169,8 +170,8 @@ TEST(Windows, TakeChecksItsIndicesAgainstTheAxisAndNotTheWholeArray) {
   Trace t(data);
   t.build.add_result(t.build.take(t[0].array, t[1].array, 1));
   const Graph graph = t.build.finish();
-  EXPECT_TRUE(
-      std::string(error_of([&] { simulate(graph, data); }).what()).starts_with(kTakeFailure));
+  EXPECT_TRUE(std::string(error_of([&] { simulate(graph, data); }).what())
+                  .starts_with(fusion::kTakeFailure));
 }
 
 TEST(ChunkErrors, AValueThatEscapesIsShownTheInPlaceForm) {
@@ -193,4 +194,4 @@ TEST(ChunkErrors, PythonCannotBranchOnAStartOrLeaveTheLoop) {
 }
 
 }  // namespace
-}  // namespace lanewise::array::testing
+}  // namespace lanewise::graph::testing

@@ -5,7 +5,7 @@
 
 #include "array_harness.h"
 
-namespace lanewise::array::testing {
+namespace lanewise::graph::testing {
 namespace {
 
 using ir::Opcode;
@@ -19,7 +19,7 @@ std::vector<Data> random_floats(const std::vector<Extents>& shapes, ir::Scalar d
 }
 
 void expect_one_kernel(const Graph& graph) {
-  const Plan plan = lower(graph);
+  const fusion::Plan plan = fusion::lower(graph);
   EXPECT_EQ(plan.stages.size(), 1U) << to_string(graph);
   EXPECT_TRUE(plan.temporaries.empty());
 }
@@ -46,7 +46,7 @@ TEST(Fusion, ASumOverRowsThatOnlyAGuardMakesEmptyIsLowered) {
   (rows - rows.sum(1)).give();
   const Graph graph = t.build.finish();
   expect_same(graph, data);
-  expect_same(graph, data, 0, {.gpu = GpuMachine{}});
+  expect_same(graph, data, 0, {.gpu = schedules::GpuMachine{}});
 }
 
 TEST(Fusion, AnLstmStepIsOneKernelForAllBatchSizes) {
@@ -108,7 +108,7 @@ TEST(Fusion, StreamMixingWithSinkhornIsOneKernel) {
 }
 
 TEST(Fusion, WideStreamsNeedLittleScratch) {
-  const Plan plan = lower(trace_mixing(4096));
+  const fusion::Plan plan = fusion::lower(trace_mixing(4096));
   ASSERT_EQ(plan.stages.size(), 1U);
   EXPECT_TRUE(plan.temporaries.empty());
   EXPECT_LT(local_bytes(plan.stages[0]), 1 << 20);
@@ -156,7 +156,7 @@ Graph trace_attention(std::int64_t length, int dynamic) {
   };
   const Traced visible = positions(1).apply(Opcode::Le, positions(0).reshape({-1, 1}));
   const Traced scores = t[0].matmul(t[1].permute({0, 1, 3, 2})) * 0.25;
-  const Array masked =
+  const builder::Array masked =
       t.build.apply(Opcode::Select, {visible.array, scores.array, t.build.floating(-INFINITY)});
   scores.with(masked).softmax(-1).matmul(t[2]).give();
   return t.build.finish();
@@ -166,19 +166,19 @@ TEST(Fusion, AttentionKeepsOnlyABlockOfScores) {
   expect_same(trace_attention(37, 0), attention_data(37, 38), 1e-5);
   const Graph large = trace_attention(2048, 0);
   expect_one_kernel(large);
-  EXPECT_LT(local_bytes(lower(large).stages[0]), 3 << 20);
+  EXPECT_LT(local_bytes(fusion::lower(large).stages[0]), 3 << 20);
 }
 
 TEST(Fusion, AttentionOverDynamicLengthsNeedsMemoryLinearInThem) {
   const Graph graph = trace_attention(5, 3);
   expect_same(graph, attention_data(70, 19), 1e-5);
-  const Plan plan = lower(graph);
+  const fusion::Plan plan = fusion::lower(graph);
   EXPECT_EQ(plan.stages.size(), 1U);
   const Extents shape{2, 2, 1 << 16, 16};
   SymbolValues symbols;
   ASSERT_TRUE(bind_symbols(graph, std::vector<Actual>(3, {shape}), 2, symbols));
   std::int64_t elements = 0;
-  for (const Temporary& temporary : plan.temporaries)
+  for (const fusion::Temporary& temporary : plan.temporaries)
     elements += evaluate(temporary.length, symbols);
   EXPECT_LE(elements, std::int64_t{2048} << 16);
 }
@@ -200,7 +200,7 @@ TEST(Fusion, ContiguousAxesOfAnElementwiseOperationAreOneLoop) {
   (t[0] + t[1]).give();
   const Graph graph = t.build.finish();
   int loops = 0;
-  ir::walk(*lower(graph).stages.at(0).function->body,
+  ir::walk(*fusion::lower(graph).stages.at(0).function->body,
            [&](const ir::Op& op) { loops += op.is_loop() ? 1 : 0; });
   EXPECT_EQ(loops, 1);
   expect_same(graph, random_floats({{9, 200, 3}, {9, 200, 3}}));
@@ -231,7 +231,7 @@ TEST(Fusion, RowsAndThenColumnsNeedTwoKernels) {
   Trace t(data, {2});
   t[0].softmax(1).softmax(0).give();
   const Graph graph = t.build.finish();
-  EXPECT_EQ(lower(graph).stages.size(), 2U);
+  EXPECT_EQ(fusion::lower(graph).stages.size(), 2U);
   expect_same(graph, data, 1e-6);
 }
 
@@ -240,16 +240,16 @@ TEST(Fusion, AWholeSumHasPartsThatNoThreadCountChanges) {
   Trace t(data, {2});
   t.build.add_result(t.build.reduce(Reduction::Sum, t[0].array, std::nullopt, false));
   const Graph graph = t.build.finish();
-  EXPECT_EQ(lower(graph).stages.size(), 2U);
+  EXPECT_EQ(fusion::lower(graph).stages.size(), 2U);
   expect_same(graph, data, 1e-7);
   expect_same(graph, random_floats({{0, 5}}));
   EXPECT_EQ(simulate(graph, data, 1)[0].values(), simulate(graph, data, 64)[0].values());
 }
 
 TEST(Fusion, TheSumsOfAFewLongColumnsAreSharedAmongPrograms) {
-  GraphBuilder build("columns");
+  builder::GraphBuilder build("columns");
   Traced{&build, build.tensor_argument("x", Float32, {{100000}, {10}})}.sum(0).give();
-  EXPECT_GE(lower(build.finish()).stages.at(0).programs.constant(), 8);
+  EXPECT_GE(fusion::lower(build.finish()).stages.at(0).programs.constant(), 8);
 }
 
 TEST(Fusion, LongSumsLoseNoMoreThanPairwiseOnes) {
@@ -321,7 +321,7 @@ TEST(Chunks, AnOuterTotalIsUpdatedInPlaceAndItsColumnsAreShared) {
   total.give();
   const Graph graph = t.build.finish();
   expect_one_kernel(graph);
-  EXPECT_GT(lower(graph).stages[0].programs.constant(), 1);
+  EXPECT_GT(fusion::lower(graph).stages[0].programs.constant(), 1);
   expect_same(graph, data);
 }
 
@@ -385,4 +385,4 @@ TEST(Writes, OverlappingArgumentsGiveNumPysResult) {
 }
 
 }  // namespace
-}  // namespace lanewise::array::testing
+}  // namespace lanewise::graph::testing

@@ -8,7 +8,7 @@
 
 #include "array_harness.h"
 
-namespace lanewise::array::testing {
+namespace lanewise::graph::testing {
 namespace {
 
 using ir::Opcode;
@@ -146,7 +146,7 @@ class RandomProgram {
   }
 
   std::mt19937 random_;
-  GraphBuilder build_{"random"};
+  builder::GraphBuilder build_{"random"};
   std::vector<Traced> pool_;
 };
 
@@ -162,8 +162,9 @@ TEST(ArrayFuzz, LoweringKeepsTheMeaning) {
 
 TEST(ArrayFuzz, LoweringForGpusKeepsTheMeaning) {
   // The lesser ones make small arrays take several programs, steps and slices.
-  const std::array gpus{GpuMachine{}, GpuMachine{.threads = 64, .shared_bytes = 8 << 10},
-                        GpuMachine{.threads = 32, .shared_bytes = 1 << 10, .tensors = 4}};
+  const std::array gpus{
+      schedules::GpuMachine{}, schedules::GpuMachine{.threads = 64, .shared_bytes = 8 << 10},
+      schedules::GpuMachine{.threads = 32, .shared_bytes = 1 << 10, .tensors = 4}};
   const unsigned count = std::getenv("LANEWISE_TEST_FULL") != nullptr ? 1000 : 150;
   for (unsigned seed = 0; seed < count && !HasFailure(); ++seed) {
     RandomProgram program(seed);
@@ -174,4 +175,4 @@ TEST(ArrayFuzz, LoweringForGpusKeepsTheMeaning) {
 }
 
 }  // namespace
-}  // namespace lanewise::array::testing
+}  // namespace lanewise::graph::testing

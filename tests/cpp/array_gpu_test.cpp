@@ -9,26 +9,27 @@
 #include "array_harness.h"
 #include "ir/constant.h"
 
-namespace lanewise::array::testing {
+namespace lanewise::graph::testing {
 namespace {
 
 using ir::Opcode;
 using ir::Scalar;
 
-const Machine kGpu{.gpu = GpuMachine{}};
-const Machine kWithMatrices{.gpu = GpuMachine{.has_matrices = true, .has_float64 = false}};
-const Machine kSmall{.gpu =
-                         GpuMachine{.threads = 64, .shared_bytes = 8 << 10, .has_matrices = true}};
+const schedules::Machine kGpu{.gpu = schedules::GpuMachine{}};
+const schedules::Machine kWithMatrices{
+    .gpu = schedules::GpuMachine{.has_matrices = true, .has_float64 = false}};
+const schedules::Machine kSmall{
+    .gpu = schedules::GpuMachine{.threads = 64, .shared_bytes = 8 << 10, .has_matrices = true}};
 
 Data floats(Extents shape, unsigned seed = 1) {
   return Data::random(Scalar::Float32, std::move(shape), seed);
 }
 
-bool holds(const Stage& stage, Opcode opcode) {
+bool holds(const fusion::Stage& stage, Opcode opcode) {
   return ir::contains(*stage.function->body, [&](const ir::Op& op) { return op.is(opcode); });
 }
 
-std::int64_t shared_bytes(const Stage& stage) {
+std::int64_t shared_bytes(const fusion::Stage& stage) {
   std::int64_t bytes = 0;
   ir::walk(*stage.function->body, [&](const ir::Op& op) {
     if (!op.is(Opcode::SharedArray)) return;
@@ -52,7 +53,7 @@ std::uint64_t first_value(const ir::Value* value, int lane, bool is_packed) {
 
 /// The most runs of eight elements that a SIMD group touches in one access to a tensor. Four is the
 /// least for 32 different elements. The stage's sizes must be static.
-std::size_t most_sectors(const Stage& stage) {
+std::size_t most_sectors(const fusion::Stage& stage) {
   std::size_t most = 0;
   ir::walk(*stage.function->body, [&](const ir::Op& op) {
     if (op.form() != ir::Form::Access || !stage.function->parameter_of(op.buffer())) return;
@@ -67,14 +68,14 @@ std::size_t most_sectors(const Stage& stage) {
 
 /// Checks the results and the limits, and gives the plan.
 template <typename Body>
-Plan check(const std::vector<Data>& data, const Body& body, const Machine& machine = kGpu,
-           const std::vector<int>& dynamic = {}) {
+fusion::Plan check(const std::vector<Data>& data, const Body& body,
+                   const schedules::Machine& machine = kGpu, const std::vector<int>& dynamic = {}) {
   Trace trace(data, dynamic);
   body(trace);
   const Graph graph = trace.build.finish();
   expect_same(graph, data, 1e-4, machine);
-  Plan plan = lower(graph, {}, machine);
-  for (const Stage& stage : plan.stages) {
+  fusion::Plan plan = fusion::lower(graph, {}, machine);
+  for (const fusion::Stage& stage : plan.stages) {
     EXPECT_LE(stage.threads, machine.gpu->threads);
     EXPECT_LE(shared_bytes(stage), machine.gpu->shared_bytes);
     EXPECT_EQ(local_bytes(stage), 0);
@@ -91,7 +92,7 @@ void product(const Trace& x) {
 }
 
 TEST(ArrayGpu, ElementWiseWorkIsOneElementAThread) {
-  const Plan plan =
+  const fusion::Plan plan =
       check({floats({50, 3}), floats({3})}, [](const Trace& x) { (x[0] * x[1]).give(); });
   ASSERT_EQ(plan.stages.size(), 1U);
   EXPECT_EQ(plan.stages[0].programs, 150);
@@ -101,7 +102,7 @@ TEST(ArrayGpu, ElementWiseWorkIsOneElementAThread) {
 TEST(ArrayGpu, ARowTakesSomeLanesOrASimdGroupOrAProgram) {
   for (const auto& [width, collective] :
        {std::pair(12, Opcode::SimdShuffleXor), {300, Opcode::SimdSum}, {1500, Opcode::GroupSum}}) {
-    const Plan plan = check({floats({19, width})}, softmax);
+    const fusion::Plan plan = check({floats({19, width})}, softmax);
     ASSERT_EQ(plan.stages.size(), 1U);
     EXPECT_TRUE(holds(plan.stages[0], collective)) << width;
     EXPECT_GT(shared_bytes(plan.stages[0]), 0);
@@ -111,7 +112,7 @@ TEST(ArrayGpu, ARowTakesSomeLanesOrASimdGroupOrAProgram) {
 
 TEST(ArrayGpu, ARowThatSharedMemoryMayNotHoldIsComputedAgain) {
   for (const int dynamic : {0, 2}) {
-    const Plan plan = check({floats({9, 2100})}, softmax, kSmall, {dynamic});
+    const fusion::Plan plan = check({floats({9, 2100})}, softmax, kSmall, {dynamic});
     EXPECT_EQ(plan.stages.size(), 1U);
     EXPECT_TRUE(plan.temporaries.empty());
   }
@@ -124,19 +125,19 @@ TEST(ArrayGpu, LongSumsWithFewResultsAreSplit) {
       EXPECT_EQ(check({floats(shape)}, columns, kGpu, {dynamic}).stages.size(), 2U) << shape[0];
     }
   }
-  const Plan deep = check({floats({9, 2100}), floats({2100, 7})}, product, kSmall);
+  const fusion::Plan deep = check({floats({9, 2100}), floats({2100, 7})}, product, kSmall);
   ASSERT_EQ(deep.stages.size(), 2U);
   EXPECT_EQ(deep.stages[0].programs, 5);
 }
 
 TEST(ArrayGpu, ProductsOfAnySizeAreTiled) {
-  for (const Machine& machine : {kGpu, kWithMatrices, kSmall}) {
+  for (const schedules::Machine& machine : {kGpu, kWithMatrices, kSmall}) {
     for (const int dynamic : {0, 3}) {
       const auto layer = [](const Trace& x) {
         ((x[0] * 0.5).matmul(x[1].permute({1, 0})) + x[2]).apply(Opcode::Tanh).give();
       };
-      const Plan plan = check({floats({2, 35, 37}), floats({67, 37}, 2), floats({67}, 3)}, layer,
-                              machine, {dynamic, dynamic, dynamic});
+      const fusion::Plan plan = check({floats({2, 35, 37}), floats({67, 37}, 2), floats({67}, 3)},
+                                      layer, machine, {dynamic, dynamic, dynamic});
       ASSERT_EQ(plan.stages.size(), 1U);
       EXPECT_GT(shared_bytes(plan.stages[0]), 0);
       EXPECT_EQ(holds(plan.stages[0], Opcode::MatrixMac), machine.gpu->has_matrices);
@@ -145,7 +146,7 @@ TEST(ArrayGpu, ProductsOfAnySizeAreTiled) {
 }
 
 TEST(ArrayGpu, AMatrixTimesAVectorIsAReduction) {
-  const Plan plan = check({floats({40, 100}), floats({100, 1})}, product);
+  const fusion::Plan plan = check({floats({40, 100}), floats({100, 1})}, product);
   EXPECT_TRUE(holds(plan.stages.at(0), Opcode::SimdSum));
 }
 
@@ -153,7 +154,7 @@ TEST(ArrayGpu, AttentionIsOneStageEvenWhereItsScoresSpill) {
   const auto attend = [](const Trace& x) { x[0].matmul(x[1]).softmax(1).matmul(x[2]).give(); };
   const std::vector data{floats({21, 10}), floats({10, 150}, 2), floats({150, 12}, 3)};
   for (const auto& [machine, spills] : {std::pair(kWithMatrices, false), {kSmall, true}}) {
-    const Plan plan = check(data, attend, machine);
+    const fusion::Plan plan = check(data, attend, machine);
     EXPECT_EQ(plan.stages.size(), 1U);
     EXPECT_EQ(plan.temporaries.empty(), !spills);
   }
@@ -162,7 +163,8 @@ TEST(ArrayGpu, AttentionIsOneStageEvenWhereItsScoresSpill) {
 TEST(ArrayGpu, ATranspositionGoesThroughATile) {
   for (const int dynamic : {0, 2}) {
     const auto add = [](const Trace& x) { (x[0].permute({1, 0}) + x[1]).give(); };
-    const Plan plan = check({floats({45, 70}), floats({70, 45}, 2)}, add, kGpu, {dynamic, dynamic});
+    const fusion::Plan plan =
+        check({floats({45, 70}), floats({70, 45}, 2)}, add, kGpu, {dynamic, dynamic});
     EXPECT_EQ(shared_bytes(plan.stages.at(0)), 32 * 33 * 4);
   }
 }
@@ -188,14 +190,14 @@ TEST(ArrayGpu, AccessesCoalesceWhicheverWayTheArraysLie) {
         return turned == at + 1 ? trace[at].permute({1, 0}) : trace[at];
       };
       forms[form](operand(0), operand(1)).give();
-      for (const Stage& stage : lower(trace.build.finish(), {}, kGpu).stages) {
+      for (const fusion::Stage& stage : fusion::lower(trace.build.finish(), {}, kGpu).stages) {
         EXPECT_LE(most_sectors(stage), 4U) << "form " << form << ", turned " << turned;
       }
     }
   }
   Trace trace(data);
   (trace[0].permute({1, 0}) + trace[1]).give();
-  EXPECT_EQ(most_sectors(lower(trace.build.finish(), {}, kGpu).stages.at(0)), 4U);
+  EXPECT_EQ(most_sectors(fusion::lower(trace.build.finish(), {}, kGpu).stages.at(0)), 4U);
 }
 
 TEST(ArrayGpu, AStageTakesNoMoreTensorsThanTheDeviceAllows) {
@@ -205,7 +207,7 @@ TEST(ArrayGpu, AStageTakesNoMoreTensorsThanTheDeviceAllows) {
   std::vector<Data> data;
   data.reserve(40);
   for (unsigned seed = 0; seed < 40; ++seed) data.push_back(floats({10}, seed));
-  for (const Stage& stage : check(data, step).stages) {
+  for (const fusion::Stage& stage : check(data, step).stages) {
     EXPECT_LE(std::ssize(stage.sources), kGpu.gpu->tensors);
   }
 }
@@ -227,4 +229,4 @@ TEST(ArrayGpu, LongSumsAreAccurateWithoutFloat64) {
 }
 
 }  // namespace
-}  // namespace lanewise::array::testing
+}  // namespace lanewise::graph::testing

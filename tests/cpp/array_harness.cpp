@@ -16,7 +16,7 @@
 #include "ir/constant.h"
 #include "ir/verifier.h"
 
-namespace lanewise::array::testing {
+namespace lanewise::graph::testing {
 namespace {
 
 using ir::Opcode;
@@ -308,10 +308,11 @@ std::vector<double> Data::values() const {
   return all;
 }
 
-Array declare(GraphBuilder& build, const Data& data, int dynamic) {
-  std::vector<Axis> axes;
+builder::Array declare(builder::GraphBuilder& build, const Data& data, int dynamic) {
+  std::vector<builder::Axis> axes;
   for (const std::int64_t size : data.shape) {
-    axes.push_back({size, std::ssize(axes) < dynamic ? Axis::Kind::Dynamic : Axis::Kind::Static});
+    axes.push_back({size, std::ssize(axes) < dynamic ? builder::Axis::Kind::Dynamic
+                                                     : builder::Axis::Kind::Static});
   }
   return build.tensor_argument("x", data.dtype, axes);
 }
@@ -321,10 +322,10 @@ std::vector<Data> interpret(const Graph& graph, const std::vector<Data>& argumen
 }
 
 std::vector<Data> simulate(const Graph& graph, const std::vector<Data>& arguments, int threads,
-                           const Machine& machine) {
+                           const schedules::Machine& machine) {
   const SymbolValues symbols = bind_call(graph, arguments, threads);
   setenv("LANEWISE_VERIFY", "1", 1);
-  const Plan plan = lower(graph, find_overlaps(graph, arguments), machine);
+  const fusion::Plan plan = fusion::lower(graph, find_overlaps(graph, arguments), machine);
   // New memory is filled with noise, so that an element which is never written shows.
   const auto allocate = [&](Scalar dtype, const Shape& shape) {
     Data data = Data::zeros(dtype, evaluate_all(shape, symbols));
@@ -341,16 +342,16 @@ std::vector<Data> simulate(const Graph& graph, const std::vector<Data>& argument
   for (const auto& [dtype, length] : plan.temporaries)
     temporaries.push_back(allocate(dtype, {length}));
 
-  for (const Stage& stage : plan.stages) {
+  for (const fusion::Stage& stage : plan.stages) {
     ir::verify(*stage.function);
     Extents words{evaluate(stage.programs, symbols), 1, 1};
-    for (const Source& source : stage.sources) {
-      if (source.kind == Source::Kind::Integer) {
+    for (const fusion::Source& source : stage.sources) {
+      if (source.kind == fusion::Source::Kind::Integer) {
         words.push_back(evaluate(source.size, symbols));
         continue;
       }
-      const bool is_result = source.kind == Source::Kind::Result;
-      const Data& data = source.kind == Source::Kind::Argument
+      const bool is_result = source.kind == fusion::Source::Kind::Result;
+      const Data& data = source.kind == fusion::Source::Kind::Argument
                              ? arguments[source.position]
                              : (is_result ? results : temporaries)[source.position];
       if (data.memory == nullptr) {
@@ -360,13 +361,13 @@ std::vector<Data> simulate(const Graph& graph, const std::vector<Data>& argument
       const std::byte* address = data.memory->data() + data.first * ir::byte_size(data.dtype);
       words.insert(words.end(), {std::bit_cast<std::int64_t>(address), data.size()});
     }
-    if (words[0] > 0) sim::Simulator(*stage.function, {{stage.threads, 1, 1}}).run(words);
+    if (words[0] > 0) devices::sim::Simulator(*stage.function, {{stage.threads, 1, 1}}).run(words);
   }
   return results;
 }
 
 void expect_same(const Graph& graph, const std::vector<Data>& arguments, double tolerance,
-                 const Machine& machine) {
+                 const schedules::Machine& machine) {
   std::vector<Data> expected = deep_copy(arguments);
   std::vector<Data> actual = deep_copy(arguments);
   std::ranges::copy(interpret(graph, std::vector(expected)), std::back_inserter(expected));
@@ -377,7 +378,7 @@ void expect_same(const Graph& graph, const std::vector<Data>& arguments, double 
   }
 }
 
-std::int64_t local_bytes(const Stage& stage) {
+std::int64_t local_bytes(const fusion::Stage& stage) {
   std::int64_t bytes = 0;
   ir::walk(*stage.function->body, [&](const ir::Op& op) {
     if (op.is(Opcode::LocalArray)) bytes += op.numbers[0] * ir::byte_size(op.result()->type.scalar);
@@ -386,8 +387,8 @@ std::int64_t local_bytes(const Stage& stage) {
 }
 
 Traced Traced::slice(int axis, const Size& start, const Size& stop, std::int64_t step) const {
-  std::vector<Subscript> items(axis);
-  items.push_back({Subscript::Kind::Slice, start, stop, step});
+  std::vector<builder::Subscript> items(axis);
+  items.push_back({builder::Subscript::Kind::Slice, start, stop, step});
   return with(build->subscript(array, items));
 }
 
@@ -402,4 +403,4 @@ Trace::Trace(const std::vector<Data>& data, const std::vector<int>& dynamic) {
   }
 }
 
-}  // namespace lanewise::array::testing
+}  // namespace lanewise::graph::testing

@@ -7,7 +7,7 @@
 #include "fusion/lower.h"
 #include "graph/builder/builder.h"
 
-namespace lanewise::array::testing {
+namespace lanewise::graph::testing {
 
 using Extents = std::vector<std::int64_t>;
 
@@ -32,23 +32,23 @@ struct Data {
 };
 
 /// An argument like `data`, whose first `dynamic` axes are dynamic.
-Array declare(GraphBuilder& build, const Data& data, int dynamic = 0);
+builder::Array declare(builder::GraphBuilder& build, const Data& data, int dynamic = 0);
 
 /// Each gives the results, and changes the arguments in place.
 std::vector<Data> interpret(const Graph& graph, const std::vector<Data>& arguments);
 std::vector<Data> simulate(const Graph& graph, const std::vector<Data>& arguments, int threads = 2,
-                           const Machine& machine = {});
+                           const schedules::Machine& machine = {});
 
 /// Fails the test unless both ways give the same results and leave the same arguments.
 void expect_same(const Graph& graph, const std::vector<Data>& arguments, double tolerance = 0,
-                 const Machine& machine = {});
+                 const schedules::Machine& machine = {});
 
 /// The bytes of a stage's local arrays.
-std::int64_t local_bytes(const Stage& stage);
+std::int64_t local_bytes(const fusion::Stage& stage);
 
 /// Traces `body(start, rows)` for each size.
 template <typename Body>
-void chunks(GraphBuilder& build, const Size& start, const Size& stop, const Extents& sizes,
+void chunks(builder::GraphBuilder& build, const Size& start, const Size& stop, const Extents& sizes,
             const Body& body) {
   for (const std::int64_t size : build.begin_chunks(start, stop, sizes)) {
     body(build.begin_body(size), size);
@@ -59,10 +59,10 @@ void chunks(GraphBuilder& build, const Size& start, const Size& stop, const Exte
 
 /// An array that knows its builder, so that tests read like the Python that they stand for.
 struct Traced {
-  GraphBuilder* build = nullptr;
-  Array array;
+  builder::GraphBuilder* build = nullptr;
+  builder::Array array;
 
-  Traced with(Array other) const { return {build, std::move(other)}; }
+  Traced with(builder::Array other) const { return {build, std::move(other)}; }
   Traced number(double value) const { return with(build->floating(value)); }
   Traced apply(ir::Opcode opcode) const { return with(build->apply(opcode, {array})); }
   Traced apply(ir::Opcode opcode, const Traced& other) const {
@@ -100,8 +100,8 @@ struct Trace {
 
   const Traced& operator[](std::size_t at) const { return arguments.at(at); }
 
-  GraphBuilder build{"traced"};
+  builder::GraphBuilder build{"traced"};
   std::vector<Traced> arguments;
 };
 
-}  // namespace lanewise::array::testing
+}  // namespace lanewise::graph::testing

@@ -10,16 +10,16 @@
 
 #include "array_harness.h"
 
-namespace lanewise::array::testing::on_text {
+namespace lanewise::graph::testing::on_text {
 namespace {
 
 using Passes = std::vector<std::pair<std::string, std::string>>;
 
-const Machine kOnCpu;
-const Machine kOnGpu{.gpu = GpuMachine{}};
+const schedules::Machine kOnCpu;
+const schedules::Machine kOnGpu{.gpu = schedules::GpuMachine{}};
 
 /// Each pass's name and the text after it, in order, for a function of Float32 arrays.
-Passes dump_passes(const Machine& machine, const std::vector<Extents>& shapes,
+Passes dump_passes(const schedules::Machine& machine, const std::vector<Extents>& shapes,
                    const std::function<void(Trace&)>& function) {
   std::vector<Data> arguments;
   arguments.reserve(shapes.size());
@@ -30,7 +30,7 @@ Passes dump_passes(const Machine& machine, const std::vector<Extents>& shapes,
   namespace fs = std::filesystem;
   const fs::path folder = ::testing::TempDir() + "lanewise_dump_" + std::to_string(getpid());
   setenv("LANEWISE_DUMP", folder.c_str(), 1);
-  EXPECT_NO_THROW(lower(trace.build.finish(), {}, machine));
+  EXPECT_NO_THROW(fusion::lower(trace.build.finish(), {}, machine));
   unsetenv("LANEWISE_DUMP");
   Passes passes;
   for (const fs::path& path : std::set<fs::path>(fs::directory_iterator(folder), {})) {
@@ -168,7 +168,7 @@ TEST(FusionPasses, FormGroupsFindsTheAxisThatDefinitionsShare) {
 
 TEST(FusionPasses, FormGroupsKeepsWithinAGpusTensors) {
   const Passes passes =
-      dump_passes({.gpu = GpuMachine{.tensors = 3}}, {{100}, {100}}, [](Trace& t) {
+      dump_passes({.gpu = schedules::GpuMachine{.tensors = 3}}, {{100}, {100}}, [](Trace& t) {
         t[0].give();
         t[1].give();
       });
@@ -325,4 +325,4 @@ temporary f32[256]
 }
 
 }  // namespace
-}  // namespace lanewise::array::testing::on_text
+}  // namespace lanewise::graph::testing::on_text

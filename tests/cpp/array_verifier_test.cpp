@@ -7,14 +7,14 @@
 #include "fusion/common/passes.h"
 #include "support/pass_runner.h"
 
-namespace lanewise::array::testing {
+namespace lanewise::graph::testing {
 namespace {
 
 /// Two definitions: the sums of an array's rows, and the array less those.
 class FusionVerifier : public ::testing::Test {
  protected:
-  FusionVerifier() { make_definitions(form); }
-  void SetUp() override { ASSERT_NO_THROW(verify(form)); }
+  FusionVerifier() { fusion::make_definitions(form); }
+  void SetUp() override { ASSERT_NO_THROW(fusion::verify(form)); }
 
   static Graph trace() {
     Trace t({{.shape = {20, 30}}});
@@ -22,19 +22,19 @@ class FusionVerifier : public ::testing::Test {
     return t.build.finish();
   }
 
-  Definition& sums() { return form.definitions.at(0); }
-  Definition& result() { return form.definitions.at(1); }
+  fusion::Definition& sums() { return form.definitions.at(0); }
+  fusion::Definition& result() { return form.definitions.at(1); }
 
-  Group& group() {
-    form_groups(form);
-    EXPECT_NO_THROW(verify(form));
+  fusion::Group& group() {
+    fusion::form_groups(form);
+    EXPECT_NO_THROW(fusion::verify(form));
     return form.groups.at(0);
   }
 
-  Nest& nest() {
-    form_nests(form, group());
+  fusion::Nest& nest() {
+    fusion::form_nests(form, group());
     form.groups[0].axes.clear();
-    EXPECT_NO_THROW(verify(form));
+    EXPECT_NO_THROW(fusion::verify(form));
     return form.groups[0].nests.at(0);
   }
 
@@ -47,12 +47,12 @@ class FusionVerifier : public ::testing::Test {
     return "accepted";
   }
   std::string refusal() const {
-    return refusal_by([&] { verify(form); });
+    return refusal_by([&] { fusion::verify(form); });
   }
 
   Graph graph = trace();
-  Machine machine;
-  MiddleForm form{graph, {}, machine};
+  schedules::Machine machine;
+  fusion::MiddleForm form{graph, {}, machine};
 };
 
 TEST_F(FusionVerifier, RefusesADefinitionWithoutAValue) {
@@ -114,7 +114,7 @@ TEST_F(FusionVerifier, RefusesAReadBeforeItsWrite) {
 }
 
 TEST_F(FusionVerifier, RefusesAnAxisAlongAReducedLoop) {
-  Group& both = group();
+  fusion::Group& both = group();
   both.axes.at(0).variables[0] = both.definitions[0].reduced[0];
   EXPECT_EQ(refusal(), "a definition does not run along an axis of its group");
 }
@@ -136,7 +136,8 @@ TEST_F(FusionVerifier, RefusesANestWithOtherLoopsThanItsMembers) {
 }
 
 TEST_F(FusionVerifier, NamesThePassThatBrokeTheForm) {
-  const PassRunner runner{"", "", [&] { return print(form); }, [&] { verify(form); }};
+  const PassRunner runner{"", "", [&] { return fusion::print(form); },
+                          [&] { fusion::verify(form); }};
   const auto run = [&] { runner.run("careless", [&] { result().value = nullptr; }); };
   unsetenv("LANEWISE_VERIFY");
   EXPECT_EQ(refusal_by(run), "accepted");
@@ -145,4 +146,4 @@ TEST_F(FusionVerifier, NamesThePassThatBrokeTheForm) {
 }
 
 }  // namespace
-}  // namespace lanewise::array::testing
+}  // namespace lanewise::graph::testing

@@ -20,10 +20,11 @@ using autograd::Gradients;
 class Operation {
  public:
   Operation(const Tensor& a, const Tensor& b, bool assigns) : tensors_{&a, &b} {
-    array::GraphBuilder build("operation");
-    const std::vector<array::Axis> axes{{a.view().size, array::Axis::Kind::Static}};
-    const array::Array left = build.tensor_argument("a", ir::Scalar::Float32, axes);
-    const array::Array right = build.tensor_argument("b", ir::Scalar::Float32, axes);
+    graph::builder::GraphBuilder build("operation");
+    const std::vector<graph::builder::Axis> axes{
+        {a.view().size, graph::builder::Axis::Kind::Static}};
+    const graph::builder::Array left = build.tensor_argument("a", ir::Scalar::Float32, axes);
+    const graph::builder::Array right = build.tensor_argument("b", ir::Scalar::Float32, axes);
     if (assigns) {
       build.assign(left, right);
     } else {
@@ -53,7 +54,7 @@ class Operation {
   std::array<const Tensor*, 2> tensors_;
   std::array<Argument, 2> arguments_{{{&tensors_[0]->view()}, {&tensors_[1]->view()}}};
   std::shared_ptr<autograd::CompiledGraph> compiled_;
-  array::SymbolValues symbols_;
+  graph::SymbolValues symbols_;
 };
 
 class Tape : public ::testing::Test {

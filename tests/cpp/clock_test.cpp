@@ -6,7 +6,7 @@
 #include <array>
 #include <random>
 
-namespace lanewise::sim {
+namespace lanewise::devices::sim {
 namespace {
 
 TEST(Clock, AgreesWithAPlainArrayUnderRandomRaisesAndJoins) {
@@ -43,4 +43,4 @@ TEST(Clock, AgreesWithAPlainArrayUnderRandomRaisesAndJoins) {
 }
 
 }  // namespace
-}  // namespace lanewise::sim
+}  // namespace lanewise::devices::sim

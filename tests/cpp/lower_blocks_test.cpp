@@ -178,7 +178,7 @@ std::vector<std::int64_t> simulate(const Function& function, const Specializatio
     words.push_back(reinterpret_cast<std::int64_t>(&memory[start]));
     words.push_back(kTensorLength);
   }
-  sim::Simulator(function, specialization).run(words);
+  devices::sim::Simulator(function, specialization).run(words);
   return memory;
 }
 
@@ -196,7 +196,7 @@ void check_random_kernels(int shift) {
     apply_layouts(function, specialization);
     SCOPED_TRACE(print(function));
     const auto expected = simulate(function, specialization, shift);
-    lower_blocks(function);
+    tiles::lower_blocks(function);
     verify(function);
     ASSERT_FALSE(contains(*function.body, has_block));
     ASSERT_EQ(simulate(function, specialization, shift), expected) << print(function);

@@ -7,7 +7,7 @@
 #include "devices/sim/simulator.h"
 #include "ir/verifier.h"
 
-namespace lanewise::array {
+namespace lanewise::graph {
 namespace {
 
 using namespace ir;
@@ -22,13 +22,13 @@ struct Case {
 };
 
 /// Adds the product to its third tensor, so that an element consumed twice shows.
-Function build_product(const Case& sizes, const Machine& machine) {
+Function build_product(const Case& sizes, const schedules::Machine& machine) {
   Function function("product");
   Builder build(function);
   Values tensors;
   for (const char* name : {"left", "right", "out"})
     tensors.push_back(function.add_parameter(name, Type::buffer(Scalar::Float32)));
-  Matmul product;
+  schedules::Matmul product;
   product.problem.left = {.along_depth = sizes.left_along_depth,
                           .cost = sizes.rows % 2 == 0 ? 2 : 1};
   product.problem.right = {.along_depth = sizes.right_along_depth,
@@ -60,12 +60,12 @@ Function build_product(const Case& sizes, const Machine& machine) {
     build.region = current;
     return array;
   };
-  emit_matmul(build, product, machine);
+  schedules::cpu::emit_matmul(build, product, machine);
   verify(function);
   return function;
 }
 
-void expect_exact_product(const Case& sizes, const Machine& machine) {
+void expect_exact_product(const Case& sizes, const schedules::Machine& machine) {
   std::vector<float> left(sizes.rows * sizes.depth);
   std::vector<float> right(sizes.depth * sizes.columns);
   for (std::size_t at = 0; at < left.size(); ++at) left[at] = static_cast<float>(at % 7) - 3;
@@ -83,20 +83,21 @@ void expect_exact_product(const Case& sizes, const Machine& machine) {
     words.insert(words.end(), {std::bit_cast<std::int64_t>(tensor->data()), std::ssize(*tensor)});
   }
   words.insert(words.end(), {sizes.rows, sizes.columns, sizes.depth});
-  sim::Simulator(build_product(sizes, machine), {}).run(words);
+  devices::sim::Simulator(build_product(sizes, machine), {}).run(words);
   EXPECT_EQ(out, expected) << sizes.rows << 'x' << sizes.columns << 'x' << sizes.depth;
 }
 
 TEST(Matmul, EveryFormGivesTheProductAndReadsOnlyWhatExists) {
   // A small cache makes the packed form take its depth in several blocks.
   const std::array machines{
-      Machine{},
-      Machine{.vector_bytes = 16, .vector_registers = 16, .second_cache_bytes = 1 << 16}};
+      schedules::Machine{},
+      schedules::Machine{
+          .vector_bytes = 16, .vector_registers = 16, .second_cache_bytes = 1 << 16}};
   const std::vector<std::array<std::int64_t, 3>> shapes{
       {1, 1, 1},      {5, 7, 0},   {1, 37, 29},  {3, 2051, 9}, {13, 1, 41},
       {7, 5, 1031},   {50, 9, 33}, {53, 49, 2},  {515, 17, 3}, {5, 261, 35},
       {10, 17, 1031}, {531, 3, 2}, {5, 1030, 17}};
-  for (const Machine& machine : machines) {
+  for (const schedules::Machine& machine : machines) {
     for (const auto& [rows, columns, depth] : shapes) {
       for (int flags = 0; flags < 8; ++flags) {
         expect_exact_product(
@@ -107,4 +108,4 @@ TEST(Matmul, EveryFormGivesTheProductAndReadsOnlyWhatExists) {
 }
 
 }  // namespace
-}  // namespace lanewise::array
+}  // namespace lanewise::graph

@@ -7,7 +7,7 @@
 #include <random>
 #include <vector>
 
-namespace lanewise::cpu {
+namespace lanewise::compile {
 namespace {
 
 using Point = std::array<std::int64_t, 3>;
@@ -87,4 +87,4 @@ TEST(Partition, SplitsAVectorOnlyToGiveEveryThreadWork) {
 }
 
 }  // namespace
-}  // namespace lanewise::cpu
+}  // namespace lanewise::compile

@@ -44,10 +44,12 @@ std::string transform(const Options& options) {
     ir::apply_layouts(function, options.specialization);
     ir::verify(function);
   }
-  passes::GpuContext context{{options.specialization, options.target}, options.gpu};
+  passes::gpu::GpuContext context{{options.specialization, options.target}, options.gpu};
   for (const passes::Pass& pass : options.passes) run_verified(pass, function, context);
   if (options.output == Output::Gpu) {
-    return gpu::PreparedGpuKernel(function, options.specialization, options.gpu).lower({}).source;
+    return compile::PreparedGpuKernel(function, options.specialization, options.gpu)
+        .lower({})
+        .source;
   }
 
   const bool as_llvm = options.output == Output::Llvm;
@@ -57,7 +59,7 @@ std::string transform(const Options& options) {
       text += concat(as_llvm ? ";" : "//", " line ", remark.location.line, ": ", remark.text, '\n');
     }
   }
-  if (as_llvm) return text + llvm::emit(function, options.target).text;
+  if (as_llvm) return text + emit::llvm::emit(function, options.target).text;
   return text + ir::print(function, options.locations ? ir::Locations::Show : ir::Locations::Omit);
 }
 

@@ -30,10 +30,10 @@ constexpr passes::Pass kInsertBarriers{
 
 std::array<Stage, 5> stages() {
   return {{{"ordering", {&kInsertBarriers, 1}, false},
-           {"preparing", passes::preparing_passes()},
-           {"vectorizing", passes::vectorizing_passes()},
-           {"finishing", passes::finishing_passes()},
-           {"gpu", passes::gpu_passes(), false}}};
+           {"preparing", passes::cpu::preparing_passes()},
+           {"vectorizing", passes::cpu::vectorizing_passes()},
+           {"finishing", passes::cpu::finishing_passes()},
+           {"gpu", passes::gpu::gpu_passes(), false}}};
 }
 
 std::vector<std::string> split_at_commas(const std::string& text) {

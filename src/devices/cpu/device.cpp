@@ -6,7 +6,7 @@
 #include "devices/cpu/executable.h"
 #include "support/text.h"
 
-namespace lanewise::cpu {
+namespace lanewise::devices::cpu {
 namespace {
 
 /// A kernel that is still defined keeps its own code, however many others come after it.
@@ -39,11 +39,11 @@ std::shared_ptr<runtime::Executable> Device::compile(std::shared_ptr<const ir::F
                                                      const ir::Specialization& specialization) {
   ensure(loader_ != nullptr, "the cpu device has no code loader");
   const Target wanted = target();
-  std::string key = code_key(*function, specialization, wanted);
-  std::shared_ptr<CpuVariants> variants = recall(key);
+  std::string key = compile::code_key(*function, specialization, wanted);
+  std::shared_ptr<compile::CpuVariants> variants = recall(key);
   if (!variants) {
-    variants =
-        std::make_shared<CpuVariants>(std::move(key), *function, specialization, wanted, loader_);
+    variants = std::make_shared<compile::CpuVariants>(std::move(key), *function, specialization,
+                                                      wanted, loader_);
     remember(variants);
   }
   return std::make_shared<Executable>(std::move(function), specialization, std::move(variants));
@@ -53,11 +53,11 @@ Inspection Device::inspect(const runtime::BoundLaunch& launch,
                            const ir::Specialization& specialization) {
   const auto* ours = dynamic_cast<const runtime::CpuExecutable*>(launch.executable.get());
   Inspection inspection{.target = ours != nullptr ? ours->target() : target()};
-  const PreparedCpuKernel prepared(launch.executable->function(), specialization,
-                                   inspection.target);
+  const compile::PreparedCpuKernel prepared(launch.executable->function(), specialization,
+                                            inspection.target);
   inspection.proof = prepared.prove(launch.words);
   const auto* loaded =
-      ours != nullptr ? static_cast<LoadedCpuVariant*>(launch.choice.variant) : nullptr;
+      ours != nullptr ? static_cast<compile::LoadedCpuVariant*>(launch.choice.variant) : nullptr;
   inspection.variant = prepared.lower(loaded != nullptr ? loaded->claims : inspection.proof.claims);
   return inspection;
 }
@@ -69,7 +69,7 @@ void Device::forget() {
   dropped.swap(recent_);
 }
 
-std::shared_ptr<CpuVariants> Device::recall(const std::string& key) {
+std::shared_ptr<compile::CpuVariants> Device::recall(const std::string& key) {
   const std::lock_guard lock(mutex_);
   const auto found = by_key_.find(key);
   if (found == by_key_.end()) return nullptr;
@@ -77,8 +77,8 @@ std::shared_ptr<CpuVariants> Device::recall(const std::string& key) {
   return recent_.front();
 }
 
-void Device::remember(const std::shared_ptr<CpuVariants>& variants) {
-  std::shared_ptr<CpuVariants> dropped;
+void Device::remember(const std::shared_ptr<compile::CpuVariants>& variants) {
+  std::shared_ptr<compile::CpuVariants> dropped;
   const std::lock_guard lock(mutex_);
   if (by_key_.contains(variants->key())) return;
   recent_.push_front(variants);
@@ -89,4 +89,4 @@ void Device::remember(const std::shared_ptr<CpuVariants>& variants) {
   recent_.pop_back();
 }
 
-}  // namespace lanewise::cpu
+}  // namespace lanewise::devices::cpu

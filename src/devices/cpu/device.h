@@ -10,13 +10,13 @@
 #include "compile/cpu_variants.h"
 #include "runtime/device.h"
 
-namespace lanewise::cpu {
+namespace lanewise::devices::cpu {
 
 /// How a launch is compiled for the CPU, with the lines of the kernel's own definition.
 struct Inspection {
   Target target;
-  Proof proof;
-  Variant variant;
+  compile::Proof proof;
+  compile::Variant variant;
 };
 
 class Device final : public runtime::HostDevice {
@@ -24,7 +24,7 @@ class Device final : public runtime::HostDevice {
   Device() : HostDevice("cpu") {}
 
   /// It must be set before the first kernel is compiled.
-  void set_loader(CodeLoader loader) { loader_ = loader; }
+  void set_loader(compile::CodeLoader loader) { loader_ = loader; }
 
   /// Takes a value of `LANEWISE_CPU`, empty for the widest. `target` refuses a bad one.
   void request_target(const std::string& name);
@@ -43,12 +43,12 @@ class Device final : public runtime::HostDevice {
   void forget();
 
  private:
-  using Recent = std::list<std::shared_ptr<CpuVariants>>;
+  using Recent = std::list<std::shared_ptr<compile::CpuVariants>>;
 
-  std::shared_ptr<CpuVariants> recall(const std::string& key);
-  void remember(const std::shared_ptr<CpuVariants>& variants);
+  std::shared_ptr<compile::CpuVariants> recall(const std::string& key);
+  void remember(const std::shared_ptr<compile::CpuVariants>& variants);
 
-  CodeLoader loader_ = nullptr;
+  compile::CodeLoader loader_ = nullptr;
   std::atomic<int> request_ = 0;  ///< A position in `requests_`.
 
   std::mutex mutex_;
@@ -57,4 +57,4 @@ class Device final : public runtime::HostDevice {
   std::unordered_map<std::string_view, Recent::iterator> by_key_;
 };
 
-}  // namespace lanewise::cpu
+}  // namespace lanewise::devices::cpu

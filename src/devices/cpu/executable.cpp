@@ -8,7 +8,7 @@
 #include "runtime/dispatch.h"
 #include "runtime/thread_count.h"
 
-namespace lanewise::cpu {
+namespace lanewise::devices::cpu {
 namespace {
 
 /// On one thread.
@@ -48,8 +48,8 @@ struct Run {
     RT_STORE(*stop, 1);
   }
 
-  const PreparedCpuKernel& prepared;
-  const MachineCode& code;
+  const compile::PreparedCpuKernel& prepared;
+  const compile::MachineCode& code;
   const std::int64_t* words;
   std::int32_t* stop;
   std::atomic<bool> has_exception = false;
@@ -71,8 +71,8 @@ runtime::Choice Executable::choose(runtime::Words words) {
 }
 
 void Executable::run(const runtime::Choice& choice, runtime::Words words, runtime::StopFlag& stop) {
-  auto& variant = *static_cast<LoadedCpuVariant*>(choice.variant);
-  const Plan& plan = variant.code.plan;
+  auto& variant = *static_cast<compile::LoadedCpuVariant*>(choice.variant);
+  const compile::Plan& plan = variant.code.plan;
   Run run{variants_->prepared(), variant.code, words.data(),
           reinterpret_cast<std::int32_t*>(&stop)};
   const RtLaunch launch{.grid = {words.data(), axis_order_.data(), plan.granule, plan.width},
@@ -90,7 +90,7 @@ void Executable::run(const runtime::Choice& choice, runtime::Words words, runtim
   if (status == kRtFinished) return;
   // The shared code may have been made for an equal kernel elsewhere. Only this definition's own
   // sites have its lines, and failures are rare enough to work them out each time.
-  throw PreparedCpuKernel(*function_, specialization_, target()).describe_failure(failure);
+  throw compile::PreparedCpuKernel(*function_, specialization_, target()).describe_failure(failure);
 }
 
-}  // namespace lanewise::cpu
+}  // namespace lanewise::devices::cpu

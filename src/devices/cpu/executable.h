@@ -3,7 +3,7 @@
 
 #include "runtime/cpu_executable.h"
 
-namespace lanewise::cpu {
+namespace lanewise::devices::cpu {
 
 class Executable final : public runtime::CpuExecutable {
  public:
@@ -16,4 +16,4 @@ class Executable final : public runtime::CpuExecutable {
   std::array<int, 3> axis_order_ = variants_->prepared().axis_order();
 };
 
-}  // namespace lanewise::cpu
+}  // namespace lanewise::devices::cpu

@@ -4,10 +4,10 @@
 
 #include "emit/llvm/abi.h"
 
-namespace lanewise::cpu {
+namespace lanewise::devices::cpu {
 namespace {
 
-static_assert(runtime::kBufferAlignment % kScratchAlignment == 0);
+static_assert(runtime::kBufferAlignment % emit::llvm::kScratchAlignment == 0);
 constexpr std::size_t kMostBytesKept = std::size_t{64} << 20;
 
 thread_local std::shared_ptr<runtime::Buffer> kept;
@@ -26,4 +26,4 @@ Scratch::~Scratch() {
   if (buffer_ && buffer_->bytes() <= kMostBytesKept) kept = std::move(buffer_);
 }
 
-}  // namespace lanewise::cpu
+}  // namespace lanewise::devices::cpu

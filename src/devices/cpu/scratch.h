@@ -5,7 +5,7 @@
 
 #include "runtime/buffer.h"
 
-namespace lanewise::cpu {
+namespace lanewise::devices::cpu {
 
 /// Borrows the thread's scratch memory, so that a launch made from within a `print` gets other
 /// memory. Throws `std::bad_alloc`.
@@ -22,4 +22,4 @@ class Scratch {
   std::shared_ptr<runtime::Buffer> buffer_;
 };
 
-}  // namespace lanewise::cpu
+}  // namespace lanewise::devices::cpu

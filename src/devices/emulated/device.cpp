@@ -10,10 +10,10 @@
 #include "runtime/dispatch.h"
 #include "runtime/threads.h"
 
-namespace lanewise::emulated {
+namespace lanewise::devices::emulated {
 namespace {
 
-cpu::CodeLoader code_loader = nullptr;
+compile::CodeLoader code_loader = nullptr;
 
 /// A forked child abandons these, and starts its own.
 struct Runners {
@@ -27,7 +27,8 @@ struct Runners {
 class Executable final : public runtime::CpuExecutable {
  public:
   Executable(Device& device, std::shared_ptr<const ir::Function> function,
-             const ir::Specialization& specialization, std::shared_ptr<cpu::CpuVariants> variants)
+             const ir::Specialization& specialization,
+             std::shared_ptr<compile::CpuVariants> variants)
       : CpuExecutable(std::move(function), specialization, std::move(variants)), device_(device) {}
 
   runtime::Choice choose(runtime::Words words) override {
@@ -44,8 +45,8 @@ class Executable final : public runtime::CpuExecutable {
 };
 
 void Executable::run(const runtime::Choice& choice, runtime::Words words, runtime::StopFlag& stop) {
-  const cpu::MachineCode& code = static_cast<cpu::LoadedCpuVariant*>(choice.variant)->code;
-  const cpu::PreparedCpuKernel& prepared = variants_->prepared();
+  const compile::MachineCode& code = static_cast<compile::LoadedCpuVariant*>(choice.variant)->code;
+  const compile::PreparedCpuKernel& prepared = variants_->prepared();
   // Only the words and the function are read.
   const runtime::BoundLaunch launch{.executable = {std::shared_ptr<void>(), this},
                                     .words = {words.begin(), words.end()}};
@@ -83,8 +84,8 @@ const std::string& Device::guest() {
   if (guest_) return *guest_;
   lock.unlock();
   const Target& target = processor_.target;
-  const cpu::MachineCode code =
-      code_loader("guest", target, [&] { return cpu::Variant{.llvm = guest_program(target)}; });
+  const compile::MachineCode code =
+      code_loader("guest", target, [&] { return compile::Variant{.llvm = guest_program(target)}; });
   lock.lock();
   if (!guest_) guest_ = code.image;
   return *guest_;
@@ -95,8 +96,8 @@ std::shared_ptr<runtime::Executable> Device::compile(std::shared_ptr<const ir::F
   ensure(code_loader != nullptr, "the emulated devices have no code loader");
   const Target& target = processor_.target;
   auto variants =
-      std::make_shared<cpu::CpuVariants>(cpu::code_key(*function, specialization, target),
-                                         *function, specialization, target, code_loader);
+      std::make_shared<compile::CpuVariants>(compile::code_key(*function, specialization, target),
+                                             *function, specialization, target, code_loader);
   return std::make_shared<Executable>(*this, std::move(function), specialization,
                                       std::move(variants));
 }
@@ -112,8 +113,8 @@ Device* open(std::string_view name) {
   return &devices.try_emplace(processor->name, *processor).first->second;
 }
 
-void set_loader(cpu::CodeLoader loader) {
+void set_loader(compile::CodeLoader loader) {
   code_loader = loader;
 }
 
-}  // namespace lanewise::emulated
+}  // namespace lanewise::devices::emulated

@@ -8,7 +8,7 @@
 #include "devices/emulated/processor.h"
 #include "runtime/device.h"
 
-namespace lanewise::emulated {
+namespace lanewise::devices::emulated {
 
 /// Its tensors are in the host's memory, and each launch copies them to the emulator and back.
 class Device final : public runtime::HostDevice {
@@ -33,6 +33,6 @@ class Device final : public runtime::HostDevice {
 Device* open(std::string_view name);
 
 /// It must give `MachineCode::image`, and be set before the first kernel is compiled.
-void set_loader(cpu::CodeLoader loader);
+void set_loader(compile::CodeLoader loader);
 
-}  // namespace lanewise::emulated
+}  // namespace lanewise::devices::emulated

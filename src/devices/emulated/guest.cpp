@@ -3,7 +3,7 @@
 #include "emit/llvm/abi.h"
 #include "support/text.h"
 
-namespace lanewise::emulated {
+namespace lanewise::devices::emulated {
 namespace {
 
 static_assert(sizeof(Request) == 64 && sizeof(Reply) == 16);
@@ -89,8 +89,8 @@ std::string guest_program(const Target& target) {
   return concat("@system = internal constant ", system_call_code(target), ", align 4\n",
                 constant("socket", kSocketDescriptor), constant("read", SystemCall::Read),
                 constant("write", SystemCall::Write), constant("exit", SystemCall::Exit),
-                kFunctions, "define void @", cpu::kEntryName,
+                kFunctions, "define void @", emit::llvm::kEntryName,
                 "() nounwind {\n  call void @serve()\n  unreachable\n}\n");
 }
 
-}  // namespace lanewise::emulated
+}  // namespace lanewise::devices::emulated

@@ -8,7 +8,7 @@
 
 #include "support/target.h"
 
-namespace lanewise::emulated {
+namespace lanewise::devices::emulated {
 
 /// The guest's ends of the socket, and of the file that both sides map.
 inline constexpr int kSocketDescriptor = 3;
@@ -42,4 +42,4 @@ struct Reply {
 /// LLVM text that needs no C library. It starts at `cpu::kEntryName`.
 std::string guest_program(const Target& target);
 
-}  // namespace lanewise::emulated
+}  // namespace lanewise::devices::emulated

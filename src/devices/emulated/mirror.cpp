@@ -4,7 +4,7 @@
 #include <bit>
 #include <cstring>
 
-namespace lanewise::emulated {
+namespace lanewise::devices::emulated {
 namespace {
 
 constexpr std::size_t kComparedBytes = 256;
@@ -64,4 +64,4 @@ void Mirror::copy_back() const {
   }
 }
 
-}  // namespace lanewise::emulated
+}  // namespace lanewise::devices::emulated

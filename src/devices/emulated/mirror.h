@@ -8,7 +8,7 @@
 #include "runtime/bound_tensors.h"
 #include "runtime/statistics.h"
 
-namespace lanewise::emulated {
+namespace lanewise::devices::emulated {
 
 /// Tensors that overlap on the host overlap in the same way in the guest.
 class Mirror {
@@ -35,4 +35,4 @@ class Mirror {
   std::vector<Region> regions_;
 };
 
-}  // namespace lanewise::emulated
+}  // namespace lanewise::devices::emulated

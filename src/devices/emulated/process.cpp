@@ -19,7 +19,7 @@
 
 #include "support/text.h"
 
-namespace lanewise::emulated {
+namespace lanewise::devices::emulated {
 namespace {
 
 constexpr int kProgramDescriptor = 5;
@@ -179,4 +179,4 @@ std::optional<Reply> Process::receive(std::chrono::milliseconds patience) {
   return reply;
 }
 
-}  // namespace lanewise::emulated
+}  // namespace lanewise::devices::emulated

@@ -12,7 +12,7 @@
 #include "devices/emulated/processor.h"
 #include "support/error.h"
 
-namespace lanewise::emulated {
+namespace lanewise::devices::emulated {
 
 /// An open file, which is closed with this object.
 class Descriptor {
@@ -59,4 +59,4 @@ class Process {
   Descriptor lifeline_;  ///< Closing it ends the emulator, so a busy one cannot outlive us.
 };
 
-}  // namespace lanewise::emulated
+}  // namespace lanewise::devices::emulated

@@ -9,7 +9,7 @@
 #include "support/error.h"
 #include "support/text.h"
 
-namespace lanewise::emulated {
+namespace lanewise::devices::emulated {
 namespace {
 
 constexpr int kLeastVectorBits = 128;
@@ -65,4 +65,4 @@ std::string find_emulator(const Processor& processor) {
   return *path;
 }
 
-}  // namespace lanewise::emulated
+}  // namespace lanewise::devices::emulated

@@ -7,7 +7,7 @@
 
 #include "support/target.h"
 
-namespace lanewise::emulated {
+namespace lanewise::devices::emulated {
 
 struct Processor {
   std::string name;  ///< The device's.
@@ -21,4 +21,4 @@ std::optional<Processor> find_processor(std::string_view name);
 /// The emulator's path. Throws a Device error if it or the cross linker is not installed.
 std::string find_emulator(const Processor& processor);
 
-}  // namespace lanewise::emulated
+}  // namespace lanewise::devices::emulated

@@ -14,7 +14,7 @@
 #include "runtime/dispatch.h"
 #include "runtime/threads.h"
 
-namespace lanewise::emulated {
+namespace lanewise::devices::emulated {
 namespace {
 
 using namespace std::chrono_literals;
@@ -179,7 +179,7 @@ std::int64_t Runner::load(const Image& image) {
 
 RtStatus Runner::run(const Image& image, runtime::Words words, std::size_t scratch_bytes,
                      RtTask& task, const Reporter& report, runtime::StopFlag& stop) {
-  const Shared scratch = borrow(round_up(scratch_bytes, cpu::kScratchAlignment));
+  const Shared scratch = borrow(round_up(scratch_bytes, emit::llvm::kScratchAlignment));
   const Shared call = borrow(sizeof(Frame) + words.size_bytes());
   const std::int64_t entry = load(image);
   Frame& frame = *new (call.host) Frame{task};
@@ -205,4 +205,4 @@ RtStatus Runner::run(const Image& image, runtime::Words words, std::size_t scrat
   }
 }
 
-}  // namespace lanewise::emulated
+}  // namespace lanewise::devices::emulated

@@ -11,7 +11,7 @@
 #include "rt/task.h"
 #include "runtime/executable.h"
 
-namespace lanewise::emulated {
+namespace lanewise::devices::emulated {
 
 /// The same bytes, as each side addresses them.
 struct Shared {
@@ -67,4 +67,4 @@ class Runner {
   std::map<std::weak_ptr<const std::string>, Code, std::owner_less<>> loaded_;
 };
 
-}  // namespace lanewise::emulated
+}  // namespace lanewise::devices::emulated

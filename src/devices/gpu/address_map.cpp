@@ -1,6 +1,6 @@
 #include "devices/gpu/address_map.h"
 
-namespace lanewise::gpu {
+namespace lanewise::devices::gpu {
 namespace {
 
 /// Buffers begin at multiples of this, with at least as much between them.
@@ -42,4 +42,4 @@ AddressMap::Place AddressMap::find(Address address) {
   return {found->second.handle, address - found->first};
 }
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::devices::gpu

@@ -6,7 +6,7 @@
 
 #include "devices/gpu/driver.h"
 
-namespace lanewise::gpu {
+namespace lanewise::devices::gpu {
 
 /// Any thread may call any member.
 class AddressMap {
@@ -32,4 +32,4 @@ class AddressMap {
   Address next_ = 0;
 };
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::devices::gpu

@@ -4,7 +4,7 @@
 
 #include "devices/gpu/fork.h"
 
-namespace lanewise::gpu {
+namespace lanewise::devices::gpu {
 
 using runtime::device_address;
 
@@ -51,4 +51,4 @@ runtime::Queue& Context::queue() {
   return queue_;
 }
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::devices::gpu

@@ -9,7 +9,7 @@
 #include "devices/gpu/stream.h"
 #include "runtime/host_queue.h"
 
-namespace lanewise::gpu {
+namespace lanewise::devices::gpu {
 
 class Context : public runtime::RemoteDevice {
  public:
@@ -40,4 +40,4 @@ class Context : public runtime::RemoteDevice {
   runtime::HostQueue queue_;
 };
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::devices::gpu

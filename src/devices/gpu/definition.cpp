@@ -5,13 +5,13 @@
 #include "compile/traits.h"
 #include "runtime/remote.h"
 
-namespace lanewise::gpu {
+namespace lanewise::devices::gpu {
 
 Definition::Definition(const ir::Function& function, const ir::Specialization& specialization,
                        const GpuTarget& target)
     : prepared(function, specialization, target),
       uses(ir::parameter_uses(function)),
-      is_unbounded(cpu::traits_of(function).unbounded) {}
+      is_unbounded(compile::traits_of(function).unbounded) {}
 
 std::vector<runtime::BoundTensor> Definition::host_operands(runtime::Words words) const {
   std::vector<runtime::BoundTensor> operands;
@@ -26,4 +26,4 @@ std::vector<runtime::BoundTensor> Definition::host_operands(runtime::Words words
   return operands;
 }
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::devices::gpu

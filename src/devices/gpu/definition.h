@@ -6,7 +6,7 @@
 #include "compile/gpu.h"
 #include "runtime/bound_tensors.h"
 
-namespace lanewise::gpu {
+namespace lanewise::devices::gpu {
 
 struct Definition {
   Definition(const ir::Function& function, const ir::Specialization& specialization,
@@ -15,10 +15,10 @@ struct Definition {
   /// The arrays in the host's memory that a launch reads or writes.
   std::vector<runtime::BoundTensor> host_operands(runtime::Words words) const;
 
-  PreparedGpuKernel prepared;
+  compile::PreparedGpuKernel prepared;
   std::vector<ir::ParameterUse> uses;
   /// Whether some loop's length depends on more than the launch's sizes and integers.
   bool is_unbounded;
 };
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::devices::gpu

@@ -7,7 +7,7 @@
 #include "devices/gpu/host.h"
 #include "devices/gpu/run.h"
 
-namespace lanewise::gpu {
+namespace lanewise::devices::gpu {
 namespace {
 
 constexpr double kMostBoundedOperations = 1e8;
@@ -26,8 +26,9 @@ class Executable final : public runtime::RemoteExecutable {
     using enum runtime::Length;
     if (runtime::is_empty_grid(words)) return {.length = Brief};
     refuse_if_forked();
-    const auto [loaded, operations, flops, bytes] = variants_.choose(
-        definition_.prepared, words, [this](const Claims& claims) { return load(claims); });
+    const auto [loaded, operations, flops, bytes] =
+        variants_.choose(definition_.prepared, words,
+                         [this](const compile::Claims& claims) { return load(claims); });
     const bool is_long =
         definition_.is_unbounded || loaded->variant.prints || operations > kMostBoundedOperations;
     return {is_long ? Long : Bounded, loaded, operations, flops, bytes};
@@ -59,7 +60,7 @@ class Executable final : public runtime::RemoteExecutable {
   }
 
  private:
-  LoadedVariant load(const Claims& claims) {
+  LoadedVariant load(const compile::Claims& claims) {
     LoadedVariant made;
     host.work_aside([&] { made.variant = definition_.prepared.lower(claims); });
     made.kernel = context_.kernels().get(made.variant);
@@ -80,4 +81,4 @@ std::shared_ptr<runtime::Executable> Device::compile(std::shared_ptr<const ir::F
   return std::make_shared<Executable>(*this, std::move(function), specialization);
 }
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::devices::gpu

@@ -3,7 +3,7 @@
 
 #include "devices/gpu/context.h"
 
-namespace lanewise::gpu {
+namespace lanewise::devices::gpu {
 
 class Device final : public Context {
  public:
@@ -13,4 +13,4 @@ class Device final : public Context {
                                                const ir::Specialization& specialization) override;
 };
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::devices::gpu

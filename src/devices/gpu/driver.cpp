@@ -4,9 +4,9 @@
 
 #include "support/text.h"
 
-namespace lanewise::gpu {
+namespace lanewise::devices::gpu {
 
-void fit_blocks(Variant& variant, const Kernel& kernel, const GpuTarget& target) {
+void fit_blocks(emit::c_family::Variant& variant, const Kernel& kernel, const GpuTarget& target) {
   const std::int64_t allowed = kernel.max_threads;
   int& packed_programs = variant.geometry.block[0];
   while (variant.geometry.packed && packed_programs > 1 && packed_programs > allowed) {
@@ -29,4 +29,4 @@ Error compiler_error(const std::string& compiler, std::string log) {
           "kernel[grid].compile(...).source(language) gives the source, on any device."};
 }
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::devices::gpu

@@ -9,7 +9,7 @@
 #include "emit/c_family/abi.h"
 #include "runtime/remote.h"
 
-namespace lanewise::gpu {
+namespace lanewise::devices::gpu {
 
 using Address = runtime::DeviceAddress;
 
@@ -54,8 +54,9 @@ class Driver {
   virtual void free(Address address) noexcept = 0;
   /// What `launch` takes as the buffer that holds an address.
   virtual Address buffer_of(Address address) = 0;
-  virtual std::unique_ptr<Kernel> compile(const Variant& variant) = 0;
-  virtual std::unique_ptr<Kernel> load(const Variant& variant, const std::string& binary) = 0;
+  virtual std::unique_ptr<Kernel> compile(const emit::c_family::Variant& variant) = 0;
+  virtual std::unique_ptr<Kernel> load(const emit::c_family::Variant& variant,
+                                       const std::string& binary) = 0;
 
   // Callers take turns at these, and no launch is unfinished. They have finished when they return.
 
@@ -68,8 +69,8 @@ class Driver {
   // and `raise_flag`, and then `finish`, which is called even if one of the others has thrown.
 
   /// `buffers` are the entry's arguments after the words. It need not wait, or even begin.
-  virtual void launch(Kernel& kernel, const Dispatch& dispatch, std::span<const std::int64_t> words,
-                      std::span<const Address> buffers) = 0;
+  virtual void launch(Kernel& kernel, const emit::c_family::Dispatch& dispatch,
+                      std::span<const std::int64_t> words, std::span<const Address> buffers) = 0;
   /// Sees that the burst begins, and does not wait for it.
   virtual bool has_finished() = 0;
   /// Sets 32 bits to 1 while the burst runs. Not every device lets a kernel see that.
@@ -79,15 +80,15 @@ class Driver {
 };
 
 /// The most threads in any block of a variant.
-inline int block_threads(const Variant& variant) {
+inline int block_threads(const emit::c_family::Variant& variant) {
   const std::array<int, 3>& block = variant.geometry.block;
   return variant.geometry.packed ? block[0] : block[0] * block[1] * block[2];
 }
 
 /// Packs no more programs in a block than the kernel has room for. Throws if one does not fit.
-void fit_blocks(Variant& variant, const Kernel& kernel, const GpuTarget& target);
+void fit_blocks(emit::c_family::Variant& variant, const Kernel& kernel, const GpuTarget& target);
 
 /// The error for source that `compiler` has refused.
 Error compiler_error(const std::string& compiler, std::string log);
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::devices::gpu

@@ -6,7 +6,7 @@
 
 #include "support/error.h"
 
-namespace lanewise::gpu {
+namespace lanewise::devices::gpu {
 namespace {
 
 std::atomic<bool> is_watching = false;
@@ -29,4 +29,4 @@ void refuse_if_forked() {
               {}, "Start processes with multiprocessing's \"spawn\" or \"forkserver\" method.");
 }
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::devices::gpu

@@ -1,7 +1,7 @@
 // No GPU driver survives a fork: the child has its locks and handles, but not its threads.
 #pragma once
 
-namespace lanewise::gpu {
+namespace lanewise::devices::gpu {
 
 /// Says that a driver has started in this process.
 void watch_for_fork();
@@ -10,4 +10,4 @@ bool is_forked();
 /// Throws a Device error if so.
 void refuse_if_forked();
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::devices::gpu

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-namespace lanewise::gpu {
+namespace lanewise::devices::gpu {
 
 /// The defaults suit a program with no cache and no lock of its own. No lock of the core is held
 /// during any but the last.
@@ -29,4 +29,4 @@ struct Host {
 /// It is set before the first device is opened.
 inline Host host;
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::devices::gpu

@@ -7,7 +7,7 @@
 #include "devices/gpu/signals.h"
 #include "support/text.h"
 
-namespace lanewise::gpu {
+namespace lanewise::devices::gpu {
 namespace {
 
 /// A kernel that is still defined keeps its own code, however many others come after it.
@@ -21,7 +21,7 @@ struct UnloadUnlessForked {
 
 }  // namespace
 
-std::shared_ptr<Kernel> KernelCache::get(const Variant& variant) {
+std::shared_ptr<Kernel> KernelCache::get(const emit::c_family::Variant& variant) {
   refuse_if_forked();
   std::string key = key_of(variant);
   if (std::shared_ptr<Kernel> known = recall(key)) return known;
@@ -38,7 +38,7 @@ void KernelCache::forget() {
   dropped.swap(recent_);
 }
 
-std::string KernelCache::key_of(const Variant& variant) const {
+std::string KernelCache::key_of(const emit::c_family::Variant& variant) const {
   const Properties& properties = driver_.properties();
   std::string key = concat(name_of(properties.target.language), '\n', properties.model, '\n',
                            properties.version, '\n', block_threads(variant), '\n');
@@ -46,7 +46,7 @@ std::string KernelCache::key_of(const Variant& variant) const {
   return key + variant.source;
 }
 
-std::unique_ptr<Kernel> KernelCache::load_or_compile(const Variant& variant,
+std::unique_ptr<Kernel> KernelCache::load_or_compile(const emit::c_family::Variant& variant,
                                                      const std::string& key) {
   const std::string stored = host.load_binary(key);
   std::unique_ptr<Kernel> kernel;
@@ -85,4 +85,4 @@ void KernelCache::remember(std::string key, const std::shared_ptr<Kernel>& kerne
   recent_.pop_back();
 }
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::devices::gpu

@@ -9,14 +9,14 @@
 
 #include "devices/gpu/driver.h"
 
-namespace lanewise::gpu {
+namespace lanewise::devices::gpu {
 
 /// Any thread may call any member.
 class KernelCache {
  public:
   explicit KernelCache(Driver& driver) : driver_(driver) {}
 
-  std::shared_ptr<Kernel> get(const Variant& variant);
+  std::shared_ptr<Kernel> get(const emit::c_family::Variant& variant);
   /// Drops every kernel that no executable holds.
   void forget();
 
@@ -27,8 +27,9 @@ class KernelCache {
   };
   using Recent = std::list<Entry>;
 
-  std::string key_of(const Variant& variant) const;
-  std::unique_ptr<Kernel> load_or_compile(const Variant& variant, const std::string& key);
+  std::string key_of(const emit::c_family::Variant& variant) const;
+  std::unique_ptr<Kernel> load_or_compile(const emit::c_family::Variant& variant,
+                                          const std::string& key);
   std::shared_ptr<Kernel> recall(const std::string& key);
   void remember(std::string key, const std::shared_ptr<Kernel>& kernel);
 
@@ -38,4 +39,4 @@ class KernelCache {
   std::unordered_map<std::string_view, Recent::iterator> by_key_;
 };
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::devices::gpu

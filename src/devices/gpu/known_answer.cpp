@@ -10,7 +10,7 @@
 #include "support/limits.h"
 #include "support/text.h"
 
-namespace lanewise::gpu {
+namespace lanewise::devices::gpu {
 namespace {
 
 constexpr int kPrograms = 3;
@@ -69,4 +69,4 @@ void check_known_answer(runtime::Device& device) {
   }
 }
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::devices::gpu

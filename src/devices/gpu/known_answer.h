@@ -3,10 +3,10 @@
 
 #include "runtime/device.h"
 
-namespace lanewise::gpu {
+namespace lanewise::devices::gpu {
 
 /// Runs one kernel that needs transfers, 64-bit integers, float arithmetic, a SIMD group and a
 /// barrier. Throws a Device error for a wrong answer, or whatever the device throws.
 void check_known_answer(runtime::Device& device);
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::devices::gpu

@@ -7,7 +7,7 @@
 #include "support/error.h"
 #include "support/text.h"
 
-namespace lanewise::gpu {
+namespace lanewise::devices::gpu {
 
 Library::Library(const char* variable, const std::vector<std::string>& candidates,
                  const std::string& mend) {
@@ -36,4 +36,4 @@ void* Library::find(const std::string& name) const {
               "Install a newer release of it.");
 }
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::devices::gpu

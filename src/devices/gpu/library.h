@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-namespace lanewise::gpu {
+namespace lanewise::devices::gpu {
 
 /// It is never closed, because drivers leave threads and exit handlers behind.
 class Library {
@@ -45,4 +45,4 @@ class Function<Result(Parameters...)> {
   Pointer pointer_;
 };
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::devices::gpu

@@ -7,7 +7,7 @@
 #include "devices/gpu/fork.h"
 #include "support/text.h"
 
-namespace lanewise::gpu {
+namespace lanewise::devices::gpu {
 namespace {
 
 constexpr std::nullptr_t kDefaultStream = nullptr;
@@ -80,7 +80,7 @@ class ModuleDriver::Module final : public Kernel {
     }
   }
 
-  void find_entry(const Variant& variant) {
+  void find_entry(const emit::c_family::Variant& variant) {
     driver_.api_.call(driver_.api_.find_function, &function, module_, variant.entry.c_str());
     dynamic_shared_bytes = static_cast<unsigned>(variant.dynamic_shared_bytes);
   }
@@ -121,12 +121,13 @@ Address ModuleDriver::buffer_of(Address address) {
   return address / kAlignment * kAlignment;
 }
 
-std::unique_ptr<Kernel> ModuleDriver::compile(const Variant& variant) {
+std::unique_ptr<Kernel> ModuleDriver::compile(const emit::c_family::Variant& variant) {
   const Current current(*this);
   return load(variant, compile_image(variant));
 }
 
-std::unique_ptr<Kernel> ModuleDriver::load(const Variant& variant, const std::string& binary) {
+std::unique_ptr<Kernel> ModuleDriver::load(const emit::c_family::Variant& variant,
+                                           const std::string& binary) {
   const Current current(*this);
   auto module = std::make_unique<Module>(*this, binary);
   module->find_entry(variant);
@@ -161,7 +162,7 @@ void ModuleDriver::zero(Address to, std::size_t bytes) {
   api_.call(api_.wait_for_stream, kDefaultStream);
 }
 
-void ModuleDriver::launch(Kernel& kernel, const Dispatch& dispatch,
+void ModuleDriver::launch(Kernel& kernel, const emit::c_family::Dispatch& dispatch,
                           std::span<const std::int64_t> words, std::span<const Address> buffers) {
   const Current current(*this);
   if (burst_ == Burst::None) {
@@ -220,4 +221,4 @@ double ModuleDriver::finish() {
   return milliseconds * 1e-3;
 }
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::devices::gpu

@@ -7,7 +7,7 @@
 #include "devices/gpu/driver.h"
 #include "devices/gpu/library.h"
 
-namespace lanewise::gpu {
+namespace lanewise::devices::gpu {
 
 /// The functions that both have. A device's pointer is 64 bits, which one spells as an integer.
 struct ModuleApi {
@@ -91,16 +91,17 @@ class ModuleDriver : public Driver {
   Address allocate(std::size_t bytes) final;
   void free(Address address) noexcept final;
   Address buffer_of(Address address) final;
-  std::unique_ptr<Kernel> compile(const Variant& variant) final;
-  std::unique_ptr<Kernel> load(const Variant& variant, const std::string& binary) final;
+  std::unique_ptr<Kernel> compile(const emit::c_family::Variant& variant) final;
+  std::unique_ptr<Kernel> load(const emit::c_family::Variant& variant,
+                               const std::string& binary) final;
 
   void write(Address to, std::span<const std::byte> from) final;
   void read(std::span<std::byte> to, Address from) final;
   void copy(Address to, Address from, std::size_t bytes) final;
   void zero(Address to, std::size_t bytes) final;
 
-  void launch(Kernel& kernel, const Dispatch& dispatch, std::span<const std::int64_t> words,
-              std::span<const Address> buffers) final;
+  void launch(Kernel& kernel, const emit::c_family::Dispatch& dispatch,
+              std::span<const std::int64_t> words, std::span<const Address> buffers) final;
   bool has_finished() final;
   void raise_flag(Address flag) final;
   double finish() final;
@@ -114,8 +115,8 @@ class ModuleDriver : public Driver {
   virtual int enter() = 0;
   virtual void leave(int before) noexcept = 0;
   /// Gives what the library loads as a module. The device is current for both.
-  virtual std::string compile_image(const Variant& variant) = 0;
-  virtual void prepare(Handle /*function*/, const Variant& /*variant*/) {}
+  virtual std::string compile_image(const emit::c_family::Variant& variant) = 0;
+  virtual void prepare(Handle /*function*/, const emit::c_family::Variant& /*variant*/) {}
 
  private:
   class Current;
@@ -133,4 +134,4 @@ class ModuleDriver : public Driver {
   Handle side_stream_ = nullptr;
 };
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::devices::gpu

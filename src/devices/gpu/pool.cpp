@@ -6,7 +6,7 @@
 #include "devices/gpu/fork.h"
 #include "support/text.h"
 
-namespace lanewise::gpu {
+namespace lanewise::devices::gpu {
 namespace {
 
 constexpr std::size_t kGranuleBytes = 256;
@@ -95,4 +95,4 @@ void Pool::keep(Block block) noexcept {
   idle_.insert(std::move(block));
 }
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::devices::gpu

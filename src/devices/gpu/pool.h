@@ -7,7 +7,7 @@
 
 #include "devices/gpu/driver.h"
 
-namespace lanewise::gpu {
+namespace lanewise::devices::gpu {
 
 /// It must outlive its buffers. Any thread may call any member.
 class Pool {
@@ -35,4 +35,4 @@ class Pool {
   Blocks idle_;
 };
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::devices::gpu

@@ -9,7 +9,7 @@
 #include "ir/failure.h"
 #include "runtime/dispatch.h"
 
-namespace lanewise::gpu {
+namespace lanewise::devices::gpu {
 namespace {
 
 const LoadedVariant& variant_of(const runtime::Choice& choice) {
@@ -42,7 +42,7 @@ void Run::launch(const Definition& definition, const runtime::Choice& choice,
                  runtime::Words words) {
   if (!turn_.owns_lock()) turn_ = context_.take_turn();
   Stream& stream = context_.stream();
-  const Variant& variant = variant_of(choice).variant;
+  const emit::c_family::Variant& variant = variant_of(choice).variant;
   std::vector<runtime::BoundTensor> host_operands = definition.host_operands(words);
   const bool is_staged = !host_operands.empty();
   if (is_staged || variant.prints) wait();
@@ -54,16 +54,18 @@ void Run::launch(const Definition& definition, const runtime::Choice& choice,
   if (!is_staged && !variant.uses_status && !stream.is_full()) return;
 
   wait();
-  const Status status = variant.uses_status ? stream.read_status() : Status();
+  const emit::c_family::Status status =
+      variant.uses_status ? stream.read_status() : emit::c_family::Status();
   if (status.stop == 0 && status.failed == 0) staging.write_back();
   report(definition, variant, status);
 }
 
-void Run::bind_buffers(const Definition& definition, const Variant& variant, Address status) {
+void Run::bind_buffers(const Definition& definition, const emit::c_family::Variant& variant,
+                       Address status) {
   const ir::ArgumentWords& positions = definition.prepared.words();
   // The status buffer stands in wherever a kernel has an argument that it will not follow.
-  buffers_.assign(kFirstBufferArgument - kStatusArgument, status);
-  for (const BufferArgument& argument : variant.buffers) {
+  buffers_.assign(emit::c_family::kFirstBufferArgument - emit::c_family::kStatusArgument, status);
+  for (const emit::c_family::BufferArgument& argument : variant.buffers) {
     std::optional<Address> buffer;
     for (const int parameter : argument.parameters) {
       std::int64_t& word = words_[positions.value(parameter)];
@@ -80,8 +82,8 @@ void Run::bind_buffers(const Definition& definition, const Variant& variant, Add
 void Run::dispatch(const Definition& definition, const runtime::Choice& choice) {
   Stream& stream = context_.stream();
   const auto& [variant, kernel] = variant_of(choice);
-  const Dispatches dispatches(variant.geometry, context_.properties().target,
-                              {words_[0], words_[1], words_[2]});
+  const emit::c_family::Dispatches dispatches(variant.geometry, context_.properties().target,
+                                              {words_[0], words_[1], words_[2]});
   const double operations = definition.is_unbounded
                                 ? std::numeric_limits<double>::infinity()
                                 : choice.operations / static_cast<double>(dispatches.size());
@@ -91,11 +93,13 @@ void Run::dispatch(const Definition& definition, const runtime::Choice& choice) 
       if (variant.uses_status && stream.read_status().stop != 0) return;
     }
     if (stop_.load(std::memory_order_relaxed) != 0) throw runtime::interruption();
-    const Dispatch next = dispatches[index];
+    const emit::c_family::Dispatch next = dispatches[index];
     if (next.scratch_bytes != 0) {
-      buffers_[kScratchArgument - kStatusArgument] = scratch(next.scratch_bytes);
+      buffers_[emit::c_family::kScratchArgument - emit::c_family::kStatusArgument] =
+          scratch(next.scratch_bytes);
     }
-    stream.launch(kernel, next, pack_words(variant.words, words_, next, 0), buffers_, operations);
+    stream.launch(kernel, next, emit::c_family::pack_words(variant.words, words_, next, 0),
+                  buffers_, operations);
   }
 }
 
@@ -112,10 +116,11 @@ void Run::wait() {
   seconds_ += context_.stream().finish(stop_);
 }
 
-void Run::report(const Definition& definition, const Variant& variant, const Status& status) {
+void Run::report(const Definition& definition, const emit::c_family::Variant& variant,
+                 const emit::c_family::Status& status) {
   const std::vector<std::int64_t> printed = context_.stream().read_print_words(status);
   turn_.unlock();
-  for (const PrintRecord& record : read_prints(status, printed)) {
+  for (const emit::c_family::PrintRecord& record : emit::c_family::read_prints(status, printed)) {
     runtime::print_line(ir::format_print(variant.sites.at(record.site), record.details));
   }
   if (status.print_words > status.print_capacity) {
@@ -128,4 +133,4 @@ void Run::report(const Definition& definition, const Variant& variant, const Sta
   if (status.stop != 0) throw Error(ErrorKind::Device, "the launch stopped before its end");
 }
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::devices::gpu

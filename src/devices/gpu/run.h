@@ -7,11 +7,11 @@
 #include "devices/gpu/context.h"
 #include "devices/gpu/definition.h"
 
-namespace lanewise::gpu {
+namespace lanewise::devices::gpu {
 
 /// What `Choice::variant` points to.
 struct LoadedVariant {
-  Variant variant;
+  emit::c_family::Variant variant;
   std::shared_ptr<Kernel> kernel;
 };
 
@@ -32,12 +32,14 @@ class Run {
  private:
   void launch(const Definition& definition, const runtime::Choice& choice, runtime::Words words);
   /// Fills `buffers_`, and turns each address among `words_` into an offset.
-  void bind_buffers(const Definition& definition, const Variant& variant, Address status);
+  void bind_buffers(const Definition& definition, const emit::c_family::Variant& variant,
+                    Address status);
   void dispatch(const Definition& definition, const runtime::Choice& choice);
   Address scratch(std::size_t bytes);
   void wait();
   /// Ends the turn first, because the host program may use the device while it prints.
-  void report(const Definition& definition, const Variant& variant, const Status& status);
+  void report(const Definition& definition, const emit::c_family::Variant& variant,
+              const emit::c_family::Status& status);
 
   Context& context_;
   const runtime::StopFlag& stop_;
@@ -50,4 +52,4 @@ class Run {
   std::vector<Address> buffers_;
 };
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::devices::gpu

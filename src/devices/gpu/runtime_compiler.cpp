@@ -6,7 +6,7 @@
 #include "devices/gpu/driver.h"
 #include "support/text.h"
 
-namespace lanewise::gpu {
+namespace lanewise::devices::gpu {
 namespace {
 
 constexpr int kOutOfMemory = 1;
@@ -58,4 +58,4 @@ void RuntimeCompiler::check(int code, const std::string& action) const {
   throw Error(ErrorKind::Device, cause);
 }
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::devices::gpu

@@ -6,7 +6,7 @@
 
 #include "devices/gpu/library.h"
 
-namespace lanewise::gpu {
+namespace lanewise::devices::gpu {
 
 class RuntimeCompiler {
  public:
@@ -38,4 +38,4 @@ class RuntimeCompiler {
   Function<int(Handle*)> destroy_{library_, prefix_ + "DestroyProgram"};
 };
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::devices::gpu

@@ -1,6 +1,6 @@
 #include "devices/gpu/signals.h"
 
-namespace lanewise::gpu {
+namespace lanewise::devices::gpu {
 
 KeptSignals::KeptSignals() {
   for (int number = 1; number < kStandardSignals; ++number) {
@@ -20,4 +20,4 @@ KeptSignals::~KeptSignals() {
   }
 }
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::devices::gpu

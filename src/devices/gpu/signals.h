@@ -4,7 +4,7 @@
 #include <array>
 #include <csignal>
 
-namespace lanewise::gpu {
+namespace lanewise::devices::gpu {
 
 /// Gives the process its own handlers back when it dies.
 class KeptSignals {
@@ -20,4 +20,4 @@ class KeptSignals {
   std::array<struct sigaction, kStandardSignals> before_{};
 };
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::devices::gpu

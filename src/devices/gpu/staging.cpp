@@ -5,7 +5,7 @@
 
 #include "runtime/transfer.h"
 
-namespace lanewise::gpu {
+namespace lanewise::devices::gpu {
 
 Staging::Staging(runtime::RemoteDevice& device, std::vector<runtime::BoundTensor> operands,
                  std::span<std::int64_t> words) {
@@ -33,4 +33,4 @@ void Staging::write_back() const {
   for (const Output& output : outputs_) runtime::transfer(output.original, output.copy);
 }
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::devices::gpu

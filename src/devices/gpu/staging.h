@@ -8,7 +8,7 @@
 #include "runtime/bound_tensors.h"
 #include "runtime/remote.h"
 
-namespace lanewise::gpu {
+namespace lanewise::devices::gpu {
 
 /// Arrays that overlap lie in one copy, and so overlap there in the same way.
 class Staging {
@@ -30,4 +30,4 @@ class Staging {
   std::vector<Output> outputs_;
 };
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::devices::gpu

@@ -10,7 +10,7 @@
 #include "runtime/threads.h"
 #include "support/text.h"
 
-namespace lanewise::gpu {
+namespace lanewise::devices::gpu {
 namespace {
 
 using std::chrono::nanoseconds;
@@ -41,33 +41,34 @@ runtime::RemoteDevice::Turn Stream::take_turn() {
 }
 
 Address Stream::clean_status(bool prints) {
-  if (!status_) status_ = driver_.allocate_flags(sizeof(Status) + kPrintBytes);
+  if (!status_) status_ = driver_.allocate_flags(sizeof(emit::c_family::Status) + kPrintBytes);
   if (!is_status_clean_) {
-    const Status clean{.print_capacity = kPrintCapacity};
+    const emit::c_family::Status clean{.print_capacity = kPrintCapacity};
     driver_.write(*status_, std::as_bytes(std::span(&clean, 1)));
     is_status_clean_ = true;
   }
-  if (prints) driver_.zero(*status_ + sizeof(Status), kPrintBytes);
+  if (prints) driver_.zero(*status_ + sizeof(emit::c_family::Status), kPrintBytes);
   return *status_;
 }
 
-Status Stream::read_status() {
-  Status status;
+emit::c_family::Status Stream::read_status() {
+  emit::c_family::Status status;
   is_status_clean_ = false;
   driver_.read(std::as_writable_bytes(std::span(&status, 1)), *status_);
   is_status_clean_ = status.stop == 0 && status.failed == 0 && status.print_words == 0;
   return status;
 }
 
-std::vector<std::int64_t> Stream::read_print_words(const Status& status) {
+std::vector<std::int64_t> Stream::read_print_words(const emit::c_family::Status& status) {
   std::vector<std::int64_t> words(std::min(status.print_words, kPrintCapacity));
   if (!words.empty()) {
-    driver_.read(std::as_writable_bytes(std::span(words)), *status_ + sizeof(Status));
+    driver_.read(std::as_writable_bytes(std::span(words)),
+                 *status_ + sizeof(emit::c_family::Status));
   }
   return words;
 }
 
-void Stream::launch(const std::shared_ptr<Kernel>& kernel, const Dispatch& dispatch,
+void Stream::launch(const std::shared_ptr<Kernel>& kernel, const emit::c_family::Dispatch& dispatch,
                     std::span<const std::int64_t> words, std::span<const Address> buffers,
                     double operations) {
   kernels_.push_back(kernel);
@@ -93,7 +94,7 @@ void Stream::give_up() noexcept {
   if (kernels_.empty()) return;
   is_abandoned_ = true;
   try {
-    driver_.raise_flag(*status_ + offsetof(Status, stop));
+    driver_.raise_flag(*status_ + offsetof(emit::c_family::Status, stop));
     end_abandoned_burst(kPatienceAtCtrlC);
   } catch (const std::exception&) {
     return;  // The caller has an error already, and the next turn tries again.
@@ -134,4 +135,4 @@ bool Stream::end_abandoned_burst(nanoseconds patience) {
   return is_over;
 }
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::devices::gpu

@@ -9,7 +9,7 @@
 
 #include "devices/gpu/driver.h"
 
-namespace lanewise::gpu {
+namespace lanewise::devices::gpu {
 
 /// All but `take_turn` need the turn. Whoever launches calls `finish` or `give_up` in that turn.
 class Stream {
@@ -25,11 +25,11 @@ class Stream {
   /// The status buffer, ready for a launch. If the launch prints, none may be unfinished.
   Address clean_status(bool prints);
   /// After `finish`.
-  Status read_status();
-  std::vector<std::int64_t> read_print_words(const Status& status);
+  emit::c_family::Status read_status();
+  std::vector<std::int64_t> read_print_words(const emit::c_family::Status& status);
 
   /// `operations` is an estimate, and infinite for a kernel that may never end.
-  void launch(const std::shared_ptr<Kernel>& kernel, const Dispatch& dispatch,
+  void launch(const std::shared_ptr<Kernel>& kernel, const emit::c_family::Dispatch& dispatch,
               std::span<const std::int64_t> words, std::span<const Address> buffers,
               double operations);
   /// Whether so much is unfinished that Ctrl-C, or a driver's watchdog, should have its chance.
@@ -57,4 +57,4 @@ class Stream {
   bool is_abandoned_ = false;
 };
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::devices::gpu

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-namespace lanewise::sim {
+namespace lanewise::devices::sim {
 namespace {
 
 /// The addresses that some overlapping tensors span, and what the kernel does to them.
@@ -141,4 +141,4 @@ std::vector<Shadow> Buffers::make_shared_shadows() const {
   return shadows;
 }
 
-}  // namespace lanewise::sim
+}  // namespace lanewise::devices::sim

@@ -10,7 +10,7 @@
 #include "devices/sim/shadow.h"
 #include "devices/sim/written_bytes.h"
 
-namespace lanewise::sim {
+namespace lanewise::devices::sim {
 
 enum class Space : std::uint8_t { Tensor, Shared, Local };
 
@@ -63,4 +63,4 @@ class Buffers {
   std::deque<Shadow> shadows_;
 };
 
-}  // namespace lanewise::sim
+}  // namespace lanewise::devices::sim

@@ -9,7 +9,7 @@
 #include "support/limits.h"
 #include "support/text.h"
 
-namespace lanewise::sim {
+namespace lanewise::devices::sim {
 namespace {
 
 using ir::Form;
@@ -324,4 +324,4 @@ Bytecode translate(const ir::Function& function, const ir::ArgumentWords& words,
   return Translator(function, words, threads).run();
 }
 
-}  // namespace lanewise::sim
+}  // namespace lanewise::devices::sim

@@ -9,7 +9,7 @@
 
 #include "ir/signature.h"
 
-namespace lanewise::sim {
+namespace lanewise::devices::sim {
 
 /// A number's bits, as ir/constant.h defines them.
 using Word = std::uint64_t;
@@ -113,4 +113,4 @@ struct Bytecode {
 Bytecode translate(const ir::Function& function, const ir::ArgumentWords& words,
                    std::array<int, 3> threads);
 
-}  // namespace lanewise::sim
+}  // namespace lanewise::devices::sim

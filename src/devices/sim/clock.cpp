@@ -3,7 +3,7 @@
 #include <array>
 #include <bit>
 
-namespace lanewise::sim {
+namespace lanewise::devices::sim {
 
 /// Every key beneath it has the bits of `key` above `branch`. A leaf's `branch` is 0.
 struct Clock::Node {
@@ -58,4 +58,4 @@ Clock::Tree Clock::merge(const Tree& first, const Tree& second) {
   return std::make_shared<const Node>(std::move(merged));
 }
 
-}  // namespace lanewise::sim
+}  // namespace lanewise::devices::sim

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <memory>
 
-namespace lanewise::sim {
+namespace lanewise::devices::sim {
 
 /// Maps keys to times, with 0 for most. It is an immutable binary trie that shares subtrees,
 /// because a counter that a million threads add to hands each of them a clock of all the earlier
@@ -26,4 +26,4 @@ class Clock {
   Tree root_;
 };
 
-}  // namespace lanewise::sim
+}  // namespace lanewise::devices::sim

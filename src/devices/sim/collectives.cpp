@@ -8,7 +8,7 @@
 #include "devices/sim/memory.h"
 #include "ir/constant.h"
 
-namespace lanewise::sim {
+namespace lanewise::devices::sim {
 namespace {
 
 using ir::Opcode;
@@ -162,4 +162,4 @@ void run_together(Program& program, std::span<const int> threads) {
   Meeting(program, threads).run();
 }
 
-}  // namespace lanewise::sim
+}  // namespace lanewise::devices::sim

@@ -5,10 +5,10 @@
 
 #include "devices/sim/state.h"
 
-namespace lanewise::sim {
+namespace lanewise::devices::sim {
 
 /// Runs the barrier, collective or matrix instruction at which `threads`, in rising order, all
 /// wait.
 void run_together(Program& program, std::span<const int> threads);
 
-}  // namespace lanewise::sim
+}  // namespace lanewise::devices::sim

@@ -5,7 +5,7 @@
 #include <mutex>
 #include <set>
 
-namespace lanewise::sim {
+namespace lanewise::devices::sim {
 namespace {
 
 /// What is known of an allocation whose contents began undefined.
@@ -125,4 +125,4 @@ Counts total_counts() {
   return ledger.totals;
 }
 
-}  // namespace lanewise::sim
+}  // namespace lanewise::devices::sim

@@ -8,7 +8,7 @@
 
 #include "devices/sim/bytecode.h"
 
-namespace lanewise::sim {
+namespace lanewise::devices::sim {
 
 static_assert(std::endian::native == std::endian::little, "a word's first bytes are its low bits");
 
@@ -59,4 +59,4 @@ inline bool replace_element(int bytes, std::byte* address, Word old, Word update
   }
 }
 
-}  // namespace lanewise::sim
+}  // namespace lanewise::devices::sim

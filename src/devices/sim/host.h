@@ -12,7 +12,7 @@
 #include "devices/sim/written_bytes.h"
 #include "support/error.h"
 
-namespace lanewise::sim {
+namespace lanewise::devices::sim {
 
 /// What a launch did. A block or a matrix counts once for each element.
 struct Counts {
@@ -56,4 +56,4 @@ struct Host {
   std::vector<WrittenBytes*> written;
 };
 
-}  // namespace lanewise::sim
+}  // namespace lanewise::devices::sim

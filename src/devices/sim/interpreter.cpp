@@ -9,7 +9,7 @@
 #include "ir/constant.h"
 #include "ir/failure.h"
 
-namespace lanewise::sim {
+namespace lanewise::devices::sim {
 namespace {
 
 using ir::Opcode;
@@ -193,4 +193,4 @@ Stop interpret(Program& program, Thread& thread) {
   }
 }
 
-}  // namespace lanewise::sim
+}  // namespace lanewise::devices::sim

@@ -3,7 +3,7 @@
 
 #include "devices/sim/state.h"
 
-namespace lanewise::sim {
+namespace lanewise::devices::sim {
 
 enum class Stop : std::uint8_t {
   Meeting,
@@ -24,4 +24,4 @@ inline void count_operations(Counts& counts, ir::Scalar type, std::uint64_t numb
   (ir::is_float(type) ? counts.float_operations : counts.integer_operations) += number;
 }
 
-}  // namespace lanewise::sim
+}  // namespace lanewise::devices::sim

@@ -2,7 +2,7 @@
 
 #include <ranges>
 
-namespace lanewise::sim {
+namespace lanewise::devices::sim {
 
 Lifetimes::Lifetimes(const ir::Function& function)
     : matters_(function.value_count()), last_user_(function.value_count()) {
@@ -43,4 +43,4 @@ void Lifetimes::find_what_matters(const ir::Region& region) {
   }
 }
 
-}  // namespace lanewise::sim
+}  // namespace lanewise::devices::sim

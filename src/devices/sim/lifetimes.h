@@ -6,7 +6,7 @@
 
 #include "ir/function.h"
 
-namespace lanewise::sim {
+namespace lanewise::devices::sim {
 
 class Lifetimes {
  public:
@@ -29,4 +29,4 @@ class Lifetimes {
   std::unordered_map<const ir::Op*, std::vector<const ir::Value*>> ending_;
 };
 
-}  // namespace lanewise::sim
+}  // namespace lanewise::devices::sim

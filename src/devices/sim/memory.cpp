@@ -9,7 +9,7 @@
 #include "ir/constant.h"
 #include "ir/renewal.h"
 
-namespace lanewise::sim {
+namespace lanewise::devices::sim {
 namespace {
 
 using enum AccessKind;
@@ -292,4 +292,4 @@ void run_matrix_access(Program& program, Thread& thread, const Instruction& inst
   }
 }
 
-}  // namespace lanewise::sim
+}  // namespace lanewise::devices::sim

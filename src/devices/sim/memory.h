@@ -3,7 +3,7 @@
 
 #include "devices/sim/state.h"
 
-namespace lanewise::sim {
+namespace lanewise::devices::sim {
 
 // Each runs `instruction`, which is the thread's next.
 void run_load(Program& program, Thread& thread, const Instruction& instruction);
@@ -12,4 +12,4 @@ void run_update(Program& program, Thread& thread, const Instruction& instruction
 /// The thread loads or stores the whole matrix, on behalf of its group.
 void run_matrix_access(Program& program, Thread& thread, const Instruction& instruction);
 
-}  // namespace lanewise::sim
+}  // namespace lanewise::devices::sim

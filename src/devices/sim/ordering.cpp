@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace lanewise::sim {
+namespace lanewise::devices::sim {
 
 Ordering::Ordering(int thread_count)
     : thread_count_(thread_count),
@@ -66,4 +66,4 @@ const Clock& Ordering::release(int thread) {
   return clock;
 }
 
-}  // namespace lanewise::sim
+}  // namespace lanewise::devices::sim

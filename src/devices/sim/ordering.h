@@ -8,7 +8,7 @@
 #include "devices/sim/clock.h"
 #include "support/limits.h"
 
-namespace lanewise::sim {
+namespace lanewise::devices::sim {
 
 /// Who made an access, when, and with which instruction. All zeros is no access.
 struct Stamp {
@@ -80,4 +80,4 @@ class Ordering {
   std::vector<Clock> clocks_;
 };
 
-}  // namespace lanewise::sim
+}  // namespace lanewise::devices::sim

@@ -2,7 +2,7 @@
 
 #include "support/text.h"
 
-namespace lanewise::sim {
+namespace lanewise::devices::sim {
 namespace {
 
 std::string name_of(const ir::Function& function, const ir::Value* buffer) {
@@ -74,4 +74,4 @@ void report_division_by_zero(Program& program, const Thread& thread, const ir::O
               division.location.line, ", which gives ", is_float ? "an infinity or NaN" : "0")});
 }
 
-}  // namespace lanewise::sim
+}  // namespace lanewise::devices::sim

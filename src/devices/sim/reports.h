@@ -3,7 +3,7 @@
 
 #include "devices/sim/state.h"
 
-namespace lanewise::sim {
+namespace lanewise::devices::sim {
 
 /// Throws a Race error that names both accesses.
 [[noreturn]] void report_race(Program& program, const Thread& thread, const Buffer& buffer,
@@ -15,4 +15,4 @@ Error describe_unwritten_read(const Program& program, const Thread& thread, cons
 /// Warns the host, unless this line already has.
 void report_division_by_zero(Program& program, const Thread& thread, const ir::Op& division);
 
-}  // namespace lanewise::sim
+}  // namespace lanewise::devices::sim

@@ -6,7 +6,7 @@
 #include "devices/sim/interpreter.h"
 #include "ir/failure.h"
 
-namespace lanewise::sim {
+namespace lanewise::devices::sim {
 namespace {
 
 void start(Program& program, Thread& thread) {
@@ -130,4 +130,4 @@ bool run_round(Program& program) {
   return spins;
 }
 
-}  // namespace lanewise::sim
+}  // namespace lanewise::devices::sim

@@ -7,10 +7,10 @@
 
 #include "devices/sim/state.h"
 
-namespace lanewise::sim {
+namespace lanewise::devices::sim {
 
 /// Runs each thread until it can go no further or has had its share, and then any barrier that is
 /// due. Says whether a thread may be spinning.
 bool run_round(Program& program);
 
-}  // namespace lanewise::sim
+}  // namespace lanewise::devices::sim

@@ -2,7 +2,7 @@
 
 #include <bit>
 
-namespace lanewise::sim {
+namespace lanewise::devices::sim {
 
 Shadow::Shadow(int granule_bytes, bool is_per_program)
     : granule_shift_(std::countr_zero(static_cast<unsigned>(granule_bytes))),
@@ -30,4 +30,4 @@ void Shadow::Cell::remember(AccessKind kind, const Stamp& stamp) {
   }
 }
 
-}  // namespace lanewise::sim
+}  // namespace lanewise::devices::sim

@@ -9,7 +9,7 @@
 
 #include "devices/sim/ordering.h"
 
-namespace lanewise::sim {
+namespace lanewise::devices::sim {
 
 /// An atomic that leaves its element as it was only reads. A grid reduction is an atomic write.
 enum class AccessKind : std::uint8_t { Read, Write, AtomicRead, AtomicWrite };
@@ -84,4 +84,4 @@ class Shadow {
   Chunk* open_ = nullptr;
 };
 
-}  // namespace lanewise::sim
+}  // namespace lanewise::devices::sim

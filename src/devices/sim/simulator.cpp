@@ -7,7 +7,7 @@
 #include "devices/sim/scheduler.h"
 #include "ir/rewriter.h"
 
-namespace lanewise::sim {
+namespace lanewise::devices::sim {
 namespace {
 
 // Programs run one after another. Only while all that have started keep spinning does another join
@@ -101,4 +101,4 @@ Counts Simulator::run(std::span<const std::int64_t> arguments, const Host& host)
   throw Error(*failure);
 }
 
-}  // namespace lanewise::sim
+}  // namespace lanewise::devices::sim

@@ -8,7 +8,7 @@
 #include "devices/sim/host.h"
 #include "ir/signature.h"
 
-namespace lanewise::sim {
+namespace lanewise::devices::sim {
 
 struct Bytecode;
 
@@ -31,4 +31,4 @@ class Simulator {
   std::unique_ptr<const Bytecode> bytecode_;
 };
 
-}  // namespace lanewise::sim
+}  // namespace lanewise::devices::sim

@@ -6,7 +6,7 @@
 #include "ir/failure.h"
 #include "support/text.h"
 
-namespace lanewise::sim {
+namespace lanewise::devices::sim {
 namespace {
 
 // A register is twice as wide as most elements are on the CPU.
@@ -81,4 +81,4 @@ void Program::fail(const ir::Site& site, int thread, std::vector<std::int64_t> d
   throw ir::describe_failure(launch.function, site, details);
 }
 
-}  // namespace lanewise::sim
+}  // namespace lanewise::devices::sim

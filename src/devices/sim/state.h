@@ -10,7 +10,7 @@
 #include "ir/signature.h"
 #include "ir/site.h"
 
-namespace lanewise::sim {
+namespace lanewise::devices::sim {
 
 /// A thread holds one only while it runs, so threads that never wait all share the same.
 struct Frame {
@@ -96,4 +96,4 @@ struct Program {
   Releases releases;  ///< In shared memory.
 };
 
-}  // namespace lanewise::sim
+}  // namespace lanewise::devices::sim

@@ -1,6 +1,6 @@
 #include "devices/sim/written_bytes.h"
 
-namespace lanewise::sim {
+namespace lanewise::devices::sim {
 
 void WrittenBytes::mark(const std::byte* first, int count) {
   const auto begin = reinterpret_cast<std::uintptr_t>(first);
@@ -21,4 +21,4 @@ bool WrittenBytes::has(const std::byte* first, int count) const {
   return true;
 }
 
-}  // namespace lanewise::sim
+}  // namespace lanewise::devices::sim

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <unordered_map>
 
-namespace lanewise::sim {
+namespace lanewise::devices::sim {
 
 /// Starts with no byte written, and takes memory only for the pages that get one.
 class WrittenBytes {
@@ -19,4 +19,4 @@ class WrittenBytes {
   std::unordered_map<std::uintptr_t, std::bitset<kPageBytes>> pages_;
 };
 
-}  // namespace lanewise::sim
+}  // namespace lanewise::devices::sim

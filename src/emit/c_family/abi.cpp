@@ -4,7 +4,7 @@
 #include <bit>
 #include <limits>
 
-namespace lanewise::gpu {
+namespace lanewise::emit::c_family {
 namespace {
 
 /// A print's record is its length in words, the tag, the site, and then the details.
@@ -112,4 +112,4 @@ std::vector<std::int64_t> pack_words(std::span<const Word> words,
   return packed;
 }
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::emit::c_family

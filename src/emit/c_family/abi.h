@@ -19,7 +19,7 @@
 #include "ir/site.h"
 #include "support/gpu_target.h"
 
-namespace lanewise::gpu {
+namespace lanewise::emit::c_family {
 
 inline constexpr int kWordsArgument = 0;
 inline constexpr int kStatusArgument = 1;
@@ -135,4 +135,4 @@ std::vector<std::int64_t> pack_words(std::span<const Word> words,
                                      std::span<const std::int64_t> launch, const Dispatch& dispatch,
                                      std::int64_t tag);
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::emit::c_family

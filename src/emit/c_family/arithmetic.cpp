@@ -6,7 +6,7 @@
 #include "ir/constant.h"
 #include "support/text.h"
 
-namespace lanewise::gpu {
+namespace lanewise::emit::c_family {
 namespace {
 
 using namespace ir;
@@ -254,4 +254,4 @@ Expression write_bits(HelperLibrary& library, const Expression& number) {
               integer_of_size(byte_size(number.type), false));
 }
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::emit::c_family

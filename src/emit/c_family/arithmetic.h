@@ -4,7 +4,7 @@
 #include "emit/c_family/library.h"
 #include "ir/function.h"
 
-namespace lanewise::gpu {
+namespace lanewise::emit::c_family {
 
 /// Uses C's own operator where the ranges show that it is right, in 32 bits where they allow, and
 /// otherwise a helper. `range` is that of the result. Each operand appears in the text once.
@@ -14,4 +14,4 @@ Expression write_elementwise(HelperLibrary& library, ir::MathMode math, const ir
 /// The bits of a number, as an unsigned integer of its size.
 Expression write_bits(HelperLibrary& library, const Expression& number);
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::emit::c_family

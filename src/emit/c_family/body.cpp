@@ -7,7 +7,7 @@
 #include "ir/constant.h"
 #include "support/text.h"
 
-namespace lanewise::gpu {
+namespace lanewise::emit::c_family {
 
 using namespace ir;
 using analysis::Interval;
@@ -321,4 +321,4 @@ void BodyWriter::write_while(const Op& op) {
   close();
 }
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::emit::c_family

@@ -11,7 +11,7 @@
 #include "emit/c_family/listing.h"
 #include "emit/c_family/names.h"
 
-namespace lanewise::gpu {
+namespace lanewise::emit::c_family {
 
 class BodyWriter {
  public:
@@ -76,4 +76,4 @@ class BodyWriter {
   ir::Location commented_;
 };
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::emit::c_family

@@ -6,7 +6,7 @@
 #include "analysis/memory.h"
 #include "support/text.h"
 
-namespace lanewise::gpu {
+namespace lanewise::emit::c_family {
 
 using namespace ir;
 using enum Opcode;
@@ -337,4 +337,4 @@ Variant Entry::finish(const std::string& body, std::string_view assumptions) {
   return std::move(variant_);
 }
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::emit::c_family

@@ -10,7 +10,7 @@
 #include "emit/c_family/storage.h"
 #include "ir/signature.h"
 
-namespace lanewise::gpu {
+namespace lanewise::emit::c_family {
 
 /// The body asks for what it needs, and only that is declared.
 class Entry {
@@ -84,4 +84,4 @@ class Entry {
   bool needs_coherence_ = false;
 };
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::emit::c_family

@@ -5,7 +5,7 @@
 
 #include "support/text.h"
 
-namespace lanewise::gpu {
+namespace lanewise::emit::c_family {
 namespace {
 
 using ir::Scalar;
@@ -71,4 +71,4 @@ bool mentions(std::string_view text, std::string_view name) {
   return false;
 }
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::emit::c_family

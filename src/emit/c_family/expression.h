@@ -7,7 +7,7 @@
 
 #include "analysis/interval.h"
 
-namespace lanewise::gpu {
+namespace lanewise::emit::c_family {
 
 /// From the tightest. Operators that readers mix up share a level, and get parentheses.
 enum class Binding : std::uint8_t { Atom, Unary, Product, Sum, Bits, Comparison, Logic, Choice };
@@ -36,4 +36,4 @@ Expression call(const std::string& function, const Expressions& arguments, ir::S
 /// Whether the text holds that identifier.
 bool mentions(std::string_view text, std::string_view name);
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::emit::c_family

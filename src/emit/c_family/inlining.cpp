@@ -3,7 +3,7 @@
 #include <ranges>
 #include <unordered_map>
 
-namespace lanewise::gpu {
+namespace lanewise::emit::c_family {
 namespace {
 
 using namespace ir;
@@ -71,4 +71,4 @@ void Inlining::plan(const Region& region, const NameOf& name_of) {
   }
 }
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::emit::c_family

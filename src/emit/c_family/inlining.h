@@ -5,7 +5,7 @@
 
 #include "ir/function.h"
 
-namespace lanewise::gpu {
+namespace lanewise::emit::c_family {
 
 /// Decides which results are written where they are used, and need no variable: those with one use,
 /// in their own region, that nothing in between can change.
@@ -35,4 +35,4 @@ class Inlining {
   std::vector<Facts> facts_;
 };
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::emit::c_family

@@ -11,7 +11,7 @@
 #include "ir/constant.h"
 #include "support/text.h"
 
-namespace lanewise::gpu {
+namespace lanewise::emit::c_family {
 namespace {
 
 using namespace ir;
@@ -311,4 +311,4 @@ Variant write_kernel(const Function& function, const MathFunctions& math, const 
       .write_all(assumptions.has_claims);
 }
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::emit::c_family

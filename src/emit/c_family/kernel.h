@@ -6,7 +6,7 @@
 #include "emit/c_family/math_calls.h"
 #include "emit/c_family/storage.h"
 
-namespace lanewise::gpu {
+namespace lanewise::emit::c_family {
 
 struct Assumptions {
   const analysis::LaunchFacts& facts;
@@ -19,4 +19,4 @@ Variant write_kernel(const ir::Function& function, const MathFunctions& math,
                      const GpuTarget& target, const Storage& storage,
                      const Assumptions& assumptions, const Listing& listing);
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::emit::c_family

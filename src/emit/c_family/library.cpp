@@ -12,7 +12,7 @@
 #include "support/limits.h"
 #include "support/text.h"
 
-namespace lanewise::gpu {
+namespace lanewise::emit::c_family {
 namespace {
 
 using analysis::Interval;
@@ -86,10 +86,11 @@ std::vector<std::string> row_words(std::string_view word, Scalar type) {
 }
 
 template <typename Row>
-const Row* find_row(const Dialect& dialect, std::span<const Row> Dialect::* table,
-                    std::string_view word, Scalar type) {
+const Row* find_row(const dialects::Dialect& dialect,
+                    std::span<const Row> dialects::Dialect::* table, std::string_view word,
+                    Scalar type) {
   for (const std::string& wanted : row_words(word, type)) {
-    for (const Dialect* level = &dialect; level != nullptr; level = level->base) {
+    for (const dialects::Dialect* level = &dialect; level != nullptr; level = level->base) {
       const auto found = std::ranges::find(level->*table, wanted, &Row::word);
       if (found != (level->*table).end()) return &*found;
     }
@@ -102,13 +103,14 @@ const Row* find_row(const Dialect& dialect, std::span<const Row> Dialect::* tabl
 HelperLibrary::HelperLibrary(const GpuTarget& target, const MathFunctions& math, int threads,
                              Scalar exchange_word)
     : target_(target),
-      dialect_(dialect_of(target.language)),
+      dialect_(dialects::dialect_of(target.language)),
       math_(math),
       threads_(threads),
       exchange_word_(exchange_word) {}
 
 bool HelperLibrary::spells(std::string_view word) const {
-  const Spelling* row = find_row(dialect_, &Dialect::spellings, word, Scalar::Int32);
+  const dialects::Spelling* row =
+      find_row(dialect_, &dialects::Dialect::spellings, word, Scalar::Int32);
   return row != nullptr && !row->text.empty();
 }
 
@@ -140,7 +142,7 @@ std::string HelperLibrary::spell(std::string_view word, const Use& use) {
   if (word == "threads") return concat(threads_);
   if (word == "groups") return concat((threads_ + kSimdGroupSize - 1) / kSimdGroupSize);
   if (word == "W") return type_name(exchange_word_);
-  const Spelling* row = find_row(dialect_, &Dialect::spellings, word, use.type);
+  const dialects::Spelling* row = find_row(dialect_, &dialects::Dialect::spellings, word, use.type);
   return row != nullptr ? expand(row->text, use) : "";
 }
 
@@ -177,7 +179,7 @@ std::string HelperLibrary::expand(std::string_view text, const Use& use) {
 }
 
 std::string HelperLibrary::helper(std::string_view word, const Use& use) {
-  const Helper* row = find_row(dialect_, &Dialect::helpers, word, use.type);
+  const dialects::Helper* row = find_row(dialect_, &dialects::Dialect::helpers, word, use.type);
   ensure(row != nullptr, "a dialect lacks a helper");
   std::string name = "lw_" + expand(row->name, use);
   if (is_defined(name)) return name;
@@ -212,4 +214,4 @@ Expression c_cast(HelperLibrary& library, const Expression& operand, Scalar type
   return result;
 }
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::emit::c_family

@@ -9,7 +9,7 @@
 #include "emit/c_family/expression.h"
 #include "emit/c_family/math_calls.h"
 
-namespace lanewise::gpu {
+namespace lanewise::emit::c_family {
 
 enum class Space : std::uint8_t { Global, Shared };
 
@@ -31,7 +31,7 @@ class HelperLibrary {
                 ir::Scalar exchange_word);
 
   const GpuTarget& target() const { return target_; }
-  const Dialect& dialect() const { return dialect_; }
+  const dialects::Dialect& dialect() const { return dialect_; }
   const MathFunctions& math() const { return math_; }
 
   /// Replaces each `$word` and `@word`. See dialect.h.
@@ -53,7 +53,7 @@ class HelperLibrary {
   std::string expand_call(std::string_view& rest, const Use& use);
 
   const GpuTarget& target_;
-  const Dialect& dialect_;
+  const dialects::Dialect& dialect_;
   const MathFunctions& math_;
   int threads_;
   ir::Scalar exchange_word_;
@@ -67,4 +67,4 @@ Expression literal(HelperLibrary& library, ir::Scalar type, std::uint64_t bits);
 /// C's own cast, unless the expression has that type already.
 Expression c_cast(HelperLibrary& library, const Expression& operand, ir::Scalar type);
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::emit::c_family

@@ -5,7 +5,7 @@
 
 #include "support/error.h"
 
-namespace lanewise::gpu {
+namespace lanewise::emit::c_family {
 
 /// What the user wrote, which the IR does not keep. It changes only names and comments. Either
 /// function may be null, and gives an empty string for what it does not know.
@@ -15,4 +15,4 @@ struct Listing {
   std::function<std::string(const SourceSpan& span)> variable;
 };
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::emit::c_family

@@ -8,16 +8,16 @@
 #include "emit/c_family/dialects/dialect.h"
 #include "ir/function.h"
 
-namespace lanewise::gpu {
+namespace lanewise::emit::c_family {
 
 /// By name. The body of each yields the result of an op on its parameters.
 using MathFunctions = std::map<std::string, ir::Function>;
 
 bool is_math_call(const ir::Op& op);
 /// Empty unless the op needs one of the `MathFunctions`.
-std::string math_function_name(const Dialect& dialect, const ir::Op& op);
+std::string math_function_name(const dialects::Dialect& dialect, const ir::Op& op);
 /// Whether its last operand is part of the function, and no parameter. A power with a constant
 /// exponent is often a few products.
 bool keeps_constant(const ir::Op& op);
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::emit::c_family

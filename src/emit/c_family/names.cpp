@@ -4,7 +4,7 @@
 
 #include "support/text.h"
 
-namespace lanewise::gpu {
+namespace lanewise::emit::c_family {
 namespace {
 
 constexpr std::size_t kLongestName = 48;
@@ -111,4 +111,4 @@ std::string comment_text(std::string_view text) {
   return text.size() > kLongestComment ? safe + "..." : safe;
 }
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::emit::c_family

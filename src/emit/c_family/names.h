@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-namespace lanewise::gpu {
+namespace lanewise::emit::c_family {
 
 /// Hands out identifiers, each once.
 class Names {
@@ -24,4 +24,4 @@ class Names {
 /// Printable ASCII that cannot end a `//` comment or continue it on the next line.
 std::string comment_text(std::string_view text);
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::emit::c_family

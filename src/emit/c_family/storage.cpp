@@ -7,7 +7,7 @@
 #include "support/limits.h"
 #include "support/text.h"
 
-namespace lanewise::gpu {
+namespace lanewise::emit::c_family {
 namespace {
 
 using namespace ir;
@@ -116,4 +116,4 @@ Storage::Storage(const Function& function, const Geometry& shape, const GpuTarge
   place_shared_arrays(*this, function, target);
 }
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::emit::c_family

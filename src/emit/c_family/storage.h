@@ -7,7 +7,7 @@
 #include "emit/c_family/abi.h"
 #include "ir/function.h"
 
-namespace lanewise::gpu {
+namespace lanewise::emit::c_family {
 
 /// It does not depend on a launch's claims. Arrays are known by their values' ids.
 struct Storage {
@@ -36,4 +36,4 @@ struct Storage {
 /// The elements to declare: at least one, and whole 32-bit words.
 std::int64_t padded_length(const ir::Op& array);
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::emit::c_family

@@ -6,11 +6,11 @@
 #include "rt/task.h"
 #include "support/limits.h"
 
-namespace lanewise::cpu {
+namespace lanewise::emit::llvm {
 
 inline constexpr const char* kEntryName = "lanewise_kernel";
 inline constexpr std::size_t kScratchAlignment = 64;
 
 static_assert(kRtMostDetails == kMaxPrintedValues);
 
-}  // namespace lanewise::cpu
+}  // namespace lanewise::emit::llvm

@@ -2,7 +2,7 @@
 
 #include "ir/constant.h"
 
-namespace lanewise::llvm {
+namespace lanewise::emit::llvm {
 namespace {
 
 using enum ir::Opcode;
@@ -253,4 +253,4 @@ LlvmValue Accesses::atomic(const ir::Op& op, const LlvmValue& pointer, const Llv
   return out_.convert("bitcast", out_.define(bits, "extractvalue ", outcome, ", 0"), value.type);
 }
 
-}  // namespace lanewise::llvm
+}  // namespace lanewise::emit::llvm

@@ -8,7 +8,7 @@
 #include "emit/llvm/writer.h"
 #include "support/target.h"
 
-namespace lanewise::llvm {
+namespace lanewise::emit::llvm {
 
 class Accesses {
  public:
@@ -39,4 +39,4 @@ class Accesses {
   std::set<const ir::Value*> contended_;  ///< Tensors that an atomic touches.
 };
 
-}  // namespace lanewise::llvm
+}  // namespace lanewise::emit::llvm

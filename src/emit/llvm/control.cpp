@@ -8,7 +8,7 @@
 #include "analysis/edge_tests.h"
 #include "ir/constant.h"
 
-namespace lanewise::llvm {
+namespace lanewise::emit::llvm {
 namespace {
 
 using enum ir::Opcode;
@@ -225,4 +225,4 @@ void emit_control(Writer& out, const Target& target, const ir::Op& op,
   if (op.is(While)) control.emit_while();
 }
 
-}  // namespace lanewise::llvm
+}  // namespace lanewise::emit::llvm

@@ -6,7 +6,7 @@
 #include "emit/llvm/writer.h"
 #include "support/target.h"
 
-namespace lanewise::llvm {
+namespace lanewise::emit::llvm {
 
 /// Writes the ops of a region, whose arguments are bound.
 using EmitRegion = std::function<void(const ir::Region&)>;
@@ -15,4 +15,4 @@ using EmitRegion = std::function<void(const ir::Region&)>;
 void emit_control(Writer& out, const Target& target, const ir::Op& op,
                   const EmitRegion& emit_region);
 
-}  // namespace lanewise::llvm
+}  // namespace lanewise::emit::llvm

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-namespace lanewise::llvm {
+namespace lanewise::emit::llvm {
 namespace {
 
 using enum ir::Opcode;
@@ -186,4 +186,4 @@ LlvmValue emit_elementwise(Writer& out, const Target& target, const ir::Op& op) 
   }
 }
 
-}  // namespace lanewise::llvm
+}  // namespace lanewise::emit::llvm

@@ -9,7 +9,7 @@
 #include "emit/llvm/storage.h"
 #include "emit/llvm/writer.h"
 
-namespace lanewise::llvm {
+namespace lanewise::emit::llvm {
 namespace {
 
 using enum ir::Opcode;
@@ -44,8 +44,8 @@ class Emitter {
     out_.line("ret i32 ", static_cast<int>(kRtFinished));
     out_.add_global(attributes(target_));
     const std::string header =
-        concat("define i32 @", cpu::kEntryName, "(ptr noalias %arguments, ptr %task, ",
-               "ptr noalias align ", cpu::kScratchAlignment, " %scratch) #0");
+        concat("define i32 @", llvm::kEntryName, "(ptr noalias %arguments, ptr %task, ",
+               "ptr noalias align ", llvm::kScratchAlignment, " %scratch) #0");
     return {out_.finish(header), storage_.scratch_bytes()};
   }
 
@@ -123,4 +123,4 @@ Module emit(const ir::Function& function, const Target& target) {
   return Emitter(function, target).run();
 }
 
-}  // namespace lanewise::llvm
+}  // namespace lanewise::emit::llvm

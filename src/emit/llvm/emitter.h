@@ -7,7 +7,7 @@
 #include "ir/function.h"
 #include "support/target.h"
 
-namespace lanewise::llvm {
+namespace lanewise::emit::llvm {
 
 struct Module {
   std::string text;  ///< Defines `cpu::kEntryName`. It holds no triple and none of the user's text.
@@ -18,4 +18,4 @@ struct Module {
 /// Throws a Compile error if its arrays need more than `kMaxScratchBytes`.
 Module emit(const ir::Function& function, const Target& target);
 
-}  // namespace lanewise::llvm
+}  // namespace lanewise::emit::llvm

@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-namespace lanewise::llvm {
+namespace lanewise::emit::llvm {
 
 using enum ir::Opcode;
 
@@ -102,4 +102,4 @@ void Host::report(const ir::Op& op) {
   out_.line("call void ", callback.name, "(ptr %task)");
 }
 
-}  // namespace lanewise::llvm
+}  // namespace lanewise::emit::llvm

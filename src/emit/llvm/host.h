@@ -8,7 +8,7 @@
 #include "emit/llvm/writer.h"
 #include "ir/signature.h"
 
-namespace lanewise::llvm {
+namespace lanewise::emit::llvm {
 
 class Host {
  public:
@@ -38,4 +38,4 @@ class Host {
   std::map<std::string, LlvmValue> fields_;
 };
 
-}  // namespace lanewise::llvm
+}  // namespace lanewise::emit::llvm

@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-namespace lanewise::llvm {
+namespace lanewise::emit::llvm {
 namespace {
 
 using enum ir::Opcode;
@@ -102,4 +102,4 @@ LlvmValue emit_lane_op(Writer& out, const ir::Op& op) {
   }
 }
 
-}  // namespace lanewise::llvm
+}  // namespace lanewise::emit::llvm

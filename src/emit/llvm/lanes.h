@@ -3,8 +3,8 @@
 
 #include "emit/llvm/writer.h"
 
-namespace lanewise::llvm {
+namespace lanewise::emit::llvm {
 
 LlvmValue emit_lane_op(Writer& out, const ir::Op& op);
 
-}  // namespace lanewise::llvm
+}  // namespace lanewise::emit::llvm

@@ -5,7 +5,7 @@
 #include "emit/llvm/abi.h"
 #include "ir/constant.h"
 
-namespace lanewise::llvm {
+namespace lanewise::emit::llvm {
 namespace {
 
 /// The caller's thread may have a small stack.
@@ -56,7 +56,7 @@ LlvmValue Storage::table(const ir::Op& op) {
 }
 
 LlvmValue Storage::take_scratch(std::int64_t bytes) {
-  constexpr auto kAlignment = static_cast<std::int64_t>(cpu::kScratchAlignment);
+  constexpr auto kAlignment = static_cast<std::int64_t>(llvm::kScratchAlignment);
   const std::int64_t offset = scratch_bytes_;
   scratch_bytes_ += (bytes + kAlignment - 1) / kAlignment * kAlignment;
   return out_.define_in_prologue(pointer_type(), "getelementptr i8, ptr %scratch, i64 ", offset);
@@ -67,4 +67,4 @@ const LlvmValue& Storage::spare(std::optional<LlvmValue>& slot) {
   return *slot;
 }
 
-}  // namespace lanewise::llvm
+}  // namespace lanewise::emit::llvm

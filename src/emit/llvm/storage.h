@@ -7,7 +7,7 @@
 
 #include "emit/llvm/writer.h"
 
-namespace lanewise::llvm {
+namespace lanewise::emit::llvm {
 
 /// In memory a bool is a byte.
 LlvmType memory_type(ir::Type type);
@@ -46,4 +46,4 @@ class Storage {
   int tables_ = 0;
 };
 
-}  // namespace lanewise::llvm
+}  // namespace lanewise::emit::llvm

@@ -1,6 +1,6 @@
 #include "emit/llvm/writer.h"
 
-namespace lanewise::llvm {
+namespace lanewise::emit::llvm {
 namespace {
 
 /// `kInvariant` and `Writer::branch` refer to these by number.
@@ -179,4 +179,4 @@ std::string Writer::finish(std::string_view header) const {
   return text;
 }
 
-}  // namespace lanewise::llvm
+}  // namespace lanewise::emit::llvm

@@ -12,7 +12,7 @@
 #include "ir/function.h"
 #include "support/text.h"
 
-namespace lanewise::llvm {
+namespace lanewise::emit::llvm {
 
 struct LlvmType {
   std::string element;
@@ -141,4 +141,4 @@ class Writer {
 /// Marks a load whose value stays the same for the whole call.
 inline constexpr std::string_view kInvariant = ", !invariant.load !0, !noundef !0";
 
-}  // namespace lanewise::llvm
+}  // namespace lanewise::emit::llvm

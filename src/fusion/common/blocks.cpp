@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
-namespace lanewise::array {
+namespace lanewise::fusion::inline common {
 
 bool is_tiny(const Definition& definition, const Index& shared) {
   if (!definition.is_map()) return false;
@@ -72,4 +72,4 @@ void orient_products(const MiddleForm& form, Group& group) {
   }
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::fusion::inline common

@@ -4,7 +4,7 @@
 
 #include "fusion/common/middle_form.h"
 
-namespace lanewise::array {
+namespace lanewise::fusion::inline common {
 
 inline constexpr std::int64_t kTinyExtent = 8;
 inline constexpr std::int64_t kTinySpace = 32;
@@ -34,4 +34,4 @@ ProductAxes find_product_axes(const MiddleForm& form, const Group& group,
 /// Swaps operands where that makes neighbours along the columns neighbours in the target.
 void orient_products(const MiddleForm& form, Group& group);
 
-}  // namespace lanewise::array
+}  // namespace lanewise::fusion::inline common

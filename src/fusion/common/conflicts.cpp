@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace lanewise::array {
+namespace lanewise::fusion::inline common {
 namespace {
 
 /// `position` as `stride * (variable + shift)` and something below the stride.
@@ -25,8 +25,8 @@ std::optional<Stepping> find_stepping(const Size& position, const Size& variable
 
 bool may_conflict(const MiddleForm& form, const Access& a, const Access& b) {
   if (!a.writes && !b.writes) return false;
-  const Sharing shared = form.sharing(a.memory, b.memory);
-  if (shared != Sharing::SameElements) return shared == Sharing::Unknown;
+  const graph::Sharing shared = form.sharing(a.memory, b.memory);
+  if (shared != graph::Sharing::SameElements) return shared == graph::Sharing::Unknown;
   // Even in loops that are provably empty, which `are_disjoint` would take to be apart.
   if (a.index == b.index) return true;
   // The two may run in different iterations, where one symbol has two values.
@@ -35,7 +35,7 @@ bool may_conflict(const MiddleForm& form, const Access& a, const Access& b) {
 }
 
 bool is_same_element(const MiddleForm& form, const Access& a, const Access& b) {
-  return form.sharing(a.memory, b.memory) == Sharing::SameElements && a.index == b.index;
+  return form.sharing(a.memory, b.memory) == graph::Sharing::SameElements && a.index == b.index;
 }
 
 std::optional<Size> digit_stride(const Size& position, const Size& variable) {
@@ -47,7 +47,7 @@ std::optional<Size> digit_stride(const Size& position, const Size& variable) {
 
 bool are_aligned(const MiddleForm& form, const Access& a, const Size& variable_of_a,
                  const Access& b, const Size& variable_of_b) {
-  if (form.sharing(a.memory, b.memory) != Sharing::SameElements) return false;
+  if (form.sharing(a.memory, b.memory) != graph::Sharing::SameElements) return false;
   if (a.index.size() != b.index.size()) return false;
   for (std::size_t axis = 0; axis < a.index.size(); ++axis) {
     const auto stride = digit_stride(a.index[axis], variable_of_a);
@@ -64,4 +64,4 @@ bool are_aligned(const MiddleForm& form, const Access& a, const Size& variable_o
   return false;
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::fusion::inline common

@@ -3,7 +3,7 @@
 
 #include "fusion/common/middle_form.h"
 
-namespace lanewise::array {
+namespace lanewise::fusion::inline common {
 
 /// Whether their order may matter: one writes, and they are not proved to be apart.
 bool may_conflict(const MiddleForm& form, const Access& a, const Access& b);
@@ -20,4 +20,4 @@ std::optional<Size> digit_stride(const Size& position, const Size& variable);
 bool are_aligned(const MiddleForm& form, const Access& a, const Size& variable_of_a,
                  const Access& b, const Size& variable_of_b);
 
-}  // namespace lanewise::array
+}  // namespace lanewise::fusion::inline common

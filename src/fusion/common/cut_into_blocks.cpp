@@ -6,7 +6,7 @@
 #include "fusion/common/conflicts.h"
 #include "fusion/common/passes.h"
 
-namespace lanewise::array {
+namespace lanewise::fusion::inline common {
 namespace {
 
 constexpr std::int64_t kMaxLocalArrayBytes = 1 << 20;
@@ -49,7 +49,7 @@ class Cutter {
       }
       return;
     }
-    Shape counts;
+    graph::Shape counts;
     for (const GroupAxis& axis : group_.axes) counts.push_back(ceil_div(axis.extent, axis.block));
     group_.blocks = product(counts);
     const Index place = unflatten(group_.block_number, counts);
@@ -118,9 +118,9 @@ class Cutter {
 
   /// The coordinates, in one program's part of the memory, of an element of the whole. `rest` is
   /// its position less the axes' digits.
-  std::pair<Index, Shape> locate(int memory, const Digits& digits, Size rest) const {
+  std::pair<Index, graph::Shape> locate(int memory, const Digits& digits, Size rest) const {
     Index index;
-    Shape shape;
+    graph::Shape shape;
     Size span = product(form_.memories[memory].shape);
     std::size_t innermost = 0;
     for (const std::size_t axis : digits.order) {
@@ -183,4 +183,4 @@ void cut_into_blocks(MiddleForm& form, Group& group) {
   Cutter(form, group).run();
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::fusion::inline common

@@ -6,7 +6,7 @@
 #include "fusion/common/merge_axes.h"
 #include "fusion/common/passes.h"
 
-namespace lanewise::array {
+namespace lanewise::fusion::inline common {
 namespace {
 
 /// Work that one core does in some tens of microseconds is not worth a kernel of its own.
@@ -275,4 +275,4 @@ void form_groups(MiddleForm& form, const GroupTest& may_share) {
   form.definitions.clear();
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::fusion::inline common

@@ -5,7 +5,7 @@
 #include "fusion/common/merge_axes.h"
 #include "fusion/common/passes.h"
 
-namespace lanewise::array {
+namespace lanewise::fusion::inline common {
 namespace {
 
 /// Instructions in the body of a loop over a row, and of one over nothing but the block.
@@ -124,4 +124,4 @@ void form_nests(MiddleForm& form, Group& group, const NestRule& rule) {
   NestFormer(form, group).run(rule);
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::fusion::inline common

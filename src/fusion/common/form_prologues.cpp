@@ -2,7 +2,7 @@
 
 #include "fusion/common/passes.h"
 
-namespace lanewise::array {
+namespace lanewise::fusion::inline common {
 namespace {
 
 /// Well below what one program does for its block.
@@ -25,7 +25,7 @@ bool is_small(const MiddleForm& form, const Group& group) {
 bool disturbs(const MiddleForm& form, const Group& next, const Group& first) {
   return std::ranges::any_of(memories_of(first), [&](int memory) {
     return std::ranges::any_of(next.definitions, [&](const Definition& definition) {
-      return form.sharing(memory, definition.memory) != Sharing::None;
+      return form.sharing(memory, definition.memory) != graph::Sharing::None;
     });
   });
 }
@@ -73,4 +73,4 @@ void find_own_memories(MiddleForm& form) {
   }
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::fusion::inline common

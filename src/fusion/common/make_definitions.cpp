@@ -8,7 +8,7 @@
 #include "graph/elements.h"
 #include "graph/type_rules.h"
 
-namespace lanewise::array {
+namespace lanewise::fusion::inline common {
 namespace {
 
 using ir::Opcode;
@@ -31,7 +31,7 @@ struct Use {
 struct Demand {
   Use use;
   Index index;
-  Needs needs;
+  graph::Needs needs;
   std::vector<Demand*> operands;
   const Term* term = nullptr;
 };
@@ -79,10 +79,10 @@ class Definer {
   void open_bodies() {
     surroundings_.resize(graph_.bodies.size() + 1);
     for (int index = 0; index < std::ssize(graph_.bodies); ++index) {
-      if (modes_[index] == BodyMode::Skipped) continue;
-      const Body body = graph_.bodies[index];
+      if (modes_[index] == graph::BodyMode::Skipped) continue;
+      const graph::Body body = graph_.bodies[index];
       Surroundings& inner = surroundings_[index + 1] = around(graph_.parent_of(index));
-      if (modes_[index] == BodyMode::Batched) {
+      if (modes_[index] == graph::BodyMode::Batched) {
         const Size chunk = form_.new_variable(body.count);
         substitute_sizes(graph_, replacing(body.start, body.first + chunk * body.size));
         if (chunk != 0) inner.axes.push_back(chunk);
@@ -94,10 +94,10 @@ class Definer {
         substitute_sizes(graph_, replacing(body.start, body.first + body.start));
       inner.repeats.push_back(static_cast<int>(form_.repeats.size()));
       form_.repeats.push_back(
-          {body.start, first, body.size, body.count, modes_[index] == BodyMode::Irregular});
+          {body.start, first, body.size, body.count, modes_[index] == graph::BodyMode::Irregular});
     }
     for (std::size_t at = 0; at < graph_.buffers.size(); ++at) {
-      const Buffer& buffer = graph_.buffers[at];
+      const graph::Buffer& buffer = graph_.buffers[at];
       form_.memories[at].shape = batched_shape(buffer.body, buffer.shape);
     }
   }
@@ -169,7 +169,7 @@ class Definer {
                           .memory = node.buffer,
                           .target = index_in_buffer(node, draft.root.index)};
     } else {
-      draft.definition = form_.define_new(computed_as(node.dtype), variables);
+      draft.definition = form_.define_new(graph::computed_as(node.dtype), variables);
     }
     draft.definition.repeats = around(varies_with).repeats;
     draft.definition.location = node.location;
@@ -184,8 +184,8 @@ class Definer {
     return all;
   }
 
-  Shape batched_shape(int body, const Shape& shape) const {
-    Shape all = extents_of(around(body).axes);
+  graph::Shape batched_shape(int body, const graph::Shape& shape) const {
+    graph::Shape all = extents_of(around(body).axes);
     all.insert(all.end(), shape.begin(), shape.end());
     return all;
   }
@@ -234,10 +234,10 @@ class Definer {
     Draft& draft = drafts_[draft_of_[id]];
     const int memory = draft.definition.memory;
     draft.definition.value = compute(id, draft.root);
-    const Shape shape = batched_shape(facts_[id].varies_with, node.shape);
+    const graph::Shape shape = batched_shape(facts_[id].varies_with, node.shape);
     for (Demand& demand : demands_[id].list) {
       const Size position = flatten(batched(facts_[id].varies_with, demand.index), shape);
-      demand.term = terms_.load(memory, computed_as(node.dtype), {position}, node.location);
+      demand.term = terms_.load(memory, graph::computed_as(node.dtype), {position}, node.location);
     }
   }
 
@@ -247,7 +247,7 @@ class Definer {
     if (node.kind == NodeKind::Read) {
       const Term* element = terms_.load(node.buffer, graph_.buffers[node.buffer].dtype,
                                         index_in_buffer(node, demand.index), node.location);
-      return terms_.cast(element, computed_as(node.dtype), node.location);
+      return terms_.cast(element, graph::computed_as(node.dtype), node.location);
     }
     std::vector<const Term*> operands;
     operands.reserve(demand.operands.size());
@@ -293,8 +293,8 @@ class Definer {
     if (space_of(definition.variables) == 0) return;
     const std::vector<Access> all = accesses(definition);
     const bool has_hazard = std::ranges::any_of(all, [&](const Access& access) {
-      const Sharing shared = form_.sharing(access.memory, definition.memory);
-      if (shared != Sharing::SameElements) return shared == Sharing::Unknown;
+      const graph::Sharing shared = form_.sharing(access.memory, definition.memory);
+      if (shared != graph::Sharing::SameElements) return shared == graph::Sharing::Unknown;
       return access.index != definition.target && !are_disjoint(access.index, definition.target);
     });
     if (has_hazard) {
@@ -315,8 +315,8 @@ class Definer {
 
   Graph graph_;
   MiddleForm& form_;
-  Terms& terms_;
-  std::vector<BodyMode> modes_;
+  graph::Terms& terms_;
+  std::vector<graph::BodyMode> modes_;
   std::vector<NodeFacts> facts_;
   std::vector<Surroundings> surroundings_;
   std::vector<Demands> demands_;
@@ -332,4 +332,4 @@ void make_definitions(MiddleForm& form) {
   Definer(std::move(graph), form).run();
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::fusion::inline common

@@ -5,7 +5,7 @@
 
 #include "fusion/common/passes.h"
 
-namespace lanewise::array {
+namespace lanewise::fusion::inline common {
 namespace {
 
 bool can_merge(const Definition& definition, const Size& outer, const Size& inner) {
@@ -25,7 +25,7 @@ Size merge(MiddleForm& form, Definition& definition, const Size& outer, const Si
     if (place != list->end()) list->insert(place, both);
   }
   // At once: with only `outer` gone, indices would seem to stay within a range that they leave.
-  form.substitute(definition, replacing_each({outer, inner}, {0, both}));
+  form.substitute(definition, graph::replacing_each({outer, inner}, {0, both}));
   return both;
 }
 
@@ -81,4 +81,4 @@ int contiguity(const Definition& definition, const Size& variable) {
   return score;
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::fusion::inline common

@@ -3,7 +3,7 @@
 
 #include "fusion/common/middle_form.h"
 
-namespace lanewise::array {
+namespace lanewise::fusion::inline common {
 
 /// Merges all that it can within one of the definition's two lists, but for those in `kept`.
 void merge_within(MiddleForm& form, Definition& definition, Index Definition::* list,
@@ -13,4 +13,4 @@ void merge_within(MiddleForm& form, Definition& definition, Index Definition::* 
 /// many jump further.
 int contiguity(const Definition& definition, const Size& variable);
 
-}  // namespace lanewise::array
+}  // namespace lanewise::fusion::inline common

@@ -5,7 +5,7 @@
 
 #include "support/text.h"
 
-namespace lanewise::array {
+namespace lanewise::fusion::inline common {
 namespace {
 
 /// What a size that only the launch knows is taken to be.
@@ -32,7 +32,7 @@ void Definition::make_map() {
 
 std::vector<Access> accesses(const Definition& definition) {
   std::vector<Access> all;
-  search(definition.roots(), [&](const Term& term) {
+  graph::search(definition.roots(), [&](const Term& term) {
     if (term.kind == TermKind::Load) all.push_back({term.source, term.index, false});
     return true;
   });
@@ -42,7 +42,7 @@ std::vector<Access> accesses(const Definition& definition) {
 
 Index indices(const Definition& definition) {
   Index all = definition.target;
-  search(definition.roots(), [&](const Term& term) {
+  graph::search(definition.roots(), [&](const Term& term) {
     all.insert(all.end(), term.index.begin(), term.index.end());
     return true;
   });
@@ -50,8 +50,8 @@ Index indices(const Definition& definition) {
   return all;
 }
 
-Shape extents_of(const Index& variables) {
-  Shape extents;
+graph::Shape extents_of(const Index& variables) {
+  graph::Shape extents;
   for (const Size& variable : variables) extents.push_back(extent_of(variable));
   return extents;
 }
@@ -65,7 +65,8 @@ Index without(Index variables, const Index& dropped) {
   return variables;
 }
 
-void for_each_point(const Index& variables, const std::function<void(const Replacer&)>& visit) {
+void for_each_point(const Index& variables,
+                    const std::function<void(const graph::Replacer&)>& visit) {
   const std::int64_t count = space_of(variables).offset();
   for (std::int64_t position = 0; position < count; ++position) {
     visit(replacing_each(variables, unflatten(position, extents_of(variables))));
@@ -82,13 +83,13 @@ std::set<int> memories_of(const Group& group) {
   return memories;
 }
 
-MiddleForm::MiddleForm(const Graph& graph, std::span<const Overlap> overlaps,
-                       const Machine& machine)
+MiddleForm::MiddleForm(const Graph& graph, std::span<const graph::Overlap> overlaps,
+                       const schedules::Machine& machine)
     : graph(graph),
       overlaps(overlaps),
       machine(machine),
       guesses_(graph.symbol_count, kTypicalSize) {
-  for (const Buffer& buffer : graph.buffers) memories.push_back({buffer});
+  for (const graph::Buffer& buffer : graph.buffers) memories.push_back({buffer});
 }
 
 Size MiddleForm::new_symbol() {
@@ -121,13 +122,13 @@ void MiddleForm::flatten_accesses(Definition& definition,
   });
 }
 
-void MiddleForm::substitute(Definition& definition, const Replacer& replace) {
+void MiddleForm::substitute(Definition& definition, const graph::Replacer& replace) {
   for (Index* list : {&definition.variables, &definition.reduced}) {
     std::erase_if(*list,
                   [&](const Size& variable) { return replace(*variable.atom()).has_value(); });
-    *list = only_variables(array::substitute(*list, replace));
+    *list = only_variables(graph::substitute(*list, replace));
   }
-  definition.target = array::substitute(definition.target, replace);
+  definition.target = graph::substitute(definition.target, replace);
   definition.value = terms.substitute(definition.value, replace);
   for (const Term*& operand : definition.operands) operand = terms.substitute(operand, replace);
 }
@@ -182,7 +183,7 @@ Size MiddleForm::allocation(Size size) const {
     const Size least = repeat.symbol.atom()->may_be_negative ? repeat.first : Size(0);
     const Size last = repeat.first + (repeat.count - 1) * repeat.step;
     const Size value = least + Size::variable(variable_count_, last - least + 1);
-    const auto bound = upper_bound(array::substitute(size, replacing(repeat.symbol, value)));
+    const auto bound = upper_bound(graph::substitute(size, replacing(repeat.symbol, value)));
     if (!bound) {
       throw Error(ErrorKind::Compile,
                   "no bound can be found for the size of an array in a chunks loop", {},
@@ -193,4 +194,4 @@ Size MiddleForm::allocation(Size size) const {
   return max(size, 0);
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::fusion::inline common

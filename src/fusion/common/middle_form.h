@@ -11,11 +11,11 @@
 #include "graph/term.h"
 #include "schedules/machine.h"
 
-namespace lanewise::array {
+namespace lanewise::fusion::inline common {
 
 /// The graph's buffers, under the same numbers, and then what lowering adds.
 /// An index into it has a coordinate for each axis, or just one, which counts in row-major order.
-struct Memory : Buffer {
+struct Memory : graph::Buffer {
   /// It is a variable whose elements are written once, before they are read.
   bool is_intermediate = false;
   bool holds_partial_results = false;
@@ -71,11 +71,12 @@ std::vector<Access> accesses(const Definition& definition);
 /// Every size that says which element is meant, or how many there are to reduce.
 Index indices(const Definition& definition);
 
-Shape extents_of(const Index& variables);
+graph::Shape extents_of(const Index& variables);
 Size space_of(const Index& variables);
 Index without(Index variables, const Index& dropped);
 /// Calls `visit` with each set of values of `variables`, whose extents multiply to a constant.
-void for_each_point(const Index& variables, const std::function<void(const Replacer&)>& visit);
+void for_each_point(const Index& variables,
+                    const std::function<void(const graph::Replacer&)>& visit);
 
 /// A direction along which no definition of the group needs another position's results.
 struct GroupAxis {
@@ -154,20 +155,21 @@ std::set<int> memories_of(const Group& group);
 class MiddleForm {
  public:
   /// It refers to its arguments, and has no definitions yet.
-  MiddleForm(const Graph& graph, std::span<const Overlap> overlaps, const Machine& machine);
+  MiddleForm(const Graph& graph, std::span<const graph::Overlap> overlaps,
+             const schedules::Machine& machine);
 
   const Graph& graph;
-  std::span<const Overlap> overlaps;
-  const Machine& machine;
-  Terms terms;
+  std::span<const graph::Overlap> overlaps;
+  const schedules::Machine& machine;
+  graph::Terms terms;
   std::vector<Memory> memories;
   std::vector<Repeat> repeats;
   std::vector<Definition> definitions;  ///< Until they move into groups.
   std::vector<Group> groups;            ///< They run in order.
   Plan plan;
 
-  Sharing sharing(int first, int second) const {
-    return array::sharing(graph, overlaps, first, second);
+  graph::Sharing sharing(int first, int second) const {
+    return graph::sharing(graph, overlaps, first, second);
   }
 
   Size new_variable(const Size& extent) { return Size::variable(variable_count_++, extent); }
@@ -181,7 +183,7 @@ class MiddleForm {
   /// Gives one row-major index to each access of contiguous memory that `which` accepts.
   void flatten_accesses(Definition& definition, const std::function<bool(int memory)>& which);
   /// In every part of the definition. A variable that is replaced leaves its list.
-  void substitute(Definition& definition, const Replacer& replace);
+  void substitute(Definition& definition, const graph::Replacer& replace);
   void rewrite_accesses(Definition& definition, const std::function<void(Access&)>& edit);
   /// Puts `parts` in the place of one of the variables, which is `value` in terms of them.
   /// `variable` must not refer into the definition, whose lists change.
@@ -198,7 +200,7 @@ class MiddleForm {
 
  private:
   int variable_count_ = 0;
-  SymbolValues guesses_;
+  graph::SymbolValues guesses_;
 };
 
 /// The text that `LANEWISE_DUMP` writes. docs/internals/fusion.md has an example.
@@ -206,4 +208,4 @@ std::string print(const MiddleForm& form);
 /// Throws an `InternalError` that names the first rule of this file which the form breaks.
 void verify(const MiddleForm& form);
 
-}  // namespace lanewise::array
+}  // namespace lanewise::fusion::inline common

@@ -5,7 +5,7 @@
 #include "fusion/common/reductions.h"
 #include "fusion/common/rounding.h"
 
-namespace lanewise::array {
+namespace lanewise::fusion::inline common {
 namespace {
 
 constexpr int kBroadcastCost = 2;
@@ -14,7 +14,7 @@ constexpr int kMaxChainCost = 1024;
 /// How many later writes a read is compared with before the next is assumed to overwrite it.
 constexpr int kMaxWritesCompared = 32;
 
-bool broadcasts(const IndexMap& map) {
+bool broadcasts(const graph::IndexMap& map) {
   for (std::size_t axis = 0; axis < map.shape.size(); ++axis) {
     if (map.shape[axis] != 1 && !mentions(map.source, map.coordinate(axis))) return true;
   }
@@ -30,10 +30,10 @@ class FactFinder {
         lengths_(graph.nodes.size()),
         writes_(graph.buffers.size()) {}
 
-  std::vector<NodeFacts> run(std::span<const BodyMode> modes) {
+  std::vector<NodeFacts> run(std::span<const graph::BodyMode> modes) {
     for (auto id = static_cast<NodeId>(graph_.nodes.size()) - 1; id >= 0; --id) {
       const Node& node = graph_.nodes[id];
-      const bool runs = node.body == kNone || modes[node.body] != BodyMode::Skipped;
+      const bool runs = node.body == kNone || modes[node.body] != graph::BodyMode::Skipped;
       if (node.kind == NodeKind::Write && runs && product(node.shape) != 0) record_write(id);
       if (!facts_[id].is_live) continue;
       for (const NodeId operand : node.operands) {
@@ -55,7 +55,7 @@ class FactFinder {
   void record_write(NodeId id) {
     facts_[id].is_live = true;
     for (int buffer = 0; buffer < std::ssize(graph_.buffers); ++buffer) {
-      if (form_.sharing(buffer, graph_.nodes[id].buffer) == Sharing::None) continue;
+      if (form_.sharing(buffer, graph_.nodes[id].buffer) == graph::Sharing::None) continue;
       writes_[buffer].push_back(id);
     }
   }
@@ -72,7 +72,7 @@ class FactFinder {
     }
   }
 
-  bool is_written_in(int buffer, const Body& body) const {
+  bool is_written_in(int buffer, const graph::Body& body) const {
     const auto write = std::ranges::lower_bound(writes_[buffer], body.begin);
     return write != writes_[buffer].end() && *write < body.end;
   }
@@ -84,7 +84,8 @@ class FactFinder {
     int compared = 0;
     for (auto at = std::ranges::lower_bound(writes, id); at != writes.end(); ++at) {
       const Node& write = graph_.nodes[*at];
-      const bool comparable = form_.sharing(read.buffer, write.buffer) == Sharing::SameElements;
+      const bool comparable =
+          form_.sharing(read.buffer, write.buffer) == graph::Sharing::SameElements;
       if (comparable && ++compared <= kMaxWritesCompared &&
           are_disjoint(read.map.source, write.map.source)) {
         continue;
@@ -109,7 +110,7 @@ class FactFinder {
     const bool reads = node.kind == NodeKind::Read;
     if (reads) facts.expires = find_expiry(id);
     for (int index = node.body; index > facts.varies_with; index = graph_.parent_of(index)) {
-      const Body& body = graph_.bodies[index];
+      const graph::Body& body = graph_.bodies[index];
       if (node.kind == NodeKind::Write || mentions(node.map.source, body.start) ||
           mentions(node.shape, body.start) || (reads && is_written_in(node.buffer, body))) {
         facts.varies_with = index;
@@ -170,18 +171,18 @@ class FactFinder {
 }  // namespace
 
 std::vector<NodeFacts> find_node_facts(const Graph& graph, const MiddleForm& form,
-                                       std::span<const BodyMode> modes) {
+                                       std::span<const graph::BodyMode> modes) {
   return FactFinder(graph, form).run(modes);
 }
 
 int cost_worth_repeating(const MiddleForm& form, const Node& node) {
   constexpr int kCostOfSlowMemory = 40;
   // A row that may not fit in half of a GPU's shared memory has no fast memory to wait in.
-  const std::optional<GpuMachine>& gpu = form.machine.gpu;
+  const std::optional<schedules::GpuMachine>& gpu = form.machine.gpu;
   const bool is_kept =
       !gpu || node.shape.empty() ||
       is_at_most(node.shape.back(), gpu->shared_bytes / 2 / ir::byte_size(ir::Scalar::Float32));
   return is_kept ? kCheapCost : kCostOfSlowMemory;
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::fusion::inline common

@@ -7,7 +7,7 @@
 #include "fusion/common/middle_form.h"
 #include "graph/chunk_loops.h"
 
-namespace lanewise::array {
+namespace lanewise::fusion::inline common {
 
 /// An element that costs no more than this is computed again wherever it is needed.
 inline constexpr int kCheapCost = 8;
@@ -34,6 +34,6 @@ struct NodeFacts {
 };
 
 std::vector<NodeFacts> find_node_facts(const Graph& graph, const MiddleForm& form,
-                                       std::span<const BodyMode> modes);
+                                       std::span<const graph::BodyMode> modes);
 
-}  // namespace lanewise::array
+}  // namespace lanewise::fusion::inline common

@@ -3,7 +3,7 @@
 
 #include "fusion/common/middle_form.h"
 
-namespace lanewise::array {
+namespace lanewise::fusion::inline common {
 
 /// From a graph to definitions: one for each write, and one for each value that is worth storing.
 /// Every other node is inlined into the elements that need it.
@@ -44,4 +44,4 @@ using NestRule = std::function<bool(Definition& definition, const AddToNest& add
 /// device's own `rule` sees each definition first, and says whether it has placed it.
 void form_nests(MiddleForm& form, Group& group, const NestRule& rule = {});
 
-}  // namespace lanewise::array
+}  // namespace lanewise::fusion::inline common

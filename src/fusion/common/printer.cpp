@@ -7,7 +7,7 @@
 #include "ir/constant.h"
 #include "support/text.h"
 
-namespace lanewise::array {
+namespace lanewise::fusion::inline common {
 namespace {
 
 constexpr std::array kRoleNames{"argument", "result", "variable"};
@@ -87,7 +87,7 @@ class Printer {
     for (const Definition& member : members) {
       names_.clear();
       uses_.clear();
-      search(member.roots(), [&](const Term& term) {
+      graph::search(member.roots(), [&](const Term& term) {
         for (const Term* operand : term.operands) ++uses_[operand];
         return true;
       });
@@ -144,4 +144,4 @@ std::string print(const MiddleForm& form) {
   return Printer(form).run();
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::fusion::inline common

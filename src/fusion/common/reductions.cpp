@@ -2,12 +2,12 @@
 
 #include "ir/constant.h"
 
-namespace lanewise::array {
+namespace lanewise::fusion::inline common {
 
 using ir::Opcode;
 
 Size combined_count(const Graph& graph, const Node& node) {
-  const Shape& shape = graph.nodes[node.operands[0]].shape;
+  const graph::Shape& shape = graph.nodes[node.operands[0]].shape;
   if (node.kind == NodeKind::Matmul) return shape.back();
   Size count = 1;
   for (const int axis : node.axes) count = count * shape[axis];
@@ -22,7 +22,7 @@ bool needs_loop(const Graph& graph, const Node& node) {
 }
 
 ir::Scalar accumulator_type(const MiddleForm& form, ir::Opcode combiner, ir::Scalar dtype) {
-  const std::optional<GpuMachine>& gpu = form.machine.gpu;
+  const std::optional<schedules::GpuMachine>& gpu = form.machine.gpu;
   if (gpu && (!gpu->has_float64 || form.graph.math != ir::MathMode::Strict)) return dtype;
   return combiner == Opcode::Add && dtype == ir::Scalar::Float32 ? ir::Scalar::Float64 : dtype;
 }
@@ -49,7 +49,7 @@ const Term* Adder::combine(ir::Opcode opcode, const Term* left, const Term* righ
 const Term* Adder::unroll(ir::Opcode opcode, const Term* element, const Index& variables,
                           bool fuses) const {
   const Term* total = nullptr;
-  for_each_point(variables, [&](const Replacer& point) {
+  for_each_point(variables, [&](const graph::Replacer& point) {
     const Term* next = terms_.substitute(element, point);
     total = total == nullptr
                 ? next
@@ -94,4 +94,4 @@ std::optional<Definition> take_out_parts(MiddleForm& form, Definition& definitio
   return partial;
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::fusion::inline common

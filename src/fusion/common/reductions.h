@@ -6,7 +6,7 @@
 
 #include "fusion/common/middle_form.h"
 
-namespace lanewise::array {
+namespace lanewise::fusion::inline common {
 
 /// How many elements a `Reduce` or a `Matmul` combines into each result.
 Size combined_count(const Graph& graph, const Node& node);
@@ -23,7 +23,7 @@ std::uint64_t initial_bits(ir::Opcode combiner, ir::Scalar dtype);
 /// Writes sums, with the products in them that are to be fused. The passes fuse no others.
 class Adder {
  public:
-  Adder(Terms& terms, ir::Location location) : terms_(terms), location_(location) {}
+  Adder(graph::Terms& terms, ir::Location location) : terms_(terms), location_(location) {}
 
   /// `fused` is the position of an operand that is a product, and is not to be rounded.
   const Term* combine(ir::Opcode opcode, const Term* left, const Term* right,
@@ -33,7 +33,7 @@ class Adder {
                      bool fuses) const;
 
  private:
-  Terms& terms_;
+  graph::Terms& terms_;
   ir::Location location_;
 };
 
@@ -48,4 +48,4 @@ Definition with_reduction_of(MiddleForm& form, const Definition& definition, Def
 std::optional<Definition> take_out_parts(MiddleForm& form, Definition& definition,
                                          const Size& length);
 
-}  // namespace lanewise::array
+}  // namespace lanewise::fusion::inline common

@@ -7,7 +7,7 @@
 #include "fusion/common/reductions.h"
 #include "ir/constant.h"
 
-namespace lanewise::array {
+namespace lanewise::fusion::inline common {
 namespace {
 
 using analysis::ProductFusion;
@@ -29,7 +29,7 @@ ProductFusion::Id tell_node(ProductFusion& fusion, const Graph& graph, const Nod
     case NodeKind::Matmul: return fusion.apply(Opcode::MatrixMac, operands);
     default: break;
   }
-  if (node.kind == NodeKind::Reduce && node.reduction == Reduction::Sum) {
+  if (node.kind == NodeKind::Reduce && node.reduction == graph::Reduction::Sum) {
     return needs_loop(graph, node)
                ? fusion.apply(Opcode::BlockSum, operands)
                : fusion.accumulate(Opcode::Add, {ProductFusion::kWhole, operands[0]}, 0);
@@ -50,8 +50,8 @@ NodeId source_of_views(const Graph& graph, NodeId id) {
 }
 
 void share_equal_reductions(Graph& graph, const MiddleForm& form) {
-  using Key = std::tuple<NodeKind, ir::Scalar, Opcode, Reduction, std::uint64_t, std::vector<int>,
-                         std::vector<int>, Shape, Index>;
+  using Key = std::tuple<NodeKind, ir::Scalar, Opcode, graph::Reduction, std::uint64_t,
+                         std::vector<int>, std::vector<int>, graph::Shape, Index>;
   std::map<Key, NodeId> known;
   std::vector<NodeId> first_equal(graph.nodes.size());
   std::vector<NodeId> last_write(graph.buffers.size(), kNone);
@@ -66,7 +66,7 @@ void share_equal_reductions(Graph& graph, const MiddleForm& form) {
     if (node.kind == NodeKind::Read) parts.push_back(last_write[node.buffer]);
     if (node.kind == NodeKind::Write) {
       for (int buffer = 0; buffer < std::ssize(graph.buffers); ++buffer) {
-        if (form.sharing(buffer, node.buffer) != Sharing::None) last_write[buffer] = id;
+        if (form.sharing(buffer, node.buffer) != graph::Sharing::None) last_write[buffer] = id;
       }
     }
     const Key key{node.kind, node.dtype, node.opcode, node.reduction, node.bits,
@@ -98,4 +98,4 @@ std::vector<std::optional<int>> choose_fused_operands(const Graph& graph,
   return fused;
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::fusion::inline common

@@ -5,7 +5,7 @@
 
 #include "fusion/common/middle_form.h"
 
-namespace lanewise::array {
+namespace lanewise::fusion::inline common {
 
 /// Gives the users of each reduction or matrix product an earlier one that equals it, since two
 /// loops could group its terms in two ways.
@@ -19,4 +19,4 @@ std::vector<std::optional<int>> choose_fused_operands(const Graph& graph,
 /// The node that `id` is, or is a view of.
 NodeId source_of_views(const Graph& graph, NodeId id);
 
-}  // namespace lanewise::array
+}  // namespace lanewise::fusion::inline common

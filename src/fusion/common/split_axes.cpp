@@ -5,7 +5,7 @@
 
 #include "fusion/common/passes.h"
 
-namespace lanewise::array {
+namespace lanewise::fusion::inline common {
 namespace {
 
 constexpr int kMaxPieces = 64;
@@ -19,7 +19,7 @@ struct Cut {
 /// Where a choice changes sides along one of the definition's variables.
 std::optional<Cut> find_boundary(const Definition& definition) {
   std::optional<Cut> cut;
-  search(definition.roots(), [&](const Term& term) {
+  graph::search(definition.roots(), [&](const Term& term) {
     if (term.kind != TermKind::Choose || cut) return !cut;
     for (const Size& variable : definition.variables) {
       const Size boundary = variable - term.index[0];
@@ -119,7 +119,7 @@ std::vector<bool> find_flat_memories(const MiddleForm& form) {
   for (const Definition& definition : form.definitions) {
     flat[definition.memory] = form.memories[definition.memory].role == Memory::Role::Result;
   }
-  for (const Overlap& overlap : form.overlaps) {
+  for (const graph::Overlap& overlap : form.overlaps) {
     for (const int argument : {overlap.first, overlap.second})
       flat[form.graph.arguments[argument].buffer] = false;
   }
@@ -158,4 +158,4 @@ void split_axes(MiddleForm& form) {
   }
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::fusion::inline common

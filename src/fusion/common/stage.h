@@ -2,8 +2,13 @@
 #pragma once
 
 #include "graph/graph.h"
+#include "graph/term.h"
 
-namespace lanewise::array {
+namespace lanewise::fusion::inline common {
+
+// Fusion works in the graph's terms.
+using graph::Atom, graph::Index, graph::Size, graph::Term, graph::TermKind;
+using graph::Graph, graph::kNone, graph::Node, graph::NodeId, graph::NodeKind;
 
 /// Where one parameter of a stage gets its value.
 struct Source {
@@ -39,4 +44,4 @@ struct Plan {
   std::vector<Temporary> temporaries;
 };
 
-}  // namespace lanewise::array
+}  // namespace lanewise::fusion::inline common

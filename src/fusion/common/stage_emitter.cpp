@@ -4,7 +4,7 @@
 
 #include "support/text.h"
 
-namespace lanewise::array {
+namespace lanewise::fusion::inline common {
 namespace {
 
 using ir::Value;
@@ -86,4 +86,4 @@ void StageEmitter::in_order(Value* first, Value* stop, Value* step,
   });
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::fusion::inline common

@@ -4,7 +4,7 @@
 #include "fusion/common/term_emitter.h"
 #include "ir/simplifier.h"
 
-namespace lanewise::array {
+namespace lanewise::fusion::inline common {
 
 class StageEmitter {
  public:
@@ -22,7 +22,7 @@ class StageEmitter {
   MiddleForm& form_;
   const Group& group_;
   std::shared_ptr<ir::Function> function_;
-  passes::Simplifier build_;
+  ir::Simplifier build_;
   Stage stage_;
   StageMemory memory_;
   TermEmitter terms_;
@@ -35,4 +35,4 @@ class StageEmitter {
                 const std::function<void(ir::Value*)>& body);
 };
 
-}  // namespace lanewise::array
+}  // namespace lanewise::fusion::inline common

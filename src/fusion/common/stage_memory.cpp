@@ -5,7 +5,7 @@
 
 #include "support/text.h"
 
-namespace lanewise::array {
+namespace lanewise::fusion::inline common {
 namespace {
 
 /// The nests from the first to the last that touch a memory.
@@ -174,4 +174,4 @@ void StageMemory::release_scratch() {
   used_scratch_.clear();
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::fusion::inline common

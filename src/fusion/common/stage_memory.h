@@ -4,7 +4,7 @@
 #include "fusion/common/middle_form.h"
 #include "ir/builder.h"
 
-namespace lanewise::array {
+namespace lanewise::fusion::inline common {
 
 /// Where a program keeps the memory that is its own.
 struct PrivateRoom {
@@ -52,4 +52,4 @@ class StageMemory {
   std::vector<ir::Value*> used_scratch_;
 };
 
-}  // namespace lanewise::array
+}  // namespace lanewise::fusion::inline common

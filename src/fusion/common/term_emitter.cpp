@@ -4,7 +4,7 @@
 
 #include "fusion/common/reductions.h"
 
-namespace lanewise::array {
+namespace lanewise::fusion::inline common {
 
 using ir::Opcode;
 using ir::Value;
@@ -66,12 +66,12 @@ void TermEmitter::hoist_loads(const Nest& nest, std::span<const Size> unbound) {
   for (const Definition& member : nest.members) {
     std::ranges::copy(member.roots(), std::back_inserter(roots));
   }
-  search(roots, [&](const Term& term) {
+  graph::search(roots, [&](const Term& term) {
     // What is under a choice or a gather may be out of range until it is reached.
     if (term.kind != TermKind::Load) return term.kind == TermKind::Apply;
     const auto moves = [&](const Size& variable) { return mentions(term.index, variable); };
     const auto changes = [&](int memory) {
-      return form_.sharing(memory, term.source) != Sharing::None;
+      return form_.sharing(memory, term.source) != graph::Sharing::None;
     };
     if (std::ranges::none_of(unbound, moves) && std::ranges::none_of(written_, changes)) load(term);
     return false;
@@ -161,7 +161,7 @@ void TermEmitter::store(const Definition& definition, Value* accumulated) {
   }
   if (!form_.memories[definition.memory].is_intermediate) {
     std::erase_if(elements_, [&](const auto& entry) {
-      return form_.sharing(entry.first.first, definition.memory) != Sharing::None;
+      return form_.sharing(entry.first.first, definition.memory) != graph::Sharing::None;
     });
   }
   elements_[{definition.memory, definition.target}] = stored;
@@ -178,7 +178,8 @@ Values TermEmitter::initial_totals(const Nest& nest) {
   return totals;
 }
 
-MatmulElements TermEmitter::elements_of(const Definition& product, const ProductAxes& axes) {
+schedules::MatmulElements TermEmitter::elements_of(const Definition& product,
+                                                   const ProductAxes& axes) {
   const auto operand = [this, &product](int which, const Size& side, Value* along, Value* k) {
     bind(side, along);
     bind(product.reduced[0], k);
@@ -193,4 +194,4 @@ MatmulElements TermEmitter::elements_of(const Definition& product, const Product
           }};
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::fusion::inline common

@@ -7,7 +7,7 @@
 #include "fusion/common/stage_memory.h"
 #include "schedules/matmul.h"
 
-namespace lanewise::array {
+namespace lanewise::fusion::inline common {
 
 class TermEmitter {
  public:
@@ -36,7 +36,7 @@ class TermEmitter {
   /// What the totals of the nest's reductions start as.
   ir::Values initial_totals(const Nest& nest);
   /// The result refers to its arguments.
-  MatmulElements elements_of(const Definition& product, const ProductAxes& axes);
+  schedules::MatmulElements elements_of(const Definition& product, const ProductAxes& axes);
 
  private:
   using Element = std::pair<int, Index>;
@@ -65,4 +65,4 @@ class TermEmitter {
   ir::Value* accumulated_ = nullptr;
 };
 
-}  // namespace lanewise::array
+}  // namespace lanewise::fusion::inline common

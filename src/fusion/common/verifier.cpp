@@ -3,7 +3,7 @@
 
 #include "fusion/common/middle_form.h"
 
-namespace lanewise::array {
+namespace lanewise::fusion::inline common {
 namespace {
 
 class Verifier {
@@ -70,7 +70,7 @@ class Verifier {
   /// `accumulated` has the type of the definition's total, if these terms may use that.
   void check_terms(const Definition& definition, std::span<const Term* const> roots, Index scope,
                    const Term* accumulated) {
-    search(roots, [&](const Term& term) {
+    graph::search(roots, [&](const Term& term) {
       if (term.kind == TermKind::Gather) scope.push_back(term.index[0]);
       check_index(definition, term.index, scope);
       ensure(term.kind != TermKind::Accumulated ||
@@ -126,4 +126,4 @@ void verify(const MiddleForm& form) {
   Verifier(form).run();
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::fusion::inline common

@@ -8,7 +8,7 @@
 #include "fusion/cpu/passes.h"
 #include "fusion/cpu/product_blocks.h"
 
-namespace lanewise::array {
+namespace lanewise::fusion::cpu {
 namespace {
 
 /// Elements that a program's longest loop should visit, to make its start-up negligible.
@@ -150,8 +150,8 @@ class BlockChooser {
   void tile_product(const Definition& product) {
     const auto at = static_cast<std::size_t>(&product - group_.definitions.data());
     const ProductAxes sides = find_product_axes(form_, group_, product);
-    const MatmulProblem problem = describe_product(group_, product, sides);
-    const MatmulTile tile = largest_product_block(problem);
+    const schedules::MatmulProblem problem = describe_product(group_, product, sides);
+    const schedules::MatmulTile tile = largest_product_block(problem);
     std::vector<GroupAxis*> tiled;
     for (GroupAxis& axis : axes_) {
       const Size& variable = axis.variables[at];
@@ -177,7 +177,7 @@ class BlockChooser {
   }
 
   void balance_blocks(const Definition& product, const ProductAxes& sides,
-                      const MatmulProblem& problem) {
+                      const schedules::MatmulProblem& problem) {
     const auto at = static_cast<std::size_t>(&product - group_.definitions.data());
     const Size& depth = extent_of(product.reduced[0]);
     const bool is_regular = !has_variable(depth) && !form_.mentions_repeat(depth);
@@ -294,7 +294,7 @@ class BlockChooser {
   const MiddleForm& form_;
   Group& group_;
   std::vector<GroupAxis>& axes_;
-  const Machine& machine_;
+  const schedules::Machine& machine_;
 };
 
 }  // namespace
@@ -303,4 +303,4 @@ void choose_cpu_blocks(MiddleForm& form, Group& group) {
   BlockChooser(form, group).run();
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::fusion::cpu

@@ -8,7 +8,7 @@
 #include "schedules/cpu/matmul.h"
 #include "schedules/loops.h"
 
-namespace lanewise::array {
+namespace lanewise::fusion::cpu {
 namespace {
 
 using ir::LoopKind;
@@ -29,7 +29,7 @@ constexpr int kProgramsPerThread = 4;
 constexpr std::int64_t kMaxLocalBytes = 2 << 20;
 
 PrivateRoom find_room(const Group& group) {
-  const Size threads = Size::symbol(kThreadCountSymbol, false);
+  const Size threads = Size::symbol(graph::kThreadCountSymbol, false);
   const bool has_few_blocks = is_at_most(group.blocks, kProgramsPerThread);
   return {.bytes = kMaxLocalBytes,
           .spilling_programs =
@@ -67,8 +67,8 @@ class CpuStageEmitter : public StageEmitter {
     build_.location = nest.members[0].location;
     Value* count = terms_.size(extent_of(variables[0]));
     // The products of a batch take turns with the same scratch.
-    if (nest.members[0].is_product()) return Loops(build_).in_order(count, iteration);
-    Loops(build_).side_by_side(count, iteration);
+    if (nest.members[0].is_product()) return schedules::Loops(build_).in_order(count, iteration);
+    schedules::Loops(build_).side_by_side(count, iteration);
   }
 
   // Reductions. A list of totals has one value for each member that reduces.
@@ -163,23 +163,24 @@ class CpuStageEmitter : public StageEmitter {
     const auto length = [&](const Size& variable) {
       return terms_.size(variable == 0 ? Size(1) : extent_of(variable));
     };
-    Matmul product{terms_.elements_of(definition, axes),
-                   describe_product(group_, definition, axes)};
+    schedules::Matmul product{terms_.elements_of(definition, axes),
+                              describe_product(group_, definition, axes)};
     product.scratch = [&](ir::Scalar dtype, std::int64_t elements) {
       return memory_.scratch(dtype, elements);
     };
-    loop_over(nest, batches, only_variables({axes.row, axes.column, depth}), [&] {
+    loop_over(nest, batches, graph::only_variables({axes.row, axes.column, depth}), [&] {
       build_.location = definition.location;
       product.rows = length(axes.row);
       product.columns = length(axes.column);
       product.depth = length(depth);
       // A block is never empty, but a side that it does not cut may be.
       Value* has_elements = build_.boolean(true);
-      for (const Size& side : only_variables({axes.row, axes.column})) {
+      for (const Size& side : graph::only_variables({axes.row, axes.column})) {
         if (group_.capacity_of(side)) continue;
         has_elements = build_.bit_and(has_elements, build_.less(build_.integer(0), length(side)));
       }
-      build_.when(has_elements, [&] { emit_matmul(build_, product, form_.machine); });
+      build_.when(has_elements,
+                  [&] { schedules::cpu::emit_matmul(build_, product, form_.machine); });
     });
     memory_.release_scratch();
   }
@@ -191,4 +192,4 @@ void emit_cpu_stage(MiddleForm& form, Group& group) {
   CpuStageEmitter(form, group).run();
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::fusion::cpu

@@ -4,7 +4,7 @@
 #include "fusion/common/passes.h"
 #include "fusion/cpu/passes.h"
 
-namespace lanewise::array {
+namespace lanewise::fusion::cpu {
 namespace {
 
 /// Instructions that unrolling may make in one group. Tiny loops take longer to compile than their
@@ -58,7 +58,7 @@ void form_cpu_nests(MiddleForm& form, Group& group) {
     const std::int64_t size = space_of(inner).offset() * cost(definition.roots());
     if (!inner.empty() && size <= budget) {
       budget -= size;
-      for_each_point(inner, [&](const Replacer& point) {
+      for_each_point(inner, [&](const graph::Replacer& point) {
         Definition copy = definition;
         form.substitute(copy, point);
         copy.variables = block;
@@ -73,4 +73,4 @@ void form_cpu_nests(MiddleForm& form, Group& group) {
   });
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::fusion::cpu

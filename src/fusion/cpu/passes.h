@@ -3,7 +3,7 @@
 
 #include "fusion/common/middle_form.h"
 
-namespace lanewise::array {
+namespace lanewise::fusion::cpu {
 
 /// A reduction with few results becomes partial results, which programs share, and their total.
 /// One down the columns of an array becomes a repeat that adds a band of rows at a time.
@@ -20,4 +20,4 @@ void form_cpu_nests(MiddleForm& form, Group& group);
 /// From a group's nests to a kernel of one-thread programs.
 void emit_cpu_stage(MiddleForm& form, Group& group);
 
-}  // namespace lanewise::array
+}  // namespace lanewise::fusion::cpu

@@ -3,7 +3,7 @@
 #include "schedules/cpu/matmul.h"
 #include "schedules/loops.h"
 
-namespace lanewise::array {
+namespace lanewise::fusion::cpu {
 namespace {
 
 constexpr std::int64_t kMostBlockRows = 528;
@@ -40,11 +40,12 @@ bool steps_shortly(const Size& coordinate, const Size& variable) {
   return step != 0 && std::abs(step) <= kLongestShortStep;
 }
 
-MatmulOperand describe_operand(const Term* operand, const Size& side, const Size& depth) {
-  MatmulOperand described{.along_depth = false, .cost = cost({&operand, 1})};
+schedules::MatmulOperand describe_operand(const Term* operand, const Size& side,
+                                          const Size& depth) {
+  schedules::MatmulOperand described{.along_depth = false, .cost = graph::cost({&operand, 1})};
   // The largest array that it loads decides, and that one's index has the most variables undivided.
   int best = -1;
-  search({&operand, 1}, [&](const Term& term) {
+  graph::search({&operand, 1}, [&](const Term& term) {
     if (term.kind != TermKind::Load || !mentions(term.index, depth)) return true;
     std::int64_t period = 1;
     int variables = 0;
@@ -72,8 +73,8 @@ MatmulOperand describe_operand(const Term* operand, const Size& side, const Size
 
 }  // namespace
 
-MatmulProblem describe_product(const Group& group, const Definition& definition,
-                               const ProductAxes& axes) {
+schedules::MatmulProblem describe_product(const Group& group, const Definition& definition,
+                                          const ProductAxes& axes) {
   const auto capacity = [&](const Size& variable) {
     return variable == 0 ? std::optional<std::int64_t>(1) : group.capacity_of(variable);
   };
@@ -91,13 +92,15 @@ MatmulProblem describe_product(const Group& group, const Definition& definition,
           .right = describe_operand(definition.operands[1], axes.column, depth)};
 }
 
-MatmulTile largest_product_block(const MatmulProblem& whole) {
+schedules::MatmulTile largest_product_block(const schedules::MatmulProblem& whole) {
   const std::int64_t columns = whole.right.along_depth ? kMostColumnsAlongDepth : kMostBlockColumns;
-  return {fitted(whole.rows, 1, kMostBlockRows), fitted(whole.columns, 1, columns)};
+  return {schedules::fitted(whole.rows, 1, kMostBlockRows),
+          schedules::fitted(whole.columns, 1, columns)};
 }
 
-std::pair<Size, Size> balance_product_blocks(const MatmulProblem& problem, const MatmulSizes& whole,
-                                             MatmulTile most, const Machine& machine) {
+std::pair<Size, Size> balance_product_blocks(const schedules::MatmulProblem& problem,
+                                             const MatmulSizes& whole, schedules::MatmulTile most,
+                                             const schedules::Machine& machine) {
   const Size work = whole.rows * whole.columns * whole.depth * whole.batches;
   const Size pairs = max(min(floor_div(work, kWorkOfAPair), kEnoughPairs), 1);
   const Size wanted = ceil_div(pairs * 2, max(whole.batches, 1));
@@ -108,13 +111,13 @@ std::pair<Size, Size> balance_product_blocks(const MatmulProblem& problem, const
   const Size needed_down = max(ceil_div(whole.rows, most.rows), 1);
   // Dot products pack nothing, so cuts cost them little. Columns are cut finely only if rows cannot
   // be.
-  MatmulProblem block = problem;
+  schedules::MatmulProblem block = problem;
   block.columns = most.columns;
-  const bool cuts_finely = whole.rows == 1 && takes_dot_products(block);
+  const bool cuts_finely = whole.rows == 1 && schedules::cpu::takes_dot_products(block);
   const Size across =
       even_if_several(parts(whole.columns, ceil_div(wanted, needed_down),
                             cuts_finely ? kDotRows : kFewestBlockColumns, most.columns));
-  const bool packs = !takes_dot_products(problem);
+  const bool packs = !schedules::cpu::takes_dot_products(problem);
   const Size down = even_if_several(
       parts(whole.rows, ceil_div(wanted, across), packs ? kFewestBlockRows : kDotRows, most.rows));
   return {side_of(whole.rows, down, packs ? kStripRows : kDotRows, most.rows),
@@ -122,4 +125,4 @@ std::pair<Size, Size> balance_product_blocks(const MatmulProblem& problem, const
                   most.columns)};
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::fusion::cpu

@@ -4,14 +4,14 @@
 #include "fusion/common/blocks.h"
 #include "schedules/matmul.h"
 
-namespace lanewise::array {
+namespace lanewise::fusion::cpu {
 
-MatmulProblem describe_product(const Group& group, const Definition& definition,
-                               const ProductAxes& axes);
+schedules::MatmulProblem describe_product(const Group& group, const Definition& definition,
+                                          const ProductAxes& axes);
 
 /// The most of the result that one program should compute. A block may have fewer rows or columns
 /// (to fit scratch, or to have enough programs), or all of either (when a reduction follows).
-MatmulTile largest_product_block(const MatmulProblem& whole);
+schedules::MatmulTile largest_product_block(const schedules::MatmulProblem& whole);
 
 /// The sizes of a whole product.
 struct MatmulSizes {
@@ -23,7 +23,8 @@ struct MatmulSizes {
 
 /// The rows and the columns of equal blocks, none larger than `most`, that are enough to share
 /// among cores. They follow from the sizes alone.
-std::pair<Size, Size> balance_product_blocks(const MatmulProblem& problem, const MatmulSizes& whole,
-                                             MatmulTile most, const Machine& machine);
+std::pair<Size, Size> balance_product_blocks(const schedules::MatmulProblem& problem,
+                                             const MatmulSizes& whole, schedules::MatmulTile most,
+                                             const schedules::Machine& machine);
 
-}  // namespace lanewise::array
+}  // namespace lanewise::fusion::cpu

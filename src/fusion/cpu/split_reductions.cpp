@@ -5,7 +5,7 @@
 #include "fusion/common/reductions.h"
 #include "fusion/cpu/passes.h"
 
-namespace lanewise::array {
+namespace lanewise::fusion::cpu {
 namespace {
 
 constexpr std::int64_t kElementsInPart = 1 << 15;
@@ -28,7 +28,7 @@ void add_in_parts(MiddleForm& form, Definition definition) {
 }
 
 void add_in_bands(MiddleForm& form, Definition definition) {
-  Terms& terms = form.terms;
+  graph::Terms& terms = form.terms;
   const ir::Scalar type = definition.operands[0]->type;
   Definition clear = form.define_new(type, definition.variables);
   form.memories[clear.memory].is_intermediate = false;
@@ -87,4 +87,4 @@ void split_cpu_reductions(MiddleForm& form) {
   }
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::fusion::cpu

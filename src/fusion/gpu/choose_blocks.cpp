@@ -8,7 +8,7 @@
 #include "schedules/gpu/matmul.h"
 #include "support/limits.h"
 
-namespace lanewise::array::gpu {
+namespace lanewise::fusion::gpu {
 namespace {
 
 /// A longer row has a program to itself.
@@ -70,14 +70,14 @@ class BlockChooser {
     std::vector<GroupAxis*> tiled;
     for (GroupAxis& axis : axes_) {
       if (axis.variables[at] != sides.row && axis.variables[at] != sides.column) continue;
-      set_block(axis, kLongestTileSide);
+      set_block(axis, schedules::gpu::kLongestTileSide);
       tiled.push_back(&axis);
     }
     // The other half of shared memory is for the tiles of the operands.
     const double room = static_cast<double>(machine_.shared_bytes) / 2;
     while (!tiled.empty() && (programs() < kEnoughPrograms || private_bytes() > room)) {
       GroupAxis& longer = **std::ranges::max_element(tiled, {}, &GroupAxis::capacity);
-      if (longer.capacity <= kShortestTileSide) break;
+      if (longer.capacity <= schedules::gpu::kShortestTileSide) break;
       set_block(longer, longer.capacity / 2);
     }
   }
@@ -115,7 +115,7 @@ class BlockChooser {
   const MiddleForm& form_;
   Group& group_;
   std::vector<GroupAxis>& axes_;
-  const GpuMachine& machine_;
+  const schedules::GpuMachine& machine_;
 };
 
 /// Whether the group has no loop but over its axes, so that one thread can take each cell.
@@ -156,4 +156,4 @@ void choose_gpu_blocks(MiddleForm& form, Group& group) {
   group.threads = form.machine.gpu->threads;
 }
 
-}  // namespace lanewise::array::gpu
+}  // namespace lanewise::fusion::gpu

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace lanewise::array::gpu {
+namespace lanewise::fusion::gpu {
 namespace {
 
 /// An index may divide its variable, so its step is measured over several values.
@@ -43,7 +43,7 @@ Step step_of(const Access& access, const Size& variable) {
 
 int coalescing(const Group& group, const Term* term, const Size& variable) {
   int total = 0;
-  search({&term, 1}, [&](const Term& each) {
+  graph::search({&term, 1}, [&](const Term& each) {
     if (each.kind == TermKind::Load) total += score(group, {each.source, each.index}, variable);
     return true;
   });
@@ -70,4 +70,4 @@ Index fastest_first(const Group& group, std::span<const Definition> definitions,
   return variables;
 }
 
-}  // namespace lanewise::array::gpu
+}  // namespace lanewise::fusion::gpu

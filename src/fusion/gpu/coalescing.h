@@ -3,7 +3,7 @@
 
 #include "fusion/common/middle_form.h"
 
-namespace lanewise::array::gpu {
+namespace lanewise::fusion::gpu {
 
 /// How an access moves as one variable does.
 enum class Step : std::uint8_t {
@@ -22,4 +22,4 @@ int coalescing(const Group& group, const Term* term, const Size& variable);
 /// The best for coalescing first. Of equals, the later variable comes first.
 Index fastest_first(const Group& group, std::span<const Definition> definitions, Index variables);
 
-}  // namespace lanewise::array::gpu
+}  // namespace lanewise::fusion::gpu

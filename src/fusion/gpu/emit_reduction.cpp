@@ -6,7 +6,7 @@
 #include "schedules/loops.h"
 #include "support/limits.h"
 
-namespace lanewise::array::gpu {
+namespace lanewise::fusion::gpu {
 namespace {
 
 using ir::Opcode;
@@ -36,12 +36,12 @@ Collectives collectives_of(Opcode combiner) {
   return {Opcode::Min, Opcode::SimdMin, Opcode::GroupMin};
 }
 
-bool is_whole_program(Digit team, int threads) {
+bool is_whole_program(schedules::gpu::Digit team, int threads) {
   return team.count == threads && threads > kSimdGroupSize;
 }
 
 /// The part of a team's digit that tells its SIMD groups apart.
-Digit across_groups(Digit team) {
+schedules::gpu::Digit across_groups(schedules::gpu::Digit team) {
   const int stride = std::max(team.stride, kSimdGroupSize);
   return {stride, std::max(team.end() / stride, 1)};
 }
@@ -72,8 +72,8 @@ class ReductionEmitter {
       loop_over(loops.subspan(1), build_.bit_and(has_result, is_inside));
     };
     if (loop.is_one_step) return iteration(build_.integer(0));
-    Loops(build_).in_order(writer_.terms.size(extent_of(loop.variable)), iteration,
-                           loop.digit.count);
+    schedules::Loops(build_).in_order(writer_.terms.size(extent_of(loop.variable)), iteration,
+                                      loop.digit.count);
   }
 
   void emit_results(Value* has_result) {
@@ -147,7 +147,7 @@ class ReductionEmitter {
   }
 
   Value* combine_team(const Definition& reduction, Value* own) const {
-    const Digit team = layout_.team;
+    const schedules::gpu::Digit team = layout_.team;
     if (team.count == 1) return own;
     build_.location = reduction.location;
     const Collectives ops = collectives_of(reduction.combiner);
@@ -161,7 +161,7 @@ class ReductionEmitter {
   }
 
   Value* combine_lanes(const Collectives& ops, Value* total) const {
-    const Digit team = layout_.team;
+    const schedules::gpu::Digit team = layout_.team;
     if (team.stride == 1 && team.count >= kSimdGroupSize) return meet(ops.simd, {total});
     for (int apart = team.stride; apart < std::min(team.end(), kSimdGroupSize); apart *= 2) {
       total = build_.apply(ops.pair,
@@ -171,7 +171,7 @@ class ReductionEmitter {
   }
 
   Value* combine_groups(Opcode combiner, Value* total) const {
-    const Digit groups = across_groups(layout_.team);
+    const schedules::gpu::Digit groups = across_groups(layout_.team);
     if (groups.count == 1) return total;
     Value* scratch = writer_.scratch.at(total->type.scalar);
     build_.store(scratch, writer_.thread(), total);
@@ -217,4 +217,4 @@ void emit_reduction(const NestWriter& writer, const Nest& nest, const ThreadLayo
   ReductionEmitter(writer, nest, layout).run();
 }
 
-}  // namespace lanewise::array::gpu
+}  // namespace lanewise::fusion::gpu

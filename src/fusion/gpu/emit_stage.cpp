@@ -5,7 +5,7 @@
 #include "fusion/gpu/passes.h"
 #include "support/limits.h"
 
-namespace lanewise::array::gpu {
+namespace lanewise::fusion::gpu {
 namespace {
 
 using ir::Opcode;
@@ -23,7 +23,7 @@ constexpr std::int64_t kWordBytes = 8;
 /// How the threads share each nest, and the scratch that this takes.
 struct NestLayouts {
   std::map<const Nest*, ThreadLayout> shares;
-  std::map<const Nest*, SharedTile> tiles;
+  std::map<const Nest*, schedules::gpu::SharedTile> tiles;
   std::map<ir::Scalar, int> scratch;
 
   NestLayouts(const MiddleForm& form, const Group& group) {
@@ -102,7 +102,8 @@ class GpuStageEmitter : public StageEmitter {
 
   /// A shared array is used again once its value is dead.
   bool may_share(int first, int second) {
-    return buffer_of(first) == buffer_of(second) || form_.sharing(first, second) != Sharing::None;
+    return buffer_of(first) == buffer_of(second) ||
+           form_.sharing(first, second) != graph::Sharing::None;
   }
 
   void emit_nest(const Nest& nest) override {
@@ -134,4 +135,4 @@ void emit_gpu_stage(MiddleForm& form, Group& group) {
   GpuStageEmitter(form, group, layouts).run();
 }
 
-}  // namespace lanewise::array::gpu
+}  // namespace lanewise::fusion::gpu

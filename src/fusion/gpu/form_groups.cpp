@@ -5,7 +5,7 @@
 #include "fusion/gpu/lengths.h"
 #include "fusion/gpu/passes.h"
 
-namespace lanewise::array::gpu {
+namespace lanewise::fusion::gpu {
 namespace {
 
 /// One program may take so many elements, or so much of a product, to save a launch.
@@ -59,7 +59,7 @@ class Test {
   bool has_enough_tiles(const Definition& product, const Index& axes) const {
     if (length_of({}, product.all_variables()) <= kSmallProduct) return true;
     const ProductAxes found = find_product_axes(form_, {}, product);
-    const Index sides = only_variables({found.row, found.column});
+    const Index sides = graph::only_variables({found.row, found.column});
     const auto is_long = [](const Size& it) { return is_below(kLongSide, extent_of(it)); };
     if (is_long(product.reduced[0]) && std::ranges::any_of(without(sides, axes), is_long)) {
       return false;
@@ -87,4 +87,4 @@ void form_gpu_groups(MiddleForm& form) {
   form_groups(form, Test(form));
 }
 
-}  // namespace lanewise::array::gpu
+}  // namespace lanewise::fusion::gpu

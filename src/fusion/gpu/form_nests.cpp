@@ -5,7 +5,7 @@
 #include "fusion/gpu/passes.h"
 #include "support/limits.h"
 
-namespace lanewise::array::gpu {
+namespace lanewise::fusion::gpu {
 namespace {
 
 /// One spare element after each row puts a column's elements in different banks.
@@ -38,4 +38,4 @@ void form_gpu_nests(MiddleForm& form, Group& group) {
   group.threads = static_cast<int>(std::min<std::int64_t>(busy, group.threads));
 }
 
-}  // namespace lanewise::array::gpu
+}  // namespace lanewise::fusion::gpu

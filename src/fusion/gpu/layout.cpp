@@ -6,7 +6,7 @@
 #include "fusion/gpu/lengths.h"
 #include "support/limits.h"
 
-namespace lanewise::array::gpu {
+namespace lanewise::fusion::gpu {
 
 ThreadLayout lay_out(const Group& group, const Nest& nest) {
   const int threads = group.threads;
@@ -14,7 +14,7 @@ ThreadLayout lay_out(const Group& group, const Nest& nest) {
   const auto deal = [&](const Index& variables, std::int64_t end, std::vector<SharedLoop>& loops) {
     for (const Size& variable : variables) {
       const std::int64_t count = std::min(length_of(group, variable), end / layout.used);
-      const Digit digit{layout.used, static_cast<int>(count)};
+      const schedules::gpu::Digit digit{layout.used, static_cast<int>(count)};
       const bool is_one_step = bound_of(group, variable).value_or(count + 1) <= count;
       loops.insert(loops.begin(), {variable, digit, is_one_step});
       layout.used = digit.end();
@@ -39,4 +39,4 @@ ThreadLayout lay_out(const Group& group, const Nest& nest) {
   return layout;
 }
 
-}  // namespace lanewise::array::gpu
+}  // namespace lanewise::fusion::gpu

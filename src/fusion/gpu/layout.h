@@ -5,12 +5,12 @@
 #include "fusion/common/middle_form.h"
 #include "schedules/gpu/threads.h"
 
-namespace lanewise::array::gpu {
+namespace lanewise::fusion::gpu {
 
 /// A thread takes the values `digit, digit + count, ...` of the variable.
 struct SharedLoop {
   Size variable;
-  Digit digit;
+  schedules::gpu::Digit digit;
   bool is_one_step = false;  ///< There are never more values than threads.
 };
 
@@ -19,11 +19,11 @@ struct ThreadLayout {
   std::vector<SharedLoop> outer;
   std::vector<SharedLoop> reduced;
 
-  Digit team;    ///< What tells apart the threads that add to one result.
-  int used = 1;  ///< Threads from here on are idle.
+  schedules::gpu::Digit team;  ///< What tells apart the threads that add to one result.
+  int used = 1;                ///< Threads from here on are idle.
 };
 
 /// For a nest without a product. The lowest bits go to the loop along which accesses coalesce.
 ThreadLayout lay_out(const Group& group, const Nest& nest);
 
-}  // namespace lanewise::array::gpu
+}  // namespace lanewise::fusion::gpu

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-namespace lanewise::array::gpu {
+namespace lanewise::fusion::gpu {
 namespace {
 
 constexpr std::int64_t kLongestProved = 1 << 16;
@@ -46,4 +46,4 @@ std::int64_t length_of(const Group& group, const Index& variables) {
   return length;
 }
 
-}  // namespace lanewise::array::gpu
+}  // namespace lanewise::fusion::gpu

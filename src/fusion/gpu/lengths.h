@@ -3,7 +3,7 @@
 
 #include "fusion/common/middle_form.h"
 
-namespace lanewise::array::gpu {
+namespace lanewise::fusion::gpu {
 
 /// What a loop is taken to be when nothing bounds it before the launch.
 inline constexpr std::int64_t kUnknownLength = 1024;
@@ -18,4 +18,4 @@ std::int64_t length_of(const Group& group, const Size& variable);
 /// The product of the lengths, which saturates.
 std::int64_t length_of(const Group& group, const Index& variables);
 
-}  // namespace lanewise::array::gpu
+}  // namespace lanewise::fusion::gpu

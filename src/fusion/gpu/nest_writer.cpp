@@ -1,6 +1,6 @@
 #include "fusion/gpu/nest_writer.h"
 
-namespace lanewise::array::gpu {
+namespace lanewise::fusion::gpu {
 
 using ir::Value;
 using ir::Values;
@@ -34,4 +34,4 @@ Values NestWriter::share(std::span<const SharedLoop> loops, const Values& initia
                         build.integer(loop.digit.count), initial, iteration);
 }
 
-}  // namespace lanewise::array::gpu
+}  // namespace lanewise::fusion::gpu

@@ -5,9 +5,9 @@
 #include "fusion/gpu/layout.h"
 #include "schedules/gpu/matmul.h"
 
-namespace lanewise::array::gpu {
+namespace lanewise::fusion::gpu {
 
-struct NestWriter : Threads {
+struct NestWriter : schedules::gpu::Threads {
   const MiddleForm& form;
   const Group& group;
   TermEmitter& terms;
@@ -27,10 +27,11 @@ struct NestWriter : Threads {
 };
 
 /// For the schedule of a product, whose scratch should fit in `bytes`.
-SharedTile choose_tile(const MiddleForm& form, const Group& group, const Definition& product,
-                       std::int64_t bytes);
+schedules::gpu::SharedTile choose_tile(const MiddleForm& form, const Group& group,
+                                       const Definition& product, std::int64_t bytes);
 
-void emit_product(const NestWriter& writer, const Definition& product, const SharedTile& tile);
+void emit_product(const NestWriter& writer, const Definition& product,
+                  const schedules::gpu::SharedTile& tile);
 
 /// The types of which the nest needs scratch, with an element for each thread.
 std::set<ir::Scalar> reduction_scratch(const Nest& nest, const ThreadLayout& layout, int threads);
@@ -38,4 +39,4 @@ std::set<ir::Scalar> reduction_scratch(const Nest& nest, const ThreadLayout& lay
 /// Each thread of a team reduces its share, and collectives combine those.
 void emit_reduction(const NestWriter& writer, const Nest& nest, const ThreadLayout& layout);
 
-}  // namespace lanewise::array::gpu
+}  // namespace lanewise::fusion::gpu

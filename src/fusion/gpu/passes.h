@@ -3,7 +3,7 @@
 
 #include "fusion/common/middle_form.h"
 
-namespace lanewise::array::gpu {
+namespace lanewise::fusion::gpu {
 
 /// A product with too few rows or columns to repay a tile becomes a reduction. Then a long
 /// reduction or product with few results becomes partial results and their total.
@@ -36,4 +36,4 @@ void form_gpu_nests(MiddleForm& form, Group& group);
 /// From a group's nests to a kernel whose threads share each nest, and meet between them.
 void emit_gpu_stage(MiddleForm& form, Group& group);
 
-}  // namespace lanewise::array::gpu
+}  // namespace lanewise::fusion::gpu

@@ -9,7 +9,7 @@
 #include "fusion/gpu/passes.h"
 #include "support/limits.h"
 
-namespace lanewise::array::gpu {
+namespace lanewise::fusion::gpu {
 namespace {
 
 constexpr std::int64_t kThinSide = 4;
@@ -71,4 +71,4 @@ void split_gpu_reductions(MiddleForm& form) {
   }
 }
 
-}  // namespace lanewise::array::gpu
+}  // namespace lanewise::fusion::gpu

@@ -4,7 +4,7 @@
 #include "fusion/gpu/lengths.h"
 #include "fusion/gpu/passes.h"
 
-namespace lanewise::array::gpu {
+namespace lanewise::fusion::gpu {
 namespace {
 
 constexpr std::int64_t kShortestSide = 16;
@@ -25,7 +25,7 @@ bool is_element_wise(const Group& group) {
 bool is_input(const MiddleForm& form, const Group& group, int memory) {
   return !group.privates.contains(memory) &&
          std::ranges::all_of(group.definitions, [&](const Definition& definition) {
-           return form.sharing(memory, definition.memory) == Sharing::None;
+           return form.sharing(memory, definition.memory) == graph::Sharing::None;
          });
 }
 
@@ -33,7 +33,7 @@ std::vector<Crossing> find_crossings(const MiddleForm& form, const Group& group,
                                      const GroupAxis& axis) {
   std::vector<Crossing> crossings;
   for (std::size_t at = 0; at < group.definitions.size(); ++at) {
-    search(group.definitions[at].roots(), [&](const Term& term) {
+    graph::search(group.definitions[at].roots(), [&](const Term& term) {
       // What is under a choice or a gather may be out of range until it is reached.
       if (term.kind != TermKind::Load) return term.kind == TermKind::Apply;
       const Access access{term.source, term.index};
@@ -92,4 +92,4 @@ void stage_transposes(MiddleForm& form, Group& group) {
   }
 }
 
-}  // namespace lanewise::array::gpu
+}  // namespace lanewise::fusion::gpu

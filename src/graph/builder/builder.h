@@ -13,7 +13,7 @@
 
 #include "graph/graph.h"
 
-namespace lanewise::array {
+namespace lanewise::graph::builder {
 
 /// A view of an argument or of a computed value. Copies and further views share its elements, so
 /// each sees what `assign` stores through another. It belongs to the builder that made it.
@@ -169,4 +169,4 @@ class GraphBuilder {
   std::unique_ptr<State> state_;
 };
 
-}  // namespace lanewise::array
+}  // namespace lanewise::graph::builder

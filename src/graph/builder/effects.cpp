@@ -4,7 +4,7 @@
 #include "graph/builder/state.h"
 #include "support/text.h"
 
-namespace lanewise::array {
+namespace lanewise::graph::builder {
 namespace {
 
 using State = GraphBuilder::State;
@@ -171,4 +171,4 @@ void GraphBuilder::end_chunks() {
   self.open_loops.pop_back();
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::graph::builder

@@ -5,7 +5,7 @@
 #include "ir/constant.h"
 #include "support/text.h"
 
-namespace lanewise::array {
+namespace lanewise::graph::builder {
 namespace {
 
 using State = GraphBuilder::State;
@@ -169,4 +169,4 @@ Array GraphBuilder::astype(const Array& array, Scalar dtype) {
   return self.array_of(self.value(array), {dtype});
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::graph::builder

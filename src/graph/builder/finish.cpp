@@ -5,7 +5,7 @@
 
 #include "graph/builder/state.h"
 
-namespace lanewise::array {
+namespace lanewise::graph::builder {
 namespace {
 
 using State = GraphBuilder::State;
@@ -117,4 +117,4 @@ Graph GraphBuilder::finish() {
   return graph;
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::graph::builder

@@ -2,7 +2,7 @@
 #include "graph/builder/state.h"
 #include "support/text.h"
 
-namespace lanewise::array {
+namespace lanewise::graph::builder {
 
 Array GraphBuilder::concat(const std::vector<Array>& arrays, int axis) {
   State& self = state();
@@ -51,4 +51,4 @@ Array GraphBuilder::take(const Array& array, const Array& indices, int axis) {
   return self.add_array(std::move(node));
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::graph::builder

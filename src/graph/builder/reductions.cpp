@@ -6,7 +6,7 @@
 #include "graph/builder/state.h"
 #include "support/text.h"
 
-namespace lanewise::array {
+namespace lanewise::graph::builder {
 namespace {
 
 using State = GraphBuilder::State;
@@ -150,4 +150,4 @@ Array GraphBuilder::matmul(const Array& left, const Array& right) {
                     right.rank() == 1 ? first : whole});
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::graph::builder

@@ -4,7 +4,7 @@
 #include "support/limits.h"
 #include "support/text.h"
 
-namespace lanewise::array {
+namespace lanewise::graph::builder {
 namespace {
 
 using State = GraphBuilder::State;
@@ -153,4 +153,4 @@ bool GraphBuilder::differs_by_chunk(const Size& size) const {
   return state().body_of(size) != kNone;
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::graph::builder

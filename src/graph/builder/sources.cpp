@@ -3,7 +3,7 @@
 
 #include "graph/builder/state.h"
 
-namespace lanewise::array {
+namespace lanewise::graph::builder {
 namespace {
 
 using ir::Scalar;
@@ -84,4 +84,4 @@ Array GraphBuilder::arange(const Size& length) {
   return state().add_array(std::move(node));
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::graph::builder

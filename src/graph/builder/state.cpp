@@ -7,7 +7,7 @@
 #include "ir/constant.h"
 #include "support/text.h"
 
-namespace lanewise::array {
+namespace lanewise::graph::builder {
 namespace {
 
 using State = GraphBuilder::State;
@@ -168,4 +168,4 @@ std::optional<Array> State::broadcast(const Array& array, const Shape& shape) {
   return result;
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::graph::builder

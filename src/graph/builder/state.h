@@ -6,7 +6,7 @@
 #include "graph/builder/builder.h"
 #include "graph/type_rules.h"
 
-namespace lanewise::array {
+namespace lanewise::graph::builder {
 
 inline constexpr int kMaxNodes = 1 << 16;
 inline constexpr int kMaxLoopDepth = 8;
@@ -87,4 +87,4 @@ inline ElementType type_of(const Array& array) {
   return {array.dtype, array.weak};
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::graph::builder

@@ -4,7 +4,7 @@
 #include "graph/builder/state.h"
 #include "support/text.h"
 
-namespace lanewise::array {
+namespace lanewise::graph::builder {
 namespace {
 
 using State = GraphBuilder::State;
@@ -210,4 +210,4 @@ Array GraphBuilder::subscript(const Array& array, const std::vector<Subscript>& 
   return self.view(array, map);
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::graph::builder

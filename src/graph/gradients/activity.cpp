@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace lanewise::array::gradients {
+namespace lanewise::graph::gradients {
 namespace {
 
 Activity nothing_in(const Graph& graph) {
@@ -55,4 +55,4 @@ Activity find_activity(const Graph& graph, const std::vector<bool>& wanted,
   return found;
 }
 
-}  // namespace lanewise::array::gradients
+}  // namespace lanewise::graph::gradients

@@ -3,7 +3,7 @@
 
 #include "graph/graph.h"
 
-namespace lanewise::array::gradients {
+namespace lanewise::graph::gradients {
 
 struct Activity {
   std::vector<bool> nodes;
@@ -16,4 +16,4 @@ Activity find_dependents(const Graph& graph, const std::vector<bool>& wanted);
 Activity find_activity(const Graph& graph, const std::vector<bool>& wanted,
                        const std::vector<int>& outputs);
 
-}  // namespace lanewise::array::gradients
+}  // namespace lanewise::graph::gradients

@@ -7,7 +7,7 @@
 #include "graph/gradients/inverse.h"
 #include "graph/type_rules.h"
 
-namespace lanewise::array::gradients {
+namespace lanewise::graph::gradients {
 namespace {
 
 using ir::Opcode;
@@ -148,4 +148,4 @@ NodeId Adjoint::take_out(const IndexMap& map, bool clears) {
   return taken;
 }
 
-}  // namespace lanewise::array::gradients
+}  // namespace lanewise::graph::gradients

@@ -6,7 +6,7 @@
 
 #include "graph/gradients/writer.h"
 
-namespace lanewise::array::gradients {
+namespace lanewise::graph::gradients {
 
 class Adjoint {
  public:
@@ -51,4 +51,4 @@ class Adjoint {
   int variable_ = kNone;
 };
 
-}  // namespace lanewise::array::gradients
+}  // namespace lanewise::graph::gradients

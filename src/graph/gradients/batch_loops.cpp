@@ -5,7 +5,7 @@
 #include "graph/chunk_loops.h"
 #include "graph/gradients/writer.h"
 
-namespace lanewise::array::gradients {
+namespace lanewise::graph::gradients {
 namespace {
 
 Shape behind(const Size& first, Shape shape) {
@@ -161,4 +161,4 @@ Graph batch_loops(Graph graph) {
   return Batcher(std::move(graph)).run();
 }
 
-}  // namespace lanewise::array::gradients
+}  // namespace lanewise::graph::gradients

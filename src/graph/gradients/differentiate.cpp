@@ -13,7 +13,7 @@
 #include "graph/type_rules.h"
 #include "support/text.h"
 
-namespace lanewise::array::gradients {
+namespace lanewise::graph::gradients {
 namespace {
 
 constexpr std::size_t kMostWritesCompared = 64;
@@ -417,4 +417,4 @@ bool may_share_memory(const Graph& graph, int first, int second) {
   return true;
 }
 
-}  // namespace lanewise::array::gradients
+}  // namespace lanewise::graph::gradients

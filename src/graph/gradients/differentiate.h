@@ -5,7 +5,7 @@
 
 #include "graph/graph.h"
 
-namespace lanewise::array::gradients {
+namespace lanewise::graph::gradients {
 
 /// Pairs of symbols, of which the first may be replaced by the second.
 using EqualSizes = std::vector<std::pair<int, int>>;
@@ -51,4 +51,4 @@ EqualSizes find_equal_sizes(const Graph& graph, const SymbolValues& symbols);
 /// Whether two arguments may share memory and still be differentiated as if they did not.
 bool may_share_memory(const Graph& graph, int first, int second);
 
-}  // namespace lanewise::array::gradients
+}  // namespace lanewise::graph::gradients

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-namespace lanewise::array::gradients {
+namespace lanewise::graph::gradients {
 namespace {
 
 struct Stride {
@@ -107,4 +107,4 @@ std::vector<int> find_colliding_axes(const IndexMap& map, const Shape& source) {
   return colliding;
 }
 
-}  // namespace lanewise::array::gradients
+}  // namespace lanewise::graph::gradients

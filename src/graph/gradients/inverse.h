@@ -5,7 +5,7 @@
 
 #include "graph/index_map.h"
 
-namespace lanewise::array::gradients {
+namespace lanewise::graph::gradients {
 
 /// If the view names each element of a source of this shape exactly once: the order of its axes
 /// in which it would be a plain reshape.
@@ -17,4 +17,4 @@ std::optional<Shape> find_finer_shape(const IndexMap& map);
 /// Axes such that, while they stand still, the view names no element twice.
 std::vector<int> find_colliding_axes(const IndexMap& map, const Shape& source);
 
-}  // namespace lanewise::array::gradients
+}  // namespace lanewise::graph::gradients

@@ -2,7 +2,7 @@
 
 #include "graph/gradients/inverse.h"
 
-namespace lanewise::array::gradients {
+namespace lanewise::graph::gradients {
 namespace {
 
 class Liveness {
@@ -71,4 +71,4 @@ void prune(Graph& graph) {
   graph.nodes = std::move(kept);
 }
 
-}  // namespace lanewise::array::gradients
+}  // namespace lanewise::graph::gradients

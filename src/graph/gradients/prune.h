@@ -3,9 +3,9 @@
 
 #include "graph/graph.h"
 
-namespace lanewise::array::gradients {
+namespace lanewise::graph::gradients {
 
 /// The graph must not write its arguments. Buffers, loops and bodies keep their numbers.
 void prune(Graph& graph);
 
-}  // namespace lanewise::array::gradients
+}  // namespace lanewise::graph::gradients

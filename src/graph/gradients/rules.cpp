@@ -9,7 +9,7 @@
 #include "graph/type_rules.h"
 #include "support/text.h"
 
-namespace lanewise::array::gradients {
+namespace lanewise::graph::gradients {
 namespace {
 
 using ir::Opcode;
@@ -200,7 +200,7 @@ NodeId through_concat(GraphWriter& out, const Node& node, NodeId gradient, std::
 /// No node stores at an index that is data, so each place sums over the indices that name it.
 NodeId through_take(GraphWriter& out, const Node& node, NodeId gradient) {
   const int axis = node.axes[0];
-  const array::Size extent = out[node.operands[0]].shape[axis];
+  const graph::Size extent = out[node.operands[0]].shape[axis];
   const int rank = static_cast<int>(out[node.operands[1]].shape.size());
   Shape pairs = node.shape;
   pairs.insert(pairs.begin() + axis, extent);
@@ -229,7 +229,7 @@ NodeId through_matmul(GraphWriter& out, const Node& node, NodeId gradient, std::
   std::vector<int> shared;
   Shape batch;
   Shape result = own.shape;
-  array::Size copies = 1;
+  graph::Size copies = 1;
   for (int axis = 0; axis < rows; ++axis) {
     if (has_map && !mentions(own.map.source, own.map.coordinate(axis))) {
       shared.push_back(axis);
@@ -272,4 +272,4 @@ NodeId pull_back(GraphWriter& out, NodeId node, NodeId gradient, std::size_t ope
   }
 }
 
-}  // namespace lanewise::array::gradients
+}  // namespace lanewise::graph::gradients

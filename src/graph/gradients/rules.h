@@ -4,7 +4,7 @@
 
 #include "graph/gradients/writer.h"
 
-namespace lanewise::array::gradients {
+namespace lanewise::graph::gradients {
 
 /// The part of an operand's gradient that comes through `node`, whose own is `gradient`.
 ///
@@ -12,4 +12,4 @@ namespace lanewise::array::gradients {
 /// that repeats along a batch axis, the part is already summed over that axis, which has size 1.
 NodeId pull_back(GraphWriter& out, NodeId node, NodeId gradient, std::size_t operand);
 
-}  // namespace lanewise::array::gradients
+}  // namespace lanewise::graph::gradients

@@ -5,7 +5,7 @@
 #include "graph/type_rules.h"
 #include "ir/constant.h"
 
-namespace lanewise::array::gradients {
+namespace lanewise::graph::gradients {
 
 GraphWriter::GraphWriter(const Graph& model)
     : graph{.name = model.name,
@@ -116,11 +116,11 @@ void GraphWriter::write(int buffer, const IndexMap& map, NodeId value) {
   add(graph.write(buffer, map, value));
 }
 
-array::Size GraphWriter::open_loop(const array::Size& count) {
+graph::Size GraphWriter::open_loop(const graph::Size& count) {
   const int loop = static_cast<int>(graph.loops.size());
   const NodeId begin = add({.kind = NodeKind::Chunks, .loop = loop}) + 1;
   const int inner = static_cast<int>(graph.bodies.size());
-  array::Size start = array::Size::symbol(graph.symbol_count++, false);
+  graph::Size start = graph::Size::symbol(graph.symbol_count++, false);
   graph.loops.push_back({body, 0, count, {inner}});
   graph.bodies.push_back({.loop = loop, .start = start, .count = count, .begin = begin});
   body = inner;
@@ -132,11 +132,11 @@ void GraphWriter::close_loop() {
   body = graph.parent_of(body);
 }
 
-void GraphWriter::rename(const array::Size& symbol, const array::Size& value) {
+void GraphWriter::rename(const graph::Size& symbol, const graph::Size& value) {
   names_[symbol.atom()->id] = value;
 }
 
-array::Size GraphWriter::renamed(const array::Size& size) const {
+graph::Size GraphWriter::renamed(const graph::Size& size) const {
   return names_.empty() ? size : substitute(size, replacing_symbols(names_));
 }
 
@@ -155,4 +155,4 @@ Node GraphWriter::renamed(Node node, const std::vector<NodeId>& copies) const {
   return node;
 }
 
-}  // namespace lanewise::array::gradients
+}  // namespace lanewise::graph::gradients

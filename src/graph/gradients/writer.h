@@ -6,7 +6,7 @@
 
 #include "graph/graph.h"
 
-namespace lanewise::array::gradients {
+namespace lanewise::graph::gradients {
 
 class GraphWriter {
  public:
@@ -55,4 +55,4 @@ class GraphWriter {
   std::map<int, Size> names_;
 };
 
-}  // namespace lanewise::array::gradients
+}  // namespace lanewise::graph::gradients

@@ -5,7 +5,7 @@
 #include "analysis/edge_tests.h"
 #include "ir/constant.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::inline common {
 namespace {
 
 using namespace ir;
@@ -63,4 +63,4 @@ void apply_facts(Function& function, const Facts& facts) {
   apply_in(function, *function.body, facts);
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::inline common

@@ -2,11 +2,11 @@
 
 #include "analysis/facts.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::inline common {
 
 /// Drops the edge tests of `bounds="zero"` that are known to pass, and makes a division floor where
 /// no operand is negative, since that is the kind that later passes know most about. It works in
 /// place, so the facts stay good, and it leaves dead code.
 void apply_facts(ir::Function& function, const analysis::Facts& facts);
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::inline common

@@ -10,7 +10,7 @@
 #include "ir/renewal.h"
 #include "support/text.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::inline common {
 namespace {
 
 using namespace ir;
@@ -131,4 +131,4 @@ void clear_arrays(Function& function, std::array<int, 3> threads, Remarks& remar
   function.body->ops.insert(function.body->ops.end(), rest.begin(), rest.end());
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::inline common

@@ -7,7 +7,7 @@
 #include "ir/simplifier.h"
 #include "passes/common/trip_count.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::inline common {
 namespace {
 
 using namespace ir;
@@ -118,10 +118,10 @@ class InductionSolver : public Rewriter {
 }  // namespace
 
 void count_loops(Function& function) {
-  Simplifier first(function);
+  ir::Simplifier first(function);
   WhileCounter(first).run();
-  Simplifier second(function);
+  ir::Simplifier second(function);
   InductionSolver(second).run();
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::inline common

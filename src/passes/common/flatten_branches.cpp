@@ -5,7 +5,7 @@
 #include "ir/rewriter.h"
 #include "ir/simplifier.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::inline common {
 namespace {
 
 using namespace ir;
@@ -58,8 +58,8 @@ Values select_outer_results(Builder& build, const Op& branch) {
 }
 
 void flatten_branches(Function& function) {
-  Simplifier builder(function);
+  ir::Simplifier builder(function);
   Flattener(builder).run();
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::inline common

@@ -8,7 +8,7 @@
 #include "ir/constant.h"
 #include "ir/rewriter.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::inline common {
 namespace {
 
 using namespace ir;
@@ -143,4 +143,4 @@ void fuse_multiply_add(Function& function) {
   Fuser(builder).run();
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::inline common

@@ -10,7 +10,7 @@
 #include "ir/constant.h"
 #include "passes/common/make_control_uniform.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::inline common {
 namespace {
 
 using namespace ir;
@@ -230,4 +230,4 @@ void insert_barriers(Function& function, std::array<int, 3> threads) {
   BarrierInserter(function, threads).run();
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::inline common

@@ -10,7 +10,7 @@
 #include "passes/common/trip_count.h"
 #include "support/limits.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::inline common {
 namespace {
 
 using namespace ir;
@@ -275,13 +275,13 @@ void append_check(Builder& build, Opcode opcode, Values operands, Value* thread,
 }
 
 void insert_checks(Function& function, int thread_count, Sites& sites) {
-  Simplifier builder(function);
+  ir::Simplifier builder(function);
   CheckInserter(builder, thread_count, sites, false).run();
 }
 
 void check_every_access(Function& function, int thread_count, Sites& sites) {
-  Simplifier builder(function);
+  ir::Simplifier builder(function);
   CheckInserter(builder, thread_count, sites, true).run();
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::inline common

@@ -3,7 +3,7 @@
 #include "ir/builder.h"
 #include "ir/site.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::inline common {
 
 /// Puts a `check_index` before each access, or under `bounds="zero"` masks a load. Afterwards every
 /// access has one index, counted in memory from the first element, and `assert` and `print` have
@@ -17,4 +17,4 @@ void check_every_access(ir::Function& function, int thread_count, ir::Sites& sit
 void append_check(ir::Builder& build, ir::Opcode opcode, ir::Values operands, ir::Value* thread,
                   ir::Site site, ir::Sites& sites);
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::inline common

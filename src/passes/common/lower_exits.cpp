@@ -5,7 +5,7 @@
 #include "passes/common/flatten_branches.h"
 #include "passes/common/trip_count.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::inline common {
 namespace {
 
 using namespace ir;
@@ -179,8 +179,8 @@ class ExitLowering : public Rewriter {
 
 LoweredExits lower_exits(Function& function) {
   if (!contains(*function.body, is_exit)) return {};
-  Simplifier builder(function);
+  ir::Simplifier builder(function);
   return ExitLowering(builder).lower_function();
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::inline common

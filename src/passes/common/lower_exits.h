@@ -4,7 +4,7 @@
 
 #include "ir/function.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::inline common {
 
 struct LoweredExits {
   /// The `if` ops that do nothing but skip the threads that have returned.
@@ -16,4 +16,4 @@ struct LoweredExits {
 /// Removes every `exit`, by putting what follows it under a condition.
 LoweredExits lower_exits(ir::Function& function);
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::inline common

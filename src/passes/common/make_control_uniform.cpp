@@ -12,7 +12,7 @@
 #include "passes/common/meet_lanes.h"
 #include "passes/common/trip_count.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::inline common {
 namespace {
 
 using namespace ir;
@@ -282,7 +282,7 @@ void make_control_uniform(Function& function, int thread_count, Sites& sites, Si
   const bool lanes_meet =
       groups != SimdGroups::Vectorized && contains(*function.body, analysis::needs_lock_step);
   if (!lanes_meet && !contains(*function.body, having(kProgramWide))) return;
-  Simplifier builder(function);
+  ir::Simplifier builder(function);
   Unifier(builder, thread_count, std::move(exits), &sites, groups).unify_function();
 }
 
@@ -291,4 +291,4 @@ void bring_all_threads_to_barriers(Function& function) {
   Unifier(builder, 0, {}, nullptr, SimdGroups::Vectorized).unify_function();
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::inline common

@@ -5,7 +5,7 @@
 #include "ir/function.h"
 #include "ir/site.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::inline common {
 
 /// How a device runs the SIMD groups of a program.
 enum class SimdGroups : std::uint8_t {
@@ -27,4 +27,4 @@ void make_control_uniform(ir::Function& function, int thread_count, ir::Sites& s
 /// threads that would have missed a barrier pass it idly. Any device takes the result.
 void bring_all_threads_to_barriers(ir::Function& function);
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::inline common

@@ -4,7 +4,7 @@
 #include <iterator>
 #include <utility>
 
-namespace lanewise::passes {
+namespace lanewise::passes::inline common {
 
 using namespace ir;
 
@@ -63,4 +63,4 @@ void MatrixParts::distribute(std::span<Value* const> old, std::span<Value* const
   }
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::inline common

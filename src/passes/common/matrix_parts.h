@@ -7,7 +7,7 @@
 
 #include "ir/rewriter.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::inline common {
 
 /// The new values of each old matrix: `count` parts, of `lanes` lanes each.
 class MatrixParts {
@@ -35,4 +35,4 @@ class MatrixParts {
   std::unordered_map<const ir::Value*, ir::Values> parts_;
 };
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::inline common

@@ -3,7 +3,7 @@
 #include "ir/constant.h"
 #include "support/limits.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::inline common {
 
 using namespace ir;
 using enum Opcode;
@@ -86,4 +86,4 @@ Values LaneMeeting::rebuild(const Op& op, Values operands, const std::vector<boo
   return {build.make(op.opcode, op.result()->type, operands)};
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::inline common

@@ -5,7 +5,7 @@
 
 #include "ir/builder.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::inline common {
 
 /// A place that all 32 lanes of a SIMD group reach, though only some may be meant to.
 struct LaneMeeting {
@@ -29,4 +29,4 @@ struct LaneMeeting {
   ir::Values access_matrix(const ir::Op& op, const ir::Values& operands) const;
 };
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::inline common

@@ -9,7 +9,7 @@
 #include "analysis/reductions.h"
 #include "ir/rewriter.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::inline common {
 namespace {
 
 using namespace ir;
@@ -217,4 +217,4 @@ void order_repeated_sums(Function& function) {
   SumOrderer(builder, std::move(steps)).run();
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::inline common

@@ -6,7 +6,7 @@
 #include "passes/common/insert_barriers.h"
 #include "passes/common/resolve_updates.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::inline common {
 
 std::shared_ptr<const ir::Function> order_threads(const ir::SourceKernel& kernel,
                                                   std::array<int, 3> threads,
@@ -27,4 +27,4 @@ std::shared_ptr<const ir::Function> order_threads_for_all_launches(
                        collisions.for_all_launches(std::move(words)));
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::inline common

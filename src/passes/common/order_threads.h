@@ -8,7 +8,7 @@
 #include "analysis/collisions.h"
 #include "ir/source_kernel.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::inline common {
 
 /// Runs `resolve_updates`, and `insert_barriers` if the kernel asks for that.
 std::shared_ptr<const ir::Function> order_threads(const ir::SourceKernel& kernel,
@@ -19,4 +19,4 @@ std::shared_ptr<const ir::Function> order_threads_for_all_launches(
     const ir::SourceKernel& kernel, const ir::Specialization& specialization,
     std::vector<analysis::Interval> words = {});
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::inline common

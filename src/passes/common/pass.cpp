@@ -4,7 +4,7 @@
 #include "ir/verifier.h"
 #include "support/pass_runner.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::inline common {
 
 void run_passes(std::span<const Pass> passes, ir::Function& function, Context& context) {
   for (const Pass& pass : passes) {
@@ -14,4 +14,4 @@ void run_passes(std::span<const Pass> passes, ir::Function& function, Context& c
   }
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::inline common

@@ -14,7 +14,7 @@ namespace lanewise::analysis {
 class Facts;
 }
 
-namespace lanewise::passes {
+namespace lanewise::passes::inline common {
 
 /// What the passes read and leave besides the function.
 struct Context {
@@ -39,4 +39,4 @@ struct Pass {
 /// folder, writes it there.
 void run_passes(std::span<const Pass> passes, ir::Function& function, Context& context);
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::inline common

@@ -7,7 +7,7 @@
 
 #include "ir/function.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::inline common {
 
 enum class RemarkKind : std::uint8_t {
   Vectorized,  ///< "vectorised across threads: 32 lanes, as 2 vectors of 16"
@@ -24,4 +24,4 @@ struct Remark {
 
 using Remarks = std::vector<Remark>;
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::inline common

@@ -4,7 +4,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
-namespace lanewise::passes {
+namespace lanewise::passes::inline common {
 namespace {
 
 using namespace ir;
@@ -126,4 +126,4 @@ void remove_dead_arithmetic(Function& function) {
   Liveness(function, *function.body, true).sweep(*function.body);
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::inline common

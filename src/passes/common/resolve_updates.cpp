@@ -10,7 +10,7 @@
 #include "ir/rewriter.h"
 #include "support/text.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::inline common {
 namespace {
 
 using namespace ir;
@@ -298,4 +298,4 @@ void resolve_updates(Function& function, const Specialization& specialization) {
                   analysis::Collisions(function, specialization, false).for_all_launches());
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::inline common

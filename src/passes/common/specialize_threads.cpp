@@ -4,7 +4,7 @@
 #include "ir/simplifier.h"
 #include "support/limits.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::inline common {
 namespace {
 
 using namespace ir;
@@ -48,8 +48,8 @@ class Specializer : public Rewriter {
 }  // namespace
 
 void specialize_threads(Function& function, const Specialization& specialization) {
-  Simplifier builder(function);
+  ir::Simplifier builder(function);
   Specializer(builder, specialization).run();
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::inline common

@@ -2,7 +2,7 @@
 
 #include "ir/constant.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::inline common {
 
 using namespace ir;
 
@@ -24,4 +24,4 @@ Value* trip_count(Builder& build, Value* start, Value* stop, Value* step) {
   return build.select(enters, build.cast(capped, kInt.scalar), zero);
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::inline common

@@ -9,7 +9,7 @@
 #include "ir/rewriter.h"
 #include "ir/simplifier.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu {
 namespace {
 
 using namespace ir;
@@ -205,8 +205,8 @@ class Gatherer : public Rewriter {
 
 void gather_reductions(Function& function) {
   if (!contains(*function.body, having(kReduces | kAtomic))) return;
-  Simplifier builder(function);
+  ir::Simplifier builder(function);
   Gatherer(builder).gather_function();
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu

@@ -2,7 +2,7 @@
 
 #include "ir/function.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu {
 
 /// Where a kernel only reduces values into a tensor, by `reduce_*` or by atomics whose results it
 /// ignores, makes each task reduce into private totals, and those into the tensor at its end. That
@@ -10,4 +10,4 @@ namespace lanewise::passes {
 /// work. Needs the loops over programs.
 void gather_reductions(ir::Function& function);
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu

@@ -4,7 +4,7 @@
 #include "ir/rewriter.h"
 #include "ir/simplifier.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu {
 namespace {
 
 using namespace ir;
@@ -52,8 +52,8 @@ class Wrapper : public Rewriter {
 
 void loop_over_programs(Function& function, std::array<int, 3>& order) {
   order = analysis::order_axes(function, ProgramId);
-  Simplifier builder(function);
+  ir::Simplifier builder(function);
   Wrapper(builder, order).wrap_function();
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu

@@ -9,7 +9,7 @@
 #include "ir/rewriter.h"
 #include "ir/simplifier.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu {
 namespace {
 
 using namespace ir;
@@ -108,8 +108,8 @@ class CheckLowering : public Rewriter {
 }  // namespace
 
 void lower_checks(Function& function) {
-  Simplifier builder(function);
+  ir::Simplifier builder(function);
   CheckLowering(builder).run();
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu

@@ -2,10 +2,10 @@
 
 #include "ir/function.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu {
 
 /// Turns each remaining `check_index` into a `check`, and puts a `poll` in every loop that may run
 /// for long, so that the host can stop the launch.
 void lower_checks(ir::Function& function);
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu

@@ -9,7 +9,7 @@
 #include "passes/common/matrix_parts.h"
 #include "support/limits.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu {
 namespace {
 
 using namespace ir;
@@ -111,8 +111,8 @@ class MatrixLowering : public Rewriter {
 void lower_matrices(Function& function, const Target& target) {
   if (!contains(*function.body, analysis::needs_lock_step)) return;
   ensure(target.lanes() <= 2 * kMatrixSide, "a vector holds at most two rows");
-  Simplifier builder(function);
+  ir::Simplifier builder(function);
   MatrixLowering(builder, target).run();
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu

@@ -11,7 +11,7 @@
 #include "ir/rewriter.h"
 #include "ir/simplifier.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu {
 namespace {
 
 using namespace ir;
@@ -150,8 +150,8 @@ class Narrower : public Rewriter {
 
 void narrow_sums(Function& function) {
   if (!contains(*function.body, [](const Op& op) { return !find_sums(op).empty(); })) return;
-  Simplifier builder(function);
+  ir::Simplifier builder(function);
   Narrower(builder).run();
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu

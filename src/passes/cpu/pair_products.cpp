@@ -14,7 +14,7 @@
 #include "ir/rewriter.h"
 #include "passes/common/remove_dead_code.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu {
 namespace {
 
 using namespace ir;
@@ -213,4 +213,4 @@ void pair_products(Function& function, const Target& target) {
   remove_dead_code(function);
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu

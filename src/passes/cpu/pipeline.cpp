@@ -27,7 +27,7 @@
 #include "passes/math/expand_math.h"
 #include "passes/tiles/lower_blocks.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu {
 namespace {
 
 using legalizer::legalize;
@@ -95,4 +95,4 @@ std::span<const Pass> finishing_passes() {
   return kFinishing;
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu

@@ -5,7 +5,7 @@
 
 #include "passes/common/pass.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu {
 
 /// From what one thread does to scalar loops over a task's programs and threads.
 std::span<const Pass> preparing_passes();
@@ -14,4 +14,4 @@ std::span<const Pass> vectorizing_passes();
 /// From there to what the emitter takes.
 std::span<const Pass> finishing_passes();
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu

@@ -5,7 +5,7 @@
 #include "ir/rewriter.h"
 #include "ir/simplifier.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu {
 namespace {
 
 using namespace ir;
@@ -73,8 +73,8 @@ class Placer : public Rewriter {
 }  // namespace
 
 void place_local_arrays(Function& function, int slot_count) {
-  Simplifier builder(function);
+  ir::Simplifier builder(function);
   Placer(builder, slot_count).run();
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu

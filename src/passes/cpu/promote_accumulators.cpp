@@ -8,7 +8,7 @@
 #include "ir/simplifier.h"
 #include "passes/common/trip_count.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu {
 namespace {
 
 using namespace ir;
@@ -129,8 +129,8 @@ class Promoter : public Rewriter {
 void promote_accumulators(Function& function) {
   const auto has_any = [&](const Op& op) { return !find_accumulators(function, op).empty(); };
   if (!contains(*function.body, has_any)) return;
-  Simplifier builder(function);
+  ir::Simplifier builder(function);
   Promoter(builder).run();
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu

@@ -13,7 +13,7 @@
 #include "passes/cpu/thread_slots.h"
 #include "support/limits.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu {
 namespace {
 
 using namespace ir;
@@ -318,9 +318,9 @@ class Splitter : public Rewriter {
 void split_barriers(Function& function, std::array<int, 3> threads) {
   const ThreadSlots slots(function, threads);
   if (slots.count() == 1 && !contains(*function.body, needs_lock_step)) return;
-  Simplifier builder(function);
+  ir::Simplifier builder(function);
   Splitter(builder, slots).split_function();
   place_local_arrays(function, slots.count());
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu

@@ -4,7 +4,7 @@
 
 #include "ir/function.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu {
 
 /// Rewrites what one thread does into what a whole program does: one loop over threads for each
 /// barrier region, with uniform work done once outside. A value that crosses a barrier is
@@ -12,4 +12,4 @@ namespace lanewise::passes {
 /// Needs uniform control; afterwards no barrier, group op or `local_id` remains.
 void split_barriers(ir::Function& function, std::array<int, 3> threads);
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu

@@ -10,7 +10,7 @@
 #include "ir/simplifier.h"
 #include "passes/common/remove_dead_code.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu {
 namespace {
 
 using namespace ir;
@@ -141,8 +141,8 @@ class SearchSplitter : public Rewriter {
 void split_searches(Function& function) {
   if (!contains(*function.body, is_long_and_chooses)) return;
   remove_dead_arithmetic(function);
-  Simplifier builder(function);
+  ir::Simplifier builder(function);
   SearchSplitter(builder).run();
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu

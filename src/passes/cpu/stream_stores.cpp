@@ -7,7 +7,7 @@
 #include "ir/rewriter.h"
 #include "ir/written_buffers.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu {
 namespace {
 
 using namespace ir;
@@ -105,4 +105,4 @@ void stream_stores(Function& function, const Target& target) {
   Streamer(builder).run();
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu

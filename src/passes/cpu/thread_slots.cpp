@@ -6,7 +6,7 @@
 #include "analysis/axis_order.h"
 #include "analysis/uniformity.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu {
 
 using namespace ir;
 
@@ -62,4 +62,4 @@ Value* ThreadSlots::thread_index(Builder& build, Value* slot) const {
   return index;
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu

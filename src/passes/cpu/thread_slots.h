@@ -4,7 +4,7 @@
 
 #include "ir/builder.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu {
 
 /// How a loop over threads numbers them. If SIMD groups matter, a slot is the thread's index.
 /// Otherwise the axis that moves least through memory varies fastest, and its rows are padded so
@@ -26,4 +26,4 @@ class ThreadSlots {
   bool linear_ = true;
 };
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu

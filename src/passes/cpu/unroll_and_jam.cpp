@@ -13,7 +13,7 @@
 #include "passes/cpu/vectorizer/cost.h"
 #include "support/text.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu {
 namespace {
 
 using namespace ir;
@@ -173,22 +173,22 @@ class Jammer : public Rewriter {
       const Jam jam(trials_, loop, rows, unchanged, index);
       return Values{};
     });
-    const CostModel model(context_.target, [&](const Op& inner) {
-      return expected_trips(inner, {}) * model.iteration(inner);
+    const vectorizer::CostModel model(context_.target, [&](const Op& inner) {
+      return vectorizer::expected_trips(inner, {}) * model.iteration(inner);
     });
     return model.iteration(*trials_.region->ops.back());
   }
 
   Context& context_;
-  Simplifier trials_;
+  ir::Simplifier trials_;
   std::unordered_map<const Op*, int> rows_;
 };
 
 }  // namespace
 
 void unroll_and_jam(Function& function, Context& context) {
-  Simplifier builder(function);
+  ir::Simplifier builder(function);
   Jammer(builder, context).run();
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu

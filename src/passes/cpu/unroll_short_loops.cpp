@@ -6,7 +6,7 @@
 #include "ir/rewriter.h"
 #include "ir/simplifier.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu {
 namespace {
 
 using namespace ir;
@@ -59,8 +59,8 @@ class Unroller : public Rewriter {
 }  // namespace
 
 void unroll_short_loops(Function& function) {
-  Simplifier builder(function);
+  ir::Simplifier builder(function);
   Unroller(builder).run();
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu

@@ -2,10 +2,10 @@
 
 #include "ir/function.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu {
 
 /// Replaces each short loop of constant length by its iterations. Indices into small arrays then
 /// become constants, which lets LLVM keep those arrays in registers.
 void unroll_short_loops(ir::Function& function);
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu

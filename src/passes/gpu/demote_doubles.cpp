@@ -10,7 +10,7 @@
 #include "passes/math/double_word.h"
 #include "support/text.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::gpu {
 namespace {
 
 using namespace ir;
@@ -162,4 +162,4 @@ void demote_doubles(Function& function, const GpuTarget& target) {
   const Demoter demoter(build);
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::gpu

@@ -6,7 +6,7 @@
 #include "ir/constant.h"
 #include "ir/rewriter.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::gpu {
 namespace {
 
 using namespace ir;
@@ -136,4 +136,4 @@ void gather_in_blocks(Function& function, const BlockShape& shape) {
   Gatherer(builder, shape).gather_function();
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::gpu

@@ -3,7 +3,7 @@
 #include "ir/function.h"
 #include "passes/gpu/shape_blocks.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::gpu {
 
 /// Makes each `reduce_*` whose address is the same for a whole block work on a total in each
 /// thread, which the block reduces into memory once, at its end. That is faster, and a sum loses
@@ -13,4 +13,4 @@ namespace lanewise::passes {
 /// gets the result: the others get the identity. Such a function tests for the grid's end itself.
 void gather_in_blocks(ir::Function& function, const BlockShape& shape);
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::gpu

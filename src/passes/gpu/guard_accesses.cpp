@@ -7,7 +7,7 @@
 #include "ir/builder.h"
 #include "ir/constant.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::gpu {
 namespace {
 
 using namespace ir;
@@ -122,4 +122,4 @@ void insert_polls(Function& function, const analysis::LaunchFacts& facts) {
   });
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::gpu

@@ -3,7 +3,7 @@
 #include "analysis/launch_facts.h"
 #include "ir/function.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::gpu {
 
 /// Drops each `check_index` that is known to pass, and turns the rest into `check`. With `goes_on`,
 /// a thread outlives a failure or a request to stop, because others may wait for it, so its access
@@ -15,4 +15,4 @@ void guard_accesses(ir::Function& function, const analysis::LaunchFacts& facts, 
 /// Puts a `poll` at the start of each loop that may run for long. Works in place.
 void insert_polls(ir::Function& function, const analysis::LaunchFacts& facts);
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::gpu

@@ -7,7 +7,7 @@
 #include "ir/rewriter.h"
 #include "ir/simplifier.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::gpu {
 namespace {
 
 using namespace ir;
@@ -60,10 +60,10 @@ class Interleaver : public Rewriter {
 
 void interleave_threads(Function& function, const BlockShape& shape, const GpuTarget& target) {
   if (!target.is_cpu || shape.thread_count() < kLeastThreads) return;
-  Simplifier builder(function);
+  ir::Simplifier builder(function);
   Interleaver interleaver(builder, shape.thread_count());
   const auto suits = [&](const Op* op) { return interleaver.suits(*op); };
   if (std::ranges::any_of(function.body->ops, suits)) interleaver.run();
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::gpu

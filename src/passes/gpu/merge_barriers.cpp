@@ -4,7 +4,7 @@
 
 #include "ir/written_buffers.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::gpu {
 namespace {
 
 using namespace ir;
@@ -73,4 +73,4 @@ void merge_barriers(Function& function) {
   if (contains(*function.body, having(kSimdWide))) Merger(function).merge(*function.body);
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::gpu

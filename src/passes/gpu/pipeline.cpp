@@ -19,7 +19,7 @@
 #include "passes/gpu/take_turns.h"
 #include "passes/tiles/lower_blocks.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::gpu {
 namespace {
 
 using tiles::lower_blocks;
@@ -70,4 +70,4 @@ std::span<const Pass> gpu_passes() {
   return kGpuPasses;
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::gpu

@@ -5,7 +5,7 @@
 #include "passes/gpu/shape_blocks.h"
 #include "support/gpu_target.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::gpu {
 
 struct GpuContext : Context {
   GpuTarget gpu;
@@ -16,4 +16,4 @@ struct GpuContext : Context {
 /// `guard_accesses` and `insert_polls`.
 std::span<const Pass> gpu_passes();
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::gpu

@@ -3,7 +3,7 @@
 #include "analysis/uses.h"
 #include "ir/rewriter.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::gpu {
 namespace {
 
 using namespace ir;
@@ -71,4 +71,4 @@ void relax_atomics(Function& function, int thread_count) {
   Relaxer(builder, thread_count).run();
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::gpu

@@ -9,7 +9,7 @@
 #include "support/limits.h"
 #include "support/text.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::gpu {
 namespace {
 
 using namespace ir;
@@ -94,8 +94,8 @@ BlockShape choose_shape(const Function& function, std::array<int, 3> threads,
 void shape_blocks(Function& function, std::array<int, 3> threads, const GpuTarget& target,
                   BlockShape& shape) {
   shape = choose_shape(function, threads, target);
-  Simplifier builder(function);
+  ir::Simplifier builder(function);
   Shaper(builder, threads, shape).shape_function();
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::gpu

@@ -5,7 +5,7 @@
 #include "ir/function.h"
 #include "support/gpu_target.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::gpu {
 
 /// How a program's threads lie on the device's.
 struct BlockShape {
@@ -25,4 +25,4 @@ struct BlockShape {
 void shape_blocks(ir::Function& function, std::array<int, 3> threads, const GpuTarget& target,
                   BlockShape& shape);
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::gpu

@@ -8,7 +8,7 @@
 #include "passes/common/matrix_parts.h"
 #include "support/limits.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::gpu {
 namespace {
 
 using namespace ir;
@@ -226,7 +226,7 @@ class Stager : public LaneElements {
 
 void spread_matrices(Function& function, int thread_count, const GpuTarget& target) {
   if (!contains(*function.body, touches_matrices)) return;
-  Simplifier builder(function);
+  ir::Simplifier builder(function);
   // Hardware adds its products in an order of its own.
   if (target.has_matrices && target.simd_width != 0 && function.math == MathMode::Fast) {
     Stager(builder, thread_count).run();
@@ -235,4 +235,4 @@ void spread_matrices(Function& function, int thread_count, const GpuTarget& targ
   }
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::gpu

@@ -6,7 +6,7 @@
 #include "ir/rewriter.h"
 #include "support/limits.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::gpu {
 namespace {
 
 using namespace ir;
@@ -116,4 +116,4 @@ void take_turns(Function& function, int thread_count, const GpuTarget& target) {
   }
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::gpu

@@ -17,7 +17,7 @@
 #include "passes/math/software_fma.h"
 #include "passes/math/trigonometric.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::math {
 namespace {
 
 using enum ir::Opcode;
@@ -127,8 +127,8 @@ class MathExpander : public ir::Rewriter {
 void expand_math(ir::Function& function, const Target& target) {
   const auto is_wanted = [&](const ir::Op& op) { return needs_expanding(op, target); };
   if (!ir::contains(*function.body, is_wanted)) return;
-  Simplifier simplifier(function);
+  ir::Simplifier simplifier(function);
   MathExpander(simplifier, target).run();
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::math

@@ -4,10 +4,10 @@
 #include "ir/function.h"
 #include "support/target.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::math {
 
 /// Replaces every math op, float `floor_div` and `mod`, and `fma` where the target has none, with
 /// plain ops. Runs after vectorisation, on scalars and on vectors of any lane count.
 void expand_math(ir::Function& function, const Target& target);
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::math

@@ -7,7 +7,7 @@
 #include "ir/constant.h"
 #include "ir/written_buffers.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::tiles {
 namespace {
 
 using namespace ir;
@@ -123,4 +123,4 @@ bool BlockFacts::are_independent(const Op& first, const Op& second) const {
   return false;
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::tiles

@@ -8,7 +8,7 @@
 #include "analysis/affine.h"
 #include "ir/function.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::tiles {
 
 inline bool is_block(const ir::Value* value) {
   return value->type.kind == ir::Kind::Number && value->type.is_vector();
@@ -51,4 +51,4 @@ class BlockFacts {
   std::unordered_map<const ir::Region*, const ir::Op*> current_ops_;
 };
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::tiles

@@ -7,7 +7,7 @@
 #include "ir/simplifier.h"
 #include "passes/tiles/block_facts.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::tiles {
 namespace {
 
 using namespace ir;
@@ -93,8 +93,8 @@ class OffsetCarrier : public Rewriter {
 }  // namespace
 
 void carry_offsets(Function& function) {
-  Simplifier build(function);
+  ir::Simplifier build(function);
   OffsetCarrier(build).run();
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::tiles

@@ -2,10 +2,10 @@
 
 #include "ir/function.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::tiles {
 
 /// Where a loop only adds scalars to a block of integers, as in `offsets += BLOCK`, makes it carry
 /// their sum instead. The block then stays visibly affine. Needs a simplified function.
 void carry_offsets(ir::Function& function);
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::tiles

@@ -5,7 +5,7 @@
 
 #include "analysis/memory.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::tiles {
 namespace {
 
 using namespace ir;
@@ -136,4 +136,4 @@ void Fusion::close() {
   closed_(std::exchange(open_, {}), std::exchange(waiting_, {}));
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::tiles

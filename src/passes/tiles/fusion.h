@@ -10,7 +10,7 @@
 #include "passes/tiles/block_facts.h"
 #include "passes/tiles/lane_loop.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::tiles {
 
 /// Takes a region's ops in order. An op that gives a block waits until a store, a reduction or a
 /// copy needs it, and then joins the open loop with it. That loop is closed, and built, when an op
@@ -61,4 +61,4 @@ class Fusion {
   std::vector<const ir::Op*> waiting_;
 };
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::tiles

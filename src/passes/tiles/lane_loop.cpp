@@ -4,7 +4,7 @@
 
 #include "ir/constant.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::tiles {
 namespace {
 
 using namespace ir;
@@ -117,4 +117,4 @@ void build_lane_loop(const LaneLoop& loop, const BlockFacts& facts, BlockArrays&
                                           build.integer(1), identities, iteration, kind));
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::tiles

@@ -8,7 +8,7 @@
 #include "ir/rewriter.h"
 #include "passes/tiles/block_facts.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::tiles {
 
 /// A block on its way into the array of a value that an `if` or a loop carries.
 struct BlockCopy {
@@ -45,4 +45,4 @@ class BlockArrays {
 void build_lane_loop(const LaneLoop& loop, const BlockFacts& facts, BlockArrays& arrays,
                      ir::Builder& build, ir::Rewriter& scalars);
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::tiles

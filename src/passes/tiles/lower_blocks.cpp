@@ -10,7 +10,7 @@
 #include "passes/tiles/fusion.h"
 #include "passes/tiles/lane_loop.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::tiles {
 namespace {
 
 using namespace ir;
@@ -141,7 +141,7 @@ class BlockLowering : public Rewriter {
 
 /// Makes equal indices one value, and arithmetic on splats scalar.
 void simplify(Function& function) {
-  Simplifier build(function);
+  ir::Simplifier build(function);
   Rewriter(build).run();
 }
 
@@ -151,8 +151,8 @@ void lower_blocks(Function& function) {
   if (!contains(*function.body, is_block_op)) return;
   simplify(function);
   carry_offsets(function);
-  Simplifier build(function);
+  ir::Simplifier build(function);
   BlockLowering(build).lower();
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::tiles

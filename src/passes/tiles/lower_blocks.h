@@ -2,10 +2,10 @@
 
 #include "ir/function.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::tiles {
 
 /// Turns the ops on a user's blocks into scalar loops. Needs `ir::apply_layouts`; afterwards only
 /// matrices have more than one lane. It may leave dead ops behind.
 void lower_blocks(ir::Function& function);
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::tiles

@@ -1,7 +1,7 @@
 #include "schedules/cpu/matmul.h"
 #include "schedules/loops.h"
 
-namespace lanewise::array {
+namespace lanewise::schedules::cpu {
 namespace {
 
 using ir::Value;
@@ -97,4 +97,4 @@ CacheTile choose_cache_tile(ir::Builder& build, const Matmul& product, RegisterT
   return tile;
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::schedules::cpu

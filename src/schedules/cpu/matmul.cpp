@@ -5,7 +5,7 @@
 
 #include "schedules/loops.h"
 
-namespace lanewise::array {
+namespace lanewise::schedules::cpu {
 namespace {
 
 using namespace ir;
@@ -108,4 +108,4 @@ void emit_matmul(Builder& build, const Matmul& product, const Machine& machine) 
   form();
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::schedules::cpu

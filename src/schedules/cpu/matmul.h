@@ -4,7 +4,7 @@
 #include "schedules/machine.h"
 #include "schedules/matmul.h"
 
-namespace lanewise::array {
+namespace lanewise::schedules::cpu {
 
 /// Emits only what the simulator runs. In fast math, sums may be regrouped, but never in a way that
 /// depends on the number of threads.
@@ -58,4 +58,4 @@ RegisterTile choose_register_tile(const MatmulProblem& problem, const Machine& m
 CacheTile choose_cache_tile(ir::Builder& build, const Matmul& product, RegisterTile registers,
                             const Machine& machine);
 
-}  // namespace lanewise::array
+}  // namespace lanewise::schedules::cpu

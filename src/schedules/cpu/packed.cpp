@@ -5,7 +5,7 @@
 #include "schedules/cpu/panels.h"
 #include "schedules/cpu/strips.h"
 
-namespace lanewise::array {
+namespace lanewise::schedules::cpu {
 namespace {
 
 using namespace ir;
@@ -134,4 +134,4 @@ void emit_packed_product(Builder& build, const Matmul& product, const Machine& m
   PackedProduct(build, product, machine).emit();
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::schedules::cpu

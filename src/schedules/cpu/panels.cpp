@@ -1,6 +1,6 @@
 #include "schedules/cpu/panels.h"
 
-namespace lanewise::array {
+namespace lanewise::schedules::cpu {
 namespace {
 
 using namespace ir;
@@ -113,4 +113,4 @@ void Panels::pack_columns(Slice depth, Slice columns) {
   in_order(columns.count, pack_vector, lanes);
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::schedules::cpu

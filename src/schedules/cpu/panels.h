@@ -3,7 +3,7 @@
 #include "schedules/cpu/matmul.h"
 #include "schedules/loops.h"
 
-namespace lanewise::array {
+namespace lanewise::schedules::cpu {
 
 /// A tile of the right operand, copied so that a register tile reads it in order.
 class Panels : Loops {
@@ -27,4 +27,4 @@ class Panels : Loops {
   ir::Value* panels_;
 };
 
-}  // namespace lanewise::array
+}  // namespace lanewise::schedules::cpu

@@ -2,7 +2,7 @@
 #include "schedules/cpu/matmul.h"
 #include "schedules/loops.h"
 
-namespace lanewise::array {
+namespace lanewise::schedules::cpu {
 namespace {
 
 using namespace ir;
@@ -182,4 +182,4 @@ void emit_weighted_rows(Builder& build, const Matmul& product, std::int64_t most
   });
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::schedules::cpu

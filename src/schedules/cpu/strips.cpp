@@ -2,7 +2,7 @@
 
 #include <bit>
 
-namespace lanewise::array {
+namespace lanewise::schedules::cpu {
 namespace {
 
 using namespace ir;
@@ -83,4 +83,4 @@ void Strips::copy_columns(Slice rows, Slice depth, const Body& body) {
   });
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::schedules::cpu

@@ -3,7 +3,7 @@
 #include "schedules/cpu/matmul.h"
 #include "schedules/loops.h"
 
-namespace lanewise::array {
+namespace lanewise::schedules::cpu {
 
 /// The left operand, a few rows at a time. One that is a plain load along the depth is read where
 /// it lies, so that waiting for memory overlaps with arithmetic. Any other is copied.
@@ -29,4 +29,4 @@ class Strips : Loops {
   std::int64_t most_depth_;
 };
 
-}  // namespace lanewise::array
+}  // namespace lanewise::schedules::cpu

@@ -3,7 +3,7 @@
 #include "schedules/loops.h"
 #include "support/limits.h"
 
-namespace lanewise::array {
+namespace lanewise::schedules::gpu {
 namespace {
 
 using ir::Opcode;
@@ -245,4 +245,4 @@ void emit_gpu_matmul(const Threads& threads, const GpuMatmul& product) {
   ProductEmitter(threads, product).run();
 }
 
-}  // namespace lanewise::array
+}  // namespace lanewise::schedules::gpu

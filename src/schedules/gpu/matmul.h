@@ -7,7 +7,7 @@
 #include "schedules/gpu/threads.h"
 #include "schedules/matmul.h"
 
-namespace lanewise::array {
+namespace lanewise::schedules::gpu {
 
 inline constexpr int kShortestTileSide = 16;
 inline constexpr int kLongestTileSide = 64;
@@ -57,4 +57,4 @@ struct GpuMatmul {
 /// All threads must reach it. It ends with a barrier.
 void emit_gpu_matmul(const Threads& threads, const GpuMatmul& product);
 
-}  // namespace lanewise::array
+}  // namespace lanewise::schedules::gpu

@@ -3,7 +3,7 @@
 
 #include "ir/builder.h"
 
-namespace lanewise::array {
+namespace lanewise::schedules::gpu {
 
 /// The digit `thread // stride % count` of a thread's number. Both are powers of two.
 struct Digit {
@@ -34,4 +34,4 @@ struct Threads {
   }
 };
 
-}  // namespace lanewise::array
+}  // namespace lanewise::schedules::gpu

@@ -8,10 +8,9 @@
 #include "devices/gpu/module_driver.h"
 #include "support/text.h"
 
-namespace lanewise::cuda {
+namespace lanewise::devices::gpu::cuda {
 namespace {
 
-using gpu::Function;
 using Code = gpu::ModuleApi::Code;
 using Handle = gpu::ModuleApi::Handle;
 
@@ -101,13 +100,13 @@ class Driver final : public gpu::ModuleDriver {
     cuda_.pop_context(&popped);
   }
 
-  std::string compile_image(const gpu::Variant& variant) override {
+  std::string compile_image(const emit::c_family::Variant& variant) override {
     std::vector<std::string> options = variant.options;
     options.push_back(architecture_.option);
     return nvrtc_.compile(variant.source, options, architecture_.product);
   }
 
-  void prepare(Handle function, const gpu::Variant& variant) override {
+  void prepare(Handle function, const emit::c_family::Variant& variant) override {
     if (variant.dynamic_shared_bytes == 0) return;
     cuda_.common.call(cuda_.set_function_attribute, function, kFunctionMaxDynamicSharedBytes,
                       static_cast<int>(variant.dynamic_shared_bytes));
@@ -143,4 +142,4 @@ std::unique_ptr<gpu::Driver> open_driver(int index, const std::string& name) {
                                   std::move(architecture));
 }
 
-}  // namespace lanewise::cuda
+}  // namespace lanewise::devices::gpu::cuda

@@ -10,7 +10,7 @@
 #include "support/error.h"
 #include "support/text.h"
 
-namespace lanewise::cuda {
+namespace lanewise::devices::gpu::cuda {
 namespace {
 
 constexpr int kOldestMajor = 11;
@@ -71,4 +71,4 @@ Architecture choose_architecture(const gpu::RuntimeCompiler& nvrtc, int capabili
   return {concat("--gpu-architecture=compute_", nearest), "PTX"};
 }
 
-}  // namespace lanewise::cuda
+}  // namespace lanewise::devices::gpu::cuda

@@ -5,7 +5,7 @@
 
 #include "devices/gpu/runtime_compiler.h"
 
-namespace lanewise::cuda {
+namespace lanewise::devices::gpu::cuda {
 
 /// The newest whose code a driver of that major version can load: on the loader's path, among
 /// NVIDIA's Python packages or in a toolkit. Throws a Device error if there is none.
@@ -20,4 +20,4 @@ struct Architecture {
 /// driver will compile. Throws a Device error for an older one.
 Architecture choose_architecture(const gpu::RuntimeCompiler& nvrtc, int capability);
 
-}  // namespace lanewise::cuda
+}  // namespace lanewise::devices::gpu::cuda

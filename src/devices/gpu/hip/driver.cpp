@@ -10,10 +10,9 @@
 #include "devices/gpu/runtime_compiler.h"
 #include "support/text.h"
 
-namespace lanewise::hip {
+namespace lanewise::devices::gpu::hip {
 namespace {
 
-using gpu::Function;
 using Code = gpu::ModuleApi::Code;
 
 /// Values of `hipDeviceAttribute_t` from ROCm 5 on. Those for the axes y and z follow those for x.
@@ -121,7 +120,7 @@ class Driver final : public gpu::ModuleDriver {
     if (before != index_) hip_.set_device(before);
   }
 
-  std::string compile_image(const gpu::Variant& variant) override {
+  std::string compile_image(const emit::c_family::Variant& variant) override {
     std::vector<std::string> options = variant.options;
     options.push_back("--offload-arch=" + architecture_);
     return hiprtc_.compile(variant.source, options, "Code");
@@ -157,4 +156,4 @@ std::unique_ptr<gpu::Driver> open_driver(int index, const std::string& name) {
                                   std::move(architecture));
 }
 
-}  // namespace lanewise::hip
+}  // namespace lanewise::devices::gpu::hip

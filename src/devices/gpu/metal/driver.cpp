@@ -13,10 +13,8 @@
 #include "devices/gpu/metal/pipeline.h"
 #include "support/text.h"
 
-namespace lanewise::metal {
+namespace lanewise::devices::gpu::metal {
 namespace {
-
-using gpu::Address;
 
 constexpr long kFamilyApple7 = 1007;
 constexpr Unsigned kStorageModeShared = 0;
@@ -104,11 +102,11 @@ class Driver final : public gpu::Driver {
 
   Address buffer_of(Address address) override { return address - buffers_.find(address).offset; }
 
-  std::unique_ptr<gpu::Kernel> compile(const gpu::Variant& variant) override {
+  std::unique_ptr<gpu::Kernel> compile(const emit::c_family::Variant& variant) override {
     return std::make_unique<Pipeline>(device_.get(), properties_.target, variant);
   }
 
-  std::unique_ptr<gpu::Kernel> load(const gpu::Variant& variant,
+  std::unique_ptr<gpu::Kernel> load(const emit::c_family::Variant& variant,
                                     const std::string& /*binary*/) override {
     return compile(variant);
   }
@@ -127,15 +125,15 @@ class Driver final : public gpu::Driver {
 
   void zero(Address to, std::size_t bytes) override { std::memset(contents(to), 0, bytes); }
 
-  void launch(gpu::Kernel& kernel, const gpu::Dispatch& dispatch,
+  void launch(gpu::Kernel& kernel, const emit::c_family::Dispatch& dispatch,
               std::span<const std::int64_t> words, std::span<const Address> buffers) override {
     const AutoreleasePool pool;
     if (!encoder_) begin_commands();
     Object encoder = encoder_.get();
     send<void>(encoder, "setComputePipelineState:", static_cast<Pipeline&>(kernel).state());
     send<void>(encoder, "setBytes:length:atIndex:", static_cast<const void*>(words.data()),
-               Unsigned{words.size_bytes()}, Unsigned{gpu::kWordsArgument});
-    Unsigned position = gpu::kStatusArgument;
+               Unsigned{words.size_bytes()}, Unsigned{emit::c_family::kWordsArgument});
+    Unsigned position = emit::c_family::kStatusArgument;
     for (const Address address : buffers) {
       send<void>(encoder, "setBuffer:offset:atIndex:", buffers_.find(address).handle, Unsigned{0},
                  position++);
@@ -213,4 +211,4 @@ std::unique_ptr<gpu::Driver> open_driver(int index, const std::string& name) {
   return std::make_unique<Driver>(std::move(find_devices().at(index)), name);
 }
 
-}  // namespace lanewise::metal
+}  // namespace lanewise::devices::gpu::metal

@@ -6,10 +6,10 @@
 
 #include "devices/gpu/driver.h"
 
-namespace lanewise::metal {
+namespace lanewise::devices::gpu::metal {
 
 /// Both throw a Device error that says what is missing.
 int count_devices();
 std::unique_ptr<gpu::Driver> open_driver(int index, const std::string& name);
 
-}  // namespace lanewise::metal
+}  // namespace lanewise::devices::gpu::metal

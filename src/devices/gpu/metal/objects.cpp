@@ -4,7 +4,7 @@
 #include "support/error.h"
 #include "support/text.h"
 
-namespace lanewise::metal {
+namespace lanewise::devices::gpu::metal {
 namespace {
 
 struct Runtime {
@@ -56,4 +56,4 @@ std::string describe_error(Object error) {
   return error != nullptr ? text_of(send(error, "localizedDescription")) : "no reason was given";
 }
 
-}  // namespace lanewise::metal
+}  // namespace lanewise::devices::gpu::metal

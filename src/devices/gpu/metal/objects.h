@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-namespace lanewise::metal {
+namespace lanewise::devices::gpu::metal {
 
 using Object = void*;
 using Unsigned = unsigned long;  ///< `NSUInteger`
@@ -48,4 +48,4 @@ std::string text_of(Object string);
 /// What an `NSError` says. It may be null.
 std::string describe_error(Object error);
 
-}  // namespace lanewise::metal
+}  // namespace lanewise::devices::gpu::metal

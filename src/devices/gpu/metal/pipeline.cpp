@@ -5,7 +5,7 @@
 
 #include "support/text.h"
 
-namespace lanewise::metal {
+namespace lanewise::devices::gpu::metal {
 namespace {
 
 /// `NSOperatingSystemVersion`
@@ -37,7 +37,7 @@ Unsigned newest_language() {
   throw Error(ErrorKind::Device, concat("it needs macOS 13 or later, not ", system_version()));
 }
 
-Owned compile_function(Object device, const gpu::Variant& variant) {
+Owned compile_function(Object device, const emit::c_family::Variant& variant) {
   const Owned options(send(find_class("MTLCompileOptions"), "new"));
   send<void>(options.get(), "setFastMathEnabled:", false);
   send<void>(options.get(), "setLanguageVersion:", newest_language());
@@ -53,7 +53,7 @@ Owned compile_function(Object device, const gpu::Variant& variant) {
 
 }  // namespace
 
-Pipeline::Pipeline(Object device, const GpuTarget& target, const gpu::Variant& variant) {
+Pipeline::Pipeline(Object device, const GpuTarget& target, const emit::c_family::Variant& variant) {
   const AutoreleasePool pool;
   const Owned function = compile_function(device, variant);
   const Owned descriptor(send(find_class("MTLComputePipelineDescriptor"), "new"));
@@ -82,4 +82,4 @@ void check_system_version() {
   newest_language();
 }
 
-}  // namespace lanewise::metal
+}  // namespace lanewise::devices::gpu::metal

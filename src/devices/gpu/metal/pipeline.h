@@ -6,11 +6,11 @@
 #include "devices/gpu/driver.h"
 #include "devices/gpu/metal/objects.h"
 
-namespace lanewise::metal {
+namespace lanewise::devices::gpu::metal {
 
 class Pipeline final : public gpu::Kernel {
  public:
-  Pipeline(Object device, const GpuTarget& target, const gpu::Variant& variant);
+  Pipeline(Object device, const GpuTarget& target, const emit::c_family::Variant& variant);
 
   Object state() const { return state_.get(); }
   /// macOS keeps its own cache of what it has compiled.
@@ -25,4 +25,4 @@ std::string system_version();
 /// Throws a Device error if the system's shading language is older than 3.0.
 void check_system_version();
 
-}  // namespace lanewise::metal
+}  // namespace lanewise::devices::gpu::metal

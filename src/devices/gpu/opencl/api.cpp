@@ -8,7 +8,7 @@
 #include "runtime/remote.h"
 #include "support/text.h"
 
-namespace lanewise::opencl {
+namespace lanewise::devices::gpu::opencl {
 namespace {
 
 struct KnownCode {
@@ -61,4 +61,4 @@ void check(Code code, const std::string& action) {
   throw Error(ErrorKind::Device, cause);
 }
 
-}  // namespace lanewise::opencl
+}  // namespace lanewise::devices::gpu::opencl

@@ -7,7 +7,7 @@
 
 #include "devices/gpu/library.h"
 
-namespace lanewise::opencl {
+namespace lanewise::devices::gpu::opencl {
 
 using Code = std::int32_t;
 using Count = std::uint32_t;
@@ -144,4 +144,4 @@ std::string ask_bytes(const Function& function, Question... question) {
   return answer;
 }
 
-}  // namespace lanewise::opencl
+}  // namespace lanewise::devices::gpu::opencl

@@ -14,10 +14,8 @@
 #include "support/limits.h"
 #include "support/text.h"
 
-namespace lanewise::opencl {
+namespace lanewise::devices::gpu::opencl {
 namespace {
-
-using gpu::Address;
 
 constexpr Count kBlocking = 1;
 
@@ -134,11 +132,11 @@ class Driver final : public gpu::Driver {
   void free(Address address) noexcept override { api_.release_buffer(buffers_.remove(address)); }
   Address buffer_of(Address address) override { return address - buffers_.find(address).offset; }
 
-  std::unique_ptr<gpu::Kernel> compile(const gpu::Variant& variant) override {
+  std::unique_ptr<gpu::Kernel> compile(const emit::c_family::Variant& variant) override {
     return build(variant, nullptr);
   }
 
-  std::unique_ptr<gpu::Kernel> load(const gpu::Variant& variant,
+  std::unique_ptr<gpu::Kernel> load(const emit::c_family::Variant& variant,
                                     const std::string& binary) override {
     return build(variant, &binary);
   }
@@ -173,11 +171,12 @@ class Driver final : public gpu::Driver {
     call(api_.finish, queue_);
   }
 
-  void launch(gpu::Kernel& loaded, const gpu::Dispatch& dispatch,
+  void launch(gpu::Kernel& loaded, const emit::c_family::Dispatch& dispatch,
               std::span<const std::int64_t> words, std::span<const Address> buffers) override {
     Handle kernel = static_cast<BuiltKernel&>(loaded).kernel();
-    call(api_.set_argument, kernel, gpu::kWordsArgument, words.size_bytes(), words.data());
-    Count position = gpu::kStatusArgument;
+    call(api_.set_argument, kernel, emit::c_family::kWordsArgument, words.size_bytes(),
+         words.data());
+    Count position = emit::c_family::kStatusArgument;
     for (const Address address : buffers) {
       Handle buffer = buffers_.find(address).handle;
       call(api_.set_argument, kernel, position++, sizeof buffer, &buffer);
@@ -231,7 +230,8 @@ class Driver final : public gpu::Driver {
  private:
   static constexpr std::size_t kPageBytes = 4096;
 
-  std::unique_ptr<BuiltKernel> build(const gpu::Variant& variant, const std::string* binary) const {
+  std::unique_ptr<BuiltKernel> build(const emit::c_family::Variant& variant,
+                                     const std::string* binary) const {
     auto program = std::make_unique<BuiltKernel>(context_, device_, variant, binary);
     const auto allowed =
         ask<Size>(api_.work_group_info, program->kernel(), device_, kKernelWorkGroupSize);
@@ -265,4 +265,4 @@ std::unique_ptr<gpu::Driver> open_driver(int index, const std::string& name) {
   return std::make_unique<Driver>(find_devices().at(index), name);
 }
 
-}  // namespace lanewise::opencl
+}  // namespace lanewise::devices::gpu::opencl

@@ -2,9 +2,9 @@
 
 #include "support/text.h"
 
-namespace lanewise::opencl {
+namespace lanewise::devices::gpu::opencl {
 
-BuiltKernel::BuiltKernel(Handle context, Handle device, const gpu::Variant& variant,
+BuiltKernel::BuiltKernel(Handle context, Handle device, const emit::c_family::Variant& variant,
                          const std::string* binary) {
   if (binary != nullptr) {
     const Size size = binary->size();
@@ -44,4 +44,4 @@ std::string BuiltKernel::binary() const {
   return code == 0 ? bytes : std::string();
 }
 
-}  // namespace lanewise::opencl
+}  // namespace lanewise::devices::gpu::opencl

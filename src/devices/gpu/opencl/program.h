@@ -7,7 +7,7 @@
 #include "devices/gpu/driver.h"
 #include "devices/gpu/opencl/api.h"
 
-namespace lanewise::opencl {
+namespace lanewise::devices::gpu::opencl {
 
 struct Release {
   const Api::Action* release = nullptr;
@@ -18,7 +18,7 @@ using Owned = std::unique_ptr<void, Release>;
 class BuiltKernel final : public gpu::Kernel {
  public:
   /// Builds the binary if there is one, and otherwise the variant's source.
-  BuiltKernel(Handle context, Handle device, const gpu::Variant& variant,
+  BuiltKernel(Handle context, Handle device, const emit::c_family::Variant& variant,
               const std::string* binary);
 
   Handle kernel() const { return kernel_.get(); }
@@ -30,4 +30,4 @@ class BuiltKernel final : public gpu::Kernel {
   Owned kernel_;
 };
 
-}  // namespace lanewise::opencl
+}  // namespace lanewise::devices::gpu::opencl

@@ -3,7 +3,7 @@
 
 #include "emit/c_family/dialects/dialect.h"
 
-namespace lanewise::gpu {
+namespace lanewise::emit::c_family::dialects {
 namespace {
 
 constexpr auto kArithmetic = std::to_array<Helper>({
@@ -173,4 +173,4 @@ $fn float $name(float x) {
 
 const Dialect kArithmeticHelpers{.helpers = kArithmetic};
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::emit::c_family::dialects

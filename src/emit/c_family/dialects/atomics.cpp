@@ -3,7 +3,7 @@
 
 #include "emit/c_family/dialects/dialect.h"
 
-namespace lanewise::gpu {
+namespace lanewise::emit::c_family::dialects {
 namespace {
 
 constexpr auto kAtomics = std::to_array<Helper>({
@@ -117,4 +117,4 @@ $fn bool $name($global$status* status, $own$u32* calls) {
 
 const Dialect kAtomicHelpers{.helpers = kAtomics, .base = &kArithmeticHelpers};
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::emit::c_family::dialects

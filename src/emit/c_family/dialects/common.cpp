@@ -3,7 +3,7 @@
 
 #include "emit/c_family/dialects/dialect.h"
 
-namespace lanewise::gpu {
+namespace lanewise::emit::c_family::dialects {
 namespace {
 
 constexpr auto kSpellings = std::to_array<Spelling>({
@@ -142,4 +142,4 @@ const Dialect& dialect_of(GpuLanguage language) {
   return *kDialects.at(static_cast<std::size_t>(language));
 }
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::emit::c_family::dialects

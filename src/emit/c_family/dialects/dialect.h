@@ -11,7 +11,7 @@
 
 #include "support/gpu_target.h"
 
-namespace lanewise::gpu {
+namespace lanewise::emit::c_family::dialects {
 
 struct Spelling {
   std::string_view word;
@@ -45,4 +45,4 @@ extern const Dialect kHip;
 extern const Dialect kMetal;
 extern const Dialect kOpenCL;
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::emit::c_family::dialects

@@ -3,7 +3,7 @@
 
 #include "emit/c_family/dialects/dialect.h"
 
-namespace lanewise::gpu {
+namespace lanewise::emit::c_family::dialects {
 namespace {
 
 constexpr auto kHipSpellings = std::to_array<Spelling>({
@@ -36,4 +36,4 @@ const Dialect kHip{
     .base = &kCuda,
     .accurate_math = " exp exp2 log log2 log10 rsqrt sin cos atan atan2 sinh cosh tanh erf fmod "};
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::emit::c_family::dialects

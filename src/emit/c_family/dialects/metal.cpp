@@ -3,7 +3,7 @@
 
 #include "emit/c_family/dialects/dialect.h"
 
-namespace lanewise::gpu {
+namespace lanewise::emit::c_family::dialects {
 namespace {
 
 constexpr auto kMetalSpellings = std::to_array<Spelling>({
@@ -101,4 +101,4 @@ $fn $matrix $name($matrix sum, $matrix a, $matrix b) {
 
 const Dialect kMetal{.spellings = kMetalSpellings, .helpers = kMetalHelpers, .base = &kCommon};
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::emit::c_family::dialects

@@ -3,7 +3,7 @@
 
 #include "emit/c_family/dialects/dialect.h"
 
-namespace lanewise::gpu {
+namespace lanewise::emit::c_family::dialects {
 namespace {
 
 constexpr auto kOpenCLSpellings = std::to_array<Spelling>({
@@ -76,4 +76,4 @@ $fn $T $name($in$T* address, $T expected, $T value) {
 
 const Dialect kOpenCL{.spellings = kOpenCLSpellings, .helpers = kOpenCLHelpers, .base = &kCommon};
 
-}  // namespace lanewise::gpu
+}  // namespace lanewise::emit::c_family::dialects

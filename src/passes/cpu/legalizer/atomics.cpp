@@ -3,7 +3,7 @@
 #include "passes/cpu/legalizer/conversions.h"
 #include "passes/cpu/legalizer/extrema.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu::legalizer {
 namespace {
 
 using namespace ir;
@@ -104,4 +104,4 @@ Values legal_atomic(Builder& build, const Target& target, const Op& op) {
                                                              : atomic.on_array();
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu::legalizer

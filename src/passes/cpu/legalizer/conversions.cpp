@@ -5,7 +5,7 @@
 #include "ir/constant.h"
 #include "passes/cpu/legalizer/halves.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu::legalizer {
 namespace {
 
 using namespace ir;
@@ -125,4 +125,4 @@ Value* legal_cast(Builder& build, const Target& target, Value* value, Scalar to)
   return build.cast(value, to);
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu::legalizer

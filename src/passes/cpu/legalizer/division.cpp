@@ -5,7 +5,7 @@
 #include "ir/constant.h"
 #include "passes/cpu/legalizer/conversions.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu::legalizer {
 namespace {
 
 using namespace ir;
@@ -241,4 +241,4 @@ Value* legal_division(Builder& build, const Target& target, Opcode opcode, Value
   return Division(build, target, opcode, dividend, divisor).lower();
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu::legalizer

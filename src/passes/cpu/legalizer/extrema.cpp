@@ -5,7 +5,7 @@
 
 #include "ir/constant.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu::legalizer {
 namespace {
 
 using namespace ir;
@@ -51,4 +51,4 @@ Value* legal_extremum(Builder& build, const Target& target, Opcode opcode, Value
   return build.bitcast(build.select(build.equal(fresh, fresh), signed_better, nan), scalar);
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu::legalizer

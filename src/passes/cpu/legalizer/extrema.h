@@ -4,10 +4,10 @@
 #include "ir/builder.h"
 #include "support/target.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu::legalizer {
 
 /// The result depends on `running` through fewer instructions than on `fresh`.
 ir::Value* legal_extremum(ir::Builder& build, const Target& target, ir::Opcode opcode,
                           ir::Value* running, ir::Value* fresh);
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu::legalizer

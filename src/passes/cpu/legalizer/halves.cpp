@@ -1,6 +1,6 @@
 #include "passes/cpu/legalizer/halves.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu::legalizer {
 namespace {
 
 using namespace ir;
@@ -101,4 +101,4 @@ Value* round_to_odd(Builder& build, Value* value) {
   return build.bitcast(build.bit_or(toward_zero, inexact), Float32);
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu::legalizer

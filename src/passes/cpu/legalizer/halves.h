@@ -4,7 +4,7 @@
 #include "ir/builder.h"
 #include "support/target.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu::legalizer {
 
 ir::Value* widen_half(ir::Builder& build, const Target& target, ir::Value* half);
 ir::Value* narrow_to_half(ir::Builder& build, const Target& target, ir::Value* value,
@@ -14,4 +14,4 @@ ir::Value* narrow_to_half(ir::Builder& build, const Target& target, ir::Value* v
 /// rounding the f64 would.
 ir::Value* round_to_odd(ir::Builder& build, ir::Value* value);
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu::legalizer

@@ -9,7 +9,7 @@
 #include "passes/cpu/legalizer/extrema.h"
 #include "passes/cpu/legalizer/registers.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu::legalizer {
 namespace {
 
 using namespace ir;
@@ -131,8 +131,8 @@ class Legalizer : public Rewriter {
 }  // namespace
 
 void legalize(Function& function, const Target& target) {
-  Simplifier build(function);
+  ir::Simplifier build(function);
   Legalizer(build, target).run();
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu::legalizer

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <functional>
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu::legalizer {
 namespace {
 
 using namespace ir;
@@ -59,4 +59,4 @@ Value* legal_permute(Builder& build, const Target& target, Value* table, Value* 
   return build.load(array, build.cast(low_bits, Scalar::Int64));
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu::legalizer

@@ -6,7 +6,7 @@
 
 #include "ir/identities.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu::vectorizer {
 
 using namespace ir;
 using enum Opcode;
@@ -183,4 +183,4 @@ Value* BundleBuilder::pick(const Values& sources, const Numbers& positions) {
   return result;
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu::vectorizer

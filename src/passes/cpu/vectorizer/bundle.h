@@ -8,7 +8,7 @@
 #include "ir/builder.h"
 #include "support/target.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu::vectorizer {
 
 /// How many iterations run side by side: several machine vectors, so that many are in flight.
 struct BundleShape {
@@ -95,4 +95,4 @@ class BundleBuilder {
   const Target& target_;
 };
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu::vectorizer

@@ -7,7 +7,7 @@
 #include "ir/constant.h"
 #include "passes/cpu/vectorizer/bundle.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu::vectorizer {
 
 using namespace ir;
 using analysis::Interval;
@@ -190,4 +190,4 @@ std::optional<Piece> BundleBuilder::map_table(Opcode opcode, const Bundle& opera
   return Piece{.value = build_.apply(opcode, tables), .table_index = table_index};
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu::vectorizer

@@ -5,7 +5,7 @@
 #include "analysis/edge_tests.h"
 #include "ir/constant.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu::vectorizer {
 
 using namespace ir;
 using enum Opcode;
@@ -84,4 +84,4 @@ double CostModel::iteration(const Op& loop) const {
   return std::ranges::any_of(loop.results, is_a_float) ? std::max(cost, kCarriedFloatCost) : cost;
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu::vectorizer

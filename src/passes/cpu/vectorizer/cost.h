@@ -6,7 +6,7 @@
 #include "ir/function.h"
 #include "support/target.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu::vectorizer {
 
 /// A guess at how often a loop goes round.
 double expected_trips(const ir::Op& loop, const analysis::Facts& facts);
@@ -32,4 +32,4 @@ class CostModel {
   LoopCost loop_cost_;
 };
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu::vectorizer

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <functional>
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu::vectorizer {
 namespace {
 
 using namespace ir;
@@ -74,4 +74,4 @@ Values find_guards(const Op& loop, const analysis::Uniformity& uniformity) {
   return GuardFinder(loop, uniformity).run();
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu::vectorizer

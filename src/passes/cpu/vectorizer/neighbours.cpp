@@ -4,7 +4,7 @@
 
 #include "ir/constant.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu::vectorizer {
 
 using namespace ir;
 
@@ -39,4 +39,4 @@ Neighbours find_neighbours(const Op& load, std::ptrdiff_t radius,
   return found;
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu::vectorizer

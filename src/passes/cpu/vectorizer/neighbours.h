@@ -8,7 +8,7 @@
 
 #include "ir/function.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu::vectorizer {
 
 /// An index as a value plus a constant, which may be 0.
 std::pair<ir::Value*, std::int64_t> split_constant(ir::Value* index);
@@ -24,4 +24,4 @@ struct Neighbours {
 Neighbours find_neighbours(const ir::Op& load, std::ptrdiff_t radius,
                            const std::function<bool(const ir::Op&)>& ends_search = {});
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu::vectorizer

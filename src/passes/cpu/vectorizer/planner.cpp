@@ -15,7 +15,7 @@
 #include "support/limits.h"
 #include "support/text.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu::vectorizer {
 
 using namespace ir;
 using enum Opcode;
@@ -280,4 +280,4 @@ LoopPlan Planner::make_plan(const Op& loop) {
   return plan;
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu::vectorizer

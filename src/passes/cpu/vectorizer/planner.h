@@ -9,7 +9,7 @@
 #include "passes/cpu/vectorizer/cost.h"
 #include "passes/cpu/vectorizer/vector_loop.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu::vectorizer {
 
 /// How one loop is to run.
 struct LoopPlan {
@@ -52,8 +52,8 @@ class Planner {
   const Target& target_;
   const analysis::Facts& facts_;
   const analysis::Uses& uses_;
-  Simplifier trial_builder_;
+  ir::Simplifier trial_builder_;
   std::unordered_map<const ir::Op*, LoopPlan> plans_;
 };
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu::vectorizer

@@ -6,7 +6,7 @@
 
 #include "ir/constant.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu::vectorizer {
 namespace {
 
 using namespace ir;
@@ -95,4 +95,4 @@ double expected_segment(const std::vector<Quotient>& quotients) {
   return shortest;
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu::vectorizer

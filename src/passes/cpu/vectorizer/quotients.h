@@ -5,7 +5,7 @@
 #include "analysis/facts.h"
 #include "ir/function.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu::vectorizer {
 
 /// A `//` or `%` whose dividend grows steadily with a loop's index, as when a flat position is
 /// taken apart into a row and a column. Until the quotient next changes, it is the same for all
@@ -23,4 +23,4 @@ std::vector<Quotient> find_quotients(const ir::Op& loop, const analysis::Facts& 
 /// A guess at the iterations in a segment.
 double expected_segment(const std::vector<Quotient>& quotients);
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu::vectorizer

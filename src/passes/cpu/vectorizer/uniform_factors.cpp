@@ -6,7 +6,7 @@
 
 #include "ir/constant.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu::vectorizer {
 namespace {
 
 using namespace ir;
@@ -100,4 +100,4 @@ Value* combine_parts(Builder& build, Opcode combiner, Value* total, const Values
   return build.apply(combiner, {total, combined});
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu::vectorizer

@@ -4,7 +4,7 @@
 
 #include "ir/builder.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu::vectorizer {
 
 /// How many of the terms that an iteration adds up have three factors or more. One with fewer
 /// already takes a single `mul_add`.
@@ -15,4 +15,4 @@ int count_long_products(const ir::Op& loop);
 ir::Value* combine_parts(ir::Builder& build, ir::Opcode combiner, ir::Value* total,
                          const ir::Values& parts);
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu::vectorizer

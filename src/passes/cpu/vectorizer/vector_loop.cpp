@@ -5,7 +5,7 @@
 #include "passes/cpu/vectorizer/guards.h"
 #include "passes/cpu/vectorizer/uniform_factors.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu::vectorizer {
 
 using namespace ir;
 using enum Opcode;
@@ -236,4 +236,4 @@ const Op& VectorLoop::build_sample() {
   return *build_.region->ops.back();
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu::vectorizer

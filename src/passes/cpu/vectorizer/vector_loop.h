@@ -5,7 +5,7 @@
 #include "passes/cpu/vectorizer/quotients.h"
 #include "passes/cpu/vectorizer/widener.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu::vectorizer {
 
 /// One way to vectorise a loop.
 struct VectorForm {
@@ -64,4 +64,4 @@ class VectorLoop {
   ir::Values segment_values_;  ///< Of each quotient or remainder, where the segment begins.
 };
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu::vectorizer

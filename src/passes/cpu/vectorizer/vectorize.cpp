@@ -8,7 +8,7 @@
 #include "passes/cpu/vectorizer/vector_loop.h"
 #include "support/text.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu::vectorizer {
 namespace {
 
 using namespace ir;
@@ -145,7 +145,7 @@ void vectorize_with(Function& function, const Facts& facts, Context& context) {
   drop_proved_checks(*function.body, facts, context);
   apply_facts(function, facts);
   remove_dead_code(function);
-  Simplifier builder(function);
+  ir::Simplifier builder(function);
   Vectorizer(builder, facts, context).run();
 }
 
@@ -157,4 +157,4 @@ void vectorize(Function& function, Context& context) {
   vectorize_with(function, analysis::ClaimList(function, graph).assume({}), context);
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu::vectorizer

@@ -9,7 +9,7 @@
 #include "passes/cpu/vectorizer/windows.h"
 #include "support/text.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu::vectorizer {
 
 using namespace ir;
 using enum Opcode;
@@ -294,4 +294,4 @@ bool Widener::combine_atomic(const Op& op, const Bundle& index, const Mask& lane
   return true;
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu::vectorizer

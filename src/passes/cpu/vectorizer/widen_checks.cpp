@@ -4,7 +4,7 @@
 #include "ir/constant.h"
 #include "passes/cpu/vectorizer/widener.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu::vectorizer {
 
 using namespace ir;
 using enum Opcode;
@@ -72,4 +72,4 @@ void Widener::widen_check(const Op& op) {
   });
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu::vectorizer

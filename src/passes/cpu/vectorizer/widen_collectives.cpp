@@ -6,7 +6,7 @@
 #include "passes/cpu/vectorizer/widener.h"
 #include "support/limits.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu::vectorizer {
 
 using namespace ir;
 using enum Opcode;
@@ -35,7 +35,7 @@ Bundle Widener::exchange(const Bundle& values, const Bundle& sources) {
   Values moved;
   for (Value* source : bundles.vectors(sources)) {
     Value* narrow = build.cast(source, Scalar::Int32);
-    if (const auto positions = constant_lanes(source)) {
+    if (const auto positions = ir::constant_lanes(source)) {
       moved.push_back(bundles.pick(vectors, *positions));
     } else if (permutes) {
       const auto from = [&](Value* table) {
@@ -66,4 +66,4 @@ void Widener::widen_exchange(const Op& op) {
   set(op.result(), blend(present, exchange(values, wrapped), values));
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu::vectorizer

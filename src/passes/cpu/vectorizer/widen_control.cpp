@@ -7,7 +7,7 @@
 #include "passes/common/trip_count.h"
 #include "passes/cpu/vectorizer/widener.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu::vectorizer {
 
 using namespace ir;
 using analysis::Interval;
@@ -317,4 +317,4 @@ void Widener::widen_for(const Op& op) {
   set(op.results, run_apart(op, starts_together ? nullptr : &op, state, varies, test, body));
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu::vectorizer

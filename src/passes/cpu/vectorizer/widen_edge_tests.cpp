@@ -5,7 +5,7 @@
 #include "analysis/edge_tests.h"
 #include "passes/cpu/vectorizer/widener.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu::vectorizer {
 
 using namespace ir;
 using enum Opcode;
@@ -76,4 +76,4 @@ bool Widener::load_up_to_edge(const Op& op, const Bundle& index) {
   return true;
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu::vectorizer

@@ -9,7 +9,7 @@
 #include "passes/cpu/vectorizer/neighbours.h"
 #include "passes/cpu/vectorizer/widener.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu::vectorizer {
 
 using namespace ir;
 using enum Opcode;
@@ -92,4 +92,4 @@ bool Widener::store_by_interleaving(const Op& op) {
   return true;
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu::vectorizer

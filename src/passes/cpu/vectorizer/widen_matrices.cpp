@@ -2,7 +2,7 @@
 
 #include "passes/cpu/vectorizer/widener.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu::vectorizer {
 
 using namespace ir;
 using enum Opcode;
@@ -24,4 +24,4 @@ void Widener::widen_matrix_op(const Op& op) {
   copy(op, operands);
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu::vectorizer

@@ -1,7 +1,7 @@
 // What lanes cannot do together: atomics, prints, and code that may wait for a lock.
 #include "passes/cpu/vectorizer/widener.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu::vectorizer {
 
 using namespace ir;
 
@@ -98,4 +98,4 @@ void Widener::run_lane_by_lane(std::span<const Op* const> ops) {
   for (const auto& [result, array] : outputs) set(result, reload(array));
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu::vectorizer

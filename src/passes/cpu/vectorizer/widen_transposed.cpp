@@ -9,7 +9,7 @@
 #include "passes/cpu/vectorizer/neighbours.h"
 #include "passes/cpu/vectorizer/widener.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu::vectorizer {
 
 using namespace ir;
 using enum Opcode;
@@ -120,4 +120,4 @@ bool Widener::load_by_transposing(const Op& op) {
   return true;
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu::vectorizer

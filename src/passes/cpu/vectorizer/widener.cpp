@@ -5,7 +5,7 @@
 #include "analysis/uniformity.h"
 #include "ir/constant.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu::vectorizer {
 
 using namespace ir;
 using enum Opcode;
@@ -148,4 +148,4 @@ Bundle Widener::blend(const Bundle& condition, const Bundle& if_true, const Bund
   return bundles.uniform(choose_matrix(condition, if_true[0].value, if_false[0].value));
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu::vectorizer

@@ -10,7 +10,7 @@
 #include "passes/common/remarks.h"
 #include "passes/cpu/vectorizer/bundle.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu::vectorizer {
 
 /// What all the widenings of one loop share.
 struct Widening {
@@ -138,4 +138,4 @@ class Widener : public ir::Rewriter {
   std::unordered_map<const ir::Op*, std::vector<const ir::Op*>> put_off_;
 };
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu::vectorizer

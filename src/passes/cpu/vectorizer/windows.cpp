@@ -5,7 +5,7 @@
 
 #include "passes/cpu/vectorizer/neighbours.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu::vectorizer {
 
 using namespace ir;
 
@@ -55,4 +55,4 @@ std::pair<std::int64_t, std::int64_t> reach_of_neighbours(const Op& load) {
   return reach;
 }
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu::vectorizer

@@ -4,7 +4,7 @@
 
 #include "ir/function.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::cpu::vectorizer {
 
 /// A few runs of consecutive elements that hold all the lanes of an access, so that plain loads or
 /// stores and some shuffles can stand in for a gather or scatter.
@@ -26,4 +26,4 @@ std::optional<Windows> cover(const ir::Numbers& offsets, int width, std::int64_t
 /// Loads of `x[2 * i]` and `x[2 * i + 1]` then choose the same windows.
 std::pair<std::int64_t, std::int64_t> reach_of_neighbours(const ir::Op& load);
 
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::cpu::vectorizer
