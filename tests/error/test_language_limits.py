@@ -84,7 +84,7 @@ def test_input_past_a_limit_is_refused(sim, name):
 
 
 def test_deeply_nested_loops_whose_types_change_are_read_a_few_times(sim):
-    # Reading each loop twice for each reading of the one around it would pass the limit.
+    # Translation each loop twice for each reading of the one around it would pass the limit.
     lines = [f"{' ' * at}t{at} = 0\n{' ' * at}for _ in range(n - 2):" for at in range(1, 20)]
     lines.append(" " * 20 + "t19 += 7.5")
     lines += [f"{' ' * at}t{at - 1} += t{at}" for at in range(19, 1, -1)]

@@ -12,7 +12,7 @@ from lanewise import _core
 from lanewise._values.errors import CompileValueError, LaunchError, Span
 
 if TYPE_CHECKING:
-    from lanewise._reader import Argument, Definition, Reading
+    from lanewise._reader import Argument, Definition, Translation
 
 MathMode = Literal["fast", "strict"]
 BoundsMode = Literal["check", "zero", "off"]
@@ -40,11 +40,11 @@ class Kernel(_core.Kernel):
         self._implicit_barriers = implicit_barriers
         self._set_rules(implicit_barriers, False)
 
-    def _read(self, arguments: list[Argument]) -> Reading | None:
+    def _read(self, arguments: list[Argument]) -> Translation | None:
         """None asks the launch to look at its constexprs again, after `_pass_at_run_time`."""
         return self._read_as_given(arguments)
 
-    def _read_as_given(self, arguments: list[Argument]) -> Reading:
+    def _read_as_given(self, arguments: list[Argument]) -> Translation:
         from lanewise._reader import NATIVE
         from lanewise._reader.redefinition import read_or_reuse
 

@@ -8,10 +8,10 @@ from lanewise._reader.interface import (
     Constant,
     Dependency,
     Parameter,
-    Reading,
     Safeguard,
     ScalarType,
     TensorType,
+    Translation,
 )
 from lanewise._reader.kernel import read
 
@@ -24,7 +24,7 @@ __all__ = [
     "Dependency",
     "Dialect",
     "Parameter",
-    "Reading",
+    "Translation",
     "Safeguard",
     "ScalarType",
     "TensorType",

@@ -46,7 +46,7 @@ Argument = TensorType | ScalarType | Constant
 
 
 class Dependency(NamedTuple):
-    """A binding that a reading relied on. It holds while looking it up gives the same object.
+    """A binding that a translation relied on. It holds while looking it up gives the same object.
 
     The holder is a dict with that key (and `value` is MISSING if the key must stay absent), a
     closure cell (the key is then "cell_contents"), or any other object with that attribute.
@@ -63,7 +63,7 @@ class Safeguard(Dependency):
     __slots__ = ()
 
 
-class Reading(NamedTuple):
+class Translation(NamedTuple):
     """A kernel in IR. The function's parameters are the arguments that are not `Constant`."""
 
     function: _core.Function

@@ -10,7 +10,7 @@ from lanewise._reader.branches import run_block
 from lanewise._reader.definition import Definition
 from lanewise._reader.dialect import NATIVE, Dialect
 from lanewise._reader.expressions import EXPRESSIONS
-from lanewise._reader.interface import Argument, Constant, Reading, TensorType
+from lanewise._reader.interface import Argument, Constant, TensorType, Translation
 from lanewise._reader.names import adopt
 from lanewise._reader.pointers import pointer_to
 from lanewise._reader.state import Reader, Unreachable, encode
@@ -57,7 +57,7 @@ def _parameter_value(reader: Reader, name: str, argument: Argument) -> object:
 
 def _read(
     definition: Definition, arguments: Sequence[Argument], build: _core.Builder, dialect: Dialect
-) -> Reading:
+) -> Translation:
     check_wrappers(definition.wrappers)
     syntax = syntax_of(definition.function)
     reader = Reader(build, EXPRESSIONS, STATEMENTS, BUILTINS, dialect)
@@ -77,7 +77,7 @@ def _read(
     if dialect.passes_constants_at_run_time:
         ends = build.find_range_like_constants(reader.retypings)
     ints = range(0) if ends is None else range(ends[0], ends[1] + 1)
-    return Reading(build.finish(), dependencies, {}, ints)
+    return Translation(build.finish(), dependencies, {}, ints)
 
 
 def read(
@@ -86,7 +86,7 @@ def read(
     math: str = "fast",
     bounds: str = "check",
     dialect: Dialect = NATIVE,
-) -> Reading:
+) -> Translation:
     """Builds the kernel's IR. There is one argument for each parameter."""
     try:
         options = _option("math", math), _option("bounds", bounds)

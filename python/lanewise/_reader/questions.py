@@ -74,7 +74,7 @@ def ask(reader: Reader, function: Callable[..., Answer], *subjects: object) -> A
 
 
 def are_identical(reader: Reader, first: object, second: object) -> bool:
-    """Python's `is`, although one reading serves all constexprs that are equal."""
+    """Python's `is`, although one translation serves all constexprs that are equal."""
     if type(first) in IMMUTABLE_TYPES:
         return is_same(first, second)
     if is_compound(first) and any(map(is_compound, reader.constexprs)):

@@ -16,7 +16,7 @@ from lanewise._reader import (
     Definition,
     Dependency,
     Dialect,
-    Reading,
+    Translation,
     read,
 )
 from lanewise._values.dtypes import DType
@@ -25,29 +25,29 @@ _MAX_REMEMBERED = 256
 
 
 class _Remembered(NamedTuple):
-    """A reading, without the closure cells of the definition that it was made for."""
+    """A translation, without the closure cells of the definition that it was made for."""
 
     owners: tuple[object, ...]  # They keep the ids in the key from being used again.
-    reading: Reading
+    translation: Translation
 
 
 # None marks a key that has been seen only once. Most are never seen again, and to keep their
-# readings would keep their globals alive.
+# translations would keep their globals alive.
 _remembered: dict[Hashable, _Remembered | None] = {}
 
 
 def read_or_reuse(
     definition: Definition, arguments: list[Argument], math: str, bounds: str, dialect: Dialect
-) -> Reading:
+) -> Translation:
     """The same as `read`, with the definition's own dependencies too."""
     own = definition.own_dependencies()
-    reading = _read_or_reuse(definition, arguments, math, bounds, dialect)
-    return reading._replace(dependencies=reading.dependencies + own)
+    translation = _read_or_reuse(definition, arguments, math, bounds, dialect)
+    return translation._replace(dependencies=translation.dependencies + own)
 
 
 def _read_or_reuse(
     definition: Definition, arguments: list[Argument], math: str, bounds: str, dialect: Dialect
-) -> Reading:
+) -> Translation:
     function = definition.function
     try:
         closure = [
@@ -59,34 +59,34 @@ def _read_or_reuse(
         return read(definition, arguments, math, bounds, dialect)
 
     known = _remembered.get(key)
-    if known and not definition.wrappers and all(map(_holds, known.reading.dependencies)):
-        return known.reading._replace(dependencies=known.reading.dependencies + closure)
+    if known and not definition.wrappers and all(map(_holds, known.translation.dependencies)):
+        return known.translation._replace(dependencies=known.translation.dependencies + closure)
 
-    reading = read(definition, arguments, math, bounds, dialect)
+    translation = read(definition, arguments, math, bounds, dialect)
     if _remembered.pop(key, MISSING) is MISSING:
         _remembered[key] = None
     else:
-        _remembered[key] = _detach(reading, function)
+        _remembered[key] = _detach(translation, function)
     if len(_remembered) > _MAX_REMEMBERED:
         with contextlib.suppress(KeyError, RuntimeError):  # Another thread may be here too.
             del _remembered[next(iter(_remembered))]
-    return reading
+    return translation
 
 
 def forget() -> None:
-    """Makes every kernel that has no reading of its own be read anew."""
+    """Makes every kernel that has no translation of its own be read anew."""
     _remembered.clear()
 
 
-def _detach(reading: Reading, function: FunctionType) -> _Remembered | None:
+def _detach(translation: Translation, function: FunctionType) -> _Remembered | None:
     cells = {id(cell) for cell in function.__closure__ or ()}
-    others = [each for each in reading.dependencies if id(each.holder) not in cells]
+    others = [each for each in translation.dependencies if id(each.holder) not in cells]
     # A helper that shares a cell would go on using the old one.
     helpers = (each.holder for each in others if isinstance(each.holder, FunctionType))
     if any(id(cell) in cells for helper in helpers for cell in helper.__closure__ or ()):
         return None
     owners = function.__code__, function.__globals__
-    return _Remembered(owners, reading._replace(dependencies=others))
+    return _Remembered(owners, translation._replace(dependencies=others))
 
 
 def _key(function: FunctionType, closure: list[Dependency], arguments: list[Argument]) -> Hashable:

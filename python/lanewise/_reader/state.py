@@ -1,4 +1,4 @@
-"""The state of one reading, which every part of the reader shares."""
+"""The state of one translation, which every part of the reader shares."""
 
 from __future__ import annotations
 

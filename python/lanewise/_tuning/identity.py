@@ -88,7 +88,7 @@ def identify(
     request: _core.TuningRequest,
     dependencies: Iterable[Dependency],
 ) -> dict[str, object]:
-    """`dependencies` are those of the kernel's readings under all of its configs."""
+    """`dependencies` are those of the kernel's translations under all of its configs."""
     return {
         "kernel": _describe_kernel(kernel, dependencies),
         "configs": [{name: _describe(value) for name, value in each.items()} for each in configs],

@@ -14,7 +14,15 @@ from typing import Any, NamedTuple
 
 from lanewise import _core
 from lanewise._launch.kernel import Kernel, find_caller
-from lanewise._reader import MISSING, Argument, Constant, Dependency, Parameter, Reading, ScalarType
+from lanewise._reader import (
+    MISSING,
+    Argument,
+    Constant,
+    Dependency,
+    Parameter,
+    ScalarType,
+    Translation,
+)
 from lanewise._reports.benchmark import check_count
 from lanewise._tuning import store
 from lanewise._tuning.config import Config
@@ -125,7 +133,7 @@ class TunedKernel(Kernel):
     def __repr__(self) -> str:
         return f"<kernel {self.__name__}, tuned among {len(self._configs)} configs>"
 
-    def _read_as_given(self, arguments: list[Argument]) -> Reading:
+    def _read_as_given(self, arguments: list[Argument]) -> Translation:
         return self._kernel._read_as_given(arguments)  # It may be of an alias's dialect.
 
     def _refuse(self, cause: str, mend: str = "") -> CompileValueError:

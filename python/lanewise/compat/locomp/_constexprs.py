@@ -9,7 +9,7 @@ from types import CodeType
 
 import numpy as np
 
-from lanewise._reader import Argument, Constant, Reading, ScalarType
+from lanewise._reader import Argument, Constant, ScalarType, Translation
 from lanewise._values.errors import CompileError
 
 # A counter shows itself by even steps. A model's few widths, or a sweep of sizes, stay constants.
@@ -38,7 +38,9 @@ class History:
         self._values: dict[int, list[int]] = {}
         self._needed: set[int] = set()
 
-    def note(self, arguments: list[Argument], read: Callable[[list[Argument]], Reading]) -> None:
+    def note(
+        self, arguments: list[Argument], read: Callable[[list[Argument]], Translation]
+    ) -> None:
         """Adds to `at_run_time` the constexprs that keep changing, where the kernel allows."""
         for position, argument in enumerate(arguments):
             value = _integer_of(argument)

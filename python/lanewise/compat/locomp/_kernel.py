@@ -11,7 +11,7 @@ from typing import Any, NoReturn, cast
 import lanewise as lw
 from lanewise import _core
 from lanewise._launch.kernel import find_caller
-from lanewise._reader import Argument, Constant, Definition, Reading, redefinition, run_source
+from lanewise._reader import Argument, Constant, Definition, Translation, redefinition, run_source
 from lanewise._values.containers import is_array
 from lanewise._values.errors import CompileError, LaunchError
 from lanewise.compat._missing import describe_missing
@@ -78,12 +78,12 @@ class Kernel(lw.Kernel):
     def _open_device(self) -> str:
         return device_of(self.backend)
 
-    def _read_as_given(self, arguments: list[Argument]) -> Reading:
+    def _read_as_given(self, arguments: list[Argument]) -> Translation:
         return redefinition.read_or_reuse(
             self._definition, arguments, self._math, self._bounds, DIALECT
         )
 
-    def _read(self, arguments: list[Argument]) -> Reading | None:
+    def _read(self, arguments: list[Argument]) -> Translation | None:
         history = self._constexpr_history
         at_run_time = [
             position
@@ -91,16 +91,16 @@ class Kernel(lw.Kernel):
             if parameter.kind == "constexpr" and not isinstance(arguments[position], Constant)
         ]
         try:
-            reading = self._read_as_given(arguments)
+            translation = self._read_as_given(arguments)
         except CompileError:
             if not at_run_time:
                 raise
             history.restrict(at_run_time, range(0))
             self._follow_history()
             return None
-        history.restrict(at_run_time, reading.ints_like_constants)
+        history.restrict(at_run_time, translation.ints_like_constants)
         history.note(arguments, self._read_as_given)
-        return None if self._follow_history() else reading
+        return None if self._follow_history() else translation
 
     @property
     def ir(self) -> Listing:

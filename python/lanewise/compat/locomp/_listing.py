@@ -4,7 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from lanewise._reader import MISSING, Argument, Constant, Parameter, Reading, ScalarType, TensorType
+from lanewise._reader import (
+    MISSING,
+    Argument,
+    Constant,
+    Parameter,
+    ScalarType,
+    TensorType,
+    Translation,
+)
 from lanewise._values.dtypes import Float32
 from lanewise._values.errors import CompileError
 
@@ -27,7 +35,7 @@ class Listing:
     """
 
     def __init__(
-        self, parameters: Sequence[Parameter], read: Callable[[list[Argument]], Reading]
+        self, parameters: Sequence[Parameter], read: Callable[[list[Argument]], Translation]
     ) -> None:
         general = list(map(_general_argument, parameters))
         self._note = ""
