@@ -24,10 +24,10 @@ __all__ = [
     "Dependency",
     "Dialect",
     "Parameter",
-    "Translation",
     "Safeguard",
     "ScalarType",
     "TensorType",
+    "Translation",
     "read",
     "run_source",
 ]

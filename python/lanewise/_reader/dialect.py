@@ -23,7 +23,7 @@ class Dialect:
     zeroes_unassigned: bool = False
     """A number or a matrix is 0 for a thread that has gone past every assignment to it."""
     passes_constants_at_run_time: bool = False
-    """An `int` parameter may stand for a constant, so a translation says when the two mean the same."""
+    """An `int` parameter may stand for a constant, so the reader says when the two agree."""
     names: Mapping[str, object] = dataclasses.field(default_factory=dict)
     """What a name, or the last part of a dotted one, means where nothing else resolves it."""
     dtype_names: Mapping[str, DType] = dataclasses.field(default_factory=dict)

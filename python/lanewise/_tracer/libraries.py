@@ -162,7 +162,7 @@ class TorchTraced(Foreign):
         view = super()._view(value, method, argument)
         return view.detach() if self._tracer.is_paused() else view
 
-    def __pos__(self) -> Any:  # type: ignore[override]
+    def __pos__(self) -> Any:
         return self
 
     def __imatmul__(self, other: object) -> Any:  # type: ignore[misc]

@@ -6,7 +6,7 @@ import sys
 from typing import Any
 
 import numpy as np
-from numpy._core.umath import _extobj_contextvar  # type: ignore[attr-defined]
+from numpy._core.umath import _extobj_contextvar
 
 _harmless: list[object] = [None]
 

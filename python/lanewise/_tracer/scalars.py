@@ -97,7 +97,7 @@ def find_precondition(fallible: list[Scalar]) -> Precondition:
             else:
                 (operands if isinstance(value, Scalar | sizes.Size) else constants).append(value)
     slots = {id(each): at for at, each in enumerate((*operands, *constants, *computed))}
-    steps = [
+    steps: list[Any] = [
         (getattr(operator, each._name), *(slots[id(part)] for part in each._operands), None)[:3]
         for each in computed
     ]

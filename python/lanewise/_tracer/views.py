@@ -45,8 +45,11 @@ def _ranges(view: Traced) -> Iterator[tuple[Any, Any]]:
         elif index.step is not None and index.step < 0:
             yield 0, length
         else:
-            bounds = (index.start, 0), (index.stop, length)
-            yield tuple(end if b is None else b + length if b < 0 else b for b, end in bounds)
+            start, stop = (
+                0 if index.start is None else index.start,
+                length if index.stop is None else index.stop,
+            )
+            yield start + length if start < 0 else start, stop + length if stop < 0 else stop
 
 
 def _are_apart(first: Sequence[Traced], second: Sequence[Traced]) -> bool:
