@@ -99,6 +99,7 @@ def sim():
 @pytest.fixture
 def traces(monkeypatch):
     """Gains the shapes of the arrays each time that the Python of a user's fused function runs."""
+    from lanewise import _core
     from lanewise._launch import tracing
 
     def note(function, values, inputs, *others, **named):
@@ -108,5 +109,5 @@ def traces(monkeypatch):
         return trace(function, values, inputs, *others, **named)
 
     found, trace = [], tracing.trace
-    monkeypatch.setattr(tracing, "trace", note)
+    monkeypatch.setattr(_core.hooks, "trace", note)
     return found

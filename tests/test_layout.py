@@ -83,7 +83,7 @@ def assert_no_circle(edges):
 
 def test_includes_point_only_up_the_list_of_folders():
     folders = re.findall(r"^\| `src/(\w+)` \|", PAGE, re.MULTILINE)
-    assert sorted(folders) == sorted(path.name for path in SOURCE.iterdir() if path.is_dir())
+    assert set(folders) == {path.relative_to(SOURCE).parts[0] for path in CPP_FILES}
     assert not [
         f"{user} includes {used}"
         for user, used in includes()

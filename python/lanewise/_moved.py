@@ -24,6 +24,7 @@ _HOMES = {
     "_profile": "_reports.profile",
     "_roofline": "_reports.roofline",
     "_simulator": "_values.simulator",
+    "_tensor": "_arrays.tensor",
 }
 
 

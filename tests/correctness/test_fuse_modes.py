@@ -21,6 +21,8 @@ SCALAR_WORK = {
     "bias correction": (lambda s, n: 1 / (1 - s ** (n + 1)), 1.0),
     "by a formula": (lambda s, n: 1 / (s - n / 2), 1.5),
     "by a comparison": (lambda s, n: 1 / ((s > 0) * 2.0), -1.0),
+    "by a count": (lambda s, n: 1 / (2 - ((s > 1) + (s > 2))), 3.0),
+    "by a conjunction": (lambda s, n: 1 / ((s > 0) & (s < 5)), 0.0),
     "negative power": (lambda s, n: s**-1, 0.0),
     "overflow": (lambda s, n: 10.0**s, 400.0),
 }
@@ -47,6 +49,15 @@ def test_arithmetic_on_a_run_time_float_raises_as_pythons_does(name, monkeypatch
     monkeypatch.setattr(type(fused), "_trace", None)
     fused(x := np.ones(5), 0.125)
     assert_allclose(x, work(0.125, 5))
+
+
+def test_numpys_scalar_keeps_its_dtype_beside_a_run_time_float():
+    def function(x, s: float):
+        return x * (s * np.sqrt(2.0)), x * (s * 2)
+
+    x = np.ones(2, np.float32)
+    for result, expected in zip(lw.fuse(function)(x, 3.0), function(x, 3.0), strict=True):
+        assert_allclose(result, expected, strict=True)
 
 
 def test_a_function_may_catch_its_own_division_by_zero():

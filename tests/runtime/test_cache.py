@@ -112,7 +112,7 @@ def test_an_empty_grid_compiles_nothing(compilations):
 
 def test_a_second_process_compiles_nothing(scripts, cache):
     scripts.run("check_add()")
-    scripts.run("from lanewise import _llvm; _llvm.object_code = None; check_add()")
+    scripts.run("from lanewise._compile import llvm; llvm.object_code = None; check_add()")
 
 
 def test_a_helper_or_global_edited_between_two_runs_gives_the_new_result(scripts, cache):

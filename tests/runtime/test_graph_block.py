@@ -125,6 +125,27 @@ def test_a_write_that_only_its_effect_shows_is_refused():
         np.clip(np.full(4, 5.0), 0, 9, x)
 
 
+def test_a_refusal_stands_although_the_block_catches_it():
+    out = np.zeros(4)
+    with pytest.raises(lw.LaunchError, match="recorded but not run"), lw.graph() as graph:
+        double[4](np.ones(4), out)
+        with contextlib.suppress(lw.LaunchError):
+            out.sum()
+    assert len(graph) == 0
+
+
+def test_an_object_is_asked_nothing_while_it_is_being_made():
+    class Proxy:
+        def __init__(self, inner):
+            object.__setattr__(self, "inner", inner)
+
+        def __getattr__(self, name):
+            return getattr(self.inner, name)
+
+    with lw.graph():
+        assert Proxy(2.5).real == 2.5
+
+
 def test_a_debugger_that_starts_in_a_block_gets_its_lines():
     events = []
 

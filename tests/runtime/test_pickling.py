@@ -109,6 +109,7 @@ def test_a_pickle_that_names_a_module_that_has_moved_still_loads():
     assert len(stored["names"]) > 150
     for name, thing in stored["names"].items():
         assert thing is operator.attrgetter(name)(lw), name
+    assert pickle.loads(b"\x80\x04clanewise._tensor\nTensor.numpy\n.") is lw.Tensor.numpy
     things = stored["things"]
     assert things["device"] == lw.Device("sim")
     assert things["config"] == lw.Config({"BLOCK": 4})

@@ -72,9 +72,14 @@ class Graph(_core.Graph):
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        refusal = None
         if self._blocks:
-            self._blocks.pop().end()
-        self._end(kind is None)
+            block = self._blocks.pop()
+            block.end()
+            refusal = block.refusal
+        self._end(kind is None and refusal is None)
+        if kind is None and refusal is not None:
+            raise refusal
 
     def _restore_at_each_run(self, tensors: list[Tensor]) -> None:
         """Adds launches that give the tensors their present contents."""

@@ -22,10 +22,10 @@ from lanewise._observer.kinds import MISSING, kind_of
 from lanewise._observer.stepper import Stepper
 from lanewise._observer.watch import Activation, Use
 from lanewise._tracer.libraries import is_torch_tensor
-from lanewise._values.containers import replace_parts
 from lanewise._values.errors import LaunchError
 from lanewise._values.lines import span_of
 
+_MAX_DEPTH = 4
 _NOT_WATCHED = ("lanewise", "importlib", *kinds.UNOBSERVED_PACKAGES)
 _HANDING_ON = purity.KEEPING | purity.OPENING | purity.PAIRING
 _BLIND = (type, isinstance, id, hash, getattr, hasattr, setattr, sys.getsizeof)
@@ -40,13 +40,17 @@ _WRITING_FIRST = "fill put copyto putmask place fill_diagonal at shuffle".split(
 
 
 def _is_foreign(value: object) -> bool:
-    return isinstance(value, np.ndarray) or is_torch_tensor(value)
+    theirs = np.ndarray, getattr(sys.modules.get("torch"), "Tensor", ())
+    return issubclass(type(value), theirs)
 
 
-def _arrays_in(values: object) -> list[Any]:
-    found: list[Any] = []
-    replace_parts(values, _is_foreign, lambda array: found.append(array) or array)  # type: ignore[func-returns-value]
-    return [array for array in found if _core.may_overlap(array, array)]
+def _arrays_in(value: object, depth: int = 0) -> list[Any]:
+    """It runs none of the user's code, which may not expect to be asked."""
+    if _is_foreign(value):
+        return [value] if _core.may_overlap(value, value) else []
+    is_open = kind_of(value) is kinds.CONTAINER and depth < _MAX_DEPTH
+    members = kinds.members_of(value) if is_open else ()
+    return [array for member in members for array in _arrays_in(member, depth + 1)]
 
 
 def _use(values: object, writes: bool = False) -> None:
@@ -180,12 +184,14 @@ def _check(activation: Activation, action: str, operands: Sequence[Any], names: 
         _use([value, bounds])
     elif action == "open":
         _iterate(operands)
-    elif action == "load_attribute" and names == "flat" and _is_foreign(operands[0]):
+    elif (
+        action == "load_attribute" and names in ("flat", "data") and type(operands[0]) is np.ndarray
+    ):
         _use(operands[0], writes=True)
     elif action == "read":
         _use(operands)
-    elif action == "contains" and isinstance(operands[1], set | frozenset | dict):
-        pass  # It goes by the array's hash.
+    elif action == "contains" and kind_of(operands[1]) is kinds.CONTAINER:
+        pass  # It goes by hash or identity, or else raises.
     elif action in ("operate", "compare", "update", "contains", "measure"):
         if not any(kind_of(each) is kinds.TENSOR for each in operands):
             _use(operands[0] if action == "update" and _is_foreign(operands[0]) else None, True)
@@ -198,6 +204,9 @@ def _starts_debugger(callee: object) -> bool:
 
 
 class GraphBlock(Stepper):
+    refusal: LaunchError | None = None
+    """It stands even if the block has caught it, since Python then stops reporting."""
+
     def begin(self, frame: FrameType | None) -> None:
         """`frame` has entered the graph, perhaps for a context manager's caller."""
         self._before: list[tuple[FrameType, Any, bool, bool]] = []
@@ -263,7 +272,8 @@ class GraphBlock(Stepper):
             frame = activation.frame
             while kinds.is_installed(frame) and frame.f_back in self._activations:
                 frame = frame.f_back
-            raise LaunchError(error.cause, span_of(frame), error.mend) from None
+            self.refusal = LaunchError(error.cause, span_of(frame), error.mend)
+            raise self.refusal from None
 
     def _on_other_event(self, activation: Activation, event: str, argument: Any) -> None:
         if event == "return":

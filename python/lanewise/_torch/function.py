@@ -159,7 +159,13 @@ class OperatorFunction:
             ]
         leaves = [inputs[position].requires_grad_() for position in wanted]
         versions = _versions(inputs)
-        with _apart_from_hooks():
+        # Within an operator, PyTorch would not record the views that the function returns.
+        keys, include = torch._C.DispatchKey, torch._C._SetExcludeDispatchKeyGuard
+        with (
+            _apart_from_hooks(),
+            include(keys.AutogradFunctionality, False),
+            include(keys.ADInplaceOrView, False),
+        ):
             results = self._run(inputs)
         for position, (before, after) in enumerate(zip(versions, _versions(inputs), strict=True)):
             if before != after:

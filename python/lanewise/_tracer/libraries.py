@@ -14,6 +14,7 @@ import numpy as np
 from lanewise import _core
 from lanewise._arrays import elementwise, reductions
 from lanewise._tracer import modes, sizes
+from lanewise._tracer.scalars import Scalar
 from lanewise._tracer.traced import Traced
 from lanewise._values.device import Device
 from lanewise._values.dtypes import (
@@ -267,8 +268,9 @@ def _refuse_errstate(stand_in: Foreign) -> None:
 def _operate(self: Foreign, name: str, other: Any, is_reflected: bool) -> Any:
     tracer = self._tracer
     library: Any = type(self)
-    if library is NumpyTraced and isinstance(other, np.number) and find_dtype(other.dtype):
-        other = recast(tracer.full((), other, as_dtype(other.dtype)), library)
+    number = other._example if isinstance(other, Scalar) and other._operands else other
+    if library is NumpyTraced and isinstance(number, np.number) and find_dtype(number.dtype):
+        other = recast(tracer.full((), other, as_dtype(number.dtype)), library)
     if library is NumpyTraced and isinstance(other, list | tuple):
         other = tracer.as_its_library(tracer.stand_in(np.asarray(other)))
     if library is NumpyTraced and name in ("eq", "ne") and not tracer.knows(other):

@@ -48,14 +48,17 @@ def _operator(name: str, is_reflected: bool = False) -> Callable[..., Any]:
         if tracer.is_in_built_in or not all(map(_is_known_before_launch, operands)):
             return on_arrays(self, *others)
         try:
-            example = getattr(operator, name)(*map(_example_of, operands))
+            example = getattr(operator, f"__{name}__")(*map(_example_of, operands))
         except ArithmeticError:
             assert tracer.observer is not None
             tracer.observer.watch.obstruct("raises an error for these numbers")
             raise
         if isinstance(example, complex):
             tracer.fail(CompileTypeError, "a negative number to this power is complex")
-        result = Scalar(tracer, on_arrays(self, *others)._native)
+        # Python counts with bools, where arrays would stay bool.
+        counts = type(example) is not bool and type(self._example) is bool
+        value = on_arrays(Traced.__mul__(self, 1) if counts else self, *others)
+        result = Scalar(tracer, value._native)
         result._example, result._name, result._operands = example, name, operands
         if name == "pow" or (name in _DIVISIONS and not isinstance(operands[1], numbers.Real)):
             tracer.fallible.append(result)
@@ -64,7 +67,7 @@ def _operator(name: str, is_reflected: bool = False) -> Callable[..., Any]:
     return method
 
 
-for _name in ("add", "sub", "mul", "pow", *_DIVISIONS):
+for _name in ("add", "sub", "mul", "pow", "and", "or", "xor", *_DIVISIONS):
     setattr(Scalar, f"__{_name}__", _operator(_name))
     setattr(Scalar, f"__i{_name}__", _operator(_name))
     setattr(Scalar, f"__r{_name}__", _operator(_name, is_reflected=True))
@@ -98,7 +101,11 @@ def find_precondition(fallible: list[Scalar]) -> Precondition:
                 (operands if isinstance(value, Scalar | sizes.Size) else constants).append(value)
     slots = {id(each): at for at, each in enumerate((*operands, *constants, *computed))}
     steps: list[Any] = [
-        (getattr(operator, each._name), *(slots[id(part)] for part in each._operands), None)[:3]
+        (
+            getattr(operator, f"__{each._name}__"),
+            *(slots[id(part)] for part in each._operands),
+            None,
+        )[:3]
         for each in computed
     ]
 
