@@ -2,6 +2,7 @@
 
 import collections
 import copy
+import functools
 import heapq
 import logging
 import math
@@ -149,6 +150,46 @@ class Slotted:
     __slots__ = ("values",)
 
 
+class AverageMeter:
+    def __init__(self):
+        self.val = self.sum = self.mean = 0.0
+        self.count, self.window = 0, collections.deque(maxlen=3)
+
+    def update(self, val, count=1):
+        self.val = val
+        self.sum += val * count
+        self.count += count
+        self.mean = self.sum / self.count
+        self.window.append(val)
+
+    def __getitem__(self, index):
+        return self.window[index] * 2
+
+
+class ShiftedMeter(AverageMeter):
+    def update(self, val, count=1):
+        super().update(val + 1, count)
+
+
+def make_registry():
+    class Registry:
+        factor = 1.0
+
+        @classmethod
+        def set(cls, value):
+            cls.factor = value + 1
+
+        @staticmethod
+        def get():
+            return Registry.factor * 2
+
+    return Registry
+
+
+def fuse_with(state):
+    return lw.fuse(lambda x: x * state.value)
+
+
 def remember(value, into):
     into["value"] = value / 2
 
@@ -194,6 +235,16 @@ THROUGH_CONTAINERS = [
     ("meter.update(float(x))", "x * meter.mean"),
     ("meter.watch(x)", "meter.weigh(x)"),
     ("meter.last += float(x)", "meter.weigh(x)"),
+    ("average.update(float(x))", "x * average.mean"),
+    ("average.update(float(x))", "x * average[0]"),
+    ("shifted.update(float(x))", "x * shifted.mean"),
+    ("registry.set(float(x))", "x * registry.factor"),
+    ("registry.factor = float(x) + 1", "x * registry.get()"),
+    ("state.value = float(x) + 1", "fused(x)"),
+    ("table['a'] = float(x) + 1", "x * sum(table[key] for key in 'ab')"),
+    ("first, second = 2.0, float(x) + 1", "x * second"),
+    ("a, b, c, d = 2.0, float(x) + 1, scale, scale", "x * b"),
+    ("box.append([float(each) + 1 for each in [x]])", "x * box[0][0]"),
     ("fresh = {}; fresh['a'] = float(x) + 1", "x * fresh['a']"),
     ("number = float(x) * (2 if box else 3)", "x * number"),
     ("number = float(x) * (\n2\nif box\nelse 3\n)", "x * number"),
@@ -204,6 +255,8 @@ box = alias = []
 push, queue, table = box.append, collections.deque(), {"b": 0.0, "c": [], "d": [[]]}
 array, tensor = np.zeros(1, np.float32), lw.zeros(1)
 state, meter, slotted = types.SimpleNamespace(), Meter(), Slotted()
+average, shifted, registry = AverageMeter(), ShiftedMeter(), make_registry()
+fused = fuse_with(state)
 slotted.values, data, scale = [], lw.tensor([1.0, 2.0]), float("0.5")
 """
 
@@ -211,6 +264,7 @@ slotted.values, data, scale = [], lw.tensor([1.0, 2.0]), float("0.5")
 def run_lines(place, x, *lines):
     """Runs them after `SETTING`, and gives their `loss`."""
     names = globals() | {"x": x, "collections": collections, "heapq": heapq, "types": types}
+    names["functools"] = functools
     names["logger"] = logging.getLogger(__name__)
     body = [part for line in lines for part in line.split("; ")]
     if place == "script":
@@ -263,6 +317,113 @@ def test_a_number_that_is_only_stored_is_no_obstacle(log, place):
 def logged(error, log):
     log.append(float(error.sum()))
     return error * lw.ones(2)
+
+
+class Bar:
+    """As a library's progress bar, whose code is not followed."""
+
+    def __init__(self, items):
+        self.items = items
+
+    def __iter__(self):
+        return iter(self.items)
+
+    update = set_postfix = staticmethod("{loss}".format)
+
+
+class Result:
+    def __init__(self, val, weight):
+        self.val, self.weight = val, weight
+
+
+def with_metrics(x):
+    loss = x * 1
+    return loss, {"loss": float(loss)}
+
+
+def without_metrics(x, log):
+    loss, metrics = with_metrics(x)
+    log.append(metrics)
+    return loss
+
+
+def weighed_and_shown(x, scale, best):
+    logging.getLogger(__name__).debug(best)
+    return x * scale
+
+
+# Each logs, and gives a `term` whose gradient is 0.5.
+LOGGING_STEPS = [
+    "average.update(float(x)); term = scale * (x * 1).sum()",
+    "average.update(float(x)); term = scale * lw.sum(x) * lw.ones(2).mean()",
+    "average.update(float(x), len(data)); term = x * config.val",
+    "state.val = float(x); term = x * config.val",
+    "average.update(float(x)); term = x * other.val",
+    "out = {'loss': x * 1}; out['value'] = float(out['loss']); term = out['loss'] * scale",
+    "options['last'] = float(x); term = x * options['scale']",
+    "options['last'] = float(x); term = x * options.get('scale', 1.0)",
+    "options['log'].append(float(x)); term = x * options['scale']",
+    "value, decay = float(x), config.val; term = x * decay",
+    "a, b, c, d = float(x), config.val, 1, 2; term = x * b",
+    "config.best = min(config.best, float(x)); term = x * config.val",
+    "result = Result(float(x), scale); term = x * config.val",
+    "meters['loss'].update(float(x)); term = (x * scale).mean()",
+    "for key in 'ab': meters[key].update(float(x)); term = x * config.val",
+    "term = without_metrics(x, box) * scale",
+    "term = functools.partial(logged, x)(box); term = term.sum() * (scale / 2)",
+    "term = weighed_and_shown(x, scale, float(x))",
+    "print(f'{float(x):.3f}', (term := x * scale).shape)",
+    "loss, metrics = with_metrics(x); term = loss * (0.25 * data.shape[0])",
+    "loss, metrics = with_metrics(x); average.update(metrics['loss']); term = loss * scale",
+    "logger.debug('%s %f', options, float(x)); term = x * options['scale']",
+    "box += [float(x)]; print(np.mean(box[-5:])); term = x * np.float32(scale)",
+]
+LOGGING_SETTING = [
+    "config, other = types.SimpleNamespace(val=scale, best=math.inf), AverageMeter()",
+    "options, meters = {'scale': scale, 'log': []}, collections.defaultdict(AverageMeter)",
+    "other.update(scale)",
+    "total = 0",
+]
+
+
+@PLACES
+@pytest.mark.parametrize("step", LOGGING_STEPS)
+def test_a_loop_that_accumulates_its_loss_may_log_each_term(step, place):
+    x = lw.tensor(1.0, requires_grad=True)
+    body = [f"    {line}" for line in [*step.split("; "), "total = total + term"]]
+    for _ in range(2):
+        run_lines(place, x, *LOGGING_SETTING, "for _ in 'abc':", *body, "loss = total").backward()
+    assert x.grad.item() == 3
+
+
+def test_a_progress_bar_may_show_the_loss_and_give_the_data():
+    bar = Bar([(lw.tensor([1.0, 2.0]), lw.ones(2))] * 3)
+    w, total = lw.tensor(1.0, requires_grad=True), 0
+    for x, y in bar:
+        loss = (x * w - y).sum()
+        bar.set_postfix(loss=float(loss))
+        total = total + loss
+    total.backward()
+    assert w.grad.item() == 9
+
+
+def test_one_statement_may_run_and_log_several_epochs():
+    w, data, history, best = lw.tensor(1.0, requires_grad=True), lw.ones(2), [], math.inf
+
+    def epoch(trains):
+        total = 0.0
+        for _ in range(2):
+            loss = (data * w).sum()
+            if trains:
+                loss.backward()
+            total += float(loss)
+        return total / 2
+
+    for _ in range(2):
+        history.append((epoch(True), epoch(False)))
+        best = min(best, epoch(False), epoch(True))
+        history += [epoch(True)]
+    assert (w.grad.item(), history, best) == (24, [(2, 2), 2] * 2, 2)
 
 
 def test_a_number_that_comes_back_in_a_later_turn_of_a_loop_is_refused():

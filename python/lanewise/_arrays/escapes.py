@@ -1,7 +1,7 @@
 """Says whether an operation's constants may come from a number that has left the tape.
 
 Python calls one method for `float(x)` and for `math.exp(x)`. After the second, the core suspects
-every constant. The first is how a loss is logged, so it suspects only those of the statements that
+every constant. The first is how a loss is logged, so it suspects only those of the expressions that
 the number reaches.
 """
 
@@ -83,7 +83,9 @@ def find_constants(numbers: list[object], has_others: bool, current: int) -> int
         return _NONE
     if (known := _rounds.get(current)) is None:
         return _UNKNOWN
-    has_escaped = not unknown.isdisjoint(map(id, known[0])) or known[1].reaches(list(_callers()))
+    if not unknown.isdisjoint(map(id, known[0])):
+        return _ESCAPED
+    has_escaped = known[1].reaches(list(_callers()), None if has_others else unknown)
     return _ESCAPED if has_escaped else _UNKNOWN
 
 
