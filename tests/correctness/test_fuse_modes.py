@@ -133,7 +133,7 @@ NATIVE = {
         lambda _: np.random.get_state()[1][0],
     ),
     "flat": (lambda: np.zeros(3), _flat, lambda a: a.tolist()),
-    "shape": (lambda: np.zeros(4), lambda a: setattr(a, "shape", (2, 2)), lambda a: a.shape),
+    "shape": (lambda: np.zeros(4), lambda a: a.resize((2, 2), refcheck=False), lambda a: a.shape),
     "unsqueeze_": (
         lambda: optional.require("torch").zeros(3),
         lambda t: t.unsqueeze_(0).add_(1),

@@ -49,7 +49,8 @@ def _restore_layout(array: Any, before: Any, shape: tuple[int, ...]) -> None:
         if not array.is_set_to(before):
             array.data = before
     elif (array.dtype, array.shape) != (before, shape):
-        array.dtype = before
+        if array.dtype != before:
+            array.dtype = before
         array.resize(shape, refcheck=False)
 
 
