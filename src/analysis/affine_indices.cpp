@@ -60,12 +60,18 @@ Affine AffineIndices::as_unknown(const Polynomial& polynomial) {
   if (const auto known = named_.find(polynomial); known != named_.end()) return known->second;
   std::vector<Affine> symbols;
   bool only_adds = true;
+  double reach = 0;  // Of the factors that have an upper bound.
   for (const auto& [product, factor] : polynomial.terms) {
     only_adds &= factor > 0;
-    for (const int number : product) symbols.push_back(of_symbol(number));
+    auto term = static_cast<double>(factor);
+    for (const int number : product) {
+      symbols.push_back(of_symbol(number));
+      if (const double most = bounds(symbols.back()).high; std::isfinite(most)) term *= most;
+    }
+    reach += term;
   }
   Unknown unknown = depending_on(symbols);
-  if (only_adds && are_natural(symbols)) unknown.bounds.low = 0;
+  if (only_adds && reach < 0x1p63 && are_natural(symbols)) unknown.bounds.low = 0;
   return named_[polynomial] = fresh(unknown);
 }
 
@@ -121,7 +127,8 @@ Affine AffineIndices::of_function(const Symbol& symbol) {
   if (has(opcode, kDivides) && floors && right.terms.empty() && right.constant > 0) {
     return divide(left, right.constant)[opcode == Mod || opcode == TruncRem ? 1 : 0];
   }
-  if (are_natural(operands)) unknown.bounds.low = 0;
+  const bool may_wrap = opcode == Pow || (opcode == Shl && bounds(right).high > 62);
+  if (!may_wrap && are_natural(operands)) unknown.bounds.low = 0;
   Affine result = fresh(unknown);
   if (opcode != Min && opcode != Max) return result;
   for (const Affine& operand : operands) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <utility>
 
 #include "analysis/comparisons.h"
@@ -31,6 +32,42 @@ bool is_invariant(const Value* value, const Op& loop, int depth = kDeepestTest /
   return op != nullptr && depth > 0 && op->has(kPure) &&
          std::ranges::all_of(
              op->operands, [&](const Value* used) { return is_invariant(used, loop, depth - 1); });
+}
+
+/// Whether a factor or an offset is one of a hash, and too great for any index.
+bool may_wrap(const Polynomial& polynomial) {
+  return !polynomial.as_constant() && std::ranges::any_of(polynomial.terms, [](const auto& term) {
+    return std::abs(static_cast<double>(term.second)) >= (term.first.empty() ? 0x1p62 : 0x1p31);
+  });
+}
+
+/// Whether a carried value stays below 2**63, if it starts as the positive `start` and each
+/// iteration multiplies it by `factor`.
+bool grows_without_wrapping(const Op& loop, std::size_t at, double start, double factor) {
+  if (loop.is(For)) {
+    const auto first = constant_integer(loop.start());
+    const auto stop = constant_integer(loop.stop());
+    const auto step = constant_integer(loop.step());
+    if (!first || !stop || step.value_or(0) == 0) return false;
+    const double length = static_cast<double>(*stop) - static_cast<double>(*first);
+    return start * std::pow(factor, std::ceil(length / static_cast<double>(*step))) < 0x1p62;
+  }
+  const Region& test = *loop.regions[0];
+  const auto is_power_of_two = [](double number) {
+    return number == std::exp2(std::ilogb(number));
+  };
+  const auto bounds_it = [&](const Comparison& each) {
+    const Value* limit = each.op->operands[each.holds ? 1 : 0];
+    const bool is_order = each.op->is(Lt) || each.op->is(Le);
+    if (!is_order || each.op->operands[each.holds ? 0 : 1] != test.carried()[at]) return false;
+    if (const auto most = constant_integer(limit))
+      return static_cast<double>(*most) * factor < 0x1p62;
+    if (made_by(limit, GroupSize) != nullptr) return factor < 0x1p31;
+    // A power of two that wrapped would stay below the limit, and the loop would never end.
+    return is_power_of_two(start) && is_power_of_two(factor) && is_invariant(limit, loop) &&
+           each.op == test.yields[0]->producer;
+  };
+  return std::ranges::any_of(comparisons_in(test.yields[0], true).known, bounds_it);
 }
 
 }  // namespace
@@ -171,7 +208,7 @@ Polynomial IndexPolynomials::of(const Value* value, int depth) {
     found = value->producer != nullptr ? derive(*value->producer, depth + 1)
                                        : derive_carried(value, depth + 1);
   }
-  return values_[value] = found && found->is_valid ? *found : unknown(value);
+  return values_[value] = found && found->is_valid && !may_wrap(*found) ? *found : unknown(value);
 }
 
 std::optional<Polynomial> IndexPolynomials::derive(const Op& op, int depth) {
@@ -233,9 +270,12 @@ std::optional<Polynomial> IndexPolynomials::derive_carried(const Value* value, i
   if (next->operands[is_swapped ? 1 : 0] != value || !is_invariant(step, loop)) return {};
   if (next->is(Add)) return advance(loop.initial()[at], of(step, depth));
   if (next->is(Sub)) return advance(loop.initial()[at], -of(step, depth));
-  // The stride of a tree only grows.
-  const bool grows = (next->is(Mul) || next->is(Shl)) && constant_integer(step) > 0;
-  if (!grows || !(constant_integer(loop.initial()[at]) > 0)) return {};
+  // The stride of a tree only grows, but a hash wraps.
+  const auto start = static_cast<double>(constant_integer(loop.initial()[at]).value_or(0));
+  const auto amount = static_cast<double>(constant_integer(step).value_or(0));
+  if (!(next->is(Mul) || next->is(Shl)) || start <= 0 || amount <= 0) return {};
+  const double factor = next->is(Mul) ? amount : std::exp2(std::min(amount, 64.0));
+  if (!grows_without_wrapping(loop, at, start, factor)) return {};
   return unknown(value, {of(loop.initial()[at])});
 }
 

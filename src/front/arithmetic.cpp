@@ -136,9 +136,15 @@ Value* choose_extreme(Builder& build, Opcode opcode, Values operands) {
 /// `min` or `max`. Null if converting the operands to `type` would change neither.
 Value* exact_extreme(Builder& build, Opcode opcode, Values operands, Type type) {
   if (needs_exact_operands(opcode, operands, type)) return choose_extreme(build, opcode, operands);
-  if (type.scalar != Scalar::Float32) return nullptr;
+  const auto is_long = [](const Value* operand) { return Paths(operand).may_exceed_double(); };
+  if (!is_float(type.scalar)) return nullptr;
+  if (type.scalar != Scalar::Float32 && std::ranges::none_of(operands, is_long)) return nullptr;
   settle_weak(build, operands, type.scalar);
-  for (Value*& operand : operands) operand = to_float(build, operand);
+  for (Value*& operand : operands) {
+    const bool may_round = !is_float(operand->type.scalar) && is_long(operand);
+    operand = to_float(build, operand);
+    if (may_round) operand = mark(build, operand, operand->type, kBeyondSingle | kBeyondDouble);
+  }
   const Paths paths = paths_of_operands(build, operands, type);
   return paths.unpack(build, apply_as(build, opcode, operands, paths.carrier()));
 }
@@ -293,6 +299,10 @@ Value* cast(Builder& build, Value* value, Scalar target) {
     fail_type(build, concat("a matrix holds floats, so it cannot be cast to ", user_name(target)));
   }
   if (target == Scalar::Bool) return to_mask(build, value);
+  if (target == Scalar::Float32 && value->type.scalar == target && marked_facts(value) != 0) {
+    // A plain cast hides the mark, through which a later use would find the digits again.
+    return build.append(Cast, {value}, {value->type})->result();
+  }
   return widen(build, convert(build, value, value->type.with(target)));
 }
 

@@ -19,15 +19,59 @@ Value* count_bools_as_ints(Builder& build, Value* value) {
   return build.cast(value, promote(value->type.scalar, Scalar::Int64));
 }
 
+bool is_sum(Opcode opcode) {
+  return opcode == BlockSum || opcode == SimdSum || opcode == GroupSum;
+}
+
+/// The op, with `value` in place of the first of `operands`.
+Value* emit(Builder& build, Opcode opcode, Values operands, Value* value) {
+  operands[0] = value;
+  return build.append(opcode, std::move(operands), {value->type.element()})->result();
+}
+
+/// Each thread has an unsigned number, or an int which that type may not hold.
+Value* across_maybe_ints(Builder& build, Opcode opcode, const Values& operands) {
+  Value* value = operands[0];
+  const Scalar type = value->type.scalar;
+  const bool is_exchange = operands.size() > 1;
+  const bool is_extreme = !is_exchange && !is_sum(opcode);
+  if (is_extreme && type == Scalar::UInt64) {
+    Value* is_negative = front::apply(build, Lt, {value, build.integer(0)});
+    build.append(Assert, {build.bit_not(is_negative)}, {}, {},
+                 "this is a negative int in one thread and may be a UInt64 in another, and no type "
+                 "holds both; convert it with int(...) or lw.cast");
+    return emit(build, opcode, operands, value);
+  }
+  Value* whole = emit(build, opcode, operands, convert(build, value, kInt));
+  Value* wrapped = build.cast(whole, type);
+  Value* is_unsigned_here = build.cast(build.bit_not(is_int_flag(build, value)), Scalar::Int64);
+  Value* is_int = nullptr;
+  if (is_extreme) {
+    // The winner's flag comes along as the lowest bit of a key. Clamping keeps the order of all
+    // that might be unsigned.
+    Value* number = build.apply(Max, {convert(build, value, kInt), build.integer(-1)});
+    number = build.apply(Min, {number, build.integer(std::int64_t{1} << 32)});
+    Value* key = build.add(build.mul(number, build.integer(2)), is_unsigned_here);
+    Value* lowest = build.apply(And, {emit(build, opcode, operands, key), build.integer(1)});
+    is_int = build.equal(lowest, build.integer(0));
+  } else {
+    is_int = build.equal(emit(build, opcode, operands, is_unsigned_here), build.integer(0));
+  }
+  return mark(build, {wrapped, is_int, whole}, marked_facts(value));
+}
+
 /// Applies an op that takes no bools. A sum of bools is an int; any other result is a bool again.
-Value* across(Builder& build, Opcode opcode, Values operands) {
-  const bool is_sum = opcode == BlockSum || opcode == SimdSum || opcode == GroupSum;
-  const bool gives_bool = operands[0]->type.scalar == Scalar::Bool && !is_sum;
-  if (may_have_wrapped(operands[0])) require_fit(build, operands[0], operands[0]->type.scalar);
-  operands[0] = count_bools_as_ints(build, operands[0]);
-  const Type type = operands[0]->type.element();
-  Value* result = build.append(opcode, std::move(operands), {type})->result();
-  return gives_bool ? to_mask(build, result) : result;
+Value* across(Builder& build, Opcode opcode, const Values& operands) {
+  Value* value = operands[0];
+  if (may_have_wrapped(value)) return across_maybe_ints(build, opcode, operands);
+  const Facts facts = is_float(value->type.scalar) ? marked_facts(value) : 0;
+  const Facts shown = kUnfitForSingle | kRunTimeInt | kBeyondDouble;
+  if ((facts & (is_sum(opcode) ? shown : shown | kBeyondSingle)) != 0) {
+    Value* exact = emit(build, opcode, operands, with_all_digits(build, value, Scalar::WeakFloat));
+    return mark(build, exact, value->type.element(), facts | (is_sum(opcode) ? kComputed : 0));
+  }
+  Value* result = emit(build, opcode, operands, count_bools_as_ints(build, value));
+  return value->type.scalar == Scalar::Bool && !is_sum(opcode) ? to_mask(build, result) : result;
 }
 
 void require_matrix(const Builder& build, const Value* value) {

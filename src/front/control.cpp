@@ -31,6 +31,46 @@ bool can_speculate(const Region& region) {
   return cost <= kMaxSpeculatedCost;
 }
 
+/// Whether `region` does unsigned arithmetic on one of `copies`, which it adds to as it goes.
+bool computes_on(const Region& region, std::unordered_set<const Value*>& copies) {
+  const auto is_copy = [&](const Value* value) { return copies.contains(value); };
+  for (const Op* op : region.ops) {
+    for (std::size_t at = 0; op->is_loop() && at < op->results.size(); ++at) {
+      if (!is_copy(op->initial()[at])) continue;
+      copies.insert(op->results[at]);
+      for (const Region* inner : op->regions) copies.insert(inner->carried()[at]);
+    }
+    for (const Region* inner : op->regions) {
+      if (computes_on(*inner, copies)) return true;
+      for (std::size_t at = 0; at < std::min(inner->yields.size(), op->results.size()); ++at) {
+        if (is_copy(inner->yields[at])) copies.insert(op->results[at]);
+      }
+    }
+    if (!op->has(kPure) || std::ranges::none_of(op->operands, is_copy)) continue;
+    if (!is_unsigned(op->result()->type.scalar)) continue;
+    if (!op->is(Cast) && !op->is(Select)) return true;
+    copies.insert(op->result());
+  }
+  return false;
+}
+
+/// If the loop computes on the value that it carries at `at`, makes that unsigned on every path.
+bool settle_as_unsigned(Builder& build, Op& loop, std::size_t at) {
+  std::unordered_set<const Value*> copies;
+  for (const Region* region : loop.regions) copies.insert(region->carried()[at]);
+  const auto computes = [&](const Region* region) { return computes_on(*region, copies); };
+  if (std::ranges::none_of(loop.regions, computes)) return false;
+  for (const Region* region : loop.regions) {
+    for (Op* op : region->ops) {
+      if (!is_mark(*op) || op->numbers[0] != kCarriedFlag) continue;
+      if (op->operands[0] != region->carried()[at]) continue;
+      op->operands[0] = build.boolean(false);
+      op->numbers[0] = 0;
+    }
+  }
+  return true;
+}
+
 }  // namespace
 
 Branch::Branch(Builder& build, Value* condition)
@@ -164,17 +204,8 @@ Values Loop::close(const Values& initial, const Values& next) {
   std::ranges::copy_backward(pack(initial), op_->operands.end());
   Values results = build_.end_control(op_);
   for (std::size_t at = 0; at < results.size(); ++at) {
-    // A sum that starts as the int 0 stays a reduction, since it need not carry its flag.
-    const bool is_int_only_at_first = op_->is(For) && carried_[at].may_be_int() &&
-                                      is_false(is_int_flag(build_, op_->body().yields[at]));
-    Value* is_int = nullptr;
-    if (is_int_only_at_first) {
-      Value* is_empty = build_.select(build_.less(build_.integer(0), op_->step()),
-                                      build_.less_equal(op_->stop(), op_->start()),
-                                      build_.less_equal(op_->start(), op_->stop()));
-      is_int = build_.bit_and(is_int_flag(build_, op_->initial()[at]), is_empty);
-    }
-    results[at] = carried_[at].unpack(build_, results[at], is_int);
+    if (carried_[at].may_be_int() && settle_as_unsigned(build_, *op_, at)) continue;
+    results[at] = carried_[at].unpack(build_, results[at]);
   }
   return results;
 }

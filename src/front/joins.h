@@ -37,6 +37,8 @@ class Paths {
   ir::Value* unpack(ir::Builder& build, ir::Value* carried, ir::Value* is_int = nullptr) const;
   /// Whether the result is unsigned, but an int on some path. A block has one type throughout.
   bool may_be_int() const;
+  /// Whether a path may bring an int that a Float64 would round.
+  bool may_exceed_double() const { return (facts_ & kBeyondDouble) != 0; }
 
   friend bool operator==(const Paths&, const Paths&) = default;
 

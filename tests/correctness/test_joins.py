@@ -107,6 +107,8 @@ LATER_ARITHMETIC = {
         *("y - 10", "-y", "~y", "y << 40", "(y - 10) // 2", "(y - 10) >> 1", "(y - 10) / 2"),
         *("y - 10 < 0", "min(y - 10, 3)", "abs(y - 10)", "y * y * 2**30", "1 if y << 32 else 0"),
         *("(y - 10) % 7", "float(y - 10)", "lw.sum(y - lw.arange(8) < 0)", "(y - 10) & 255"),
+        *("lw.sign(y - 10)", "lw.sign(y - 10) - 2", "lw.group_sum(y - 10)"),
+        *("lw.group_max(y - 10)", "lw.group_min(y - 1) - 5", "lw.simd_broadcast(y - 10, 0)"),
     ],
     ("W[0]", "5"): ["y - 10 < 0", "(y - 10) // 2", "(y - 10) * 0.5"],
 }
@@ -136,10 +138,14 @@ def test_arithmetic_after_a_join_is_that_of_the_path_taken(sim, join):
         ("y = (U[0] if c else 5) - 10", -5, 4_000_000_001 - 10),
         ("y = (U[0] if c else 5) * 2**30", 5 * 2**30, 2**30),
         ("y = lw.cast(U[0] if c else 5, lw.UInt32) - 10", 2**32 - 5, 4_000_000_001 - 10),
-        ("y = 0\n    for _ in range(2 * c):\n        y += U[0]\n    y -= 1", -1, 3_705_032_705),
+        (
+            "y = 0\n    for _ in range(2 * c):\n        y += U[0]\n    y -= 1",
+            2**32 - 1,
+            3_705_032_705,
+        ),
         (
             "y = 2**31\n    for _ in range(c + 1):\n        y = (y * 4 >> 3) ^ (U[0] & 1)",
-            2**30 + 1,
+            1,
             1,
         ),
     ],
@@ -180,3 +186,44 @@ def test_what_no_type_holds_is_refused_at_its_line(device):
         kernel_of("y = 0.5 if c < 0 else c")(2**53 + 1, np.int64)
     with pytest.raises(lw.CompileError, match="does not fit in 64 bits"):
         kernel_of("y = 2**70 if c else 1")(0)
+
+
+@pytest.mark.parametrize("start", ["y = U[0] if c else 12345", "y = 12345"])
+@pytest.mark.parametrize(
+    "steps",
+    [
+        ["y = y * 1664525 + 1013904223"],
+        ["y ^= y << 13", "y ^= y >> 17", "y ^= y << 5"],
+    ],
+)
+def test_a_generator_wraps_from_the_loop_that_carries_it_as_unsigned(device, start, steps):
+    lines = "".join(f"\n        {line}" for line in [*steps, "if c:\n            y ^= U[0]"])
+    state = {"y": 12345}
+    for step in steps * 3:
+        exec(f"{step}; y %= 2**32", state)
+    assert kernel_of(f"{start}\n    for _ in range(3):{lines}")(0, np.int64) == state["y"]
+
+
+def test_a_hash_of_nothing_is_unsigned(device):
+    body = "y = 5381\n    for _ in range(c):\n        y = y * 33 + U[0]\n    y *= 0x85EBCA6B"
+    assert kernel_of(body)(0, np.int64) == 5381 * 0x85EBCA6B % 2**32
+
+
+@pytest.mark.parametrize("number", ["16777217", "0.1", "now", "I[0]"])
+def test_a_cast_rounds_what_a_join_kept(device, number):
+    run = kernel_of(f"y = lw.cast(F[0] if c else {number}, lw.Float32)")
+    assert run(0) == float(np.float32(NUMBERS[number]))
+
+
+@pytest.mark.parametrize("call", ["group_max(y)", "group_sum(y)", "simd_broadcast(y, 0)"])
+def test_a_collective_keeps_what_a_join_kept(cpu, call):
+    for number, expected in (("I[0]", NUMBERS["I[0]"]), ("1e300", 1e300)):
+        assert kernel_of(f"y = F[0] if c else {number}\n    y = lw.{call}")(0) == expected
+
+
+@pytest.mark.parametrize("other", ["F[0]", "D[0]", "0.5"])
+def test_a_maximum_does_not_round_a_long_int_in_silence(cpu, other):
+    run = kernel_of(f"y = max({other}, c)")
+    assert run(2**53 - 1, np.int64) == 2**53 - 1
+    with pytest.raises(lw.KernelAssertionError, match="over 53 bits"):
+        run(2**60 + 1, np.int64)

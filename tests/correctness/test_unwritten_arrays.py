@@ -181,3 +181,26 @@ def test_shared_memory_that_cannot_be_cleared_where_threads_diverge_is_refused(d
     assert device == "sim" or "lw.shared_memory(8" in str(caught.value)
     uneven_rounds[(1,), (8,)](out, True)
     assert out.to("cpu").numpy().tolist() == [1] * 8
+
+
+@pytest.mark.parametrize(
+    "step",
+    ["h *= 1103515245", "h <<= 7", "h += 0x61C8864680B583EB", "h += big", "h = 3 ** (9 * i)"],
+)
+def test_a_test_of_an_int_that_wraps_is_not_taken_to_hold(cpu, step):
+    text = f"""def k(Out, n: int, big: int):
+    h = 7
+    for i in range(n):
+        a = lw.local_array(64, lw.Int64)
+        if h >= 0:
+            for j in range(64):
+                a[j] = 77
+        Out[i] = a[i % 64]
+        {step}"""
+    out, expected, state = np.zeros(12, np.int64), [], {"h": 7, "big": 2**62 + 1}
+    lw.kernel_from_source(text)[1](out, 12, state["big"])
+    for i in range(12):
+        expected.append(77 if state["h"] % 2**64 < 2**63 else 0)
+        exec(step, {"i": i}, state)
+    assert 0 in expected
+    assert out.tolist() == expected

@@ -50,12 +50,14 @@ def _logical(reader: Reader, op: str, x1: Number, x2: Number) -> Number:
 
 def _sign(reader: Reader, x: object, /) -> Number:
     where, number = reader.build.where, reader.number(x, "the operand")
-    rest = number
+    if reader.build.type_of(number).code == reader.build.type_of(True).code:
+        return number
+    is_positive, is_negative = apply(reader, "lt", 0, number), apply(reader, "lt", number, 0)
     if is_float(number):
         rest = where(apply(reader, "eq", number, 0), 0, number)  # Or a NaN.
-    if is_float(number) or reader.build.type_of(number).code == reader.build.type_of(0).code:
-        rest = where(apply(reader, "lt", number, 0), -1, rest)
-    return where(apply(reader, "lt", 0, number), True, rest)
+        return where(is_positive, True, where(is_negative, -1, rest))
+    zero = apply(reader, "mul", number, 0)  # Of the operand's type, on each path of a join.
+    return apply(reader, "sub", apply(reader, "add", zero, is_positive), is_negative)
 
 
 def _clip(reader: Reader, x: object, /, min: object = None, max: object = None) -> Number:
