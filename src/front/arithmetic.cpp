@@ -139,6 +139,10 @@ Value* exact_extreme(Builder& build, Opcode opcode, Values operands, Type type) 
   const auto is_long = [](const Value* operand) { return Paths(operand).may_exceed_double(); };
   if (!is_float(type.scalar)) return nullptr;
   if (type.scalar != Scalar::Float32 && std::ranges::none_of(operands, is_long)) return nullptr;
+  const bool has_whole_ints = std::ranges::all_of(operands, [&](const Value* operand) {
+    return !is_long(operand) || (marked_facts(operand) & kOfWholeInts) != 0 ||
+           (operand->type.scalar == Scalar::Int64 && !operand->is_constant);
+  });
   settle_weak(build, operands, type.scalar);
   for (Value*& operand : operands) {
     const bool may_round = !is_float(operand->type.scalar) && is_long(operand);
@@ -146,7 +150,10 @@ Value* exact_extreme(Builder& build, Opcode opcode, Values operands, Type type) 
     if (may_round) operand = mark(build, operand, operand->type, kBeyondSingle | kBeyondDouble);
   }
   const Paths paths = paths_of_operands(build, operands, type);
-  return paths.unpack(build, apply_as(build, opcode, operands, paths.carrier()));
+  Value* exact = apply_as(build, opcode, operands, paths.carrier());
+  Value* result = paths.unpack(build, exact);
+  if (!has_whole_ints || !is_long(result)) return result;
+  return mark(build, exact, result->type, marked_facts(result) | kOfWholeInts);
 }
 
 /// The narrowest type that the float `value` is known to have been stored in or cast to.
@@ -209,7 +216,7 @@ bool shows_digits(Opcode opcode, const Values& operands, Facts facts) {
 Value* apply_to_all_digits(Builder& build, Opcode opcode, Values operands, Type type) {
   Facts facts = 0;
   for (const Value* operand : operands) {
-    if (is_float(operand->type.scalar)) facts |= marked_facts(operand);
+    if (is_float(operand->type.scalar)) facts |= marked_facts(operand) & ~kOfWholeInts;
   }
   if (!has(opcode, kOnFloats) || !shows_digits(opcode, operands, facts)) return nullptr;
   for (Value*& operand : operands) {

@@ -64,7 +64,7 @@ Value* across_maybe_ints(Builder& build, Opcode opcode, const Values& operands) 
 Value* across(Builder& build, Opcode opcode, const Values& operands) {
   Value* value = operands[0];
   if (may_have_wrapped(value)) return across_maybe_ints(build, opcode, operands);
-  const Facts facts = is_float(value->type.scalar) ? marked_facts(value) : 0;
+  const Facts facts = is_float(value->type.scalar) ? marked_facts(value) & ~kOfWholeInts : 0;
   const Facts shown = kUnfitForSingle | kRunTimeInt | kBeyondDouble;
   if ((facts & (is_sum(opcode) ? shown : shown | kBeyondSingle)) != 0) {
     Value* exact = emit(build, opcode, operands, with_all_digits(build, value, Scalar::WeakFloat));

@@ -47,7 +47,7 @@ Facts facts_of_constant(const Value* value) {
 Facts facts_of(const Value* value) {
   if (value->is_constant) return facts_of_constant(value);
   const Op* cast = made_by(value, Cast);
-  if (cast != nullptr && is_mark(*cast)) return marked_facts(value);
+  if (cast != nullptr && is_mark(*cast)) return marked_facts(value) & ~kOfWholeInts;
   const Scalar source = cast != nullptr ? cast->operands[0]->type.scalar : value->type.scalar;
   const bool is_short = !is_float(source) && byte_size(source) <= 2;
   return facts_of_type(value->type) & ~(is_short ? kRunTimeInt : 0);

@@ -24,6 +24,25 @@ void refuse_if(Builder& build, Value* is_wrong, const std::string& cause) {
   build.append(Assert, {build.bit_not(is_wrong)}, {}, {}, cause);
 }
 
+/// A float as an int, with each `min` and `max` done on ints. Notes in `is_nan` where a NaN wins.
+Value* extreme_of_ints(Builder& build, Value* value, int lanes, Value*& is_nan) {
+  const Op* op = value->producer;
+  const auto operand = [&](int at) {
+    return extreme_of_ints(build, op->operands[at], lanes, is_nan);
+  };
+  if (op != nullptr &&
+      (value->type.scalar == Scalar::WeakFloat || value->type.scalar == Scalar::Float64)) {
+    const bool only_converts =
+        op->is(Cast) && !is_mark(*op) && op->operands[0]->type.scalar != Scalar::UInt64;
+    if (op->is(Splat) || only_converts) return operand(0);
+    if (op->is(Min) || op->is(Max)) return build.apply(op->opcode, {operand(0), operand(1)});
+  }
+  if (is_float(value->type.scalar)) {
+    is_nan = build.bit_or(is_nan, build.splat(build.not_equal(value, value), lanes));
+  }
+  return build.splat(build.cast(value, Scalar::Int64), lanes);
+}
+
 }  // namespace
 
 Value* mark(Builder& build, Value* value, Type type, Facts facts) {
@@ -62,6 +81,12 @@ Value* with_all_digits(Builder& build, Value* value, Scalar target) {
   if (facts == 0 || (facts & kInDouble) != 0 || !is_float(value->type.scalar) || is_narrow)
     return value;
   Value* exact = value->producer->operands[0];
+  if ((facts & kOfWholeInts) != 0 && is_integer(target) && target != Scalar::UInt64) {
+    if (target != Scalar::Int64) return exact;  // It saturates long before 53 bits.
+    Value* is_nan = build.boolean(false, exact->type.lanes);
+    Value* whole = extreme_of_ints(build, exact, exact->type.lanes, is_nan);
+    return build.select(is_nan, build.zero(whole->type), whole);
+  }
   if (is_integer(target) && (facts & kBeyondDouble) != 0) {
     Value* size = build.apply(Abs, {exact});
     Value* is_long = build.less_equal(build.floating(size->type, 0x1p53), size);

@@ -25,6 +25,8 @@ inline constexpr Facts kMayBeInt = 64;
 // No facts about paths, but the marks of `in_double` and of a flag that a join is yet to carry.
 inline constexpr Facts kInDouble = 128;
 inline constexpr Facts kCarriedFlag = 256;
+/// Of a `min` or `max` whose long ints are all still at hand, as operands. No join passes it on.
+inline constexpr Facts kOfWholeInts = 512;
 
 ir::Value* mark(ir::Builder& build, ir::Value* value, ir::Type type, Facts facts);
 bool is_mark(const ir::Op& op);
@@ -38,7 +40,7 @@ bool is_constant_within(const ir::Value* value, ir::Scalar scalar);
 bool has_more_digits(const ir::Value* value);
 /// Whether it is an integer or a weak float, on some path.
 bool may_be_pythons(const ir::Value* value);
-/// `value`, or its weak form if that has more digits, for a conversion to `target`. An integer
+/// `value`, or a form of it with more digits, for a conversion to `target`. An integer
 /// target makes the launch fail if the value may be an int that even a double has rounded.
 ir::Value* with_all_digits(ir::Builder& build, ir::Value* value, ir::Scalar target);
 /// A number as a weak float with all its digits, which will be computed in Float64.

@@ -223,7 +223,20 @@ def test_a_collective_keeps_what_a_join_kept(cpu, call):
 
 @pytest.mark.parametrize("other", ["F[0]", "D[0]", "0.5"])
 def test_a_maximum_does_not_round_a_long_int_in_silence(cpu, other):
-    run = kernel_of(f"y = max({other}, c)")
-    assert run(2**53 - 1, np.int64) == 2**53 - 1
+    assert kernel_of(f"y = max({other}, c)")(2**60 + 1, np.int64) == 2**60 + 1
+    assert kernel_of(f"y = min(max({other} + 2, -c), c)")(2**60 + 1, np.int64) == 2
+    assert kernel_of(f"y = max({other} * float('nan'), c)")(3, np.int64) == 0
+    run = kernel_of(f"y = max({other}, c) if c else 0.5")
     with pytest.raises(lw.KernelAssertionError, match="over 53 bits"):
         run(2**60 + 1, np.int64)
+
+
+def test_threads_on_different_paths_meet_in_a_collective(device):
+    @lw.kernel
+    def meet(U, Out):
+        y = (U[0] if lw.local_id(0) == 1 else 5) - 10
+        Out[0], Out[1], Out[2] = lw.group_min(y) - 1, lw.group_max(y) * 2, lw.group_sum(y)
+
+    out, unsigned = np.zeros(3, np.int64), NUMBERS["U[0]"] - 10
+    meet[(1,), (4,)](TENSORS["U"], out)
+    assert out.tolist() == [-6, unsigned * 2 % 2**32, unsigned - 15]
