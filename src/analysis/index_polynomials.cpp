@@ -41,16 +41,42 @@ bool may_wrap(const Polynomial& polynomial) {
   });
 }
 
-/// Whether a carried value stays below 2**63, if it starts as the positive `start` and each
-/// iteration multiplies it by `factor`.
-bool grows_without_wrapping(const Op& loop, std::size_t at, double start, double factor) {
+/// Of a carried int that starts as a positive constant, and that each iteration multiplies by one.
+struct Growth {
+  double start;
+  double factor;
+
+  /// How many iterations surely leave it below 2**63.
+  std::int64_t safe_iterations() const {
+    return static_cast<std::int64_t>(
+        std::floor((62 - std::log2(start)) / std::log2(std::max(factor, 2.0))));
+  }
+};
+
+std::optional<Growth> growth_of(const Op& loop, std::size_t at) {
+  const Value* value = loop.body().carried()[at];
+  const Op* next = loop.body().yields[at]->producer;
+  if (value->type.scalar != Scalar::Int64 || next == nullptr || !(next->is(Mul) || next->is(Shl)))
+    return {};
+  const bool is_swapped = next->is(Mul) && next->operands[1] == value;
+  const auto start = static_cast<double>(constant_integer(loop.initial()[at]).value_or(0));
+  const auto step =
+      static_cast<double>(constant_integer(next->operands[is_swapped ? 0 : 1]).value_or(0));
+  if (next->operands[is_swapped ? 1 : 0] != value || start <= 0 || step <= 0) return {};
+  return Growth{start, next->is(Mul) ? step : std::exp2(std::min(step, 64.0))};
+}
+
+/// Whether the loop ends before the value wraps, whatever the launch.
+bool ends_before_wrapping(const Op& loop, std::size_t at, const Growth& growth) {
+  const double start = growth.start;
+  const double factor = growth.factor;
   if (loop.is(For)) {
     const auto first = constant_integer(loop.start());
     const auto stop = constant_integer(loop.stop());
     const auto step = constant_integer(loop.step());
     if (!first || !stop || step.value_or(0) == 0) return false;
     const double length = static_cast<double>(*stop) - static_cast<double>(*first);
-    return start * std::pow(factor, std::ceil(length / static_cast<double>(*step))) < 0x1p62;
+    return length / static_cast<double>(*step) <= static_cast<double>(growth.safe_iterations());
   }
   const Region& test = *loop.regions[0];
   const auto is_power_of_two = [](double number) {
@@ -271,11 +297,8 @@ std::optional<Polynomial> IndexPolynomials::derive_carried(const Value* value, i
   if (next->is(Add)) return advance(loop.initial()[at], of(step, depth));
   if (next->is(Sub)) return advance(loop.initial()[at], -of(step, depth));
   // The stride of a tree only grows, but a hash wraps.
-  const auto start = static_cast<double>(constant_integer(loop.initial()[at]).value_or(0));
-  const auto amount = static_cast<double>(constant_integer(step).value_or(0));
-  if (!(next->is(Mul) || next->is(Shl)) || start <= 0 || amount <= 0) return {};
-  const double factor = next->is(Mul) ? amount : std::exp2(std::min(amount, 64.0));
-  if (!grows_without_wrapping(loop, at, start, factor)) return {};
+  const std::optional<Growth> growth = growth_of(loop, at);
+  if (!growth || !ends_before_wrapping(loop, at, *growth)) return {};
   return unknown(value, {of(loop.initial()[at])});
 }
 
@@ -316,6 +339,17 @@ void IndexPolynomials::enter(const Op& loop, Conditions& known) {
   const Polynomial left = stop - of(loop.body().arguments[0]);
   require({left + -1, step}, known);
   require({-left + -1, -step}, known);
+  // A stride keeps growing in a launch whose loop is too short to wrap it.
+  const std::int64_t direction = step.as_constant().value_or(0);
+  for (std::size_t at = 0; direction != 0 && at < loop.results.size(); ++at) {
+    const std::optional<Growth> growth = growth_of(loop, at);
+    if (!growth || ends_before_wrapping(loop, at, *growth)) continue;
+    const Polynomial spare =
+        step * Polynomial::constant(growth->safe_iterations()) - (stop - of(loop.start()));
+    require(
+        {of(loop.body().carried()[at]) - of(loop.initial()[at]), direction > 0 ? spare : -spare},
+        known);
+  }
 }
 
 }  // namespace lanewise::analysis

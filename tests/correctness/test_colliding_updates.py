@@ -320,3 +320,24 @@ def test_an_update_through_a_chosen_pointer_refuses_a_right_side_that_writes_the
 
     with pytest.raises(lw.CompileError, match="right side of this \\+= may write what it updates"):
         chosen[1](np.zeros(1), np.zeros(1), True)
+
+
+@pytest.mark.parametrize(("levels", "may_collide"), [(4, False), (70, True)])
+def test_a_doubling_stride_keeps_threads_apart_only_until_it_wraps(cpu, levels, may_collide):
+    @lw.kernel
+    def tree(Out, levels: int):
+        t = lw.local_id(0)
+        a = lw.shared_memory(64, lw.Float32)
+        a[t] = 1
+        lw.barrier()
+        stride = 1
+        for _ in range(levels):
+            i = 2 * stride * t
+            if i + stride < 64:
+                a[i] += a[i + stride]
+            lw.barrier()
+            stride *= 2
+        Out[t] = a[t]
+
+    compiled = tree[(1,), (64,)].compile(np.zeros(64, np.float32), levels)
+    assert ("+= is atomic" in str(compiled.explain())) == may_collide
