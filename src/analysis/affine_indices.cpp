@@ -110,6 +110,7 @@ Affine AffineIndices::of_free(const Symbol& symbol) {
 
 Affine AffineIndices::of_function(const Symbol& symbol) {
   std::vector<Affine> operands;
+  operands.reserve(symbol.arguments.size());
   for (const Polynomial& argument : symbol.arguments) operands.push_back(linearize(argument));
   const Opcode opcode = symbol.opcode;
   Unknown unknown = depending_on(operands);
@@ -180,7 +181,8 @@ std::array<Affine, 2> AffineIndices::divide(const Affine& dividend, std::int64_t
 bool AffineIndices::assume(const Value* condition, bool holds, Constraints& known) {
   auto [comparisons, is_exact] = comparisons_in(condition, holds);
   for (const auto& [op, is_true] : comparisons) {
-    const Affine rise = of(op->operands[1]) - of(op->operands[0]);
+    const Affine left = linearize(polynomials_.compared(op->operands[0]));
+    const Affine rise = linearize(polynomials_.compared(op->operands[1])) - left;
     if (op->is(Lt) || op->is(Le)) {
       known.push_back({(is_true ? rise : rise * -1) + (op->is(Lt) == is_true ? -1 : 0)});
     } else if (op->is(Eq) == is_true) {

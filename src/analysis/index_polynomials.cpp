@@ -41,6 +41,19 @@ bool may_wrap(const Polynomial& polynomial) {
   });
 }
 
+/// Whether a loop carries it, and only ever divides it, as the stride of a tree.
+bool halves(const Value* value) {
+  if (value->producer != nullptr || value->region == nullptr || value->region->owner == nullptr) {
+    return false;
+  }
+  const Region& body = value->region->owner->body();
+  const std::span<Value* const> carried = value->region->carried();
+  const auto at = static_cast<std::size_t>(std::ranges::find(carried, value) - carried.begin());
+  const Op* next = at < carried.size() ? body.yields[at]->producer : nullptr;
+  return next != nullptr && (next->is(Shr) || next->is(FloorDiv)) &&
+         next->operands[0] == body.carried()[at];
+}
+
 /// Of a carried int that starts as a positive constant, and that each iteration multiplies by one.
 struct Growth {
   double start;
@@ -170,8 +183,10 @@ Polynomial IndexPolynomials::unknown(const Value* value, std::vector<Polynomial>
          (!home->owner->is_loop() || is_invariant(value, *home->owner))) {
     home = home->parent;
   }
+  const bool is_data = byte_size(value->type.scalar) == 8 && at_least.empty() && !halves(value);
   return add({.scalar = value->type.scalar,
               .at_least = std::move(at_least),
+              .is_data = is_data,
               .differs_by_lane = value->type.is_vector(),
               .differs_by_thread = uniformity_.varies(value),
               .depth = loop_depth(home)});
@@ -183,7 +198,11 @@ Polynomial IndexPolynomials::function_of(Symbol symbol) {
   if (!is_new) return entry->second;
   symbol.kind = Symbol::Kind::Function;
   symbol.follows_from_launch = symbol.opcode != Load;
+  const bool is_bounded = symbol.opcode == Mod || byte_size(symbol.scalar) < 8;
+  symbol.is_data = symbol.opcode == Load && !is_bounded;
   for (const Polynomial& argument : symbol.arguments) {
+    symbol.is_data |=
+        !is_bounded && argument.last_symbol([&](int at) { return symbols_[at].is_data; }) >= 0;
     symbol.follows_from_launch &=
         argument.last_symbol([&](int at) { return !symbols_[at].follows_from_launch; }) < 0;
     symbol.differs_by_lane |=
@@ -235,6 +254,15 @@ Polynomial IndexPolynomials::of(const Value* value, int depth) {
                                        : derive_carried(value, depth + 1);
   }
   return values_[value] = found && found->is_valid && !may_wrap(*found) ? *found : unknown(value);
+}
+
+Polynomial IndexPolynomials::compared(const Value* value) {
+  Polynomial exact = of(value);
+  const int data = exact.last_symbol([&](int at) { return symbols_[at].is_data; });
+  if (data < 0 || exact == Polynomial::symbol(data)) return exact;
+  const auto [entry, is_new] = wrapped_.try_emplace(value);
+  if (is_new) entry->second = unknown(value);
+  return entry->second;
 }
 
 std::optional<Polynomial> IndexPolynomials::derive(const Op& op, int depth) {
@@ -321,8 +349,8 @@ void IndexPolynomials::require(const Condition& condition, Conditions& known, in
 
 void IndexPolynomials::assume(const Value* condition, bool holds, Conditions& known) {
   for (const Comparison& each : comparisons_in(condition, holds).known) {
-    const Polynomial left = of(each.op->operands[0]);
-    const Polynomial rise = of(each.op->operands[1]) - left;
+    const Polynomial left = compared(each.op->operands[0]);
+    const Polynomial rise = compared(each.op->operands[1]) - left;
     if (each.op->is(Lt) || each.op->is(Le)) {
       require({(each.holds ? rise : -rise) + (each.op->is(Lt) == each.holds ? -1 : 0)}, known);
     } else if (each.op->is(Eq) == each.holds) {

@@ -36,6 +36,7 @@ struct Symbol {
   std::vector<Polynomial> at_least;
   std::vector<Polynomial> at_most;
 
+  bool is_data = false;  ///< It may have all 64 bits, as a hash or a sentinel has.
   bool follows_from_launch = false;
   bool differs_by_lane = false;
   /// Of a free symbol: whether the threads of a program that run in lock step may disagree on it,
@@ -52,7 +53,7 @@ struct Condition {
 };
 using Conditions = std::vector<Condition>;
 
-/// Sums are taken not to wrap around 64 bits, which only an absurd index could make them do.
+/// Sums of positions and of a launch's integers are taken not to wrap around 64 bits.
 class IndexPolynomials {
  public:
   /// The function comes from a front end.
@@ -72,6 +73,8 @@ class IndexPolynomials {
 
   /// Of an integer, or of one element of a block of them.
   Polynomial of(const ir::Value* value, int depth = 0);
+  /// The same for an operand of a comparison, to which it matters whether data has wrapped.
+  Polynomial compared(const ir::Value* value);
   /// An op on two integers. Equal ops share a symbol.
   Polynomial apply(ir::Opcode opcode, const Polynomial& left, const Polynomial& right);
   /// Adds what follows from a bool's having this value.
@@ -98,6 +101,7 @@ class IndexPolynomials {
   Uniformity uniformity_;
   std::deque<Symbol> symbols_;
   std::unordered_map<const ir::Value*, Polynomial> values_;
+  std::unordered_map<const ir::Value*, Polynomial> wrapped_;
   std::unordered_map<const ir::Op*, Polynomial> iterations_;
   std::map<Key, Polynomial> functions_;
   std::map<int, Polynomial> lanes_;

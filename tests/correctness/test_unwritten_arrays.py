@@ -204,3 +204,22 @@ def test_a_test_of_an_int_that_wraps_is_not_taken_to_hold(cpu, step):
         exec(step, {"i": i}, state)
     assert 0 in expected
     assert out.tolist() == expected
+
+
+@pytest.mark.parametrize("grown", ["x * 33", "x + 2**30", "x // 2 * 5", "x * x"])
+def test_arithmetic_on_loaded_ints_is_not_taken_to_keep_their_sign(cpu, grown):
+    text = f"""def k(X, Out, n: int):
+    for i in range(n):
+        a = lw.local_array(64, lw.Int64)
+        x = X[i]
+        if {grown} > 0:
+            for j in range(64):
+                a[j] = 77
+        if x > 0:
+            Out[i] = a[i % 64]"""
+    values = [3, 2**58, 3, 2**63 - 1, 3, 2**62]
+    expected = [77 * (0 < eval(grown, {"x": x}) % 2**64 < 2**63) for x in values]
+    out = np.zeros(len(values), np.int64)
+    lw.kernel_from_source(text)[1](np.array(values), out, len(values))
+    assert 0 in expected
+    assert out.tolist() == expected
