@@ -61,6 +61,10 @@ bool names_threads(nb::handle object) {
 
 runtime::Grid read_grid(nb::handle subscript, const std::function<nb::object()>& make_meta,
                         int usual_threads) {
+  if (PyLong_CheckExact(subscript.ptr())) {
+    if (const std::int64_t count = to_int64(subscript).value_or(-1); count >= 0)
+      return runtime::make_grid({count, 1, 1}, {usual_threads, 1, 1});
+  }
   const auto evaluate = [&](nb::handle part) {
     return PyCallable_Check(part.ptr()) != 0 ? call(part, make_meta()) : nb::borrow(part);
   };

@@ -4,10 +4,12 @@ namespace lanewise::bindings {
 namespace {
 
 constinit Lazy numpy_scalar("numpy", "generic");
+constinit Lazy numpy_array("numpy", "ndarray");
 constinit Lazy numpy_bool("numpy", "bool_");
 constinit Lazy numpy_floating("numpy", "floating");
 
 std::optional<ScalarKind> unusual_kind(PyObject* object) {
+  if (Py_IS_TYPE(object, tensor_class.type()) || Py_IS_TYPE(object, numpy_array.type())) return {};
   if (PyObject_TypeCheck(object, numpy_scalar.type())) {
     if (PyObject_TypeCheck(object, numpy_bool.type())) return ScalarKind::Bool;
     if (PyObject_TypeCheck(object, numpy_floating.type())) return ScalarKind::Float;

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import array
 import pickle
-import random
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -29,7 +28,7 @@ class Saved:
 def save(value: Any) -> Saved | None:
     """None for an object whose state is out of reach."""
     base, torch = kinds.native_base(type(value)), sys.modules.get("torch")
-    if isinstance(value, random.Random) and not isinstance(value, random.SystemRandom):
+    if base.__module__ == "_random" and type(value).__name__ != "SystemRandom":
         return Saved(partial(base.getstate, value), partial(base.setstate, value))
     if base in (bytearray, array.array):
         return Saved(lambda: value[:], partial(base.__setitem__, value, slice(None)))
