@@ -89,6 +89,8 @@ if(LANEWISE_PYTHON)
   nanobind_add_module(_core NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${binding_sources})
   target_link_libraries(_core PRIVATE lanewise_core)
   build_as_one_unit(_core)
+  # A vector load of fields that a callee has just stored one by one stalls, and slows a launch.
+  target_compile_options(_core PRIVATE -fno-tree-vectorize -fno-tree-slp-vectorize)
   if(SKBUILD)
     install(TARGETS _core LIBRARY DESTINATION lanewise)
     install(DIRECTORY src/rt DESTINATION lanewise/_export/runtime)
