@@ -1,11 +1,12 @@
 """The workloads of `kernels` with both Lanewise and PyTorch held to AVX2."""
 
+import os
 import platform
 from functools import partial
 
 from benchmarks import workloads
 from benchmarks.contenders import frameworks, ours
-from benchmarks.harness import Section, UnavailableError
+from benchmarks.harness import FOLDER_VARIABLE, Section, UnavailableError
 from benchmarks.sections import kernels
 from benchmarks.workloads import Prepare
 
@@ -26,6 +27,8 @@ _CONTENDERS: dict[str, Prepare] = {
 def _measure(prepare: Prepare, name: str) -> float | None:
     if platform.machine() != "x86_64":
         raise UnavailableError("this CPU lacks AVX2")
+    # Inductor's cache does not tell the two widths apart, and would give wrong results.
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = os.path.join(os.environ[FOLDER_VARIABLE], "inductor")
     return kernels.measure(prepare, name)
 
 
