@@ -21,6 +21,19 @@ Bounds bounds_of_type(Scalar scalar) {
   return {static_cast<double>(range.low), static_cast<double>(range.high)};
 }
 
+/// Such a product may wrap, as that of a seed does, and no launch checks these proofs.
+bool scales_argument(const IndexPolynomials& polynomials, const Polynomial& sum) {
+  const auto is_argument = [&](int number) {
+    const Symbol& symbol = polynomials.symbol(number);
+    return symbol.kind == Symbol::Kind::Word && symbol.at_least.empty();
+  };
+  return std::ranges::any_of(sum.terms, [&](const auto& term) {
+    const auto& [product, factor] = term;
+    return (product.size() > 1 || factor > 1 || factor < -1) &&
+           std::ranges::any_of(product, is_argument);
+  });
+}
+
 }  // namespace
 
 AffineIndices::AffineIndices(const Function& function, std::array<int, 3> threads)
@@ -181,8 +194,13 @@ std::array<Affine, 2> AffineIndices::divide(const Affine& dividend, std::int64_t
 bool AffineIndices::assume(const Value* condition, bool holds, Constraints& known) {
   auto [comparisons, is_exact] = comparisons_in(condition, holds);
   for (const auto& [op, is_true] : comparisons) {
-    const Affine left = linearize(polynomials_.compared(op->operands[0]));
-    const Affine rise = linearize(polynomials_.compared(op->operands[1])) - left;
+    const Polynomial left = polynomials_.compared(op->operands[0]);
+    const Polynomial right = polynomials_.compared(op->operands[1]);
+    if (scales_argument(polynomials_, left) || scales_argument(polynomials_, right)) {
+      is_exact = false;
+      continue;
+    }
+    const Affine rise = linearize(right) - linearize(left);
     if (op->is(Lt) || op->is(Le)) {
       known.push_back({(is_true ? rise : rise * -1) + (op->is(Lt) == is_true ? -1 : 0)});
     } else if (op->is(Eq) == is_true) {

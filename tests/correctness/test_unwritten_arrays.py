@@ -223,3 +223,19 @@ def test_arithmetic_on_loaded_ints_is_not_taken_to_keep_their_sign(cpu, grown):
     lw.kernel_from_source(text)[1](np.array(values), out, len(values))
     assert 0 in expected
     assert out.tolist() == expected
+
+
+def test_a_multiple_of_an_argument_is_not_taken_to_keep_its_sign(cpu):
+    text = """def k(Out, n: int, seed: int):
+    for i in range(n):
+        a = lw.local_array(64, lw.Int64)
+        if seed * 16 + i > 0:
+            for j in range(64):
+                a[j] = 77
+        if seed > 0:
+            Out[i] = a[i % 64]"""
+    kernel, out = lw.kernel_from_source(text), np.zeros(4, np.int64)
+    kernel[1](out, 4, 1)
+    assert out.tolist() == [77] * 4
+    kernel[1](out, 4, 2**59)
+    assert out.tolist() == [0] * 4
