@@ -9,6 +9,7 @@ from typing import Any
 
 from lanewise._observer import accesses, calls, kinds, purity
 from lanewise._observer.guards import cell_value
+from lanewise._observer.instructions import key_of, split_call
 from lanewise._observer.journal import Cell, Entry
 from lanewise._observer.kinds import MISSING, kind_of
 from lanewise._observer.reading import read
@@ -27,10 +28,6 @@ _ARRAYS = (kinds.STAND_IN, kinds.TENSOR, kinds.ARRAY)
 def _action(function: Action) -> Action:
     ACTIONS[function.__name__.lstrip("_")] = function
     return function
-
-
-def _key(bounds: Sequence[Any]) -> Any:
-    return bounds[0] if len(bounds) == 1 else slice(*bounds)
 
 
 @_action
@@ -109,7 +106,7 @@ def _store_attribute(watch: Watch, operands: Sequence[Any], name: str) -> None:
 
 @_action
 def _load_item(watch: Watch, operands: Sequence[Any], _: object) -> None:
-    calls.get_item(watch, operands[0], _key(operands[1:]))
+    calls.get_item(watch, operands[0], key_of(operands[1:]))
 
 
 def _assign_item(watch: Watch, holder: object, key: object, value: object, method: str) -> None:
@@ -122,7 +119,7 @@ def _assign_item(watch: Watch, holder: object, key: object, value: object, metho
 
 @_action
 def _store_item(watch: Watch, operands: Sequence[Any], _: object) -> None:
-    _assign_item(watch, operands[1], _key(operands[2:]), operands[0], "__setitem__")
+    _assign_item(watch, operands[1], key_of(operands[2:]), operands[0], "__setitem__")
 
 
 @_action
@@ -244,10 +241,7 @@ def _import_module(watch: Watch, operands: Sequence[Any], name: str) -> None:
 
 @_action
 def _call(watch: Watch, operands: Sequence[Any], names: Sequence[str] | None) -> None:
-    callee, *values = (each for each in operands if each is not MISSING)
-    names = values.pop() if names is None else names
-    count = len(values) - len(names)
-    calls.call(watch, callee, values[:count], dict(zip(names, values[count:], strict=True)))
+    calls.call(watch, *split_call(operands, names))
 
 
 @_action

@@ -17,7 +17,7 @@ import numpy as np
 
 from lanewise import _core
 from lanewise._observer import kinds, purity
-from lanewise._observer.instructions import listing_of
+from lanewise._observer.instructions import key_of, listing_of, split_call
 from lanewise._observer.kinds import MISSING, kind_of
 from lanewise._observer.stepper import Stepper
 from lanewise._observer.watch import Activation, Use
@@ -164,10 +164,7 @@ def _iterate(values: Sequence[object]) -> None:
 
 def _check(activation: Activation, action: str, operands: Sequence[Any], names: Any) -> None:
     if action == "call":
-        callee, *values = (each for each in operands if each is not MISSING)
-        names = values.pop() if names is None else names
-        count = len(values) - len(names)
-        _call(activation, callee, values[:count], dict(zip(names, values[count:], strict=True)))
+        _call(activation, *split_call(operands, names))
     elif action == "call_unpacked":
         callee, values, *named = (each for each in operands if each is not MISSING)
         values = list(values) if isinstance(values, tuple | list) else []
@@ -177,7 +174,7 @@ def _check(activation: Activation, action: str, operands: Sequence[Any], names: 
         _judge_by_result(activation, _arrays_in(operands[0]))
     elif action == "store_item" and _is_foreign(operands[1]):
         value, target, *bounds = operands
-        key = bounds[0] if len(bounds) == 1 else slice(*bounds)
+        key = key_of(bounds)
         part = target[(*key, ...) if type(key) is tuple and not any(k is ... for k in key) else key]
         is_view = _is_foreign(part) and _core.may_overlap(part, target)
         _use(part if is_view else target, writes=True)

@@ -10,6 +10,8 @@ from collections.abc import Container, Mapping, Sequence
 from types import CodeType
 from typing import Any, NamedTuple
 
+from lanewise._values.missing import MISSING
+
 START, LEAVE = -1, -2
 
 _NEWEST_KNOWN_VERSION = (3, 14)
@@ -34,6 +36,21 @@ class Listing(NamedTuple):
     """The names of the slots below the stack."""
     following: Mapping[int, Container[int]]
     """For each step, and for START: the steps that can come next, and LEAVE if a return can."""
+
+
+def split_call(
+    operands: Sequence[Any], names: Sequence[str] | None
+) -> tuple[Any, list[Any], dict[str, Any]]:
+    """The callee, the arguments and the keywords of a "call". `names` is the step's argument."""
+    callee, *values = (each for each in operands if each is not MISSING)
+    names = values.pop() if names is None else names
+    count = len(values) - len(names)
+    return callee, values[:count], dict(zip(names, values[count:], strict=True))
+
+
+def key_of(bounds: Sequence[Any]) -> Any:
+    """The key of a "load_item" or a "store_item", which may be given as a slice's two bounds."""
+    return bounds[0] if len(bounds) == 1 else slice(*bounds)
 
 
 def _named(action: str, count: int, names: str) -> dict[str, tuple[str, int]]:
