@@ -225,7 +225,7 @@ class ArrayCall : private MatchedCall {
       runtime::Device* device = input.array.device();
       if (device == nullptr || device == chosen) return;
       if (chosen != nullptr) {
-        const std::vector<graph::Argument>& names = trace_->program.graph().arguments;
+        const std::vector<graph::Parameter>& names = trace_->program.graph().arguments;
         throw Error(ErrorKind::Launch,
                     concat("the tensors are on different devices: '", names[chooser].name,
                            "' is on '", chosen->name(), "' and '", names[position].name,

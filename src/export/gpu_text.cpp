@@ -13,9 +13,9 @@ namespace {
 
 using runtime::ArrayProgram;
 
-class EmptyBuffer final : public runtime::Buffer {
+class EmptyBuffer final : public runtime::DeviceMemory {
  public:
-  EmptyBuffer(std::byte* address, std::size_t bytes) : Buffer(address, bytes) {}
+  EmptyBuffer(std::byte* address, std::size_t bytes) : DeviceMemory(address, bytes) {}
 };
 
 /// Launches are bound on it only to be read, so it has neither memory nor code.
@@ -27,8 +27,8 @@ class PaperDevice final : public runtime::HostDevice {
     return schedules::Machine::of_gpu(static_cast<const PaperDevice&>(device).target_);
   }
 
-  std::shared_ptr<runtime::Buffer> allocate(std::size_t bytes,
-                                            runtime::Contents /*contents*/) override {
+  std::shared_ptr<runtime::DeviceMemory> allocate(std::size_t bytes,
+                                                  runtime::Contents /*contents*/) override {
     const std::uintptr_t address = std::exchange(next_address_, next_address_ + bytes);
     return std::make_shared<EmptyBuffer>(std::bit_cast<std::byte*>(address), bytes);
   }

@@ -81,7 +81,8 @@ std::vector<graph::Overlap> overlaps_of(std::span<const runtime::Argument> examp
 }
 
 /// Its elements are exported in row-major order, whatever order they had.
-Constant describe_constant(const graph::Graph& graph, const graph::Argument& argument, int number) {
+Constant describe_constant(const graph::Graph& graph, const graph::Parameter& argument,
+                           int number) {
   Constant constant{number, {argument.sizes}};
   if (graph.buffers[argument.buffer].contiguous) return constant;
   for (std::size_t axis = 0; axis < argument.sizes.size(); ++axis) {
@@ -205,13 +206,13 @@ Subject describe_function(std::string name, std::vector<TracedGraph> graphs,
   const std::vector<bool> written = graph::written_arguments(graph);
   Names names;
   for (std::size_t at = 0; at < example.size(); ++at) {
-    const graph::Argument& argument = graph.arguments[at];
+    const graph::Parameter& argument = graph.arguments[at];
     if (const runtime::View* view = example[at].view) {
       subject.parameters.push_back(array_parameter(names, argument.name,
                                                    written[at] ? Role::Written : Role::Read,
                                                    view->dtype, view->rank, !view->contiguous));
     } else {
-      const bool is_integer = argument.kind == graph::Argument::Kind::Integer;
+      const bool is_integer = argument.kind == graph::Parameter::Kind::Integer;
       subject.parameters.push_back({names.take(argument.name), Role::Scalar,
                                     is_integer ? ir::Scalar::Int64 : ir::Scalar::Float64});
     }

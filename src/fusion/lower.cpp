@@ -33,11 +33,11 @@ constexpr std::array kPasses{
     Pass{"merge_axes", each_group<merge_axes>, each_group<merge_axes>},
     Pass{"form_prologues", form_prologues, form_prologues},
     Pass{"find_own_memories", find_own_memories, find_own_memories},
-    // Blocks.
+    // Tiles.
     Pass{"order_axes", nullptr, each_group<gpu::order_axes>},
     Pass{"stage_transposes", nullptr, each_group<gpu::stage_transposes>},
-    Pass{"choose_blocks", each_group<cpu::choose_cpu_blocks>, each_group<gpu::choose_gpu_blocks>},
-    Pass{"cut_into_blocks", each_group<cut_into_blocks>, each_group<cut_into_blocks>},
+    Pass{"choose_tiles", each_group<cpu::choose_cpu_tiles>, each_group<gpu::choose_gpu_tiles>},
+    Pass{"cut_into_tiles", each_group<cut_into_tiles>, each_group<cut_into_tiles>},
     Pass{"reduce_thin_products", nullptr, each_group<gpu::reduce_thin_products>},
     // Nests.
     Pass{"form_nests", each_group<cpu::form_cpu_nests>, each_group<gpu::form_gpu_nests>},

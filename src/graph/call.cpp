@@ -59,11 +59,11 @@ bool bind_symbols(const Graph& graph, std::span<const Actual> actuals, int threa
   symbols[kThreadCountSymbol] = std::max(thread_count, 1);
   for (const auto& [symbol, value] : graph.fixed_symbols) symbols[symbol] = value;
   for (std::size_t at = 0; at < actuals.size(); ++at) {
-    const Argument& argument = graph.arguments[at];
+    const Parameter& argument = graph.arguments[at];
     const Actual& actual = actuals[at];
-    if (argument.kind == Argument::Kind::Integer) {
+    if (argument.kind == Parameter::Kind::Integer) {
       bind_size(argument.sizes[0], actual.integer, symbols);
-    } else if (argument.kind == Argument::Kind::Tensor) {
+    } else if (argument.kind == Parameter::Kind::Tensor) {
       if (actual.shape.size() != argument.sizes.size()) return false;
       for (std::size_t axis = 0; axis < actual.shape.size(); ++axis) {
         if (!bind_size(argument.sizes[axis], actual.shape[axis], symbols)) return false;

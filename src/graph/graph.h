@@ -94,7 +94,7 @@ struct Loop {
   friend bool operator==(const Loop&, const Loop&) = default;
 };
 
-struct Argument {
+struct Parameter {
   enum class Kind : std::uint8_t { Tensor, Integer, Float };
   Kind kind = Kind::Tensor;
   std::string name;
@@ -102,7 +102,7 @@ struct Argument {
   /// A tensor's sizes, or an integer's value, as the call gives them: constants and bare symbols.
   Shape sizes;
 
-  friend bool operator==(const Argument&, const Argument&) = default;
+  friend bool operator==(const Parameter&, const Parameter&) = default;
 };
 
 enum class Relation : std::uint8_t { Equal, NotEqual, Less, LessEqual };
@@ -132,7 +132,7 @@ struct Graph {
   std::string name;
   ir::MathMode math = ir::MathMode::Fast;
   std::vector<std::string> files;
-  std::vector<Argument> arguments;
+  std::vector<Parameter> arguments;
   std::vector<Buffer> buffers;
   std::vector<int> results;  ///< Buffers.
   std::vector<Node> nodes;

@@ -26,11 +26,11 @@ bool ArrayProgram::accepts(std::span<const Argument> arguments,
                            graph::SymbolValues& symbols) const {
   const InlineArray<graph::Actual, kUsualParameters> actuals(arguments.size());
   for (std::size_t index = 0; index < arguments.size(); ++index) {
-    const graph::Argument& parameter = graph_.arguments[index];
+    const graph::Parameter& parameter = graph_.arguments[index];
     if (const View* view = arguments[index].view) {
       if (view->dtype != graph_.buffers[parameter.buffer].dtype) return false;
       actuals[index].shape = view->extents();
-    } else if (parameter.kind == graph::Argument::Kind::Integer) {
+    } else if (parameter.kind == graph::Parameter::Kind::Integer) {
       actuals[index].integer = arguments[index].integer;
     }
   }

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "ir/signature.h"
-#include "runtime/buffer.h"
+#include "runtime/device_memory.h"
 #include "runtime/executable.h"
 #include "runtime/memory_pool.h"
 #include "runtime/queue.h"
@@ -29,12 +29,12 @@ class Device {
   /// Whether kernels work on the host's own addresses, so that host arrays need no copy.
   virtual bool shares_host_memory() const = 0;
   /// Throws `std::bad_alloc`.
-  virtual std::shared_ptr<Buffer> allocate(std::size_t bytes, Contents contents) = 0;
+  virtual std::shared_ptr<DeviceMemory> allocate(std::size_t bytes, Contents contents) = 0;
   /// Gives back the memory that it has kept for later allocations.
   virtual void empty_cache() = 0;
   /// Transfers have finished when they return. The caller waits for the queue first.
-  virtual void upload(Buffer& to, std::size_t offset, std::span<const std::byte> from) = 0;
-  virtual void download(std::span<std::byte> to, const Buffer& from, std::size_t offset) = 0;
+  virtual void upload(DeviceMemory& to, std::size_t offset, std::span<const std::byte> from) = 0;
+  virtual void download(std::span<std::byte> to, const DeviceMemory& from, std::size_t offset) = 0;
 
   /// `function` comes straight from a front end: `apply_layouts` has not been called on it.
   virtual std::shared_ptr<Executable> compile(std::shared_ptr<const ir::Function> function,
@@ -56,10 +56,10 @@ class HostDevice : public Device {
   using Device::Device;
 
   bool shares_host_memory() const final { return true; }
-  std::shared_ptr<Buffer> allocate(std::size_t bytes, Contents contents) override;
+  std::shared_ptr<DeviceMemory> allocate(std::size_t bytes, Contents contents) override;
   void empty_cache() final { pool_.release(); }
-  void upload(Buffer& to, std::size_t offset, std::span<const std::byte> from) final;
-  void download(std::span<std::byte> to, const Buffer& from, std::size_t offset) final;
+  void upload(DeviceMemory& to, std::size_t offset, std::span<const std::byte> from) final;
+  void download(std::span<std::byte> to, const DeviceMemory& from, std::size_t offset) final;
   Queue& queue() final;
 
  private:

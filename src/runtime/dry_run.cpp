@@ -30,7 +30,7 @@ DryRun::DryRun(BoundLaunch launch, const ir::Specialization& specialization) {
     const View whole = bytes_of(group);
     const bool is_on_host = !is_remote(whole.address);
     const std::size_t bytes = whole.size + kPageBytes;
-    const std::shared_ptr<Buffer> memory =
+    const std::shared_ptr<DeviceMemory> memory =
         is_on_host ? allocate_host(bytes, Contents::Undefined)
                    : RemoteDevice::at(whole.address).allocate(bytes, Contents::Undefined);
     const auto start = std::bit_cast<std::uintptr_t>(memory->address());

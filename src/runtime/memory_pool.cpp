@@ -14,16 +14,16 @@ constexpr std::size_t kMostIdleBlocks = 256;
 constexpr std::int64_t kLeastAllowance = std::int64_t{64} << 20;
 constexpr std::int64_t kMostAllowance = std::int64_t{1} << 30;
 
-std::int64_t size_of(const Buffer& buffer) {
+std::int64_t size_of(const DeviceMemory& buffer) {
   return static_cast<std::int64_t>(buffer.bytes());
 }
 
 }  // namespace
 
-class MemoryPool::Lease final : public Buffer {
+class MemoryPool::Lease final : public DeviceMemory {
  public:
-  Lease(MemoryPool& pool, std::shared_ptr<Buffer> block, std::size_t bytes)
-      : Buffer(block->address(), bytes), pool_(pool), block_(std::move(block)) {
+  Lease(MemoryPool& pool, std::shared_ptr<DeviceMemory> block, std::size_t bytes)
+      : DeviceMemory(block->address(), bytes), pool_(pool), block_(std::move(block)) {
     Statistics& statistics = pool_.statistics_;
     const std::int64_t live = statistics.live += size_of(*this);
     std::int64_t peak = statistics.peak;
@@ -37,11 +37,11 @@ class MemoryPool::Lease final : public Buffer {
 
  private:
   MemoryPool& pool_;
-  std::shared_ptr<Buffer> block_;
+  std::shared_ptr<DeviceMemory> block_;
 };
 
-std::shared_ptr<Buffer> MemoryPool::take(std::size_t bytes, Contents contents) {
-  std::shared_ptr<Buffer> block = bytes >= kLeastPooledBytes ? reuse(bytes) : nullptr;
+std::shared_ptr<DeviceMemory> MemoryPool::take(std::size_t bytes, Contents contents) {
+  std::shared_ptr<DeviceMemory> block = bytes >= kLeastPooledBytes ? reuse(bytes) : nullptr;
   if (block) {
     if (contents == Contents::Zero) std::fill_n(block->address(), bytes, std::byte{0});
   } else {
@@ -61,7 +61,7 @@ void MemoryPool::release() {
   statistics_.pooled = 0;
 }
 
-std::shared_ptr<Buffer> MemoryPool::reuse(std::size_t bytes) {
+std::shared_ptr<DeviceMemory> MemoryPool::reuse(std::size_t bytes) {
   const std::lock_guard lock(mutex_);
   // So that `keep`, which destructors call, never allocates.
   idle_.reserve(kMostIdleBlocks + 1);
@@ -70,13 +70,13 @@ std::shared_ptr<Buffer> MemoryPool::reuse(std::size_t bytes) {
     return block->bytes() >= bytes && block->bytes() - bytes <= bytes / 4;
   });
   if (found == idle_.rend()) return nullptr;
-  std::shared_ptr<Buffer> block = std::move(*found);
+  std::shared_ptr<DeviceMemory> block = std::move(*found);
   idle_.erase(std::next(found).base());
   statistics_.pooled -= size_of(*block);
   return block;
 }
 
-void MemoryPool::keep(std::shared_ptr<Buffer> block) {
+void MemoryPool::keep(std::shared_ptr<DeviceMemory> block) {
   const std::int64_t allowance = std::clamp(2 * statistics_.peak, kLeastAllowance, kMostAllowance);
   if (size_of(*block) > allowance) return;
   const std::lock_guard lock(mutex_);

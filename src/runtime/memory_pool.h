@@ -5,7 +5,7 @@
 #include <mutex>
 #include <vector>
 
-#include "runtime/buffer.h"
+#include "runtime/device_memory.h"
 #include "runtime/statistics.h"
 
 namespace lanewise::runtime {
@@ -16,19 +16,19 @@ class MemoryPool {
   explicit MemoryPool(Statistics& statistics) : statistics_(statistics) {}
 
   /// Throws `std::bad_alloc`.
-  std::shared_ptr<Buffer> take(std::size_t bytes, Contents contents);
+  std::shared_ptr<DeviceMemory> take(std::size_t bytes, Contents contents);
   /// Gives the memory that no buffer is using back to the system.
   void release();
 
  private:
   class Lease;
 
-  std::shared_ptr<Buffer> reuse(std::size_t bytes);
-  void keep(std::shared_ptr<Buffer> block);
+  std::shared_ptr<DeviceMemory> reuse(std::size_t bytes);
+  void keep(std::shared_ptr<DeviceMemory> block);
 
   Statistics& statistics_;
   std::mutex mutex_;
-  std::vector<std::shared_ptr<Buffer>> idle_;  ///< Oldest first.
+  std::vector<std::shared_ptr<DeviceMemory>> idle_;  ///< Oldest first.
 };
 
 }  // namespace lanewise::runtime

@@ -50,8 +50,8 @@ class RemoteDevice : public Device {
   std::byte* remote_address(DeviceAddress address) const;
 
   bool shares_host_memory() const final { return false; }
-  void upload(Buffer& to, std::size_t offset, std::span<const std::byte> from) final;
-  void download(std::span<std::byte> to, const Buffer& from, std::size_t offset) final;
+  void upload(DeviceMemory& to, std::size_t offset, std::span<const std::byte> from) final;
+  void download(std::span<std::byte> to, const DeviceMemory& from, std::size_t offset) final;
 
   /// These take remote addresses, and have finished when they return.
   virtual void write(std::byte* to, std::span<const std::byte> from) = 0;

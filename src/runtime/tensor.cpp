@@ -91,7 +91,8 @@ View broadcast(const View& source, Extents shape) {
 
 }  // namespace
 
-Tensor::Tensor(Device& device, const View& view, std::shared_ptr<const void> owner, Buffer* buffer)
+Tensor::Tensor(Device& device, const View& view, std::shared_ptr<const void> owner,
+               DeviceMemory* buffer)
     : device_(&device), view_(view), owner_(std::move(owner)), buffer_(buffer) {
   view_.measure();
   const bool is_borrowed = buffer == nullptr;
@@ -127,7 +128,7 @@ Tensor Tensor::allocate(Device& device, ir::Scalar dtype, Extents shape, Content
   set_shape(view, shape);
   const auto bytes = product_of(shape, ir::byte_size(dtype));
   if (!bytes) throw too_large(device, dtype, shape);
-  std::shared_ptr<Buffer> buffer;
+  std::shared_ptr<DeviceMemory> buffer;
   try {
     buffer = device.allocate(std::ranges::count(shape, 0) > 0 ? 0 : *bytes, contents);
   } catch (const std::bad_alloc&) {

@@ -65,12 +65,12 @@ class Tensor {
   void assign(const View& source) const;
 
  private:
-  Tensor(Device& device, const View& view, std::shared_ptr<const void> owner, Buffer* buffer);
+  Tensor(Device& device, const View& view, std::shared_ptr<const void> owner, DeviceMemory* buffer);
 
   Device* device_;
   View view_;
   std::shared_ptr<const void> owner_;
-  Buffer* buffer_;  ///< Null for borrowed memory.
+  DeviceMemory* buffer_;  ///< Null for borrowed memory.
   const void* loan_ = nullptr;
   std::shared_ptr<ViewBase> base_;
 };

@@ -29,7 +29,7 @@ struct Mirror {
 
   std::span<std::byte> bytes() const { return {memory->address(), memory->bytes()}; }
 
-  std::shared_ptr<Buffer> memory;
+  std::shared_ptr<DeviceMemory> memory;
   View view;
 };
 

@@ -162,7 +162,7 @@ Graph trace_attention(std::int64_t length, int dynamic) {
   return t.build.finish();
 }
 
-TEST(Fusion, AttentionKeepsOnlyABlockOfScores) {
+TEST(Fusion, AttentionKeepsOnlyATileOfScores) {
   expect_same(trace_attention(37, 0), attention_data(37, 38), 1e-5);
   const Graph large = trace_attention(2048, 0);
   expect_one_kernel(large);

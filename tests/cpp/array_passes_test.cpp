@@ -161,7 +161,7 @@ TEST(FusionPasses, SplitReductionsReducesAThinProductOnAGpu) {
 
 TEST(FusionPasses, FormGroupsFindsTheAxisThatDefinitionsShare) {
   expect_made(dump_passes(kOnCpu, {{64, 1024}}, give_softmax), "form_groups", R"(
-  axis [i6, i4, i2, i0] < 64, block 1
+  axis [i6, i4, i2, i0] < 64, tile 1
   for [i6 < 64, i7 < 1024]
 )");
 }
@@ -175,14 +175,14 @@ TEST(FusionPasses, FormGroupsKeepsWithinAGpusTensors) {
   expect_made(passes, "form_groups", R"(
     m2[i1] = m0[i1]
 group, threads 1
-  axis [i0] < 100, block 1
+  axis [i0] < 100, tile 1
 )");
 }
 
 TEST(FusionPasses, MergeAxesJoinsAxesThatAreContiguous) {
   const Passes passes = dump_passes(kOnCpu, {{30, 70}}, [](Trace& t) { t[0].give(); });
   expect_made(passes, "merge_axes", R"(
-  axis [i2] < 2100, block 1
+  axis [i2] < 2100, tile 1
   for [i2 < 2100]
     m1[i2] = m0[i2]
 )");
@@ -212,15 +212,15 @@ TEST(FusionPasses, OrderAxesPutsLastTheAxisThatCoalesces) {
   const Passes passes = dump_passes(kOnGpu, {{30, 70}, {70, 30}},
                                     [](Trace& t) { t[0].permute({1, 0}).assign(t[1]); });
   expect_made(passes, "order_axes", R"(
-  axis [i1] < 30, block 1
-  axis [i0] < 70, block 1
+  axis [i1] < 30, tile 1
+  axis [i0] < 70, tile 1
 )");
 }
 
 TEST(FusionPasses, StageTransposesLoadsThroughASquare) {
   expect_made(dump_passes(kOnGpu, {{64, 128}}, give_transpose), "stage_transposes", R"(
-  axis [i0, i0] < 128, block 32
-  axis [i1, i1] < 64, block 32
+  axis [i0, i0] < 128, tile 32
+  axis [i1, i1] < 64, tile 32
   own m2
   for [i0 < 128, i1 < 64]
     m2[64*i0 + i1] = m0[i0 + 128*i1]
@@ -229,33 +229,33 @@ TEST(FusionPasses, StageTransposesLoadsThroughASquare) {
 )");
 }
 
-TEST(FusionPasses, ChooseBlocksGivesAProgramSeveralRows) {
-  expect_made(dump_passes(kOnCpu, {{64, 1024}}, give_softmax), "choose_blocks", R"(
-  axis [i6, i4, i2, i0] < 64, block 2
+TEST(FusionPasses, ChooseTilesGivesAProgramSeveralRows) {
+  expect_made(dump_passes(kOnCpu, {{64, 1024}}, give_softmax), "choose_tiles", R"(
+  axis [i6, i4, i2, i0] < 64, tile 2
 )");
-  expect_made(dump_passes(kOnGpu, {{64, 256}}, give_softmax), "choose_blocks", R"(
+  expect_made(dump_passes(kOnGpu, {{64, 256}}, give_softmax), "choose_tiles", R"(
 group, threads 256
-  axis [i6, i4, i2, i0] < 64, block 8
+  axis [i6, i4, i2, i0] < 64, tile 8
 )");
 }
 
-TEST(FusionPasses, ChooseBlocksCutsBothSidesOfAProduct) {
+TEST(FusionPasses, ChooseTilesCutsBothSidesOfAProduct) {
   const std::vector<Extents> shapes{{1024, 512}, {512, 2048}};
-  expect_made(dump_passes(kOnCpu, shapes, give_product), "choose_blocks", R"(
-  axis [i0] < 1024, block 516
-  axis [i1] < 2048, block 512
+  expect_made(dump_passes(kOnCpu, shapes, give_product), "choose_tiles", R"(
+  axis [i0] < 1024, tile 516
+  axis [i1] < 2048, tile 512
 )");
-  expect_made(dump_passes(kOnGpu, shapes, give_product), "choose_blocks", R"(
-  axis [i0] < 1024, block 64
-  axis [i1] < 2048, block 64
+  expect_made(dump_passes(kOnGpu, shapes, give_product), "choose_tiles", R"(
+  axis [i0] < 1024, tile 64
+  axis [i1] < 2048, tile 64
 )");
 }
 
-TEST(FusionPasses, CutIntoBlocksShrinksAGroupsOwnMemory) {
-  expect_made(dump_passes(kOnCpu, {{64, 1024}}, give_softmax), "cut_into_blocks", R"(
+TEST(FusionPasses, CutIntoTilesShrinksAGroupsOwnMemory) {
+  expect_made(dump_passes(kOnCpu, {{64, 1024}}, give_softmax), "cut_into_tiles", R"(
   private m3[2048]
   private m4[2]
-  block s1 < 32
+  tile s1 < 32
   s2 = s1
   for [i8 < 2, i7 < 1024]
     total = max(m0[2048*s2 + i7 + 1024*i8]) over [i7]
@@ -263,8 +263,8 @@ TEST(FusionPasses, CutIntoBlocksShrinksAGroupsOwnMemory) {
 )");
 }
 
-TEST(FusionPasses, ReduceThinProductsTakesOneThatItsBlockLeftARow) {
-  // The block is chosen for the first product, which has the rows as a batch.
+TEST(FusionPasses, ReduceThinProductsTakesOneThatItsTileLeftARow) {
+  // The tile is chosen for the first product, which has the rows as a batch.
   const Passes passes = dump_passes(kOnGpu, {{16, 64, 64}, {16, 64}, {64, 32}}, [](Trace& t) {
     t[0].matmul(t[0]).give();
     t[1].matmul(t[2]).give();

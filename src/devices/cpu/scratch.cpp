@@ -10,7 +10,7 @@ namespace {
 static_assert(runtime::kBufferAlignment % emit::llvm::kScratchAlignment == 0);
 constexpr std::size_t kMostBytesKept = std::size_t{64} << 20;
 
-thread_local std::shared_ptr<runtime::Buffer> kept;
+thread_local std::shared_ptr<runtime::DeviceMemory> kept;
 
 }  // namespace
 

@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "runtime/buffer.h"
+#include "runtime/device_memory.h"
 
 namespace lanewise::devices::cpu {
 
@@ -19,7 +19,7 @@ class Scratch {
   void* address() const { return buffer_ ? buffer_->address() : nullptr; }
 
  private:
-  std::shared_ptr<runtime::Buffer> buffer_;
+  std::shared_ptr<runtime::DeviceMemory> buffer_;
 };
 
 }  // namespace lanewise::devices::cpu

@@ -11,9 +11,10 @@ using runtime::device_address;
 Context::Context(std::unique_ptr<Driver> driver, int index)
     : RemoteDevice(driver->properties().target.name), driver_(std::move(driver)), index_(index) {}
 
-std::shared_ptr<runtime::Buffer> Context::allocate(std::size_t bytes, runtime::Contents contents) {
+std::shared_ptr<runtime::DeviceMemory> Context::allocate(std::size_t bytes,
+                                                         runtime::Contents contents) {
   refuse_if_forked();
-  std::shared_ptr<runtime::Buffer> buffer = pool_.take(bytes);
+  std::shared_ptr<runtime::DeviceMemory> buffer = pool_.take(bytes);
   if (contents == runtime::Contents::Zero && bytes != 0) {
     const Turn turn = take_turn();
     driver_->zero(device_address(buffer->address()), bytes);

@@ -22,7 +22,8 @@ class Context : public runtime::RemoteDevice {
   Stream& stream() { return stream_; }
   KernelCache& kernels() { return kernels_; }
 
-  std::shared_ptr<runtime::Buffer> allocate(std::size_t bytes, runtime::Contents contents) override;
+  std::shared_ptr<runtime::DeviceMemory> allocate(std::size_t bytes,
+                                                  runtime::Contents contents) override;
   void empty_cache() override;
   void write(std::byte* to, std::span<const std::byte> from) override;
   void read(std::span<std::byte> to, const std::byte* from) override;

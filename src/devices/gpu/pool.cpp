@@ -15,10 +15,10 @@ constexpr std::int64_t kLeastAllowance = std::int64_t{64} << 20;
 
 }  // namespace
 
-class Pool::Lease final : public runtime::Buffer {
+class Pool::Lease final : public runtime::DeviceMemory {
  public:
   Lease(Pool& pool, Block block, std::size_t bytes)
-      : Buffer(pool.device_.remote_address(block.mapped()), bytes),
+      : DeviceMemory(pool.device_.remote_address(block.mapped()), bytes),
         pool_(pool),
         block_(std::move(block)) {
     runtime::Statistics& statistics = pool_.device_.statistics();
@@ -37,7 +37,7 @@ class Pool::Lease final : public runtime::Buffer {
   Block block_;
 };
 
-std::shared_ptr<runtime::Buffer> Pool::take(std::size_t bytes) {
+std::shared_ptr<runtime::DeviceMemory> Pool::take(std::size_t bytes) {
   const auto most = static_cast<std::size_t>(driver_.properties().max_buffer_bytes);
   const std::size_t granules = bytes / kGranuleBytes + (bytes % kGranuleBytes != 0 ? 1 : 0);
   if (granules > most / kGranuleBytes) {

@@ -15,7 +15,7 @@ class Pool {
   Pool(runtime::RemoteDevice& device, Driver& driver) : device_(device), driver_(driver) {}
 
   /// Throws `runtime::OutOfMemory`.
-  std::shared_ptr<runtime::Buffer> take(std::size_t bytes);
+  std::shared_ptr<runtime::DeviceMemory> take(std::size_t bytes);
   /// Gives the memory that no buffer is using back to the driver.
   void release();
 

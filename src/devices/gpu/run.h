@@ -44,7 +44,7 @@ class Run {
   Context& context_;
   const runtime::StopFlag& stop_;
   Context::Turn turn_;
-  std::shared_ptr<runtime::Buffer> scratch_;
+  std::shared_ptr<runtime::DeviceMemory> scratch_;
   double seconds_ = 0;
 
   // Of the latest launch.

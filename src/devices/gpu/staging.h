@@ -26,7 +26,7 @@ class Staging {
     runtime::View copy;
   };
 
-  std::vector<std::shared_ptr<runtime::Buffer>> buffers_;
+  std::vector<std::shared_ptr<runtime::DeviceMemory>> buffers_;
   std::vector<Output> outputs_;
 };
 

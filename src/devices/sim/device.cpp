@@ -35,10 +35,10 @@ struct Ledger {
   }
 };
 
-class UnwrittenBuffer final : public runtime::Buffer {
+class UnwrittenBuffer final : public runtime::DeviceMemory {
  public:
-  explicit UnwrittenBuffer(std::shared_ptr<runtime::Buffer> memory)
-      : runtime::Buffer(memory->address(), memory->bytes()), memory_(std::move(memory)) {
+  explicit UnwrittenBuffer(std::shared_ptr<runtime::DeviceMemory> memory)
+      : runtime::DeviceMemory(memory->address(), memory->bytes()), memory_(std::move(memory)) {
     auto record = std::make_shared<Record>();
     record->bytes = bytes();
     const std::scoped_lock lock(Ledger::get().mutex);
@@ -53,7 +53,7 @@ class UnwrittenBuffer final : public runtime::Buffer {
   }
 
  private:
-  std::shared_ptr<runtime::Buffer> memory_;
+  std::shared_ptr<runtime::DeviceMemory> memory_;
 };
 
 class SimExecutable final : public runtime::Executable {
@@ -99,10 +99,11 @@ class SimDevice final : public runtime::HostDevice {
  public:
   SimDevice() : HostDevice("sim") {}
 
-  std::shared_ptr<runtime::Buffer> allocate(std::size_t bytes,
-                                            runtime::Contents contents) override {
+  std::shared_ptr<runtime::DeviceMemory> allocate(std::size_t bytes,
+                                                  runtime::Contents contents) override {
     // Zeros even where undefined, so that a faulty kernel does the same on every run.
-    std::shared_ptr<runtime::Buffer> memory = HostDevice::allocate(bytes, runtime::Contents::Zero);
+    std::shared_ptr<runtime::DeviceMemory> memory =
+        HostDevice::allocate(bytes, runtime::Contents::Zero);
     if (contents == runtime::Contents::Zero || bytes == 0) return memory;
     return std::make_shared<UnwrittenBuffer>(std::move(memory));
   }

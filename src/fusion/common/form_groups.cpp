@@ -44,7 +44,7 @@ struct Attempt {
   double work = 0;
 };
 
-double narrowest_block(const Definition& definition, const Size& variable) {
+double narrowest_tile(const Definition& definition, const Size& variable) {
   if (!definition.is_product()) {
     return contiguity(definition, variable) > 0 ? kNarrowestRun : 1;
   }
@@ -222,11 +222,11 @@ class Grouper {
     const Definition& definition = definitions_[at];
     double programs = 1;
     for (const Direction& direction : attempt.directions) {
-      const double narrowest = narrowest_block(definition, direction.variables.at(at));
-      const double blocks = std::ceil(form_.estimate(direction.extent) / narrowest);
+      const double narrowest = narrowest_tile(definition, direction.variables.at(at));
+      const double tiles = std::ceil(form_.estimate(direction.extent) / narrowest);
       // A guess at a dynamic size would leave a long sum with one part.
       const std::optional<Size> bound = upper_bound(direction.extent);
-      programs *= bound && bound->constant() ? blocks : std::max(blocks, kEnoughPrograms);
+      programs *= bound && bound->constant() ? tiles : std::max(tiles, kEnoughPrograms);
     }
     return programs;
   }

@@ -8,7 +8,7 @@
 namespace lanewise::fusion::inline common {
 namespace {
 
-/// Instructions in the body of a loop over a row, and of one over nothing but the block.
+/// Instructions in the body of a loop over a row, and of one over nothing but the tile.
 constexpr int kMaxBodyCost = 600;
 constexpr int kMaxUnrolledBodyCost = 8000;
 
@@ -20,22 +20,20 @@ class NestFormer {
     for (Definition& definition : std::exchange(group_.prologue, {})) add(std::move(definition));
     for (Definition& definition : std::exchange(group_.definitions, {})) {
       if (rule && rule(definition, [&](Definition part) { add(std::move(part)); })) continue;
-      merge_within(form_, definition, &Definition::variables, block());
+      merge_within(form_, definition, &Definition::variables, tile());
       order_loops(definition);
       add(std::move(definition));
     }
   }
 
  private:
-  const Index& block() const { return group_.block_variables; }
-  bool is_in_block(const Size& variable) const {
-    return std::ranges::count(block(), variable) != 0;
-  }
+  const Index& tile() const { return group_.tile_variables; }
+  bool is_in_tile(const Size& variable) const { return std::ranges::count(tile(), variable) != 0; }
 
-  /// The block's loops go outside, unless one of them is the one to vectorise.
+  /// The tile's loops go outside, unless one of them is the one to vectorise.
   void order_loops(Definition& definition) const {
-    Index& variables = definition.variables = without(definition.variables, block());
-    variables.insert(variables.begin(), block().begin(), block().end());
+    Index& variables = definition.variables = without(definition.variables, tile());
+    variables.insert(variables.begin(), tile().begin(), tile().end());
     if (definition.is_product()) return;
     Index& innermost = definition.reduced.empty() ? variables : definition.reduced;
     if (innermost.empty() || std::ranges::any_of(innermost, [](const Size& variable) {
@@ -71,12 +69,12 @@ class NestFormer {
     }
     for (std::size_t at = 0; at < own.size(); ++at) {
       if (own[at] == loops[at]) continue;
-      if (is_in_block(own[at]) || is_in_block(loops[at])) return false;
+      if (is_in_tile(own[at]) || is_in_tile(loops[at])) return false;
       if (extent_of(own[at]) != extent_of(loops[at])) return false;
     }
-    // Positions in a block never depend on each other, so loops over nothing else always merge.
-    const bool only_block = loops == block() && !reduces;
-    if (body_cost_ + size > (only_block ? kMaxUnrolledBodyCost : kMaxBodyCost)) return false;
+    // Positions in a tile never depend on each other, so loops over nothing else always merge.
+    const bool only_tile = loops == tile() && !reduces;
+    if (body_cost_ + size > (only_tile ? kMaxUnrolledBodyCost : kMaxBodyCost)) return false;
 
     const auto split = loops.end() - std::ssize(definition.reduced);
     form_.substitute(definition, replacing_each(own, loops));
@@ -85,7 +83,7 @@ class NestFormer {
     const auto is_in_order = [&](const Definition& member) {
       return may_follow(member, definition);
     };
-    if (!only_block && !std::ranges::all_of(nest.members, is_in_order)) return false;
+    if (!only_tile && !std::ranges::all_of(nest.members, is_in_order)) return false;
     if (reduces) {
       nest.outer = definition.variables;
       nest.reduced = definition.reduced;

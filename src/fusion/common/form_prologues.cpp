@@ -5,7 +5,7 @@
 namespace lanewise::fusion::inline common {
 namespace {
 
-/// Well below what one program does for its block.
+/// Well below what one program does for its tile.
 constexpr double kMaxPrologueWork = 4096;
 
 bool is_small(const MiddleForm& form, const Group& group) {

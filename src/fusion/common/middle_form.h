@@ -83,10 +83,10 @@ struct GroupAxis {
   Size extent;
   Index variables;  ///< For each definition, its variable that runs along the axis.
   /// The positions that one program takes, and a constant bound on that.
-  Size block = 1;
+  Size tile = 1;
   std::int64_t capacity = 1;
 
-  void set_block(std::int64_t length) { block = capacity = std::max<std::int64_t>(length, 1); }
+  void set_tile(std::int64_t length) { tile = capacity = std::max<std::int64_t>(length, 1); }
 };
 
 /// Memory that only one group uses, of which each program has its own part.
@@ -109,8 +109,8 @@ struct Group {
   /// Small definitions that lack the axes. Each program runs them whole, before the others.
   std::vector<Definition> prologue;
   std::vector<Definition> definitions;
-  std::vector<GroupAxis> axes;  ///< Outermost first. `cut_into_blocks` removes them.
-  /// A repeat around all definitions, whose iterations are the blocks. There are then no axes.
+  std::vector<GroupAxis> axes;  ///< Outermost first. `cut_into_tiles` removes them.
+  /// A repeat around all definitions, whose iterations are the tiles. There are then no axes.
   int parallel_repeat = kNone;
   /// The internal memories that no other group uses, but for those that the prologue fills.
   std::set<int> own_memories;
@@ -118,18 +118,18 @@ struct Group {
   int threads = 1;       ///< Of each program.
   int staged_loads = 0;  ///< So many of the first definitions only fill shared memory for the rest.
 
-  // From `cut_into_blocks` on:
+  // From `cut_into_tiles` on:
 
-  Size blocks = 1;
-  Size block_number;  ///< A symbol.
-  /// Symbols that follow from the block's number, in order, with their values.
+  Size tiles = 1;
+  Size tile_number;  ///< A symbol.
+  /// Symbols that follow from the tile's number, in order, with their values.
   std::vector<std::pair<Size, Size>> bindings;
-  /// The variables that run over a block, one for each axis on which it is longer than 1.
-  Index block_variables;
-  /// Bounds on the extents of the block's variables, by their ids.
+  /// The variables that run over a tile, one for each axis on which it is longer than 1.
+  Index tile_variables;
+  /// Bounds on the extents of the tile's variables, by their ids.
   std::map<int, std::int64_t> capacities;
-  /// The ids of those whose bound is the length of every block but the last.
-  std::set<int> filled_blocks;
+  /// The ids of those whose bound is the length of every tile but the last.
+  std::set<int> filled_tiles;
 
   // From `form_nests` on:
 

@@ -34,9 +34,9 @@ void form_prologues(MiddleForm& form);
 /// Gives each group the internal memories that no other uses.
 void find_own_memories(MiddleForm& form);
 
-/// Rewrites a group as what one program does: its definitions run over one block of the axes, and
-/// its own memories hold just that block.
-void cut_into_blocks(MiddleForm& form, Group& group);
+/// Rewrites a group as what one program does: its definitions run over one tile of the axes, and
+/// its own memories hold just that tile.
+void cut_into_tiles(MiddleForm& form, Group& group);
 
 using AddToNest = std::function<void(Definition)>;
 using NestRule = std::function<bool(Definition& definition, const AddToNest& add)>;

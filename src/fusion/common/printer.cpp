@@ -62,15 +62,15 @@ class Printer {
   void group(const Group& group) {
     line(0, "group, threads ", group.threads);
     for (const GroupAxis& axis : group.axes) {
-      line(1, "axis ", to_string(axis.variables), " < ", to_string(axis.extent), ", block ",
-           to_string(axis.block));
+      line(1, "axis ", to_string(axis.variables), " < ", to_string(axis.extent), ", tile ",
+           to_string(axis.tile));
     }
     for (const int memory : group.own_memories) line(1, "own m", memory);
     for (const auto& [memory, own] : group.privates) {
       line(1, own.spilled ? "spilled m" : "private m", memory, to_string(Index{own.length}));
     }
-    if (group.block_number != 0)
-      line(1, "block ", to_string(group.block_number), " < ", to_string(group.blocks));
+    if (group.tile_number != 0)
+      line(1, "tile ", to_string(group.tile_number), " < ", to_string(group.tiles));
     for (const auto& [symbol, value] : group.bindings)
       line(1, to_string(symbol), " = ", to_string(value));
     for (const Nest& each : group.nests) nest(1, "nest ", each.members);

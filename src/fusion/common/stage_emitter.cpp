@@ -34,17 +34,17 @@ StageEmitter::StageEmitter(MiddleForm& form, const Group& group, PrivateRoom roo
       terms_(form, build_, memory_) {}
 
 void StageEmitter::run() {
-  const auto emit_block = [&](Value* number) {
-    terms_.bind(group_.block_number, number);
+  const auto emit_tile = [&](Value* number) {
+    terms_.bind(group_.tile_number, number);
     for (const auto& [symbol, value] : group_.bindings) terms_.bind(symbol, terms_.size(value));
     emit_nests(group_.nests, 0);
   };
   Value* first = build_.query(ir::Opcode::ProgramId, 0);
-  if (stage_.programs == group_.blocks) {
-    emit_block(first);
+  if (stage_.programs == group_.tiles) {
+    emit_tile(first);
   } else {
     Value* programs = build_.query(ir::Opcode::NumGroups, 0);
-    in_order(first, terms_.size(group_.blocks), programs, emit_block);
+    in_order(first, terms_.size(group_.tiles), programs, emit_tile);
   }
   form_.plan.stages.push_back(std::move(stage_));
 }

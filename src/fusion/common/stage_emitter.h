@@ -1,4 +1,4 @@
-// From a group's nests to a kernel: the loops over blocks and repeats, which all devices share.
+// From a group's nests to a kernel: the loops over tiles and repeats, which all devices share.
 #pragma once
 
 #include "fusion/common/term_emitter.h"

@@ -59,7 +59,7 @@ StageMemory::StageMemory(MiddleForm& form, const Group& group, ir::Builder& buil
                          PrivateRoom room)
     : form_(form), group_(group), build_(build), stage_(stage), room_(std::move(room)) {
   build.location = group.nests[0].members[0].location;
-  stage.programs = group.blocks;
+  stage.programs = group.tiles;
   place_locals();
 }
 
@@ -120,7 +120,7 @@ int StageMemory::new_temporary(ir::Scalar dtype, const Size& length) {
 
 StageMemory::Place StageMemory::place_outside(int index) {
   Memory& memory = form_.memories[index];
-  Source source{Source::Kind::Argument, memory.position};
+  Source source{Source::Kind::Parameter, memory.position};
   if (memory.role == Memory::Role::Result) source.kind = Source::Kind::Result;
   if (memory.is_internal()) {
     if (memory.temporary == kNone)
@@ -152,7 +152,7 @@ ir::Value* StageMemory::scalar(int position, ir::Scalar type) {
   ir::Value*& value = scalars_[position];
   if (value == nullptr) {
     value = new_parameter(form_.graph.arguments[position].name, ir::Type::of(type),
-                          {Source::Kind::Argument, position});
+                          {Source::Kind::Parameter, position});
   }
   return value;
 }

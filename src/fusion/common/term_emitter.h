@@ -3,8 +3,8 @@
 
 #include <unordered_map>
 
-#include "fusion/common/blocks.h"
 #include "fusion/common/stage_memory.h"
+#include "fusion/common/tiles.h"
 #include "schedules/matmul.h"
 
 namespace lanewise::fusion::inline common {

@@ -3,7 +3,7 @@
 
 #include "fusion/common/stage_emitter.h"
 #include "fusion/cpu/passes.h"
-#include "fusion/cpu/product_blocks.h"
+#include "fusion/cpu/product_tiles.h"
 #include "graph/call.h"
 #include "schedules/cpu/matmul.h"
 #include "schedules/loops.h"
@@ -22,7 +22,7 @@ constexpr std::array<std::int64_t, 2> kRunLengths{64 * 64, 64};
 constexpr std::int64_t kMaxShortReduction = 16;
 constexpr int kMaxShortReductionCost = 12;
 
-/// Programs that share the blocks when some memory is spilled. More than one a thread evens out
+/// Programs that share the tiles when some memory is spilled. More than one a thread evens out
 /// their loads.
 constexpr int kProgramsPerThread = 4;
 /// With a matmul's packed operands, this keeps a thread's scratch under 4 MB.
@@ -30,10 +30,10 @@ constexpr std::int64_t kMaxLocalBytes = 2 << 20;
 
 PrivateRoom find_room(const Group& group) {
   const Size threads = Size::symbol(graph::kThreadCountSymbol, false);
-  const bool has_few_blocks = is_at_most(group.blocks, kProgramsPerThread);
+  const bool has_few_tiles = is_at_most(group.tiles, kProgramsPerThread);
   return {.bytes = kMaxLocalBytes,
           .spilling_programs =
-              has_few_blocks ? group.blocks : min(group.blocks, threads * kProgramsPerThread)};
+              has_few_tiles ? group.tiles : min(group.tiles, threads * kProgramsPerThread)};
 }
 
 class CpuStageEmitter : public StageEmitter {
@@ -173,7 +173,7 @@ class CpuStageEmitter : public StageEmitter {
       product.rows = length(axes.row);
       product.columns = length(axes.column);
       product.depth = length(depth);
-      // A block is never empty, but a side that it does not cut may be.
+      // A tile is never empty, but a side that it does not cut may be.
       Value* has_elements = build_.boolean(true);
       for (const Size& side : graph::only_variables({axes.row, axes.column})) {
         if (group_.capacity_of(side)) continue;

@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "fusion/common/blocks.h"
 #include "fusion/common/passes.h"
+#include "fusion/common/tiles.h"
 #include "fusion/cpu/passes.h"
 
 namespace lanewise::fusion::cpu {
@@ -17,7 +17,7 @@ constexpr int kMaxTransposingCost = 40;
 /// Where a load runs along the next to last loop, that loop takes four steps at once, so that the
 /// vectoriser can transpose in registers.
 bool add_transposition(MiddleForm& form, Group& group, Definition definition) {
-  const Index& loops = group.block_variables;
+  const Index& loops = group.tile_variables;
   if (loops.size() < 2 || definition.variables.size() != loops.size() ||
       cost(definition.roots()) > kMaxTransposingCost) {
     return false;
@@ -50,23 +50,23 @@ bool add_transposition(MiddleForm& form, Group& group, Definition definition) {
 }  // namespace
 
 void form_cpu_nests(MiddleForm& form, Group& group) {
-  const Index& block = group.block_variables;
+  const Index& tile = group.tile_variables;
   std::int64_t budget = kUnrollingBudget;
   form_nests(form, group, [&](Definition& definition, const AddToNest& add) {
-    if (block.empty() || !is_tiny(definition, block)) return false;
-    const Index inner = without(definition.variables, block);
+    if (tile.empty() || !is_tiny(definition, tile)) return false;
+    const Index inner = without(definition.variables, tile);
     const std::int64_t size = space_of(inner).offset() * cost(definition.roots());
     if (!inner.empty() && size <= budget) {
       budget -= size;
       for_each_point(inner, [&](const graph::Replacer& point) {
         Definition copy = definition;
         form.substitute(copy, point);
-        copy.variables = block;
+        copy.variables = tile;
         add(std::move(copy));
       });
     } else if (!add_transposition(form, group, definition)) {
       definition.variables = inner;
-      definition.variables.insert(definition.variables.end(), block.begin(), block.end());
+      definition.variables.insert(definition.variables.end(), tile.begin(), tile.end());
       add(std::move(definition));
     }
     return true;

@@ -11,10 +11,10 @@ void split_cpu_reductions(MiddleForm& form);
 
 /// Decides how much of each axis one program takes: enough to fill vectors and to reuse what it
 /// loads, little enough to stay in the caches and to leave work for every core.
-void choose_cpu_blocks(MiddleForm& form, Group& group);
+void choose_cpu_tiles(MiddleForm& form, Group& group);
 
 /// As `form_nests`, but tiny definitions are unrolled first, so that a run of them is one loop over
-/// the block, with its values in registers.
+/// the tile, with its values in registers.
 void form_cpu_nests(MiddleForm& form, Group& group);
 
 /// From a group's nests to a kernel of one-thread programs.

@@ -55,7 +55,7 @@ PrivateRoom find_room(const MiddleForm& form, const Group& group, const NestLayo
     slice_bytes = slice_bytes + own.length * ir::byte_size(form.memories[memory].dtype);
   }
   const Size fitting = min(floor_div(kSpilledBytes, slice_bytes), kMostSpillingPrograms);
-  const Size programs = min(group.blocks, max(fitting, kFewestSpillingPrograms));
+  const Size programs = min(group.tiles, max(fitting, kFewestSpillingPrograms));
   if (threads == 1) return {Opcode::LocalArray, kMostBytesOfThread, programs};
 
   const std::int64_t for_collectives = threads + threads / kSimdGroupSize + 1;

@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "fusion/common/blocks.h"
 #include "fusion/common/passes.h"
+#include "fusion/common/tiles.h"
 #include "fusion/gpu/lengths.h"
 #include "fusion/gpu/passes.h"
 
@@ -11,7 +11,7 @@ namespace {
 /// One program may take so many elements, or so much of a product, to save a launch.
 constexpr std::int64_t kFewElements = 1 << 14;
 constexpr std::int64_t kSmallProduct = 1 << 22;
-constexpr std::int64_t kEnoughBlocks = 64;
+constexpr std::int64_t kEnoughTiles = 64;
 constexpr std::int64_t kNarrowestTile = 16;
 /// A product that is longer than this in its depth and in a side must have that side as an axis.
 /// Those of attention are short in one or the other, and so stay with their softmax.
@@ -67,9 +67,9 @@ class Test {
     const auto programs = [&](const Index& variables) {
       std::int64_t count = 1;
       for (const Size& variable : variables) {
-        const std::int64_t block = std::ranges::count(sides, variable) != 0 ? kNarrowestTile : 1;
-        const std::int64_t blocks = std::max<std::int64_t>(length_of({}, variable) / block, 1);
-        count = std::min(count * blocks, kEnoughBlocks);
+        const std::int64_t tile = std::ranges::count(sides, variable) != 0 ? kNarrowestTile : 1;
+        const std::int64_t tiles = std::max<std::int64_t>(length_of({}, variable) / tile, 1);
+        count = std::min(count * tiles, kEnoughTiles);
       }
       return count;
     };

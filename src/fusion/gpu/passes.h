@@ -18,14 +18,14 @@ void order_axes(MiddleForm& form, Group& group);
 
 inline constexpr std::int64_t kTransposedSide = 32;
 /// In an element-wise group, sends a load that runs across the stores through a square of shared
-/// memory, so that both coalesce. That square is the block.
+/// memory, so that both coalesce. That square is the tile.
 void stage_transposes(MiddleForm& form, Group& group);
 
 /// Decides how much of each axis one program takes. With no loop but over the axes, each position
-/// is a program of one thread, and the device packs those into full blocks whatever the shape.
-void choose_gpu_blocks(MiddleForm& form, Group& group);
+/// is a program of one thread, and the device packs those into full thread blocks in any shape.
+void choose_gpu_tiles(MiddleForm& form, Group& group);
 
-/// A product that the block was not chosen for may have been left with a few rows or columns. It
+/// A product that the tile was not chosen for may have been left with a few rows or columns. It
 /// becomes a reduction.
 void reduce_thin_products(MiddleForm& form, Group& group);
 

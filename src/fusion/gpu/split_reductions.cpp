@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "fusion/common/blocks.h"
 #include "fusion/common/merge_axes.h"
 #include "fusion/common/reductions.h"
+#include "fusion/common/tiles.h"
 #include "fusion/gpu/coalescing.h"
 #include "fusion/gpu/lengths.h"
 #include "fusion/gpu/passes.h"

@@ -86,7 +86,7 @@ void stage_transposes(MiddleForm& form, Group& group) {
     add_tiles(form, group, crossings);
     group.staged_loads = static_cast<int>(crossings.size());
     for (GroupAxis* side : {&group.axes[axis], &group.axes.back()}) {
-      side->set_block(std::min(kTransposedSide, length_of(side->extent)));
+      side->set_tile(std::min(kTransposedSide, length_of(side->extent)));
     }
     return;
   }

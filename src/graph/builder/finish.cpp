@@ -62,7 +62,7 @@ void spread_dynamic_sizes(State& state) {
 }
 
 void fix_automatic_sizes(State& state, Solution& solution) {
-  for (Argument& argument : state.graph.arguments) {
+  for (Parameter& argument : state.graph.arguments) {
     for (Size& size : argument.sizes) {
       if (!state.has_origin(size, Origin::Automatic)) continue;
       solution.set(size, state.example(size));

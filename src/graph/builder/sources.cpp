@@ -28,14 +28,14 @@ Array GraphBuilder::tensor_argument(std::string name, Scalar dtype, const std::v
   const int buffer = static_cast<int>(self.graph.buffers.size());
   const int position = static_cast<int>(self.graph.arguments.size());
   self.graph.buffers.push_back({Buffer::Role::Argument, position, name, dtype, shape, contiguous});
-  self.graph.arguments.push_back({Argument::Kind::Tensor, std::move(name), buffer, shape});
+  self.graph.arguments.push_back({Parameter::Kind::Tensor, std::move(name), buffer, shape});
   self.storages.push_back({.buffer = buffer});
   return {static_cast<int>(self.storages.size()) - 1, IndexMap::identity(shape), dtype};
 }
 
 Size GraphBuilder::integer_argument(std::string name, std::int64_t example) {
   const Size symbol = state().new_symbol({Origin::Integer}, example, true);
-  state().graph.arguments.push_back({Argument::Kind::Integer, std::move(name), kNone, {symbol}});
+  state().graph.arguments.push_back({Parameter::Kind::Integer, std::move(name), kNone, {symbol}});
   return symbol;
 }
 
@@ -43,7 +43,7 @@ Array GraphBuilder::float_argument(std::string name) {
   State& self = state();
   Node node{.kind = NodeKind::Scalar, .dtype = Scalar::Float64};
   node.argument = static_cast<int>(self.graph.arguments.size());
-  self.graph.arguments.push_back({Argument::Kind::Float, std::move(name)});
+  self.graph.arguments.push_back({Parameter::Kind::Float, std::move(name)});
   Array array = weakened(self.add_array(std::move(node)));
   self.storages[array.storage].body = kNone;
   return array;

@@ -176,7 +176,7 @@ class Differentiator {
       const std::string name = concat("gradient of ", model.name);
       const int buffer =
           graph.add_buffer({Buffer::Role::Argument, position, name, model.dtype, model.shape});
-      graph.arguments.push_back({Argument::Kind::Tensor, name, buffer, model.shape});
+      graph.arguments.push_back({Parameter::Kind::Tensor, name, buffer, model.shape});
       if (active_.buffers[output]) of_buffer(output).add(out_.read(buffer, out_.whole(buffer)));
     }
   }
@@ -393,9 +393,9 @@ EqualSizes find_equal_sizes(const Graph& graph, const SymbolValues& symbols) {
   EqualSizes pairs;
   if (graph.loops.empty()) return pairs;
   std::map<std::int64_t, int> first_with_value;
-  for (const Argument& argument : graph.arguments) {
+  for (const Parameter& argument : graph.arguments) {
     for (const Size& size : argument.sizes) {
-      if (argument.kind != Argument::Kind::Tensor || size.atom() == nullptr) continue;
+      if (argument.kind != Parameter::Kind::Tensor || size.atom() == nullptr) continue;
       const int symbol = size.atom()->id;
       const int first = first_with_value.try_emplace(symbols[symbol], symbol).first->second;
       if (first != symbol) pairs.emplace_back(symbol, first);

@@ -58,7 +58,8 @@ class Interleaver : public Rewriter {
 
 }  // namespace
 
-void interleave_threads(Function& function, const BlockShape& shape, const GpuTarget& target) {
+void interleave_threads(Function& function, const ThreadBlockShape& shape,
+                        const GpuTarget& target) {
   if (!target.is_cpu || shape.thread_count() < kLeastThreads) return;
   ir::Simplifier builder(function);
   Interleaver interleaver(builder, shape.thread_count());

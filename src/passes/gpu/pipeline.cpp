@@ -11,7 +11,7 @@
 #include "passes/common/resolve_updates.h"
 #include "passes/common/specialize_threads.h"
 #include "passes/gpu/demote_doubles.h"
-#include "passes/gpu/gather_in_blocks.h"
+#include "passes/gpu/gather_in_thread_blocks.h"
 #include "passes/gpu/interleave_threads.h"
 #include "passes/gpu/merge_barriers.h"
 #include "passes/gpu/relax_atomics.h"
@@ -53,9 +53,9 @@ constexpr std::array kGpuPasses{
     PASS(remove_dead_code),
     PASS(relax_atomics, context.specialization.thread_count()),
     PASS(take_turns, context.specialization.thread_count(), context.gpu),
-    PASS(shape_blocks, context.specialization.threads, context.gpu, context.shape),
+    PASS(shape_thread_blocks, context.specialization.threads, context.gpu, context.shape),
     PASS(make_lanes_uniform, context),
-    PASS(gather_in_blocks, context.shape),
+    PASS(gather_in_thread_blocks, context.shape),
     PASS(spread_matrices, context.shape.thread_count(), context.gpu),
     PASS(interleave_threads, context.shape, context.gpu),
     PASS(remove_dead_code),

@@ -2,14 +2,14 @@
 #pragma once
 
 #include "passes/common/pass.h"
-#include "passes/gpu/shape_blocks.h"
+#include "passes/gpu/shape_thread_blocks.h"
 #include "support/gpu_target.h"
 
 namespace lanewise::passes::gpu {
 
 struct GpuContext : Context {
   GpuTarget gpu;
-  BlockShape shape;  ///< Set by `shape_blocks`.
+  ThreadBlockShape shape;  ///< Set by `shape_thread_blocks`.
 };
 
 /// Their context must be a `GpuContext`. What depends on a launch's claims is left for

@@ -8,9 +8,7 @@ using ir::Value;
 
 /// Each row of a strip takes an address register, and a way of the first-level cache.
 constexpr std::int64_t kMostStripRows = 8;
-constexpr std::int64_t kMostRows = 528;
 constexpr std::int64_t kUsualColumns = 256;
-constexpr std::int64_t kMostColumns = 1024;
 constexpr std::int64_t kFewestColumns = 64;
 constexpr std::int64_t kFewRows = 64;
 /// A left operand that is read in place comes fastest from memory in long runs, and a copied one
@@ -58,24 +56,24 @@ CacheTile choose_cache_tile(ir::Builder& build, const Matmul& product, RegisterT
   };
 
   // The panels take half of the second-level cache.
-  constexpr std::int64_t kLeastRoom = kMostColumns * kLineElements;
+  constexpr std::int64_t kLeastRoom = kMostTileColumns * kLineElements;
   const int bytes = std::max(ir::byte_size(problem.dtype), 4);
   const std::int64_t room = std::max(machine.second_cache_bytes / 2 / bytes, kLeastRoom);
   const std::int64_t width = registers.columns();
   CacheTile tile{
-      .most_rows = fitted(problem.rows, 1, kMostRows),
-      .most_columns = fitted(problem.columns, width, kMostColumns),
+      .most_rows = fitted(problem.rows, 1, kMostTileRows),
+      .most_columns = fitted(problem.columns, width, kMostTileColumns),
       .most_depth = fitted(problem.depth, kLineElements,
                            is_read_in_place(problem.left) ? kMostDepthInPlace : kMostDepthCopied)};
   tile.most_packed = std::min(room, tile.most_columns * tile.most_depth);
 
   // With few rows the time goes into reading the right operand, so a tile is long in the direction
   // in which that lies. A wide one leaves room for its sums.
-  Value* rows = clamp(product.rows, 1, kMostRows);
+  Value* rows = clamp(product.rows, 1, kMostTileRows);
   Value* for_reading = clamp(build.mul(rows, number(2)), kFewestColumns, kUsualColumns);
   Value* share = number(room);
   if (!problem.right.along_depth) {
-    for_reading = clamp(build.floor_div(share, rows), kUsualColumns, kMostColumns);
+    for_reading = clamp(build.floor_div(share, rows), kUsualColumns, kMostTileColumns);
     share = build.select(build.less_equal(rows, number(kFewRows)),
                          number(std::max(room / 4, kLeastRoom)), share);
   }
@@ -83,7 +81,7 @@ CacheTile choose_cache_tile(ir::Builder& build, const Matmul& product, RegisterT
   Value* depth = loops.round_up(build.max(product.depth, number(1)), kLineElements);
   Value* for_writing =
       build.select(build.less_equal(depth, number(tile.most_depth)),
-                   clamp(build.floor_div(share, depth), width, kMostColumns), number(width));
+                   clamp(build.floor_div(share, depth), width, kMostTileColumns), number(width));
 
   // The outer clamps change nothing, but they tell the passes that the loops are short.
   Value* widest = round_down(build.max(for_reading, for_writing), width);

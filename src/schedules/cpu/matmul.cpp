@@ -16,7 +16,6 @@ constexpr std::int64_t kMostSkinnyRows = 4;
 constexpr std::int64_t kNarrow = 48;
 constexpr std::int64_t kLongDepth = 256;
 constexpr std::int64_t kTallRegisterRows = 3;
-constexpr std::int64_t kTallTileRows = 528;
 
 bool is_known_at_most(std::optional<std::int64_t> size, std::int64_t limit) {
   return size && *size <= limit;
@@ -93,7 +92,7 @@ void emit_matmul(Builder& build, const Matmul& product, const Machine& machine) 
         fitted(problem.columns, 1, count_sums(problem, machine) / kTallRegisterRows);
     Value* is_long = build.less_equal(build.integer(kLongDepth), product.depth);
     form = either(build.bit_and(columns_at_most(few), is_long),
-                  dots({kTallRegisterRows, few}, {kTallTileRows, few}), form);
+                  dots({kTallRegisterRows, few}, {kMostTileRows, few}), form);
   }
   if (!problem.right.along_depth) {
     form = either(

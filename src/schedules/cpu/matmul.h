@@ -6,6 +6,10 @@
 
 namespace lanewise::schedules::cpu {
 
+/// The most of a product's result that is computed together.
+inline constexpr std::int64_t kMostTileRows = 528;
+inline constexpr std::int64_t kMostTileColumns = 1024;
+
 /// Emits only what the simulator runs. In fast math, sums may be regrouped, but never in a way that
 /// depends on the number of threads.
 void emit_matmul(ir::Builder& build, const Matmul& product, const Machine& machine);

@@ -250,7 +250,7 @@ class Driver final : public gpu::Driver {
   Handle queue_;
   Handle side_queue_ = nullptr;
   gpu::AddressMap buffers_;
-  std::shared_ptr<runtime::Buffer> flags_;
+  std::shared_ptr<runtime::DeviceMemory> flags_;
   std::byte* first_flag_ = nullptr;
   std::vector<Owned> events_;  ///< One for each launch of the burst.
 };

@@ -1,4 +1,4 @@
-#include "passes/gpu/shape_blocks.h"
+#include "passes/gpu/shape_thread_blocks.h"
 
 #include <algorithm>
 
@@ -21,7 +21,7 @@ bool is_position(const Op& op) {
 
 class Shaper : public Rewriter {
  public:
-  Shaper(Builder& builder, std::array<int, 3> threads, const BlockShape& shape)
+  Shaper(Builder& builder, std::array<int, 3> threads, const ThreadBlockShape& shape)
       : Rewriter(builder), threads_(threads), shape_(shape) {}
 
   void shape_function() {
@@ -63,12 +63,12 @@ class Shaper : public Rewriter {
   }
 
   std::array<int, 3> threads_;
-  const BlockShape& shape_;
+  const ThreadBlockShape& shape_;
 };
 
-BlockShape choose_shape(const Function& function, std::array<int, 3> threads,
-                        const GpuTarget& target) {
-  BlockShape shape{.threads = threads};
+ThreadBlockShape choose_shape(const Function& function, std::array<int, 3> threads,
+                              const GpuTarget& target) {
+  ThreadBlockShape shape{.threads = threads};
   const int count = shape.thread_count();
   if (contains(*function.body, analysis::needs_lock_step)) {
     shape.threads = {(count + kSimdGroupSize - 1) / kSimdGroupSize * kSimdGroupSize, 1, 1};
@@ -91,8 +91,8 @@ BlockShape choose_shape(const Function& function, std::array<int, 3> threads,
 
 }  // namespace
 
-void shape_blocks(Function& function, std::array<int, 3> threads, const GpuTarget& target,
-                  BlockShape& shape) {
+void shape_thread_blocks(Function& function, std::array<int, 3> threads, const GpuTarget& target,
+                         ThreadBlockShape& shape) {
   shape = choose_shape(function, threads, target);
   ir::Simplifier builder(function);
   Shaper(builder, threads, shape).shape_function();

@@ -1,4 +1,4 @@
-#include "passes/gpu/gather_in_blocks.h"
+#include "passes/gpu/gather_in_thread_blocks.h"
 
 #include <algorithm>
 
@@ -17,7 +17,7 @@ constexpr int kDeepestAddress = 6;
 
 class Gatherer : public Rewriter {
  public:
-  Gatherer(Builder& builder, const BlockShape& shape)
+  Gatherer(Builder& builder, const ThreadBlockShape& shape)
       : Rewriter(builder), old_(*builder.function.body), shape_(shape) {}
 
   void gather_function() {
@@ -124,13 +124,13 @@ class Gatherer : public Rewriter {
   }
 
   const Region& old_;
-  const BlockShape& shape_;
+  const ThreadBlockShape& shape_;
   std::vector<Total> totals_;
 };
 
 }  // namespace
 
-void gather_in_blocks(Function& function, const BlockShape& shape) {
+void gather_in_thread_blocks(Function& function, const ThreadBlockShape& shape) {
   if (!shape.packed && shape.thread_count() == 1) return;
   Builder builder(function);
   Gatherer(builder, shape).gather_function();

@@ -1,4 +1,4 @@
-#include "fusion/cpu/product_blocks.h"
+#include "fusion/cpu/product_tiles.h"
 
 #include "schedules/cpu/matmul.h"
 #include "schedules/loops.h"
@@ -6,22 +6,20 @@
 namespace lanewise::fusion::cpu {
 namespace {
 
-constexpr std::int64_t kMostBlockRows = 528;
 /// A right operand that lies along its columns is read fastest in long runs.
-constexpr std::int64_t kMostBlockColumns = 1024;
 constexpr std::int64_t kMostColumnsAlongDepth = 256;
 /// Every cut between rows packs the right operand once more, and one between columns reads the
 /// left.
-constexpr std::int64_t kFewestBlockRows = 24;
-constexpr std::int64_t kFewestBlockColumns = 96;
-/// A block holds whole register tiles.
+constexpr std::int64_t kFewestTileRows = 24;
+constexpr std::int64_t kFewestTileColumns = 96;
+/// A tile holds whole register tiles.
 constexpr std::int64_t kStripRows = 6;
 constexpr std::int64_t kDotRows = 4;
-/// Each pair of blocks has at least this many multiplications, until there are enough pairs.
+/// Each pair of tiles has at least this many multiplications, until there are enough pairs.
 constexpr std::int64_t kWorkOfAPair = 1 << 26;
 constexpr std::int64_t kEnoughPairs = 4;
 
-/// An odd number of blocks would leave one of two cores idle at the end.
+/// An odd number of tiles would leave one of two cores idle at the end.
 Size even_if_several(const Size& count) {
   return min(floor_div(count + 1, 2) * 2, count * 2 - 1);
 }
@@ -79,7 +77,7 @@ schedules::MatmulProblem describe_product(const Group& group, const Definition& 
     return variable == 0 ? std::optional<std::int64_t>(1) : group.capacity_of(variable);
   };
   const auto is_filled = [&](const Size& variable) {
-    return variable != 0 && group.filled_blocks.contains(variable.atom()->id);
+    return variable != 0 && group.filled_tiles.contains(variable.atom()->id);
   };
   const Size& depth = definition.reduced[0];
   return {.dtype = definition.operands[0]->type,
@@ -92,15 +90,16 @@ schedules::MatmulProblem describe_product(const Group& group, const Definition& 
           .right = describe_operand(definition.operands[1], axes.column, depth)};
 }
 
-schedules::MatmulTile largest_product_block(const schedules::MatmulProblem& whole) {
-  const std::int64_t columns = whole.right.along_depth ? kMostColumnsAlongDepth : kMostBlockColumns;
-  return {schedules::fitted(whole.rows, 1, kMostBlockRows),
+schedules::MatmulTile largest_product_tile(const schedules::MatmulProblem& whole) {
+  const std::int64_t columns =
+      whole.right.along_depth ? kMostColumnsAlongDepth : schedules::cpu::kMostTileColumns;
+  return {schedules::fitted(whole.rows, 1, schedules::cpu::kMostTileRows),
           schedules::fitted(whole.columns, 1, columns)};
 }
 
-std::pair<Size, Size> balance_product_blocks(const schedules::MatmulProblem& problem,
-                                             const MatmulSizes& whole, schedules::MatmulTile most,
-                                             const schedules::Machine& machine) {
+std::pair<Size, Size> balance_product_tiles(const schedules::MatmulProblem& problem,
+                                            const MatmulSizes& whole, schedules::MatmulTile most,
+                                            const schedules::Machine& machine) {
   const Size work = whole.rows * whole.columns * whole.depth * whole.batches;
   const Size pairs = max(min(floor_div(work, kWorkOfAPair), kEnoughPairs), 1);
   const Size wanted = ceil_div(pairs * 2, max(whole.batches, 1));
@@ -111,15 +110,15 @@ std::pair<Size, Size> balance_product_blocks(const schedules::MatmulProblem& pro
   const Size needed_down = max(ceil_div(whole.rows, most.rows), 1);
   // Dot products pack nothing, so cuts cost them little. Columns are cut finely only if rows cannot
   // be.
-  schedules::MatmulProblem block = problem;
-  block.columns = most.columns;
-  const bool cuts_finely = whole.rows == 1 && schedules::cpu::takes_dot_products(block);
+  schedules::MatmulProblem tile = problem;
+  tile.columns = most.columns;
+  const bool cuts_finely = whole.rows == 1 && schedules::cpu::takes_dot_products(tile);
   const Size across =
       even_if_several(parts(whole.columns, ceil_div(wanted, needed_down),
-                            cuts_finely ? kDotRows : kFewestBlockColumns, most.columns));
+                            cuts_finely ? kDotRows : kFewestTileColumns, most.columns));
   const bool packs = !schedules::cpu::takes_dot_products(problem);
   const Size down = even_if_several(
-      parts(whole.rows, ceil_div(wanted, across), packs ? kFewestBlockRows : kDotRows, most.rows));
+      parts(whole.rows, ceil_div(wanted, across), packs ? kFewestTileRows : kDotRows, most.rows));
   return {side_of(whole.rows, down, packs ? kStripRows : kDotRows, most.rows),
           side_of(whole.columns, across, cuts_finely ? kDotRows : machine.vector_bytes / 2,
                   most.columns)};

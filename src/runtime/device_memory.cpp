@@ -1,4 +1,4 @@
-#include "runtime/buffer.h"
+#include "runtime/device_memory.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -24,16 +24,16 @@ std::byte* align_up(void* pointer, std::size_t alignment) {
   return static_cast<std::byte*>(pointer) + (alignment - address % alignment) % alignment;
 }
 
-class HostBuffer final : public Buffer {
+class HostBuffer final : public DeviceMemory {
  public:
   HostBuffer(Block block, std::size_t bytes)
-      : Buffer(align_up(block.get(), kBufferAlignment), bytes), block_(std::move(block)) {}
+      : DeviceMemory(align_up(block.get(), kBufferAlignment), bytes), block_(std::move(block)) {}
 
  private:
   Block block_;
 };
 
-void advise_huge_pages([[maybe_unused]] const Buffer& buffer) {
+void advise_huge_pages([[maybe_unused]] const DeviceMemory& buffer) {
 #ifdef MADV_HUGEPAGE
   std::byte* first = align_up(buffer.address(), static_cast<std::size_t>(sysconf(_SC_PAGESIZE)));
   // It is only advice, so a refusal does no harm.
@@ -43,7 +43,7 @@ void advise_huge_pages([[maybe_unused]] const Buffer& buffer) {
 
 }  // namespace
 
-std::shared_ptr<Buffer> allocate_host(std::size_t bytes, Contents contents) {
+std::shared_ptr<DeviceMemory> allocate_host(std::size_t bytes, Contents contents) {
   if (bytes > std::numeric_limits<std::ptrdiff_t>::max() - kBufferAlignment) throw std::bad_alloc();
   // `calloc` has no aligned form, and it alone gives zeros without touching fresh pages.
   const std::size_t padded = bytes + kBufferAlignment;

@@ -3,28 +3,28 @@
 #include <cmath>
 #include <ranges>
 
-#include "fusion/common/blocks.h"
 #include "fusion/common/merge_axes.h"
+#include "fusion/common/tiles.h"
 #include "fusion/cpu/passes.h"
-#include "fusion/cpu/product_blocks.h"
+#include "fusion/cpu/product_tiles.h"
 
 namespace lanewise::fusion::cpu {
 namespace {
 
 /// Elements that a program's longest loop should visit, to make its start-up negligible.
-constexpr double kElementsInBlock = 4096;
+constexpr double kElementsInTile = 4096;
 /// A run along memory that is long enough for the prefetcher, and one that fills a cache line.
 constexpr double kLongRun = 512;
 constexpr double kShortRun = 32;
-/// The sides of a transposition's block: one with long runs both ways, and one whose values fit in
+/// The sides of a transposition's tile: one with long runs both ways, and one whose values fit in
 /// the first-level cache.
 constexpr std::int64_t kLargeSquare = 128;
 constexpr std::int64_t kSmallSquare = 32;
-/// Each block of a product's rows packs the right operand again, which these many repay. They are
-/// worth more than keeping the block in the second-level cache.
+/// Each tile of a product's rows packs the right operand again, which these many repay. They are
+/// worth more than keeping the tile in the second-level cache.
 constexpr std::int64_t kWantedProductRows = 96;
 constexpr std::int64_t kFewestProductRows = 12;
-constexpr double kMostProductBlockBytes = 1 << 20;
+constexpr double kMostProductTileBytes = 1 << 20;
 constexpr double kWantedPrograms = 8;
 /// Below this much work, more programs would not be given to more cores.
 constexpr double kParallelWork = 1 << 18;
@@ -34,9 +34,9 @@ std::int64_t power_of_two_below(double value) {
       std::bit_floor(static_cast<std::uint64_t>(std::clamp(value, 1.0, 1e9))));
 }
 
-class BlockChooser {
+class TileChooser {
  public:
-  BlockChooser(const MiddleForm& form, Group& group)
+  TileChooser(const MiddleForm& form, Group& group)
       : form_(form), group_(group), axes_(group.axes), machine_(form.machine) {}
 
   void run() {
@@ -137,13 +137,13 @@ class BlockChooser {
     return count;
   }
 
-  /// Halves the block while that gives idle cores something to do.
+  /// Halves the tile while that gives idle cores something to do.
   void share_out(GroupAxis& axis, double least) {
     double work = 0;
     for (const Definition& definition : group_.definitions) work += form_.work(definition);
-    if (work < kParallelWork || !axis.block.constant()) return;
+    if (work < kParallelWork || !axis.tile.constant()) return;
     while (programs() < kWantedPrograms && static_cast<double>(axis.capacity) >= 2 * least) {
-      axis.set_block(power_of_two_below(static_cast<double>(axis.capacity - 1)));
+      axis.set_tile(power_of_two_below(static_cast<double>(axis.capacity - 1)));
     }
   }
 
@@ -151,13 +151,13 @@ class BlockChooser {
     const auto at = static_cast<std::size_t>(&product - group_.definitions.data());
     const ProductAxes sides = find_product_axes(form_, group_, product);
     const schedules::MatmulProblem problem = describe_product(group_, product, sides);
-    const schedules::MatmulTile tile = largest_product_block(problem);
+    const schedules::MatmulTile tile = largest_product_tile(problem);
     std::vector<GroupAxis*> tiled;
     for (GroupAxis& axis : axes_) {
       const Size& variable = axis.variables[at];
       if (variable != sides.row && variable != sides.column) continue;
       const std::int64_t wanted = variable == sides.row ? tile.rows : tile.columns;
-      axis.set_block(std::min(wanted, axis.extent.constant().value_or(wanted)));
+      axis.set_tile(std::min(wanted, axis.extent.constant().value_or(wanted)));
       tiled.push_back(&axis);
     }
     if (tiled.empty()) return;
@@ -168,16 +168,16 @@ class BlockChooser {
       double cells = 1;
       for (const GroupAxis* axis : tiled) cells *= static_cast<double>(axis->capacity);
       GroupAxis& longer = **std::ranges::max_element(tiled, {}, &GroupAxis::capacity);
-      const double allowed = longer.capacity > kWantedProductRows ? room : kMostProductBlockBytes;
+      const double allowed = longer.capacity > kWantedProductRows ? room : kMostProductTileBytes;
       if (cells * bytes <= allowed || longer.capacity <= kFewestProductRows) break;
       const auto strips = static_cast<double>(longer.capacity - 1) / kFewestProductRows;
-      longer.set_block(kFewestProductRows * power_of_two_below(strips));
+      longer.set_tile(kFewestProductRows * power_of_two_below(strips));
     }
-    balance_blocks(product, sides, problem);
+    balance_tiles(product, sides, problem);
   }
 
-  void balance_blocks(const Definition& product, const ProductAxes& sides,
-                      const schedules::MatmulProblem& problem) {
+  void balance_tiles(const Definition& product, const ProductAxes& sides,
+                     const schedules::MatmulProblem& problem) {
     const auto at = static_cast<std::size_t>(&product - group_.definitions.data());
     const Size& depth = extent_of(product.reduced[0]);
     const bool is_regular = !has_variable(depth) && !form_.mentions_repeat(depth);
@@ -202,24 +202,24 @@ class BlockChooser {
     }
     const auto capacity = [](const GroupAxis* axis) { return axis ? axis->capacity : 1; };
     const auto [height, width] =
-        balance_product_blocks(problem, whole, {capacity(rows), capacity(columns)}, machine_);
-    for (const auto& [axis, block] : {std::pair(rows, height), {columns, width}}) {
+        balance_product_tiles(problem, whole, {capacity(rows), capacity(columns)}, machine_);
+    for (const auto& [axis, tile] : {std::pair(rows, height), {columns, width}}) {
       if (axis == nullptr) continue;
-      axis->block = block;
-      axis->capacity = block.constant().value_or(axis->capacity);
+      axis->tile = tile;
+      axis->capacity = tile.constant().value_or(axis->capacity);
     }
   }
 
-  /// Whether so much of the work is in tiny loops that the block should fill a vector.
+  /// Whether so much of the work is in tiny loops that the tile should fill a vector.
   bool wants_whole_vector() const {
-    double across_block = 0;
+    double across_tile = 0;
     double within_cell = 0;
     for (const std::size_t at : places()) {
       const Definition& definition = group_.definitions[at];
       const double work = form_.estimate(space_in_cell(at)) * cost(definition.roots());
-      (is_tiny(definition, group_.axis_variables(at)) ? across_block : within_cell) += work;
+      (is_tiny(definition, group_.axis_variables(at)) ? across_tile : within_cell) += work;
     }
-    return 4 * across_block > within_cell / lanes();
+    return 4 * across_tile > within_cell / lanes();
   }
 
   void fill_from_inside() {
@@ -229,15 +229,15 @@ class BlockChooser {
       if (form_.estimate(space) > form_.estimate(widest)) widest = space;
     }
     const double first_cache = static_cast<double>(machine_.first_cache_bytes);
-    double room = std::min(kElementsInBlock / form_.estimate(widest),
+    double room = std::min(kElementsInTile / form_.estimate(widest),
                            first_cache / 2 / std::max(cell_bytes(), 1.0));
 
     GroupAxis& innermost = axes_.back();
     GroupAxis* second = axes_.size() > 1 ? &axes_[axes_.size() - 2] : nullptr;
     if (second != nullptr && runs_along_memory(*second) && transposes(*second, innermost)) {
       const std::int64_t side = group_.own_memories.empty() ? kLargeSquare : kSmallSquare;
-      innermost.set_block(side);
-      second->set_block(side);
+      innermost.set_tile(side);
+      second->set_tile(side);
       return;
     }
     double least = wants_whole_vector() ? lanes() : 1;
@@ -247,16 +247,16 @@ class BlockChooser {
     }
     room = std::max(room, least);
 
-    // Where only the launch knows how much a position holds, it also says how many make a block.
+    // Where only the launch knows how much a position holds, it also says how many make a tile.
     Size held = form_.mentions_repeat(widest) || has_variable(widest) ? Size(1) : widest;
     for (GroupAxis& axis : std::views::reverse(axes_)) {
       if (!held.constant() && least == 1) {
         axis.capacity = kTinySpace * kTinyExtent;
-        const auto elements = static_cast<std::int64_t>(kElementsInBlock);
-        axis.block = max(min(floor_div(elements, held), axis.capacity), 1);
+        const auto elements = static_cast<std::int64_t>(kElementsInTile);
+        axis.tile = max(min(floor_div(elements, held), axis.capacity), 1);
         return;
       }
-      axis.set_block(power_of_two_below(room));
+      axis.set_tile(power_of_two_below(room));
       if (axis.extent.constant() && length(axis) > static_cast<double>(axis.capacity)) {
         return share_out(axis, least);
       }
@@ -299,8 +299,8 @@ class BlockChooser {
 
 }  // namespace
 
-void choose_cpu_blocks(MiddleForm& form, Group& group) {
-  BlockChooser(form, group).run();
+void choose_cpu_tiles(MiddleForm& form, Group& group) {
+  TileChooser(form, group).run();
 }
 
 }  // namespace lanewise::fusion::cpu

@@ -9,11 +9,11 @@ namespace lanewise::runtime {
 inline constexpr std::size_t kBufferAlignment = 64;
 
 /// One allocation. Each kind of device derives its own, which frees the memory when it dies.
-class Buffer {
+class DeviceMemory {
  public:
-  Buffer(const Buffer&) = delete;
-  Buffer& operator=(const Buffer&) = delete;
-  virtual ~Buffer() = default;
+  DeviceMemory(const DeviceMemory&) = delete;
+  DeviceMemory& operator=(const DeviceMemory&) = delete;
+  virtual ~DeviceMemory() = default;
 
   /// What a tensor's argument word counts from. The host may follow it only on a device that
   /// `shares_host_memory()`.
@@ -24,7 +24,7 @@ class Buffer {
   virtual void expose() {}
 
  protected:
-  Buffer(std::byte* address, std::size_t bytes) : address_(address), bytes_(bytes) {}
+  DeviceMemory(std::byte* address, std::size_t bytes) : address_(address), bytes_(bytes) {}
 
  private:
   std::byte* address_;
@@ -34,6 +34,6 @@ class Buffer {
 enum class Contents : bool { Undefined, Zero };
 
 /// Aligned to `kBufferAlignment`. Throws `std::bad_alloc`.
-std::shared_ptr<Buffer> allocate_host(std::size_t bytes, Contents contents);
+std::shared_ptr<DeviceMemory> allocate_host(std::size_t bytes, Contents contents);
 
 }  // namespace lanewise::runtime

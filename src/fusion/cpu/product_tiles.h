@@ -1,7 +1,7 @@
 // How a product is shared among a CPU's programs.
 #pragma once
 
-#include "fusion/common/blocks.h"
+#include "fusion/common/tiles.h"
 #include "schedules/matmul.h"
 
 namespace lanewise::fusion::cpu {
@@ -9,9 +9,9 @@ namespace lanewise::fusion::cpu {
 schedules::MatmulProblem describe_product(const Group& group, const Definition& definition,
                                           const ProductAxes& axes);
 
-/// The most of the result that one program should compute. A block may have fewer rows or columns
+/// The most of the result that one program should compute. A tile may have fewer rows or columns
 /// (to fit scratch, or to have enough programs), or all of either (when a reduction follows).
-schedules::MatmulTile largest_product_block(const schedules::MatmulProblem& whole);
+schedules::MatmulTile largest_product_tile(const schedules::MatmulProblem& whole);
 
 /// The sizes of a whole product.
 struct MatmulSizes {
@@ -21,10 +21,10 @@ struct MatmulSizes {
   Size batches;
 };
 
-/// The rows and the columns of equal blocks, none larger than `most`, that are enough to share
+/// The rows and the columns of equal tiles, none larger than `most`, that are enough to share
 /// among cores. They follow from the sizes alone.
-std::pair<Size, Size> balance_product_blocks(const schedules::MatmulProblem& problem,
-                                             const MatmulSizes& whole, schedules::MatmulTile most,
-                                             const schedules::Machine& machine);
+std::pair<Size, Size> balance_product_tiles(const schedules::MatmulProblem& problem,
+                                            const MatmulSizes& whole, schedules::MatmulTile most,
+                                            const schedules::Machine& machine);
 
 }  // namespace lanewise::fusion::cpu

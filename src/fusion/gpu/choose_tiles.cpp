@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <ranges>
 
-#include "fusion/common/blocks.h"
+#include "fusion/common/tiles.h"
 #include "fusion/gpu/coalescing.h"
 #include "fusion/gpu/lengths.h"
 #include "fusion/gpu/passes.h"
@@ -20,9 +20,9 @@ constexpr std::int64_t kElementsAfterPrologue = 4;
 constexpr double kEnoughPrograms = 64;
 constexpr std::int64_t kMostElementsOfThread = 16;
 
-class BlockChooser {
+class TileChooser {
  public:
-  BlockChooser(const MiddleForm& form, Group& group)
+  TileChooser(const MiddleForm& form, Group& group)
       : form_(form), group_(group), axes_(group.axes), machine_(*form.machine.gpu) {}
 
   void run() {
@@ -35,8 +35,8 @@ class BlockChooser {
   }
 
  private:
-  static void set_block(GroupAxis& axis, std::int64_t block) {
-    axis.set_block(std::min(block, length_of(axis.extent)));
+  static void set_tile(GroupAxis& axis, std::int64_t tile) {
+    axis.set_tile(std::min(tile, length_of(axis.extent)));
   }
 
   /// The largest product, or else the definition with the most elements.
@@ -70,7 +70,7 @@ class BlockChooser {
     std::vector<GroupAxis*> tiled;
     for (GroupAxis& axis : axes_) {
       if (axis.variables[at] != sides.row && axis.variables[at] != sides.column) continue;
-      set_block(axis, schedules::gpu::kLongestTileSide);
+      set_tile(axis, schedules::gpu::kLongestTileSide);
       tiled.push_back(&axis);
     }
     // The other half of shared memory is for the tiles of the operands.
@@ -78,7 +78,7 @@ class BlockChooser {
     while (!tiled.empty() && (programs() < kEnoughPrograms || private_bytes() > room)) {
       GroupAxis& longer = **std::ranges::max_element(tiled, {}, &GroupAxis::capacity);
       if (longer.capacity <= schedules::gpu::kShortestTileSide) break;
-      set_block(longer, longer.capacity / 2);
+      set_tile(longer, longer.capacity / 2);
     }
   }
 
@@ -98,17 +98,17 @@ class BlockChooser {
                       : positions / std::min<std::int64_t>(cell, kSimdGroupSize);
     } else {
       std::rotate(columns, columns + 1, axes_.end());
-      if (cell >= kLongColumn) return set_block(axes_.back(), kSimdGroupSize);
+      if (cell >= kLongColumn) return set_tile(axes_.back(), kSimdGroupSize);
       if (cell == 1) positions *= kElementsAfterPrologue;
     }
     for (GroupAxis& axis : std::views::reverse(axes_)) {
-      set_block(axis, positions);
+      set_tile(axis, positions);
       positions /= axis.capacity;
     }
     const double room = static_cast<double>(machine_.shared_bytes) * 3 / 4;
     for (GroupAxis& axis : axes_) {
       const std::int64_t least = axis.variables[at] == fastest ? kSimdGroupSize : 1;
-      while (axis.capacity > least && private_bytes() > room) set_block(axis, axis.capacity / 2);
+      while (axis.capacity > least && private_bytes() > room) set_tile(axis, axis.capacity / 2);
     }
   }
 
@@ -147,10 +147,10 @@ void order_axes(MiddleForm& /*form*/, Group& group) {
   });
 }
 
-void choose_gpu_blocks(MiddleForm& form, Group& group) {
+void choose_gpu_tiles(MiddleForm& form, Group& group) {
   if (group.staged_loads == 0) {
     if (make_pointwise(form, group)) return;
-    BlockChooser(form, group).run();
+    TileChooser(form, group).run();
   }
   drop_covered_axes(group);
   group.threads = form.machine.gpu->threads;

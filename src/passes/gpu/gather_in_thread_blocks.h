@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ir/function.h"
-#include "passes/gpu/shape_blocks.h"
+#include "passes/gpu/shape_thread_blocks.h"
 
 namespace lanewise::passes::gpu {
 
@@ -11,6 +11,6 @@ namespace lanewise::passes::gpu {
 ///
 /// Packed programs thereby gain `group_*` ops. There they span the block, and only its first thread
 /// gets the result: the others get the identity. Such a function tests for the grid's end itself.
-void gather_in_blocks(ir::Function& function, const BlockShape& shape);
+void gather_in_thread_blocks(ir::Function& function, const ThreadBlockShape& shape);
 
 }  // namespace lanewise::passes::gpu

@@ -18,7 +18,7 @@ Size elements_in_cell(const MiddleForm& form, const Group& group, int memory);
 double private_bytes_in_cell(const MiddleForm& form, const Group& group,
                              const std::function<double(const Size&)>& count);
 
-/// An axis that one block would cover stops being an axis.
+/// An axis that one tile would cover stops being an axis.
 void drop_covered_axes(Group& group);
 
 /// The longest variable that only the left operand mentions, and likewise the right. Each is 0 if

@@ -8,7 +8,7 @@
 namespace lanewise::passes::gpu {
 
 /// How a program's threads lie on the device's.
-struct BlockShape {
+struct ThreadBlockShape {
   /// Whether programs have one thread, and may share a block.
   bool packed = false;
   std::array<int, 3> threads{1, 1, 1};  ///< Of one program, with any that were added.
@@ -22,7 +22,7 @@ struct BlockShape {
 /// Chooses the shape, and asks for each position once, at the start. Afterwards `local_id` follows
 /// the shape, and a flat one has only `thread_index`. Where lanes meet, the last SIMD group is
 /// filled up with threads that return at once. A packed program's shared arrays become local.
-void shape_blocks(ir::Function& function, std::array<int, 3> threads, const GpuTarget& target,
-                  BlockShape& shape);
+void shape_thread_blocks(ir::Function& function, std::array<int, 3> threads,
+                         const GpuTarget& target, ThreadBlockShape& shape);
 
 }  // namespace lanewise::passes::gpu

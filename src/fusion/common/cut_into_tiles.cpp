@@ -2,15 +2,15 @@
 #include <numeric>
 #include <ranges>
 
-#include "fusion/common/blocks.h"
 #include "fusion/common/conflicts.h"
 #include "fusion/common/passes.h"
+#include "fusion/common/tiles.h"
 
 namespace lanewise::fusion::inline common {
 namespace {
 
 constexpr std::int64_t kMaxLocalArrayBytes = 1 << 20;
-/// Values for one position that may lie a block apart and still share few cache lines.
+/// Values for one position that may lie a tile apart and still share few cache lines.
 constexpr std::int64_t kMaxInterleaved = 256;
 
 /// How a position in one of the group's own memories splits into the axes' digits and the rest.
@@ -25,7 +25,7 @@ class Cutter {
   Cutter(MiddleForm& form, Group& group) : form_(form), group_(group) {}
 
   void run() {
-    number_blocks();
+    number_tiles();
     find_digits();
     for (const auto& [memory, digits] : digits_) make_private(memory, digits);
     for (std::size_t at = 0; at < group_.definitions.size(); ++at) cut(at);
@@ -38,35 +38,34 @@ class Cutter {
     return group_.bindings.emplace_back(form_.new_symbol(), value).first;
   }
 
-  void number_blocks() {
-    group_.block_number = form_.new_symbol();
+  void number_tiles() {
+    group_.tile_number = form_.new_symbol();
     if (group_.parallel_repeat != kNone) {
       const Repeat& repeat = form_.repeats[group_.parallel_repeat];
-      group_.blocks = repeat.count;
-      group_.bindings.emplace_back(repeat.symbol, repeat.first + group_.block_number * repeat.step);
+      group_.tiles = repeat.count;
+      group_.bindings.emplace_back(repeat.symbol, repeat.first + group_.tile_number * repeat.step);
       for (Definition& definition : group_.definitions) {
         definition.repeats.erase(definition.repeats.begin());
       }
       return;
     }
     graph::Shape counts;
-    for (const GroupAxis& axis : group_.axes) counts.push_back(ceil_div(axis.extent, axis.block));
-    group_.blocks = product(counts);
-    const Index place = unflatten(group_.block_number, counts);
+    for (const GroupAxis& axis : group_.axes) counts.push_back(ceil_div(axis.extent, axis.tile));
+    group_.tiles = product(counts);
+    const Index place = unflatten(group_.tile_number, counts);
     for (std::size_t at = 0; at < group_.axes.size(); ++at) {
       const GroupAxis& axis = group_.axes[at];
-      const Size block = bind(axis.block);
-      const Size start = bind(place[at]) * block;
-      const bool is_even = exact_quotient(axis.extent, axis.block).has_value();
-      const Size offset =
-          form_.new_variable(is_even ? block : bind(min(block, axis.extent - start)));
+      const Size tile = bind(axis.tile);
+      const Size start = bind(place[at]) * tile;
+      const bool is_even = exact_quotient(axis.extent, axis.tile).has_value();
+      const Size offset = form_.new_variable(is_even ? tile : bind(min(tile, axis.extent - start)));
       starts_.push_back(start);
       offsets_.push_back(offset);
       if (offset == 0) continue;
-      group_.block_variables.push_back(offset);
+      group_.tile_variables.push_back(offset);
       group_.capacities[offset.atom()->id] = axis.capacity;
-      if (axis.extent.constant() && axis.block == axis.capacity) {
-        group_.filled_blocks.insert(offset.atom()->id);
+      if (axis.extent.constant() && axis.tile == axis.capacity) {
+        group_.filled_tiles.insert(offset.atom()->id);
       }
     }
   }
@@ -142,7 +141,7 @@ class Cutter {
       }
     } else if (!digits.order.empty() && !span.constant()) {
       // Rows whose length only the launch knows are as many as it says.
-      shape[shape.size() - 2] = group_.axes[digits.order.back()].block;
+      shape[shape.size() - 2] = group_.axes[digits.order.back()].tile;
     }
     return {index, shape};
   }
@@ -179,7 +178,7 @@ class Cutter {
 
 }  // namespace
 
-void cut_into_blocks(MiddleForm& form, Group& group) {
+void cut_into_tiles(MiddleForm& form, Group& group) {
   Cutter(form, group).run();
 }
 

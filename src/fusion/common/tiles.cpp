@@ -1,4 +1,4 @@
-#include "fusion/common/blocks.h"
+#include "fusion/common/tiles.h"
 
 #include <algorithm>
 #include <ranges>
@@ -42,7 +42,7 @@ double private_bytes_in_cell(const MiddleForm& form, const Group& group,
 
 void drop_covered_axes(Group& group) {
   std::erase_if(group.axes,
-                [](const GroupAxis& axis) { return is_at_most(axis.extent, axis.block); });
+                [](const GroupAxis& axis) { return is_at_most(axis.extent, axis.tile); });
 }
 
 ProductAxes find_product_axes(const MiddleForm& form, const Group& group,
