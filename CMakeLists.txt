@@ -79,6 +79,10 @@ list(FILTER core_sources EXCLUDE REGEX "/src/bindings/[^/]*$")
 add_library(lanewise_core STATIC ${core_sources})
 target_link_libraries(lanewise_core PUBLIC lanewise_rt)
 build_in_units(lanewise_core)
+# A vector load of fields that a callee has just stored one by one stalls, and slows a launch.
+set(scalar_loads -fno-tree-vectorize -fno-tree-slp-vectorize)
+set_source_files_properties(src/calls/kernel_call.cpp src/calls/array_call.cpp
+                            PROPERTIES COMPILE_OPTIONS "${scalar_loads}")
 
 if(LANEWISE_PYTHON)
   find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
@@ -89,8 +93,7 @@ if(LANEWISE_PYTHON)
   nanobind_add_module(_core NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${binding_sources})
   target_link_libraries(_core PRIVATE lanewise_core)
   build_as_one_unit(_core)
-  # A vector load of fields that a callee has just stored one by one stalls, and slows a launch.
-  target_compile_options(_core PRIVATE -fno-tree-vectorize -fno-tree-slp-vectorize)
+  target_compile_options(_core PRIVATE ${scalar_loads})
   if(SKBUILD)
     install(TARGETS _core LIBRARY DESTINATION lanewise)
     install(DIRECTORY src/rt DESTINATION lanewise/_export/runtime)

@@ -127,6 +127,13 @@ def test_each_folder_has_its_own_namespace():
     assert not wrong
 
 
+def test_each_cpp_test_keeps_its_names_to_itself():
+    # They are compiled as one unit.
+    tests = sorted((ROOT / "tests/cpp").glob("*_test.cpp"))
+    assert tests
+    assert not [path.name for path in tests if f"::{path.stem} {{" not in path.read_text("utf-8")]
+
+
 def test_no_two_headers_define_one_class():
     # The linker would keep one's inline members for both, and say nothing.
     homes = {}

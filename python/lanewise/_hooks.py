@@ -6,6 +6,7 @@ What `import lanewise` does not load is a property, and so loads on first use.
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Callable
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -13,19 +14,17 @@ from typing import TYPE_CHECKING, Any
 from lanewise import _core
 from lanewise._arrays import escapes
 from lanewise._arrays.tensor import Tensor
-from lanewise._launch.kernel import find_caller
 from lanewise._values import device, errors, lines, simulator, subclasses
-from lanewise._values.dtypes import BY_CODE, DType
+from lanewise._values.dtypes import DType
 from lanewise._values.missing import MISSING
 
 if TYPE_CHECKING:
     from pathlib import Path
 
     from lanewise._launch.tracing import Outcome
-    from lanewise._reader import Argument, Parameter
     from lanewise._reports.explain import Explanation
 
-# Both are in the order of the extension's numbers.
+# In the order of the extension's numbers.
 _ERRORS = (
     errors.CompileError,
     errors.BoundsError,
@@ -40,15 +39,13 @@ _ERRORS = (
     errors.GradientError,
     errors.InternalError,
 )
-_PARAMETER_KINDS = ("bool", "int", "float", "tensor", "constexpr", "any")
-_EITHER, _KEYWORD = 1, 3
 
 
 class _Hooks:
     tensor_class = Tensor
     dtype_class = DType
     unbound = MISSING
-    find_caller = staticmethod(find_caller)
+    find_caller = staticmethod(lines.find_caller)
     find_user_line = staticmethod(lines.find_user_line)
     find_hidden_meaning = staticmethod(subclasses.find_hidden_meaning)
     find_constants = staticmethod(escapes.find_constants)
@@ -65,12 +62,21 @@ class _Hooks:
         error_class = _ERRORS[kind]
         span = errors.Span(*place) if place[1] else None
         if error_class is errors.LaunchError:
-            span = span or find_caller()
+            span = span or lines.find_caller()
         elif error_class is errors.GradientError:
             span = lines.find_user_line()
         elif error_class is errors.InternalError:
             mend = "This is a fault in Lanewise, not in the kernel. Please report it."
         return error_class(cause, span, mend, kernel)
+
+    def watch_environment(self) -> list[tuple[object, ...]]:
+        """Dependencies that hold until the choice of a device may have changed."""
+        values = getattr(os.environ, "_data", None)
+        if not isinstance(values, dict):
+            return [({}, "", None)]
+        return [
+            (values, key, values.get(key, MISSING)) for key in (b"LANEWISE_DEVICE", b"LANEWISE_CPU")
+        ]
 
     def describe_object(self, value: object) -> str:
         if value is None:
@@ -81,27 +87,6 @@ class _Hooks:
             isinstance(value, int) and -(2**63) <= value < 2**63
         )
         return f"{value!s} ({kind})" if is_short else kind
-
-    def describe_parameter(self, parameter: Parameter) -> tuple[object, ...]:
-        default = parameter.default
-        return (
-            parameter.name,
-            _PARAMETER_KINDS.index(parameter.kind),
-            _KEYWORD if parameter.keyword_only else _EITHER,
-            () if default is self.unbound else (default,),
-            None if parameter.dtype is None else parameter.dtype._code,
-            parameter.reinterprets,
-            parameter.is_optional or default is None or parameter.kind in ("tensor", "any"),
-        )
-
-    def describe_argument(self, kind: int, dtype: int, rank: int, constant: object) -> Argument:
-        from lanewise._reader import Constant, ScalarType, TensorType
-
-        if _PARAMETER_KINDS[kind] == "tensor":
-            return TensorType(BY_CODE[dtype], rank)
-        if _PARAMETER_KINDS[kind] == "constexpr":
-            return Constant(constant)
-        return ScalarType((bool, int, float)[kind])
 
     @property
     def compiled_kernel_class(self) -> Callable[[_core.BoundLaunch], Any]:
@@ -150,6 +135,18 @@ class _Hooks:
         from lanewise._arrays.foreign import empty_torch
 
         return empty_torch
+
+    @property
+    def ask_for_capsule(self) -> Callable[[object, int | None], tuple[object, str]]:
+        from lanewise._arrays.foreign import ask_for_capsule
+
+        return ask_for_capsule
+
+    @property
+    def is_immutable(self) -> Callable[[object], bool]:
+        from lanewise._arrays.foreign import is_immutable
+
+        return is_immutable
 
     @property
     def add_rows(self) -> Callable[[Tensor, Tensor, Tensor], None]:

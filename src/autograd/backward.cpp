@@ -208,7 +208,7 @@ std::pair<Gradients, bool> Derivation::run(const Gradients& gradients, bool reta
       met_other_leaves = true;
     }
   }
-  return {std::move(found), met_other_leaves || pass.met_older_steps()};
+  return {detached(std::move(found)), met_other_leaves || pass.met_older_steps()};
 }
 
 bool Derivation::has_other_sources() const {

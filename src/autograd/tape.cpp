@@ -164,6 +164,22 @@ Leaf* own_leaf(const Tensor& tensor) {
   return leaf != nullptr && has_same_elements(leaf->place.view, tensor.view()) ? leaf : nullptr;
 }
 
+std::optional<runtime::Tensor> gradient_of(const runtime::Tensor& tensor) {
+  const Leaf* leaf = own_leaf(tensor);
+  return leaf != nullptr ? detached({leaf->gradient})[0] : std::nullopt;
+}
+
+void set_gradient(const runtime::Tensor& tensor, const std::optional<runtime::Tensor>& gradient) {
+  if (Leaf* leaf = own_leaf(tensor)) leaf->gradient = detached({gradient})[0];
+}
+
+Gradients detached(Gradients tensors) {
+  for (std::optional<runtime::Tensor>& tensor : tensors) {
+    if (tensor) tensor->detach();
+  }
+  return tensors;
+}
+
 void make_leaf(Tensor& tensor, bool is_leaf, bool is_argument) {
   if (is_leaf && may_repeat_elements(tensor.view())) {
     refuse("a view whose elements share memory cannot require a gradient",

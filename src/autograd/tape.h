@@ -135,6 +135,11 @@ Leaf* leaf_of(const runtime::Tensor& tensor);
 Leaf* own_leaf(const runtime::Tensor& tensor);
 /// Either way, the tensor parts from the views that were made of it so far.
 void make_leaf(runtime::Tensor& tensor, bool is_leaf, bool is_argument);
+/// Null unless it is a leaf that has one. Setting that of any other tensor does nothing.
+std::optional<runtime::Tensor> gradient_of(const runtime::Tensor& tensor);
+void set_gradient(const runtime::Tensor& tensor, const std::optional<runtime::Tensor>& gradient);
+/// Each with a base of its own.
+Gradients detached(Gradients tensors);
 /// The tensor must be tracked.
 const std::shared_ptr<Step>& maker_of(const runtime::Tensor& tensor);
 /// The tensor must be tracked, and `view` must be one of its base's.

@@ -3,17 +3,10 @@
 #include <algorithm>
 #include <bit>
 
-#include "bindings/members.h"
 #include "bindings/scalars.h"
-#include "support/text.h"
 
 namespace lanewise::bindings {
 namespace {
-
-using runtime::View;
-
-constexpr int kMostDepth = 32;
-constexpr std::size_t kMostWords = 100'000;
 
 /// A class written in Python may call objects equal that a function can tell apart.
 bool is_plain_value(nb::handle object) {
@@ -22,28 +15,75 @@ bool is_plain_value(nb::handle object) {
          type->tp_hash != PyObject_HashNotImplemented;
 }
 
-bool is_same_object(const nb::object& a, const nb::object& b) {
-  return a.is(b) || (a.type().is(b.type()) && is_plain_value(a) && a.equal(b));
+/// `name` is a dict's key or an attribute's name, and is null in a tuple, a list or a slice.
+using MemberVisitor = std::function<void(nb::handle name, nb::handle member)>;
+
+/// A visitor may run code that changes the dict, so each item is held while it is visited.
+void visit_items(nb::handle dict, const MemberVisitor& visit) {
+  PyObject* key = nullptr;
+  PyObject* value = nullptr;
+  for (Py_ssize_t next = 0; PyDict_Next(dict.ptr(), &next, &key, &value) != 0;) {
+    visit(nb::borrow(key), nb::borrow(value));
+  }
+}
+
+/// Gives false, having visited nothing, if `value` is no container.
+bool visit_members(nb::handle value, const MemberVisitor& visit) {
+  PyObject* object = value.ptr();
+  if (PyTuple_Check(object) || PyList_Check(object)) {
+    for (Py_ssize_t index = 0; index < PySequence_Fast_GET_SIZE(object); ++index) {
+      visit({}, nb::borrow(PySequence_Fast_GET_ITEM(object, index)));
+    }
+    return true;
+  }
+  if (PyDict_Check(object)) {
+    // An OrderedDict keeps its order apart from its entries.
+    visit_items(PyODict_Check(object) ? call(nb::handle(&PyDict_Type), value) : value, visit);
+    return true;
+  }
+  if (PySlice_Check(object)) {
+    for (const char* name : {"start", "stop", "step"}) visit({}, value.attr(name));
+    return true;
+  }
+  static PyObject* const dict_name = PyUnicode_InternFromString("__dict__");
+  static PyObject* const fields_name = PyUnicode_InternFromString("__dataclass_fields__");
+  if (const nb::object fields = nb::getattr(value.type(), fields_name, nb::none());
+      PyDict_Check(fields.ptr())) {
+    visit_items(fields, [&](nb::handle name, nb::handle /*field*/) {
+      visit(name, nb::getattr(value, name, nb::none()));
+    });
+    // `__post_init__` may have set more.
+    const nb::object attributes = nb::getattr(value, dict_name, nb::none());
+    if (!PyDict_Check(attributes.ptr())) return true;
+    visit_items(attributes, [&](nb::handle name, nb::handle member) {
+      if (PyDict_Contains(fields.ptr(), name.ptr()) == 0) visit(name, member);
+    });
+    return true;
+  }
+  if (Py_TYPE(object)->tp_hash != PyObject_HashNotImplemented) return false;
+  const nb::object attributes = nb::getattr(value, dict_name, nb::none());
+  if (!PyDict_Check(attributes.ptr())) return false;
+  visit_items(attributes, visit);
+  return true;
 }
 
 }  // namespace
 
-bool SignatureKey::equals(const SignatureKey& other) const {
-  return words == other.words && std::ranges::equal(objects, other.objects, is_same_object);
+nb::object list_members(nb::handle value) {
+  nb::list members;
+  const bool is_container = visit_members(value, [&](nb::handle name, nb::handle member) {
+    members.append(nb::make_tuple(name.is_valid() ? name : nb::handle(Py_None), member));
+  });
+  return is_container ? nb::object(members) : nb::none();
 }
 
-CallSignature::CallSignature(std::pmr::memory_resource* memory)
-    : key_{std::pmr::vector<std::uint64_t>(memory), std::pmr::vector<nb::object>(memory)},
-      inputs_(memory) {
-  key_.words.reserve(4 * runtime::kUsualParameters);
+bool SignatureReader::has_objects(std::span<const nb::object> others) const {
+  return std::ranges::equal(others, objects, [](const nb::object& a, const nb::object& b) {
+    return a.is(b) || (a.type().is(b.type()) && is_plain_value(a) && a.equal(b));
+  });
 }
 
-void CallSignature::add_tag(Tag tag, std::uint64_t detail) {
-  key_.words.push_back(static_cast<std::uint64_t>(tag));
-  key_.words.push_back(detail);
-}
-
-void CallSignature::add_object(nb::handle object) {
+void SignatureReader::add_object(nb::handle object) {
   const Py_hash_t hash = is_plain_value(object) ? PyObject_Hash(object.ptr())
                                                 : reinterpret_cast<Py_hash_t>(object.ptr());
   if (hash == -1) {
@@ -52,51 +92,32 @@ void CallSignature::add_object(nb::handle object) {
     throw UnsuitableArray("an array, or a constant that can be compared with a later call's",
                           describe_object(object));
   }
-  add_tag(Tag::Object, static_cast<std::uint64_t>(hash));
-  key_.objects.push_back(nb::borrow(object));
+  signature_.add(Tag::Object, static_cast<std::uint64_t>(hash));
+  objects.push_back(nb::borrow(object));
 }
 
-bool CallSignature::add_array(nb::handle value, std::size_t parameter) {
-  if (!inputs_.emplace_back(value, parameter).array.open(value)) {
-    inputs_.pop_back();
+bool SignatureReader::add_array(nb::handle value, std::size_t parameter) {
+  PythonInput& input = inputs.emplace_back(value, parameter);
+  if (!input.opened.open(value)) {
+    inputs.pop_back();
     return false;
   }
-  add_tag(Tag::Input, static_cast<std::uint64_t>(Input::Kind::Array));
+  input.set(input.opened);
+  signature_.add(input, tells_classes_ ? std::bit_cast<std::uintptr_t>(Py_TYPE(value.ptr())) : 0);
   return true;
 }
 
-bool CallSignature::add_int(nb::handle value, std::size_t parameter) {
-  const std::optional<std::int64_t> integer = to_int64(value);
-  if (!integer) return false;
-  Input& input = inputs_.emplace_back(value, parameter);
-  input.kind = Input::Kind::Int;
-  input.argument.integer = *integer;
-  add_tag(Tag::Input, static_cast<std::uint64_t>(input.kind));
-  return true;
-}
-
-bool CallSignature::add_float(nb::handle value, std::size_t parameter) {
-  const std::optional<double> real = to_double(value);
-  if (!real) return false;
-  Input& input = inputs_.emplace_back(value, parameter);
-  input.kind = Input::Kind::Float;
-  input.argument.real = *real;
-  add_tag(Tag::Input, static_cast<std::uint64_t>(input.kind));
-  return true;
-}
-
-bool CallSignature::add_simple(nb::handle value) {
+bool SignatureReader::add_simple(nb::handle value) {
   PyObject* object = value.ptr();
   if (value.is_none()) {
-    add_tag(Tag::None);
+    signature_.add(Tag::None);
   } else if (PyBool_Check(object)) {
-    add_tag(Tag::Bool, object == Py_True ? 1 : 0);
+    signature_.add(Tag::Bool, object == Py_True ? 1 : 0);
   } else if (const auto integer = PyLong_CheckExact(object) ? to_int64(value) : std::nullopt) {
-    add_tag(Tag::Int, static_cast<std::uint64_t>(*integer));
+    signature_.add(Tag::Int, static_cast<std::uint64_t>(*integer));
   } else if (PyFloat_CheckExact(object)) {
     // By its bits, because 0.0 and -0.0 give different results and a NaN must equal itself.
-    add_tag(Tag::Float, std::bit_cast<std::uint64_t>(PyFloat_AS_DOUBLE(object)));
-    has_float_constant_ = true;
+    signature_.add(Tag::Float, std::bit_cast<std::uint64_t>(PyFloat_AS_DOUBLE(object)));
   } else if (PyUnicode_CheckExact(object) || PyType_Check(object) || PyFunction_Check(object) ||
              Py_IS_TYPE(object, dtype_class.type())) {
     add_object(value);
@@ -106,17 +127,13 @@ bool CallSignature::add_simple(nb::handle value) {
   return true;
 }
 
-void CallSignature::add_value(nb::handle value, std::size_t parameter, int depth) {
-  if (depth > kMostDepth || key_.words.size() > 2 * kMostWords) {
-    throw UnsuitableArray(
-        concat("a value of at most ", kMostWords, " parts, nested at most ", kMostDepth, " deep"),
-        "a larger one, or one that holds itself");
-  }
+void SignatureReader::add_value(nb::handle value, std::size_t parameter, int depth) {
+  signature_.check_size(depth);
   if (add_simple(value)) return;
   const bool is_sequence = PyTuple_CheckExact(value.ptr()) || PyList_CheckExact(value.ptr());
   if (!is_sequence && add_array(value, parameter)) return;
 
-  add_tag(Tag::Begin);
+  signature_.add(Tag::Begin);
   add_object(value.type());
   const bool is_container = visit_members(value, [&](nb::handle name, nb::handle member) {
     if (name.is_valid() && !add_simple(name)) add_object(name);
@@ -133,67 +150,7 @@ void CallSignature::add_value(nb::handle value, std::size_t parameter, int depth
                                           : nb::borrow(value));
     }
   }
-  add_tag(Tag::End);
-}
-
-const View* CallSignature::find_common_shape() const {
-  const View* common = nullptr;
-  for (const Input& input : inputs_) {
-    if (input.kind != Input::Kind::Array || input.array.view().rank == 0) continue;
-    const View& view = input.array.view();
-    if (!view.contiguous) return nullptr;
-    if (common != nullptr && !std::ranges::equal(common->extents(), view.extents())) return nullptr;
-    common = &view;
-  }
-  return common;
-}
-
-void CallSignature::finish(SizePolicy policy) {
-  key_.words.resize(key_.words.size() - input_words_);
-  const std::size_t constant_words = key_.words.size();
-  flattened_ = policy == SizePolicy::Elementwise ? find_common_shape() : nullptr;
-  const bool with_unit_axes = policy != SizePolicy::Guarded && flattened_ == nullptr;
-  key_.words.push_back(flattened_ != nullptr ? 1 : 0);
-  for (Input& input : inputs_) {
-    if (input.kind != Input::Kind::Array) continue;
-    if (flattened_ != nullptr) {
-      input.flatten(input.array.view());
-    } else {
-      input.sort_axes(input.array.view());
-    }
-    key_.words.push_back(input.layout_word(with_unit_axes));
-    key_.words.push_back(input.order());
-    // A user's function may call the array's methods, whose meaning is its library's, and ask for
-    // its device.
-    if (policy == SizePolicy::Guarded) {
-      key_.words.push_back(reinterpret_cast<std::uintptr_t>(Py_TYPE(input.object.ptr())));
-      key_.words.push_back(reinterpret_cast<std::uintptr_t>(input.array.device()));
-    }
-  }
-  input_words_ = key_.words.size() - constant_words;
-  key_.hash = 0;
-  for (const std::uint64_t word : key_.words) key_.hash = key_.hash * 1000003 + word;
-}
-
-nb::list CallSignature::describe() const {
-  nb::list descriptions;
-  for (const Input& input : inputs_) {
-    const auto kind = static_cast<int>(input.kind);
-    if (input.kind != Input::Kind::Array) {
-      descriptions.append(nb::make_tuple(input.parameter, kind, input.object));
-      continue;
-    }
-    const View& view = *input.argument.view;
-    nb::list shape;
-    nb::list order;
-    for (int axis = 0; axis < view.rank; ++axis) {
-      shape.append(view.shape[axis]);
-      order.append(input.source_axis(axis));
-    }
-    descriptions.append(nb::make_tuple(input.parameter, kind, input.object, view.dtype, shape,
-                                       order, view.contiguous));
-  }
-  return descriptions;
+  signature_.add(Tag::End);
 }
 
 }  // namespace lanewise::bindings

@@ -3,15 +3,22 @@
 
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/array.h>
+#include <nanobind/stl/function.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/tuple.h>
+#include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
-#include <string>
+#include "runtime/tensor.h"
 
-#include "ir/function.h"
+namespace lanewise::bindings {
+
+/// A new `lanewise.Tensor`, or null with Python's error set.
+PyObject* wrap(runtime::Tensor tensor) noexcept;
+
+}  // namespace lanewise::bindings
 
 namespace nanobind::detail {
 
@@ -37,33 +44,75 @@ struct type_caster<std::string> {
   }
 };
 
-/// A dtype crosses as its code.
-template <>
-struct type_caster<lanewise::ir::Scalar> {
-  NB_TYPE_CASTER(lanewise::ir::Scalar, const_name("int"))
+/// An enumerator crosses as its number, but an op comes as its mnemonic.
+template <typename Enum>
+  requires std::is_enum_v<Enum>
+struct type_caster<Enum, enable_if_t<std::is_enum_v<Enum>>> {
+  NB_TYPE_CASTER(Enum, const_name("int"))
 
   bool from_python(handle source, std::uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
-    int code = -1;
-    if (!try_cast(source, code) || code < 0 || code >= lanewise::ir::kScalarCount) return false;
-    value = static_cast<Value>(code);
-    return true;
+    namespace ir = lanewise::ir;
+    int number = -1;
+    if constexpr (std::is_same_v<Enum, ir::Opcode>) {
+      std::string_view name;
+      const auto found = try_cast(source, name) ? ir::find_opcode(name) : std::nullopt;
+      if (found) number = static_cast<int>(*found);
+    } else if (!try_cast(source, number)) {
+      return false;
+    }
+    value = static_cast<Enum>(number);
+    return number >= 0 && (!std::is_same_v<Enum, ir::Scalar> || number < ir::kScalarCount);
   }
-  static handle from_cpp(Value dtype, rv_policy, cleanup_list*) noexcept {
-    return PyLong_FromLong(static_cast<long>(dtype));
+  static handle from_cpp(Enum number, rv_policy, cleanup_list*) noexcept {
+    return PyLong_FromLong(static_cast<long>(number));
   }
 };
 
-/// An op comes as its mnemonic.
-template <>
-struct type_caster<lanewise::ir::Opcode> {
-  NB_TYPE_CASTER(lanewise::ir::Opcode, const_name("str"))
+/// A struct crosses as the tuple that its `fields()` ties.
+template <typename Record>
+  requires requires(Record record) { record.fields(); }
+struct type_caster<Record> {
+  NB_TYPE_CASTER(Record, const_name("tuple"))
 
   bool from_python(handle source, std::uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
-    std::string_view mnemonic;
-    const auto found =
-        try_cast(source, mnemonic) ? lanewise::ir::find_opcode(mnemonic) : std::nullopt;
-    if (found) value = *found;
-    return found.has_value();
+    auto given = std::apply([](auto&... each) { return std::make_tuple(each...); }, value.fields());
+    if (!try_cast(source, given)) return false;
+    value.fields() = std::move(given);
+    return true;
+  }
+  static handle from_cpp(Record record, rv_policy, cleanup_list* cleanup) noexcept {
+    using Caster = make_caster<decltype(record.fields())>;
+    return Caster::from_cpp(record.fields(), rv_policy::copy, cleanup);
+  }
+};
+
+/// A span of numbers comes as any sequence, and goes as a tuple.
+template <std::integral Number>
+struct type_caster<std::span<const Number>> {
+  NB_TYPE_CASTER(std::span<const Number>, const_name("tuple"))
+
+  bool from_python(handle source, std::uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
+    const bool is_read = try_cast(source, numbers);
+    value = numbers;
+    return is_read;
+  }
+  static handle from_cpp(Value numbers, rv_policy, cleanup_list*) noexcept {
+    object tuple = steal(PyTuple_New(std::ssize(numbers)));
+    for (Py_ssize_t at = 0; tuple.is_valid() && at < std::ssize(numbers); ++at) {
+      PyObject* number = PyLong_FromLongLong(numbers[at]);
+      if (number == nullptr) return {};
+      PyTuple_SET_ITEM(tuple.ptr(), at, number);
+    }
+    return tuple.release();
+  }
+
+  std::vector<Number> numbers;
+};
+
+template <>
+struct type_caster<lanewise::runtime::Tensor> : type_caster_base<lanewise::runtime::Tensor> {
+  static handle from_cpp(Type tensor, rv_policy, cleanup_list*) noexcept {
+    return lanewise::bindings::wrap(std::move(tensor));
   }
 };
 

@@ -2,8 +2,6 @@
 // to different code, as do 0.0 and -0.0, and a NaN must equal itself.
 #pragma once
 
-#include <cstddef>
-
 #include "bindings/python.h"
 
 namespace lanewise::bindings {

@@ -1,7 +1,5 @@
 #include "bindings/dependency.h"
 
-#include <algorithm>
-
 #include "bindings/arrays.h"
 #include "bindings/constants.h"
 
@@ -61,10 +59,10 @@ unsigned class_version(nb::handle type) {
 
 Dependency::Dependency(nb::handle fields)
     : holder_(fields[0]), key_(fields[1]), value_(fields[2]), position_(-kChecksBeforeSearch) {
-  if (nb::len(fields) > 3) kind_ = static_cast<Kind>(nb::cast<int>(fields[3]));
+  if (nb::len(fields) > 3) kind_ = nb::cast<Kind>(fields[3]);
   if (kind_ == Kind::Item) position_ = nb::cast<Py_ssize_t>(key_);
   if (kind_ == Kind::Class) position_ = nb::cast<Py_ssize_t>(value_);
-  if (Array array; kind_ == Kind::Layout && array.open(holder_)) {
+  if (PythonArray array; kind_ == Kind::Layout && array.open(holder_)) {
     layout_ = std::make_shared<runtime::View>(array.view());
   }
   if (value_.is(unbound.get())) value_.reset();
@@ -130,7 +128,7 @@ bool Dependency::is_value(PyObject* found) const {
 }
 
 bool Dependency::holds_layout() const {
-  Array array;
+  PythonArray array;
   return layout_ && array.try_open(holder_) && array.view().dtype == layout_->dtype &&
          runtime::has_same_elements(array.view(), *layout_);
 }

@@ -2,8 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <cstdint>
-#include <vector>
 
 #include "bindings/python.h"
 #include "runtime/command.h"
@@ -70,7 +68,10 @@ class Dependencies : public runtime::Guard {
   }
   void traverse(Visitor& visit) const {
     for (const Dependency& each : all_) each.traverse(visit);
+    visit(kept);
   }
+
+  std::vector<nb::object> kept;  ///< The constants of what it guards.
 
  private:
   std::vector<Dependency> all_;

@@ -3,87 +3,33 @@
 #include "devices/dlpack.h"
 #include "runtime/foreign_view.h"
 #include "runtime/remote.h"
-#include "support/text.h"
 
 namespace lanewise::bindings {
 namespace {
 
-using devices::DlUnversioned;
-using devices::DlVersioned;
+using devices::DlForm;
+using devices::kDlForms;
 
-/// `stream` is None for an array that is not known to be on a GPU.
-nb::object ask_for_capsule(nb::handle object, nb::handle stream) {
-  const nb::object ask = object.attr("__dlpack__");
-  const bool has_stream = !stream.is_none();
-  try {
-    try {
-      const nb::object version = nb::make_tuple(1, 0);
-      return has_stream ? call_with(ask, std::array{version.ptr(), stream.ptr()},
-                                    nb::make_tuple("max_version", "stream"))
-                        : call_with(ask, std::array{version.ptr()}, nb::make_tuple("max_version"));
-    } catch (const nb::python_error& error) {
-      if (!error.matches(PyExc_TypeError)) throw;
-    }
-    return has_stream ? call_with(ask, std::array{stream.ptr()}, nb::make_tuple("stream"))
-                      : call(ask);
-  } catch (const nb::python_error& error) {
-    if (!error.matches(PyExc_Exception) || error.matches(PyExc_MemoryError)) throw;
-    throw runtime::UnsuitableArray("an array that DLPack can share",
-                                   "one that refused: " + to_text(nb::str(error.value())));
-  }
+constinit Lazy ask_for_capsule(hooks, "ask_for_capsule");
+constinit Lazy is_immutable(hooks, "is_immutable");
+
+void* open_capsule(PyObject* capsule, const char* name) {
+  return PyCapsule_IsValid(capsule, name) != 0 ? PyCapsule_GetPointer(capsule, name) : nullptr;
 }
 
-template <typename Managed>
-Managed* open_capsule(PyObject* capsule) {
-  if (PyCapsule_IsValid(capsule, Managed::kCapsule) == 0) return nullptr;
-  return static_cast<Managed*>(PyCapsule_GetPointer(capsule, Managed::kCapsule));
-}
-
-/// Takes over the duty to call the producer's deleter, which the result does when it dies.
-template <typename Managed>
-nb::object consume(nb::handle capsule, Managed* managed) {
-  nb::capsule owner(managed, [](void* pointer) noexcept {
-    auto* consumed = static_cast<Managed*>(pointer);
-    if (consumed->deleter != nullptr) consumed->deleter(consumed);
-  });
-  PyCapsule_SetName(capsule.ptr(), Managed::kUsedCapsule);
-  return owner;
-}
-
-/// The unversioned form has no flag for this, so the buffer protocol and the type must tell.
-bool is_immutable(nb::handle object) {
-  if (std::string_view(Py_TYPE(object.ptr())->tp_name).starts_with("jaxlib.")) return true;
-  Py_buffer buffer;
-  if (PyObject_GetBuffer(object.ptr(), &buffer, PyBUF_FULL_RO) != 0) {
-    PyErr_Clear();
-    return false;
-  }
-  const bool read_only = buffer.readonly != 0;
-  PyBuffer_Release(&buffer);
-  return read_only;
-}
-
-template <typename Managed>
-nb::object make_capsule(const runtime::Tensor& source, const Managed& header) {
-  Managed* managed = devices::lend_by_dlpack(source, header);
-  // A consumer renames the capsule, and then calls the deleter itself.
-  PyObject* capsule = PyCapsule_New(managed, Managed::kCapsule, [](PyObject* dying) {
-    if (auto* unused = open_capsule<Managed>(dying)) unused->deleter(unused);
-  });
-  if (capsule == nullptr) managed->deleter(managed);
-  return checked(capsule);
-}
-
-nb::object import_capsule(nb::handle object, nb::handle stream, runtime::View& view) {
-  const nb::object capsule = ask_for_capsule(object, stream);
-  if (auto* managed = open_capsule<DlVersioned>(capsule.ptr())) {
-    read_dlpack(*managed, view);
-    return consume(capsule, managed);
-  }
-  if (auto* managed = open_capsule<DlUnversioned>(capsule.ptr())) {
-    read_dlpack(managed->tensor, view);
-    view.read_only = is_immutable(object);
-    return consume(capsule, managed);
+nb::object import_capsule(nb::handle object, std::optional<int> stream, runtime::View& view) {
+  const auto [capsule, refusal] =
+      nb::cast<std::pair<nb::object, std::string>>(ask_for_capsule(object, stream));
+  if (!refusal.empty()) throw runtime::UnsuitableArray("an array that DLPack can share", refusal);
+  for (const DlForm& form : kDlForms) {
+    void* managed = open_capsule(capsule.ptr(), form.capsule);
+    if (managed == nullptr) continue;
+    form.read(managed, view);
+    if (&form == kDlForms.data()) view.read_only = is_immutable(object).is(Py_True);
+    // It takes over the duty to call the producer's deleter.
+    nb::capsule owner(managed, form.release);
+    PyCapsule_SetName(capsule.ptr(), form.used_capsule);
+    return owner;
   }
   throw runtime::UnsuitableArray("a DLPack capsule from __dlpack__", describe_object(capsule));
 }
@@ -91,47 +37,34 @@ nb::object import_capsule(nb::handle object, nb::handle stream, runtime::View& v
 }  // namespace
 
 nb::object import_dlpack(nb::handle object, runtime::View& view) {
-  nb::object owner = import_capsule(object, nb::none(), view);
+  nb::object owner = import_capsule(object, std::nullopt, view);
   if (!runtime::is_remote(view.address)) return owner;
   // Only a producer that is told our stream, the default one, puts its own work ahead of ours.
-  const bool is_cuda = devices::dlpack_device(view).first == devices::kDlCuda;
-  return import_capsule(object, nb::int_(is_cuda ? 1 : 0), view);
+  return import_capsule(object, devices::dlpack_device(view).first == devices::kDlCuda ? 1 : 0,
+                        view);
 }
 
 bool borrow_dlpack(nb::handle object, runtime::View& view) {
+  using Functions = devices::DlExchangeFunctions;
   static PyObject* const name = PyUnicode_InternFromString("__dlpack_c_exchange_api__");
   const nb::object capsule = nb::getattr(object.type(), name, nb::none());
-  const auto* functions = open_capsule<devices::DlExchangeFunctions>(capsule.ptr());
-  if (functions == nullptr || functions->major_version != 1 || functions->borrow == nullptr) {
-    return false;
-  }
-  devices::DlTensor tensor;
-  if (functions->borrow(object.ptr(), &tensor) != 0) {
-    // The protocol's Python form gives the reason without a C++ backtrace.
-    PyErr_Clear();
-    return false;
-  }
-  // It would not wait for the producer's work on a GPU.
-  if (tensor.device_type != devices::kDlCpu) return false;
-  read_dlpack(tensor, view);
-  return true;
+  const auto* functions = static_cast<Functions*>(open_capsule(capsule.ptr(), Functions::kCapsule));
+  if (borrow_by_dlpack(functions, object.ptr(), view)) return true;
+  PyErr_Clear();  // The protocol's Python form gives the reason without a C++ backtrace.
+  return false;
 }
 
 nb::object export_dlpack(const runtime::Tensor& tensor, bool versioned, bool copied) {
-  const int type = devices::dlpack_device(tensor.view()).first;
-  if (type == devices::kDlMetal || type == devices::kDlOpenCl) {
-    throw nb::buffer_error(concat("no other library can share the memory of device '",
-                                  tensor.device().name(), "'. Pass a copy: x.to(\"cpu\").")
-                               .c_str());
-  }
-  const bool read_only = tensor.view().read_only;
-  if (versioned) {
-    const std::uint64_t flags =
-        (read_only ? DlVersioned::kReadOnly : 0) | (copied ? DlVersioned::kCopied : 0);
-    return make_capsule(tensor, DlVersioned{.flags = flags});
-  }
-  if (read_only) throw nb::buffer_error("sharing a read-only tensor needs DLPack 1.0 or later");
-  return make_capsule(tensor, DlUnversioned{});
+  const DlForm& form = kDlForms[versioned ? 1 : 0];
+  void* managed = form.lend(tensor, copied);
+  // A consumer renames the capsule, and then calls the deleter itself.
+  PyObject* capsule = PyCapsule_New(managed, form.capsule, [](PyObject* dying) {
+    for (const DlForm& each : kDlForms) {
+      if (void* unused = open_capsule(dying, each.capsule)) each.release(unused);
+    }
+  });
+  if (capsule == nullptr) form.release(managed);
+  return checked(capsule);
 }
 
 }  // namespace lanewise::bindings

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "bindings/python.h"
-#include "runtime/tensor.h"
 
 namespace lanewise::bindings {
 

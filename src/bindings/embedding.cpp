@@ -2,9 +2,8 @@
 // its exceptions.
 #include <csignal>
 
-#include "autograd/tape.h"
 #include "bindings/module.h"
-#include "front/errors.h"
+#include "calls/failures.h"
 #include "runtime/running.h"
 
 namespace lanewise::bindings {
@@ -15,8 +14,6 @@ using runtime::CtrlC;
 // `signal.getsignal` wraps this one in Python that takes longer than a launch.
 constinit Lazy get_signal_handler("_signal", "getsignal");
 constinit Lazy default_interrupt_handler("_signal", "default_int_handler");
-constinit Lazy warn_of_kernel(hooks, "warn_of_kernel");
-constinit Lazy make_error(hooks, "make_error");
 
 unsigned long main_thread = 0;
 
@@ -46,41 +43,21 @@ void print_to_stdout(std::string_view line) {
 void issue_warning(const SourceSpan& span, std::string_view message) {
   const WithGil gil;
   const runtime::KernelCallback callback;
-  warn_of_kernel(std::string(message), span.file, span.line);
+  hooks.ask("warn_of_kernel", std::string(message), span.file, span.line);
 }
 
-/// The kinds are those of `ErrorKind` in its order, and then these.
-enum : std::uint8_t { kTypeError = 8, kValueError, kGradientError, kInternalError };
-static_assert(static_cast<int>(ErrorKind::Interrupted) == kTypeError);
-
-void raise_as(int kind, const Error& error) {
-  try {
-    const auto& [file, line, column, end_column] = error.span;
-    const nb::object raised =
-        make_error(kind, std::string(error.what()), std::tuple(file, line, column, end_column),
-                   error.mend, error.kernel);
-    PyErr_SetObject(raised.type().ptr(), raised.ptr());
-  } catch (nb::python_error& failure) {
-    failure.restore();
-  }
-}
-
-void translate(const std::exception_ptr& exception, void* /*payload*/) {
-  try {
-    std::rethrow_exception(exception);
-  } catch (const front::TypeError& error) {
-    raise_as(kTypeError, error);
-  } catch (const front::ValueError& error) {
-    raise_as(kValueError, error);
-  } catch (const autograd::GradientError& error) {
-    raise_as(kGradientError, Error(ErrorKind::Launch, error.what(), {}, error.mend));
-  } catch (const InternalError& error) {
-    raise_as(kInternalError, Error(ErrorKind::Compile, error.what()));
-  } catch (const Error& error) {
-    if (error.kind != ErrorKind::Interrupted) return raise_as(static_cast<int>(error.kind), error);
+void translate(const std::exception_ptr& exception, void* /*payload*/) try {
+  const auto [kind, error] = calls::classify(exception);
+  if (error.kind == ErrorKind::Interrupted) {
     // A signal handler's own exception, if one is pending, says more.
     if (PyErr_Occurred() == nullptr) PyErr_SetNone(PyExc_KeyboardInterrupt);
+    return;
   }
+  const nb::object raised = hooks.ask("make_error", kind, std::string(error.what()), error.span,
+                                      error.mend, error.kernel);
+  PyErr_SetObject(raised.type().ptr(), raised.ptr());
+} catch (nb::python_error& failure) {
+  failure.restore();
 }
 
 }  // namespace

@@ -2,14 +2,11 @@
 #include <Python.h>
 #include <structmember.h>
 
-#include <cstddef>
-
-#include "autograd/kernel_launch.h"
-#include "bindings/call.h"
+#include "bindings/kernel.h"
 #include "bindings/module.h"
 #include "bindings/torch.h"
-#include "runtime/recording.h"
-#include "runtime/running.h"
+#include "calls/kernel_call.h"
+#include "devices/registry.h"
 
 namespace lanewise::bindings {
 namespace {
@@ -22,46 +19,20 @@ struct Launcher {
 };
 
 PyTypeObject* launcher_type = nullptr;
-constinit Lazy compiled_kernel_class(hooks, "compiled_kernel_class");
 
 Launcher& as_launcher(PyObject* object) {
   return *reinterpret_cast<Launcher*>(object);
 }
 
-nb::object run(const Launcher& self, const CallArguments& arguments) {
-  launch_now(self.kernel, self.grid, arguments);
-  return nb::none();
-}
-
-nb::object bind(const Launcher& self, const CallArguments& arguments) {
-  return nb::cast(bind_launch(self.kernel, self.grid, arguments));
-}
-
-nb::object compile(const Launcher& self, const CallArguments& arguments) {
-  runtime::Command command = bind_launch(self.kernel, self.grid, arguments);
+nb::object compile(runtime::Command command) {
   command.release_arguments();
-  return compiled_kernel_class(command);
+  return hooks.ask("compiled_kernel_class", command);
 }
 
-nb::object enqueue(const Launcher& self, const CallArguments& arguments) {
-  runtime::Command command = bind_launch(self.kernel, self.grid, arguments);
-  runtime::Queue& queue = command.device->queue();
-  if (runtime::is_recording()) {
-    record(std::move(command));
-  } else {
-    submit(queue, autograd::prepare(std::move(command)));
-  }
+nb::object enqueue(runtime::Command command) {
+  calls::enqueue(std::move(command));
   return nb::none();
 }
-
-nb::object timed(const Launcher& self, const CallArguments& arguments) {
-  runtime::refuse_while_recording("a timed launch");
-  runtime::Command command = bind_launch(self.kernel, self.grid, arguments);
-  synchronize(command.device->queue());
-  return nb::float_(run_now(autograd::prepare(std::move(command))));
-}
-
-using Action = nb::object (*)(const Launcher&, const CallArguments&);
 
 /// A kernel whose class has `_rephrase(error)` raises what that gives, in place of the pending
 /// error.
@@ -74,13 +45,20 @@ void rephrase_error(PyObject* kernel) {
   if (rephrased.is_valid()) PyErr_SetObject(rephrased.type().ptr(), rephrased.ptr());
 }
 
-template <Action Perform>
+/// Launches, or else gives `Use` the bound launch.
+template <auto Use>
 PyObject* perform(PyObject* self, PyObject* const* values, std::size_t count, PyObject* keywords) {
   try {
     const torch::WithoutDynamo undisturbed;
     CallArguments arguments{values, static_cast<std::size_t>(PyVectorcall_NARGS(count))};
     if (keywords != nullptr) arguments.keywords = items_of(keywords);
-    return Perform(as_launcher(self), arguments).release().ptr();
+    const auto& [head, call, kernel, grid] = as_launcher(self);
+    if constexpr (std::is_null_pointer_v<decltype(Use)>) {
+      launch_now(kernel, grid, arguments);
+      Py_RETURN_NONE;
+    } else {
+      return nb::cast(Use(bind_launch(kernel, grid, arguments))).release().ptr();
+    }
   } catch (const std::exception&) {
     set_python_error(std::current_exception());
     rephrase_error(as_launcher(self).kernel);
@@ -88,11 +66,11 @@ PyObject* perform(PyObject* self, PyObject* const* values, std::size_t count, Py
   }
 }
 
-template <Action Perform>
+template <auto Use>
 PyMethodDef method(const char* name, const char* documentation) {
   const auto function = [](PyObject* self, PyObject* const* values, Py_ssize_t count,
                            PyObject* keywords) {
-    return perform<Perform>(self, values, static_cast<std::size_t>(count), keywords);
+    return perform<Use>(self, values, static_cast<std::size_t>(count), keywords);
   };
   return {name, reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(+function)),
           METH_FASTCALL | METH_KEYWORDS, documentation};
@@ -121,8 +99,9 @@ nb::object make_launcher_type(const char* name) {
   static std::array methods{
       method<compile>("compile", "Compiles the kernel for these arguments, without running it."),
       method<enqueue>("enqueue", "Queues the launch, and returns without waiting for it."),
-      method<timed>("timed", "Launches, and gives the seconds that the device took."),
-      method<bind>("_bind", "Gives the launch in a form that can be run later."), PyMethodDef{}};
+      method<calls::run_timed>("timed", "Launches, and gives the seconds that the device took."),
+      method<std::identity{}>("_bind", "Gives the launch in a form that can be run later."),
+      PyMethodDef{}};
   static std::array members{
       PyMemberDef{"__vectorcalloffset__", T_PYSSIZET, offsetof(Launcher, call), READONLY},
       PyMemberDef{"_kernel", T_OBJECT_EX, offsetof(Launcher, kernel), READONLY},
@@ -146,7 +125,7 @@ PyObject* subscript_kernel(PyObject* kernel, PyObject* grid) {
     return PyErr_Format(PyExc_TypeError, "the kernel is not initialised");
   Launcher* launcher = PyObject_GC_New(Launcher, launcher_type);
   if (launcher == nullptr) return nullptr;
-  launcher->call = perform<run>;
+  launcher->call = perform<nullptr>;
   launcher->kernel = Py_NewRef(kernel);
   launcher->grid = Py_NewRef(grid);
   PyObject_GC_Track(launcher);
@@ -163,31 +142,28 @@ void bind_launcher(nb::module_& module) {
   nb::class_<Kernel>(module, "Kernel", collected<Kernel>(slot(Py_mp_subscript, subscript_kernel)))
       .def(nb::init<std::string, const nb::sequence&>())
       .def("_set_configs", &Kernel::tune)
-      .def("_set_rules",
-           [](Kernel& self, bool implicit_barriers, bool allows_unread_axes) {
-             self.rules = {implicit_barriers, allows_unread_axes};
-           })
-      .def("_ask_for_device", [](Kernel& self) { self.asks_for_device = true; })
+      .def_rw("_asks_for_device", &Kernel::asks_for_device)
       .def("_pass_at_run_time",
-           [](Kernel& self, std::size_t parameter, std::int64_t least, std::int64_t greatest) {
-             self.parameters.at(parameter).least_at_run_time = least;
-             self.parameters.at(parameter).greatest_at_run_time = greatest;
+           [](Kernel& self, std::size_t at, std::int64_t least, std::int64_t greatest) {
+             self.parameters.at(at).at_run_time = {least, greatest};
            })
+      .def("_latest_config", [](const Kernel& self) { return self.tuner.latest; })
+      .def("_forget_winners", [](Kernel& self) { self.tuner.winners.clear(); })
       .def("_forget", &Kernel::forget);
-
-  nb::class_<TuningRequest>(module, "TuningRequest")
-      .def_ro("types", &TuningRequest::types)
-      .def_ro("key", &TuningRequest::key)
-      .def_prop_ro("device", [](const TuningRequest& self) { return self.device->name(); })
-      .def("bind", [](const TuningRequest& self, std::size_t config) {
-        return self.call.bind(*self.device, &self.call.native().configs.at(config));
+  nb::class_<runtime::LaunchTable>(module, "LaunchTable")
+      .def("__init__",
+           [](runtime::LaunchTable* self, nb::handle function, runtime::LaunchRules rules) {
+             std::construct_at(self, keep_as<const ir::Function>(function), rules);
+           });
+  nb::class_<Origin>(module, "Origin")
+      .def("bind", [](const Origin& self, const std::string& device, std::size_t config) {
+        return self.bind(devices::open(device),
+                         &nb::inst_ptr<Kernel>(self.self)->configs.at(config));
       });
   nb::class_<runtime::Trial>(module, "Trial")
       .def(nb::init<const runtime::Command&>())
       .def("run", &runtime::Trial::run)
       .def("is_empty", &runtime::Trial::is_empty);
-  module.def("latest_config", [](const Kernel& kernel) { return kernel.tuner.latest; });
-  module.def("forget_winners", [](Kernel& kernel) { kernel.tuner.winners.clear(); });
 }
 
 }  // namespace lanewise::bindings

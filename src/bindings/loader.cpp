@@ -1,8 +1,9 @@
 // The way to machine code and to the cache of GPUs' binaries, which leads through Python.
+#include <bit>
+
 #include "bindings/module.h"
 #include "devices/emulated/device.h"
 #include "devices/gpu/host.h"
-#include "devices/gpus.h"
 #include "devices/registry.h"
 #include "runtime/build_id.h"
 #include "runtime/running.h"
@@ -11,13 +12,6 @@ namespace lanewise::bindings {
 namespace {
 
 constinit Lazy jit(hooks, "jit");
-constinit Lazy load_in_python(jit, "load");
-constinit Lazy link_in_python(jit, "link");
-constinit Lazy load_binary_in_python(jit, "load_binary");
-constinit Lazy store_binary_in_python(jit, "store_binary");
-constinit Lazy has_cache(hooks, "has_cache");
-constinit Lazy forget_kernels(hooks, "forget_kernels");
-constinit Lazy warn_of_device(hooks, "warn_of_device");
 
 nb::bytes to_bytes(const std::string& bytes) {
   return nb::bytes(bytes.data(), bytes.size());
@@ -25,7 +19,8 @@ nb::bytes to_bytes(const std::string& bytes) {
 
 using Lower = std::function<compile::Variant()>;
 
-nb::object ask(Lazy& loader, const std::string& key, const Target& target, const Lower& lower) {
+nb::object ask_jit(const char* action, const std::string& key, const Target& target,
+                   const Lower& lower) {
   // A traceback may keep the callback after `lower` has gone.
   const auto lent = std::make_shared<const Lower*>(&lower);
   const nb::object callback = nb::cpp_function([weak = std::weak_ptr(lent)] {
@@ -34,33 +29,26 @@ nb::object ask(Lazy& loader, const std::string& key, const Target& target, const
     const runtime::Unlocked unlocked;
     return (**borrowed)();
   });
-  return loader(to_bytes(key), target, callback);
-}
-
-compile::Plan plan_of(nb::handle loaded) {
-  const auto [scratch_bytes, granule, width] =
-      nb::cast<std::tuple<std::int64_t, std::int32_t, std::int32_t>>(loaded.attr("plan"));
-  return {scratch_bytes, granule, width};
+  return jit.ask(action, to_bytes(key), target, callback);
 }
 
 compile::MachineCode load(const std::string& key, const Target& target, const Lower& lower) {
   const WithGil gil;
-  const nb::object loaded = ask(load_in_python, key, target, lower);
-  const auto address = nb::cast<std::uintptr_t>(loaded.attr("address"));
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): llvmlite gives the address as a number.
-  return {reinterpret_cast<RtKernel*>(address), plan_of(loaded), keep(loaded)};
+  const nb::object loaded = ask_jit("load", key, target, lower);
+  const auto entry = std::bit_cast<RtKernel*>(nb::cast<std::uintptr_t>(loaded.attr("address")));
+  return {entry, nb::cast<compile::Plan>(loaded.attr("plan")), keep(loaded)};
 }
 
 compile::MachineCode link(const std::string& key, const Target& target, const Lower& lower) {
   const WithGil gil;
-  const nb::object linked = ask(link_in_python, key, target, lower);
-  return {.plan = plan_of(linked),
+  const nb::object linked = ask_jit("link", key, target, lower);
+  return {.plan = nb::cast<compile::Plan>(linked.attr("plan")),
           .image = std::make_shared<const std::string>(to_text(linked.attr("code")))};
 }
 
 std::string load_binary(const std::string& key) {
   const WithGil gil;
-  return to_text(load_binary_in_python(to_bytes(key)));
+  return to_text(jit.ask("load_binary", to_bytes(key)));
 }
 
 void work_aside(const std::function<void()>& work) {
@@ -71,15 +59,15 @@ void work_aside(const std::function<void()>& work) {
 
 void store_binary(const std::string& key, const std::function<std::string()>& make_binary) {
   const WithGil gil;
-  if (!has_cache().is(Py_True)) return;
+  if (!hooks.ask("has_cache").is(Py_True)) return;
   std::string binary;
   work_aside([&] { binary = make_binary(); });
-  if (!binary.empty()) store_binary_in_python(to_bytes(key), to_bytes(binary));
+  if (!binary.empty()) jit.ask("store_binary", to_bytes(key), to_bytes(binary));
 }
 
 void warn_of_gpu(const std::string& message) {
   const WithGil gil;
-  warn_of_device(message);
+  hooks.ask("warn_of_device", message);
 }
 
 std::vector<std::string> package_folders() {
@@ -109,22 +97,16 @@ void bind_loader(nb::module_& module) {
   nb::class_<compile::Variant>(module, "Variant")
       .def_ro("llvm", &compile::Variant::llvm)
       .def_ro("ir", &compile::Variant::ir)
-      .def_prop_ro("plan", [](const compile::Variant& variant) {
-        return std::tuple(variant.plan.scratch_bytes, variant.plan.granule, variant.plan.width);
-      });
+      .def_ro("plan", &compile::Variant::plan);
   module.attr("ENTRY_NAME") = emit::llvm::kEntryName;
   module.attr("BUILD_ID") = runtime::build_id();
   module.def("forget_compiled_code", [] {
-    forget_kernels();
-    devices::cpu_device().forget();
-    for (devices::gpu::Device* device : devices::open_gpus()) device->kernels().forget();
+    hooks.ask("forget_kernels");
+    devices::forget_code();
   });
   devices::cpu_device().set_loader(load);
   devices::emulated::set_loader(link);
   devices::gpu::host = {load_binary, store_binary, work_aside, warn_of_gpu, package_folders};
-  module.def("is_emulated", [](const std::string& name) {
-    return devices::emulated::find_processor(name).has_value();
-  });
 }
 
 }  // namespace lanewise::bindings

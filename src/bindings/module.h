@@ -19,4 +19,7 @@ void bind_reports(nb::module_& module);
 void bind_tensor(nb::module_& module);
 void bind_value_stack(nb::module_& module);
 
+/// Acts on any change to `LANEWISE_DEVICE` and `LANEWISE_CPU`.
+void follow_environment();
+
 }  // namespace lanewise::bindings

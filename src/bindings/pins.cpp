@@ -1,20 +1,16 @@
 #include "bindings/pins.h"
 
-#include <bit>
 #include <unordered_map>
 
 #include "bindings/torch.h"
-#include "runtime/remote.h"
+#include "runtime/foreign_view.h"
 
 namespace lanewise::bindings {
 namespace {
 
 constexpr int kMostBases = 64;
 
-constinit Lazy ndarray_class("numpy", "ndarray");
-constinit Lazy detach_quietly(torch::helpers, "detach");
 constinit Lazy make_alias(torch::helpers, "alias_storage");
-
 constinit Lazy untyped_storage(torch::helpers, "untyped_storage");
 constinit Lazy storage_address(torch::helpers, "storage_address");
 constinit Lazy storage_bytes(torch::helpers, "storage_bytes");
@@ -67,7 +63,7 @@ Pin pin_numpy(nb::handle array) {
     if (base.is_none()) break;
     owner = std::move(base);
   }
-  const bool is_array = PyObject_TypeCheck(owner.ptr(), ndarray_class.type()) != 0;
+  const bool is_array = PyObject_TypeCheck(owner.ptr(), numpy_array.type()) != 0;
   if (!is_array && torch::is_tensor(owner)) {
     return std::make_shared<Pins>(Pins{keep(array), TorchStorage(owner).pin()});
   }
@@ -81,13 +77,7 @@ Pin pin_numpy(nb::handle array) {
 TorchStorage::TorchStorage(nb::handle tensor) : object_(untyped_storage(tensor)) {}
 
 bool TorchStorage::holds(const runtime::View& view) const {
-  if (view.size == 0) return true;
-  const auto* first_byte = std::bit_cast<const std::byte*>(view.first_byte);
-  const std::uintptr_t first =
-      runtime::is_remote(first_byte) ? runtime::device_address(first_byte) : view.first_byte;
-  const std::uintptr_t start = memory_of(object_);
-  return start <= first && first - start + (view.end_byte - view.first_byte) <=
-                               nb::cast<std::uintptr_t>(storage_bytes(object_));
+  return lies_within(view, memory_of(object_), nb::cast<std::uintptr_t>(storage_bytes(object_)));
 }
 
 Pin TorchStorage::pin() const {
@@ -111,10 +101,13 @@ Pin TorchStorage::pin() const {
 }
 
 std::shared_ptr<const Loan> Loan::of(nb::handle lender, bool is_parameter) {
-  const nb::object detached = detach_quietly(lender);
+  const nb::object detached = torch::helpers.ask("detach", lender);
   const TorchStorage memory(detached);
-  const nb::object parameter = is_parameter ? nb::borrow(lender) : nb::object();
-  const nb::capsule owner = capsule_of(Loan{detached, memory, memory.pin(), parameter});
+  auto loan = std::make_unique<Loan>(Loan{detached, memory, memory.pin()});
+  if (is_parameter) loan->parameter = nb::borrow(lender);
+  const nb::capsule owner(loan.release(), [](void* held) noexcept {
+    std::default_delete<Loan>()(static_cast<Loan*>(held));
+  });
   return {keep(owner), static_cast<const Loan*>(owner.data())};
 }
 

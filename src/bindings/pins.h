@@ -4,8 +4,6 @@
 // Use all of it with the GIL. A pin may be dropped on any thread.
 #pragma once
 
-#include <memory>
-
 #include "bindings/python.h"
 #include "runtime/command.h"
 

@@ -33,14 +33,17 @@ nb::object call_with(nb::handle callable, std::span<PyObject* const> arguments,
 
 void Lazy::load() {
   ensure(name_ != nullptr, "the extension is used before its hooks are registered");
-  PyObject* holder = holder_ != nullptr ? holder_->get().inc_ref().ptr() : nullptr;
+  if (holder_ != nullptr) return set(holder_->find(name_));
+  PyObject* imported = nullptr;
+  sleep_if_ended([&] { imported = PyImport_ImportModule(module_); });
+  set(checked(imported).attr(name_));
+}
+
+nb::object Lazy::find(const char* member) {
+  PyObject* holder = get().ptr();
   PyObject* found = nullptr;
-  sleep_if_ended([&] {
-    if (holder == nullptr) holder = PyImport_ImportModule(module_);
-    if (holder != nullptr) found = PyObject_GetAttrString(holder, name_);
-    Py_XDECREF(holder);
-  });
-  object_ = checked(found).release().ptr();
+  sleep_if_ended([&] { found = PyObject_GetAttrString(holder, member); });
+  return checked(found);
 }
 
 void restore_thread(void* state) {
@@ -65,15 +68,16 @@ void set_python_error(const std::exception_ptr& exception) noexcept {
   Py_XDECREF(PyObject_CallNoArgs(thrower.ptr()));
 }
 
-nb::object interned(nb::handle name) {
-  PyObject* text = checked(PyUnicode_FromObject(name.ptr())).release().ptr();
-  PyUnicode_InternInPlace(&text);
-  return nb::steal(text);
-}
-
-std::string describe_object(nb::handle object) {
-  static constinit Lazy describe(hooks, "describe_object");
-  return to_text(describe(object));
+PyObject* wrap(runtime::Tensor tensor) noexcept {
+  try {
+    nb::object object = nb::inst_alloc(tensor_class.get());
+    std::construct_at(nb::inst_ptr<runtime::Tensor>(object), std::move(tensor));
+    nb::inst_mark_ready(object);
+    return object.release().ptr();
+  } catch (const std::exception&) {
+    set_python_error(std::current_exception());
+    return nullptr;
+  }
 }
 
 }  // namespace lanewise::bindings

@@ -1,14 +1,6 @@
 // Small bridges to the interpreter that all of the bindings share.
 #pragma once
 
-#include <nanobind/nanobind.h>
-
-#include <array>
-#include <exception>
-#include <memory>
-#include <span>
-#include <string>
-
 #include "bindings/casters.h"
 
 namespace lanewise::bindings {
@@ -54,9 +46,15 @@ class Lazy {
   nb::object operator()(const Values&... values) {
     return call(get(), values...);
   }
+  /// Calls one of its members, which is looked up each time, and so is for what is rare.
+  template <typename... Values>
+  nb::object ask(const char* member, const Values&... values) {
+    return call(find(member), values...);
+  }
 
  private:
   void load();
+  nb::object find(const char* member);
 
   Lazy* holder_ = nullptr;
   const char* module_ = nullptr;
@@ -68,7 +66,7 @@ class Lazy {
 inline constinit Lazy hooks;
 inline constinit Lazy tensor_class(hooks, "tensor_class");
 inline constinit Lazy dtype_class(hooks, "dtype_class");
-inline constinit Lazy call_on_copies(hooks, "call_on_copies");
+inline constinit Lazy numpy_array("numpy", "ndarray");
 
 /// Holds the GIL while it lives, on any thread.
 class WithGil {
@@ -88,11 +86,10 @@ void restore_thread(void* state);
 /// A reference that the core can hold, and drop on any thread.
 std::shared_ptr<const void> keep(nb::handle object);
 
-/// A Python object that owns the value.
-template <typename Value>
-nb::capsule capsule_of(Value value) {
-  return {std::make_unique<Value>(std::move(value)).release(),
-          [](void* held) noexcept { std::default_delete<Value>()(static_cast<Value*>(held)); }};
+/// The same for what an object of a bound class holds.
+template <typename Class>
+std::shared_ptr<Class> keep_as(nb::handle object) {
+  return {keep(object), nb::cast<Class*>(object)};
 }
 
 /// Takes over the result of a call to CPython, and throws if that failed.
@@ -112,16 +109,32 @@ inline std::span<PyObject*> items_of(PyObject* tuple) {
   return {PySequence_Fast_ITEMS(tuple), static_cast<std::size_t>(PyTuple_GET_SIZE(tuple))};
 }
 
-/// Keywords in calls are interned, so comparing addresses with this nearly always finds them.
-nb::object interned(nb::handle name);
+/// Of what `convert` makes of each item.
+template <typename Items, typename Convert>
+nb::object tuple_of(const Items& items, const Convert& convert) {
+  nb::object tuple = checked(PyTuple_New(std::ssize(items)));
+  for (Py_ssize_t at = 0; const auto& item : items) {
+    PyTuple_SET_ITEM(tuple.ptr(), at++, nb::object(convert(item)).release().ptr());
+  }
+  return tuple;
+}
+
+inline nb::object tuple_of(std::span<PyObject* const> items) {
+  return tuple_of(items, [](PyObject* item) { return nb::borrow(item); });
+}
 
 /// For errors: "None", "3.5 (a float)" or "a list".
-std::string describe_object(nb::handle object);
+inline std::string describe_object(nb::handle object) {
+  return to_text(hooks.ask("describe_object", object));
+}
 
 /// Shows references to the cycle collector.
 struct Visitor {
   void operator()(nb::handle object) {
     if (result == 0 && object.is_valid()) result = visit(object.ptr(), context);
+  }
+  void operator()(std::span<const nb::object> objects) {
+    for (const nb::object& object : objects) (*this)(object);
   }
   visitproc visit;
   void* context;
@@ -133,13 +146,13 @@ PyType_Slot slot(int number, Function* function) {
   return {number, reinterpret_cast<void*>(function)};
 }
 
-/// The slots of a class that has `traverse(Visitor&)` and `clear()`, and `others`.
-template <typename Class, typename... Slots>
+/// The slots of a class that has `clear()`, and `others`.
+template <typename Class, auto Traverse = &Class::traverse, typename... Slots>
 nb::type_slots collected(Slots... others) {
   const auto traverse = [](PyObject* self, visitproc visit, void* context) {
     Visitor visitor{visit, context};
     visitor(nb::handle(Py_TYPE(self)));
-    if (nb::inst_ready(self)) nb::inst_ptr<Class>(self)->traverse(visitor);
+    if (nb::inst_ready(self)) std::invoke(Traverse, *nb::inst_ptr<Class>(self), visitor);
     return visitor.result;
   };
   const auto clear = [](PyObject* self) {

@@ -4,7 +4,6 @@ namespace lanewise::bindings {
 namespace {
 
 constinit Lazy numpy_scalar("numpy", "generic");
-constinit Lazy numpy_array("numpy", "ndarray");
 constinit Lazy numpy_bool("numpy", "bool_");
 constinit Lazy numpy_floating("numpy", "floating");
 

@@ -1,13 +1,11 @@
 // Numbers as a launch takes them: Python's, NumPy's, and anything with `__index__`.
 #pragma once
 
-#include <cstdint>
-#include <optional>
-
 #include "bindings/python.h"
 
 namespace lanewise::bindings {
 
+/// The numbers are those of a kernel's parameters' kinds.
 enum class ScalarKind : std::uint8_t { Bool, Int, Float };
 
 /// Null for what is not a number, and for every array, even one of no axes.

@@ -1,10 +1,8 @@
 #include "bindings/torch.h"
 
-#include <algorithm>
-#include <bit>
-
 #include "autograd/tape.h"
 #include "bindings/dlpack.h"
+#include "calls/torch_functions.h"
 #include "runtime/foreign_view.h"
 
 namespace lanewise::bindings::torch {
@@ -19,29 +17,14 @@ constinit Lazy is_negated(helpers, "is_negated");
 constinit Lazy bump_versions(helpers, "bump_versions");
 constinit Lazy refuse_transformed(helpers, "refuse_transformed");
 constinit Lazy find_hidden_meaning(helpers, "find_hidden_meaning");
-
-constinit Lazy native_getters(helpers, "native_getters");
-constinit Lazy find_key(helpers, "find_dispatch_key");
-constinit Lazy tracer_keys(helpers, "tracer_keys");
+constinit Lazy native_functions(helpers, "native_functions");
 constinit Lazy refuse_tracer(helpers, "refuse_tracer");
 
-/// Each takes the address of an `at::Tensor`, which is one pointer, and gives 0 if it succeeds.
-template <typename Value>
-using Getter = std::int32_t (*)(void** tensor, Value* result);
-
-template <typename Function>
-Function function_at(nb::handle address) {
-  return std::bit_cast<Function>(nb::cast<std::uintptr_t>(address));
-}
-
-/// PyTorch's tracers record its own operations, and would replay a call without its launch.
-void refuse_if_traced() {
+const calls::TorchFunctions& natives() {
   // The import may let other threads run, which the making of a static must not.
-  const nb::handle address = find_key.get();
-  const nb::handle listed = tracer_keys.get();
-  static const auto is_on = function_at<bool (*)(std::uint16_t key)>(address);
-  static const auto keys = nb::cast<std::array<std::uint16_t, 3>>(listed);
-  if (is_on == nullptr || std::ranges::any_of(keys, is_on)) refuse_tracer();
+  const nb::handle addresses = native_functions.get();
+  static const auto functions = nb::cast<calls::TorchFunctions>(addresses);
+  return functions;
 }
 
 bool is_in_forward_mode() {
@@ -68,7 +51,8 @@ bool is_tensor(nb::handle object) {
 }
 
 nb::object read_tensor(nb::handle tensor, runtime::View& view) {
-  refuse_if_traced();
+  // PyTorch's tracers record its own operations, and would replay a call without its launch.
+  if (natives().may_be_traced()) refuse_tracer();
   if (!tensor.type().is(base_class.get()) && !tensor.type().is(parameter_class.get())) {
     refuse_hidden_meaning(find_hidden_meaning(tensor.type()));
   }
@@ -84,23 +68,9 @@ nb::object read_tensor(nb::handle tensor, runtime::View& view) {
 }
 
 bool is_unmoved(nb::handle tensor, const runtime::View& view, int item_bytes) {
-  const nb::handle addresses = native_getters.get();
-  static const auto get_bytes = function_at<Getter<std::int64_t>>(addresses[0]);
-  static const auto get_offset = function_at<Getter<std::int64_t>>(addresses[1]);
-  static const auto get_address = function_at<Getter<void*>>(addresses[2]);
   static PyObject* const name = PyUnicode_InternFromString("_cdata");
-  if (get_bytes == nullptr || get_offset == nullptr || get_address == nullptr) {
-    return false;
-  }
   void* native = PyLong_AsVoidPtr(checked(PyObject_GetAttr(tensor.ptr(), name)).ptr());
-  std::int64_t bytes = 0;
-  std::int64_t offset = 0;
-  void* address = nullptr;
-  const auto extent = static_cast<std::int64_t>(view.end_byte - view.first_byte);
-  return view.size != 0 && view.first_byte == std::bit_cast<std::uintptr_t>(view.address) &&
-         get_bytes(&native, &bytes) == 0 && get_offset(&native, &offset) == 0 &&
-         offset * item_bytes + extent <= bytes && get_address(&native, &address) == 0 &&
-         address == view.address;
+  return natives().is_unmoved(native, view, item_bytes);
 }
 
 bool records_gradients() {
@@ -109,7 +79,7 @@ bool records_gradients() {
 
 bool requires_gradient(nb::handle tensor) {
   static PyObject* const name = PyUnicode_InternFromString("requires_grad");
-  return checked(PyObject_GetAttr(tensor.ptr(), name)).is(Py_True);
+  return tensor.is_valid() && checked(PyObject_GetAttr(tensor.ptr(), name)).is(Py_True);
 }
 
 void bump_version(nb::handle tensor) {

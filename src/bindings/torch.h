@@ -22,13 +22,12 @@ bool is_tensor(nb::handle object);
 /// `UnsuitableArray`, and refuses a tensor that carries a tangent or belongs to a transform.
 nb::object read_tensor(nb::handle tensor, runtime::View& view);
 
-/// Whether the tensor still begins at the view's address, in a storage that has all of the view.
-/// It is quicker than asking `TorchStorage`, and may say no where that says yes. `item_bytes` are
-/// those of the tensor's own elements.
+/// See `calls::TorchFunctions`. It is quicker than asking `TorchStorage`.
 bool is_unmoved(nb::handle tensor, const runtime::View& view, int item_bytes);
 
 /// Whether this thread is outside both PyTorch's `no_grad` and ours.
 bool records_gradients();
+/// The tensor may be null.
 bool requires_gradient(nb::handle tensor);
 
 /// Tells autograd that a tensor has been changed in place.

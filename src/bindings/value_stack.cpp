@@ -30,20 +30,16 @@ auto* slots_of(nb::handle frame) {
 #endif
 }
 
-nb::tuple read_slots(nb::handle frame, Py_ssize_t begin, Py_ssize_t end, nb::handle empty) {
-  const auto* slots = slots_of(frame);
-  const nb::object tuple = checked(PyTuple_New(std::max<Py_ssize_t>(end - begin, 0)));
-  for (Py_ssize_t index = begin; index < end; ++index) {
+nb::object read_slots(nb::handle frame, Py_ssize_t begin, Py_ssize_t end, nb::handle empty) {
+  return tuple_of(std::span(slots_of(frame) + begin, std::max(end, begin) - begin), [&](auto slot) {
 #if PY_VERSION_HEX >= 0x030E0000
-    const bool is_object =
-        !PyStackRef_IsNull(slots[index]) && !PyStackRef_IsTaggedInt(slots[index]);
-    PyObject* value = is_object ? PyStackRef_AsPyObjectBorrow(slots[index]) : nullptr;
+    const bool is_object = !PyStackRef_IsNull(slot) && !PyStackRef_IsTaggedInt(slot);
+    PyObject* value = is_object ? PyStackRef_AsPyObjectBorrow(slot) : nullptr;
 #else
-    PyObject* value = slots[index];
+    PyObject* value = slot;
 #endif
-    PyTuple_SET_ITEM(tuple.ptr(), index - begin, Py_NewRef(value != nullptr ? value : empty.ptr()));
-  }
-  return nb::borrow<nb::tuple>(tuple);
+    return nb::borrow(value != nullptr ? value : empty.ptr());
+  });
 }
 
 void write_slot(nb::handle frame, Py_ssize_t index, nb::handle value) {

@@ -7,6 +7,7 @@
 #include "analysis/work.h"
 #include "emit/llvm/emitter.h"
 #include "ir/failure.h"
+#include "ir/parser.h"
 #include "ir/printer.h"
 #include "ir/rewriter.h"
 #include "passes/cpu/pipeline.h"
@@ -99,6 +100,14 @@ std::string PreparedCpuKernel::format_print(const RtTask& task) const {
 
 Error PreparedCpuKernel::describe_failure(const RtTask& task) const {
   return ir::describe_failure(function(), sites().at(task.site), task.details);
+}
+
+std::pair<std::string, std::int64_t> emit_task(const std::string& text, const std::string& target) {
+  ir::Function function = ir::parse(text);
+  passes::Context context{.target = Target::named(target)};
+  passes::run_passes(passes::cpu::finishing_passes(), function, context);
+  emit::llvm::Module emitted = emit::llvm::emit(function, context.target);
+  return {std::move(emitted.text), emitted.scratch_bytes};
 }
 
 }  // namespace lanewise::compile

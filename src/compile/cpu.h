@@ -7,6 +7,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "compile/proof.h"
@@ -31,6 +32,8 @@ struct Plan {
   /// multiples of `width`.
   std::int32_t granule = 1;
   std::int32_t width = 1;
+
+  auto fields() { return std::tie(scratch_bytes, granule, width); }
 };
 
 struct Variant {
@@ -72,5 +75,9 @@ class PreparedCpuKernel {
   struct State;
   std::unique_ptr<State> state_;
 };
+
+/// The back end alone, from IR text to LLVM text and its bytes of scratch, so that tests reach
+/// every op at every width without the vectoriser.
+std::pair<std::string, std::int64_t> emit_task(const std::string& text, const std::string& target);
 
 }  // namespace lanewise::compile

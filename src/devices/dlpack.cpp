@@ -77,8 +77,21 @@ void read_dlpack(const DlVersioned& managed, runtime::View& view) {
   view.read_only = (managed.flags & (DlVersioned::kReadOnly | DlVersioned::kCopied)) != 0;
 }
 
+bool borrow_by_dlpack(const DlExchangeFunctions* functions, void* object, runtime::View& view) {
+  if (functions == nullptr || functions->major_version != 1 || functions->borrow == nullptr) {
+    return false;
+  }
+  DlTensor tensor;
+  // It would not wait for the producer's work on a GPU.
+  if (functions->borrow(object, &tensor) != 0 || tensor.device_type != kDlCpu) return false;
+  read_dlpack(tensor, view);
+  return true;
+}
+
+namespace {
+
 template <typename Managed>
-Managed* lend_by_dlpack(const runtime::Tensor& source, const Managed& header) {
+void* lend(const runtime::Tensor& source, const Managed& header) {
   struct Lent {
     runtime::Tensor source;
     runtime::View view;
@@ -104,7 +117,30 @@ Managed* lend_by_dlpack(const runtime::Tensor& source, const Managed& header) {
   return &managed;
 }
 
-template DlVersioned* lend_by_dlpack(const runtime::Tensor&, const DlVersioned&);
-template DlUnversioned* lend_by_dlpack(const runtime::Tensor&, const DlUnversioned&);
+template <typename Managed>
+void release(void* managed) noexcept {
+  auto* self = static_cast<Managed*>(managed);
+  if (self->deleter != nullptr) self->deleter(self);
+}
+
+}  // namespace
+
+constinit const std::array<DlForm, 2> kDlForms{
+    DlForm{"dltensor", "used_dltensor",
+           [](const void* managed, runtime::View& view) {
+             read_dlpack(static_cast<const DlUnversioned*>(managed)->tensor, view);
+           },
+           [](const runtime::Tensor& source, bool) { return lend(source, DlUnversioned{}); },
+           release<DlUnversioned>},
+    DlForm{"dltensor_versioned", "used_dltensor_versioned",
+           [](const void* managed, runtime::View& view) {
+             read_dlpack(*static_cast<const DlVersioned*>(managed), view);
+           },
+           [](const runtime::Tensor& source, bool is_copy) {
+             const std::uint64_t access = source.view().read_only ? DlVersioned::kReadOnly : 0;
+             return lend(source,
+                         DlVersioned{.flags = access | (is_copy ? DlVersioned::kCopied : 0)});
+           },
+           release<DlVersioned>}};
 
 }  // namespace lanewise::devices

@@ -24,16 +24,12 @@ struct DlTensor {
 };
 
 struct DlUnversioned {
-  static constexpr const char* kCapsule = "dltensor";
-  static constexpr const char* kUsedCapsule = "used_dltensor";
   DlTensor tensor;
   void* context = nullptr;
   void (*deleter)(DlUnversioned*) = nullptr;
 };
 
 struct DlVersioned {
-  static constexpr const char* kCapsule = "dltensor_versioned";
-  static constexpr const char* kUsedCapsule = "used_dltensor_versioned";
   static constexpr std::uint64_t kReadOnly = 1;
   static constexpr std::uint64_t kCopied = 2;
   std::uint32_t major_version = 1;
@@ -59,8 +55,21 @@ std::pair<int, int> dlpack_device(const runtime::View& view);
 void read_dlpack(const DlTensor& tensor, runtime::View& view);
 void read_dlpack(const DlVersioned& managed, runtime::View& view);
 
-/// Fills in a copy of `header`, which keeps the tensor alive until its deleter is called.
-template <typename Managed>
-Managed* lend_by_dlpack(const runtime::Tensor& source, const Managed& header);
+/// Through a producer's functions, which may be null. Gives false if they cannot serve, and may
+/// then have left an error with the embedder.
+bool borrow_by_dlpack(const DlExchangeFunctions* functions, void* object, runtime::View& view);
+
+/// One of the two forms of a managed tensor, for code that only hands it on.
+struct DlForm {
+  const char* capsule;
+  const char* used_capsule;
+  /// Throws `UnsuitableArray`.
+  void (*read)(const void* managed, runtime::View& view);
+  /// Keeps the tensor alive until the result is released.
+  void* (*lend)(const runtime::Tensor& source, bool is_copy);
+  void (*release)(void* managed) noexcept;
+};
+/// The unversioned one is first.
+extern const std::array<DlForm, 2> kDlForms;
 
 }  // namespace lanewise::devices

@@ -42,8 +42,11 @@ std::int64_t tensor_bytes(const runtime::Command& command) {
 Findings findings_of(const runtime::Command& command) {
   const ir::Function& function = command.launch.executable->function();
   const cpu::Inspection inspection = cpu_device().inspect(command.launch, command.specialization);
+  const std::vector<std::int64_t>& words = command.launch.words;
 
   Findings found{.target = inspection.target.name,
+                 .grid = {words[0], words[1], words[2]},
+                 .threads = command.specialization.threads,
                  .flops = inspection.proof.flops,
                  .bytes = inspection.proof.bytes,
                  .tensor_bytes = tensor_bytes(command),

@@ -12,7 +12,14 @@ namespace lanewise::devices {
 
 /// Each tuple begins with a file and a line.
 struct Findings {
+  auto fields() {
+    return std::tie(target, grid, threads, remarks, lines, labels, flops, bytes, tensor_bytes,
+                    has_unknown_loops);
+  }
+
   std::string target;
+  std::array<std::int64_t, 3> grid{};
+  std::array<int, 3> threads{};
   /// With a kind and a text.
   std::vector<std::tuple<std::string, int, std::string, std::string>> remarks;
   std::set<std::tuple<std::string, int>> lines;

@@ -1,6 +1,7 @@
 // The devices, by name.
 #pragma once
 
+#include <optional>
 #include <string_view>
 
 #include "devices/cpu/device.h"
@@ -11,5 +12,18 @@ namespace lanewise::devices {
 runtime::Device& open(std::string_view name);
 
 cpu::Device& cpu_device();
+
+/// The thread's choice, or else the environment's. Throws a Device error if that is bad.
+runtime::Device& current();
+/// Makes this thread's choice, or drops it. Gives the one before.
+std::optional<std::string> choose(const std::optional<std::string>& name);
+/// For when `LANEWISE_DEVICE` or `LANEWISE_CPU` may have changed.
+void follow_environment();
+
+/// That of the CPU, and those of the open GPUs.
+void for_each_queue(void (*visit)(runtime::Queue& queue));
+void empty_cache(std::string_view name);
+/// Makes every device load or compile its code again.
+void forget_code();
 
 }  // namespace lanewise::devices

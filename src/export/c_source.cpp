@@ -8,6 +8,8 @@
 #include "export/c_trace.h"
 #include "export/formulas.h"
 #include "export/names.h"
+#include "runtime/float_mode.h"
+#include "runtime/running.h"
 #include "support/text.h"
 
 namespace lanewise::exporting {
@@ -153,7 +155,9 @@ std::string declare_symbols(const Subject& subject, std::size_t kernels) {
 
 }  // namespace
 
-CpuExport export_for_cpu(const Subject& subject, std::span<const Target> targets) {
+CpuExport export_for_cpu(const Subject& subject, const std::vector<Target>& targets) {
+  const runtime::Unlocked unlocked;
+  const runtime::DefaultFloatMode mode;
   const std::string needs = needs_of(targets.back());
   CpuExport made{.header = c_header(subject, needs)};
   std::string text;

@@ -10,6 +10,7 @@
 #include "export/messages.h"
 #include "export/names.h"
 #include "passes/common/order_threads.h"
+#include "runtime/float_mode.h"
 #include "support/text.h"
 
 namespace lanewise::exporting {
@@ -188,8 +189,10 @@ class Describer {
 
 }  // namespace
 
-GpuExport export_for_gpu(const Subject& subject, const GpuTarget& target,
+GpuExport export_for_gpu(const Subject& subject, const std::string& language,
                          const emit::c_family::Listing& listing) {
+  const runtime::DefaultFloatMode mode;
+  const GpuTarget target = GpuTarget::typical(find_gpu_language(language).value());
   return Describer(subject, target, listing).run();
 }
 

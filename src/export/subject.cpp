@@ -145,8 +145,9 @@ int Subject::count(Role role) const {
   return static_cast<int>(std::ranges::count(parameters, role, &Parameter::role));
 }
 
-Subject describe_kernel(std::string name, const runtime::BoundLaunch& example,
-                        ir::Specialization specialization) {
+Subject describe_kernel(std::string name, const runtime::Command& command) {
+  const runtime::BoundLaunch& example = command.launch;
+  ir::Specialization specialization = command.specialization;
   std::shared_ptr<const ir::Function> kernel = example.executable->source.function;
   Subject subject{.name = std::move(name), .title = kernel->name};
   Trace& trace = subject.traces.emplace_back(Trace{.examples = {kExampleThreads}});
@@ -191,7 +192,12 @@ Subject describe_kernel(std::string name, const runtime::BoundLaunch& example,
 }
 
 Subject describe_function(std::string name, std::vector<TracedGraph> graphs,
-                          std::span<const runtime::Argument> example) {
+                          const std::vector<std::variant<std::int64_t, runtime::View>>& given) {
+  std::vector<runtime::Argument> example;
+  example.reserve(given.size());
+  for (const auto& each : given) {
+    example.push_back({std::get_if<1>(&each), {each.index() == 0 ? std::get<0>(each) : 0}});
+  }
   Subject subject{.name = std::move(name), .title = graphs.front().graph.name};
   for (TracedGraph& traced : graphs) {
     if (!subject.traces.empty() &&

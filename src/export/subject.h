@@ -6,9 +6,12 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <tuple>
+#include <variant>
 #include <vector>
 
 #include "fusion/lower.h"
+#include "runtime/command.h"
 #include "runtime/launch.h"
 
 namespace lanewise::exporting {
@@ -65,16 +68,18 @@ struct Subject {
   int count(Role role) const;
 };
 
-Subject describe_kernel(std::string name, const runtime::BoundLaunch& example,
-                        ir::Specialization specialization);
+Subject describe_kernel(std::string name, const runtime::Command& command);
 
 struct TracedGraph {
   graph::Graph graph;
   std::vector<int> constants;  ///< The numbers of its last arguments, which it captured.
+
+  auto fields() { return std::tie(graph, constants); }
 };
 
-/// The views of `example` are never followed. Throws a Compile error if a constant is assigned to.
+/// The views of the example are never followed. Throws a Compile error if a constant is assigned
+/// to.
 Subject describe_function(std::string name, std::vector<TracedGraph> graphs,
-                          std::span<const runtime::Argument> example);
+                          const std::vector<std::variant<std::int64_t, runtime::View>>& given);
 
 }  // namespace lanewise::exporting

@@ -80,21 +80,21 @@ void require_matrix(const Builder& build, const Value* value) {
             "Make one with lw.simdgroup_matrix or lw.simdgroup_matrix_load.");
 }
 
-Values matrix_operands(Builder& build, const MatrixAddress& address) {
-  const std::string& name = build.function.name_of(address.buffer);
-  const Scalar element = address.buffer->type.scalar;
+Values matrix_operands(Builder& build, Value* buffer, Value* offset, Value* stride) {
+  const std::string& name = build.function.name_of(buffer);
+  const Scalar element = buffer->type.scalar;
   if (!is_float(element)) {
     fail_type(build, concat("a matrix holds floats, but '", name, "' holds ", user_name(element)));
   }
-  if (made_by(address.buffer, LocalArray) != nullptr) {
+  if (made_by(buffer, LocalArray) != nullptr) {
     fail_type(build,
               concat("a matrix belongs to a whole SIMD group, but '", name, "' to one thread"),
               "Use lw.shared_memory.");
   }
-  require_scalar(build, address.offset, "a matrix's offset");
-  require_scalar(build, address.stride, "a matrix's stride");
-  return {address.buffer, to_index(build, address.offset, "a matrix's offset"),
-          to_index(build, address.stride, "a matrix's stride")};
+  require_scalar(build, offset, "a matrix's offset");
+  require_scalar(build, stride, "a matrix's stride");
+  return {buffer, to_index(build, offset, "a matrix's offset"),
+          to_index(build, stride, "a matrix's stride")};
 }
 
 }  // namespace
@@ -135,14 +135,14 @@ Value* matrix_fill(Builder& build, Value* fill, Scalar element) {
   return build.make(Splat, Type::matrix(rounded->type.scalar), {rounded});
 }
 
-Value* matrix_load(Builder& build, const MatrixAddress& address) {
-  const Type type = Type::matrix(computed_type(address.buffer->type.scalar));
-  return build.append(MatrixLoad, matrix_operands(build, address), {type})->result();
+Value* matrix_load(Builder& build, Value* buffer, Value* offset, Value* stride) {
+  const Type type = Type::matrix(computed_type(buffer->type.scalar));
+  return build.append(MatrixLoad, matrix_operands(build, buffer, offset, stride), {type})->result();
 }
 
-void matrix_store(Builder& build, const MatrixAddress& address, Value* matrix) {
+void matrix_store(Builder& build, Value* buffer, Value* offset, Value* stride, Value* matrix) {
   require_matrix(build, matrix);
-  Values operands = matrix_operands(build, address);
+  Values operands = matrix_operands(build, buffer, offset, stride);
   operands.push_back(matrix);
   build.append(MatrixStore, std::move(operands));
 }

@@ -15,15 +15,10 @@ ir::Value* collective(ir::Builder& build, ir::Opcode opcode, ir::Value* value);
 /// A broadcast or shuffle.
 ir::Value* exchange(ir::Builder& build, ir::Opcode opcode, ir::Value* value, ir::Value* lane);
 
-struct MatrixAddress {
-  ir::Value* buffer = nullptr;
-  ir::Value* offset = nullptr;
-  ir::Value* stride = nullptr;
-};
-
 ir::Value* matrix_fill(ir::Builder& build, ir::Value* fill, ir::Scalar element);
-ir::Value* matrix_load(ir::Builder& build, const MatrixAddress& address);
-void matrix_store(ir::Builder& build, const MatrixAddress& address, ir::Value* matrix);
+ir::Value* matrix_load(ir::Builder& build, ir::Value* buffer, ir::Value* offset, ir::Value* stride);
+void matrix_store(ir::Builder& build, ir::Value* buffer, ir::Value* offset, ir::Value* stride,
+                  ir::Value* matrix);
 /// The operands are the accumulator and the two factors.
 ir::Value* matrix_mac(ir::Builder& build, ir::Values operands);
 

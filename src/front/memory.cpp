@@ -41,9 +41,9 @@ Type broadcast_indices(Builder& build, Values& indices, Type type) {
   return type;
 }
 
-Values access_operands(const Address& address, Value* mask, Value* value) {
-  Values operands{address.buffer, mask, value};
-  operands.insert(operands.end(), address.indices.begin(), address.indices.end());
+Values access_operands(Value* buffer, const Values& indices, Value* mask, Value* value) {
+  Values operands{buffer, mask, value};
+  operands.insert(operands.end(), indices.begin(), indices.end());
   return operands;
 }
 
@@ -74,10 +74,10 @@ Value* declare_array(Builder& build, Opcode opcode, Scalar element, std::int64_t
 }
 
 void renew_array(Builder& build, Value* array) {
-  const Address first{array, {build.integer(0)}};
   build.append(Store,
-               access_operands(first, build.boolean(false), build.zero(array->type.element())), {},
-               {}, std::string(kRenewal));
+               access_operands(array, {build.integer(0)}, build.boolean(false),
+                               build.zero(array->type.element())),
+               {}, {}, std::string(kRenewal));
 }
 
 void check_arrays(Function& function) {
@@ -111,36 +111,37 @@ void use_rank(Builder& build, const Value* tensor, int rank) {
   }
 }
 
-Value* load(Builder& build, Address address, Value* mask, Value* other) {
-  const Scalar element = address.buffer->type.scalar;
+Value* load(Builder& build, Value* buffer, Values indices, Value* mask, Value* other) {
+  const Scalar element = buffer->type.scalar;
   mask = to_mask(build, mask);
   const Type shape = common_type(build, Values{mask, other}).with(Scalar::Int64);
-  const Type type = broadcast_indices(build, address.indices, shape).with(element);
+  const Type type = broadcast_indices(build, indices, shape).with(element);
 
   const bool is_direct = is_true(mask) || survives_storage(build, other, element);
   Value* fallback = is_direct ? convert(build, other, type) : build.zero(type);
-  Value* loaded = widen(build, build.make(Load, type, access_operands(address, mask, fallback)));
+  Value* loaded =
+      widen(build, build.make(Load, type, access_operands(buffer, indices, mask, fallback)));
   return is_direct ? loaded : where(build, mask, loaded, other);
 }
 
-void store(Builder& build, Address address, Value* value, Value* mask) {
+void store(Builder& build, Value* buffer, Values indices, Value* value, Value* mask) {
   mask = to_mask(build, mask);
   require_number(build, value, "a stored value");
-  const Type index_type = broadcast_indices(build, address.indices, kInt);
+  const Type index_type = broadcast_indices(build, indices, kInt);
   const int lanes = common_type(build, Values{build.zero(index_type), mask, value}).lanes;
   if (lanes != index_type.lanes) {
     fail_type(build, concat("a block of ", lanes, " elements cannot be stored to one element"),
               "Add lw.arange(...) to the pointer, or reduce the block with lw.sum.");
   }
-  value = convert(build, value, index_type.with(address.buffer->type.scalar));
-  build.append(Store, access_operands(address, mask, value));
+  value = convert(build, value, index_type.with(buffer->type.scalar));
+  build.append(Store, access_operands(buffer, indices, mask, value));
 }
 
 void write_back(Builder& build, Value* old, Value* value, std::string symbol) {
   if (const Op* widening = made_by(old, Cast)) old = widening->operands[0];
   const Op* load = made_by(old, Load);
   ensure(load != nullptr && old->region == build.region, "an update must follow its own load");
-  store(build, {load->buffer(), {load->indices().begin(), load->indices().end()}}, value,
+  store(build, load->buffer(), {load->indices().begin(), load->indices().end()}, value,
         load->mask());
   Op& stored = *build.region->ops.back();
   stored.opcode = Update;

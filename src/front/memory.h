@@ -18,15 +18,12 @@ void check_arrays(ir::Function& function);
 /// Records that the function depends on the tensor's number of axes.
 void use_rank(ir::Builder& build, const ir::Value* tensor, int rank);
 
-/// One flat index, or a coordinate for each axis. Any may be a block.
-struct Address {
-  ir::Value* buffer = nullptr;
-  ir::Values indices;
-};
-
+// `indices` are one flat index, or a coordinate for each axis. Any may be a block.
 /// Gives `other` where `mask` is false, without squeezing it into a narrow element type.
-ir::Value* load(ir::Builder& build, Address address, ir::Value* mask, ir::Value* other);
-void store(ir::Builder& build, Address address, ir::Value* value, ir::Value* mask);
+ir::Value* load(ir::Builder& build, ir::Value* buffer, ir::Values indices, ir::Value* mask,
+                ir::Value* other);
+void store(ir::Builder& build, ir::Value* buffer, ir::Values indices, ir::Value* value,
+           ir::Value* mask);
 /// The end of an augmented assignment, such as `+=`: stores `value` where `old` was loaded from.
 void write_back(ir::Builder& build, ir::Value* old, ir::Value* value, std::string symbol);
 /// An atomic, which gives the old element, or a grid reduction, which gives null. `values` is the

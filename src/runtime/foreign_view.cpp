@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "runtime/remote.h"
 #include "support/text.h"
 
 namespace lanewise::runtime {
@@ -45,6 +46,13 @@ void lay_out(View& view, int rank, const std::int64_t* shape, const std::int64_t
   if (strides == nullptr) view.lay_out_rows();
   view.measure();
   check_alignment(view, item_bytes, in_bytes ? stride_bits : 0);
+}
+
+bool lies_within(const View& view, std::uintptr_t start, std::uintptr_t bytes) {
+  if (view.size == 0) return true;
+  const auto* first_byte = std::bit_cast<const std::byte*>(view.first_byte);
+  const std::uintptr_t first = is_remote(first_byte) ? device_address(first_byte) : view.first_byte;
+  return start <= first && first - start + (view.end_byte - view.first_byte) <= bytes;
 }
 
 void reinterpret(View& view, ir::Scalar dtype) {

@@ -17,6 +17,9 @@ class UnsuitableArray : public std::invalid_argument {
 
 [[noreturn]] void refuse_elements(const std::string& type);
 
+/// Whether so many bytes hold all of the view. Their address is the library's own even on a GPU.
+bool lies_within(const View& view, std::uintptr_t start, std::uintptr_t bytes);
+
 /// Completes a view that has its address and its dtype. `strides` count bytes if `in_bytes`, and
 /// are null for a contiguous array.
 void lay_out(View& view, int rank, const std::int64_t* shape, const std::int64_t* strides,

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 
 #include "runtime/launch.h"
 #include "support/text.h"
@@ -16,6 +17,25 @@ using GridExtents = std::array<std::int64_t, 3>;
                                                    const GridExtents& extents, const char* after) {
   throw Error(ErrorKind::Launch,
               concat(before, '(', extents[0], ", ", extents[1], ", ", extents[2], ')', after));
+}
+
+/// `what` is "grid" or "shape of a program". The extent is null if it is too large.
+inline std::int64_t checked_extent(std::optional<std::int64_t> extent, const char* what) {
+  if (extent && *extent >= 0) return *extent;
+  throw Error(ErrorKind::Launch,
+              extent ? concat("the ", what, " has a negative extent: ", *extent)
+                     : concat("an extent of the ", what, " does not fit in 64 bits"));
+}
+
+[[noreturn]] inline void refuse_extent(const char* what, const std::string& found, bool is_float) {
+  throw Error(ErrorKind::Launch, concat("the ", what, " needs whole numbers, but got ", found), {},
+              is_float ? "To divide and round up, write (n + size - 1) // size." : "");
+}
+
+inline void check_axes(std::int64_t count, const char* what) {
+  if (count >= 1 && count <= 3) return;
+  throw Error(ErrorKind::Launch,
+              concat("the ", what, " needs one to three extents, but got ", count));
 }
 
 /// The product of `factor` and the extents, or the greatest integer if it is beyond that.

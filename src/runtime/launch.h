@@ -42,6 +42,8 @@ struct LaunchRules {
   bool implicit_barriers = false;
   /// Programs of one thread may lie along an axis that the kernel never reads.
   bool allows_unread_axes = false;
+
+  auto fields() { return std::tie(implicit_barriers, allows_unread_axes); }
 };
 
 /// One function, and what it has been compiled to so far. Its callers take turns.
@@ -56,6 +58,7 @@ class LaunchTable {
   };
 
   explicit LaunchTable(std::shared_ptr<const ir::Function> function, LaunchRules rules = {});
+  LaunchTable(LaunchTable&&) = default;
 
   const ir::Function& function() const { return *function_; }
   bool writes(std::size_t parameter) const { return uses_[parameter].written; }

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <limits>
 #include <string>
+#include <tuple>
 #include <unordered_map>
 #include <vector>
 
@@ -27,6 +28,8 @@ class Profile {
     double longest = 0;
     double bytes = 0;
     double flops = 0;
+
+    auto fields() { return std::tie(name, calls, seconds, shortest, longest, bytes, flops); }
   };
 
   struct Event {
@@ -36,6 +39,8 @@ class Profile {
     double seconds;
     double bytes;
     std::int64_t thread;  ///< The system's number for it.
+
+    auto fields() { return std::tie(kernel, grid, start, seconds, bytes, thread); }
   };
 
   /// Leaves this thread's launches out of every profile while it lives.

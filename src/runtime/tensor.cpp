@@ -166,6 +166,12 @@ const View& Tensor::handed_out() const {
   return exposed();
 }
 
+Tensor Tensor::as_read_only() const {
+  Tensor other = *this;
+  other.view_.read_only = true;
+  return other;
+}
+
 Tensor Tensor::slice(int axis, std::int64_t start, std::int64_t length, std::int64_t step) const {
   View view = view_;
   if (length > 0 && view.size > 0) {

@@ -48,6 +48,10 @@ class Tensor {
 
   /// Any view of the base's memory.
   Tensor with(const View& view) const;
+  Tensor as_read_only() const;
+  bool is_same_view(const Tensor& other) const {
+    return device_ == other.device_ && has_same_elements(view_, other.view_);
+  }
 
   /// `length` elements of an axis, which the caller has checked to be within it.
   Tensor slice(int axis, std::int64_t start, std::int64_t length, std::int64_t step) const;

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <stdexcept>
 #include <string>
+#include <tuple>
 #include <utility>
 
 namespace lanewise::inline support {
@@ -15,6 +16,8 @@ struct SourceSpan {
   int line = 0;
   int column = 0;
   int end_column = 0;
+
+  auto fields() { return std::tie(file, line, column, end_column); }
 };
 
 /// Each kind is one exception class in Python.

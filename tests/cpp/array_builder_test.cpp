@@ -5,7 +5,7 @@
 
 #include "array_harness.h"
 
-namespace lanewise::graph::testing {
+namespace lanewise::graph::testing::array_builder_test {
 namespace {
 
 using ir::Opcode;
@@ -194,4 +194,4 @@ TEST(ChunkErrors, PythonCannotBranchOnAStartOrLeaveTheLoop) {
 }
 
 }  // namespace
-}  // namespace lanewise::graph::testing
+}  // namespace lanewise::graph::testing::array_builder_test

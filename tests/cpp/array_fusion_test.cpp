@@ -5,7 +5,7 @@
 
 #include "array_harness.h"
 
-namespace lanewise::graph::testing {
+namespace lanewise::graph::testing::array_fusion_test {
 namespace {
 
 using ir::Opcode;
@@ -385,4 +385,4 @@ TEST(Writes, OverlappingArgumentsGiveNumPysResult) {
 }
 
 }  // namespace
-}  // namespace lanewise::graph::testing
+}  // namespace lanewise::graph::testing::array_fusion_test

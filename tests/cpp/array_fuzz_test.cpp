@@ -8,7 +8,7 @@
 
 #include "array_harness.h"
 
-namespace lanewise::graph::testing {
+namespace lanewise::graph::testing::array_fuzz_test {
 namespace {
 
 using ir::Opcode;
@@ -175,4 +175,4 @@ TEST(ArrayFuzz, LoweringForGpusKeepsTheMeaning) {
 }
 
 }  // namespace
-}  // namespace lanewise::graph::testing
+}  // namespace lanewise::graph::testing::array_fuzz_test

@@ -9,7 +9,7 @@
 #include "array_harness.h"
 #include "ir/constant.h"
 
-namespace lanewise::graph::testing {
+namespace lanewise::graph::testing::array_gpu_test {
 namespace {
 
 using ir::Opcode;
@@ -229,4 +229,4 @@ TEST(ArrayGpu, LongSumsAreAccurateWithoutFloat64) {
 }
 
 }  // namespace
-}  // namespace lanewise::graph::testing
+}  // namespace lanewise::graph::testing::array_gpu_test

@@ -10,7 +10,7 @@
 
 #include "array_harness.h"
 
-namespace lanewise::graph::testing::on_text {
+namespace lanewise::graph::testing::array_passes_test {
 namespace {
 
 using Passes = std::vector<std::pair<std::string, std::string>>;
@@ -325,4 +325,4 @@ temporary f32[256]
 }
 
 }  // namespace
-}  // namespace lanewise::graph::testing::on_text
+}  // namespace lanewise::graph::testing::array_passes_test

@@ -5,7 +5,7 @@
 
 #include "graph/index_map.h"
 
-namespace lanewise::graph {
+namespace lanewise::graph::array_size_test {
 namespace {
 
 const Size kRows = Size::symbol(0, false);
@@ -101,4 +101,4 @@ TEST(IndexMap, AFlattenedViewOfContiguousMemoryNeedsNoDivision) {
 }
 
 }  // namespace
-}  // namespace lanewise::graph
+}  // namespace lanewise::graph::array_size_test

@@ -7,7 +7,7 @@
 #include "fusion/common/passes.h"
 #include "support/pass_runner.h"
 
-namespace lanewise::graph::testing {
+namespace lanewise::graph::testing::array_verifier_test {
 namespace {
 
 /// Two definitions: the sums of an array's rows, and the array less those.
@@ -146,4 +146,4 @@ TEST_F(FusionVerifier, NamesThePassThatBrokeTheForm) {
 }
 
 }  // namespace
-}  // namespace lanewise::graph::testing
+}  // namespace lanewise::graph::testing::array_verifier_test

@@ -10,7 +10,7 @@
 #include "runtime/array_stages.h"
 #include "sim_launches.h"
 
-namespace lanewise::runtime::fixtures {
+namespace lanewise::runtime::fixtures::autograd_test {
 namespace {
 
 using autograd::GradientError;
@@ -202,4 +202,4 @@ TEST_F(Tape, APullbackReadsWhatAnotherLibraryKept) {
 }
 
 }  // namespace
-}  // namespace lanewise::runtime::fixtures
+}  // namespace lanewise::runtime::fixtures::autograd_test

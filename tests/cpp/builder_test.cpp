@@ -7,7 +7,7 @@
 #include "ir/rewriter.h"
 #include "ir/verifier.h"
 
-namespace lanewise::ir {
+namespace lanewise::ir::builder_test {
 namespace {
 
 /// Stores the sum of the first `count` elements of X, if there are any.
@@ -94,4 +94,4 @@ TEST(Rewriter, CopiesAFunctionUnchanged) {
 }
 
 }  // namespace
-}  // namespace lanewise::ir
+}  // namespace lanewise::ir::builder_test

@@ -6,7 +6,7 @@
 #include <array>
 #include <random>
 
-namespace lanewise::devices::sim {
+namespace lanewise::devices::sim::clock_test {
 namespace {
 
 TEST(Clock, AgreesWithAPlainArrayUnderRandomRaisesAndJoins) {
@@ -43,4 +43,4 @@ TEST(Clock, AgreesWithAPlainArrayUnderRandomRaisesAndJoins) {
 }
 
 }  // namespace
-}  // namespace lanewise::devices::sim
+}  // namespace lanewise::devices::sim::clock_test

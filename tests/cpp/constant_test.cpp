@@ -7,7 +7,7 @@
 #include <cmath>
 #include <limits>
 
-namespace lanewise::ir {
+namespace lanewise::ir::constant_test {
 namespace {
 
 using enum Opcode;
@@ -101,4 +101,4 @@ TEST(Folding, ARangeHasPythonsLength) {
 }
 
 }  // namespace
-}  // namespace lanewise::ir
+}  // namespace lanewise::ir::constant_test

@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <fstream>
 
-namespace lanewise::runtime {
+namespace lanewise::runtime::cores_test {
 namespace {
 
 class ControlGroups : public testing::Test {
@@ -48,4 +48,4 @@ TEST_F(ControlGroups, NoQuotaIsNoLimit) {
 }
 
 }  // namespace
-}  // namespace lanewise::runtime
+}  // namespace lanewise::runtime::cores_test

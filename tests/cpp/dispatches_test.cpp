@@ -4,7 +4,7 @@
 
 #include "emit/c_family/abi.h"
 
-namespace lanewise::emit::c_family {
+namespace lanewise::emit::c_family::dispatches_test {
 namespace {
 
 using Grid = std::array<std::int64_t, 3>;
@@ -65,4 +65,4 @@ TEST(ReadPrints, StopsAtTheFirstLineThatDidNotFit) {
 }
 
 }  // namespace
-}  // namespace lanewise::emit::c_family
+}  // namespace lanewise::emit::c_family::dispatches_test

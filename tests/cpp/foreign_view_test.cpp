@@ -10,7 +10,7 @@
 #include "runtime/grid_rules.h"
 #include "sim_launches.h"
 
-namespace lanewise::runtime::fixtures {
+namespace lanewise::runtime::fixtures::foreign_view_test {
 namespace {
 
 using Sizes = std::vector<std::int64_t>;
@@ -71,8 +71,8 @@ TEST(GridRules, CountsThreadsWithoutOverflow) {
 
 TEST(DlPack, ALentTensorLivesUntilItsDeleterIsCalled) {
   using devices::DlVersioned;
-  DlVersioned* lent = devices::lend_by_dlpack(tensor_of({1, 2, 3}).slice(0, 2, 2, -2),
-                                              DlVersioned{.flags = DlVersioned::kCopied});
+  auto* lent = static_cast<DlVersioned*>(
+      devices::kDlForms[1].lend(tensor_of({1, 2, 3}).slice(0, 2, 2, -2), true));
   View view{};
   read_dlpack(*lent, view);
   EXPECT_TRUE(view.read_only);
@@ -95,4 +95,4 @@ TEST(Reports, ALaunchOnAnyDeviceHasTextForAGpu) {
 }
 
 }  // namespace
-}  // namespace lanewise::runtime::fixtures
+}  // namespace lanewise::runtime::fixtures::foreign_view_test

@@ -8,7 +8,7 @@
 #include "ir/constant.h"
 #include "ir/printer.h"
 
-namespace lanewise::front {
+namespace lanewise::front::front_test {
 namespace {
 
 using ir::Opcode;
@@ -77,4 +77,4 @@ TEST_F(FrontTest, LogicOnAFloatIsATypeError) {
 }
 
 }  // namespace
-}  // namespace lanewise::front
+}  // namespace lanewise::front::front_test

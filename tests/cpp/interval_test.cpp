@@ -7,7 +7,7 @@
 
 #include "ir/constant.h"
 
-namespace lanewise::analysis {
+namespace lanewise::analysis::interval_test {
 namespace {
 
 using ir::Opcode;
@@ -79,4 +79,4 @@ TEST(Interval, ALoopOverTilesEndsAtItsLastTile) {
 }
 
 }  // namespace
-}  // namespace lanewise::analysis
+}  // namespace lanewise::analysis::interval_test

@@ -7,7 +7,7 @@
 #include "ir/builder.h"
 #include "runtime/launch.h"
 
-namespace lanewise::runtime {
+namespace lanewise::runtime::launch_table_test {
 namespace {
 
 using Layouts = std::vector<ir::Layout>;
@@ -86,4 +86,4 @@ TEST(Overlap, OnlyAWrittenViewThatRepeatsElementsOverlapsItself) {
 }
 
 }  // namespace
-}  // namespace lanewise::runtime
+}  // namespace lanewise::runtime::launch_table_test

@@ -12,7 +12,7 @@
 #include "ir/rewriter.h"
 #include "ir/verifier.h"
 
-namespace lanewise::passes {
+namespace lanewise::passes::lower_blocks_test {
 namespace {
 
 using namespace ir;
@@ -219,4 +219,4 @@ TEST(LowerBlocks, KeepsTheMeaningOfKernelsOnShiftedViews) {
 }
 
 }  // namespace
-}  // namespace lanewise::passes
+}  // namespace lanewise::passes::lower_blocks_test

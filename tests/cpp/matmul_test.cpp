@@ -7,7 +7,7 @@
 #include "devices/sim/simulator.h"
 #include "ir/verifier.h"
 
-namespace lanewise::graph {
+namespace lanewise::graph::matmul_test {
 namespace {
 
 using namespace ir;
@@ -108,4 +108,4 @@ TEST(Matmul, EveryFormGivesTheProductAndReadsOnlyWhatExists) {
 }
 
 }  // namespace
-}  // namespace lanewise::graph
+}  // namespace lanewise::graph::matmul_test

@@ -10,7 +10,7 @@
 #include "ir/printer.h"
 #include "support/text.h"
 
-namespace lanewise::ir {
+namespace lanewise::ir::parser_test {
 namespace {
 
 /// "line:column: cause", or "accepted".
@@ -152,4 +152,4 @@ TEST(Parser, RefusesNestingPastItsLimit) {
 }
 
 }  // namespace
-}  // namespace lanewise::ir
+}  // namespace lanewise::ir::parser_test

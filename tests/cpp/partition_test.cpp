@@ -7,7 +7,7 @@
 #include <random>
 #include <vector>
 
-namespace lanewise::compile {
+namespace lanewise::compile::partition_test {
 namespace {
 
 using Point = std::array<std::int64_t, 3>;
@@ -87,4 +87,4 @@ TEST(Partition, SplitsAVectorOnlyToGiveEveryThreadWork) {
 }
 
 }  // namespace
-}  // namespace lanewise::compile
+}  // namespace lanewise::compile::partition_test

@@ -4,13 +4,14 @@
 #include <gtest/gtest.h>
 
 #include "autograd/kernel_launch.h"
-#include "runtime/host_access.h"
+#include "calls/host_access.h"
 #include "runtime/recording.h"
 #include "runtime/replacement.h"
 #include "runtime/running.h"
 #include "sim_launches.h"
+#include "test_array.h"
 
-namespace lanewise::runtime::fixtures {
+namespace lanewise::runtime::fixtures::recorded_graph_test {
 namespace {
 
 class Replay : public ::testing::Test {
@@ -128,17 +129,17 @@ TEST_F(Replay, RefusesAReplacementThatIsUnusedOrUnlikeOrOverlaps) {
 TEST_F(Replay, TheHostMayNotGoAheadOfARecordedLaunch) {
   begin_recording(graph);
   record(increment(a, b));
-  EXPECT_NO_THROW(await_elements(a));
-  EXPECT_THROW(await_elements(b), Error);
+  EXPECT_NO_THROW(calls::await_elements(TestArray(a)));
+  EXPECT_THROW(calls::await_elements(TestArray(b)), Error);
   EXPECT_THROW(check_host_access(a.view(), {.written = true}), Error);
   EXPECT_THROW(end_recording(RecordedGraph()), Error);
   EXPECT_EQ(end_recording(*graph)->commands.size(), 1);
-  EXPECT_NO_THROW(await_elements(b));
+  EXPECT_NO_THROW(calls::await_elements(TestArray(b)));
 }
 
 TEST_F(Replay, FindsWhatTheHostFilledAndALaunchOverwrites) {
   begin_recording(graph);
-  const Tensor filled = copy_to(simulator(), a.view());
+  const Tensor filled = calls::copy_to(simulator(), TestArray(a));
   record(increment(a, filled));
   const std::unique_ptr<Recording> ended = end_recording(*graph);
   EXPECT_EQ(ended->find_overwritten().size(), 1);
@@ -165,4 +166,4 @@ TEST_F(Replay, ALongLaunchRunsWithoutTheEmbeddersLock) {
 }
 
 }  // namespace
-}  // namespace lanewise::runtime::fixtures
+}  // namespace lanewise::runtime::fixtures::recorded_graph_test

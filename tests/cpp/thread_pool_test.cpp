@@ -11,7 +11,7 @@
 #include "runtime/dispatch.h"
 #include "runtime/host_queue.h"
 
-namespace lanewise::runtime {
+namespace lanewise::runtime::thread_pool_test {
 namespace {
 
 using namespace std::chrono_literals;
@@ -265,4 +265,4 @@ TEST(HostQueue, TakesWorkFromSeveralThreadsAndUsesThePool) {
 }
 
 }  // namespace
-}  // namespace lanewise::runtime
+}  // namespace lanewise::runtime::thread_pool_test

@@ -5,7 +5,7 @@
 
 #include "sim_launches.h"
 
-namespace lanewise::runtime::fixtures {
+namespace lanewise::runtime::fixtures::tuning_test {
 namespace {
 
 TEST(Tuner, AsksOnceForEachKeyWhileItsGuardHolds) {
@@ -59,4 +59,4 @@ TEST(BoundedCache, AnEntryMayChangeTheCacheAsItDies) {
 }
 
 }  // namespace
-}  // namespace lanewise::runtime::fixtures
+}  // namespace lanewise::runtime::fixtures::tuning_test

@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-namespace lanewise::compile {
+namespace lanewise::compile::variants_test {
 namespace {
 
 constexpr double kSmallLaunch = 10;
@@ -40,4 +40,4 @@ TEST(Variants, TheSeventhServesEveryLaunch) {
 }
 
 }  // namespace
-}  // namespace lanewise::compile
+}  // namespace lanewise::compile::variants_test

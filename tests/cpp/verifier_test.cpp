@@ -7,7 +7,7 @@
 #include "ir/builder.h"
 #include "ir/parser.h"
 
-namespace lanewise::ir {
+namespace lanewise::ir::verifier_test {
 namespace {
 
 /// The verifier's verdict on some ops, which may use the values that this preamble defines.
@@ -161,4 +161,4 @@ TEST(Verifier, RefusesAParameterThatNoLaunchCanPass) {
 }
 
 }  // namespace
-}  // namespace lanewise::ir
+}  // namespace lanewise::ir::verifier_test

@@ -292,7 +292,7 @@ def test_division_rounds_correctly_on_a_device_whose_own_does_not(target):
     x[:4], y[:4] = [0, 41, np.inf, 1e-45], [0, 41, 2, 2]
     arrays = [x, y, np.zeros_like(x), np.zeros_like(x)]
     launch = divide_and_root[x.size].compile(*arrays)._launch
-    source = _core.gpu_source(launch, "opencl", listing.line, listing.variable, is_frugal=True)
+    source = _core.gpu_source(launch, "opencl", listing.LISTING, is_frugal=True)
     assert "= lw_exact_divide(" in source
 
     queue = opencl.CommandQueue(opencl.create_some_context(interactive=False))

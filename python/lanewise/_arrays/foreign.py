@@ -1,7 +1,8 @@
-"""Makes results for the callers of an array function who gave it another library's arrays."""
+"""Other libraries' arrays: asks them for their memory, and makes results like them."""
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import sys
 from collections.abc import Callable
@@ -40,3 +41,25 @@ def empty_torch(shape: tuple[int, ...], code: int) -> object:
         return _torch_maker(code)(shape)
     except RuntimeError:
         raise _no_room(shape, code) from None
+
+
+def ask_for_capsule(array: Any, stream: int | None) -> tuple[object, str]:
+    """DLPack's capsule, or else why not. `stream` is None unless it is known to be on a GPU."""
+    ask, options = array.__dlpack__, {} if stream is None else {"stream": stream}
+    try:
+        with contextlib.suppress(TypeError):
+            return ask(max_version=(1, 0), **options), ""
+        return ask(**options), ""
+    except MemoryError:
+        raise
+    except Exception as error:
+        return None, f"one that refused: {error}"
+
+
+def is_immutable(array: Any) -> bool:
+    """DLPack's unversioned form has no flag for this, so the type and its buffer must tell."""
+    if type(array).__module__.startswith("jaxlib"):
+        return True
+    with contextlib.suppress(Exception), memoryview(array) as memory:
+        return memory.readonly
+    return False

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 Shape = SupportsIndex | Sequence[SupportsIndex]
 
 _DLPACK_HOST = (1, 0)
+_DLPACK_UNSHARED = (4, 8)  # OpenCL and Metal.
 _is_reading_list = contextvars.ContextVar("is_reading_list", default=False)
 
 
@@ -304,7 +305,12 @@ class Tensor(_core.Tensor, ArrayMethods):
             raise BufferError(f"the tensor is on DLPack's device {home}, and not on {wanted}")
         _core.note_escape(self, is_explicit=True)
         # Whatever the consumer's stream, the tensor's launches have finished by then.
+        if wanted[0] in _DLPACK_UNSHARED:
+            cause = f"no other library can share the memory of device '{self._device}'"
+            raise BufferError(f'{cause}. Pass a copy: x.to("cpu").')
         if wanted == home and not copy:
+            if self._read_only and not is_versioned:
+                raise BufferError("sharing a read-only tensor needs DLPack 1.0 or later")
             return self._export(is_versioned, False)
         place = self._device if wanted == home and not self._is_on_host else "cpu"
         return _core.copy_array(self, place)._export(is_versioned, True)

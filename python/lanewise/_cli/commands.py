@@ -13,7 +13,7 @@ import lanewise
 from lanewise import _core
 from lanewise._compile import cache as _cache
 from lanewise._values import machine
-from lanewise._values.device import GPU_KINDS
+from lanewise._values.device import GPU_KINDS, device_count, gpu_properties
 from lanewise._values.errors import DeviceError, Error
 from lanewise._values.quantities import printable, show_size
 
@@ -44,17 +44,17 @@ def _versions() -> _Rows:
 
 
 def _describe_device(name: str) -> str:
-    gpu = _core.gpu_properties(name)
+    gpu = gpu_properties(name)
     if gpu is None:
         return _DEVICES.get(name, "available")
-    return f"{gpu['model']}, {show_size(gpu['memory_bytes'])}; {gpu['driver']}"
+    return f"{gpu.model}, {show_size(gpu.memory_bytes)}; {gpu.driver}"
 
 
 def _devices() -> _Rows:
     current = _core.current_device()
     names = list(_DEVICES)
     for kind in GPU_KINDS:
-        names += [kind, *(f"{kind}:{index}" for index in range(1, _core.count_gpus(kind)))]
+        names += [kind, *(f"{kind}:{index}" for index in range(1, device_count(kind)))]
     for name in names:
         try:
             _core.open_device(name)

@@ -42,7 +42,7 @@ class CompiledKernel:
 
             return llvm.assembly(self._inspection.variant.llvm, self._inspection.target)
         if name in GPU_LANGUAGES:
-            return _core.gpu_source(self._launch, name, listing.line, listing.variable)
+            return _core.gpu_source(self._launch, name, listing.LISTING)
         names = ", ".join(("ir", "llvm", "asm", *GPU_LANGUAGES))
         raise ValueError(f"there is no source called {name!r}. Choose one of: {names}.")
 

@@ -15,7 +15,7 @@ _SUFFIXES = {"cuda": "cu", "hip": "hip", "metal": "metal", "opencl": "cl"}
 def make_files(
     subject: _core.ExportSubject, name: str, constants: Sequence[bytes], language: str
 ) -> dict[str, bytes]:
-    text, sources = subject.for_gpu(language, listing.line, listing.variable)
+    text, sources = subject.for_gpu(language, listing.LISTING)
     description = {"stamp": STAMP, **json.loads(text), "constants": []}
     files = {}
     for number, source in enumerate(sources):

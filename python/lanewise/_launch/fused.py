@@ -66,7 +66,7 @@ class CompiledFunction:
         A GPU language gives the kernels of a typical GPU, which may not match `kernels`.
         """
         if name in GPU_LANGUAGES:
-            return "\n".join(self._for_gpus.stages(name, listing.line, listing.variable))
+            return "\n".join(self._for_gpus.stages(name, listing.LISTING))
         return "\n".join(kernel.source(name) for kernel in self.kernels)
 
     def explain(
@@ -102,7 +102,7 @@ class FusedFunction(ArrayFunction):
         """Compiles the function for these arguments, without running it."""
         if _core.current_tracer() is not None:
             raise RuntimeError("one fused function cannot be compiled while another is traced")
-        launches, for_gpus, obstacle = self._compile(arguments, keywords)
+        (launches, for_gpus), obstacle = self._compile(arguments, keywords)
         if obstacle is not None and obstacle.error is not None:
             raise obstacle.error
         example = ExampleCall(self, arguments, keywords)

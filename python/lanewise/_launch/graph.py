@@ -9,8 +9,8 @@ from typing import Any, SupportsIndex
 
 from lanewise import _core
 from lanewise._arrays.tensor import Tensor
-from lanewise._launch.kernel import find_caller
 from lanewise._values.errors import LaunchError
+from lanewise._values.lines import find_caller
 
 
 def check_launcher(launcher: object, function: str) -> _core.Launcher:
@@ -44,7 +44,7 @@ class GraphLaunch:
 
     def update(self, grid: Any = None, /, **arguments: object) -> None:
         """Gives this launch a new grid, written as between a kernel's brackets, or arguments."""
-        self._graph._update_one(self._check(), grid, arguments)
+        self._graph._update(self._check(), grid, arguments)
 
     def __repr__(self) -> str:
         return f"<launch {self._position} of a graph>"
@@ -77,7 +77,7 @@ class Graph(_core.Graph):
             block = self._blocks.pop()
             block.end()
             refusal = block.refusal
-        self._end(kind is None and refusal is None)
+        self._end(kind is None and refusal is None, self._restore_at_each_run)
         if kind is None and refusal is not None:
             raise refusal
 
@@ -95,7 +95,7 @@ class Graph(_core.Graph):
 
     def update(self, /, **arguments: object) -> None:
         """Gives new values to every launch that has a parameter of that name. They stay."""
-        self._update_all(arguments)
+        self._update(None, None, arguments)
 
     def replace(self, old: object, new: object) -> None:
         """Makes every launch that uses one tensor, or a view within it, use another.

@@ -3,19 +3,42 @@
 from __future__ import annotations
 
 import functools
-import sys
-from collections.abc import Callable, Mapping
-from types import FrameType
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, overload
 
 from lanewise import _core
-from lanewise._values.errors import CompileValueError, LaunchError, Span
+from lanewise._arrays.function import EITHER, KEYWORD
+from lanewise._values.dtypes import BY_CODE
+from lanewise._values.errors import CompileValueError, LaunchError
+from lanewise._values.lines import find_caller
+from lanewise._values.missing import MISSING
 
 if TYPE_CHECKING:
-    from lanewise._reader import Argument, Definition, Translation
+    from lanewise._reader import Argument, Definition, Dependency, Parameter, Translation
 
 MathMode = Literal["fast", "strict"]
 BoundsMode = Literal["check", "zero", "off"]
+Described = tuple[int, int, int, object]
+"""An argument's kind, dtype and rank, and its value or else its shape."""
+
+_KINDS = ("bool", "int", "float", "tensor", "constexpr", "any")  # As the core numbers them.
+
+
+def _for_core(parameter: Parameter) -> tuple[object, ...]:
+    name, kind, dtype, default, is_keyword, reinterprets, is_optional = parameter
+    is_optional = is_optional or default is None or kind in ("tensor", "any")
+    typed = name, _KINDS.index(kind), dtype and dtype._code, reinterprets, is_optional
+    passing = KEYWORD if is_keyword else EITHER
+    return name, typed, passing, () if default is MISSING else (default,)
+
+
+def argument_of(described: Described) -> Argument:
+    from lanewise._reader import Constant, ScalarType, TensorType
+
+    kind, dtype, rank, value = described
+    if _KINDS[kind] == "tensor":
+        return TensorType(BY_CODE[dtype], rank)
+    return Constant(value) if _KINDS[kind] == "constexpr" else ScalarType((bool, int, float)[kind])
 
 
 class Kernel(_core.Kernel):
@@ -23,6 +46,8 @@ class Kernel(_core.Kernel):
 
     __name__: str
     __iter__ = None  # Or Python would iterate over kernel[0], kernel[1] and so on for ever.
+    _allows_unread_axes = False
+    _tuned: Collection[str] = ()
 
     def __init__(
         self,
@@ -31,14 +56,25 @@ class Kernel(_core.Kernel):
         bounds: BoundsMode,
         implicit_barriers: bool = False,
     ) -> None:
-        super().__init__(definition.name, definition.parameters)
+        super().__init__(definition.name, list(map(_for_core, definition.parameters)))
         functools.update_wrapper(self, definition.function, updated=())
         self.__name__ = definition.name
         self._definition = definition
         self._math = math
         self._bounds = bounds
         self._implicit_barriers = implicit_barriers
-        self._set_rules(implicit_barriers, False)
+
+    def _read_described(
+        self, described: list[Described]
+    ) -> tuple[_core.LaunchTable, list[Dependency]] | None:
+        read = self._read(list(map(argument_of, described)))
+        if read is None:
+            return None
+        # Kernels that are given the same IR, as when a `def` runs again, share its compiled code.
+        rules = self._implicit_barriers, self._allows_unread_axes
+        if rules not in read.launches:
+            read.launches[rules] = _core.LaunchTable(read.function, rules)
+        return read.launches[rules], read.dependencies
 
     def _read(self, arguments: list[Argument]) -> Translation | None:
         """None asks the launch to look at its constexprs again, after `_pass_at_run_time`."""
@@ -49,6 +85,37 @@ class Kernel(_core.Kernel):
         from lanewise._reader.redefinition import read_or_reuse
 
         return read_or_reuse(self._definition, arguments, self._math, self._bounds, NATIVE)
+
+    def _refuse_call(self, given: int, keywords: Sequence[str]) -> None:
+        """For so many positional arguments and these keywords, which the core could not match."""
+        parameters = self._definition.parameters
+        names = [each.name for each in parameters]
+        listed = f"Its parameters are: {', '.join(names)}." if names else ""
+
+        def refuse(cause: str, mend: str = listed) -> NoReturn:
+            raise LaunchError(cause, find_caller(), mend, self._definition.name)
+
+        if given > (most := sum(not each.keyword_only for each in parameters)):
+            refuse(
+                f"the kernel takes {most} positional argument{'s' * (most != 1)}, but got {given}"
+            )
+        for name in keywords:
+            if name not in names:
+                refuse(f"the kernel has no parameter '{name}'")
+            if name in names[:given]:
+                refuse(f"parameter '{name}' got two values", "")
+        for name, _, _, default, *_ in parameters[given:]:
+            if default is MISSING and name not in keywords and name not in self._tuned:
+                refuse(f"parameter '{name}' got no value")
+        for name in filter(self._tuned.__contains__, (*names[:given], *keywords)):
+            mend = f"Leave it out, or launch {self._definition.name}.kernel, which is not tuned."
+            refuse(f"parameter '{name}' is tuned, so the launch cannot give it a value", mend)
+
+    def _launch_on_copies(self, grid: object, values: Sequence[Any], names: Sequence[str]) -> bool:
+        """The last values are those of the keywords. False if aligned copies would not do."""
+        given = len(values) - len(names)
+        keywords = dict(zip(names, values[given:], strict=True))
+        return _core.hooks.call_on_copies(self[grid], values[:given], keywords) is None
 
     def __call__(self, *arguments: object, **keywords: object) -> NoReturn:
         mend = f"Write {self.__name__}[grid](...), where grid is the number of programs."
@@ -65,16 +132,6 @@ class Kernel(_core.Kernel):
 
     def __deepcopy__(self, copies: object) -> Kernel:
         return self
-
-
-def find_caller() -> Span:
-    """The innermost line that is running outside Lanewise."""
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None:
-        if not str(frame.f_globals.get("__name__")).startswith("lanewise."):
-            return Span(frame.f_code.co_filename, frame.f_lineno or 0)
-        frame = frame.f_back
-    return Span("", 0)
 
 
 def check_options(math: object, bounds: object, implicit_barriers: object) -> None:

@@ -68,6 +68,6 @@ class Translation(NamedTuple):
 
     function: _core.Function
     dependencies: list[Dependency]
-    launches: dict[object, object]  # The core keeps here what the function has been compiled to.
+    launches: dict[object, _core.LaunchTable]  # What it has been compiled to, under some rules.
     # If the dialect asks: the values for which the `int` parameters act as constants would.
     ints_like_constants: range = range(0)

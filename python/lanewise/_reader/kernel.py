@@ -13,7 +13,7 @@ from lanewise._reader.expressions import EXPRESSIONS
 from lanewise._reader.interface import Argument, Constant, TensorType, Translation
 from lanewise._reader.names import adopt
 from lanewise._reader.pointers import pointer_to
-from lanewise._reader.state import Reader, Unreachable, encode
+from lanewise._reader.state import Reader, Unreachable
 from lanewise._reader.statements import STATEMENTS
 from lanewise._reader.syntax import syntax_of
 from lanewise._reader.values import Buffer
@@ -90,7 +90,7 @@ def read(
     """Builds the kernel's IR. There is one argument for each parameter."""
     try:
         options = _option("math", math), _option("bounds", bounds)
-        build = _core.Builder(encode(definition.name), *options)
+        build = _core.Builder(definition.name, *options)
         with limits.HEADROOM:
             return _read(definition, arguments, build, dialect)
     except (CompileError, RecursionError, MemoryError) as caught:

@@ -132,7 +132,7 @@ class Reader:
         file = function.__code__.co_filename
         if file not in self.files:
             self.files.append(file)
-            self.build.add_file(encode(file))
+            self.build.add_file(file)
         self.frame = Frame(function, syntax, self.files.index(file), path)
         self.frames.append(self.frame)
         return self.frame
@@ -234,7 +234,7 @@ class Reader:
             return
         if condition is False and self.build.is_outermost() and not self.may_have_exited:
             self.fail(CompileAssertionError, message)
-        self.build.effect("assert", [condition], encode(message))
+        self.build.effect("assert", [condition], message)
         if condition is False:
             self.exit()
 
@@ -245,18 +245,10 @@ class Reader:
         raise Unreachable
 
     def effect(self, op: str, operands: Sequence[Number] = ()) -> None:
-        self.build.effect(op, operands, b"")
+        self.build.effect(op, operands, "")
 
     def depend(
         self, holder: object, key: str, value: object, kind: type[Dependency] = Dependency
     ) -> None:
         if (id(holder), key) not in self.dependencies:
             self.dependencies[id(holder), key] = kind(holder, key, value)
-
-
-def encode(text: str) -> bytes:
-    """UTF-8 that keeps the undecodable bytes of a path."""
-    try:
-        return text.encode(errors="surrogateescape")
-    except UnicodeEncodeError:
-        return text.encode(errors="backslashreplace")

@@ -8,7 +8,7 @@ import re
 from lanewise._core import MAX_PRINTED_VALUES, Value
 from lanewise._reader import limits
 from lanewise._reader.questions import ask
-from lanewise._reader.state import Reader, encode
+from lanewise._reader.state import Reader
 from lanewise._reader.values import Text, is_static
 from lanewise._values.errors import CompileTypeError, CompileValueError
 
@@ -98,4 +98,4 @@ def print_line(reader: Reader, *values: object, sep: object = " ", flush: object
         part.replace("{", "{{").replace("}", "}}") if isinstance(part, str) else "{}"
         for part in parts
     )
-    reader.build.effect("print", numbers, encode(layout))
+    reader.build.effect("print", numbers, layout)

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 _LONGEST_GAP = 3
 _MAX_SHOWN_CHARACTERS = 160
 _KINDS = ("python", "label", "vectorized", "scalar", "atomic", "access", "bounds")
+# In the order of `Findings::fields`.
+_FINDINGS = "target grid threads remarks lines labels flops bytes tensor_bytes has_unknown_loops"
 
 
 class Remark(NamedTuple):
@@ -124,7 +126,9 @@ def explain(
     if seconds is not None and any(launch.device != "cpu" for launch in launches):
         raise errors.DeviceError(f"there is no roofline for device '{launches[0].device}'")
 
-    all_findings = [_core.findings_of(launch) for launch in launches]
+    all_findings = [
+        dict(zip(_FINDINGS.split(), _core.findings_of(launch), strict=True)) for launch in launches
+    ]
     lines: list[str] = []
     all_remarks: list[Remark] = []
     if obstacle is not None:

@@ -88,7 +88,9 @@ class Profile:
     @property
     def launches(self) -> list[ProfiledLaunch]:
         """The first million launches, in the order in which they finished."""
-        return [ProfiledLaunch(*row) for row in self._native.events()]
+        events = self._native.events()
+        totals = self._native.totals()  # Taken second, so that they name every event's kernel.
+        return [ProfiledLaunch(totals[row[0]][0], tuple(row[1]), *row[2:]) for row in events]
 
     def table(self) -> str:
         """A row for each kernel, and one for them all."""

@@ -13,8 +13,7 @@ from typing import Any
 
 from lanewise import _core
 from lanewise._launch.fused import FusedFunction, make_fused
-from lanewise._launch.kernel import Kernel
-from lanewise._launch.kernel import kernel as make_kernel
+from lanewise._launch.kernel import Kernel, kernel as make_kernel
 from lanewise._reader import matching
 from lanewise._tuning import Config, TunedKernel, autotune
 from lanewise._values.errors import PINNED_SOURCE, Excerpt

@@ -64,16 +64,16 @@ class LanewiseCall(torch.autograd.Function):  # type: ignore[misc]
 
 def join(
     pullback: _core.TorchPullback,
-    saved: list[torch.Tensor],
-    targets: list[torch.Tensor],
-    outputs: list[torch.Tensor],
+    saved: Sequence[torch.Tensor],
+    targets: Sequence[torch.Tensor],
+    outputs: Sequence[torch.Tensor],
     written: Sequence[int],
 ) -> None:
     """Gives each output its history. Those at the positions `written` are arguments."""
     fresh = list(outputs)
     for at in written:
         fresh[at] = outputs[at].detach()
-    joined = LanewiseCall.apply(pullback, saved, fresh, *targets)
+    joined = LanewiseCall.apply(pullback, list(saved), fresh, *targets)
     for at in written:
         # It moves no data, since both are the same memory, but autograd follows it through views.
         outputs[at].copy_(joined[at])

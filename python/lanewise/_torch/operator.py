@@ -23,8 +23,7 @@ except ModuleNotFoundError as error:
 from lanewise import _core
 from lanewise._arrays import tape
 from lanewise._launch.fused import FusedFunction
-from lanewise._torch import dynamo as torch_dynamo
-from lanewise._torch import tensors as _torch
+from lanewise._torch import dynamo as torch_dynamo, tensors as _torch
 from lanewise._torch.function import OperatorFunction
 from lanewise._torch.graph import refuse_second_derivative
 from lanewise._values.errors import GradientError

@@ -31,14 +31,14 @@ def _find_native(symbol: str) -> int:
     return 0 if function is None else ctypes.cast(function, ctypes.c_void_p).value or 0
 
 
-native_getters = tuple(
-    _find_native(f"aoti_torch_get_{name}")
-    for name in ("storage_size", "storage_offset", "data_ptr")
-)
-# It says whether a dispatch key is on in this thread, which spares a launch `refuse_tracer`.
-find_dispatch_key = _find_native("_ZN3c104impl28tls_is_dispatch_key_includedENS_11DispatchKeyE")
-tracer_keys = tuple(
-    int(_torch._C._parse_dispatch_key(name)) for name in ("Tracer", "Python", "PreDispatch")
+# The last two say whether a tracer's dispatch key is on, which spares a launch `refuse_tracer`.
+native_functions = (
+    *(
+        _find_native(f"aoti_torch_get_{name}")
+        for name in ("storage_size", "storage_offset", "data_ptr")
+    ),
+    _find_native("_ZN3c104impl28tls_is_dispatch_key_includedENS_11DispatchKeyE"),
+    [int(_torch._C._parse_dispatch_key(name)) for name in ("Tracer", "Python", "PreDispatch")],
 )
 is_negated: Callable[[object], bool] = _torch.Tensor.is_neg
 bump_versions = _find_version_bumper()

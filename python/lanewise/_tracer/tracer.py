@@ -62,7 +62,7 @@ def _fits(number: Any, dtype: DType) -> bool:
 class Tracer:
     def __init__(self, name: str, is_strict: bool, is_general: bool = False) -> None:
         self.name = name
-        self.builder: _core.ArrayBuilder = _core.ArrayBuilder(name, is_strict)
+        self.builder: _core.ArrayBuilder = _core.ArrayBuilder(name, int(is_strict))
         self.captured: list[object] = []
         self.label = ""
         self.has_dynamic_axes = False
@@ -102,8 +102,7 @@ class Tracer:
         builder: _core.ArrayBuilder = self.builder
         if not self._is_located:
             self._span = find_user_line()
-            file, line, column, end_column = self._span
-            builder.locate(file, line, column, end_column, self.label)
+            builder.locate(self._span, self.label)
         return builder
 
     def fail(self, kind: type[Error], cause: str, mend: str = "") -> NoReturn:

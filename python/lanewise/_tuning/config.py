@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any
 
-from lanewise._launch.kernel import find_caller
 from lanewise._values.errors import CompileTypeError, CompileValueError
+from lanewise._values.lines import find_caller
 
 _MOST_WARPS = 32
 

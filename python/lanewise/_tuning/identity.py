@@ -20,10 +20,12 @@ from lanewise._compile import cache
 from lanewise._reader import MISSING, Dependency, Safeguard, ScalarType, TensorType
 from lanewise._reader.syntax import syntax_of
 from lanewise._values import machine
+from lanewise._values.device import gpu_properties
 from lanewise._values.dtypes import DType
 
 if TYPE_CHECKING:
     from lanewise._launch.kernel import Kernel
+    from lanewise._tuning.trials import Request
 
 _MAX_DEPTH = 8
 
@@ -73,8 +75,8 @@ def _describe_type(argument: object) -> str:
 
 
 def _describe_device(name: str) -> str:
-    if gpu := _core.gpu_properties(name):
-        return f"{name.partition(':')[0]}, {gpu['model']}, {gpu['driver']}"
+    if gpu := gpu_properties(name):
+        return f"{name.partition(':')[0]}, {gpu.model}, {gpu.driver}"
     if name != "cpu":
         return name
     target = _core.cpu_target().name
@@ -85,7 +87,7 @@ def identify(
     kernel: Kernel,
     configs: Iterable[Mapping[str, object]],
     key: Sequence[str],
-    request: _core.TuningRequest,
+    request: Request,
     dependencies: Iterable[Dependency],
 ) -> dict[str, object]:
     """`dependencies` are those of the kernel's translations under all of its configs."""

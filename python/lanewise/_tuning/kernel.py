@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from lanewise import _core
-from lanewise._launch.kernel import Kernel, find_caller
+from lanewise._launch.kernel import Described, Kernel, argument_of
 from lanewise._reader import (
     MISSING,
     Argument,
@@ -27,8 +27,9 @@ from lanewise._reports.benchmark import check_count
 from lanewise._tuning import store
 from lanewise._tuning.config import Config
 from lanewise._tuning.identity import identify
-from lanewise._tuning.trials import Effort, EmptyGridError, time_configs
+from lanewise._tuning.trials import Effort, EmptyGridError, Request, time_configs
 from lanewise._values.errors import CompileTypeError, CompileValueError, Error, LaunchError
+from lanewise._values.lines import find_caller
 
 _MAX_CONFIGS = 4096
 _MOST_RESULTS = 4096
@@ -96,11 +97,11 @@ class TunedKernel(Kernel):
         # `num_warps` is an argument too, if the kernel has a parameter of that name.
         tuned = {name for name in named if name != "num_warps" or name in self._positions}
         self._check_names(tuned)
+        self._tuned = tuned
         self._values = [self._complete(config, tuned) for config in configs]
         warps = [config.num_warps or 0 for config in configs]
-        self._set_configs(
-            list(zip(self._values, warps, strict=True)), [self._positions[name] for name in key]
-        )
+        pairs = zip((list(each.items()) for each in self._values), warps, strict=True)
+        self._set_configs(list(pairs), [self._positions[name] for name in key])
 
     @property
     def kernel(self) -> Kernel:
@@ -115,7 +116,7 @@ class TunedKernel(Kernel):
     @property
     def best_config(self) -> Config | None:
         """The config of the latest launch, or None before the first."""
-        position = _core.latest_config(self)
+        position = self._latest_config()
         return self._configs[position] if position >= 0 else None
 
     @property
@@ -128,7 +129,7 @@ class TunedKernel(Kernel):
         with _lock:
             self._trusts_disk = False
             self._results.clear()
-            _core.forget_winners(self)
+            self._forget_winners()
 
     def __repr__(self) -> str:
         return f"<kernel {self.__name__}, tuned among {len(self._configs)} configs>"
@@ -163,7 +164,7 @@ class TunedKernel(Kernel):
                 raise self._refuse(f"{config} has no value for '{name}'", mend)
         return values
 
-    def _dependencies(self, request: _core.TuningRequest) -> list[Dependency]:
+    def _dependencies(self, request: Request) -> list[Dependency]:
         """Of every config, since a helper may be used by only one."""
         found = {}
         for values in self._values:
@@ -175,11 +176,16 @@ class TunedKernel(Kernel):
                     found[id(each.holder), each.key] = each
         return list(found.values())
 
-    def _choose(self, request: _core.TuningRequest) -> tuple[int, list[Dependency] | None]:
+    def _choose(
+        self, origin: _core.Origin, device: str, described: list[Described]
+    ) -> tuple[int, list[Dependency] | None]:
         """A config's position, and what the choice rests on if it may be used again."""
         if len(self._configs) == 1:
             return 0, []
-        _core.sync(request.device)  # An earlier launch's error is no config's fault.
+        named = dict(zip(self._positions, described, strict=True))
+        types = [None if name in self._tuned else argument_of(named[name]) for name in named]
+        request = Request(origin, device, types, [named[name][-1] for name in self._key])
+        _core.sync(device)  # An earlier launch's error is no config's fault.
         dependencies = self._dependencies(request)
         configs = [config._all_values() for config in self._configs]
         problem = identify(self, configs, self._key, request, dependencies)
@@ -201,7 +207,7 @@ class TunedKernel(Kernel):
                 self._results.popitem(last=False)
             return record.winner, dependencies
 
-    def _load(self, problem: dict[str, Any], request: _core.TuningRequest) -> store.Record | None:
+    def _load(self, problem: dict[str, Any], request: Request) -> store.Record | None:
         record = store.load(problem) if self._trusts_disk else None
         if record is not None:
             try:
@@ -210,9 +216,9 @@ class TunedKernel(Kernel):
                 return None
         return record
 
-    def _tune(self, request: _core.TuningRequest) -> store.Record | None:
+    def _tune(self, request: Request) -> store.Record | None:
         """None if there is nothing to launch, and so nothing to time."""
-        outcomes = time_configs(self.__name__, self._configs, request, self._effort)
+        outcomes = time_configs(self.__name__, self._configs, request.bind, self._effort)
         if all(isinstance(outcome, EmptyGridError) for outcome in outcomes):
             return None
         pairs = list(zip(self._configs, outcomes, strict=True))

@@ -7,8 +7,8 @@ import shutil
 import statistics
 import sys
 import time
-from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 from lanewise import _core
 from lanewise._values.errors import LaunchError
@@ -30,11 +30,18 @@ class Effort(NamedTuple):
     repeats: int | None
 
 
-class Request(Protocol):
+class Request(NamedTuple):
     """A launch that needs a config."""
 
-    def bind(self, position: int, /) -> _core.BoundLaunch:
+    origin: _core.Origin
+    device: str
+    types: list[Any]
+    """What the reader would be told, and None for a tuned parameter."""
+    key: list[object]
+
+    def bind(self, position: int) -> _core.BoundLaunch:
         """The launch under the config at that position."""
+        return self.origin.bind(self.device, position)
 
 
 class EmptyGridError(LaunchError):
@@ -85,7 +92,7 @@ def _time(trial: _core.Trial, effort: Effort) -> float:
 
 
 def time_configs(
-    name: str, configs: Sequence[object], request: Request, effort: Effort
+    name: str, configs: Sequence[object], bind: Callable[[int], _core.BoundLaunch], effort: Effort
 ) -> list[float | Exception]:
     """Each config's median time, or what went wrong with it."""
     outcomes: list[float | Exception] = []
@@ -93,7 +100,7 @@ def time_configs(
         for position in range(len(configs)):
             progress.show(position, [each for each in outcomes if isinstance(each, float)])
             try:
-                outcomes.append(_time(_core.Trial(request.bind(position)), effort))
+                outcomes.append(_time(_core.Trial(bind(position)), effort))
             except Exception as error:  # A grid function may raise anything.
                 # Its frames would keep the trial's copies alive.
                 outcomes.append(error.with_traceback(None))

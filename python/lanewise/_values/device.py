@@ -44,6 +44,11 @@ class GpuProperties(NamedTuple):
     has_float64: bool
 
 
+def gpu_properties(name: str) -> GpuProperties | None:
+    fields = _core.gpu_properties(name)
+    return None if fields is None else GpuProperties(*fields)
+
+
 class Device:
     """Where tensors live and kernels run. It equals its name, and `with` makes it current."""
 
@@ -65,8 +70,7 @@ class Device:
     @property
     def gpu(self) -> GpuProperties | None:
         """The model, the driver and the limits of a device that a GPU driver runs, or else None."""
-        properties = _core.gpu_properties(self._name)
-        return None if properties is None else GpuProperties(**properties)
+        return gpu_properties(self._name)
 
     def sync(self) -> None:
         """Waits for the device's queued launches, and raises the error of one that failed."""
@@ -84,7 +88,8 @@ class Device:
         is what is kept for reuse. `launches` includes those of array operations. `fetched` includes
         what `numpy()`, `item()` or DLPack shows to the host.
         """
-        return _core.device_statistics(self._name)
+        names = "live", "peak", "pooled", "launches", "sent", "fetched"
+        return dict(zip(names, _core.device_statistics(self._name), strict=True))
 
     def __enter__(self) -> Device:
         outer = _core.choose_device(self._name)
@@ -141,7 +146,12 @@ def sync() -> None:
 
 def device_count(kind: str) -> int:
     """How many devices there are of "cuda", "hip", "metal" or "opencl": 0 if it has no driver."""
-    return _core.count_gpus(kind)
+    if kind not in GPU_KINDS:
+        raise ValueError("the kinds of GPU are cuda, hip, metal and opencl")
+    try:
+        return _core.count_gpus(kind)
+    except DeviceError:
+        return 0  # Opening one says why.
 
 
 def warn(message: str) -> None:

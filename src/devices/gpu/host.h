@@ -18,9 +18,7 @@ struct Host {
   void (*store_binary)(const std::string& key, const std::function<std::string()>& binary) =
       [](const std::string&, const std::function<std::string()>&) {};
   /// Does slow work, while the program's other threads go on.
-  void (*work_aside)(const std::function<void()>& work) = [](const std::function<void()>& work) {
-    work();
-  };
+  void (*work_aside)(const std::function<void()>& work) = [](const auto& work) { work(); };
   void (*warn)(const std::string& message) = [](const std::string&) {};
   /// The folders in which packages are installed. It must not let other threads run.
   std::vector<std::string> (*package_folders)() = [] { return std::vector<std::string>(); };

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <string>
+#include <tuple>
 
 #include "support/error.h"
 
@@ -13,6 +14,8 @@ struct Listing {
   std::function<std::string(const SourceSpan& span)> line;
   /// The variable that the expression, or the loop's index, is assigned to.
   std::function<std::string(const SourceSpan& span)> variable;
+
+  auto fields() { return std::tie(line, variable); }
 };
 
 }  // namespace lanewise::emit::c_family

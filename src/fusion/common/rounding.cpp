@@ -31,7 +31,7 @@ ProductFusion::Id tell_node(ProductFusion& fusion, const Graph& graph, const Nod
   }
   if (node.kind == NodeKind::Reduce && node.reduction == graph::Reduction::Sum) {
     return needs_loop(graph, node)
-               ? fusion.apply(Opcode::TileSum, operands)
+               ? fusion.apply(Opcode::BlockSum, operands)
                : fusion.accumulate(Opcode::Add, {ProductFusion::kWhole, operands[0]}, 0);
   }
   const ProductFusion::Id result = fusion.junction();

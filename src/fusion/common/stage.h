@@ -13,12 +13,12 @@ using graph::Graph, graph::kNone, graph::Node, graph::NodeId, graph::NodeKind;
 /// Where one parameter of a stage gets its value.
 struct Source {
   enum class Kind : std::uint8_t {
-    Parameter,  ///< The call's argument `position`: a tensor, a float (as f64) or a bool.
+    Argument,   ///< The call's argument `position`: a tensor, a float (as f64) or a bool.
     Result,     ///< The buffer `graph.results[position]`.
     Temporary,  ///< `plan.temporaries[position]`.
     Integer,    ///< The value of `size`.
   };
-  Kind kind = Kind::Parameter;
+  Kind kind = Kind::Argument;
   int position = 0;
   Size size;
 };

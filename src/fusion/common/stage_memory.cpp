@@ -120,7 +120,7 @@ int StageMemory::new_temporary(ir::Scalar dtype, const Size& length) {
 
 StageMemory::Place StageMemory::place_outside(int index) {
   Memory& memory = form_.memories[index];
-  Source source{Source::Kind::Parameter, memory.position};
+  Source source{Source::Kind::Argument, memory.position};
   if (memory.role == Memory::Role::Result) source.kind = Source::Kind::Result;
   if (memory.is_internal()) {
     if (memory.temporary == kNone)
@@ -152,7 +152,7 @@ ir::Value* StageMemory::scalar(int position, ir::Scalar type) {
   ir::Value*& value = scalars_[position];
   if (value == nullptr) {
     value = new_parameter(form_.graph.arguments[position].name, ir::Type::of(type),
-                          {Source::Kind::Parameter, position});
+                          {Source::Kind::Argument, position});
   }
   return value;
 }

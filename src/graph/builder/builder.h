@@ -9,6 +9,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <vector>
 
 #include "graph/graph.h"
@@ -40,6 +41,8 @@ struct Axis {
   };
   std::int64_t size = 0;  ///< In the call that is being traced.
   Kind kind = Kind::Static;
+
+  auto fields() { return std::tie(size, kind); }
 };
 
 /// One item of a subscript, as in NumPy's basic indexing.
@@ -53,6 +56,8 @@ struct Subscript {
   std::optional<Size> start;  ///< Or the element.
   std::optional<Size> stop;
   std::int64_t step = 1;
+
+  auto fields() { return std::tie(kind, start, stop, step); }
 };
 
 /// Axes may count from the end. No list at all means every axis.
@@ -65,8 +70,8 @@ class GraphBuilder {
   GraphBuilder& operator=(GraphBuilder&&) noexcept;
   ~GraphBuilder();
 
-  /// The user's line, for the operations that follow.
-  void locate(const SourceSpan& span);
+  /// The user's line and label, for the operations that follow.
+  void locate(const SourceSpan& span, const std::string& label = {});
 
   // Arguments are numbered in the order of these calls, which may come at any time.
 

@@ -5,6 +5,7 @@
 #include "front/errors.h"
 #include "graph/call.h"
 #include "ir/constant.h"
+#include "ir/label.h"
 #include "support/text.h"
 
 namespace lanewise::graph::builder {
@@ -38,10 +39,11 @@ State& GraphBuilder::state() const {
               "Return it from the fused function, or assign it into an argument.");
 }
 
-void GraphBuilder::locate(const SourceSpan& span) {
+void GraphBuilder::locate(const SourceSpan& span, const std::string& label) {
+  const std::string entry = ir::file_entry(span.file, label);
   std::vector<std::string>& files = state().graph.files;
-  const auto file = std::ranges::find(files, span.file) - files.begin();
-  if (file == std::ssize(files)) files.push_back(span.file);
+  const auto file = std::ranges::find(files, entry) - files.begin();
+  if (file == std::ssize(files)) files.push_back(entry);
   state().location = {static_cast<std::int32_t>(file), span.line, span.column, span.end_column};
 }
 

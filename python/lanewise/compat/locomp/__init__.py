@@ -4,9 +4,7 @@ import typing as _typing
 
 from lanewise import BoundsError, DeviceError, LaunchError, __version__
 from lanewise.compat._missing import refuse_missing as _refuse_missing
-from lanewise.compat.locomp import _language, backends
-from lanewise.compat.locomp import autograd as ag
-from lanewise.compat.locomp import gpu_autograd as gpu_ag
+from lanewise.compat.locomp import _language, autograd as ag, backends, gpu_autograd as gpu_ag
 from lanewise.compat.locomp._cache import clear_kernel_cache, kernel_cache_dir
 from lanewise.compat.locomp._embedding import embed_lookup
 from lanewise.compat.locomp._errors import LocompKernelError

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 import lanewise as lw
-from lanewise._launch.kernel import find_caller
 from lanewise._values.containers import is_array
+from lanewise._values.lines import find_caller
 from lanewise.compat.locomp._tensor import on_tensors
 
 

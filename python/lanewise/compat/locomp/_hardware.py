@@ -8,10 +8,9 @@ from typing import Any
 
 import lanewise as lw
 from lanewise import _core
-from lanewise._launch.kernel import find_caller
-from lanewise._values import device as _device
-from lanewise._values import machine
+from lanewise._values import device as _device, machine
 from lanewise._values.errors import CompileValueError, DeviceError
+from lanewise._values.lines import find_caller
 from lanewise.compat.locomp._errors import rephrase
 
 _MAX_THREADS = 1024

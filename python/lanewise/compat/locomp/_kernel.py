@@ -10,10 +10,10 @@ from typing import Any, NoReturn, cast
 
 import lanewise as lw
 from lanewise import _core
-from lanewise._launch.kernel import find_caller
 from lanewise._reader import Argument, Constant, Definition, Translation, redefinition, run_source
 from lanewise._values.containers import is_array
 from lanewise._values.errors import CompileError, LaunchError
+from lanewise._values.lines import find_caller
 from lanewise.compat._missing import describe_missing
 from lanewise.compat.locomp._constexprs import history_of
 from lanewise.compat.locomp._errors import rephrase
@@ -53,16 +53,15 @@ class Kernel(lw.Kernel):
     """A function that runs once for each thread of a grid: `kernel[grid](arguments)`."""
 
     _rephrase = staticmethod(rephrase)
+    _allows_unread_axes = True
 
     def __init__(self, function: object, backend: str | None = "auto") -> None:
         check_backend(backend)
         super().__init__(_define(function), "fast", "zero", implicit_barriers=True)
-        self._set_rules(True, True)
         self.func = self._definition.function
         self.func_name = self.__name__
         self.backend = backend or "auto"
-        if self.backend != "auto":
-            self._ask_for_device()
+        self._asks_for_device = self.backend != "auto"
         self._constexpr_history = history_of(self._definition.code)
         self._at_run_time: dict[int, range] = {}
         self._follow_history()

@@ -10,8 +10,8 @@ import numpy as np
 
 import lanewise as lw
 from lanewise import _core
-from lanewise._launch.kernel import find_caller
 from lanewise._values.errors import GradientError
+from lanewise._values.lines import find_caller
 from lanewise.compat.locomp._tensor import HostArray, Tensor, unwrap
 
 Self = TypeVar("Self", bound="TapedTensor")

@@ -12,9 +12,9 @@ import numpy as np
 import lanewise as lw
 from lanewise._arrays.protocols import call_torch, call_ufunc
 from lanewise._arrays.tensor import read_nested
-from lanewise._launch.kernel import find_caller
 from lanewise._values.containers import is_array
 from lanewise._values.errors import Error, LaunchError
+from lanewise._values.lines import find_caller
 from lanewise.compat._missing import describe_missing
 from lanewise.compat.locomp._errors import rephrase
 from lanewise.compat.locomp._hardware import device_of

@@ -10,13 +10,13 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lanewise import _core
-from lanewise._launch.kernel import find_caller
 from lanewise._reader import MISSING
 from lanewise._reports.benchmark import check_count
 from lanewise._tuning import TuningWarning
 from lanewise._tuning.store import Record
 from lanewise._tuning.trials import Effort, EmptyGridError, time_configs
 from lanewise._values.errors import CompileValueError, Error, LaunchError
+from lanewise._values.lines import find_caller
 from lanewise.compat._missing import refuse_missing
 from lanewise.compat.locomp import _winners
 from lanewise.compat.locomp._errors import rephrase
@@ -80,7 +80,7 @@ class _Plan(NamedTuple):
 
 
 class _Call(NamedTuple):
-    """A call that needs tuning, as `time_configs` takes one."""
+    """A call that needs tuning."""
 
     kernel: AutotunedKernel
     grid: Any
@@ -208,7 +208,7 @@ class AutotunedKernel(KernelWrapper):
             with contextlib.suppress(Error):  # Another release may not allow it.
                 call.bind(stored)
                 return self._winners.setdefault(key, self.configs[stored])
-        outcomes = time_configs(self.kernel.__name__, self.configs, call, self._effort)
+        outcomes = time_configs(self.kernel.__name__, self.configs, call.bind, self._effort)
         if all(isinstance(outcome, EmptyGridError) for outcome in outcomes):
             return self.configs[0]
         times = {at: each for at, each in enumerate(outcomes) if isinstance(each, float)}

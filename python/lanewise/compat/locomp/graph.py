@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 import lanewise as lw
-from lanewise._launch.kernel import find_caller
 from lanewise._values.errors import LaunchError
+from lanewise._values.lines import find_caller
 from lanewise.compat._missing import refuse_missing
 from lanewise.compat.locomp._kernel import KernelWrapper
 from lanewise.compat.locomp._tensor import Tensor, unwrap

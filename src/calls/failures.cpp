@@ -1,0 +1,25 @@
+#include "calls/failures.h"
+
+#include "autograd/tape.h"
+#include "front/errors.h"
+
+namespace lanewise::calls {
+
+std::pair<int, Error> classify(const std::exception_ptr& exception) {
+  constexpr int kFirstOther = static_cast<int>(ErrorKind::Interrupted);
+  try {
+    std::rethrow_exception(exception);
+  } catch (const front::TypeError& error) {
+    return {kFirstOther, error};
+  } catch (const front::ValueError& error) {
+    return {kFirstOther + 1, error};
+  } catch (const autograd::GradientError& error) {
+    return {kFirstOther + 2, Error(ErrorKind::Launch, error.what(), {}, error.mend)};
+  } catch (const InternalError& error) {
+    return {kFirstOther + 3, Error(ErrorKind::Compile, error.what())};
+  } catch (const Error& error) {
+    return {static_cast<int>(error.kind), error};
+  }
+}
+
+}  // namespace lanewise::calls

@@ -1,0 +1,120 @@
+#include "front/draft.h"
+
+#include "front/arithmetic.h"
+#include "front/types.h"
+#include "ir/constant.h"
+
+namespace lanewise::front {
+namespace {
+
+using namespace ir;
+
+Outcome number_of(const Value* constant) {
+  const Scalar scalar = constant->type.scalar;
+  if (scalar == Scalar::Bool) return constant->bits != 0;
+  if (is_float(scalar)) return bits_to_float(scalar, constant->bits);
+  if (is_signed(scalar)) return static_cast<std::int64_t>(constant->bits);
+  return constant->bits;
+}
+
+}  // namespace
+
+Outcome out(Value* value) {
+  if (value == nullptr) return {};
+  const Type type = value->type;
+  const bool is_plain = type == kBool || type == kInt || type == Type::of(Scalar::WeakFloat);
+  return value->is_constant && is_plain ? number_of(value) : Handle{value, type};
+}
+
+Outcomes out(const Values& values) {
+  Outcomes outcomes;
+  for (Value* value : values) outcomes.push_back(out(value));
+  return outcomes;
+}
+
+Draft::Draft(std::string name, MathMode math, BoundsMode bounds) : function(std::move(name)) {
+  function.math = math;
+  function.bounds = bounds;
+}
+
+Value* Draft::in(const Operand& operand) {
+  if (const auto* handle = std::get_if<Handle>(&operand)) return handle->value;
+  if (const auto* flag = std::get_if<bool>(&operand)) return build.boolean(*flag);
+  if (const auto* whole = std::get_if<std::int64_t>(&operand)) return build.integer(*whole);
+  if (const auto* wide = std::get_if<WideInt>(&operand)) return function.constant(kInt, wide->bits);
+  const auto* real = std::get_if<double>(&operand);
+  return real != nullptr ? build.floating(Type::of(Scalar::WeakFloat), *real) : nullptr;
+}
+
+Values Draft::in(const Operands& operands) {
+  Values values;
+  for (const Operand& operand : operands) values.push_back(in(operand));
+  return values;
+}
+
+Value* Draft::path_in(const Operand& operand) {
+  const auto* wide = std::get_if<WideInt>(&operand);
+  if (wide == nullptr) return in(operand);
+  if (wide->is_unsigned) return build.cast(in(operand), Scalar::UInt64);
+  fail_value(build, "an int that does not fit in 64 bits joins another integer here",
+             "Use a smaller one, or wrap it with lw.cast(x, lw.Int64).");
+}
+
+Values Draft::paths_in(const Operands& operands) {
+  Values values;
+  for (const Operand& operand : operands) values.push_back(path_in(operand));
+  return values;
+}
+
+Outcome Draft::add_parameter(std::string name, Scalar dtype, bool is_tensor) {
+  const Type type = is_tensor ? Type::buffer(dtype) : Type::of(dtype);
+  return out(function.add_parameter(std::move(name), type));
+}
+
+Outcome Draft::apply(Opcode opcode, const Operands& operands) {
+  return out(front::apply(build, opcode, in(operands)));
+}
+
+Outcome Draft::where(const Operand& mask, const Operand& if_true, const Operand& if_false) {
+  return out(front::where(build, in(mask), path_in(if_true), path_in(if_false)));
+}
+
+void Draft::effect(Opcode opcode, const Operands& operands, const std::string& message) {
+  build.append(opcode, in(operands), {}, {}, message);
+}
+
+Outcome Draft::query(Opcode opcode, const Operands& operands, Numbers axis) {
+  return out(build.make(opcode, kInt, in(operands), std::move(axis)));
+}
+
+Outcome Draft::constant_of(const Operand& operand) {
+  const Value* value = in(operand);
+  return value->is_constant && !value->type.is_vector() ? number_of(value) : Outcome();
+}
+
+Paths Draft::paths_of(const Operand& operand) {
+  const auto* wide = std::get_if<WideInt>(&operand);
+  return Paths(wide != nullptr && !wide->is_unsigned ? build.integer(0) : path_in(operand));
+}
+
+std::optional<std::pair<std::int64_t, std::int64_t>> Draft::find_range_like_constants(
+    const std::vector<std::pair<Operands, bool>>& retypings) {
+  std::vector<Retyping> converted;
+  converted.reserve(retypings.size());
+  for (const auto& [control, is_true] : retypings) converted.push_back({in(control), is_true});
+  return front::find_range_like_constants(function, converted);
+}
+
+Outcomes DraftBranch::join_all(const Operands& if_true, const Operands& if_false) {
+  Values results = draft.paths_in(if_true);
+  for (std::size_t index = 0; index < results.size(); ++index) {
+    results[index] = join(results[index], draft.path_in(if_false.at(index)));
+  }
+  return out(results);
+}
+
+Outcomes DraftLoop::close_with(const Operands& initial, const Operands& next) {
+  return out(close(draft.paths_in(initial), draft.paths_in(next)));
+}
+
+}  // namespace lanewise::front

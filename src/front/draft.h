@@ -1,0 +1,105 @@
+// A function under construction, for a front end that has numbers of its own. Whatever folds to a
+// constant bool, int or weak float is such a number, and so a compile-time value.
+#pragma once
+
+#include <variant>
+
+#include "front/control.h"
+#include "front/folding.h"
+
+namespace lanewise::front {
+
+/// It keeps a copy of the type, so that looking at it is safe after its function has gone.
+struct Handle {
+  ir::Value* value;
+  ir::Type type;
+};
+
+/// An int that Int64 does not hold, by its low bits.
+struct WideInt {
+  std::uint64_t bits;
+  bool is_unsigned;  ///< Whether UInt64 does.
+};
+
+/// The first alternative is a null value.
+using Operand = std::variant<std::monostate, bool, std::int64_t, WideInt, double, Handle>;
+using Operands = std::vector<Operand>;
+using Outcome = std::variant<std::monostate, bool, std::int64_t, std::uint64_t, double, Handle>;
+using Outcomes = std::vector<Outcome>;
+
+Outcome out(ir::Value* value);
+Outcomes out(const ir::Values& values);
+
+class Draft {
+ public:
+  Draft(std::string name, ir::MathMode math, ir::BoundsMode bounds);
+
+  /// An int wraps to 64 bits.
+  ir::Value* in(const Operand& operand);
+  ir::Values in(const Operands& operands);
+  /// For a join, in which an int does not wrap.
+  ir::Value* path_in(const Operand& operand);
+  ir::Values paths_in(const Operands& operands);
+
+  Outcome add_parameter(std::string name, ir::Scalar dtype, bool is_tensor);
+  Outcome apply(ir::Opcode opcode, const Operands& operands);
+  Outcome where(const Operand& mask, const Operand& if_true, const Operand& if_false);
+  void effect(ir::Opcode opcode, const Operands& operands, const std::string& message);
+  /// An op that gives an int.
+  Outcome query(ir::Opcode opcode, const Operands& operands, ir::Numbers axis);
+  /// A constant of any scalar type as a number, and otherwise null.
+  Outcome constant_of(const Operand& operand);
+  /// An int that no type holds stands as 0.
+  Paths paths_of(const Operand& operand);
+  /// Each pair has the members of a `Retyping`.
+  std::optional<std::pair<std::int64_t, std::int64_t>> find_range_like_constants(
+      const std::vector<std::pair<Operands, bool>>& retypings);
+
+  ir::Function function;
+  ir::Builder build{function};
+};
+
+/// How the front end passes a parameter of this type.
+template <typename Type>
+using Passed = std::conditional_t<std::is_convertible_v<Type, const ir::Value*>, Operand,
+                                  std::conditional_t<std::is_same_v<std::decay_t<Type>, ir::Values>,
+                                                     Operands, std::decay_t<Type>>>;
+
+template <typename Type>
+auto taken(Draft& draft, Type passed) {
+  if constexpr (std::is_same_v<Type, Operand> || std::is_same_v<Type, Operands>) {
+    return draft.in(passed);
+  } else {
+    return passed;
+  }
+}
+
+/// A function of the builder and its values, as one of the draft and its operands.
+template <typename Result, typename Builder, typename... Types>
+auto lifted(Result (*function)(Builder&, Types...)) {
+  return [function](Draft& self, Passed<Types>... passed) {
+    if constexpr (std::is_void_v<Result>) {
+      function(self.build, taken(self, std::move(passed))...);
+    } else {
+      return out(function(self.build, taken(self, std::move(passed))...));
+    }
+  };
+}
+
+struct DraftBranch : Branch {
+  DraftBranch(Draft& draft, const Operand& condition)
+      : Branch(draft.build, draft.in(condition)), draft(draft) {}
+  Outcomes join_all(const Operands& if_true, const Operands& if_false);
+
+  Draft& draft;
+};
+
+struct DraftLoop : Loop {
+  DraftLoop(Draft& draft, const Operands& range, std::vector<Paths> carried)
+      : Loop(draft.build, draft.in(range), std::move(carried)), draft(draft) {}
+  Outcomes close_with(const Operands& initial, const Operands& next);
+
+  Draft& draft;
+};
+
+}  // namespace lanewise::front
