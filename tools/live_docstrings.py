@@ -14,7 +14,7 @@ import lanewise
 class LiveDocstrings(griffe.Extension):  # type: ignore[misc]
     def on_package(self, *, pkg: griffe.Module, **kwargs: Any) -> None:
         pkg.docstring = None  # or it would head each group of names
-        for name in lanewise.__all__:
+        for name in vars(lanewise)["__all__"]:
             member, live = pkg[name], getattr(lanewise, name)
             if member.is_attribute and callable(live):
                 parameters = (

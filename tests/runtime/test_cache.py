@@ -8,8 +8,7 @@ import pytest
 
 import lanewise as lw
 from lanewise import _core
-from lanewise._compile import cache as _cache
-from lanewise._compile import llvm as _llvm
+from lanewise._compile import cache as _cache, llvm as _llvm
 from lanewise._reader import redefinition
 
 

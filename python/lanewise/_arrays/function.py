@@ -155,10 +155,20 @@ def built_in(
     kind: type[ArrayFunction] = ArrayFunction,
 ) -> Operation:
     """One of Lanewise's own operations. No new size compiles it again."""
-    annotations = function.__annotations__
+    # Over a hundred are made as the package loads, which `inspect.signature` would slow by a fifth.
+    code = function.__code__
+    assert not code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)
+    names = code.co_varnames[: code.co_argcount]
+    defaults = dict(zip(names[::-1], (function.__defaults__ or ())[::-1], strict=False))
+    defaults |= function.__kwdefaults__ or {}
     parameters = [
-        each._replace(kind=OPERAND) if annotations.get(each.name) == "Operand" else each
-        for each in parameters_of(function)
+        Parameter(
+            each,
+            OPERAND if function.__annotations__.get(each) == "Operand" else VALUE,
+            POSITION if at < code.co_posonlyargcount else EITHER if each in names else KEYWORD,
+            (defaults[each],) if each in defaults else (),
+        )
+        for at, each in enumerate(code.co_varnames[: len(names) + code.co_kwonlyargcount])
     ]
     return kind(function, parameters, name or function.__name__.lstrip("_"), policy, True)
 

@@ -14,16 +14,16 @@ An entry is one file, named after its key. Its numbers are little-endian:
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import os
 import stat
 import struct
 import time
+from _blake2 import blake2b  # As `hashlib` has it, but that takes milliseconds to load OpenSSL.
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from lanewise import _core
 from lanewise._values.errors import DeviceError
+from lanewise._values.records import Record
 
 Plan = tuple[int, int, int]
 
@@ -43,14 +43,14 @@ _ABANDONED_SECONDS = 3600
 _MEASUREMENTS_PER_LIMIT = 32
 
 
-class Entry(NamedTuple):
+class Entry(Record):
     """One variant of one kernel."""
 
     plan: Plan
     code: bytes
 
 
-class File(NamedTuple):
+class File(Record):
     """A file of the cache. Files sort from the least recently used."""
 
     last_used: float
@@ -58,7 +58,7 @@ class File(NamedTuple):
     size: int
 
 
-class Folder(NamedTuple):
+class Folder(Record):
     """One of the cache's folders, and how the names of its entries end."""
 
     name: str
@@ -71,7 +71,7 @@ TUNING = Folder("tuning", ".json")
 
 def digest(data: bytes) -> bytes:
     """The hash that keys and checksums are made with."""
-    return hashlib.blake2b(data, digest_size=_DIGEST_BYTES).digest()
+    return blake2b(data, digest_size=_DIGEST_BYTES).digest()
 
 
 def name_tag(kernel: str) -> bytes:

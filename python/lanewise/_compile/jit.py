@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 from lanewise import _core
 from lanewise._compile import cache, llvm
+from lanewise._values.records import Record
 
 
-class Loaded(NamedTuple):
+class Loaded(Record):
     """Code that can be called at `address` for as long as this lives."""
 
     address: int

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from lanewise import _core
 from lanewise._arrays import function as kinds
@@ -18,6 +18,7 @@ from lanewise._tracer.tracer import AUTOMATIC_AXIS, DYNAMIC_AXIS, STATIC_AXIS, N
 from lanewise._values.containers import is_array, replace_parts
 from lanewise._values.dtypes import BY_CODE, DType
 from lanewise._values.errors import LaunchError
+from lanewise._values.records import Record
 
 if TYPE_CHECKING:
     from lanewise._observer.watch import Obstacle
@@ -29,7 +30,7 @@ _SHORT_ROW = 17  # Rows shorter than this leave most of a vector empty.
 _MANY_ELEMENTS = 1 << 17
 
 
-class History(NamedTuple):
+class History(Record):
     """What has changed from trace to trace, and so is not compiled in."""
 
     sizes: dict[tuple[int, int], int | None]
@@ -37,7 +38,7 @@ class History(NamedTuple):
     numbers: Numbers
 
 
-class Input(NamedTuple):
+class Input(Record):
     """An array or a run-time scalar. `sizes` are those of the array's axes in `order`."""
 
     parameter: int
@@ -49,7 +50,7 @@ class Input(NamedTuple):
     is_contiguous: bool = True
 
 
-class Outcome(NamedTuple):
+class Outcome(Record):
     """See `Trace` in the bindings."""
 
     graph: _core.ArrayGraph

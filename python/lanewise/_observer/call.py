@@ -15,7 +15,6 @@ from lanewise._observer import kinds
 from lanewise._observer.guards import is_plain_key
 from lanewise._observer.kinds import kind_of
 from lanewise._observer.observer import Observer, call_observed
-from lanewise._observer.rewriting import Rewriting
 from lanewise._observer.watch import Obstacle, Watch
 from lanewise._tracer import libraries
 from lanewise._tracer.outputs import Assemble, Outputs
@@ -183,6 +182,8 @@ class ObservedCall:
         self, returned: object, raised: Exception | None, outputs: Outputs
     ) -> Assemble:
         """Stand-ins that outlive the call become results, which then take their places."""
+        from lanewise._observer.rewriting import Rewriting
+
         watch = self.watch
         kept: dict[int, Traced] = {}
         given_back: dict[int, Traced] = {}

@@ -8,16 +8,17 @@ import itertools
 import sys
 from collections.abc import Container, Mapping, Sequence
 from types import CodeType
-from typing import Any, NamedTuple
+from typing import Any
 
 from lanewise._values.missing import MISSING
+from lanewise._values.records import Record
 
 START, LEAVE = -1, -2
 
 _NEWEST_KNOWN_VERSION = (3, 14)
 
 
-class Step(NamedTuple):
+class Step(Record):
     """An instruction that matters. Its operands are the frame's slots from `begin` to `end`."""
 
     action: str
@@ -29,7 +30,7 @@ class Step(NamedTuple):
     """If it goes on to the next instruction, the slots from `begin` to this hold what it left."""
 
 
-class Listing(NamedTuple):
+class Listing(Record):
     steps: Mapping[int, Step]
     """By `f_lasti`."""
     variables: Sequence[str]

@@ -5,12 +5,13 @@ from __future__ import annotations
 import gc
 from collections.abc import Callable, Container, Hashable, Iterable
 from types import FunctionType, GeneratorType, ModuleType
-from typing import NamedTuple, NoReturn
+from typing import NoReturn
 
 from lanewise._observer import kinds
 from lanewise._tracer.traced import Traced
 from lanewise._values.errors import CompileError, Span
 from lanewise._values.lines import find_user_line
+from lanewise._values.records import Record
 
 _PASSED_OVER = (kinds.VALUE, kinds.STAND_IN, kinds.SIZE, kinds.TENSOR)
 
@@ -23,7 +24,7 @@ class _Body:
         self.has_ended = False
 
 
-class _Binding(NamedTuple):
+class _Binding(Record):
     """A variable that a body has bound."""
 
     body: _Body

@@ -20,7 +20,6 @@ from lanewise._observer.kinds import MISSING, kind_of
 from lanewise._observer.reading import read
 from lanewise._observer.stepper import Stepper, TraceFunction
 from lanewise._observer.watch import Activation, Use, Watch
-from lanewise._tracer.chunks import NOT_A_FOR_STATEMENT
 from lanewise._values.errors import Error
 from lanewise._values.lines import span_of
 
@@ -253,6 +252,8 @@ class Observer(Stepper):
 
     def begin_body(self) -> None:
         """As the body of a loop in an observed frame begins."""
+        from lanewise._tracer.chunks import NOT_A_FOR_STATEMENT
+
         values: list[object] = []
         is_through_generators = True
         for activation in reversed(self._running):

@@ -7,23 +7,26 @@ import gc
 import sys
 from collections.abc import Callable, Container, Iterable, Sequence
 from types import FrameType, GeneratorType, SimpleNamespace
-from typing import Any, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
 from lanewise import _core
-from lanewise._observer import kinds, native_state, purity
+from lanewise._observer import kinds, purity
 from lanewise._observer.guards import Guards
 from lanewise._observer.host_arrays import HostArrays
 from lanewise._observer.instructions import START, Listing, Step
 from lanewise._observer.journal import Contents, Journal, Place
 from lanewise._observer.kinds import MISSING, kind_of
 from lanewise._observer.loops import Loops, is_same_value
-from lanewise._observer.rewriting import Rewriting
 from lanewise._tracer.libraries import is_torch_tensor
 from lanewise._tracer.tracer import Tracer
 from lanewise._values.errors import CompileError, CompileTypeError, Span
 from lanewise._values.lines import span_of
+from lanewise._values.records import Record
+
+if TYPE_CHECKING:
+    from lanewise._observer.native_state import Saved
 
 # They refuse a stand-in in their own words, or keep it only in a container that they are given.
 _TAKING_STAND_INS = ("lanewise", "_operator", "_heapq", "_bisect")
@@ -37,7 +40,7 @@ _IN_LOOP = (
 )
 
 
-class Obstacle(NamedTuple):
+class Obstacle(Record):
     """Why a trace serves one call alone. `reason` completes "this line ..."."""
 
     span: Span
@@ -108,7 +111,7 @@ class Watch:
         """The first write that is known to outlive the call."""
         self.lasting: Obstacle | None = None
         """The first line that may have changed something which no journal can put back."""
-        self.native_states: list[tuple[native_state.Saved, Obstacle]] = []
+        self.native_states: list[tuple[Saved, Obstacle]] = []
         self.prints: list[tuple[list[Any], dict[str, Any]]] = []
         self.read_generators: set[object] = set()
         """The frames of those whose values native code reads."""
@@ -354,6 +357,8 @@ class Watch:
 
     def give_values_for_sizes(self) -> Callable[[Any], Any]:
         """For native code that would take a size for an object of an unknown class."""
+        from lanewise._observer.rewriting import Rewriting
+
         rewrite = Rewriting(
             lambda part: part._value() if kind_of(part) is kinds.SIZE else part,
             lambda value: kind_of(value) is not kinds.CONTAINER or self.is_untouched(value),
@@ -414,6 +419,8 @@ class Watch:
                     self.read_array(array, may_write=True)
 
     def _save_native_state(self, reason: str, parts: list[Any], callee: object) -> None:
+        from lanewise._observer import native_state
+
         holders = [getattr(callee, "__self__", None), *parts]
         if purity.home_of(callee) == "torch" or any(map(is_torch_tensor, parts)):
             holders.append(sys.modules["torch"].default_generator)

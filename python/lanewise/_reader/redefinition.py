@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Hashable
 from types import FunctionType, ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -20,11 +20,12 @@ from lanewise._reader import (
     read,
 )
 from lanewise._values.dtypes import DType
+from lanewise._values.records import Record
 
 _MAX_REMEMBERED = 256
 
 
-class _Remembered(NamedTuple):
+class _Remembered(Record):
     """A translation, without the closure cells of the definition that it was made for."""
 
     owners: tuple[object, ...]  # They keep the ids in the key from being used again.

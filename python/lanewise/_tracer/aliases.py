@@ -9,10 +9,11 @@ from __future__ import annotations
 import itertools
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from lanewise import _core
 from lanewise._values.errors import CompileError
+from lanewise._values.records import Record
 
 if TYPE_CHECKING:
     from lanewise._tracer.tracer import Tracer
@@ -23,7 +24,7 @@ _ONE = _core.Size(1)
 _Question = tuple[_core.Size, _core.Size]
 
 
-class _Rival(NamedTuple):
+class _Rival(Record):
     storage: int
     operation: str
     bodies: tuple[object, ...]

@@ -5,11 +5,12 @@ from __future__ import annotations
 import numbers
 import operator
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from lanewise._tracer import sizes
 from lanewise._tracer.traced import Traced
 from lanewise._values.errors import CompileTypeError
+from lanewise._values.records import Record
 
 _DIVISIONS = ("truediv", "floordiv", "mod")
 
@@ -75,7 +76,7 @@ for _name in "neg pos abs eq ne lt le gt ge".split():
     setattr(Scalar, f"__{_name}__", _operator(_name))
 
 
-class Precondition(NamedTuple):
+class Precondition(Record):
     """`holds` takes the values of `operands`: parameters and sizes."""
 
     operands: list[Any]

@@ -1,0 +1,33 @@
+"""Named tuples for the modules that a first compilation loads.
+
+`NamedTuple` compiles a constructor and each annotation, which takes longer than all the rest of
+such a module's import.
+"""
+
+from __future__ import annotations
+
+import operator
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from typing import NamedTuple as Record
+else:
+
+    class Record(tuple):
+        """It takes its fields by position, and has `_replace`."""
+
+        def __init_subclass__(cls) -> None:
+            cls._fields = tuple(cls.__annotations__)
+            cls._defaults = tuple(vars(cls)[name] for name in cls._fields if name in vars(cls))
+            for position, name in enumerate(cls._fields):
+                setattr(cls, name, property(operator.itemgetter(position)))
+
+        def __new__(cls, *values: Any) -> Record:
+            missing = len(cls._fields) - len(values)
+            return tuple.__new__(cls, values + cls._defaults[-missing:] if missing else values)
+
+        def _replace(self, **changes: Any) -> Record:
+            return type(self)(*map(changes.get, self._fields, self))
+
+
+__all__ = ["Record"]
