@@ -47,9 +47,10 @@ def ask_for_capsule(array: Any, stream: int | None) -> tuple[object, str]:
     """DLPack's capsule, or else why not. `stream` is None unless it is known to be on a GPU."""
     ask, options = array.__dlpack__, {} if stream is None else {"stream": stream}
     try:
-        with contextlib.suppress(TypeError):
+        try:
             return ask(max_version=(1, 0), **options), ""
-        return ask(**options), ""
+        except TypeError:
+            return ask(**options), ""
     except MemoryError:
         raise
     except Exception as error:
