@@ -22,7 +22,7 @@ class FrontTest : public testing::Test {
  protected:
   void store_as(Scalar element, Value* value) {
     Value* tensor = function.add_parameter("O", Type::buffer(element));
-    store(build, {tensor, {build.integer(0)}}, value, build.boolean(true));
+    store(build, tensor, {build.integer(0)}, value, build.boolean(true));
   }
   Scalar resolved_factor() { return finish(function).parameters[0].value->type.scalar; }
 
