@@ -47,6 +47,7 @@ using front::lifted;
 using front::Operand;
 using front::Operands;
 
+/// Of the right side of an `==`, only the type counts.
 void bind_values(nb::module_& module) {
   nb::class_<ir::Type>(module, "Type")
       .def_ro("code", &ir::Type::scalar)
@@ -54,11 +55,11 @@ void bind_values(nb::module_& module) {
       .def_prop_ro("is_float", [](ir::Type type) { return is_float(type.scalar); })
       .def_prop_ro("is_matrix", &ir::Type::is_matrix)
       .def("describe", &front::describe)
-      .def(nb::self == nb::self);
+      .def(nb::self == ir::kInt);
   nb::class_<front::Paths>(module, "Paths")
       .def_prop_ro("type", &front::Paths::type)
       .def("join", &front::Paths::join)
-      .def(nb::self == nb::self);
+      .def(nb::self == front::Paths(ir::kInt));
   nb::class_<front::Handle>(module, "Value")
       .def_ro("type", &front::Handle::type, nb::rv_policy::copy);
   module.attr("MAX_PRINTED_VALUES") = kMaxPrintedValues;

@@ -66,7 +66,7 @@ using Passed = std::conditional_t<std::is_convertible_v<Type, const ir::Value*>,
                                                      Operands, std::decay_t<Type>>>;
 
 template <typename Type>
-auto taken(Draft& draft, Type passed) {
+auto taken(Draft& draft, const Type& passed) {
   if constexpr (std::is_same_v<Type, Operand> || std::is_same_v<Type, Operands>) {
     return draft.in(passed);
   } else {
@@ -77,11 +77,11 @@ auto taken(Draft& draft, Type passed) {
 /// A function of the builder and its values, as one of the draft and its operands.
 template <typename Result, typename Builder, typename... Types>
 auto lifted(Result (*function)(Builder&, Types...)) {
-  return [function](Draft& self, Passed<Types>... passed) {
+  return [function](Draft& self, const Passed<Types>&... passed) {
     if constexpr (std::is_void_v<Result>) {
-      function(self.build, taken(self, std::move(passed))...);
+      function(self.build, taken(self, passed)...);
     } else {
-      return out(function(self.build, taken(self, std::move(passed))...));
+      return out(function(self.build, taken(self, passed)...));
     }
   };
 }

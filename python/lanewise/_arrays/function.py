@@ -22,7 +22,7 @@ Operand: TypeAlias = Any
 """An array or a number. In a built-in operation, a new number compiles nothing."""
 Operation: TypeAlias = Callable[..., Any]
 
-# The numbers of `ArrayParameter::Kind`, `ArrayParameter::Passing` and `SizePolicy`.
+# The numbers of `ArrayFunction::Kind`, `Parameter::Passing` and `SizePolicy`.
 VALUE, INT, FLOAT, OPERAND = range(4)
 POSITION, EITHER, OTHER_POSITIONS, KEYWORD, OTHER_KEYWORDS = range(5)
 GUARDED, DYNAMIC, ELEMENTWISE = range(3)

@@ -26,6 +26,9 @@ else:
             missing = len(cls._fields) - len(values)
             return tuple.__new__(cls, values + cls._defaults[-missing:] if missing else values)
 
+        def __getnewargs__(self) -> tuple[Any, ...]:
+            return tuple(self)
+
         def _replace(self, **changes: Any) -> Record:
             return type(self)(*map(changes.get, self._fields, self))
 
