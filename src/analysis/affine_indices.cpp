@@ -21,23 +21,10 @@ Bounds bounds_of_type(Scalar scalar) {
   return {static_cast<double>(range.low), static_cast<double>(range.high)};
 }
 
-/// Such a product may wrap, as that of a seed does, and no launch checks these proofs.
-bool scales_argument(const IndexPolynomials& polynomials, const Polynomial& sum) {
-  const auto is_argument = [&](int number) {
-    const Symbol& symbol = polynomials.symbol(number);
-    return symbol.kind == Symbol::Kind::Word && symbol.at_least.empty();
-  };
-  return std::ranges::any_of(sum.terms, [&](const auto& term) {
-    const auto& [product, factor] = term;
-    return (product.size() > 1 || factor > 1 || factor < -1) &&
-           std::ranges::any_of(product, is_argument);
-  });
-}
-
 }  // namespace
 
 AffineIndices::AffineIndices(const Function& function, std::array<int, 3> threads)
-    : polynomials_(function, threads) {
+    : polynomials_(function, threads, IndexPolynomials::Arguments::Data) {
   thread_ = linearize(polynomials_.thread_index());
   simd_group_ = divide(thread_, kSimdGroupSize)[0];
 }
@@ -111,7 +98,12 @@ Affine AffineIndices::of_free(const Symbol& symbol) {
   if (const Op* loop = symbol.loop; loop != nullptr && loop->is(For)) {
     const Affine step = of(loop->step());
     const Affine start = of(loop->start());
-    const Bounds distance = bounds(of(loop->stop()) - start);
+    Bounds distance = bounds(of(loop->stop()) - start);
+    // Ends that wrap only shorten a loop that runs toward its stop.
+    if (step.constant > 0 ? distance.low < 0 : distance.high > 0) {
+      const Affine first = compared(loop->start());
+      distance = bounds(compared(loop->stop()) - first);
+    }
     if (step.terms.empty() && step.constant != 0) {
       const double length = step.constant > 0 ? distance.high : distance.low;
       unknown.bounds.high =
@@ -194,13 +186,8 @@ std::array<Affine, 2> AffineIndices::divide(const Affine& dividend, std::int64_t
 bool AffineIndices::assume(const Value* condition, bool holds, Constraints& known) {
   auto [comparisons, is_exact] = comparisons_in(condition, holds);
   for (const auto& [op, is_true] : comparisons) {
-    const Polynomial left = polynomials_.compared(op->operands[0]);
-    const Polynomial right = polynomials_.compared(op->operands[1]);
-    if (scales_argument(polynomials_, left) || scales_argument(polynomials_, right)) {
-      is_exact = false;
-      continue;
-    }
-    const Affine rise = linearize(right) - linearize(left);
+    const Affine left = compared(op->operands[0]);
+    const Affine rise = compared(op->operands[1]) - left;
     if (op->is(Lt) || op->is(Le)) {
       known.push_back({(is_true ? rise : rise * -1) + (op->is(Lt) == is_true ? -1 : 0)});
     } else if (op->is(Eq) == is_true) {
@@ -219,22 +206,32 @@ bool AffineIndices::enter(const Op& loop, Constraints& known) {
     assume(loop.regions[0]->yields[0], true, known);
     return false;
   }
-  const Bounds step = bounds(of(loop.step()));
+  const Bounds step = bounds(compared(loop.step()));
   if (step.low < 0 && step.high > 0) return false;
   const int sign = step.low >= 0 ? 1 : -1;
-  const Affine index = of(loop.body().arguments[0]);
-  known.push_back({(index - of(loop.start())) * sign});
-  known.push_back({(of(loop.stop()) - index) * sign + -1});
+  const Affine index = linearize(polynomials_.compared_index(loop));
+  known.push_back({(index - compared(loop.start())) * sign});
+  known.push_back({(compared(loop.stop()) - index) * sign + -1});
   return step.low == step.high && step.low != 0;
 }
 
+Affine AffineIndices::of_index(const Value* index) {
+  // One term of data can wrap an index only far out of bounds. More can bring it back.
+  double terms = 0;
+  for (const auto& [product, factor] : polynomials_.of(index).terms) {
+    const bool is_data = product.size() == 1 && polynomials_.symbol(product[0]).is_data;
+    if (is_data) terms += std::abs(static_cast<double>(factor));
+  }
+  return terms > 1 ? compared(index) : of(index);
+}
+
 Affine AffineIndices::index_of(const Op& access) {
-  if (access.form() != Form::MatrixAccess) return of(access.index());
+  if (access.form() != Form::MatrixAccess) return of_index(access.index());
   // Any lane may move any element.
   const Affine stride = of(access.operands[2]);
   const Unknown coordinate{.bounds = {0, kMatrixSide - 1}, .role = Symbol::Role::Lane};
   const Affine row = stride.terms.empty() ? fresh(coordinate) * stride.constant : fresh({});
-  return row + fresh(coordinate) + of(access.operands[1]);
+  return row + fresh(coordinate) + of_index(access.operands[1]);
 }
 
 }  // namespace lanewise::analysis

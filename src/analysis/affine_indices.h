@@ -65,6 +65,8 @@ class AffineIndices {
  private:
   Affine fresh(Unknown unknown);
   Affine linearize(const Polynomial& polynomial);
+  Affine compared(const ir::Value* value) { return linearize(polynomials_.compared(value)); }
+  Affine of_index(const ir::Value* index);
   Affine of_symbol(int number);
   Affine of_free(const Symbol& symbol);
   Affine of_function(const Symbol& symbol);

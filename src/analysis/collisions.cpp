@@ -39,6 +39,7 @@ struct Contender {
   std::size_t shape;
   std::vector<Polynomial> offsets;  ///< The part of each index that follows from the launch.
   std::vector<Stop> path;           ///< From the outermost region in. Empty if it spans a barrier.
+  Polynomial room;                  ///< Of its indices.
 };
 
 struct Verdict {
@@ -94,7 +95,7 @@ class Collisions::State {
  public:
   State(const Function& kernel, const Specialization& specialization, bool implicit_barriers)
       : function_(with_layouts(kernel, specialization)),
-        indices_(function_, specialization.threads),
+        indices_(function_, specialization.threads, IndexPolynomials::Arguments::Tested),
         word_count_(ArgumentWords(function_).count()),
         // No barrier is added where a thread may hold a lock.
         in_lock_step_(implicit_barriers && !contains(*function_.body, may_spin)) {
@@ -190,6 +191,7 @@ class Collisions::State {
       });
       shape.indices.push_back(form - offset);
     }
+    contender.room = indices_.room(contender.access.indices, false);
     contender.shape = shapes_.try_emplace(std::move(shape), shapes_.size()).first->second;
     if (!op.is(Update) || barriers_at_load_.at(op.operands[3]) == barriers_seen_) {
       contender.path = path_;
@@ -216,7 +218,7 @@ class Collisions::State {
     bool lanes_collide(const Contender& update) {
       const int lanes = update.op->value()->type.lanes;
       if (lanes == 1) return false;
-      return !state_.indices_decide(*update.op, *update.op) ||
+      return !state_.indices_decide(*update.op, *update.op) || !context_.test(update.room) ||
              within_budget([&] { return lanes_may_collide(context_, update.access, lanes); });
     }
 
@@ -228,7 +230,8 @@ class Collisions::State {
         if (&first != &second) return false;
         concurrency.common_loops = loop_depth(first.op->operands[3]->region);
       }
-      const bool by_index = state_.indices_decide(*first.op, *second.op);
+      const bool by_index = state_.indices_decide(*first.op, *second.op) &&
+                            context_.test(first.room) && context_.test(second.room);
       // Unrolled code asks the same of many pairs, whose indices differ by the same amounts.
       std::vector<Polynomial> shifts;
       for (std::size_t axis = 0; by_index && axis < first.access.indices.size(); ++axis) {

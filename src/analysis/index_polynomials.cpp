@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <set>
 #include <utility>
 
 #include "analysis/comparisons.h"
@@ -34,11 +35,23 @@ bool is_invariant(const Value* value, const Op& loop, int depth = kDeepestTest /
              op->operands, [&](const Value* used) { return is_invariant(used, loop, depth - 1); });
 }
 
-/// Whether a factor or an offset is one of a hash, and too great for any index.
+/// A factor or an offset from these up is one of a hash, and too great for any index.
+constexpr std::int64_t kGreatFactor = std::int64_t{1} << 31;
+constexpr std::int64_t kGreatOffset = std::int64_t{1} << 60;
+
 bool may_wrap(const Polynomial& polynomial) {
   return !polynomial.as_constant() && std::ranges::any_of(polynomial.terms, [](const auto& term) {
-    return std::abs(static_cast<double>(term.second)) >= (term.first.empty() ? 0x1p62 : 0x1p31);
+    const std::int64_t great = term.first.empty() ? kGreatOffset : kGreatFactor;
+    return term.second >= great || term.second <= -great;
   });
+}
+
+/// Whether it only keeps low bits of its first operand, which wrapping leaves as they are.
+bool keeps_low_bits(Opcode opcode, const Polynomial& right) {
+  const std::int64_t constant = right.as_constant().value_or(0);
+  if (opcode == Mod)
+    return constant > 0 && std::has_single_bit(static_cast<std::uint64_t>(constant));
+  return opcode == Cast || (opcode == And && constant > 0);
 }
 
 /// Whether a loop carries it, and only ever divides it, as the stride of a tree.
@@ -119,9 +132,11 @@ int loop_depth(const Region* region) {
   return depth;
 }
 
-IndexPolynomials::IndexPolynomials(const Function& function, std::array<int, 3> threads)
+IndexPolynomials::IndexPolynomials(const Function& function, std::array<int, 3> threads,
+                                   Arguments arguments)
     : function_(function),
       threads_(threads),
+      arguments_(arguments),
       words_(function),
       written_(function, *function.body),
       uniformity_(Uniformity::among_threads(function, threads)) {
@@ -146,6 +161,8 @@ Polynomial IndexPolynomials::word(int position, std::optional<std::int64_t> leas
   if (!is_new) return entry->second;
   Symbol symbol{.kind = Symbol::Kind::Word,
                 .position = position,
+                .is_data = !least && arguments_ == Arguments::Data,
+                .has_argument = !least,
                 .follows_from_launch = true,
                 .differs_by_thread = false};
   if (least) symbol.at_least = {Polynomial::constant(*least)};
@@ -198,11 +215,15 @@ Polynomial IndexPolynomials::function_of(Symbol symbol) {
   if (!is_new) return entry->second;
   symbol.kind = Symbol::Kind::Function;
   symbol.follows_from_launch = symbol.opcode != Load;
-  const bool is_bounded = symbol.opcode == Mod || byte_size(symbol.scalar) < 8;
+  const bool is_bounded = byte_size(symbol.scalar) < 8 ||
+                          (symbol.opcode == Mod &&
+                           is_natural_below(symbol.arguments[1].as_constant(), 4 * kGreatFactor));
   symbol.is_data = symbol.opcode == Load && !is_bounded;
   for (const Polynomial& argument : symbol.arguments) {
     symbol.is_data |=
         !is_bounded && argument.last_symbol([&](int at) { return symbols_[at].is_data; }) >= 0;
+    symbol.has_argument |=
+        argument.last_symbol([&](int at) { return symbols_[at].has_argument; }) >= 0;
     symbol.follows_from_launch &=
         argument.last_symbol([&](int at) { return !symbols_[at].follows_from_launch; }) < 0;
     symbol.differs_by_lane |=
@@ -256,13 +277,52 @@ Polynomial IndexPolynomials::of(const Value* value, int depth) {
   return values_[value] = found && found->is_valid && !may_wrap(*found) ? *found : unknown(value);
 }
 
-Polynomial IndexPolynomials::compared(const Value* value) {
-  Polynomial exact = of(value);
+Polynomial IndexPolynomials::compared(const Value* value, int depth) {
+  Polynomial exact = of(value, depth);
   const int data = exact.last_symbol([&](int at) { return symbols_[at].is_data; });
   if (data < 0 || exact == Polynomial::symbol(data)) return exact;
   const auto [entry, is_new] = wrapped_.try_emplace(value);
   if (is_new) entry->second = unknown(value);
   return entry->second;
+}
+
+Polynomial IndexPolynomials::compared_index(const Op& loop) {
+  const Polynomial start = compared(loop.start());
+  if (start == of(loop.start())) return of(loop.body().arguments[0]);
+  return start + compared(loop.step()) * iteration(loop);
+}
+
+Polynomial IndexPolynomials::room(const std::vector<Polynomial>& polynomials, bool are_compared) {
+  std::set<Polynomial> rooms;
+  const auto has_argument = [&](int at) { return symbols_[at].has_argument; };
+  for (const Polynomial& polynomial : polynomials) {
+    std::map<Polynomial::Product, Polynomial> weights;
+    for (const auto& [product, factor] : polynomial.terms) {
+      std::array<Polynomial::Product, 2> parts;
+      for (const int at : product) {
+        const Symbol& symbol = symbols_[at];
+        parts.at(symbol.follows_from_launch ? 1 : 0).push_back(at);
+        if (symbol.kind != Symbol::Kind::Function || symbol.follows_from_launch) continue;
+        if (!rooms_.contains(at)) {
+          rooms_[at] =
+              room(symbol.arguments, !keeps_low_bits(symbol.opcode, symbol.arguments.back()));
+        }
+        rooms.insert(rooms_[at]);
+      }
+      weights[parts[0]].terms[parts[1]] = factor;
+    }
+    for (const auto& [product, weight] : weights) {
+      const int last = weight.last_symbol(has_argument);
+      const bool is_exact = polynomial == Polynomial::symbol(last);
+      if (last < 0 || is_exact || (product.empty() && !are_compared)) continue;
+      const std::int64_t great = product.empty() ? kGreatOffset : kGreatFactor;
+      rooms.insert({weight + great, -weight + great});
+    }
+  }
+  rooms.erase(Polynomial{});
+  Polynomial least;
+  for (const Polynomial& each : rooms) least = least.is_zero() ? each : apply(Min, least, each);
+  return least;
 }
 
 std::optional<Polynomial> IndexPolynomials::derive(const Op& op, int depth) {
@@ -300,7 +360,12 @@ std::optional<Polynomial> IndexPolynomials::derive(const Op& op, int depth) {
   if (op.form() != Form::Binary) return {};
   const Polynomial left = operand(0);
   if (op.is(Pow) && left.as_constant() == 2) return apply(Shl, left + -1, operand(1));
-  return apply(op.opcode, left, operand(1));
+  const Polynomial right = operand(1);
+  if (op.is(Add) || op.is(Sub) || op.is(Mul) || op.is(Shl) || keeps_low_bits(op.opcode, right)) {
+    return apply(op.opcode, left, right);
+  }
+  const Polynomial first = compared(op.operands[0], depth);
+  return apply(op.opcode, first, compared(op.operands[1], depth));
 }
 
 std::optional<Polynomial> IndexPolynomials::derive_carried(const Value* value, int depth) {
@@ -331,7 +396,7 @@ std::optional<Polynomial> IndexPolynomials::derive_carried(const Value* value, i
 }
 
 void IndexPolynomials::require(const Condition& condition, Conditions& known, int depth) const {
-  const auto& [not_negative, proviso] = condition;
+  const auto& [not_negative, proviso, room] = condition;
   if (proviso.as_constant().value_or(0) < 0) return;
   if (!not_negative.is_valid || not_negative.as_constant() || known.size() >= kMostKnown) return;
   known.push_back(condition);
@@ -342,7 +407,8 @@ void IndexPolynomials::require(const Condition& condition, Conditions& known, in
     if (limit.kind != Symbol::Kind::Function || limit.opcode != (factor > 0 ? Min : Max)) continue;
     for (const Polynomial& argument : limit.arguments) {
       const Polynomial change = argument - Polynomial::symbol(product[0]);
-      require({not_negative + change * Polynomial::constant(factor), proviso}, known, depth + 1);
+      require({not_negative + change * Polynomial::constant(factor), proviso, room}, known,
+              depth + 1);
     }
   }
 }
@@ -350,33 +416,38 @@ void IndexPolynomials::require(const Condition& condition, Conditions& known, in
 void IndexPolynomials::assume(const Value* condition, bool holds, Conditions& known) {
   for (const Comparison& each : comparisons_in(condition, holds).known) {
     const Polynomial left = compared(each.op->operands[0]);
-    const Polynomial rise = compared(each.op->operands[1]) - left;
+    const Polynomial right = compared(each.op->operands[1]);
+    const Polynomial rise = right - left;
+    const Polynomial spare = room({left, right}, true);
     if (each.op->is(Lt) || each.op->is(Le)) {
-      require({(each.holds ? rise : -rise) + (each.op->is(Lt) == each.holds ? -1 : 0)}, known);
+      require({(each.holds ? rise : -rise) + (each.op->is(Lt) == each.holds ? -1 : 0), {}, spare},
+              known);
     } else if (each.op->is(Eq) == each.holds) {
-      require({rise}, known);
-      require({-rise}, known);
+      require({rise, {}, spare}, known);
+      require({-rise, {}, spare}, known);
     }
   }
 }
 
 void IndexPolynomials::enter(const Op& loop, Conditions& known) {
   if (loop.is(While)) return assume(loop.regions[0]->yields[0], true, known);
-  const Polynomial stop = of(loop.stop());
-  const Polynomial step = of(loop.step());
-  const Polynomial left = stop - of(loop.body().arguments[0]);
-  require({left + -1, step}, known);
-  require({-left + -1, -step}, known);
+  const Polynomial start = compared(loop.start());
+  const Polynomial stop = compared(loop.stop());
+  const Polynomial step = compared(loop.step());
+  const Polynomial left = stop - compared_index(loop);
+  const Polynomial ends = room({start, stop, step}, true);
+  require({left + -1, step, ends}, known);
+  require({-left + -1, -step, ends}, known);
   // A stride keeps growing in a launch whose loop is too short to wrap it.
   const std::int64_t direction = step.as_constant().value_or(0);
   for (std::size_t at = 0; direction != 0 && at < loop.results.size(); ++at) {
     const std::optional<Growth> growth = growth_of(loop, at);
     if (!growth || ends_before_wrapping(loop, at, *growth)) continue;
     const Polynomial spare =
-        step * Polynomial::constant(growth->safe_iterations()) - (stop - of(loop.start()));
-    require(
-        {of(loop.body().carried()[at]) - of(loop.initial()[at]), direction > 0 ? spare : -spare},
-        known);
+        step * Polynomial::constant(growth->safe_iterations()) - (stop - start);
+    require({of(loop.body().carried()[at]) - of(loop.initial()[at]), direction > 0 ? spare : -spare,
+             ends},
+            known);
   }
 }
 

@@ -36,7 +36,8 @@ struct Symbol {
   std::vector<Polynomial> at_least;
   std::vector<Polynomial> at_most;
 
-  bool is_data = false;  ///< It may have all 64 bits, as a hash or a sentinel has.
+  bool is_data = false;       ///< It may have all 64 bits, as a hash or a sentinel has.
+  bool has_argument = false;  ///< An `int` argument has a part in it.
   bool follows_from_launch = false;
   bool differs_by_lane = false;
   /// Of a free symbol: whether the threads of a program that run in lock step may disagree on it,
@@ -48,16 +49,21 @@ struct Symbol {
 struct Condition {
   Polynomial not_negative;
   Polynomial proviso;  ///< The condition holds if this is not negative.
+  Polynomial room;     ///< Nor may this be, which follows from the launch.
 
   friend auto operator<=>(const Condition&, const Condition&) = default;
 };
 using Conditions = std::vector<Condition>;
 
-/// Sums of positions and of a launch's integers are taken not to wrap around 64 bits.
+/// A polynomial equals its value modulo 2**64. Positions and sizes are too small to wrap, but data
+/// is not, and neither are `int` arguments: a proof either has each launch test their `room`, or
+/// counts them as data.
 class IndexPolynomials {
  public:
+  enum class Arguments : std::uint8_t { Tested, Data };
+
   /// The function comes from a front end.
-  IndexPolynomials(const ir::Function& function, std::array<int, 3> threads);
+  IndexPolynomials(const ir::Function& function, std::array<int, 3> threads, Arguments arguments);
 
   /// A symbol's arguments and bounds hold only symbols that come before it.
   const Symbol& symbol(int number) const { return symbols_[number]; }
@@ -73,8 +79,13 @@ class IndexPolynomials {
 
   /// Of an integer, or of one element of a block of them.
   Polynomial of(const ir::Value* value, int depth = 0);
-  /// The same for an operand of a comparison, to which it matters whether data has wrapped.
-  Polynomial compared(const ir::Value* value);
+  /// The same for a use to which it matters whether data has wrapped, such as a comparison.
+  Polynomial compared(const ir::Value* value, int depth = 0);
+  /// The index in the body of a `for`, for such a use.
+  Polynomial compared_index(const ir::Op& loop);
+  /// It is negative in a launch whose arguments may wrap one of them. A plain offset, which does
+  /// not bring two indices together, counts only if they are compared.
+  Polynomial room(const std::vector<Polynomial>& polynomials, bool are_compared);
   /// An op on two integers. Equal ops share a symbol.
   Polynomial apply(ir::Opcode opcode, const Polynomial& left, const Polynomial& right);
   /// Adds what follows from a bool's having this value.
@@ -96,6 +107,7 @@ class IndexPolynomials {
 
   const ir::Function& function_;
   std::array<int, 3> threads_;
+  Arguments arguments_;
   ir::ArgumentWords words_;
   ir::WrittenBuffers written_;
   Uniformity uniformity_;
@@ -105,6 +117,7 @@ class IndexPolynomials {
   std::unordered_map<const ir::Op*, Polynomial> iterations_;
   std::map<Key, Polynomial> functions_;
   std::map<int, Polynomial> lanes_;
+  std::map<int, Polynomial> rooms_;  ///< Of the operands of function symbols.
   std::map<int, Polynomial> word_symbols_;
   std::array<Polynomial, 3> program_;
   std::array<Polynomial, 3> thread_;

@@ -20,8 +20,8 @@ PolynomialBounds::PolynomialBounds(ProofContext& context, const Conditions& cond
     : context_(context), signs_(this), keeps_([&context](int number) {
         return context.indices.symbol(number).follows_from_launch;
       }) {
-  for (const auto& [not_negative, proviso] : conditions) {
-    if (!is_natural(proviso)) continue;
+  for (const auto& [not_negative, proviso, room] : conditions) {
+    if (!is_natural(proviso) || !context.test(room)) continue;
     known_.push_back(not_negative);
     limits_.clear();
   }

@@ -341,3 +341,19 @@ def test_a_doubling_stride_keeps_threads_apart_only_until_it_wraps(cpu, levels, 
 
     compiled = tree[(1,), (64,)].compile(np.zeros(64, np.float32), levels)
     assert ("+= is atomic" in str(compiled.explain())) == may_collide
+
+
+@pytest.mark.parametrize(
+    ("body", "n"),
+    [
+        ("if i % 4 == 0: Out[i * n] += 1", 2**62),
+        ("if i % 4 == 0: Out[i << n] += 1", 62),
+        ("if n + i < 1: Out[0] += 1", 2**63 - 48),
+        ("if n + i < n + 1: Out[0] += 1", 2**63 - 49),
+        ("for j in range(n + i, n + 1, 2**30):\n        Out[0] += 1\n        break", 2**63 - 49),
+    ],
+)
+def test_threads_that_meet_only_because_an_integer_wraps(device, body, n):
+    kernel = lw.kernel_from_source(f"def k(Out, n: int):\n    i = lw.thread_id(0)\n    {body}")
+    launch(kernel, np.zeros(512), 2, programs=64)
+    assert launch(kernel, np.zeros(512), n, programs=64)[0][0] == 16

@@ -258,3 +258,16 @@ def test_random_programs_mean_what_they_would_in_lock_step(name, count):
             v, s = run(program.text)
         np.testing.assert_array_equal(v, program.v, program.text)
         np.testing.assert_array_equal(s, program.shared[:128], program.text)
+
+
+@pytest.mark.parametrize(
+    ("body", "n"),
+    [
+        ("if n > 0:\n    if n + t < 0:\n        s[t] = 7\n    v = s[127 - t]", 2**63 - 64),
+        ("if n > 200:\n    s[4 * n + t] = 7\n    v = s[127 - t]", 2**62),
+    ],
+)
+def test_a_sum_with_an_argument_may_wrap(sim, body, n):
+    seen, shared = run(body, n=n)
+    assert shared[-1] == 7
+    assert seen.tolist() == shared[::-1].tolist()

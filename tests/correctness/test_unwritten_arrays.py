@@ -239,3 +239,26 @@ def test_a_multiple_of_an_argument_is_not_taken_to_keep_its_sign(cpu):
     assert out.tolist() == [77] * 4
     kernel[1](out, 4, 2**59)
     assert out.tolist() == [0] * 4
+
+
+@pytest.mark.parametrize(
+    ("fill", "wrapping"),
+    [
+        ("if n + 1 > 0:\n            for j in range(64): a[j] = 77", 2**63 - 1),
+        ("if n + n > 0:\n            for j in range(64): a[j] = 77", 2**62),
+        ("if (n + 8) // 4 > 0:\n            for j in range(64): a[j] = 77", 2**63 - 1),
+        ("for j in range(n, n + 64): a[j - n] = 77", 2**63 - 9),
+    ],
+)
+def test_a_sum_with_an_argument_is_not_taken_to_grow(cpu, fill, wrapping):
+    text = f"""def k(Out, count: int, n: int):
+    for i in range(count):
+        a = lw.local_array(64, lw.Int64)
+        {fill}
+        if n > 0:
+            Out[i] = a[i % 64]"""
+    kernel, out = lw.kernel_from_source(text), np.zeros(4, np.int64)
+    kernel[1](out, 4, 1)
+    assert out.tolist() == [77] * 4
+    kernel[1](out, 4, wrapping)
+    assert out.tolist() == [0] * 4
