@@ -146,6 +146,11 @@ Value* exact_extreme(Builder& build, Opcode opcode, Values operands, Type type) 
   settle_weak(build, operands, type.scalar);
   for (Value*& operand : operands) {
     const bool may_round = !is_float(operand->type.scalar) && is_long(operand);
+    // An empty mark keeps `float(n)`, whose rounding was asked for, from passing for `n`.
+    if (is_float(operand->type.scalar) && !is_long(operand) && !operand->is_constant &&
+        operand->type.scalar != Scalar::Float32) {
+      operand = mark(build, operand, operand->type, 0);
+    }
     operand = to_float(build, operand);
     if (may_round) operand = mark(build, operand, operand->type, kBeyondSingle | kBeyondDouble);
   }

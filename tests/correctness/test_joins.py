@@ -240,3 +240,11 @@ def test_threads_on_different_paths_meet_in_a_collective(device):
     out, unsigned = np.zeros(3, np.int64), NUMBERS["U[0]"] - 10
     meet[(1,), (4,)](TENSORS["U"], out)
     assert out.tolist() == [-6, unsigned * 2 % 2**32, unsigned - 15]
+
+
+@pytest.mark.parametrize(
+    "text", ["max(float(c), -c)", "min(c * 2, float(c))", "max(max(float(c), 0.5), -c)"]
+)
+def test_a_maximum_keeps_the_rounding_that_float_asks_for(cpu, text):
+    c = 2**60 + 1
+    assert kernel_of(f"y = int({text})")(c, np.int64) == int(eval(text)) == 2**60
