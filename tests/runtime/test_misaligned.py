@@ -55,3 +55,37 @@ def test_they_are_refused_where_a_copy_could_go_stale():
         add[2](x, x, out)
     with pytest.raises(lw.LaunchError, match="misaligned"), lw.graph():
         scale_into(x, out)
+
+
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda x: x[1:],
+        lambda x: x.T[::-1],
+        lambda x: x.reshape(-1)[:2],
+        lambda x: x[0].reshape(2, 1),
+    ],
+)
+@pytest.mark.parametrize("is_captured", [False, True])
+def test_a_view_of_a_strided_one_is_numpys(view, is_captured):
+    x = misaligned(range(15)).reshape(3, 5)[::-1, 1::2]
+    found = lw.fuse(lambda: view(x))() if is_captured else lw.fuse(view)(x)
+    expected = view(x)
+    x += 1
+    assert found.tolist() == expected.tolist()
+    assert found.flags.writeable
+
+
+def test_a_function_that_keeps_one_keeps_the_array_itself():
+    x, kept = misaligned(range(4))[::2], []
+    lw.fuse(lambda x: kept.extend([x, x[1:]]))(x)
+    x[1] = 9
+    assert kept[0] is x
+    assert kept[1].tolist() == [9]
+
+
+def test_a_container_that_holds_one_is_returned_but_not_changed():
+    parts = {"x": misaligned([1, 2])}
+    assert lw.fuse(lambda parts: parts)(parts) is parts
+    with pytest.raises(lw.LaunchError, match="cannot change a container"):
+        lw.fuse(lambda parts: parts.update(y=parts["x"] * 2))(parts)

@@ -7,6 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from lanewise import _core
+from lanewise._launch.kernel import find_caller
+from lanewise._tracer.views import aligned_copy, original_of
 from lanewise._values.containers import replace_parts
 from lanewise._values.errors import LaunchError
 
@@ -21,11 +24,8 @@ def _numpy_arrays_in(value: object) -> list[np.ndarray]:
     return list(found.values())
 
 
-def _substitute(value: Any, old: Sequence[object], new: Sequence[object]) -> Any:
-    by_identity = dict(zip(map(id, old), new, strict=True))
-    return replace_parts(
-        value, lambda part: id(part) in by_identity, lambda part: by_identity[id(part)]
-    )
+def _members_of(container: object) -> list[object]:
+    return [member for _, member in _core.list_members(container) or ()]
 
 
 def call_on_copies(
@@ -42,10 +42,16 @@ def call_on_copies(
     if not misaligned or any(np.may_share_memory(a, b) for a in misaligned for b in writable):
         return NotImplemented
 
-    copies = [np.array(array) for array in misaligned]
-    for copy in copies:
-        copy.flags.writeable = False
-    positional, keywords = _substitute(arguments, misaligned, copies)
+    copied: list[tuple[Any, Any, list[object]]] = []
+
+    def note(container: object, copy: object) -> None:
+        if copy is not None and copy is not container:
+            copied.append((container, copy, _members_of(copy)))
+
+    copies = {id(array): aligned_copy(array) for array in misaligned}
+    positional, keywords = replace_parts(
+        arguments, lambda part: id(part) in copies, lambda part: copies[id(part)], note
+    )
     try:
         result = function(*positional, **keywords)
     except LaunchError as error:
@@ -53,19 +59,13 @@ def call_on_copies(
             raise
         mend = "A misaligned array counts as read-only. Write to a copy of it."
         raise LaunchError(error.cause, error._span, mend, error.kernel) from None
+    for _, copy, before in copied:
+        if list(map(id, _members_of(copy))) != list(map(id, before)):
+            cause = "a function cannot change a container in which it is given a misaligned array"
+            raise LaunchError(cause, find_caller(), "Put a copy of the array there first.")
+    originals = {id(copy): container for container, copy, _ in copied}
     return replace_parts(
-        _substitute(result, copies, misaligned),
-        lambda part: isinstance(part, np.ndarray),
-        lambda array: _in_original(array, copies, misaligned),
+        result,
+        lambda part: id(part) in originals or isinstance(part, np.ndarray),
+        lambda part: originals[id(part)] if id(part) in originals else original_of(part),
     )
-
-
-def _in_original(
-    view: np.ndarray, copies: Sequence[np.ndarray], originals: Sequence[np.ndarray]
-) -> np.ndarray:
-    """A view of a copy becomes that view of the original, if the two are laid out alike."""
-    for copy, original in zip(copies, originals, strict=True):
-        if view.base is copy and copy.strides == original.strides:
-            offset = view.ctypes.data - copy.ctypes.data
-            return np.ndarray(view.shape, view.dtype, original.ravel("K"), offset, view.strides)
-    return view

@@ -17,6 +17,7 @@ from lanewise._tracer.aliases import Aliases
 from lanewise._tracer.scalars import Scalar
 from lanewise._tracer.sizes import Formula, Size, Symbolic
 from lanewise._tracer.traced import Traced
+from lanewise._tracer.views import aligned_copy
 from lanewise._values.containers import is_array, replace_parts
 from lanewise._values.dtypes import BY_CODE, DType, UInt64, is_floating, is_integer
 from lanewise._values.errors import CompileError, CompileTypeError, CompileValueError, Error, Span
@@ -156,8 +157,7 @@ class Tracer:
         self.lifted.add(id(array))
         if isinstance(array, np.ndarray) and not array.flags.aligned and self.observer:
             self.observer.watch.obstruct("uses a misaligned array, of which it needs a copy")
-            array = np.array(array)
-            array.flags.writeable = False
+            array = aligned_copy(array)
         if id(array) not in self._stand_ins:
             tensor = array if isinstance(array, Tensor) else _core.share_array(array, "cpu")
             self._stand_ins[id(array)] = self.add_array(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import weakref
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -92,10 +93,27 @@ def find_views(aliases: Aliases, arrays: Iterable[Traced]) -> set[int]:
     return views
 
 
+_originals: dict[int, np.ndarray] = {}
+
+
+def aligned_copy(array: np.ndarray) -> np.ndarray:
+    """A launch reads it in place of a misaligned array."""
+    copy = np.array(array)
+    copy.flags.writeable = False
+    _originals[id(copy)] = array
+    weakref.finalize(copy, _originals.pop, id(copy))
+    return copy
+
+
+def original_of(array: Any) -> Any:
+    """What leaves a function is the array itself, or a view of it, and never its aligned copy."""
+    return _originals.get(id(array), array)
+
+
 def view_of(array: Any, method: str, argument: object) -> object:
     """Makes of a real array the view that a stand-in's `_origin` describes."""
     if isinstance(array, np.ndarray):
-        return _IN_NUMPY[method](array, argument)
+        return _IN_NUMPY[method](original_of(array), argument)
     if method in ("detach", "contiguous"):
         return getattr(array, method)()
     is_private = method == "broadcast_to" and isinstance(array, _core.Tensor)
