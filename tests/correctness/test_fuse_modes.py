@@ -84,15 +84,49 @@ def test_a_complex_root_is_refused_and_an_array_divides_by_zero():
 
 
 @pytest.mark.parametrize("work", [lambda x: 1 / x, lambda x: x.sum(), lambda x: x.__imul__(x)])
-def test_errstate_that_raises_is_refused(work):
+@pytest.mark.parametrize("action", ["raise", "call", "log", "print"])
+def test_errstate_that_asks_for_more_than_a_warning_is_refused(work, action):
     fused = lw.fuse(work)
     fused(np.ones(2))
     with np.errstate(all="ignore"):
         fused(np.ones(2))
-    with np.errstate(divide="raise"):
+    with np.errstate(divide=action):
         with pytest.raises(lw.CompileError, match="errstate"):
             fused(np.zeros(2))
         fused(lw.ones(2))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_floating_point_error_gives_numpys_value_and_no_warning():
+    x = np.array([0.0, -0.0, 1e308, np.inf])
+
+    def function(x):
+        return 1 / x, x / x, x * 10, x % 0, x // 0, x - x
+
+    with np.errstate(all="ignore"):
+        expected = function(x)
+    with lw.device("cpu"):
+        np.testing.assert_array_equal(lw.fuse(function)(x), expected)
+
+
+@pytest.mark.parametrize("numbers", [(2, 3), (2**53 + 1, True), (True, 1), (0.5, 2)])
+def test_an_annotation_converts_nothing(numbers):
+    def function(x, s: float, n: int):
+        return x * s, s, s + 1, s / 2, n
+
+    x = np.arange(3)
+    assert repr(lw.fuse(function)(x, *numbers)) == repr(function(x, *numbers))
+
+
+@pytest.mark.parametrize("mode", ["r", "rb"])
+def test_a_refusal_goes_back_in_a_file_that_was_read(tmp_path, mode):
+    (tmp_path / "scales").write_text("1\n2\n3\n")
+    with open(tmp_path / "scales", mode) as file:
+        file.readline()
+        with pytest.raises(lw.CompileError, match="contents of an array") as caught:
+            lw.fuse(lambda x: x if x.sum() > float(file.readline()) else -x)(lw.ones(2))
+        assert float(file.readline()) == 2
+    assert "cannot be undone" not in str(caught.value)
 
 
 @pytest.mark.parametrize("is_inside", [False, True])
@@ -132,6 +166,8 @@ NATIVE = {
         lambda _: np.random.seed(5),
         lambda _: np.random.get_state()[1][0],
     ),
+    "list iterator": (lambda: iter([1, 2]), lambda it: next(it), list),
+    "loop": (lambda: reversed((1, 2, 3)), lambda it: any(each == 2 for each in it), list),
     "flat": (lambda: np.zeros(3), _flat, lambda a: a.tolist()),
     "shape": (lambda: np.zeros(4), lambda a: a.resize((2, 2), refcheck=False), lambda a: a.shape),
     "unsqueeze_": (
@@ -178,7 +214,12 @@ def test_compiling_draws_no_number_from_a_librarys_own_generator(library):
 
 @pytest.mark.parametrize(
     ("state", "change"),
-    [(iter([1, 2]), lambda it: next(it)), (io.StringIO(), lambda file: file.write("a"))],
+    [
+        (iter([1, 2]), lambda it: list(it)),
+        (iter({1: 2}), lambda it: next(it)),
+        (io.StringIO(), lambda file: file.write("a")),
+        (np.random.default_rng(1), lambda generator: generator.spawn(1)),
+    ],
 )
 def test_a_refusal_names_a_line_that_it_cannot_undo(state, change):
     @lw.fuse

@@ -20,6 +20,7 @@ from lanewise._tracer import libraries
 from lanewise._tracer.outputs import Assemble, Outputs
 from lanewise._tracer.traced import Traced
 from lanewise._tracer.tracer import Tracer
+from lanewise._tracer.views import original_of
 from lanewise._values.errors import CompileError, Error
 from lanewise._values.lines import definition_of
 
@@ -213,7 +214,7 @@ class ObservedCall:
 
         def assemble(results: tuple[Any, ...]) -> object:
             resume()
-            made = {key: make(results) for key, (_, make) in makers.items()}
+            made = {key: original_of(make(results)) for key, (_, make) in makers.items()}
             rewrite = Rewriting(
                 lambda part: made[id(part)],
                 watch.is_untouched,
@@ -242,10 +243,13 @@ class ObservedCall:
         switch(not now)
         return lambda: switch(now)
 
+    def _native_change(self) -> Obstacle | None:
+        return next((line for saved, line in self.watch.native_states if saved.has_changed()), None)
+
     def undo(self, error: BaseException | None = None) -> None:
         self.watch.journal.undo()
-        if isinstance(error, Error) and self.watch.lasting is not None:
-            (file, line, *_), reason, _ = self.watch.lasting
+        if isinstance(error, Error) and (lasting := self.watch.lasting or self._native_change()):
+            (file, line, *_), reason, _ = lasting
             error._calls.append(
                 f"{file}:{line} has already run, and cannot be undone: it {reason}."
             )
@@ -256,8 +260,7 @@ class ObservedCall:
         watch = self.watch
         if watch.obstacle is None:
             return {"dependencies": watch.guards.dependencies()}
-        changed = (line for saved, line in watch.native_states if saved.has_changed())
-        effect = watch.effect or next(changed, None)
+        effect = watch.effect or self._native_change()
         return {"obstacle": watch.obstacle, "effect": effect, "undo": watch.journal.undo}
 
 

@@ -9,8 +9,6 @@ from collections.abc import Callable, Container, Iterable, Sequence
 from types import FrameType, GeneratorType, SimpleNamespace
 from typing import TYPE_CHECKING, Any, NoReturn
 
-import numpy as np
-
 from lanewise import _core
 from lanewise._observer import kinds, purity
 from lanewise._observer.guards import Guards
@@ -421,19 +419,10 @@ class Watch:
     def _save_native_state(self, reason: str, parts: list[Any], callee: object) -> None:
         from lanewise._observer import native_state
 
-        holders = [getattr(callee, "__self__", None), *parts]
-        if purity.home_of(callee) == "torch" or any(map(is_torch_tensor, parts)):
-            holders.append(sys.modules["torch"].default_generator)
-        if str(getattr(callee, "__module__", None)).startswith("numpy.random"):
-            holders.append(np.random.rand.__self__)  # type: ignore[attr-defined]
-        if purity.name_of(callee) == "spawn":
-            self.note_lasting(reason)
-        for holder in holders:
-            if isinstance(holder, np.flatiter):
-                self.arrays.keep_for_undo(holder.base)
-            elif (
-                kind_of(holder) in (kinds.OPAQUE, kinds.ITERATOR) and id(holder) not in self._saved
-            ):
+        for holder in native_state.holders_of(callee, parts):
+            if kind_of(holder) is kinds.ARRAY:
+                self.arrays.keep_for_undo(holder)
+            elif id(holder) not in self._saved:
                 self._saved[id(holder)] = holder
                 if saved := native_state.save(holder):
                     self.journal.on_undo(saved.restore)
