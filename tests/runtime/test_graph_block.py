@@ -4,7 +4,10 @@ import contextlib
 import copy
 import dataclasses
 import functools
+import pickle
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -54,6 +57,9 @@ READS = {
     "filling": lambda xp, out: xp.full_like(xp.ones(4), out[0]),
     "mapped": lambda xp, out: list(map(xp.sum, [out])),
     "deepcopy": lambda xp, out: copy.deepcopy({"out": out}),
+    "pickle": lambda xp, out: pickle.dumps(Pair(out, 1)),
+    "nested": lambda xp, out: np.array([[[[[[out]]]]]]),
+    "is_nonzero": lambda xp, out: out[:1].any() if xp is np else out[:1].is_nonzero(),
     "builtin": lambda xp, out: max(out),
 }
 WRITES = {
@@ -123,6 +129,67 @@ def test_a_write_that_only_its_effect_shows_is_refused():
     with pytest.raises(lw.LaunchError, match="assigned to"), lw.graph():
         double[4](x, np.zeros(4))
         np.clip(np.full(4, 5.0), 0, 9, x)
+    assert x.tolist() == [1] * 4
+
+
+@pytest.mark.parametrize("use", [lambda view: view[0], bytes, list, store])
+def test_a_memoryview_is_its_array(use):
+    out = np.zeros(4)
+    view = memoryview(out)
+    with pytest.raises(lw.LaunchError, match="recorded but not run"), lw.graph():
+        double[4](np.ones(4), out)
+        use(view)
+
+
+def in_new_thread(work):
+    thread = threading.Thread(target=work)
+    yield
+    thread.start()
+    thread.join()
+
+
+def in_pool(work):
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(int).result()
+        yield
+        pool.submit(work).result()
+
+
+def in_waiting_thread(work):
+    go = threading.Event()
+    thread = threading.Thread(target=lambda: go.wait(0.5) and work())
+    thread.start()
+    yield
+    go.set()
+    thread.join()
+
+
+@pytest.mark.parametrize("hand_over", [in_new_thread, in_pool, in_waiting_thread])
+@pytest.mark.parametrize("is_pending", [False, True])
+def test_another_thread_may_work_only_on_other_arrays(library, hand_over, is_pending):
+    out, sums = library.zeros(4), []
+    used = out if is_pending else library.ones(4)
+    steps = hand_over(lambda: sums.append(used.sum()))
+    next(steps)
+    refusal = pytest.raises(lw.LaunchError, match=r"test_graph_block.py(.|\n)*another thread")
+    with refusal if is_pending else contextlib.nullcontext(), lw.graph():
+        double[4](library.ones(4), out)
+        next(steps, None)
+    assert is_pending or sums == [4]
+
+
+@pytest.mark.parametrize("is_breakpoint", [False, True])
+def test_a_block_that_a_debugger_has_taken_over_is_refused(is_breakpoint, monkeypatch):
+    monkeypatch.setattr(sys, "breakpointhook", lambda: None)
+    before, out = sys.gettrace(), np.zeros(4)
+    try:
+        with pytest.raises(lw.LaunchError, match="under a debugger"), lw.graph() as graph:
+            breakpoint() if is_breakpoint else sys.settrace(None)
+            double[4](np.ones(4), out)
+            out.sum()
+    finally:
+        sys.settrace(before)
+    assert len(graph) == 0
 
 
 def test_a_refusal_stands_although_the_block_catches_it():

@@ -75,7 +75,7 @@ class Graph(_core.Graph):
         refusal = None
         if self._blocks:
             block = self._blocks.pop()
-            block.end()
+            block.end(sys._getframe(1))
             refusal = block.refusal
         self._end(kind is None and refusal is None, self._restore_at_each_run)
         if kind is None and refusal is not None:

@@ -7,8 +7,11 @@ from __future__ import annotations
 
 import copy
 import functools
+import pickle
 import sys
-from collections.abc import Sequence
+import threading
+import time
+from collections.abc import Iterable, Sequence
 from inspect import CO_GENERATOR
 from types import FrameType, FunctionType, MethodType
 from typing import Any
@@ -21,36 +24,36 @@ from lanewise._observer.instructions import key_of, listing_of, split_call
 from lanewise._observer.kinds import MISSING, kind_of
 from lanewise._observer.stepper import Stepper
 from lanewise._observer.watch import Activation, Use
-from lanewise._tracer.libraries import is_torch_tensor
 from lanewise._values.errors import LaunchError
 from lanewise._values.lines import span_of
+from lanewise._values.references import globals_of, reachable
 
-_MAX_DEPTH = 4
 _NOT_WATCHED = ("lanewise", "importlib", *kinds.UNOBSERVED_PACKAGES)
 _HANDING_ON = purity.KEEPING | purity.OPENING | purity.PAIRING
 _BLIND = (type, isinstance, id, hash, getattr, hasattr, setattr, sys.getsizeof)
 _WITHOUT_ELEMENTS = purity.ARRAY_FACTS.union(
     """shape result_type can_cast shares_memory may_share_memory isscalar iscomplexobj isrealobj
-    storage_offset get_device requires_grad_ new_empty new_zeros new_ones new_full""".split()
+    storage_offset get_device requires_grad_ new_empty new_zeros new_ones new_full
+    data_ptr untyped_storage""".split()
 )
-# PyTorch's other natives that are not operators only ask about a tensor.
-_READING_IN_TORCH = """tolist tensor as_tensor new_tensor float double half bfloat16 long int bool
-    type""".split()
+_ASKING = ("is_", "_is_", "_has_torch_function", "_to_dlpack", "__dlpack")
 _WRITING_FIRST = "fill put copyto putmask place fill_diagonal at shuffle".split()
 
 
 def _is_foreign(value: object) -> bool:
-    theirs = np.ndarray, getattr(sys.modules.get("torch"), "Tensor", ())
+    theirs = np.ndarray, memoryview, getattr(sys.modules.get("torch"), "Tensor", ())
     return issubclass(type(value), theirs)
 
 
-def _arrays_in(value: object, depth: int = 0) -> list[Any]:
+def _arrays_in(value: object) -> list[Any]:
     """It runs none of the user's code, which may not expect to be asked."""
-    if _is_foreign(value):
-        return [value] if _core.may_overlap(value, value) else []
-    is_open = kind_of(value) is kinds.CONTAINER and depth < _MAX_DEPTH
-    members = kinds.members_of(value) if is_open else ()
-    return [array for member in members for array in _arrays_in(member, depth + 1)]
+    found, seen = [value], set()
+    for each in found:
+        if kind_of(each) is kinds.CONTAINER and id(each) not in seen:
+            seen.add(id(each))
+            found += kinds.members_of(each)
+    found = [np.asarray(each) if type(each) is memoryview else each for each in found]
+    return [each for each in found if _is_foreign(each) and _core.may_overlap(each, each)]
 
 
 def _use(values: object, writes: bool = False) -> None:
@@ -66,13 +69,38 @@ def _is_pending(array: object) -> bool:
     return False
 
 
+def _refuse_unwatched(user: str, values: list[object], frames: Iterable[FrameType | None]) -> None:
+    """For code that is not watched, and that starts from these."""
+    for frame in frames:
+        while frame is not None:
+            values += [frame.f_locals.copy() if frame.f_locals is not frame.f_globals else None]
+            values += globals_of(frame.f_code, frame.f_globals)
+            frame = frame.f_back
+    if any(map(_is_pending, _arrays_in(list(filter(_is_foreign, reachable(values, True)))))):
+        raise LaunchError(
+            f"{user} could use an array of a launch that has been recorded but not run",
+            None,
+            "Move that out of the graph's `with` block, or give the launch Lanewise's Tensors.",
+        )
+
+
+def _meets_threads(callee: object, holder: type) -> bool:
+    """Every way to start, wake or await a thread ends in one. Logging takes only an RLock."""
+    homes = {purity.home_of(callee), purity.home_of(holder)}
+    is_asking = holder.__name__ == "RLock" or purity.name_of(callee).startswith(("get_", "alloc"))
+    return callee is time.sleep or not (is_asking or homes.isdisjoint(("_thread", "_queue")))
+
+
 def _judge_by_result(activation: Activation, arrays: list[Any], may_write: bool = False) -> None:
     """An operation that gives only views of its arrays has not read them."""
     pending = list(filter(_is_pending, arrays))
-    before = [(each, each.tobytes()) for each in pending if may_write and type(each) is np.ndarray]
+    before = [(each, each.copy()) for each in pending if may_write and type(each) is np.ndarray]
 
     def judge(result: Any) -> None:
-        _use([array for array, old in before if array.tobytes() != old], writes=True)
+        written = [(array, old) for array, old in before if array.tobytes() != old.tobytes()]
+        for array, old in written:
+            array[...] = old
+        _use([array for array, _ in written], writes=True)
         views = result if type(result) in (tuple, list) else [result]
         if result is not MISSING and not all(
             _is_foreign(view)
@@ -83,19 +111,6 @@ def _judge_by_result(activation: Activation, arrays: list[Any], may_write: bool 
 
     if pending:
         activation.afterwards.append(judge)
-
-
-def _asks_torch_about_layout(callee: object, name: str, arguments: list[Any]) -> bool:
-    if purity.home_of(callee) != "torch" and not (arguments and is_torch_tensor(arguments[0])):
-        return False
-    if name == "type" and len(arguments) == 1:
-        return True
-    is_method = hasattr(callee, "__objclass__") or is_torch_tensor(
-        getattr(callee, "__self__", None)
-    )
-    is_operator = name.startswith("__") or hasattr(sys.modules["torch"].ops.aten, name)
-    is_torchs = is_method or purity.home_of(callee) == "torch"
-    return is_torchs and (name.startswith("is_") or not (is_operator or name in _READING_IN_TORCH))
 
 
 def _call(activation: Activation, callee: Any, arguments: list[Any], named: dict[str, Any]) -> None:
@@ -123,13 +138,19 @@ def _call(activation: Activation, callee: Any, arguments: list[Any], named: dict
         purity.home_of, (function, type(callee), holder)
     ):
         activation.use = Use.EXPOSE
+    elif _meets_threads(callee, holder):
+        others = sys._current_frames()
+        del others[threading.get_ident()]
+        _refuse_unwatched("another thread", [arguments], others.values())
+    elif callee in (copy.deepcopy, pickle.dumps, pickle.dump):
+        _use(list(filter(_is_foreign, reachable(arguments[:1], through_code=False))))
     elif callee is map and arguments:
         _call(activation, arguments[0], arguments[1:], {})
     elif callee in (sorted, max, min) and named.get("key") is not None:
         _call(activation, named["key"], arguments, {})
     elif callee is bool:
         _use(list(filter(_is_foreign, arguments)))
-    elif callee in (sorted, max, min, sum, any, all, copy.deepcopy):
+    elif callee in (sorted, max, min, sum, any, all):
         _use(arguments)
     elif id(callee) in purity.OPENING and callee is not len:
         _iterate(arguments)
@@ -139,7 +160,8 @@ def _call(activation: Activation, callee: Any, arguments: list[Any], named: dict
         or any(callee is each for each in _BLIND)
         or kinds.kind_of_class(holder) in (kinds.CONTAINER, kinds.ITERATOR)
         or name in _WITHOUT_ELEMENTS
-        or _asks_torch_about_layout(callee, name, arguments)
+        or (name == "type" and len(arguments) == 1)
+        or (name.startswith(_ASKING) and name != "is_nonzero")
     ):
         _call_library(activation, callee, name, arguments, named)
 
@@ -159,7 +181,7 @@ def _call_library(
 
 def _iterate(values: Sequence[object]) -> None:
     """The members of a NumPy array with one axis are numbers, and no views."""
-    _use([each for each in values if isinstance(each, np.ndarray) and each.ndim == 1])
+    _use([each for each in values if isinstance(each, np.ndarray | memoryview) and each.ndim == 1])
 
 
 def _check(activation: Activation, action: str, operands: Sequence[Any], names: Any) -> None:
@@ -174,6 +196,7 @@ def _check(activation: Activation, action: str, operands: Sequence[Any], names: 
         _judge_by_result(activation, _arrays_in(operands[0]))
     elif action == "store_item" and _is_foreign(operands[1]):
         value, target, *bounds = operands
+        target = np.asarray(target) if type(target) is memoryview else target
         key = key_of(bounds)
         part = target[(*key, ...) if type(key) is tuple and not any(k is ... for k in key) else key]
         is_view = _is_foreign(part) and _core.may_overlap(part, target)
@@ -203,6 +226,8 @@ def _starts_debugger(callee: object) -> bool:
 class GraphBlock(Stepper):
     refusal: LaunchError | None = None
     """It stands even if the block has caught it, since Python then stops reporting."""
+    _is_whole = True
+    """Whether each of the block's instructions has been seen."""
 
     def begin(self, frame: FrameType | None) -> None:
         """`frame` has entered the graph, perhaps for a context manager's caller."""
@@ -221,7 +246,17 @@ class GraphBlock(Stepper):
         if not self._before:
             self._stop()
 
-    def end(self) -> None:
+    def end(self, frame: FrameType) -> None:
+        """`frame` is leaving the block."""
+        was_watched = self._is_whole and sys.gettrace() == self._on_call
+        self._let_go()
+        if not was_watched and self.refusal is None:
+            try:
+                _refuse_unwatched("code that ran under a debugger", [], [frame])
+            except LaunchError as error:
+                self.refusal = LaunchError(error.cause, span_of(frame), error.mend)
+
+    def _let_go(self) -> None:
         """Also as a debugger starts, which needs the frames for itself."""
         if not self._before:
             return
@@ -236,6 +271,7 @@ class GraphBlock(Stepper):
     def _watch(self, frame: FrameType, other: Any) -> Any:
         listing = listing_of(frame.f_code)
         if listing is None:
+            self._is_whole = False
             return other
         self._activations[frame] = Activation(frame, listing)
         return self._follow(self._activations[frame], other)
@@ -262,7 +298,8 @@ class GraphBlock(Stepper):
                 return
             operands = activation.operands()
             if step.action == "call" and any(map(_starts_debugger, operands[:2])):
-                self.end()
+                self._is_whole = False
+                self._let_go()
             else:
                 _check(activation, step.action, operands, step.argument)
         except LaunchError as error:
