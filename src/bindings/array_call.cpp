@@ -102,8 +102,8 @@ class ArrayCall final : public calls::ArrayCall {
   void convert_scalar(nb::handle value, std::size_t index, Kind wanted) {
     const std::optional<ScalarKind> kind = scalar_kind(value);
     // An annotation converts nothing in the plain function.
-    if (!is_built_in() && PyBool_Check(value.ptr())) return reader_.add_value(value, index);
-    if (!is_built_in() && kind == ScalarKind::Int && reader_.add_number(value, index, to_int64(value)))
+    if (!function_.is_built_in && PyBool_Check(value.ptr())) return reader_.add_value(value, index);
+    if (!function_.is_built_in && kind == ScalarKind::Int && reader_.add_number(value, index, to_int64(value)))
       return;
     if (wanted == Kind::Float) {
       if (kind && reader_.add_number(value, index, to_double(value))) return;
