@@ -1,12 +1,16 @@
 """A way out of the tape that would give a wrong gradient in silence is an error."""
 
 import collections
+import contextlib
 import copy
 import functools
 import heapq
+import io
+import json
 import logging
 import math
 import pickle
+import queue
 import types
 from math import exp
 
@@ -92,6 +96,7 @@ IMPLICIT_ESCAPES = [
     lambda x: x * math.exp(float(x)),
     lambda x: x * float(x) ** 2,
     lambda x: x * exp(x) + float(x.size),
+    lambda x: x * (float(x.size) * math.exp(x)),
     lambda x: x * lw.full(1, float(x) + 1),
     lambda x: x * number_squared(x),
     lambda x: scaled(x, float(x) / 2),
@@ -264,7 +269,7 @@ slotted.values, data, scale = [], lw.tensor([1.0, 2.0]), float("0.5")
 def run_lines(place, x, *lines):
     """Runs them after `SETTING`, and gives their `loss`."""
     names = globals() | {"x": x, "collections": collections, "heapq": heapq, "types": types}
-    names["functools"] = functools
+    names |= {each.__name__: each for each in (contextlib, functools, io, json)} | {"queues": queue}
     names["logger"] = logging.getLogger(__name__)
     body = [part for line in lines for part in line.split("; ")]
     if place == "script":
@@ -312,6 +317,172 @@ def test_a_number_that_is_only_stored_is_no_obstacle(log, place):
     lines = "error = scaled(x * data, meter.scale)", "loss = logged(error, box).sum() * scale"
     run_lines(place, x, log, *lines).backward()
     assert x.grad.item() == 0.75
+
+
+def pass_down(value, into, levels):
+    pass_down(value + 1, into, levels - 1) if levels else into.append(value)
+
+
+def chain_of(length):
+    """Functions of their own, each of which calls the next."""
+    names = {"step0": lambda value, into: into.append(value)}
+    for at in range(length):
+        exec(f"def step{at + 1}(value, into): step{at}(value + 1, into)", names)
+    return names[f"step{length}"]
+
+
+def append_to_each(rows, value):
+    for row in rows:
+        row.append(value)
+
+
+def append_by_helper(rows, value):
+    def put(row, item):
+        row.append(item + 1)
+
+    [put(row, value) for row in rows]
+
+
+def through_new_list(value):
+    fresh = []
+    pass_down(value, fresh, 0)
+    return fresh[0] + 1
+
+
+def raising(value):
+    raise ValueError(value + 1)
+
+
+def collecting(into):
+    while True:
+        into.append((yield) + 1)
+
+
+class Guarded:
+    def __init__(self, box):
+        self._box = box
+
+    level = property(fset=lambda self, value: self._box.append(value + 1))
+
+    def __setitem__(self, key, value):
+        self._box.append(value + 1)
+
+
+# As above, with the number `n`, by ways on which it is not followed step by step.
+BY_OTHER_WAYS = [
+    ("path.write_text(str(n))", "x * float(path.read_text())"),
+    ("with open(path, 'w') as file: json.dump(n, file)", "x * np.loadtxt(path, np.float32)"),
+    ("with open(path, 'w') as file: print(n, file=file)", "x * read(path)"),
+    ("np.savetxt(path, [n])", "x * read(path)"),
+    ("with contextlib.redirect_stdout(text): print(n)", "x * float(text.getvalue())"),
+    ("logger.warning('%f', n)", "x * float(text.getvalue())"),
+    ("logger.warning('%f', x)", "x * float(text.getvalue())"),
+    ("waiting.put(n + 1)", "x * waiting.get()"),
+    ("waiting.put(n + 1)", "x * inner[0]"),
+    ("for row in rows: row.append(n + 1)", "x * first[0]"),
+    ("for each in meters: each.last = n + 1", "meter.weigh(x)"),
+    ("for each in meters: each.update(n)", "x * meter.mean"),
+    ("for call in (push, print): call(n + 1)", "x * box[0]"),
+    ("meter.last = n; total = 0; for each in meters: total += each.last", "x * total"),
+    ("box.append(n); total = 0; for get in getters: total += get()", "x * total"),
+    ("append_to_each(rows, n + 1)", "x * first[0]"),
+    ("append_by_helper(rows, n)", "x * first[0]"),
+    ("pass_down(n, box, 9)", "x * box[0]"),
+    ("chain(n, box)", "x * box[0]"),
+    ("long_chain(n, box)", "x * box[0]"),
+    ("value = through_new_list(n)", "x * value"),
+    ("functools.partial(pass_down, n + 1)(box, 0)", "x * box[0]"),
+    ("later(n + 1)", "x * box[0]"),
+    ("list(map(push, [n + 1]))", "x * box[0]"),
+    ("list(map(meter.update, [n]))", "x * meter.mean"),
+    ("list(map(lambda each: box.append(each + 1), [n]))", "x * box[0]"),
+    ("box.append(n + 1)", "sum(map(lambda each: x * each, box))"),
+    ("box.append(n + 1)", "x * nested[70][0]"),
+    ("meter.last = n + 1", "x * copy.copy(meter).last"),
+    ("vars(meter)['last'] = n + 1", "x * meter.last"),
+    ("meter.__dict__.update(last=n + 1)", "x * meter.last"),
+    ("guarded.level = n", "x * box[0]"),
+    ("guarded[0] = n", "x * box[0]"),
+    ("sink.send(n)", "x * box[0]"),
+    ("try: raising(n); except ValueError as error: value = error.args[0]", "x * value"),
+    ("view[0] = n", "x * array"),
+    ("same = np.add(n, 1, array)", "x * array"),
+    ("value = (\nn + 1\nif scale\nelse 2.0\nif box\nelse 3.0\n)", "x * value"),
+    ("value = n + 1 or 2.0", "x * value"),
+    ("array.fill(n)", "x * array"),
+]
+OTHER_SETTING = """
+path, text, waiting = folder / 'number', io.StringIO(), queues.Queue()
+logger = logging.Logger('own')
+logger.addHandler(logging.StreamHandler(text))
+read = lambda path: float(path.read_text())
+first, inner, view, guarded, sink = [], waiting.queue, array[:], Guarded(box), collecting(box)
+rows, meters, nested = [first, []], [meter, Meter()], [*[[]] * 70, box]
+getters = [functools.partial(first_doubled, box), float]
+chain, long_chain = chain_of(9), chain_of(99)
+later = functools.partial(pass_down, into=box, levels=0)
+next(sink)
+""".splitlines()
+
+
+@PLACES
+@pytest.mark.parametrize(("store", "use"), BY_OTHER_WAYS)
+def test_a_number_that_comes_back_by_any_way_is_refused(store, use, place, tmp_path, monkeypatch):
+    monkeypatch.setitem(globals(), "folder", tmp_path)
+    x = lw.tensor(1.0, requires_grad=True)
+    loss = run_lines(place, x, *OTHER_SETTING, "n = float(x)", store, f"loss = {use}")
+    with pytest.raises(lw.GradientError, match="became a plain number"):
+        loss.sum().backward()
+
+
+@PLACES
+@pytest.mark.parametrize(
+    "store", [store for store, _ in BY_OTHER_WAYS if not store.startswith(("sink", "long_"))]
+)
+def test_other_constants_stay_innocent_after_such_a_way(store, place, tmp_path, monkeypatch):
+    monkeypatch.setitem(globals(), "folder", tmp_path)
+    x = lw.tensor(1.0, requires_grad=True)
+    use = "loss = (scaled(x, scale) * data * np.ones(2, np.float32)).sum()"
+    run_lines(place, x, *OTHER_SETTING, "n = float(x)", store, use).backward()
+    assert x.grad.item() == 1.5
+
+
+def test_a_number_that_passes_through_a_cell_without_operations_is_refused():
+    names = {"x": lw.tensor(2.0, requires_grad=True)}
+    for cell in ("n = float(x)", "m = n + 1", "loss = x * m"):
+        exec(cell, names)
+    with pytest.raises(lw.GradientError, match="became a plain number"):
+        names["loss"].backward()
+
+
+def test_a_loop_may_log_to_files_between_batches_that_it_loaded_before(tmp_path):
+    class Layer:
+        def __init__(self, scale):
+            self.w, self.scale, self.spreads = lw.tensor(1.0, requires_grad=True), scale, []
+
+        def __call__(self, x):
+            h = x * self.w * self.scale
+            self.spreads.append(float(h.std()))
+            return h
+
+    def loss_of(layers, x):
+        for layer in layers:
+            x = layer(x)
+        return x.sum()
+
+    np.save(tmp_path / "data.npy", np.ones((4, 2), np.float32))
+    data, layers = np.load(tmp_path / "data.npy"), [Layer(0.5), Layer(4.0)]
+    with open(tmp_path / "log", "w") as file:
+        for _ in range(2):
+            checked = sum(float(loss_of(layers, lw.tensor(row))) for row in data)
+            logging.getLogger(__name__).info("%f", checked)
+            total = 0
+            for at in np.random.permutation(4):
+                loss = loss_of(layers, lw.tensor(data[at]))
+                file.write(f"{float(loss):.3f}\n")
+                total = total + loss
+            total.backward()
+    assert [layer.w.grad.item() for layer in layers] == [32, 32]
 
 
 def logged(error, log):
@@ -369,6 +540,7 @@ LOGGING_STEPS = [
     "result = Result(float(x), scale); term = x * config.val",
     "meters['loss'].update(float(x)); term = (x * scale).mean()",
     "for key in 'ab': meters[key].update(float(x)); term = x * config.val",
+    "term = sum(logged(x * each, box) for each in [scale]).mean()",
     "term = without_metrics(x, box) * scale",
     "term = functools.partial(logged, x)(box); term = term.sum() * (scale / 2)",
     "term = weighed_and_shown(x, scale, float(x))",

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 # The numbers of `autograd::Constants`.
 _NONE, _UNKNOWN, _ESCAPED = range(3)
 
-# A line with one of these names asks for a number, or only asks about one.
+# A call of one of these asks for a number, or only asks about one.
 _PLAIN_USES = frozenset({"float", "array", "asarray", "isnan", "isinf", "isfinite", "isclose"})
 
 # Of the latest round: its number, what `float` has given lately, and where that may have gone.
@@ -31,16 +31,14 @@ _rounds: dict[int, tuple[collections.deque[float], Taint]] = {}
 
 @functools.lru_cache(maxsize=256)
 def _is_explicit(code: CodeType, offset: int) -> bool:
-    import dis
+    """Whether the instruction calls one of those, maps `float`, or formats with `%`."""
+    from lanewise._arrays.statements import site_at
 
-    lines = {at: line for start, end, line in code.co_lines() for at in range(start, end, 2)}
-    on_line = [
-        each for each in dis.get_instructions(code) if lines.get(each.offset) == lines.get(offset)
-    ]
-    names = {each.argval for each in on_line if each.opcode in (*dis.hasname, *dis.hasfree)}
-    running = [each for each in on_line if each.offset <= offset][-1:]
-    is_format = any(each.opname == "BINARY_MODULO" or each.argrepr == "%" for each in running)
-    return is_format or bool(names & _PLAIN_USES)
+    site = site_at(code, offset)
+    reads = [each for each in site.statement.reads if each.position in site.operands]
+    called = [each.callee.path for each in site.statement.calls if each.position == site.position]
+    maps_float = any(each.path == ("float",) and not each.is_called for each in reads)
+    return site.is_format or maps_float or any(path[-1] in _PLAIN_USES for path in called)
 
 
 def _belongs(frame: FrameType, package: str) -> bool:
@@ -57,7 +55,8 @@ def _callers() -> Iterator[FrameType]:
 
 def note_conversion(tensor: _core.Tensor, number: float) -> None:
     """Says that `__float__` of a recorded tensor gives this number."""
-    caller = next(_callers(), None)
+    callers = list(_callers())
+    caller = callers[0] if callers else None
     # NumPy has asked for the tensor as an array already, and reads a list's scalars so.
     is_explicit = caller is not None and (
         _belongs(caller, "numpy.") or _is_explicit(caller.f_code, caller.f_lasti)
@@ -69,9 +68,9 @@ def note_conversion(tensor: _core.Tensor, number: float) -> None:
         from lanewise._arrays.taint import Taint
 
         forget()
-        known = _rounds[current] = collections.deque(maxlen=16), Taint()
+        known = _rounds[current] = collections.deque(maxlen=16), Taint(callers)
     known[0].append(number)
-    known[1].add_source(_callers())
+    known[1].add_source(callers)
 
 
 def find_constants(numbers: list[object], has_others: bool, current: int) -> int:

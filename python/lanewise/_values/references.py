@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import gc
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from types import CodeType, FrameType, FunctionType, ModuleType, TracebackType
 from typing import Any
 
@@ -47,7 +47,11 @@ def globals_of(code: CodeType, scope: Mapping[str, Any]) -> list[Any]:
     return found
 
 
-def reachable(roots: Iterable[object], through_code: bool) -> list[Any]:
+def reachable(
+    roots: Iterable[object],
+    through_code: bool,
+    members: Callable[[Any], list[Any]] = gc.get_referents,
+) -> list[Any]:
     """The roots and all that they hold. Code leads to its closure and the globals it names."""
     found: dict[int, object] = {}
     pending: list[Any] = list(roots)
@@ -65,5 +69,5 @@ def reachable(roots: Iterable[object], through_code: bool) -> list[Any]:
             if through_code and not is_library(str(each.__module__).partition(".")[0]):
                 pending += [*vars(each).values(), *each.__bases__]
         elif not issubclass(kind, ModuleType) and not (kind is dict and "__builtins__" in each):
-            pending += gc.get_referents(each)
+            pending += members(each)
     return list(found.values())
