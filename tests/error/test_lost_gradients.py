@@ -409,6 +409,10 @@ BY_OTHER_WAYS = [
     ("same = np.add(n, 1, array)", "x * array"),
     ("value = (\nn + 1\nif scale\nelse 2.0\nif box\nelse 3.0\n)", "x * value"),
     ("value = n + 1 or 2.0", "x * value"),
+    ("meter.last = n + 1; twin = copy.copy(meter)", "twin.weigh(x)"),
+    ("meter.last = n; twins = copy.deepcopy(meters); for twin in twins[:1]: pass", "x * twin.last"),
+    ("functools.partial(box.append, n + 1)()", "x * box[0]"),
+    ("globals()['late'] = n + 1", "x * late"),
     ("array.fill(n)", "x * array"),
 ]
 OTHER_SETTING = """
@@ -437,7 +441,8 @@ def test_a_number_that_comes_back_by_any_way_is_refused(store, use, place, tmp_p
 
 @PLACES
 @pytest.mark.parametrize(
-    "store", [store for store, _ in BY_OTHER_WAYS if not store.startswith(("sink", "long_"))]
+    "store",
+    [store for store, _ in BY_OTHER_WAYS if not store.startswith(("sink", "long_", "globals"))],
 )
 def test_other_constants_stay_innocent_after_such_a_way(store, place, tmp_path, monkeypatch):
     monkeypatch.setitem(globals(), "folder", tmp_path)

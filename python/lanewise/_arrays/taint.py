@@ -18,6 +18,7 @@ from types import (
     FunctionType,
     GeneratorType,
     MemberDescriptorType,
+    MethodDescriptorType,
     MethodType,
     ModuleType,
 )
@@ -59,6 +60,7 @@ from lanewise._arrays.statements import (
     assignments_of,
     is_item,
     site_at,
+    site_of,
     statements_of,
 )
 from lanewise._values.missing import MISSING
@@ -68,6 +70,8 @@ from lanewise._values.references import OWN_PACKAGES, is_library, package_in
 _OUTSIDE, _ANYWHERE = "<outside>", "<anywhere>"
 _REDIRECTED = "<redirected>"  # And this says that what is printed may be read back.
 
+_SELECTED = "~"  # After a variable's name: it has one of the objects that others held already.
+_SELECTING = ("enumerate", "zip", "reversed", "values", "items")
 _STORING = STORING_METHODS | {"heappushpop", "heapreplace"}
 _SETTERS = ("__setitem__", "__iadd__", "__isub__", "__imul__", "__itruediv__")
 _METADATA = frozenset({"shape", "ndim", "dtype"})
@@ -275,7 +279,7 @@ class Taint:
         pairs = zip(bound[1], call.arguments, strict=True)
         found = {name for names, each in pairs if _meets(positions, each.span) for name in names}
         if _meets(positions, call.callee.span):
-            found |= _open_to_taint(bound[0]) - {name for names in bound[1] for name in names}
+            found |= set(parameters_of(bound[0].code)).difference(*bound[1])
         return found
 
     def _flow_of(self, scope: Scope, parameters: Collection[str] = ()) -> _Flow:
@@ -336,11 +340,26 @@ class Taint:
             *path, step = store.target.path
             if path:
                 self._store_in(store.target._replace(path=tuple(path)), step, scope, variables)
-            elif store.is_local:
+                continue
+            if self._only_selects(store.span, scope, variables, positions):
+                step += _SELECTED
+            if store.is_local:
                 variables.add(step)
             else:
                 self._taint_names({step})
         return positions
+
+    def _only_selects(
+        self, span: range, scope: Scope, variables: set[str], positions: set[int]
+    ) -> bool:
+        """Whether it makes nothing of what is tainted, but picks among objects that hold some."""
+        statement, tainted = site_of(scope.code, span.start).statement, positions.intersection(span)
+        reads = [each for each in statement.reads if each.position in tainted]
+        return (
+            all(c.callee.path[-1] in _SELECTING for c in statement.calls if c.position in span)
+            and tainted == {each.position for each in reads}
+            and not any(self._is_tainted(each, scope, variables, False) for each in reads)
+        )
 
     def _handed(self, call: Call, callees: _Callees, scope: Scope) -> set[int]:
         """The positions of the objects that the user's function gets, and so judges for itself."""
@@ -403,9 +422,12 @@ class Taint:
         if any(f".{step}" in self._names for step in path[1 : len(path) - read.is_called]):
             return True
         is_shared = path[0] not in scope.code.co_varnames or path[0] in scope.code.co_cellvars
-        is_named = path[0] in variables or (is_shared and path[0] in self._names)
+        is_named, is_selected = (
+            name in variables or (is_shared and name in self._names)
+            for name in (path[0], path[0] + _SELECTED)
+        )
         goes_by_identity = _is_instance(values[0]) if values else read.is_called and not is_whole
-        if is_named and not goes_by_identity:
+        if is_named or (is_selected and not goes_by_identity):
             return True
         if not (self._owners or self._names):
             return False
@@ -414,7 +436,7 @@ class Taint:
             modules = (each for each in values if type(each) is ModuleType)
             if any(is_open(each, path[-1]) for each in (*last, *modules)):
                 return True
-        objects = scope.candidates(Value(path[:1], range(0))) if is_named else values[:1]
+        objects = scope.candidates(Value(path[:1], range(0))) if is_selected else values[:1]
         for at, step in enumerate(path[1:], 2):
             if len(objects) > 1 and not is_item(step):
                 objects = [
@@ -455,6 +477,9 @@ class Taint:
     def _store_in(self, target: Value, step: str, scope: Scope, variables: set[str]) -> None:
         if type(now := scope.find(target.path)) in (int, float) or _is_recorded(now):
             return
+        reads = site_of(scope.code, target.span.start).statement.reads
+        if any(each.path == ("globals",) and each.position in target.span for each in reads):
+            self._taint_names({_ANYWHERE})
         if is_item(step):
             self._taint_variable(target, scope, variables)
         elif not scope.is_settled(target.path):
@@ -510,6 +535,9 @@ class Taint:
         is_given = _meets(positions, range(call.callee.span.start, call.position + 1))
         given = [scope.find(value.path) for value in call.arguments]
         given += callees if call.callee.path == COMPUTED else ()
+        for each, value in zip(given, call.arguments, strict=False):
+            if is_given and type(each) is MethodDescriptorType:
+                self._hold(scope.find(value.path[:-1]), ITEM)
         wrapped = within(wrappers_of(callees)) if is_given else []
         for each in (*given, *wrapped) if is_given or self._names or self._owners else ():
             if is_given and type(each) is BuiltinMethodType and _is_container(each.__self__):
