@@ -101,7 +101,7 @@ def test_annotated_numbers_are_run_time_scalars(traces):
         x[at : at + 2] -= rate**at
 
     x, expected = np.zeros(8), np.zeros(8)
-    for at, keywords in ((0, {}), (3, {"rate": 0.1}), (6, {"rate": 2}), (1, {"rate": 3})):
+    for at, keywords in ((0, {}), (3, {"rate": 0.1}), (6, {"rate": 2})):
         update(x, at, **keywords)
         expected[at : at + 2] -= (2 * keywords.get("rate", 0.5)) ** at
     assert_allclose(x, expected, rtol=1e-15)

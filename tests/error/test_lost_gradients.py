@@ -367,6 +367,9 @@ class Guarded:
     def __setitem__(self, key, value):
         self._box.append(value + 1)
 
+    def __lshift__(self, value):
+        self._box.append(value + 1)
+
 
 # As above, with the number `n`, by ways on which it is not followed step by step.
 BY_OTHER_WAYS = [
@@ -403,6 +406,7 @@ BY_OTHER_WAYS = [
     ("meter.__dict__.update(last=n + 1)", "x * meter.last"),
     ("guarded.level = n", "x * box[0]"),
     ("guarded[0] = n", "x * box[0]"),
+    ("guarded << n", "x * box[0]"),
     ("sink.send(n)", "x * box[0]"),
     ("try: raising(n); except ValueError as error: value = error.args[0]", "x * value"),
     ("view[0] = n", "x * array"),

@@ -74,6 +74,11 @@ _SELECTED = "~"  # After a variable's name: it has one of the objects that other
 _SELECTING = ("enumerate", "zip", "reversed", "values", "items")
 _STORING = STORING_METHODS | {"heappushpop", "heapreplace"}
 _SETTERS = ("__setitem__", "__iadd__", "__isub__", "__imul__", "__itruediv__")
+_OPERATORS = [
+    f"__{side}{name}__"
+    for name in "add sub mul truediv pow mod matmul lshift rshift or and".split()
+    for side in ("", "r")
+]
 _METADATA = frozenset({"shape", "ndim", "dtype"})
 _MOST_FLOWS = 1024
 _MOST_PENDING = 64
@@ -332,6 +337,15 @@ class Taint:
             given = next((each.span for call in around for each in call.arguments), span)
             if self._call_back(scope.around(code), span, _meets(positions, given)):
                 positions.add(position)
+        for read in statement.reads if positions else ():
+            operand = scope.find(read.path)
+            if _is_instance(operand):
+                for name in _OPERATORS:
+                    self._call_back(
+                        scope.enter(attribute(operand, name)),
+                        span,
+                        _meets(positions - {read.position}, span),
+                    )
         for call, callees in calls:
             self._follow_call(call, callees, statement, scope, variables, positions)
         for store in statement.stores:
