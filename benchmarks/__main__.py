@@ -35,9 +35,10 @@ def _measure(name: str, section: Section, options: argparse.Namespace) -> Figure
         shared = {harness.FOLDER_VARIABLE: folder, harness.SECONDS_VARIABLE: str(options.seconds)}
         for contender in _chosen(section.contenders, options.who) * options.rounds:
             variables = shared | dict(section.environments.get(contender, {}))
+            best = max if section.unit_of(contender) == "%" else min
             for batch in filter(None, batches):
                 for outcome in measure_in_process(name, contender, batch, variables):
-                    figures.record(contender, outcome, max if section.unit == "%" else min)
+                    figures.record(contender, outcome, best)
     return figures
 
 

@@ -41,6 +41,13 @@ class Section:
     # A last column gives the least of these contenders' figures, over that of the first contender.
     peers: Sequence[str] = ()
     environments: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # By contender.
+    units: Mapping[str, str] = field(default_factory=dict)  # Of contenders that have their own.
+    groups: Mapping[str, str] = field(default_factory=dict)  # By row. Each has a geometric mean.
+    names_fastest: bool = False  # A column says which peer the lead is over.
+    spread: bool = False  # A last column gives each row's largest figure over its least.
+
+    def unit_of(self, contender: str) -> str:
+        return self.units.get(contender, self.unit)
 
 
 class UnavailableError(Exception):
@@ -110,20 +117,24 @@ def _narrowed(expected: Any) -> Any:
     return expected.astype(np.float32) if expected.dtype == np.float64 else expected
 
 
-def check(result: Any, expected: Any) -> None:
+def check(result: Any, expected: Any, outliers: float = 0) -> None:
     """Integers must be equal, and floats within 1e-4 of the largest expected value, or for halves
-    within their rounding. Both may be tuples."""
+    within their rounding. Both may be tuples. `outliers` is the share that may be further off."""
     if isinstance(expected, tuple):
         for part, expected_part in zip(result, expected, strict=True):
-            check(part, expected_part)
+            check(part, expected_part, outliers)
         return
     share = _HALF_TOLERANCES.get(result.dtype.name, 1e-4)
     largest = max(expected.max(), -expected.min()) if expected.dtype.kind == "f" else 0
     tolerance = share * largest
     flat, wanted = result.reshape(expected.shape).ravel(), expected.ravel()
     parts = (slice(at, at + _CHECKED_AT_ONCE) for at in range(0, flat.size, _CHECKED_AT_ONCE))
-    error = np.max([np.abs(flat[part].astype(np.float64) - wanted[part]).max() for part in parts])
-    if not error <= tolerance:  # A NaN fails too.
+    error, wrong = 0.0, 0
+    for part in parts:
+        errors = np.abs(flat[part].astype(np.float64) - wanted[part])
+        error = np.maximum(error, errors.max())
+        wrong += int(np.count_nonzero(errors > tolerance))
+    if np.isnan(error) or wrong > outliers * flat.size:
         raise AssertionError(f"wrong result: off by {error:.3g}, where {tolerance:.3g} is allowed")
 
 
@@ -145,16 +156,16 @@ def median_time(run: Callable[[], object]) -> float:
     return statistics.median(times)
 
 
-def check_and_time(trial: Trial, expected: Any) -> float:
-    check(trial.result(), expected)
+def check_and_time(trial: Trial, expected: Any, outliers: float = 0) -> float:
+    check(trial.result(), expected, outliers)
     time.sleep(0.1)  # The BLAS threads that computed `expected` spin for a while.
     return median_time(trial.run)
 
 
-def compile_time(trial: Trial, expected: np.ndarray) -> float:
+def compile_time(trial: Trial, expected: np.ndarray, outliers: float = 0) -> float:
     """How much longer the first run takes than the second."""
     start = time.perf_counter()
     result = trial.result()
     first = time.perf_counter() - start
-    check(result, expected)
+    check(result, expected, outliers)
     return first - time_once(trial.run)

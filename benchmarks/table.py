@@ -20,34 +20,54 @@ def lead(section: Section, values: Values, row: str) -> tuple[float, str] | None
     return figure / ours, name
 
 
-def _cell(section: Section, value: float | None) -> str:
+def _cell(unit: str, value: float | None) -> str:
     if value is None:
         return ""
-    figure = value * _SCALES[section.unit]
+    figure = value * _SCALES[unit]
     return f"{figure:,.0f}" if figure >= 10 else f"{figure:.2g}"
 
 
 def _add_leads(lines: list[list[str]], section: Section, values: Values) -> None:
     """A loss is bold."""
     heading, *rows = lines
-    heading.append("Lead")
-    ratios = []
+    heading += ["Fastest peer", "Lead"] if section.names_fastest else ["Lead"]
+    ratios: dict[str, list[float]] = {"Geometric mean": []}
     for line in rows:
         found = lead(section, values, line[0])
+        if section.names_fastest:
+            line.append(found[1] if found else "")
         text = "" if found is None else f"{found[0]:.2f}"
         line.append(f"**{text}**" if text and float(text) < 1 else text)
-        ratios += [found[0]] if found else []
-    if section.geometric_mean and ratios:
-        mean = f"{statistics.geometric_mean(ratios):.2f}"
-        lines.append(["Geometric mean", *[""] * (len(heading) - 2), mean])
+        if found:
+            ratios["Geometric mean"].append(found[0])
+            if group := section.groups.get(line[0]):
+                ratios.setdefault(f"Geometric mean, {group}", []).append(found[0])
+    if section.geometric_mean:
+        for label, each in ratios.items():
+            mean = f"{statistics.geometric_mean(each):.2f}"
+            lines.append([label, *[""] * (len(heading) - 2), mean])
+
+
+def _add_spreads(lines: list[list[str]], contenders: Sequence[str], values: Values) -> None:
+    heading, *rows = lines
+    heading.append("Worst / best")
+    for line in rows:
+        figures = [values[line[0], name] for name in contenders if (line[0], name) in values]
+        line.append(f"{max(figures) / min(figures):.2f}")
 
 
 def render(section: Section, rows: Sequence[str], contenders: Sequence[str], values: Values) -> str:
     rows = [row for row in rows if any((row, name) in values for name in contenders)]
     present = [name for name in contenders if any((row, name) in values for row in rows)]
-    lines = [[section.unit.replace("us", "µs"), *present]]
+    titles = [
+        f"{name}, {section.units[name]}" if name in section.units else name for name in present
+    ]
+    lines = [[section.unit.replace("us", "µs"), *titles]]
     for row in rows:
-        lines.append([row, *(_cell(section, values.get((row, name))) for name in present)])
+        cells = [_cell(section.unit_of(name), values.get((row, name))) for name in present]
+        lines.append([row, *cells])
+    if section.spread:
+        _add_spreads(lines, present, values)
     if any(lead(section, values, row) for row in rows):
         _add_leads(lines, section, values)
 

@@ -11,8 +11,12 @@ from benchmarks.harness import Trial, require
 from benchmarks.workloads import EPSILON
 
 
-def compile_loop(loop: Callable[..., None], parallel: bool = True) -> Callable[..., None]:
-    compiler = require("numba").njit(parallel=parallel, fastmath=True, error_model="numpy")
+def compile_loop(
+    loop: Callable[..., None], parallel: bool = True, cache: bool = False
+) -> Callable[..., None]:
+    compiler = require("numba").njit(
+        parallel=parallel, fastmath=True, error_model="numpy", cache=cache
+    )
     return cast(Callable[..., None], compiler(loop))
 
 

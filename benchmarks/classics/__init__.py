@@ -1,0 +1,21 @@
+"""Thread kernels from the classic GPU suites, as a CUDA programmer first writes them.
+
+Each module is a family. To add one, write a file here whose functions carry `@tuned` or `@untuned`.
+To profile a workload, call `classics.trial("saxpy").run()`.
+"""
+
+import importlib
+import pkgutil
+
+from benchmarks.classics.workload import WORKLOADS as WORKLOADS
+from benchmarks.classics.workload import Block
+from benchmarks.harness import Trial
+
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")
+
+
+def trial(name: str, block: Block | None = None) -> Trial:
+    """A workload on Lanewise, at its full size."""
+    workload = WORKLOADS[name]
+    return workload.case().trial(block or workload.block)
