@@ -1,7 +1,7 @@
 """Thread kernels from the classic GPU suites, as a CUDA programmer first writes them.
 
 Each module is a family. To add one, write a file here whose functions carry `@tuned` or `@untuned`.
-To profile a workload, call `classics.trial("saxpy").run()`.
+To profile a workload, call `classics.trial("saxpy").run()`, or print `classics.explain("saxpy")`.
 """
 
 import importlib
@@ -19,3 +19,12 @@ def trial(name: str, block: Block | None = None) -> Trial:
     """A workload on Lanewise, at its full size."""
     workload = WORKLOADS[name]
     return workload.case().trial(block or workload.block)
+
+
+def explain(name: str, block: Block | None = None) -> str:
+    """What the compiler did with each of a workload's kernels."""
+    block = block or WORKLOADS[name].block
+    return "\n".join(
+        str(each.kernel[each.grid(block), block].compile(*each.arguments).explain())
+        for each in WORKLOADS[name].case().launches
+    )

@@ -59,7 +59,7 @@ def mandelbrot(data: Data) -> Case:
 
     def reference() -> Any:
         row, column = np.indices(out.shape)
-        c = LEFT + EXTENT * column / width + 1j * (TOP + EXTENT * row / height)
+        c: Any = LEFT + EXTENT * column / width + 1j * (TOP + EXTENT * row / height)
         z, steps = np.zeros_like(c), np.zeros(out.shape, int32)
         for _ in range(limit):
             inside = abs(z) <= 2

@@ -88,7 +88,7 @@ def _hotspot(heat: ndarray, power: ndarray, out: ndarray) -> None:
     kept, spread = float32(1 - 4 * CONDUCTION - COOLING), float32(CONDUCTION)
     gained = float32(COOLING * AMBIENT)
     for row in prange(height):
-        y = np.int64(row)
+        y: Any = np.int64(row)  # Signed, unlike the index of a `prange`.
         up, here, down = heat[max(y - 1, 0)], heat[y], heat[min(y + 1, height - 1)]
         source, new = power[y], out[y]
         for x in range(width - 2):
@@ -200,7 +200,7 @@ def _sobel(image: ndarray, out: ndarray) -> None:
     height, width = image.shape
     two = float32(2)
     for row in prange(height):
-        y = np.int64(row)
+        y: Any = np.int64(row)
         up, here, down = image[max(y - 1, 0)], image[y], image[min(y + 1, height - 1)]
         new = out[y]
         for x in range(width - 2):
@@ -251,7 +251,7 @@ def life_kernel(In: Tensor, Out: Tensor, width: int, height: int) -> None:
 def _life(board: ndarray, out: ndarray) -> None:
     height, width = board.shape
     for row in prange(height):
-        y = np.int64(row)
+        y: Any = np.int64(row)
         up, here, down, new = board[y - 1], board[y], board[(y + 1) % height], out[y]
         for x in range(width - 2):
             sides = up[x] + here[x] + down[x] + up[x + 2] + here[x + 2] + down[x + 2]
@@ -337,7 +337,7 @@ def _wave3d(now: ndarray, before: ndarray, out: ndarray) -> None:
     nz, ny, nx = now.shape
     half, quarter = float32(0.5), float32(0.25)
     for plane in prange(nz):
-        z = np.int64(plane)
+        z: Any = np.int64(plane)
         for y in range(ny):
             up, down = now[z, max(y - 1, 0)], now[z, min(y + 1, ny - 1)]
             back, front = now[max(z - 1, 0), y], now[min(z + 1, nz - 1), y]

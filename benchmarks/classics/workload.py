@@ -130,7 +130,9 @@ class Workload:
         return self.build(Data(small))
 
     def block_of(self, threads: int) -> Block:
-        return BLOCKS[threads][len(self.block) - 1]
+        """A block of that many threads. Last axes that have one thread keep it."""
+        flat = self.block.count(1)
+        return BLOCKS[threads][len(self.block) - flat - 1] + (1,) * flat
 
 
 WORKLOADS: dict[str, Workload] = {}

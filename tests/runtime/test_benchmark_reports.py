@@ -69,3 +69,33 @@ def test_the_check_passes_a_right_result_and_fails_one_wrong_element(name):
     result[-1, -1] = float("nan")
     with pytest.raises(AssertionError, match="wrong result"):
         check(result, expected)
+
+
+def shown_rows(tmp_path, section, values):
+    figures = {"machine": "Some CPU", "values": values, "failures": [], "absences": []}
+    saved = tmp_path / "results.json"
+    saved.write_text(json.dumps({"version": 1, "sections": {section: figures}}))
+    shown = report(saved)
+    assert shown.returncode == 0, shown.stderr
+    return [line.replace("|", " ").split() for line in shown.stdout.splitlines()]
+
+
+def test_the_classics_show_other_units_the_fastest_peer_and_the_mean_of_a_group(tmp_path):
+    values = [
+        ["saxpy", "lanewise", 0.001],
+        ["saxpy", "torch_eager", 0.009],
+        ["saxpy", "numba", 0.008],
+        ["saxpy", "bandwidth", 0.9],
+        ["saxpy", "compile", 0.04],
+        ["nbody", "lanewise", 0.002],
+        ["nbody", "numba", 0.001],
+    ]
+    rows = shown_rows(tmp_path, "classics", values)
+    assert ["saxpy", "1,000", "9,000", "8,000", "90", "40", "numba", "8.00"] in rows
+    assert ["Geometric", "mean,", "tuned", "2.00"] in rows
+
+
+def test_the_spread_over_blocks_is_the_worst_time_over_the_best(tmp_path):
+    values = [["saxpy", "32", 0.003], ["saxpy", "256", 0.002], ["saxpy", "1024", 0.005]]
+    rows = shown_rows(tmp_path, "classics_blocks", values)
+    assert ["saxpy", "3,000", "2,000", "5,000", "2.50"] in rows
