@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks import harness
 from benchmarks.workloads import FLOPS_OF_A_FUNCTION, Prepare
-from examples import conv2d, flash_attention, histogram, layer_norm, stencil
+from examples import conv2d, flash_attention, layer_norm, stencil
 
 RATE = 0.2  # Of the stencil's diffusion.
 
@@ -18,7 +18,6 @@ SHAPES: dict[str, list[tuple[int, ...]]] = {
     "conv2d": [(16, 128, 128), (16, 16, 3, 3)],
     "transpose": [(1500, 2000)],
     "stencil": [(1500, 2000)],
-    "histogram": [(1 << 22,)],
 }
 
 
@@ -28,8 +27,6 @@ def inputs(name: str) -> list[np.ndarray]:
     data: np.ndarray
     if name == "int8_matvec":
         data = random.integers(-128, 128, first, np.int8)
-    elif name == "histogram":
-        data = random.integers(0, histogram.BINS, first, np.uint8)
     else:
         data = harness.normal(random, *first)
     arrays = [data, *(harness.normal(random, *shape) for shape in others)]
@@ -53,16 +50,12 @@ def expected(name: str, arrays: list[np.ndarray]) -> Any:
             return first.T
         case "stencil":
             return stencil.reference(first, RATE)
-        case "histogram":
-            return np.bincount(first, minlength=histogram.BINS)
     raise KeyError(name)
 
 
 def output(name: str) -> np.ndarray:
     """Room for the result, holding what fails the check."""
     first = SHAPES[name][0]
-    if name == "histogram":
-        return harness.aligned(np.full(histogram.BINS, -1, np.int32))
     shape = {"int8_matvec": first[:1], "transpose": first[::-1]}.get(name, first)
     return harness.aligned(np.full(shape, np.nan, np.float32))
 

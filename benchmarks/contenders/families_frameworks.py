@@ -9,7 +9,6 @@ import numpy as np
 from benchmarks.contenders import frameworks
 from benchmarks.families import RATE
 from benchmarks.harness import Trial, require
-from examples.histogram import BINS
 from examples.layer_norm import EPSILON
 
 Functions = dict[str, Callable[..., Any]]
@@ -54,7 +53,6 @@ def _torch_functions() -> Functions:
         "conv2d": lambda image, filters: nn.conv2d(image, filters, padding=1),
         "transpose": lambda x: x.T.contiguous(),
         "stencil": lambda plate: plate + nn.pad(_change(plate), (1, 1, 1, 1)),
-        "histogram": lambda data: torch.bincount(data, minlength=BINS),
     }
 
 
@@ -74,7 +72,6 @@ def jax_jit(name: str, arrays: list[np.ndarray]) -> Trial:
         **_formulas(jax.numpy),
         "conv2d": lambda image, filters: jax.lax.conv(image[None], filters, (1, 1), "SAME"),
         "transpose": lambda x: x.T,
-        "histogram": partial(jax.numpy.bincount, length=BINS),
     }
     return frameworks.call_jax(functions[name], arrays)
 
@@ -90,6 +87,5 @@ def numpy_plain(name: str, arrays: list[np.ndarray]) -> Trial:
         **_formulas(np),
         "conv2d": _convolve,
         "transpose": lambda x: np.ascontiguousarray(x.T),
-        "histogram": partial(np.bincount, minlength=BINS),
     }
     return Trial(partial(functions[name], *arrays))

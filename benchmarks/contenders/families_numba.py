@@ -12,7 +12,6 @@ from benchmarks.harness import Trial, require
 from examples.layer_norm import EPSILON
 
 _TILE = 32
-_HISTOGRAMS = 8  # Partial ones, which threads fill apart.
 
 
 def _loops(prange: Callable[[int], range]) -> dict[str, Callable[..., None]]:
@@ -59,19 +58,8 @@ def _loops(prange: Callable[[int], range]) -> dict[str, Callable[..., None]]:
                 around = above[i + 1] + below[i + 1] + here[i] + here[i + 2]
                 new[i + 1] = here[i + 1] + float32(RATE) * (around - float32(4) * here[i + 1])
 
-    def histogram(data: ndarray, out: ndarray) -> None:
-        counts = np.zeros((_HISTOGRAMS, out.size), np.int32)
-        length = (data.size + _HISTOGRAMS - 1) // _HISTOGRAMS
-        for part in prange(_HISTOGRAMS):
-            for value in data[part * length : (part + 1) * length]:
-                counts[part, value] += 1
-        for value in range(out.size):
-            out[value] = 0
-            for part in range(_HISTOGRAMS):
-                out[value] += counts[part, value]
-
     loops: list[Callable[..., None]] = [layer_norm, swiglu, int8_matvec, transpose, stencil]
-    return {each.__name__: each for each in (*loops, histogram)}
+    return {each.__name__: each for each in loops}
 
 
 def prepare(name: str, arrays: list[ndarray]) -> Trial | None:

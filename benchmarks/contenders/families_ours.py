@@ -9,7 +9,7 @@ import numpy as np
 import lanewise as lw
 from benchmarks import families, kernels
 from benchmarks.harness import Trial
-from examples import conv2d, flash_attention, histogram, layer_norm, stencil, transpose
+from examples import layer_norm
 
 
 @lw.fuse
@@ -39,22 +39,17 @@ _ON_ARRAYS: dict[str, Callable[..., Any]] = {
 _IN_THREADS: dict[str, Callable[..., Any]] = {
     "layer_norm": layer_norm.layer_norm,
     "swiglu": lambda gate, *others: kernels.swiglu[gate.size](gate, *others),
-    "attention": flash_attention.attention,
     "int8_matvec": lambda w, *others: kernels.int8_matvec[len(w)](w, *others, COLS=w.shape[1]),
-    "conv2d": conv2d.conv2d,
-    "transpose": transpose.transpose,
-    "stencil": partial(stencil.diffuse, rate=families.RATE),
-    "histogram": histogram.histogram,
 }
 
 
-def in_threads(name: str, arrays: list[np.ndarray]) -> Trial:
+def in_threads(name: str, arrays: list[np.ndarray]) -> Trial | None:
+    """The other workloads have their thread kernels in classics/."""
+    if name not in _IN_THREADS:
+        return None
     out = families.output(name)
     return Trial(partial(_IN_THREADS[name], *arrays, out), out)
 
 
 def prepare(name: str, arrays: list[np.ndarray]) -> Trial:
-    """On arrays, but for the histogram, which only a thread kernel can express."""
-    if name not in _ON_ARRAYS:
-        return in_threads(name, arrays)
     return Trial(partial(_ON_ARRAYS[name], *map(lw.tensor, arrays)))
