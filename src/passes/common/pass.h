@@ -26,6 +26,8 @@ struct Context {
   ir::Sites sites;
   Remarks remarks;
   std::array<int, 3> axis_order{2, 1, 0};  ///< Of the loops over programs, outermost first.
+  /// How many threads along each axis of a program count as programs, after `merge_threads`.
+  std::array<int, 3> merged_threads{1, 1, 1};
   int granule = 1;  ///< A task must begin at a multiple of this many programs.
   int width = 1;    ///< How many programs run side by side.
 };

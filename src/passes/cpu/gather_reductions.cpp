@@ -8,6 +8,7 @@
 #include "ir/constant.h"
 #include "ir/rewriter.h"
 #include "ir/simplifier.h"
+#include "passes/cpu/loop_over_programs.h"
 
 namespace lanewise::passes::cpu {
 namespace {
@@ -71,8 +72,8 @@ class Gatherer : public Rewriter {
   /// `repeats` is about how often a program runs the region.
   void find_updates(const Region& region, std::int64_t repeats) {
     for (const Op* op : region.ops) {
-      const bool is_over_programs = op->is(For) && made_by(op->start(), TaskBegin) != nullptr;
-      std::int64_t trips = op->is_loop() && !is_over_programs ? kUnknownTrips : 1;
+      std::int64_t trips = op->is_loop() ? kUnknownTrips : 1;
+      if (const std::optional<TaskAxis> over = task_axis(*op)) trips = over->threads;
       if (op->is(For)) trips = std::min(constant_trip_count(*op).value_or(trips), kMostUpdates);
       for (const Region* inner : op->regions) {
         find_updates(*inner, std::min(repeats * trips, kMostUpdates));

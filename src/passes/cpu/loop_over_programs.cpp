@@ -12,7 +12,8 @@ using enum Opcode;
 
 class Wrapper : public Rewriter {
  public:
-  Wrapper(Builder& builder, std::array<int, 3> order) : Rewriter(builder), order_(order) {}
+  Wrapper(Builder& builder, std::array<int, 3> threads, std::array<int, 3> order)
+      : Rewriter(builder), threads_(threads), order_(order) {}
 
   void wrap_function() {
     const Region& old = *build.function.body;
@@ -35,8 +36,16 @@ class Wrapper : public Rewriter {
       wrap(program, depth + 1);
       return Values{};
     };
-    build.for_loop(build.query(TaskBegin, axis), build.query(TaskEnd, axis), build.integer(1), {},
-                   body, innermost ? LoopKind::Programs : LoopKind::Independent);
+    Value* start = bound(TaskBegin, axis);
+    build.for_loop(start, bound(TaskEnd, axis), build.integer(1), {}, body,
+                   innermost ? LoopKind::Programs : LoopKind::Independent);
+  }
+
+  /// No launch lasts until a position would wrap.
+  Value* bound(Opcode query, int axis) {
+    const int threads = threads_.at(axis);
+    Value* program = build.min(build.query(query, axis), build.integer(INT64_MAX / threads));
+    return build.mul(program, build.integer(threads));
   }
 
   void rewrite(const Op& op) override {
@@ -44,16 +53,33 @@ class Wrapper : public Rewriter {
     copy(op);
   }
 
+  std::array<int, 3> threads_;
   std::array<int, 3> order_;
   std::array<Value*, 3> positions_{};
 };
 
 }  // namespace
 
-void loop_over_programs(Function& function, std::array<int, 3>& order) {
+void loop_over_programs(Function& function, std::array<int, 3> merged_threads,
+                        std::array<int, 3>& order) {
   order = analysis::order_axes(function, ProgramId);
   ir::Simplifier builder(function);
-  Wrapper(builder, order).wrap_function();
+  Wrapper(builder, merged_threads, order).wrap_function();
+}
+
+std::optional<TaskAxis> task_axis(const Op& loop) {
+  if (!loop.is(For)) return std::nullopt;
+  const Value* start = loop.start();
+  int threads = 1;
+  if (const Op* product = made_by(start, Mul)) {
+    const Op* capped = made_by(product->operands[0], Min);
+    if (capped == nullptr) return std::nullopt;
+    start = capped->operands[0];
+    threads = static_cast<int>(product->operands[1]->bits);
+  }
+  const Op* query = made_by(start, TaskBegin);
+  if (query == nullptr) return std::nullopt;
+  return TaskAxis{static_cast<int>(query->numbers[0]), threads};
 }
 
 }  // namespace lanewise::passes::cpu

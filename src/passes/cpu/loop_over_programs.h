@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 
 #include "ir/function.h"
 
@@ -8,6 +9,14 @@ namespace lanewise::passes::cpu {
 
 /// Wraps what one program does in three loops over a task's box of programs, and sets `order` to
 /// their axes from the outermost in. Afterwards no `program_id` remains.
-void loop_over_programs(ir::Function& function, std::array<int, 3>& order);
+void loop_over_programs(ir::Function& function, std::array<int, 3> merged_threads,
+                        std::array<int, 3>& order);
+
+/// What one of those loops runs over.
+struct TaskAxis {
+  int axis;
+  int threads;  ///< Iterations for each program of the grid.
+};
+std::optional<TaskAxis> task_axis(const ir::Op& loop);
 
 }  // namespace lanewise::passes::cpu

@@ -8,6 +8,7 @@
 #include "ir/constant.h"
 #include "ir/rewriter.h"
 #include "ir/simplifier.h"
+#include "passes/cpu/merge_threads.h"
 
 namespace lanewise::passes::cpu {
 namespace {
@@ -40,11 +41,13 @@ bool may_be_held_up(const Op& loop) {
 
 class CheckLowering : public Rewriter {
  public:
-  using Rewriter::Rewriter;
+  CheckLowering(Builder& builder, std::array<int, 3> merged_threads)
+      : Rewriter(builder), merged_threads_(merged_threads) {}
 
  private:
   void rewrite(const Op& op) override {
     if (op.is(CheckIndex)) return lower_index_check(op);
+    if (op.is(Check) || op.is(Fail)) return report(op.opcode, lookup(op.operands), op.numbers);
     const double before = quiet_;
     if (op.is_loop()) quiet_ = 0;
     copy(op);
@@ -98,18 +101,24 @@ class CheckLowering : public Rewriter {
     Value* inside = build.less(build.cast(operands[1], Scalar::UInt64),
                                build.cast(operands[2], Scalar::UInt64));
     operands[0] = build.bit_or(build.bit_not(operands[0]), inside);
-    if (!is_true(operands[0])) build.append(Check, operands, {}, op.numbers);
+    if (!is_true(operands[0])) report(Check, operands, op.numbers);
   }
 
+  void report(Opcode opcode, Values operands, const Numbers& site) {
+    unmerge_position(build, merged_threads_, operands);
+    build.append(opcode, operands, {}, site);
+  }
+
+  std::array<int, 3> merged_threads_;
   std::unordered_map<const Value*, Interval> ranges_;
   double quiet_ = 0;  ///< Instructions so far in one iteration of the enclosing loop.
 };
 
 }  // namespace
 
-void lower_checks(Function& function) {
+void lower_checks(Function& function, std::array<int, 3> merged_threads) {
   ir::Simplifier builder(function);
-  CheckLowering(builder).run();
+  CheckLowering(builder, merged_threads).run();
 }
 
 }  // namespace lanewise::passes::cpu

@@ -15,6 +15,7 @@
 #include "passes/cpu/loop_over_programs.h"
 #include "passes/cpu/lower_checks.h"
 #include "passes/cpu/lower_matrices.h"
+#include "passes/cpu/merge_threads.h"
 #include "passes/cpu/narrow_sums.h"
 #include "passes/cpu/pair_products.h"
 #include "passes/cpu/promote_accumulators.h"
@@ -60,8 +61,9 @@ constexpr std::array kPreparing{
     PASS(remove_dead_code),
     PASS(make_control_uniform, context.specialization.thread_count(), context.sites),
     PASS(remove_dead_code),
+    PASS(merge_threads, context),
     PASS(split_barriers, context.specialization.threads),
-    PASS(loop_over_programs, context.axis_order),
+    PASS(loop_over_programs, context.merged_threads, context.axis_order),
     PASS(gather_reductions),
     PASS(remove_dead_code),
 };
@@ -73,7 +75,7 @@ constexpr std::array kVectorizing{
 };
 
 constexpr std::array kFinishing{
-    PASS(lower_checks),
+    PASS(lower_checks, context.merged_threads),
     PASS(expand_math, context.target),
     PASS(legalize, context.target),
     PASS(remove_dead_code),

@@ -15,8 +15,8 @@ constexpr std::size_t kMaxGuards = 16;
 
 class GuardFinder {
  public:
-  GuardFinder(const Op& loop, const analysis::Uniformity& uniformity)
-      : body_(loop.body()), uniformity_(uniformity) {}
+  GuardFinder(const Op& loop, const analysis::Uniformity& uniformity, const Interior& interior)
+      : body_(loop.body()), uniformity_(uniformity), interior_(interior) {}
 
   Values run() {
     visit(body_);
@@ -36,11 +36,20 @@ class GuardFinder {
   bool accept(Value* condition) {
     if (std::ranges::count(guards_, condition) != 0) return true;
     budget_ = kMaxOps;
+    if (uniformity_.varies(condition) && is_settled(condition)) return true;
+    budget_ = kMaxOps;
     if (guards_.size() == kMaxGuards || !uniformity_.varies(condition) ||
         !is_edge_test(condition, true))
       return false;
     guards_.push_back(condition);
     return true;
+  }
+
+  bool is_settled(const Value* condition) {
+    const Op* op = condition->producer;
+    if (!uniformity_.varies(condition) || (op != nullptr && interior_.settles(*op))) return true;
+    if (op == nullptr || --budget_ < 0 || !(op->is(Not) || op->is(And) || op->is(Or))) return false;
+    return std::ranges::all_of(op->operands, [&](const Value* part) { return is_settled(part); });
   }
 
   bool is_edge_test(const Value* condition, bool holds) {
@@ -64,14 +73,15 @@ class GuardFinder {
 
   const Region& body_;
   const analysis::Uniformity& uniformity_;
+  const Interior& interior_;
   Values guards_;
   int budget_ = 0;
 };
 
 }  // namespace
 
-Values find_guards(const Op& loop, const analysis::Uniformity& uniformity) {
-  return GuardFinder(loop, uniformity).run();
+Values find_guards(const Op& loop, const analysis::Uniformity& uniformity, const Interior& interior) {
+  return GuardFinder(loop, uniformity, interior).run();
 }
 
 }  // namespace lanewise::passes::cpu::vectorizer

@@ -10,6 +10,7 @@
 #include "analysis/uniformity.h"
 #include "ir/constant.h"
 #include "passes/common/remove_dead_code.h"
+#include "passes/cpu/loop_over_programs.h"
 #include "passes/cpu/vectorizer/uniform_factors.h"
 #include "passes/cpu/vectorizer/vector_loop.h"
 #include "support/limits.h"
@@ -42,6 +43,7 @@ constexpr double kMaskedShare = 1.3;
 /// Programs that each do a great deal are likely too few to fill a vector.
 constexpr double kInstructionsInATask = 1 << 22;
 constexpr double kFewestPrograms = 4;
+constexpr double kFewestMergedThreads = 256;
 /// Reducing the lanes of a running value to one.
 constexpr double kLaneReductionCost = 12;
 /// Two divisions and a few mispredicted branches.
@@ -185,8 +187,8 @@ Planner::Trial Planner::try_form(const Op& loop, const analysis::Uniformity& uni
 
 /// Programs that each walk a row gather in every step, which only pays if there are several.
 std::int64_t Planner::fewest_programs(const Op& loop, const Trial& trial, int lanes) {
-  const bool is_grid =
-      is_kind(loop, LoopKind::Programs) && made_by(loop.start(), TaskBegin) != nullptr;
+  const std::optional<TaskAxis> over = task_axis(loop);
+  const bool is_grid = over && over->threads == 1;
   if (!is_grid || !trial.gathers || !contains(loop.body(), std::mem_fn(&Op::is_loop))) {
     return 0;
   }
@@ -268,8 +270,9 @@ LoopPlan Planner::make_plan(const Op& loop) {
   const double iteration = scalar.iteration(loop);
   plan.trips = expected_trips(loop, facts_);
   if (is_kind(loop, LoopKind::Programs)) {
-    plan.trips =
-        std::clamp(std::floor(kInstructionsInATask / iteration), kFewestPrograms, plan.trips);
+    const std::optional<TaskAxis> over = task_axis(loop);
+    const double fewest = over && over->threads > 1 ? kFewestMergedThreads : kFewestPrograms;
+    plan.trips = std::clamp(std::floor(kInstructionsInATask / iteration), fewest, plan.trips);
   }
   plan.cost = plan.trips * iteration;
   VectorForm form;

@@ -10,12 +10,23 @@ namespace lanewise::passes::cpu::vectorizer {
 using namespace ir;
 using enum Opcode;
 
+namespace {
+
+Interior::Slopes slopes_of(const Op& loop, const std::vector<Quotient>& quotients) {
+  Interior::Slopes slopes{{loop.body().arguments[0], static_cast<std::int64_t>(loop.step()->bits)}};
+  for (const Quotient& each : quotients)
+    slopes[each.op->result()] = each.is_remainder ? each.slope : 0;
+  return slopes;
+}
+
+}  // namespace
+
 VectorLoop::VectorLoop(Builder& build, const Widening& widening, const Op& loop,
                        const VectorForm& form, const std::function<Value*(Value*)>& outer)
-    : build_(build), widening_(widening), loop_(loop), form_(form), shape_(form.shape) {
+    : build_(build), widening_(widening), loop_(loop), form_(form), shape_(form.shape), interior_(loop, slopes_of(loop, form.quotients)) {
   const bool whole_groups = loop.loop_kind() == LoopKind::SimdGroups;
   tail_shape_ = whole_groups ? shape_ : BundleShape{shape_.lanes, 1};
-  if (!whole_groups) guards_ = find_guards(loop, widening.uniformity);
+  if (!whole_groups) guards_ = find_guards(loop, widening.uniformity, interior_);
   std::unordered_set<const Value*> seen;
   analysis::for_each_use(loop, [&](Value* used) {
     if (used->is_constant || !seen.insert(used).second || is_defined_in(used, loop.body())) return;
@@ -61,7 +72,7 @@ void VectorLoop::begin_segment(Value* position) {
     if (op != nullptr && is_defined_in(old, loop_.body()) && known.insert(old).second) {
       Values operands;
       for (Value* operand : op->operands) operands.push_back(evaluate(operand));
-      scalar.bind(old, build_.apply(op->opcode, operands));
+      scalar.bind(old, build_.make(op->opcode, old->type, operands));
     }
     return scalar.lookup(old);
   };
@@ -78,6 +89,16 @@ void VectorLoop::begin_segment(Value* position) {
   }
   segment_begin_ = position;
   segment_end_ = build_.add(position, length);
+
+  const int lanes = tail_shape_.width();
+  const auto rounded = [&](Value* count, int up) {
+    Value* raised = build_.add(count, build_.integer(up));
+    return build_.add(position, build_.bit_and(raised, build_.integer(-lanes)));
+  };
+  const Interior::Run active = interior_.active(build_, evaluate, length);
+  const Interior::Run inside = interior_.interior(build_, evaluate, length);
+  active_ = {rounded(active.begin, 0), build_.add(position, active.end)};
+  inside_ = {rounded(inside.begin, lanes - 1), build_.add(position, inside.end)};
 }
 
 void VectorLoop::prepare(Widener& widener, Value* position) {
@@ -131,13 +152,15 @@ VectorLoop::Partials VectorLoop::run_combined(Widener& widener, Partials partial
 /// Without `otherwise`, the guards are taken on trust.
 VectorLoop::Partials VectorLoop::run_whole(Value* position, const Partials& partials,
                                            const std::function<Partials()>& otherwise) {
-  Widener widener(build_, widening_, shape_);
+  Widener widener(build_, widening_, shape_, &interior_);
   prepare(widener, position);
   Value* is_whole = build_.boolean(true);
   if (otherwise) {
-    if (!segment_divides_by(shape_.width()))
+    if (interior_.has_edges() || !segment_divides_by(shape_.width()))
       is_whole =
-          build_.less_equal(build_.integer(shape_.width()), build_.sub(segment_end_, position));
+          build_.less_equal(build_.integer(shape_.width()), build_.sub(inside_.end, position));
+    if (inside_.begin != segment_begin_)
+      is_whole = build_.bit_and(is_whole, build_.less_equal(inside_.begin, position));
     Bundle hold = widener.mask.lanes;
     for (Value* guard : guards_)
       hold = widener.bundles.apply(And, {hold, widener.evaluate_early(guard, loop_.body())});
@@ -177,22 +200,43 @@ VectorLoop::Partials VectorLoop::repeat(Value* from, Value* to, int step, const 
   return build_.for_loop(from, to, build_.integer(step), partials, body);
 }
 
+VectorLoop::Partials VectorLoop::run_bundles(Value* from, Value* to, const Partials& partials) {
+  return repeat(from, to, shape_.width(), partials, [&](Value* position, const Partials& carried) {
+    return run_whole(position, carried, nullptr);
+  });
+}
+
 VectorLoop::Partials VectorLoop::run_segment(Value* from, const Partials& partials) {
   const int width = shape_.width();
   begin_segment(from);
-  if (guards_.empty()) {
-    Value* whole =
-        build_.add(from, build_.bit_and(build_.sub(segment_end_, from), build_.integer(-width)));
+  if (!guards_.empty()) {
     const auto body = [&](Value* position, const Partials& carried) {
-      return run_whole(position, carried, nullptr);
+      Value* length = build_.min(build_.sub(active_.end, position), build_.integer(width));
+      return run_whole(position, carried,
+                       [&] { return run_masked(position, build_.add(position, length), carried); });
     };
-    return run_masked(whole, segment_end_, repeat(from, whole, width, partials, body));
+    return repeat(active_.begin, active_.end, width, partials, body);
   }
-  return repeat(from, segment_end_, width, partials, [&](Value* position, const Partials& carried) {
-    Value* length = build_.min(build_.sub(segment_end_, position), build_.integer(width));
-    return run_whole(position, carried,
-                     [&] { return run_masked(position, build_.add(position, length), carried); });
-  });
+  Value* zero = build_.integer(0);
+  Value* room = build_.sub(inside_.end, inside_.begin);
+  if (inside_.begin != from) room = build_.max(room, zero);
+  Value* whole = build_.add(inside_.begin, build_.bit_and(room, build_.integer(-width)));
+  if (inside_.begin == from) {
+    return run_masked(whole, active_.end, run_bundles(from, whole, partials));
+  }
+  if (inside_.begin->is_constant && whole->is_constant && active_.end->is_constant) {
+    const Partials first = run_masked(active_.begin, build_.min(inside_.begin, active_.end), partials);
+    return run_masked(whole, active_.end, run_bundles(inside_.begin, whole, first));
+  }
+  // Both edges share one copy of the masked code, and the interior runs between them.
+  const auto edge = [&](Value* side, const Partials& carried) {
+    Value* is_first = build_.equal(side, zero);
+    Value* first_end = build_.min(inside_.begin, active_.end);
+    const Partials after = run_masked(build_.select(is_first, active_.begin, whole),
+                                      build_.select(is_first, first_end, active_.end), carried);
+    return run_bundles(inside_.begin, build_.select(is_first, whole, inside_.begin), after);
+  };
+  return build_.for_loop(zero, build_.integer(2), build_.integer(1), partials, edge);
 }
 
 Values VectorLoop::build_whole() {

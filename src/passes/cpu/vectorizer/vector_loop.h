@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "passes/cpu/interior.h"
 #include "passes/cpu/vectorizer/quotients.h"
 #include "passes/cpu/vectorizer/widener.h"
 
@@ -16,8 +17,8 @@ struct VectorForm {
   bool combines_pieces = false;
 };
 
-/// Builds the vector form of one `for` loop: whole bundles without masks for as long as they last
-/// and the guards hold, and single masked vectors for the rest. It counts iterations from zero.
+/// Builds the vector form of one `for` loop: whole bundles without masks in its interior, where
+/// the guards hold, and single masked vectors for the rest. It counts iterations from zero.
 class VectorLoop {
  public:
   /// `outer` gives the new form of a value from outside the loop.
@@ -45,6 +46,7 @@ class VectorLoop {
   Partials run_whole(ir::Value* position, const Partials& partials,
                      const std::function<Partials()>& otherwise);
   Partials run_masked(ir::Value* from, ir::Value* to, const Partials& partials);
+  Partials run_bundles(ir::Value* from, ir::Value* to, const Partials& partials);
   Partials run_segment(ir::Value* from, const Partials& partials);
   Partials repeat(ir::Value* from, ir::Value* to, int step, const Partials& partials,
                   const ir::Builder::ForBody& body);
@@ -57,10 +59,14 @@ class VectorLoop {
   BundleShape tail_shape_;
   std::vector<std::pair<ir::Value*, ir::Value*>> inputs_;
   ir::Values operands_;
-  ir::Values guards_;
+  Interior interior_;
+  ir::Values guards_;  ///< Those that `interior_` does not settle, which each bundle tests.
   ir::Value* count_ = nullptr;
   ir::Value* segment_begin_ = nullptr;
   ir::Value* segment_end_ = nullptr;
+  /// Of the segment: where it does anything, and its interior. Both begin at whole vectors.
+  Interior::Run active_{};
+  Interior::Run inside_{};
   ir::Values segment_values_;  ///< Of each quotient or remainder, where the segment begins.
 };
 

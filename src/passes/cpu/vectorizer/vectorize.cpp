@@ -1,9 +1,12 @@
 #include "passes/cpu/vectorizer/vectorize.h"
 
+#include <numeric>
+
 #include <utility>
 
 #include "passes/common/apply_facts.h"
 #include "passes/common/remove_dead_code.h"
+#include "passes/cpu/loop_over_programs.h"
 #include "passes/cpu/vectorizer/planner.h"
 #include "passes/cpu/vectorizer/vector_loop.h"
 #include "support/text.h"
@@ -38,15 +41,14 @@ void drop_proved_checks(Region& region, const Facts& facts, Context& context) {
 const char* axis_name(const Op& loop) {
   if (loop.is(While)) return nullptr;
   switch (loop.loop_kind()) {
-    case LoopKind::Programs: return "programs";
+    case LoopKind::Programs: {
+      const std::optional<TaskAxis> over = task_axis(loop);
+      return over && over->threads > 1 ? "threads" : "programs";
+    }
     case LoopKind::Threads:
     case LoopKind::SimdGroups: return "threads";
     default: return nullptr;
   }
-}
-
-bool is_over_programs(const Op& loop) {
-  return loop.is(For) && made_by(loop.start(), TaskBegin) != nullptr;
 }
 
 class Vectorizer : public Rewriter {
@@ -83,7 +85,7 @@ class Vectorizer : public Rewriter {
       const bool inner_is_vector = contains(loop.body(), [&](const Op& inner) {
         return inner.is_loop() && planner_.plan(inner).form.has_value();
       });
-      if (!inner_is_vector && (!is_over_programs(loop) || loop.loop_kind() == LoopKind::Programs)) {
+      if (!inner_is_vector && (!task_axis(loop) || loop.loop_kind() == LoopKind::Programs)) {
         const std::string subject =
             axis != nullptr ? concat("from here, ", axis, " stay") : "the loop stays";
         remark(RemarkKind::Scalar, loop, concat(subject, " scalar: ", plan.obstacle));
@@ -93,7 +95,7 @@ class Vectorizer : public Rewriter {
     if (plan.fewest_programs <= 1) return widen_loop(loop, plan);
 
     // The grid decides, and not the task, so that the number of CPU threads changes no result.
-    const auto grid_axis = static_cast<int>(loop.start()->producer->numbers[0]);
+    const auto grid_axis = task_axis(loop)->axis;
     Value* is_enough =
         build.less_equal(build.integer(plan.fewest_programs), build.query(NumGroups, grid_axis));
     const auto together = [&] {
@@ -124,9 +126,9 @@ class Vectorizer : public Rewriter {
     const std::string subject =
         axis != nullptr ? concat("from here, vectorised across ", axis) : "the loop is vectorised";
     remark(RemarkKind::Vectorized, loop, concat(subject, ": ", shape.width(), " lanes", parts));
-    if (is_over_programs(loop)) {
-      context_.granule = shape.lanes;
-      context_.width = shape.width();
+    if (const std::optional<TaskAxis> over = task_axis(loop)) {
+      context_.granule = shape.lanes / std::gcd(shape.lanes, over->threads);
+      context_.width = shape.width() / std::gcd(shape.width(), over->threads);
     }
     const auto uniformity = analysis::Uniformity::among_iterations(loop);
     std::unordered_map<const Op*, const Op*> origins;

@@ -14,12 +14,12 @@ bool Mask::is_full() const {
   return std::ranges::all_of(lanes, [](const Piece& piece) { return is_true(piece.value); });
 }
 
-Widener::Widener(Builder& builder, const Widening& widening, BundleShape shape)
+Widener::Widener(Builder& builder, const Widening& widening, BundleShape shape, const Interior* interior)
     : Rewriter(builder),
       bundles(builder, widening.target, shape),
       mask{bundles.uniform(builder.boolean(true))},
       widening_(widening),
-      facts_(widening.facts) {}
+      facts_(widening.facts), interior_(interior) {}
 
 Bundle Widener::get(Value* old) {
   const auto found = varying_.find(old);
@@ -106,6 +106,9 @@ void Widener::rewrite(const Op& op) {
 }
 
 void Widener::widen_elementwise(const Op& op) {
+  if (Value* known = interior_ != nullptr ? interior_->outcome(build.function, op) : nullptr) {
+    return set(op.result(), get(known));
+  }
   // A narrowing cast that loses nothing, and its way back, keep an index affine.
   const Op* inner = op.is(Cast) ? made_by(op.operands[0], Cast) : nullptr;
   if (inner != nullptr && op.result()->type == kInt && inner->operands[0]->type == kInt &&

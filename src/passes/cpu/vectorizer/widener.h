@@ -8,6 +8,7 @@
 #include "analysis/uses.h"
 #include "ir/rewriter.h"
 #include "passes/common/remarks.h"
+#include "passes/cpu/interior.h"
 #include "passes/cpu/vectorizer/bundle.h"
 
 namespace lanewise::passes::cpu::vectorizer {
@@ -36,7 +37,9 @@ struct Mask {
 /// on trust that the lanes may do so. A uniform value stays a scalar, bound in the `Rewriter`.
 class Widener : public ir::Rewriter {
  public:
-  Widener(ir::Builder& builder, const Widening& widening, BundleShape shape);
+  /// With an `interior`, all lanes lie within it.
+  Widener(ir::Builder& builder, const Widening& widening, BundleShape shape,
+          const Interior* interior = nullptr);
 
   BundleBuilder bundles;
   Mask mask;
@@ -129,6 +132,7 @@ class Widener : public ir::Rewriter {
 
   const Widening& widening_;
   const analysis::Facts& facts_;
+  const Interior* interior_;
   std::unordered_map<const ir::Value*, Bundle> varying_;
   std::unordered_set<const ir::Value*> private_arrays_;
   std::unordered_set<const ir::Value*> settled_;  ///< Known ahead of their ops.

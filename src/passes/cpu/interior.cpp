@@ -1,0 +1,259 @@
+#include "passes/cpu/interior.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "ir/constant.h"
+
+namespace lanewise::passes::cpu {
+namespace {
+
+using namespace ir;
+using analysis::Affine;
+using enum Opcode;
+
+constexpr int kDeepestValue = 32;
+constexpr std::size_t kMostTests = 32;
+/// With unknowns and counts within `kFarthest`, and factors within `kSteepest`, no line wraps.
+/// Farther ones leave no interior.
+constexpr std::int64_t kFarthest = std::int64_t{1} << 42;
+constexpr std::int64_t kSteepest = 1 << 14;
+/// `x != 2` excludes a place near the start, and `x != n` one near the end.
+constexpr std::int64_t kNearStart = 8;
+
+bool is_gentle(const Affine& form) {
+  return analysis::is_modest(form) && std::ranges::all_of(form.terms, [](const auto& term) {
+           return std::abs(term.second) <= kSteepest;
+         });
+}
+
+int weight(const Region& region) {
+  int total = 0;
+  walk(region, [&](const Op& op) { total += op.is_loop() ? 100 : op.has(kPure) ? 1 : 4; });
+  return total;
+}
+
+/// The `if` that holds all that a loop does, or null.
+const Op* find_sole_guard(const Op& loop) {
+  const Op* guard = nullptr;
+  for (const Op* op : loop.body().ops) {
+    if (op->has(kPure) || op->form() == Form::Array) continue;
+    if (guard != nullptr || !op->is(If)) return nullptr;
+    guard = op;
+  }
+  return loop.results.empty() ? guard : nullptr;
+}
+
+}  // namespace
+
+Interior::Interior(const Op& loop, Slopes slopes) : loop_(loop), slopes_(std::move(slopes)) {
+  if (const Op* guard = find_sole_guard(loop)) {
+    for (const int side : {0, 1}) {
+      if (guard->regions[1 - side]->ops.empty()) expect(guard->operands[0], side == 0, true);
+    }
+  }
+  visit(loop.body());
+}
+
+void Interior::visit(const Region& region) {
+  for (const Op* op : region.ops) {
+    if (op->is(Min) || op->is(Max)) line_of(op->result());
+    if (op->form() == Form::Access) expect(op->mask(), true, false);
+    if (op->is(Select) && op->result()->type == kInt) {
+      // As in `x - 1 if x > 0 else 0`, the usual choice is the one that moves.
+      const auto moves = [&](std::size_t at) { return !is_invariant(op->operands[at]); };
+      if (moves(1) != moves(2)) expect(op->operands[0], moves(1), false);
+    }
+    if (op->is(If)) {
+      const std::array weights{weight(*op->regions[0]), weight(*op->regions[1])};
+      const auto is_loop = std::mem_fn(&Op::is_loop);
+      const bool holds = weights[0] >= weights[1];
+      // If the other side holds a loop, it is no mere edge.
+      if (!contains(*op->regions[holds ? 1 : 0], is_loop)) expect(op->operands[0], holds, false);
+    }
+    for (const Region* inner : op->regions) visit(*inner);
+  }
+}
+
+void Interior::expect(const Value* condition, bool holds, bool is_required, int depth) {
+  const Op* op = condition->producer;
+  if (op == nullptr || depth == kDeepestValue || !is_defined_in(condition, loop_.body()) ||
+      tests_.size() >= kMostTests || outcomes_.contains(op)) {
+    return;
+  }
+  if (op->is(Not) || op->is(Splat) || op->is(holds ? And : Or)) {
+    for (const Value* part : op->operands) expect(part, holds != op->is(Not), is_required, depth + 1);
+    return;
+  }
+  if (op->form() != Form::Compare) return;
+  const std::optional<Line> left = line_of(op->operands[0]);
+  const std::optional<Line> right = line_of(op->operands[1]);
+  if (!left || !right || left->slope == right->slope) return;
+  // A range such as `j <= i`, for each `j` of an inner loop, leaves no interior.
+  const bool is_exact = left->low == left->high && right->low == right->high;
+  if (!is_exact && !left->is_fixed() && !right->is_fixed()) return;
+  is_required &= is_exact && !left->is_clamped && !right->is_clamped;
+  if (op->is(Lt) || op->is(Le)) {
+    expect_less(holds ? *left : *right, holds ? *right : *left, op->is(Lt) == holds, is_required);
+  } else if (is_required && op->is(Eq) == holds) {
+    expect_less(*left, *right, 0, true);
+    expect_less(*right, *left, 0, true);
+  } else {
+    if (!left->is_fixed() && !right->is_fixed()) return;
+    holds = op->is(Ne);
+    const Line& edge = left->is_fixed() ? *left : *right;
+    const Line& moving = left->is_fixed() ? *right : *left;
+    const bool is_start = edge.low.terms.empty() && edge.low.constant <= kNearStart;
+    expect_less(is_start ? edge : moving, is_start ? moving : edge, 1, false);
+  }
+  outcomes_[op] = holds;
+}
+
+void Interior::expect_less(const Line& less, const Line& greater, std::int64_t gap,
+                           bool is_required) {
+  const Test test{greater.low - less.high + -gap, greater.slope - less.slope, is_required};
+  rest_on(less);
+  rest_on(greater);
+  for (Test& known : tests_) {
+    if (known.slope != test.slope || known.margin.terms != test.margin.terms) continue;
+    if (known.is_required != is_required) continue;
+    known.margin.constant = std::min(known.margin.constant, test.margin.constant);
+    return;
+  }
+  tests_.push_back(test);
+}
+
+void Interior::rest_on(const Line& line) {
+  for (const Affine* side : {&line.low, &line.high}) {
+    for (const auto& term : side->terms) compared_.insert(term.first);
+  }
+}
+
+bool Interior::is_invariant(const Value* value, int depth) {
+  if (const auto slope = slopes_.find(value); slope != slopes_.end()) return slope->second == 0;
+  if (!is_defined_in(value, loop_.body())) return true;
+  if (const auto known = invariant_.find(value); known != invariant_.end()) return known->second;
+  const Op* op = value->producer;
+  const auto is_too = [&](const Value* operand) { return is_invariant(operand, depth + 1); };
+  const bool result = op != nullptr && depth < kDeepestValue && is_elementwise(op->opcode) &&
+                      std::ranges::all_of(op->operands, is_too);
+  return invariant_[value] = result;
+}
+
+std::optional<Interior::Line> Interior::line_of(Value* value, int depth) {
+  if (value->type != kInt || depth == kDeepestValue) return std::nullopt;
+  if (const auto known = lines_.find(value); known != lines_.end()) return known->second;
+  std::optional<Line> line = derive(value, depth + 1);
+  if (line && (std::abs(line->slope) > kSteepest || !is_gentle(line->low) || !is_gentle(line->high)))
+    line.reset();
+  return lines_[value] = line;
+}
+
+std::optional<Interior::Line> Interior::derive(Value* value, int depth) {
+  if (const Affine constant{{}, constant_integer(value).value_or(INT64_MAX)}; is_gentle(constant))
+    return Line{0, constant, constant};
+  if (slopes_.contains(value) || is_invariant(value)) {
+    const int number = analysis::AffineValues::unknown(value);
+    unknowns_[number] = value;
+    const Affine unknown{{{number, 1}}};
+    return Line{slopes_.contains(value) ? slopes_.at(value) : 0, unknown, unknown};
+  }
+  const Op* op = value->producer;
+  if (op == nullptr) {
+    const Op& inner = *value->region->owner;
+    if (&inner == &loop_ || !inner.is(For) || value != value->region->arguments[0] ||
+        constant_integer(inner.step()).value_or(0) <= 0) {
+      return std::nullopt;
+    }
+    const std::optional<Line> start = line_of(inner.start(), depth);
+    const std::optional<Line> stop = line_of(inner.stop(), depth);
+    if (!start || !stop || start->slope != stop->slope) return std::nullopt;
+    rest_on(*start);
+    rest_on(*stop);
+    return Line{start->slope, start->low, stop->high + -1, start->is_clamped || stop->is_clamped};
+  }
+  if (op->is(Select)) {
+    const auto known = outcomes_.find(op->operands[0]->producer);
+    if (known == outcomes_.end()) return std::nullopt;
+    std::optional<Line> chosen = line_of(op->operands[known->second != 0 ? 1 : 2], depth);
+    if (chosen) chosen->is_clamped = true;
+    return chosen;
+  }
+  if (!op->is(Add) && !op->is(Sub) && !op->is(Mul) && !op->is(Min) && !op->is(Max)) {
+    return std::nullopt;
+  }
+  const std::optional<Line> first = line_of(op->operands[0], depth);
+  const std::optional<Line> second = line_of(op->operands[1], depth);
+  if (!first || !second) return std::nullopt;
+  if (op->is(Min) || op->is(Max)) return pass_clamp(*op, *first, *second);
+  const auto scaled = [](const Line& line, std::int64_t factor) {
+    return Line{line.slope * factor, (factor < 0 ? line.high : line.low) * factor,
+                (factor < 0 ? line.low : line.high) * factor, line.is_clamped};
+  };
+  if (op->is(Mul)) {
+    if (!second->is_fixed() || !second->low.terms.empty()) return std::nullopt;
+    return scaled(*first, second->low.constant);
+  }
+  const Line other = scaled(*second, op->is(Add) ? 1 : -1);
+  return Line{first->slope + other.slope, first->low + other.low, first->high + other.high,
+              first->is_clamped || other.is_clamped};
+}
+
+std::optional<Interior::Line> Interior::pass_clamp(const Op& op, const Line& first,
+                                                   const Line& second) {
+  const bool keeps_first = second.is_fixed();
+  Line moving = keeps_first ? first : second;
+  const Line& edge = keeps_first ? second : first;
+  if (moving.slope == 0 || !edge.is_fixed() || tests_.size() >= kMostTests) return std::nullopt;
+  expect_less(op.is(Min) ? moving : edge, op.is(Min) ? edge : moving, 0, false);
+  outcomes_[&op] = keeps_first ? 0 : 1;
+  moving.is_clamped = true;
+  return moving;
+}
+
+Value* Interior::outcome(Function& function, const Op& op) const {
+  const auto known = outcomes_.find(&op);
+  if (known == outcomes_.end()) return nullptr;
+  return op.form() == Form::Compare ? function.constant(kBool, known->second)
+                                    : op.operands[known->second];
+}
+
+Interior::Run Interior::solve(Builder& build, const AtStart& at_start, Value* count,
+                              bool only_required) const {
+  Value* zero = build.integer(0);
+  Run run{zero, count};
+  const auto is_near = [&](Value* value) {
+    Value* shifted = build.cast(build.add(value, build.integer(kFarthest)), Scalar::UInt64);
+    return build.less_equal(shifted, build.integer(shifted->type, 2 * kFarthest));
+  };
+  Value* is_sound = nullptr;
+  for (const auto& [form, slope, is_required] : tests_) {
+    if (only_required && !is_required) continue;
+    Value* margin = build.integer(form.constant);
+    for (const auto& [number, factor] : form.terms) {
+      margin = build.add(margin, build.mul(at_start(unknowns_.at(number)), build.integer(factor)));
+    }
+    Value* steps = build.floor_div(margin, build.integer(std::abs(slope)));
+    if (slope > 0) run.begin = build.max(run.begin, build.sub(zero, steps));
+    if (slope < 0) run.end = build.min(run.end, build.add(steps, build.integer(1)));
+    is_sound = is_near(count);
+  }
+  if (is_sound == nullptr) return run;
+  // Those that cancel in a margin may still have wrapped both of its sides.
+  for (const int number : compared_) {
+    is_sound = build.bit_and(is_sound, is_near(at_start(unknowns_.at(number))));
+  }
+  Value* begin = build.select(is_sound, build.min(run.begin, count), zero);
+  if (run.begin == zero) begin = zero;
+  return {begin, build.select(is_sound, build.max(run.end, begin), only_required ? count : zero)};
+}
+
+Interior::Run Interior::interior(Builder& build, const AtStart& at_start, Value* count) const {
+  return solve(build, at_start, count, false);
+}
+
+Interior::Run Interior::active(Builder& build, const AtStart& at_start, Value* count) const {
+  return solve(build, at_start, count, true);
+}
+
+}  // namespace lanewise::passes::cpu
