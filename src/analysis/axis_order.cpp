@@ -16,6 +16,9 @@ using enum Opcode;
 /// Guesses, for a factor that is known only at run time and for the length of a loop.
 constexpr double kUnknownFactor = 256;
 constexpr double kLoopWeight = 8;
+/// Loads that lie apart can be transposed, and stores are scattered.
+constexpr double kStoreWeight = 1.25;
+constexpr double kElementsInACacheLine = 16;
 
 /// Estimates how far each value moves for one step along an axis.
 class Movement {
@@ -27,8 +30,9 @@ class Movement {
 
   double cost() const { return is_read_ ? cost_ : std::numeric_limits<double>::infinity(); }
 
- private:
   double step(const Value* value) const { return steps_[value->id]; }
+
+ private:
 
   static double factor(const Value* value) {
     const auto constant = constant_integer(value);
@@ -52,7 +56,7 @@ class Movement {
       if (op->form() == Form::Access) {
         // A broadcast costs as much as a contiguous access, and far jumps cost about the same.
         const double distance = std::max(step(op->index()), 1.0);
-        cost_ += weight * (std::min(std::log2(distance), 4.0) + std::log2(distance) / 4);
+        cost_ += weight * (op->is(Load) ? 1 : kStoreWeight) * (std::min(std::log2(distance), 4.0) + std::log2(distance) / 4);
         is_read_ |= step(op->index()) > 0;
       }
       if (op->is(For)) steps_[op->body().arguments[0]->id] = step(op->start());
@@ -77,6 +81,39 @@ std::array<int, 3> order_axes(const Function& function, Opcode position) {
   std::array<int, 3> order{2, 1, 0};
   std::ranges::stable_sort(order, [&](int a, int b) { return costs.at(a) > costs.at(b); });
   return order;
+}
+
+LoopOrder order_programs(const Function& function) {
+  const std::array<int, 3> axes = order_axes(function, ProgramId);
+  const auto has_threads = [](const Op& op) {
+    return op.is(For) &&
+           (op.loop_kind() == LoopKind::Threads || op.loop_kind() == LoopKind::SimdGroups);
+  };
+  if (contains(*function.body, has_threads)) return {axes};
+  const Movement across(function, ProgramId, axes[2]);
+  for (const int place : {1, 0}) {
+    const Movement down(function, ProgramId, axes.at(place));
+    const auto parts = [&](const Op& op) {
+      return op.is(While) || (op.is(For) && std::ranges::any_of(
+          std::span(op.operands).first(3),
+          [&](const Value* bound) { return across.step(bound) + down.step(bound) > 0; }));
+    };
+    const auto is_shared = [&](const Op& op) {
+      return op.is(Load) && across.step(op.index()) > 0 && down.step(op.index()) == 0;
+    };
+    const auto shares = [&](const Op& op) {
+      return op.is(For) && !op.results.empty() && contains(op, is_shared);
+    };
+    const auto transposes = [&](const Op& op) {
+      return op.is(Load) && across.step(op.index()) >= kElementsInACacheLine &&
+             down.step(op.index()) == 1;
+    };
+    if (std::isinf(down.cost()) || contains(*function.body, parts)) continue;
+    if (contains(*function.body, shares) || contains(*function.body, transposes)) {
+      return {{axes.at(1 - place), axes.at(place), axes[2]}, true};
+    }
+  }
+  return {axes};
 }
 
 }  // namespace lanewise::analysis

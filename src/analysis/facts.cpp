@@ -3,6 +3,8 @@
 #include <ranges>
 
 #include "ir/constant.h"
+#include "analysis/reuse.h"
+#include <map>
 
 namespace lanewise::analysis {
 
@@ -10,6 +12,8 @@ using namespace ir;
 using enum Opcode;
 
 namespace {
+
+constexpr std::int64_t kMostFields = 8;
 
 /// The ops that some loop's index flows into, in order.
 std::vector<const Op*> ops_that_vary(const Function& function) {
@@ -19,7 +23,7 @@ std::vector<const Op*> ops_that_vary(const Function& function) {
     const bool is_source = op.is_loop() || op.is(If);
     const bool reached =
         std::ranges::any_of(op.operands, [&](const Value* used) { return varies[used->id]; });
-    if (reached) ops.push_back(&op);
+    if (reached || op.is(While) || (op.is(For) && !op.results.empty())) ops.push_back(&op);
     for (const Value* result : op.results) varies[result->id] = reached || is_source;
     for (const Region* region : op.regions) {
       for (const Value* argument : region->arguments) varies[argument->id] = true;
@@ -79,6 +83,8 @@ ClaimList::ClaimList(const Function& function, const RangeGraph& graph) : graph_
                        Interval::of(Scalar::Int32)});
   }
   claim_ranges(function);
+  claim_records(function);
+  claim_reused_loops(function);
 }
 
 void ClaimList::claim_range(const Value* value, Interval range) {
@@ -86,6 +92,46 @@ void ClaimList::claim_range(const Value* value, Interval range) {
   if (node == RangeGraph::kNoNode || !graph_.depends_on_launch(node)) return;
   if (graph_.for_any_launch()[node].within(range)) return;
   claims_.push_back({Claim::Kind::Range, value->id, node, range});
+}
+
+/// A last axis that is indexed only by small constants holds fields, such as x, y and z.
+void ClaimList::claim_records(const Function& function) {
+  std::map<std::uint32_t, std::pair<const Value*, std::int64_t>> fields;
+  walk(*function.body, [&](const Op& op) {
+    const Op* extent = op.is(CheckIndex) ? made_by(op.operands[2], Extent) : nullptr;
+    if (extent == nullptr || extent->numbers[0] == 0 ||
+        extent->numbers[0] + 1 != function.parameter_of(extent->buffer())->rank) {
+      return;
+    }
+    auto& [value, last] = fields[extent->result()->id];
+    value = extent->result();
+    last = std::max(last, constant_integer(op.operands[1]).value_or(kMostFields));
+  });
+  for (const auto& [extent, last] : std::views::values(fields)) {
+    if (last == 0 || last >= kMostFields) continue;
+    for (std::int64_t count = last + 1; count <= std::max<std::int64_t>(last + 1, 4); ++count) {
+      claim_range(extent, Interval::exactly(count));
+    }
+  }
+}
+
+/// The vectoriser keeps what such a loop loads if it knows that there is room.
+void ClaimList::claim_reused_loops(const Function& function) {
+  std::vector<bool> of_lane(function.value_count());
+  std::unordered_set<const Value*> claimed;
+  walk(*function.body, [&](const Op& op) {
+    const auto is_of_lane = [&](const Value* value) { return of_lane[value->id]; };
+    for (const Value* result : op.results) of_lane[result->id] = std::ranges::any_of(op.operands, is_of_lane);
+    if (op.is(For) && (op.loop_kind() == LoopKind::Programs || op.loop_kind() == LoopKind::Threads)) {
+      of_lane[op.body().arguments[0]->id] = true;
+    }
+    const Op* inner = walking_loop(function, op);
+    const Op* outer = inner != nullptr ? inner->body().parent->owner : nullptr;
+    if (outer != nullptr && is_of_lane(op.index()) && inner->start()->is_constant &&
+        is_reused_in(op, *outer) && claimed.insert(inner->stop()).second) {
+      claim_range(inner->stop(), {INT32_MIN, kLongestReusedLoop});
+    }
+  });
 }
 
 void ClaimList::claim_ranges(const Function& function) {
@@ -102,6 +148,7 @@ void ClaimList::claim_ranges(const Function& function) {
       std::ranges::for_each(std::span(op->operands).first(3), want_narrow);
       claim_range(op->step(), Interval::from(1));
     }
+    if (op->is_loop()) std::ranges::for_each(op->results, want_narrow);
     if (!is_elementwise(op->opcode)) continue;
     if (op->has(kDivides)) {
       claim_range(op->operands[0], Interval::from(0));

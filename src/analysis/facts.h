@@ -60,6 +60,8 @@ class ClaimList {
  private:
   void claim_range(const ir::Value* value, Interval range);
   void claim_ranges(const ir::Function& function);
+  void claim_records(const ir::Function& function);
+  void claim_reused_loops(const ir::Function& function);
 
   const RangeGraph& graph_;
   std::vector<Claim> claims_;

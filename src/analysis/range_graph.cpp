@@ -47,6 +47,45 @@ bool only_shrinks(const Value* carried, const Value* next) {
          constant_integer(op->operands[1]) > 0;
 }
 
+/// What a `while` loop's test keeps a counter below, if each iteration adds one to it. Or null.
+const Value* limit_of_counter(const Op& loop, std::size_t position, const Value* condition,
+                              int depth = kRederivedDepth) {
+  const Op* next = made_by(loop.body().yields[position], Add);
+  const Op* test = condition->producer;
+  if (next == nullptr || next->operands[0] != loop.body().carried()[position] ||
+      next->result()->type != kInt || constant_integer(next->operands[1]) != 1 || test == nullptr ||
+      depth == 0) {
+    return nullptr;
+  }
+  if (test->is(And)) {
+    const Value* first = limit_of_counter(loop, position, test->operands[0], depth - 1);
+    return first != nullptr ? first : limit_of_counter(loop, position, test->operands[1], depth - 1);
+  }
+  const bool bounds = test->is(Lt) && test->operands[0] == loop.regions[0]->arguments[position] &&
+                      !is_defined_in(test->operands[1], *loop.regions[0]);
+  return bounds ? test->operands[1] : nullptr;
+}
+
+/// Whether `next` is always the carried value, the loop's index or something from outside the loop.
+/// Adds the last two kinds to `choices`.
+bool collect_choices(const Value* next, const Value* carried, std::vector<const Value*>& choices,
+                     int depth = kRederivedDepth) {
+  const Region& body = *carried->region;
+  if (next == carried) return true;
+  if (!is_defined_in(next, body) || (body.owner->is(For) && next == body.arguments[0])) {
+    choices.push_back(next);
+    return true;
+  }
+  const Op* op = next->producer;
+  if (op == nullptr || depth == 0 || !(op->is(Select) || op->is(If))) return false;
+  const auto at = std::ranges::find(op->results, next) - op->results.begin();
+  const auto side = [&](int which) {
+    const Value* chosen = op->is(If) ? op->regions[which]->yields[at] : op->operands[1 + which];
+    return collect_choices(chosen, carried, choices, depth - 1);
+  };
+  return side(0) && side(1);
+}
+
 }  // namespace
 
 class RangeGraphBuilder {
@@ -212,17 +251,31 @@ class RangeGraphBuilder {
                        .c = node_in(op.step(), context)};
       define(op.body().arguments[0], graph_.add(index), context);
     }
-    for (const Region* region : op.regions) {
-      define_unknown(region->carried(), context);
-      for (std::size_t at = 0; at < op.results.size(); ++at) {
-        if (!only_shrinks(op.body().carried()[at], op.body().yields[at])) continue;
-        const NodeId first = node_in(op.initial()[at], context);
-        define(region->carried()[at], combine(Rule::Hull, first, fixed(Interval::exactly(0))),
-               context);
-      }
-      visit(*region, context);
-    }
     define_unknown(op.results, context);
+    for (const Region* region : op.regions) define_unknown(region->carried(), context);
+    for (std::size_t at = 0; at < op.results.size(); ++at) {
+      if (is_tracked(op.results[at])) bound_carried(op, at, context);
+    }
+    for (const Region* region : op.regions) visit(*region, context);
+  }
+
+  void bound_carried(const Op& loop, std::size_t position, Context* context) {
+    const Value* carried = loop.body().carried()[position];
+    const Value* next = loop.body().yields[position];
+    const Value* limit =
+        loop.is(While) ? limit_of_counter(loop, position, loop.regions[0]->yields[0]) : nullptr;
+    std::vector<const Value*> others{limit};
+    if (limit == nullptr) others.clear();
+    const bool shrinks = only_shrinks(carried, next);
+    if (limit == nullptr && !shrinks && !collect_choices(next, carried, others)) return;
+    const NodeId first = node_in(loop.initial()[position], context);
+    NodeId node = shrinks ? combine(Rule::Hull, first, fixed(Interval::exactly(0))) : first;
+    for (const Value* other : others) node = combine(Rule::Hull, node, node_in(other, context));
+    define(loop.results[position], node, context);
+    for (const Region* region : loop.regions) define(region->carried()[position], node, context);
+    if (limit == nullptr) return;
+    const NodeId one = fixed(Interval::exactly(1));
+    define(carried, graph_.add({.rule = Rule::Index, .a = first, .b = node_in(limit, context), .c = one}), context);
   }
 
   void record_edge_tests(const Op& op, Context* context) {

@@ -32,6 +32,7 @@ void WorkModel::count(const Function& function, const RangeGraph& graph, const R
   for (const Op* op : region.ops) {
     loops_[loop].operations += info(op->opcode).cost;
     loops_[loop].flops += flops_of(*op);
+    if (op->text == kOwned && op->has(kReduces)) ++loops_[loop].plain_updates;
     const Parameter* tensor =
         op->has(kReads | kWrites) ? function.parameter_of(op->buffer()) : nullptr;
     if (tensor != nullptr) {
@@ -60,13 +61,14 @@ Work WorkModel::estimate(const std::vector<Interval>& ranges) const {
   Work work;
   std::vector<double> runs(loops_.size(), 1);
   for (std::size_t at = 0; at < loops_.size(); ++at) {
-    const auto& [parent, bounds, operations, flops] = loops_[at];
+    const auto& [parent, bounds, operations, flops, plain_updates] = loops_[at];
     if (at > 0) {
       const double length = rt_loop_length(range(bounds[0]), range(bounds[1]), range(bounds[2]));
       runs[at] = std::min(runs[parent] * length, 1e100);
     }
     work.operations += runs[at] * operations;
     work.flops += runs[at] * flops;
+    work.plain_updates += runs[at] * plain_updates;
   }
   for (const auto& [size, element_bytes, accesses] : traffic_) {
     double elements = 0;

@@ -11,6 +11,7 @@ struct Work {
   double operations = 0;
   double flops = 0;
   double bytes = 0;
+  double plain_updates = 0;  ///< Those that a task makes without atomics if it has an owner.
 };
 
 /// Counts what each loop's body does, so that a launch need only supply the loops' lengths.
@@ -26,6 +27,7 @@ class WorkModel {
     std::array<Bound, 3> bounds{};  ///< Unbounded for a `while`.
     double operations = 0;
     double flops = 0;
+    double plain_updates = 0;
   };
 
   WorkModel(const ir::Function& function, const RangeGraph& graph);

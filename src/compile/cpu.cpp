@@ -60,7 +60,13 @@ const ir::Sites& PreparedCpuKernel::sites() const {
   return state_->context.sites;
 }
 std::array<int, 3> PreparedCpuKernel::axis_order() const {
-  return state_->context.axis_order;
+  return state_->context.loop_order.axes;
+}
+bool PreparedCpuKernel::runs_by_columns() const {
+  return state_->context.loop_order.by_columns;
+}
+const passes::Updates& PreparedCpuKernel::updates() const {
+  return state_->context.updates;
 }
 const analysis::RangeGraph& PreparedCpuKernel::ranges() const {
   return state_->ranges;

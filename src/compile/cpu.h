@@ -15,6 +15,7 @@
 #include "passes/common/remarks.h"
 #include "rt/task.h"
 #include "support/target.h"
+#include "passes/common/pass.h"
 
 namespace lanewise::analysis {
 class ClaimList;
@@ -53,6 +54,9 @@ class PreparedCpuKernel {
   const ir::Sites& sites() const;
   /// The grid's axes from the one that varies slowest in a task to the inner one.
   std::array<int, 3> axis_order() const;
+  /// Whether a task should be long along the middle axis, more than along the inner one.
+  bool runs_by_columns() const;
+  const passes::Updates& updates() const;
 
   /// What `prove` evaluates, for code that must prove claims without the compiler.
   const analysis::RangeGraph& ranges() const;

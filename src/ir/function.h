@@ -54,6 +54,8 @@ enum class LoopKind : std::uint8_t {
   SimdGroups,   ///< Over threads, which must run in lock step 32 at a time.
 };
 
+inline constexpr std::string_view kOwned = "owned";
+
 struct Op {
   Opcode opcode = Opcode::Exit;
   Location location;
@@ -78,6 +80,8 @@ struct Op {
   Value* index() const { return operands.back(); }
   /// Whether it is an atomic, and not one that an augmented assignment became.
   bool orders_memory() const { return has(kAtomic) && text.empty(); }
+  /// Whether it is a reduction into an element that no other CPU thread touches.
+  bool is_owned() const { return has(kReduces) && (buffer()->producer != nullptr || text == kOwned); }
 
   // The parts of a loop.
   bool is_loop() const { return is(Opcode::For) || is(Opcode::While); }

@@ -18,6 +18,18 @@ const Op* with_constant(const Value* value, Opcode opcode) {
   return op != nullptr && op->operands[1]->is_constant ? op : nullptr;
 }
 
+/// `x`, if the two are `(x >> k) * 2**k` and `x & (2**k - 1)`.
+Value* rejoined(const Value* high, const Value* low) {
+  const Op* product = with_constant(high, Mul);
+  const Op* shift = product != nullptr ? with_constant(product->operands[0], Shr) : nullptr;
+  const Op* mask = with_constant(low, And);
+  if (shift == nullptr || mask == nullptr || high->type != kInt) return nullptr;
+  const std::uint64_t bits = shift->operands[1]->bits;
+  const bool fit = bits < 62 && product->operands[1]->bits == std::uint64_t{1} << bits &&
+                   mask->operands[1]->bits + 1 == product->operands[1]->bits;
+  return fit && shift->operands[0] == mask->operands[0] ? mask->operands[0] : nullptr;
+}
+
 Value* simplify_sum(Builder& build, Opcode opcode, Value* a, Value* b) {
   if (b->is_constant && opcode == Sub) return build.add(a, build.apply(Neg, {b}));
   if (const Op* sum = with_constant(a, Add)) {
@@ -27,6 +39,8 @@ Value* simplify_sum(Builder& build, Opcode opcode, Value* a, Value* b) {
   if (const Op* sum = with_constant(b, Add)) {
     return build.apply(opcode, {build.apply(opcode, {a, sum->operands[0]}), sum->operands[1]});
   }
+  if (Value* whole = opcode == Add ? rejoined(a, b) : nullptr) return whole;
+  if (Value* whole = opcode == Add ? rejoined(b, a) : nullptr) return whole;
   if (const Op* sum = made_by(a, Add); sum != nullptr && opcode == Sub) {
     if (sum->operands[0] == b) return sum->operands[1];
     if (sum->operands[1] == b) return sum->operands[0];

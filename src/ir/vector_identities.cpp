@@ -55,10 +55,14 @@ Value* fold_lanes(Builder& build, const Expression& expression) {
 /// The low half of a sum or product needs only its operands' low halves, at half the cost.
 Value* truncate_operands(Builder& build, const Value* wide, Scalar to) {
   const Op* op = wide->producer;
-  if (op == nullptr || wide->type.scalar != Scalar::Int64 || !is_integer(to) || byte_size(to) > 4) {
+  // More lanes than any register has of 32 bits are there for the sake of narrower numbers.
+  const int lanes = wide->type.lanes;
+  const int bytes = std::max(byte_size(to), lanes == 64 ? 1 : lanes == 32 ? 2 : 4);
+  if (op == nullptr || !is_integer(wide->type.scalar) || !is_integer(to) ||
+      bytes >= byte_size(wide->type.scalar)) {
     return nullptr;
   }
-  const auto narrow = [&](std::size_t at) { return build.cast(op->operands[at], Scalar::Int32); };
+  const auto narrow = [&](std::size_t at) { return build.cast(op->operands[at], integer_of_size(bytes, true)); };
   switch (op->opcode) {
     case Add:
     case Sub:

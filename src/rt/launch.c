@@ -155,6 +155,8 @@ RT_API RtStatus rt_launch(const RtLaunch* launch, int most_threads, double opera
     RtTask* whole = failure;
     memset(whole->begin, 0, sizeof whole->begin);
     memcpy(whole->end, launch->grid.programs, sizeof whole->end);
+    whole->owners = 0;
+    whole->owner = 0;
     if (is_timed) busy -= rt_nanoseconds();
     status = launch->run_box(launch->host, 0, whole);
     if (is_timed) busy += rt_nanoseconds();

@@ -12,11 +12,14 @@ typedef struct {
   /// multiples of `width`.
   int64_t granule;
   int64_t width;
+  bool by_columns;  ///< Whether it runs best on boxes that are long along the middle axis.
 } RtGrid;
 
 /// The inner axis is cut into strips. A position counts them, through the whole grid.
 typedef struct {
   const int* axis_order;
+  int64_t column_programs;
+  int64_t row_height;  ///< Programs along the middle axis that count as one row.
   int64_t plane_rows;
   int64_t row_programs;
   int64_t strip_programs;

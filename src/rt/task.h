@@ -18,6 +18,10 @@ typedef struct RtTask {
   void* context;  ///< For the host's own use.
   int64_t site;
   int64_t details[kRtMostDetails];
+  /// Zero, or a power of two: no one else then adds to the elements of the kernel's accumulators
+  /// that fall to `owner`, and the task adds to no others.
+  int64_t owners;
+  int64_t owner;
 } RtTask;
 
 /// After `kRtFailed`, the task's `site` and `details` say why.

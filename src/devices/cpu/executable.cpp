@@ -7,6 +7,7 @@
 #include "rt/launch.h"
 #include "runtime/dispatch.h"
 #include "runtime/thread_count.h"
+#include "devices/cpu/accumulation.h"
 
 namespace lanewise::devices::cpu {
 namespace {
@@ -19,14 +20,15 @@ constexpr double kMostBoundedOperations = 5e6;
 /// One launch, as any number of threads run it. Nothing may be thrown through C or compiled code,
 /// so an exception stops the launch, and waits until that has returned.
 struct Run {
-  static RtStatus run_box(void* host, int /*seat*/, RtTask* task) {
+  static RtStatus run_box(void* host, int seat, RtTask* task) {
     Run& self = *static_cast<Run*>(host);
     task->stop = self.stop;
     task->report = report;
     task->context = host;
     try {
       const Scratch scratch(self.code.plan.scratch_bytes);
-      return self.code.entry(self.words, task, scratch.address());
+      const std::int64_t* words = self.sums ? self.sums->prepare(seat, *task) : self.words;
+      return self.code.entry(words, task, scratch.address());
     } catch (const std::exception&) {
       self.keep_exception();
       return kRtInterrupted;
@@ -54,6 +56,7 @@ struct Run {
   std::int32_t* stop;
   std::atomic<bool> has_exception = false;
   std::exception_ptr exception;
+  std::optional<Accumulation> sums;
 };
 
 }  // namespace
@@ -75,16 +78,30 @@ void Executable::run(const runtime::Choice& choice, runtime::Words words, runtim
   const compile::Plan& plan = variant.code.plan;
   Run run{variants_->prepared(), variant.code, words.data(),
           reinterpret_cast<std::int32_t*>(&stop)};
-  const RtLaunch launch{.grid = {words.data(), axis_order_.data(), plan.granule, plan.width},
+  RtLaunch launch{.grid = {words.data(), axis_order_.data(), plan.granule, plan.width, variants_->prepared().runs_by_columns()},
                         .traits = variants_->traits(),
                         .stop = run.stop,
                         .run_box = Run::run_box,
                         .host = &run};
   const bool is_alone =
       launch.traits.prints || rt_is_brief(rt_expected_seconds(choice.operations, &variant.rate));
+  int threads = is_alone ? 1 : runtime::thread_count();
+  if (!run.prepared.updates().atomically.empty()) {
+    threads = run.sums.emplace(run.prepared, words, threads, run.stop).threads();
+    if (RT_LOAD(*run.stop) != 0) throw runtime::interruption();
+  }
   RtTask failure;
-  const RtStatus status = rt_launch(&launch, is_alone ? 1 : runtime::thread_count(),
-                                    choice.operations, &variant.rate, &failure);
+  RtStatus status = kRtFinished;
+  if (run.sums && run.sums->has_owners()) {
+    const std::array<std::int64_t, 3> owners{threads, 1, 1};
+    constexpr std::array kAxes{2, 1, 0};
+    launch.grid = {owners.data(), kAxes.data(), 1, 1};
+    std::int64_t busy = 0;
+    status = rt_run_chunks(&launch, {threads, threads}, &busy, &failure);
+  } else {
+    status = rt_launch(&launch, threads, choice.operations, &variant.rate, &failure);
+  }
+  if (run.sums) run.sums->finish();
   if (run.exception) std::rethrow_exception(run.exception);
   if (status == kRtInterrupted) throw runtime::interruption();
   if (status == kRtFinished) return;

@@ -87,7 +87,7 @@ class Emitter {
 
   LlvmValue compute(const ir::Op& op) {
     if (ir::is_elementwise(op.opcode)) return emit_elementwise(out_, target_, op);
-    if (op.is(TaskBegin) || op.is(TaskEnd) || op.is(NumGroups)) return host_.query(op);
+    if (op.is(TaskBegin) || op.is(TaskEnd) || op.is(NumGroups) || op.form() == Form::Query) return host_.query(op);
     switch (op.form()) {
       case Form::BufferQuery: return host_.query(op);
       case Form::Array:

@@ -39,6 +39,8 @@ LlvmValue Host::query(const ir::Op& op) {
     const std::size_t box = op.is(TaskBegin) ? offsetof(RtTask, begin) : offsetof(RtTask, end);
     return read(integer_type(64), "%task", box + kWordBytes * op.numbers[0]);
   }
+  if (op.is(TaskOwners)) return read(integer_type(64), "%task", offsetof(RtTask, owners));
+  if (op.is(TaskOwner)) return read(integer_type(64), "%task", offsetof(RtTask, owner));
   if (const auto word = words_.find(function_, op.result())) {
     return read_word(integer_type(64), *word);
   }

@@ -9,12 +9,21 @@
 #include "ir/site.h"
 #include "passes/common/remarks.h"
 #include "support/target.h"
+#include "analysis/axis_order.h"
 
 namespace lanewise::analysis {
 class Facts;
 }
 
 namespace lanewise::passes::inline common {
+
+/// The positions of the parameters that a kernel updates where threads may collide.
+struct Updates {
+  std::vector<std::size_t> atomically;
+  /// Those of them to which it only adds, and does so plainly if its task has an owner.
+  std::vector<std::size_t> accumulators;
+  bool only_accumulates = false;  ///< Whether it has no other effect.
+};
 
 /// What the passes read and leave besides the function.
 struct Context {
@@ -25,7 +34,8 @@ struct Context {
 
   ir::Sites sites;
   Remarks remarks;
-  std::array<int, 3> axis_order{2, 1, 0};  ///< Of the loops over programs, outermost first.
+  analysis::LoopOrder loop_order;  ///< Of the loops over programs.
+  Updates updates;
   /// How many threads along each axis of a program count as programs, after `merge_threads`.
   std::array<int, 3> merged_threads{1, 1, 1};
   int granule = 1;  ///< A task must begin at a multiple of this many programs.

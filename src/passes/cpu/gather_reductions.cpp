@@ -16,7 +16,8 @@ namespace {
 using namespace ir;
 using enum Opcode;
 
-constexpr std::int64_t kMostBins = 1 << 16;
+/// Owners take turns at stretches of 2 to this power elements, so that all get busy and idle ones.
+constexpr int kOwnedRunBits = 10;
 /// Each takes scratch memory for the most bins, of which only the used part is ever touched.
 constexpr std::size_t kMostBinnedTensors = 4;
 /// Clearing and scanning this many bins takes about as long as one atomic.
@@ -57,9 +58,10 @@ class Gatherer : public Rewriter {
   explicit Gatherer(Builder& builder)
       : Rewriter(builder), old_(*builder.function.body), uses_(builder.function) {}
 
-  void gather_function() {
+  void gather_function(Updates& updates) {
     build.region = build.function.body = build.function.new_region(nullptr, nullptr);
     find_updates(old_, 1);
+    describe(updates);
     inline_region(old_);
     Value* zero = build.integer(0);
     for (const auto& [update, value, is_used] : totals_) {
@@ -69,6 +71,41 @@ class Gatherer : public Rewriter {
   }
 
  private:
+  static bool accumulates(const Bins& bins) {
+    return reduction_of(*bins.update) == ReduceSum && byte_size(bins.update->value()->type.scalar) >= 4;
+  }
+
+  void describe(Updates& updates) const {
+    const std::vector<Parameter>& parameters = build.function.parameters;
+    for (std::size_t at = 0; at < parameters.size(); ++at) {
+      contains(old_, [&](const Op& op) {
+        if (!op.has(kAtomic | kReduces) || op.buffer() != parameters[at].value) return false;
+        updates.atomically.push_back(at);
+        if (const Bins* bins = bins_of(op); bins != nullptr && accumulates(*bins)) {
+          updates.accumulators.push_back(at);
+        }
+        return true;
+      });
+    }
+    updates.only_accumulates = totals_.empty() && !contains(old_, [&](const Op& op) {
+      if (!op.has(kWrites) || op.buffer()->producer != nullptr) return op.is(Report);
+      return bins_of(op) == nullptr || !accumulates(*bins_of(op));
+    });
+  }
+
+  Value* has_owner() { return build.less(build.integer(0), build.make(TaskOwners, kInt)); }
+
+  Values add_if_owned(const Op& update) {
+    const auto word = [&](Value* value) { return build.cast(value, Scalar::UInt32); };
+    const Values operands = lookup(update.operands);
+    Value* index = word(operands.back());
+    Value* run = build.apply(Shr, {index, build.integer(index->type, kOwnedRunBits)});
+    Value* last = word(build.sub(build.make(TaskOwners, kInt), build.integer(1)));
+    Value* is_mine = build.equal(build.bit_and(run, last), word(build.make(TaskOwner, kInt)));
+    build.when(is_mine, [&] { build.append(ReduceSum, operands, {}, {}, std::string(kOwned)); });
+    return {};
+  }
+
   /// `repeats` is about how often a program runs the region.
   void find_updates(const Region& region, std::int64_t repeats) {
     for (const Op* op : region.ops) {
@@ -133,8 +170,9 @@ class Gatherer : public Rewriter {
       room = build.min(build.mul(room, build.min(programs, most)), most);
     }
     Value* size = build.size(update.buffer());
-    const Bins bins{&update, build.array(LocalArray, total_type(update).scalar, kMostBins),
+    Bins bins{&update, build.array(LocalArray, total_type(update).scalar, kMostBins),
                     build.select(build.less_equal(size, room), size, build.integer(0))};
+    if (accumulates(bins)) bins.count = build.select(has_owner(), build.integer(0), bins.count);
     for_each_bin(bins, [&](Value* bin) { build.store(bins.values, bin, identity(update)); });
     bins_.push_back(bins);
   }
@@ -188,7 +226,11 @@ class Gatherer : public Rewriter {
         build.append(reduction_of(op), lookup(op.operands));
         return Values{};
       };
-      build.branch(build.less(zero, bins->count), privately, directly);
+      const auto shared = [&] {
+        return build.branch(build.less(zero, bins->count), privately, directly);
+      };
+      build.branch(accumulates(*bins) ? has_owner() : build.boolean(false),
+                   [&] { return add_if_owned(op); }, shared);
     } else {
       copy(op);
     }
@@ -204,10 +246,10 @@ class Gatherer : public Rewriter {
 
 }  // namespace
 
-void gather_reductions(Function& function) {
+void gather_reductions(Function& function, Updates& updates) {
   if (!contains(*function.body, having(kReduces | kAtomic))) return;
   ir::Simplifier builder(function);
-  Gatherer(builder).gather_function();
+  Gatherer(builder).gather_function(updates);
 }
 
 }  // namespace lanewise::passes::cpu

@@ -33,21 +33,20 @@ int weight(const Region& region) {
   return total;
 }
 
-/// The `if` that holds all that a loop does, or null.
-const Op* find_sole_guard(const Op& loop) {
+}  // namespace
+
+const Op* find_sole_guard(const Region& region) {
   const Op* guard = nullptr;
-  for (const Op* op : loop.body().ops) {
+  for (const Op* op : region.ops) {
     if (op->has(kPure) || op->form() == Form::Array) continue;
     if (guard != nullptr || !op->is(If)) return nullptr;
     guard = op;
   }
-  return loop.results.empty() ? guard : nullptr;
+  return region.yields.empty() ? guard : nullptr;
 }
 
-}  // namespace
-
 Interior::Interior(const Op& loop, Slopes slopes) : loop_(loop), slopes_(std::move(slopes)) {
-  if (const Op* guard = find_sole_guard(loop)) {
+  if (const Op* guard = find_sole_guard(loop.body())) {
     for (const int side : {0, 1}) {
       if (guard->regions[1 - side]->ops.empty()) expect(guard->operands[0], side == 0, true);
     }

@@ -11,6 +11,9 @@
 
 namespace lanewise::passes::cpu {
 
+/// The `if` that holds all that a region does, or null.
+const ir::Op* find_sole_guard(const ir::Region& region);
+
 /// Finds the guards and clamps in a `for` loop that compare something linear in its index with an
 /// edge, and the run of iterations in which all have their usual outcome: a guard lets the work
 /// through, and a clamp changes nothing. A wrong guess at what is usual only shortens that run.

@@ -1,8 +1,12 @@
 #include "passes/cpu/loop_over_programs.h"
 
-#include "analysis/axis_order.h"
+#include <algorithm>
+
+#include "ir/constant.h"
 #include "ir/rewriter.h"
 #include "ir/simplifier.h"
+#include "passes/cpu/interior.h"
+#include "passes/cpu/vectorizer/neighbours.h"
 
 namespace lanewise::passes::cpu {
 namespace {
@@ -10,9 +14,22 @@ namespace {
 using namespace ir;
 using enum Opcode;
 
+/// No launch lasts until a position comes this far, and a bound within it cannot wrap.
+constexpr std::int64_t kFarthestPosition = std::int64_t{1} << 62;
+constexpr int kDeepestEdge = 16;
+
+bool is_same_for_all_programs(const Value* value, int depth = 0) {
+  const Op* op = value->producer;
+  if (op == nullptr) return value->region == nullptr;
+  return depth < kDeepestEdge && op->has(kPure) && !op->is(ProgramId) &&
+         std::ranges::all_of(op->operands, [&](const Value* operand) {
+           return is_same_for_all_programs(operand, depth + 1);
+         });
+}
+
 class Wrapper : public Rewriter {
  public:
-  Wrapper(Builder& builder, std::array<int, 3> threads, std::array<int, 3> order)
+  Wrapper(Builder& builder, std::array<int, 3> threads, analysis::LoopOrder order)
       : Rewriter(builder), threads_(threads), order_(order) {}
 
   void wrap_function() {
@@ -20,66 +37,116 @@ class Wrapper : public Rewriter {
     // Remarks about these loops stand at the line that first asks for the program's position.
     contains(old, [&](const Op& op) {
       build.location = op.location;
-      return op.is(ProgramId) && op.numbers[0] == order_[2];
+      return op.is(ProgramId) && op.numbers[0] == order_.axes[2];
     });
     build.region = build.function.body = build.function.new_region(nullptr, nullptr);
+    for (const int axis : order_.axes) {
+      starts_.at(axis) = bound(TaskBegin, axis);
+      stops_.at(axis) = bound(TaskEnd, axis);
+    }
+    trim(old);
     wrap(old, 0);
   }
 
  private:
-  void wrap(const Region& program, std::size_t depth) {
-    const int axis = order_.at(depth);
-    const bool innermost = depth + 1 == order_.size();
-    const auto body = [&](Value* index, const Values&) {
-      positions_.at(axis) = index;
-      if (innermost) return inline_region(program);
-      wrap(program, depth + 1);
-      return Values{};
-    };
-    Value* start = bound(TaskBegin, axis);
-    build.for_loop(start, bound(TaskEnd, axis), build.integer(1), {}, body,
-                   innermost ? LoopKind::Programs : LoopKind::Independent);
-  }
-
-  /// No launch lasts until a position would wrap.
   Value* bound(Opcode query, int axis) {
     const int threads = threads_.at(axis);
     Value* program = build.min(build.query(query, axis), build.integer(INT64_MAX / threads));
     return build.mul(program, build.integer(threads));
   }
 
+  /// Moves what it can of the guards around all of a program's work into the loops' bounds.
+  void trim(const Region& region) {
+    const Op* guard = find_sole_guard(region);
+    for (const int side : {0, 1}) {
+      if (guard == nullptr || !guard->regions[1 - side]->ops.empty()) continue;
+      trim_to(guard->operands[0], side == 0);
+      trim(*guard->regions[side]);
+    }
+  }
+
+  void trim_to(const Value* condition, bool holds, int depth = 0) {
+    const Op* op = condition->producer;
+    if (op == nullptr || depth == kDeepestEdge || outcomes_.contains(op)) return;
+    if (op->is(Not) || op->is(holds ? And : Or)) {
+      for (const Value* part : op->operands) trim_to(part, holds != op->is(Not), depth + 1);
+    }
+    if (!op->is(Lt) && !op->is(Le)) return;
+    for (const int side : {0, 1}) {
+      const auto [position, offset] = vectorizer::split_constant(op->operands[side]);
+      const Op* query = made_by(position, ProgramId);
+      if (query == nullptr || !is_same_for_all_programs(op->operands[1 - side])) continue;
+      const auto axis = static_cast<int>(query->numbers[0]);
+      const bool is_stop = holds == (side == 0);
+      // Vectors begin where the task does.
+      if (!is_stop && axis == order_.axes[2]) return;
+      const std::int64_t shift = (op->is(Le) == (side == 0) ? 1 : 0) - offset;
+      Value* edge = evaluate(op->operands[1 - side]);
+      if (shift != 0) {
+        edge = build.max(build.min(edge, build.integer(kFarthestPosition)),
+                         build.integer(-kFarthestPosition));
+      }
+      Value*& end = (is_stop ? stops_ : starts_).at(axis);
+      end = build.apply(is_stop ? Min : Max, {end, build.add(edge, build.integer(shift))});
+      outcomes_[op] = holds;
+    }
+  }
+
+  Value* evaluate(Value* old) {
+    if (old->producer == nullptr || lookup(old) != old) return lookup(old);
+    for (Value* operand : old->producer->operands) evaluate(operand);
+    copy(*old->producer);
+    return lookup(old);
+  }
+
+  void wrap(const Region& program, std::size_t depth) {
+    const std::size_t place = order_.by_columns && depth > 0 ? 3 - depth : depth;
+    const int axis = order_.axes.at(place);
+    const auto body = [&](Value* index, const Values&) {
+      positions_.at(axis) = index;
+      if (depth == 2) return inline_region(program);
+      wrap(program, depth + 1);
+      return Values{};
+    };
+    build.for_loop(starts_.at(axis), stops_.at(axis), build.integer(1), {}, body,
+                   place == 2 ? LoopKind::Programs : LoopKind::Independent);
+  }
+
   void rewrite(const Op& op) override {
     if (op.is(ProgramId)) return bind(op.result(), positions_.at(op.numbers[0]));
+    if (const auto known = outcomes_.find(&op); known != outcomes_.end()) {
+      return bind(op.result(), build.boolean(known->second));
+    }
     copy(op);
   }
 
   std::array<int, 3> threads_;
-  std::array<int, 3> order_;
+  analysis::LoopOrder order_;
+  std::array<Value*, 3> starts_{};
+  std::array<Value*, 3> stops_{};
   std::array<Value*, 3> positions_{};
+  std::unordered_map<const Op*, bool> outcomes_;
 };
 
 }  // namespace
 
 void loop_over_programs(Function& function, std::array<int, 3> merged_threads,
-                        std::array<int, 3>& order) {
-  order = analysis::order_axes(function, ProgramId);
+                        analysis::LoopOrder& order) {
+  order = analysis::order_programs(function);
   ir::Simplifier builder(function);
   Wrapper(builder, merged_threads, order).wrap_function();
 }
 
 std::optional<TaskAxis> task_axis(const Op& loop) {
   if (!loop.is(For)) return std::nullopt;
-  const Value* start = loop.start();
+  const Op* op = loop.start()->producer;
   int threads = 1;
-  if (const Op* product = made_by(start, Mul)) {
-    const Op* capped = made_by(product->operands[0], Min);
-    if (capped == nullptr) return std::nullopt;
-    start = capped->operands[0];
-    threads = static_cast<int>(product->operands[1]->bits);
+  for (; op != nullptr && (op->is(Max) || op->is(Mul) || op->is(Min));
+       op = op->operands[0]->producer) {
+    if (op->is(Mul)) threads = static_cast<int>(op->operands[1]->bits);
   }
-  const Op* query = made_by(start, TaskBegin);
-  if (query == nullptr) return std::nullopt;
-  return TaskAxis{static_cast<int>(query->numbers[0]), threads};
+  if (op == nullptr || !op->is(TaskBegin)) return std::nullopt;
+  return TaskAxis{static_cast<int>(op->numbers[0]), threads};
 }
 
 }  // namespace lanewise::passes::cpu

@@ -3,14 +3,15 @@
 #include <array>
 #include <optional>
 
-#include "ir/function.h"
+#include "analysis/axis_order.h"
 
 namespace lanewise::passes::cpu {
 
 /// Wraps what one program does in three loops over a task's box of programs, and sets `order` to
-/// their axes from the outermost in. Afterwards no `program_id` remains.
+/// how they nest. A guard such as `if i < n` around all the work becomes a loop's bound.
+/// Afterwards no `program_id` remains.
 void loop_over_programs(ir::Function& function, std::array<int, 3> merged_threads,
-                        std::array<int, 3>& order);
+                        analysis::LoopOrder& order);
 
 /// What one of those loops runs over.
 struct TaskAxis {

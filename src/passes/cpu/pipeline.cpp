@@ -27,6 +27,7 @@
 #include "passes/cpu/vectorizer/vectorize.h"
 #include "passes/math/expand_math.h"
 #include "passes/tiles/lower_blocks.h"
+#include "passes/cpu/interchange_strided_loops.h"
 
 namespace lanewise::passes::cpu {
 namespace {
@@ -57,14 +58,16 @@ constexpr std::array kPreparing{
     PASS(fuse_multiply_add),
     PASS(split_searches),
     PASS(narrow_sums),
+    PASS(unroll_tiny_loops),
     PASS(insert_checks, context.specialization.thread_count(), context.sites),
     PASS(remove_dead_code),
     PASS(make_control_uniform, context.specialization.thread_count(), context.sites),
     PASS(remove_dead_code),
     PASS(merge_threads, context),
     PASS(split_barriers, context.specialization.threads),
-    PASS(loop_over_programs, context.merged_threads, context.axis_order),
-    PASS(gather_reductions),
+    PASS(loop_over_programs, context.merged_threads, context.loop_order),
+    PASS(interchange_strided_loops),
+    PASS(gather_reductions, context.updates),
     PASS(remove_dead_code),
 };
 

@@ -12,6 +12,8 @@
 #include "passes/common/trip_count.h"
 #include "passes/cpu/vectorizer/cost.h"
 #include "support/text.h"
+#include "ir/written_buffers.h"
+#include <map>
 
 namespace lanewise::passes::cpu {
 namespace {
@@ -20,6 +22,8 @@ using namespace ir;
 using enum Opcode;
 
 constexpr int kMostRows = 4;
+/// The rows of a column read their own operands by broadcasts, which need no stream of their own.
+constexpr int kMostRowsOfAColumn = 8;
 /// Ops in the jammed body, beyond which compiling takes too long.
 constexpr int kSizeBudget = 1200;
 constexpr double kWantedShare = 0.85;
@@ -35,7 +39,7 @@ class Iteration : public Rewriter {
 class Jam {
  public:
   Jam(Builder& build, const Op& loop, int count, const Rewriter& outer, Value* index)
-      : build_(build) {
+      : build_(build), written_(build.function, loop.body()) {
     for (int row = 0; row < count; ++row) {
       Iteration& copy = rows_.emplace_back(build);
       analysis::for_each_use(loop, [&](Value* used) { copy.bind(used, outer.lookup(used)); });
@@ -62,7 +66,12 @@ class Jam {
 
   void copy(Iteration& row, const Op& op) {
     build_.location = op.location;
+    if (!op.is(Load) || written_.may_change(op.buffer())) return row.copy(op);
+    // The simplifier shares only the loads from tensors that the whole kernel leaves alone.
+    Value*& loaded = loads_[row.lookup(op.operands)];
+    if (loaded != nullptr && encloses(*loaded->region, build_.region)) return row.bind(op.result(), loaded);
     row.copy(op);
+    if (made_by(row.lookup(op.result()), Load) != nullptr) loaded = row.lookup(op.result());
   }
 
   void jam_control(const Op& op) {
@@ -102,6 +111,8 @@ class Jam {
   }
 
   Builder& build_;
+  WrittenBuffers written_;
+  std::map<Values, Value*> loads_;
   std::deque<Iteration> rows_;
 };
 
@@ -157,8 +168,9 @@ class Jammer : public Rewriter {
     const auto uniformity = analysis::Uniformity::among_iterations(loop);
     if (!contains(loop, [&](const Op& op) { return op.is(Load) && uniformity.varies(op.index()); }))
       return 1;
-    int rows = kMostRows;
-    const std::int64_t trips = constant_trip_count(loop).value_or(kMostRows);
+    const bool is_column = context_.loop_order.by_columns && loop.loop_kind() == LoopKind::Independent;
+    int rows = is_column ? kMostRowsOfAColumn : kMostRows;
+    const std::int64_t trips = constant_trip_count(loop).value_or(rows);
     while (rows > 1 && (rows * carried > context_.target.vector_registers / 2 ||
                         rows * size > kSizeBudget || rows > trips)) {
       rows /= 2;

@@ -11,14 +11,18 @@ namespace {
 
 using namespace ir;
 
-constexpr std::int64_t kMaxTrips = 16;
-/// Instructions after unrolling.
-constexpr std::int64_t kBudget = 160;
+struct Limits {
+  std::int64_t trips;
+  std::int64_t size;  ///< Instructions after unrolling.
+  bool is_early;
+};
+constexpr Limits kShort{16, 160, false};
+constexpr Limits kTiny{4, 400, true};
 constexpr std::int64_t kBranchSize = 8;
 
 class Unroller : public Rewriter {
  public:
-  using Rewriter::Rewriter;
+  Unroller(Builder& builder, Limits limits) : Rewriter(builder), limits_(limits) {}
 
  private:
   /// The size of an op once the loops in it are unrolled. A loop that stays counts as too large.
@@ -34,15 +38,18 @@ class Unroller : public Rewriter {
       for (const Op* inner : region->ops) total += size(*inner);
     }
     if (op.is_loop()) {
-      const std::int64_t trips = constant_trip_count(op).value_or(kMaxTrips + 1);
-      total = trips <= kMaxTrips ? total * trips : kBudget + 1;
+      const std::int64_t trips = constant_trip_count(op).value_or(limits_.trips + 1);
+      total = trips <= limits_.trips ? total * trips : limits_.size + 1;
     }
-    return sizes_[&op] = std::min(total, kBudget + 1);
+    return sizes_[&op] = std::min(total, limits_.size + 1);
   }
 
   void rewrite(const Op& op) override {
     const auto trips = constant_trip_count(op);
-    if (!trips || (*trips > 1 && size(op) > kBudget)) return copy(op);
+    if (!trips || (*trips > 1 && size(op) > limits_.size)) return copy(op);
+    if (limits_.is_early && (op.loop_kind() != LoopKind::Sequential || contains(op, having(kEffect)))) {
+      return copy(op);
+    }
     Values carried = lookup(op.initial());
     Value* index = op.start();
     for (std::int64_t trip = 0; trip < *trips; ++trip) {
@@ -53,6 +60,7 @@ class Unroller : public Rewriter {
     bind(op.results, carried);
   }
 
+  Limits limits_;
   std::unordered_map<const Op*, std::int64_t> sizes_;
 };
 
@@ -60,7 +68,14 @@ class Unroller : public Rewriter {
 
 void unroll_short_loops(Function& function) {
   ir::Simplifier builder(function);
-  Unroller(builder).run();
+  Unroller(builder, kShort).run();
+}
+
+void unroll_tiny_loops(Function& function) {
+  const auto is_tiny = [](const Op& op) { return constant_trip_count(op).value_or(INT64_MAX) <= kTiny.trips; };
+  if (!contains(*function.body, is_tiny)) return;
+  ir::Simplifier builder(function);
+  Unroller(builder, kTiny).run();
 }
 
 }  // namespace lanewise::passes::cpu

@@ -8,4 +8,8 @@ namespace lanewise::passes::cpu {
 /// become constants, which lets LLVM keep those arrays in registers.
 void unroll_short_loops(ir::Function& function);
 
+/// The same before vectorising, for a user's loops that are too short for any vector. Their indices
+/// are then constant offsets, as those of a pixel's channels or a stencil's neighbours are.
+void unroll_tiny_loops(ir::Function& function);
+
 }  // namespace lanewise::passes::cpu

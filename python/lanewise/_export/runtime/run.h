@@ -54,7 +54,8 @@ static inline lanewise_status run_stage(lanewise_context* context, int threads, 
   if (choice.variant == kFallback) return run_stage(context, threads, stage->fallback, words);
   const Variant* variant = &stage->variants[choice.variant];
   Run run = {context, stage, variant, words, 0, 0};
-  const RtGrid grid = {words, stage->axis_order, variant->granule, variant->width};
+  const RtGrid grid = {words, stage->axis_order, variant->granule, variant->width,
+                       stage->by_columns};
   RtLaunch launch = {grid, stage->traits, &run.stop, run_box, &run, NULL, NULL};
   if (context != NULL) {
     launch.parallel_for = context->parallel_for;

@@ -20,14 +20,14 @@ class Atomic {
   Atomic(Builder& build, const Target& target, const Op& op)
       : build_(build), target_(target), op_(op) {}
 
-  /// One CPU thread runs a whole program, so nothing comes between this load and store.
-  Values on_array() {
+  /// No other CPU thread touches the element, so nothing comes between this load and store.
+  Values plainly() {
     Value* old = build_.load(op_.buffer(), op_.index(), op_.mask(), op_.value());
     build_.store(op_.buffer(), op_.index(), updated(old), op_.mask());
     return results(old);
   }
 
-  Values on_tensor() {
+  Values atomically() {
     return build_.branch(
         op_.mask(), [&] { return unmasked(); }, [&] { return results(op_.value()); });
   }
@@ -100,8 +100,8 @@ class Atomic {
 Values legal_atomic(Builder& build, const Target& target, const Op& op) {
   ensure(!op.value()->type.is_vector(), "legalize takes reductions of one lane");
   Atomic atomic(build, target, op);
-  return build.function.parameter_of(op.buffer()) != nullptr ? atomic.on_tensor()
-                                                             : atomic.on_array();
+  return build.function.parameter_of(op.buffer()) != nullptr && !op.is_owned() ? atomic.atomically()
+                                                             : atomic.plainly();
 }
 
 }  // namespace lanewise::passes::cpu::legalizer

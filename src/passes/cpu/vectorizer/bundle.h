@@ -66,6 +66,9 @@ class BundleBuilder {
   /// For an op whose result has the type of its last operand.
   Bundle apply(ir::Opcode opcode, const std::vector<Bundle>& operands);
 
+  /// The narrowest integer that holds the range and is worth using with this many lanes, if any.
+  std::optional<ir::Scalar> narrowest(analysis::Interval range) const;
+
   /// Of a bundle of bools.
   ir::Value* any(const Bundle& mask);
   ir::Value* all(const Bundle& mask);
@@ -86,6 +89,8 @@ class BundleBuilder {
                        const OperandRanges& ranges);
   ir::Value* compute(ir::Opcode opcode, ir::Type type, ir::Values operands,
                      const OperandRanges& ranges);
+  ir::Value* compute_in_short_lanes(ir::Opcode opcode, ir::Type type, ir::Values operands,
+                                    const OperandRanges& ranges);
   std::optional<Piece> keep_affine(ir::Opcode opcode, const Piece& a, const Piece& b);
   std::optional<Piece> split_at_alignment(ir::Opcode opcode, const Piece& a, std::int64_t constant);
   std::optional<Piece> make_table(const Piece& source, analysis::Interval range);

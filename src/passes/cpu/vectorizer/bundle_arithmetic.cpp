@@ -76,8 +76,41 @@ Piece BundleBuilder::apply_to_piece(Opcode opcode, Scalar result, const Bundle& 
   return all_same ? Piece{computed} : of_vector(computed);
 }
 
+std::optional<Scalar> BundleBuilder::narrowest(Interval range) const {
+  for (int bytes = std::min(target_.vector_bytes / shape.lanes, 4); bytes <= 4; bytes *= 2) {
+    for (const bool with_sign : {true, false}) {
+      const Scalar scalar = integer_of_size(bytes, with_sign);
+      if (range.within(Interval::of(scalar)) && (with_sign || bytes < 4)) return scalar;
+    }
+  }
+  return std::nullopt;
+}
+
+/// In 8 or 16 bits, or null if the op needs more.
+Value* BundleBuilder::compute_in_short_lanes(Opcode opcode, Type type, Values operands,
+                                             const OperandRanges& ranges) {
+  const Scalar wide = operands.back()->type.scalar;
+  const bool compares = info(opcode).form == Form::Compare;
+  const bool wraps = opcode == Add || opcode == Sub || opcode == Mul || opcode == And ||
+                     opcode == Or || opcode == Xor || opcode == Select;
+  if (shape.lanes <= target_.lanes() || !type.is_vector() || !is_integer(wide) ||
+      wide == Scalar::UInt64 || !(wraps || compares || opcode == Min || opcode == Max || opcode == Shr)) {
+    return nullptr;
+  }
+  Interval range = compares ? Interval::nothing() : ranges.result;
+  for (std::size_t at = 0; !wraps && at < operands.size(); ++at) range = range.hull(ranges.operands.at(at));
+  const std::optional<Scalar> working = narrowest(range);
+  if (!working || byte_size(*working) >= std::min(byte_size(wide), 4)) return nullptr;
+  for (Value*& operand : operands) {
+    if (operand->type.scalar == wide) operand = build_.cast(operand, *working);
+  }
+  Value* result = build_.make(opcode, compares ? type : type.with(*working), std::move(operands));
+  return build_.cast(result, type.scalar);
+}
+
 Value* BundleBuilder::compute(Opcode opcode, Type type, Values operands,
                               const OperandRanges& ranges) {
+  if (Value* result = compute_in_short_lanes(opcode, type, operands, ranges)) return result;
   const bool narrow = (type.is_vector() || has(opcode, kDivides)) &&
                       fits_narrow_lanes(opcode, type, operands, ranges);
   // Unsigned division needs no correction for signs.

@@ -4,6 +4,7 @@
 
 #include "analysis/edge_tests.h"
 #include "ir/constant.h"
+#include "analysis/affine.h"
 
 namespace lanewise::passes::cpu::vectorizer {
 
@@ -15,22 +16,63 @@ namespace {
 constexpr double kProgramsInATask = 1024;
 constexpr double kUnknownForTrips = 256;
 constexpr double kWhileTrips = 16;
+/// As of a sparse matrix's row, a node's edges or a cell's particles.
+constexpr double kStoredTrips = 24;
+constexpr int kDeepestBound = 6;
 /// Four cycles of latency, in which two instructions a cycle could have run.
 constexpr double kCarriedFloatCost = 8;
 /// For each lane. It includes the cache lines that a gather keeps in play.
-constexpr double kGatherCost = 2;
+constexpr double kGatherCost = 3;
 /// A loop with a long step finds each iteration's data in another cache line.
 constexpr std::int64_t kElementsInACacheLine = 16;
 constexpr double kNewCacheLineCost = 4;
 /// Scalar integer work mostly disappears into addressing modes and idle ports.
 constexpr double kScalarIntegerShare = 0.25;
 
+/// Launches whose speed rests on their additions mostly have one.
+bool asks_for_owner(const Value* condition) {
+  const Op* test = made_by(condition, Lt);
+  return test != nullptr && made_by(test->operands[1], TaskOwners) != nullptr;
+}
+
+bool comes_from_memory(const Value* value, int depth = 0) {
+  const Op* op = value->producer;
+  if (op == nullptr || depth == kDeepestBound) return false;
+  return op->is(Load) || std::ranges::any_of(op->operands, [&](const Value* operand) {
+           return comes_from_memory(operand, depth + 1);
+         });
+}
+
+/// The value and, through clamps of that kind, the values that it does not pass.
+Values unclamped(Value* value, Opcode clamp) {
+  const Op* op = made_by(value, clamp);
+  return op != nullptr ? op->operands : Values{value};
+}
+
 }  // namespace
+
+std::optional<double> short_trips(const Op& loop) {
+  if (!loop.is(For) || loop.loop_kind() != LoopKind::Sequential) return std::nullopt;
+  const std::int64_t step = constant_integer(loop.step()).value_or(0);
+  if (step <= 0) return std::nullopt;
+  analysis::AffineValues values;
+  for (const Value* start : unclamped(loop.start(), Max)) {
+    for (const Value* stop : unclamped(loop.stop(), Min)) {
+      const analysis::Affine length = values.of(stop) - values.of(start);
+      if (length.terms.empty() && !start->is_constant) {
+        return std::max<double>(static_cast<double>(range_length(0, length.constant, step)), 1);
+      }
+    }
+  }
+  if (comes_from_memory(loop.start()) && comes_from_memory(loop.stop())) return kStoredTrips;
+  return std::nullopt;
+}
 
 double expected_trips(const Op& loop, const analysis::Facts& facts) {
   if (loop.is(While)) return kWhileTrips;
   if (loop.loop_kind() == LoopKind::Programs) return kProgramsInATask;
   if (const auto exact = constant_trip_count(loop)) return static_cast<double>(*exact);
+  if (const auto trips = short_trips(loop)) return std::min(*trips, kUnknownForTrips);
   const analysis::Interval start = facts.range(loop.start());
   const analysis::Interval stop = facts.range(loop.stop());
   const std::int64_t step = facts.range(loop.step()).low;
@@ -40,6 +82,7 @@ double expected_trips(const Op& loop, const analysis::Facts& facts) {
 }
 
 double CostModel::registers(Type type) const {
+  if (type.scalar == Scalar::Bool && type.lanes > target_.lanes()) return 1;
   const int bytes = type.scalar == Scalar::Bool ? 4 : byte_size(type.scalar);
   return std::max(1, type.lanes * bytes / target_.vector_bytes);
 }
@@ -47,7 +90,7 @@ double CostModel::registers(Type type) const {
 double CostModel::of_access(const Op& op) const {
   const Type type = op.value()->type;
   if (op.has(kAtomic | kReduces))
-    return op.buffer()->producer != nullptr ? 3 : info(op.opcode).cost;
+    return op.buffer()->producer != nullptr || op.is_owned() ? 3 : info(op.opcode).cost;
   if (op.index()->type.is_vector()) return kGatherCost * type.lanes;
   const bool emulated = op.mask()->type.is_vector() && !target_.can_mask(byte_size(type.scalar));
   return registers(type) + (emulated ? 2 : 0);
@@ -55,7 +98,7 @@ double CostModel::of_access(const Op& op) const {
 
 double CostModel::of(const Op& op) const {
   if (op.is_loop()) return loop_cost_(op);
-  if (op.is(If) && analysis::is_range_test(op.operands[0])) return 1 + of(*op.regions[0]);
+  if (op.is(If) && (analysis::is_range_test(op.operands[0]) || asks_for_owner(op.operands[0]))) return 1 + of(*op.regions[0]);
   if (op.is(If)) return 1 + of(*op.regions[0]) + of(*op.regions[1]);
   if (op.form() == Form::Access) return of_access(op);
   const double cost = info(op.opcode).cost;

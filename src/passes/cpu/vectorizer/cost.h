@@ -11,6 +11,9 @@ namespace lanewise::passes::cpu::vectorizer {
 /// A guess at how often a loop goes round.
 double expected_trips(const ir::Op& loop, const analysis::Facts& facts);
 
+/// The same where the form of its bounds tells: they lie a constant apart, or come from memory.
+std::optional<double> short_trips(const ir::Op& loop);
+
 /// Rough instruction counts. They only have to rank the ways of running one loop.
 class CostModel {
  public:

@@ -29,6 +29,8 @@ constexpr std::int64_t kEnoughThreads = 8;
 /// Enough vectors in flight to hide the latency of arithmetic.
 constexpr int kUsualPieces = 4;
 constexpr int kMostPieces = 16;
+/// Rows are seldom so long that a wider bundle of bytes would leave only a short tail.
+constexpr int kWidestNarrowBundle = 128;
 /// Eight cache lines. Shorter runs with gaps between them do not keep a prefetcher going.
 constexpr int kPrefetchedRunBytes = 512;
 constexpr std::int64_t kMaxStep = std::int64_t{1} << 24;
@@ -65,6 +67,20 @@ std::int64_t private_bytes(const Op& loop) {
   return bytes;
 }
 
+/// Of the elements that lanes move, in a loop whose lanes hold no floats and carry no totals.
+int narrowest_bytes(const Op& loop, const analysis::Uniformity& uniformity) {
+  int bytes = 4;
+  const bool needs_words = !loop.results.empty() || contains(loop, [&](const Op& op) {
+    if (op.form() == Form::Access && uniformity.varies(op.index())) {
+      bytes = std::min(bytes, byte_size(op.value()->type.scalar));
+    }
+    return op.has(kAtomic | kReduces) || std::ranges::any_of(op.results, [&](const Value* result) {
+      return is_float(result->type.scalar) && uniformity.varies(result);
+    });
+  });
+  return needs_words ? 4 : bytes;
+}
+
 bool is_kind(const Op& op, LoopKind kind) {
   return op.is(For) && op.loop_kind() == kind;
 }
@@ -82,14 +98,22 @@ const LoopPlan& Planner::plan(const Op& loop) {
 }
 
 std::string Planner::find_obstacle(const Op& loop, VectorForm& form,
-                                   std::int64_t& safe_width) const {
+                                   std::int64_t& safe_width) {
   if (loop.is(While)) return "it ends on a condition";
   const Region& body = loop.body();
   const auto has_own_lanes = [](const Op& op) {
-    return is_kind(op, LoopKind::Programs) || is_kind(op, LoopKind::SimdGroups) ||
-           (is_kind(op, LoopKind::Threads) && constant_trip_count(op) >= kEnoughThreads);
+    return is_kind(op, LoopKind::Programs) || is_kind(op, LoopKind::SimdGroups);
   };
-  if (contains(body, has_own_lanes)) return "each has threads enough of its own";
+  const auto has_threads = [](const Op& op) {
+    return is_kind(op, LoopKind::Threads) && constant_trip_count(op) >= kEnoughThreads;
+  };
+  // Threads that trade places in shared memory gather, where whole programs side by side do not.
+  const auto trades = [&](const Op& op) {
+    const auto stores = [](const Op& each) { return each.is(Store) && each.buffer()->producer != nullptr; };
+    return has_threads(op) && contains(op, stores) && (plan(op).gathers || !plan(op).form);
+  };
+  if (contains(body, has_own_lanes) ||
+      (contains(body, has_threads) && !(is_kind(loop, LoopKind::Programs) && contains(body, trades)))) return "each has threads enough of its own";
   if (!facts_.range(loop.step()).within({-kMaxStep, kMaxStep}) || !loop.step()->is_constant ||
       is_false(loop.step())) {
     return "its step is not a small constant";
@@ -157,17 +181,16 @@ int Planner::most_pieces(const Op& loop, const analysis::Uniformity& uniformity,
 Planner::Trial Planner::try_form(const Op& loop, const analysis::Uniformity& uniformity,
                                  const VectorForm& form, double trips) {
   Remarks remarks;
-  std::unordered_map<const Op*, const Op*> origins;
-  const Widening widening{target_, facts_, uses_, uniformity, remarks, origins};
+  std::unordered_map<const Op*, LoopRuns> runs;
+  const Widening widening{target_, facts_, uses_, uniformity, remarks, runs};
   Region* scratch = trial_builder_.region = function_.new_region(nullptr, nullptr);
   const auto unchanged = [](Value* value) { return value; };
   const Op& sample = VectorLoop(trial_builder_, widening, loop, form, unchanged).build_sample();
   remove_dead_code(function_, *scratch);
 
   const CostModel model(target_, [&](const Op& inner) {
-    const auto origin = origins.find(&inner);
-    const Op* like = origin != origins.end() ? origin->second : &inner;
-    return (like != nullptr ? expected_trips(*like, facts_) : 1) * model.iteration(inner);
+    const auto known = runs.find(&inner);
+    return (known != runs.end() ? known->second.trips : expected_trips(inner, facts_)) * model.iteration(inner);
   });
   const BundleShape shape = form.shape;
   const double bundle = model.iteration(sample);
@@ -176,13 +199,15 @@ Planner::Trial Planner::try_form(const Op& loop, const analysis::Uniformity& uni
   const double rest = std::ceil((segment - whole * shape.width()) / shape.lanes);
   const double masked_vector = kMaskedShare * bundle / shape.pieces;
   const double per_segment = whole * bundle + rest * masked_vector + segment_cost(form.quotients);
-  const auto is_gather = [](const Op& op) {
-    return op.form() == Form::Access && op.index()->type.is_vector();
+  const std::function<bool(const Op*)> gathers = [&](const Op* op) {
+    if (op->form() == Form::Access) return op->index()->type.is_vector();
+    return !(runs.contains(op) && runs.at(op).is_aside) &&
+           std::ranges::any_of(op->regions, [&](const Region* each) { return std::ranges::any_of(each->ops, gathers); });
   };
   const auto is_look_up = [](const Op& op) { return op.is(Permute); };
   return {per_segment * trips / std::max(segment, 1.0) +
               kLaneReductionCost * static_cast<double>(form.reductions.size()),
-          contains(sample, is_gather), contains(sample, is_look_up), masked_vector};
+          gathers(&sample), contains(sample, is_look_up), masked_vector};
 }
 
 /// Programs that each walk a row gather in every step, which only pays if there are several.
@@ -210,14 +235,14 @@ void Planner::try_shapes(const Op& loop, VectorForm form, std::int64_t safe_widt
 
   // Gives whether the form still gathers, and so leaves something to gain.
   const auto consider = [&](int lanes) {
-    const double trips = static_cast<double>(constant_trip_count(loop).value_or(INT32_MAX));
+    const double trips = short_trips(loop).value_or(static_cast<double>(constant_trip_count(loop).value_or(INT32_MAX)));
     const double length = std::min(trips, expected_segment(form.quotients));
     while (lanes > kFewestLanes && (lanes >= 2 * length || lanes > safe_width ||
                                     lanes * private_bytes(loop) > kPrivateBytesAllowed)) {
       lanes /= 2;
     }
     BundleShape& shape = form.shape = {lanes, most_pieces(loop, uniformity, lanes)};
-    while (shape.pieces > 1 && (shape.width() > length || shape.width() > safe_width))
+    while (shape.pieces > 1 && ((lanes > target_.lanes() && shape.width() > kWidestNarrowBundle) || shape.width() > length || shape.width() > safe_width))
       shape.pieces /= 2;
     Trial trial = try_form(loop, uniformity, form, plan.trips);
     if (trial.gathers && shape.pieces > 1) {
@@ -227,16 +252,23 @@ void Planner::try_shapes(const Op& loop, VectorForm form, std::int64_t safe_widt
     if (trial.cost < plan.cost) {
       plan.cost = trial.cost;
       plan.form = form;
+      plan.gathers = trial.gathers;
       plan.fewest_programs = fewest_programs(loop, trial, lanes);
     }
     return trial.gathers;
   };
-  if (!consider(target_.lanes())) return;
+  const auto consider_wider = [&] {
+    const int bytes = narrowest_bytes(loop, uniformity);
+    for (int lanes = 2 * target_.lanes(); lanes * bytes <= target_.vector_bytes; lanes *= 2) {
+      if (consider(lanes)) return;
+    }
+  };
+  if (!consider(target_.lanes())) return consider_wider();
   // Narrower vectors may fit a row that wide ones straddle.
   while (form.shape.lanes > kFewestLanes && consider(form.shape.lanes / 2)) {
   }
   form.quotients = find_quotients(loop, facts_);
-  if (!form.quotients.empty()) consider(target_.lanes());
+  if (!form.quotients.empty() && !consider(target_.lanes())) consider_wider();
 }
 
 void Planner::try_uniform_factors(const Op& loop, LoopPlan& plan) {

@@ -17,6 +17,7 @@ struct LoopPlan {
   std::string obstacle;            ///< Why it stays scalar.
   double trips = 0;
   double cost = 0;
+  bool gathers = false;
   /// A grid of fewer programs than this is quicker without the vector form.
   std::int64_t fewest_programs = 0;
 };
@@ -40,7 +41,7 @@ class Planner {
   };
 
   LoopPlan make_plan(const ir::Op& loop);
-  std::string find_obstacle(const ir::Op& loop, VectorForm& form, std::int64_t& safe_width) const;
+  std::string find_obstacle(const ir::Op& loop, VectorForm& form, std::int64_t& safe_width);
   int most_pieces(const ir::Op& loop, const analysis::Uniformity& uniformity, int lanes) const;
   void try_shapes(const ir::Op& loop, VectorForm form, std::int64_t safe_width, LoopPlan& plan);
   void try_uniform_factors(const ir::Op& loop, LoopPlan& plan);

@@ -63,7 +63,7 @@ class Vectorizer : public Rewriter {
  private:
   void rewrite(const Op& op) override {
     if (op.is_loop()) return rewrite_loop(op);
-    if (op.is(Stride) && facts_.range(op.result()).is_exact()) {
+    if ((op.is(Stride) || op.is(Extent)) && facts_.range(op.result()).is_exact()) {
       return bind(op.result(), build.integer(facts_.range(op.result()).low));
     }
     if (op.form() == Form::Access && !build.function.name_of(op.buffer()).empty()) {
@@ -126,13 +126,13 @@ class Vectorizer : public Rewriter {
     const std::string subject =
         axis != nullptr ? concat("from here, vectorised across ", axis) : "the loop is vectorised";
     remark(RemarkKind::Vectorized, loop, concat(subject, ": ", shape.width(), " lanes", parts));
-    if (const std::optional<TaskAxis> over = task_axis(loop)) {
+    if (const std::optional<TaskAxis> over = task_axis(loop); over && loop.loop_kind() == LoopKind::Programs) {
       context_.granule = shape.lanes / std::gcd(shape.lanes, over->threads);
       context_.width = shape.width() / std::gcd(shape.width(), over->threads);
     }
     const auto uniformity = analysis::Uniformity::among_iterations(loop);
-    std::unordered_map<const Op*, const Op*> origins;
-    const Widening widening{context_.target, facts_, uses_, uniformity, context_.remarks, origins};
+    std::unordered_map<const Op*, LoopRuns> runs;
+    const Widening widening{context_.target, facts_, uses_, uniformity, context_.remarks, runs};
     const auto outer = [&](Value* value) { return lookup(value); };
     bind(loop.results, VectorLoop(build, widening, loop, *plan.form, outer).build_whole());
   }

@@ -17,6 +17,7 @@ using enum Opcode;
 namespace {
 
 constexpr std::size_t kMaxScalarLoads = 4;
+constexpr std::int64_t kMostTableVectors = 4;
 constexpr int kDeepestIndex = 12;
 
 std::set<std::int64_t> distinct(const Numbers& offsets) {
@@ -108,9 +109,11 @@ Value* Widener::lanes_are_consecutive(Value* indices, Value* lanes) {
 }
 
 void Widener::widen_access(const Op& op) {
+  if (load_from_stage(op)) return;
   const Bundle index = element_index(op);
   const Mask lanes = narrowed(get(op.mask()));
   if (op.has(kAtomic | kReduces)) {
+    if (reduce_plainly(op, index, lanes)) return remark(op, "contiguous");
     const bool is_combined = combine_atomic(op, index, lanes);
     remark(op, is_combined ? "done once for all lanes" : "done lane by lane");
     if (!is_combined) run_lane_by_lane(std::array{&op});
@@ -217,6 +220,10 @@ Piece Widener::load_piece(const Op& op, const Piece& index, const Piece& lanes,
       return or_other(merged);
     }
   }
+  if (Value* found = look_up(op, index)) {
+    remark(op, "a look-up in registers");
+    return or_other(found);
+  }
   const bool may_be_whole =
       !private_arrays_.contains(op.buffer()) && may_be_consecutive(op.index());
   remark(op, may_be_whole ? "contiguous where the indices turn out so, and otherwise gathered"
@@ -277,6 +284,50 @@ void Widener::store_piece(const Op& op, const Piece& index, const Piece& lanes,
     build.store(buffer, at(windows->starts[window]),
                 build.shuffle(vector, vector, windows->lanes_of(window, 0)), wanted);
   }
+}
+
+/// A load from the first few elements of a tensor, as permutations of them. Null for any other.
+Value* Widener::look_up(const Op& op, const Piece& index) {
+  const Target& target = widening_.target;
+  const Parameter* tensor = build.function.parameter_of(op.buffer());
+  const Scalar element = op.result()->type.scalar;
+  const int lanes = bundles.shape.lanes;
+  const analysis::Interval range = facts_.range(op.index());
+  if (!target.has_permute || lanes != target.lanes() || tensor == nullptr || tensor->strided ||
+      byte_size(element) > 4 || element == Scalar::Bool || is_half(element) || range.is_empty() ||
+      !range.within({0, kMostTableVectors * lanes - 1})) {
+    return nullptr;
+  }
+  Value* buffer = lookup(op.buffer());
+  Value* chooser = build.cast(bundles.vector(index), Scalar::Int32);
+  Value* size = build.cast(build.min(build.size(buffer), build.integer(range.high + 1)), Scalar::Int32);
+  Value* found = nullptr;
+  for (std::int64_t first = 0; first <= range.high; first += lanes) {
+    Value* start = build.integer(chooser->type, first);
+    Value* exists = build.less(build.add(build.make(Iota, chooser->type), start), build.splat(size, lanes));
+    Value* table = build.load(buffer, build.integer(first), exists, build.zero(Type::of(element, lanes)));
+    if (byte_size(element) < 4) table = build.cast(table, Scalar::Int32);
+    Value* part = build.make(Permute, table->type, {table, chooser});
+    found = found == nullptr ? part : build.select(build.less(chooser, start), found, part);
+  }
+  return build.cast(found, element);
+}
+
+/// Consecutive elements that no other CPU thread touches take a load and a store.
+bool Widener::reduce_plainly(const Op& op, const Bundle& index, const Mask& lanes) {
+  if (!op.is_owned() || is_half(op.value()->type.scalar) ||
+      !std::ranges::all_of(index, &Piece::is_contiguous)) {
+    return false;
+  }
+  Value* buffer = lookup(op.buffer());
+  const Values values = bundles.vectors(get(op.value()));
+  for (std::size_t at = 0; at < index.size(); ++at) {
+    Value* place = build.add(index[at].value, build.integer(index[at].offsets[0]));
+    Value* running = lanes.lanes[at].value;
+    Value* old = build.load(buffer, place, running, build.zero(values[at]->type));
+    build.store(buffer, place, build.apply(combiner(op.opcode), {old, values[at]}), running);
+  }
+  return true;
 }
 
 /// When all lanes aim at one element and none wants its old value, one atomic does for all.

@@ -6,6 +6,8 @@
 #include "ir/constant.h"
 #include "passes/common/trip_count.h"
 #include "passes/cpu/vectorizer/widener.h"
+#include "passes/cpu/vectorizer/cost.h"
+#include "passes/cpu/loop_over_programs.h"
 
 namespace lanewise::passes::cpu::vectorizer {
 
@@ -18,6 +20,8 @@ namespace {
 /// Keeps the distances between lanes within 32 bits.
 constexpr std::int64_t kSteepestLimit = 1 << 16;
 
+/// How many times as long as the usual lane the slowest one of a bundle loops.
+constexpr double kSlowestLane = 2;
 /// Below this many instructions, running a region with no lane costs less than testing for one.
 constexpr int kUnguardedCost = 12;
 
@@ -42,8 +46,9 @@ bool is_matrix(const Bundle& bundle) {
 Values Widener::pack(const Bundles& values, const Layout& varies) {
   Values packed;
   for (std::size_t at = 0; at < values.size(); ++at) {
-    if (varies[at]) {
-      for (const Piece& piece : values[at]) packed.push_back(bundles.vector(piece));
+    if (const auto [is_varying, narrow] = varies[at]; is_varying) {
+      for (const Piece& piece : values[at])
+        packed.push_back(build.cast(bundles.vector(piece), narrow.value_or(piece.scalar())));
     } else {
       ensure(is_matrix(values[at]) || uniform_value(values[at]) != nullptr,
              "a uniform value varies");
@@ -55,10 +60,11 @@ Values Widener::pack(const Bundles& values, const Layout& varies) {
 
 Widener::Bundles Widener::unpack(std::span<Value* const> packed, const Layout& varies) {
   Bundles values;
-  for (const bool is_varying : varies) {
+  for (const auto [is_varying, narrow] : varies) {
     const std::size_t count = is_varying ? bundles.shape.pieces : 1;
     values.push_back(is_varying ? BundleBuilder::of_vectors(packed.first(count))
                                 : bundles.uniform(packed[0]));
+    if (is_varying && narrow) values.back() = bundles.apply(Cast, Scalar::Int64, {values.back()});
     packed = packed.subspan(count);
   }
   return values;
@@ -66,8 +72,11 @@ Widener::Bundles Widener::unpack(std::span<Value* const> packed, const Layout& v
 
 Widener::Layout Widener::carried_layout(const Op& loop) const {
   Layout varies;
-  for (const Value* carried : loop.body().carried())
-    varies.push_back(widening_.uniformity.varies(carried));
+  for (std::size_t at = 0; at < loop.results.size(); ++at) {
+    const Value* result = loop.results[at];
+    varies.push_back({widening_.uniformity.varies(loop.body().carried()[at]),
+                      result->type == kInt ? bundles.narrowest(facts_.range(result)) : std::nullopt});
+  }
   return varies;
 }
 
@@ -92,7 +101,7 @@ Widener::Bundles Widener::choose(Value* condition, const std::function<Bundles()
   for (std::size_t at = 0; at < yields[0].size(); ++at) {
     const bool same =
         uniform_value(yields[0][at]) != nullptr && uniform_value(yields[1][at]) != nullptr;
-    varies.push_back(!same && !is_matrix(yields[0][at]));
+    varies.push_back({!same && !is_matrix(yields[0][at])});
   }
   for (const std::size_t side : {0, 1}) {
     build.region = branch->regions[side];
@@ -134,8 +143,8 @@ void Widener::widen_if(const Op& op) {
 }
 
 /// Iterations that every running lane takes. `index` gives the old index from the new.
-Widener::Bundles Widener::run_together(const Op& loop, const Values& bounds,
-                                       const std::function<Bundle(Value*)>& index) {
+Widener::Bundles Widener::run_together(const Op& loop, const Values& bounds, const Bundles& initial,
+                                       const std::function<Bundle(Value*)>& index, double trips) {
   const Layout varies = carried_layout(loop);
   const auto body = [&](Value* position, const Values& carried) {
     set(loop.body().arguments[0], index(position));
@@ -143,15 +152,16 @@ Widener::Bundles Widener::run_together(const Op& loop, const Values& bounds,
     return pack(widen_under(mask, loop.body()), varies);
   };
   const Values results =
-      build.for_loop(bounds[0], bounds[1], bounds[2], pack(get(loop.initial()), varies), body);
-  widening_.loop_origins[build.region->ops.back()] = &loop;
+      build.for_loop(bounds[0], bounds[1], bounds[2], pack(initial, varies), body,
+ task_axis(loop) ? loop.loop_kind() : LoopKind::Sequential);
+  widening_.loop_runs[build.region->ops.back()] = {trips};
   return unpack(results, varies);
 }
 
 /// Iterations that lanes leave one by one. A lane that has left goes on computing garbage, which is
 /// cheaper than holding it still; the loop's own results are kept apart, as each lane last had
 /// them.
-Widener::Bundles Widener::run_apart(const Op& loop, const Op* origin, Bundles initial,
+Widener::Bundles Widener::run_apart(const Op& loop, double trips, Bundles initial,
                                     const Layout& varies,
                                     const std::function<Bundle(const Bundles&)>& test,
                                     const std::function<Bundles(const Bundles&)>& body) {
@@ -160,10 +170,10 @@ Widener::Bundles Widener::run_apart(const Op& loop, const Op* origin, Bundles in
   Layout layout = varies;
   const Bundle entering = narrowed(test(initial)).lanes;
   for (std::size_t at = 0; at < count; ++at) {
-    layout.push_back(!is_matrix(initial[at]));
+    layout.push_back({!is_matrix(initial[at]), varies[at].narrow});
     initial.push_back(Bundle(initial[at]));
   }
-  layout.push_back(true);
+  layout.push_back({true});
   initial.push_back(entering);
 
   const auto goes_on = [&](const Values& carried) {
@@ -183,7 +193,7 @@ Widener::Bundles Widener::run_apart(const Op& loop, const Op* origin, Bundles in
     return pack(state, layout);
   };
   const Values results = build.while_loop(pack(initial, layout), goes_on, iterate);
-  widening_.loop_origins[build.region->ops.back()] = origin;
+  widening_.loop_runs[build.region->ops.back()] = {trips};
   const Bundles state = unpack(results, layout);
   return {state.begin() + static_cast<std::ptrdiff_t>(working), state.end() - 1};
 }
@@ -197,10 +207,10 @@ void Widener::widen_while(const Op& op) {
   const auto test = [&](const Bundles& carried) { return run(*op.regions[0], carried)[0]; };
   const auto body = [&](const Bundles& carried) { return run(op.body(), carried); };
   if (widening_.uniformity.varies(op.regions[0]->yields[0])) {
-    return set(op.results, run_apart(op, &op, get(op.operands), varies, test, body));
+    return set(op.results, run_apart(op, kSlowestLane * expected_trips(op, facts_), get(op.operands), varies, test, body));
   }
   const auto agreed_test = [&](const Values& carried) {
-    return pack({test(unpack(carried, varies))}, {false})[0];
+    return pack({test(unpack(carried, varies))}, {{false}})[0];
   };
   const auto agreed_body = [&](const Values& carried) {
     return pack(body(unpack(carried, varies)), varies);
@@ -211,6 +221,7 @@ void Widener::widen_while(const Op& op) {
 
 /// At most the least value of a running lane.
 Value* Widener::least_lane(const Bundle& bundle) {
+  if (Value* same = uniform_value(bundle)) return same;
   std::int64_t step = 0;
   if (Value* base = bundles.ramp_base(bundle, step)) {
     return build.add(base,
@@ -245,9 +256,9 @@ void Widener::widen_for(const Op& op) {
   const Bundle step = get(op.step());
   Value* shared_step = uniform_value(step);
   if (uniform_value(start) != nullptr && uniform_value(stop) != nullptr && shared_step != nullptr) {
-    const auto index = [&](Value* position) { return bundles.uniform(position); };
-    return set(op.results, run_together(op, {start[0].value, stop[0].value, shared_step}, index));
+    return set(op.results, run_uniform_loop(op));
   }
+  const double trips = expected_trips(op, facts_);
 
   // Otherwise one counter serves all lanes, and each lane has its own limit for it.
   const std::array ranges{facts_.range(op.start()), facts_.range(op.stop()),
@@ -267,7 +278,7 @@ void Widener::widen_for(const Op& op) {
     const std::int64_t fewest = range_length(ranges[0].high, ranges[1].low, ranges[2].low);
     if (fewest == range_length(ranges[0].low, ranges[1].high, ranges[2].low)) {
       return set(op.results,
-                 run_together(op, {zero, build.integer(fewest * ranges[2].low), advance}, index));
+                 run_together(op, {zero, build.integer(fewest * ranges[2].low), advance}, get(op.initial()), index, trips));
     }
   }
   Bundle limit = bundles.apply(Sub, {stop, start});
@@ -283,7 +294,7 @@ void Widener::widen_for(const Op& op) {
       counts_distance && !contains(op.body(), [](const Op& inner) { return inner.is_loop(); });
   if (starts_together) {
     Value* common = least_lane(limit);
-    state = run_together(op, {zero, common, advance}, index);
+    state = run_together(op, {zero, common, advance}, state, index, trips);
     reached = build.mul(trip_count(build, zero, common, advance), advance);
     // As in `range(thread, n, threads)`, lanes within a step of each other differ by one iteration.
     std::int64_t slope = 0;
@@ -296,7 +307,7 @@ void Widener::widen_for(const Op& op) {
   }
   state.push_back(bundles.uniform(reached));
   Layout varies = carried_layout(op);
-  varies.push_back(false);
+  varies.push_back({false});
 
   // The counter passes the greatest limit by less than a step.
   const Interval limits = result_interval(Sub, Scalar::Int64, ranges[1], ranges[0]);
@@ -314,7 +325,9 @@ void Widener::widen_for(const Op& op) {
     next.push_back(bundles.uniform(build.add(counter, advance)));
     return next;
   };
-  set(op.results, run_apart(op, starts_together ? nullptr : &op, state, varies, test, body));
+  // Lanes whose limits are a ramp end close together.
+  const double slowest = limit[0].is_affine() ? trips + 1 : kSlowestLane * trips;
+  set(op.results, run_apart(op, starts_together ? slowest - trips : slowest, state, varies, test, body));
 }
 
 }  // namespace lanewise::passes::cpu::vectorizer

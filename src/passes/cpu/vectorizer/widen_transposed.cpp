@@ -16,8 +16,6 @@ using enum Opcode;
 
 namespace {
 
-/// Shuffles within this many lanes are cheap on every target.
-constexpr int kQuad = 4;
 constexpr std::ptrdiff_t kOpsAroundQuad = 128;
 
 /// The later ones would give the same if they stood in the place of `load`.
@@ -37,14 +35,6 @@ std::optional<std::int64_t> find_quad(const std::set<std::int64_t>& distances) {
     if (count == kQuad) return first;
   }
   return std::nullopt;
-}
-
-bool needs_gather(const Piece& index) {
-  if (index.is_same()) return false;
-  if (!index.is_affine()) return true;
-  const auto apart = [](std::int64_t a, std::int64_t b) { return std::abs(a - b) > kQuad; };
-  return std::ranges::equal(std::span(index.offsets).subspan(1),
-                            std::span(index.offsets).first(index.offsets.size() - 1), apart);
 }
 
 Value* join(Builder& build, std::span<Value* const> parts) {
@@ -78,6 +68,37 @@ std::array<Value*, kQuad> transpose(Builder& build, const std::array<Value*, kQu
 
 }  // namespace
 
+bool needs_gather(const Piece& index) {
+  if (index.is_same()) return false;
+  if (!index.is_affine()) return true;
+  const auto apart = [](std::int64_t a, std::int64_t b) { return std::abs(a - b) > kQuad; };
+  return std::ranges::equal(std::span(index.offsets).subspan(1),
+                            std::span(index.offsets).first(index.offsets.size() - 1), apart);
+}
+
+Values Widener::lanes_of(const Piece& piece) {
+  Values lanes;
+  for (int lane = 0; lane < bundles.shape.lanes; ++lane) {
+    lanes.push_back(piece.offsets.empty() ? build.extract(bundles.vector(piece), build.integer(lane))
+                                          : build.add(piece.value, build.integer(piece.offsets[lane])));
+  }
+  return lanes;
+}
+
+/// For each of four neighbours from `offset` on, a vector of those that follow the lanes' starts.
+std::array<Value*, kQuad> Widener::load_quads(Value* buffer, const Values& starts, Value* offset) {
+  Value* nothing = build.zero(Type::of(buffer->type.scalar, kQuad));
+  std::array<Value*, kQuad> rows{};
+  for (int row = 0; row < kQuad; ++row) {
+    Values parts;
+    for (int lane = row; lane < bundles.shape.lanes; lane += kQuad) {
+      parts.push_back(build.load(buffer, build.add(starts[lane], offset), nullptr, nothing));
+    }
+    rows.at(row) = join(build, parts);
+  }
+  return transpose(build, rows);
+}
+
 bool Widener::load_by_transposing(const Op& op) {
   if (auto early = loaded_early_.extract(&op)) {
     set(op.result(), std::move(early.mapped()));
@@ -94,22 +115,10 @@ bool Widener::load_by_transposing(const Op& op) {
   if (!first) return false;
 
   const auto [base, offset] = split_constant(op.index());
-  Value* nothing = build.zero(op.result()->type.with_lanes(kQuad));
   std::array<Bundle, kQuad> columns;
   for (const Piece& index : get(base)) {
-    std::array<Value*, kQuad> rows{};
-    for (int row = 0; row < kQuad; ++row) {
-      Values parts;
-      for (int lane = row; lane < bundles.shape.lanes; lane += kQuad) {
-        Value* start = index.is_affine()
-                           ? build.add(index.value, build.integer(index.offsets[lane]))
-                           : build.extract(bundles.vector(index), build.integer(lane));
-        Value* place = build.add(start, build.integer(offset + *first));
-        parts.push_back(build.load(lookup(op.buffer()), place, nullptr, nothing));
-      }
-      rows[row] = join(build, parts);
-    }
-    const std::array<Value*, kQuad> transposed = transpose(build, rows);
+    const std::array<Value*, kQuad> transposed =
+        load_quads(lookup(op.buffer()), lanes_of(index), build.integer(offset + *first));
     for (int column = 0; column < kQuad; ++column) columns[column].push_back({transposed[column]});
   }
   set(op.result(), columns[-*first]);

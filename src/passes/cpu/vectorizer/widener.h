@@ -13,6 +13,16 @@
 
 namespace lanewise::passes::cpu::vectorizer {
 
+struct LoopRuns {
+  double trips = 1;
+  bool is_aside = false;  ///< Whether it only prepares for another loop.
+};
+
+/// Shuffles within this many lanes are cheap on every target.
+inline constexpr int kQuad = 4;
+/// Whether the lanes lie too far apart for a few loads and shuffles.
+bool needs_gather(const Piece& index);
+
 /// What all the widenings of one loop share.
 struct Widening {
   const Target& target;
@@ -20,9 +30,7 @@ struct Widening {
   const analysis::Uses& uses;
   const analysis::Uniformity& uniformity;
   Remarks& remarks;
-  /// For each loop that widening makes, the old loop that it runs as often as. Null for one that
-  /// only finishes off the last iteration.
-  std::unordered_map<const ir::Op*, const ir::Op*>& loop_origins;
+  std::unordered_map<const ir::Op*, LoopRuns>& loop_runs;  ///< Of the loops that widening makes.
 };
 
 /// The lanes that are running.
@@ -55,7 +63,11 @@ class Widener : public ir::Rewriter {
  private:
   /// Values that pass through control flow: one scalar for each that is uniform, and otherwise one
   /// vector for each piece.
-  using Layout = std::vector<bool>;
+  struct Slot {
+    bool varies;
+    std::optional<ir::Scalar> narrow;  ///< What an Int64 that fits in it travels as.
+  };
+  using Layout = std::vector<Slot>;
   using Bundles = std::vector<Bundle>;
 
   // widener.cpp
@@ -81,9 +93,9 @@ class Widener : public ir::Rewriter {
   void widen_if(const ir::Op& op);
   void widen_for(const ir::Op& op);
   void widen_while(const ir::Op& op);
-  Bundles run_together(const ir::Op& loop, const ir::Values& bounds,
-                       const std::function<Bundle(ir::Value*)>& index);
-  Bundles run_apart(const ir::Op& loop, const ir::Op* origin, Bundles initial, const Layout& varies,
+  Bundles run_together(const ir::Op& loop, const ir::Values& bounds, const Bundles& initial,
+                       const std::function<Bundle(ir::Value*)>& index, double trips);
+  Bundles run_apart(const ir::Op& loop, double trips, Bundles initial, const Layout& varies,
                     const std::function<Bundle(const Bundles&)>& test,
                     const std::function<Bundles(const Bundles&)>& body);
   Bundles run_ragged_end(const ir::Op& loop, const Bundles& state, const Bundle& index,
@@ -100,10 +112,22 @@ class Widener : public ir::Rewriter {
   ir::Value* lanes_are_consecutive(ir::Value* indices, ir::Value* lanes);
   void widen_private_access(const ir::Op& op, const Bundle& index);
   bool combine_atomic(const ir::Op& op, const Bundle& index, const Mask& lanes);
+  bool reduce_plainly(const ir::Op& op, const Bundle& index, const Mask& lanes);
+  ir::Value* look_up(const ir::Op& op, const Piece& index);
   void remark(const ir::Op& op, std::string_view manner);
 
   // widen_transposed.cpp
   bool load_by_transposing(const ir::Op& op);
+  ir::Values lanes_of(const Piece& piece);
+  std::array<ir::Value*, kQuad> load_quads(ir::Value* buffer, const ir::Values& starts, ir::Value* offset);
+
+  // widen_staged.cpp
+  Bundles run_uniform_loop(const ir::Op& loop);
+  void stage_reused_loads(const ir::Op& outer);
+  std::vector<const ir::Op*> find_row_walks(const ir::Op& loop);
+  Bundle index_at(const ir::Op& load, const ir::Region& scope, ir::Value* position);
+  void fill_stage(const ir::Op& load, const ir::Region& scope, ir::Value* count, double trips);
+  bool load_from_stage(const ir::Op& load);
 
   // widen_edge_tests.cpp
   bool load_up_to_edge(const ir::Op& op, const Bundle& index);
@@ -138,6 +162,8 @@ class Widener : public ir::Rewriter {
   std::unordered_set<const ir::Value*> settled_;  ///< Known ahead of their ops.
   /// Loads still to come, whose values a transposition has already given.
   std::unordered_map<const ir::Op*, Bundle> loaded_early_;
+  /// Loads whose elements are in an array, with the index of their loop at its first row.
+  std::unordered_map<const ir::Op*, std::pair<ir::Value*, ir::Value*>> staged_;
   /// Stores still to come that fill a range together, each with all of them.
   std::unordered_map<const ir::Op*, std::vector<const ir::Op*>> put_off_;
 };

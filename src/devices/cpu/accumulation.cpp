@@ -1,0 +1,162 @@
+#include "devices/cpu/accumulation.h"
+
+#include <algorithm>
+#include <atomic>
+#include <bit>
+
+#include "analysis/range_graph.h"
+#include "analysis/work.h"
+#include "devices/cpu/update_registry.h"
+#include "passes/cpu/gather_reductions.h"
+
+namespace lanewise::devices::cpu {
+namespace {
+
+/// With this many updates for each element, a task's own totals pay, and they keep more digits.
+constexpr double kUpdatesForBins = 256;
+/// Beyond this many operations for each update, sharing the work matters more than the atomics.
+constexpr double kLightOperations = 200;
+/// One thread without atomics is about as quick as this many with them.
+constexpr int kAtomicSlowdown = 8;
+constexpr std::size_t kMostCopiedBytes = std::size_t{1} << 30;
+constexpr std::size_t kMostBytesKept = std::size_t{64} << 20;
+constexpr std::int64_t kElementsMergedAtOnce = 1 << 15;
+
+/// Fresh memory would cost a page fault for every thousand elements.
+thread_local std::shared_ptr<runtime::Buffer> kept_copy;
+
+/// Calls `visit` with the tensor's address as a pointer to numbers that add as its elements do.
+template <typename Visit>
+void with_elements(ir::Scalar scalar, std::int64_t address, const Visit& visit) {
+  if (scalar == ir::Scalar::Float32) return visit(std::bit_cast<float*>(address));
+  if (scalar == ir::Scalar::Float64) return visit(std::bit_cast<double*>(address));
+  if (byte_size(scalar) == 4) return visit(std::bit_cast<std::uint32_t*>(address));
+  visit(std::bit_cast<std::uint64_t*>(address));
+}
+
+template <typename Number>
+void add_into(Number* __restrict to, const Number* __restrict from, std::int64_t count) {
+  // A loop of constant length is one that every compiler vectorises.
+  constexpr int kRun = 16;
+  std::int64_t at = 0;
+  for (; at + kRun <= count; at += kRun) {
+    for (int lane = 0; lane < kRun; ++lane) to[at + lane] += from[at + lane];
+  }
+  for (; at < count; ++at) to[at] += from[at];
+}
+
+template <typename Number>
+void clear(Number* elements, std::int64_t count) {
+  constexpr int kRun = 16;
+  // Only -0.0 leaves every float as it is. The memory is rounded up to whole runs.
+  const auto nothing = static_cast<Number>(std::is_integral_v<Number> ? 0.0 : -0.0);
+  for (std::int64_t at = 0; at < count; at += kRun) std::fill_n(elements + at, kRun, nothing);
+}
+
+ir::Scalar element_of(const compile::PreparedCpuKernel& kernel, std::size_t parameter) {
+  return kernel.function().parameters[parameter].value->type.scalar;
+}
+
+std::size_t room_for(ir::Scalar scalar, std::int64_t count) {
+  return static_cast<std::size_t>((count + 15) / 16 * 16 * byte_size(scalar));
+}
+
+}  // namespace
+
+Accumulation::Accumulation(const compile::PreparedCpuKernel& kernel,
+                           std::span<const std::int64_t> words, int most_threads,
+                           const std::int32_t* stop)
+    : kernel_(kernel), words_(words), threads_(most_threads) {
+  choose_way();
+  std::vector<AddressRange> ranges;
+  for (const std::size_t at : kernel.updates().atomically) {
+    const auto begin = static_cast<std::uintptr_t>(words[kernel.words().value(at)]);
+    const auto bytes = static_cast<std::uintptr_t>(size_of(at) * byte_size(element_of(kernel, at)));
+    ranges.push_back(kernel.function().parameters[at].strided ? AddressRange{0, UINTPTR_MAX}
+                                                                 : AddressRange{begin, begin + bytes});
+  }
+  if (way_ == Way::Copies) copies_.resize(threads_ - 1);
+  if (!begin_updates(this, ranges, way_ != Way::Atomics, stop)) {
+    way_ = Way::Atomics;
+    threads_ = most_threads;
+  }
+}
+
+Accumulation::~Accumulation() {
+  end_updates(this);
+}
+
+std::int64_t Accumulation::size_of(std::size_t parameter) const {
+  return words_[kernel_.words().size(parameter)];
+}
+
+void Accumulation::choose_way() {
+  std::int64_t elements = 0;
+  for (const std::size_t at : kernel_.updates().accumulators) {
+    elements += size_of(at);
+    copy_bytes_ += room_for(element_of(kernel_, at), size_of(at));
+  }
+  if (elements == 0) return;
+  const analysis::Work work = kernel_.work().estimate(kernel_.ranges().for_launch(words_));
+  const double density = work.plain_updates / static_cast<double>(elements);
+  if (elements <= passes::cpu::kMostBins && density >= kUpdatesForBins) return;
+  const std::size_t affordable = kMostCopiedBytes / copy_bytes_;
+  const int with_copies =
+      1 + static_cast<int>(std::min({density, threads_ - 1.0, static_cast<double>(affordable)}));
+  const bool is_light = work.operations <= kLightOperations * work.plain_updates;
+  if (with_copies < threads_ && is_light && kernel_.updates().only_accumulates) {
+    way_ = Way::Owners;
+    threads_ = static_cast<int>(std::bit_floor(static_cast<unsigned>(threads_)));
+  } else if (with_copies == threads_ || (is_light && with_copies * kAtomicSlowdown >= threads_)) {
+    way_ = Way::Copies;
+    threads_ = with_copies;
+  }
+}
+
+const std::int64_t* Accumulation::prepare(int seat, RtTask& task) {
+  if (way_ == Way::Atomics) return words_.data();
+  task.owner = way_ == Way::Owners ? task.begin[0] : 0;
+  task.owners = way_ == Way::Owners ? threads_ : 1;
+  if (way_ == Way::Owners) std::ranges::fill(task.begin, 0);
+  if (way_ == Way::Owners) std::copy_n(words_.begin(), 3, task.end);
+  if (way_ == Way::Owners || seat == 0) return words_.data();
+
+  Copy& copy = copies_.at(seat - 1);
+  if (!copy.words.empty()) return copy.words.data();
+  // Another launch may still be merging what this thread last kept.
+  const bool may_reuse = kept_copy.use_count() == 1 && kept_copy->bytes() >= copy_bytes_;
+  copy.memory =
+      may_reuse ? kept_copy : runtime::allocate_host(copy_bytes_, runtime::Contents::Undefined);
+  if (copy_bytes_ <= kMostBytesKept) kept_copy = copy.memory;
+  copy.words.assign(words_.begin(), words_.end());
+  auto address = std::bit_cast<std::int64_t>(copy.memory->address());
+  for (const std::size_t at : kernel_.updates().accumulators) {
+    copy.words[kernel_.words().value(at)] = address;
+    with_elements(element_of(kernel_, at), address, [&](auto* first) { clear(first, size_of(at)); });
+    address += static_cast<std::int64_t>(room_for(element_of(kernel_, at), size_of(at)));
+  }
+  return copy.words.data();
+}
+
+void Accumulation::finish() {
+  std::erase_if(copies_, [](const Copy& copy) { return copy.words.empty(); });
+  if (copies_.empty()) return;
+  for (const std::size_t at : kernel_.updates().accumulators) {
+    const int word = kernel_.words().value(at);
+    std::atomic<std::int64_t> next = 0;
+    auto merge = [&] {
+      for (std::int64_t first = 0; (first = next.fetch_add(kElementsMergedAtOnce)) < size_of(at);) {
+        const std::int64_t count = std::min(kElementsMergedAtOnce, size_of(at) - first);
+        with_elements(element_of(kernel_, at), words_[word], [&]<typename Number>(Number* totals) {
+          for (const Copy& copy : copies_) {
+            add_into(totals + first, std::bit_cast<const Number*>(copy.words[word]) + first, count);
+          }
+        });
+      }
+    };
+    const auto take_part = [](void* work, std::int64_t) { (*static_cast<decltype(merge)*>(work))(); };
+    rt_run_on_pool(threads_, take_part, &merge);
+  }
+}
+
+}  // namespace lanewise::devices::cpu

@@ -1,0 +1,71 @@
+#include "devices/cpu/update_registry.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <chrono>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "rt/base.h"
+
+namespace lanewise::devices::cpu {
+namespace {
+
+constexpr std::chrono::microseconds kPause{50};
+
+struct Entry {
+  const void* launch;
+  AddressRange range;
+  bool is_alone;
+};
+
+struct Registry {
+  std::mutex mutex;
+  std::vector<Entry> entries;
+};
+
+/// It is never destroyed, since a launch may outlast the process's static objects.
+Registry& registry() {
+  static Registry* const instance = [] {
+    pthread_atfork([] { registry().mutex.lock(); }, [] { registry().mutex.unlock(); },
+                   [] {
+                     registry().entries.clear();
+                     registry().mutex.unlock();
+                   });
+    return std::make_unique<Registry>().release();
+  }();
+  return *instance;
+}
+
+}  // namespace
+
+bool begin_updates(const void* launch, std::span<const AddressRange> ranges, bool wants_it_alone,
+                   const std::int32_t* stop) {
+  const auto overlaps = [&](const Entry& entry) {
+    return std::ranges::any_of(ranges, [&](AddressRange range) {
+      return range.begin < entry.range.end && entry.range.begin < range.end;
+    });
+  };
+  const auto excludes = [&](const Entry& entry) { return entry.is_alone && overlaps(entry); };
+  auto& [mutex, entries] = registry();
+  std::unique_lock lock(mutex);
+  while (std::ranges::any_of(entries, excludes)) {
+    if (RT_LOAD(*stop) != 0) return false;
+    lock.unlock();
+    std::this_thread::sleep_for(kPause);
+    lock.lock();
+  }
+  const bool is_alone = wants_it_alone && std::ranges::none_of(entries, overlaps);
+  entries.reserve(entries.size() + ranges.size());
+  for (const AddressRange range : ranges) entries.push_back({launch, range, is_alone});
+  return is_alone;
+}
+
+void end_updates(const void* launch) {
+  const std::lock_guard lock(registry().mutex);
+  std::erase_if(registry().entries, [&](const Entry& entry) { return entry.launch == launch; });
+}
+
+}  // namespace lanewise::devices::cpu

@@ -1,0 +1,97 @@
+#include "passes/cpu/interchange_strided_loops.h"
+
+#include "analysis/affine.h"
+#include "analysis/uniformity.h"
+#include "ir/constant.h"
+#include "ir/rewriter.h"
+#include "ir/simplifier.h"
+
+namespace lanewise::passes::cpu {
+namespace {
+
+using namespace ir;
+using enum Opcode;
+
+/// With a shorter step, most of the threads' iterations would fall outside the loop.
+constexpr std::int64_t kShortestStride = 8;
+constexpr std::int64_t kLongestStride = 1 << 24;
+
+bool spans_threads(const Value* step) {
+  const Op* product = made_by(step, Mul);
+  const Value* factor = product != nullptr ? product->operands[1] : step;
+  const std::int64_t constant = constant_integer(factor).value_or(0);
+  if (product != nullptr) {
+    return made_by(product->operands[0], NumGroups) != nullptr && constant > 0 &&
+           constant <= kLongestStride;
+  }
+  return made_by(step, NumGroups) != nullptr ||
+         (constant >= kShortestStride && constant <= kLongestStride);
+}
+
+/// What the inner loop's start adds to the index of the loop over threads, if it is a constant.
+std::optional<std::int64_t> offset_of(const Op& inner, const Op& threads) {
+  analysis::AffineValues values;
+  const analysis::Affine rest = values.of(inner.start()) - values.of(threads.body().arguments[0]);
+  return rest.terms.empty() ? std::optional(rest.constant) : std::nullopt;
+}
+
+const Op* find_strided_loop(const Op& threads) {
+  if (!threads.is(For) ||
+      (threads.loop_kind() != LoopKind::Programs && threads.loop_kind() != LoopKind::Threads)) {
+    return nullptr;
+  }
+  const Op* inner = nullptr;
+  for (const Op* op : threads.body().ops) {
+    if (op->has(kPure)) continue;
+    if (inner != nullptr || !op->is(For)) return nullptr;
+    inner = op;
+  }
+  const bool fits = inner != nullptr && inner->results.empty() && spans_threads(inner->step()) &&
+                    !is_defined_in(inner->step(), threads.body()) &&
+                    !is_defined_in(inner->stop(), threads.body()) && offset_of(*inner, threads) &&
+                    !contains(*inner, [](const Op& op) { return op.is(Report); }) &&
+                    !analysis::may_spin(*inner);
+  return fits ? inner : nullptr;
+}
+
+class Interchanger : public Rewriter {
+ public:
+  using Rewriter::Rewriter;
+
+ private:
+  void rewrite(const Op& op) override {
+    const Op* inner = find_strided_loop(op);
+    if (inner == nullptr) return copy(op);
+    const auto round = [&](Value* offset, const Values&) {
+      const auto thread = [&](Value* position, const Values&) {
+        bind(op.body().arguments[0], position);
+        for (const Op* each : op.body().ops) {
+          build.location = each->location;
+          if (each != inner) copy(*each);
+        }
+        build.location = inner->location;
+        Value* index = build.add(position, offset);
+        build.when(build.less(index, lookup(inner->stop())),
+                   [&] { inline_region(inner->body(), Values{index}); });
+        return Values{};
+      };
+      build.location = op.location;
+      return build.for_loop(lookup(op.start()), lookup(op.stop()), op.step(), {}, thread,
+                            op.loop_kind());
+    };
+    build.location = inner->location;
+    build.for_loop(build.integer(offset_of(*inner, op).value_or(0)), lookup(inner->stop()),
+                   lookup(inner->step()), {}, round);
+  }
+};
+
+}  // namespace
+
+void interchange_strided_loops(Function& function) {
+  const auto has_one = [](const Op& op) { return find_strided_loop(op) != nullptr; };
+  if (!contains(*function.body, has_one)) return;
+  Simplifier builder(function);
+  Interchanger(builder).run();
+}
+
+}  // namespace lanewise::passes::cpu

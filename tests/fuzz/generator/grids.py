@@ -1,0 +1,288 @@
+"""Whole kernels as a GPU programmer writes them: a guarded global position, and one pattern.
+
+All their numbers are small and whole, so that sums are exact in any order.
+"""
+
+import math
+
+from ..harness import Case, Launch, Storage, View
+from .arguments import GUARD_ELEMENTS
+
+_BLOCKS = [(16, 16), (8, 4), (32, 2), (5, 3), (64, 1), (1, 8), (24, 2), (1, 1), (100, 1)]
+_WIDTHS = [1, 2, 3, 15, 17, 33, 64, 70, 81, 130, 150, 200, 290]
+_NUMBERS = ["Float32", "Float32", "Float32", "Int32", "Float64", "UInt8", "Int16", "Int64"]
+
+
+class _Grid:
+    """Sizes are names in the kernel, with a value for each launch. So are the tensors' shapes."""
+
+    def __init__(self, random):
+        self.random = random
+        self.block = random.choice(_BLOCKS)
+        self.lines, self.tensors, self.sizes = [], {}, {}
+        self.size("w", *_WIDTHS)
+        self.size("h", 1, 2, 3, 5, 9, 13, 19)
+        self.threads = ("w", "h")
+
+    def pick(self, *choices):
+        return self.random.choice(choices)
+
+    def size(self, name, *choices):
+        self.sizes[name] = [self.pick(*choices) for _ in range(2)]
+        if self.random.random() < 0.2:
+            self.sizes[name][1] = self.sizes[name][0]
+        return name
+
+    def tensor(self, name, dtype, *shape, written=False):
+        """Gives a function from coordinates to the text of an element."""
+        is_flat = self.random.random() < 0.5
+        self.tensors[name] = dtype, shape, written, is_flat
+
+        def element(*coordinates):
+            index = f"({coordinates[0]})"
+            for extent, coordinate in zip(shape[1:], coordinates[1:], strict=True):
+                index = f"({index} * ({extent}) + ({coordinate}))"
+            return f"{name}[{index if is_flat else ', '.join(map(str, coordinates))}]"
+
+        return element
+
+    def write(self, *lines):
+        self.lines += lines
+
+    def guard(self, margin=0):
+        """Gives x and y, and leaves only the threads that are that far from the edges."""
+        if self.random.random() < 0.25:
+            self.threads, self.block = ("w * h", "1"), (math.prod(self.block), 1)
+            self.write(f"i = {_position(0)}", "x, y = i % w, i // w")
+        else:
+            self.write(f"x, y = {_position(0)}, {_position(1)}")
+        inside, outside = [], []
+        for place, end in ("xw", "yh"):
+            inside += [self.pick(f"{place} < {end} - {margin}", f"{place} + {margin + 1} <= {end}")]
+            outside += [self.pick(f"{place} >= {end} - {margin}", f"{end} <= {place} + {margin}")]
+            if margin:
+                inside += [self.pick(f"{place} >= {margin}", f"{margin - 1} < {place}")]
+                outside += [f"{place} < {margin}"]
+        tests = self.pick([f"not ({' and '.join(inside)})"], [" or ".join(outside)], outside)
+        for test in tests:
+            self.write(f"if {test}:", "    return")
+
+
+def _position(axis):
+    return f"lw.program_id({axis}) * lw.group_size({axis}) + lw.local_id({axis})"
+
+
+def _total_of(dtype):
+    return ("0.0", dtype) if dtype.startswith("Float") else ("0", "Int32")
+
+
+def stencil(grid):
+    dtype = grid.pick(*_NUMBERS)
+    zero, result = _total_of(dtype)
+    source = grid.tensor("In", dtype, "h", "w")
+    out = grid.tensor("Out", grid.pick(result, dtype), "h", "w", written=True)
+    edge = grid.pick("margin", "clamp", "clamp", "choice", "wrap", "skip", "range", "unequal")
+    reach = 1 if edge == "unequal" else grid.pick(1, 1, 2, 3, 20)
+    grid.guard(reach if edge == "margin" else 0)
+    if edge != "unequal" and grid.random.random() < 0.25:
+        reach = grid.size("reach", *range(reach + 1))
+    grid.write(f"total = {zero}")
+    if edge == "unequal":
+        grid.write("if x == 0 or x == w - 1:", "    total += 1", "else:")
+        grid.write(f"    total += {source('y', 'x - 1')} + {source('y', 'x + 1')}")
+    elif edge == "range":
+        grid.write(f"for c in range(max(x - {reach}, 0), min(x + {reach} + 1, w)):")
+        grid.write(f"    total += {source('y', 'c')}")
+    else:
+        rows = grid.pick("range(1)", "range(-1, 2)") if edge != "margin" else "range(1)"
+        grid.write(f"for dy in {rows}:", f"    for dx in range(-{reach}, {reach} + 1):")
+        row, column = (
+            {
+                "clamp": f"min(max({place}, 0), {end} - 1)",
+                "choice": f"(0 if {place} < 0 else {place} if {place} < {end} else {end} - 1)",
+                "wrap": f"({place}{grid.pick('', ' + ' + end)}) % {end}",
+            }.get(edge, place)
+            for place, end in (("y + dy", "h"), (f"x {grid.pick('+', '-')} dx", "w"))
+        )
+        test = f"0 <= {row} < h and {column} >= 0 and {column} < w" if edge == "skip" else "True"
+        grid.write(f"        if {test}:", f"            total += {source(row, column)}")
+    grid.write(f"{out('y', 'x')} = {grid.pick('total', 'min(total, 9)', '1 if total == 3 else 0')}")
+
+
+def product(grid):
+    dtype = grid.pick(*_NUMBERS)
+    zero, result = _total_of(dtype)
+    depth = grid.size("depth", 0, 1, 3, 4, 7, 16, 21, 70, *grid.pick([5], [5], [5], [1030]))
+    if 1030 in grid.sizes["depth"]:
+        grid.size("w", 3, 20)
+    left = grid.tensor("A", dtype, "h", depth)("y", "k")
+    is_across = grid.random.random() < 0.6
+    right = grid.tensor("B", dtype, *(("w", depth) if is_across else (depth, "w")))
+    right = right("x", "k") if is_across else right("k", "x")
+    out = grid.tensor("Out", result, "h", "w", written=True)
+    grid.guard()
+    term = grid.pick(f"{left} * {right}", f"abs({left} - {right})")
+    grid.write(f"total = {zero}", f"for k in range({grid.pick(0, 0, 1)}, depth):")
+    grid.write(f"    total += {term}", f"{out('y', 'x')} = total")
+
+
+def nearest(grid):
+    dtype = grid.pick(*_NUMBERS)
+    zero = _total_of(dtype)[0]
+    grid.size("h", 1, 2)
+    depth, count = grid.size("depth", 0, 2, 4, 9, 16), grid.size("count", 0, 1, 5)
+    point = grid.tensor("P", dtype, "h", "w", depth)("y", "x", "k")
+    centre = grid.tensor("C", dtype, count, depth)("c", "k")
+    out = grid.tensor("Out", "Int32", "h", "w", written=True)
+    grid.guard()
+    grid.write(f"least, best = {zero} + 9999, -1", "for c in range(count):", f"    total = {zero}")
+    grid.write("    for k in range(depth):", f"        total += abs({point} - {centre})")
+    grid.write("    if total < least:", "        least, best = total, c")
+    grid.write(f"{out('y', 'x')} = best")
+
+
+def row_walk(grid):
+    dtype = grid.pick("UInt8", "Int32", "Int16", "Int64")
+    grid.size("h", 1, 2)
+    depth = grid.size("depth", 0, 3, 4, 13, 64, 67, 140)
+    item = grid.tensor("In", dtype, "h", "w", depth)("y", "x", "k")
+    out = grid.tensor("Out", "Int64", "h", "w", written=True)
+    grid.guard()
+    grid.write("state = 7", "for k in range(depth):", f"    state = (state ^ {item}) * 31 & 65535")
+    grid.write(f"{out('y', 'x')} = state")
+
+
+def transpose(grid):
+    dtype = grid.pick(*_NUMBERS)
+    grid.size("h", 1, 4, 19, 70)
+    source = grid.tensor("In", dtype, "h", "w")
+    out = grid.tensor("Out", dtype, "w", "h", written=True)
+    grid.guard()
+    grid.write(f"{out('x', 'y')} = {source('y', 'x')}")
+
+
+def scatter(grid):
+    dtype = grid.pick("Float32", "Float32", "Float64", "Int32", "Int64", "Int16")
+    rows = grid.tensor("Rows", "UInt8", "h")
+    value = grid.tensor("In", dtype, "h", "w")("y", "x")
+    out = grid.tensor("Out", dtype, 10, "w", written=True)
+    grid.guard()
+    for _ in range(grid.pick(1, 1, 2)):
+        column = grid.pick("x", "x", "x // 2", "w - 1 - x", "x * 7 % w")
+        grid.write(f"{out(rows('y') + grid.pick('', ' + 1'), column)} += {value}")
+
+
+def grid_stride(grid):
+    dtype = grid.pick(*_NUMBERS)
+    grid.block, grid.threads = (math.prod(grid.block), 1), ("w", "1")
+    grid.size("n", 0, 1, 100, 700, 1500)
+    source, out = grid.tensor("In", dtype, "n"), grid.tensor("Out", dtype, "n", written=True)
+    start = _position(0) + grid.pick("", "", " + 1")
+    grid.write(f"for i in range({start}, n, lw.num_groups(0) * lw.group_size(0)):")
+    grid.write(f"    {out('i')} = {out('i')} + {source(grid.pick('i', 'n - 1 - i', 'max(i - 1, 0)'))}")
+
+
+def pixels(grid):
+    dtype, channels = grid.pick("UInt8", "UInt8", "Int8", "Int16", "UInt16"), grid.pick(1, 2, 3, 4)
+    source = grid.tensor("In", dtype, "h", "w", channels)
+    out = grid.tensor("Out", grid.pick(dtype, "UInt8"), "h", "w", channels, written=True)
+    entries = grid.pick(4, 16, 32, 64)
+    table = grid.tensor("Table", grid.pick("UInt8", "Int16", "Int32"), entries)
+    grid.guard()
+
+    def term():
+        value = source("y", "x", grid.random.randrange(channels))
+        factor = grid.pick(1, 3, -1, 29, 150, 298, 5000)
+        return grid.pick(
+            f"{value} * {factor}",
+            f"({value} - {factor})",
+            f"({value} * {factor} >> {grid.pick(1, 4, 8, 17)})",
+            f"min({value} * {factor}, {grid.pick(5, 127, 255, 40000)})",
+            f"({value} ^ {factor})",
+            f"({factor} if {value} {grid.pick('<', '==', '>=')} {grid.pick(-1, 3, 200)} else 2)",
+            table(f"{value} * {factor} & {entries - 1}") if grid.random.random() < 0.3 else value,
+        )
+
+    for channel in range(channels):
+        total = f"({term()} {grid.pick('+', '-', '|', '&')} {term()})"
+        total = grid.pick(total, f"{total} >> 8", f"min(max({total}, 0), 255)")
+        grid.write(f"{out('y', 'x', channel)} = {total}")
+
+
+def search(grid):
+    length = grid.size("length", 0, 1, 3, 8)
+    text = grid.tensor("Text", "UInt8", "h", f"w + {length}")("y", "x + k")
+    word = grid.tensor("Word", "UInt8", length)("k")
+    out = grid.tensor("Out", grid.pick("UInt8", "Int32"), "h", "w", written=True)
+    grid.guard()
+    grid.write(f"found = {grid.pick(1, -1, 300, 70000)}", "for k in range(length):")
+    grid.write(f"    if {text} < {word}:", f"        found = {grid.pick(0, 'k', 200, -129, 'h')}")
+    grid.write(f"        {grid.pick('break', 'pass')}", f"{out('y', 'x')} = found")
+
+
+def exchange(grid):
+    count = grid.pick(8, 16, 32)
+    grid.block, grid.threads = (count, 1), (f"w * {count}", "1")
+    grid.size("w", 1, 3, 17, 40)
+    dtype = grid.pick("Float32", "Int32")
+    source, out = (grid.tensor(name, dtype, "w", count, written=name == "Out") for name in ("In", "Out"))
+    grid.write(f"keys = lw.shared_memory({count}, dtype=lw.{dtype})")
+    grid.write("p, t = lw.program_id(0), lw.local_id(0)", f"keys[t] = {source('p', 't')}")
+    grid.write("lw.barrier()", f"stride = {count // 2}", "while stride > 0:")
+    grid.write("    if t ^ stride > t:", "        a, b = keys[t], keys[t ^ stride]")
+    grid.write("        keys[t] = min(a, b)", "        keys[t ^ stride] = max(a, b)")
+    grid.write("    lw.barrier()", "    stride //= 2", f"{out('p', 't')} = keys[t]")
+
+
+PATTERNS = {
+    stencil: 8,
+    product: 4,
+    nearest: 2,
+    row_walk: 1,
+    transpose: 1,
+    scatter: 2,
+    grid_stride: 1,
+    pixels: 4,
+    search: 2,
+    exchange: 1,
+}
+
+
+def _launch(grid, number, shortened):
+    sizes = {name: values[number] for name, values in grid.sizes.items()}
+    storages, arguments = {}, {}
+    for name, (dtype, extents, written, is_flat) in grid.tensors.items():
+        shape = [eval(str(extent), sizes.copy()) for extent in extents]
+        shape = [math.prod(shape)] if is_flat else shape
+        if name == shortened:
+            shape[0] = max(shape[0] - 1, 0)
+        strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+        fence = None if written else grid.pick("after", "before")
+        before = 0 if fence == "before" else GUARD_ELEMENTS
+        size = before + math.prod(shape) + (0 if fence == "after" else GUARD_ELEMENTS)
+        is_any = grid.pattern in (pixels, row_walk) and name != "Out"
+        fill = grid.pick("random", "edges") if is_any else "small"
+        storages[name] = Storage(dtype, size, fill, grid.random.getrandbits(16), fence)
+        arguments[name] = View(name, before, tuple(shape), tuple(strides))
+    spare = grid.pick(0, 0, 1) if grid.pattern is not exchange else 0
+    programs = tuple(
+        -(-eval(count, sizes.copy()) // side) + (spare if count != "1" else 0)
+        for count, side in zip(grid.threads, grid.block, strict=True)
+    )
+    return Launch(programs, grid.block, storages, arguments | sizes)
+
+
+def generate(random):
+    grid = _Grid(random)
+    [grid.pattern] = random.choices(list(PATTERNS), list(PATTERNS.values()))
+    grid.pattern(grid)
+    is_constant = {name: a == b and random.random() < 0.5 for name, (a, b) in grid.sizes.items()}
+    parameters = [
+        *grid.tensors,
+        *(f"{name}: {'lw.constexpr' if is_constant[name] else 'int'}" for name in grid.sizes),
+    ]
+    source = f"def kernel({', '.join(parameters)}):\n" + "".join(f"    {x}\n" for x in grid.lines)
+    shortened = grid.pick(*grid.tensors) if random.random() < 0.12 else None
+    bounds = grid.pick(*["check"] * 6, "zero" if shortened else "off")
+    launches = [_launch(grid, 0, None), _launch(grid, 1, shortened)]
+    return Case(source, grid.pick("fast", "fast", "strict"), bounds, launches, shortened and "BoundsError")
