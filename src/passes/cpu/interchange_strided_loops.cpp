@@ -5,6 +5,7 @@
 #include "ir/constant.h"
 #include "ir/rewriter.h"
 #include "ir/simplifier.h"
+#include "passes/cpu/loop_over_programs.h"
 
 namespace lanewise::passes::cpu {
 namespace {
@@ -28,11 +29,16 @@ bool spans_threads(const Value* step) {
          (constant >= kShortestStride && constant <= kLongestStride);
 }
 
-/// What the inner loop's start adds to the index of the loop over threads, if it is a constant.
-std::optional<std::int64_t> offset_of(const Op& inner, const Op& threads) {
+/// Whether the inner loop starts at the thread's position in its program or in the grid, plus a
+/// constant. No launch lasts until such a start, or what the loop adds to it, would wrap.
+bool starts_at_thread(const Op& inner, const Op& threads) {
   analysis::AffineValues values;
   const analysis::Affine rest = values.of(inner.start()) - values.of(threads.body().arguments[0]);
-  return rest.terms.empty() ? std::optional(rest.constant) : std::nullopt;
+  return values.all_unknowns(rest, [&](const Value* unknown) {
+    const Region* home = unknown->region;
+    return unknown->producer == nullptr && home != nullptr && home != &threads.body() &&
+           task_axis(*home->owner) && rest.factor_of(analysis::AffineValues::unknown(unknown)) > 0;
+  });
 }
 
 const Op* find_strided_loop(const Op& threads) {
@@ -48,7 +54,7 @@ const Op* find_strided_loop(const Op& threads) {
   }
   const bool fits = inner != nullptr && inner->results.empty() && spans_threads(inner->step()) &&
                     !is_defined_in(inner->step(), threads.body()) &&
-                    !is_defined_in(inner->stop(), threads.body()) && offset_of(*inner, threads) &&
+                    !is_defined_in(inner->stop(), threads.body()) && starts_at_thread(*inner, threads) &&
                     !contains(*inner, [](const Op& op) { return op.is(Report); }) &&
                     !analysis::may_spin(*inner);
   return fits ? inner : nullptr;
@@ -56,19 +62,23 @@ const Op* find_strided_loop(const Op& threads) {
 
 class Interchanger : public Rewriter {
  public:
-  using Rewriter::Rewriter;
+  Interchanger(Builder& builder, Context& context) : Rewriter(builder), context_(context) {}
 
  private:
+  void copy_arithmetic(const Region& region) {
+    for (const Op* op : region.ops) {
+      build.location = op->location;
+      if (op->has(kPure)) copy(*op);
+    }
+  }
+
   void rewrite(const Op& op) override {
     const Op* inner = find_strided_loop(op);
     if (inner == nullptr) return copy(op);
     const auto round = [&](Value* offset, const Values&) {
       const auto thread = [&](Value* position, const Values&) {
         bind(op.body().arguments[0], position);
-        for (const Op* each : op.body().ops) {
-          build.location = each->location;
-          if (each != inner) copy(*each);
-        }
+        copy_arithmetic(op.body());
         build.location = inner->location;
         Value* index = build.add(position, offset);
         build.when(build.less(index, lookup(inner->stop())),
@@ -79,19 +89,25 @@ class Interchanger : public Rewriter {
       return build.for_loop(lookup(op.start()), lookup(op.stop()), op.step(), {}, thread,
                             op.loop_kind());
     };
+    bind(op.body().arguments[0], build.integer(0));
+    copy_arithmetic(op.body());
+    context_.remarks.push_back({RemarkKind::Vectorized, inner->location,
+                                "the threads take each of its steps together, in the order of memory"});
     build.location = inner->location;
-    build.for_loop(build.integer(offset_of(*inner, op).value_or(0)), lookup(inner->stop()),
+    build.for_loop(lookup(inner->start()), lookup(inner->stop()),
                    lookup(inner->step()), {}, round);
   }
+
+  Context& context_;
 };
 
 }  // namespace
 
-void interchange_strided_loops(Function& function) {
+void interchange_strided_loops(Function& function, Context& context) {
   const auto has_one = [](const Op& op) { return find_strided_loop(op) != nullptr; };
   if (!contains(*function.body, has_one)) return;
   Simplifier builder(function);
-  Interchanger(builder).run();
+  Interchanger(builder, context).run();
 }
 
 }  // namespace lanewise::passes::cpu

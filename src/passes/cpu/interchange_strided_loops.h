@@ -1,11 +1,11 @@
 #pragma once
 
-#include "ir/function.h"
+#include "passes/common/pass.h"
 
 namespace lanewise::passes::cpu {
 
 /// Where all that threads do is `for i in range(thread, n, stride)`, puts the loop over threads
 /// inside that one, so that memory is walked in order. Needs the loops over programs.
-void interchange_strided_loops(ir::Function& function);
+void interchange_strided_loops(ir::Function& function, Context& context);
 
 }  // namespace lanewise::passes::cpu

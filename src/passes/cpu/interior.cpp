@@ -45,13 +45,13 @@ const Op* find_sole_guard(const Region& region) {
   return region.yields.empty() ? guard : nullptr;
 }
 
-Interior::Interior(const Op& loop, Slopes slopes) : loop_(loop), slopes_(std::move(slopes)) {
+Interior::Interior(const Op& loop, Slopes slopes, const analysis::Facts& facts, bool is_short) : loop_(loop), facts_(facts), slopes_(std::move(slopes)) {
   if (const Op* guard = find_sole_guard(loop.body())) {
     for (const int side : {0, 1}) {
       if (guard->regions[1 - side]->ops.empty()) expect(guard->operands[0], side == 0, true);
     }
   }
-  visit(loop.body());
+  if (!is_short) visit(loop.body());
 }
 
 void Interior::visit(const Region& region) {
@@ -235,12 +235,17 @@ Interior::Run Interior::solve(Builder& build, const AtStart& at_start, Value* co
     Value* steps = build.floor_div(margin, build.integer(std::abs(slope)));
     if (slope > 0) run.begin = build.max(run.begin, build.sub(zero, steps));
     if (slope < 0) run.end = build.min(run.end, build.add(steps, build.integer(1)));
-    is_sound = is_near(count);
+    const analysis::Interval indices = facts_.range(loop_.body().arguments[0]);
+    is_sound = indices.within({-kFarthest, kFarthest}) ? build.boolean(true) : is_near(count);
   }
   if (is_sound == nullptr) return run;
   // Those that cancel in a margin may still have wrapped both of its sides.
   for (const int number : compared_) {
-    is_sound = build.bit_and(is_sound, is_near(at_start(unknowns_.at(number))));
+    // A fact holds where its value is defined, which for one in a branch may not be here.
+    Value* unknown = unknowns_.at(number);
+    const bool is_sure = unknown->region == &loop_.body() || !is_defined_in(unknown, loop_.body());
+    if (is_sure && facts_.range(unknown).within({-kFarthest, kFarthest})) continue;
+    is_sound = build.bit_and(is_sound, is_near(at_start(unknown)));
   }
   Value* begin = build.select(is_sound, build.min(run.begin, count), zero);
   if (run.begin == zero) begin = zero;

@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "analysis/affine.h"
+#include "analysis/facts.h"
 #include "ir/builder.h"
 
 namespace lanewise::passes::cpu {
@@ -29,7 +30,8 @@ class Interior {
     ir::Value* end;
   };
 
-  Interior(const ir::Op& loop, Slopes slopes);
+  /// A loop that `is_short` is all edges, so only a guard around all its work is looked for.
+  Interior(const ir::Op& loop, Slopes slopes, const analysis::Facts& facts, bool is_short);
 
   bool has_edges() const { return !tests_.empty(); }
   bool settles(const ir::Op& op) const { return outcomes_.contains(&op); }
@@ -66,6 +68,7 @@ class Interior {
   Run solve(ir::Builder& build, const AtStart& at_start, ir::Value* count, bool only_required) const;
 
   const ir::Op& loop_;
+  const analysis::Facts& facts_;
   Slopes slopes_;
   std::vector<Test> tests_;
   std::unordered_map<int, ir::Value*> unknowns_;

@@ -66,7 +66,7 @@ constexpr std::array kPreparing{
     PASS(merge_threads, context),
     PASS(split_barriers, context.specialization.threads),
     PASS(loop_over_programs, context.merged_threads, context.loop_order),
-    PASS(interchange_strided_loops),
+    PASS(interchange_strided_loops, context),
     PASS(gather_reductions, context.updates),
     PASS(remove_dead_code),
 };

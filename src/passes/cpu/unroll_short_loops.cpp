@@ -19,6 +19,7 @@ struct Limits {
 constexpr Limits kShort{16, 160, false};
 constexpr Limits kTiny{4, 400, true};
 constexpr std::int64_t kBranchSize = 8;
+constexpr std::int64_t kPlainUpdateSize = 3;
 
 class Unroller : public Rewriter {
  public:
@@ -30,6 +31,7 @@ class Unroller : public Rewriter {
     if (op.regions.empty()) {
       const bool is_gather = op.form() == Form::Access && op.index()->type.is_vector();
       const bool is_free = op.has(kPure) && op.result()->type == kInt && info(op.opcode).cost == 1;
+      if (op.is_owned()) return kPlainUpdateSize;
       return is_free ? 0 : is_gather ? op.index()->type.lanes : info(op.opcode).cost;
     }
     if (const auto known = sizes_.find(&op); known != sizes_.end()) return known->second;

@@ -45,6 +45,9 @@ struct OperandRanges {
   analysis::Interval result;
 };
 
+/// The narrowest integer that holds the range and is worth using with that many lanes, if any.
+std::optional<ir::Scalar> narrowest(const Target& target, int lanes, analysis::Interval range);
+
 /// Arithmetic on bundles.
 class BundleBuilder {
  public:
@@ -65,9 +68,6 @@ class BundleBuilder {
                const OperandRanges& ranges = {});
   /// For an op whose result has the type of its last operand.
   Bundle apply(ir::Opcode opcode, const std::vector<Bundle>& operands);
-
-  /// The narrowest integer that holds the range and is worth using with this many lanes, if any.
-  std::optional<ir::Scalar> narrowest(analysis::Interval range) const;
 
   /// Of a bundle of bools.
   ir::Value* any(const Bundle& mask);

@@ -76,8 +76,8 @@ Piece BundleBuilder::apply_to_piece(Opcode opcode, Scalar result, const Bundle& 
   return all_same ? Piece{computed} : of_vector(computed);
 }
 
-std::optional<Scalar> BundleBuilder::narrowest(Interval range) const {
-  for (int bytes = std::min(target_.vector_bytes / shape.lanes, 4); bytes <= 4; bytes *= 2) {
+std::optional<Scalar> narrowest(const Target& target, int lanes, Interval range) {
+  for (int bytes = std::min(target.vector_bytes / lanes, 4); bytes <= 4; bytes *= 2) {
     for (const bool with_sign : {true, false}) {
       const Scalar scalar = integer_of_size(bytes, with_sign);
       if (range.within(Interval::of(scalar)) && (with_sign || bytes < 4)) return scalar;
@@ -99,7 +99,7 @@ Value* BundleBuilder::compute_in_short_lanes(Opcode opcode, Type type, Values op
   }
   Interval range = compares ? Interval::nothing() : ranges.result;
   for (std::size_t at = 0; !wraps && at < operands.size(); ++at) range = range.hull(ranges.operands.at(at));
-  const std::optional<Scalar> working = narrowest(range);
+  const std::optional<Scalar> working = narrowest(target_, shape.lanes, range);
   if (!working || byte_size(*working) >= std::min(byte_size(wide), 4)) return nullptr;
   for (Value*& operand : operands) {
     if (operand->type.scalar == wide) operand = build_.cast(operand, *working);

@@ -29,6 +29,7 @@ constexpr std::int64_t kEnoughThreads = 8;
 /// Enough vectors in flight to hide the latency of arithmetic.
 constexpr int kUsualPieces = 4;
 constexpr int kMostPieces = 16;
+constexpr double kWorthMorePieces = 0.75;
 /// Rows are seldom so long that a wider bundle of bytes would leave only a short tail.
 constexpr int kWidestNarrowBundle = 128;
 /// Eight cache lines. Shorter runs with gaps between them do not keep a prefetcher going.
@@ -147,13 +148,18 @@ int Planner::most_pieces(const Op& loop, const analysis::Uniformity& uniformity,
   int size = 0;
   int carried = 0;
   bool interleaves = false;
+  const auto bytes_of = [&](const Value* value) {
+    const Scalar scalar = value->type.scalar;
+    return byte_size(value->type == kInt ? narrowest(target_, lanes, facts_.range(value)).value_or(scalar) : scalar);
+  };
   contains(loop, [&](const Op& op) {
     if (uniformity.any_varies(op.operands)) size += info(op.opcode).cost;
     if (!op.is_loop()) return false;
     int registers = 0;
-    for (const Value* value : op.body().carried()) {
-      if (uniformity.varies(value))
-        registers += std::max(1, byte_size(value->type.scalar) * lanes / target_.vector_bytes);
+    for (std::size_t at = 0; at < op.results.size(); ++at) {
+      const Value* value = op.results[at];
+      if (uniformity.varies(op.body().carried()[at]))
+        registers += std::max(1, bytes_of(value) * lanes / target_.vector_bytes);
     }
     carried = std::max(carried, registers);
     interleaves |= op.is(For) && uniformity.varies(op.start());
@@ -242,13 +248,20 @@ void Planner::try_shapes(const Op& loop, VectorForm form, std::int64_t safe_widt
       lanes /= 2;
     }
     BundleShape& shape = form.shape = {lanes, most_pieces(loop, uniformity, lanes)};
-    while (shape.pieces > 1 && ((lanes > target_.lanes() && shape.width() > kWidestNarrowBundle) || shape.width() > length || shape.width() > safe_width))
+    while (shape.pieces > 1 && ((lanes > target_.lanes() && shape.width() > kWidestNarrowBundle && !contains(loop.body(), std::mem_fn(&Op::is_loop))) || shape.width() > length || shape.width() > safe_width))
       shape.pieces /= 2;
     Trial trial = try_form(loop, uniformity, form, plan.trips);
+    // Gathers leave nothing for more vectors in flight to hide, unless they are a small part.
     if (trial.gathers && shape.pieces > 1) {
-      shape.pieces = 1;
-      trial = try_form(loop, uniformity, form, plan.trips);
+      const int pieces = std::exchange(shape.pieces, 1);
+      const Trial single = try_form(loop, uniformity, form, plan.trips);
+      if (trial.cost < kWorthMorePieces * single.cost) {
+        shape.pieces = pieces;
+      } else {
+        trial = single;
+      }
     }
+    if (plan.vector_cost == 0 || trial.cost < plan.vector_cost) plan.vector_cost = trial.cost;
     if (trial.cost < plan.cost) {
       plan.cost = trial.cost;
       plan.form = form;
@@ -306,7 +319,7 @@ LoopPlan Planner::make_plan(const Op& loop) {
     const double fewest = over && over->threads > 1 ? kFewestMergedThreads : kFewestPrograms;
     plan.trips = std::clamp(std::floor(kInstructionsInATask / iteration), fewest, plan.trips);
   }
-  plan.cost = plan.trips * iteration;
+  plan.cost = plan.scalar_cost = plan.trips * iteration;
   VectorForm form;
   std::int64_t safe_width = INT64_MAX;
   plan.obstacle = find_obstacle(loop, form, safe_width);

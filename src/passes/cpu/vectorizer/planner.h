@@ -17,6 +17,8 @@ struct LoopPlan {
   std::string obstacle;            ///< Why it stays scalar.
   double trips = 0;
   double cost = 0;
+  double scalar_cost = 0;  ///< If it stays scalar, with the best plans for the loops within it.
+  double vector_cost = 0;  ///< Of the cheapest vector form that was tried, or 0 if none was.
   bool gathers = false;
   /// A grid of fewer programs than this is quicker without the vector form.
   std::int64_t fewest_programs = 0;

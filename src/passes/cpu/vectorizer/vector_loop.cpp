@@ -23,7 +23,7 @@ Interior::Slopes slopes_of(const Op& loop, const std::vector<Quotient>& quotient
 
 VectorLoop::VectorLoop(Builder& build, const Widening& widening, const Op& loop,
                        const VectorForm& form, const std::function<Value*(Value*)>& outer)
-    : build_(build), widening_(widening), loop_(loop), form_(form), shape_(form.shape), interior_(loop, slopes_of(loop, form.quotients)) {
+    : build_(build), widening_(widening), loop_(loop), form_(form), shape_(form.shape), interior_(loop, slopes_of(loop, form.quotients), widening.facts, expected_segment(form.quotients) <= 2 * form.shape.lanes) {
   const bool whole_groups = loop.loop_kind() == LoopKind::SimdGroups;
   tail_shape_ = whole_groups ? shape_ : BundleShape{shape_.lanes, 1};
   if (!whole_groups) guards_ = find_guards(loop, widening.uniformity, interior_);
@@ -240,6 +240,9 @@ VectorLoop::Partials VectorLoop::run_segment(Value* from, const Partials& partia
 }
 
 Values VectorLoop::build_whole() {
+  if (interior_.has_edges()) {
+    widening_.remarks.push_back({RemarkKind::Vectorized, loop_.location, "its interior runs without guards and clamps"});
+  }
   Partials partials = start_partials();
   if (form_.quotients.empty()) {
     partials = run_segment(build_.integer(0), partials);

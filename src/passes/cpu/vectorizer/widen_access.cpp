@@ -113,7 +113,19 @@ void Widener::widen_access(const Op& op) {
   const Bundle index = element_index(op);
   const Mask lanes = narrowed(get(op.mask()));
   if (op.has(kAtomic | kReduces)) {
-    if (reduce_plainly(op, index, lanes)) return remark(op, "contiguous");
+    if (op.is_owned() && !lanes.is_full() && op.buffer()->producer == nullptr) {
+      // The lanes mostly have one owner.
+      const auto under = [&](const Mask& running) {
+        const Mask outer = std::exchange(mask, running);
+        if (!reduce_plainly(op, index, running)) run_lane_by_lane(std::array{&op});
+        mask = outer;
+        return Bundles{};
+      };
+      const Mask all{bundles.uniform(build.boolean(true))};
+      choose(bundles.all(lanes.lanes), [&] { return under(all); }, [&] { return under(lanes); });
+      return;
+    }
+    if (reduce_plainly(op, index, lanes)) return;
     const bool is_combined = combine_atomic(op, index, lanes);
     remark(op, is_combined ? "done once for all lanes" : "done lane by lane");
     if (!is_combined) run_lane_by_lane(std::array{&op});
@@ -232,6 +244,7 @@ Piece Widener::load_piece(const Op& op, const Piece& index, const Piece& lanes,
   Value* absent = bundles.vector(other);
   const auto gather = [&] { return Values{build.load(buffer, indices, lanes.value, absent)}; };
   if (!may_be_whole) return {gather()[0]};
+  if (Value* near = load_from_window(op, indices, lanes.value, gather)) return or_other(near);
   const auto whole = [&] {
     return Values{
         build.load(buffer, build.extract(indices, build.integer(0)), lanes.value, absent)};
@@ -286,6 +299,32 @@ void Widener::store_piece(const Op& op, const Piece& index, const Piece& lanes,
   }
 }
 
+/// Lanes that a clamp has moved still lie within one vector of the tensor, which is then permuted.
+/// Null if the target cannot do that.
+Value* Widener::load_from_window(const Op& op, Value* indices, Value* lanes,
+                                 const Builder::Branch& gather) {
+  const Target& target = widening_.target;
+  const Parameter* tensor = build.function.parameter_of(op.buffer());
+  const Type type = op.result()->type.with_lanes(bundles.shape.lanes);
+  if (!target.has_permute || type.lanes != target.lanes() || byte_size(type.scalar) != 4 ||
+      tensor == nullptr || tensor->strided || !facts_.is_small(op.buffer())) {
+    return nullptr;
+  }
+  Value* buffer = lookup(op.buffer());
+  Value* narrow = build.cast(indices, Scalar::Int32);
+  Value* last = build.sub(build.size(buffer), build.integer(type.lanes));
+  Value* first = build.cast(build.extract(narrow, build.integer(0)), Scalar::Int64);
+  Value* start = build.min(build.max(first, build.integer(0)), last);
+  Value* places = build.sub(narrow, build.splat(build.cast(start, Scalar::Int32), type.lanes));
+  Value* distances = build.cast(places, Scalar::UInt32);
+  Value* is_near = build.less(distances, build.integer(distances->type, type.lanes));
+  Value* fits = build.all(build.bit_or(is_near, build.bit_not(build.splat(lanes, type.lanes))));
+  const auto permuted = [&] {
+    return Values{build.make(Permute, type, {build.load(buffer, start, nullptr, build.zero(type)), places})};
+  };
+  return build.branch(build.bit_and(build.less_equal(build.integer(0), last), fits), permuted, gather)[0];
+}
+
 /// A load from the first few elements of a tensor, as permutations of them. Null for any other.
 Value* Widener::look_up(const Op& op, const Piece& index) {
   const Target& target = widening_.target;
@@ -320,6 +359,7 @@ bool Widener::reduce_plainly(const Op& op, const Bundle& index, const Mask& lane
     return false;
   }
   Value* buffer = lookup(op.buffer());
+  remark(op, "a load and a store of vectors, where no other CPU thread reaches them");
   const Values values = bundles.vectors(get(op.value()));
   for (std::size_t at = 0; at < index.size(); ++at) {
     Value* place = build.add(index[at].value, build.integer(index[at].offsets[0]));

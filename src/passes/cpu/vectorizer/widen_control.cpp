@@ -75,7 +75,7 @@ Widener::Layout Widener::carried_layout(const Op& loop) const {
   for (std::size_t at = 0; at < loop.results.size(); ++at) {
     const Value* result = loop.results[at];
     varies.push_back({widening_.uniformity.varies(loop.body().carried()[at]),
-                      result->type == kInt ? bundles.narrowest(facts_.range(result)) : std::nullopt});
+                      result->type == kInt ? narrowest(widening_.target, bundles.shape.lanes, facts_.range(result)) : std::nullopt});
   }
   return varies;
 }

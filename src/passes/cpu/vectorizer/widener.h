@@ -113,6 +113,7 @@ class Widener : public ir::Rewriter {
   void widen_private_access(const ir::Op& op, const Bundle& index);
   bool combine_atomic(const ir::Op& op, const Bundle& index, const Mask& lanes);
   bool reduce_plainly(const ir::Op& op, const Bundle& index, const Mask& lanes);
+  ir::Value* load_from_window(const ir::Op& op, ir::Value* indices, ir::Value* lanes, const ir::Builder::Branch& gather);
   ir::Value* look_up(const ir::Op& op, const Piece& index);
   void remark(const ir::Op& op, std::string_view manner);
 
