@@ -7,6 +7,7 @@
 
 #include "analysis/edge_tests.h"
 #include "ir/constant.h"
+#include <functional>
 
 namespace lanewise::emit::llvm {
 namespace {
@@ -117,6 +118,10 @@ class Control {
     const std::size_t top = out_.place();
     const LlvmValues carried = receive(op_.body().carried());
     const LlvmValue index = receive(std::span(op_.body().arguments).first(1)).front();
+    // LLVM would spend most of its time on the inner loops' addresses as functions of this index.
+    if (contains(op_.body(), std::mem_fn(&ir::Op::is_loop))) {
+      out_.bind(op_.body().arguments[0], out_.hide(index, 'r'));
+    }
     emit_region_(op_.body());
 
     const Edge repeated = send(op_.body().yields);

@@ -41,6 +41,12 @@ bool starts_at_thread(const Op& inner, const Op& threads) {
   });
 }
 
+/// Whether the op is the check that a step is not zero, for one that cannot be.
+bool checks_step(const Op& op) {
+  const Op* test = op.is(Check) ? made_by(op.operands[0], Ne) : nullptr;
+  return test != nullptr && is_false(test->operands[1]) && spans_threads(test->operands[0]);
+}
+
 const Op* find_strided_loop(const Op& threads) {
   if (!threads.is(For) ||
       (threads.loop_kind() != LoopKind::Programs && threads.loop_kind() != LoopKind::Threads)) {
@@ -48,7 +54,7 @@ const Op* find_strided_loop(const Op& threads) {
   }
   const Op* inner = nullptr;
   for (const Op* op : threads.body().ops) {
-    if (op->has(kPure)) continue;
+    if (op->has(kPure) || checks_step(*op)) continue;
     if (inner != nullptr || !op->is(For)) return nullptr;
     inner = op;
   }
