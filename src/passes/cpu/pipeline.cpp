@@ -15,6 +15,7 @@
 #include "passes/cpu/loop_over_programs.h"
 #include "passes/cpu/lower_checks.h"
 #include "passes/cpu/lower_matrices.h"
+#include "passes/cpu/merge_threads.h"
 #include "passes/cpu/narrow_sums.h"
 #include "passes/cpu/pair_products.h"
 #include "passes/cpu/promote_accumulators.h"
@@ -26,6 +27,7 @@
 #include "passes/cpu/vectorizer/vectorize.h"
 #include "passes/math/expand_math.h"
 #include "passes/tiles/lower_blocks.h"
+#include "passes/cpu/interchange_strided_loops.h"
 
 namespace lanewise::passes::cpu {
 namespace {
@@ -56,13 +58,16 @@ constexpr std::array kPreparing{
     PASS(fuse_multiply_add),
     PASS(split_searches),
     PASS(narrow_sums),
+    PASS(unroll_tiny_loops),
     PASS(insert_checks, context.specialization.thread_count(), context.sites),
     PASS(remove_dead_code),
     PASS(make_control_uniform, context.specialization.thread_count(), context.sites),
     PASS(remove_dead_code),
+    PASS(merge_threads, context),
     PASS(split_barriers, context.specialization.threads),
-    PASS(loop_over_programs, context.axis_order),
-    PASS(gather_reductions),
+    PASS(loop_over_programs, context.merged_threads, context.loop_order),
+    PASS(interchange_strided_loops, context),
+    PASS(gather_reductions, context.updates),
     PASS(remove_dead_code),
 };
 
@@ -73,7 +78,7 @@ constexpr std::array kVectorizing{
 };
 
 constexpr std::array kFinishing{
-    PASS(lower_checks),
+    PASS(lower_checks, context.merged_threads),
     PASS(expand_math, context.target),
     PASS(legalize, context.target),
     PASS(remove_dead_code),

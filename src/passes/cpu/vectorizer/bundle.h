@@ -45,6 +45,9 @@ struct OperandRanges {
   analysis::Interval result;
 };
 
+/// The narrowest integer that holds the range and is worth using with that many lanes, if any.
+std::optional<ir::Scalar> narrowest(const Target& target, int lanes, analysis::Interval range);
+
 /// Arithmetic on bundles.
 class BundleBuilder {
  public:
@@ -86,6 +89,8 @@ class BundleBuilder {
                        const OperandRanges& ranges);
   ir::Value* compute(ir::Opcode opcode, ir::Type type, ir::Values operands,
                      const OperandRanges& ranges);
+  ir::Value* compute_in_short_lanes(ir::Opcode opcode, ir::Type type, ir::Values operands,
+                                    const OperandRanges& ranges);
   std::optional<Piece> keep_affine(ir::Opcode opcode, const Piece& a, const Piece& b);
   std::optional<Piece> split_at_alignment(ir::Opcode opcode, const Piece& a, std::int64_t constant);
   std::optional<Piece> make_table(const Piece& source, analysis::Interval range);

@@ -17,6 +17,9 @@ struct LoopPlan {
   std::string obstacle;            ///< Why it stays scalar.
   double trips = 0;
   double cost = 0;
+  double scalar_cost = 0;  ///< If it stays scalar, with the best plans for the loops within it.
+  double vector_cost = 0;  ///< Of the cheapest vector form that was tried, or 0 if none was.
+  bool gathers = false;
   /// A grid of fewer programs than this is quicker without the vector form.
   std::int64_t fewest_programs = 0;
 };
@@ -40,7 +43,7 @@ class Planner {
   };
 
   LoopPlan make_plan(const ir::Op& loop);
-  std::string find_obstacle(const ir::Op& loop, VectorForm& form, std::int64_t& safe_width) const;
+  std::string find_obstacle(const ir::Op& loop, VectorForm& form, std::int64_t& safe_width);
   int most_pieces(const ir::Op& loop, const analysis::Uniformity& uniformity, int lanes) const;
   void try_shapes(const ir::Op& loop, VectorForm form, std::int64_t safe_width, LoopPlan& plan);
   void try_uniform_factors(const ir::Op& loop, LoopPlan& plan);

@@ -17,6 +17,7 @@ using enum Opcode;
 namespace {
 
 constexpr std::size_t kMaxScalarLoads = 4;
+constexpr std::int64_t kMostTableVectors = 4;
 constexpr int kDeepestIndex = 12;
 
 std::set<std::int64_t> distinct(const Numbers& offsets) {
@@ -108,9 +109,23 @@ Value* Widener::lanes_are_consecutive(Value* indices, Value* lanes) {
 }
 
 void Widener::widen_access(const Op& op) {
+  if (load_from_stage(op)) return;
   const Bundle index = element_index(op);
   const Mask lanes = narrowed(get(op.mask()));
   if (op.has(kAtomic | kReduces)) {
+    if (op.is_owned() && !lanes.is_full() && op.buffer()->producer == nullptr) {
+      // The lanes mostly have one owner.
+      const auto under = [&](const Mask& running) {
+        const Mask outer = std::exchange(mask, running);
+        if (!reduce_plainly(op, index, running)) run_lane_by_lane(std::array{&op});
+        mask = outer;
+        return Bundles{};
+      };
+      const Mask all{bundles.uniform(build.boolean(true))};
+      choose(bundles.all(lanes.lanes), [&] { return under(all); }, [&] { return under(lanes); });
+      return;
+    }
+    if (reduce_plainly(op, index, lanes)) return;
     const bool is_combined = combine_atomic(op, index, lanes);
     remark(op, is_combined ? "done once for all lanes" : "done lane by lane");
     if (!is_combined) run_lane_by_lane(std::array{&op});
@@ -217,6 +232,10 @@ Piece Widener::load_piece(const Op& op, const Piece& index, const Piece& lanes,
       return or_other(merged);
     }
   }
+  if (Value* found = look_up(op, index)) {
+    remark(op, "a look-up in registers");
+    return or_other(found);
+  }
   const bool may_be_whole =
       !private_arrays_.contains(op.buffer()) && may_be_consecutive(op.index());
   remark(op, may_be_whole ? "contiguous where the indices turn out so, and otherwise gathered"
@@ -225,6 +244,7 @@ Piece Widener::load_piece(const Op& op, const Piece& index, const Piece& lanes,
   Value* absent = bundles.vector(other);
   const auto gather = [&] { return Values{build.load(buffer, indices, lanes.value, absent)}; };
   if (!may_be_whole) return {gather()[0]};
+  if (Value* near = load_from_window(op, indices, lanes.value, gather)) return or_other(near);
   const auto whole = [&] {
     return Values{
         build.load(buffer, build.extract(indices, build.integer(0)), lanes.value, absent)};
@@ -277,6 +297,77 @@ void Widener::store_piece(const Op& op, const Piece& index, const Piece& lanes,
     build.store(buffer, at(windows->starts[window]),
                 build.shuffle(vector, vector, windows->lanes_of(window, 0)), wanted);
   }
+}
+
+/// Lanes that a clamp has moved still lie within one vector of the tensor, which is then permuted.
+/// Null if the target cannot do that.
+Value* Widener::load_from_window(const Op& op, Value* indices, Value* lanes,
+                                 const Builder::Branch& gather) {
+  const Target& target = widening_.target;
+  const Parameter* tensor = build.function.parameter_of(op.buffer());
+  const Type type = op.result()->type.with_lanes(bundles.shape.lanes);
+  if (!target.has_permute || type.lanes != target.lanes() || byte_size(type.scalar) != 4 ||
+      tensor == nullptr || tensor->strided || !facts_.is_small(op.buffer())) {
+    return nullptr;
+  }
+  Value* buffer = lookup(op.buffer());
+  Value* narrow = build.cast(indices, Scalar::Int32);
+  Value* last = build.sub(build.size(buffer), build.integer(type.lanes));
+  Value* first = build.cast(build.extract(narrow, build.integer(0)), Scalar::Int64);
+  Value* start = build.min(build.max(first, build.integer(0)), last);
+  Value* places = build.sub(narrow, build.splat(build.cast(start, Scalar::Int32), type.lanes));
+  Value* distances = build.cast(places, Scalar::UInt32);
+  Value* is_near = build.less(distances, build.integer(distances->type, type.lanes));
+  Value* fits = build.all(build.bit_or(is_near, build.bit_not(build.splat(lanes, type.lanes))));
+  const auto permuted = [&] {
+    return Values{build.make(Permute, type, {build.load(buffer, start, nullptr, build.zero(type)), places})};
+  };
+  return build.branch(build.bit_and(build.less_equal(build.integer(0), last), fits), permuted, gather)[0];
+}
+
+/// A load from the first few elements of a tensor, as permutations of them. Null for any other.
+Value* Widener::look_up(const Op& op, const Piece& index) {
+  const Target& target = widening_.target;
+  const Parameter* tensor = build.function.parameter_of(op.buffer());
+  const Scalar element = op.result()->type.scalar;
+  const int lanes = bundles.shape.lanes;
+  const analysis::Interval range = facts_.range(op.index());
+  if (!target.has_permute || lanes != target.lanes() || tensor == nullptr || tensor->strided ||
+      byte_size(element) > 4 || element == Scalar::Bool || is_half(element) || range.is_empty() ||
+      !range.within({0, kMostTableVectors * lanes - 1})) {
+    return nullptr;
+  }
+  Value* buffer = lookup(op.buffer());
+  Value* chooser = build.cast(bundles.vector(index), Scalar::Int32);
+  Value* size = build.cast(build.min(build.size(buffer), build.integer(range.high + 1)), Scalar::Int32);
+  Value* found = nullptr;
+  for (std::int64_t first = 0; first <= range.high; first += lanes) {
+    Value* start = build.integer(chooser->type, first);
+    Value* exists = build.less(build.add(build.make(Iota, chooser->type), start), build.splat(size, lanes));
+    Value* table = build.load(buffer, build.integer(first), exists, build.zero(Type::of(element, lanes)));
+    if (byte_size(element) < 4) table = build.cast(table, Scalar::Int32);
+    Value* part = build.make(Permute, table->type, {table, chooser});
+    found = found == nullptr ? part : build.select(build.less(chooser, start), found, part);
+  }
+  return build.cast(found, element);
+}
+
+/// Consecutive elements that no other CPU thread touches take a load and a store.
+bool Widener::reduce_plainly(const Op& op, const Bundle& index, const Mask& lanes) {
+  if (!op.is_owned() || is_half(op.value()->type.scalar) ||
+      !std::ranges::all_of(index, &Piece::is_contiguous)) {
+    return false;
+  }
+  Value* buffer = lookup(op.buffer());
+  remark(op, "a load and a store of vectors, where no other CPU thread reaches them");
+  const Values values = bundles.vectors(get(op.value()));
+  for (std::size_t at = 0; at < index.size(); ++at) {
+    Value* place = build.add(index[at].value, build.integer(index[at].offsets[0]));
+    Value* running = lanes.lanes[at].value;
+    Value* old = build.load(buffer, place, running, build.zero(values[at]->type));
+    build.store(buffer, place, build.apply(combiner(op.opcode), {old, values[at]}), running);
+  }
+  return true;
 }
 
 /// When all lanes aim at one element and none wants its old value, one atomic does for all.

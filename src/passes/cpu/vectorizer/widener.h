@@ -8,9 +8,20 @@
 #include "analysis/uses.h"
 #include "ir/rewriter.h"
 #include "passes/common/remarks.h"
+#include "passes/cpu/interior.h"
 #include "passes/cpu/vectorizer/bundle.h"
 
 namespace lanewise::passes::cpu::vectorizer {
+
+struct LoopRuns {
+  double trips = 1;
+  bool is_aside = false;  ///< Whether it only prepares for another loop.
+};
+
+/// Shuffles within this many lanes are cheap on every target.
+inline constexpr int kQuad = 4;
+/// Whether the lanes lie too far apart for a few loads and shuffles.
+bool needs_gather(const Piece& index);
 
 /// What all the widenings of one loop share.
 struct Widening {
@@ -19,9 +30,7 @@ struct Widening {
   const analysis::Uses& uses;
   const analysis::Uniformity& uniformity;
   Remarks& remarks;
-  /// For each loop that widening makes, the old loop that it runs as often as. Null for one that
-  /// only finishes off the last iteration.
-  std::unordered_map<const ir::Op*, const ir::Op*>& loop_origins;
+  std::unordered_map<const ir::Op*, LoopRuns>& loop_runs;  ///< Of the loops that widening makes.
 };
 
 /// The lanes that are running.
@@ -36,7 +45,9 @@ struct Mask {
 /// on trust that the lanes may do so. A uniform value stays a scalar, bound in the `Rewriter`.
 class Widener : public ir::Rewriter {
  public:
-  Widener(ir::Builder& builder, const Widening& widening, BundleShape shape);
+  /// With an `interior`, all lanes lie within it.
+  Widener(ir::Builder& builder, const Widening& widening, BundleShape shape,
+          const Interior* interior = nullptr);
 
   BundleBuilder bundles;
   Mask mask;
@@ -52,7 +63,11 @@ class Widener : public ir::Rewriter {
  private:
   /// Values that pass through control flow: one scalar for each that is uniform, and otherwise one
   /// vector for each piece.
-  using Layout = std::vector<bool>;
+  struct Slot {
+    bool varies;
+    std::optional<ir::Scalar> narrow;  ///< What an Int64 that fits in it travels as.
+  };
+  using Layout = std::vector<Slot>;
   using Bundles = std::vector<Bundle>;
 
   // widener.cpp
@@ -78,9 +93,9 @@ class Widener : public ir::Rewriter {
   void widen_if(const ir::Op& op);
   void widen_for(const ir::Op& op);
   void widen_while(const ir::Op& op);
-  Bundles run_together(const ir::Op& loop, const ir::Values& bounds,
-                       const std::function<Bundle(ir::Value*)>& index);
-  Bundles run_apart(const ir::Op& loop, const ir::Op* origin, Bundles initial, const Layout& varies,
+  Bundles run_together(const ir::Op& loop, const ir::Values& bounds, const Bundles& initial,
+                       const std::function<Bundle(ir::Value*)>& index, double trips);
+  Bundles run_apart(const ir::Op& loop, double trips, Bundles initial, const Layout& varies,
                     const std::function<Bundle(const Bundles&)>& test,
                     const std::function<Bundles(const Bundles&)>& body);
   Bundles run_ragged_end(const ir::Op& loop, const Bundles& state, const Bundle& index,
@@ -97,10 +112,23 @@ class Widener : public ir::Rewriter {
   ir::Value* lanes_are_consecutive(ir::Value* indices, ir::Value* lanes);
   void widen_private_access(const ir::Op& op, const Bundle& index);
   bool combine_atomic(const ir::Op& op, const Bundle& index, const Mask& lanes);
+  bool reduce_plainly(const ir::Op& op, const Bundle& index, const Mask& lanes);
+  ir::Value* load_from_window(const ir::Op& op, ir::Value* indices, ir::Value* lanes, const ir::Builder::Branch& gather);
+  ir::Value* look_up(const ir::Op& op, const Piece& index);
   void remark(const ir::Op& op, std::string_view manner);
 
   // widen_transposed.cpp
   bool load_by_transposing(const ir::Op& op);
+  ir::Values lanes_of(const Piece& piece);
+  std::array<ir::Value*, kQuad> load_quads(ir::Value* buffer, const ir::Values& starts, ir::Value* offset);
+
+  // widen_staged.cpp
+  Bundles run_uniform_loop(const ir::Op& loop);
+  void stage_reused_loads(const ir::Op& outer);
+  std::vector<const ir::Op*> find_row_walks(const ir::Op& loop);
+  Bundle index_at(const ir::Op& load, const ir::Region& scope, ir::Value* position);
+  void fill_stage(const ir::Op& load, const ir::Region& scope, ir::Value* count, double trips);
+  bool load_from_stage(const ir::Op& load);
 
   // widen_edge_tests.cpp
   bool load_up_to_edge(const ir::Op& op, const Bundle& index);
@@ -129,11 +157,14 @@ class Widener : public ir::Rewriter {
 
   const Widening& widening_;
   const analysis::Facts& facts_;
+  const Interior* interior_;
   std::unordered_map<const ir::Value*, Bundle> varying_;
   std::unordered_set<const ir::Value*> private_arrays_;
   std::unordered_set<const ir::Value*> settled_;  ///< Known ahead of their ops.
   /// Loads still to come, whose values a transposition has already given.
   std::unordered_map<const ir::Op*, Bundle> loaded_early_;
+  /// Loads whose elements are in an array, with the index of their loop at its first row.
+  std::unordered_map<const ir::Op*, std::pair<ir::Value*, ir::Value*>> staged_;
   /// Stores still to come that fill a range together, each with all of them.
   std::unordered_map<const ir::Op*, std::vector<const ir::Op*>> put_off_;
 };

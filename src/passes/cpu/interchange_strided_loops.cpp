@@ -1,0 +1,119 @@
+#include "passes/cpu/interchange_strided_loops.h"
+
+#include "analysis/affine.h"
+#include "analysis/uniformity.h"
+#include "ir/constant.h"
+#include "ir/rewriter.h"
+#include "ir/simplifier.h"
+#include "passes/cpu/loop_over_programs.h"
+
+namespace lanewise::passes::cpu {
+namespace {
+
+using namespace ir;
+using enum Opcode;
+
+/// With a shorter step, most of the threads' iterations would fall outside the loop.
+constexpr std::int64_t kShortestStride = 8;
+constexpr std::int64_t kLongestStride = 1 << 24;
+
+bool spans_threads(const Value* step) {
+  const Op* product = made_by(step, Mul);
+  const Value* factor = product != nullptr ? product->operands[1] : step;
+  const std::int64_t constant = constant_integer(factor).value_or(0);
+  if (product != nullptr) {
+    return made_by(product->operands[0], NumGroups) != nullptr && constant > 0 &&
+           constant <= kLongestStride;
+  }
+  return made_by(step, NumGroups) != nullptr ||
+         (constant >= kShortestStride && constant <= kLongestStride);
+}
+
+/// Whether the inner loop starts at the thread's position in its program or in the grid, plus a
+/// constant. No launch lasts until such a start, or what the loop adds to it, would wrap.
+bool starts_at_thread(const Op& inner, const Op& threads) {
+  analysis::AffineValues values;
+  const analysis::Affine rest = values.of(inner.start()) - values.of(threads.body().arguments[0]);
+  return values.all_unknowns(rest, [&](const Value* unknown) {
+    const Region* home = unknown->region;
+    return unknown->producer == nullptr && home != nullptr && home != &threads.body() &&
+           task_axis(*home->owner) && rest.factor_of(analysis::AffineValues::unknown(unknown)) > 0;
+  });
+}
+
+/// Whether the op is the check that a step is not zero, for one that cannot be.
+bool checks_step(const Op& op) {
+  const Op* test = op.is(Check) ? made_by(op.operands[0], Ne) : nullptr;
+  return test != nullptr && is_false(test->operands[1]) && spans_threads(test->operands[0]);
+}
+
+const Op* find_strided_loop(const Op& threads) {
+  if (!threads.is(For) ||
+      (threads.loop_kind() != LoopKind::Programs && threads.loop_kind() != LoopKind::Threads)) {
+    return nullptr;
+  }
+  const Op* inner = nullptr;
+  for (const Op* op : threads.body().ops) {
+    if (op->has(kPure) || checks_step(*op)) continue;
+    if (inner != nullptr || !op->is(For)) return nullptr;
+    inner = op;
+  }
+  const bool fits = inner != nullptr && inner->results.empty() && spans_threads(inner->step()) &&
+                    !is_defined_in(inner->step(), threads.body()) &&
+                    !is_defined_in(inner->stop(), threads.body()) && starts_at_thread(*inner, threads) &&
+                    !contains(*inner, [](const Op& op) { return op.is(Report); }) &&
+                    !analysis::may_spin(*inner);
+  return fits ? inner : nullptr;
+}
+
+class Interchanger : public Rewriter {
+ public:
+  Interchanger(Builder& builder, Context& context) : Rewriter(builder), context_(context) {}
+
+ private:
+  void copy_arithmetic(const Region& region) {
+    for (const Op* op : region.ops) {
+      build.location = op->location;
+      if (op->has(kPure)) copy(*op);
+    }
+  }
+
+  void rewrite(const Op& op) override {
+    const Op* inner = find_strided_loop(op);
+    if (inner == nullptr) return copy(op);
+    const auto round = [&](Value* offset, const Values&) {
+      const auto thread = [&](Value* position, const Values&) {
+        bind(op.body().arguments[0], position);
+        copy_arithmetic(op.body());
+        build.location = inner->location;
+        Value* index = build.add(position, offset);
+        build.when(build.less(index, lookup(inner->stop())),
+                   [&] { inline_region(inner->body(), Values{index}); });
+        return Values{};
+      };
+      build.location = op.location;
+      return build.for_loop(lookup(op.start()), lookup(op.stop()), op.step(), {}, thread,
+                            op.loop_kind());
+    };
+    bind(op.body().arguments[0], build.integer(0));
+    copy_arithmetic(op.body());
+    context_.remarks.push_back({RemarkKind::Vectorized, inner->location,
+                                "the threads take each of its steps together, in the order of memory"});
+    build.location = inner->location;
+    build.for_loop(lookup(inner->start()), lookup(inner->stop()),
+                   lookup(inner->step()), {}, round);
+  }
+
+  Context& context_;
+};
+
+}  // namespace
+
+void interchange_strided_loops(Function& function, Context& context) {
+  const auto has_one = [](const Op& op) { return find_strided_loop(op) != nullptr; };
+  if (!contains(*function.body, has_one)) return;
+  Simplifier builder(function);
+  Interchanger(builder, context).run();
+}
+
+}  // namespace lanewise::passes::cpu
