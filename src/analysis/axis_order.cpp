@@ -33,7 +33,6 @@ class Movement {
   double step(const Value* value) const { return steps_[value->id]; }
 
  private:
-
   static double factor(const Value* value) {
     const auto constant = constant_integer(value);
     return constant ? std::fabs(static_cast<double>(*constant)) : kUnknownFactor;
@@ -56,7 +55,8 @@ class Movement {
       if (op->form() == Form::Access) {
         // A broadcast costs as much as a contiguous access, and far jumps cost about the same.
         const double distance = std::max(step(op->index()), 1.0);
-        cost_ += weight * (op->is(Load) ? 1 : kStoreWeight) * (std::min(std::log2(distance), 4.0) + std::log2(distance) / 4);
+        cost_ += weight * (op->is(Load) ? 1 : kStoreWeight) *
+                 (std::min(std::log2(distance), 4.0) + std::log2(distance) / 4);
         is_read_ |= step(op->index()) > 0;
       }
       if (op->is(For)) steps_[op->body().arguments[0]->id] = step(op->start());
@@ -94,9 +94,11 @@ LoopOrder order_programs(const Function& function) {
   for (const int place : {1, 0}) {
     const Movement down(function, ProgramId, axes.at(place));
     const auto parts = [&](const Op& op) {
-      return op.is(While) || (op.is(For) && std::ranges::any_of(
-          std::span(op.operands).first(3),
-          [&](const Value* bound) { return across.step(bound) + down.step(bound) > 0; }));
+      return op.is(While) ||
+             (op.is(For) &&
+              std::ranges::any_of(std::span(op.operands).first(3), [&](const Value* bound) {
+                return across.step(bound) + down.step(bound) > 0;
+              }));
     };
     const auto is_shared = [&](const Op& op) {
       return op.is(Load) && across.step(op.index()) > 0 && down.step(op.index()) == 0;

@@ -1,10 +1,10 @@
 #include "analysis/facts.h"
 
+#include <map>
 #include <ranges>
 
-#include "ir/constant.h"
 #include "analysis/reuse.h"
-#include <map>
+#include "ir/constant.h"
 
 namespace lanewise::analysis {
 
@@ -121,8 +121,10 @@ void ClaimList::claim_reused_loops(const Function& function) {
   std::unordered_set<const Value*> claimed;
   walk(*function.body, [&](const Op& op) {
     const auto is_of_lane = [&](const Value* value) { return of_lane[value->id]; };
-    for (const Value* result : op.results) of_lane[result->id] = std::ranges::any_of(op.operands, is_of_lane);
-    if (op.is(For) && (op.loop_kind() == LoopKind::Programs || op.loop_kind() == LoopKind::Threads)) {
+    for (const Value* result : op.results)
+      of_lane[result->id] = std::ranges::any_of(op.operands, is_of_lane);
+    if (op.is(For) &&
+        (op.loop_kind() == LoopKind::Programs || op.loop_kind() == LoopKind::Threads)) {
       of_lane[op.body().arguments[0]->id] = true;
     }
     const Op* inner = walking_loop(function, op);

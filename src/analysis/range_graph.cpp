@@ -59,7 +59,8 @@ const Value* limit_of_counter(const Op& loop, std::size_t position, const Value*
   }
   if (test->is(And)) {
     const Value* first = limit_of_counter(loop, position, test->operands[0], depth - 1);
-    return first != nullptr ? first : limit_of_counter(loop, position, test->operands[1], depth - 1);
+    return first != nullptr ? first
+                            : limit_of_counter(loop, position, test->operands[1], depth - 1);
   }
   const bool bounds = test->is(Lt) && test->operands[0] == loop.regions[0]->arguments[position] &&
                       !is_defined_in(test->operands[1], *loop.regions[0]);
@@ -275,7 +276,9 @@ class RangeGraphBuilder {
     for (const Region* region : loop.regions) define(region->carried()[position], node, context);
     if (limit == nullptr) return;
     const NodeId one = fixed(Interval::exactly(1));
-    define(carried, graph_.add({.rule = Rule::Index, .a = first, .b = node_in(limit, context), .c = one}), context);
+    define(carried,
+           graph_.add({.rule = Rule::Index, .a = first, .b = node_in(limit, context), .c = one}),
+           context);
   }
 
   void record_edge_tests(const Op& op, Context* context) {

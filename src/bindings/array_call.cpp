@@ -103,7 +103,8 @@ class ArrayCall final : public calls::ArrayCall {
     const std::optional<ScalarKind> kind = scalar_kind(value);
     // An annotation converts nothing in the plain function.
     if (!function_.is_built_in && PyBool_Check(value.ptr())) return reader_.add_value(value, index);
-    if (!function_.is_built_in && kind == ScalarKind::Int && reader_.add_number(value, index, to_int64(value)))
+    if (!function_.is_built_in && kind == ScalarKind::Int &&
+        reader_.add_number(value, index, to_int64(value)))
       return;
     if (wanted == Kind::Float) {
       if (kind && reader_.add_number(value, index, to_double(value))) return;

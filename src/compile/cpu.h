@@ -13,10 +13,10 @@
 #include "compile/proof.h"
 #include "ir/signature.h"
 #include "ir/site.h"
+#include "passes/common/pass.h"
 #include "passes/common/remarks.h"
 #include "rt/task.h"
 #include "support/target.h"
-#include "passes/common/pass.h"
 
 namespace lanewise::analysis {
 class ClaimList;

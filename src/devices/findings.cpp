@@ -16,6 +16,7 @@ const char* name_of(passes::RemarkKind kind) {
   switch (kind) {
     case passes::RemarkKind::Vectorized: return "vectorized";
     case passes::RemarkKind::Scalar: return "scalar";
+    case passes::RemarkKind::Cost: return "cost";
     case passes::RemarkKind::Access: return "access";
     case passes::RemarkKind::Bounds: return "bounds";
   }

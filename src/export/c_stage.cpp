@@ -180,11 +180,11 @@ std::string define_stage(const std::string& name, const ir::Function& function, 
   const auto [prints, unbounded, waits] = compile::traits_of(function);
   return concat(text, "static int64_t ", name, "_memo[", words.size() + 1, "];\nstatic History ",
                 name, "_history;\nstatic const Stage ", name, " = {\n    {", checked, ", ", proved,
-                "},\n    {", outer, ", ", middle, ", ", inner, "}, ", c_bool(prepared.runs_by_columns()), ", {", c_bool(prints), ", ",
-                c_bool(unbounded), ", ", c_bool(waits), "}, ", nodes.rows().size(), ", ",
-                claimed.size(), ", ", loops.size(), ", ", words.size(), ",\n    ",
-                join(tables, ", "), ",\n    ", name, "_memo, &", name, "_history, ", tests.size(),
-                ", ", fallback.stage, "};\n\n");
+                "},\n    {", outer, ", ", middle, ", ", inner, "}, ",
+                c_bool(prepared.runs_by_columns()), ", {", c_bool(prints), ", ", c_bool(unbounded),
+                ", ", c_bool(waits), "}, ", nodes.rows().size(), ", ", claimed.size(), ", ",
+                loops.size(), ", ", words.size(), ",\n    ", join(tables, ", "), ",\n    ", name,
+                "_memo, &", name, "_history, ", tests.size(), ", ", fallback.stage, "};\n\n");
 }
 
 }  // namespace

@@ -81,7 +81,9 @@ struct Op {
   /// Whether it is an atomic, and not one that an augmented assignment became.
   bool orders_memory() const { return has(kAtomic) && text.empty(); }
   /// Whether it is a reduction into an element that no other CPU thread touches.
-  bool is_owned() const { return has(kReduces) && (buffer()->producer != nullptr || text == kOwned); }
+  bool is_owned() const {
+    return has(kReduces) && (buffer()->producer != nullptr || text == kOwned);
+  }
 
   // The parts of a loop.
   bool is_loop() const { return is(Opcode::For) || is(Opcode::While); }

@@ -62,7 +62,9 @@ Value* truncate_operands(Builder& build, const Value* wide, Scalar to) {
       bytes >= byte_size(wide->type.scalar)) {
     return nullptr;
   }
-  const auto narrow = [&](std::size_t at) { return build.cast(op->operands[at], integer_of_size(bytes, true)); };
+  const auto narrow = [&](std::size_t at) {
+    return build.cast(op->operands[at], integer_of_size(bytes, true));
+  };
   switch (op->opcode) {
     case Add:
     case Sub:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 # Lines without code, such as `else:`, are shown if so few lie between two that have some.
 _LONGEST_GAP = 3
 _MAX_SHOWN_CHARACTERS = 160
-_KINDS = ("python", "label", "vectorized", "scalar", "atomic", "access", "bounds")
+_KINDS = ("python", "label", "vectorized", "scalar", "cost", "atomic", "access", "bounds")
 # In the order of `Findings::fields`.
 _FINDINGS = "target grid threads remarks lines labels flops bytes tensor_bytes has_unknown_loops"
 
@@ -29,7 +29,7 @@ class Remark(NamedTuple):
     file: str
     line: int
     kind: str
-    """One of "python", "label", "vectorized", "scalar", "atomic", "access" and "bounds"."""
+    """One of "python", "label", "vectorized", "scalar", "cost", "atomic", "access", "bounds"."""
     text: str
 
 

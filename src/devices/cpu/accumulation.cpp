@@ -73,7 +73,7 @@ Accumulation::Accumulation(const compile::PreparedCpuKernel& kernel,
     const auto begin = static_cast<std::uintptr_t>(words[kernel.words().value(at)]);
     const auto bytes = static_cast<std::uintptr_t>(size_of(at) * byte_size(element_of(kernel, at)));
     ranges.push_back(kernel.function().parameters[at].strided ? AddressRange{0, UINTPTR_MAX}
-                                                                 : AddressRange{begin, begin + bytes});
+                                                              : AddressRange{begin, begin + bytes});
   }
   if (way_ == Way::Copies) copies_.resize(threads_ - 1);
   if (!begin_updates(this, ranges, way_ != Way::Atomics, stop)) {
@@ -132,7 +132,8 @@ const std::int64_t* Accumulation::prepare(int seat, RtTask& task) {
   auto address = std::bit_cast<std::int64_t>(copy.memory->address());
   for (const std::size_t at : kernel_.updates().accumulators) {
     copy.words[kernel_.words().value(at)] = address;
-    with_elements(element_of(kernel_, at), address, [&](auto* first) { clear(first, size_of(at)); });
+    with_elements(element_of(kernel_, at), address,
+                  [&](auto* first) { clear(first, size_of(at)); });
     address += static_cast<std::int64_t>(room_for(element_of(kernel_, at), size_of(at)));
   }
   return copy.words.data();
@@ -154,7 +155,9 @@ void Accumulation::finish() {
         });
       }
     };
-    const auto take_part = [](void* work, std::int64_t) { (*static_cast<decltype(merge)*>(work))(); };
+    const auto take_part = [](void* work, std::int64_t) {
+      (*static_cast<decltype(merge)*>(work))();
+    };
     rt_run_on_pool(threads_, take_part, &merge);
   }
 }

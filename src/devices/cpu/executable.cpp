@@ -3,11 +3,11 @@
 #include <atomic>
 #include <exception>
 
+#include "devices/cpu/accumulation.h"
 #include "devices/cpu/scratch.h"
 #include "rt/launch.h"
 #include "runtime/dispatch.h"
 #include "runtime/thread_count.h"
-#include "devices/cpu/accumulation.h"
 
 namespace lanewise::devices::cpu {
 namespace {
@@ -78,11 +78,12 @@ void Executable::run(const runtime::Choice& choice, runtime::Words words, runtim
   const compile::Plan& plan = variant.code.plan;
   Run run{variants_->prepared(), variant.code, words.data(),
           reinterpret_cast<std::int32_t*>(&stop)};
-  RtLaunch launch{.grid = {words.data(), axis_order_.data(), plan.granule, plan.width, variants_->prepared().runs_by_columns()},
-                        .traits = variants_->traits(),
-                        .stop = run.stop,
-                        .run_box = Run::run_box,
-                        .host = &run};
+  RtLaunch launch{.grid = {words.data(), axis_order_.data(), plan.granule, plan.width,
+                           variants_->prepared().runs_by_columns()},
+                  .traits = variants_->traits(),
+                  .stop = run.stop,
+                  .run_box = Run::run_box,
+                  .host = &run};
   const bool is_alone =
       launch.traits.prints || rt_is_brief(rt_expected_seconds(choice.operations, &variant.rate));
   int threads = is_alone ? 1 : runtime::thread_count();

@@ -101,6 +101,12 @@ void Accesses::stream(const ir::Op& op) {
   out_.start_basic_block(after);
 }
 
+void Accesses::prefetch(const ir::Op& op) {
+  const auto word = [&](int number) { return out_.constant(integer_type(32), number); };
+  // For reading, into every cache, and as data.
+  out_.intrinsic({"void"}, "prefetch.p0", {address(op), word(0), word(3), word(1)});
+}
+
 LlvmValue Accesses::address(const ir::Op& op) {
   const ir::Value* index = op.index();
   // LLVM uses 32-bit indices only if it sees them widened in the block of the access.

@@ -17,6 +17,7 @@ class Accesses {
   void emit(const ir::Op& op);
   /// Bypasses the caches if the address is aligned for that, and otherwise stores as usual.
   void stream(const ir::Op& op);
+  void prefetch(const ir::Op& op);
 
  private:
   LlvmValue address(const ir::Op& op);

@@ -1,13 +1,13 @@
 #include "emit/llvm/control.h"
 
 #include <algorithm>
+#include <functional>
 #include <limits>
 #include <optional>
 #include <span>
 
 #include "analysis/edge_tests.h"
 #include "ir/constant.h"
-#include <functional>
 
 namespace lanewise::emit::llvm {
 namespace {

@@ -62,6 +62,8 @@ class Emitter {
     } else if (op.is(StreamStore)) {
       accesses_.stream(op);
       has_streamed_ = true;
+    } else if (op.is(Prefetch)) {
+      accesses_.prefetch(op);
     } else if (op.form() == Form::Access) {
       accesses_.emit(op);
       limit_block(op.is(Load) ? 1 : kStoreWeight);
@@ -87,7 +89,8 @@ class Emitter {
 
   LlvmValue compute(const ir::Op& op) {
     if (ir::is_elementwise(op.opcode)) return emit_elementwise(out_, target_, op);
-    if (op.is(TaskBegin) || op.is(TaskEnd) || op.is(NumGroups) || op.form() == Form::Query) return host_.query(op);
+    if (op.is(TaskBegin) || op.is(TaskEnd) || op.is(NumGroups) || op.form() == Form::Query)
+      return host_.query(op);
     switch (op.form()) {
       case Form::BufferQuery: return host_.query(op);
       case Form::Array:

@@ -5,11 +5,11 @@
 #include <span>
 #include <string_view>
 
+#include "analysis/axis_order.h"
 #include "ir/signature.h"
 #include "ir/site.h"
 #include "passes/common/remarks.h"
 #include "support/target.h"
-#include "analysis/axis_order.h"
 
 namespace lanewise::analysis {
 class Facts;

@@ -72,7 +72,8 @@ class Gatherer : public Rewriter {
 
  private:
   static bool accumulates(const Bins& bins) {
-    return reduction_of(*bins.update) == ReduceSum && byte_size(bins.update->value()->type.scalar) >= 4;
+    return reduction_of(*bins.update) == ReduceSum &&
+           byte_size(bins.update->value()->type.scalar) >= 4;
   }
 
   void describe(Updates& updates) const {
@@ -88,9 +89,10 @@ class Gatherer : public Rewriter {
       });
     }
     updates.only_accumulates = totals_.empty() && !contains(old_, [&](const Op& op) {
-      if (!op.has(kWrites) || op.buffer()->producer != nullptr) return op.is(Report);
-      return bins_of(op) == nullptr || !accumulates(*bins_of(op));
-    });
+                                 if (!op.has(kWrites) || op.buffer()->producer != nullptr)
+                                   return op.is(Report);
+                                 return bins_of(op) == nullptr || !accumulates(*bins_of(op));
+                               });
   }
 
   Value* has_owner() { return build.less(build.integer(0), build.make(TaskOwners, kInt)); }
@@ -171,7 +173,7 @@ class Gatherer : public Rewriter {
     }
     Value* size = build.size(update.buffer());
     Bins bins{&update, build.array(LocalArray, total_type(update).scalar, kMostBins),
-                    build.select(build.less_equal(size, room), size, build.integer(0))};
+              build.select(build.less_equal(size, room), size, build.integer(0))};
     if (accumulates(bins)) bins.count = build.select(has_owner(), build.integer(0), bins.count);
     for_each_bin(bins, [&](Value* bin) { build.store(bins.values, bin, identity(update)); });
     bins_.push_back(bins);
@@ -229,8 +231,9 @@ class Gatherer : public Rewriter {
       const auto shared = [&] {
         return build.branch(build.less(zero, bins->count), privately, directly);
       };
-      build.branch(accumulates(*bins) ? has_owner() : build.boolean(false),
-                   [&] { return add_if_owned(op); }, shared);
+      build.branch(
+          accumulates(*bins) ? has_owner() : build.boolean(false), [&] { return add_if_owned(op); },
+          shared);
     } else {
       copy(op);
     }

@@ -58,11 +58,11 @@ const Op* find_strided_loop(const Op& threads) {
     if (inner != nullptr || !op->is(For)) return nullptr;
     inner = op;
   }
-  const bool fits = inner != nullptr && inner->results.empty() && spans_threads(inner->step()) &&
-                    !is_defined_in(inner->step(), threads.body()) &&
-                    !is_defined_in(inner->stop(), threads.body()) && starts_at_thread(*inner, threads) &&
-                    !contains(*inner, [](const Op& op) { return op.is(Report); }) &&
-                    !analysis::may_spin(*inner);
+  const bool fits =
+      inner != nullptr && inner->results.empty() && spans_threads(inner->step()) &&
+      !is_defined_in(inner->step(), threads.body()) &&
+      !is_defined_in(inner->stop(), threads.body()) && starts_at_thread(*inner, threads) &&
+      !contains(*inner, [](const Op& op) { return op.is(Report); }) && !analysis::may_spin(*inner);
   return fits ? inner : nullptr;
 }
 
@@ -97,11 +97,11 @@ class Interchanger : public Rewriter {
     };
     bind(op.body().arguments[0], build.integer(0));
     copy_arithmetic(op.body());
-    context_.remarks.push_back({RemarkKind::Vectorized, inner->location,
-                                "the threads take each of its steps together, in the order of memory"});
+    context_.remarks.push_back(
+        {RemarkKind::Vectorized, inner->location,
+         "the threads take each of its steps together, in the order of memory"});
     build.location = inner->location;
-    build.for_loop(lookup(inner->start()), lookup(inner->stop()),
-                   lookup(inner->step()), {}, round);
+    build.for_loop(lookup(inner->start()), lookup(inner->stop()), lookup(inner->step()), {}, round);
   }
 
   Context& context_;

@@ -45,7 +45,8 @@ const Op* find_sole_guard(const Region& region) {
   return region.yields.empty() ? guard : nullptr;
 }
 
-Interior::Interior(const Op& loop, Slopes slopes, const analysis::Facts& facts, bool is_short) : loop_(loop), facts_(facts), slopes_(std::move(slopes)) {
+Interior::Interior(const Op& loop, Slopes slopes, const analysis::Facts& facts, bool is_short)
+    : loop_(loop), facts_(facts), slopes_(std::move(slopes)) {
   if (const Op* guard = find_sole_guard(loop.body())) {
     for (const int side : {0, 1}) {
       if (guard->regions[1 - side]->ops.empty()) expect(guard->operands[0], side == 0, true);
@@ -81,7 +82,8 @@ void Interior::expect(const Value* condition, bool holds, bool is_required, int 
     return;
   }
   if (op->is(Not) || op->is(Splat) || op->is(holds ? And : Or)) {
-    for (const Value* part : op->operands) expect(part, holds != op->is(Not), is_required, depth + 1);
+    for (const Value* part : op->operands)
+      expect(part, holds != op->is(Not), is_required, depth + 1);
     return;
   }
   if (op->form() != Form::Compare) return;
@@ -143,7 +145,8 @@ std::optional<Interior::Line> Interior::line_of(Value* value, int depth) {
   if (value->type != kInt || depth == kDeepestValue) return std::nullopt;
   if (const auto known = lines_.find(value); known != lines_.end()) return known->second;
   std::optional<Line> line = derive(value, depth + 1);
-  if (line && (std::abs(line->slope) > kSteepest || !is_gentle(line->low) || !is_gentle(line->high)))
+  if (line &&
+      (std::abs(line->slope) > kSteepest || !is_gentle(line->low) || !is_gentle(line->high)))
     line.reset();
   return lines_[value] = line;
 }

@@ -65,7 +65,8 @@ class Interior {
   std::optional<Line> line_of(ir::Value* value, int depth = 0);
   std::optional<Line> derive(ir::Value* value, int depth);
   std::optional<Line> pass_clamp(const ir::Op& op, const Line& first, const Line& second);
-  Run solve(ir::Builder& build, const AtStart& at_start, ir::Value* count, bool only_required) const;
+  Run solve(ir::Builder& build, const AtStart& at_start, ir::Value* count,
+            bool only_required) const;
 
   const ir::Op& loop_;
   const analysis::Facts& facts_;

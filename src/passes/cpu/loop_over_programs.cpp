@@ -22,9 +22,9 @@ bool is_same_for_all_programs(const Value* value, int depth = 0) {
   const Op* op = value->producer;
   if (op == nullptr) return value->region == nullptr;
   return depth < kDeepestEdge && op->has(kPure) && !op->is(ProgramId) &&
-         std::ranges::all_of(op->operands, [&](const Value* operand) {
-           return is_same_for_all_programs(operand, depth + 1);
-         });
+         std::ranges::all_of(
+             op->operands,
+             [&](const Value* operand) { return is_same_for_all_programs(operand, depth + 1); });
 }
 
 class Wrapper : public Rewriter {

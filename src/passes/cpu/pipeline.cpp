@@ -11,6 +11,7 @@
 #include "passes/common/resolve_updates.h"
 #include "passes/common/specialize_threads.h"
 #include "passes/cpu/gather_reductions.h"
+#include "passes/cpu/interchange_strided_loops.h"
 #include "passes/cpu/legalizer/legalize.h"
 #include "passes/cpu/loop_over_programs.h"
 #include "passes/cpu/lower_checks.h"
@@ -18,6 +19,7 @@
 #include "passes/cpu/merge_threads.h"
 #include "passes/cpu/narrow_sums.h"
 #include "passes/cpu/pair_products.h"
+#include "passes/cpu/prefetch_leaps.h"
 #include "passes/cpu/promote_accumulators.h"
 #include "passes/cpu/split_barriers.h"
 #include "passes/cpu/split_searches.h"
@@ -27,7 +29,6 @@
 #include "passes/cpu/vectorizer/vectorize.h"
 #include "passes/math/expand_math.h"
 #include "passes/tiles/lower_blocks.h"
-#include "passes/cpu/interchange_strided_loops.h"
 
 namespace lanewise::passes::cpu {
 namespace {
@@ -84,6 +85,7 @@ constexpr std::array kFinishing{
     PASS(remove_dead_code),
     PASS(pair_products, context.target),
     PASS(stream_stores, context.target),
+    PASS(prefetch_leaps),
 };
 
 #undef PASS

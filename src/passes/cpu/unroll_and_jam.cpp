@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <map>
 #include <unordered_map>
 
 #include "analysis/uniformity.h"
@@ -9,11 +10,10 @@
 #include "ir/constant.h"
 #include "ir/rewriter.h"
 #include "ir/simplifier.h"
+#include "ir/written_buffers.h"
 #include "passes/common/trip_count.h"
 #include "passes/cpu/vectorizer/cost.h"
 #include "support/text.h"
-#include "ir/written_buffers.h"
-#include <map>
 
 namespace lanewise::passes::cpu {
 namespace {
@@ -69,7 +69,8 @@ class Jam {
     if (!op.is(Load) || written_.may_change(op.buffer())) return row.copy(op);
     // The simplifier shares only the loads from tensors that the whole kernel leaves alone.
     Value*& loaded = loads_[row.lookup(op.operands)];
-    if (loaded != nullptr && encloses(*loaded->region, build_.region)) return row.bind(op.result(), loaded);
+    if (loaded != nullptr && encloses(*loaded->region, build_.region))
+      return row.bind(op.result(), loaded);
     row.copy(op);
     if (made_by(row.lookup(op.result()), Load) != nullptr) loaded = row.lookup(op.result());
   }
@@ -168,7 +169,8 @@ class Jammer : public Rewriter {
     const auto uniformity = analysis::Uniformity::among_iterations(loop);
     if (!contains(loop, [&](const Op& op) { return op.is(Load) && uniformity.varies(op.index()); }))
       return 1;
-    const bool is_column = context_.loop_order.by_columns && loop.loop_kind() == LoopKind::Independent;
+    const bool is_column =
+        context_.loop_order.by_columns && loop.loop_kind() == LoopKind::Independent;
     int rows = is_column ? kMostRowsOfAColumn : kMostRows;
     const std::int64_t trips = constant_trip_count(loop).value_or(rows);
     while (rows > 1 && (rows * carried > context_.target.vector_registers / 2 ||

@@ -49,7 +49,8 @@ class Unroller : public Rewriter {
   void rewrite(const Op& op) override {
     const auto trips = constant_trip_count(op);
     if (!trips || (*trips > 1 && size(op) > limits_.size)) return copy(op);
-    if (limits_.is_early && (op.loop_kind() != LoopKind::Sequential || contains(op, having(kEffect)))) {
+    if (limits_.is_early &&
+        (op.loop_kind() != LoopKind::Sequential || contains(op, having(kEffect)))) {
       return copy(op);
     }
     Values carried = lookup(op.initial());
@@ -74,7 +75,9 @@ void unroll_short_loops(Function& function) {
 }
 
 void unroll_tiny_loops(Function& function) {
-  const auto is_tiny = [](const Op& op) { return constant_trip_count(op).value_or(INT64_MAX) <= kTiny.trips; };
+  const auto is_tiny = [](const Op& op) {
+    return constant_trip_count(op).value_or(INT64_MAX) <= kTiny.trips;
+  };
   if (!contains(*function.body, is_tiny)) return;
   ir::Simplifier builder(function);
   Unroller(builder, kTiny).run();

@@ -179,7 +179,9 @@ def grid_stride(grid):
     source, out = grid.tensor("In", dtype, "n"), grid.tensor("Out", dtype, "n", written=True)
     start = _position(0) + grid.pick("", "", " + 1")
     grid.write(f"for i in range({start}, n, lw.num_groups(0) * lw.group_size(0)):")
-    grid.write(f"    {out('i')} = {out('i')} + {source(grid.pick('i', 'n - 1 - i', 'max(i - 1, 0)'))}")
+    grid.write(
+        f"    {out('i')} = {out('i')} + {source(grid.pick('i', 'n - 1 - i', 'max(i - 1, 0)'))}"
+    )
 
 
 def pixels(grid):
@@ -225,7 +227,9 @@ def exchange(grid):
     grid.block, grid.threads = (count, 1), (f"w * {count}", "1")
     grid.size("w", 1, 3, 17, 40)
     dtype = grid.pick("Float32", "Int32")
-    source, out = (grid.tensor(name, dtype, "w", count, written=name == "Out") for name in ("In", "Out"))
+    source, out = (
+        grid.tensor(name, dtype, "w", count, written=name == "Out") for name in ("In", "Out")
+    )
     grid.write(f"keys = lw.shared_memory({count}, dtype=lw.{dtype})")
     grid.write("p, t = lw.program_id(0), lw.local_id(0)", f"keys[t] = {source('p', 't')}")
     grid.write("lw.barrier()", f"stride = {count // 2}", "while stride > 0:")
@@ -285,4 +289,6 @@ def generate(random):
     shortened = grid.pick(*grid.tensors) if random.random() < 0.12 else None
     bounds = grid.pick(*["check"] * 6, "zero" if shortened else "off")
     launches = [_launch(grid, 0, None), _launch(grid, 1, shortened)]
-    return Case(source, grid.pick("fast", "fast", "strict"), bounds, launches, shortened and "BoundsError")
+    return Case(
+        source, grid.pick("fast", "fast", "strict"), bounds, launches, shortened and "BoundsError"
+    )

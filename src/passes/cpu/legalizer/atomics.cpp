@@ -101,7 +101,7 @@ Values legal_atomic(Builder& build, const Target& target, const Op& op) {
   ensure(!op.value()->type.is_vector(), "legalize takes reductions of one lane");
   Atomic atomic(build, target, op);
   return build.function.parameter_of(op.buffer()) != nullptr && !op.is_owned() ? atomic.atomically()
-                                                             : atomic.plainly();
+                                                                               : atomic.plainly();
 }
 
 }  // namespace lanewise::passes::cpu::legalizer

@@ -94,11 +94,13 @@ Value* BundleBuilder::compute_in_short_lanes(Opcode opcode, Type type, Values op
   const bool wraps = opcode == Add || opcode == Sub || opcode == Mul || opcode == And ||
                      opcode == Or || opcode == Xor || opcode == Select;
   if (shape.lanes <= target_.lanes() || !type.is_vector() || !is_integer(wide) ||
-      wide == Scalar::UInt64 || !(wraps || compares || opcode == Min || opcode == Max || opcode == Shr)) {
+      wide == Scalar::UInt64 ||
+      !(wraps || compares || opcode == Min || opcode == Max || opcode == Shr)) {
     return nullptr;
   }
   Interval range = compares ? Interval::nothing() : ranges.result;
-  for (std::size_t at = 0; !wraps && at < operands.size(); ++at) range = range.hull(ranges.operands.at(at));
+  for (std::size_t at = 0; !wraps && at < operands.size(); ++at)
+    range = range.hull(ranges.operands.at(at));
   const std::optional<Scalar> working = narrowest(target_, shape.lanes, range);
   if (!working || byte_size(*working) >= std::min(byte_size(wide), 4)) return nullptr;
   for (Value*& operand : operands) {

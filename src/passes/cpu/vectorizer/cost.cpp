@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "analysis/affine.h"
 #include "analysis/edge_tests.h"
 #include "ir/constant.h"
-#include "analysis/affine.h"
 
 namespace lanewise::passes::cpu::vectorizer {
 
@@ -98,8 +98,10 @@ double CostModel::of_access(const Op& op) const {
 
 double CostModel::of(const Op& op) const {
   if (op.is_loop()) return loop_cost_(op);
-  if (op.is(If) && (analysis::is_range_test(op.operands[0]) || asks_for_owner(op.operands[0]))) return 1 + of(*op.regions[0]);
-  if (op.is(If) && made_by(op.operands[0], All) != nullptr && contains(op, std::mem_fn(&Op::is_owned)))
+  if (op.is(If) && (analysis::is_range_test(op.operands[0]) || asks_for_owner(op.operands[0])))
+    return 1 + of(*op.regions[0]);
+  if (op.is(If) && made_by(op.operands[0], All) != nullptr &&
+      contains(op, std::mem_fn(&Op::is_owned)))
     return 1 + of(*op.regions[0]);
   if (op.is(If)) return 1 + of(*op.regions[0]) + of(*op.regions[1]);
   if (op.form() == Form::Access) return of_access(op);

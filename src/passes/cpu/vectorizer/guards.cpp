@@ -80,7 +80,8 @@ class GuardFinder {
 
 }  // namespace
 
-Values find_guards(const Op& loop, const analysis::Uniformity& uniformity, const Interior& interior) {
+Values find_guards(const Op& loop, const analysis::Uniformity& uniformity,
+                   const Interior& interior) {
   return GuardFinder(loop, uniformity, interior).run();
 }
 

@@ -76,8 +76,8 @@ int narrowest_bytes(const Op& loop, const analysis::Uniformity& uniformity) {
       bytes = std::min(bytes, byte_size(op.value()->type.scalar));
     }
     return op.has(kAtomic | kReduces) || std::ranges::any_of(op.results, [&](const Value* result) {
-      return is_float(result->type.scalar) && uniformity.varies(result);
-    });
+             return is_float(result->type.scalar) && uniformity.varies(result);
+           });
   });
   return needs_words ? 4 : bytes;
 }
@@ -98,8 +98,7 @@ const LoopPlan& Planner::plan(const Op& loop) {
   return plans_[&loop] = std::move(fresh);
 }
 
-std::string Planner::find_obstacle(const Op& loop, VectorForm& form,
-                                   std::int64_t& safe_width) {
+std::string Planner::find_obstacle(const Op& loop, VectorForm& form, std::int64_t& safe_width) {
   if (loop.is(While)) return "it ends on a condition";
   const Region& body = loop.body();
   const auto has_own_lanes = [](const Op& op) {
@@ -110,11 +109,15 @@ std::string Planner::find_obstacle(const Op& loop, VectorForm& form,
   };
   // Threads that trade places in shared memory gather, where whole programs side by side do not.
   const auto trades = [&](const Op& op) {
-    const auto stores = [](const Op& each) { return each.is(Store) && each.buffer()->producer != nullptr; };
+    const auto stores = [](const Op& each) {
+      return each.is(Store) && each.buffer()->producer != nullptr;
+    };
     return has_threads(op) && contains(op, stores) && (plan(op).gathers || !plan(op).form);
   };
   if (contains(body, has_own_lanes) ||
-      (contains(body, has_threads) && !(is_kind(loop, LoopKind::Programs) && contains(body, trades)))) return "each has threads enough of its own";
+      (contains(body, has_threads) &&
+       !(is_kind(loop, LoopKind::Programs) && contains(body, trades))))
+    return "each has threads enough of its own";
   if (!facts_.range(loop.step()).within({-kMaxStep, kMaxStep}) || !loop.step()->is_constant ||
       is_false(loop.step())) {
     return "its step is not a small constant";
@@ -150,7 +153,9 @@ int Planner::most_pieces(const Op& loop, const analysis::Uniformity& uniformity,
   bool interleaves = false;
   const auto bytes_of = [&](const Value* value) {
     const Scalar scalar = value->type.scalar;
-    return byte_size(value->type == kInt ? narrowest(target_, lanes, facts_.range(value)).value_or(scalar) : scalar);
+    return byte_size(value->type == kInt
+                         ? narrowest(target_, lanes, facts_.range(value)).value_or(scalar)
+                         : scalar);
   };
   contains(loop, [&](const Op& op) {
     if (uniformity.any_varies(op.operands)) size += info(op.opcode).cost;
@@ -196,7 +201,8 @@ Planner::Trial Planner::try_form(const Op& loop, const analysis::Uniformity& uni
 
   const CostModel model(target_, [&](const Op& inner) {
     const auto known = runs.find(&inner);
-    return (known != runs.end() ? known->second.trips : expected_trips(inner, facts_)) * model.iteration(inner);
+    return (known != runs.end() ? known->second.trips : expected_trips(inner, facts_)) *
+           model.iteration(inner);
   });
   const BundleShape shape = form.shape;
   const double bundle = model.iteration(sample);
@@ -208,19 +214,23 @@ Planner::Trial Planner::try_form(const Op& loop, const analysis::Uniformity& uni
   const std::function<bool(const Op*)> gathers = [&](const Op* op) {
     if (op->form() == Form::Access) return op->index()->type.is_vector();
     return !(runs.contains(op) && runs.at(op).is_aside) &&
-           std::ranges::any_of(op->regions, [&](const Region* each) { return std::ranges::any_of(each->ops, gathers); });
+           std::ranges::any_of(op->regions, [&](const Region* each) {
+             return std::ranges::any_of(each->ops, gathers);
+           });
   };
   const auto is_look_up = [](const Op& op) { return op.is(Permute); };
   return {per_segment * trips / std::max(segment, 1.0) +
               kLaneReductionCost * static_cast<double>(form.reductions.size()),
-          gathers(&sample), contains(sample, is_look_up), masked_vector};
+          gathers(&sample), contains(sample, is_look_up), masked_vector,
+          std::ranges::any_of(runs, [](const auto& entry) { return entry.second.is_aside; })};
 }
 
 /// Programs that each walk a row gather in every step, which only pays if there are several.
 std::int64_t Planner::fewest_programs(const Op& loop, const Trial& trial, int lanes) {
   const std::optional<TaskAxis> over = task_axis(loop);
   const bool is_grid = over && over->threads == 1;
-  if (!is_grid || !trial.gathers || !contains(loop.body(), std::mem_fn(&Op::is_loop))) {
+  if (!is_grid || !(trial.gathers || trial.stages) ||
+      !contains(loop.body(), std::mem_fn(&Op::is_loop))) {
     return 0;
   }
   const CostModel scalar(target_, [&](const Op& inner) { return plan(inner).cost; });
@@ -241,14 +251,17 @@ void Planner::try_shapes(const Op& loop, VectorForm form, std::int64_t safe_widt
 
   // Gives whether the form still gathers, and so leaves something to gain.
   const auto consider = [&](int lanes) {
-    const double trips = short_trips(loop).value_or(static_cast<double>(constant_trip_count(loop).value_or(INT32_MAX)));
+    const double trips = short_trips(loop).value_or(
+        static_cast<double>(constant_trip_count(loop).value_or(INT32_MAX)));
     const double length = std::min(trips, expected_segment(form.quotients));
     while (lanes > kFewestLanes && (lanes >= 2 * length || lanes > safe_width ||
                                     lanes * private_bytes(loop) > kPrivateBytesAllowed)) {
       lanes /= 2;
     }
     BundleShape& shape = form.shape = {lanes, most_pieces(loop, uniformity, lanes)};
-    while (shape.pieces > 1 && ((lanes > target_.lanes() && shape.width() > kWidestNarrowBundle && !contains(loop.body(), std::mem_fn(&Op::is_loop))) || shape.width() > length || shape.width() > safe_width))
+    while (shape.pieces > 1 && ((lanes > target_.lanes() && shape.width() > kWidestNarrowBundle &&
+                                 !contains(loop.body(), std::mem_fn(&Op::is_loop))) ||
+                                shape.width() > length || shape.width() > safe_width))
       shape.pieces /= 2;
     Trial trial = try_form(loop, uniformity, form, plan.trips);
     // Gathers leave nothing for more vectors in flight to hide, unless they are a small part.

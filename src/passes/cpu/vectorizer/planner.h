@@ -40,6 +40,7 @@ class Planner {
     bool gathers = false;
     bool looks_up = false;     ///< Whether it reads a table in a register.
     double masked_vector = 0;  ///< The cost of one, however few of its lanes run.
+    bool stages = false;       ///< Whether it copies the lanes' rows to arrays.
   };
 
   LoopPlan make_plan(const ir::Op& loop);

@@ -1,5 +1,8 @@
 #include "passes/cpu/vectorizer/vector_loop.h"
 
+#include <bit>
+
+#include "analysis/alignment.h"
 #include "ir/constant.h"
 #include "passes/common/trip_count.h"
 #include "passes/cpu/vectorizer/guards.h"
@@ -23,7 +26,13 @@ Interior::Slopes slopes_of(const Op& loop, const std::vector<Quotient>& quotient
 
 VectorLoop::VectorLoop(Builder& build, const Widening& widening, const Op& loop,
                        const VectorForm& form, const std::function<Value*(Value*)>& outer)
-    : build_(build), widening_(widening), loop_(loop), form_(form), shape_(form.shape), interior_(loop, slopes_of(loop, form.quotients), widening.facts, expected_segment(form.quotients) <= 2 * form.shape.lanes) {
+    : build_(build),
+      widening_(widening),
+      loop_(loop),
+      form_(form),
+      shape_(form.shape),
+      interior_(loop, slopes_of(loop, form.quotients), widening.facts,
+                expected_segment(form.quotients) <= 2 * form.shape.lanes) {
   const bool whole_groups = loop.loop_kind() == LoopKind::SimdGroups;
   tail_shape_ = whole_groups ? shape_ : BundleShape{shape_.lanes, 1};
   if (!whole_groups) guards_ = find_guards(loop, widening.uniformity, interior_);
@@ -116,7 +125,7 @@ void VectorLoop::prepare(Widener& widener, Value* position) {
 }
 
 bool VectorLoop::segment_divides_by(int width) {
-  return segment_end_->is_constant && segment_end_->bits % width == 0;
+  return analysis::known_zero_bits(segment_end_) >= std::countr_zero(static_cast<unsigned>(width));
 }
 
 VectorLoop::Partials VectorLoop::run(Widener& widener, Partials partials) {
@@ -217,6 +226,8 @@ VectorLoop::Partials VectorLoop::run_segment(Value* from, const Partials& partia
     };
     return repeat(active_.begin, active_.end, width, partials, body);
   }
+  if (!interior_.has_edges() && segment_divides_by(width))
+    return run_bundles(from, segment_end_, partials);
   Value* zero = build_.integer(0);
   Value* room = build_.sub(inside_.end, inside_.begin);
   if (inside_.begin != from) room = build_.max(room, zero);
@@ -225,7 +236,8 @@ VectorLoop::Partials VectorLoop::run_segment(Value* from, const Partials& partia
     return run_masked(whole, active_.end, run_bundles(from, whole, partials));
   }
   if (inside_.begin->is_constant && whole->is_constant && active_.end->is_constant) {
-    const Partials first = run_masked(active_.begin, build_.min(inside_.begin, active_.end), partials);
+    const Partials first =
+        run_masked(active_.begin, build_.min(inside_.begin, active_.end), partials);
     return run_masked(whole, active_.end, run_bundles(inside_.begin, whole, first));
   }
   // Both edges share one copy of the masked code, and the interior runs between them.
@@ -241,7 +253,8 @@ VectorLoop::Partials VectorLoop::run_segment(Value* from, const Partials& partia
 
 Values VectorLoop::build_whole() {
   if (interior_.has_edges()) {
-    widening_.remarks.push_back({RemarkKind::Vectorized, loop_.location, "its interior runs without guards and clamps"});
+    widening_.remarks.push_back(
+        {RemarkKind::Vectorized, loop_.location, "its interior runs without guards and clamps"});
   }
   Partials partials = start_partials();
   if (form_.quotients.empty()) {

@@ -1,7 +1,7 @@
 #include "passes/cpu/vectorizer/vectorize.h"
 
+#include <cmath>
 #include <numeric>
-
 #include <utility>
 
 #include "passes/common/apply_facts.h"
@@ -81,6 +81,7 @@ class Vectorizer : public Rewriter {
   void rewrite_loop(const Op& loop) {
     const LoopPlan& plan = planner_.plan(loop);
     const char* axis = axis_name(loop);
+    if (plan.vector_cost > 0) weigh(loop, plan);
     if (!plan.form) {
       const bool inner_is_vector = contains(loop.body(), [&](const Op& inner) {
         return inner.is_loop() && planner_.plan(inner).form.has_value();
@@ -107,6 +108,14 @@ class Vectorizer : public Rewriter {
            concat("in a grid of fewer than ", plan.fewest_programs, ", programs run one by one"));
   }
 
+  void weigh(const Op& loop, const LoopPlan& plan) {
+    const char* axis = axis_name(loop);
+    const auto percent = std::llround(std::min(100 * plan.vector_cost / plan.scalar_cost, 1e6));
+    remark(RemarkKind::Cost, loop,
+           concat("with vectors across ", axis != nullptr ? axis : "its iterations", ", about ",
+                  std::max(percent, 1LL), "% of the instructions of the best other plan"));
+  }
+
   /// It leaves no remarks, which would contradict those of the vector form.
   Values run_one_by_one(const Op& loop) {
     Remarks remarks = std::exchange(context_.remarks, {});
@@ -126,7 +135,8 @@ class Vectorizer : public Rewriter {
     const std::string subject =
         axis != nullptr ? concat("from here, vectorised across ", axis) : "the loop is vectorised";
     remark(RemarkKind::Vectorized, loop, concat(subject, ": ", shape.width(), " lanes", parts));
-    if (const std::optional<TaskAxis> over = task_axis(loop); over && loop.loop_kind() == LoopKind::Programs) {
+    if (const std::optional<TaskAxis> over = task_axis(loop);
+        over && loop.loop_kind() == LoopKind::Programs) {
       context_.granule = shape.lanes / std::gcd(shape.lanes, over->threads);
       context_.width = shape.width() / std::gcd(shape.width(), over->threads);
     }

@@ -320,9 +320,11 @@ Value* Widener::load_from_window(const Op& op, Value* indices, Value* lanes,
   Value* is_near = build.less(distances, build.integer(distances->type, type.lanes));
   Value* fits = build.all(build.bit_or(is_near, build.bit_not(build.splat(lanes, type.lanes))));
   const auto permuted = [&] {
-    return Values{build.make(Permute, type, {build.load(buffer, start, nullptr, build.zero(type)), places})};
+    return Values{
+        build.make(Permute, type, {build.load(buffer, start, nullptr, build.zero(type)), places})};
   };
-  return build.branch(build.bit_and(build.less_equal(build.integer(0), last), fits), permuted, gather)[0];
+  return build.branch(build.bit_and(build.less_equal(build.integer(0), last), fits), permuted,
+                      gather)[0];
 }
 
 /// A load from the first few elements of a tensor, as permutations of them. Null for any other.
@@ -339,12 +341,15 @@ Value* Widener::look_up(const Op& op, const Piece& index) {
   }
   Value* buffer = lookup(op.buffer());
   Value* chooser = build.cast(bundles.vector(index), Scalar::Int32);
-  Value* size = build.cast(build.min(build.size(buffer), build.integer(range.high + 1)), Scalar::Int32);
+  Value* size =
+      build.cast(build.min(build.size(buffer), build.integer(range.high + 1)), Scalar::Int32);
   Value* found = nullptr;
   for (std::int64_t first = 0; first <= range.high; first += lanes) {
     Value* start = build.integer(chooser->type, first);
-    Value* exists = build.less(build.add(build.make(Iota, chooser->type), start), build.splat(size, lanes));
-    Value* table = build.load(buffer, build.integer(first), exists, build.zero(Type::of(element, lanes)));
+    Value* exists =
+        build.less(build.add(build.make(Iota, chooser->type), start), build.splat(size, lanes));
+    Value* table =
+        build.load(buffer, build.integer(first), exists, build.zero(Type::of(element, lanes)));
     if (byte_size(element) < 4) table = build.cast(table, Scalar::Int32);
     Value* part = build.make(Permute, table->type, {table, chooser});
     found = found == nullptr ? part : build.select(build.less(chooser, start), found, part);

@@ -5,9 +5,9 @@
 #include "analysis/edge_tests.h"
 #include "ir/constant.h"
 #include "passes/common/trip_count.h"
-#include "passes/cpu/vectorizer/widener.h"
-#include "passes/cpu/vectorizer/cost.h"
 #include "passes/cpu/loop_over_programs.h"
+#include "passes/cpu/vectorizer/cost.h"
+#include "passes/cpu/vectorizer/widener.h"
 
 namespace lanewise::passes::cpu::vectorizer {
 
@@ -75,7 +75,9 @@ Widener::Layout Widener::carried_layout(const Op& loop) const {
   for (std::size_t at = 0; at < loop.results.size(); ++at) {
     const Value* result = loop.results[at];
     varies.push_back({widening_.uniformity.varies(loop.body().carried()[at]),
-                      result->type == kInt ? narrowest(widening_.target, bundles.shape.lanes, facts_.range(result)) : std::nullopt});
+                      result->type == kInt
+                          ? narrowest(widening_.target, bundles.shape.lanes, facts_.range(result))
+                          : std::nullopt});
   }
   return varies;
 }
@@ -153,7 +155,7 @@ Widener::Bundles Widener::run_together(const Op& loop, const Values& bounds, con
   };
   const Values results =
       build.for_loop(bounds[0], bounds[1], bounds[2], pack(initial, varies), body,
- task_axis(loop) ? loop.loop_kind() : LoopKind::Sequential);
+                     task_axis(loop) ? loop.loop_kind() : LoopKind::Sequential);
   widening_.loop_runs[build.region->ops.back()] = {trips};
   return unpack(results, varies);
 }
@@ -207,7 +209,8 @@ void Widener::widen_while(const Op& op) {
   const auto test = [&](const Bundles& carried) { return run(*op.regions[0], carried)[0]; };
   const auto body = [&](const Bundles& carried) { return run(op.body(), carried); };
   if (widening_.uniformity.varies(op.regions[0]->yields[0])) {
-    return set(op.results, run_apart(op, kSlowestLane * expected_trips(op, facts_), get(op.operands), varies, test, body));
+    return set(op.results, run_apart(op, kSlowestLane * expected_trips(op, facts_),
+                                     get(op.operands), varies, test, body));
   }
   const auto agreed_test = [&](const Values& carried) {
     return pack({test(unpack(carried, varies))}, {{false}})[0];
@@ -278,7 +281,8 @@ void Widener::widen_for(const Op& op) {
     const std::int64_t fewest = range_length(ranges[0].high, ranges[1].low, ranges[2].low);
     if (fewest == range_length(ranges[0].low, ranges[1].high, ranges[2].low)) {
       return set(op.results,
-                 run_together(op, {zero, build.integer(fewest * ranges[2].low), advance}, get(op.initial()), index, trips));
+                 run_together(op, {zero, build.integer(fewest * ranges[2].low), advance},
+                              get(op.initial()), index, trips));
     }
   }
   Bundle limit = bundles.apply(Sub, {stop, start});
@@ -327,7 +331,8 @@ void Widener::widen_for(const Op& op) {
   };
   // Lanes whose limits are a ramp end close together.
   const double slowest = limit[0].is_affine() ? trips + 1 : kSlowestLane * trips;
-  set(op.results, run_apart(op, starts_together ? slowest - trips : slowest, state, varies, test, body));
+  set(op.results,
+      run_apart(op, starts_together ? slowest - trips : slowest, state, varies, test, body));
 }
 
 }  // namespace lanewise::passes::cpu::vectorizer

@@ -19,6 +19,8 @@ using enum Opcode;
 namespace {
 
 constexpr std::size_t kMostStagedLoads = 4;
+/// Memory feeds a row for each lane more slowly than it does one row after another.
+constexpr double kManyStreamsShare = 2;
 constexpr std::ptrdiff_t kOpsAroundLoad = 128;
 
 /// Whether the load may run ahead of its place within `scope`.
@@ -91,17 +93,19 @@ void Widener::stage_reused_loads(const Op& outer) {
         !widening_.uniformity.varies(load.index()) || !analysis::is_reused_in(load, outer)) {
       return;
     }
-    const analysis::Interval longest =
-        result_interval(Sub, Scalar::Int64, facts_.range(inner->stop()), facts_.range(inner->start()));
+    const analysis::Interval longest = result_interval(
+        Sub, Scalar::Int64, facts_.range(inner->stop()), facts_.range(inner->start()));
     if (longest.is_empty() || longest.high < 1 || longest.high > analysis::kLongestReusedLoop ||
         !may_load_early(build.function, load, outer)) {
       return;
     }
     Value* runs = any_lane(mask);
-    for (const Region* region = &inner->body(); encloses(outer.body(), region); region = region->parent) {
+    for (const Region* region = &inner->body(); encloses(outer.body(), region);
+         region = region->parent) {
       const Op& loop = *region->owner;
       if (widening_.uniformity.diverges(loop)) return;
-      Value* trips = trip_count(build, lookup(loop.start()), lookup(loop.stop()), lookup(loop.step()));
+      Value* trips =
+          trip_count(build, lookup(loop.start()), lookup(loop.stop()), lookup(loop.step()));
       runs = build.bit_and(runs, build.less(build.integer(0), trips));
     }
     Value* first = lookup(inner->start());
@@ -125,8 +129,9 @@ std::vector<const Op*> Widener::find_row_walks(const Op& loop) {
     return loads;
   }
   for (const Op* load : loop.body().ops) {
-    if (loads.size() < kMostStagedLoads && analysis::walking_loop(build.function, *load) != nullptr &&
-        !staged_.contains(load) && widening_.uniformity.varies(load->index()) &&
+    if (loads.size() < kMostStagedLoads &&
+        analysis::walking_loop(build.function, *load) != nullptr && !staged_.contains(load) &&
+        widening_.uniformity.varies(load->index()) &&
         analysis::follows_index(load->index(), loop.body()) &&
         analysis::follows_only(load->index(), loop.body().arguments[0], loop.body()) &&
         find_neighbours(*load, kOpsAroundLoad).distances.size() < kQuad &&
@@ -153,11 +158,11 @@ Widener::Bundles Widener::run_uniform_loop(const Op& loop) {
       const std::int64_t length = std::int64_t{kStrip} * bundles.shape.width();
       staged_[load] = {build.array(LocalArray, load->result()->type.scalar, length), first};
       remark(*load, "in rows of four, transposed");
-      fill_stage(*load, loop.body(), count, std::min<double>(trips, kStrip));
+      fill_stage(*load, loop.body(), count, kManyStreamsShare * std::min<double>(trips, kStrip));
     }
     const Values within{first, build.add(first, count), bounds[2]};
-    const Bundles next = run_together(loop, within, unpack(carried, layout), same,
-                                      std::min<double>(trips, kStrip));
+    const Bundles next =
+        run_together(loop, within, unpack(carried, layout), same, std::min<double>(trips, kStrip));
     return pack(next, layout);
   };
   Bundles results = get(loop.initial());

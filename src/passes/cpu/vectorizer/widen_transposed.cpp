@@ -79,8 +79,9 @@ bool needs_gather(const Piece& index) {
 Values Widener::lanes_of(const Piece& piece) {
   Values lanes;
   for (int lane = 0; lane < bundles.shape.lanes; ++lane) {
-    lanes.push_back(piece.offsets.empty() ? build.extract(bundles.vector(piece), build.integer(lane))
-                                          : build.add(piece.value, build.integer(piece.offsets[lane])));
+    lanes.push_back(piece.offsets.empty()
+                        ? build.extract(bundles.vector(piece), build.integer(lane))
+                        : build.add(piece.value, build.integer(piece.offsets[lane])));
   }
   return lanes;
 }

@@ -14,12 +14,14 @@ bool Mask::is_full() const {
   return std::ranges::all_of(lanes, [](const Piece& piece) { return is_true(piece.value); });
 }
 
-Widener::Widener(Builder& builder, const Widening& widening, BundleShape shape, const Interior* interior)
+Widener::Widener(Builder& builder, const Widening& widening, BundleShape shape,
+                 const Interior* interior)
     : Rewriter(builder),
       bundles(builder, widening.target, shape),
       mask{bundles.uniform(builder.boolean(true))},
       widening_(widening),
-      facts_(widening.facts), interior_(interior) {}
+      facts_(widening.facts),
+      interior_(interior) {}
 
 Bundle Widener::get(Value* old) {
   const auto found = varying_.find(old);

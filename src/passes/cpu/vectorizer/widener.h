@@ -113,14 +113,16 @@ class Widener : public ir::Rewriter {
   void widen_private_access(const ir::Op& op, const Bundle& index);
   bool combine_atomic(const ir::Op& op, const Bundle& index, const Mask& lanes);
   bool reduce_plainly(const ir::Op& op, const Bundle& index, const Mask& lanes);
-  ir::Value* load_from_window(const ir::Op& op, ir::Value* indices, ir::Value* lanes, const ir::Builder::Branch& gather);
+  ir::Value* load_from_window(const ir::Op& op, ir::Value* indices, ir::Value* lanes,
+                              const ir::Builder::Branch& gather);
   ir::Value* look_up(const ir::Op& op, const Piece& index);
   void remark(const ir::Op& op, std::string_view manner);
 
   // widen_transposed.cpp
   bool load_by_transposing(const ir::Op& op);
   ir::Values lanes_of(const Piece& piece);
-  std::array<ir::Value*, kQuad> load_quads(ir::Value* buffer, const ir::Values& starts, ir::Value* offset);
+  std::array<ir::Value*, kQuad> load_quads(ir::Value* buffer, const ir::Values& starts,
+                                           ir::Value* offset);
 
   // widen_staged.cpp
   Bundles run_uniform_loop(const ir::Op& loop);
