@@ -7,8 +7,7 @@ To profile a workload, call `classics.trial("saxpy").run()`, or print `classics.
 import importlib
 import pkgutil
 
-from benchmarks.classics.workload import WORKLOADS as WORKLOADS
-from benchmarks.classics.workload import Block
+from benchmarks.classics.workload import WORKLOADS as WORKLOADS, Block
 from benchmarks.harness import Trial
 
 for _module in pkgutil.iter_modules(__path__):

@@ -54,7 +54,7 @@ TEST(Partition, CoversEveryProgramOnceAndInOrder) {
     std::ranges::shuffle(order, random);
     Point grid{};
     for (const int axis : order) grid[axis] = up_to(axis == order[2] ? 70 : 4);
-    const RtGrid cut{grid.data(), order.data(), up_to(4), up_to(20)};
+    const RtGrid cut{grid.data(), order.data(), up_to(4), up_to(20), round % 2 == 1};
     const int needed = up_to(6);
     const RtPartition partition = rt_cut_grid(&cut, std::int64_t{needed} * up_to(8), needed);
 
@@ -65,6 +65,9 @@ TEST(Partition, CoversEveryProgramOnceAndInOrder) {
       EXPECT_EQ(box.begin[order[2]] % cut.granule, 0);
       append_programs(covered, box, order);
     });
+    // A column's programs come together.
+    if (cut.by_columns) std::ranges::sort(covered);
+    if (cut.by_columns) std::ranges::sort(expected);
     ASSERT_EQ(covered, expected);
   }
 }
@@ -79,6 +82,17 @@ TEST(Partition, KeepsVectorsWholeInTheLargestGrid) {
     reached = box.end[0];
   });
   EXPECT_EQ(reached, programs);
+}
+
+TEST(Partition, CutsColumnsOnlyIfThereAreTooFew) {
+  constexpr std::array kOrder{2, 1, 0};
+  for (const auto& [columns, height] : {std::pair{16, 100}, std::pair{2, 25}}) {
+    const Point extents{std::int64_t{columns} * 4, 100, 1};
+    const RtGrid grid{extents.data(), kOrder.data(), 1, 4, true};
+    for_each_box(rt_cut_grid(&grid, 32, 2), [expected = height](const RtTask& box) {
+      EXPECT_EQ(box.end[1] - box.begin[1], expected);
+    });
+  }
 }
 
 TEST(Partition, SplitsAVectorOnlyToGiveEveryThreadWork) {

@@ -13,7 +13,7 @@ import pytest
 
 import lanewise as lw
 
-from . import harness
+from . import harness, reach
 from .campaign import Campaign, host_widths, write_script
 from .generator import generate
 from .harness import Case, Launch, Storage, Verdict, View
@@ -68,6 +68,11 @@ def test_every_built_in_and_dtype_is_generated():
     }
     assert {"simd_sum", "Float16"} <= language
     assert language - used == set()
+
+
+@pytest.mark.skipif("avx2" not in host_widths(), reason="some need a target that permutes")
+def test_every_transformation_of_grids_is_reached():
+    assert [name for name, number in reach.count(120).items() if number == 0] == []
 
 
 def damage_the_cpu(monkeypatch, damage):

@@ -23,7 +23,7 @@ constexpr std::size_t kMostBytesKept = std::size_t{64} << 20;
 constexpr std::int64_t kElementsMergedAtOnce = 1 << 15;
 
 /// Fresh memory would cost a page fault for every thousand elements.
-thread_local std::shared_ptr<runtime::Buffer> kept_copy;
+thread_local std::shared_ptr<runtime::DeviceMemory> kept_copy;
 
 /// Calls `visit` with the tensor's address as a pointer to numbers that add as its elements do.
 template <typename Visit>

@@ -5,7 +5,7 @@
 
 #include "compile/cpu.h"
 #include "rt/launch.h"
-#include "runtime/buffer.h"
+#include "runtime/device_memory.h"
 
 namespace lanewise::devices::cpu {
 
@@ -36,7 +36,7 @@ class Accumulation {
   };
   struct Copy {
     std::vector<std::int64_t> words;  ///< Empty until its seat first runs.
-    std::shared_ptr<runtime::Buffer> memory;
+    std::shared_ptr<runtime::DeviceMemory> memory;
   };
 
   void choose_way();

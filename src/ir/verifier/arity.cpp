@@ -23,7 +23,8 @@ struct Arity {
 };
 
 Arity arity_of(const Op& op) {
-  const std::size_t result_if_read = op.has(kWrites) && !op.has(kAtomic) ? 0 : 1;
+  const std::size_t result_if_read =
+      (op.has(kWrites) && !op.has(kAtomic)) || op.is(Prefetch) ? 0 : 1;
   switch (op.form()) {
     case Form::Query:
     case Form::Iota: return {};

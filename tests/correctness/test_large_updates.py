@@ -1,0 +1,100 @@
+"""Sums into tensors too large for a task's own totals: by copies, by owners, and by atomics."""
+
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import lanewise as lw
+
+
+@lw.kernel
+def add_rows(Rows, Values, Table, n: int, width: int):
+    column = lw.program_id(0) * lw.group_size(0) + lw.local_id(0)
+    row = lw.program_id(1) * lw.group_size(1) + lw.local_id(1)
+    if row < n and column < width:
+        Table[Rows[row], column] += Values[row, column]
+
+
+@lw.kernel
+def add_and_count(Places, Values, Table, Visits, Total):
+    i = lw.program_id(0)
+    lw.atomic_add(Table + Places[i], Values[i])
+    Visits[i] += 1
+    lw.atomic_add(Total, 1)
+
+
+@lw.kernel
+def take_tickets(Table, Tickets):
+    Tickets[lw.program_id(0)] = lw.atomic_add(Table + lw.program_id(0) % 64, 1)
+
+
+@pytest.fixture(params=[1, 2, 3, 8])
+def threads(request):
+    before = lw.get_num_threads()
+    lw.set_num_threads(request.param)
+    with lw.device("cpu"):
+        yield
+    lw.set_num_threads(before)
+
+
+def launch_rows(rows, values, table):
+    n, width = values.shape
+    add_rows[(-(-width // 32), -(-n // 8)), (32, 8)](rows, values, table, n, width)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32, np.int64])
+@pytest.mark.parametrize(("n", "height"), [(3000, 20_000), (20_000, 1500), (9000, 4000)])
+def test_rows_add_up_however_sparse(threads, dtype, n, height):
+    random = np.random.default_rng(0)
+    rows, values = random.integers(0, height, n), random.integers(-9, 9, (n, 77)).astype(dtype)
+    table, expected = np.ones((2, height, 77), dtype)
+    np.add.at(expected, rows, 2 * values)
+    for _ in range(2):
+        launch_rows(rows, values, table)
+    assert_array_equal(table, expected)
+
+
+def test_an_untouched_element_keeps_its_sign(threads):
+    table = np.full((1500, 77), -0.0, np.float32)
+    launch_rows(np.arange(20_000) % 1000, np.ones((20_000, 77), np.float32), table)
+    assert (table[:1000] == 20).all()
+    assert np.signbit(table[1000:]).all()
+
+
+@pytest.mark.parametrize("size", [70_000, 3_000_000])
+def test_other_effects_happen_once(threads, size):
+    n = 400_000
+    places = np.random.default_rng(0).integers(0, size, n)
+    table, visits, total = (np.zeros(count, np.int32) for count in (size, n, 1))
+    add_and_count[n](places, np.ones(n, np.int32), table, visits, total)
+    assert_array_equal(table, np.bincount(places, minlength=size))
+    assert (visits == 1).all()
+    assert total[0] == n
+
+
+@pytest.mark.parametrize("height", [1500, 40_000])
+def test_a_bad_row_is_reported(threads, height):
+    rows = np.zeros(20_000, np.int64)
+    rows[12_345] = height
+    with pytest.raises(lw.BoundsError, match=re.escape(str(height))):
+        launch_rows(rows, np.ones((20_000, 77), np.float32), np.zeros((height, 77), np.float32))
+
+
+def test_launches_from_several_threads_lose_nothing():
+    table = np.zeros((2000, 64), np.int32)
+    rows, values = np.zeros(20_000, np.int64), np.ones((20_000, 64), np.int32)
+
+    def work(number):
+        with lw.device("cpu"):
+            for _ in range(10):
+                if number % 2:
+                    take_tickets[64_000](table.ravel(), np.zeros(64_000, np.int32))
+                else:
+                    launch_rows(rows, values, table)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, range(4)))
+    assert (table[0] == 20 * 21_000).all()

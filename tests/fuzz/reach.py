@@ -1,0 +1,52 @@
+"""Counts the kernels of `generator/grids.py` that each transformation changes.
+
+python -m tests.fuzz.reach 500
+"""
+
+import re
+import sys
+from collections import Counter
+
+import lanewise as lw
+
+from . import harness
+from .generator import GRID_PERIOD, generate
+
+# What each leaves in a kernel's report, or in its IR.
+TRACES = {
+    "merged threads": r"i64 = task_begin.*\n.* = min ",
+    "an interior": "its interior runs",
+    "interchanged strides": "in the order of memory",
+    "rows copied once": "copied once",
+    "rows transposed": "in rows of four",
+    "unroll-and-jam": "rows run at once",
+    "plain additions": "no other CPU thread",
+    "lanes of 8 or 16 bits": r"[iu](8|16)x(16|32|64) = (add|mul|select)",
+    "a table in registers": "a look-up in registers",
+    "a permuted window": r"(?s)turn out so.* = permute",
+    "interleaved stores": "store to .* with a shuffle",
+    "programs side by side": r"(?s)lw.barrier.*across programs|across programs.*lw.barrier",
+}
+
+
+def count(kernels):
+    counts = Counter(dict.fromkeys(TRACES, 0))
+    for seed in range(0, kernels * GRID_PERIOD, GRID_PERIOD):
+        case = generate(seed)
+        launch = case.launches[0]
+        memory = {name: harness._contents(each) for name, each in launch.storages.items()}
+        arguments = {
+            name: harness._as_array(value, memory) if isinstance(value, harness.View) else value
+            for name, value in launch.arguments.items()
+        }
+        kernel = lw.kernel_from_source(case.source, math=case.math, bounds=case.bounds)
+        with lw.device("cpu"):
+            compiled = kernel[launch.grid, launch.threads].compile(**arguments)
+        text = compiled.explain() + compiled.source("ir")
+        counts.update(name for name, trace in TRACES.items() if re.search(trace, text))
+    return counts
+
+
+if __name__ == "__main__":
+    for name, number in count(int(sys.argv[1])).items():
+        print(f"{number:6} {name}")
