@@ -1,6 +1,8 @@
 """Sums into tensors too large for a task's own totals: by copies, by owners, and by atomics."""
 
 import re
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -98,3 +100,27 @@ def test_launches_from_several_threads_lose_nothing():
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(work, range(4)))
     assert (table[0] == 20 * 21_000).all()
+
+
+def test_processes_that_share_a_file_lose_nothing(tmp_path):
+    script = """
+import sys, time, numpy as np, lanewise as lw
+
+@lw.kernel
+def add(Places, Table):
+    Table[Places[lw.program_id(0)]] += 1
+
+table, places = np.memmap(sys.argv[1], np.int32, "r+"), np.zeros(100_000, np.int32)
+add[1](places + 1, table)
+while table[1] < 2:
+    time.sleep(0.001)
+for _ in range(100):
+    add[len(places)](places, table)
+"""
+    path = tmp_path / "table"
+    np.zeros(100_000, np.int32).tofile(path)
+    (tmp_path / "add.py").write_text(script)
+    with ThreadPoolExecutor(2) as pool:
+        command = [sys.executable, tmp_path / "add.py", path]
+        list(pool.map(lambda _: subprocess.run(command, check=True, timeout=120), range(2)))
+    assert np.fromfile(path, np.int32)[0] == 20_000_000

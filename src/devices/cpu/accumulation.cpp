@@ -12,6 +12,8 @@
 namespace lanewise::devices::cpu {
 namespace {
 
+/// Operations in a launch whose atomics take longer than finding another way does.
+constexpr double kWorthChoosing = 3e4;
 /// With this many updates for each element, a task's own totals pay, and they keep more digits.
 constexpr double kUpdatesForBins = 256;
 /// Beyond this many operations for each update, sharing the work matters more than the atomics.
@@ -64,10 +66,10 @@ std::size_t room_for(ir::Scalar scalar, std::int64_t count) {
 }  // namespace
 
 Accumulation::Accumulation(const compile::PreparedCpuKernel& kernel,
-                           std::span<const std::int64_t> words, int most_threads,
+                           std::span<const std::int64_t> words, double operations, int most_threads,
                            const std::int32_t* stop)
     : kernel_(kernel), words_(words), threads_(most_threads) {
-  choose_way();
+  if (operations >= kWorthChoosing) choose_way();
   std::vector<AddressRange> ranges;
   for (const std::size_t at : kernel.updates().atomically) {
     const auto begin = static_cast<std::uintptr_t>(words[kernel.words().value(at)]);
@@ -100,6 +102,10 @@ void Accumulation::choose_way() {
   const analysis::Work work = kernel_.work().estimate(kernel_.ranges().for_launch(words_));
   const double density = work.plain_updates / static_cast<double>(elements);
   if (elements <= passes::cpu::kMostBins && density >= kUpdatesForBins) return;
+  for (const std::size_t at : kernel_.updates().accumulators) {
+    const auto* first = std::bit_cast<const void*>(words_[kernel_.words().value(at)]);
+    if (size_of(at) > 0 && may_be_shared(first)) return;
+  }
   const std::size_t affordable = kMostCopiedBytes / copy_bytes_;
   const int with_copies =
       1 + static_cast<int>(std::min({density, threads_ - 1.0, static_cast<double>(affordable)}));

@@ -15,7 +15,7 @@ class Accumulation {
  public:
   /// It may wait for another launch, until that ends or `stop` is raised.
   Accumulation(const compile::PreparedCpuKernel& kernel, std::span<const std::int64_t> words,
-               int most_threads, const std::int32_t* stop);
+               double operations, int most_threads, const std::int32_t* stop);
   Accumulation(const Accumulation&) = delete;
   Accumulation& operator=(const Accumulation&) = delete;
   ~Accumulation();

@@ -88,7 +88,7 @@ void Executable::run(const runtime::Choice& choice, runtime::Words words, runtim
       launch.traits.prints || rt_is_brief(rt_expected_seconds(choice.operations, &variant.rate));
   int threads = is_alone ? 1 : runtime::thread_count();
   if (!run.prepared.updates().atomically.empty()) {
-    threads = run.sums.emplace(run.prepared, words, threads, run.stop).threads();
+    threads = run.sums.emplace(run.prepared, words, choice.operations, threads, run.stop).threads();
     if (RT_LOAD(*run.stop) != 0) throw runtime::interruption();
   }
   RtTask failure;

@@ -1,8 +1,11 @@
 #include "devices/cpu/update_registry.h"
 
+#include <fcntl.h>
 #include <pthread.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <bit>
 #include <chrono>
 #include <mutex>
 #include <thread>
@@ -61,6 +64,23 @@ bool begin_updates(const void* launch, std::span<const AddressRange> ranges, boo
   entries.reserve(entries.size() + ranges.size());
   for (const AddressRange range : ranges) entries.push_back({launch, range, is_alone});
   return is_alone;
+}
+
+bool may_be_shared(const void* address) {
+  // Linux describes each page that is present in a word, which has bits for that and for a page of
+  // a file or of shared memory.
+  constexpr int kPresentBit = 63;
+  constexpr int kSharedBit = 61;
+  [[maybe_unused]] const char present = *static_cast<const volatile char*>(address);
+  const int file = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
+  if (file < 0) return true;
+  std::uint64_t word = 0;
+  const auto page =
+      std::bit_cast<std::uintptr_t>(address) / static_cast<std::uintptr_t>(getpagesize());
+  const bool is_read =
+      pread(file, &word, sizeof word, static_cast<off_t>(page * sizeof word)) == sizeof word;
+  close(file);
+  return !is_read || (word >> kPresentBit & 1) == 0 || (word >> kSharedBit & 1) != 0;
 }
 
 void end_updates(const void* launch) {

@@ -17,4 +17,7 @@ bool begin_updates(const void* launch, std::span<const AddressRange> ranges, boo
                    const std::int32_t* stop);
 void end_updates(const void* launch);
 
+/// False only if the system says that no other process can see the memory at that address.
+bool may_be_shared(const void* address);
+
 }  // namespace lanewise::devices::cpu
