@@ -101,6 +101,7 @@ from lanewise._arrays.language import (
     reduce_sum as reduce_sum,
     round as round,
     rsqrt as rsqrt,
+    scalar_loop as scalar_loop,
     shared_load as shared_load,
     shared_memory as shared_memory,
     shared_store as shared_store,
@@ -129,6 +130,7 @@ from lanewise._arrays.language import (
     tan as tan,
     tanh as tanh,
     thread_id as thread_id,
+    vector_loop as vector_loop,
     where as where,
 )
 from lanewise._arrays.manipulation import (

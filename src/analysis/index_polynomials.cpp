@@ -414,17 +414,19 @@ void IndexPolynomials::require(const Condition& condition, Conditions& known, in
 }
 
 void IndexPolynomials::assume(const Value* condition, bool holds, Conditions& known) {
+  const Polynomial always;
   for (const Comparison& each : comparisons_in(condition, holds).known) {
     const Polynomial left = compared(each.op->operands[0]);
     const Polynomial right = compared(each.op->operands[1]);
     const Polynomial rise = right - left;
     const Polynomial spare = room({left, right}, true);
     if (each.op->is(Lt) || each.op->is(Le)) {
-      require({(each.holds ? rise : -rise) + (each.op->is(Lt) == each.holds ? -1 : 0), {}, spare},
-              known);
+      require(
+          {(each.holds ? rise : -rise) + (each.op->is(Lt) == each.holds ? -1 : 0), always, spare},
+          known);
     } else if (each.op->is(Eq) == each.holds) {
-      require({rise, {}, spare}, known);
-      require({-rise, {}, spare}, known);
+      require({rise, always, spare}, known);
+      require({-rise, always, spare}, known);
     }
   }
 }

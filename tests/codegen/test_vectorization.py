@@ -250,3 +250,26 @@ def test_a_store_that_no_lane_takes_is_skipped(cpu):
 
     for body in innermost_loops(mark[100].compile(zeros(100), zeros(100))):
         assert re.search(r"= any .*\bif\b.*\bstore\b", body, re.DOTALL), body
+
+
+@pytest.mark.parametrize(
+    ("hint", "axis"), [(lw.vector_loop, "the loop is"), (lw.scalar_loop, "across programs")]
+)
+@pytest.mark.parametrize("across", [True, False])
+def test_a_hint_overrules_the_choice_of_axis(cpu, hint, axis, across):
+    @lw.kernel
+    def totals(X, Out, n: int):
+        i, total = lw.program_id(0), 0.0
+        for k in hint(range(n)):
+            total += lw.sqrt(X[k, i] if across else X[i, k])
+        Out[i] = total
+
+    x, out = np.full((70, 70), 4, np.float32), zeros(70)
+    remarks = totals[70].compile(x, out, 70).explain().remarks
+    [chosen] = [each.text for each in remarks if "vectorised" in each.text]
+    assert axis in chosen
+    assert any(each.kind == "cost" for each in remarks)
+    for device in ("cpu", "sim"):
+        with lw.device(device):
+            totals[70](x, out, 70)
+        assert (out == 140).all()

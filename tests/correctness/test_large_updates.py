@@ -124,3 +124,59 @@ for _ in range(100):
         command = [sys.executable, tmp_path / "add.py", path]
         list(pool.map(lambda _: subprocess.run(command, check=True, timeout=120), range(2)))
     assert np.fromfile(path, np.int32)[0] == 20_000_000
+
+
+def test_elements_that_a_launch_leaves_alone_may_be_written_meanwhile(threads):
+    table = np.zeros((1500, 77), np.int32)
+    rows, values = np.arange(20_000) % 100 * 2, np.ones((20_000, 77), np.int32)
+
+    def launch():
+        with lw.device("cpu"):
+            for _ in range(30):
+                launch_rows(rows, values, table)
+
+    with ThreadPoolExecutor(1) as pool:
+        launching, rounds = pool.submit(launch), 0
+        while not launching.done():
+            table[1::2] += 1
+            rounds += 1
+        launching.result()
+    assert (table[1::2] == rounds).all()
+
+
+def test_a_long_sum_into_a_small_tensor_keeps_its_digits(threads):
+    @lw.kernel
+    def count(Lengths, Table):
+        for _ in range(Lengths[lw.program_id(0)]):
+            lw.reduce_sum(1.0, Table + lw.program_id(0) // 64)
+
+    table = np.zeros(1000, np.float32)
+    count[64](np.full(64, 2**19), table)
+    assert table[0] == 2**25
+
+
+def test_a_launch_that_prints_keeps_no_other_waiting(tmp_path):
+    (tmp_path / "prints.py").write_text("""
+import threading, numpy as np, lanewise as lw
+
+@lw.kernel
+def chatty(Places, Table):
+    i = lw.program_id(0)
+    Table[Places[i]] += 1
+    if i % 1000 == 0:
+        print(i)
+
+@lw.kernel
+def once(Table):
+    lw.atomic_add(Table, 1)
+
+table, places = np.zeros(100_000, np.int32), np.zeros(100_000, np.int32)
+once[1](table)
+thread, count = threading.Thread(target=chatty[100_000], args=(places, table)), 1
+thread.start()
+while thread.is_alive():
+    once[1](table)
+    count += 1
+assert table[0] == 100_000 + count
+""")
+    subprocess.run([sys.executable, tmp_path / "prints.py"], check=True, timeout=120)

@@ -155,3 +155,25 @@ def test_a_tensor_larger_than_the_caches_is_filled_whole(cpu, offset):
     assert np.array_equal(out, np.arange(out.size, dtype=np.int32))
     assert memory[-2] == -1
     assert cpu == "neon" or "movnt" in number[out.size].compile(out).source("asm")
+
+
+@pytest.mark.parametrize("limit", [-(2**63), -(2**63) + 5, -1, 0, 77, 2**63 - 1])
+def test_a_guard_bounds_the_threads_whatever_its_limit(cpu, limit):
+    @lw.kernel
+    def fill(Out, limit: int):
+        i = lw.program_id(0) * 256 + lw.local_id(0)
+        if i < limit:
+            Out[i] = 1
+
+    out = np.zeros(1 << 22, np.int8)
+    fill[(out.size // 256,), (256,)](out, limit)
+    assert out.sum() == min(max(limit, 0), out.size)
+
+
+def test_tiny_loops_are_unrolled_only_so_far(cpu):
+    body = "\n".join(f"{' ' * 20}h = (h ^ (h >> {k + 1})) * 31 + a + b + c + d" for k in range(10))
+    loops = "\n".join(f"{'    ' * (k + 1)}for {name} in range(4):" for k, name in enumerate("abcd"))
+    kernel = lw.kernel_from_source(
+        f"def mix(X):\n    h = X[lw.program_id(0)]\n{loops}\n{body}\n    X[lw.program_id(0)] = h"
+    )
+    assert kernel[99].compile(np.zeros(99, np.int64)).source("ir").count(" = xor") < 500

@@ -124,6 +124,19 @@ def barrier() -> None:
     _outside_kernel("barrier")
 
 
+# Hints. They change no result but the order in which a loop's floats are added.
+
+
+def vector_loop(steps: range) -> range:
+    """In `for k in vector_loop(range(n))`, puts a CPU's vectors along this loop, if it allows."""
+    _outside_kernel("vector_loop")
+
+
+def scalar_loop(steps: range) -> range:
+    """In `for k in scalar_loop(range(n))`, leaves a CPU's vectors to another axis."""
+    _outside_kernel("scalar_loop")
+
+
 # SIMD groups: 32 consecutive threads. A collective covers the lanes that reach it.
 
 

@@ -14,7 +14,7 @@ from lanewise._reader.operators import apply
 from lanewise._reader.pointers import Element, as_index, require_pointer, storable, with_buffer
 from lanewise._reader.state import Reader
 from lanewise._reader.subscripts import element_of
-from lanewise._reader.values import Buffer, Number, Pointer
+from lanewise._reader.values import Buffer, Number, Pointer, Range, describe
 from lanewise._values.errors import CompileTypeError, CompileValueError
 
 
@@ -37,6 +37,13 @@ def _lane_position(op: str, reader: Reader) -> Number:
 
 def _barrier(op: str, reader: Reader) -> None:
     reader.effect(op)
+
+
+def _hint(op: str, reader: Reader, steps: object) -> object:
+    if not isinstance(steps, range | Range):
+        reader.fail(CompileTypeError, f"{op}() takes a range, not {describe(steps)}")
+    reader.effect(op)
+    return steps
 
 
 def _load(reader: Reader, pointer: object, mask: object, other: object) -> Number:
@@ -170,6 +177,7 @@ _FAMILIES: dict[Callable[..., object], str] = {
     _position: "program_id num_groups local_id group_size",
     _lane_position: "simd_lane_id simd_group_id",
     _barrier: "barrier simd_barrier",
+    _hint: "vector_loop scalar_loop",
     _collective: "simd_sum simd_max simd_min group_sum group_max group_min",
     _exchange: "simd_broadcast simd_shuffle_down simd_shuffle_xor",
     _update: "atomic_add atomic_max atomic_min atomic_exchange",

@@ -20,7 +20,7 @@ def _tiled_matmul(A: lw.Tensor, B: lw.Tensor, C: lw.Tensor) -> None:
         left[y * _TILE + x] = A[row, start + x] if row < rows and start + x < depth else 0.0
         right[y * _TILE + x] = B[start + y, column] if column < columns and start + y < depth else 0
         lw.barrier()
-        for k in range(_TILE):
+        for k in lw.scalar_loop(range(_TILE)):
             total += left[y * _TILE + k] * right[k * _TILE + x]
         lw.barrier()
     if row < rows and column < columns:
@@ -79,7 +79,7 @@ def _attend(Q: lw.Tensor, K: lw.Tensor, V: lw.Tensor, Out: lw.Tensor) -> None:
     """A SIMD group for each query, and a softmax that is rescaled as its maximum grows."""
     query, lane = lw.thread_id(1), lw.simd_lane_id()
     top, total, mixed = -math.inf, 0.0, 0.0
-    for key in range(query + 1):
+    for key in lw.vector_loop(range(query + 1)):
         score = lw.simd_sum(Q[query, lane] * K[key, lane]) * 32**-0.5
         new_top = max(top, score)
         fade, weight = lw.exp(top - new_top), lw.exp(score - new_top)

@@ -24,6 +24,8 @@ else:
 
         def __new__(cls, *values: Any) -> Record:
             missing = len(cls._fields) - len(values)
+            if not 0 <= missing <= len(cls._defaults):
+                raise TypeError(f"{cls.__name__} has the fields {cls._fields}")
             return tuple.__new__(cls, values + cls._defaults[-missing:] if missing else values)
 
         def __getnewargs__(self) -> tuple[Any, ...]:

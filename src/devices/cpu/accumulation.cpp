@@ -36,23 +36,40 @@ void with_elements(ir::Scalar scalar, std::int64_t address, const Visit& visit) 
   visit(std::bit_cast<std::uint64_t*>(address));
 }
 
+/// A loop of constant length is one that every compiler vectorises.
+constexpr int kRun = 16;
+
+/// Only -0.0 leaves every float as it is.
+template <typename Number>
+constexpr auto kNothing = static_cast<Number>(std::is_integral_v<Number> ? 0.0 : -0.0);
+
+template <typename Number>
+bool is_touched(Number number) {
+  using Bits = std::conditional_t<sizeof(Number) == 4, std::uint32_t, std::uint64_t>;
+  return std::bit_cast<Bits>(number) != std::bit_cast<Bits>(kNothing<Number>);
+}
+
+/// It writes only the elements that the launch has added to, since other threads may be using the
+/// rest. A copy is rounded up to whole runs.
 template <typename Number>
 void add_into(Number* __restrict to, const Number* __restrict from, std::int64_t count) {
-  // A loop of constant length is one that every compiler vectorises.
-  constexpr int kRun = 16;
-  std::int64_t at = 0;
-  for (; at + kRun <= count; at += kRun) {
-    for (int lane = 0; lane < kRun; ++lane) to[at + lane] += from[at + lane];
+  for (std::int64_t at = 0; at < count; at += kRun) {
+    int touched = 0;
+    for (int lane = 0; lane < kRun; ++lane) touched += is_touched(from[at + lane]) ? 1 : 0;
+    if (touched == kRun) {
+      for (int lane = 0; lane < kRun; ++lane) to[at + lane] += from[at + lane];
+    } else if (touched > 0) {
+      for (int lane = 0; lane < kRun; ++lane) {
+        if (is_touched(from[at + lane])) to[at + lane] += from[at + lane];
+      }
+    }
   }
-  for (; at < count; ++at) to[at] += from[at];
 }
 
 template <typename Number>
 void clear(Number* elements, std::int64_t count) {
-  constexpr int kRun = 16;
-  // Only -0.0 leaves every float as it is. The memory is rounded up to whole runs.
-  const auto nothing = static_cast<Number>(std::is_integral_v<Number> ? 0.0 : -0.0);
-  for (std::int64_t at = 0; at < count; at += kRun) std::fill_n(elements + at, kRun, nothing);
+  for (std::int64_t at = 0; at < count; at += kRun)
+    std::fill_n(elements + at, kRun, kNothing<Number>);
 }
 
 ir::Scalar element_of(const compile::PreparedCpuKernel& kernel, std::size_t parameter) {
@@ -60,23 +77,19 @@ ir::Scalar element_of(const compile::PreparedCpuKernel& kernel, std::size_t para
 }
 
 std::size_t room_for(ir::Scalar scalar, std::int64_t count) {
-  return static_cast<std::size_t>((count + 15) / 16 * 16 * byte_size(scalar));
+  return static_cast<std::size_t>((count + kRun - 1) / kRun * kRun * byte_size(scalar));
 }
 
 }  // namespace
 
 Accumulation::Accumulation(const compile::PreparedCpuKernel& kernel,
-                           std::span<const std::int64_t> words, double operations, int most_threads,
-                           const std::int32_t* stop)
+                           std::span<const std::int64_t> words, const RtTraits& traits,
+                           double operations, int most_threads, const std::int32_t* stop)
     : kernel_(kernel), words_(words), threads_(most_threads) {
-  if (operations >= kWorthChoosing) choose_way();
+  // Others may have to wait for a launch that has memory to itself, so it must not wait for them.
+  if (operations >= kWorthChoosing && !traits.prints && !traits.waits) choose_way(traits.unbounded);
   std::vector<AddressRange> ranges;
-  for (const std::size_t at : kernel.updates().atomically) {
-    const auto begin = static_cast<std::uintptr_t>(words[kernel.words().value(at)]);
-    const auto bytes = static_cast<std::uintptr_t>(size_of(at) * byte_size(element_of(kernel, at)));
-    ranges.push_back(kernel.function().parameters[at].strided ? AddressRange{0, UINTPTR_MAX}
-                                                              : AddressRange{begin, begin + bytes});
-  }
+  for (const std::size_t at : kernel.updates().atomically) ranges.push_back(addresses_of(at));
   if (way_ == Way::Copies) copies_.resize(threads_ - 1);
   if (!begin_updates(this, ranges, way_ != Way::Atomics, stop)) {
     way_ = Way::Atomics;
@@ -92,7 +105,24 @@ std::int64_t Accumulation::size_of(std::size_t parameter) const {
   return words_[kernel_.words().size(parameter)];
 }
 
-void Accumulation::choose_way() {
+AddressRange Accumulation::addresses_of(std::size_t parameter) const {
+  const ir::Parameter& tensor = kernel_.function().parameters[parameter];
+  const ir::ArgumentWords& layout = kernel_.words();
+  std::int64_t first = 0;
+  std::int64_t end = tensor.strided ? 1 : size_of(parameter);
+  for (int axis = 0; tensor.strided && size_of(parameter) > 0 && axis < tensor.rank; ++axis) {
+    const std::int64_t reach = (words_[layout.extent(parameter, axis)] - 1) *
+                               words_[layout.stride(parameter, tensor.rank, axis)];
+    (reach < 0 ? first : end) += reach;
+  }
+  const auto address = [&](std::int64_t element) {
+    return static_cast<std::uintptr_t>(words_[layout.value(parameter)] +
+                                       element * byte_size(element_of(kernel_, parameter)));
+  };
+  return {address(first), address(end)};
+}
+
+void Accumulation::choose_way(bool has_unknown_loops) {
   std::int64_t elements = 0;
   for (const std::size_t at : kernel_.updates().accumulators) {
     elements += size_of(at);
@@ -104,6 +134,11 @@ void Accumulation::choose_way() {
   if (elements <= passes::cpu::kMostBins && density >= kUpdatesForBins) return;
   for (const std::size_t at : kernel_.updates().accumulators) {
     const auto* first = std::bit_cast<const void*>(words_[kernel_.words().value(at)]);
+    const bool may_lose_digits =
+        element_of(kernel_, at) == ir::Scalar::Float32 && size_of(at) <= passes::cpu::kMostBins &&
+        (has_unknown_loops ||
+         work.plain_updates >= kUpdatesForBins * static_cast<double>(size_of(at)));
+    if (may_lose_digits) return;
     if (size_of(at) > 0 && may_be_shared(first)) return;
   }
   const std::size_t affordable = kMostCopiedBytes / copy_bytes_;

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "compile/cpu.h"
+#include "devices/cpu/update_registry.h"
 #include "rt/launch.h"
 #include "runtime/device_memory.h"
 
@@ -15,7 +16,8 @@ class Accumulation {
  public:
   /// It may wait for another launch, until that ends or `stop` is raised.
   Accumulation(const compile::PreparedCpuKernel& kernel, std::span<const std::int64_t> words,
-               double operations, int most_threads, const std::int32_t* stop);
+               const RtTraits& traits, double operations, int most_threads,
+               const std::int32_t* stop);
   Accumulation(const Accumulation&) = delete;
   Accumulation& operator=(const Accumulation&) = delete;
   ~Accumulation();
@@ -39,7 +41,8 @@ class Accumulation {
     std::shared_ptr<runtime::DeviceMemory> memory;
   };
 
-  void choose_way();
+  void choose_way(bool has_unknown_loops);
+  AddressRange addresses_of(std::size_t parameter) const;
   std::int64_t size_of(std::size_t parameter) const;
 
   const compile::PreparedCpuKernel& kernel_;

@@ -66,6 +66,11 @@ bool begin_updates(const void* launch, std::span<const AddressRange> ranges, boo
   return is_alone;
 }
 
+bool is_any_launch_alone() {
+  const std::lock_guard lock(registry().mutex);
+  return std::ranges::any_of(registry().entries, &Entry::is_alone);
+}
+
 bool may_be_shared(const void* address) {
   // Linux describes each page that is present in a word, which has bits for that and for a page of
   // a file or of shared memory.

@@ -16,6 +16,8 @@ struct AddressRange {
 bool begin_updates(const void* launch, std::span<const AddressRange> ranges, bool wants_it_alone,
                    const std::int32_t* stop);
 void end_updates(const void* launch);
+/// Whether `begin_updates` might wait now.
+bool is_any_launch_alone();
 
 /// False only if the system says that no other process can see the memory at that address.
 bool may_be_shared(const void* address);

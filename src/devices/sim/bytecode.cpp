@@ -192,6 +192,7 @@ class Translator {
   }
 
   void translate_op(const Op& op) {
+    if (op.is(Opcode::HintVector) || op.is(Opcode::HintScalar)) return;
     switch (op.form()) {
       case Form::Query:
       case Form::AxisQuery:

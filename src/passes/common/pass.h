@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <span>
 #include <string_view>
 
@@ -25,6 +26,9 @@ struct Updates {
   bool only_accumulates = false;  ///< Whether it has no other effect.
 };
 
+/// By file and line: whether the user wants the loop there to fill the lanes.
+using LoopHints = std::map<std::array<int, 2>, bool>;
+
 /// What the passes read and leave besides the function.
 struct Context {
   ir::Specialization specialization;
@@ -36,6 +40,7 @@ struct Context {
   Remarks remarks;
   analysis::LoopOrder loop_order;  ///< Of the loops over programs.
   Updates updates;
+  LoopHints loop_hints;
   /// How many threads along each axis of a program count as programs, after `merge_threads`.
   std::array<int, 3> merged_threads{1, 1, 1};
   int granule = 1;  ///< A task must begin at a multiple of this many programs.

@@ -194,7 +194,9 @@ std::optional<Interior::Line> Interior::derive(Value* value, int depth) {
   };
   if (op->is(Mul)) {
     if (!second->is_fixed() || !second->low.terms.empty()) return std::nullopt;
-    return scaled(*first, second->low.constant);
+    Line product = scaled(*first, second->low.constant);
+    product.is_clamped |= second->is_clamped;
+    return product;
   }
   const Line other = scaled(*second, op->is(Add) ? 1 : -1);
   return Line{first->slope + other.slope, first->low + other.low, first->high + other.high,

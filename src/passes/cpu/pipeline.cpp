@@ -10,6 +10,7 @@
 #include "passes/common/remove_dead_code.h"
 #include "passes/common/resolve_updates.h"
 #include "passes/common/specialize_threads.h"
+#include "passes/common/take_loop_hints.h"
 #include "passes/cpu/gather_reductions.h"
 #include "passes/cpu/interchange_strided_loops.h"
 #include "passes/cpu/legalizer/legalize.h"
@@ -47,6 +48,7 @@ using vectorizer::vectorize;
   }
 
 constexpr std::array kPreparing{
+    PASS(take_loop_hints, context.loop_hints),
     PASS(resolve_updates, context.specialization),
     PASS(clear_arrays, context.specialization.threads, context.remarks),
     PASS(apply_layouts, context.specialization),

@@ -17,7 +17,7 @@ struct Limits {
   bool is_early;
 };
 constexpr Limits kShort{16, 160, false};
-constexpr Limits kTiny{4, 400, true};
+constexpr Limits kTiny{4, 600, true};
 constexpr std::int64_t kBranchSize = 8;
 constexpr std::int64_t kPlainUpdateSize = 3;
 
@@ -30,7 +30,9 @@ class Unroller : public Rewriter {
   std::int64_t size(const Op& op) {
     if (op.regions.empty()) {
       const bool is_gather = op.form() == Form::Access && op.index()->type.is_vector();
-      const bool is_free = op.has(kPure) && op.result()->type == kInt && info(op.opcode).cost == 1;
+      // Once the lanes have vectors of their own, what is left on scalars is addresses.
+      const bool is_free = !limits_.is_early && op.has(kPure) && op.result()->type == kInt &&
+                           info(op.opcode).cost == 1;
       if (op.is_owned()) return kPlainUpdateSize;
       return is_free ? 0 : is_gather ? op.index()->type.lanes : info(op.opcode).cost;
     }

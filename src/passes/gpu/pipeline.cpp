@@ -10,6 +10,7 @@
 #include "passes/common/remove_dead_code.h"
 #include "passes/common/resolve_updates.h"
 #include "passes/common/specialize_threads.h"
+#include "passes/common/take_loop_hints.h"
 #include "passes/gpu/demote_doubles.h"
 #include "passes/gpu/gather_in_thread_blocks.h"
 #include "passes/gpu/interleave_threads.h"
@@ -39,6 +40,7 @@ void make_lanes_uniform(ir::Function& function, GpuContext& context) {
   }
 
 constexpr std::array kGpuPasses{
+    PASS(take_loop_hints, context.loop_hints),
     PASS(resolve_updates, context.specialization),
     PASS(clear_arrays, context.specialization.threads, context.remarks),
     PASS(apply_layouts, context.specialization),

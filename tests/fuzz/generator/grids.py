@@ -121,8 +121,9 @@ def product(grid):
     right = right("x", "k") if is_across else right("k", "x")
     out = grid.tensor("Out", result, "h", "w", written=True)
     grid.guard()
+    hint = grid.pick("", "", "", "", "lw.vector_loop", "lw.scalar_loop")
     term = grid.pick(f"{left} * {right}", f"abs({left} - {right})")
-    grid.write(f"total = {zero}", f"for k in range({grid.pick(0, 0, 1)}, depth):")
+    grid.write(f"total = {zero}", f"for k in {hint}(range({grid.pick(0, 0, 1)}, depth)):")
     grid.write(f"    total += {term}", f"{out('y', 'x')} = total")
 
 

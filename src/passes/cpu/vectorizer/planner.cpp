@@ -89,8 +89,13 @@ bool is_kind(const Op& op, LoopKind kind) {
 }  // namespace
 
 Planner::Planner(Function& function, const Target& target, const analysis::Facts& facts,
-                 const analysis::Uses& uses)
-    : function_(function), target_(target), facts_(facts), uses_(uses), trial_builder_(function) {}
+                 const analysis::Uses& uses, const LoopHints& hints)
+    : function_(function),
+      target_(target),
+      facts_(facts),
+      uses_(uses),
+      hints_(hints),
+      trial_builder_(function) {}
 
 const LoopPlan& Planner::plan(const Op& loop) {
   if (const auto known = plans_.find(&loop); known != plans_.end()) return known->second;
@@ -98,9 +103,19 @@ const LoopPlan& Planner::plan(const Op& loop) {
   return plans_[&loop] = std::move(fresh);
 }
 
+std::optional<bool> Planner::hint_of(const Op& loop) const {
+  const auto found = hints_.find({loop.location.file, loop.location.line});
+  if (found == hints_.end() || !is_kind(loop, LoopKind::Sequential)) return std::nullopt;
+  return found->second;
+}
+
 std::string Planner::find_obstacle(const Op& loop, VectorForm& form, std::int64_t& safe_width) {
   if (loop.is(While)) return "it ends on a condition";
   const Region& body = loop.body();
+  if (hint_of(loop) == false) return "it is a scalar_loop";
+  if (contains(body, [&](const Op& op) { return hint_of(op) == true && plan(op).form; })) {
+    return "a vector_loop within it has the lanes";
+  }
   const auto has_own_lanes = [](const Op& op) {
     return is_kind(op, LoopKind::Programs) || is_kind(op, LoopKind::SimdGroups);
   };
@@ -275,7 +290,7 @@ void Planner::try_shapes(const Op& loop, VectorForm form, std::int64_t safe_widt
       }
     }
     if (plan.vector_cost == 0 || trial.cost < plan.vector_cost) plan.vector_cost = trial.cost;
-    if (trial.cost < plan.cost) {
+    if (trial.cost < plan.cost || (!plan.form && hint_of(loop) == true)) {
       plan.cost = trial.cost;
       plan.form = form;
       plan.gathers = trial.gathers;

@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "ir/simplifier.h"
+#include "passes/common/pass.h"
 #include "passes/cpu/vectorizer/cost.h"
 #include "passes/cpu/vectorizer/vector_loop.h"
 
@@ -30,7 +31,7 @@ struct LoopPlan {
 class Planner {
  public:
   Planner(ir::Function& function, const Target& target, const analysis::Facts& facts,
-          const analysis::Uses& uses);
+          const analysis::Uses& uses, const LoopHints& hints);
 
   const LoopPlan& plan(const ir::Op& loop);
 
@@ -43,6 +44,7 @@ class Planner {
     bool stages = false;       ///< Whether it copies the lanes' rows to arrays.
   };
 
+  std::optional<bool> hint_of(const ir::Op& loop) const;
   LoopPlan make_plan(const ir::Op& loop);
   std::string find_obstacle(const ir::Op& loop, VectorForm& form, std::int64_t& safe_width);
   int most_pieces(const ir::Op& loop, const analysis::Uniformity& uniformity, int lanes) const;
@@ -56,6 +58,7 @@ class Planner {
   const Target& target_;
   const analysis::Facts& facts_;
   const analysis::Uses& uses_;
+  const LoopHints& hints_;
   ir::Simplifier trial_builder_;
   std::unordered_map<const ir::Op*, LoopPlan> plans_;
 };

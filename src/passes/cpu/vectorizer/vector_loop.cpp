@@ -46,7 +46,7 @@ VectorLoop::VectorLoop(Builder& build, const Widening& widening, const Op& loop,
   for (Value* operand : loop.operands) operands_.push_back(outer(operand));
 
   if (loop.loop_kind() == LoopKind::Programs) {
-    count_ = build.max(build.sub(operands_[1], operands_[0]), build.integer(0));
+    count_ = build.sub(build.max(operands_[1], operands_[0]), operands_[0]);
     // The runtime begins each task at a multiple of the lanes. This tells the analysis so.
     operands_[0] = build.bit_and(operands_[0], build.integer(-shape_.lanes));
   } else {

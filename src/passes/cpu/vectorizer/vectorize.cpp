@@ -58,7 +58,7 @@ class Vectorizer : public Rewriter {
         facts_(facts),
         context_(context),
         uses_(builder.function),
-        planner_(builder.function, context.target, facts, uses_) {}
+        planner_(builder.function, context.target, facts, uses_, context.loop_hints) {}
 
  private:
   void rewrite(const Op& op) override {
