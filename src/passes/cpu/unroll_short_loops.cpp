@@ -13,13 +13,14 @@ using namespace ir;
 
 struct Limits {
   std::int64_t trips;
-  std::int64_t size;  ///< Instructions after unrolling.
+  double size;  ///< Instructions after unrolling.
   bool is_early;
 };
 constexpr Limits kShort{16, 160, false};
 constexpr Limits kTiny{4, 600, true};
-constexpr std::int64_t kBranchSize = 8;
-constexpr std::int64_t kPlainUpdateSize = 3;
+constexpr double kBranchSize = 8;
+constexpr double kPlainUpdateSize = 3;
+constexpr double kAddressSize = 0.125;
 
 class Unroller : public Rewriter {
  public:
@@ -27,23 +28,23 @@ class Unroller : public Rewriter {
 
  private:
   /// The size of an op once the loops in it are unrolled. A loop that stays counts as too large.
-  std::int64_t size(const Op& op) {
+  double size(const Op& op) {
     if (op.regions.empty()) {
       const bool is_gather = op.form() == Form::Access && op.index()->type.is_vector();
       // Once the lanes have vectors of their own, what is left on scalars is addresses.
       const bool is_free = !limits_.is_early && op.has(kPure) && op.result()->type == kInt &&
                            info(op.opcode).cost == 1;
       if (op.is_owned()) return kPlainUpdateSize;
-      return is_free ? 0 : is_gather ? op.index()->type.lanes : info(op.opcode).cost;
+      return is_free ? kAddressSize : is_gather ? op.index()->type.lanes : info(op.opcode).cost;
     }
     if (const auto known = sizes_.find(&op); known != sizes_.end()) return known->second;
-    std::int64_t total = op.is(Opcode::If) ? kBranchSize : 1;
+    double total = op.is(Opcode::If) ? kBranchSize : 1;
     for (const Region* region : op.regions) {
       for (const Op* inner : region->ops) total += size(*inner);
     }
     if (op.is_loop()) {
       const std::int64_t trips = constant_trip_count(op).value_or(limits_.trips + 1);
-      total = trips <= limits_.trips ? total * trips : limits_.size + 1;
+      total = trips <= limits_.trips ? total * static_cast<double>(trips) : limits_.size + 1;
     }
     return sizes_[&op] = std::min(total, limits_.size + 1);
   }
@@ -66,7 +67,7 @@ class Unroller : public Rewriter {
   }
 
   Limits limits_;
-  std::unordered_map<const Op*, std::int64_t> sizes_;
+  std::unordered_map<const Op*, double> sizes_;
 };
 
 }  // namespace
