@@ -63,6 +63,7 @@ void Interior::visit(const Region& region) {
       // As in `x - 1 if x > 0 else 0`, the usual choice is the one that moves.
       const auto moves = [&](std::size_t at) { return !is_invariant(op->operands[at]); };
       if (moves(1) != moves(2)) expect(op->operands[0], moves(1), false);
+      if (moves(1) && moves(2)) expect_away_from_edge(op->operands[0]);
     }
     if (op->is(If)) {
       const std::array weights{weight(*op->regions[0]), weight(*op->regions[1])};
@@ -108,6 +109,16 @@ void Interior::expect(const Value* condition, bool holds, bool is_required, int 
     expect_less(is_start ? edge : moving, is_start ? moving : edge, 1, false);
   }
   outcomes_[op] = holds;
+}
+
+void Interior::expect_away_from_edge(const Value* condition) {
+  const Op* test = condition->producer;
+  if (test == nullptr || test->form() != Form::Compare) return;
+  const bool is_edge_first = is_invariant(test->operands[0]);
+  if (is_edge_first == is_invariant(test->operands[1])) return;
+  const Value* edge = test->operands[is_edge_first ? 0 : 1];
+  const bool is_start = constant_integer(edge).value_or(INT64_MAX) <= kNearStart;
+  expect(condition, is_start == is_edge_first, false);
 }
 
 void Interior::expect_less(const Line& less, const Line& greater, std::int64_t gap,

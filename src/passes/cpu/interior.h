@@ -59,6 +59,7 @@ class Interior {
 
   void visit(const ir::Region& region);
   void expect(const ir::Value* condition, bool holds, bool is_required, int depth = 0);
+  void expect_away_from_edge(const ir::Value* condition);
   void expect_less(const Line& less, const Line& greater, std::int64_t gap, bool is_required);
   void rest_on(const Line& line);
   bool is_invariant(const ir::Value* value, int depth = 0);

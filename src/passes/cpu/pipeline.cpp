@@ -11,6 +11,7 @@
 #include "passes/common/resolve_updates.h"
 #include "passes/common/specialize_threads.h"
 #include "passes/common/take_loop_hints.h"
+#include "passes/cpu/forward_local_stores.h"
 #include "passes/cpu/gather_reductions.h"
 #include "passes/cpu/interchange_strided_loops.h"
 #include "passes/cpu/legalizer/legalize.h"
@@ -62,6 +63,7 @@ constexpr std::array kPreparing{
     PASS(split_searches),
     PASS(narrow_sums),
     PASS(unroll_tiny_loops),
+    PASS(forward_local_stores),
     PASS(insert_checks, context.specialization.thread_count(), context.sites),
     PASS(remove_dead_code),
     PASS(make_control_uniform, context.specialization.thread_count(), context.sites),

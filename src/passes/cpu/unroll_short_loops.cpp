@@ -5,6 +5,7 @@
 #include "ir/constant.h"
 #include "ir/rewriter.h"
 #include "ir/simplifier.h"
+#include "passes/common/remove_dead_code.h"
 
 namespace lanewise::passes::cpu {
 namespace {
@@ -21,6 +22,18 @@ constexpr Limits kTiny{4, 600, true};
 constexpr double kBranchSize = 8;
 constexpr double kPlainUpdateSize = 3;
 constexpr double kAddressSize = 0.125;
+
+/// A small local array is a few variables, once each index into it is a constant.
+constexpr std::int64_t kLongestArrayOfVariables = 12;
+
+bool walks_small_array(const Op& loop) {
+  return contains(loop, [](const Op& op) {
+    const Op* array =
+        op.form() == Form::Access ? made_by(op.buffer(), Opcode::LocalArray) : nullptr;
+    return array != nullptr && array->numbers[0] <= kLongestArrayOfVariables &&
+           !op.index()->is_constant;
+  });
+}
 
 class Unroller : public Rewriter {
  public:
@@ -43,25 +56,35 @@ class Unroller : public Rewriter {
       for (const Op* inner : region->ops) total += size(*inner);
     }
     if (op.is_loop()) {
-      const std::int64_t trips = constant_trip_count(op).value_or(limits_.trips + 1);
-      total = trips <= limits_.trips ? total * static_cast<double>(trips) : limits_.size + 1;
+      std::int64_t most = limits_.trips;
+      std::int64_t trips = most + 1;
+      if (limits_.is_early && op.is(Opcode::For) && walks_small_array(op)) {
+        // As in `range(i + 1, 9)`, whose start is a constant once the outer loop is unrolled.
+        most = kLongestArrayOfVariables;
+        trips = std::max<std::int64_t>(constant_integer(op.stop()).value_or(most + 1), 1);
+      }
+      trips = constant_trip_count(op).value_or(trips);
+      total = trips <= most ? total * static_cast<double>(trips) : limits_.size + 1;
     }
     return sizes_[&op] = std::min(total, limits_.size + 1);
   }
 
   void rewrite(const Op& op) override {
-    const auto trips = constant_trip_count(op);
-    if (!trips || (*trips > 1 && size(op) > limits_.size)) return copy(op);
+    if (!op.is(Opcode::For)) return copy(op);
+    Op known = op;
+    if (limits_.is_early) known.operands = lookup(op.operands);
+    const auto trips = constant_trip_count(known);
+    if (!trips || (*trips > 1 && size(op) > limits_.size) || *trips > kShort.trips) return copy(op);
     if (limits_.is_early &&
         (op.loop_kind() != LoopKind::Sequential || contains(op, having(kEffect)))) {
       return copy(op);
     }
     Values carried = lookup(op.initial());
-    Value* index = op.start();
+    Value* index = known.start();
     for (std::int64_t trip = 0; trip < *trips; ++trip) {
       carried.insert(carried.begin(), index);
       carried = inline_region(op.body(), carried);
-      index = build.add(index, op.step());
+      index = build.add(index, known.step());
     }
     bind(op.results, carried);
   }
@@ -79,9 +102,10 @@ void unroll_short_loops(Function& function) {
 
 void unroll_tiny_loops(Function& function) {
   const auto is_tiny = [](const Op& op) {
-    return constant_trip_count(op).value_or(INT64_MAX) <= kTiny.trips;
+    return constant_trip_count(op).value_or(INT64_MAX) <= kLongestArrayOfVariables;
   };
   if (!contains(*function.body, is_tiny)) return;
+  remove_dead_arithmetic(function);
   ir::Simplifier builder(function);
   Unroller(builder, kTiny).run();
 }

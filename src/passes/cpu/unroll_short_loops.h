@@ -10,6 +10,7 @@ void unroll_short_loops(ir::Function& function);
 
 /// The same before vectorising, for a user's loops that are too short for any vector. Their indices
 /// are then constant offsets, as those of a pixel's channels or a stencil's neighbours are.
+/// Also for loops over a small local array.
 void unroll_tiny_loops(ir::Function& function);
 
 }  // namespace lanewise::passes::cpu

@@ -56,6 +56,11 @@ Piece BundleBuilder::apply_to_piece(Opcode opcode, Scalar result, const Bundle& 
   if (!all_same) {
     if (opcode == Select && operands[0].value->is_constant)
       return operands[is_true(operands[0].value) ? 1 : 2];
+    if (opcode == Select && operands[0].is_same() && !operands[1].offsets.empty() &&
+        operands[1].offsets == operands[2].offsets) {
+      return {build_.select(operands[0].value, operands[1].value, operands[2].value),
+              operands[1].offsets};
+    }
     std::optional<Piece> cheap;
     if (result == Scalar::Int64 && operands.size() <= 2 &&
         std::ranges::all_of(operands, &Piece::is_affine)) {

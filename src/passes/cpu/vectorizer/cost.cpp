@@ -19,6 +19,7 @@ constexpr double kWhileTrips = 16;
 /// As of a sparse matrix's row, a node's edges or a cell's particles.
 constexpr double kStoredTrips = 24;
 constexpr int kDeepestBound = 6;
+constexpr int kByteShuffleArea = 16 * 16;
 /// Four cycles of latency, in which two instructions a cycle could have run.
 constexpr double kCarriedFloatCost = 8;
 /// For each lane. It includes the cache lines that a gather keeps in play.
@@ -109,6 +110,9 @@ double CostModel::of(const Op& op) const {
   if (op.results.empty() || op.result()->type.is_buffer()) return cost;
   const Type type = op.result()->type;
   if (!type.is_vector() && !is_float(type.scalar) && cost <= 2) return cost * kScalarIntegerShare;
+  // Bytes cross from one 16-byte part of a register to another only in several steps.
+  if (op.is(Shuffle) && byte_size(type.scalar) == 1)
+    return std::max(1, type.lanes * type.lanes / kByteShuffleArea);
   const double widest =
       std::max(registers(type), op.operands.empty() ? 1 : registers(op.operands.back()->type));
   return cost * widest;

@@ -237,7 +237,10 @@ Planner::Trial Planner::try_form(const Op& loop, const analysis::Uniformity& uni
   return {per_segment * trips / std::max(segment, 1.0) +
               kLaneReductionCost * static_cast<double>(form.reductions.size()),
           gathers(&sample), contains(sample, is_look_up), masked_vector,
-          std::ranges::any_of(runs, [](const auto& entry) { return entry.second.is_aside; })};
+          std::ranges::any_of(runs, [](const auto& entry) {
+            return entry.second.is_aside &&
+                   contains(*entry.first, [](const Op& op) { return op.is(Shuffle); });
+          })};
 }
 
 /// Programs that each walk a row gather in every step, which only pays if there are several.

@@ -201,7 +201,12 @@ Piece Widener::load_piece(const Op& op, const Piece& index, const Piece& lanes,
       const auto [below, above] =
           is_true(op.mask()) ? reach_of_neighbours(op) : std::pair<std::int64_t, std::int64_t>{};
       const auto span = static_cast<std::uint64_t>(high + above - low - below + 1);
-      const int width = static_cast<int>(std::min<std::uint64_t>(std::bit_floor(span), count));
+      // Records that fill a word each are read as whole registers, whose fields come out by shifts.
+      const std::int64_t fields = index.offsets[1] - index.offsets[0];
+      const bool are_words = fields * byte_size(type.scalar) == 4 &&
+                             std::cmp_equal(span, fields * count) && span <= 64;
+      const int width =
+          static_cast<int>(are_words ? span : std::min<std::uint64_t>(std::bit_floor(span), count));
       windows = cover(index.offsets, width, low + below, high + above);
     } else {
       windows = masked_windows(index.offsets);

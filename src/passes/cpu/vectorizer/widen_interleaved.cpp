@@ -56,6 +56,20 @@ std::vector<const Op*> find_fields(const Function& function, const Op& store, st
   return fields;
 }
 
+/// The lanes of small integers in turn, where those of one lane fill 32 bits.
+Value* join_in_words(Builder& build, const Values& fields) {
+  const Type type = fields[0]->type;
+  Value* words = build.zero(type.with(Scalar::UInt32));
+  std::int64_t shift = 0;
+  for (Value* field : fields) {
+    Value* bits = build.cast(build.cast(field, integer_of_size(byte_size(type.scalar), false)),
+                             Scalar::UInt32);
+    words = build.bit_or(words, build.apply(Shl, {bits, build.integer(words->type, shift)}));
+    shift += bit_size(type.scalar);
+  }
+  return build.make(Unpack, type.with_lanes(type.lanes * static_cast<int>(fields.size())), {words});
+}
+
 }  // namespace
 
 bool Widener::store_by_interleaving(const Op& op) {
@@ -80,6 +94,12 @@ bool Widener::store_by_interleaving(const Op& op) {
   for (std::size_t piece = 0; piece < index.size(); ++piece) {
     Values sources;
     for (const Op* field : fields) sources.push_back(bundles.vector(get(field->value())[piece]));
+    if (const Type type = sources[0]->type;
+        is_integer(type.scalar) && count * byte_size(type.scalar) == 4 && count * lanes <= 64) {
+      Value* place = build.add(index[piece].value, build.integer(index[piece].offsets[0]));
+      build.store(lookup(op.buffer()), place, join_in_words(build, sources));
+      continue;
+    }
     for (std::int64_t first = 0; first < count * lanes; first += lanes) {
       Numbers positions;
       for (std::int64_t at = first; at < first + lanes; ++at) {
