@@ -6,7 +6,6 @@ A launch does not run the decorators below `@lw.kernel`, so those must make no d
 from __future__ import annotations
 
 import ast
-import contextlib
 import inspect
 from collections.abc import Iterable, Iterator
 from types import FunctionType
@@ -14,6 +13,7 @@ from typing import Any
 
 from lanewise._reader.syntax import span_of, syntax_of
 from lanewise._values.errors import CompileSyntaxError
+from lanewise._values.references import closure_of
 
 _HOST_PACKAGES = ("jax", "numba", "numpy", "random", "torch")
 
@@ -71,10 +71,7 @@ def _only_forwards(wrapper: Any, function: FunctionType) -> bool:
     syntax = syntax_of(function)
     parameters = syntax.node.args
     own = [each.arg for each in (*parameters.posonlyargs, *parameters.args)]
-    names = dict(function.__globals__)
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        with contextlib.suppress(ValueError):  # The cell is empty.
-            names[name] = cell.cell_contents
+    names = function.__globals__ | closure_of(function)
     if function is not wrapper and own:
         names[own.pop(0)] = wrapper
     own += [f"*{parameters.vararg.arg}"] if parameters.vararg else []

@@ -32,6 +32,7 @@ from lanewise._shipping import builders
 from lanewise._shipping.sharing import Owners, is_array
 from lanewise._tuning import TunedKernel
 from lanewise._values.errors import CompileError
+from lanewise._values.references import all_code, closure_of, names_in
 
 _PROTOCOL = 5
 _MANGLED = re.compile(r"_[^_].*__.*[^_]")
@@ -63,21 +64,14 @@ def _public_names() -> dict[int, str]:
     return {id(builders.public_name(name)): name for name in names}
 
 
-def _all_code(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _all_code(constant)
-
-
 @functools.lru_cache(maxsize=512)
 def _names_in(code: CodeType) -> tuple[list[str], set[str]]:
     """The globals that the code reads, and all its names, those of attributes too."""
-    instructions = [each for inner in _all_code(code) for each in dis.get_instructions(inner)]
+    instructions = [each for inner in all_code(code) for each in dis.get_instructions(inner)]
     read = {each.argval for each in instructions if each.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
     # pytest's rewriting adds names that the source does not have.
     spelled = sorted(filter(str.isidentifier, read))
-    return spelled, {name for inner in _all_code(code) for name in inner.co_names}
+    return spelled, names_in(code)
 
 
 def _source_of(function: FunctionType) -> tuple[int, str]:
@@ -104,12 +98,7 @@ def _submodules(values: list[object], names: set[str]) -> Iterator[str]:
 def _state_of(function: FunctionType) -> dict[str, object]:
     read, names = _names_in(function.__code__)
     scope = {name: function.__globals__[name] for name in read if name in function.__globals__}
-    closure = {}
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        try:
-            closure[name] = cell.cell_contents
-        except ValueError:  # The variable has no value yet.
-            continue
+    closure = closure_of(function)
     modules = list(_submodules([*scope.values(), *closure.values()], names))
     attributes = function.__dict__
     return {"globals": scope, "closure": closure, "submodules": modules, "attributes": attributes}

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import gc
 import sys
-from collections.abc import Iterable, Iterator
-from types import CodeType, FunctionType, ModuleType
+from collections.abc import Iterable
+from types import FunctionType, ModuleType
 from typing import Any
 
 from lanewise import _core
+from lanewise._values.references import names_in
 
 _LIBRARIES = frozenset({"lanewise", "numpy", "torch", *sys.stdlib_module_names})
 
@@ -17,13 +18,6 @@ def is_reading() -> bool:
     """Whether Dynamo is trying a call on fake tensors, and so can still break its graph there."""
     utils = sys.modules.get("torch._dynamo.utils")
     return utils is not None and utils.get_current_node() is not None
-
-
-def _names_in(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names_in(constant)
 
 
 def _is_library(name: object) -> bool:
@@ -37,7 +31,7 @@ def _parts_of(value: Any, global_names: set[str]) -> Iterable[object]:
         parts = [value.__closure__, value.__defaults__, value.__kwdefaults__, value.__dict__]
         if _is_library(value.__globals__.get("__name__")):
             return parts
-        names = set(_names_in(value.__code__))
+        names = names_in(value.__code__)
         global_names |= names
         return [*parts, *map(value.__globals__.get, names), *map(sys.modules.get, names)]
     if isinstance(value, ModuleType) and _is_library(value.__name__):

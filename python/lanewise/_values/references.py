@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import gc
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import CodeType, FrameType, FunctionType, ModuleType, TracebackType
 from typing import Any
 
@@ -31,16 +32,32 @@ def package_in(names: Mapping[str, Any]) -> str:
     return str(names.get("__name__")).partition(".")[0]
 
 
-def _names_in(code: CodeType) -> set[str]:
-    inner = (each for each in code.co_consts if type(each) is CodeType)
-    return set(code.co_names).union(*map(_names_in, inner))
+def all_code(code: CodeType) -> Iterator[CodeType]:
+    """It, and that of the functions and classes within it."""
+    yield code
+    for constant in code.co_consts:
+        if type(constant) is CodeType:
+            yield from all_code(constant)
+
+
+def names_in(code: CodeType) -> set[str]:
+    return {name for inner in all_code(code) for name in inner.co_names}
+
+
+def closure_of(function: FunctionType) -> dict[str, Any]:
+    """The free variables that have a value."""
+    values = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with contextlib.suppress(ValueError):
+            values[name] = cell.cell_contents
+    return values
 
 
 def globals_of(code: CodeType, scope: Mapping[str, Any]) -> list[Any]:
     """Those that the user's code names, in its own module or in another of the user's."""
     if is_library(package_in(scope)):
         return []
-    names = _names_in(code)
+    names = names_in(code)
     found = [scope[name] for name in names if name in scope]
     for module in [vars(each) for each in found if type(each) is ModuleType]:
         found += (module.get(name) for name in names if not is_library(package_in(module)))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Iterable, Mapping
 from types import SimpleNamespace
 from typing import Any, cast
@@ -11,6 +10,7 @@ import lanewise as lw
 from lanewise._reader import Dependency
 from lanewise._tuning import store
 from lanewise._tuning.identity import identify
+from lanewise._values.references import closure_of
 from lanewise.compat.locomp._hardware import device_of
 
 Problem = dict[str, object]
@@ -22,9 +22,7 @@ _tuned_since_clearing: set[str] | None = None
 def _outer_values(kernel: lw.Kernel) -> list[Dependency]:
     function = kernel._definition.function
     values = {name: function.__globals__.get(name) for name in function.__code__.co_names}
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        with contextlib.suppress(ValueError):  # The cell is empty.
-            values[name] = cell.cell_contents
+    values |= closure_of(function)
     return [Dependency(function, name, each) for name, each in values.items() if each is not None]
 
 

@@ -12,6 +12,7 @@ from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any
 
 from lanewise._reader.redefinition import spell
+from lanewise._values.references import all_code
 
 if TYPE_CHECKING:
     from lanewise.compat.pypto._kernel import Kernel
@@ -46,10 +47,10 @@ def _closure_of(kernel: Kernel) -> Hashable:
 
 @functools.lru_cache(maxsize=256)
 def _assigns_to(code: CodeType, names: tuple[str, ...]) -> bool:
-    inner = (each for each in code.co_consts if isinstance(each, CodeType))
-    return any(_assigns_to(each, names) for each in inner) or any(
+    return any(
         each.opname in ("STORE_DEREF", "DELETE_DEREF") and each.argval in names
-        for each in dis.get_instructions(code)
+        for inner in all_code(code)
+        for each in dis.get_instructions(inner)
     )
 
 
