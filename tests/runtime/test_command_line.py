@@ -73,7 +73,7 @@ def test_the_package_runs_as_a_command():
 def test_tuning_and_profiling_load_only_when_used():
     script = """
 import sys, lanewise as lw
-parts = "_benchmark _cli _explain _graph _profile _roofline _tuning".split()
+parts = "_cli _launch.graph _reports _tuning".split()
 print([part for part in parts if f"lanewise.{part}" in sys.modules], "autotune" in dir(lw))
 from lanewise import Config
 print(Config(BLOCK=2), hasattr(lw, "autotunes"))

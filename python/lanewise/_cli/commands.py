@@ -95,6 +95,10 @@ def _cache_contents() -> _Rows:
     yield "limit", show_size(limit) if limit else "0, so the cache is off"
 
 
+def _complain(error: Error) -> None:
+    print(f"lanewise: {printable(f'{error.cause}. {error.mend}')}", file=sys.stderr)
+
+
 def _show(title: str, rows: Iterable[tuple[str, str]]) -> bool:
     """Gives false if a setting is bad, which must not hide the other sections."""
     print(title)
@@ -102,7 +106,7 @@ def _show(title: str, rows: Iterable[tuple[str, str]]) -> bool:
         for label, text in rows:
             print(f"  {label:<17} {printable(text)}")
     except Error as error:
-        print(f"lanewise: {printable(f'{error.cause}. {error.mend}')}", file=sys.stderr)
+        _complain(error)
         return False
     return True
 
@@ -132,21 +136,13 @@ def _run(options: argparse.Namespace) -> bool:
     if not program:
         print("lanewise: run needs a script, or -m and a module", file=sys.stderr)
         return False
-    try:
-        run(["-m" if options.is_module else "--", *program], options.device)
-    except Error as error:
-        print(f"lanewise: {printable(f'{error.cause}. {error.mend}')}", file=sys.stderr)
-        return False
+    run(["-m" if options.is_module else "--", *program], options.device)
 
 
 def _selftest(options: argparse.Namespace) -> bool:
     from lanewise._selftest import report
 
-    try:
-        return report.run(options.device, options.only)
-    except Error as error:
-        print(f"lanewise: {printable(f'{error.cause}. {error.mend}')}", file=sys.stderr)
-        return False
+    return report.run(options.device, options.only)
 
 
 def _export(options: argparse.Namespace) -> bool:
@@ -205,6 +201,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         else:
             succeeded = _show("Cache", _cache_contents())
         sys.stdout.flush()
+    except Error as error:
+        _complain(error)
+        return 1
     except BrokenPipeError:  # The reader has left, as `head` does, and Python would flush again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1

@@ -20,7 +20,7 @@ MAX_REPEATS = 10_000_000
 # These shape a measurement whose repeats are not given.
 _SECONDS = 0.2
 _WARMUP_SECONDS = 0.02
-_SHORTEST_SAMPLE_SECONDS = 2e-5  # Translation the clock is then under half a percent of it.
+_SHORTEST_SAMPLE_SECONDS = 2e-5  # Reading the clock is then under half a percent of it.
 _FEWEST_SAMPLES = 5
 
 # Takes a number of samples and the calls in each. Gives each sample's seconds per call.
