@@ -6,6 +6,7 @@ import subprocess
 import sys
 import types
 from pathlib import Path
+from typing import Optional
 
 import numpy as np
 import pytest
@@ -78,6 +79,34 @@ def test_gradients_match_differences():
     assert torch.autograd.gradcheck(lambda x, w: rms_norm(x.T, w, 0.5), (normal(8, 3), normal(8)))
     assert torch.autograd.gradcheck(lambda x: scale(x, 1.5), (normal(5),))
     assert torch.autograd.gradcheck(lambda *each: summarize(*each)[:2], (normal(2, 3), normal(3)))
+
+
+@pytest.mark.parametrize("annotation", [Optional[int], None | int, "Optional[int]"])  # noqa: UP045
+def test_an_optional_scalar_may_be_spelled_in_any_way(annotation):
+    def scale(x, factor=None):
+        return x + 1 if factor is None else x * factor
+
+    scale.__annotations__["factor"] = annotation
+    operator, x = lw.torch.op(lw.fuse(scale)), normal(3)
+    assert_close(operator(x, 3), x * 3)
+    assert_close(operator(x), x + 1)
+
+
+def test_a_required_keyword_may_follow_a_default():
+    @lw.torch.op
+    @lw.fuse
+    def affine(x, slope: float = 2.0, *, offset: float, power: int = 1):
+        return (x * slope + offset) ** power
+
+    x = normal(3)
+    assert_close(affine(x, offset=1.0), x * 2 + 1)
+    compiled = torch.compile(affine, backend="aot_eager", fullgraph=True)
+    assert_close(compiled(x, 3.0, offset=1.0, power=2), (x * 3 + 1) ** 2)
+
+
+def test_a_default_that_no_schema_can_spell_is_refused():
+    with pytest.raises(lw.GradientError, match="'limit' cannot default to inf"):
+        lw.torch.op(lw.fuse(lambda x, limit=np.inf: lw.minimum(x, limit)))
 
 
 def test_a_default_gives_its_type_where_the_annotation_does_not():

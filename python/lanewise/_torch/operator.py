@@ -11,9 +11,10 @@ import functools
 import inspect
 import itertools
 import keyword
+import math
 import re
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Union, get_origin
 
 try:
     import torch
@@ -23,6 +24,7 @@ except ModuleNotFoundError as error:
 from lanewise import _core
 from lanewise._arrays import tape
 from lanewise._launch.fused import FusedFunction
+from lanewise._reader.definition import OPTIONAL
 from lanewise._torch import dynamo as torch_dynamo, tensors as _torch
 from lanewise._torch.function import OperatorFunction
 from lanewise._torch.graph import refuse_second_derivative
@@ -34,11 +36,14 @@ _names_in_use: set[str] = set()
 
 def _schema_type(parameter: inspect.Parameter) -> str:
     annotation = parameter.annotation
-    written = getattr(annotation, "__name__", str(annotation))
-    candidates = written.removesuffix(" | None"), type(parameter.default).__name__
+    written = str(annotation)
+    if get_origin(annotation) is not Union:
+        written = getattr(annotation, "__name__", written)
+    required = OPTIONAL.sub(r"\1", written)
+    candidates = required, type(parameter.default).__name__
     otherwise = "int" if "constexpr" in written.lower() else "Tensor"
     name = next((each for each in candidates if each in _SCALAR_TYPES), otherwise)
-    is_optional = parameter.default is None or written.endswith(" | None")
+    is_optional = parameter.default is None or required != written
     return name + ("?" if is_optional else "")
 
 
@@ -47,6 +52,7 @@ def _schema_default(parameter: inspect.Parameter) -> str:
     if default is parameter.empty:
         return ""
     is_plain = re.fullmatch(r"[\w.+-]*", str(default), re.ASCII) is not None
+    is_plain &= not isinstance(default, float) or math.isfinite(default)
     if not isinstance(default, bool | int | float | str | None) or not is_plain:
         tape.refuse(f"an operator's parameter '{parameter.name}' cannot default to {default!r:.40}")
     return f'="{default}"' if isinstance(default, str) else f"={default!r}"
@@ -170,9 +176,10 @@ def _register_forward(name: str, function: OperatorFunction, types: Sequence[str
 
 
 @torch._disable_dynamo  # type: ignore[untyped-decorator]
-def _call(function: OperatorFunction, forward: Any, *given: Any) -> Any:
+def _call(function: OperatorFunction, forward: Any, /, *given: Any, **named: Any) -> Any:
     # PyTorch leaves out the last arguments if they equal their defaults.
-    arguments = [*given, *(each.default for each in function.parameters[len(given) :])]
+    rest = function.parameters[len(given) :]
+    arguments = [*given, *(named.get(each.name, each.default) for each in rest)]
     tensors = filter(torch.is_tensor, arguments)
     if function.joins_graph and all(map(_is_plain, tensors)) and not _is_traced():
         return _packed(function.run_in_graph(arguments))
@@ -238,12 +245,17 @@ def op(
             "Decorate it with @lw.fuse, or pass like=, such as `lambda x, w: x`.",
         )
     implementation = OperatorFunction(function, returns, written, grid, like)
-    types, declared = {}, []
+    types = {}
+    declared: list[str] = []
     for at, parameter in enumerate(implementation.parameters):
         kind = _schema_type(parameter)
         if parameter.name in written:
             kind = kind.replace("Tensor", f"Tensor(a{at}!)")
         types[parameter.name] = kind
+        # In a schema, only what is passed by name may lack a default after one that has it.
+        follows_default = any("=" in each for each in declared)
+        if follows_default and parameter.default is parameter.empty and "*" not in declared:
+            declared.append("*")
         declared.append(f"{kind} {parameter.name}{_schema_default(parameter)}")
     for each in written:
         if not types.get(each, "").startswith("Tensor"):
