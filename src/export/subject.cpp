@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "export/names.h"
+#include "runtime/array_program.h"
 #include "runtime/bound_tensors.h"
 #include "support/text.h"
 
@@ -61,20 +62,6 @@ std::vector<graph::Overlap> overlaps_of(std::span<const ir::Layout> layouts, int
       if (!is_paired) continue;
       overlaps.push_back(
           {first_position + first, first_position + second, !layout.overlap_shifted});
-    }
-  }
-  return overlaps;
-}
-
-std::vector<graph::Overlap> overlaps_of(std::span<const runtime::Argument> example,
-                                        const std::vector<bool>& written) {
-  std::vector<graph::Overlap> overlaps;
-  for (int second = 0; second < std::ssize(example); ++second) {
-    for (int first = 0; first < second; ++first) {
-      const runtime::View* a = example[first].view;
-      const runtime::View* b = example[second].view;
-      if (a == nullptr || b == nullptr || !(written[first] || written[second])) continue;
-      if (may_overlap(*a, *b)) overlaps.push_back({first, second, has_same_elements(*a, *b)});
     }
   }
   return overlaps;
@@ -229,7 +216,7 @@ Subject describe_function(std::string name, std::vector<TracedGraph> graphs,
     subject.parameters.push_back(array_parameter(names, label, Role::Result, buffer.dtype,
                                                  static_cast<int>(buffer.shape.size()), false));
   }
-  subject.overlaps = overlaps_of(example, written);
+  subject.overlaps = runtime::find_overlaps(example, written);
   return subject;
 }
 

@@ -6,18 +6,6 @@
 #include "support/text.h"
 
 namespace lanewise::runtime {
-namespace {
-
-/// PyTorch's `expand` gives such a view, and does not mark it read-only.
-bool is_broadcast(const View& view) {
-  if (view.contiguous || view.size == 0) return false;
-  for (int axis = 0; axis < view.rank; ++axis) {
-    if (view.shape[axis] > 1 && view.strides[axis] == 0) return true;
-  }
-  return false;
-}
-
-}  // namespace
 
 ArrayProgram::ArrayProgram(graph::Graph graph)
     : graph_(std::move(graph)), written_(graph::written_arguments(graph_)) {}
@@ -41,8 +29,10 @@ void ArrayProgram::check(std::span<const Argument> arguments, graph::SymbolValue
   for (std::size_t index = 0; index < arguments.size(); ++index) {
     if (!written_[index]) continue;
     const View& view = *arguments[index].view;
-    if (!view.read_only && !is_broadcast(view)) continue;
-    const char* reason = view.read_only ? "is read-only" : "repeats its elements along an axis";
+    // PyTorch's `expand` and `unfold` give such views, and do not mark them read-only.
+    if (!view.read_only && !may_repeat_elements(view)) continue;
+    const char* reason =
+        view.read_only ? "is read-only" : "repeats its elements, or has axes that interleave";
     throw Error(ErrorKind::Launch,
                 concat("cannot assign to '", graph_.arguments[index].name, "', which ", reason), {},
                 "Pass a copy.");
@@ -50,12 +40,13 @@ void ArrayProgram::check(std::span<const Argument> arguments, graph::SymbolValue
   graph::check_windows(graph_, symbols);
 }
 
-std::vector<graph::Overlap> ArrayProgram::find_overlaps(std::span<const Argument> arguments) const {
+std::vector<graph::Overlap> find_overlaps(std::span<const Argument> arguments,
+                                          const std::vector<bool>& written) {
   std::vector<graph::Overlap> overlaps;
   for (int second = 0; second < std::ssize(arguments); ++second) {
     if (arguments[second].view == nullptr) continue;
     for (int first = 0; first < second; ++first) {
-      if (arguments[first].view == nullptr || !(written_[first] || written_[second])) continue;
+      if (arguments[first].view == nullptr || !(written[first] || written[second])) continue;
       const View& a = *arguments[first].view;
       const View& b = *arguments[second].view;
       if (may_overlap(a, b)) overlaps.push_back({first, second, has_same_elements(a, b)});
@@ -66,7 +57,7 @@ std::vector<graph::Overlap> ArrayProgram::find_overlaps(std::span<const Argument
 
 ArrayProgram::Lowering& ArrayProgram::lower(Device& device, std::span<const Argument> arguments,
                                             MachineFinder find_machine) {
-  std::vector<graph::Overlap> overlaps = find_overlaps(arguments);
+  std::vector<graph::Overlap> overlaps = find_overlaps(arguments, written_);
   const int configuration = device.configuration();
   for (const auto& known : lowerings_) {
     if (known->device == &device && known->configuration == configuration &&

@@ -11,6 +11,10 @@
 
 namespace lanewise::runtime {
 
+/// The pairs of arguments that may share memory, and of which at least one is `written`.
+std::vector<graph::Overlap> find_overlaps(std::span<const Argument> arguments,
+                                          const std::vector<bool>& written);
+
 /// Its callers take turns. Arguments are those of the graph, in order and of the right dtypes.
 class ArrayProgram {
  public:
@@ -40,7 +44,8 @@ class ArrayProgram {
 
   /// Fills `symbols`, and says whether the graph serves these sizes and integers.
   bool accepts(std::span<const Argument> arguments, graph::SymbolValues& symbols) const;
-  /// Throws for a window past an edge, or for a read-only array that would be written.
+  /// Throws for a window past an edge, or for a write to an array that is read-only or may repeat
+  /// its elements.
   void check(std::span<const Argument> arguments, graph::SymbolValues& symbols) const;
   /// The result lives as long as the program.
   Lowering& lower(Device& device, std::span<const Argument> arguments, MachineFinder find_machine);
@@ -52,8 +57,6 @@ class ArrayProgram {
                                            const Operands& operands, WordBuffer& words);
 
  private:
-  std::vector<graph::Overlap> find_overlaps(std::span<const Argument> arguments) const;
-
   graph::Graph graph_;
   std::vector<bool> written_;
   std::vector<std::unique_ptr<Lowering>> lowerings_;

@@ -251,3 +251,18 @@ def test_a_writable_broadcast_view_is_no_target():
     with pytest.raises(lw.LaunchError, match="repeats its elements"):
         repeated += 1
     assert memory.tolist() == [0, 0, 0, 0]
+
+
+def test_windows_that_overlap_are_no_target():
+    memory = np.zeros(5, np.float32)
+    windows = np.lib.stride_tricks.sliding_window_view(memory, 3, writeable=True)
+
+    @lw.fuse
+    def bump(x):
+        x += 1
+
+    with pytest.raises(lw.LaunchError, match="cannot assign to 'x', which repeats its elements"):
+        bump(windows)
+    assert memory.tolist() == [0, 0, 0, 0, 0]
+    bump(windows[::-2, :2])
+    assert memory.tolist() == [1, 1, 1, 1, 0]
