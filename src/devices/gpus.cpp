@@ -16,6 +16,7 @@
 #include "devices/gpu/metal/driver.h"
 #include "devices/gpu/opencl/driver.h"
 #include "devices/gpu/signals.h"
+#include "runtime/threads.h"
 #include "support/text.h"
 
 namespace lanewise::devices {
@@ -46,8 +47,7 @@ struct Opened {
 };
 
 Opened& opened() {
-  static Opened& state = *std::make_unique<Opened>().release();
-  return state;
+  return runtime::immortal<Opened>();
 }
 
 std::string canonical_name(GpuLanguage language, int index) {

@@ -7,6 +7,7 @@
 #include "devices/gpus.h"
 #include "devices/sim/device.h"
 #include "runtime/running.h"
+#include "runtime/threads.h"
 #include "support/text.h"
 
 namespace lanewise::devices {
@@ -34,9 +35,7 @@ runtime::Device& open_default() {
 }  // namespace
 
 cpu::Device& cpu_device() {
-  // Never destroyed, because other threads may still be launching at exit.
-  static cpu::Device& device = *std::make_unique<cpu::Device>().release();
-  return device;
+  return runtime::immortal<cpu::Device>();
 }
 
 runtime::Device& open(std::string_view name) {

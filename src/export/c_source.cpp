@@ -31,10 +31,6 @@ schedules::Machine machine_for(const Target& target) {
   return schedules::Machine::of_host(target.vector_bytes, target.vector_registers);
 }
 
-std::string c_table(std::string_view type, std::string_view name, const Rows& rows) {
-  return concat("static const ", type, ' ', name, "[] = {\n    ", join(rows, ",\n    "), "};\n");
-}
-
 std::string c_word(const Word& word) {
   switch (word.kind) {
     case Word::Kind::Parameter: return concat("call->arguments[", word.position, "].value");
@@ -81,7 +77,7 @@ std::string c_parameter(const Parameter& parameter) {
   return concat('{', c_string(parameter.name), ", ",
                 kRoles.at(static_cast<std::size_t>(parameter.role)), ", ",
                 static_cast<int>(parameter.dtype), ", ", ir::byte_size(parameter.dtype), ", ",
-                parameter.sizes.size(), ", ", parameter.is_flat ? "true" : "false", '}');
+                parameter.sizes.size(), ", ", c_bool(parameter.is_flat), '}');
 }
 
 /// The user's names could be those of the runtime's own functions.
@@ -161,10 +157,6 @@ CpuExport export_for_cpu(const Subject& subject, const std::vector<Target>& targ
   const std::string needs = needs_of(targets.back());
   CpuExport made{.header = c_header(subject, needs)};
   std::string text;
-  const auto add_table = [&](std::string_view type, std::string_view name, const Rows& rows) {
-    if (!rows.empty()) text += c_table(type, name, rows);
-    return rows.empty() ? "NULL" : name;
-  };
 
   Rows traces;
   for (const Trace& trace : subject.traces) {
@@ -174,11 +166,10 @@ CpuExport export_for_cpu(const Subject& subject, const std::vector<Target>& targ
   }
   Rows overlaps;
   for (const auto& [first, second, same_elements] : subject.overlaps) {
-    overlaps.push_back(
-        concat('{', first, ", ", second, ", ", same_elements ? "true" : "false", '}'));
+    overlaps.push_back(concat('{', first, ", ", second, ", ", c_bool(same_elements), '}'));
   }
   const std::string allowed =
-      concat(overlaps.size(), ", ", add_table("Overlap", "overlaps", overlaps));
+      concat(overlaps.size(), ", ", add_c_table(text, "Overlap", "overlaps", overlaps));
   Rows lowerings;
   for (const Target& target : targets) {
     for (const Lowering& lowering : lower_all(subject, machine_for(target))) {
@@ -192,11 +183,12 @@ CpuExport export_for_cpu(const Subject& subject, const std::vector<Target>& targ
   Rows parameters;
   for (const Parameter& parameter : subject.parameters)
     parameters.push_back(c_parameter(parameter));
-  const std::string_view parameter_table = add_table("Parameter", "parameters", parameters);
-  text += c_table("Trace", "traces", traces) + c_table("Lowering", "lowerings", lowerings);
+  const std::string parameter_table = add_c_table(text, "Parameter", "parameters", parameters);
+  add_c_table(text, "Trace", "traces", traces);
+  add_c_table(text, "Lowering", "lowerings", lowerings);
   text += concat("static const Export exported = {\n    ", c_string(subject.name), ", ",
-                 c_string(needs), ", ", subject.kernel ? "false" : "true", ", ", parameters.size(),
-                 ", ", traces.size(), ", ", lowerings.size(), ", ", parameter_table,
+                 c_string(needs), ", ", c_bool(!subject.kernel), ", ", parameters.size(), ", ",
+                 traces.size(), ", ", lowerings.size(), ", ", parameter_table,
                  ", traces, lowerings};\n\n", c_entry(subject, Entry::Run));
   if (has_shapes(subject)) text += '\n' + c_entry(subject, Entry::Shapes);
   made.source = declare_symbols(subject, made.modules.size()) + text;

@@ -28,10 +28,6 @@ std::string c_range(RtRange range) {
   return concat('{', c_integer(range.low), ", ", c_integer(range.high), '}');
 }
 
-std::string_view c_bool(bool value) {
-  return value ? "true" : "false";
-}
-
 /// The part of a range graph that is asked for, with equal nodes merged.
 class NodeTable {
  public:
@@ -164,18 +160,11 @@ std::string define_stage(const std::string& name, const ir::Function& function, 
   for (const int word : nodes.words()) words.push_back(concat(word));
 
   std::string text;
-  Rows tables;
-  const auto add_table = [&](std::string_view type, std::string_view label, const Rows& rows) {
-    tables.push_back(rows.empty() ? "NULL" : concat(name, '_', label));
-    if (rows.empty()) return;
-    text += concat("static const ", type, ' ', tables.back(), "[] = {\n    ", join(rows, ",\n    "),
-                   "};\n");
-  };
-  add_table("RtNode", "nodes", nodes.rows());
-  add_table("Claim", "claims", claimed);
-  add_table("Loop", "loops", loops);
-  add_table("Site", "sites", site_rows(prepared));
-  add_table("int", "words", words);
+  const Rows tables{add_c_table(text, "RtNode", name + "_nodes", nodes.rows()),
+                    add_c_table(text, "Claim", name + "_claims", claimed),
+                    add_c_table(text, "Loop", name + "_loops", loops),
+                    add_c_table(text, "Site", name + "_sites", site_rows(prepared)),
+                    add_c_table(text, "int", name + "_words", words)};
   const auto [outer, middle, inner] = prepared.axis_order();
   const auto [prints, unbounded, waits] = compile::traits_of(function);
   return concat(text, "static int64_t ", name, "_memo[", words.size() + 1, "];\nstatic History ",

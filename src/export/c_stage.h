@@ -9,7 +9,7 @@
 
 namespace lanewise::exporting {
 
-/// LLVM texts that each define `cpu::kEntryName`. The C source knows the n-th as
+/// LLVM texts that each define `emit::llvm::kEntryName`. The C source knows the n-th as
 /// `SYMBOL(kernel<n>)`.
 using Modules = std::vector<std::string>;
 

@@ -122,6 +122,17 @@ std::string c_integer(std::int64_t value) {
   return value == std::numeric_limits<std::int64_t>::max() ? "INT64_MAX" : concat(value);
 }
 
+std::string c_bool(bool value) {
+  return value ? "true" : "false";
+}
+
+std::string add_c_table(std::string& text, std::string_view type, const std::string& name,
+                        const std::vector<std::string>& rows) {
+  if (rows.empty()) return "NULL";
+  text += concat("static const ", type, ' ', name, "[] = {\n    ", join(rows, ",\n    "), "};\n");
+  return name;
+}
+
 std::string join(const std::vector<std::string>& parts, std::string_view separator) {
   std::string text;
   for (std::size_t at = 0; at < parts.size(); ++at) {

@@ -25,10 +25,14 @@ class Formulas {
   std::vector<std::string> rules_;
 };
 
-/// In these, `symbols` is an array, and arithmetic saturates as that of `array::evaluate` does.
+/// In these, `symbols` is an array, and arithmetic saturates as that of `graph::evaluate` does.
 std::string c_expression(const graph::Size& size);
 std::string c_expression(const graph::Guard& guard);
 std::string c_integer(std::int64_t value);
+std::string c_bool(bool value);
+/// Adds the definition of an array to `text`, and gives its name, or `NULL` if it has no rows.
+std::string add_c_table(std::string& text, std::string_view type, const std::string& name,
+                        const std::vector<std::string>& rows);
 
 /// `parts`, with the separator between them.
 std::string join(const std::vector<std::string>& parts, std::string_view separator);

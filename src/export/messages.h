@@ -14,8 +14,7 @@ std::string describe_place(const SourceSpan& span, std::string_view kernel);
 struct Message {
   std::string_view status;  ///< A `lanewise_status`.
   /// `{3}` stands for detail 3 as an integer, and a letter as in `{3:f}` gives another type:
-  /// `b`ool, `u`nsigned, Float16 (`h`), BFloat16 (`g`), `f`loat or `d`ouble. Other braces are
-  /// doubled.
+  /// `b`ool, `u`nsigned, `f`loat or `d`ouble. Other braces are doubled.
   std::string text;
 };
 

@@ -8,7 +8,6 @@
 #include <unordered_set>
 
 #include "runtime/remote.h"
-#include "runtime/transfer.h"
 
 namespace lanewise::runtime {
 namespace {
@@ -19,18 +18,10 @@ std::map<std::uintptr_t, Watch*> watches;
 std::size_t digest_of(std::uintptr_t first_byte, std::uintptr_t end_byte) {
   const std::hash<std::string_view> hash;
   const std::size_t size = end_byte - first_byte;
-  View bytes{.address = std::bit_cast<std::byte*>(first_byte),
-             .dtype = ir::Scalar::UInt8,
-             .rank = 1,
-             .shape = {static_cast<std::int64_t>(size)},
-             .strides = {1}};
-  if (!is_remote(bytes.address)) return hash({std::bit_cast<const char*>(first_byte), size});
-  bytes.measure();
+  const auto* address = std::bit_cast<const std::byte*>(first_byte);
+  if (!is_remote(address)) return hash({std::bit_cast<const char*>(first_byte), size});
   std::string copy(size, '\0');
-  View target = bytes;
-  target.address = reinterpret_cast<std::byte*>(copy.data());
-  target.measure();
-  transfer(target, bytes);
+  RemoteDevice::at(address).read(std::as_writable_bytes(std::span(copy)), address);
   return hash(copy);
 }
 

@@ -39,16 +39,18 @@ class BoundedCache {
 
   void touch(Entry& entry) { entry.last_used = ++uses_; }
 
-  /// If it is then too full, it drops the entry that has gone unused for longest.
-  void insert(const Shared& entry) {
+  /// If it is then too full, it drops the entry that has gone unused for longest, and gives that.
+  Shared insert(const Shared& entry) {
     touch(*entry);
     entries_[entry->hash].push_back(entry);
-    if (++count_ <= Capacity) return;
+    if (++count_ <= Capacity) return nullptr;
     const Shared* oldest = &entry;
     for_each([&](const Shared& other) {
       if (other->last_used < (*oldest)->last_used) oldest = &other;
     });
-    erase(Shared(*oldest));
+    Shared dropped = *oldest;
+    erase(dropped);
+    return dropped;
   }
 
   /// The caller holds the entry. It may be null, or gone already.

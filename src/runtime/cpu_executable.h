@@ -9,7 +9,7 @@
 namespace lanewise::runtime {
 
 /// One definition of a kernel for a real or an emulated CPU: machine code that it may share, with
-/// its own names and lines. Its choices point to a `cpu::LoadedCpuVariant`.
+/// its own names and lines. Its choices point to a `compile::LoadedCpuVariant`.
 class CpuExecutable : public Executable {
  public:
   CpuExecutable(std::shared_ptr<const ir::Function> function, ir::Specialization specialization,

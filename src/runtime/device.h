@@ -3,7 +3,6 @@
 
 #include <cstddef>
 #include <memory>
-#include <span>
 #include <string>
 #include <utility>
 
@@ -32,9 +31,6 @@ class Device {
   virtual std::shared_ptr<DeviceMemory> allocate(std::size_t bytes, Contents contents) = 0;
   /// Gives back the memory that it has kept for later allocations.
   virtual void empty_cache() = 0;
-  /// Transfers have finished when they return. The caller waits for the queue first.
-  virtual void upload(DeviceMemory& to, std::size_t offset, std::span<const std::byte> from) = 0;
-  virtual void download(std::span<std::byte> to, const DeviceMemory& from, std::size_t offset) = 0;
 
   /// `function` comes straight from a front end: `apply_layouts` has not been called on it.
   virtual std::shared_ptr<Executable> compile(std::shared_ptr<const ir::Function> function,
@@ -58,8 +54,6 @@ class HostDevice : public Device {
   bool shares_host_memory() const final { return true; }
   std::shared_ptr<DeviceMemory> allocate(std::size_t bytes, Contents contents) override;
   void empty_cache() final { pool_.release(); }
-  void upload(DeviceMemory& to, std::size_t offset, std::span<const std::byte> from) final;
-  void download(std::span<std::byte> to, const DeviceMemory& from, std::size_t offset) final;
   Queue& queue() final;
 
  private:

@@ -30,14 +30,4 @@ std::byte* RemoteDevice::remote_address(DeviceAddress address) const {
   return std::bit_cast<std::byte*>(kRemoteMark | number_ << kDeviceAddressBits | address);
 }
 
-void RemoteDevice::upload(DeviceMemory& to, std::size_t offset, std::span<const std::byte> from) {
-  ensure(offset <= to.bytes() && from.size() <= to.bytes() - offset, "an upload overruns");
-  write(to.address() + offset, from);
-}
-
-void RemoteDevice::download(std::span<std::byte> to, const DeviceMemory& from, std::size_t offset) {
-  ensure(offset <= from.bytes() && to.size() <= from.bytes() - offset, "a download overruns");
-  read(to, from.address() + offset);
-}
-
 }  // namespace lanewise::runtime

@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <mutex>
 #include <new>
+#include <span>
 #include <stdexcept>
 
 #include "runtime/device.h"
@@ -50,8 +51,6 @@ class RemoteDevice : public Device {
   std::byte* remote_address(DeviceAddress address) const;
 
   bool shares_host_memory() const final { return false; }
-  void upload(DeviceMemory& to, std::size_t offset, std::span<const std::byte> from) final;
-  void download(std::span<std::byte> to, const DeviceMemory& from, std::size_t offset) final;
 
   /// These take remote addresses, and have finished when they return.
   virtual void write(std::byte* to, std::span<const std::byte> from) = 0;

@@ -29,8 +29,16 @@ bool spin_until(const Test& test) {
   return true;
 }
 
-/// The process's one `State`, made on first use and never destroyed, since threads may be using it
-/// at exit. A forked child has none of those threads, so it abandons the state and makes another.
+/// The one `State`, made on first use and never destroyed, because other threads may still be
+/// launching at exit.
+template <typename State>
+State& immortal() {
+  static State& state = *std::make_unique<State>().release();
+  return state;
+}
+
+/// The same for each process. A forked child has none of its parent's threads, so it abandons the
+/// state and makes another.
 template <typename State>
 class PerProcess {
  public:

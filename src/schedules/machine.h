@@ -15,8 +15,6 @@ struct GpuMachine {
   int tensors = 24;
   bool has_matrices = false;
   bool has_float64 = true;
-
-  friend bool operator==(const GpuMachine&, const GpuMachine&) = default;
 };
 
 struct Machine {
@@ -29,8 +27,6 @@ struct Machine {
   /// With the caches of this processor, where the system tells their sizes.
   static Machine of_host(int vector_bytes, int vector_registers);
   static Machine of_gpu(const GpuTarget& target);
-
-  friend bool operator==(const Machine&, const Machine&) = default;
 };
 
 }  // namespace lanewise::schedules

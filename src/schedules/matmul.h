@@ -19,7 +19,6 @@ struct MatmulOperand {
   bool along_depth = true;
   /// Rough instructions for one vector of elements: 1 for a plain load, 2 with a conversion.
   int cost = 1;
-  int element_bytes = 4;  ///< Of what is loaded.
   /// If above 1, the element divides its depth index by this (a quantisation group), so a loop that
   /// stays within one multiple of it is cheaper.
   std::int64_t depth_period = 1;

@@ -106,8 +106,7 @@ Device* open(std::string_view name) {
   const std::optional<Processor> processor = find_processor(name);
   if (!processor) return nullptr;
   static std::mutex mutex;
-  // Never destroyed, because other threads may still be launching at exit.
-  static auto& devices = *std::make_unique<std::map<std::string, Device>>().release();
+  auto& devices = runtime::immortal<std::map<std::string, Device>>();
   const std::lock_guard lock(mutex);
   if (!devices.contains(processor->name)) find_emulator(*processor);
   return &devices.try_emplace(processor->name, *processor).first->second;

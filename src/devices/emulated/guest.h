@@ -39,7 +39,7 @@ struct Reply {
   std::int64_t value = 0;
 };
 
-/// LLVM text that needs no C library. It starts at `cpu::kEntryName`.
+/// LLVM text that needs no C library. It starts at `emit::llvm::kEntryName`.
 std::string guest_program(const Target& target);
 
 }  // namespace lanewise::devices::emulated

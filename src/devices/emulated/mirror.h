@@ -28,9 +28,6 @@ class Mirror {
     std::vector<std::byte> before;  ///< Empty unless the kernel writes to it.
   };
 
-  void add_region(Runner& runner, std::span<const runtime::BoundTensor> operands,
-                  std::uintptr_t end, std::span<std::int64_t> words);
-
   runtime::Statistics& statistics_;
   std::vector<Region> regions_;
 };

@@ -10,9 +10,6 @@
 namespace lanewise::devices::gpu {
 namespace {
 
-/// A kernel that is still defined keeps its own code, however many others come after it.
-constexpr std::size_t kMostRemembered = 256;
-
 struct UnloadUnlessForked {
   void operator()(Kernel* kernel) const {
     if (!is_forked()) std::default_delete<Kernel>()(kernel);
@@ -23,10 +20,19 @@ struct UnloadUnlessForked {
 
 std::shared_ptr<Kernel> KernelCache::get(const emit::c_family::Variant& variant) {
   refuse_if_forked();
-  std::string key = key_of(variant);
-  if (std::shared_ptr<Kernel> known = recall(key)) return known;
+  const std::string key = key_of(variant);
+  const std::size_t hash = std::hash<std::string>()(key);
+  const auto matches = [&](const Entry& entry) { return entry.key == key; };
+  if (const std::scoped_lock lock(mutex_); const auto known = recent_.find(hash, matches)) {
+    recent_.touch(*known);
+    return known->kernel;
+  }
   std::shared_ptr<Kernel> kernel(load_or_compile(variant, key).release(), UnloadUnlessForked());
-  remember(std::move(key), kernel);
+  Recent::Shared dropped;  // Unloading may wait for the device, so it follows the lock.
+  const std::scoped_lock lock(mutex_);
+  if (!recent_.find(hash, matches)) {
+    dropped = recent_.insert(std::make_shared<Entry>(Entry{{hash}, key, kernel}));
+  }
   return kernel;
 }
 
@@ -34,8 +40,7 @@ void KernelCache::forget() {
   if (is_forked()) return;
   Recent dropped;
   const std::scoped_lock lock(mutex_);
-  by_key_.clear();
-  dropped.swap(recent_);
+  std::swap(dropped, recent_);
 }
 
 std::string KernelCache::key_of(const emit::c_family::Variant& variant) const {
@@ -63,26 +68,6 @@ std::unique_ptr<Kernel> KernelCache::load_or_compile(const emit::c_family::Varia
   });
   if (is_fresh) host.store_binary(key, [&] { return kernel->binary(); });
   return kernel;
-}
-
-std::shared_ptr<Kernel> KernelCache::recall(const std::string& key) {
-  const std::scoped_lock lock(mutex_);
-  const auto found = by_key_.find(key);
-  if (found == by_key_.end()) return nullptr;
-  recent_.splice(recent_.begin(), recent_, found->second);
-  return recent_.front().kernel;
-}
-
-void KernelCache::remember(std::string key, const std::shared_ptr<Kernel>& kernel) {
-  std::shared_ptr<Kernel> dropped;  // Unloading may wait for the device, so it follows the lock.
-  const std::scoped_lock lock(mutex_);
-  if (by_key_.contains(key)) return;
-  recent_.push_front({std::move(key), kernel});
-  by_key_.emplace(recent_.front().key, recent_.begin());
-  if (recent_.size() <= kMostRemembered) return;
-  dropped = std::move(recent_.back().kernel);
-  by_key_.erase(recent_.back().key);
-  recent_.pop_back();
 }
 
 }  // namespace lanewise::devices::gpu

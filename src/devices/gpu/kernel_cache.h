@@ -1,13 +1,12 @@
 // From a variant's source to a loaded kernel: from memory, from disk or from the compiler.
 #pragma once
 
-#include <list>
 #include <memory>
 #include <mutex>
 #include <string>
-#include <unordered_map>
 
 #include "devices/gpu/driver.h"
+#include "runtime/bounded_cache.h"
 
 namespace lanewise::devices::gpu {
 
@@ -21,22 +20,20 @@ class KernelCache {
   void forget();
 
  private:
-  struct Entry {
+  struct Entry : runtime::Cached {
     std::string key;
     std::shared_ptr<Kernel> kernel;
   };
-  using Recent = std::list<Entry>;
+  /// A kernel that is still defined keeps its own code, however many others come after it.
+  using Recent = runtime::BoundedCache<Entry, 256>;
 
   std::string key_of(const emit::c_family::Variant& variant) const;
   std::unique_ptr<Kernel> load_or_compile(const emit::c_family::Variant& variant,
                                           const std::string& key);
-  std::shared_ptr<Kernel> recall(const std::string& key);
-  void remember(std::string key, const std::shared_ptr<Kernel>& kernel);
 
   Driver& driver_;
   std::mutex mutex_;
-  Recent recent_;  ///< The latest first.
-  std::unordered_map<std::string_view, Recent::iterator> by_key_;
+  Recent recent_;
 };
 
 }  // namespace lanewise::devices::gpu

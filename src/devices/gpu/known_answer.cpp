@@ -45,12 +45,12 @@ float expected(const std::vector<float>& inputs, int index) {
 
 }  // namespace
 
-void check_known_answer(runtime::Device& device) {
+void check_known_answer(runtime::RemoteDevice& device) {
   std::vector<float> inputs(kSize);
   std::iota(inputs.begin(), inputs.end(), 0.5F);
   const auto input = device.allocate(kSize * sizeof(float), runtime::Contents::Undefined);
   const auto output = device.allocate(kSize * sizeof(float), runtime::Contents::Zero);
-  device.upload(*input, 0, std::as_bytes(std::span(inputs)));
+  device.write(input->address(), std::as_bytes(std::span(inputs)));
 
   const auto executable = device.compile(std::make_shared<ir::Function>(ir::parse(kKernel)),
                                          {.threads = {kThreads, 1, 1}});
@@ -62,7 +62,7 @@ void check_known_answer(runtime::Device& device) {
   executable->run(executable->choose(words), words, stop);
 
   std::vector<float> answers(kSize);
-  device.download(std::as_writable_bytes(std::span(answers)), *output, 0);
+  device.read(std::as_writable_bytes(std::span(answers)), output->address());
   for (int index = 0; index < kSize; ++index) {
     if (answers[index] == expected(inputs, index)) continue;
     throw Error(ErrorKind::Device, concat("a test kernel gave a wrong answer at element ", index));

@@ -5,6 +5,8 @@
 #include <mutex>
 #include <set>
 
+#include "runtime/threads.h"
+
 namespace lanewise::devices::sim {
 namespace {
 
@@ -21,10 +23,7 @@ struct Ledger {
   std::map<const std::byte*, std::shared_ptr<Record>> records;
   Counts totals;
 
-  static Ledger& get() {
-    static Ledger& ledger = *std::make_unique<Ledger>().release();
-    return ledger;
-  }
+  static Ledger& get() { return runtime::immortal<Ledger>(); }
 
   std::shared_ptr<Record> find(const std::byte* address) {
     const std::scoped_lock lock(mutex);

@@ -1,11 +1,11 @@
 #include "devices/sim/simulator.h"
 
 #include <algorithm>
-#include <limits>
 #include <list>
 
 #include "devices/sim/scheduler.h"
 #include "ir/rewriter.h"
+#include "runtime/grid_rules.h"
 
 namespace lanewise::devices::sim {
 namespace {
@@ -24,17 +24,6 @@ ir::Function specialize(const ir::Function& kernel, const ir::Specialization& sp
   return function;
 }
 
-std::uint64_t count_programs(std::array<std::int64_t, 3> grid) {
-  if (std::ranges::min(grid) <= 0) return 0;
-  std::int64_t count = 1;
-  for (const std::int64_t extent : grid) {
-    if (__builtin_mul_overflow(count, extent, &count)) {
-      return std::numeric_limits<std::int64_t>::max();
-    }
-  }
-  return count;
-}
-
 bool has_room(const Launch& launch, const std::list<Program>& resident) {
   const Program& sample = resident.front();
   const std::size_t shared_bytes = sample.shared.written.size() * 4 * sizeof(Stamp);
@@ -43,8 +32,8 @@ bool has_room(const Launch& launch, const std::list<Program>& resident) {
 }
 
 void run_grid(Launch& launch) {
-  const std::uint64_t program_count = count_programs(launch.grid);
-  if (program_count == 0) return;
+  if (std::ranges::min(launch.grid) <= 0) return;
+  const std::uint64_t program_count = runtime::saturated_product(1, launch.grid);
   std::uint64_t started = 0;
   std::list<Program> resident;
   resident.emplace_back(launch).restart(started++);

@@ -12,11 +12,6 @@ using enum Opcode;
 /// Ops within ops, in one statement.
 constexpr int kDeepestExpression = 6;
 
-bool same_span(Location a, Location b) {
-  return a.file == b.file && a.line == b.line && a.column == b.column &&
-         a.end_column == b.end_column;
-}
-
 /// Where a value's text will stand.
 struct Place {
   int effects_after = 0;  ///< In the region, from that statement on, less the statement's own.
@@ -36,7 +31,7 @@ Inlining::Inlining(const Function& function, const NameOf& name_of)
     for (const Value* operand : op.operands) {
       Facts& facts = facts_[operand->id];
       ++facts.uses;
-      facts.is_part |= operand->producer && same_span(operand->producer->location, op.location);
+      facts.is_part |= operand->producer && operand->producer->location == op.location;
     }
     for (const Region* region : op.regions) count_yields(region);
   });

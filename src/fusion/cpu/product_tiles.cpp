@@ -62,7 +62,6 @@ schedules::MatmulOperand describe_operand(const Term* operand, const Size& side,
       const Size& last = term.index.back();
       const std::optional<Size> step = coefficient_of(last, depth);
       described.along_depth = step ? *step == 1 : period > 1 && !steps_shortly(last, side);
-      described.element_bytes = ir::byte_size(term.type);
     }
     return true;
   });

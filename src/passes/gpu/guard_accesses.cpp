@@ -13,13 +13,6 @@ namespace {
 using namespace ir;
 using enum Opcode;
 
-bool same_place(const Op& first, const Op& second) {
-  const Location a = first.location;
-  const Location b = second.location;
-  return a.file == b.file && a.line == b.line && a.column == b.column &&
-         a.end_column == b.end_column;
-}
-
 bool may_stop(const Function& function) {
   return contains(*function.body, [](const Op& op) {
     return op.is(Poll) || (op.is(Check) && !is_true(op.operands[0]));
@@ -64,7 +57,7 @@ class Guard {
     Values failures;
 
     bool is_for(const Op& op) const {
-      if (check == nullptr || !same_place(*check, op)) return false;
+      if (check == nullptr || check->location != op.location) return false;
       return access == nullptr ||
              (op.buffer() == access->buffer() && op.index() == access->index());
     }

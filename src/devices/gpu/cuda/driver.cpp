@@ -6,6 +6,7 @@
 
 #include "devices/gpu/cuda/nvrtc.h"
 #include "devices/gpu/module_driver.h"
+#include "runtime/threads.h"
 #include "support/text.h"
 
 namespace lanewise::devices::gpu::cuda {
@@ -30,11 +31,7 @@ constexpr int kFunctionMaxDynamicSharedBytes = 8;
 constexpr int kVolta = 70;
 
 struct Api {
-  static const Api& get() {
-    // Never destroyed, because other threads may still be launching at exit.
-    static const Api& api = *std::make_unique<Api>().release();
-    return api;
-  }
+  static const Api& get() { return runtime::immortal<Api>(); }
 
   std::string explain(Code code) const {
     const char* name = nullptr;

@@ -8,6 +8,7 @@
 
 #include "devices/gpu/module_driver.h"
 #include "devices/gpu/runtime_compiler.h"
+#include "runtime/threads.h"
 #include "support/text.h"
 
 namespace lanewise::devices::gpu::hip {
@@ -41,11 +42,7 @@ std::vector<std::string> candidates(const std::string& stem) {
 }
 
 struct Api {
-  static const Api& get() {
-    // Never destroyed, because other threads may still be launching at exit.
-    static const Api& api = *std::make_unique<Api>().release();
-    return api;
-  }
+  static const Api& get() { return runtime::immortal<Api>(); }
 
   gpu::ModuleApi common{
       gpu::Library("LANEWISE_HIP_LIBRARY", candidates("libamdhip64"), kMend),

@@ -1,6 +1,7 @@
 #include "devices/gpu/metal/objects.h"
 
 #include "devices/gpu/library.h"
+#include "runtime/threads.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -8,11 +9,7 @@ namespace lanewise::devices::gpu::metal {
 namespace {
 
 struct Runtime {
-  static const Runtime& get() {
-    // Never destroyed, because other threads may still be launching at exit.
-    static const Runtime& runtime = *std::make_unique<Runtime>().release();
-    return runtime;
-  }
+  static const Runtime& get() { return runtime::immortal<Runtime>(); }
 
   gpu::Library library{"LANEWISE_OBJC_LIBRARY", {"/usr/lib/libobjc.A.dylib"}, "Metal needs macOS."};
   void* send = library.find("objc_msgSend");

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "runtime/remote.h"
+#include "runtime/threads.h"
 #include "support/text.h"
 
 namespace lanewise::devices::gpu::opencl {
@@ -40,14 +41,7 @@ constexpr std::array<KnownCode, 16> kKnownCodes{{
 }  // namespace
 
 const Api& Api::get() {
-  // Never destroyed, because other threads may still be launching at exit.
-  static const Api& api =
-      *std::make_unique<Api>(
-           gpu::Library("LANEWISE_OPENCL_LIBRARY",
-                        {"libOpenCL.so.1", "/System/Library/Frameworks/OpenCL.framework/OpenCL"},
-                        "Install an OpenCL driver, such as Debian's pocl-opencl-icd."))
-           .release();
-  return api;
+  return runtime::immortal<Api>();
 }
 
 void check(Code code, const std::string& action) {

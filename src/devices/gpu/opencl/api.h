@@ -63,7 +63,9 @@ struct Api {
   /// Throws a Device error if there is no loader.
   static const Api& get();
 
-  gpu::Library library;
+  gpu::Library library{"LANEWISE_OPENCL_LIBRARY",
+                       {"libOpenCL.so.1", "/System/Library/Frameworks/OpenCL.framework/OpenCL"},
+                       "Install an OpenCL driver, such as Debian's pocl-opencl-icd."};
 
   Function<Code(Count, Handle*, Count*)> get_platforms{library, "clGetPlatformIDs"};
   Function<Code(Handle, Bits, Count, Handle*, Count*)> get_devices{library, "clGetDeviceIDs"};
