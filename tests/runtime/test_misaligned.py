@@ -1,5 +1,7 @@
 """NumPy arrays at odd addresses, as Dask delivers them."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 
@@ -84,8 +86,49 @@ def test_a_function_that_keeps_one_keeps_the_array_itself():
     assert kept[1].tolist() == [9]
 
 
-def test_a_container_that_holds_one_is_returned_but_not_changed():
-    parts = {"x": misaligned([1, 2])}
+def test_a_container_that_holds_one_is_returned_and_changed_as_any_other():
+    x = misaligned([1, 2])
+    parts = {"x": x, "rows": [x]}
+    rows = parts["rows"]
     assert lw.fuse(lambda parts: parts)(parts) is parts
-    with pytest.raises(lw.LaunchError, match="cannot change a container"):
-        lw.fuse(lambda parts: parts.update(y=parts["x"] * 2))(parts)
+
+    @lw.fuse
+    def extend(parts):
+        parts.update(y=parts["x"] * 2, same=parts["rows"])
+        parts["rows"].insert(0, parts["x"] + 1)
+
+    for count in (2, 3):
+        extend(parts)
+        assert parts["x"] is rows[-1] is x
+        assert parts["rows"] is parts["same"] is rows
+        assert (len(rows), rows[0].tolist(), parts["y"].tolist()) == (count, [2, 3], [2, 4])
+        del parts["same"]
+
+
+def test_an_object_that_holds_one_is_changed_as_any_other():
+    @dataclasses.dataclass
+    class State:
+        x: np.ndarray
+        steps: int = 0
+
+    @lw.fuse
+    def step(state):
+        state.x, state.steps = state.x * 2, state.steps + 1
+
+    state = State(misaligned([1, 2]))
+    step(state)
+    assert (state.x.tolist(), state.steps) == ([2, 4], 1)
+
+
+def test_a_change_to_such_a_container_under_two_names_is_refused_before_it_is_made():
+    parts, calls = {"x": misaligned([1, 2])}, []
+
+    @lw.fuse
+    def change(given):
+        calls.append(1)
+        given["y"] = given["x"] * 2
+        return len(parts)
+
+    with pytest.raises(lw.CompileError, match="by another name"):
+        change(parts)
+    assert (list(parts), calls) == (["x"], [])

@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
-from lanewise import _core
-from lanewise._launch.kernel import find_caller
-from lanewise._tracer.views import aligned_copy, original_of
+from lanewise._tracer.views import aligned_copy, original_of, originals
 from lanewise._values.containers import replace_parts
 from lanewise._values.errors import LaunchError
 
@@ -22,10 +19,6 @@ def _numpy_arrays_in(value: object) -> list[np.ndarray]:
         lambda array: found.setdefault(id(array), array),
     )
     return list(found.values())
-
-
-def _members_of(container: object) -> list[object]:
-    return [member for _, member in _core.list_members(container) or ()]
 
 
 def call_on_copies(
@@ -42,11 +35,12 @@ def call_on_copies(
     if not misaligned or any(np.may_share_memory(a, b) for a in misaligned for b in writable):
         return NotImplemented
 
-    copied: list[tuple[Any, Any, list[object]]] = []
+    copied: list[object] = []
 
     def note(container: object, copy: object) -> None:
         if copy is not None and copy is not container:
-            copied.append((container, copy, _members_of(copy)))
+            copied.append(copy)
+            originals[id(copy)] = container
 
     copies = {id(array): aligned_copy(array) for array in misaligned}
     positional, keywords = replace_parts(
@@ -54,18 +48,12 @@ def call_on_copies(
     )
     try:
         result = function(*positional, **keywords)
+        return replace_parts(result, lambda part: id(part) in originals, original_of)
     except LaunchError as error:
         if "read-only" not in error.cause:
             raise
         mend = "A misaligned array counts as read-only. Write to a copy of it."
         raise LaunchError(error.cause, error._span, mend, error.kernel) from None
-    for _, copy, before in copied:
-        if list(map(id, _members_of(copy))) != list(map(id, before)):
-            cause = "a function cannot change a container in which it is given a misaligned array"
-            raise LaunchError(cause, find_caller(), "Put a copy of the array there first.")
-    originals = {id(copy): container for container, copy, _ in copied}
-    return replace_parts(
-        result,
-        lambda part: id(part) in originals or isinstance(part, np.ndarray),
-        lambda part: originals[id(part)] if id(part) in originals else original_of(part),
-    )
+    finally:
+        for copy in copied:
+            del originals[id(copy)]

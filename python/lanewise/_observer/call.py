@@ -58,8 +58,8 @@ class ObservedCall:
         if passed is None and type(part) is not set:
             watch.guards.mark(part)
             return
-        pairs = [(part, part if passed is None else passed)]
-        pairs.append((kinds.own_attributes(part), kinds.own_attributes(pairs[0][1])))
+        pairs = [(original_of(part), part if passed is None else passed)]
+        pairs.append((kinds.own_attributes(pairs[0][0]), kinds.own_attributes(pairs[0][1])))
         for original, copy in pairs:
             if copy is not None:
                 watch.given[id(copy)] = copy

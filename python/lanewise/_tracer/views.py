@@ -93,21 +93,22 @@ def find_views(aliases: Aliases, arrays: Iterable[Traced]) -> set[int]:
     return views
 
 
-_originals: dict[int, np.ndarray] = {}
+originals: dict[int, object] = {}
+"""By the identity of a copy: a misaligned array, or an argument that holds one."""
 
 
 def aligned_copy(array: np.ndarray) -> np.ndarray:
     """A launch reads it in place of a misaligned array."""
     copy = np.array(array)
     copy.flags.writeable = False
-    _originals[id(copy)] = array
-    weakref.finalize(copy, _originals.pop, id(copy))
+    originals[id(copy)] = array
+    weakref.finalize(copy, originals.pop, id(copy))
     return copy
 
 
 def original_of(array: Any) -> Any:
     """What leaves a function is the array itself, or a view of it, and never its aligned copy."""
-    return _originals.get(id(array), array)
+    return originals.get(id(array), array)
 
 
 def view_of(array: Any, method: str, argument: object) -> object:
