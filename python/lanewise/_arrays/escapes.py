@@ -7,17 +7,15 @@ the number reaches.
 
 from __future__ import annotations
 
-import collections
 import functools
 import sys
-from collections.abc import Iterator
 from types import CodeType, FrameType
 from typing import TYPE_CHECKING
 
 from lanewise import _core
 
 if TYPE_CHECKING:
-    from lanewise._arrays.taint import Taint
+    from lanewise._arrays.rounds import Round
 
 # The numbers of `autograd::Constants`.
 _NONE, _UNKNOWN, _ESCAPED = range(3)
@@ -25,8 +23,7 @@ _NONE, _UNKNOWN, _ESCAPED = range(3)
 # A call of one of these asks for a number, or only asks about one.
 _PLAIN_USES = frozenset({"float", "array", "asarray", "isnan", "isinf", "isfinite", "isclose"})
 
-# Of the latest round: its number, what `float` has given lately, and where that may have gone.
-_rounds: dict[int, tuple[collections.deque[float], Taint]] = {}
+_rounds: dict[int, Round] = {}  # Only the latest.
 
 
 @functools.lru_cache(maxsize=256)
@@ -45,17 +42,19 @@ def _belongs(frame: FrameType, package: str) -> bool:
     return str(frame.f_globals.get("__name__")).startswith(package)
 
 
-def _callers() -> Iterator[FrameType]:
+def _callers() -> list[FrameType]:
+    found = []
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         if not _belongs(frame, "lanewise."):
-            yield frame
+            found.append(frame)
         frame = frame.f_back
+    return found
 
 
 def note_conversion(tensor: _core.Tensor, number: float) -> None:
     """Says that `__float__` of a recorded tensor gives this number."""
-    callers = list(_callers())
+    callers = _callers()
     caller = callers[0] if callers else None
     # NumPy has asked for the tensor as an array already, and reads a list's scalars so.
     is_explicit = caller is not None and (
@@ -65,12 +64,11 @@ def note_conversion(tensor: _core.Tensor, number: float) -> None:
     if not (current := _core.note_number(tensor)):
         return
     if (known := _rounds.get(current)) is None:
-        from lanewise._arrays.taint import Taint
+        from lanewise._arrays.rounds import Round
 
         forget()
-        known = _rounds[current] = collections.deque(maxlen=16), Taint(callers)
-    known[0].append(number)
-    known[1].add_source(callers)
+        known = _rounds[current] = Round(callers)
+    known.add(number, callers)
 
 
 def find_constants(numbers: list[object], has_others: bool, current: int) -> int:
@@ -80,11 +78,8 @@ def find_constants(numbers: list[object], has_others: bool, current: int) -> int
     unknown = set(map(id, numbers)) - literals
     if not unknown and not has_others:
         return _NONE
-    if (known := _rounds.get(current)) is None:
-        return _UNKNOWN
-    if not unknown.isdisjoint(map(id, known[0])):
-        return _ESCAPED
-    has_escaped = known[1].reaches(list(_callers()), None if has_others else unknown)
+    known = _rounds.get(current)
+    has_escaped = known is not None and known.reaches(_callers(), unknown, has_others)
     return _ESCAPED if has_escaped else _UNKNOWN
 
 

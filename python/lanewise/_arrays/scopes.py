@@ -6,14 +6,16 @@ import contextlib
 import dataclasses
 import functools
 import gc
-from collections.abc import Collection, Iterable, Mapping
+import itertools
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from inspect import CO_VARARGS, CO_VARKEYWORDS
-from types import CodeType, FunctionType, MappingProxyType, MemberDescriptorType, MethodType
+from types import CodeType, FrameType, FunctionType, MemberDescriptorType, MethodType
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from lanewise import _core
+from lanewise._arrays.homes import home_of, listeners_of
 from lanewise._arrays.statements import (
     COMPUTED,
     FRESH,
@@ -28,12 +30,14 @@ from lanewise._arrays.statements import (
     site_of,
 )
 from lanewise._values.missing import MISSING
-from lanewise._values.references import is_library, package_in, reachable
+from lanewise._values.references import is_library, own_attributes, package_in, reachable
 
-_DATA = (tuple, dict, int, float, str, np.ndarray, np.generic, _core.Tensor)
+_DATA = (tuple, dict, int, float, str, type, np.ndarray, np.generic, _core.Tensor)
 _LEAST_DATA = 256
-_data_sets: dict[int, int] = {}
-_NO_ATTRIBUTES: Mapping[str, Any] = MappingProxyType({})
+_DEEPEST_DATA = 4
+_data_sets: dict[int, tuple[int, frozenset[type]]] = {}
+Stack: TypeAlias = Sequence[tuple[FrameType, int]]
+"""Frames with their offsets, the innermost first."""
 Binding: TypeAlias = "tuple[Scope, list[list[str]]]"
 """The scope of a call, and for each argument the parameters that may take it."""
 
@@ -48,21 +52,60 @@ def has_elements(value: object) -> bool:
     return hasattr(type(value), "__dlpack__") and not issubclass(type(value), np.generic)
 
 
+def is_recorded(value: Any) -> bool:
+    return issubclass(type(value), _core.Tensor) and _core.is_tracked(value)
+
+
+def _levels_of(holder: object) -> Iterator[list[Any]]:
+    level = [holder]
+    while level := gc.get_referents(*level):
+        yield level
+        level = [each for each in level if issubclass(type(each), (tuple, dict))]
+
+
+@dataclasses.dataclass(eq=False)
+class Members:
+    """Stands for all that a data set holds, so that a step need not walk it."""
+
+    holder: object
+    kinds: frozenset[type]
+
+    @functools.cached_property
+    def all(self) -> list[Any]:
+        levels = itertools.islice(_levels_of(self.holder), _DEEPEST_DATA)
+        return list(itertools.chain.from_iterable(levels))
+
+    def has(self, value: object) -> bool:
+        """Itself, or its elements. Only a kind that is known to be there is searched for."""
+        if not has_elements(value):
+            return type(value) in self.kinds and id(value) in map(id, self.all)
+        kinds = {each for each in self.kinds if hasattr(each, "__dlpack__")}
+        arrays = (each for each in self.all if type(each) in kinds) if kinds else ()
+        return any(_core.may_overlap(value, each) for each in arrays)
+
+
 def members_of(holder: Any) -> list[Any]:
-    """Of a data set, only the first. It is known by its length, so that no step walks it again."""
-    if type(holder) not in (list, tuple, dict) or len(holder) < _LEAST_DATA:
+    """Of a data set, the first and `Members`. Its kinds are kept until its length changes."""
+    kind = type(holder)
+    if kind is Members:
+        return []
+    if kind not in (list, tuple, dict):
+        if kind.__module__ == "logging" and kind.__name__.endswith("Logger"):
+            return listeners_of([holder])
+        own_attributes(holder)  # Python may keep them in no dict until it is asked for one.
+    if kind not in (list, tuple, dict) or len(holder) < _LEAST_DATA:
         return gc.get_referents(holder)
-    if _data_sets.get(id(holder)) != len(holder):
-        level = [holder]
-        for _ in range(4):
-            level = gc.get_referents(*level)
-            if not all(issubclass(kind, _DATA) for kind in set(map(type, level))):
+    length, kinds = _data_sets.get(id(holder), (0, frozenset()))
+    if length != len(holder):
+        kinds = frozenset()
+        for depth, level in enumerate(_levels_of(holder)):
+            kinds = kinds.union(map(type, level))
+            if depth == _DEEPEST_DATA or not all(issubclass(each, _DATA) for each in kinds):
                 return gc.get_referents(holder)
-            level = [each for each in level if type(each) in (tuple, dict)]
         if len(_data_sets) >= _LEAST_DATA:
             _data_sets.clear()
-        _data_sets[id(holder)] = len(holder)
-    return [next(iter(holder.values() if type(holder) is dict else holder))]
+        _data_sets[id(holder)] = len(holder), kinds
+    return [next(iter(holder.values() if kind is dict else holder)), Members(holder, kinds)]
 
 
 def within(roots: Iterable[object], through_code: bool = False) -> list[Any]:
@@ -72,13 +115,6 @@ def within(roots: Iterable[object], through_code: bool = False) -> list[Any]:
 def parameters_of(code: CodeType) -> tuple[str, ...]:
     stars = (code.co_flags & (CO_VARARGS | CO_VARKEYWORDS)).bit_count()
     return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + stars]
-
-
-def own_attributes(owner: object) -> Mapping[str, Any]:
-    if type(owner).__dictoffset__ and not issubclass(type(owner), type):
-        with contextlib.suppress(AttributeError):
-            return object.__getattribute__(owner, "__dict__")  # type: ignore[no-any-return]
-    return _NO_ATTRIBUTES
 
 
 def attribute(owner: Any, name: str, after: type | None = None) -> Any:
@@ -108,6 +144,13 @@ def attribute(owner: Any, name: str, after: type | None = None) -> Any:
     return MethodType(found, owner) if type(found) is FunctionType else found
 
 
+def methods_of(owner: Any) -> dict[str, Any]:
+    """Those that the user's classes give it."""
+    kind = owner if issubclass(type(owner), type) else type(owner)
+    names = (name for base in kind.__mro__ if not is_library(home_of(base)) for name in vars(base))
+    return {name: each for name in names if type(each := attribute(owner, name)) is MethodType}
+
+
 def _step(owner: Any, step: str, after: type | None = None) -> Any:
     if not is_item(step):
         return attribute(owner, step, after)
@@ -127,7 +170,9 @@ def select(objects: Iterable[Any], step: str) -> list[Any]:
     found = []
     for owner in objects:
         value = _step(owner, step)
-        if type(value) is Getter or (
+        if type(owner) is Members:
+            found.append(owner)
+        elif type(value) is Getter or (
             value is MISSING and attribute(owner, "__getattr__") is not value
         ):
             found += within([owner])
@@ -140,6 +185,15 @@ def select(objects: Iterable[Any], step: str) -> list[Any]:
     return [each for each in found if each is not MISSING]
 
 
+@dataclasses.dataclass
+class Findings:
+    """What all scopes of one analysis share."""
+
+    candidates: dict[object, list[Any]] = dataclasses.field(default_factory=dict)
+    constructors: dict[object, tuple[type, Scope]] = dataclasses.field(default_factory=dict)
+    """The calls that make objects, for which their classes stand."""
+
+
 @dataclasses.dataclass(eq=False)
 class Scope:
     """A function that is running, or one that a statement calls."""
@@ -147,8 +201,7 @@ class Scope:
     code: CodeType
     locals: Mapping[str, Any]
     globals: Mapping[str, Any]
-    known: dict[object, list[Any]]
-    """Candidates that have been found, in any scope."""
+    known: Findings
     since: int = 0
     """What comes before this position had run when the first number was taken."""
     under_way: int | None = None
@@ -156,6 +209,8 @@ class Scope:
     caller: Scope | None = None
     open_arguments: dict[str, Value] = dataclasses.field(default_factory=dict)
     """The caller's expressions for the parameters that have no one value."""
+    _walks: dict[Path, list[Any]] = dataclasses.field(default_factory=dict)
+    _settled: dict[Path, bool] = dataclasses.field(default_factory=dict)
 
     @functools.cached_property
     def identity(self) -> int:
@@ -164,7 +219,7 @@ class Scope:
         objects = (
             id(each) for each in given if not (type(each) in (int, float) or has_elements(each))
         )
-        return hash((self.code, id(self.globals), self.since, self.under_way, *objects))
+        return hash((id(self.code), id(self.globals), self.since, self.under_way, *objects))
 
     @functools.cached_property
     def context(self) -> int:
@@ -174,6 +229,8 @@ class Scope:
 
     def walk(self, path: Path) -> list[Any]:
         """What each step of the path names now, as far as that is known."""
+        if path in self._walks:
+            return self._walks[path]
         name = self.code.co_varnames[0] if path[0] == SUPER and self.code.co_argcount else path[0]
         found = self.locals.get(name, MISSING)
         if found is MISSING and name not in self.code.co_varnames:
@@ -181,7 +238,7 @@ class Scope:
             builtins = builtins if type(builtins) is dict else vars(builtins)
             found = self.globals.get(name, builtins.get(name, MISSING))
         after = self.locals.get("__class__") if path[0] == SUPER else None
-        values = []
+        values = self._walks[path] = []
         while found is not MISSING:
             values.append(found)
             if len(values) == len(path) or type(found) is Getter:
@@ -199,9 +256,14 @@ class Scope:
 
     def is_settled(self, path: Path) -> bool:
         """Whether it names one object, all the time that matters."""
-        found = self.find(path)
-        is_assigned = any(self._assignments(path[: end + 1]) for end in range(len(path)))
-        return not (found is MISSING or type(found) is Getter or is_assigned)
+        if path not in self._settled:
+            found = self.find(path)
+            self._settled[path] = not (
+                found is MISSING
+                or type(found) is Getter
+                or any(self._assignments(path[: end + 1]) for end in range(len(path)))
+            )
+        return self._settled[path]
 
     def candidates(self, value: Value, seen: set[object] | None = None) -> list[Any]:
         """Each object in existence that the expression may give at some time, and perhaps more."""
@@ -209,15 +271,20 @@ class Scope:
         if self.is_settled(path):
             return [self.find(path)]
         if seen is None:
-            if (self.context, value) not in self.known:
-                self.known[self.context, value] = self.candidates(value, set())
-            return [*self.known[self.context, value], *self.walk(path)[len(path) - 1 :]]
+            place = (self.context, value, len(self.known.constructors))
+            if place not in self.known.candidates:
+                self.known.candidates[place] = self.candidates(value, set())
+            return [*self.known.candidates[place], *self.walk(path)[len(path) - 1 :]]
         key = (self.identity, value if path[:1] in (COMPUTED, FRESH) else path)
         if path == FRESH or is_item(path[0]) or key in seen:
             return []
         seen.add(key)
         if len(path) > 1:
-            found = select(self.candidates(value._replace(path=path[:-1]), seen), path[-1])
+            owners = self.candidates(value._replace(path=path[:-1]), seen)
+            found = select(owners, path[-1])
+            for kind, constructor in list(self.known.constructors.values()):
+                if any(each is kind for each in owners) and path[-1] not in methods_of(kind):
+                    found += constructor._given_to(path[-1], seen)
             if path[:-1] == FRESH:
                 found += self._sources_of(value.span, seen)
         elif path == COMPUTED:
@@ -225,12 +292,19 @@ class Scope:
         elif self.caller is not None and path[0] in self.open_arguments:
             found = self.caller.candidates(self.open_arguments[path[0]], seen)
         else:
-            found = self.walk(path)
+            found = list(self.walk(path))
         for end in range(1, len(path) + 1):
             for stored in self._assignments(path[:end]):
                 if end == len(path) or stored.path == FRESH:
                     found += self.candidates(stored._replace(path=stored.path + path[end:]), seen)
         return found
+
+    def _given_to(self, step: str, seen: set[object]) -> list[Any]:
+        """In a constructor: what the new object may hold there."""
+        own, *others = parameters_of(self.code)
+        stored = [each._replace(path=COMPUTED) for each in self._assignments((own, step))]
+        values = stored or [Value((name,), range(0)) for name in others]
+        return within(each for value in values for each in self.candidates(value, seen))
 
     def _sources_of(self, span: range, seen: set[object]) -> list[Any]:
         """All that a computed value may be a part of."""
@@ -243,6 +317,7 @@ class Scope:
                 left -= set(range(call.callee.span.start, call.position))
             if bound and issubclass(type(callee), type):
                 found.append(callee)
+                self.known.constructors[self.identity, call.position] = callee, bound[0]
                 left |= set(range(call.callee.span.stop, call.position))
             elif bound and call.position == span.stop - 1:
                 return bound[0].candidates(Value(RETURNED, span), seen)

@@ -9,6 +9,7 @@ import bisect
 import dataclasses
 import dis
 import functools
+import itertools
 import math
 import re
 import sys
@@ -75,6 +76,8 @@ class Statement:
     """Whole paths only, without the shorter ones on the way."""
     stores: list[Store] = dataclasses.field(default_factory=list)
     calls: list[Call] = dataclasses.field(default_factory=list)
+    operands: list[tuple[Value, range]] = dataclasses.field(default_factory=list)
+    """Of its operators, each with the span of another, which its special methods may be given."""
     codes: dict[int, CodeType] = dataclasses.field(default_factory=dict)
     """Of its comprehensions and lambdas, by position."""
     returns: bool = False
@@ -192,6 +195,12 @@ class _Splitter:
             reads.remove(read)
         return value.path
 
+    def _operate(self) -> None:
+        """On what has been popped."""
+        for value, other in itertools.permutations(self._popped, 2):
+            operand = Value(COMPUTED, self._so_far()) if self._has_branched else value
+            self.statements[-1].operands.append((operand, self._span_of(other)))
+
     def _item(self) -> Path:
         owner, key = self._pop(2)
         is_constant = len(key.path) == 1 and is_item(key.path[0]) and not self._has_branched
@@ -253,6 +262,8 @@ class _Splitter:
         if effect > 0 and not each.opname.startswith(("LOAD_", "BUILD_")):
             self._first = self.statements[-1].start
         self._pop(max(1 - effect, 0))
+        if not each.opname.startswith("BUILD_"):
+            self._operate()
         is_key = each.opname == "LOAD_CONST" and type(each.argval) is str
         path = FRESH if each.opname.startswith("BUILD_") else COMPUTED
         for _ in range(max(effect, 1)):
@@ -276,8 +287,10 @@ class _Splitter:
             self._read((SUPER, each.argval))
         elif name == "BINARY_SUBSCR" or (name, each.argrepr) == ("BINARY_OP", ITEM):
             self._read(self._item())
+            self._operate()
         elif name.startswith("INPLACE_") or (name == "BINARY_OP" and each.argrepr.endswith("=")):
             target, value = self._pop(2)
+            self._operate()
             statement.stores.append(
                 Store(target._replace(path=(*target.path, ITEM)), self._span_of(value))
             )

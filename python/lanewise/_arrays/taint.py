@@ -7,10 +7,10 @@ followed, all that may have come from there is tainted.
 
 from __future__ import annotations
 
-import io
-import os
+import itertools
 import sys
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR
 from types import (
     BuiltinMethodType,
     CodeType,
@@ -31,18 +31,24 @@ from lanewise._arrays.homes import (
     CLOSED,
     SHOWING,
     home_of,
+    is_file,
     is_open,
-    is_stdout_redirected,
+    is_open_method,
+    listeners_of,
     name_of,
     wrappers_of,
 )
 from lanewise._arrays.scopes import (
     Binding,
+    Findings,
+    Members,
     Scope,
+    Stack,
     attribute,
     getter_of,
     has_elements,
-    own_attributes,
+    is_recorded,
+    methods_of,
     parameters_of,
     select,
     within,
@@ -57,14 +63,13 @@ from lanewise._arrays.statements import (
     Read,
     Statement,
     Value,
-    assignments_of,
     is_item,
     site_at,
     site_of,
     statements_of,
 )
 from lanewise._values.missing import MISSING
-from lanewise._values.references import OWN_PACKAGES, is_library, package_in
+from lanewise._values.references import is_library, own_attributes, package_in
 
 # Among the tainted names, they stand for files and libraries' own state, and for everything.
 _OUTSIDE, _ANYWHERE = "<outside>", "<anywhere>"
@@ -73,16 +78,10 @@ _REDIRECTED = "<redirected>"  # And this says that what is printed may be read b
 _SELECTED = "~"  # After a variable's name: it has one of the objects that others held already.
 _SELECTING = ("enumerate", "zip", "reversed", "values", "items")
 _STORING = STORING_METHODS | {"heappushpop", "heapreplace"}
-_SETTERS = ("__setitem__", "__iadd__", "__isub__", "__imul__", "__itruediv__")
-_OPERATORS = [
-    f"__{side}{name}__"
-    for name in "add sub mul truediv pow mod matmul lshift rshift or and".split()
-    for side in ("", "r")
-]
+# An operator may call any special method but these.
+_NO_OPERATORS = "__init__ __post_init__ __call__ __setitem__ __setattr__".split()
+_RESUMABLE = CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR
 _METADATA = frozenset({"shape", "ndim", "dtype"})
-_MOST_FLOWS = 1024
-_MOST_PENDING = 64
-
 
 _Callees: TypeAlias = "list[tuple[Any, Binding | None]]"
 
@@ -101,17 +100,8 @@ class _Owner(NamedTuple):
     """Its tainted attributes and keys. `ITEM` stands for all that it holds."""
 
 
-# By all that was tainted, a function and its arguments: its flow, and the names tainted after it.
-# Each step of a training loop asks the same, so this outlives a backward pass. It holds no data.
-_flows: dict[tuple[object, ...], tuple[_Flow, set[str]]] = {}
-
-
-def _is_recorded(value: Any) -> bool:
-    return issubclass(type(value), _core.Tensor) and _core.is_tracked(value)
-
-
 def _is_container(value: object) -> bool:
-    return any(hasattr(type(value), name) for name in STORING_METHODS) and not _is_recorded(value)
+    return any(hasattr(type(value), name) for name in STORING_METHODS) and not is_recorded(value)
 
 
 def _is_instance(value: Any) -> bool:
@@ -142,10 +132,14 @@ def _making_functions(statement: Statement) -> set[int]:
     return set(statement.codes).union(*spans)
 
 
+def _users_among(frames: Iterable[FrameType]) -> list[FrameType]:
+    return [each for each in frames if not is_library(package_in(each.f_globals))]
+
+
 def _open_to_taint(scope: Scope) -> set[str]:
     """Its parameters, but for recorded tensors and the objects that go by their identity."""
     values = {name: scope.locals.get(name) for name in parameters_of(scope.code)}
-    return {name for name, each in values.items() if not (_is_recorded(each) or _is_instance(each))}
+    return {name for name, each in values.items() if not (is_recorded(each) or _is_instance(each))}
 
 
 class Taint:
@@ -154,88 +148,92 @@ class Taint:
     def __init__(self, frames: Sequence[FrameType]) -> None:
         """The frames are those that are running as the first number is taken."""
         self._under_way = {frame: frame.f_lasti for frame in frames}
-        self._pending: list[list[tuple[FrameType, int]]] = []
+        self._calls_under_way = [
+            (inner, outer)
+            for inner, outer in itertools.pairwise(_users_among(frames))
+            if not inner.f_code.co_flags & _RESUMABLE
+        ]
+        self._waiting: dict[tuple[tuple[FrameType, int], bool], Stack] = {}
         self._sources: dict[CodeType, set[int]] = {}  # The positions that take a number.
         self._names: set[str] = set()  # Globals, cells, and after a dot, attributes of any owner.
         self._owners: dict[int, _Owner] = {}
-        self._arrays: list[object] = []
-        self._digest = 0  # Of all that is tainted.
-        self._changes = 0  # To the owners.
+        self._version = 0  # It grows with all that is tainted.
+        self._flows: dict[tuple[object, ...], _Flow] = {}
         self._entered: dict[tuple[object, ...], _Flow] = {}
+        self._calls: dict[object, list[tuple[Call, _Callees]]] = {}
         self._carriers: dict[int, tuple[object, int, bool]] = {}
-        self._candidates: dict[object, list[Any]] = {}
-        script = next((each for each in frames if each.f_code.co_name == "<module>"), None)
-        self._script = script
-        self._first_globals = dict(script.f_globals) if script else {}
-        self._seen_globals: set[str] = set()
+        self._data_sets: dict[int, tuple[Members, dict[int, bool]]] = {}
+        self._findings = Findings()
+        self._arrays: list[object] = []
 
-    def add_source(self, frames: Sequence[FrameType]) -> None:
-        """The first is taking a number. Most often no operation follows, so the work waits."""
-        home = package_in(frames[0].f_globals) if frames else "lanewise"
-        if home not in CLOSED and home not in sys.stdlib_module_names:
-            OWN_PACKAGES.add(home)
-        self._taint_names({_REDIRECTED} if is_stdout_redirected() else set())
-        self._pending.append([(frame, frame.f_lasti) for frame in frames])
-        if len(self._pending) >= _MOST_PENDING:
-            self._follow_sources()
+    @property
+    def owners(self) -> list[object]:
+        return [each.value for each in self._owners.values()]
 
-    def _follow_sources(self) -> None:
-        pending, self._pending = self._pending, []
-        for stack in pending:
-            has_number = True
-            for frame, offset in stack:
-                if is_library(home := package_in(frame.f_globals)):
-                    self._taint_names({_OUTSIDE} if has_number and home not in CLOSED else set())
-                    continue
-                position = site_at(frame.f_code, offset).position
-                if has_number and position not in self._sources.setdefault(frame.f_code, set()):
-                    self._sources[frame.f_code].add(position)
-                    self._note_change([(frame.f_code, position)])
-                if has_number or self._names or self._owners:
-                    has_number = self._flow_of(self._scope_of(frame)).returns
+    def asleep_among(self, frames: Sequence[FrameType]) -> set[FrameType]:
+        """Those that have not moved since the first number, and so have done nothing with it."""
+        return {outer for inner, outer in self._calls_under_way if inner in frames}
+
+    def add_sources(
+        self, sources: Iterable[tuple[Stack, bool]], frames: Sequence[FrameType]
+    ) -> None:
+        """Where numbers were taken, and whether printing was redirected. The frames run now."""
+        asleep, waiting, self._waiting = self.asleep_among(frames), self._waiting, {}
+        for (_, has_number), stack in waiting.items():
+            self._follow_outward(stack, has_number, asleep)
+        for stack, is_redirected in sources:
+            self._taint_names({_REDIRECTED} if is_redirected else set())
+            self._follow_outward(stack, True, asleep)
+
+    def _follow_outward(self, stack: Stack, has_number: bool, asleep: set[FrameType]) -> None:
+        start, had_number = 0, has_number
+        for at, (frame, offset) in enumerate(stack):
+            if frame in asleep:
+                self._waiting[stack[start], had_number] = stack[start:]
+                return
+            if is_library(home := package_in(frame.f_globals)):
+                self._taint_names({_OUTSIDE} if has_number and home not in CLOSED else set())
+                continue
+            start, had_number = at, has_number
+            position = site_at(frame.f_code, offset).position
+            if has_number and position not in self._sources.setdefault(frame.f_code, set()):
+                self._sources[frame.f_code].add(position)
+                self._version += 1
+            if has_number or self._names or self._owners:
+                has_number = self._flow_of(self._scope_of(frame)).returns
+
+    def add_cells(self, code: CodeType, names: Mapping[str, Any]) -> None:
+        """Code that has run at the top level."""
+        self._flow_of(Scope(code, names, names, self._findings))
+
+    def suspect(self, changes: Iterable[tuple[object, str]]) -> None:
+        """Unknown code has made them, and may have had any number that is kept."""
+        if self._names or self._owners:
+            self._taint_names({_OUTSIDE})
+            for owner, step in changes:
+                if owner is None:
+                    self._taint_names({step})
+                else:
+                    self._hold(owner, step)
 
     def _scope_of(self, frame: FrameType) -> Scope:
-        scope = Scope(frame.f_code, frame.f_locals, frame.f_globals, self._candidates)
+        scope = Scope(frame.f_code, frame.f_locals, frame.f_globals, self._findings)
         if frame in self._under_way:
             site = site_at(scope.code, self._under_way[frame])
             scope.since = site.statement.earliest
             scope.under_way = None if site.statement.repeats else site.position
-        if scope.code.co_name == "<module>":
-            self._seen_globals.update(path[0] for path in assignments_of(scope.code))
         return scope
-
-    def _suspect_unseen_cells(self, frames: Sequence[FrameType]) -> None:
-        """A notebook's cell with no operation runs unseen, and may bind a global to anything."""
-        if (
-            self._script is not None
-            and self._script not in frames
-            and (self._names or self._owners)
-        ):
-            self._taint_names(
-                {
-                    name
-                    for name, value in self._script.f_globals.items()
-                    if name not in self._seen_globals
-                    and value is not self._first_globals.get(name)
-                    and not (callable(value) or type(value) is ModuleType)
-                }
-            )
 
     def reaches(self, frames: Sequence[FrameType], constants: set[int] | None) -> bool:
         """Whether an instruction that is running, the innermost first, may be using one.
 
         `constants` are the identities of the operation's floats, if it has no other constants.
         """
-        self._follow_sources()
-        self._under_way = {
-            each: self._under_way[each] for each in frames if each in self._under_way
-        }
-        users = [each for each in frames if not is_library(package_in(each.f_globals))]
+        asleep = self.asleep_among(frames)
+        users = [each for each in _users_among(frames) if each not in asleep]
         followed = [(frame, self._scope_of(frame)) for frame in reversed(users)]
-        self._suspect_unseen_cells(frames)
-        digest = None
-        while digest != self._digest:
-            digest = self._digest
+        version = None
+        while version != (version := self._version):
             if not users or self._reaches_inward(followed, constants) or _ANYWHERE in self._names:
                 return True
         return False
@@ -254,7 +252,7 @@ class Taint:
             )
             for read in reads:
                 values = scope.walk(read.path)
-                if any(map(_is_recorded, values)):
+                if any(map(is_recorded, values)):
                     positions.discard(read.position)
                 elif self._is_held(values, read.path):
                     positions.add(read.position)
@@ -288,29 +286,29 @@ class Taint:
         return found
 
     def _flow_of(self, scope: Scope, parameters: Collection[str] = ()) -> _Flow:
-        call, changes = (scope.identity, frozenset(parameters)), self._changes
-        key = (self._digest, scope.context, len(scope.locals), *call)
+        call = (scope.identity, frozenset(parameters))
         if call in self._entered:  # It calls itself, and so may give back whatever it is given.
             return _Flow(set(), bool(parameters or self._entered[call].returns), {})
-        if (known := _flows.get(key)) is None:
-            if len(_flows) >= _MOST_FLOWS:
-                _flows.clear()
+        key = (scope.context, len(scope.locals), *call)
+        if (flow := self._flows.get((self._state, key))) is None:
             if len(self._entered) > sys.getrecursionlimit() // 16:
                 self._taint_names({_ANYWHERE})
                 return _Flow(set(), True, {})
             try:
-                known = self._spread(scope, set(parameters), call), set(self._names)
+                flow = self._spread(scope, set(parameters), call)
             finally:
                 self._entered.pop(call, None)
-            if changes == self._changes:
-                _flows[key] = known
-        self._taint_names(known[1])
-        return known[0]
+            self._flows[self._state, key] = flow
+        return flow
+
+    @property
+    def _state(self) -> int:
+        return self._version + len(self._findings.constructors)
 
     def _spread(self, scope: Scope, variables: set[str], key: tuple[object, ...]) -> _Flow:
         self._taint_names({_REDIRECTED} if "redirect_stdout" in scope.code.co_names else set())
         flow, state = _Flow(variables, False, {}), None
-        while state != (state := (self._digest, len(variables), flow.returns)):
+        while state != (state := (self._state, len(variables), flow.returns)):
             self._entered[key] = flow
             self._taint_names(variables.intersection(scope.code.co_cellvars))
             for statement in statements_of(scope.code):
@@ -324,7 +322,11 @@ class Taint:
 
     def _follow(self, statement: Statement, scope: Scope, variables: set[str]) -> set[int]:
         """Gives its tainted positions."""
-        calls = [(call, _callees_of(call, scope)) for call in statement.calls]
+        key = (scope.context, len(scope.locals), statement, len(self._findings.constructors))
+        if (calls := self._calls.get(key)) is None:
+            calls = self._calls[key] = [
+                (call, _callees_of(call, scope)) for call in statement.calls
+            ]
         handed = _making_functions(statement).union(*(self._handed(*each, scope) for each in calls))
         sources = self._sources.get(scope.code, ())
         positions = {each for each in sources if statement.start <= each < statement.end}
@@ -337,17 +339,11 @@ class Taint:
             given = next((each.span for call in around for each in call.arguments), span)
             if self._call_back(scope.around(code), span, _meets(positions, given)):
                 positions.add(position)
-        for read in statement.reads if positions else ():
-            operand = scope.find(read.path)
-            if _is_instance(operand):
-                for name in _OPERATORS:
-                    self._call_back(
-                        scope.enter(attribute(operand, name)),
-                        span,
-                        _meets(positions - {read.position}, span),
-                    )
         for call, callees in calls:
             self._follow_call(call, callees, statement, scope, variables, positions)
+        for operand, other in statement.operands:
+            if _meets(positions, other):
+                self._follow_operators(operand, span, scope)
         for store in statement.stores:
             if not _meets(positions, store.span):
                 continue
@@ -362,6 +358,13 @@ class Taint:
             else:
                 self._taint_names({step})
         return positions
+
+    def _follow_operators(self, operand: Value, span: range, scope: Scope) -> None:
+        """For an operand that meets a number."""
+        for owner in scope.candidates(operand):
+            for name, method in methods_of(owner).items():
+                if name.startswith("__") and name not in _NO_OPERATORS:
+                    self._call_back(scope.enter(method), span)
 
     def _only_selects(
         self, span: range, scope: Scope, variables: set[str], positions: set[int]
@@ -405,14 +408,24 @@ class Taint:
             self._follow_callbacks(call, found, statement, scope, positions)
             if _meets(positions, range(call.callee.span.stop, call.position + 1)):
                 self._follow_library(call, found, scope, variables, positions)
+            elif _meets(positions, call.callee.span) and is_open_method(call.callee.path[-1]):
+                self._taint_names({_OUTSIDE})
 
     # Reads.
 
     def _steps_of(self, value: object) -> set[str]:
+        if type(value) is Members:
+            return self._steps_within(value)
         if self._arrays and has_elements(value):
             return {ITEM for each in self._arrays if _core.may_overlap(value, each)}
         owner = self._owners.get(id(value))
         return owner.steps if owner else set()
+
+    def _steps_within(self, members: Members) -> set[str]:
+        members, has = self._data_sets.setdefault(id(members.holder), (members, {}))
+        for key in self._owners.keys() - has.keys():
+            has[key] = members.has(self._owners[key].value)
+        return set().union(*(self._owners[key].steps for key in has if has[key]))
 
     def _has_step(self, owner: Any, step: str) -> bool:
         if type(owner) is ModuleType:
@@ -470,26 +483,26 @@ class Taint:
 
     def _is_carrier(self, value: object, scope: Scope) -> bool:
         """Whether a number can be got from it, by any way."""
-        _, digest, is_carrier = self._carriers.get(id(value), (None, None, False))
-        if digest == self._digest or is_carrier:
+        _, version, is_carrier = self._carriers.get(id(value), (None, None, False))
+        if version == self._version or is_carrier:
             return is_carrier
-        self._carriers[id(value)] = value, self._digest, False
+        self._carriers[id(value)] = value, self._version, False
         for each in within([value], through_code=True):
             callee = scope.enter(each) if type(each) is FunctionType else None
             is_carrier = bool(
                 self._steps_of(each)
                 or (callee and self._flow_of(callee).returns)
-                or (_OUTSIDE in self._names and issubclass(type(each), io.IOBase | os.PathLike))
+                or (_OUTSIDE in self._names and is_file(each))
             )
             if is_carrier:
-                self._carriers[id(value)] = value, self._digest, True
+                self._carriers[id(value)] = value, self._version, True
                 break
         return is_carrier
 
     # Stores.
 
     def _store_in(self, target: Value, step: str, scope: Scope, variables: set[str]) -> None:
-        if type(now := scope.find(target.path)) in (int, float) or _is_recorded(now):
+        if type(now := scope.find(target.path)) in (int, float) or is_recorded(now):
             return
         reads = site_of(scope.code, target.span.start).statement.reads
         if any(each.path == ("globals",) and each.position in target.span for each in reads):
@@ -498,10 +511,12 @@ class Taint:
             self._taint_variable(target, scope, variables)
         elif not scope.is_settled(target.path):
             self._taint_names({f".{step}"})
-        for owner in scope.candidates(target):
-            setters = _SETTERS if is_item(step) else ("__setattr__",)
-            for name in setters:
-                self._call_back(scope.enter(attribute(owner, name)), target.span)
+        owners = scope.candidates(target)
+        for members in [each for each in owners if type(each) is Members]:
+            owners += (each for each in members.all if isinstance(each, dict) or has_elements(each))
+        for owner in owners:
+            setter = attribute(owner, "__setitem__" if is_item(step) else "__setattr__")
+            self._call_back(scope.enter(setter), target.span)
             for base in type(owner).__mro__:
                 if type(found := vars(base).get(step)) is property and found.fset:
                     self._call_back(scope.enter(MethodType(found.fset, owner)), target.span)
@@ -552,15 +567,30 @@ class Taint:
         for each, value in zip(given, call.arguments, strict=False):
             if is_given and type(each) is MethodDescriptorType:
                 self._hold(scope.find(value.path[:-1]), ITEM)
+            if is_given and not _meets(positions, value.span):
+                self._follow_operators(value, span, scope)
         wrapped = within(wrappers_of(callees)) if is_given else []
         for each in (*given, *wrapped) if is_given or self._names or self._owners else ():
-            if is_given and type(each) is BuiltinMethodType and _is_container(each.__self__):
-                self._hold(each.__self__, ITEM)
-            elif callable(each):
-                self._call_back(scope.enter(each), span, is_given)
+            self._follow_callback(each, span, scope, is_given)
         for code in scope.inner_codes((call.callee.path[-1], "<lambda>")) if is_given else ():
             if not callees:
                 self._call_back(scope.around(code), span)
+
+    def _follow_callback(self, value: Any, span: range, scope: Scope, is_given: bool) -> None:
+        if is_given and type(value) is BuiltinMethodType and _is_container(value.__self__):
+            self._hold(value.__self__, ITEM)
+        elif callable(value):
+            self._call_back(scope.enter(value), span, is_given)
+
+    def _follow_listeners(self, listeners: Iterable[Any], span: range, scope: Scope) -> None:
+        """A library may store a number in each, or give it to any of its methods."""
+        for each in listeners:
+            methods = (method for name, method in methods_of(each).items() if name != "__init__")
+            for callee in (each, attribute(each, "write"), *methods):
+                self._follow_callback(callee, span, scope, True)
+            if is_library(home_of(each)) and _is_container(each):
+                for holder in filter(_is_container, (each, *own_attributes(each).values())):
+                    self._hold(holder, ITEM)
 
     def _follow_library(
         self, call: Call, callees: list[Any], scope: Scope, variables: set[str], positions: set[int]
@@ -576,6 +606,13 @@ class Taint:
         is_print = any(each is print for each in callees)
         if may_keep or (is_print and ("file" in call.keywords or _REDIRECTED in self._names)):
             self._taint_names({_OUTSIDE})
+        span = range(call.callee.span.start, call.position)
+        if "logging" in homes:
+            self._follow_listeners(listeners_of(owners), span, scope)
+        if is_print:
+            keywords = dict(zip(call.keywords[::-1], call.arguments[::-1], strict=False))
+            files = scope.candidates(keywords["file"]) if "file" in keywords else [sys.stdout]
+            self._follow_listeners([attribute(each, "write") for each in files], span, scope)
         if "tqdm" in homes:
             self._taint_names({".postfix", ".desc", ".format_dict"})
         if callees and all(each is print or home_of(each) in SHOWING for each in callees):
@@ -609,17 +646,14 @@ class Taint:
                 self._store_in(target, ITEM, scope, variables)
 
     def _taint_names(self, names: set[str]) -> None:
-        self._note_change(names - self._names)
+        self._version += len(names - self._names)
         self._names |= names
 
     def _hold(self, value: object, step: str) -> None:
-        if value is MISSING or step in self._steps_of(value):
+        if value is MISSING or type(value) is Members:
             return
-        self._owners.setdefault(id(value), _Owner(value, set())).steps.add(step)
+        if step in (steps := self._owners.setdefault(id(value), _Owner(value, set())).steps):
+            return
+        steps.add(step)
         self._arrays += [value] if has_elements(value) else []
-        self._changes += 1
-        self._note_change([(id(value), step)])
-
-    def _note_change(self, items: Iterable[object]) -> None:
-        for item in items:
-            self._digest ^= hash((item,))
+        self._version += 1

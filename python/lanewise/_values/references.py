@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import gc
 import sys
 from collections.abc import Callable, Iterable, Mapping
-from types import CodeType, FrameType, FunctionType, ModuleType, TracebackType
+from types import CodeType, FrameType, FunctionType, MappingProxyType, ModuleType, TracebackType
 from typing import Any
 
-_IGNORED = {int, float, bool, str, bytes, type(None), CodeType, FrameType, TracebackType}
-
+LEAVES = {int, float, bool, str, bytes, type(None), CodeType, FrameType, TracebackType}
+_NO_ATTRIBUTES: Mapping[str, Any] = MappingProxyType({})
 
 OWN_PACKAGES: set[str] = {"__main__"}
 """These count as the user's wherever they lie."""
@@ -31,6 +32,14 @@ def package_in(names: Mapping[str, Any]) -> str:
     return str(names.get("__name__")).partition(".")[0]
 
 
+def own_attributes(owner: object) -> Mapping[str, Any]:
+    if type(owner).__dictoffset__ and not issubclass(type(owner), type):
+        with contextlib.suppress(AttributeError):
+            return object.__getattribute__(owner, "__dict__")  # type: ignore[no-any-return]
+    return _NO_ATTRIBUTES
+
+
+@functools.lru_cache(maxsize=512)
 def _names_in(code: CodeType) -> set[str]:
     inner = (each for each in code.co_consts if type(each) is CodeType)
     return set(code.co_names).union(*map(_names_in, inner))
@@ -43,8 +52,21 @@ def globals_of(code: CodeType, scope: Mapping[str, Any]) -> list[Any]:
     names = _names_in(code)
     found = [scope[name] for name in names if name in scope]
     for module in [vars(each) for each in found if type(each) is ModuleType]:
-        found += (module.get(name) for name in names if not is_library(package_in(module)))
+        found += () if is_library(package_in(module)) else map(module.get, names)
     return found
+
+
+def parts_of(value: Any, through_code: bool, members: Callable[[Any], list[Any]]) -> list[Any]:
+    """What it holds itself. Code leads to its closure and the globals it names."""
+    kind = type(value)
+    if kind is FunctionType:
+        parts = [value.__closure__, value.__defaults__, value.__kwdefaults__]
+        return parts + globals_of(value.__code__, value.__globals__) if through_code else []
+    if issubclass(kind, type):
+        is_followed = through_code and not is_library(str(value.__module__).partition(".")[0])
+        return [*vars(value).values(), *value.__bases__] if is_followed else []
+    is_module = issubclass(kind, ModuleType) or (kind is dict and "__builtins__" in value)
+    return [] if is_module else members(value)
 
 
 def reachable(
@@ -52,22 +74,12 @@ def reachable(
     through_code: bool,
     members: Callable[[Any], list[Any]] = gc.get_referents,
 ) -> list[Any]:
-    """The roots and all that they hold. Code leads to its closure and the globals it names."""
+    """The roots and all that they hold."""
     found: dict[int, object] = {}
     pending: list[Any] = list(roots)
     while pending:
         each = pending.pop()
-        kind = type(each)
-        if kind in _IGNORED or id(each) in found:
-            continue
-        found[id(each)] = each
-        if kind is FunctionType:
-            if through_code:
-                pending += [each.__closure__, each.__defaults__, each.__kwdefaults__]
-                pending += globals_of(each.__code__, each.__globals__)
-        elif issubclass(kind, type):
-            if through_code and not is_library(str(each.__module__).partition(".")[0]):
-                pending += [*vars(each).values(), *each.__bases__]
-        elif not issubclass(kind, ModuleType) and not (kind is dict and "__builtins__" in each):
-            pending += members(each)
+        if type(each) not in LEAVES and id(each) not in found:
+            found[id(each)] = each
+            pending += parts_of(each, through_code, members)
     return list(found.values())
