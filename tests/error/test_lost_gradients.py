@@ -16,6 +16,7 @@ import pickle
 import queue
 import tempfile
 import types
+from concurrent.futures import ThreadPoolExecutor
 from math import exp
 
 import numpy as np
@@ -512,8 +513,10 @@ def run_cells(*cells, ipython=False):
         patch.setattr(atexit, "register", lambda *_: None)
         config = optional.require("traitlets.config").Config(HistoryManager={"enabled": False})
         shell = shell_class(ipython_dir=folder, config=config)
-        for cell in (setting, *cells):
-            shell.run_cell(cell, store_history=True).raise_error()
+        # As in a notebook, no frame of the user's is beneath a cell.
+        with ThreadPoolExecutor(1) as pool:
+            for cell in (setting, *cells):
+                pool.submit(shell.run_cell, cell, store_history=True).result().raise_error()
     return shell.user_ns
 
 
@@ -644,6 +647,12 @@ def test_a_number_that_comes_back_through_a_member_of_a_data_set_is_refused(stor
 def test_a_number_that_a_logging_handler_keeps_is_refused(setting, use, value, place):
     lines = "logger = logging.Logger('own')", setting, f"logger.warning('%f', {value})"
     assert_refused_unless_unused(place, *lines, use=use)
+
+
+def test_a_number_that_a_librarys_operator_keeps_is_refused():
+    setting = "from unittest import mock; kept = mock.MagicMock()"
+    use = "kept.mock_calls[0].args[0]"
+    assert_refused_unless_unused("function", setting, "kept << float(x) + 1", use=use)
 
 
 def test_a_number_that_is_printed_to_an_object_of_the_users_is_refused():

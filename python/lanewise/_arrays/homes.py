@@ -5,6 +5,7 @@ A library is *open* unless it is listed here: it may keep a number, and give one
 
 from __future__ import annotations
 
+import contextlib
 import io
 import mmap
 import os
@@ -45,14 +46,15 @@ _COMPUTING_MODULES = (
 )
 _COMPUTING_NAMES = frozenset(
     """Generator Size Tensor all any arange argmax argmin argpartition argsort array as_tensor
-    asanyarray asarray ascontiguousarray asfortranarray astype bincount byteswap cat choose clip
-    compress concat concatenate conj conjugate copy copyto cumprod cumsum device diagonal dot dtype
-    dumps empty empty_like errstate eye fill finfo flatten from_dlpack from_numpy frombuffer
-    fromiter full full_like iinfo inner item lexsort linspace logspace max mean min ndarray nonzero
-    normal ones ones_like partition prod put putmask rand rand_like randint randn randn_like
-    randperm ravel ravel_multi_index repeat reshape resize result_type round searchsorted setflags
-    sort squeeze stack std sum swapaxes take tensor tobytes tolist trace transpose unravel_index var
-    vdot view where zeros zeros_like""".split()
+    asanyarray asarray ascontiguousarray asfortranarray astype bincount byteswap can_cast cat choose
+    clip compress concat concatenate conj conjugate copy copyto cumprod cumsum device diagonal dot
+    dtype dumps empty empty_like errstate eye fill finfo flatten from_dlpack from_numpy frombuffer
+    fromiter full full_like iinfo inner is_tensor item lexsort linspace logspace max mean min
+    ndarray ndenumerate ndindex nditer nonzero normal ones ones_like packbits partition poly1d prod
+    promote_types put putmask rand rand_like randint randn randn_like randperm ravel
+    ravel_multi_index repeat require reshape resize result_type round searchsorted setflags sort
+    squeeze stack std sum swapaxes take tensor tobytes tolist trace transpose unpackbits
+    unravel_index var vdot vectorize view where zeros zeros_like""".split()
 )
 _COMPUTING_CLASSES = (np.dtype, np.generic, np.ufunc)
 
@@ -81,7 +83,8 @@ def name_of(callee: Any) -> str:
 def is_file(value: Any) -> bool:
     """Also a path, and an array that is mapped from a file."""
     if issubclass(type(value), getattr(sys.modules.get("torch"), "Tensor", ())):
-        return not value.is_sparse and bool(getattr(value.untyped_storage(), "filename", None))
+        with contextlib.suppress(RuntimeError):  # A sparse one has no storage.
+            return bool(getattr(value.untyped_storage(), "filename", None))
     while issubclass(type(value), np.ndarray | memoryview):
         value = value.obj if type(value) is memoryview else value.base
     return issubclass(type(value), (io.IOBase, os.PathLike, mmap.mmap))

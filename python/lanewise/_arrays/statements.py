@@ -157,7 +157,8 @@ class _Splitter:
         self.statements[-1].end = self._position
         is_test = name.startswith("POP_JUMP") and not (self._stack or self._has_arm)
         is_done = name.startswith(_ENDS) or ("JUMP" in name and each.argval < each.offset)
-        is_dropped = name == "POP_TOP" and not previous.opname.startswith("POP_JUMP")
+        follows_test = previous.opname.startswith(("POP_JUMP", "JUMP_IF_NOT_EXC"))
+        is_dropped = name in ("POP_TOP", "END_FOR") and not follows_test
         if not self._inlined and (is_test or is_dropped or (is_done and ends_line)):
             self.statements.append(Statement(self._position))
             self._stack.clear()

@@ -344,6 +344,8 @@ class Taint:
         for operand, other in statement.operands:
             if _meets(positions, other):
                 self._follow_operators(operand, span, scope)
+                if is_open(scope.find(operand.path)):
+                    self._taint_names({_OUTSIDE})
         for store in statement.stores:
             if not _meets(positions, store.span):
                 continue
