@@ -41,6 +41,7 @@ from lanewise._arrays.homes import (
 from lanewise._arrays.scopes import (
     Binding,
     Findings,
+    Getter,
     Members,
     Scope,
     Stack,
@@ -344,7 +345,8 @@ class Taint:
         for operand, other in statement.operands:
             if _meets(positions, other):
                 self._follow_operators(operand, span, scope)
-                if is_open(scope.find(operand.path)):
+                if is_open(owner := scope.find(operand.path)):
+                    self._hold(owner, ITEM)
                     self._taint_names({_OUTSIDE})
         for store in statement.stores:
             if not _meets(positions, store.span):
@@ -461,7 +463,7 @@ class Taint:
         if not (self._owners or self._names):
             return False
         if _OUTSIDE in self._names:
-            last = values[-1 - read.is_called :]
+            last = [each for each in values if type(each) is not Getter][-1 - read.is_called :]
             modules = (each for each in values if type(each) is ModuleType)
             if any(is_open(each, path[-1]) for each in (*last, *modules)):
                 return True
