@@ -132,6 +132,10 @@ def test_attention(queries, keys, is_causal):
     compare_attention(*arrays, is_causal=is_causal)
 
 
+def test_attention_over_heads_of_no_width_is_the_mean_of_the_values():
+    compare_attention(torch.randn(1, 2, 3, 0), torch.randn(1, 2, 5, 0), torch.randn(1, 2, 5, 4))
+
+
 def test_attention_with_masks_and_shared_heads():
     query, (key, value) = torch.randn(2, 4, 6, 8), torch.randn(2, 2, 4, 9, 8)
     allowed = torch.rand(6, 9) < 0.5

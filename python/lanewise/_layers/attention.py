@@ -118,7 +118,7 @@ def attention(
     if attn_mask is not None and getattr(attn_mask, "dtype", None) is not lw.Bool:
         require_floats("attention", attn_mask=attn_mask)
     _check_shapes(query, key, value)
-    factor = query.shape[-1] ** -0.5 if scale is None else scale
+    factor = (query.shape[-1] or 1) ** -0.5 if scale is None else scale
     if not enable_gqa:
         return like(_attend(query, key, value, attn_mask, is_causal, factor), query)
     require(min(query.ndim, key.ndim) >= 3, "attention: enable_gqa needs an axis of heads")
