@@ -15,7 +15,8 @@ constexpr int kMostOpsFollowed = 64;
 bool follows_within(const Value* value, const Value* index, const Region& scope, int& budget) {
   if (value == index || !is_defined_in(value, scope)) return true;
   const Op* op = value->producer;
-  return op != nullptr && is_elementwise(op->opcode) && --budget >= 0 &&
+  --budget;
+  return op != nullptr && is_elementwise(op->opcode) && budget >= 0 &&
          std::ranges::all_of(op->operands, [&](const Value* operand) {
            return follows_within(operand, index, scope, budget);
          });
