@@ -85,7 +85,7 @@ void check_escapes(std::span<const Step* const> steps, std::span<Leaf* const> ar
       "a tensor that requires a gradient became a plain number or array, as math.exp(x) and "
       "float(x) make it, and the loss may then have used that as a constant",
       "Use Lanewise's function, such as lw.exp. To log the value, or if a constant is what you "
-      "mean, take it from x.detach().");
+      "mean, take it from x.detach(), as in float(x.detach()).");
 }
 
 }  // namespace lanewise::autograd

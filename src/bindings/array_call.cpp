@@ -101,11 +101,12 @@ class ArrayCall final : public calls::ArrayCall {
 
   void convert_scalar(nb::handle value, std::size_t index, Kind wanted) {
     const std::optional<ScalarKind> kind = scalar_kind(value);
-    // An annotation converts nothing in the plain function.
-    if (!function_.is_built_in && PyBool_Check(value.ptr())) return reader_.add_value(value, index);
-    if (!function_.is_built_in && kind == ScalarKind::Int &&
-        reader_.add_number(value, index, to_int64(value)))
-      return;
+    // An annotation converts nothing in the plain function: a NumPy scalar keeps its dtype.
+    if (!function_.is_built_in && kind && (wanted == Kind::Float || kind != ScalarKind::Float)) {
+      const bool is_int = PyLong_CheckExact(value.ptr());
+      if (!is_int && !PyFloat_CheckExact(value.ptr())) return reader_.add_value(value, index);
+      if (is_int && reader_.add_number(value, index, to_int64(value))) return;
+    }
     if (wanted == Kind::Float) {
       if (kind && reader_.add_number(value, index, to_double(value))) return;
       throw UnsuitableArray("a float", describe_object(value));

@@ -230,3 +230,25 @@ def test_a_refusal_names_a_line_that_it_cannot_undo(state, change):
     line = change.__code__.co_firstlineno
     with pytest.raises(lw.CompileError, match=f":{line} has already run, and cannot be undone"):
         refused(lw.ones(2))
+
+
+def times(x, s: float):
+    return x * s
+
+
+def plus(x, n: int):
+    return x + n
+
+
+@pytest.mark.parametrize(
+    ("function", "x", "scalar"),
+    [
+        (times, np.uint8([200]), np.int64(2)),
+        (plus, np.uint8([200]), np.int64(100)),
+        (times, np.float16([1000]), np.float64(100)),
+        (times, np.float32([3]), np.float32(0.5)),
+    ],
+)
+def test_an_annotation_leaves_a_numpy_scalar_its_dtype(function, x, scalar):
+    expected, result = function(x, scalar), lw.fuse(function)(x, scalar)
+    assert (result.dtype, result.tolist()) == (expected.dtype, expected.tolist())

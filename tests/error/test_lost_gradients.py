@@ -1,22 +1,14 @@
 """A way out of the tape that would give a wrong gradient in silence is an error."""
 
-import atexit
 import collections
-import contextlib
 import copy
 import functools
 import heapq
-import io
-import json
 import logging
-import logging.handlers
 import math
-import operator
 import pickle
-import queue
-import tempfile
 import types
-from concurrent.futures import ThreadPoolExecutor
+import weakref
 from math import exp
 
 import numpy as np
@@ -101,7 +93,6 @@ IMPLICIT_ESCAPES = [
     lambda x: x * math.exp(float(x)),
     lambda x: x * float(x) ** 2,
     lambda x: x * exp(x) + float(x.size),
-    lambda x: x * (float(x.size) * math.exp(x)),
     lambda x: x * lw.full(1, float(x) + 1),
     lambda x: x * number_squared(x),
     lambda x: scaled(x, float(x) / 2),
@@ -274,8 +265,8 @@ slotted.values, data, scale = [], lw.tensor([1.0, 2.0]), float("0.5")
 def run_lines(place, x, *lines):
     """Runs them after `SETTING`, and gives their `loss`."""
     names = globals() | {"x": x, "collections": collections, "heapq": heapq, "types": types}
-    names |= {each.__name__: each for each in (contextlib, functools, io, json, operator)}
-    names |= {"queues": queue, "logger": logging.getLogger(__name__)}
+    names["functools"] = functools
+    names["logger"] = logging.getLogger(__name__)
     body = [part for line in lines for part in line.split("; ")]
     if place == "script":
         text = "\n".join([SETTING, *body])
@@ -322,431 +313,6 @@ def test_a_number_that_is_only_stored_is_no_obstacle(log, place):
     lines = "error = scaled(x * data, meter.scale)", "loss = logged(error, box).sum() * scale"
     run_lines(place, x, log, *lines).backward()
     assert x.grad.item() == 0.75
-
-
-def pass_down(value, into, levels):
-    pass_down(value + 1, into, levels - 1) if levels else into.append(value)
-
-
-def chain_of(length):
-    """Functions of their own, each of which calls the next."""
-    names = {"step0": lambda value, into: into.append(value)}
-    for at in range(length):
-        exec(f"def step{at + 1}(value, into): step{at}(value + 1, into)", names)
-    return names[f"step{length}"]
-
-
-def append_to_each(rows, value):
-    for row in rows:
-        row.append(value)
-
-
-def append_by_helper(rows, value):
-    def put(row, item):
-        row.append(item + 1)
-
-    [put(row, value) for row in rows]
-
-
-def through_new_list(value):
-    fresh = []
-    pass_down(value, fresh, 0)
-    return fresh[0] + 1
-
-
-def raising(value):
-    raise ValueError(value + 1)
-
-
-def collecting(into):
-    while True:
-        into.append((yield) + 1)
-
-
-class Guarded:
-    def __init__(self, box):
-        self._box = box
-
-    level = property(fset=lambda self, value: self._box.append(value + 1))
-
-    def __setitem__(self, key, value):
-        self._box.append(value + 1)
-
-    def __lshift__(self, value):
-        self._box.append(value + 1)
-
-
-class Inheriting(Guarded):
-    def __init__(self, box):
-        super().__init__(box)
-
-    def __rxor__(self, value):
-        self << value
-
-    __lt__ = __contains__ = __getitem__ = __ifloordiv__ = write = __rxor__
-
-
-class Keeping(logging.Handler):
-    def __init__(self, into):
-        super().__init__()
-        self.into = into
-
-    def emit(self, record):
-        self.into.append(float(record.getMessage()) + 1)
-
-
-# As above, with the number `n`, by ways on which it is not followed step by step.
-BY_OTHER_WAYS = [
-    ("path.write_text(str(n))", "x * float(path.read_text())"),
-    ("with open(path, 'w') as file: json.dump(n, file)", "x * np.loadtxt(path, np.float32)"),
-    ("with open(path, 'w') as file: print(n, file=file)", "x * read(path)"),
-    ("np.savetxt(path, [n])", "x * read(path)"),
-    ("with contextlib.redirect_stdout(text): print(n)", "x * float(text.getvalue())"),
-    ("logger.warning('%f', n)", "x * float(text.getvalue())"),
-    ("logger.warning('%f', x)", "x * float(text.getvalue())"),
-    ("waiting.put(n + 1)", "x * waiting.get()"),
-    ("waiting.put(n + 1)", "x * inner[0]"),
-    ("for row in rows: row.append(n + 1)", "x * first[0]"),
-    ("for each in meters: each.last = n + 1", "meter.weigh(x)"),
-    ("for each in meters: each.update(n)", "x * meter.mean"),
-    ("for call in (push, print): call(n + 1)", "x * box[0]"),
-    ("meter.last = n; total = 0; for each in meters: total += each.last", "x * total"),
-    ("box.append(n); total = 0; for get in getters: total += get()", "x * total"),
-    ("append_to_each(rows, n + 1)", "x * first[0]"),
-    ("append_by_helper(rows, n)", "x * first[0]"),
-    ("pass_down(n, box, 9)", "x * box[0]"),
-    ("chain(n, box)", "x * box[0]"),
-    ("long_chain(n, box)", "x * box[0]"),
-    ("value = through_new_list(n)", "x * value"),
-    ("functools.partial(pass_down, n + 1)(box, 0)", "x * box[0]"),
-    ("later(n + 1)", "x * box[0]"),
-    ("list(map(push, [n + 1]))", "x * box[0]"),
-    ("list(map(meter.update, [n]))", "x * meter.mean"),
-    ("list(map(lambda each: box.append(each + 1), [n]))", "x * box[0]"),
-    ("box.append(n + 1)", "sum(map(lambda each: x * each, box))"),
-    ("box.append(n + 1)", "x * nested[70][0]"),
-    ("meter.last = n + 1", "x * copy.copy(meter).last"),
-    ("vars(meter)['last'] = n + 1", "x * meter.last"),
-    ("meter.__dict__.update(last=n + 1)", "x * meter.last"),
-    ("guarded.level = n", "x * box[0]"),
-    ("guarded[0] = n", "x * box[0]"),
-    ("guarded << n", "x * box[0]"),
-    ("sink.send(n)", "x * box[0]"),
-    ("try: raising(n); except ValueError as error: value = error.args[0]", "x * value"),
-    ("view[0] = n", "x * array"),
-    ("same = np.add(n, 1, array)", "x * array"),
-    ("value = (\nn + 1\nif scale\nelse 2.0\nif box\nelse 3.0\n)", "x * value"),
-    ("value = n + 1 or 2.0", "x * value"),
-    ("meter.last = n + 1; twin = copy.copy(meter)", "twin.weigh(x)"),
-    ("meter.last = n; twins = copy.deepcopy(meters); for twin in twins[:1]: pass", "x * twin.last"),
-    ("functools.partial(box.append, n + 1)()", "x * box[0]"),
-    ("globals()['late'] = n + 1", "x * late"),
-    ("array.fill(n)", "x * array"),
-    ("Guarded(box) << n", "x * box[0]"),
-    ("Guarded([]) << n; Guarded(box) << n", "x * box[0]"),
-    ("Guarded(box)[0] = n", "x * box[0]"),
-    ("n ^ Inheriting(box)", "x * box[0]"),
-    ("Inheriting(box) < n", "x * box[0]"),
-    ("n in Inheriting(box)", "x * box[0]"),
-    ("Inheriting(box)[n]", "x * box[0]"),
-    ("heir = Inheriting(box); heir //= n", "x * box[0]"),
-    ("Inheriting([]).write(n); Inheriting(box).write(n)", "x * box[0]"),
-    ("(guarded if scale else sink) << n", "x * box[0]"),
-    ("[guarded][0] << n", "x * box[0]"),
-    ("operator.lshift(Guarded(box), n)", "x * box[0]"),
-]
-OTHER_SETTING = """
-path, text, waiting = folder / 'number', io.StringIO(), queues.Queue()
-logger = logging.Logger('own')
-logger.addHandler(logging.StreamHandler(text))
-read = lambda path: float(path.read_text())
-first, inner, view, guarded, sink = [], waiting.queue, array[:], Guarded(box), collecting(box)
-rows, meters, nested = [first, []], [meter, Meter()], [*[[]] * 70, box]
-getters = [functools.partial(first_doubled, box), float]
-chain, long_chain = chain_of(9), chain_of(99)
-later = functools.partial(pass_down, into=box, levels=0)
-next(sink)
-""".splitlines()
-
-
-@PLACES
-@pytest.mark.parametrize(("store", "use"), BY_OTHER_WAYS)
-def test_a_number_that_comes_back_by_any_way_is_refused(store, use, place, tmp_path, monkeypatch):
-    monkeypatch.setitem(globals(), "folder", tmp_path)
-    x = lw.tensor(1.0, requires_grad=True)
-    loss = run_lines(place, x, *OTHER_SETTING, "n = float(x)", store, f"loss = {use}")
-    with pytest.raises(lw.GradientError, match="became a plain number"):
-        loss.sum().backward()
-
-
-@PLACES
-@pytest.mark.parametrize(
-    "store",
-    [store for store, _ in BY_OTHER_WAYS if not store.startswith(("sink", "long_", "globals"))],
-)
-def test_other_constants_stay_innocent_after_such_a_way(store, place, tmp_path, monkeypatch):
-    monkeypatch.setitem(globals(), "folder", tmp_path)
-    x = lw.tensor(1.0, requires_grad=True)
-    use = "loss = (scaled(x, scale) * data * np.ones(2, np.float32)).sum()"
-    run_lines(place, x, *OTHER_SETTING, "n = float(x)", store, use).backward()
-    assert x.grad.item() == 1.5
-
-
-def test_a_number_that_passes_through_a_cell_without_operations_is_refused():
-    names = {"x": lw.tensor(2.0, requires_grad=True)}
-    for cell in ("n = float(x)", "m = n + 1", "loss = x * m"):
-        exec(cell, names)
-    with pytest.raises(lw.GradientError, match="became a plain number"):
-        names["loss"].backward()
-
-
-def run_cells(*cells, ipython=False):
-    setting = "import logging, types, numpy as np, lanewise as lw\n" + CELL_SETTING
-    if not ipython:
-        names = {}
-        for cell in (setting, *cells):
-            exec(cell, names)
-        return names
-    shell_class = optional.require("IPython").InteractiveShell
-    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
-        patch.setattr(shell_class, "init_sys_modules", lambda _: None)
-        patch.setattr(atexit, "register", lambda *_: None)
-        config = optional.require("traitlets.config").Config(HistoryManager={"enabled": False})
-        shell = shell_class(ipython_dir=folder, config=config)
-        # As in a notebook, no frame of the user's is beneath a cell.
-        with ThreadPoolExecutor(1) as pool:
-            for cell in (setting, *cells):
-                pool.submit(shell.run_cell, cell, store_history=True).result().raise_error()
-    return shell.user_ns
-
-
-CELL_SETTING = """
-x, data = lw.tensor(2.0, requires_grad=True), lw.ones(2)
-box, table, state = [1.0], {"a": 1.0, "b": 0.5}, types.SimpleNamespace(a=1.0, b=0.5)
-array, tensor, rows = np.ones(1, np.float32), lw.ones(1), [{"a": 1.0} for _ in range(300)]
-class Settings:
-    a = 1.0
-def make():
-    kept = 1.0
-    def put(value):
-        nonlocal kept
-        kept = value
-    return put, lambda: kept
-put, get = make()
-"""
-KERNELS = pytest.mark.parametrize("ipython", [False, True])
-
-
-@KERNELS
-@pytest.mark.parametrize(
-    ("store", "use"),
-    [
-        ("box[0] = n + 1", "box[0]"),
-        ("box.append(n + 1)", "sum(box)"),
-        ("table['a'] = n + 1", "table['a']"),
-        ("state.a = n + 1", "state.a"),
-        ("Settings.a = n + 1", "Settings.a"),
-        ("array[0] = n", "array"),
-        ("tensor[0] = n", "tensor"),
-        ("rows[200]['a'] = n + 1", "rows[200]['a']"),
-        ("put(n + 1)", "get()"),
-        ("scale = n + 1", "scale"),
-    ],
-)
-def test_a_cell_without_operations_may_change_anything(store, use, ipython):
-    cells = "scale = 1.0; n = float(x)", store, f"loss = (x * {use}).sum()"
-    with pytest.raises(lw.GradientError, match="became a plain number"):
-        run_cells(*cells, ipython=ipython)["loss"].backward()
-    loss = "loss = (x * data * table['b'] * state.b).sum()"
-    names = run_cells(*cells[:2], loss, "loss.backward()", ipython=ipython)
-    assert names["x"].grad.item() == 0.5
-
-
-def test_a_notebook_may_evaluate_and_then_load_its_data():
-    cells = "before = float((x * data).sum())", "batch, decay = lw.ones(3), 0.5", "print(before)"
-    names = run_cells(*cells, "(x * batch * decay).sum().backward()", ipython=True)
-    assert names["x"].grad.item() == 1.5
-
-
-def assert_refused_unless_unused(place, *lines, use):
-    x = lw.tensor(1.0, requires_grad=True)
-    with pytest.raises(lw.GradientError, match="became a plain number"):
-        run_lines(place, x, *lines, f"loss = x * {use}").sum().backward()
-    run_lines(place, x, *lines, "loss = x * scale * data * np.eye(2, dtype='f4')").sum().backward()
-    assert x.grad.item() == 1.5
-
-
-@PLACES
-@pytest.mark.parametrize(
-    ("store", "use"),
-    [
-        ("np.float32([n]).tofile(path)", "np.fromfile(path, 'f4')"),
-        ("array[0] = n; array.tofile(path)", "mapped"),
-        ("mapped[0] = n", "np.fromfile(path, 'f4')"),
-        ("np.asarray(mapped)[:].fill(n)", "again"),
-        ("plain[0] = n", "again[0]"),
-        ("np.lib.format.open_memmap(other, 'w+', 'f4', (1,))[0] = n", "np.load(other)"),
-        ("other.write_text(str(n))", "np.fromregex(other, '(.+)', [('a', 'f4')])['a']"),
-        ("mapped[0] = n", "torch.from_file(str(path), size=1).numpy()"),
-        ("torch.from_file(str(path), True, 1).fill_(n)", "plain"),
-    ],
-)
-def test_a_number_that_comes_back_through_an_arrays_file_is_refused(
-    store, use, place, tmp_path, monkeypatch
-):
-    if "torch" in store + use:
-        monkeypatch.setitem(globals(), "torch", optional.require("torch"))
-    monkeypatch.setitem(globals(), "folder", tmp_path)
-    setting = "path, other = folder / 'a', folder / 'b'; mapped = np.memmap(path, 'f4', 'w+', 0, 1)"
-    views = "plain, again = np.asarray(mapped), np.memmap(path, 'f4', 'r')"
-    assert_refused_unless_unused(place, setting, views, "n = float(x)", store, use=use)
-
-
-@PLACES
-@pytest.mark.parametrize(
-    ("store", "use"),
-    [
-        ("row['a'] = n + 1", "rows[200]['a']"),
-        ("row['a'] = n + 1", "sum(each['a'] for each in rows)"),
-        ("rows[200]['a'] = n + 1", "row['a']"),
-        ("for each in rows: each.update(a=n + 1)", "row['a']"),
-        ("part[0] = n", "pairs[200][1]"),
-        ("pairs[200][1][0] = n", "part"),
-    ],
-)
-def test_a_number_that_comes_back_through_a_member_of_a_data_set_is_refused(store, use, place):
-    setting = (
-        "rows = [{'a': 1.0} for _ in range(300)]",
-        "pairs = [(at, np.ones(2, np.float32)) for at in range(300)]",
-        "row, part = rows[200], pairs[200][1][1:]",
-    )
-    assert_refused_unless_unused(place, *setting, "n = float(x)", store, use=use)
-
-
-@PLACES
-@pytest.mark.parametrize("value", ["float(x)", "x"])
-@pytest.mark.parametrize(
-    ("setting", "use"),
-    [
-        ("logger.addHandler(Keeping(box))", "box[0]"),
-        ("logger.parent = logging.Logger('a'); logger.parent.addHandler(Keeping(box))", "box[0]"),
-        ("logger.addFilter(lambda record: box.append(float(record.getMessage())))", "box[0]"),
-        ("logger.addFilter(push)", "float(box[0].getMessage())"),
-        (
-            "stream = types.SimpleNamespace(write=push); "
-            "logger.addHandler(logging.StreamHandler(stream))",
-            "float(box[0])",
-        ),
-        (
-            "kept = logging.handlers.BufferingHandler(9); records = kept.buffer; "
-            "logger.addHandler(kept)",
-            "float(records[0].getMessage())",
-        ),
-    ],
-)
-def test_a_number_that_a_logging_handler_keeps_is_refused(setting, use, value, place):
-    lines = "logger = logging.Logger('own')", setting, f"logger.warning('%f', {value})"
-    assert_refused_unless_unused(place, *lines, use=use)
-
-
-def test_a_number_that_a_librarys_operator_keeps_is_refused():
-    setting = "from unittest import mock; kept = mock.MagicMock()"
-    use = "kept.mock_calls[0].args[0]"
-    assert_refused_unless_unused("function", setting, "kept << float(x) + 1", use=use)
-
-
-def test_a_number_that_is_printed_to_an_object_of_the_users_is_refused():
-    setting = "stream = types.SimpleNamespace(write=push)"
-    log = "print(float(x), file=stream)"
-    assert_refused_unless_unused("function", setting, log, use="float(box[0])")
-
-
-@pytest.mark.parametrize(
-    ("make", "share"),
-    [
-        (lambda: [1.0], lambda log: log),
-        (lambda: np.ones(1, np.float32), lambda log: log[:]),
-        (lambda: {0: 1.0}, lambda log: log),
-    ],
-)
-@pytest.mark.parametrize("count", [3, 300])
-def test_a_step_that_has_been_harmless_is_refused_once_its_log_is_an_alias(make, share, count):
-    x, log, rows = lw.tensor(1.0, requires_grad=True), make(), [make() for _ in range(count)]
-
-    def step():
-        log[0] = float(x) + 1
-        scale = rows[2][0] * 1
-        (x * scale).backward()
-
-    for turn in range(7):
-        if turn < 6:
-            step()
-            continue
-        rows[2] = share(log)
-        with pytest.raises(lw.GradientError, match="became a plain number"):
-            step()
-    assert x.grad.item() == 6
-
-
-def test_later_steps_of_a_loop_are_not_analysed_again(monkeypatch):
-    from lanewise._arrays.taint import Taint
-
-    batches = [{"x": lw.full(2, 1.0), "at": at} for at in range(40)]
-    w, meter, history, losses = lw.tensor(1.0, requires_grad=True), AverageMeter(), [], np.zeros(40)
-
-    def step(batch):
-        loss = (w * batch["x"]).sum()
-        meter.update(float(loss))
-        history.append({"loss": meter.mean})
-        losses[batch["at"]] = meter.val
-        (loss * batch["x"]).sum().backward()
-
-    for at, batch in enumerate(batches):
-        if at == 10:
-            monkeypatch.setattr(Taint, "reaches", None)
-        step(batch)
-    assert w.grad.item() == 160
-
-
-def test_a_library_may_run_a_function_that_logs():
-    script = """
-def main(scale):
-    logging.getLogger("a").info("%f", float(x))
-    (x * scale).backward()
-runner = unittest.mock.Mock(side_effect=main)
-runner(0.5)
-"""
-    assert run_cells("import unittest.mock" + script)["x"].grad.item() == 0.5
-
-
-def test_a_loop_may_log_to_files_between_batches_that_it_loaded_before(tmp_path):
-    class Layer:
-        def __init__(self, scale):
-            self.w, self.scale, self.spreads = lw.tensor(1.0, requires_grad=True), scale, []
-
-        def __call__(self, x):
-            h = x * self.w * self.scale
-            self.spreads.append(float(h.std()))
-            return h
-
-    def loss_of(layers, x):
-        for layer in layers:
-            x = layer(x)
-        return x.sum()
-
-    np.save(tmp_path / "data.npy", np.ones((4, 2), np.float32))
-    data, layers = np.load(tmp_path / "data.npy"), [Layer(0.5), Layer(4.0)]
-    with open(tmp_path / "log", "w") as file:
-        for _ in range(2):
-            checked = sum(float(loss_of(layers, lw.tensor(row))) for row in data)
-            logging.getLogger(__name__).info("%f", checked)
-            total = 0
-            for at in np.random.permutation(4):
-                loss = loss_of(layers, lw.tensor(data[at]))
-                file.write(f"{float(loss):.3f}\n")
-                total = total + loss
-            total.backward()
-    assert [layer.w.grad.item() for layer in layers] == [32, 32]
 
 
 def logged(error, log):
@@ -804,7 +370,6 @@ LOGGING_STEPS = [
     "result = Result(float(x), scale); term = x * config.val",
     "meters['loss'].update(float(x)); term = (x * scale).mean()",
     "for key in 'ab': meters[key].update(float(x)); term = x * config.val",
-    "term = sum(logged(x * each, box) for each in [scale]).mean()",
     "term = without_metrics(x, box) * scale",
     "term = functools.partial(logged, x)(box); term = term.sum() * (scale / 2)",
     "term = weighed_and_shown(x, scale, float(x))",
@@ -1062,3 +627,13 @@ def test_a_copy_within_a_computation_keeps_its_gradient(differentiate):
 @pytest.mark.parametrize("value", [1.0, 0.1])
 def test_the_gradient_of_the_deviation_of_equal_elements_is_zero(value):
     assert_allclose(lw.grad(lw.std)(lw.full(7, value)), 0, atol=1e-6)
+
+
+def test_an_evaluation_that_logs_keeps_no_batches_alive():
+    w, total, batches = lw.tensor([1.0, 2.0], requires_grad=True), 0.0, []
+    for _ in range(100):
+        batch = np.ones(2, np.float32)
+        batches.append(weakref.ref(batch))
+        total += float((w * batch).sum())
+    assert total == 300
+    assert sum(each() is not None for each in batches) < 5

@@ -155,9 +155,20 @@ def in_pool(work):
         pool.submit(work).result()
 
 
+WAITING = []
+
+
+@pytest.fixture(autouse=True)
+def _let_waiting_threads_go():
+    yield
+    while WAITING:
+        WAITING.pop().set()
+
+
 def in_waiting_thread(work):
     go = threading.Event()
-    thread = threading.Thread(target=lambda: go.wait(0.5) and work())
+    WAITING.append(go)
+    thread = threading.Thread(target=lambda: go.wait() and work())
     thread.start()
     yield
     go.set()

@@ -9,10 +9,8 @@ import bisect
 import dataclasses
 import dis
 import functools
-import itertools
 import math
 import re
-import sys
 from collections.abc import Iterator
 from types import CodeType
 from typing import NamedTuple
@@ -21,10 +19,6 @@ Path = tuple[str, ...]
 """A variable, then attributes and items: `self.log["a"][i]` is `("self", "log", "[a", ITEM)`."""
 ITEM = "[]"
 COMPUTED: Path = ("",)
-FRESH: Path = ("{}",)
-"""A container or a comprehension that the expression makes."""
-RETURNED: Path = ("<returned>",)
-_RAISED: Path = ("<raised>",)
 SUPER = "super()"
 STORING_METHODS = frozenset(
     "__setitem__ append appendleft extend insert add update setdefault put".split()
@@ -32,7 +26,7 @@ STORING_METHODS = frozenset(
 
 _VARIABLES = re.compile(r"LOAD_(FAST|GLOBAL|NAME|DEREF|CLASSDEREF|CLOSURE)")
 _IGNORED = ("PUSH_NULL", "PRECALL", "EXTENDED_ARG", "NOP", "RESUME", "NOT_TAKEN")
-_ENDS = ("STORE_", "RETURN_", "PRINT_EXPR", "RAISE_", "RERAISE")
+_ENDS = ("STORE_", "RETURN_", "PRINT_EXPR")
 _ROTATIONS = {"ROT_TWO": 2, "ROT_THREE": 3, "ROT_FOUR": 4}
 
 
@@ -52,7 +46,7 @@ class Read(NamedTuple):
 
 
 class Store(NamedTuple):
-    target: Value
+    target: Path
     span: range
     """Of what it stores."""
     is_local: bool = False
@@ -76,14 +70,12 @@ class Statement:
     """Whole paths only, without the shorter ones on the way."""
     stores: list[Store] = dataclasses.field(default_factory=list)
     calls: list[Call] = dataclasses.field(default_factory=list)
-    operands: list[tuple[Value, range]] = dataclasses.field(default_factory=list)
-    """Of its operators, each with the span of another, which its special methods may be given."""
-    codes: dict[int, CodeType] = dataclasses.field(default_factory=dict)
-    """Of its comprehensions and lambdas, by position."""
     returns: bool = False
-    repeats: bool = False
-    earliest: int = sys.maxsize
-    """Where the first statement starts that may run after this one has begun."""
+
+    @functools.cached_property
+    def names(self) -> set[str]:
+        """The steps of all that it reads."""
+        return {step for read in self.reads for step in read.path}
 
 
 class Site(NamedTuple):
@@ -93,7 +85,6 @@ class Site(NamedTuple):
     position: int
     statement: Statement
     operands: range
-    is_format: bool
 
 
 def _instructions(code: CodeType) -> Iterator[tuple[int, dis.Instruction]]:
@@ -123,19 +114,17 @@ class _Splitter:
     def __init__(self) -> None:
         self.statements = [Statement(0)]
         self.sites: list[Site] = []
-        self.assignments: dict[Path, list[Value]] = {}
         self._stack: list[Value] = []
         self._position = 0
         self._first = 0  # Where the operands of the instruction start.
         self._popped: list[Value] = []
         # After a branch, a value may come from anywhere in the statement.
         self._has_branched = False
-        self._has_arm = False  # Whether a conditional expression has given one of its values.
         # The variables of the inlined comprehensions that are open, each with its loop's end.
         self._inlined: list[tuple[str, float]] = []
         self._outside: list[Value] = []  # The stack below those.
 
-    def end_after(self, each: dis.Instruction, previous: dis.Instruction, ends_line: bool) -> None:
+    def end_after(self, each: dis.Instruction, ends_line: bool) -> None:
         """What follows on the same line may be another target, or the rest of an expression."""
         name = each.opname
         if name == "LOAD_FAST_AND_CLEAR":
@@ -155,14 +144,11 @@ class _Splitter:
                 self._stack = [*self._outside, Value(COMPUTED, self._so_far())]
         self._position += 1
         self.statements[-1].end = self._position
-        is_test = name.startswith("POP_JUMP") and not (self._stack or self._has_arm)
-        is_done = name.startswith(_ENDS) or ("JUMP" in name and each.argval < each.offset)
-        follows_test = previous.opname.startswith(("POP_JUMP", "JUMP_IF_NOT_EXC"))
-        is_dropped = name in ("POP_TOP", "END_FOR") and not follows_test
-        if not self._inlined and (is_test or is_dropped or (is_done and ends_line)):
+        is_done = name.startswith(_ENDS) or (name.startswith("POP_JUMP") and not self._stack)
+        if not self._inlined and (name == "POP_TOP" or (is_done and ends_line)):
             self.statements.append(Statement(self._position))
             self._stack.clear()
-            self._has_branched = self._has_arm = False
+            self._has_branched = False
 
     def _so_far(self) -> range:
         return range(self.statements[-1].start, self._position)
@@ -175,12 +161,6 @@ class _Splitter:
 
     def _span_of(self, value: Value) -> range:
         return self._so_far() if self._has_branched else value.span
-
-    def _assign(self, path: Path) -> range:
-        value = self._pop(1)[0]
-        value = Value(COMPUTED, self._so_far()) if self._has_branched else value
-        self.assignments.setdefault(path, []).append(value)
-        return value.span
 
     def _push(self, path: Path = COMPUTED) -> None:
         self._stack.append(Value(path, range(self._first, self._position + 1)))
@@ -195,12 +175,6 @@ class _Splitter:
         if (read := Read(value.span.stop - 1, value.path)) in reads:
             reads.remove(read)
         return value.path
-
-    def _operate(self) -> None:
-        """On what has been popped."""
-        for value, other in itertools.permutations(self._popped, 2):
-            operand = Value(COMPUTED, self._so_far()) if self._has_branched else value
-            self.statements[-1].operands.append((operand, self._span_of(other)))
 
     def _item(self) -> Path:
         owner, key = self._pop(2)
@@ -218,19 +192,18 @@ class _Splitter:
         self._pop(each.opname.endswith("_KW"))
         keywords = previous.argval if "KW" in each.opname + previous.opname[:2] else ()
         callee, *arguments = self._pop(1 + count)
-        callee = callee._replace(path=FRESH) if previous.opname == "GET_ITER" else callee
         arguments = [value._replace(span=self._span_of(value)) for value in arguments]
         is_discarded, path = following.opname == "POP_TOP", callee.path
         statement.calls.append(
             Call(self._position, callee, arguments, keywords, is_discarded, is_starred)
         )
-        if path not in (COMPUTED, FRESH):
+        if path != COMPUTED:
             self._unread(callee)
             if path[1:][-1:] == ("get",) and arguments and is_item(arguments[0].path[0]):
                 path = (*path[:-1], arguments[0].path[0])
             if not (is_discarded and path[-1] in STORING_METHODS):
                 statement.reads.append(Read(callee.span.stop - 1, path, is_called=True))
-        self._push((SUPER,) if path == ("super",) else FRESH if path == FRESH else COMPUTED)
+        self._push((SUPER,) if path == ("super",) else COMPUTED)
 
     def _store(self, name: str, target: str) -> None:
         if name == "STORE_SUBSCR":
@@ -241,8 +214,8 @@ class _Splitter:
             path = (*self._unread(self._pop(1)[0]), target)
         else:
             path = (target,)
-        place = Value(path, range(self._first, self._position))
-        self.statements[-1].stores.append(Store(place, self._assign(path), name == "STORE_FAST"))
+        span = self._span_of(self._pop(1)[0])
+        self.statements[-1].stores.append(Store(path, span, name == "STORE_FAST"))
 
     def _shuffle(self, name: str, count: int) -> None:
         if name == "SWAP":
@@ -263,12 +236,9 @@ class _Splitter:
         if effect > 0 and not each.opname.startswith(("LOAD_", "BUILD_")):
             self._first = self.statements[-1].start
         self._pop(max(1 - effect, 0))
-        if not each.opname.startswith("BUILD_"):
-            self._operate()
         is_key = each.opname == "LOAD_CONST" and type(each.argval) is str
-        path = FRESH if each.opname.startswith("BUILD_") else COMPUTED
         for _ in range(max(effect, 1)):
-            self._push((f"[{each.argval}",) if is_key else path)
+            self._push((f"[{each.argval}",) if is_key else COMPUTED)
 
     def run(
         self,
@@ -288,36 +258,22 @@ class _Splitter:
             self._read((SUPER, each.argval))
         elif name == "BINARY_SUBSCR" or (name, each.argrepr) == ("BINARY_OP", ITEM):
             self._read(self._item())
-            self._operate()
         elif name.startswith("INPLACE_") or (name == "BINARY_OP" and each.argrepr.endswith("=")):
             target, value = self._pop(2)
-            self._operate()
-            statement.stores.append(
-                Store(target._replace(path=(*target.path, ITEM)), self._span_of(value))
-            )
-            self._push(target.path)
+            statement.stores.append(Store((*target.path, ITEM), self._span_of(value)))
+            self._push()
         elif name in ("COPY", "SWAP") or name.startswith(("DUP_TOP", "ROT_")):
             self._shuffle(name, each.arg or 0)
         elif name.startswith("CALL") and "INTRINSIC" not in name:
             self._call(each, previous, following)
         elif name.startswith("STORE_"):
             self._store(name, each.argval)
-        elif name in ("RETURN_VALUE", "YIELD_VALUE"):
-            self._assign(RETURNED)
-            self._push()
-        elif name == "RAISE_VARARGS":
-            statement.stores.append(Store(Value(_RAISED, range(0)), self._so_far()))
-        elif name.endswith("EXC_MATCH"):
-            self._read(_RAISED)
-            self._has_branched = True
         elif name.startswith(("POP_", "JUMP_", "END_FOR", "KW_NAMES")):
-            self._has_arm |= name.startswith(("JUMP_FORWARD", "JUMP_IF")) and bool(self._stack)
             self._pop(name.startswith(("POP_JUMP", "JUMP_FORWARD", "JUMP_IF")))
             self._has_branched |= "JUMP" in name and bool(statement.reads or self._stack)
         else:
             self._compute(each, previous)
-        if isinstance(each.argval, CodeType) and each.argval.co_name.startswith("<"):
-            statement.codes[self._position] = each.argval
+        if isinstance(each.argval, CodeType) and each.argval.co_name.endswith(("comp>", "expr>")):
             statement.reads += [
                 read._replace(position=self._position)
                 for inner in statements_of(each.argval)
@@ -327,21 +283,7 @@ class _Splitter:
         gives_value = not previous.opname.startswith("LOAD_CONST")
         statement.returns |= gives_value and name in ("RETURN_VALUE", "YIELD_VALUE")
         operands = self._span_of(Value(COMPUTED, range(self._first, self._position)))
-        self.sites.append(
-            Site(
-                offset,
-                self._position,
-                statement,
-                operands,
-                name == "BINARY_MODULO" or each.argrepr == "%",
-            )
-        )
-        statement.earliest = min(statement.earliest, statement.start)
-        if "JUMP" in name and each.argval < offset:
-            first = bisect.bisect(self.sites, each.argval, key=lambda site: site.offset) - 1
-            for site in self.sites[first:]:
-                site.statement.earliest = self.sites[first].statement.earliest
-                site.statement.repeats = True
+        self.sites.append(Site(offset, self._position, statement, operands))
 
 
 @functools.lru_cache(maxsize=512)
@@ -352,25 +294,14 @@ def _split(code: CodeType) -> _Splitter:
     rest = [*instructions[1:], instructions[-1]]
     for offset, each, following in zip(offsets, instructions, rest, strict=True):
         splitter.run(offset, each, previous, following)
-        splitter.end_after(each, previous, lines.get(each.offset) != lines.get(following.offset))
+        splitter.end_after(each, lines.get(each.offset) != lines.get(following.offset))
         previous = each
-    for statement in splitter.statements:
-        statement.returns |= code.co_name.endswith("comp>")
     return splitter
 
 
 def statements_of(code: CodeType) -> list[Statement]:
-    """In their order. A condition is a statement of its own."""
+    """In their order. A condition that ends its line is a statement of its own."""
     return _split(code).statements
-
-
-def assignments_of(code: CodeType) -> dict[Path, list[Value]]:
-    """What the function stores to each path."""
-    return _split(code).assignments
-
-
-def site_of(code: CodeType, position: int) -> Site:
-    return _split(code).sites[position]
 
 
 def site_at(code: CodeType, offset: int) -> Site:

@@ -6,26 +6,20 @@ import contextlib
 import functools
 import gc
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from types import CodeType, FrameType, FunctionType, MappingProxyType, ModuleType, TracebackType
+from collections.abc import Iterable, Iterator, Mapping
+from types import CodeType, FrameType, FunctionType, ModuleType, TracebackType
 from typing import Any
 
 LEAVES = {int, float, bool, str, bytes, type(None), CodeType, FrameType, TracebackType}
-_NO_ATTRIBUTES: Mapping[str, Any] = MappingProxyType({})
-
-OWN_PACKAGES: set[str] = {"__main__"}
-"""These count as the user's wherever they lie."""
 
 
 @functools.cache
-def _is_installed(package: str) -> bool:
-    file = str(getattr(sys.modules.get(package), "__file__", None))
-    return "-packages" in file or package == "lanewise" or package in sys.stdlib_module_names
-
-
 def is_library(package: str) -> bool:
     """Whether it is standard or installed, and not the user's own."""
-    return package not in OWN_PACKAGES and _is_installed(package)
+    if package == "__main__":
+        return False
+    file = str(getattr(sys.modules.get(package), "__file__", None))
+    return "-packages" in file or package == "lanewise" or package in sys.stdlib_module_names
 
 
 def package_in(names: Mapping[str, Any]) -> str:
@@ -53,18 +47,6 @@ def closure_of(function: FunctionType) -> dict[str, Any]:
     return values
 
 
-def own_attributes(owner: object) -> Mapping[str, Any]:
-    if type(owner).__dictoffset__ and not issubclass(type(owner), type):
-        with contextlib.suppress(AttributeError):
-            return object.__getattribute__(owner, "__dict__")  # type: ignore[no-any-return]
-    return _NO_ATTRIBUTES
-
-
-@functools.lru_cache(maxsize=512)
-def _names_in(code: CodeType) -> set[str]:
-    return {name for each in all_code(code) for name in each.co_names}
-
-
 def globals_of(code: CodeType, scope: Mapping[str, Any]) -> list[Any]:
     """Those that the user's code names, in its own module or in another of the user's."""
     if is_library(package_in(scope)):
@@ -76,7 +58,7 @@ def globals_of(code: CodeType, scope: Mapping[str, Any]) -> list[Any]:
     return found
 
 
-def parts_of(value: Any, through_code: bool, members: Callable[[Any], list[Any]]) -> list[Any]:
+def parts_of(value: Any, through_code: bool) -> list[Any]:
     """What it holds itself. Code leads to its closure and the globals it names."""
     kind = type(value)
     if kind is FunctionType:
@@ -86,14 +68,10 @@ def parts_of(value: Any, through_code: bool, members: Callable[[Any], list[Any]]
         is_followed = through_code and not is_library(str(value.__module__).partition(".")[0])
         return [*vars(value).values(), *value.__bases__] if is_followed else []
     is_module = issubclass(kind, ModuleType) or (kind is dict and "__builtins__" in value)
-    return [] if is_module else members(value)
+    return [] if is_module else gc.get_referents(value)
 
 
-def reachable(
-    roots: Iterable[object],
-    through_code: bool,
-    members: Callable[[Any], list[Any]] = gc.get_referents,
-) -> list[Any]:
+def reachable(roots: Iterable[object], through_code: bool) -> list[Any]:
     """The roots and all that they hold."""
     found: dict[int, object] = {}
     pending: list[Any] = list(roots)
@@ -101,5 +79,5 @@ def reachable(
         each = pending.pop()
         if type(each) not in LEAVES and id(each) not in found:
             found[id(each)] = each
-            pending += parts_of(each, through_code, members)
+            pending += parts_of(each, through_code)
     return list(found.values())
