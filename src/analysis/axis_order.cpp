@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <limits>
 #include <vector>
 
@@ -85,11 +86,7 @@ std::array<int, 3> order_axes(const Function& function, Opcode position) {
 
 LoopOrder order_programs(const Function& function) {
   const std::array<int, 3> axes = order_axes(function, ProgramId);
-  const auto has_threads = [](const Op& op) {
-    return op.is(For) &&
-           (op.loop_kind() == LoopKind::Threads || op.loop_kind() == LoopKind::SimdGroups);
-  };
-  if (contains(*function.body, has_threads)) return {axes};
+  if (contains(*function.body, std::mem_fn(&Op::is_over_threads))) return {axes};
   const Movement across(function, ProgramId, axes[2]);
   for (const int place : {1, 0}) {
     const Movement down(function, ProgramId, axes.at(place));

@@ -59,10 +59,4 @@ EdgeTests find_edge_tests(const Function& function, const Op& op) {
   return found;
 }
 
-bool is_range_test(const Value* condition) {
-  if (const Op* both = made_by(condition, And)) condition = both->operands[1];
-  const Op* below = made_by(condition, Lt);
-  return below != nullptr && below->operands[0]->type == Type::of(Scalar::UInt64);
-}
-
 }  // namespace lanewise::analysis

@@ -26,8 +26,4 @@ struct EdgeTests {
 /// Those in the mask of a load, or in the condition of an `if` that holds the load of a matrix.
 EdgeTests find_edge_tests(const ir::Function& function, const ir::Op& op);
 
-/// Whether a condition has the form in which the vectoriser tests a bundle's indices, as unsigned
-/// numbers. Such a test nearly always passes.
-bool is_range_test(const ir::Value* condition);
-
 }  // namespace lanewise::analysis

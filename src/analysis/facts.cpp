@@ -39,6 +39,12 @@ Interval Facts::range(const Value* value) const {
   return value->id < ranges_.size() ? ranges_[value->id] : Interval::of(value->type.scalar);
 }
 
+void Facts::inherit(const Value* copy, const Value* original) {
+  const Interval known = range(original);
+  if (copy->id >= ranges_.size()) ranges_.resize(copy->id + 1);
+  ranges_[copy->id] = known;
+}
+
 Facts::Proved Facts::in_bounds(std::int64_t site) const {
   const auto found = sites_.find(site);
   return found != sites_.end() ? found->second : Proved::No;
@@ -79,8 +85,11 @@ ClaimList::ClaimList(const Function& function, const RangeGraph& graph) : graph_
   for (std::size_t at = 0; at < function.parameters.size(); ++at) {
     const Parameter& parameter = function.parameters[at];
     if (!parameter.value->type.is_buffer() || parameter.strided) continue;
-    claims_.push_back({Claim::Kind::SmallTensor, parameter.value->id, graph.size_node(at),
-                       Interval::of(Scalar::Int32)});
+    const int bytes = byte_size(parameter.value->type.scalar);
+    claims_.push_back({Claim::Kind::SmallTensor,
+                       parameter.value->id,
+                       graph.size_node(at),
+                       {bytes < 4 ? 4 / bytes : 0, INT32_MAX}});
   }
   claim_ranges(function);
   claim_records(function);

@@ -18,7 +18,10 @@ class Facts {
   Interval range(const ir::Value* value) const;
   /// Whether the `check_index` at that site is known to pass.
   Proved in_bounds(std::int64_t site) const;
-  /// Whether every index into the buffer fits in 32 bits.
+  /// `copy` stands for `original` in a copy of its code that runs in its place.
+  void inherit(const ir::Value* copy, const ir::Value* original);
+  /// Whether every index into the buffer fits in 32 bits. Such a tensor has 32 bits or more, if its
+  /// elements are narrower.
   bool is_small(const ir::Value* buffer) const {
     return buffer->producer != nullptr || small_tensors_.contains(buffer->id);
   }

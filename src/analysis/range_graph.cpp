@@ -47,6 +47,14 @@ bool only_shrinks(const Value* carried, const Value* next) {
          constant_integer(op->operands[1]) > 0;
 }
 
+/// The `c` of a value that goes back and forth, as by `c - side` or `side ^ c`. Or null.
+const Value* pivot_of_flip(const Value* carried, const Value* next) {
+  const Op* op = next->producer;
+  if (op == nullptr || carried->type != kInt || !(op->is(Sub) || op->is(Xor))) return nullptr;
+  const Value* pivot = op->operands[op->is(Sub) ? 0 : 1];
+  return pivot->is_constant && op->operands[op->is(Sub) ? 1 : 0] == carried ? pivot : nullptr;
+}
+
 /// What a `while` loop's test keeps a counter below, if each iteration adds one to it. Or null.
 const Value* limit_of_counter(const Op& loop, std::size_t position, const Value* condition,
                               int depth = kRederivedDepth) {
@@ -67,12 +75,18 @@ const Value* limit_of_counter(const Op& loop, std::size_t position, const Value*
   return bounds ? test->operands[1] : nullptr;
 }
 
-/// Whether `next` is always the carried value, the loop's index or something from outside the loop.
-/// Adds the last two kinds to `choices`.
+/// Whether `next` is always the carried value, one that it swaps with, the loop's index or
+/// something from outside the loop. Adds the others to `choices`.
 bool collect_choices(const Value* next, const Value* carried, std::vector<const Value*>& choices,
                      int depth = kRederivedDepth) {
   const Region& body = *carried->region;
   if (next == carried) return true;
+  // Two buffers that swap their roles.
+  if (const auto other = std::ranges::find(body.carried(), next); other != body.carried().end()) {
+    const auto at = static_cast<std::size_t>(other - body.carried().begin());
+    choices.push_back(body.owner->initial()[at]);
+    return body.yields[at] == carried;
+  }
   if (!is_defined_in(next, body) || (body.owner->is(For) && next == body.arguments[0])) {
     choices.push_back(next);
     return true;
@@ -268,9 +282,15 @@ class RangeGraphBuilder {
     std::vector<const Value*> others{limit};
     if (limit == nullptr) others.clear();
     const bool shrinks = only_shrinks(carried, next);
-    if (limit == nullptr && !shrinks && !collect_choices(next, carried, others)) return;
+    const Value* pivot = pivot_of_flip(carried, next);
+    if (limit == nullptr && !shrinks && pivot == nullptr && !collect_choices(next, carried, others))
+      return;
     const NodeId first = node_in(loop.initial()[position], context);
     NodeId node = shrinks ? combine(Rule::Hull, first, fixed(Interval::exactly(0))) : first;
+    if (pivot != nullptr) {
+      node = combine(Rule::Hull, first,
+                     compute(next->producer->opcode, kInt.scalar, node_in(pivot, context), first));
+    }
     for (const Value* other : others) node = combine(Rule::Hull, node, node_in(other, context));
     define(loop.results[position], node, context);
     for (const Region* region : loop.regions) define(region->carried()[position], node, context);

@@ -143,6 +143,7 @@ double evaluate_floats(Opcode opcode, Float a, Float b, Float c) {
     case Round: return std::nearbyint(a);
     case Trunc: return std::trunc(a);
     case CopySign: return std::copysign(a, b);
+    case RsqrtEstimate: return 1 / std::sqrt(a);
     case Scale:
       if (std::isnan(b)) return b;
       return std::ldexp(a, static_cast<int>(std::floor(std::clamp<Float>(b, -4096, 4096))));

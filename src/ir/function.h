@@ -55,6 +55,7 @@ enum class LoopKind : std::uint8_t {
 };
 
 inline constexpr std::string_view kOwned = "owned";
+inline constexpr std::string_view kLikely = "likely";
 
 struct Op {
   Opcode opcode = Opcode::Exit;
@@ -85,12 +86,18 @@ struct Op {
     return has(kReduces) && (buffer()->producer != nullptr || text == kOwned);
   }
 
+  bool is_likely() const { return is(Opcode::If) && text == kLikely; }
+
   // The parts of a loop.
   bool is_loop() const { return is(Opcode::For) || is(Opcode::While); }
   Value* start() const { return operands[0]; }
   Value* stop() const { return operands[1]; }
   Value* step() const { return operands[2]; }
   LoopKind loop_kind() const { return static_cast<LoopKind>(numbers[0]); }
+  bool is_over_threads() const {
+    return is(Opcode::For) &&
+           (loop_kind() == LoopKind::Threads || loop_kind() == LoopKind::SimdGroups);
+  }
   Region& body() const { return *regions.back(); }
   std::span<Value* const> initial() const { return std::span(operands).last(results.size()); }
 };

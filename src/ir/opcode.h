@@ -47,6 +47,7 @@ enum class Form : std::uint8_t {
   Shuffle,
   Permute,
   Unpack,
+  GatherWords,
   DotPairs,
   MaskQuery,
 };

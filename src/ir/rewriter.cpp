@@ -121,6 +121,7 @@ Values Rewriter::copy_control(const Op& op, const Values& operands) {
   }
   const LoopKind kind = op.is(Opcode::For) ? op.loop_kind() : LoopKind::Sequential;
   Op* fresh = build.begin_control(op.opcode, operands, kind);
+  fresh->text = op.text;
   for (std::size_t index = 0; index < op.regions.size(); ++index) {
     Region* inner = fresh->regions[index];
     build.region = inner;

@@ -34,6 +34,7 @@ std::span<const Target> Target::all() {
        .has_fma = true,
        .has_float16_conversion = true,
        .has_scale = true,
+       .has_estimate = true,
        .has_permute = true,
        .has_gather = true,
        .has_scatter = true,

@@ -17,6 +17,7 @@ struct Target {
   bool has_fma = false;
   bool has_float16_conversion = false;  ///< Between f16 and f32.
   bool has_scale = false;               ///< The `scale` op.
+  bool has_estimate = false;            ///< The `rsqrt_estimate` op.
   bool has_permute = false;             ///< The `permute` op, on 32-bit elements.
   bool has_gather = false;
   bool has_scatter = false;

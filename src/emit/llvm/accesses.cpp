@@ -107,6 +107,17 @@ void Accesses::prefetch(const ir::Op& op) {
   out_.intrinsic({"void"}, "prefetch.p0", {address(op), word(0), word(3), word(1)});
 }
 
+LlvmValue Accesses::gather_words(const ir::Op& op) {
+  const LlvmType type = type_of(op.result()->type);
+  const LlvmValue pointers = out_.define(pointer_type(type.lanes), "getelementptr ",
+                                         memory_type(ir::Type::of(op.buffer()->type.scalar)), ", ",
+                                         out_.operand(op.buffer()), ", ", out_.operand(op.index()));
+  const LlvmValue every_lane = out_.constant(integer_type(1, type.lanes), 1);
+  return out_.intrinsic(
+      type, concat("masked.gather.", type.suffix(), '.', pointers.type.suffix()),
+      {pointers, out_.constant(integer_type(32), 1), every_lane, out_.constant(type, 0)});
+}
+
 LlvmValue Accesses::address(const ir::Op& op) {
   const ir::Value* index = op.index();
   // LLVM uses 32-bit indices only if it sees them widened in the block of the access.

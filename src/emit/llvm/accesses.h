@@ -18,6 +18,7 @@ class Accesses {
   /// Bypasses the caches if the address is aligned for that, and otherwise stores as usual.
   void stream(const ir::Op& op);
   void prefetch(const ir::Op& op);
+  LlvmValue gather_words(const ir::Op& op);
 
  private:
   LlvmValue address(const ir::Op& op);

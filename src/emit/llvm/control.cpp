@@ -6,7 +6,6 @@
 #include <optional>
 #include <span>
 
-#include "analysis/edge_tests.h"
 #include "ir/constant.h"
 
 namespace lanewise::emit::llvm {
@@ -90,7 +89,7 @@ class Control {
     const Label if_true = out_.new_label();
     const Label if_false = out_.new_label();
     const Label after = out_.new_label();
-    Expect expect = analysis::is_range_test(op_.operands[0]) ? Expect::True : Expect::Either;
+    Expect expect = op_.is_likely() ? Expect::True : Expect::Either;
     if (is_cold(*op_.regions[0])) expect = Expect::False;
     if (is_cold(*op_.regions[1])) expect = Expect::True;
     out_.branch(out_.operand(op_.operands[0]), if_true, if_false, expect);

@@ -125,6 +125,14 @@ LlvmValue cast(Writer& out, const LlvmValue& value, Scalar from, Scalar to) {
   return out.convert(is_signed(from) ? "sext" : "zext", value, type);
 }
 
+/// AVX-512's `vrsqrt14ps`, on a vector of 128, 256 or 512 bits.
+LlvmValue rsqrt_estimate(Writer& out, const LlvmValue& value) {
+  const int lanes = value.type.lanes;
+  const LlvmValue every_lane = out.constant(integer_type(std::max(lanes, 8)), ~0ULL);
+  return out.intrinsic(value.type, concat("x86.avx512.rsqrt14.ps.", lanes * 32),
+                       {value, value, every_lane});
+}
+
 /// AVX-512's `vscalef`, on a vector of 128, 256 or 512 bits.
 LlvmValue scale(Writer& out, const ir::Op& op) {
   const ir::Type type = op.result()->type;
@@ -175,6 +183,7 @@ LlvmValue emit_elementwise(Writer& out, const Target& target, const ir::Op& op) 
     case Shl:
     case Shr: return shift(out, op);
     case Scale: return scale(out, op);
+    case RsqrtEstimate: return rsqrt_estimate(out, first);
     case Cast: return cast(out, first, from, to);
     case Bitcast: return out.convert("bitcast", first, type);
     case CastInRange: return out.define(type, "freeze ", out.convert("fptosi", first, type));

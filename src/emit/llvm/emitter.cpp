@@ -93,6 +93,7 @@ class Emitter {
       return host_.query(op);
     switch (op.form()) {
       case Form::BufferQuery: return host_.query(op);
+      case Form::GatherWords: return accesses_.gather_words(op);
       case Form::Array:
       case Form::Table: return storage_.allocate(op);
       case Form::Iota:

@@ -96,6 +96,7 @@ LlvmValue emit_lane_op(Writer& out, const ir::Op& op) {
     case Extract: return extract_any_lane(out, op);
     case Shuffle: return shuffle(out, op);
     case Permute: return permute(out, op);
+    case Pack:
     case Unpack: return out.convert("bitcast", out.operand(op.operands[0]), type);
     case DotPairs: return dot_pairs(out, op);
     default: return query_mask(out, op);

@@ -38,6 +38,7 @@ Arity arity_of(const Op& op) {
     case Form::Compare:
     case Form::Extract:
     case Form::DotPairs:
+    case Form::GatherWords:
     case Form::Permute: return {.operands = 2};
     case Form::Ternary:
     case Form::Select:
@@ -54,7 +55,7 @@ Arity arity_of(const Op& op) {
     case Form::Collective: return {.operands = 1};
     case Form::Exchange: return {.operands = 2};
     case Form::MatrixAccess: return {.operands = 4 - result_if_read, .results = result_if_read};
-    case Form::If: return {.operands = 1, .results = kAnyNumber, .regions = 2};
+    case Form::If: return {.operands = 1, .results = kAnyNumber, .regions = 2, .text = true};
     case Form::For:
       return {.operands = 3 + op.results.size(), .results = kAnyNumber, .numbers = 1, .regions = 1};
     case Form::While: return {.operands = op.results.size(), .results = kAnyNumber, .regions = 2};

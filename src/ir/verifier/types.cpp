@@ -95,6 +95,7 @@ class TypeRules {
       case Form::Shuffle: check_shuffle(op); break;
       case Form::Permute: check_permute(); break;
       case Form::Unpack: check_unpack(); break;
+      case Form::GatherWords: check_gather_words(); break;
       case Form::DotPairs: check_dot_pairs(op); break;
       case Form::MaskQuery: check_mask_query(op); break;
     }
@@ -345,9 +346,17 @@ class TypeRules {
     for (const Type type : {operand(0), result()}) {
       require(is_number(type) && is_integer(type.scalar), "it cuts integers into integers");
     }
-    require(result().lanes > operand(0).lanes && result().lanes * bit_size(result().scalar) ==
-                                                     operand(0).lanes * bit_size(operand(0).scalar),
-            "the result must hold the same bits in more lanes");
+    require(result().lanes * bit_size(result().scalar) ==
+                operand(0).lanes * bit_size(operand(0).scalar),
+            "the result must hold the same bits");
+    require(op_.is(Unpack) ? result().lanes > operand(0).lanes : result().lanes < operand(0).lanes,
+            "an unpack must give more lanes, and a pack fewer");
+  }
+
+  void check_gather_words() const {
+    require(operand(0).is_buffer(), "the first operand must be a tensor");
+    require(is_number(operand(1)) && operand(1).scalar == Scalar::Int32, "the indices must be i32");
+    require_result(operand(1).with(Scalar::UInt32));
   }
 
   void check_dot_pairs(const Op& op) const {

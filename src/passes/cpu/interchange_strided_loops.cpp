@@ -1,5 +1,8 @@
 #include "passes/cpu/interchange_strided_loops.h"
 
+#include <bit>
+#include <unordered_map>
+
 #include "analysis/affine.h"
 #include "analysis/uniformity.h"
 #include "ir/constant.h"
@@ -66,6 +69,25 @@ const Op* find_strided_loop(const Op& threads) {
   return fits ? inner : nullptr;
 }
 
+/// The constant by which an op divides a loop's index, or 0.
+std::int64_t divisor_of_index(const Op& op, const Op& loop) {
+  const bool divides =
+      (op.is(FloorDiv) || op.is(Mod)) && op.operands[0] == loop.body().arguments[0];
+  return divides ? constant_integer(op.operands[1]).value_or(0) : 0;
+}
+
+/// Of the whole rows into which a loop cuts its index, unless vectors fit those anyway. Or 0.
+std::int64_t row_length(const Op& loop) {
+  std::int64_t length = 0;
+  const std::int64_t count = constant_integer(loop.stop()).value_or(0);
+  const bool cuts = contains(loop, [&](const Op& op) {
+    length = divisor_of_index(op, loop);
+    return length > kShortestStride && count > 0 && count % length == 0 &&
+           !std::has_single_bit(static_cast<std::uint64_t>(length));
+  });
+  return cuts ? length : 0;
+}
+
 class Interchanger : public Rewriter {
  public:
   Interchanger(Builder& builder, Context& context) : Rewriter(builder), context_(context) {}
@@ -78,9 +100,49 @@ class Interchanger : public Rewriter {
     }
   }
 
+  /// The steps of a program's threads follow one another without a gap, and so are one loop. If
+  /// that is taken apart into rows and columns, it is two.
+  void collapse(const Op& threads, const Op& inner) {
+    const auto run = [&](Value* index) {
+      bind(threads.body().arguments[0], build.mod(index, inner.step()));
+      copy_arithmetic(threads.body());
+      return inline_region(inner.body(), Values{index});
+    };
+    const auto count = [&](Value* stop, LoopKind kind, const auto& body) {
+      build.location = inner.location;
+      return build.for_loop(
+          build.integer(0), stop, build.integer(1), {},
+          [&](Value* index, const Values&) { return body(index); }, kind);
+    };
+    const std::int64_t length = row_length(inner);
+    if (length == 0) {
+      count(lookup(inner.stop()), LoopKind::Threads, run);
+      return;
+    }
+    Value* columns = build.integer(length);
+    count(build.floor_div(inner.stop(), columns), LoopKind::Sequential, [&](Value* row) {
+      return count(columns, LoopKind::Threads, [&](Value* column) {
+        walk(inner.body(), [&](const Op& op) {
+          if (divisor_of_index(op, inner) == length) known_[&op] = op.is(Mod) ? column : row;
+        });
+        return run(build.add(build.mul(row, columns), column));
+      });
+    });
+  }
+
   void rewrite(const Op& op) override {
+    if (known_.contains(&op)) return bind(op.result(), known_.at(&op));
     const Op* inner = find_strided_loop(op);
     if (inner == nullptr) return copy(op);
+    context_.remarks.push_back(
+        {RemarkKind::Vectorized, inner->location,
+         "the threads take each of its steps together, in the order of memory"});
+    const int threads = context_.specialization.thread_count();
+    if (op.loop_kind() == LoopKind::Threads && inner->start() == op.body().arguments[0] &&
+        constant_integer(inner->step()) == threads && constant_trip_count(op) == threads &&
+        std::has_single_bit(static_cast<unsigned>(threads))) {
+      return collapse(op, *inner);
+    }
     const auto round = [&](Value* offset, const Values&) {
       const auto thread = [&](Value* position, const Values&) {
         bind(op.body().arguments[0], position);
@@ -97,14 +159,12 @@ class Interchanger : public Rewriter {
     };
     bind(op.body().arguments[0], build.integer(0));
     copy_arithmetic(op.body());
-    context_.remarks.push_back(
-        {RemarkKind::Vectorized, inner->location,
-         "the threads take each of its steps together, in the order of memory"});
     build.location = inner->location;
     build.for_loop(lookup(inner->start()), lookup(inner->stop()), lookup(inner->step()), {}, round);
   }
 
   Context& context_;
+  std::unordered_map<const Op*, Value*> known_;
 };
 
 }  // namespace

@@ -20,11 +20,31 @@ constexpr std::int64_t kFarthest = std::int64_t{1} << 42;
 constexpr std::int64_t kSteepest = 1 << 14;
 /// `x != 2` excludes a place near the start, and `x != n` one near the end.
 constexpr std::int64_t kNearStart = 8;
+constexpr std::int64_t kNarrowestTile = 4;
 
 bool is_gentle(const Affine& form) {
   return analysis::is_modest(form) && std::ranges::all_of(form.terms, [](const auto& term) {
            return std::abs(term.second) <= kSteepest;
          });
+}
+
+Value* is_near(Builder& build, Value* value) {
+  Value* shifted = build.cast(build.add(value, build.integer(kFarthest)), Scalar::UInt64);
+  return build.less_equal(shifted, build.integer(shifted->type, 2 * kFarthest));
+}
+
+/// Whether a value is the corner of a tile, which a loop or the grid moves by a tile at a time.
+bool steps_by_tiles(const Value* value) {
+  analysis::AffineValues values;
+  const Affine form = values.of(value);
+  return !values.all_unknowns(form, [&](const Value* unknown) {
+    const Op* loop = unknown->producer == nullptr && unknown->region != nullptr
+                         ? unknown->region->owner
+                         : nullptr;
+    if (loop == nullptr || !loop->is(For) || unknown != loop->body().arguments[0]) return true;
+    return std::abs(form.factor_of(analysis::AffineValues::unknown(unknown))) < kNarrowestTile &&
+           constant_integer(loop->step()).value_or(kNarrowestTile) < kNarrowestTile;
+  });
 }
 
 int weight(const Region& region) {
@@ -53,6 +73,21 @@ Interior::Interior(const Op& loop, Slopes slopes, const analysis::Facts& facts, 
     }
   }
   if (!is_short) visit(loop.body());
+}
+
+Interior Interior::of_program(const Op& threads, const analysis::Facts& facts) {
+  Interior interior(threads, facts);
+  interior.visit(threads.body());
+  return interior;
+}
+
+/// Whether a value comes to an edge in some iterations, or some programs, and not in most.
+bool Interior::crosses(const Line& moving, const Line& edge) const {
+  if (!is_program_) return moving.slope != edge.slope;
+  return edge.is_fixed() && !moving.is_fixed() &&
+         std::ranges::any_of(moving.low.terms, [&](const auto& term) {
+           return steps_by_tiles(unknowns_.at(term.first));
+         });
 }
 
 void Interior::visit(const Region& region) {
@@ -90,7 +125,7 @@ void Interior::expect(const Value* condition, bool holds, bool is_required, int 
   if (op->form() != Form::Compare) return;
   const std::optional<Line> left = line_of(op->operands[0]);
   const std::optional<Line> right = line_of(op->operands[1]);
-  if (!left || !right || left->slope == right->slope) return;
+  if (!left || !right || !(crosses(*left, *right) || crosses(*right, *left))) return;
   // A range such as `j <= i`, for each `j` of an inner loop, leaves no interior.
   const bool is_exact = left->low == left->high && right->low == right->high;
   if (!is_exact && !left->is_fixed() && !right->is_fixed()) return;
@@ -156,6 +191,10 @@ std::optional<Interior::Line> Interior::line_of(Value* value, int depth) {
   if (value->type != kInt || depth == kDeepestValue) return std::nullopt;
   if (const auto known = lines_.find(value); known != lines_.end()) return known->second;
   std::optional<Line> line = derive(value, depth + 1);
+  if (const analysis::Interval range = facts_.range(value);
+      !line && is_program_ && !range.is_empty() && range.within({-kSteepest, kSteepest})) {
+    line = Line{0, {{}, range.low}, {{}, range.high}};
+  }
   if (line &&
       (std::abs(line->slope) > kSteepest || !is_gentle(line->low) || !is_gentle(line->high)))
     line.reset();
@@ -174,7 +213,7 @@ std::optional<Interior::Line> Interior::derive(Value* value, int depth) {
   const Op* op = value->producer;
   if (op == nullptr) {
     const Op& inner = *value->region->owner;
-    if (&inner == &loop_ || !inner.is(For) || value != value->region->arguments[0] ||
+    if (!inner.is(For) || value != value->region->arguments[0] ||
         constant_integer(inner.step()).value_or(0) <= 0) {
       return std::nullopt;
     }
@@ -219,7 +258,8 @@ std::optional<Interior::Line> Interior::pass_clamp(const Op& op, const Line& fir
   const bool keeps_first = second.is_fixed();
   Line moving = keeps_first ? first : second;
   const Line& edge = keeps_first ? second : first;
-  if (moving.slope == 0 || !edge.is_fixed() || tests_.size() >= kMostTests) return std::nullopt;
+  if (!crosses(moving, edge) || !edge.is_fixed() || tests_.size() >= kMostTests)
+    return std::nullopt;
   expect_less(op.is(Min) ? moving : edge, op.is(Min) ? edge : moving, 0, false);
   outcomes_[&op] = keeps_first ? 0 : 1;
   moving.is_clamped = true;
@@ -233,36 +273,53 @@ Value* Interior::outcome(Function& function, const Op& op) const {
                                     : op.operands[known->second];
 }
 
-Interior::Run Interior::solve(Builder& build, const AtStart& at_start, Value* count,
-                              bool only_required) const {
-  Value* zero = build.integer(0);
-  Run run{zero, count};
-  const auto is_near = [&](Value* value) {
-    Value* shifted = build.cast(build.add(value, build.integer(kFarthest)), Scalar::UInt64);
-    return build.less_equal(shifted, build.integer(shifted->type, 2 * kFarthest));
-  };
-  Value* is_sound = nullptr;
-  for (const auto& [form, slope, is_required] : tests_) {
-    if (only_required && !is_required) continue;
-    Value* margin = build.integer(form.constant);
-    for (const auto& [number, factor] : form.terms) {
-      margin = build.add(margin, build.mul(at_start(unknowns_.at(number)), build.integer(factor)));
-    }
-    Value* steps = build.floor_div(margin, build.integer(std::abs(slope)));
-    if (slope > 0) run.begin = build.max(run.begin, build.sub(zero, steps));
-    if (slope < 0) run.end = build.min(run.end, build.add(steps, build.integer(1)));
-    const analysis::Interval indices = facts_.range(loop_.body().arguments[0]);
-    is_sound = indices.within({-kFarthest, kFarthest}) ? build.boolean(true) : is_near(count);
-  }
-  if (is_sound == nullptr) return run;
-  // Those that cancel in a margin may still have wrapped both of its sides.
+Value* Interior::margin_of(Builder& build, const AtStart& at_start, const Test& test) const {
+  Value* margin = build.integer(test.margin.constant);
+  for (const auto& [number, factor] : test.margin.terms)
+    margin = build.add(margin, build.mul(at_start(unknowns_.at(number)), build.integer(factor)));
+  return margin;
+}
+
+/// Those that cancel in a margin may still have wrapped both of its sides.
+Value* Interior::are_unknowns_near(Builder& build, const AtStart& at_start) const {
+  Value* are_near = build.boolean(true);
   for (const int number : compared_) {
     // A fact holds where its value is defined, which for one in a branch may not be here.
     Value* unknown = unknowns_.at(number);
     const bool is_sure = unknown->region == &loop_.body() || !is_defined_in(unknown, loop_.body());
     if (is_sure && facts_.range(unknown).within({-kFarthest, kFarthest})) continue;
-    is_sound = build.bit_and(is_sound, is_near(at_start(unknown)));
+    are_near = build.bit_and(are_near, is_near(build, at_start(unknown)));
   }
+  return are_near;
+}
+
+Value* Interior::is_inside(Builder& build, const AtStart& at_start) const {
+  Value* holds = are_unknowns_near(build, at_start);
+  for (const Test& test : tests_) {
+    holds =
+        build.bit_and(holds, build.less_equal(build.integer(0), margin_of(build, at_start, test)));
+  }
+  return holds;
+}
+
+Interior::Run Interior::solve(Builder& build, const AtStart& at_start, Value* count,
+                              bool only_required) const {
+  Value* zero = build.integer(0);
+  Run run{zero, count};
+  Value* is_sound = nullptr;
+  for (const Test& test : tests_) {
+    if (only_required && !test.is_required) continue;
+    const std::int64_t slope = test.slope;
+    Value* margin = margin_of(build, at_start, test);
+    Value* steps = build.floor_div(margin, build.integer(std::abs(slope)));
+    if (slope > 0) run.begin = build.max(run.begin, build.sub(zero, steps));
+    if (slope < 0) run.end = build.min(run.end, build.add(steps, build.integer(1)));
+    const analysis::Interval indices = facts_.range(loop_.body().arguments[0]);
+    is_sound =
+        indices.within({-kFarthest, kFarthest}) ? build.boolean(true) : is_near(build, count);
+  }
+  if (is_sound == nullptr) return run;
+  is_sound = build.bit_and(is_sound, are_unknowns_near(build, at_start));
   Value* begin = build.select(is_sound, build.min(run.begin, count), zero);
   if (run.begin == zero) begin = zero;
   return {begin, build.select(is_sound, build.max(run.end, begin), only_required ? count : zero)};

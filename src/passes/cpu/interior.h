@@ -33,6 +33,9 @@ class Interior {
   /// A loop that `is_short` is all edges, so only a guard around all its work is looked for.
   Interior(const ir::Op& loop, Slopes slopes, const analysis::Facts& facts, bool is_short);
 
+  /// For a loop over a program's threads: the edges of the grid, which few programs touch.
+  static Interior of_program(const ir::Op& threads, const analysis::Facts& facts);
+
   bool has_edges() const { return !tests_.empty(); }
   bool settles(const ir::Op& op) const { return outcomes_.contains(&op); }
   /// What the op gives in the interior: a constant, or one of its operands. Null for any other op.
@@ -40,6 +43,8 @@ class Interior {
   Run interior(ir::Builder& build, const AtStart& at_start, ir::Value* count) const;
   /// Outside this run, a guard keeps the iterations from doing anything.
   Run active(ir::Builder& build, const AtStart& at_start, ir::Value* count) const;
+  /// Whether the program that `of_program` describes touches no edge.
+  ir::Value* is_inside(ir::Builder& build, const AtStart& at_start) const;
 
  private:
   /// In iteration `t`, a value lies from `low + slope * t` to `high + slope * t`.
@@ -57,7 +62,13 @@ class Interior {
     bool is_required = false;
   };
 
+  Interior(const ir::Op& loop, const analysis::Facts& facts)
+      : loop_(loop), facts_(facts), is_program_(true) {}
+
   void visit(const ir::Region& region);
+  bool crosses(const Line& moving, const Line& edge) const;
+  ir::Value* margin_of(ir::Builder& build, const AtStart& at_start, const Test& test) const;
+  ir::Value* are_unknowns_near(ir::Builder& build, const AtStart& at_start) const;
   void expect(const ir::Value* condition, bool holds, bool is_required, int depth = 0);
   void expect_away_from_edge(const ir::Value* condition);
   void expect_less(const Line& less, const Line& greater, std::int64_t gap, bool is_required);
@@ -71,6 +82,7 @@ class Interior {
 
   const ir::Op& loop_;
   const analysis::Facts& facts_;
+  bool is_program_ = false;  ///< If so, all slopes are 0, and a line spans all the threads.
   Slopes slopes_;
   std::vector<Test> tests_;
   std::unordered_map<int, ir::Value*> unknowns_;

@@ -13,6 +13,7 @@
 #include "passes/common/take_loop_hints.h"
 #include "passes/cpu/forward_local_stores.h"
 #include "passes/cpu/gather_reductions.h"
+#include "passes/cpu/guard_windows.h"
 #include "passes/cpu/interchange_strided_loops.h"
 #include "passes/cpu/legalizer/legalize.h"
 #include "passes/cpu/loop_over_programs.h"
@@ -28,6 +29,7 @@
 #include "passes/cpu/stream_stores.h"
 #include "passes/cpu/unroll_and_jam.h"
 #include "passes/cpu/unroll_short_loops.h"
+#include "passes/cpu/unroll_strides.h"
 #include "passes/cpu/vectorizer/vectorize.h"
 #include "passes/math/expand_math.h"
 #include "passes/tiles/lower_blocks.h"
@@ -62,6 +64,8 @@ constexpr std::array kPreparing{
     PASS(fuse_multiply_add),
     PASS(split_searches),
     PASS(narrow_sums),
+    PASS(guard_windows),
+    PASS(unroll_strides),
     PASS(unroll_tiny_loops),
     PASS(forward_local_stores),
     PASS(insert_checks, context.specialization.thread_count(), context.sites),

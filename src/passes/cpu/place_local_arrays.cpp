@@ -11,11 +11,6 @@ namespace {
 using namespace ir;
 using enum Opcode;
 
-bool is_over_threads(const Op& op) {
-  return op.is(For) &&
-         (op.loop_kind() == LoopKind::Threads || op.loop_kind() == LoopKind::SimdGroups);
-}
-
 class Placer : public Rewriter {
  public:
   Placer(Builder& builder, int slot_count) : Rewriter(builder), slot_count_(slot_count) {
@@ -29,7 +24,7 @@ class Placer : public Rewriter {
         const auto entry = only_loop_.try_emplace(op->buffer(), thread_loop).first;
         if (entry->second != thread_loop || repeats) entry->second = nullptr;
       }
-      const bool opens = is_over_threads(*op);
+      const bool opens = op->is_over_threads();
       const bool repeats_loops = thread_loop == nullptr && !opens && op->is_loop();
       for (const Region* inner : op->regions) {
         survey(*inner, opens ? op : thread_loop, repeats || repeats_loops);
@@ -39,7 +34,7 @@ class Placer : public Rewriter {
 
   void rewrite(const Op& op) override {
     if (op.is(LocalArray)) return declare(op);
-    if (is_over_threads(op)) return rewrite_thread_loop(op);
+    if (op.is_over_threads()) return rewrite_thread_loop(op);
     Values operands = lookup(op.operands);
     if (op.form() == Form::Access && made_by(op.buffer(), LocalArray) != nullptr &&
         only_loop_[op.buffer()] == nullptr) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <functional>
 #include <map>
 #include <unordered_map>
 
@@ -12,6 +13,7 @@
 #include "ir/simplifier.h"
 #include "ir/written_buffers.h"
 #include "passes/common/trip_count.h"
+#include "passes/cpu/interior.h"
 #include "passes/cpu/vectorizer/cost.h"
 #include "support/text.h"
 
@@ -34,6 +36,14 @@ class Iteration : public Rewriter {
   using Rewriter::Rewriter;
 };
 
+/// The `if` at the end of a loop's body that holds all its work, or null.
+const Op* find_guard(const Op& loop) {
+  const Op* guard = find_sole_guard(loop.body());
+  const bool fits = guard != nullptr && guard == loop.body().ops.back() && guard->results.empty() &&
+                    contains(*guard->regions[0], std::mem_fn(&Op::is_loop));
+  return fits ? guard : nullptr;
+}
+
 /// Builds several copies of a loop's body that share whatever control flow they agree on. The
 /// simplifier then merges the ops that are the same in all.
 class Jam {
@@ -45,12 +55,33 @@ class Jam {
       analysis::for_each_use(loop, [&](Value* used) { copy.bind(used, outer.lookup(used)); });
       copy.bind(loop.body().arguments[0], build.add(index, build.integer(row)));
     }
-    jam(loop.body());
+    const Op* guard = find_guard(loop);
+    const std::span<Op* const> ops = loop.body().ops;
+    jam(ops.first(ops.size() - (guard != nullptr ? 1 : 0)));
+    if (guard != nullptr) jam_guard(loop, *guard, index);
   }
 
  private:
-  void jam(const Region& region) {
-    std::span<Op* const> rest = region.ops;
+  /// Rows that all pass the guard run together, and others in turn.
+  void jam_guard(const Op& loop, const Op& guard, Value* index) {
+    const Values conditions = gather(guard.operands);
+    if (std::ranges::count(conditions, conditions[0]) == std::ssize(conditions))
+      return jam_control(guard);
+    Value* all_pass = build_.boolean(true);
+    for (Value* condition : conditions) all_pass = build_.bit_and(all_pass, condition);
+    Op* branch = build_.begin_control(If, {all_pass});
+    branch->text = kLikely;
+    build_.region = branch->regions[0];
+    jam(guard.regions[0]->ops);
+    build_.region = branch->regions[1];
+    Value* stop = build_.add(index, build_.integer(std::ssize(rows_)));
+    build_.for_loop(index, stop, loop.step(), {}, [&](Value* row, const Values&) {
+      return rows_[0].inline_region(loop.body(), Values{row});
+    });
+    build_.end_control(branch);
+  }
+
+  void jam(std::span<Op* const> rest) {
     while (true) {
       const auto next =
           std::ranges::find_if(rest, [](const Op* op) { return op->is(For) || op->is(If); });
@@ -87,6 +118,7 @@ class Jam {
                       std::back_inserter(operands));
     build_.location = op.location;
     Op* fresh = build_.begin_control(op.opcode, operands);
+    fresh->text = op.text;
     for (std::size_t at = 0; at < op.regions.size(); ++at) {
       const Region& old = *op.regions[at];
       Region* region = build_.region = fresh->regions[at];
@@ -94,7 +126,7 @@ class Jam {
         if (op.is(For)) row.bind(old.arguments[0], region->arguments[0]);
       }
       scatter(old.carried(), region->carried());
-      jam(old);
+      jam(old.ops);
       region->yields = gather(old.yields);
     }
     scatter(op.results, build_.end_control(fresh));

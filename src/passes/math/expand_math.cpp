@@ -87,7 +87,7 @@ class MathExpander : public ir::Rewriter {
       case Log: return math::log(x);
       case Log2: return math::log2(x);
       case Log10: return math::log10(x);
-      case Rsqrt: return 1 / math::sqrt(x);
+      case Rsqrt: return math::rsqrt(x);
       case Pow: return math::pow(x, operands[1]);
       case Sin: return math::sin(angle_of(x));
       case Cos: return math::cos(angle_of(x));

@@ -87,4 +87,13 @@ Expr pow_in_pairs(Expr base, Expr exponent) {
   return float_power(base, exponent, true);
 }
 
+Expr rsqrt(Expr x) {
+  if (!x.is_float32() || !x.target().has_estimate) return 1 / sqrt(x);
+  // One step of Newton's doubles the estimate's bits. For 0 and infinity the step is NaN, and the
+  // estimate is right.
+  const Expr estimate = apply(ir::Opcode::RsqrtEstimate, {x});
+  const Expr error = mul_add(-(x * estimate), estimate, 1);
+  return select(equal(error, error), mul_add(estimate * 0.5, error, estimate), estimate);
+}
+
 }  // namespace lanewise::passes::math

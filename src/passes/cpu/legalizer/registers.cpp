@@ -36,13 +36,15 @@ Value* at_width(Builder& build, int width, const Values& operands,
 
 }  // namespace
 
-Value* legal_scale(Builder& build, const Target& target, Value* value, Value* power) {
-  ensure(target.has_scale, "this target has no scale op");
-  const int bytes = byte_size(value->type.scalar);
-  const int width = std::clamp(value->type.lanes, 16 / bytes, target.vector_bytes / bytes);
-  // Appended, since a simplifying builder would turn the op on two splats back into a scalar one.
-  return at_width(build, width, {value, power}, [&](const Values& operands) {
-    return build.append(Scale, operands, {operands[0]->type})->result();
+Value* in_whole_registers(Builder& build, const Target& target, Opcode opcode,
+                          const Values& operands) {
+  ensure(opcode == Scale ? target.has_scale : target.has_estimate, "this target lacks an op");
+  const Type type = operands[0]->type;
+  const int bytes = byte_size(type.scalar);
+  const int width = std::clamp(type.lanes, 16 / bytes, target.vector_bytes / bytes);
+  // Appended, since a simplifying builder would turn the op on splats back into a scalar one.
+  return at_width(build, width, operands, [&](const Values& parts) {
+    return build.append(opcode, parts, {parts[0]->type})->result();
   });
 }
 

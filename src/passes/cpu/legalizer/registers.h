@@ -6,8 +6,9 @@
 
 namespace lanewise::passes::cpu::legalizer {
 
-ir::Value* legal_scale(ir::Builder& build, const Target& target, ir::Value* value,
-                       ir::Value* power);
+/// A `scale` or `rsqrt_estimate`, which has no instruction for fewer or more lanes.
+ir::Value* in_whole_registers(ir::Builder& build, const Target& target, ir::Opcode opcode,
+                              const ir::Values& operands);
 ir::Value* legal_permute(ir::Builder& build, const Target& target, ir::Value* table,
                          ir::Value* indices);
 

@@ -32,6 +32,32 @@ bool fits_narrow_lanes(Opcode opcode, Type type, const Values& operands,
   return true;
 }
 
+/// A `//` or `%` of small numbers by a constant, in the low half of one product. Null for any
+/// other.
+Value* divide_by_product(Builder& build, Opcode opcode, const Values& operands,
+                         Interval dividends) {
+  constexpr std::int64_t kGreatest = 1 << 20;
+  const Type type = operands[0]->type;
+  if ((opcode != FloorDiv && opcode != Mod) || !type.is_vector() || !is_integer(type.scalar) ||
+      !operands[1]->is_constant || dividends.is_empty() || !dividends.within({0, kGreatest})) {
+    return nullptr;
+  }
+  const auto divisor = static_cast<std::int64_t>(operands[1]->bits);
+  if (divisor < 1 || divisor > kGreatest || std::has_single_bit(operands[1]->bits)) return nullptr;
+  for (int shift = 1; shift < 32; ++shift) {
+    const std::int64_t power = std::int64_t{1} << shift;
+    const std::int64_t factor = power / divisor + 1;
+    if (factor * dividends.high > UINT32_MAX) return nullptr;
+    if ((factor * divisor - power) * dividends.high >= power) continue;
+    Value* dividend = build.cast(operands[0], Scalar::UInt32);
+    const auto number = [&](std::int64_t value) { return build.integer(dividend->type, value); };
+    Value* result = build.apply(Shr, {build.mul(dividend, number(factor)), number(shift)});
+    if (opcode == Mod) result = build.sub(dividend, build.mul(result, number(divisor)));
+    return build.cast(build.bitcast(result, Scalar::Int32), type.scalar);
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 Bundle BundleBuilder::apply(Opcode opcode, const std::vector<Bundle>& operands) {
@@ -98,15 +124,18 @@ Value* BundleBuilder::compute_in_short_lanes(Opcode opcode, Type type, Values op
   const bool compares = info(opcode).form == Form::Compare;
   const bool wraps = opcode == Add || opcode == Sub || opcode == Mul || opcode == And ||
                      opcode == Or || opcode == Xor || opcode == Select;
+  const bool divides = (opcode == FloorDiv || opcode == Mod) && operands[1]->is_constant;
   if (shape.lanes <= target_.lanes() || !type.is_vector() || !is_integer(wide) ||
       wide == Scalar::UInt64 ||
-      !(wraps || compares || opcode == Min || opcode == Max || opcode == Shr)) {
+      !(wraps || compares || divides || opcode == Min || opcode == Max || opcode == Abs ||
+        opcode == Shr)) {
     return nullptr;
   }
   Interval range = compares ? Interval::nothing() : ranges.result;
   for (std::size_t at = 0; !wraps && at < operands.size(); ++at)
     range = range.hull(ranges.operands.at(at));
-  const std::optional<Scalar> working = narrowest(target_, shape.lanes, range);
+  std::optional<Scalar> working = narrowest(target_, shape.lanes, range);
+  if (working && divides && range.low >= 0) working = integer_of_size(byte_size(*working), false);
   if (!working || byte_size(*working) >= std::min(byte_size(wide), 4)) return nullptr;
   for (Value*& operand : operands) {
     if (operand->type.scalar == wide) operand = build_.cast(operand, *working);
@@ -118,6 +147,8 @@ Value* BundleBuilder::compute_in_short_lanes(Opcode opcode, Type type, Values op
 Value* BundleBuilder::compute(Opcode opcode, Type type, Values operands,
                               const OperandRanges& ranges) {
   if (Value* result = compute_in_short_lanes(opcode, type, operands, ranges)) return result;
+  if (Value* result = divide_by_product(build_, opcode, operands, ranges.operands[0]))
+    return result;
   const bool narrow = (type.is_vector() || has(opcode, kDivides)) &&
                       fits_narrow_lanes(opcode, type, operands, ranges);
   // Unsigned division needs no correction for signs.

@@ -2,9 +2,8 @@
 
 #include <algorithm>
 
-#include "analysis/affine.h"
-#include "analysis/edge_tests.h"
 #include "ir/constant.h"
+#include "passes/cpu/guard_windows.h"
 
 namespace lanewise::passes::cpu::vectorizer {
 
@@ -36,7 +35,9 @@ bool asks_for_owner(const Value* condition) {
   return test != nullptr && made_by(test->operands[1], TaskOwners) != nullptr;
 }
 
-bool comes_from_memory(const Value* value, int depth = 0) {
+}  // namespace
+
+bool comes_from_memory(const Value* value, int depth) {
   const Op* op = value->producer;
   if (op == nullptr || depth == kDeepestBound) return false;
   return op->is(Load) || std::ranges::any_of(op->operands, [&](const Value* operand) {
@@ -44,27 +45,12 @@ bool comes_from_memory(const Value* value, int depth = 0) {
          });
 }
 
-/// The value and, through clamps of that kind, the values that it does not pass.
-Values unclamped(Value* value, Opcode clamp) {
-  const Op* op = made_by(value, clamp);
-  return op != nullptr ? op->operands : Values{value};
-}
-
-}  // namespace
-
 std::optional<double> short_trips(const Op& loop) {
   if (!loop.is(For) || loop.loop_kind() != LoopKind::Sequential) return std::nullopt;
   const std::int64_t step = constant_integer(loop.step()).value_or(0);
   if (step <= 0) return std::nullopt;
-  analysis::AffineValues values;
-  for (const Value* start : unclamped(loop.start(), Max)) {
-    for (const Value* stop : unclamped(loop.stop(), Min)) {
-      const analysis::Affine length = values.of(stop) - values.of(start);
-      if (length.terms.empty() && !start->is_constant) {
-        return std::max<double>(static_cast<double>(range_length(0, length.constant, step)), 1);
-      }
-    }
-  }
+  if (const std::optional<Window> window = find_window(loop))
+    return std::max<double>(static_cast<double>(range_length(0, window->length, step)), 1);
   if (comes_from_memory(loop.start()) && comes_from_memory(loop.stop())) return kStoredTrips;
   return std::nullopt;
 }
@@ -99,7 +85,7 @@ double CostModel::of_access(const Op& op) const {
 
 double CostModel::of(const Op& op) const {
   if (op.is_loop()) return loop_cost_(op);
-  if (op.is(If) && (analysis::is_range_test(op.operands[0]) || asks_for_owner(op.operands[0])))
+  if (op.is(If) && (op.is_likely() || asks_for_owner(op.operands[0])))
     return 1 + of(*op.regions[0]);
   if (op.is(If) && made_by(op.operands[0], All) != nullptr &&
       contains(op, std::mem_fn(&Op::is_owned)))

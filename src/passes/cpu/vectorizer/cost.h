@@ -14,6 +14,9 @@ double expected_trips(const ir::Op& loop, const analysis::Facts& facts);
 /// The same where the form of its bounds tells: they lie a constant apart, or come from memory.
 std::optional<double> short_trips(const ir::Op& loop);
 
+/// Whether a load is among the few ops behind a value. If not, neighbouring threads mostly agree.
+bool comes_from_memory(const ir::Value* value, int depth = 0);
+
 /// Rough instruction counts. They only have to rank the ways of running one loop.
 class CostModel {
  public:

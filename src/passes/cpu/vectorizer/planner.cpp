@@ -88,13 +88,15 @@ bool is_kind(const Op& op, LoopKind kind) {
 
 }  // namespace
 
-Planner::Planner(Function& function, const Target& target, const analysis::Facts& facts,
-                 const analysis::Uses& uses, const LoopHints& hints)
+Planner::Planner(Function& function, const Context& context, const analysis::Facts& facts,
+                 const analysis::Uses& uses, Loops edges)
     : function_(function),
-      target_(target),
+      target_(context.target),
       facts_(facts),
       uses_(uses),
-      hints_(hints),
+      hints_(context.loop_hints),
+      threads_(context.specialization.thread_count()),
+      edges_(std::move(edges)),
       trial_builder_(function) {}
 
 const LoopPlan& Planner::plan(const Op& loop) {
@@ -119,8 +121,9 @@ std::string Planner::find_obstacle(const Op& loop, VectorForm& form, std::int64_
   const auto has_own_lanes = [](const Op& op) {
     return is_kind(op, LoopKind::Programs) || is_kind(op, LoopKind::SimdGroups);
   };
-  const auto has_threads = [](const Op& op) {
-    return is_kind(op, LoopKind::Threads) && constant_trip_count(op) >= kEnoughThreads;
+  const auto has_threads = [&](const Op& op) {
+    return is_kind(op, LoopKind::Threads) &&
+           constant_trip_count(op).value_or(threads_) >= kEnoughThreads;
   };
   // Threads that trade places in shared memory gather, where whole programs side by side do not.
   const auto trades = [&](const Op& op) {
@@ -151,6 +154,9 @@ std::string Planner::find_obstacle(const Op& loop, VectorForm& form, std::int64_
                         : "each iteration needs a value from the one before";
     }
   }
+  // A thread may come round again, after `interchange_strided_loops`.
+  if (loop.loop_kind() == LoopKind::Threads && threads_ > 1)
+    safe_width = std::bit_ceil(static_cast<unsigned>(threads_));
   if (loop.loop_kind() != LoopKind::Sequential) return {};
   if (contains(body, having(kAtomic))) return "its atomics must keep their order";
   if (contains(body, [](const Op& op) { return op.form() == Form::Array; }))
@@ -194,6 +200,10 @@ int Planner::most_pieces(const Op& loop, const analysis::Uniformity& uniformity,
       wants_long_runs
           ? std::min(kMostPieces, kPrefetchedRunBytes / (lanes * byte_size(Scalar::Float32)))
           : kUsualPieces;
+  // No unroll-and-jam follows to add running values, of which two FMA units need eight.
+  if (loop.loop_kind() == LoopKind::Threads && carried == 1)
+    pieces = std::max(pieces, 2 * kUsualPieces);
+  if (edges_.contains(&loop) && carried == 0) return 1;
   const int registers = std::max(target_.vector_registers / 2, pieces);
   const int budget = carried > 0 ? kBodyBudgetWithCarriedValues : kBodyBudget;
   const std::int64_t bytes = private_bytes(loop) * lanes;
@@ -228,15 +238,25 @@ Planner::Trial Planner::try_form(const Op& loop, const analysis::Uniformity& uni
   const double per_segment = whole * bundle + rest * masked_vector + segment_cost(form.quotients);
   const std::function<bool(const Op*)> gathers = [&](const Op* op) {
     if (op->form() == Form::Access) return op->index()->type.is_vector();
+    if (op->is(GatherWords)) return true;
     return !(runs.contains(op) && runs.at(op).is_aside) &&
            std::ranges::any_of(op->regions, [&](const Region* each) {
              return std::ranges::any_of(each->ops, gathers);
            });
   };
+  const auto is_work = [&](const Op& op) {
+    return op.is_loop() && !(runs.contains(&op) && runs.at(&op).is_aside);
+  };
   const auto is_look_up = [](const Op& op) { return op.is(Permute); };
   return {per_segment * trips / std::max(segment, 1.0) +
               kLaneReductionCost * static_cast<double>(form.reductions.size()),
-          gathers(&sample), contains(sample, is_look_up), masked_vector,
+          gathers(&sample),
+          contains(sample, is_look_up),
+          masked_vector,
+          contains(sample,
+                   [&](const Op& op) {
+                     return op.is_loop() && !contains(op.body(), is_work) && gathers(&op);
+                   }),
           std::ranges::any_of(runs, [](const auto& entry) {
             return entry.second.is_aside &&
                    contains(*entry.first, [](const Op& op) { return op.is(Shuffle); });
@@ -283,7 +303,7 @@ void Planner::try_shapes(const Op& loop, VectorForm form, std::int64_t safe_widt
       shape.pieces /= 2;
     Trial trial = try_form(loop, uniformity, form, plan.trips);
     // Gathers leave nothing for more vectors in flight to hide, unless they are a small part.
-    if (trial.gathers && shape.pieces > 1) {
+    if (trial.mostly_gathers && shape.pieces > 1) {
       const int pieces = std::exchange(shape.pieces, 1);
       const Trial single = try_form(loop, uniformity, form, plan.trips);
       if (trial.cost < kWorthMorePieces * single.cost) {

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "ir/simplifier.h"
 #include "passes/common/pass.h"
@@ -30,8 +31,11 @@ struct LoopPlan {
 /// result.
 class Planner {
  public:
-  Planner(ir::Function& function, const Target& target, const analysis::Facts& facts,
-          const analysis::Uses& uses, const LoopHints& hints);
+  using Loops = std::unordered_set<const ir::Op*>;
+
+  /// `edges` run seldom, and so should be small rather than fast.
+  Planner(ir::Function& function, const Context& context, const analysis::Facts& facts,
+          const analysis::Uses& uses, Loops edges);
 
   const LoopPlan& plan(const ir::Op& loop);
 
@@ -39,9 +43,10 @@ class Planner {
   struct Trial {
     double cost = 0;
     bool gathers = false;
-    bool looks_up = false;     ///< Whether it reads a table in a register.
-    double masked_vector = 0;  ///< The cost of one, however few of its lanes run.
-    bool stages = false;       ///< Whether it copies the lanes' rows to arrays.
+    bool looks_up = false;        ///< Whether it reads a table in a register.
+    double masked_vector = 0;     ///< The cost of one, however few of its lanes run.
+    bool mostly_gathers = false;  ///< Whether an innermost loop does.
+    bool stages = false;          ///< Whether it copies the lanes' rows to arrays.
   };
 
   std::optional<bool> hint_of(const ir::Op& loop) const;
@@ -59,6 +64,8 @@ class Planner {
   const analysis::Facts& facts_;
   const analysis::Uses& uses_;
   const LoopHints& hints_;
+  int threads_;
+  Loops edges_;
   ir::Simplifier trial_builder_;
   std::unordered_map<const ir::Op*, LoopPlan> plans_;
 };

@@ -7,6 +7,7 @@
 #include "passes/common/apply_facts.h"
 #include "passes/common/remove_dead_code.h"
 #include "passes/cpu/loop_over_programs.h"
+#include "passes/cpu/vectorizer/inner_programs.h"
 #include "passes/cpu/vectorizer/planner.h"
 #include "passes/cpu/vectorizer/vector_loop.h"
 #include "support/text.h"
@@ -53,12 +54,12 @@ const char* axis_name(const Op& loop) {
 
 class Vectorizer : public Rewriter {
  public:
-  Vectorizer(Builder& builder, const Facts& facts, Context& context)
+  Vectorizer(Builder& builder, const Facts& facts, Context& context, Planner::Loops edges)
       : Rewriter(builder),
         facts_(facts),
         context_(context),
         uses_(builder.function),
-        planner_(builder.function, context.target, facts, uses_, context.loop_hints) {}
+        planner_(builder.function, context, facts, uses_, std::move(edges)) {}
 
  private:
   void rewrite(const Op& op) override {
@@ -153,12 +154,14 @@ class Vectorizer : public Rewriter {
   Planner planner_;
 };
 
-void vectorize_with(Function& function, const Facts& facts, Context& context) {
+void vectorize_with(Function& function, Facts facts, Context& context) {
   drop_proved_checks(*function.body, facts, context);
   apply_facts(function, facts);
   remove_dead_code(function);
+  Planner::Loops edges = part_inner_programs(function, facts, context.remarks);
+  if (!edges.empty()) remove_dead_code(function);
   ir::Simplifier builder(function);
-  Vectorizer(builder, facts, context).run();
+  Vectorizer(builder, facts, context, std::move(edges)).run();
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 // access, a few of those with shuffles, and a gather or scatter.
 #include <algorithm>
 #include <bit>
+#include <numeric>
 #include <set>
 
 #include "ir/constant.h"
@@ -22,6 +23,26 @@ constexpr int kDeepestIndex = 12;
 
 std::set<std::int64_t> distinct(const Numbers& offsets) {
   return {offsets.begin(), offsets.end()};
+}
+
+std::int64_t least_gap(Numbers offsets) {
+  std::ranges::sort(offsets);
+  std::adjacent_difference(offsets.begin(), offsets.end(), offsets.begin());
+  return std::ranges::min(std::span(offsets).subspan(1));
+}
+
+/// For each element of a window, the lane that has it within `reach` of its own, or a lane past
+/// all.
+Numbers owners_of(const Numbers& offsets, std::pair<std::int64_t, std::int64_t> reach,
+                  std::int64_t start, int width) {
+  Numbers owners(width, std::ssize(offsets));
+  for (std::int64_t lane = 0; lane < std::ssize(offsets); ++lane) {
+    for (std::int64_t distance = reach.first; distance <= reach.second; ++distance) {
+      const std::int64_t place = offsets[lane] + distance - start;
+      if (place >= 0 && place < width) owners[place] = lane;
+    }
+  }
+  return owners;
 }
 
 /// Masked windows may reach past the lanes' own elements.
@@ -148,6 +169,7 @@ void Widener::widen_access(const Op& op) {
   if (op.is(Load) && load_up_to_edge(op, index)) return;
   if (op.is(Load) && load_by_transposing(op)) return remark(op, "in rows of four, transposed");
   if (op.is(Store) && store_by_interleaving(op)) return remark(op, "contiguous, with a shuffle");
+  if (access_piecewise(op, lanes)) return;
   Bundle loaded;
   for (std::size_t at = 0; at < index.size(); ++at) {
     if (op.is(Store)) store_piece(op, index[at], lanes.lanes[at], value[at]);
@@ -195,33 +217,35 @@ Piece Widener::load_piece(const Op& op, const Piece& index, const Piece& lanes,
     return {build.load(buffer, at(index.offsets[0]), lanes.value, bundles.vector(other))};
   }
   if (index.is_affine()) {
+    const auto [low, high] = std::ranges::minmax(index.offsets);
+    auto [below, above] =
+        is_true(op.mask()) ? reach_of_neighbours(op) : std::pair<std::int64_t, std::int64_t>{};
+    const bool from_words = picks_from_words(type.scalar, index);
+    const int widest = from_words ? widening_.target.vector_bytes / byte_size(type.scalar) : count;
     std::optional<Windows> windows;
     if (lanes.is_same()) {
-      auto [low, high] = std::ranges::minmax(index.offsets);
-      const auto [below, above] =
-          is_true(op.mask()) ? reach_of_neighbours(op) : std::pair<std::int64_t, std::int64_t>{};
       const auto span = static_cast<std::uint64_t>(high + above - low - below + 1);
-      // Records that fill a word each are read as whole registers, whose fields come out by shifts.
-      const std::int64_t fields = index.offsets[1] - index.offsets[0];
-      const bool are_words = fields * byte_size(type.scalar) == 4 &&
-                             std::cmp_equal(span, fields * count) && span <= 64;
-      const int width =
-          static_cast<int>(are_words ? span : std::min<std::uint64_t>(std::bit_floor(span), count));
+      const int width = static_cast<int>(std::min<std::uint64_t>(std::bit_floor(span), widest));
       windows = cover(index.offsets, width, low + below, high + above);
-    } else {
-      windows = masked_windows(index.offsets);
+    } else if (distinct(index.offsets).size() == index.offsets.size()) {
+      // Masked windows may reach past the lanes' own elements. Fields of one record share them.
+      if (above - below >= least_gap(index.offsets)) below = above = 0;
+      windows = cover(index.offsets, widest, low + below, high + above + widest);
     }
     if (windows) {
       remark(op, "contiguous, with a shuffle");
       Values parts;
-      for (std::size_t window = 0; window < windows->starts.size(); ++window) {
-        Value* wanted = lanes.is_same() ? lanes.value
-                                        : build.shuffle(lanes.value, build.boolean(false, count),
-                                                        windows->lanes_of(window, count));
-        parts.push_back(build.load(buffer, at(windows->starts[window]), wanted,
-                                   build.zero(type.with_lanes(windows->width))));
+      for (const std::int64_t start : windows->starts) {
+        Value* wanted = lanes.value;
+        if (!lanes.is_same()) {
+          wanted = build.shuffle(wanted, build.boolean(false, count),
+                                 owners_of(index.offsets, {below, above}, start, windows->width));
+        }
+        parts.push_back(
+            build.load(buffer, at(start), wanted, build.zero(type.with_lanes(windows->width))));
       }
-      return or_other(bundles.pick(parts, windows->positions));
+      return or_other(from_words ? pick_from_words(parts, windows->positions)
+                                 : bundles.pick(parts, windows->positions));
     }
     if (const auto offsets = distinct(index.offsets);
         offsets.size() <= std::min<std::size_t>(kMaxScalarLoads, count / 2)) {
@@ -247,7 +271,11 @@ Piece Widener::load_piece(const Op& op, const Piece& index, const Piece& lanes,
                           : concat("gathered: ", why_apart(index)));
   Value* indices = index_vector(op, index);
   Value* absent = bundles.vector(other);
-  const auto gather = [&] { return Values{build.load(buffer, indices, lanes.value, absent)}; };
+  const auto gather = [&] {
+    Value* narrow = gather_from_words(op, index);
+    return Values{narrow != nullptr ? or_other(narrow).value
+                                    : build.load(buffer, indices, lanes.value, absent)};
+  };
   if (!may_be_whole) return {gather()[0]};
   if (Value* near = load_from_window(op, indices, lanes.value, gather)) return or_other(near);
   const auto whole = [&] {

@@ -32,7 +32,7 @@ bool is_trivial(const Function& function, const Region& region) {
     // A store of no lanes leaves a fresh page unmapped, and x86 takes hundreds of cycles over each.
     const bool may_stall = op.is(Store) && function.parameter_of(op.buffer()) != nullptr;
     const bool may_pass_edge = !analysis::find_edge_tests(function, op).tests.empty();
-    return cost > kUnguardedCost || may_stall || may_pass_edge || !op.regions.empty() ||
+    return cost > kUnguardedCost || may_stall || may_pass_edge || op.is_loop() ||
            op.has(kAtomic | kReduces | kEffect | kSimdWide);
   });
 }
@@ -91,9 +91,10 @@ Widener::Bundles Widener::widen_under(const Mask& lanes, const Region& region) {
 }
 
 Widener::Bundles Widener::choose(Value* condition, const std::function<Bundles()>& if_true,
-                                 const std::function<Bundles()>& if_false) {
+                                 const std::function<Bundles()>& if_false, std::string_view text) {
   if (condition->is_constant) return is_true(condition) ? if_true() : if_false();
   Op* branch = build.begin_control(If, {condition});
+  branch->text = text;
   std::array<Bundles, 2> yields;
   for (const std::size_t side : {0, 1}) {
     build.region = branch->regions[side];
@@ -129,13 +130,47 @@ Widener::Bundles Widener::widen_if_any(const Mask& lanes, const Region& region) 
   return results;
 }
 
+/// An `if` whose other region is empty. Its results are blended within the branch, where the last
+/// op can take the mask.
+Widener::Bundles Widener::widen_one_side(const Op& op, std::size_t side, const Bundle& taken) {
+  const Region& region = *op.regions[side];
+  const Bundles others = get(op.regions[1 - side]->yields);
+  const auto run_under = [&](const Mask& lanes) {
+    Bundles results = widen_under(lanes, region);
+    build.location = op.location;
+    for (std::size_t at = 0; at < results.size(); ++at)
+      results[at] = blend(taken, results[at], others[at]);
+    return results;
+  };
+  const Mask lanes = narrowed(taken);
+  const bool is_edge = !comes_from_memory(op.operands[0]);
+  // A broadcast would need a test of its own, and at an edge one test for all is well predicted.
+  const auto broadcasts = [&](const Op& inner) {
+    return inner.is(Load) && !widening_.uniformity.varies(inner.index());
+  };
+  if (is_trivial(build.function, region) && !(is_edge && contains(region, broadcasts)))
+    return run_under(lanes);
+  const auto masked = [&] {
+    return choose(
+        any_lane(lanes), [&] { return run_under({lanes.lanes, true}); }, [&] { return others; });
+  };
+  if (!is_edge || interior_ == nullptr || !mask.is_full() ||
+      !contains(region, std::mem_fn(&Op::is_loop))) {
+    return masked();
+  }
+  return choose(bundles.all(taken), [&] { return widen_under(mask, region); }, masked, kLikely);
+}
+
 void Widener::widen_if(const Op& op) {
   const Bundle condition = get(op.operands[0]);
   if (Value* agreed = uniform_value(condition)) {
     const auto if_true = [&] { return widen_under(mask, *op.regions[0]); };
     return set(op.results,
-               choose(agreed, if_true, [&] { return widen_under(mask, *op.regions[1]); }));
+               choose(agreed, if_true, [&] { return widen_under(mask, *op.regions[1]); }, op.text));
   }
+  if (op.regions[1]->ops.empty()) return set(op.results, widen_one_side(op, 0, condition));
+  if (op.regions[0]->ops.empty())
+    return set(op.results, widen_one_side(op, 1, bundles.apply(Not, {condition})));
   const Bundles if_true = widen_if_any(narrowed(condition), *op.regions[0]);
   const Bundles if_false = widen_if_any(narrowed(bundles.apply(Not, {condition})), *op.regions[1]);
   build.location = op.location;

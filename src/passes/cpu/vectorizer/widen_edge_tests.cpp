@@ -72,7 +72,8 @@ bool Widener::load_up_to_edge(const Op& op, const Bundle& index) {
     return load_where(bundles.apply(And, {wanted, inside}));
   };
   Value* passes = surely_in_range(index, uniform_value(limit));
-  set(op.result(), (passes != nullptr ? choose(passes, load_all, load_some) : load_some())[0]);
+  set(op.result(),
+      (passes != nullptr ? choose(passes, load_all, load_some, kLikely) : load_some())[0]);
   return true;
 }
 

@@ -123,6 +123,10 @@ void Widener::widen_elementwise(const Op& op) {
   OperandRanges ranges{.result = facts_.range(op.result())};
   for (std::size_t at = 0; at < op.operands.size(); ++at)
     ranges.operands.at(at) = facts_.range(op.operands[at]);
+  if ((op.is(Lt) || op.is(Le)) && op.operands[0]->type == kInt &&
+      ranges.operands[0].high < ranges.operands[1].low) {
+    return set(op.result(), bundles.uniform(build.boolean(true)));
+  }
   set(op.result(), bundles.apply(op.opcode, op.result()->type.scalar, get(op.operands), ranges));
 }
 

@@ -88,9 +88,10 @@ class Widener : public ir::Rewriter {
   Layout carried_layout(const ir::Op& loop) const;
   Bundles widen_under(const Mask& lanes, const ir::Region& region);
   Bundles choose(ir::Value* condition, const std::function<Bundles()>& if_true,
-                 const std::function<Bundles()>& if_false);
+                 const std::function<Bundles()>& if_false, std::string_view text = {});
   Bundles widen_if_any(const Mask& lanes, const ir::Region& region);
   void widen_if(const ir::Op& op);
+  Bundles widen_one_side(const ir::Op& op, std::size_t side, const Bundle& taken);
   void widen_for(const ir::Op& op);
   void widen_while(const ir::Op& op);
   Bundles run_together(const ir::Op& loop, const ir::Values& bounds, const Bundles& initial,
@@ -117,6 +118,22 @@ class Widener : public ir::Rewriter {
                               const ir::Builder::Branch& gather);
   ir::Value* look_up(const ir::Op& op, const Piece& index);
   void remark(const ir::Op& op, std::string_view manner);
+
+  // widen_piecewise.cpp
+  /// Where `holds`, a value is the affine `value`.
+  struct Case {
+    Bundle holds;
+    Bundle value;
+    bool is_row = false;
+  };
+  std::vector<Case> cases_of(ir::Value* old, int depth = 0);
+  std::vector<Case> cases_of_rows(const Bundle& rows, ir::Value* stride);
+  bool access_piecewise(const ir::Op& op, const Mask& lanes);
+
+  // widen_narrow.cpp
+  bool picks_from_words(ir::Scalar element, const Piece& index) const;
+  ir::Value* pick_from_words(const ir::Values& windows, const ir::Numbers& positions);
+  ir::Value* gather_from_words(const ir::Op& op, const Piece& index);
 
   // widen_transposed.cpp
   bool load_by_transposing(const ir::Op& op);

@@ -1,0 +1,137 @@
+// Indices that are affine in each of a few sets of lanes: those that a clamp or a choice moves at
+// an edge, and those of a vector that holds several short rows. A masked access serves each set.
+#include <algorithm>
+#include <utility>
+
+#include "ir/constant.h"
+#include "passes/cpu/vectorizer/widener.h"
+#include "support/text.h"
+
+namespace lanewise::passes::cpu::vectorizer {
+
+using namespace ir;
+using enum Opcode;
+
+namespace {
+
+constexpr std::size_t kMostCases = 4;
+constexpr int kDeepestCase = 8;
+
+/// An index that is contiguous in all lanes, if it is so in those that a constant mask keeps.
+Piece straighten(const Piece& index, const Piece& lanes) {
+  const Op* kept = made_by(lanes.value, Lanes);
+  if (kept == nullptr || index.offsets.empty()) return index;
+  const auto first = std::ranges::find(kept->numbers, 1) - kept->numbers.begin();
+  Piece straight = index;
+  for (std::ptrdiff_t lane = 0; lane < std::ssize(index.offsets); ++lane) {
+    straight.offsets[lane] = index.offsets[first] + lane - first;
+    if (kept->numbers[lane] != 0 && straight.offsets[lane] != index.offsets[lane]) return index;
+  }
+  return straight;
+}
+
+}  // namespace
+
+/// Of `rows * stride`, with a case for each run of lanes that are in one row.
+std::vector<Widener::Case> Widener::cases_of_rows(const Bundle& rows, Value* stride) {
+  const int lanes = bundles.shape.lanes;
+  const Case nowhere{bundles.uniform(build.boolean(false)), bundles.uniform(build.integer(0)),
+                     true};
+  std::vector<Case> cases;
+  for (std::size_t piece = 0; piece < rows.size(); ++piece) {
+    const Numbers offsets = rows[piece].is_same() ? Numbers(lanes) : rows[piece].offsets;
+    std::size_t count = 0;
+    for (int lane = 0; lane < lanes; ++count) {
+      if (count == kMostCases) return {};
+      if (count == cases.size()) cases.push_back(nowhere);
+      const std::int64_t row = offsets[lane];
+      Numbers holds(lanes);
+      for (; lane < lanes && offsets[lane] == row; ++lane) holds[lane] = 1;
+      cases[count].holds[piece] = {build.make(Lanes, kBool.with_lanes(lanes), {}, holds)};
+      cases[count].value[piece] = {
+          build.mul(build.add(rows[piece].value, build.integer(row)), stride)};
+    }
+  }
+  return cases;
+}
+
+/// Empty if there are too many. No lane is in two of them.
+std::vector<Widener::Case> Widener::cases_of(Value* old, int depth) {
+  const auto is_affine = [](const Bundle& each) {
+    return std::ranges::all_of(each, &Piece::is_affine);
+  };
+  if (is_affine(get(old))) return {{bundles.uniform(build.boolean(true)), get(old)}};
+  const Op* op = old->producer;
+  if (op == nullptr || depth == kDeepestCase ||
+      !(op->is(Add) || op->is(Sub) || op->is(Mul) || op->is(Min) || op->is(Max) ||
+        op->is(Select))) {
+    return {};
+  }
+  Value* left = op->operands[op->is(Select) ? 1 : 0];
+  Value* right = op->operands.back();
+  if (op->is(Mul) && !right->is_constant) {
+    if (is_uniform(left)) std::swap(left, right);
+    if (!is_uniform(right) || !is_affine(get(left))) return {};
+    return cases_of_rows(get(left), lookup(right));
+  }
+  std::vector<Case> cases = cases_of(left, depth + 1);
+  const std::vector<Case> others = cases.empty() ? cases : cases_of(right, depth + 1);
+  if (others.empty()) return {};
+  if (op->is(Add) || op->is(Sub) || op->is(Mul)) {
+    if (cases.size() > 1 && others.size() > 1) return {};
+    std::vector<Case> combined;
+    for (const Case& first : cases) {
+      for (const Case& second : others) {
+        combined.push_back({bundles.apply(And, {first.holds, second.holds}),
+                            bundles.apply(op->opcode, {first.value, second.value}),
+                            first.is_row || second.is_row});
+        if (!is_affine(combined.back().value)) return {};
+      }
+    }
+    return combined;
+  }
+  if (cases.size() + others.size() > kMostCases) return {};
+  Value* lower = op->is(Max) ? right : left;
+  Value* upper = op->is(Max) ? left : right;
+  const Bundle takes_left = op->is(Select)
+                                ? get(op->operands[0])
+                                : bundles.apply(Le, Scalar::Bool, {get(lower), get(upper)},
+                                                {{facts_.range(lower), facts_.range(upper)}});
+  for (Case& each : cases) each = {bundles.apply(And, {each.holds, takes_left}), each.value};
+  for (const Case& each : others)
+    cases.push_back(
+        {bundles.apply(And, {each.holds, bundles.apply(Not, {takes_left})}), each.value});
+  return cases;
+}
+
+bool Widener::access_piecewise(const Op& op, const Mask& lanes) {
+  if (private_arrays_.contains(op.buffer())) return false;
+  std::vector<Case> cases = cases_of(op.index());
+  // Of lanes that store to one element the highest must win, and only rows come in that order.
+  if (cases.size() < 2 || (op.is(Store) && !std::ranges::all_of(cases, &Case::is_row)))
+    return false;
+  for (Case& each : cases) {
+    for (std::size_t at = 0; at < each.value.size(); ++at) {
+      each.value[at] = straighten(each.value[at], each.holds[at]);
+      if (!each.value[at].is_same() && needs_gather(each.value[at])) return false;
+    }
+  }
+  Remarks remarks = std::exchange(widening_.remarks, {});
+  Bundle value = get(op.value());
+  for (const Case& each : cases) {
+    const Bundle running = bundles.apply(And, {lanes.lanes, each.holds});
+    Bundle loaded = value;
+    for (std::size_t at = 0; at < running.size(); ++at) {
+      if (is_false(running[at].value)) continue;
+      if (op.is(Store)) store_piece(op, each.value[at], running[at], value[at]);
+      if (op.is(Load)) loaded[at] = load_piece(op, each.value[at], running[at], value[at]);
+    }
+    value = blend(running, loaded, value);
+  }
+  widening_.remarks = std::move(remarks);
+  remark(op, concat("done in ", cases.size(), " parts, without a gather"));
+  if (op.is(Load)) set(op.result(), value);
+  return true;
+}
+
+}  // namespace lanewise::passes::cpu::vectorizer
