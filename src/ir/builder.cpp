@@ -137,9 +137,11 @@ const Values& Builder::end_control(Op* op) {
   return op->results;
 }
 
-Values Builder::branch(Value* condition, const Branch& if_true, const Branch& if_false) {
+Values Builder::branch(Value* condition, const Branch& if_true, const Branch& if_false,
+                       std::string_view text) {
   if (condition->is_constant) return is_true(condition) ? if_true() : if_false();
   Op* op = begin_control(If, {condition});
+  op->text = text;
   region = op->regions[0];
   op->regions[0]->yields = if_true();
   region = op->regions[1];

@@ -75,7 +75,8 @@ class Builder {
   using WhileTest = std::function<Value*(const Values& carried)>;
   using WhileBody = std::function<Values(const Values& carried)>;
   /// With a constant condition, only the branch taken is built, in the current region.
-  Values branch(Value* condition, const Branch& if_true, const Branch& if_false);
+  Values branch(Value* condition, const Branch& if_true, const Branch& if_false,
+                std::string_view text = {});
   void when(Value* condition, const std::function<void()>& if_true);
   Values for_loop(Value* start, Value* stop, Value* step, const Values& initial,
                   const ForBody& body, LoopKind kind = LoopKind::Sequential);

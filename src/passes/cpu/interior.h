@@ -1,6 +1,7 @@
 // Loop partitioning: the iterations of a loop that lie away from its edges.
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <optional>
 #include <set>
@@ -37,6 +38,9 @@ class Interior {
   static Interior of_program(const ir::Op& threads, const analysis::Facts& facts);
 
   bool has_edges() const { return !tests_.empty(); }
+  bool has_first_edge() const {
+    return std::ranges::any_of(tests_, [](const Test& test) { return test.slope > 0; });
+  }
   bool settles(const ir::Op& op) const { return outcomes_.contains(&op); }
   /// What the op gives in the interior: a constant, or one of its operands. Null for any other op.
   ir::Value* outcome(ir::Function& function, const ir::Op& op) const;

@@ -82,6 +82,11 @@ int narrowest_bytes(const Op& loop, const analysis::Uniformity& uniformity) {
   return needs_words ? 4 : bytes;
 }
 
+/// Whether an op takes so long that it pays to have several in flight.
+bool is_slow(const Op& op) {
+  return op.is_loop() || op.has(kMath);
+}
+
 bool is_kind(const Op& op, LoopKind kind) {
   return op.is(For) && op.loop_kind() == kind;
 }
@@ -239,6 +244,7 @@ Planner::Trial Planner::try_form(const Op& loop, const analysis::Uniformity& uni
   const std::function<bool(const Op*)> gathers = [&](const Op* op) {
     if (op->form() == Form::Access) return op->index()->type.is_vector();
     if (op->is(GatherWords)) return true;
+    if (op->is_likely()) return std::ranges::any_of(op->regions[0]->ops, gathers);
     return !(runs.contains(op) && runs.at(op).is_aside) &&
            std::ranges::any_of(op->regions, [&](const Region* each) {
              return std::ranges::any_of(each->ops, gathers);
@@ -301,6 +307,9 @@ void Planner::try_shapes(const Op& loop, VectorForm form, std::int64_t safe_widt
                                  !contains(loop.body(), std::mem_fn(&Op::is_loop))) ||
                                 shape.width() > length || shape.width() > safe_width))
       shape.pieces /= 2;
+    // Rows may be short, and what their two edges leave of them should still fill whole bundles.
+    if (!contains(loop.body(), is_slow) && VectorLoop::has_first_edge(loop, form, facts_))
+      shape.pieces = std::min(shape.pieces, getenv("PP") ? atoi(getenv("PP")) : 1);
     Trial trial = try_form(loop, uniformity, form, plan.trips);
     // Gathers leave nothing for more vectors in flight to hide, unless they are a small part.
     if (trial.mostly_gathers && shape.pieces > 1) {

@@ -54,6 +54,11 @@ VectorLoop::VectorLoop(Builder& build, const Widening& widening, const Op& loop,
   }
 }
 
+bool VectorLoop::has_first_edge(const Op& loop, const VectorForm& form,
+                                const analysis::Facts& facts) {
+  return Interior(loop, slopes_of(loop, form.quotients), facts, false).has_first_edge();
+}
+
 Value* VectorLoop::identity(std::size_t reduction) const {
   const Type type = loop_.results[reduction]->type.with_lanes(shape_.lanes);
   return build_.function.constant(type, identity_bits(form_.reductions[reduction], type.scalar));

@@ -25,6 +25,10 @@ class VectorLoop {
   VectorLoop(ir::Builder& build, const Widening& widening, const ir::Op& loop,
              const VectorForm& form, const std::function<ir::Value*(ir::Value*)>& outer);
 
+  /// Whether the interior of the loop, or of each segment, may begin after it does.
+  static bool has_first_edge(const ir::Op& loop, const VectorForm& form,
+                             const analysis::Facts& facts);
+
   /// Gives the loop's results.
   ir::Values build_whole();
   /// Only a loop over unmasked bundles, to be costed.

@@ -2,7 +2,6 @@
 // access, a few of those with shuffles, and a gather or scatter.
 #include <algorithm>
 #include <bit>
-#include <numeric>
 #include <set>
 
 #include "ir/constant.h"
@@ -23,26 +22,6 @@ constexpr int kDeepestIndex = 12;
 
 std::set<std::int64_t> distinct(const Numbers& offsets) {
   return {offsets.begin(), offsets.end()};
-}
-
-std::int64_t least_gap(Numbers offsets) {
-  std::ranges::sort(offsets);
-  std::adjacent_difference(offsets.begin(), offsets.end(), offsets.begin());
-  return std::ranges::min(std::span(offsets).subspan(1));
-}
-
-/// For each element of a window, the lane that has it within `reach` of its own, or a lane past
-/// all.
-Numbers owners_of(const Numbers& offsets, std::pair<std::int64_t, std::int64_t> reach,
-                  std::int64_t start, int width) {
-  Numbers owners(width, std::ssize(offsets));
-  for (std::int64_t lane = 0; lane < std::ssize(offsets); ++lane) {
-    for (std::int64_t distance = reach.first; distance <= reach.second; ++distance) {
-      const std::int64_t place = offsets[lane] + distance - start;
-      if (place >= 0 && place < width) owners[place] = lane;
-    }
-  }
-  return owners;
 }
 
 /// Masked windows may reach past the lanes' own elements.
@@ -217,35 +196,9 @@ Piece Widener::load_piece(const Op& op, const Piece& index, const Piece& lanes,
     return {build.load(buffer, at(index.offsets[0]), lanes.value, bundles.vector(other))};
   }
   if (index.is_affine()) {
-    const auto [low, high] = std::ranges::minmax(index.offsets);
-    auto [below, above] =
-        is_true(op.mask()) ? reach_of_neighbours(op) : std::pair<std::int64_t, std::int64_t>{};
-    const bool from_words = picks_from_words(type.scalar, index);
-    const int widest = from_words ? widening_.target.vector_bytes / byte_size(type.scalar) : count;
-    std::optional<Windows> windows;
-    if (lanes.is_same()) {
-      const auto span = static_cast<std::uint64_t>(high + above - low - below + 1);
-      const int width = static_cast<int>(std::min<std::uint64_t>(std::bit_floor(span), widest));
-      windows = cover(index.offsets, width, low + below, high + above);
-    } else if (distinct(index.offsets).size() == index.offsets.size()) {
-      // Masked windows may reach past the lanes' own elements. Fields of one record share them.
-      if (above - below >= least_gap(index.offsets)) below = above = 0;
-      windows = cover(index.offsets, widest, low + below, high + above + widest);
-    }
-    if (windows) {
+    if (Value* picked = load_through_windows(op, index, lanes)) {
       remark(op, "contiguous, with a shuffle");
-      Values parts;
-      for (const std::int64_t start : windows->starts) {
-        Value* wanted = lanes.value;
-        if (!lanes.is_same()) {
-          wanted = build.shuffle(wanted, build.boolean(false, count),
-                                 owners_of(index.offsets, {below, above}, start, windows->width));
-        }
-        parts.push_back(
-            build.load(buffer, at(start), wanted, build.zero(type.with_lanes(windows->width))));
-      }
-      return or_other(from_words ? pick_from_words(parts, windows->positions)
-                                 : bundles.pick(parts, windows->positions));
+      return or_other(picked);
     }
     if (const auto offsets = distinct(index.offsets);
         offsets.size() <= std::min<std::size_t>(kMaxScalarLoads, count / 2)) {
@@ -283,6 +236,52 @@ Piece Widener::load_piece(const Op& op, const Piece& index, const Piece& lanes,
         build.load(buffer, build.extract(indices, build.integer(0)), lanes.value, absent)};
   };
   return {build.branch(lanes_are_consecutive(indices, lanes.value), whole, gather)[0]};
+}
+
+/// Null if the lanes lie too far apart. Idle lanes get any value.
+Value* Widener::load_through_windows(const Op& op, const Piece& index, const Piece& lanes) {
+  const Scalar element = op.result()->type.scalar;
+  const auto [below, above] =
+      is_true(op.mask()) ? reach_of_neighbours(op) : std::pair<std::int64_t, std::int64_t>{};
+  const std::int64_t low = std::ranges::min(index.offsets) + below;
+  const std::int64_t high = std::ranges::max(index.offsets) + above;
+  const bool from_words = picks_from_words(element, index);
+  const int widest =
+      from_words ? widening_.target.vector_bytes / byte_size(element) : bundles.shape.lanes;
+  const int width = static_cast<int>(
+      std::min<std::uint64_t>(std::bit_floor(static_cast<std::uint64_t>(high - low + 1)), widest));
+  const std::optional<Windows> windows = cover(index.offsets, width, low, high);
+  if (!windows) return nullptr;
+  Value* buffer = lookup(op.buffer());
+  const auto at = [&](std::int64_t offset) {
+    return build.add(index.value, build.integer(offset));
+  };
+  const auto load_where = [&](Value* wanted) {
+    Values parts;
+    for (const std::int64_t start : windows->starts)
+      parts.push_back(build.load(buffer, at(start), wanted, build.zero(Type::of(element, width))));
+    return Values{from_words ? pick_from_words(parts, windows->positions)
+                             : bundles.pick(parts, windows->positions)};
+  };
+  if (lanes.is_same()) return load_where(lanes.value)[0];
+  if (!is_dense(op.buffer())) return nullptr;
+  // Away from the buffer's ends, the elements of idle lanes may be read too.
+  Value* size = build.cast(build.size(buffer), Scalar::UInt64);
+  const auto exists = [&](std::int64_t offset) {
+    return build.less(build.cast(at(offset), Scalar::UInt64), size);
+  };
+  const auto gather = [&] {
+    return Values{build.load(buffer, index_vector(op, index), lanes.value)};
+  };
+  return build.branch(
+      build.bit_and(exists(low), exists(high)), [&] { return load_where(nullptr); }, gather,
+      kLikely)[0];
+}
+
+/// Whether every index below the buffer's size may be read.
+bool Widener::is_dense(const Value* buffer) const {
+  const Parameter* tensor = build.function.parameter_of(buffer);
+  return tensor == nullptr || !tensor->strided;
 }
 
 void Widener::store_piece(const Op& op, const Piece& index, const Piece& lanes,

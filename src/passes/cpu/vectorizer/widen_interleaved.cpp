@@ -3,6 +3,8 @@
 // or scatters.
 #include <algorithm>
 #include <functional>
+#include <map>
+#include <ranges>
 
 #include "analysis/memory.h"
 #include "ir/constant.h"
@@ -33,14 +35,14 @@ std::int64_t stride_of(const Bundle& index) {
   return std::ranges::all_of(index, is_regular) ? stride : 0;
 }
 
-/// `store` and the stores to the elements after its own, if they follow in that order and nothing
-/// between them could tell that they were put off until the last.
+/// `store` and the later stores to the other fields of its record, in the order of their elements,
+/// if nothing between them could tell that they were put off until the last.
 std::vector<const Op*> find_fields(const Function& function, const Op& store, std::int64_t count) {
   const std::vector<Op*>& ops = store.index()->region->ops;
   const auto [base, offset] = split_constant(store.index());
-  std::vector<const Op*> fields{&store};
+  std::map<std::int64_t, const Op*> fields{{offset, &store}};
   const auto here = std::ranges::find(ops, &store);
-  if (here == ops.end()) return fields;
+  if (here == ops.end()) return {};
   const auto end = here + std::min(kOpsAroundRecord, ops.end() - here);
   for (auto at = here + 1; at != end && std::ssize(fields) < count; ++at) {
     const Op& op = **at;
@@ -50,10 +52,12 @@ std::vector<const Op*> find_fields(const Function& function, const Op& store, st
       continue;
     }
     if (!op.is(Store) || op.buffer() != store.buffer() || !is_true(op.mask())) break;
-    if (split_constant(op.index()) != std::pair(base, offset + std::ssize(fields))) break;
-    fields.push_back(&op);
+    const auto [other_base, other_offset] = split_constant(op.index());
+    if (other_base != base || !fields.emplace(other_offset, &op).second) break;
   }
-  return fields;
+  if (fields.rbegin()->first - fields.begin()->first + 1 != count) return {};
+  const auto stores = std::views::values(fields);
+  return {stores.begin(), stores.end()};
 }
 
 /// The lanes of small integers in turn, where those of one lane fill 32 bits.
@@ -86,7 +90,8 @@ bool Widener::store_by_interleaving(const Op& op) {
     for (const Op* field : fields) put_off_[field] = fields;
   }
   const std::vector<const Op*> fields = std::move(put_off_.extract(&op).mapped());
-  if (&op != fields.back()) return true;
+  if (std::ranges::any_of(fields, [&](const Op* field) { return put_off_.contains(field); }))
+    return true;
 
   const std::int64_t count = std::ssize(fields);
   const int lanes = bundles.shape.lanes;

@@ -117,6 +117,12 @@ bool Widener::access_piecewise(const Op& op, const Mask& lanes) {
     }
   }
   Remarks remarks = std::exchange(widening_.remarks, {});
+  // Some lane reads the buffer, which is then not empty. That spares an edge's element its mask.
+  const auto load_nearest = [&](Value* index) {
+    Value* buffer = lookup(op.buffer());
+    Value* last = build.sub(build.size(buffer), build.integer(1));
+    return Piece{build.load(buffer, build.min(build.max(index, build.integer(0)), last))};
+  };
   Bundle value = get(op.value());
   for (const Case& each : cases) {
     const Bundle running = bundles.apply(And, {lanes.lanes, each.holds});
@@ -124,7 +130,10 @@ bool Widener::access_piecewise(const Op& op, const Mask& lanes) {
     for (std::size_t at = 0; at < running.size(); ++at) {
       if (is_false(running[at].value)) continue;
       if (op.is(Store)) store_piece(op, each.value[at], running[at], value[at]);
-      if (op.is(Load)) loaded[at] = load_piece(op, each.value[at], running[at], value[at]);
+      if (!op.is(Load)) continue;
+      loaded[at] = each.value[at].is_same() && lanes.never_empty && is_dense(op.buffer())
+                       ? load_nearest(each.value[at].value)
+                       : load_piece(op, each.value[at], running[at], value[at]);
     }
     value = blend(running, loaded, value);
   }

@@ -108,6 +108,8 @@ class Widener : public ir::Rewriter {
   Bundle element_index(const ir::Op& op);
   ir::Value* index_vector(const ir::Op& op, const Piece& index);
   Piece load_piece(const ir::Op& op, const Piece& index, const Piece& lanes, const Piece& other);
+  ir::Value* load_through_windows(const ir::Op& op, const Piece& index, const Piece& lanes);
+  bool is_dense(const ir::Value* buffer) const;
   void store_piece(const ir::Op& op, const Piece& index, const Piece& lanes, const Piece& value);
   bool may_be_consecutive(ir::Value* old_index, int depth = 0);
   ir::Value* lanes_are_consecutive(ir::Value* indices, ir::Value* lanes);

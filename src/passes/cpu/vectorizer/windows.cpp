@@ -11,7 +11,7 @@ using namespace ir;
 
 namespace {
 
-constexpr std::int64_t kMaxWindows = 4;
+constexpr std::int64_t kMaxWindows = 8;
 constexpr std::ptrdiff_t kNeighbourhood = 64;
 
 }  // namespace
