@@ -43,7 +43,7 @@ class Movement {
     if (op.is(position_)) return op.numbers[0] == axis_ ? 1 : 0;
     double sum = 0;
     for (const Value* operand : op.operands) sum += step(operand);
-    if (op.is(Mul)) {
+    if (op.is(Mul) && !is_float(op.result()->type.scalar)) {
       const Value* left = op.operands[0];
       const Value* right = op.operands[1];
       sum = step(left) * factor(right) + step(right) * factor(left);

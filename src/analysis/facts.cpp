@@ -1,5 +1,6 @@
 #include "analysis/facts.h"
 
+#include <functional>
 #include <map>
 #include <ranges>
 
@@ -14,6 +15,8 @@ using enum Opcode;
 namespace {
 
 constexpr std::int64_t kMostFields = 8;
+constexpr int kMostGuessedScalars = 8;
+constexpr std::int64_t kGreatestGuess = 16;
 
 /// The ops that some loop's index flows into, in order.
 std::vector<const Op*> ops_that_vary(const Function& function) {
@@ -60,8 +63,11 @@ ClaimList::ClaimList(const Function& function, const RangeGraph& graph) : graph_
   always_.ranges_.resize(function.value_count());
   const auto record = [&](const Value* value) {
     const RangeGraph::NodeId node = graph.node_of(value);
-    if (node != RangeGraph::kNoNode) always_.ranges_[value->id] = ranges[node];
+    if (node == RangeGraph::kNoNode) return;
+    always_.ranges_[value->id] = ranges[node];
+    if (graph.depends_on_launch(node)) value_nodes_.emplace_back(value->id, node);
   };
+  for (const Parameter& parameter : function.parameters) record(parameter.value);
   walk(*function.body, [&](const Op& op) {
     std::ranges::for_each(op.results, record);
     for (const Region* region : op.regions) std::ranges::for_each(region->arguments, record);
@@ -175,6 +181,48 @@ void ClaimList::claim_ranges(const Function& function) {
   }
 }
 
+void ClaimList::guess_small_scalars(const Function& function) {
+  std::vector<bool> varies(function.value_count());
+  const std::vector<const Op*> ops = ops_that_vary(function);
+  for (const Op* op : ops) {
+    for (const Value* result : op->results) varies[result->id] = true;
+  }
+  std::unordered_set<const Value*> seen;
+  int scalars = 0;
+  const std::function<void(const Value*)> guess = [&](const Value* value) {
+    if (value->is_constant || value->type != kInt || !seen.insert(value).second) return;
+    const Op* op = value->producer;
+    if (op != nullptr && is_elementwise(op->opcode)) std::ranges::for_each(op->operands, guess);
+    if (function.parameter_of(value) == nullptr && made_by(value, Extent) == nullptr) return;
+    if (++scalars > kMostGuessedScalars) return;
+    for (std::int64_t number = 1; number <= kGreatestGuess; ++number) {
+      const Interval exact = Interval::exactly(number);
+      claims_.push_back(
+          {Claim::Kind::Range, value->id, graph_.node_of(value), exact, RangeGraph::kNoNode, true});
+    }
+  };
+  const auto is_fixed = [&](const Value* value) {
+    return !varies[value->id] && (value->producer != nullptr || value->region == nullptr);
+  };
+  walk(*function.body, [&](const Op& op) {
+    if (op.is(For) && op.loop_kind() == LoopKind::Sequential) {
+      guess(op.start());
+      guess(op.stop());
+    }
+    if ((!op.is(Mul) && !op.has(kDivides)) || !varies[op.result()->id]) return;
+    if (is_fixed(op.operands[1])) guess(op.operands[1]);
+    if (op.is(Mul) && is_fixed(op.operands[0])) guess(op.operands[0]);
+  });
+}
+
+ClaimList::Bits ClaimList::guesses() const {
+  Bits bits((claims_.size() + 63) / 64);
+  for (std::size_t at = 0; at < claims_.size(); ++at) {
+    if (claims_[at].is_guess) bits[at / 64] |= std::uint64_t{1} << (at % 64);
+  }
+  return bits;
+}
+
 ClaimList::Bits ClaimList::prove(const std::vector<Interval>& ranges) const {
   Bits bits((claims_.size() + 63) / 64);
   for (std::size_t at = 0; at < claims_.size(); ++at) {
@@ -185,16 +233,19 @@ ClaimList::Bits ClaimList::prove(const std::vector<Interval>& ranges) const {
 
 Facts ClaimList::assume(const Bits& proved) const {
   Facts facts = always_;
+  std::vector<Interval> limits(graph_.nodes().size());
   for (std::size_t at = 0; at < claims_.size() && at / 64 < proved.size(); ++at) {
     if ((proved[at / 64] >> (at % 64) & 1) == 0) continue;
     const Claim& claim = claims_[at];
     const auto id = static_cast<std::uint32_t>(claim.subject);
     switch (claim.kind) {
       case Claim::Kind::InBounds: facts.sites_[claim.subject] = Facts::Proved::AtLaunch; break;
-      case Claim::Kind::Range: facts.ranges_[id] = facts.ranges_[id].meet(claim.range); break;
+      case Claim::Kind::Range: limits[claim.node] = limits[claim.node].meet(claim.range); break;
       case Claim::Kind::SmallTensor: facts.small_tensors_.insert(id); break;
     }
   }
+  const std::vector<Interval> ranges = graph_.within(limits);
+  for (const auto& [id, node] : value_nodes_) facts.ranges_[id] = ranges[node];
   return facts;
 }
 

@@ -48,10 +48,17 @@ class ClaimList {
     Interval range;                                  ///< Unless `InBounds`.
     RangeGraph::NodeId limit = RangeGraph::kNoNode;  ///< If `InBounds`.
 
+    bool is_guess = false;  ///< That a scalar has the value that it has in this launch.
+
     bool holds(const std::vector<Interval>& ranges) const;
   };
 
   ClaimList(const ir::Function& function, const RangeGraph& graph);
+
+  /// Adds guesses at the small scalars that shape the code, such as a radius or a count of
+  /// channels.
+  void guess_small_scalars(const ir::Function& function);
+  Bits guesses() const;
 
   /// In the order of their bits.
   const std::vector<Claim>& claims() const { return claims_; }
@@ -69,6 +76,7 @@ class ClaimList {
   const RangeGraph& graph_;
   std::vector<Claim> claims_;
   Facts always_;
+  std::vector<std::pair<std::uint32_t, RangeGraph::NodeId>> value_nodes_;
 };
 
 }  // namespace lanewise::analysis

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "analysis/edge_tests.h"
+#include "analysis/running_sums.h"
 #include "ir/constant.h"
 
 namespace lanewise::analysis {
@@ -272,6 +273,30 @@ class RangeGraphBuilder {
       if (is_tracked(op.results[at])) bound_carried(op, at, context);
     }
     for (const Region* region : op.regions) visit(*region, context);
+    for (std::size_t at = 0; at < op.results.size(); ++at) {
+      if (is_tracked(op.results[at]) && is_signed(op.results[at]->type.scalar))
+        bound_sum(op, at, context);
+    }
+  }
+
+  /// It needs the terms' ranges, and so comes too late for what the loop makes of the sum itself.
+  void bound_sum(const Op& loop, std::size_t position, Context* context) {
+    const std::optional<RunningSum> sum = find_running_sum(loop, position);
+    if (!sum || sum->terms.empty()) return;
+    const NodeId zero = fixed(Interval::exactly(0));
+    const auto own = [&](const Value* value) { return node_in(value, nullptr); };
+    NodeId total = node_in(loop.initial()[position], context);
+    for (const auto& [value, loops] : sum->terms) {
+      NodeId term = own(value);
+      for (const Op* each : loops) {
+        const NodeId trips = compute(Sub, kInt.scalar, own(each->stop()), own(each->start()));
+        term = compute(Mul, kInt.scalar, term, compute(Max, kInt.scalar, trips, zero));
+      }
+      total = compute(Add, kInt.scalar, total, combine(Rule::Hull, term, zero));
+    }
+    total = compute(Cast, loop.results[position]->type.scalar, total, total);
+    for (const Value* partial : sum->partial_sums)
+      graph_.value_nodes_[partial->id] = combine(Rule::Meet, own(partial), total);
   }
 
   void bound_carried(const Op& loop, std::size_t position, Context* context) {
@@ -348,6 +373,13 @@ NodeId RangeGraph::add(const Node& node) {
                                varies(node.c));
   if (depends_on_launch_.back()) launch_nodes_.push_back(id);
   return id;
+}
+
+std::vector<Interval> RangeGraph::within(std::span<const Interval> limits) const {
+  std::vector<Interval> ranges = static_ranges_;
+  for (const NodeId id : launch_nodes_)
+    ranges[id] = evaluate(nodes_[id], ranges, nullptr).meet(ranges[id]).meet(limits[id]);
+  return ranges;
 }
 
 std::vector<Interval> RangeGraph::for_launch(std::span<const std::int64_t> arguments) const {

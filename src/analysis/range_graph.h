@@ -62,6 +62,9 @@ class RangeGraph {
   const std::vector<Interval>& for_any_launch() const { return static_ranges_; }
   std::vector<Interval> for_launch(std::span<const std::int64_t> arguments) const;
 
+  /// For any launch in which each node keeps within its limit.
+  std::vector<Interval> within(std::span<const Interval> limits) const;
+
   /// Its inputs must be there already.
   NodeId add(const Node& node);
 

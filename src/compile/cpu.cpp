@@ -35,7 +35,10 @@ passes::Remarks without_repeats(passes::Remarks remarks) {
 
 struct PreparedCpuKernel::State {
   State(const ir::Function& kernel, const ir::Specialization& specialization, Target target)
-      : context{specialization, std::move(target)}, function(prepare(kernel, context)) {}
+      : context{specialization, std::move(target)}, function(prepare(kernel, context)) {
+    // A stage of a fused function must serve every size.
+    if (!function.has_chosen_rounding) claims.guess_small_scalars(function);
+  }
 
   passes::Context context;
   ir::Function function;
@@ -82,7 +85,8 @@ const analysis::WorkModel& PreparedCpuKernel::work() const {
 Proof PreparedCpuKernel::prove(std::span<const std::int64_t> arguments) const {
   const std::vector<analysis::Interval> ranges = state_->ranges.for_launch(arguments);
   const analysis::Work work = state_->work.estimate(ranges);
-  return {state_->claims.prove(ranges), work.operations, work.flops, work.bytes};
+  return {state_->claims.prove(ranges), work.operations, work.flops, work.bytes,
+          state_->claims.guesses()};
 }
 
 Variant PreparedCpuKernel::lower(const Claims& claims) const {

@@ -18,6 +18,8 @@ struct Proof {
   double operations = 0;  ///< Scalar instructions; a loop of unknown length counts as a long one.
   double flops = 0;
   double bytes = 0;  ///< Read from and written to tensors, each tensor counted at most once a way.
+  Claims
+      guesses;  ///< The bits that fix a scalar's value, and which few variants may therefore use.
 };
 
 }  // namespace lanewise::compile

@@ -11,6 +11,9 @@ namespace {
 constexpr std::size_t kMostVariantsWithClaims = 6;
 /// Operations in a launch that would gain from more claims than any variant has.
 constexpr double kWorthCompiling = 1e6;
+/// A scalar that keeps changing must not use up the variants.
+constexpr std::size_t kMostVariantsWithGuesses = 3;
+constexpr double kWorthGuessing = 1e5;
 
 int count_claims(const Claims& claims) {
   int count = 0;
@@ -39,12 +42,20 @@ bool proves_more(std::span<const Claims> existing, Claims proved) {
   return count_claims(proved) != 0;
 }
 
+Claims without_guesses(const Proof& proof) {
+  Claims claims = proof.claims;
+  for (std::size_t at = 0; at < proof.guesses.size(); ++at) claims[at] &= ~proof.guesses[at];
+  return claims;
+}
+
 }  // namespace
 
 Claims claims_to_use(std::span<const Claims> existing, const Proof& proof) {
-  Claims claims = proof.claims;
+  const bool guesses =
+      existing.size() < kMostVariantsWithGuesses && proof.operations >= kWorthGuessing;
+  Claims claims = guesses ? proof.claims : without_guesses(proof);
   const bool has_room = existing.size() < kMostVariantsWithClaims;
-  if (const Claims* allowed = find_allowed(existing, claims)) {
+  if (const Claims* allowed = find_allowed(existing, proof.claims)) {
     // Otherwise a first launch that proved little would slow every later one.
     const bool improves =
         has_room && proof.operations >= kWorthCompiling && proves_more(existing, claims);
@@ -59,7 +70,7 @@ Claims claims_to_use(std::span<const Claims> existing, const Proof& proof) {
 }
 
 std::array<Claims, 2> claims_ahead_of_time(const Proof& example) {
-  return {Claims(example.claims.size()), claims_to_use({}, example)};
+  return {Claims(example.claims.size()), without_guesses(example)};
 }
 
 std::vector<int> words_that_proofs_read(const ir::Function& function) {

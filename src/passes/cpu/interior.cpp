@@ -92,7 +92,7 @@ bool Interior::crosses(const Line& moving, const Line& edge) const {
 
 void Interior::visit(const Region& region) {
   for (const Op* op : region.ops) {
-    if (op->is(Min) || op->is(Max)) line_of(op->result());
+    if (op->is(Min) || op->is(Max) || op->is(Abs)) line_of(op->result());
     if (op->form() == Form::Access) expect(op->mask(), true, false);
     if (op->is(Select) && op->result()->type == kInt) {
       // As in `x - 1 if x > 0 else 0`, the usual choice is the one that moves.
@@ -230,6 +230,10 @@ std::optional<Interior::Line> Interior::derive(Value* value, int depth) {
     std::optional<Line> chosen = line_of(op->operands[known->second != 0 ? 1 : 2], depth);
     if (chosen) chosen->is_clamped = true;
     return chosen;
+  }
+  if (op->is(Abs)) {
+    const std::optional<Line> mirrored = line_of(op->operands[0], depth);
+    return mirrored ? pass_clamp(*op, *mirrored, Line{}) : std::nullopt;
   }
   if (!op->is(Add) && !op->is(Sub) && !op->is(Mul) && !op->is(Min) && !op->is(Max)) {
     return std::nullopt;

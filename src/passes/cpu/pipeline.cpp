@@ -13,7 +13,6 @@
 #include "passes/common/take_loop_hints.h"
 #include "passes/cpu/forward_local_stores.h"
 #include "passes/cpu/gather_reductions.h"
-#include "passes/cpu/guard_windows.h"
 #include "passes/cpu/interchange_strided_loops.h"
 #include "passes/cpu/legalizer/legalize.h"
 #include "passes/cpu/loop_over_programs.h"
@@ -64,7 +63,6 @@ constexpr std::array kPreparing{
     PASS(fuse_multiply_add),
     PASS(split_searches),
     PASS(narrow_sums),
-    PASS(guard_windows),
     PASS(unroll_strides),
     PASS(unroll_tiny_loops),
     PASS(forward_local_stores),

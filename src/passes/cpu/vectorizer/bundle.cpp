@@ -145,6 +145,23 @@ Value* BundleBuilder::reduce(Opcode opcode, const Bundle& bundle) {
   return build_.extract(rest, build_.integer(0));
 }
 
+Bundle BundleBuilder::prefix_sums(const Bundle& bundle) {
+  Bundle sums;
+  for (Value* sum : vectors(bundle)) {
+    Numbers moved(shape.lanes);
+    for (int distance = 1; distance < shape.lanes; distance *= 2) {
+      std::iota(moved.begin(), moved.end(), shape.lanes - distance);
+      sum = build_.add(sum, build_.shuffle(build_.zero(sum->type), sum, moved));
+    }
+    if (!sums.empty()) {
+      Value* before = vector(sums.back());
+      sum = build_.add(sum, build_.shuffle(before, before, Numbers(shape.lanes, shape.lanes - 1)));
+    }
+    sums.push_back(of_vector(sum));
+  }
+  return sums;
+}
+
 Value* BundleBuilder::extract(const Bundle& bundle, Value* lane) {
   if (Value* same = uniform_value(bundle)) return same;
   std::int64_t step = 0;

@@ -76,6 +76,8 @@ class BundleBuilder {
   ir::Value* last_lane(Bundle mask);
   /// Combines the upper half of the lanes with the lower, until one is left.
   ir::Value* reduce(ir::Opcode opcode, const Bundle& bundle);
+  /// Of integers. Each lane gets its own and those before it.
+  Bundle prefix_sums(const Bundle& bundle);
   ir::Value* extract(const Bundle& bundle, ir::Value* lane);
   /// The lanes at `positions` of `sources` laid end to end. The sources have one type.
   ir::Value* pick(const ir::Values& sources, const ir::Numbers& positions);

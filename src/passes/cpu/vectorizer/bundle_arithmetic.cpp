@@ -149,6 +149,14 @@ Value* BundleBuilder::compute(Opcode opcode, Type type, Values operands,
   if (Value* result = compute_in_short_lanes(opcode, type, operands, ranges)) return result;
   if (Value* result = divide_by_product(build_, opcode, operands, ranges.operands[0]))
     return result;
+  // A Float32 holds the quotients of 16-bit numbers, where others need a Float64.
+  const Interval shorts{0, INT16_MAX};
+  if (has(opcode, kDivides) && type.is_vector() && type.scalar == Scalar::Int64 &&
+      !operands[1]->is_constant && ranges.operands[0].within(shorts) &&
+      ranges.operands[1].within(shorts)) {
+    for (Value*& operand : operands) operand = build_.cast(operand, Scalar::UInt16);
+    return build_.cast(build_.apply(opcode, std::move(operands)), Scalar::Int64);
+  }
   const bool narrow = (type.is_vector() || has(opcode, kDivides)) &&
                       fits_narrow_lanes(opcode, type, operands, ranges);
   // Unsigned division needs no correction for signs.

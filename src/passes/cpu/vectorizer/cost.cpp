@@ -1,9 +1,10 @@
 #include "passes/cpu/vectorizer/cost.h"
 
 #include <algorithm>
+#include <unordered_map>
 
+#include "analysis/affine.h"
 #include "ir/constant.h"
-#include "passes/cpu/guard_windows.h"
 
 namespace lanewise::passes::cpu::vectorizer {
 
@@ -21,6 +22,10 @@ constexpr int kDeepestBound = 6;
 constexpr int kByteShuffleArea = 16 * 16;
 /// Four cycles of latency, in which two instructions a cycle could have run.
 constexpr double kCarriedFloatCost = 8;
+constexpr double kInstructionsInACycle = 2;
+constexpr double kLoadLatency = 5;
+constexpr double kGatherLatency = 40;
+constexpr std::size_t kMostChasedValues = 6;
 /// For each lane. It includes the cache lines that a gather keeps in play.
 constexpr double kGatherCost = 3;
 /// A loop with a long step finds each iteration's data in another cache line.
@@ -35,7 +40,47 @@ bool asks_for_owner(const Value* condition) {
   return test != nullptr && made_by(test->operands[1], TaskOwners) != nullptr;
 }
 
+/// Cycles from the start of an iteration until its next carried value is known, if that waits for a
+/// load whose address follows from the last, as in a search or a table-driven hash. Otherwise 0.
+double chase_latency(const Op& loop, std::size_t position) {
+  struct Wait {
+    double cycles = 0;
+    bool loads = false;
+  };
+  std::unordered_map<const Value*, Wait> waits{{loop.body().carried()[position], {}}};
+  const std::function<void(const Region&)> follow = [&](const Region& region) {
+    for (const Op* op : region.ops) {
+      Values inputs = op->operands;
+      for (const Region* inner : op->regions) {
+        follow(*inner);
+        inputs.insert(inputs.end(), inner->yields.begin(), inner->yields.end());
+      }
+      std::optional<Wait> wait;
+      for (const Value* input : inputs) {
+        const auto known = waits.find(input);
+        if (known != waits.end() && (!wait || known->second.cycles > wait->cycles))
+          wait = known->second;
+      }
+      if (!wait || op->results.empty()) continue;
+      const bool loads = (op->is(Load) || op->is(GatherWords)) && waits.contains(op->index());
+      const bool is_vector = op->result()->type.is_vector();
+      wait->loads |= loads;
+      wait->cycles += !loads ? 1 : is_vector ? kGatherLatency : kLoadLatency;
+      for (const Value* result : op->results) waits[result] = *wait;
+    }
+  };
+  follow(loop.body());
+  const Wait wait = waits[loop.body().yields[position]];
+  return wait.loads ? wait.cycles : 0;
+}
+
 }  // namespace
+
+std::vector<Clamped> readings(Value* value, Opcode clamp) {
+  const Op* op = made_by(value, clamp);
+  if (op == nullptr) return {{value, nullptr}};
+  return {{op->operands[0], op->operands[1]}, {op->operands[1], op->operands[0]}};
+}
 
 bool comes_from_memory(const Value* value, int depth) {
   const Op* op = value->producer;
@@ -49,8 +94,14 @@ std::optional<double> short_trips(const Op& loop) {
   if (!loop.is(For) || loop.loop_kind() != LoopKind::Sequential) return std::nullopt;
   const std::int64_t step = constant_integer(loop.step()).value_or(0);
   if (step <= 0) return std::nullopt;
-  if (const std::optional<Window> window = find_window(loop))
-    return std::max<double>(static_cast<double>(range_length(0, window->length, step)), 1);
+  analysis::AffineValues values;
+  for (const Clamped& start : readings(loop.start(), Max)) {
+    for (const Clamped& stop : readings(loop.stop(), Min)) {
+      const analysis::Affine length = values.of(stop.value) - values.of(start.value);
+      if (length.terms.empty() && !start.value->is_constant)
+        return std::max<double>(static_cast<double>(range_length(0, length.constant, step)), 1);
+    }
+  }
   if (comes_from_memory(loop.start()) && comes_from_memory(loop.stop())) return kStoredTrips;
   return std::nullopt;
 }
@@ -117,6 +168,10 @@ double CostModel::iteration(const Op& loop) const {
   const bool leaps = loop.is(For) && constant_integer(loop.step()) >= kElementsInACacheLine;
   double cost = leaps ? kNewCacheLineCost : 1;
   for (const Region* region : loop.regions) cost += of(*region);
+  for (std::size_t at = 0; at < std::min(loop.results.size(), kMostChasedValues); ++at) {
+    if (is_integer(loop.results[at]->type.scalar))
+      cost = std::max(cost, kInstructionsInACycle * chase_latency(loop, at));
+  }
   const auto is_a_float = [](const Value* value) { return is_float(value->type.scalar); };
   return std::ranges::any_of(loop.results, is_a_float) ? std::max(cost, kCarriedFloatCost) : cost;
 }

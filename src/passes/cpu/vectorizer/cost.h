@@ -14,6 +14,13 @@ double expected_trips(const ir::Op& loop, const analysis::Facts& facts);
 /// The same where the form of its bounds tells: they lie a constant apart, or come from memory.
 std::optional<double> short_trips(const ir::Op& loop);
 
+struct Clamped {
+  ir::Value* value;
+  ir::Value* limit;  ///< Null if there is none.
+};
+/// Each way to read a value as another that a `min` or `max` limits.
+std::vector<Clamped> readings(ir::Value* value, ir::Opcode clamp);
+
 /// Whether a load is among the few ops behind a value. If not, neighbouring threads mostly agree.
 bool comes_from_memory(const ir::Value* value, int depth = 0);
 
@@ -26,7 +33,7 @@ class CostModel {
       : target_(target), loop_cost_(std::move(loop_cost)) {}
 
   double of(const ir::Region& region) const;
-  /// One iteration, which cannot be quicker than the latency of a float that it carries.
+  /// One iteration, which cannot be quicker than the latency of what it carries.
   double iteration(const ir::Op& loop) const;
 
  private:

@@ -309,7 +309,7 @@ void Planner::try_shapes(const Op& loop, VectorForm form, std::int64_t safe_widt
       shape.pieces /= 2;
     // Rows may be short, and what their two edges leave of them should still fill whole bundles.
     if (!contains(loop.body(), is_slow) && VectorLoop::has_first_edge(loop, form, facts_))
-      shape.pieces = std::min(shape.pieces, getenv("PP") ? atoi(getenv("PP")) : 1);
+      shape.pieces = std::min(shape.pieces, 2);
     Trial trial = try_form(loop, uniformity, form, plan.trips);
     // Gathers leave nothing for more vectors in flight to hide, unless they are a small part.
     if (trial.mostly_gathers && shape.pieces > 1) {

@@ -39,9 +39,7 @@ VectorLoop::VectorLoop(Builder& build, const Widening& widening, const Op& loop,
   std::unordered_set<const Value*> seen;
   analysis::for_each_use(loop, [&](Value* used) {
     if (used->is_constant || !seen.insert(used).second || is_defined_in(used, loop.body())) return;
-    const analysis::Interval range = widening.facts.range(used);
-    inputs_.emplace_back(used,
-                         range.is_exact() ? build.integer(used->type, range.low) : outer(used));
+    inputs_.emplace_back(used, outer(used));
   });
   for (Value* operand : loop.operands) operands_.push_back(outer(operand));
 

@@ -38,6 +38,19 @@ void drop_proved_checks(Region& region, const Facts& facts, Context& context) {
   });
 }
 
+/// Puts constants in the place of integers that can have only one value.
+void fix_known_integers(Function& function, Region& region, const Facts& facts) {
+  for (Op* op : region.ops) {
+    for (Region* inner : op->regions) fix_known_integers(function, *inner, facts);
+    for (Value*& operand : op->operands) {
+      if (operand->type == kInt && facts.range(operand).is_exact())
+        operand = function.constant(kInt, static_cast<std::uint64_t>(facts.range(operand).low));
+    }
+    if (op->has(kCommutes) && op->operands[0]->is_constant)
+      std::swap(op->operands[0], op->operands[1]);
+  }
+}
+
 /// "programs" or "threads"; null for a loop within one thread.
 const char* axis_name(const Op& loop) {
   if (loop.is(While)) return nullptr;
@@ -64,9 +77,6 @@ class Vectorizer : public Rewriter {
  private:
   void rewrite(const Op& op) override {
     if (op.is_loop()) return rewrite_loop(op);
-    if ((op.is(Stride) || op.is(Extent)) && facts_.range(op.result()).is_exact()) {
-      return bind(op.result(), build.integer(facts_.range(op.result()).low));
-    }
     if (op.form() == Form::Access && !build.function.name_of(op.buffer()).empty()) {
       const char* verb = op.is(Load) ? "load from " : op.is(Store) ? "store to " : "atomic on ";
       remark(RemarkKind::Access, op,
@@ -157,6 +167,7 @@ class Vectorizer : public Rewriter {
 void vectorize_with(Function& function, Facts facts, Context& context) {
   drop_proved_checks(*function.body, facts, context);
   apply_facts(function, facts);
+  fix_known_integers(function, *function.body, facts);
   remove_dead_code(function);
   Planner::Loops edges = part_inner_programs(function, facts, context.remarks);
   if (!edges.empty()) remove_dead_code(function);

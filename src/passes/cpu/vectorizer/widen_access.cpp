@@ -73,7 +73,8 @@ Value* Widener::index_vector(const Op& op, const Piece& index) {
   return build.cast(build.cast(wide, Scalar::Int32), Scalar::Int64);
 }
 
-/// Whether an index counts up with the lanes but for a clamp, a wrap or a stride that may be one.
+/// Whether an index counts up with the lanes but for a clamp, a wrap, some of its bits, or a stride
+/// that may be one.
 bool Widener::may_be_consecutive(Value* old_index, int depth) {
   if (is_uniform(old_index)) return false;
   if (const Piece& piece = varying_.at(old_index)[0]; piece.is_affine()) {
@@ -89,6 +90,9 @@ bool Widener::may_be_consecutive(Value* old_index, int depth) {
     case Min:
     case Max:
     case Select: return std::ranges::any_of(op->operands, follows);
+    case And:
+    case Or:
+    case Xor: return !op->operands[1]->is_constant && std::ranges::any_of(op->operands, follows);
     case Sub:
     case Abs:
     case Mod:
@@ -336,16 +340,16 @@ void Widener::store_piece(const Op& op, const Piece& index, const Piece& lanes,
 Value* Widener::load_from_window(const Op& op, Value* indices, Value* lanes,
                                  const Builder::Branch& gather) {
   const Target& target = widening_.target;
-  const Parameter* tensor = build.function.parameter_of(op.buffer());
   const Type type = op.result()->type.with_lanes(bundles.shape.lanes);
   if (!target.has_permute || type.lanes != target.lanes() || byte_size(type.scalar) != 4 ||
-      tensor == nullptr || tensor->strided || !facts_.is_small(op.buffer())) {
+      !is_dense(op.buffer()) || !facts_.is_small(op.buffer())) {
     return nullptr;
   }
   Value* buffer = lookup(op.buffer());
   Value* narrow = build.cast(indices, Scalar::Int32);
   Value* last = build.sub(build.size(buffer), build.integer(type.lanes));
   Value* first = build.cast(build.extract(narrow, build.integer(0)), Scalar::Int64);
+  if (made_by(op.index(), Xor) != nullptr) first = build.bit_and(first, build.integer(-type.lanes));
   Value* start = build.min(build.max(first, build.integer(0)), last);
   Value* places = build.sub(narrow, build.splat(build.cast(start, Scalar::Int32), type.lanes));
   Value* distances = build.cast(places, Scalar::UInt32);
@@ -366,27 +370,34 @@ Value* Widener::look_up(const Op& op, const Piece& index) {
   const Scalar element = op.result()->type.scalar;
   const int lanes = bundles.shape.lanes;
   const analysis::Interval range = facts_.range(op.index());
+  const int in_a_word = std::max(4 / byte_size(element), 1);
+  const int in_a_vector = lanes * in_a_word;
   if (!target.has_permute || lanes != target.lanes() || tensor == nullptr || tensor->strided ||
       byte_size(element) > 4 || element == Scalar::Bool || is_half(element) || range.is_empty() ||
-      !range.within({0, kMostTableVectors * lanes - 1})) {
+      !range.within({0, kMostTableVectors * in_a_vector - 1})) {
     return nullptr;
   }
   Value* buffer = lookup(op.buffer());
   Value* chooser = build.cast(bundles.vector(index), Scalar::Int32);
+  const auto number = [&](std::int64_t value) { return build.integer(chooser->type, value); };
+  Value* word =
+      build.apply(Shr, {chooser, number(std::countr_zero(static_cast<unsigned>(in_a_word)))});
   Value* size =
       build.cast(build.min(build.size(buffer), build.integer(range.high + 1)), Scalar::Int32);
   Value* found = nullptr;
-  for (std::int64_t first = 0; first <= range.high; first += lanes) {
-    Value* start = build.integer(chooser->type, first);
-    Value* exists =
-        build.less(build.add(build.make(Iota, chooser->type), start), build.splat(size, lanes));
-    Value* table =
-        build.load(buffer, build.integer(first), exists, build.zero(Type::of(element, lanes)));
-    if (byte_size(element) < 4) table = build.cast(table, Scalar::Int32);
-    Value* part = build.make(Permute, table->type, {table, chooser});
-    found = found == nullptr ? part : build.select(build.less(chooser, start), found, part);
+  for (std::int64_t first = 0; first <= range.high; first += in_a_vector) {
+    Value* places = build.make(Iota, kInt32.with_lanes(in_a_vector));
+    Value* exists = build.less(build.add(places, build.integer(places->type, first)),
+                               build.splat(size, in_a_vector));
+    Value* table = build.load(buffer, build.integer(first), exists,
+                              build.zero(Type::of(element, in_a_vector)));
+    if (in_a_word > 1) table = build.make(Pack, chooser->type, {table});
+    Value* part = build.make(Permute, table->type, {table, word});
+    found = found == nullptr ? part : build.select(build.less(chooser, number(first)), found, part);
   }
-  return build.cast(found, element);
+  if (in_a_word == 1) return found;
+  Value* shift = build.bit_and(build.mul(chooser, number(bit_size(element))), number(24));
+  return build.cast(build.apply(Shr, {found, shift}), element);
 }
 
 /// Consecutive elements that no other CPU thread touches take a load and a store.
@@ -407,18 +418,27 @@ bool Widener::reduce_plainly(const Op& op, const Bundle& index, const Mask& lane
   return true;
 }
 
-/// When all lanes aim at one element and none wants its old value, one atomic does for all.
+/// When all lanes aim at one element, one atomic does for all. If they count, each gets what it
+/// would have after the lanes before it.
 bool Widener::combine_atomic(const Op& op, const Bundle& index, const Mask& lanes) {
   const Type type = op.value()->type;
   if (uniform_value(index) == nullptr || op.is(AtomicExchange) || op.is(AtomicCas) ||
       is_half(type.scalar))
     return false;
-  if (!op.results.empty() && widening_.uses.count(op.result()) != 0) return false;
+  const bool counts = !op.results.empty() && widening_.uses.count(op.result()) != 0;
+  if (counts && !(op.is(AtomicAdd) && is_integer(type.scalar))) return false;
   const Opcode kind = combiner(op.opcode);
   const Bundle absent =
       bundles.uniform(build.function.constant(type, identity_bits(kind, type.scalar)));
-  Value* total = bundles.reduce(kind, blend(lanes.lanes, get(op.value()), absent));
+  const Bundle terms = blend(lanes.lanes, get(op.value()), absent);
+  const Bundle sums = counts ? bundles.prefix_sums(terms) : Bundle{};
+  Value* total = counts ? bundles.extract(sums, build.integer(bundles.shape.width() - 1))
+                        : bundles.reduce(kind, terms);
   copy(op, {lookup(op.buffer()), any_lane(lanes), total, index[0].value});
+  if (counts) {
+    const Bundle first = bundles.uniform(lookup(op.result()));
+    set(op.result(), bundles.apply(Add, {first, bundles.apply(Sub, {sums, terms})}));
+  }
   return true;
 }
 

@@ -20,6 +20,8 @@ namespace {
 /// Keeps the distances between lanes within 32 bits.
 constexpr std::int64_t kSteepestLimit = 1 << 16;
 
+constexpr std::int64_t kLongestUnrolledWindow = 5;
+
 /// How many times as long as the usual lane the slowest one of a bundle loops.
 constexpr double kSlowestLane = 2;
 /// Below this many instructions, running a region with no lane costs less than testing for one.
@@ -41,12 +43,30 @@ bool is_matrix(const Bundle& bundle) {
   return bundle[0].value->type.is_matrix();
 }
 
+/// The narrower integer from which every piece of both was widened, if there is one.
+std::optional<Scalar> narrow_source(Bundle pieces, const Bundle& others) {
+  pieces.insert(pieces.end(), others.begin(), others.end());
+  std::optional<Scalar> source;
+  for (const Piece& piece : pieces) {
+    if (is_false(piece.value) && piece.is_same()) continue;
+    const Op* cast = made_by(piece.value, Cast);
+    if (cast == nullptr || !piece.offsets.empty() || !is_integer(piece.scalar())) return {};
+    const Scalar from = cast->operands[0]->type.scalar;
+    if (!is_integer(from) || byte_size(from) >= byte_size(piece.scalar()) ||
+        source.value_or(from) != from) {
+      return {};
+    }
+    source = from;
+  }
+  return source;
+}
+
 }  // namespace
 
 Values Widener::pack(const Bundles& values, const Layout& varies) {
   Values packed;
   for (std::size_t at = 0; at < values.size(); ++at) {
-    if (const auto [is_varying, narrow] = varies[at]; is_varying) {
+    if (const auto [is_varying, narrow, wide] = varies[at]; is_varying) {
       for (const Piece& piece : values[at])
         packed.push_back(build.cast(bundles.vector(piece), narrow.value_or(piece.scalar())));
     } else {
@@ -60,11 +80,11 @@ Values Widener::pack(const Bundles& values, const Layout& varies) {
 
 Widener::Bundles Widener::unpack(std::span<Value* const> packed, const Layout& varies) {
   Bundles values;
-  for (const auto [is_varying, narrow] : varies) {
+  for (const auto [is_varying, narrow, wide] : varies) {
     const std::size_t count = is_varying ? bundles.shape.pieces : 1;
     values.push_back(is_varying ? BundleBuilder::of_vectors(packed.first(count))
                                 : bundles.uniform(packed[0]));
-    if (is_varying && narrow) values.back() = bundles.apply(Cast, Scalar::Int64, {values.back()});
+    if (is_varying && narrow) values.back() = bundles.apply(Cast, wide, {values.back()});
     packed = packed.subspan(count);
   }
   return values;
@@ -74,10 +94,12 @@ Widener::Layout Widener::carried_layout(const Op& loop) const {
   Layout varies;
   for (std::size_t at = 0; at < loop.results.size(); ++at) {
     const Value* result = loop.results[at];
-    varies.push_back({widening_.uniformity.varies(loop.body().carried()[at]),
-                      result->type == kInt
-                          ? narrowest(widening_.target, bundles.shape.lanes, facts_.range(result))
-                          : std::nullopt});
+    const Scalar wide = result->type.scalar;
+    std::optional<Scalar> narrow;
+    if (wide == Scalar::Int64 || wide == Scalar::Int32)
+      narrow = narrowest(widening_.target, bundles.shape.lanes, facts_.range(result));
+    if (narrow == wide) narrow.reset();
+    varies.push_back({widening_.uniformity.varies(loop.body().carried()[at]), narrow, wide});
   }
   return varies;
 }
@@ -104,7 +126,8 @@ Widener::Bundles Widener::choose(Value* condition, const std::function<Bundles()
   for (std::size_t at = 0; at < yields[0].size(); ++at) {
     const bool same =
         uniform_value(yields[0][at]) != nullptr && uniform_value(yields[1][at]) != nullptr;
-    varies.push_back({!same && !is_matrix(yields[0][at])});
+    varies.push_back({!same && !is_matrix(yields[0][at]),
+                      narrow_source(yields[0][at], yields[1][at]), yields[0][at][0].scalar()});
   }
   for (const std::size_t side : {0, 1}) {
     build.region = branch->regions[side];
@@ -207,7 +230,7 @@ Widener::Bundles Widener::run_apart(const Op& loop, double trips, Bundles initia
   Layout layout = varies;
   const Bundle entering = narrowed(test(initial)).lanes;
   for (std::size_t at = 0; at < count; ++at) {
-    layout.push_back({!is_matrix(initial[at]), varies[at].narrow});
+    layout.push_back({!is_matrix(initial[at]), varies[at].narrow, varies[at].wide});
     initial.push_back(Bundle(initial[at]));
   }
   layout.push_back({true});
@@ -288,6 +311,59 @@ Widener::Bundles Widener::run_ragged_end(const Op& loop, const Bundles& state, c
   return choose(is_ragged, once, [&] { return state; });
 }
 
+/// In `range(max(x - r, low), min(x + r, high))`, all lanes count from where they would without the
+/// clamps, so that the index stays affine, and those beyond an edge wait.
+bool Widener::widen_window(const Op& loop) {
+  if (constant_integer(loop.step()) != 1) return false;
+  const auto fits = [&](const Clamped& bound) {
+    return facts_.range(bound.value).is_modest() &&
+           (bound.limit == nullptr ||
+            (is_uniform(bound.limit) && facts_.range(bound.limit).is_modest()));
+  };
+  for (const Clamped& start : readings(loop.start(), Max)) {
+    for (const Clamped& stop : readings(loop.stop(), Min)) {
+      if (!fits(start) || !fits(stop)) continue;
+      std::int64_t slope = 0;
+      Value* first = bundles.ramp_base(get(start.value), slope);
+      if (first == nullptr || slope < 0 || slope > kSteepestLimit) continue;
+      Value* length = uniform_value(bundles.apply(Sub, {get(stop.value), get(start.value)}));
+      if (length == nullptr) continue;
+      Value* from = build.integer(0);
+      Value* to = length;
+      if (constant_integer(length).value_or(INT64_MAX) > kLongestUnrolledWindow) {
+        Value* last = build.add(first, build.integer(slope * (bundles.shape.width() - 1)));
+        if (start.limit != nullptr) from = build.max(from, build.sub(lookup(start.limit), last));
+        if (stop.limit != nullptr) to = build.min(to, build.sub(lookup(stop.limit), first));
+      }
+      const Interval indices = facts_.range(start.value).hull(facts_.range(stop.value));
+      const Layout layout = carried_layout(loop);
+      const auto body = [&](Value* offset, const Values& carried) {
+        const Bundle index = bundles.apply(Add, {get(start.value), bundles.uniform(offset)});
+        const auto is_below = [&](Value* limit) {
+          return bundles.apply(Lt, Scalar::Bool, {index, get(limit)},
+                               {{indices, facts_.range(limit)}});
+        };
+        Bundle inside = bundles.uniform(build.boolean(true));
+        if (start.limit != nullptr) inside = bundles.apply(Not, {is_below(start.limit)});
+        if (stop.limit != nullptr) inside = bundles.apply(And, {inside, is_below(stop.limit)});
+        const Bundles state = unpack(carried, layout);
+        set(loop.body().arguments[0], index);
+        set(loop.body().carried(), state);
+        Bundles next = widen_if_any(narrowed(inside), loop.body());
+        for (std::size_t at = 0; at < next.size(); ++at)
+          next[at] = blend(inside, next[at], state[at]);
+        return pack(next, layout);
+      };
+      const Values results =
+          build.for_loop(from, to, loop.step(), pack(get(loop.initial()), layout), body);
+      widening_.loop_runs[build.region->ops.back()] = {expected_trips(loop, facts_)};
+      set(loop.results, unpack(results, layout));
+      return true;
+    }
+  }
+  return false;
+}
+
 void Widener::widen_for(const Op& op) {
   const Bundle start = get(op.start());
   const Bundle stop = get(op.stop());
@@ -296,6 +372,10 @@ void Widener::widen_for(const Op& op) {
   if (uniform_value(start) != nullptr && uniform_value(stop) != nullptr && shared_step != nullptr) {
     return set(op.results, run_uniform_loop(op));
   }
+  const auto is_affine = [](const Bundle& each) {
+    return std::ranges::all_of(each, &Piece::is_affine);
+  };
+  if (!(is_affine(start) && is_affine(stop)) && widen_window(op)) return;
   const double trips = expected_trips(op, facts_);
 
   // Otherwise one counter serves all lanes, and each lane has its own limit for it.
@@ -321,6 +401,9 @@ void Widener::widen_for(const Op& op) {
     }
   }
   Bundle limit = bundles.apply(Sub, {stop, start});
+  if (Value* shared = uniform_value(limit); shared != nullptr && counts_distance)
+    return set(op.results,
+               run_together(op, {zero, shared, advance}, get(op.initial()), index, trips));
   for (int at = 0; !counts_distance && at < bundles.shape.pieces; ++at) {
     limit[at] = {trip_count(build, bundles.vector(start[at]), bundles.vector(stop[at]),
                             bundles.vector(step[at]))};

@@ -62,6 +62,13 @@ std::vector<Widener::Case> Widener::cases_of(Value* old, int depth) {
   };
   if (is_affine(get(old))) return {{bundles.uniform(build.boolean(true)), get(old)}};
   const Op* op = old->producer;
+  if (op != nullptr && op->is(Abs) && is_affine(get(op->operands[0]))) {
+    const Bundle value = get(op->operands[0]);
+    const Bundle is_negative =
+        bundles.apply(Lt, Scalar::Bool, {value, bundles.uniform(build.integer(0))},
+                      {{facts_.range(op->operands[0]), analysis::Interval::exactly(0)}});
+    return {{is_negative, bundles.apply(Neg, {value})}, {bundles.apply(Not, {is_negative}), value}};
+  }
   if (op == nullptr || depth == kDeepestCase ||
       !(op->is(Add) || op->is(Sub) || op->is(Mul) || op->is(Min) || op->is(Max) ||
         op->is(Select))) {

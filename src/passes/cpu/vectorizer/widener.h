@@ -65,7 +65,8 @@ class Widener : public ir::Rewriter {
   /// vector for each piece.
   struct Slot {
     bool varies;
-    std::optional<ir::Scalar> narrow;  ///< What an Int64 that fits in it travels as.
+    std::optional<ir::Scalar> narrow;     ///< What an integer that fits in it travels as.
+    ir::Scalar wide = ir::Scalar::Int64;  ///< What it is, if so.
   };
   using Layout = std::vector<Slot>;
   using Bundles = std::vector<Bundle>;
@@ -101,6 +102,7 @@ class Widener : public ir::Rewriter {
                     const std::function<Bundles(const Bundles&)>& body);
   Bundles run_ragged_end(const ir::Op& loop, const Bundles& state, const Bundle& index,
                          ir::Value* left, std::int64_t slope);
+  bool widen_window(const ir::Op& loop);
   ir::Value* least_lane(const Bundle& bundle);
 
   // widen_access.cpp
