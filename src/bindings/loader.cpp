@@ -95,6 +95,7 @@ void bind_loader(nb::module_& module) {
       .def_ro("vector_bytes", &Target::vector_bytes)
       .def("runs_on_host", &Target::runs_on_host);
   nb::class_<compile::Variant>(module, "Variant")
+      .def_ro("name", &compile::Variant::name)
       .def_ro("llvm", &compile::Variant::llvm)
       .def_ro("ir", &compile::Variant::ir)
       .def_ro("plan", &compile::Variant::plan);

@@ -89,16 +89,17 @@ Proof PreparedCpuKernel::prove(std::span<const std::int64_t> arguments) const {
           state_->claims.guesses()};
 }
 
-Variant PreparedCpuKernel::lower(const Claims& claims) const {
+Variant PreparedCpuKernel::lower(const Claims& claims, bool prints_ir) const {
   const analysis::Facts facts = state_->claims.assume(claims);
   passes::Context context = state_->context;
   context.facts = &facts;
   ir::Function function = ir::clone(state_->function);
   passes::run_passes(passes::cpu::vectorizing_passes(), function, context);
-  std::string vectorized = ir::print(function);
+  std::string vectorized = prints_ir ? ir::print(function) : "";
   passes::run_passes(passes::cpu::finishing_passes(), function, context);
   emit::llvm::Module module = emit::llvm::emit(function, context.target);
-  return {.plan = {module.scratch_bytes, context.granule, context.width},
+  return {.name = function.name,
+          .plan = {module.scratch_bytes, context.granule, context.width},
           .llvm = std::move(module.text),
           .ir = std::move(vectorized),
           .remarks = without_repeats(std::move(context.remarks))};

@@ -38,9 +38,10 @@ struct Plan {
 };
 
 struct Variant {
+  std::string name;  ///< The kernel's. An emulator's own program has none.
   Plan plan;
   std::string llvm;  ///< Defines `kEntryName`. It names neither the kernel nor a target triple.
-  std::string ir;    ///< The vectorised IR, before math is expanded.
+  std::string ir;    ///< The vectorised IR, before math is expanded, if it was asked for.
   passes::Remarks remarks;
 };
 
@@ -69,7 +70,7 @@ class PreparedCpuKernel {
   /// Takes some nanoseconds for each integer op that feeds an address or a condition.
   Proof prove(std::span<const std::int64_t> arguments) const;
   /// The same inputs always give the same variant.
-  Variant lower(const Claims& claims) const;
+  Variant lower(const Claims& claims, bool prints_ir = false) const;
 
   /// What a task that has printed, or failed, has to say.
   std::string format_print(const RtTask& task) const;

@@ -5,9 +5,10 @@ from __future__ import annotations
 import enum
 from collections.abc import Sequence
 from types import EllipsisType
-from typing import Final, NamedTuple
+from typing import Final
 
 from lanewise._values.dtypes import DType, find_dtype
+from lanewise._values.records import Record
 
 
 class Axis(enum.Enum):
@@ -24,7 +25,7 @@ dynamic: Final = Axis.DYNAMIC
 """Marks an axis for which one kernel serves every size."""
 
 
-class ArrayType(NamedTuple):
+class ArrayType(Record):
     """`lw.Tensor[dtype, axis, ...]`."""
 
     dtype: DType | None

@@ -14,7 +14,8 @@ from typing import Any
 import lanewise
 from lanewise import _core
 from lanewise._compile.compiled import CompiledKernel
-from lanewise._launch.fused import CompiledFunction, FusedFunction
+from lanewise._launch.compiled import CompiledFunction
+from lanewise._launch.fused import FusedFunction
 from lanewise._values.dtypes import DType
 from lanewise._values.errors import Error
 from lanewise._values.quantities import printable

@@ -30,8 +30,7 @@ def _entry(
         entry = cache.load(key)
         if entry is None:
             variant = lower()
-            # The text starts with the kernel's name. An emulator's own program has neither.
-            tag = cache.name_tag(variant.ir.partition('"')[2].partition('"')[0])
+            tag = cache.name_tag(variant.name)
             entry = cache.Entry(variant.plan, build(variant.llvm, target) + tag)
             cache.store(key, entry)
     return entry

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from lanewise import _core
 from lanewise._values.dtypes import DType
 from lanewise._values.missing import MISSING as MISSING
+from lanewise._values.records import Record
 
 ParameterKind = Literal["tensor", "constexpr", "int", "float", "bool", "any"]
 
 
-class Parameter(NamedTuple):
+class Parameter(Record):
     """A kernel's parameter, as its signature declares it."""
 
     name: str
@@ -23,20 +24,20 @@ class Parameter(NamedTuple):
     is_optional: bool = False  # Whether its annotation allows None. A tensor's need not.
 
 
-class TensorType(NamedTuple):
+class TensorType(Record):
     """A tensor argument."""
 
     dtype: DType
     rank: int
 
 
-class ScalarType(NamedTuple):
+class ScalarType(Record):
     """A run-time scalar argument: `int`, `float` or `bool`."""
 
     type: type
 
 
-class Constant(NamedTuple):
+class Constant(Record):
     """A compile-time argument."""
 
     value: object
@@ -45,7 +46,7 @@ class Constant(NamedTuple):
 Argument = TensorType | ScalarType | Constant
 
 
-class Dependency(NamedTuple):
+class Dependency(Record):
     """A binding that a translation relied on. It holds while looking it up gives the same object.
 
     The holder is a dict with that key (and `value` is MISSING if the key must stay absent), a
@@ -63,7 +64,7 @@ class Safeguard(Dependency):
     __slots__ = ()
 
 
-class Translation(NamedTuple):
+class Translation(Record):
     """A kernel in IR. The function's parameters are the arguments that are not `Constant`."""
 
     function: _core.Function

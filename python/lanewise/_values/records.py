@@ -17,6 +17,8 @@ else:
         """It takes its fields by position, and has `_replace`."""
 
         def __init_subclass__(cls) -> None:
+            if Record not in cls.__bases__:
+                return  # It has the fields of its base.
             cls._fields = tuple(cls.__annotations__)
             cls._defaults = tuple(vars(cls)[name] for name in cls._fields if name in vars(cls))
             for position, name in enumerate(cls._fields):

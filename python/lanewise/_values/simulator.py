@@ -23,7 +23,7 @@ def warn(message: str, file: str, line: int) -> None:
 
 def _settled_totals() -> dict[str, int]:
     _core.drain("sim")
-    return _core.sim_counts()
+    return dict(_core.sim_counts())
 
 
 class OperationCounts:

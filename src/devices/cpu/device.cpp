@@ -58,7 +58,8 @@ Inspection Device::inspect(const runtime::BoundLaunch& launch,
   inspection.proof = prepared.prove(launch.words);
   const auto* loaded =
       ours != nullptr ? static_cast<compile::LoadedCpuVariant*>(launch.choice.variant) : nullptr;
-  inspection.variant = prepared.lower(loaded != nullptr ? loaded->claims : inspection.proof.claims);
+  inspection.variant =
+      prepared.lower(loaded != nullptr ? loaded->claims : inspection.proof.claims, true);
   return inspection;
 }
 
