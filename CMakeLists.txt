@@ -55,11 +55,6 @@ function(build_in_units target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${LANEWISE_UNITY} UNITY_BUILD_MODE GROUP)
 endfunction()
 
-# For a target whose every file would parse nanobind or GoogleTest again.
-function(build_as_one_unit target)
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ${LANEWISE_UNITY} UNITY_BUILD_BATCH_SIZE 0)
-endfunction()
-
 add_library(lanewise_options INTERFACE)
 target_include_directories(lanewise_options INTERFACE src)
 # The simulator and the constant folder must round a product before they add to it.
@@ -92,7 +87,6 @@ if(LANEWISE_PYTHON)
   file(GLOB binding_sources CONFIGURE_DEPENDS src/bindings/*.cpp)
   nanobind_add_module(_core NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${binding_sources})
   target_link_libraries(_core PRIVATE lanewise_core)
-  build_as_one_unit(_core)
   target_compile_options(_core PRIVATE ${scalar_loads})
   if(SKBUILD)
     install(TARGETS _core LIBRARY DESTINATION lanewise)

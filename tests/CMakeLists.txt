@@ -4,7 +4,8 @@ include(GoogleTest)
 file(GLOB test_sources CONFIGURE_DEPENDS cpp/*.cpp)
 add_executable(lanewise_tests ${test_sources})
 target_link_libraries(lanewise_tests PRIVATE lanewise_core GTest::gtest_main)
-build_as_one_unit(lanewise_tests)
+# Every file would otherwise parse GoogleTest again.
+set_target_properties(lanewise_tests PROPERTIES UNITY_BUILD ${LANEWISE_UNITY} UNITY_BUILD_BATCH_SIZE 0)
 gtest_discover_tests(lanewise_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 600)
 
 # ThreadSanitizer needs a build of its own, so this test can also be built without the compiler.
