@@ -6,13 +6,11 @@
 #include "graph/sliding_windows.h"
 
 namespace lanewise::bindings {
-namespace {
 
-using graph::Size;
-using graph::builder::GraphBuilder;
-using ArrayValue = graph::builder::Array;
-
-void bind_array_values(nb::module_& module) {
+void bind_array_builder(nb::module_& module) {
+  using graph::Size;
+  using graph::builder::GraphBuilder;
+  using ArrayValue = graph::builder::Array;
   nb::class_<Size>(module, "Size")
       .def(nb::init_implicit<std::int64_t>())
       .def("constant", &Size::constant)
@@ -38,12 +36,7 @@ void bind_array_values(nb::module_& module) {
       .def("writes", [](const graph::Graph& self, std::size_t argument) {
         return argument < self.arguments.size() && graph::written_arguments(self)[argument];
       });
-}
 
-}  // namespace
-
-void bind_array_builder(nb::module_& module) {
-  bind_array_values(module);
   nb::class_<GraphBuilder>(module, "ArrayBuilder")
       .def(nb::init<std::string, ir::MathMode>())
       .def("locate", &GraphBuilder::locate)

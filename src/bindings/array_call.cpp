@@ -14,8 +14,8 @@ constinit Lazy empty_torch(hooks, "empty_torch");
 constinit Lazy find_constants(hooks, "find_constants");
 constinit Lazy join_graph(torch::graph_helpers, "join");
 
-/// What this thread is tracing into. The frame that set it keeps it alive.
-thread_local PyObject* current_tracer = nullptr;
+/// What this thread is tracing into, or None. The frame that set it keeps it alive.
+constinit thread_local PyObject* current_tracer = Py_None;
 
 /// It borrows the function and the arguments.
 class ArrayCall final : public calls::ArrayCall {
@@ -259,7 +259,7 @@ PyObject* call_function(PyObject* self, PyObject* positional, PyObject* keywords
     return PyErr_Format(PyExc_TypeError, "the function is not initialised");
   try {
     const nb::handle named = keywords != nullptr ? keywords : Py_None;
-    if (current_tracer == nullptr) return call_now(self, positional, named).release().ptr();
+    if (current_tracer == Py_None) return call_now(self, positional, named).release().ptr();
     return nb::handle(self).attr("_inline")(nb::handle(positional), named).release().ptr();
   } catch (const std::exception&) {
     set_python_error(std::current_exception());
@@ -284,12 +284,8 @@ void bind_array_function(nb::module_& module) {
                           const nb::dict& keywords) {
         return ArrayCall(self.h).perform(positional, keywords, false);
       });
-  module.def("current_tracer",
-             [] { return current_tracer != nullptr ? nb::borrow(current_tracer) : nb::none(); });
-  module.def(
-      "set_tracer",
-      [](nb::handle tracer) { current_tracer = tracer.is_none() ? nullptr : tracer.ptr(); },
-      nb::arg().none());
+  module.def("current_tracer", [] { return nb::borrow(current_tracer); });
+  module.def("set_tracer", [](nb::handle one) { current_tracer = one.ptr(); }, nb::arg().none());
   module.def("list_members", list_members, nb::arg().none());
   module.def("may_overlap", [](nb::handle first, nb::handle second) {
     PythonArray a;

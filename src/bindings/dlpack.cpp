@@ -2,7 +2,6 @@
 
 #include "devices/dlpack.h"
 #include "runtime/foreign_view.h"
-#include "runtime/remote.h"
 
 namespace lanewise::bindings {
 namespace {
@@ -38,10 +37,8 @@ nb::object import_capsule(nb::handle object, std::optional<int> stream, runtime:
 
 nb::object import_dlpack(nb::handle object, runtime::View& view) {
   nb::object owner = import_capsule(object, std::nullopt, view);
-  if (!runtime::is_remote(view.address)) return owner;
-  // Only a producer that is told our stream, the default one, puts its own work ahead of ours.
-  return import_capsule(object, devices::dlpack_device(view).first == devices::kDlCuda ? 1 : 0,
-                        view);
+  const std::optional<int> stream = devices::dlpack_stream(view);
+  return stream ? import_capsule(object, stream, view) : owner;
 }
 
 bool borrow_dlpack(nb::handle object, runtime::View& view) {

@@ -40,15 +40,12 @@ struct type_caster<lanewise::front::Operand> {
 }  // namespace nanobind::detail
 
 namespace lanewise::bindings {
-namespace {
 
-using front::Draft;
-using front::lifted;
-using front::Operand;
-using front::Operands;
-
-/// Of the right side of an `==`, only the type counts.
-void bind_values(nb::module_& module) {
+void bind_front(nb::module_& module) {
+  using front::Draft, front::lifted, front::Operand, front::Operands;
+  using Branch = front::DraftBranch;
+  using Loop = front::DraftLoop;
+  // Of the right side of an `==`, only the type counts.
   nb::class_<ir::Type>(module, "Type")
       .def_ro("code", &ir::Type::scalar)
       .def_ro("lanes", &ir::Type::lanes)
@@ -63,11 +60,7 @@ void bind_values(nb::module_& module) {
   nb::class_<front::Handle>(module, "Value")
       .def_ro("type", &front::Handle::type, nb::rv_policy::copy);
   module.attr("MAX_PRINTED_VALUES") = kMaxPrintedValues;
-}
 
-void bind_control(nb::module_& module) {
-  using Branch = front::DraftBranch;
-  using Loop = front::DraftLoop;
   nb::class_<Branch>(module, "Branch")
       .def(nb::init<Draft&, const Operand&>(), nb::keep_alive<1, 2>())
       .def("enter", &Branch::enter)
@@ -81,22 +74,13 @@ void bind_control(nb::module_& module) {
       .def("continue_if", [](Loop& self, Operand test) { self.continue_if(self.draft.in(test)); })
       .def("close", &Loop::close_with)
       .def("abandon", &Loop::abandon)
-      .def_static("behind", [](const front::Handle& value, const std::vector<Loop*>& loops) {
-        return Loop::behind(value.value, {loops.begin(), loops.end()});
-      });
-}
+      .def_static("behind", Loop::behind_handle);
 
-}  // namespace
-
-void bind_front(nb::module_& module) {
-  bind_values(module);
   nb::class_<Draft>(module, "Builder")
       .def(nb::init<std::string, ir::MathMode, ir::BoundsMode>())
-      .def("add_file",
-           [](Draft& self, const std::string& path) { self.function.files.push_back(path); })
+      .def("add_file", &Draft::add_file)
       .def("add_parameter", &Draft::add_parameter)
-      .def("locate", [](Draft& self, int file, int line, int column,
-                        int end_column) { self.build.location = {file, line, column, end_column}; })
+      .def("locate", &Draft::locate)
       .def("is_outermost", [](Draft& self) { return self.build.region == self.function.body; })
       .def("effect", &Draft::effect)
       .def("query", &Draft::query)
@@ -124,8 +108,7 @@ void bind_front(nb::module_& module) {
       .def("store", lifted(front::store))
       .def("write_back", lifted(front::write_back))
       .def("update", lifted(front::update))
-      .def("size",
-           [](Draft& self, Operand buffer) { return front::out(self.build.size(self.in(buffer))); })
+      .def("size", &Draft::size_of)
       .def("arange", lifted(front::arange))
       .def("reduce_block", lifted(front::reduce_block))
       .def("collective", lifted(front::collective))
@@ -134,7 +117,6 @@ void bind_front(nb::module_& module) {
       .def("matrix_load", lifted(front::matrix_load))
       .def("matrix_store", lifted(front::matrix_store))
       .def("matrix_mac", lifted(front::matrix_mac));
-  bind_control(module);
 }
 
 }  // namespace lanewise::bindings

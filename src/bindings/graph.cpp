@@ -104,10 +104,7 @@ void bind_graph(nb::module_& module) {
       .def("_clear", &RecordedGraph::clear)
       .def("_update", update, nb::arg().none(), nb::arg().none(), nb::arg())
       .def("_replace", replace_in_graph)
-      .def("_time", [](RecordedGraph& self, std::size_t samples, std::int64_t runs) {
-        follow_environment();
-        return calls::time_runs(self, samples, runs);
-      });
+      .def("_time", calls::time_runs, kFollowsEnvironment);
   module.def("check_host_access", [](nb::handle object, bool writes) {
     if (PythonArray array; array.open(object)) check_host_access(array.view(), {!writes, writes});
   });

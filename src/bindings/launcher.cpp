@@ -143,10 +143,7 @@ void bind_launcher(nb::module_& module) {
       .def(nb::init<std::string, const nb::sequence&>())
       .def("_set_configs", &Kernel::tune)
       .def_rw("_asks_for_device", &Kernel::asks_for_device)
-      .def("_pass_at_run_time",
-           [](Kernel& self, std::size_t at, std::int64_t least, std::int64_t greatest) {
-             self.parameters.at(at).at_run_time = {least, greatest};
-           })
+      .def("_pass_at_run_time", &Kernel::pass_at_run_time)
       .def("_latest_config", [](const Kernel& self) { return self.tuner.latest; })
       .def("_forget_winners", [](Kernel& self) { self.tuner.winners.clear(); })
       .def("_forget", &Kernel::forget);

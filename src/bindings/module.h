@@ -22,4 +22,10 @@ void bind_value_stack(nb::module_& module);
 /// Acts on any change to `LANEWISE_DEVICE` and `LANEWISE_CPU`.
 void follow_environment();
 
+/// A call guard, for a function whose answer depends on those.
+struct FollowsEnvironment {
+  FollowsEnvironment() { follow_environment(); }
+};
+inline constexpr nb::call_guard<FollowsEnvironment> kFollowsEnvironment;
+
 }  // namespace lanewise::bindings

@@ -13,6 +13,9 @@ namespace lanewise::bindings {
 void bind_reports(nb::module_& module) {
   using runtime::Command;
   using runtime::Profile;
+  const auto inspect = [](const Command& self) {
+    return devices::cpu_device().inspect(self.launch, self.specialization);
+  };
   nb::class_<ir::Function>(module, "Function")
       .def_ro("name", &ir::Function::name)
       .def("text", [](const ir::Function& function) { return ir::print(function); })
@@ -25,18 +28,12 @@ void bind_reports(nb::module_& module) {
       .def_prop_ro("device", [](const Command& self) { return self.device->name(); })
       .def("unoptimized_ir",
            [](const Command& self) { return ir::print(self.launch.executable->function()); })
-      .def("inspect", [](const Command& self) {
-        follow_environment();
-        return devices::cpu_device().inspect(self.launch, self.specialization);
-      });
+      .def("inspect", inspect, kFollowsEnvironment);
   nb::class_<exporting::ArraySource>(module, "ArraySource")
       .def("stages", &exporting::ArraySource::stages);
   module.def("gpu_source", exporting::gpu_text, nb::arg(), nb::arg(), nb::arg(),
              nb::arg("is_frugal") = false);
-  module.def("findings_of", [](const Command& command) {
-    follow_environment();
-    return devices::findings_of(command);
-  });
+  module.def("findings_of", devices::findings_of, kFollowsEnvironment);
   module.def("emit_task", compile::emit_task);
   nb::class_<Profile>(module, "Profile")
       .def(nb::init<>())

@@ -53,6 +53,9 @@ struct Kernel {
     latest.reset();
     typed.clear();
   }
+  void pass_at_run_time(std::size_t parameter, std::int64_t least, std::int64_t greatest) {
+    parameters.at(parameter).at_run_time = {least, greatest};
+  }
 
   std::string name;
   std::vector<KernelParameter> parameters;

@@ -58,6 +58,11 @@ std::pair<int, int> dlpack_device(const runtime::View& view) {
           device.index()};
 }
 
+std::optional<int> dlpack_stream(const runtime::View& view) {
+  if (!runtime::is_remote(view.address)) return std::nullopt;
+  return dlpack_device(view).first == kDlCuda ? 1 : 0;
+}
+
 void read_dlpack(const DlTensor& tensor, runtime::View& view) {
   view.address = address_of(tensor);
   view.dtype = dtype_of(tensor);

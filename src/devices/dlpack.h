@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <utility>
 
 #include "runtime/tensor.h"
@@ -50,6 +51,9 @@ struct DlExchangeFunctions {
 
 /// The type and the number of the device whose memory holds the elements.
 std::pair<int, int> dlpack_device(const runtime::View& view);
+/// The number of our stream there, the default one, or null for the host's memory. Only a producer
+/// that is told it puts its own work ahead of ours.
+std::optional<int> dlpack_stream(const runtime::View& view);
 
 /// Both throw `UnsuitableArray`.
 void read_dlpack(const DlTensor& tensor, runtime::View& view);

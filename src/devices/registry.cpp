@@ -70,6 +70,14 @@ void for_each_queue(void (*visit)(runtime::Queue& queue)) {
   for (gpu::Device* device : open_gpus()) visit(device->queue());
 }
 
+std::optional<GpuDescription> describe_gpu(std::string_view name) {
+  const auto* device = dynamic_cast<const gpu::Device*>(&open(name));
+  if (device == nullptr) return std::nullopt;
+  const auto& [target, model, driver, memory, buffer] = device->properties();
+  return GpuDescription(model, driver, !target.is_cpu, memory, buffer, target.max_threads,
+                        target.max_shared_bytes, target.has_float64);
+}
+
 void empty_cache(std::string_view name) {
   runtime::Device& device = open(name);
   if (device.shares_host_memory()) return device.empty_cache();

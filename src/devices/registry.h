@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string_view>
+#include <tuple>
 
 #include "devices/cpu/device.h"
 
@@ -12,6 +13,11 @@ namespace lanewise::devices {
 runtime::Device& open(std::string_view name);
 
 cpu::Device& cpu_device();
+
+/// The fields of `lanewise.Device.gpu`. Null unless a GPU's driver runs the device.
+using GpuDescription =
+    std::tuple<std::string, std::string, bool, std::int64_t, std::int64_t, int, std::int64_t, bool>;
+std::optional<GpuDescription> describe_gpu(std::string_view name);
 
 /// The thread's choice, or else the environment's. Throws a Device error if that is bad.
 runtime::Device& current();

@@ -41,6 +41,11 @@ class Draft {
   ir::Value* path_in(const Operand& operand);
   ir::Values paths_in(const Operands& operands);
 
+  void add_file(const std::string& path) { function.files.push_back(path); }
+  void locate(int file, int line, int column, int end) {
+    build.location = {file, line, column, end};
+  }
+  Outcome size_of(const Operand& buffer) { return out(build.size(in(buffer))); }
   Outcome add_parameter(std::string name, ir::Scalar dtype, bool is_tensor);
   Outcome apply(ir::Opcode opcode, const Operands& operands);
   Outcome where(const Operand& mask, const Operand& if_true, const Operand& if_false);
@@ -98,6 +103,9 @@ struct DraftLoop : Loop {
   DraftLoop(Draft& draft, const Operands& range, std::vector<Paths> carried)
       : Loop(draft.build, draft.in(range), std::move(carried)), draft(draft) {}
   Outcomes close_with(const Operands& initial, const Operands& next);
+  static auto behind_handle(const Handle& value, const std::vector<DraftLoop*>& loops) {
+    return behind(value.value, {loops.begin(), loops.end()});
+  }
 
   Draft& draft;
 };

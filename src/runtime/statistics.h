@@ -1,6 +1,7 @@
 // What a device counts, for `Device.stats()`.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 
@@ -8,6 +9,8 @@ namespace lanewise::runtime {
 
 /// All but `launches` are in bytes.
 struct Statistics {
+  std::array<std::int64_t, 6> now() const { return {live, peak, pooled, launches, sent, fetched}; }
+
   std::atomic<std::int64_t> live = 0;
   std::atomic<std::int64_t> peak = 0;
   std::atomic<std::int64_t> pooled = 0;

@@ -119,10 +119,13 @@ std::unique_ptr<runtime::Device> make_device() {
   return std::make_unique<SimDevice>();
 }
 
-Counts total_counts() {
+std::vector<std::pair<std::string_view, std::uint64_t>> total_counts() {
   Ledger& ledger = Ledger::get();
   const std::scoped_lock lock(ledger.mutex);
-  return ledger.totals;
+  std::vector<std::pair<std::string_view, std::uint64_t>> named;
+  named.reserve(kCountNames.size());
+  for (const auto& [name, count] : kCountNames) named.emplace_back(name, ledger.totals.*count);
+  return named;
 }
 
 }  // namespace lanewise::devices::sim

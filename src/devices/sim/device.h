@@ -2,6 +2,8 @@
 #pragma once
 
 #include <memory>
+#include <string_view>
+#include <vector>
 
 #include "devices/sim/simulator.h"
 #include "runtime/device.h"
@@ -10,7 +12,7 @@ namespace lanewise::devices::sim {
 
 std::unique_ptr<runtime::Device> make_device();
 
-/// The sum over every launch that the device has finished in this process.
-Counts total_counts();
+/// By name, the sums over every launch that the device has finished in this process.
+std::vector<std::pair<std::string_view, std::uint64_t>> total_counts();
 
 }  // namespace lanewise::devices::sim
