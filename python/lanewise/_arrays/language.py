@@ -1,8 +1,8 @@
 """The built-ins of the kernel language.
 
 The reader recognises these functions and never runs them. They give editors the signatures, and
-a clear error to whoever calls one outside a kernel. But there, math and the folds of blocks are
-operations on arrays.
+a clear error to whoever calls one outside a kernel. But there, math and the reductions of blocks
+are operations on arrays.
 """
 
 from __future__ import annotations

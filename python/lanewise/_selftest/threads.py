@@ -69,10 +69,10 @@ def shared_memory() -> Results:
 def _collectives(X: lw.Tensor, Out: lw.Tensor, distance: int) -> None:
     i = lw.thread_id(0)
     x = X[i]
-    folds = (lw.simd_sum(x), lw.simd_max(x), lw.simd_min(x))
+    totals = (lw.simd_sum(x), lw.simd_max(x), lw.simd_min(x))
     moves = (lw.simd_shuffle_down(x, distance), lw.simd_shuffle_xor(x, distance))
     broadcasts = (lw.simd_broadcast(x, 9), lw.simd_broadcast(x, 40 - lw.simd_lane_id()))
-    put(Out, i, *folds, *moves, *broadcasts, lw.group_sum(x), lw.group_max(x), lw.group_min(x))
+    put(Out, i, *totals, *moves, *broadcasts, lw.group_sum(x), lw.group_max(x), lw.group_min(x))
 
 
 def _run_collectives(x: lw.Tensor, threads: int) -> Results:
