@@ -43,7 +43,8 @@ class Section:
     environments: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # By contender.
     units: Mapping[str, str] = field(default_factory=dict)  # Of contenders that have their own.
     groups: Mapping[str, str] = field(default_factory=dict)  # By row. Each has a geometric mean.
-    names_fastest: bool = False  # A column says which peer the lead is over.
+    # A column says which peer the lead is over. On the page it stands for the peers' own columns.
+    names_fastest: bool = False
     spread: bool = False  # A last column gives each row's largest figure over its least.
 
     def unit_of(self, contender: str) -> str:

@@ -21,7 +21,9 @@ def fill(results: Mapping[str, Figures], path: Path) -> None:
         if results[name].failures:
             raise ValueError(f"a contender failed in '{name}'")
         section = sections.load(name)
-        text = table.render(section, section.rows, list(section.contenders), results[name].values)
+        left_out = section.peers if section.names_fastest else ()
+        shown = [each for each in section.contenders if each not in left_out]
+        text = table.render(section, section.rows, shown, results[name].values)
         return f"<!-- benchmarks: {name} -->\n{text}\n"
 
     path.write_text(_PLACE.sub(replace, path.read_text(encoding="utf-8")), encoding="utf-8")

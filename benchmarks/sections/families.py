@@ -26,5 +26,6 @@ SECTION = Section(
     rows=list(families.SHAPES),
     contenders={name: partial(families.measure, each) for name, each in _CONTENDERS.items()},
     peers=list(_PEERS),
+    names_fastest=True,
     geometric_mean=True,
 )

@@ -23,4 +23,5 @@ SECTION = Section(
         "jax": partial(_measure, training.in_jax),
     },
     peers=["torch", "torch.compile", "jax"],
+    names_fastest=True,
 )

@@ -76,4 +76,5 @@ SECTION = Section(
         name: partial(_measure, call) for name, call in {"lanewise": _lanewise, **_PEERS}.items()
     },
     peers=list(_PEERS),
+    names_fastest=True,
 )

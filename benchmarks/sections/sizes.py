@@ -28,4 +28,5 @@ SECTION = Section(
         for name, prepare in {"lanewise": ours.prepare, **PEERS}.items()
     },
     peers=list(PEERS),
+    names_fastest=True,
 )

@@ -54,6 +54,19 @@ def test_the_lead_is_over_the_fastest_peer_and_a_loss_is_marked(tmp_path):
     assert "old" not in filled
 
 
+def test_a_long_table_shows_each_peer_in_the_terminal_and_the_fastest_on_the_page(tmp_path):
+    saved, page = tmp_path / "results.json", tmp_path / "page.md"
+    times = {"lanewise": 0.001, "numpy": 0.008, "jax_jit": 0.003}
+    values = [["add_odd", name, seconds] for name, seconds in times.items()]
+    section = {"machine": "Some CPU", "values": values, "failures": [], "absences": []}
+    saved.write_text(json.dumps({"version": 1, "sections": {"sizes": section}}))
+    page.write_text("<!-- benchmarks: sizes -->\n")
+    shown = report(saved, "--page", page)
+    assert "8,000" in shown.stdout, shown.stderr
+    row = page.read_text(encoding="utf-8").splitlines()[-1]
+    assert row.replace("|", " ").split() == ["add_odd", "1,000", "jax_jit", "3.00"]
+
+
 def test_a_file_of_something_else_is_refused(tmp_path):
     (tmp_path / "other.json").write_text("[1, 2]")
     shown = report(tmp_path / "other.json")
