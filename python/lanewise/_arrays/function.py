@@ -5,10 +5,11 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from lanewise import _core
 from lanewise._values.errors import LaunchError
+from lanewise._values.records import Record
 
 if TYPE_CHECKING:
     from lanewise._arrays.annotations import ArrayType
@@ -37,7 +38,7 @@ TRACEABLE_MODULES = [
 """By prefix, those whose functions only add to a trace. A dialect lists its own too."""
 
 
-class Parameter(NamedTuple):
+class Parameter(Record):
     name: str
     kind: int
     passing: int

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 import inspect
 import sys
 import types
@@ -49,6 +48,8 @@ class FusedFunction(ArrayFunction):
 
     def __deepcopy__(self, copies: dict[int, Any]) -> FusedFunction:
         """As for the plain function: a method is bound to the copy of its object."""
+        import copy
+
         function = copy.deepcopy(self._function, copies)
         if function is self._function:
             return self

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -22,6 +21,8 @@ def with_members(container: Any, members: Sequence[tuple[Any, object]], fresh: l
         return tuple.__new__(type(container), fresh)
     if isinstance(container, slice):
         return slice(*fresh)
+    import copy  # `import lanewise` does without it.
+
     result = copy.copy(container)
     if isinstance(container, list):
         result[:] = fresh

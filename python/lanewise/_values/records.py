@@ -1,4 +1,4 @@
-"""Named tuples for the modules that a first compilation loads.
+"""Named tuples for the modules that an import or a first compilation loads.
 
 `NamedTuple` compiles a constructor and each annotation, which takes longer than all the rest of
 such a module's import.
