@@ -282,10 +282,11 @@ class RangeGraphBuilder {
   /// It needs the terms' ranges, and so comes too late for what the loop makes of the sum itself.
   void bound_sum(const Op& loop, std::size_t position, Context* context) {
     const std::optional<RunningSum> sum = find_running_sum(loop, position);
-    if (!sum || sum->terms.empty()) return;
+    if (!sum) return;
     const NodeId zero = fixed(Interval::exactly(0));
     const auto own = [&](const Value* value) { return node_in(value, nullptr); };
     NodeId total = node_in(loop.initial()[position], context);
+    for (const Value* choice : sum->choices) total = combine(Rule::Hull, total, own(choice));
     for (const auto& [value, loops] : sum->terms) {
       NodeId term = own(value);
       for (const Op* each : loops) {

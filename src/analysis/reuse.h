@@ -5,9 +5,11 @@
 
 namespace lanewise::analysis {
 
-/// The most iterations of an inner loop whose loads are worth keeping: with the lanes of a bundle,
-/// they still fit in the second-level cache.
-inline constexpr std::int64_t kLongestReusedLoop = 1024;
+/// Bounds on the iterations of an inner loop whose loads are kept. A launch proves the least power
+/// of two between them that holds, and a bundle is made narrow enough for those loads to stay in
+/// the second-level cache.
+inline constexpr std::int64_t kUsualReusedLoop = 1024;
+inline constexpr std::int64_t kLongestReusedLoop = 8192;
 
 /// The loop in whose own body the op stands, if that counts up by one and the op is an unmasked
 /// load from a tensor. Otherwise null.

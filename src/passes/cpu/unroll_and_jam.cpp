@@ -1,6 +1,7 @@
 #include "passes/cpu/unroll_and_jam.h"
 
 #include <algorithm>
+#include <array>
 #include <deque>
 #include <functional>
 #include <map>
@@ -23,12 +24,13 @@ namespace {
 using namespace ir;
 using enum Opcode;
 
-constexpr int kMostRows = 4;
-/// The rows of a column read their own operands by broadcasts, which need no stream of their own.
-constexpr int kMostRowsOfAColumn = 8;
+/// Each row of others is a stream through memory.
+constexpr std::array kRows{2, 4};
+constexpr std::array kRowsOfAColumn{2, 3, 4, 6, 8};
 /// Ops in the jammed body, beyond which compiling takes too long.
 constexpr int kSizeBudget = 1200;
 constexpr double kWantedShare = 0.85;
+constexpr std::int64_t kUsualRows = 128;
 
 class Iteration : public Rewriter {
  public:
@@ -149,6 +151,49 @@ class Jam {
   std::deque<Iteration> rows_;
 };
 
+/// What one row of a loop asks for.
+struct Needs {
+  int ops = 0;
+  int registers = 0;  ///< For the vectors that its inner loops carry.
+};
+
+std::optional<Needs> needs_of(const Op& loop) {
+  if (loop.loop_kind() == LoopKind::Sequential || !loop.results.empty() ||
+      constant_integer(loop.step()) != 1) {
+    return std::nullopt;
+  }
+  Needs needs;
+  const Op* guard = find_guard(loop);
+  const Region& work = guard != nullptr && guard->is_likely() ? *guard->regions[0] : loop.body();
+  const bool unfit = contains(loop.body(), [](const Op& op) {
+    return op.has(kAtomic) || op.is(Report) || op.form() == Form::Array;
+  });
+  walk(work, [&](const Op& op) {
+    ++needs.ops;
+    const auto is_vector = [](const Value* value) { return value->type.is_vector(); };
+    if (op.is(For))
+      needs.registers =
+          std::max(needs.registers, static_cast<int>(std::ranges::count_if(op.results, is_vector)));
+  });
+  if (unfit || needs.registers == 0 || 2 * needs.ops > kSizeBudget) return std::nullopt;
+  const auto uniformity = analysis::Uniformity::among_iterations(loop);
+  const auto is_own = [&](const Op& op) { return op.is(Load) && uniformity.varies(op.index()); };
+  return contains(loop, is_own) ? std::optional(needs) : std::nullopt;
+}
+
+double cost_of(const Op& loop, int rows, const Target& target, Builder& builder) {
+  builder.region = builder.function.new_region(nullptr, nullptr);
+  const Rewriter unchanged(builder);
+  builder.for_loop(loop.start(), loop.stop(), loop.step(), {}, [&](Value* index, const Values&) {
+    const Jam jam(builder, loop, rows, unchanged, index);
+    return Values{};
+  });
+  const vectorizer::CostModel model(target, [&](const Op& inner) {
+    return vectorizer::expected_trips(inner, {}) * model.iteration(inner);
+  });
+  return model.iteration(*builder.region->ops.back());
+}
+
 class Jammer : public Rewriter {
  public:
   Jammer(Builder& builder, Context& context)
@@ -165,7 +210,7 @@ class Jammer : public Rewriter {
     Value* start = lookup(op.start());
     Value* stop = lookup(op.stop());
     Value* count = trip_count(build, start, stop, op.step());
-    Value* middle = build.add(start, build.bit_and(count, build.integer(-rows)));
+    Value* middle = build.add(start, build.sub(count, build.mod(count, build.integer(rows))));
     build.for_loop(start, middle, build.integer(rows), {}, [&](Value* index, const Values&) {
       const Jam jam(build, op, rows, *this, index);
       return Values{};
@@ -179,50 +224,9 @@ class Jammer : public Rewriter {
     if (const auto known = rows_.find(&op); known != rows_.end()) return known->second;
     const bool inner_jams =
         contains(op.body(), [&](const Op& inner) { return choose_rows(inner) > 1; });
-    int rows = inner_jams ? 1 : most_rows(op);
-    if (rows > 1 && cost(op, rows) > kWantedShare * rows * cost(op, 1)) rows = 1;
-    return rows_[&op] = rows;
-  }
-
-  int most_rows(const Op& loop) const {
-    if (loop.loop_kind() == LoopKind::Sequential || !loop.results.empty() ||
-        constant_integer(loop.step()) != 1)
-      return 1;
-    int size = 0;
-    int carried = 0;
-    const bool unfit = contains(loop.body(), [&](const Op& op) {
-      ++size;
-      const auto is_vector = [](const Value* value) { return value->type.is_vector(); };
-      if (op.is(For))
-        carried = std::max(carried, static_cast<int>(std::ranges::count_if(op.results, is_vector)));
-      return size > kSizeBudget || op.has(kAtomic) || op.is(Report) || op.form() == Form::Array;
-    });
-    if (unfit || carried == 0) return 1;
-    const auto uniformity = analysis::Uniformity::among_iterations(loop);
-    if (!contains(loop, [&](const Op& op) { return op.is(Load) && uniformity.varies(op.index()); }))
-      return 1;
     const bool is_column =
-        context_.loop_order.by_columns && loop.loop_kind() == LoopKind::Independent;
-    int rows = is_column ? kMostRowsOfAColumn : kMostRows;
-    const std::int64_t trips = constant_trip_count(loop).value_or(rows);
-    while (rows > 1 && (rows * carried > context_.target.vector_registers / 2 ||
-                        rows * size > kSizeBudget || rows > trips)) {
-      rows /= 2;
-    }
-    return rows;
-  }
-
-  double cost(const Op& loop, int rows) {
-    trials_.region = trials_.function.new_region(nullptr, nullptr);
-    const Rewriter unchanged(trials_);
-    trials_.for_loop(loop.start(), loop.stop(), loop.step(), {}, [&](Value* index, const Values&) {
-      const Jam jam(trials_, loop, rows, unchanged, index);
-      return Values{};
-    });
-    const vectorizer::CostModel model(context_.target, [&](const Op& inner) {
-      return vectorizer::expected_trips(inner, {}) * model.iteration(inner);
-    });
-    return model.iteration(*trials_.region->ops.back());
+        context_.loop_order.by_columns && op.loop_kind() == LoopKind::Independent;
+    return rows_[&op] = inner_jams ? 1 : plan_jam(op, context_.target, is_column, trials_).rows;
   }
 
   Context& context_;
@@ -231,6 +235,34 @@ class Jammer : public Rewriter {
 };
 
 }  // namespace
+
+JamPlan plan_jam(const Op& loop, const Target& target, bool is_column, Builder& builder) {
+  const std::optional<Needs> needs = needs_of(loop);
+  if (!needs) return {};
+  // A column's rows share about an operand for each running value. Others have their own as well.
+  const int operands = is_column ? needs->registers + 2 : target.vector_registers / 2;
+  const std::optional<std::int64_t> known_trips = constant_trip_count(loop);
+  const std::int64_t trips = known_trips.value_or(kUsualRows);
+  std::vector<int> choices(kRowsOfAColumn.begin(), kRowsOfAColumn.end());
+  if (!is_column) choices.assign(kRows.begin(), kRows.end());
+  std::erase_if(choices, [&](int rows) {
+    return rows * needs->registers + operands > target.vector_registers ||
+           rows * needs->ops > kSizeBudget || rows > trips;
+  });
+  if (choices.empty()) return {};
+  // Each further row adds what is its own. Two trials tell how much that is.
+  const double alone = cost_of(loop, 1, target, builder);
+  const int most = choices.back();
+  const double own = (cost_of(loop, most, target, builder) - alone) / (most - 1);
+  JamPlan best{1, kWantedShare};
+  for (const int rows : choices) {
+    const double each = (alone + own * (rows - 1)) / (alone * rows);
+    const auto left = static_cast<double>(known_trips ? trips % rows : rows / 2);
+    const double share = each + (1 - each) * left / static_cast<double>(trips);
+    if (share < best.share) best = {rows, share};
+  }
+  return best.rows > 1 ? best : JamPlan{};
+}
 
 void unroll_and_jam(Function& function, Context& context) {
   ir::Simplifier builder(function);

@@ -32,7 +32,7 @@ bool fits_narrow_lanes(Opcode opcode, Type type, const Values& operands,
   return true;
 }
 
-/// A `//` or `%` of small numbers by a constant, in the low half of one product. Null for any
+/// A `//` or `%` of small numbers by a constant, through one product of 32 bits. Null for any
 /// other.
 Value* divide_by_product(Builder& build, Opcode opcode, const Values& operands,
                          Interval dividends) {
@@ -44,18 +44,27 @@ Value* divide_by_product(Builder& build, Opcode opcode, const Values& operands,
   }
   const auto divisor = static_cast<std::int64_t>(operands[1]->bits);
   if (divisor < 1 || divisor > kGreatest || std::has_single_bit(operands[1]->bits)) return nullptr;
-  for (int shift = 1; shift < 32; ++shift) {
+  Value* dividend = build.cast(operands[0], Scalar::UInt32);
+  const auto number = [&](std::int64_t value) { return build.integer(dividend->type, value); };
+  Value* quotient = nullptr;
+  for (int shift = 1; shift < 32 && quotient == nullptr; ++shift) {
     const std::int64_t power = std::int64_t{1} << shift;
     const std::int64_t factor = power / divisor + 1;
-    if (factor * dividends.high > UINT32_MAX) return nullptr;
-    if ((factor * divisor - power) * dividends.high >= power) continue;
-    Value* dividend = build.cast(operands[0], Scalar::UInt32);
-    const auto number = [&](std::int64_t value) { return build.integer(dividend->type, value); };
-    Value* result = build.apply(Shr, {build.mul(dividend, number(factor)), number(shift)});
-    if (opcode == Mod) result = build.sub(dividend, build.mul(result, number(divisor)));
-    return build.cast(build.bitcast(result, Scalar::Int32), type.scalar);
+    if (factor * dividends.high <= UINT32_MAX &&
+        (factor * divisor - power) * dividends.high < power)
+      quotient = build.apply(Shr, {build.mul(dividend, number(factor)), number(shift)});
   }
-  return nullptr;
+  if (quotient == nullptr) {
+    // With half added, the true ratio is farther from a whole number than any rounding error.
+    Value* real = build.cast(build.bitcast(dividend, Scalar::Int32), Scalar::Float32);
+    const double inverse = 1 / static_cast<double>(divisor);
+    Value* ratio = build.apply(MulAdd, {real, build.floating(real->type, inverse),
+                                        build.floating(real->type, inverse / 2)});
+    quotient =
+        build.bitcast(build.make(CastInRange, type.with(Scalar::Int32), {ratio}), Scalar::UInt32);
+  }
+  if (opcode == Mod) quotient = build.sub(dividend, build.mul(quotient, number(divisor)));
+  return build.cast(build.bitcast(quotient, Scalar::Int32), type.scalar);
 }
 
 }  // namespace

@@ -31,6 +31,9 @@ constexpr double kGatherCost = 3;
 /// A loop with a long step finds each iteration's data in another cache line.
 constexpr std::int64_t kElementsInACacheLine = 16;
 constexpr double kNewCacheLineCost = 4;
+/// Half of a usual second-level cache, and a vector from beyond it.
+constexpr std::int64_t kCachedBytes = 512 << 10;
+constexpr double kUncachedCost = 8;
 /// Scalar integer work mostly disappears into addressing modes and idle ports.
 constexpr double kScalarIntegerShare = 0.25;
 
@@ -131,7 +134,10 @@ double CostModel::of_access(const Op& op) const {
     return op.buffer()->producer != nullptr || op.is_owned() ? 3 : info(op.opcode).cost;
   if (op.index()->type.is_vector()) return kGatherCost * type.lanes;
   const bool emulated = op.mask()->type.is_vector() && !target_.can_mask(byte_size(type.scalar));
-  return registers(type) + (emulated ? 2 : 0);
+  const Op* array = op.buffer()->producer;
+  const bool misses = array != nullptr && array->form() == Form::Array &&
+                      array->numbers[0] * byte_size(type.scalar) > kCachedBytes;
+  return registers(type) * (misses ? kUncachedCost : 1) + (emulated ? 2 : 0);
 }
 
 double CostModel::of(const Op& op) const {
@@ -143,6 +149,11 @@ double CostModel::of(const Op& op) const {
     return 1 + of(*op.regions[0]);
   if (op.is(If)) return 1 + of(*op.regions[0]) + of(*op.regions[1]);
   if (op.form() == Form::Access) return of_access(op);
+  if (op.is(GatherWords)) return kGatherCost * op.result()->type.lanes;
+  // A load can broadcast by itself.
+  if (op.is(Splat) && made_by(op.operands[0], Load) != nullptr &&
+      byte_size(op.result()->type.scalar) >= 4)
+    return 0;
   const double cost = info(op.opcode).cost;
   if (op.results.empty() || op.result()->type.is_buffer()) return cost;
   const Type type = op.result()->type;

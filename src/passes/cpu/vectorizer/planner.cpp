@@ -11,6 +11,7 @@
 #include "ir/constant.h"
 #include "passes/common/remove_dead_code.h"
 #include "passes/cpu/loop_over_programs.h"
+#include "passes/cpu/unroll_and_jam.h"
 #include "passes/cpu/vectorizer/uniform_factors.h"
 #include "passes/cpu/vectorizer/vector_loop.h"
 #include "support/limits.h"
@@ -223,7 +224,7 @@ Planner::Trial Planner::try_form(const Op& loop, const analysis::Uniformity& uni
                                  const VectorForm& form, double trips) {
   Remarks remarks;
   std::unordered_map<const Op*, LoopRuns> runs;
-  const Widening widening{target_, facts_, uses_, uniformity, remarks, runs};
+  const Widening widening{loop, target_, facts_, uses_, uniformity, remarks, runs};
   Region* scratch = trial_builder_.region = function_.new_region(nullptr, nullptr);
   const auto unchanged = [](Value* value) { return value; };
   const Op& sample = VectorLoop(trial_builder_, widening, loop, form, unchanged).build_sample();
@@ -231,7 +232,11 @@ Planner::Trial Planner::try_form(const Op& loop, const analysis::Uniformity& uni
 
   const CostModel model(target_, [&](const Op& inner) {
     const auto known = runs.find(&inner);
-    return (known != runs.end() ? known->second.trips : expected_trips(inner, facts_)) *
+    // The other axis of the blocking is chosen later, by this same estimate.
+    const bool is_column =
+        is_kind(inner, LoopKind::Independent) && is_kind(loop, LoopKind::Programs);
+    const double share = is_column ? plan_jam(inner, target_, true, trial_builder_).share : 1;
+    return (known != runs.end() ? known->second.trips : expected_trips(inner, facts_)) * share *
            model.iteration(inner);
   });
   const BundleShape shape = form.shape;
@@ -320,6 +325,17 @@ void Planner::try_shapes(const Op& loop, VectorForm form, std::int64_t safe_widt
       } else {
         trial = single;
       }
+    }
+    // A narrower bundle leaves registers for more rows, and keeps less in the cache.
+    while (shape.pieces > 1 &&
+           contains(loop.body(), [](const Op& op) { return task_axis(op).has_value(); })) {
+      shape.pieces /= 2;
+      const Trial narrower = try_form(loop, uniformity, form, plan.trips);
+      if (narrower.cost >= trial.cost) {
+        shape.pieces *= 2;
+        break;
+      }
+      trial = narrower;
     }
     if (plan.vector_cost == 0 || trial.cost < plan.vector_cost) plan.vector_cost = trial.cost;
     if (trial.cost < plan.cost || (!plan.form && hint_of(loop) == true)) {

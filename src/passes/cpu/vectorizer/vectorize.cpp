@@ -153,7 +153,8 @@ class Vectorizer : public Rewriter {
     }
     const auto uniformity = analysis::Uniformity::among_iterations(loop);
     std::unordered_map<const Op*, LoopRuns> runs;
-    const Widening widening{context_.target, facts_, uses_, uniformity, context_.remarks, runs};
+    const Widening widening{loop,       context_.target,  facts_, uses_,
+                            uniformity, context_.remarks, runs};
     const auto outer = [&](Value* value) { return lookup(value); };
     bind(loop.results, VectorLoop(build, widening, loop, *plan.form, outer).build_whole());
   }

@@ -113,7 +113,7 @@ Value* Widener::lanes_are_consecutive(Value* indices, Value* lanes) {
 }
 
 void Widener::widen_access(const Op& op) {
-  if (load_from_stage(op)) return;
+  if (access_stage(op)) return;
   const Bundle index = element_index(op);
   const Mask lanes = narrowed(get(op.mask()));
   if (op.has(kAtomic | kReduces)) {

@@ -52,11 +52,9 @@ std::optional<Scalar> narrow_source(Bundle pieces, const Bundle& others) {
     const Op* cast = made_by(piece.value, Cast);
     if (cast == nullptr || !piece.offsets.empty() || !is_integer(piece.scalar())) return {};
     const Scalar from = cast->operands[0]->type.scalar;
-    if (!is_integer(from) || byte_size(from) >= byte_size(piece.scalar()) ||
-        source.value_or(from) != from) {
-      return {};
-    }
-    source = from;
+    if (!is_integer(from) || !Interval::of(from).fits_int32()) return {};
+    source = source.value_or(from) == from ? from : Scalar::Int32;
+    if (byte_size(*source) >= byte_size(piece.scalar())) return {};
   }
   return source;
 }
@@ -167,11 +165,11 @@ Widener::Bundles Widener::widen_one_side(const Op& op, std::size_t side, const B
   };
   const Mask lanes = narrowed(taken);
   const bool is_edge = !comes_from_memory(op.operands[0]);
-  // A broadcast would need a test of its own, and at an edge one test for all is well predicted.
-  const auto broadcasts = [&](const Op& inner) {
-    return inner.is(Load) && !widening_.uniformity.varies(inner.index());
+  // At an edge, a test for any lane is well predicted, and cheaper than these are with a mask.
+  const auto suffers = [&](const Op& inner) {
+    return inner.is(Store) || (inner.is(Load) && !widening_.uniformity.varies(inner.index()));
   };
-  if (is_trivial(build.function, region) && !(is_edge && contains(region, broadcasts)))
+  if (is_trivial(build.function, region) && !(is_edge && contains(region, suffers)))
     return run_under(lanes);
   const auto masked = [&] {
     return choose(

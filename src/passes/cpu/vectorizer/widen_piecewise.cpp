@@ -145,7 +145,8 @@ bool Widener::access_piecewise(const Op& op, const Mask& lanes) {
     value = blend(running, loaded, value);
   }
   widening_.remarks = std::move(remarks);
-  remark(op, concat("done in ", cases.size(), " parts, without a gather"));
+  remark(op, concat(op.is(Load) ? "gathered in " : "scattered in ", cases.size(),
+                    " parts, by plain moves"));
   if (op.is(Load)) set(op.result(), value);
   return true;
 }

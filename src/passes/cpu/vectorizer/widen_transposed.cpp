@@ -100,6 +100,18 @@ std::array<Value*, kQuad> Widener::load_quads(Value* buffer, const Values& start
   return transpose(build, rows);
 }
 
+/// The reverse of `load_quads`.
+void Widener::store_quads(Value* buffer, const Values& starts, Value* offset,
+                          const std::array<Value*, kQuad>& columns) {
+  const std::array<Value*, kQuad> rows = transpose(build, columns);
+  for (int lane = 0; lane < bundles.shape.lanes; ++lane) {
+    Value* row = rows.at(lane % kQuad);
+    const int first = lane / kQuad * kQuad;
+    build.store(buffer, build.add(starts[lane], offset),
+                build.shuffle(row, row, {first, first + 1, first + 2, first + 3}));
+  }
+}
+
 bool Widener::load_by_transposing(const Op& op) {
   if (auto early = loaded_early_.extract(&op)) {
     set(op.result(), std::move(early.mapped()));

@@ -25,6 +25,7 @@ bool needs_gather(const Piece& index);
 
 /// What all the widenings of one loop share.
 struct Widening {
+  const ir::Op& loop;
   const Target& target;
   const analysis::Facts& facts;
   const analysis::Uses& uses;
@@ -144,14 +145,20 @@ class Widener : public ir::Rewriter {
   ir::Values lanes_of(const Piece& piece);
   std::array<ir::Value*, kQuad> load_quads(ir::Value* buffer, const ir::Values& starts,
                                            ir::Value* offset);
+  void store_quads(ir::Value* buffer, const ir::Values& starts, ir::Value* offset,
+                   const std::array<ir::Value*, kQuad>& columns);
 
   // widen_staged.cpp
   Bundles run_uniform_loop(const ir::Op& loop);
   void stage_reused_loads(const ir::Op& outer);
   std::vector<const ir::Op*> find_row_walks(const ir::Op& loop);
-  Bundle index_at(const ir::Op& load, const ir::Region& scope, ir::Value* position);
+  Bundle index_at(const ir::Op& access, const ir::Region& scope, ir::Value* position);
+  void repeat_aside(ir::Value* from, ir::Value* to, int step, double trips,
+                    const std::function<void(ir::Value*)>& body);
   void fill_stage(const ir::Op& load, const ir::Region& scope, ir::Value* count, double trips);
-  bool load_from_stage(const ir::Op& load);
+  std::vector<const ir::Op*> find_row_stores(const ir::Op& loop);
+  void empty_stage(const ir::Op& store, const ir::Op& loop, ir::Value* count, double trips);
+  bool access_stage(const ir::Op& access);
 
   // widen_edge_tests.cpp
   bool load_up_to_edge(const ir::Op& op, const Bundle& index);
@@ -186,7 +193,7 @@ class Widener : public ir::Rewriter {
   std::unordered_set<const ir::Value*> settled_;  ///< Known ahead of their ops.
   /// Loads still to come, whose values a transposition has already given.
   std::unordered_map<const ir::Op*, Bundle> loaded_early_;
-  /// Loads whose elements are in an array, with the index of their loop at its first row.
+  /// Accesses whose elements are in an array, with the index of their loop at its first row.
   std::unordered_map<const ir::Op*, std::pair<ir::Value*, ir::Value*>> staged_;
   /// Stores still to come that fill a range together, each with all of them.
   std::unordered_map<const ir::Op*, std::vector<const ir::Op*>> put_off_;
