@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ir/constant.h"
+#include "support/target.h"
 
 namespace lanewise::analysis {
 namespace {
@@ -19,7 +20,6 @@ constexpr double kUnknownFactor = 256;
 constexpr double kLoopWeight = 8;
 /// Loads that lie apart can be transposed, and stores are scattered.
 constexpr double kStoreWeight = 1.25;
-constexpr double kElementsInACacheLine = 16;
 
 /// Estimates how far each value moves for one step along an axis.
 class Movement {

@@ -99,7 +99,6 @@ ClaimList::ClaimList(const Function& function, const RangeGraph& graph) : graph_
   }
   claim_ranges(function);
   claim_records(function);
-  claim_pairs(function);
   // A fused function's stage has its blocks already, and must serve every size.
   if (!function.has_chosen_rounding) claim_reused_loops(function);
 }
@@ -109,22 +108,6 @@ void ClaimList::claim_range(const Value* value, Interval range) {
   if (node == RangeGraph::kNoNode || !graph_.depends_on_launch(node)) return;
   if (graph_.for_any_launch()[node].within(range)) return;
   claims_.push_back({Claim::Kind::Range, value->id, node, range});
-}
-
-/// A tensor of which neighbours are read is hardly ever shorter than they are.
-void ClaimList::claim_pairs(const Function& function) {
-  std::map<const Value*, int> loads;
-  walk(*function.body, [&](const Op& op) {
-    const Parameter* tensor = op.is(Load) ? function.parameter_of(op.buffer()) : nullptr;
-    const Op* sum = tensor != nullptr ? made_by(op.index(), Add) : nullptr;
-    if (sum == nullptr || !sum->operands[1]->is_constant ||
-        byte_size(op.buffer()->type.scalar) != 4 || ++loads[op.buffer()] > 1) {
-      return;
-    }
-    const auto position = static_cast<std::size_t>(tensor - function.parameters.data());
-    claims_.push_back(
-        {Claim::Kind::HasPair, op.buffer()->id, graph_.size_node(position), Interval::from(2)});
-  });
 }
 
 /// A last axis that is indexed only by small constants holds fields, such as x, y and z.
@@ -259,7 +242,6 @@ Facts ClaimList::assume(const Bits& proved) const {
     switch (claim.kind) {
       case Claim::Kind::InBounds: facts.sites_[claim.subject] = Facts::Proved::AtLaunch; break;
       case Claim::Kind::Range: limits[claim.node] = limits[claim.node].meet(claim.range); break;
-      case Claim::Kind::HasPair: facts.with_pairs_.insert(id); break;
       case Claim::Kind::SmallTensor: facts.small_tensors_.insert(id); break;
     }
   }

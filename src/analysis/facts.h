@@ -25,15 +25,12 @@ class Facts {
   bool is_small(const ir::Value* buffer) const {
     return buffer->producer != nullptr || small_tensors_.contains(buffer->id);
   }
-  /// Whether a tensor of 32-bit elements has two or more.
-  bool has_pair(const ir::Value* tensor) const { return with_pairs_.contains(tensor->id); }
 
  private:
   friend class ClaimList;
   std::vector<Interval> ranges_;
   std::unordered_map<std::int64_t, Proved> sites_;
   std::unordered_set<std::uint32_t> small_tensors_;
-  std::unordered_set<std::uint32_t> with_pairs_;
 };
 
 /// The things about a launch that would allow better code. To keep recompilation rare, they are
@@ -44,7 +41,7 @@ class ClaimList {
   using Bits = std::vector<std::uint64_t>;
 
   struct Claim {
-    enum class Kind : std::uint8_t { InBounds, Range, SmallTensor, HasPair };
+    enum class Kind : std::uint8_t { InBounds, Range, SmallTensor };
     Kind kind;
     std::int64_t subject;  ///< A site, or a value's id.
     RangeGraph::NodeId node;
@@ -73,7 +70,6 @@ class ClaimList {
  private:
   void claim_range(const ir::Value* value, Interval range);
   void claim_ranges(const ir::Function& function);
-  void claim_pairs(const ir::Function& function);
   void claim_records(const ir::Function& function);
   void claim_reused_loops(const ir::Function& function);
 

@@ -7,6 +7,10 @@
 
 namespace lanewise::inline support {
 
+inline constexpr int kCacheLineBytes = 64;
+/// Of 32 bits, for an estimate that knows no type.
+inline constexpr int kElementsInACacheLine = kCacheLineBytes / 4;
+
 struct Target {
   std::string name;                     ///< What `LANEWISE_CPU` and `export` call it.
   std::string architecture = "x86_64";  ///< As LLVM, QEMU and the GNU tools spell it.

@@ -12,7 +12,7 @@ import lanewise as lw
 from . import harness
 from .generator import GRID_PERIOD, generate
 
-# What each leaves in a kernel's report, or in its IR.
+# What each leaves in a kernel's report, or in its IR or its LLVM text.
 TRACES = {
     "merged threads": r"i64 = task_begin.*\n.* = min ",
     "an interior": "its interior runs",
@@ -24,6 +24,17 @@ TRACES = {
     "lanes of 8 or 16 bits": r"[iu](8|16)x(16|32|64) = (add|mul|select)",
     "a table in registers": "a look-up in registers",
     "a permuted window": r"(?s)turn out so.* = permute",
+    "inner programs": "programs away from the edges",
+    "loads in parts": r"gathered in \d parts",
+    "stores in parts": r"scattered in \d parts",
+    "narrow fields from words": " = pack ",
+    "gathered words": " = gather_words ",
+    "transposed stores": "store to .* in rows of four",
+    "one atomic for a count": r"(?s)atomic on Count is done once",
+    "a window's common count": "count from where they would",
+    "a guessed scalar": "compiled for the value",
+    "unrolled strides": r"(?s)while stride(?!.* = while )",
+    "prefetches": "llvm.prefetch",
     "interleaved stores": "store to .* with a shuffle",
     "programs side by side": r"(?s)lw.barrier.*across programs|across programs.*lw.barrier",
 }
@@ -42,7 +53,7 @@ def count(kernels):
         kernel = lw.kernel_from_source(case.source, math=case.math, bounds=case.bounds)
         with lw.device("cpu"):
             compiled = kernel[launch.grid, launch.threads].compile(**arguments)
-        text = compiled.explain() + compiled.source("ir")
+        text = compiled.explain() + compiled.source("ir") + compiled.source("llvm")
         counts.update(name for name, trace in TRACES.items() if re.search(trace, text))
     return counts
 

@@ -356,8 +356,7 @@ class TypeRules {
   void check_gather_words() const {
     require(operand(0).is_buffer(), "the first operand must be a tensor");
     require(is_number(operand(1)) && operand(1).scalar == Scalar::Int32, "the indices must be i32");
-    require_result(
-        operand(1).with(result().scalar == Scalar::UInt64 ? Scalar::UInt64 : Scalar::UInt32));
+    require_result(operand(1).with(Scalar::UInt32));
   }
 
   void check_dot_pairs(const Op& op) const {

@@ -22,6 +22,7 @@
 #include "passes/cpu/narrow_sums.h"
 #include "passes/cpu/pair_products.h"
 #include "passes/cpu/prefetch_leaps.h"
+#include "passes/cpu/prefetch_streams.h"
 #include "passes/cpu/promote_accumulators.h"
 #include "passes/cpu/split_barriers.h"
 #include "passes/cpu/split_searches.h"
@@ -92,6 +93,7 @@ constexpr std::array kFinishing{
     PASS(pair_products, context.target),
     PASS(stream_stores, context.target),
     PASS(prefetch_leaps),
+    PASS(prefetch_streams, context),
 };
 
 #undef PASS

@@ -5,6 +5,7 @@
 #include "analysis/dependence.h"
 #include "ir/constant.h"
 #include "ir/rewriter.h"
+#include "support/target.h"
 
 namespace lanewise::passes::cpu {
 namespace {
@@ -15,7 +16,6 @@ using enum Opcode;
 /// Enough to cover the wait for memory. More would evict one another, since such steps tend to be
 /// powers of two.
 constexpr int kIterationsAhead = 6;
-constexpr int kCacheLineBytes = 64;
 
 /// The loop in whose own body a load leaps, or null.
 const Op* leaping_loop(const Function& function, const Op& op) {

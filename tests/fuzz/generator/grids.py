@@ -81,7 +81,20 @@ def stencil(grid):
     zero, result = _total_of(dtype)
     source = grid.tensor("In", dtype, "h", "w")
     out = grid.tensor("Out", grid.pick(result, dtype), "h", "w", written=True)
-    edge = grid.pick("margin", "clamp", "clamp", "choice", "wrap", "skip", "range", "unequal")
+    edge = grid.pick(
+        *(
+            "margin",
+            "clamp",
+            "clamp",
+            "choice",
+            "wrap",
+            "skip",
+            "range",
+            "range",
+            "unequal",
+            "mirror",
+        )
+    )
     reach = 1 if edge == "unequal" else grid.pick(1, 1, 2, 3, 20)
     grid.guard(reach if edge == "margin" else 0)
     if edge != "unequal" and grid.random.random() < 0.25:
@@ -91,8 +104,11 @@ def stencil(grid):
         grid.write("if x == 0 or x == w - 1:", "    total += 1", "else:")
         grid.write(f"    total += {source('y', 'x - 1')} + {source('y', 'x + 1')}")
     elif edge == "range":
-        grid.write(f"for c in range(max(x - {reach}, 0), min(x + {reach} + 1, w)):")
-        grid.write(f"    total += {source('y', 'c')}")
+        centre = grid.pick("x", "x", "2 * x", "w - x")
+        start = grid.pick(f"max({centre} - {reach}, 0)", f"max(1, {centre} - {reach})", centre)
+        step = grid.pick("total + {}", "total + {}", "max(total, {})", "min({}, total + 1)")
+        grid.write(f"for c in range({start}, min({centre} + {reach} + 1, w)):")
+        grid.write(f"    total = {step.format(source('y', 'c'))}")
     else:
         rows = grid.pick("range(1)", "range(-1, 2)") if edge != "margin" else "range(1)"
         grid.write(f"for dy in {rows}:", f"    for dx in range(-{reach}, {reach} + 1):")
@@ -100,6 +116,7 @@ def stencil(grid):
             {
                 "clamp": f"min(max({place}, 0), {end} - 1)",
                 "choice": f"(0 if {place} < 0 else {place} if {place} < {end} else {end} - 1)",
+                "mirror": f"min(abs({place}), {end} - 1)",
                 "wrap": f"({place}{grid.pick('', ' + ' + end)}) % {end}",
             }.get(edge, place)
             for place, end in (("y + dy", "h"), (f"x {grid.pick('+', '-')} dx", "w"))
@@ -121,6 +138,9 @@ def product(grid):
     right = right("x", "k") if is_across else right("k", "x")
     out = grid.tensor("Out", result, "h", "w", written=True)
     grid.guard()
+    if grid.random.random() < 0.25:
+        grid.size("h", 9, 19, 30)
+        grid.write(f"if {grid.pick('x < y', 'y > x + 3', 'x + y >= w')}:", "    return")
     hint = grid.pick("", "", "", "", "lw.vector_loop", "lw.scalar_loop")
     term = grid.pick(f"{left} * {right}", f"abs({left} - {right})")
     grid.write(f"total = {zero}", f"for k in {hint}(range({grid.pick(0, 0, 1)}, depth)):")
@@ -148,8 +168,11 @@ def row_walk(grid):
     depth = grid.size("depth", 0, 3, 4, 13, 64, 67, 140)
     item = grid.tensor("In", dtype, "h", "w", depth)("y", "x", "k")
     out = grid.tensor("Out", "Int64", "h", "w", written=True)
+    trail = grid.tensor("Trail", grid.pick(dtype, "Float32"), "h", "w", depth, written=True)
     grid.guard()
     grid.write("state = 7", "for k in range(depth):", f"    state = (state ^ {item}) * 31 & 65535")
+    if grid.random.random() < 0.6:
+        grid.write(f"    {trail('y', 'x', 'k')} = state & 127")
     grid.write(f"{out('y', 'x')} = state")
 
 
@@ -186,15 +209,19 @@ def grid_stride(grid):
 
 
 def pixels(grid):
-    dtype, channels = grid.pick("UInt8", "UInt8", "Int8", "Int16", "UInt16"), grid.pick(1, 2, 3, 4)
+    dtype, channels = (
+        grid.pick("UInt8", "UInt8", "Int8", "Int16", "UInt16"),
+        grid.pick(1, 2, 3, 4, 6),
+    )
     source = grid.tensor("In", dtype, "h", "w", channels)
     out = grid.tensor("Out", grid.pick(dtype, "UInt8"), "h", "w", channels, written=True)
-    entries = grid.pick(4, 16, 32, 64)
+    entries = grid.pick(4, 16, 32, 64, 128, 256)
     table = grid.tensor("Table", grid.pick("UInt8", "Int16", "Int32"), entries)
+    column = grid.pick("x", "x", "x", "w - 1 - x", "x * x % w", "min(x + 1, w - 1)", "x // 3")
     grid.guard()
 
     def term():
-        value = source("y", "x", grid.random.randrange(channels))
+        value = source("y", column, grid.random.randrange(channels))
         factor = grid.pick(1, 3, -1, 29, 150, 298, 5000)
         return grid.pick(
             f"{value} * {factor}",
@@ -202,11 +229,13 @@ def pixels(grid):
             f"({value} * {factor} >> {grid.pick(1, 4, 8, 17)})",
             f"min({value} * {factor}, {grid.pick(5, 127, 255, 40000)})",
             f"({value} ^ {factor})",
+            f"(abs({value} - 9) * {factor} {grid.pick('//', '%')} {grid.pick(3, 7, 255, 1000)})",
+            f"(({value} & 255) * 9 // ({source('y', 'x', 0)} & 15))",
             f"({factor} if {value} {grid.pick('<', '==', '>=')} {grid.pick(-1, 3, 200)} else 2)",
             table(f"{value} * {factor} & {entries - 1}") if grid.random.random() < 0.3 else value,
         )
 
-    for channel in range(channels):
+    for channel in grid.random.sample(range(channels), channels):
         total = f"({term()} {grid.pick('+', '-', '|', '&')} {term()})"
         total = grid.pick(total, f"{total} >> 8", f"min(max({total}, 0), 255)")
         grid.write(f"{out('y', 'x', channel)} = {total}")
@@ -233,23 +262,118 @@ def exchange(grid):
     )
     grid.write(f"keys = lw.shared_memory({count}, dtype=lw.{dtype})")
     grid.write("p, t = lw.program_id(0), lw.local_id(0)", f"keys[t] = {source('p', 't')}")
-    grid.write("lw.barrier()", f"stride = {count // 2}", "while stride > 0:")
+    first = grid.pick(count // 2, grid.size("first", count // 2, 1))
+    grid.write("lw.barrier()", f"stride = {first}", "while stride > 0:")
     grid.write("    if t ^ stride > t:", "        a, b = keys[t], keys[t ^ stride]")
     grid.write("        keys[t] = min(a, b)", "        keys[t ^ stride] = max(a, b)")
     grid.write("    lw.barrier()", "    stride //= 2", f"{out('p', 't')} = keys[t]")
+
+
+def tiled(grid):
+    """A stencil that copies its tile and halo to shared memory first."""
+    dtype = grid.pick(*_NUMBERS)
+    zero, result = _total_of(dtype)
+    across, down = grid.block = grid.pick(
+        (16, 16), (8, 8), (32, 2), (8, 4), (4, 4), (6, 3), (64, 1)
+    )
+    grid.size("h", 3, 13, 35, 50)
+    grid.size("w", 3, 33, 70, 200)
+    source = grid.tensor("In", dtype, "h", "w")
+    out = grid.tensor("Out", result, "h", "w", written=True)
+    reach = grid.pick(1, 1, 2)
+    span, rows = across + 2 * reach, down + 2 * reach
+    grid.write(f"tile = lw.shared_memory({span * rows}, dtype=lw.{dtype})")
+    grid.write("tx, ty = lw.local_id(0), lw.local_id(1)")
+    grid.write(f"left, top = lw.program_id(0) * {across}, lw.program_id(1) * {down}")
+    if grid.random.random() < 0.6:
+        grid.write(f"for i in range(ty * {across} + tx, {span * rows}, {across * down}):")
+        grid.write("    if True:", f"        r, c = i // {span}, i % {span}")
+    else:
+        grid.write(f"for r in range(ty, {rows}, {down}):")
+        grid.write(f"    for c in range(tx, {span}, {across}):", f"        i = r * {span} + c")
+    clamped = source("min(max(v, 0), h - 1)", "max(min(u, w - 1), 0)")
+    guarded = f"{source('v', 'u')} if 0 <= u < w and v >= 0 and v < h else 0"
+    grid.write(f"        v, u = top + r - {reach}, left + c - {reach}")
+    grid.write(f"        tile[i] = {grid.pick(clamped, guarded)}", "lw.barrier()")
+    grid.write("if left + tx < w and top + ty < h:", f"    total = {zero}")
+    grid.write(f"    for k in range({2 * reach + 1}):")
+    grid.write(f"        total += tile[(ty + k) * {span} + tx + {grid.pick('k', 0)}]")
+    grid.write(f"    {out('top + ty', 'left + tx')} = total")
+
+
+def ping_pong(grid):
+    """Steps through two halves of a shared array. A thread may come to its own element again."""
+    count = grid.pick(8, 16, 32, 64)
+    grid.block, grid.threads = (count, 1), (f"h * {count}", "1")
+    source = grid.tensor("In", "Int32", "h", "w")
+    out = grid.tensor("Out", "Int32", "h", "w", written=True)
+    each = f"for i in range(lw.local_id(0), w, {count}):"
+    grid.write("cells = lw.shared_memory(600, dtype=lw.Int32)", "old, new = 0, 300", each)
+    grid.write(f"    cells[i] = {source('lw.program_id(0)', 'i')}", "lw.barrier()")
+    grid.write(f"for _ in range({grid.size('steps', 0, 1, 2, 5)}):", "    " + each)
+    earlier = grid.pick("0", f"(cells[new + i - {count}] if i >= {count} else 0)")
+    grid.write(f"        cells[new + i] = cells[old + max(i - 1, 0)] - cells[old + i] + {earlier}")
+    flip = grid.pick("new, old", "300 - old, 300 - new", "old ^ 300, new ^ 300")
+    grid.write("    lw.barrier()", f"    old, new = {flip}", each)
+    grid.write(f"    {out('lw.program_id(0)', 'i')} = cells[old + i]")
+
+
+def compact(grid):
+    """Each thread that is chosen takes the next places. Only their marks are independent of order."""
+    source = grid.tensor("In", "Int32", "h", "w")("y", "x")
+    dtype = grid.pick("Int32", "Int64", "UInt32")
+    grid.tensor("Count", dtype, 1, written=True)
+    marks = grid.tensor("Out", "Int32", "2 * h * w", written=True)
+    grid.guard()
+    step = grid.pick(1, 2)
+    grid.write(f"if {source} > {grid.pick(-9, 0, 2)}:")
+    grid.write(f"    {marks(f'lw.atomic_add(Count, {step}) % (2 * h * w)')} = 77")
+
+
+def bisect(grid):
+    """Its table is not in order, which changes nothing about the steps."""
+    length = grid.size("length", 0, 1, 7, 100)
+    table = grid.tensor("Table", grid.pick("Int32", "Float32", "UInt8"), length)
+    source = grid.tensor("In", "Int32", "h", "w")
+    out = grid.tensor("Out", "Int32", "h", "w", written=True)
+    grid.guard()
+    grid.write("low, high = 0, length", "while low < high:", "    middle = (low + high) // 2")
+    grid.write(f"    if {table('middle')} < {source('y', 'x')}:", "        low = middle + 1")
+    grid.write("    else:", "        high = middle", f"{out('y', 'x')} = low")
+
+
+def resample(grid):
+    """Its scalars are small, and its launches heavy enough for the compiler to guess them."""
+    dtype = grid.pick(*_NUMBERS)
+    zero, result = _total_of(dtype)
+    grid.size("w", 150, 290)
+    grid.size("h", 19, 30)
+    scale = grid.size("scale", 1, 2, 3, 5)
+    source = grid.tensor("In", dtype, "h", f"w * {scale}")
+    out = grid.tensor("Out", result, "h", "w", written=True)
+    grid.guard()
+    column = grid.pick("x * scale + k", "x // scale + k", "x % scale * k", "x ^ k")
+    grid.write(f"total = {zero}", "for k in range(scale):")
+    grid.write(f"    total += {source('y', f'min({column}, w * scale - 1)')}")
+    grid.write(f"{out('y', 'x')} = total")
 
 
 PATTERNS = {
     stencil: 8,
     product: 4,
     nearest: 2,
-    row_walk: 1,
+    row_walk: 2,
     transpose: 1,
     scatter: 2,
     grid_stride: 1,
     pixels: 4,
     search: 2,
     exchange: 1,
+    tiled: 4,
+    ping_pong: 1,
+    compact: 1,
+    bisect: 1,
+    resample: 1,
 }
 
 
@@ -269,7 +393,7 @@ def _launch(grid, number, shortened):
         fill = grid.pick("random", "edges") if is_any else "small"
         storages[name] = Storage(dtype, size, fill, grid.random.getrandbits(16), fence)
         arguments[name] = View(name, before, tuple(shape), tuple(strides))
-    spare = grid.pick(0, 0, 1) if grid.pattern is not exchange else 0
+    spare = grid.pick(0, 0, 1) if grid.pattern not in (exchange, ping_pong) else 0
     programs = tuple(
         -(-eval(count, sizes.copy()) // side) + (spare if count != "1" else 0)
         for count, side in zip(grid.threads, grid.block, strict=True)

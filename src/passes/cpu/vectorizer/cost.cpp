@@ -29,7 +29,6 @@ constexpr std::size_t kMostChasedValues = 6;
 /// For each lane. It includes the cache lines that a gather keeps in play.
 constexpr double kGatherCost = 3;
 /// A loop with a long step finds each iteration's data in another cache line.
-constexpr std::int64_t kElementsInACacheLine = 16;
 constexpr double kNewCacheLineCost = 4;
 /// Half of a usual second-level cache, and a vector from beyond it.
 constexpr std::int64_t kCachedBytes = 512 << 10;

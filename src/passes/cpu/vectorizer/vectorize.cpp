@@ -169,6 +169,14 @@ void vectorize_with(Function& function, Facts facts, Context& context) {
   drop_proved_checks(*function.body, facts, context);
   apply_facts(function, facts);
   fix_known_integers(function, *function.body, facts);
+  for (const Parameter& scalar : function.parameters) {
+    if (scalar.value->type != kInt || !facts.range(scalar.value).is_exact()) continue;
+    context.remarks.push_back(
+        {RemarkKind::Vectorized,
+         function.body->ops.empty() ? Location{} : function.body->ops.back()->location,
+         concat("this code is compiled for the value ", facts.range(scalar.value).low, " of ",
+                scalar.name)});
+  }
   remove_dead_code(function);
   Planner::Loops edges = part_inner_programs(function, facts, context.remarks);
   if (!edges.empty()) remove_dead_code(function);

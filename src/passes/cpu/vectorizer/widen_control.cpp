@@ -356,6 +356,9 @@ bool Widener::widen_window(const Op& loop) {
           build.for_loop(from, to, loop.step(), pack(get(loop.initial()), layout), body);
       widening_.loop_runs[build.region->ops.back()] = {expected_trips(loop, facts_)};
       set(loop.results, unpack(results, layout));
+      widening_.remarks.push_back(
+          {RemarkKind::Vectorized, loop.location,
+           "at an edge, the lanes count from where they would without the clamps"});
       return true;
     }
   }

@@ -1,7 +1,5 @@
 // Elements of 8 and 16 bits that lie apart. x86 moves only 32 bits or more across a register or by
 // a gather, so the words that hold them are moved, and then shifted.
-#include <set>
-
 #include "ir/constant.h"
 #include "ir/written_buffers.h"
 #include "passes/cpu/vectorizer/neighbours.h"
@@ -23,20 +21,6 @@ bool is_narrow(const Target& target, int lanes, Scalar element) {
 
 Value* low_bits_as(Builder& build, Value* words, Scalar element) {
   return build.bitcast(build.cast(words, integer_of_size(byte_size(element), false)), element);
-}
-
-/// Whether a load is the first (0) or second (1) of two neighbours, or has no partner.
-std::optional<std::int64_t> place_in_pair(const Op& load) {
-  const auto [base, offset] = split_constant(load.index());
-  std::set<std::int64_t> distances;
-  for (const Op* other : load.result()->region->ops) {
-    if (!other->is(Load) || other->buffer() != load.buffer()) continue;
-    const auto [other_base, other_offset] = split_constant(other->index());
-    if (other_base == base) distances.insert(other_offset - offset);
-  }
-  std::int64_t before = 0;
-  while (distances.contains(-before - 1)) ++before;
-  return before % 2 == 1 || distances.contains(1) ? std::optional(before % 2) : std::nullopt;
 }
 
 }  // namespace
@@ -72,29 +56,19 @@ Value* Widener::pick_from_words(const Values& windows, const Numbers& positions)
 Value* Widener::gather_from_words(const Op& op, const Piece& index) {
   const Scalar element = op.result()->type.scalar;
   const int lanes = bundles.shape.lanes;
-  const bool may_pair = byte_size(element) == 4 &&
-                        is_narrow(widening_.target, lanes, Scalar::Int8) &&
-                        facts_.has_pair(op.buffer());
-  const std::optional<std::int64_t> in_pair = may_pair ? place_in_pair(op) : std::nullopt;
-  if (!(in_pair || is_narrow(widening_.target, lanes, element)) || !facts_.is_small(op.buffer()) ||
+  if (!is_narrow(widening_.target, lanes, element) || !facts_.is_small(op.buffer()) ||
       build.function.parameter_of(op.buffer()) == nullptr ||
       WrittenBuffers(build.function, *build.function.body).may_change(op.buffer())) {
     return nullptr;
   }
-  const int in_a_word = in_pair ? 2 : 4 / byte_size(element);
+  const int in_a_word = 4 / byte_size(element);
   Value* buffer = lookup(op.buffer());
   Value* places = build.cast(bundles.vector(index), Scalar::Int32);
   const auto number = [&](std::int64_t value) { return build.integer(places->type, value); };
-  const std::int64_t field = in_pair.value_or(split_constant(op.index()).second);
+  const std::int64_t field = split_constant(op.index()).second;
   Value* record = build.add(places, number(field > 0 && field < in_a_word ? -field : 0));
   Value* last = build.cast(build.sub(build.size(buffer), build.integer(in_a_word)), Scalar::Int32);
   Value* first = build.min(build.max(record, number(0)), build.splat(last, lanes));
-  if (in_pair) {
-    Value* pairs = build.make(GatherWords, places->type.with(Scalar::UInt64), {buffer, first});
-    Value* upper = build.apply(Shr, {pairs, build.integer(pairs->type, 32)});
-    return build.select(build.equal(places, first), low_bits_as(build, pairs, element),
-                        low_bits_as(build, upper, element));
-  }
   Value* words = build.make(GatherWords, places->type.with(Scalar::UInt32), {buffer, first});
   Value* shift = build.mul(build.sub(places, first), number(bit_size(element)));
   shift = build.bitcast(build.bit_and(shift, number(24)), Scalar::UInt32);

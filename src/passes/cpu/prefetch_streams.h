@@ -1,0 +1,13 @@
+#pragma once
+
+#include "passes/common/pass.h"
+
+namespace lanewise::passes::cpu {
+
+/// Prefetches the streams that a processor's own prefetchers miss. Where each program moves a tile,
+/// its short rows are too many, so those of a program soon to come are fetched. AMD's do not learn
+/// from masked moves, which halves their speed from memory, so each gets a prefetch of its own
+/// line.
+void prefetch_streams(ir::Function& function, const Context& context);
+
+}  // namespace lanewise::passes::cpu
