@@ -224,6 +224,17 @@ def test_autotune_takes_the_fastest_config_once_for_each_key(sim):
         assert trials(4) == 6
 
 
+def test_an_array_with_no_axes_may_be_in_a_key(sim):
+    configs = [locomp.Config((1,), (1,), N=1)] * 2
+    out, tuned = locomp.zeros(1), locomp.autotune(configs, ["X"])(add)
+    tuned(np.array(5, np.float32), out)
+    before = sim.stats()["launches"]
+    tuned(np.array(7, np.float32), out)
+    assert (out.item(), sim.stats()["launches"] - before) == (8, 1)
+    with pytest.raises(locomp.LaunchError, match="'N' needs a constant"):
+        locomp.autotune([locomp.Config((1,), (1,))], ["N"])(add)(out, out, np.array(1))
+
+
 def test_a_winner_is_found_on_disk_by_a_kernel_that_is_defined_again(sim):
     def trials(n, slow_work):
         configs = [locomp.Config((1,), (1,), WORK=work, STEP=work) for work in (slow_work, 2)]

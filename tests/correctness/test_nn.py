@@ -146,6 +146,12 @@ def test_attention_with_masks_and_shared_heads():
     compare_attention(*(each[0, 0].bfloat16() for each in (query, key, value)))
 
 
+@pytest.mark.parametrize(("keys", "values"), [(2, 3), (1, 2), (6, 2), (2, 6), (3, 1)])
+def test_keys_and_values_may_have_different_numbers_of_heads(keys, values):
+    arrays = torch.randn(2, 6, 3, 4), torch.randn(2, keys, 5, 4), torch.randn(2, values, 5, 2)
+    compare_attention(*arrays, torch.randn(6, 3, 5), enable_gqa=True)
+
+
 @pytest.mark.parametrize("is_causal", [False, True])
 def test_the_memory_of_attention_does_not_grow_as_the_scores_do(is_causal):
     def memory(length):

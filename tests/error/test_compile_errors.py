@@ -31,6 +31,7 @@ CASES = [
     ("»global TABLE«", SyntaxError, "`global`"),
     ("»yield n«", SyntaxError, "`yield`"),
     ("y = (»z := 1«)", SyntaxError, "`:=`"),
+    ("»lw.reduce_sum(X, x)«", TypeError, "takes the value first"),
     ("y = »1j«", SyntaxError, "complex"),
     ("»X.size« = 1", SyntaxError, "attribute"),
     ("X[0] = »blocks«", NameError, "'blocks' is not defined\nDid you mean 'block'"),

@@ -52,6 +52,15 @@ def _split_heads(x: Array, groups: Any) -> Array:
     return x.reshape(*batch, groups, heads // groups, rows, columns)
 
 
+def _repeat_heads(x: Array, count: int) -> Array:
+    """Each head is repeated in place, to make that many. A lone head broadcasts by itself."""
+    *batch, heads, rows, columns = x.shape
+    if heads in (1, count):
+        return x
+    repeated = lw.broadcast_to(x[..., None, :, :], (*batch, heads, count // heads, rows, columns))
+    return repeated.reshape(*batch, count, rows, columns)
+
+
 def _attend(
     query: Array, key: Array, value: Array, mask: Array, is_causal: bool, scale: Any
 ) -> Array:
@@ -122,6 +131,13 @@ def attention(
     if not enable_gqa:
         return like(_attend(query, key, value, attn_mask, is_causal, factor), query)
     require(min(query.ndim, key.ndim) >= 3, "attention: enable_gqa needs an axis of heads")
-    arrays = [_split_heads(each, key.shape[-3]) for each in (query, key, value, attn_mask)]
+    groups = key.shape[-3]
+    if value.ndim >= 3 and value.shape[-3] not in (groups, 1, query.shape[-3]):
+        groups = math.lcm(groups, value.shape[-3])
+        heads = f"{key.shape[-3]} key heads and {value.shape[-3]} value heads"
+        fits = groups > 0 and query.shape[-3] % groups == 0
+        require(fits, f"attention: {query.shape[-3]} query heads cannot share {heads}")
+        key, value = _repeat_heads(key, groups), _repeat_heads(value, groups)
+    arrays = [_split_heads(each, groups) for each in (query, key, value, attn_mask)]
     result = _attend(arrays[0], arrays[1], arrays[2], arrays[3], is_causal, factor)
     return like(result.reshape(*result.shape[:-4], query.shape[-3], *result.shape[-2:]), query)

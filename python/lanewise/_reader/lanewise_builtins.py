@@ -118,6 +118,9 @@ def _compare_and_swap(reader: Reader, place: object, expected: object, value: ob
 
 
 def _reduce(op: str, reader: Reader, value: object, place: object) -> None:
+    if isinstance(value, Pointer) and not isinstance(place, Pointer):
+        cause = f"{op} takes the value first, and then the pointer"
+        reader.fail(CompileTypeError, cause, f"Swap them: lw.{op}(value, Out + i).")
     _update(op, reader, place, value)
 
 

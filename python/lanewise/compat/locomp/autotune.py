@@ -9,6 +9,8 @@ import weakref
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from lanewise import _core
 from lanewise._reader import MISSING
 from lanewise._reports.benchmark import check_count
@@ -26,6 +28,11 @@ __all__ = ["AutotunedKernel", "Config", "autotune", "clear_cache"]
 
 _LANES = 32
 _MOST_REMEMBERED = 4096
+
+
+def _in_key(value: object) -> object:
+    """An array counts by its shape, even if that has no axes, and a number by its value."""
+    return value if isinstance(value, np.generic) else getattr(value, "shape", value)
 
 
 def _evaluate(value: Any, constexprs: Mapping[str, Any]) -> Any:
@@ -174,8 +181,8 @@ class AutotunedKernel(KernelWrapper):
         if len(given) != len(arguments) + len(keywords):
             mend = f"Give each of these once: {', '.join(self._untuned)}."
             raise self._refuse("the kernel got too many arguments, or one of them twice", mend)
-        key = tuple([getattr(value, "shape", ()) or value for value in map(given.get, self.key)])
-        call = key, grid is None, *map(given.get, self._numbers)
+        key = tuple([_in_key(given.get(name)) for name in self.key])
+        call = key, grid is None, *map(_in_key, map(given.get, self._numbers))
         known = self._plans.get(call)
         if known is None:
             if grid is None and any(config.grid is None for config in self.configs):
