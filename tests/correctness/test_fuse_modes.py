@@ -96,6 +96,18 @@ def test_errstate_that_asks_for_more_than_a_warning_is_refused(work, action):
         fused(lw.ones(2))
 
 
+@pytest.mark.parametrize(
+    "cast", [lambda x, out: x.astype(np.float32), lambda x, out: out.__setitem__(..., x)]
+)
+def test_so_is_a_cast_that_may_overflow(cast):
+    arrays = np.full(2, 1e300), np.zeros(2, np.float32)
+    with np.errstate(over="raise"):
+        with pytest.raises(FloatingPointError):
+            cast(*arrays)
+        with pytest.raises(lw.CompileError, match="errstate"):
+            lw.fuse(cast)(*arrays)
+
+
 @pytest.mark.filterwarnings("error")
 def test_a_floating_point_error_gives_numpys_value_and_no_warning():
     x = np.array([0.0, -0.0, 1e308, np.inf])

@@ -113,6 +113,17 @@ class NumpyTraced(Foreign):
         copy = super()._snapshot()
         return copy if self._body is None else self._finished(copy)
 
+    def astype(self, dtype: object, /, *, copy: bool = True) -> Any:
+        if as_dtype(dtype) is not BY_CODE[self._native.dtype]:
+            _refuse_errstate(self)
+        return super().astype(dtype, copy=copy)
+
+    def __setitem__(self, key: object, value: object) -> None:
+        is_alike = isinstance(value, NumpyTraced) and value.dtype == self.dtype
+        if not is_alike and not isinstance(value, int):
+            _refuse_errstate(self)  # A cast may overflow.
+        super().__setitem__(key, value)
+
     def flatten(self) -> Traced:  # type: ignore[override]
         return self._like(self._tracer.locate().reshape(self._value, [_core.Size(-1)]))._snapshot()
 
@@ -186,7 +197,7 @@ class TorchTraced(Foreign):
         return super().squeeze(dim=axis if dim is None else dim)
 
     def sum(self, dim: Any = None, keepdim: bool = False, **options: Any) -> Any:
-        _autocast(self, "sum")
+        autocast_of(self, "sum")
         total = reductions.sum(self, dim=dim, keepdim=keepdim, **options)
         is_unsigned = BY_CODE[total._native.dtype].name.startswith("U")
         return total.astype(Int64) if is_unsigned and options.get("dtype") is None else total
@@ -211,7 +222,7 @@ def _as_in_pytorch(reduction: Callable[..., Any]) -> Callable[..., Any]:
 
 @functools.lru_cache(maxsize=1024)
 def _their_dtype(
-    library: Any, name: str, operands: tuple[Any, ...], default: object
+    library: Any, function: Callable[..., Any], operands: tuple[Any, ...], default: object
 ) -> DType | None:
     """Each operand is a dtype with whether it has axes, or the class of a Python number."""
     torch = sys.modules.get("torch")
@@ -221,9 +232,9 @@ def _their_dtype(
                 stack.enter_context(torch._C._DisableTorchDispatch())
                 stack.enter_context(torch._C._DisableAutocast())
             samples = [each(1) if each in _NUMBERS else library._sample(*each) for each in operands]
-            return find_dtype(getattr(operator, f"__{name}__")(*samples).dtype)
+            return find_dtype(function(*samples).dtype)
     except (TypeError, RuntimeError):
-        return None  # Lanewise's rule serves what the library refuses.
+        return None
 
 
 def _describe(library: type[Foreign], operand: object) -> object:
@@ -239,7 +250,22 @@ def _describe(library: type[Foreign], operand: object) -> object:
     return next((kind for kind in _NUMBERS if isinstance(operand, kind)), None)
 
 
-def _autocast(stand_in: Foreign, name: str) -> DType | None:
+def dtype_of_result(
+    stand_in: Foreign, function: Callable[..., Any], operands: Iterable[object]
+) -> DType | None:
+    """What its library's function gives. None if that refuses them, or one is not of its own."""
+    library, observer = type(stand_in), stand_in._tracer.observer
+    described = tuple(_describe(library, each) for each in operands)
+    if None in described:
+        return None
+    default = sys.modules["torch"].get_default_dtype() if library is TorchTraced else None
+    floats = (each for each in described if isinstance(each, tuple) and is_floating(each[0]))
+    if default is not None and observer is not None and not any(floats):
+        observer.watch.guards.result(sys.modules["torch"].get_default_dtype)
+    return _their_dtype(library, function, described, default)
+
+
+def autocast_of(stand_in: Foreign, name: str) -> DType | None:
     """The dtype that `torch.autocast` gives the operands of a product. It guards the trace."""
     tracer, device = stand_in._tracer, stand_in.device.type
     if tracer.observer is None or (device == "cpu" and name != "matmul"):
@@ -279,7 +305,7 @@ def _operate(self: Foreign, name: str, other: Any, is_reflected: bool) -> Any:
     is_theirs = name in _ARITHMETIC and _describe(library, other) is not None
     if is_theirs and library is NumpyTraced:
         _refuse_errstate(self)
-    elif is_theirs and name in ("matmul", "pow", "truediv") and (low := _autocast(self, name)):
+    elif is_theirs and name in ("matmul", "pow", "truediv") and (low := autocast_of(self, name)):
         self, other = (
             each.astype(low)
             if getattr(each, "ndim", 0) and as_dtype(each.dtype) in _AUTOCAST
@@ -290,15 +316,11 @@ def _operate(self: Foreign, name: str, other: Any, is_reflected: bool) -> Any:
             product = getattr(Traced, "__rmatmul__" if is_reflected else "__matmul__")(self, other)
             return product.astype(BY_CODE[product._native.dtype])  # A cast rounds a half.
     operands = [other, self] if is_reflected else [self, other]
-    described = tuple(_describe(library, each) for each in operands)
     spelling = f"__r{name}__" if is_reflected else f"__{name}__"
     result = getattr(Traced, spelling)(self, other)
-    if name in _ARITHMETIC and None not in described and isinstance(result, library):
-        default = sys.modules["torch"].get_default_dtype() if library is TorchTraced else None
-        wanted = _their_dtype(library, name, described, default)
-        floats = (each for each in described if isinstance(each, tuple) and is_floating(each[0]))
-        if default is not None and tracer.observer is not None and not any(floats):
-            tracer.observer.watch.guards.result(sys.modules["torch"].get_default_dtype)
+    if name in _ARITHMETIC and isinstance(result, library):
+        # Lanewise's rule serves what the library refuses.
+        wanted = dtype_of_result(self, getattr(operator, f"__{name}__"), operands)
         if wanted not in (None, BY_CODE[result._native.dtype]):
             self, other = (
                 each.astype(wanted) if isinstance(each, Foreign) else each for each in (self, other)

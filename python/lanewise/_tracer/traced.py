@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from lanewise import _core
 from lanewise._arrays.methods import ArrayMethods, axis_number
+from lanewise._values import alternatives
 from lanewise._values.dtypes import BY_CODE, DType
 from lanewise._values.errors import CompileTypeError, CompileValueError
 
@@ -157,7 +158,7 @@ class Traced(ArrayMethods):
             if not hasattr(self._tracer.class_of(self), name):
                 return self._tracer.own_attribute(self, name)
             cause = f"an array that is being traced has no '{name}'"
-            self._tracer.fail(CompileTypeError, cause, "Use it outside the fused function.")
+            self._tracer.fail(CompileTypeError, cause, alternatives.for_a_method(name))
 
     def _refuse_contents(self, *arguments: object, **keywords: object) -> NoReturn:
         if self._value.weak:
@@ -178,6 +179,9 @@ class Traced(ArrayMethods):
     def __array_function__(self, function: Any, *details: object) -> NoReturn:
         cause = f"NumPy's {function.__name__} cannot work on an array that is being traced"
         self._tracer.fail(CompileTypeError, cause, "Use Lanewise's function instead.")
+
+    def __format__(self, specification: str) -> str:
+        return self._refuse_contents() if specification else str(self)
 
     def __repr__(self) -> str:
         return f"<traced array of shape {self.shape} and dtype {self.dtype}>"

@@ -12,7 +12,7 @@ import numpy as np
 from lanewise import _core
 from lanewise._arrays.spellings import ValuesAndIndices
 from lanewise._arrays.tensor import Tensor
-from lanewise._tracer import libraries
+from lanewise._tracer import libraries, library_methods
 from lanewise._tracer.aliases import Aliases
 from lanewise._tracer.scalars import Scalar
 from lanewise._tracer.sizes import Formula, Size, Symbolic
@@ -58,6 +58,9 @@ def _fits(number: Any, dtype: DType) -> bool:
     is_high_enough = limits.min == -(2**63) or number >= limits.min
     has_no_ceiling = isinstance(number, Size) and dtype.itemsize == 8
     return bool(is_high_enough and (has_no_ceiling or number <= limits.max))
+
+
+library_methods.install()
 
 
 class Tracer:

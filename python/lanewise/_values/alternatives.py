@@ -61,6 +61,21 @@ _IN_KERNELS = {
     "zeros": "Declare an array with lw.local_array or lw.shared_memory.",
     "empty": "Declare an array with lw.local_array or lw.shared_memory.",
 }
+_FOR_METHODS = {
+    name: f"Write {formula}."
+    for formula, names in {
+        "lw.positive(x)": "clone",
+        "x.reshape(shape)": "view view_as reshape_as ravel unflatten",
+        "x.astype(dtype)": "to type type_as",
+        "x.transpose(a, b), or x.T": "t swapaxes swapdims",
+        "lw.broadcast_to(x, shape)": "expand expand_as",
+        "lw.where(mask, value, x)": "masked_fill",
+        "lw.where(condition, x, y)": "where",
+        "slices, as in x[..., :n]": "chunk split narrow select unbind",
+        "x[...] = value": "fill fill_ zero_ copy_",
+    }.items()
+    for name in names.split()
+}
 
 
 def _spelled_like(name: str, known: Collection[str]) -> str:
@@ -82,6 +97,18 @@ def on_the_host(name: str) -> str:
     if hasattr(package.Tensor, name):
         return f"Use a Tensor's own x.{name}."
     return _spelled_like(name, package.__all__)
+
+
+def for_a_method(name: str) -> str:
+    """A sentence for a method of another library's array, which its stand-in does not have."""
+    ours = _OUR_NAMES.get(name, name)
+    if name in _FOR_METHODS:
+        return _FOR_METHODS[name]
+    if name.endswith("_"):
+        return "To change an array in place, write x += y, or x[...] = value."
+    if ours in _core.hooks.package.__all__ and ours not in ("equal", "device"):
+        return f"Use lw.{ours}."
+    return "Use it outside the fused function."
 
 
 def in_a_kernel(name: str, own: Collection[str], of_math: Collection[str]) -> str:
