@@ -48,7 +48,7 @@ class _Hooks:
     find_caller = staticmethod(lines.find_caller)
     find_user_line = staticmethod(lines.find_user_line)
     find_hidden_meaning = staticmethod(subclasses.find_hidden_meaning)
-    find_constants = staticmethod(escapes.find_constants)
+    are_literals = staticmethod(escapes.are_literals)
     warn_of_device = staticmethod(device.warn)
     warn_of_kernel = staticmethod(simulator.warn)
 

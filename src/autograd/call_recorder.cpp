@@ -91,7 +91,7 @@ void check_saved(const SavedArguments& saved, const graph::Graph& graph) {
 }
 
 CallRecorder::CallRecorder(const Call& call, std::span<const Tensor* const> tensors,
-                           Constants constants)
+                           bool has_constants)
     : call_(call), tensors_(tensors) {
   std::vector<bool> wanted;
   wanted.reserve(tensors.size());
@@ -99,7 +99,7 @@ CallRecorder::CallRecorder(const Call& call, std::span<const Tensor* const> tens
   BackwardPass pass(call, std::move(wanted));
   if (pass.outputs().empty()) return;
   step_ = std::make_shared<CallStep>(std::move(pass));
-  step_->constants = constants;
+  step_->has_constants = has_constants;
   check_writes();
 
   runtime::synchronize(call.device.queue());

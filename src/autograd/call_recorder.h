@@ -25,7 +25,7 @@ class CallRecorder {
   /// Saves what the backward pass will need. It raises for a call that cannot be differentiated.
   /// `tensors` has an entry for each argument, null for a scalar and for another library's array.
   CallRecorder(const Call& call, std::span<const runtime::Tensor* const> tensors,
-               Constants constants);
+               bool has_constants);
 
   /// Once the call has run: gives its results, and the tensors that it wrote, their histories.
   void finish(std::span<const runtime::Tensor* const> results);

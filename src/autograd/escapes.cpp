@@ -21,9 +21,6 @@ std::vector<Escape> open_escapes;
 std::uint64_t first_suspect = 1;
 std::uint64_t last_suspect = 0;
 
-/// The latest round in which `note_number` was called.
-std::uint64_t number_round = 0;
-
 }  // namespace
 
 void note_escape(const runtime::Tensor& tensor, bool is_explicit) {
@@ -43,17 +40,8 @@ void note_escape(const runtime::Tensor& tensor, bool is_explicit) {
   }
 }
 
-std::uint64_t note_number(const runtime::Tensor& tensor) {
-  if (!is_tracked(&tensor) || !is_enabled() || maker_of(tensor)->is_freed) return 0;
-  return number_round = escape_round;
-}
-
 bool has_open_escapes() {
-  return !open_escapes.empty() || number_round == escape_round;
-}
-
-std::uint64_t round_of_numbers() {
-  return number_round == escape_round ? escape_round : 0;
+  return !open_escapes.empty();
 }
 
 void check_escapes(std::span<const Step* const> steps, std::span<Leaf* const> arguments) {
@@ -77,13 +65,12 @@ void check_escapes(std::span<const Step* const> steps, std::span<Leaf* const> ar
     const bool is_suspect =
         step->order >= first ||
         (asked.empty() && step->order >= first_suspect && step->order <= last_suspect);
-    return step->constants == Constants::Escaped ||
-           (step->constants == Constants::Unknown && is_suspect);
+    return step->has_constants && is_suspect;
   };
   if (steps.empty() ? !has_escaped : std::ranges::none_of(steps, may_miss_a_term)) return;
   refuse(
-      "a tensor that requires a gradient became a plain number or array, as math.exp(x) and "
-      "float(x) make it, and the loss may then have used that as a constant",
+      "a tensor that requires a gradient became a plain number or array, as in math.exp(x), and "
+      "the loss may then have used that as a constant",
       "Use Lanewise's function, such as lw.exp. To log the value, or if a constant is what you "
       "mean, take it from x.detach(), as in float(x.detach()).");
 }

@@ -11,13 +11,8 @@ namespace lanewise::autograd {
 /// Says that the elements of a tensor have been read. The user asked for plain values if it was
 /// explicit, and then only the gradients of `lw.grad`, which are those of the whole function, mind.
 void note_escape(const runtime::Tensor& tensor, bool is_explicit);
-/// Says that the tensor has become a number which the embedder will follow. Gives the round, which
-/// each backward pass ends, or 0 if the number can do no harm.
-std::uint64_t note_number(const runtime::Tensor& tensor);
-/// Whether it matters what constants a step has. If not, they may be left `Unknown`.
+/// Whether it matters if a step has constants. If not, it may be taken to have some.
 bool has_open_escapes();
-/// The round, or 0 if it has no number to follow.
-std::uint64_t round_of_numbers();
 
 /// Raises if a backward pass through these steps might miss a term. Later steps start afresh.
 /// `arguments` are the leaves of `lw.grad`, and are empty for `backward`.

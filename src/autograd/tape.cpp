@@ -44,7 +44,7 @@ class CustomStep final : public Step {
  public:
   CustomStep(std::string name, Rule rule, std::vector<Saved> saved)
       : name_(std::move(name)), rule_(std::move(rule)), saved_(std::move(saved)) {
-    if (!saved_.empty()) constants = Constants::Unknown;
+    has_constants = !saved_.empty();
   }
 
   void check() const override {

@@ -55,13 +55,6 @@ struct Place {
   std::int64_t length;  ///< Of the base.
 };
 
-/// What a step has besides tracked tensors and the program's literals.
-enum class Constants : std::uint8_t {
-  None,
-  Unknown,  ///< Floats that may come from anywhere.
-  Escaped,  ///< The value of a tracked tensor.
-};
-
 class Step;
 
 /// From a step to what made one of its inputs.
@@ -93,7 +86,7 @@ class Step {
   std::uint64_t order;  ///< Greater than that of every step before it.
   bool is_freed = false;
   // For `escapes`.
-  Constants constants = Constants::None;
+  bool has_constants = false;  ///< Floats other than tracked tensors and the program's literals.
   std::uint64_t escape_mark = 0;
 };
 

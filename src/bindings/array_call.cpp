@@ -1,17 +1,17 @@
 // One call of a function on arrays, from Python's objects to the core and back.
-#include "autograd/escapes.h"
 #include "bindings/array_function.h"
 #include "bindings/call_signature.h"
 #include "bindings/module.h"
+#include "bindings/orphans.h"
 #include "bindings/scalars.h"
-#include "support/text.h"
+#include "runtime/recording.h"
 
 namespace lanewise::bindings {
 namespace {
 
 constinit Lazy empty_numpy(hooks, "empty_numpy");
 constinit Lazy empty_torch(hooks, "empty_torch");
-constinit Lazy find_constants(hooks, "find_constants");
+constinit Lazy are_literals(hooks, "are_literals");
 constinit Lazy join_graph(torch::graph_helpers, "join");
 
 /// What this thread is tracing into, or None. The frame that set it keeps it alive.
@@ -80,8 +80,7 @@ class ArrayCall final : public calls::ArrayCall {
     }
     return true;
   } catch (const UnsuitableArray& error) {
-    const std::string name = to_text(function().parameters[index].name);
-    throw Error(ErrorKind::Launch, concat("parameter '", name, "' ", error.what()));
+    calls::refuse_argument(to_text(function().parameters[index].name), error);
   }
 
   bool convert_operand(nb::handle value, std::size_t index) {
@@ -167,6 +166,7 @@ class ArrayCall final : public calls::ArrayCall {
   }
 
   std::shared_ptr<calls::Trace> make_trace(std::shared_ptr<calls::Trace> earlier) override {
+    const bool is_first = !earlier;
     const nb::object history = earlier ? static_cast<Trace&>(*earlier).history : nb::none();
     earlier.reset();
     const nb::object outcome = run_tracer(history);
@@ -174,7 +174,10 @@ class ArrayCall final : public calls::ArrayCall {
     auto trace = std::make_shared<Trace>(reader_.objects, outcome);
     auto& graph = nb::cast<graph::Graph&>(outcome.attr("graph"));
     trace->compiled = function_.graphs.compile(std::move(graph));
-    if (!trace->serves_one_call && !function_.is_built_in) function().drop_orphans();
+    if (trace->serves_one_call || function_.is_built_in) return trace;
+    anchor(*trace);
+    // A new model may replace an old one long before the next full collection.
+    if (is_first && !trace->anchors.empty()) drop_orphans();
     return trace;
   }
 
@@ -206,22 +209,23 @@ class ArrayCall final : public calls::ArrayCall {
   }
 
   /// The function shows its own dependencies to the cycle collector, so a graph needs a copy.
+  /// That keeps the trace's anchors alive.
   std::shared_ptr<runtime::Guard> copy_guard() const override {
-    return std::make_shared<Dependencies>(trace().dependencies);
+    auto copy = std::make_shared<Dependencies>(trace().dependencies);
+    copy->for_each_reference([](Reference& each) { each = Reference(each.get()); });
+    return copy;
   }
 
   void refuse_recording() const override {
     call(self_.attr("_refuse_recording"), trace().obstacle);
   }
 
-  autograd::Constants classify_floats(bool has_others) const override {
+  bool has_only_literals() const override {
     nb::list numbers;
     for (const calls::Input* input : signature_.inputs) {
       if (input->kind == calls::Input::Kind::Float) numbers.append(in_python(input).object);
     }
-    if (numbers.empty() && !has_others) return autograd::Constants::None;
-    const nb::object found = find_constants(numbers, has_others, autograd::round_of_numbers());
-    return nb::cast<autograd::Constants>(found);
+    return numbers.empty() || are_literals(numbers).is(Py_True);
   }
 
   void join_torch(calls::TorchNode& node) const override {
@@ -246,8 +250,8 @@ nb::object call_now(nb::handle function, nb::handle positional, nb::handle keywo
   const torch::WithoutDynamo undisturbed;
   try {
     return ArrayCall(function).perform(positional, keywords, true);
-  } catch (const Error& error) {
-    if (!calls::may_run_on_copies(error)) throw;
+  } catch (const calls::MisalignedArgument&) {
+    if (runtime::is_recording()) throw;
     nb::object result = hooks.ask("call_on_copies", function, positional, keywords);
     if (result.is(Py_NotImplemented)) throw;
     return result;

@@ -1,7 +1,5 @@
 #include "bindings/array_function.h"
 
-#include <unordered_map>
-
 namespace lanewise::bindings {
 
 Trace::Trace(std::span<const nb::object> objects, nb::handle outcome)
@@ -19,7 +17,8 @@ Trace::Trace(std::span<const nb::object> objects, nb::handle outcome)
 }
 
 void Trace::traverse(Visitor& visit) const {
-  visit(objects);
+  for (const Reference& each : objects) each.traverse(visit);
+  for (const Reference& each : anchors) each.traverse(visit);
   visit(captured);
   dependencies.traverse(visit);
   visit(assemble);
@@ -33,37 +32,25 @@ ArrayFunction::ArrayFunction(const std::string& name, const nb::sequence& descri
     parameters.emplace_back(fields);
     kinds.push_back(nb::cast<Kind>(fields[1]));
   }
+  if (!is_built_in) of_users().insert(this);
 }
 
-void ArrayFunction::drop_orphans() {
-  using Counts = std::unordered_map<PyObject*, Py_ssize_t>;
-  Counts held;
-  const auto count = [](PyObject* object, void* counts) {
-    ++(*static_cast<Counts*>(counts))[object];
-    return 0;
-  };
-  const auto is_instance = [](const nb::object& object) {
-    return PyType_HasFeature(Py_TYPE(object.ptr()), Py_TPFLAGS_HEAPTYPE) != 0;
-  };
-  std::vector<std::shared_ptr<Trace>> suspects;
-  Visitor counter{count, &held};
-  traces.for_each([&](const auto& each) {
-    const auto trace = std::static_pointer_cast<Trace>(each);
-    if (std::ranges::none_of(trace->objects, is_instance)) return;
-    trace->traverse(counter);
-    suspects.push_back(trace);
-  });
-  const auto is_orphan = [&](const nb::object& object) {
-    return is_instance(object) && Py_REFCNT(object.ptr()) == held[object.ptr()];
-  };
-  for (const std::shared_ptr<Trace>& trace : suspects) {
-    if (std::ranges::any_of(trace->objects, is_orphan)) traces.erase(trace);
-  }
+ArrayFunction::~ArrayFunction() {
+  of_users().erase(this);
+}
+
+std::unordered_set<ArrayFunction*>& ArrayFunction::of_users() {
+  // Python may free objects after static ones have been destroyed.
+  static auto& all = *std::make_unique<std::unordered_set<ArrayFunction*>>().release();
+  return all;
 }
 
 void ArrayFunction::traverse(Visitor& visit) const {
   for (const Parameter& parameter : parameters) visit(parameter.default_value);
-  traces.for_each([&](const auto& trace) { static_cast<Trace&>(*trace).traverse(visit); });
+  traces.for_each([&](const auto& each) {
+    const auto& trace = static_cast<const Trace&>(*each);
+    if (!HidingAnchored::is_on || trace.anchors.empty()) trace.traverse(visit);
+  });
 }
 
 void ArrayFunction::clear() {

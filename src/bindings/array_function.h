@@ -1,6 +1,8 @@
 // The native base of every function on arrays: its parameters, and what its traces hold of Python.
 #pragma once
 
+#include <unordered_set>
+
 #include "bindings/dependency.h"
 #include "bindings/parameters.h"
 #include "calls/array_call.h"
@@ -22,7 +24,8 @@ struct Trace : calls::Trace {
   Trace(std::span<const nb::object> objects, nb::handle outcome);
   void traverse(Visitor& visit) const;
 
-  std::vector<nb::object> objects;  ///< Those of the signature.
+  std::vector<Reference> objects;  ///< Those of the signature.
+  std::vector<Reference> anchors;  ///< The objects without which it can serve no call.
   std::vector<nb::object> captured;
   Dependencies dependencies;
   std::vector<Output> outputs;
@@ -48,9 +51,22 @@ struct ArrayFunction : calls::ArrayFunction {
 
   ArrayFunction(const std::string& name, const nb::sequence& described, calls::SizePolicy policy,
                 bool is_built_in);
+  ArrayFunction(const ArrayFunction&) = delete;
+  ArrayFunction& operator=(const ArrayFunction&) = delete;
+  ~ArrayFunction();
 
-  /// Drops the traces of arguments, such as models, that only those traces still hold.
-  void drop_orphans();
+  /// All that exist, but for the built-in ones.
+  static std::unordered_set<ArrayFunction*>& of_users();
+
+  /// While one lives, `traverse` leaves out the traces that have anchors.
+  struct HidingAnchored {
+    HidingAnchored() { is_on = true; }
+    HidingAnchored(const HidingAnchored&) = delete;
+    HidingAnchored& operator=(const HidingAnchored&) = delete;
+    ~HidingAnchored() { is_on = false; }
+    static inline bool is_on = false;
+  };
+
   void traverse(Visitor& visit) const;
   void clear();
 

@@ -77,8 +77,9 @@ nb::object list_members(nb::handle value) {
   return is_container ? nb::object(members) : nb::none();
 }
 
-bool SignatureReader::has_objects(std::span<const nb::object> others) const {
-  return std::ranges::equal(others, objects, [](const nb::object& a, const nb::object& b) {
+bool SignatureReader::has_objects(std::span<const Reference> others) const {
+  return std::ranges::equal(others, objects, [](const Reference& known, nb::handle b) {
+    const nb::handle a = known.get();
     return a.is(b) || (a.type().is(b.type()) && is_plain_value(a) && a.equal(b));
   });
 }

@@ -4,6 +4,7 @@
 #include <list>
 
 #include "bindings/arrays.h"
+#include "bindings/reference.h"
 #include "calls/signature.h"
 
 namespace lanewise::bindings {
@@ -49,7 +50,7 @@ class SignatureReader {
   void add_value(nb::handle value, std::size_t parameter, int depth = 0);
 
   /// By `==` if they are built-in values, else by `is`. It may run Python code.
-  bool has_objects(std::span<const nb::object> others) const;
+  bool has_objects(std::span<const Reference> others) const;
 
   std::pmr::vector<nb::object> objects;
   std::pmr::list<PythonInput> inputs;  ///< The call adds its captured arrays and its results.

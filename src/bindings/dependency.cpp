@@ -58,24 +58,27 @@ unsigned class_version(nb::handle type) {
 }
 
 Dependency::Dependency(nb::handle fields)
-    : holder_(fields[0]), key_(fields[1]), value_(fields[2]), position_(-kChecksBeforeSearch) {
+    : holder_(nb::object(fields[0])),
+      key_(fields[1]),
+      value_(nb::object(fields[2])),
+      position_(-kChecksBeforeSearch) {
   if (nb::len(fields) > 3) kind_ = nb::cast<Kind>(fields[3]);
   if (kind_ == Kind::Item) position_ = nb::cast<Py_ssize_t>(key_);
-  if (kind_ == Kind::Class) position_ = nb::cast<Py_ssize_t>(value_);
-  if (PythonArray array; kind_ == Kind::Layout && array.open(holder_)) {
+  if (kind_ == Kind::Class) position_ = nb::cast<Py_ssize_t>(value_.get());
+  if (PythonArray array; kind_ == Kind::Layout && array.open(holder_.get())) {
     layout_ = std::make_shared<runtime::View>(array.view());
   }
-  if (value_.is(unbound.get())) value_.reset();
+  if (value_.get().is(unbound.get())) value_ = {};
 }
 
 bool Dependency::check() {
   static_assert(sizeof(Word) == sizeof(PyObject*));
-  PyObject* holder = holder_.ptr();
+  PyObject* holder = holder_.get().ptr();
   const void* word = nullptr;
   if (kind_ == Kind::Name && PyCell_Check(holder)) {
     word = &reinterpret_cast<PyCellObject*>(holder)->ob_ref;
   } else if (kind_ == Kind::Name && PyFunction_Check(holder) &&
-             value_.is(PyFunction_GET_CODE(holder))) {
+             value_.get().is(PyFunction_GET_CODE(holder))) {
     word = &reinterpret_cast<PyFunctionObject*>(holder)->func_code;
 #if PY_VERSION_HEX < 0x030C0000
   } else if (kind_ == Kind::Name && PyDict_Check(holder)) {
@@ -92,18 +95,21 @@ bool Dependency::check() {
 
 bool Dependency::compare() {
   if (kind_ == Kind::Name) return holds_name();
-  PyObject* holder = holder_.ptr();
+  const nb::object kept = nb::borrow(holder_.get());
+  PyObject* holder = kept.ptr();
   switch (kind_) {
     case Kind::Item: {
       const Py_ssize_t length = PyList_GET_SIZE(holder);
       const Py_ssize_t index = position_ < 0 ? position_ + length : position_;
-      return index >= 0 && index < length && value_.is(PyList_GET_ITEM(holder, index));
+      return index >= 0 && index < length && value_.get().is(PyList_GET_ITEM(holder, index));
     }
-    case Kind::Iteration: return yields_same_members(key_, holder_, value_);
-    case Kind::Instance: return key_.is(holder_.type()) && has_same_dict(holder, value_.ptr());
+    case Kind::Iteration: return yields_same_members(key_, holder_.get(), value_.get());
+    case Kind::Instance:
+      return key_.is(holder_.get().type()) && has_same_dict(holder, value_.get().ptr());
     case Kind::Class:
       return position_ != 0 && reinterpret_cast<PyTypeObject*>(holder)->tp_version_tag == position_;
-    case Kind::Function: return has_same_parts(holder, value_.ptr());
+    case Kind::Function:
+      return PyFunction_Check(holder) && has_same_parts(holder, value_.get().ptr());
     case Kind::Layout: return holds_layout();
     case Kind::Result: return is_value(PyObject_Call(holder, key_.ptr(), nullptr));
     default: return is_value(PyObject_GenericGetAttr(holder, key_.ptr()));
@@ -111,10 +117,10 @@ bool Dependency::compare() {
 }
 
 bool Dependency::holds_name() {
-  PyObject* holder = holder_.ptr();
-  if (key_.is(Py_Ellipsis)) return has_same_members(holder, value_.ptr());
+  PyObject* holder = holder_.get().ptr();
+  if (key_.is(Py_Ellipsis)) return has_same_members(holder, value_.get().ptr());
   if (PyDict_Check(holder)) return holds_in_dict();
-  if (PyCell_Check(holder)) return PyCell_GET(holder) == value_.ptr();
+  if (PyCell_Check(holder)) return PyCell_GET(holder) == value_.get().ptr();
   return is_value(PyObject_GetAttr(holder, key_.ptr()));
 }
 
@@ -124,22 +130,22 @@ bool Dependency::is_value(PyObject* found) const {
     if (PyErr_ExceptionMatches(PyExc_Exception) == 0) throw nb::python_error();
     PyErr_Clear();
   }
-  return is_same_constant(owned, value_);
+  return is_same_constant(owned, value_.get());
 }
 
 bool Dependency::holds_layout() const {
   PythonArray array;
-  return layout_ && array.try_open(holder_) && array.view().dtype == layout_->dtype &&
+  return layout_ && array.try_open(holder_.get()) && array.view().dtype == layout_->dtype &&
          runtime::has_same_elements(array.view(), *layout_);
 }
 
 bool Dependency::holds_in_dict() {
-  PyObject* dict = holder_.ptr();
+  PyObject* dict = holder_.get().ptr();
   PyObject* key = nullptr;
   PyObject* value = nullptr;
   if (Py_ssize_t next = position_; next >= 0) {
     if (PyDict_Next(dict, &next, &key, &value) != 0 && key == key_.ptr()) {
-      return value == value_.ptr();
+      return value == value_.get().ptr();
     }
     position_ = -kChecksBeforeSearch;
   }
@@ -153,7 +159,25 @@ bool Dependency::holds_in_dict() {
       break;
     }
   }
-  return found == value_.ptr();
+  return found == value_.get().ptr();
+}
+
+std::vector<nb::handle> Dependencies::instances() const {
+  std::vector<nb::handle> found;
+  for (const Dependency& each : all_) {
+    if (each.kind_ == Dependency::Kind::Instance) found.push_back(each.holder_.get());
+  }
+  return found;
+}
+
+void Dependencies::for_each_reference(const std::function<void(Reference&)>& change) {
+  using enum Dependency::Kind;
+  for (Dependency& each : all_) {
+    if (each.kind_ == Instance || each.kind_ == Attribute || each.kind_ == Function) {
+      change(each.holder_);
+    }
+    change(each.value_);
+  }
 }
 
 }  // namespace lanewise::bindings

@@ -2,8 +2,9 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
 
-#include "bindings/python.h"
+#include "bindings/reference.h"
 #include "runtime/command.h"
 
 namespace lanewise::bindings {
@@ -31,10 +32,14 @@ class Dependency {
 
   bool holds() { return (witness_ != nullptr && *witness_ == witnessed_) || check(); }
   void traverse(Visitor& visit) const {
-    for (const nb::object* each : {&holder_, &key_, &value_}) visit(*each);
+    holder_.traverse(visit);
+    visit(key_);
+    value_.traverse(visit);
   }
 
  private:
+  friend class Dependencies;
+
   bool check();
   bool compare();
   bool holds_name();
@@ -49,9 +54,9 @@ class Dependency {
   Word witnessed_ = 0;
 
   Kind kind_ = Kind::Name;
-  nb::object holder_;
+  Reference holder_;
   nb::object key_;
-  nb::object value_;  ///< Null if the name must stay unbound.
+  Reference value_;  ///< Null if the name must stay unbound.
   /// Where the key was last seen in the dict, since looking there is quicker than hashing. Or an
   /// item's index, or a class's version.
   Py_ssize_t position_ = -1;
@@ -70,6 +75,10 @@ class Dependencies : public runtime::Guard {
     for (const Dependency& each : all_) each.traverse(visit);
     visit(kept);
   }
+  /// The objects whose classes and attributes it guards.
+  std::vector<nb::handle> instances() const;
+  /// Those that may be made weak, if whoever holds this drops it when one of them dies.
+  void for_each_reference(const std::function<void(Reference&)>& change);
 
   std::vector<nb::object> kept;  ///< The constants of what it guards.
 

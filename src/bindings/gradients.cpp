@@ -75,7 +75,6 @@ void bind_gradients(nb::module_& module) {
   module.def("attach", attach_rule);
   module.def("make_opaque", autograd::make_opaque);
   module.def("note_escape", autograd::note_escape, nb::arg(), nb::arg("is_explicit"));
-  module.def("note_number", autograd::note_number);
   module.def("backward", autograd::backward);
   nb::class_<Saved>(module, "SavedTensor")
       .def("__init__", [](Saved* self, Given tensor, const std::string& description) {

@@ -7,6 +7,7 @@
 #include "bindings/module.h"
 #include "bindings/scalars.h"
 #include "calls/kernel_call.h"
+#include "runtime/recording.h"
 
 namespace lanewise::bindings {
 namespace {
@@ -111,7 +112,7 @@ class KernelCall final : public calls::KernelCall {
     }
     return true;
   } catch (const UnsuitableArray& error) {
-    kernel_.parameters[index].refuse(error.what());
+    calls::refuse_argument(kernel_.parameters[index].name, error);
   }
 
   /// For each parameter: its kind, dtype and rank, and its value or shape.
@@ -227,8 +228,8 @@ void launch_now(nb::handle kernel, nb::handle grid, const CallArguments& argumen
   KernelCall launch(kernel, grid);
   try {
     launch.match(arguments);
-  } catch (const Error& error) {
-    if (!calls::may_run_on_copies(error)) throw;
+  } catch (const calls::MisalignedArgument&) {
+    if (runtime::is_recording()) throw;
     const std::span values(arguments.values, arguments.positional + arguments.keywords.size());
     const nb::object retry = kernel.attr("_launch_on_copies");
     if (call(retry, grid, tuple_of(values), tuple_of(arguments.keywords)).is(Py_True)) return;

@@ -15,6 +15,7 @@ void bind_gradients(nb::module_& module);
 void bind_graph(nb::module_& module);
 void bind_launcher(nb::module_& module);
 void bind_loader(nb::module_& module);
+void bind_reachable(nb::module_& module);
 void bind_reports(nb::module_& module);
 void bind_tensor(nb::module_& module);
 void bind_value_stack(nb::module_& module);

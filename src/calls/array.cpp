@@ -1,6 +1,6 @@
 #include "calls/array.h"
 
-#include "runtime/recording.h"
+#include "support/text.h"
 
 namespace lanewise::calls {
 
@@ -39,8 +39,11 @@ void add_operand(runtime::Command& command, const Array& array, bool is_written)
   if (array.has_torch_memory()) command.foreign_tensors.push_back(array.as_foreign(is_written));
 }
 
-bool may_run_on_copies(const Error& error) {
-  return std::string_view(error.what()).ends_with("misaligned array") && !runtime::is_recording();
+void refuse_argument(const std::string& parameter, const runtime::UnsuitableArray& why) {
+  const std::string cause = concat("parameter '", parameter, "' ", why.what());
+  if (dynamic_cast<const runtime::MisalignedArray*>(&why) != nullptr)
+    throw MisalignedArgument(cause);
+  throw Error(ErrorKind::Launch, cause);
 }
 
 }  // namespace lanewise::calls

@@ -74,7 +74,13 @@ class Array {
 /// Adds the array to what a command keeps alive and follows.
 void add_operand(runtime::Command& command, const Array& array, bool is_written);
 
-/// Whether a call that failed so may succeed on aligned copies of its arrays.
-bool may_run_on_copies(const Error& error);
+/// A call that failed so may succeed on aligned copies of its arrays.
+class MisalignedArgument : public Error {
+ public:
+  explicit MisalignedArgument(const std::string& cause) : Error(ErrorKind::Launch, cause) {}
+};
+
+[[noreturn]] void refuse_argument(const std::string& parameter,
+                                  const runtime::UnsuitableArray& why);
 
 }  // namespace lanewise::calls

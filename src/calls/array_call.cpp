@@ -152,7 +152,7 @@ void ArrayCall::run() {
   secure_arrays(runtime::Length::Long);
   std::pmr::vector<const runtime::Tensor*> tensors(arguments_.size(), &arena_);
   for_each_array([&](const Array& array, std::size_t at) { tensors[at] = array.tensor(); });
-  autograd::CallRecorder recorder(as_call(), tensors, constants());
+  autograd::CallRecorder recorder(as_call(), tensors, has_constants());
   launch();
   std::pmr::vector<const runtime::Tensor*> results(&arena_);
   for (const Input* result : results_) results.push_back(result->array->tensor());
@@ -212,15 +212,15 @@ autograd::Call ArrayCall::as_call() const {
           *lowering_->device, devices::machine_of};
 }
 
-/// What the call has besides tracked tensors. A user's own function may hide any number.
-autograd::Constants ArrayCall::constants() const {
-  if (!autograd::has_open_escapes()) return autograd::Constants::Unknown;
+/// Besides tracked tensors and literals. A user's own function may hide any number.
+bool ArrayCall::has_constants() const {
+  if (!autograd::has_open_escapes()) return true;
   bool has_others = !function_.is_built_in || signature_.has_float_constant;
   for_each_array([&](const Array& array, std::size_t /*position*/) {
     has_others =
         has_others || (ir::is_float(array.view().dtype) && !autograd::is_tracked(array.tensor()));
   });
-  return classify_floats(has_others);
+  return has_others || !has_only_literals();
 }
 
 bool ArrayCall::is_taped() const {

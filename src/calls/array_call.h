@@ -59,8 +59,8 @@ class ArrayCall {
   virtual std::shared_ptr<runtime::Guard> copy_guard() const = 0;
   /// Throws, for a trace that serves one call.
   virtual void refuse_recording() const = 0;
-  /// What the call's floats are, given whether it has other constants.
-  virtual autograd::Constants classify_floats(bool has_others) const = 0;
+  /// Whether each float that the call was given is a literal of the program's.
+  virtual bool has_only_literals() const = 0;
   virtual void join_torch(TorchNode& node) const = 0;
 
   /// Enough for about sixteen arrays, after which a call allocates.
@@ -95,7 +95,7 @@ class ArrayCall {
   std::vector<runtime::Command> bind();
   void secure_arrays(runtime::Length length);
   autograd::Call as_call() const;
-  autograd::Constants constants() const;
+  bool has_constants() const;
   bool is_taped() const;
 
   std::size_t own_inputs_ = 0;  ///< Those that are not captured.

@@ -12,10 +12,9 @@ namespace {
 void check_alignment(const View& view, std::int64_t item_bytes, std::int64_t stride_bits) {
   const std::int64_t bits = std::bit_cast<std::intptr_t>(view.address) | stride_bits;
   if (view.size == 0 || (bits & (item_bytes - 1)) == 0) return;
-  throw UnsuitableArray(concat("elements aligned to ", item_bytes, " bytes"),
-                        (stride_bits & (item_bytes - 1)) != 0
-                            ? "an array whose strides leave them misaligned"
-                            : "a misaligned array");
+  const std::string needed = concat("elements aligned to ", item_bytes, " bytes");
+  if ((stride_bits & (item_bytes - 1)) == 0) throw MisalignedArray(needed, "a misaligned array");
+  throw UnsuitableArray(needed, "an array whose strides leave them misaligned");
 }
 
 }  // namespace

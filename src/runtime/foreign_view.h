@@ -15,6 +15,12 @@ class UnsuitableArray : public std::invalid_argument {
   UnsuitableArray(const std::string& needed, const std::string& found);
 };
 
+/// One whose address alone is at fault, so that a copy with the same strides would do.
+class MisalignedArray : public UnsuitableArray {
+ public:
+  using UnsuitableArray::UnsuitableArray;
+};
+
 [[noreturn]] void refuse_elements(const std::string& type);
 
 /// Whether so many bytes hold all of the view. Their address is the library's own even on a GPU.

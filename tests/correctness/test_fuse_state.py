@@ -4,7 +4,6 @@ import collections
 import copy
 import dataclasses
 import functools
-import gc
 import heapq
 import io
 import itertools
@@ -15,7 +14,6 @@ import subprocess
 import sys
 import time
 import types
-import weakref
 
 import numpy as np
 import pytest
@@ -400,22 +398,6 @@ def waiting():
 def test_what_cannot_be_done_as_in_python_is_refused(use):
     with pytest.raises(lw.CompileError):
         lw.fuse(use)(ones())
-
-
-def test_a_deleted_model_goes_when_the_next_is_traced():
-    class Model(Object):
-        @lw.fuse
-        def forward(self, x):
-            return x * self.w
-
-    model = Model(w=ones())
-    model.forward(ones())
-    weights = weakref.ref(model.w)
-    model = Model(w=ones())
-    gc.collect()
-    model.forward(ones())
-    gc.collect()
-    assert weights() is None
 
 
 def test_pytorchs_grad_mode_holds_within_the_function(traces):

@@ -40,9 +40,9 @@ class Operation {
             simulator(),        devices::machine_of};
   }
 
-  Tensor record(autograd::Constants constants) const {
+  Tensor record(bool has_constants) const {
     Tensor result = tensor_of(Floats(tensors_[0]->view().size));
-    autograd::CallRecorder recorder(call(), tensors_, constants);
+    autograd::CallRecorder recorder(call(), tensors_, has_constants);
     if (compiled_->program.writes(0)) note_write(tensors_[0]->view());
     auto& lowering = compiled_->program.lower(simulator(), arguments_, devices::machine_of);
     run_stages(lowering, {arguments_, std::array{&result.view()}, {}, symbols_}, [](Length) {});
@@ -76,9 +76,8 @@ class Tape : public ::testing::Test {
     autograd::make_leaf(made, true, is_argument);
     return made;
   }
-  static Tensor times(const Tensor& a, const Tensor& b,
-                      autograd::Constants constants = autograd::Constants::None) {
-    return Operation(a, b, false).record(constants);
+  static Tensor times(const Tensor& a, const Tensor& b, bool has_constants = false) {
+    return Operation(a, b, false).record(has_constants);
   }
   static void assign(const Tensor& a, const Tensor& b) { Operation(a, b, true).record({}); }
   static void backward(const Tensor& loss, bool retains = false) {
@@ -154,9 +153,9 @@ TEST_F(Tape, ADerivationLeavesOtherLeavesAlone) {
 
 TEST_F(Tape, OnlyAConstantThatFollowsAnEscapeIsSuspect) {
   const Tensor constant = tensor_of({1, 1});
-  const Tensor before = times(x, constant, autograd::Constants::Unknown);
+  const Tensor before = times(x, constant, true);
   autograd::note_escape(x, false);
-  const Tensor after = times(x, constant, autograd::Constants::Unknown);
+  const Tensor after = times(x, constant, true);
   EXPECT_NO_THROW(backward(before));
   EXPECT_THROW(backward(after), GradientError);
 }

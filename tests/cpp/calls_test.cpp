@@ -184,7 +184,7 @@ class Square final : public calls::ArrayCall {
   std::shared_ptr<Guard> copy_guard() const override { return {}; }
   void refuse_recording() const override { FAIL(); }
   void join_torch(calls::TorchNode& /*node*/) const override { FAIL(); }
-  autograd::Constants classify_floats(bool /*has_others*/) const override { return {}; }
+  bool has_only_literals() const override { return true; }
 
   std::shared_ptr<calls::Trace> make_trace(std::shared_ptr<calls::Trace> /*earlier*/) override {
     graph::builder::GraphBuilder build("square");

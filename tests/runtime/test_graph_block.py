@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import ctypes
 import dataclasses
 import functools
 import pickle
@@ -187,6 +188,21 @@ def test_another_thread_may_work_only_on_other_arrays(library, hand_over, is_pen
         double[4](library.ones(4), out)
         next(steps, None)
     assert is_pending or sums == [4]
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda address: ctypes.string_at(address, 8),
+        lambda address: ctypes.c_double.from_address(address).value,
+        lambda address: ctypes.memset(address, 0, 8),
+    ],
+)
+def test_a_raw_pointer_is_refused_where_a_recorded_array_is_in_reach(use):
+    out = np.zeros(4)
+    with pytest.raises(lw.LaunchError, match="raw pointer"), lw.graph():
+        double[4](np.ones(4), out)
+        use(out.ctypes.data)
 
 
 @pytest.mark.parametrize("is_breakpoint", [False, True])

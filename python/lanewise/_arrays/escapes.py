@@ -1,94 +1,50 @@
-"""Says whether an operation's constants may come from a number that has left the tape.
+"""Tells `float(x)`, which asks for a constant, from `math.exp(x)`, which would lose a gradient.
 
-Python calls one method for `float(x)` and for `math.exp(x)`. After the second, the core suspects
-every constant. The first is how a loss is logged, so it suspects only those of the expressions that
-the number reaches.
+Python calls one method for both, so the difference is in the instruction that is running.
 """
 
 from __future__ import annotations
 
-import collections
-import functools
+import math
 import sys
-from collections.abc import Iterator
-from types import CodeType, FrameType
-from typing import TYPE_CHECKING
+from types import FrameType
+
+import numpy as np
 
 from lanewise import _core
+from lanewise._values.missing import MISSING
+from lanewise._values.references import package_in
 
-if TYPE_CHECKING:
-    from lanewise._arrays.taint import Taint
-
-# The numbers of `autograd::Constants`.
-_NONE, _UNKNOWN, _ESCAPED = range(3)
-
-# A line with one of these names asks for a number, or only asks about one.
-_PLAIN_USES = frozenset({"float", "array", "asarray", "isnan", "isinf", "isfinite", "isclose"})
-
-# Of the latest round: its number, what `float` has given lately, and where that may have gone.
-_rounds: dict[int, tuple[collections.deque[float], Taint]] = {}
+# They ask for plain values, or only ask about one.
+_EXPLICIT = (
+    *(float, math.isnan, math.isinf, math.isfinite, math.isclose),
+    *(np.array, np.asarray, np.asanyarray, np.ascontiguousarray),
+)
 
 
-@functools.lru_cache(maxsize=256)
-def _is_explicit(code: CodeType, offset: int) -> bool:
-    import dis
+def is_explicit(frame: FrameType | None) -> bool:
+    """Of a conversion to a float that this frame's running instruction has caused."""
+    from lanewise._values.instructions import running_step
 
-    lines = {at: line for start, end, line in code.co_lines() for at in range(start, end, 2)}
-    on_line = [
-        each for each in dis.get_instructions(code) if lines.get(each.offset) == lines.get(offset)
-    ]
-    names = {each.argval for each in on_line if each.opcode in (*dis.hasname, *dis.hasfree)}
-    running = [each for each in on_line if each.offset <= offset][-1:]
-    is_format = any(each.opname == "BINARY_MODULO" or each.argrepr == "%" for each in running)
-    return is_format or bool(names & _PLAIN_USES)
-
-
-def _belongs(frame: FrameType, package: str) -> bool:
-    return str(frame.f_globals.get("__name__")).startswith(package)
-
-
-def _callers() -> Iterator[FrameType]:
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None:
-        if not _belongs(frame, "lanewise."):
-            yield frame
-        frame = frame.f_back
-
-
-def note_conversion(tensor: _core.Tensor, number: float) -> None:
-    """Says that `__float__` of a recorded tensor gives this number."""
-    caller = next(_callers(), None)
+    if frame is None:
+        return False
+    package = package_in(frame.f_globals)
     # NumPy has asked for the tensor as an array already, and reads a list's scalars so.
-    is_explicit = caller is not None and (
-        _belongs(caller, "numpy.") or _is_explicit(caller.f_code, caller.f_lasti)
-    )
-    _core.note_escape(tensor, is_explicit=is_explicit)
-    if not (current := _core.note_number(tensor)):
-        return
-    if (known := _rounds.get(current)) is None:
-        from lanewise._arrays.taint import Taint
+    if package in ("numpy", "lanewise"):
+        return package == "numpy"
+    step = running_step(frame)
+    if step is None or step.action not in ("call", "call_unpacked", "operate", "update"):
+        return False
+    # The instruction may have released its later operands already.
+    (first,) = _core.read_slots(frame, step.begin, step.begin + 1, MISSING)
+    if step.action in ("operate", "update"):
+        return type(first) in (str, bytes)  # Only their `%` takes a float.
+    if first is MISSING:
+        (first,) = _core.read_slots(frame, step.begin + 1, step.begin + 2, MISSING)
+    return any(first is each for each in _EXPLICIT)
 
-        forget()
-        known = _rounds[current] = collections.deque(maxlen=16), Taint()
-    known[0].append(number)
-    known[1].add_source(_callers())
 
-
-def find_constants(numbers: list[object], has_others: bool, current: int) -> int:
-    """Of an operation with these floats, and perhaps with constants of other kinds."""
+def are_literals(numbers: list[object]) -> bool:
+    """Whether they are written in the code that has called an operation."""
     caller = sys._getframe().f_back
-    literals = set(map(id, caller.f_code.co_consts if caller else ()))
-    unknown = set(map(id, numbers)) - literals
-    if not unknown and not has_others:
-        return _NONE
-    if (known := _rounds.get(current)) is None:
-        return _UNKNOWN
-    if not unknown.isdisjoint(map(id, known[0])):
-        return _ESCAPED
-    has_escaped = known[1].reaches(list(_callers()), None if has_others else unknown)
-    return _ESCAPED if has_escaped else _UNKNOWN
-
-
-def forget() -> None:
-    """Lets go of the user's containers."""
-    _rounds.clear()
+    return set(map(id, numbers)) <= set(map(id, caller.f_code.co_consts if caller else ()))

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from typing import Any, NoReturn, TypeAlias, TypeVar, cast
 
 from lanewise import _core
-from lanewise._arrays import escapes
 from lanewise._arrays.elementwise import assign
 from lanewise._values.containers import is_array, replace_parts
 from lanewise._values.dtypes import is_floating
@@ -163,7 +162,6 @@ def backward(tensors: object, gradients: object = None, retain_graph: bool = Fal
     if not isinstance(gradients, tuple | list) or len(gradients) != len(tensors):
         refuse(f"backward needs a list of {len(tensors)} gradients, one for each tensor")
     _core.backward(list(map(_seed, tensors, gradients)), bool(retain_graph))
-    escapes.forget()
 
 
 def set_requires_grad(tensor: Tensor, requires_grad: bool) -> None:

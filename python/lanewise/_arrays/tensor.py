@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextvars
 import operator
+import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, SupportsIndex, cast, overload
 
@@ -254,8 +255,16 @@ class Tensor(_core.Tensor, ArrayMethods):
     def __float__(self) -> float:
         number = float(self._only_element())
         if protocols.is_recorded(self):
-            escapes.note_conversion(self, number)
+            _core.note_escape(self, is_explicit=escapes.is_explicit(sys._getframe().f_back))
         return number
+
+    def __format__(self, specification: str) -> str:
+        if not specification and self.ndim > 0:
+            return str(self)
+        if self.size != 1:
+            cause = f"the format '{specification}' needs a tensor of one element"
+            raise TypeError(f"{cause}, but its shape is {self.shape}")
+        return format(self._elements().item(), specification)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
         if _is_reading_list.get() and protocols.is_recorded(self):

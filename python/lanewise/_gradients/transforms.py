@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from lanewise import _core
-from lanewise._arrays import escapes, tape
+from lanewise._arrays import tape
 from lanewise._arrays.creation import tensor, zeros_like
 from lanewise._arrays.tensor import Tensor
 from lanewise._values.containers import is_array, replace_parts
@@ -99,7 +99,6 @@ def _evaluate(
         loss, aux = _split(function(*arguments, **keywords), has_aux, name)
     seed = tape.unit_seed(loss, "Reduce it with sum() or mean().")
     found, has_other_sources = _core.Derivation([loss], leaves).run([seed], retains=False)
-    escapes.forget()
     is_opaque = _core.records_gradients() and (
         has_other_sources
         or any(isinstance(each, Tensor) and each.requires_grad for each in sources)

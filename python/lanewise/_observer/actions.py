@@ -9,13 +9,13 @@ from typing import Any
 
 from lanewise._observer import accesses, calls, kinds, purity
 from lanewise._observer.guards import cell_value
-from lanewise._observer.instructions import key_of, split_call
 from lanewise._observer.journal import Cell, Entry
 from lanewise._observer.kinds import MISSING, kind_of
 from lanewise._observer.reading import read
 from lanewise._observer.watch import Watch
 from lanewise._tracer.libraries import example_of
 from lanewise._values.dtypes import DType
+from lanewise._values.instructions import key_of, split_call
 
 Action = Callable[[Watch, Sequence[Any], Any], None]
 """It gets the operands, and the instruction's own argument."""

@@ -20,11 +20,11 @@ import numpy as np
 
 from lanewise import _core
 from lanewise._observer import kinds, purity
-from lanewise._observer.instructions import key_of, listing_of, split_call
 from lanewise._observer.kinds import MISSING, kind_of
 from lanewise._observer.stepper import Stepper
 from lanewise._observer.watch import Activation, Use
 from lanewise._values.errors import LaunchError
+from lanewise._values.instructions import key_of, listing_of, split_call
 from lanewise._values.lines import span_of
 from lanewise._values.references import globals_of, reachable
 
@@ -40,9 +40,17 @@ _ASKING = ("is_", "_is_", "_has_torch_function", "_to_dlpack", "__dlpack")
 _WRITING_FIRST = "fill put copyto putmask place fill_diagonal at shuffle".split()
 
 
+def _foreign_classes() -> tuple[type, ...]:
+    return np.ndarray, memoryview, getattr(sys.modules.get("torch"), "Tensor", np.ndarray)
+
+
 def _is_foreign(value: object) -> bool:
-    theirs = np.ndarray, memoryview, getattr(sys.modules.get("torch"), "Tensor", ())
-    return issubclass(type(value), theirs)
+    return issubclass(type(value), _foreign_classes())
+
+
+def _is_raw(value: object) -> bool:
+    """Whether it is a pointer or a native function, which may lead to any memory."""
+    return kinds.package_of(kinds.native_base(type(value))) in ("_ctypes", "_cffi_backend")
 
 
 def _arrays_in(value: object) -> list[Any]:
@@ -76,7 +84,7 @@ def _refuse_unwatched(user: str, values: list[object], frames: Iterable[FrameTyp
             values += [frame.f_locals.copy() if frame.f_locals is not frame.f_globals else None]
             values += globals_of(frame.f_code, frame.f_globals)
             frame = frame.f_back
-    if any(map(_is_pending, _arrays_in(list(filter(_is_foreign, reachable(values, True)))))):
+    if any(map(_is_pending, _arrays_in(reachable(values, _foreign_classes(), True)))):
         raise LaunchError(
             f"{user} could use an array of a launch that has been recorded but not run",
             None,
@@ -143,7 +151,7 @@ def _call(activation: Activation, callee: Any, arguments: list[Any], named: dict
         del others[threading.get_ident()]
         _refuse_unwatched("another thread", [arguments], others.values())
     elif callee in (copy.deepcopy, pickle.dumps, pickle.dump):
-        _use(list(filter(_is_foreign, reachable(arguments[:1], through_code=False))))
+        _use(reachable(arguments[:1], _foreign_classes(), through_code=False))
     elif callee is map and arguments:
         _call(activation, arguments[0], arguments[1:], {})
     elif callee in (sorted, max, min) and named.get("key") is not None:
@@ -185,6 +193,8 @@ def _iterate(values: Sequence[object]) -> None:
 
 
 def _check(activation: Activation, action: str, operands: Sequence[Any], names: Any) -> None:
+    if any(map(_is_raw, operands)):
+        _refuse_unwatched("a raw pointer or a foreign function", [operands], [activation.frame])
     if action == "call":
         _call(activation, *split_call(operands, names))
     elif action == "call_unpacked":

@@ -15,12 +15,12 @@ from lanewise import _core
 from lanewise._arrays.function import TRACEABLE_MODULES
 from lanewise._observer import kinds
 from lanewise._observer.actions import ACTIONS
-from lanewise._observer.instructions import LEAVE, listing_of
 from lanewise._observer.kinds import MISSING, kind_of
 from lanewise._observer.reading import read
 from lanewise._observer.stepper import Stepper, TraceFunction
 from lanewise._observer.watch import Activation, Use, Watch
 from lanewise._values.errors import Error
+from lanewise._values.instructions import LEAVE, listing_of
 from lanewise._values.lines import span_of
 
 # What a Tensor's own Python does in a trace without reading its elements or its gradient.
@@ -129,7 +129,8 @@ class Observer(Stepper):
 
     def _enter_lanewise(self, frame: FrameType, module: str) -> None:
         name = frame.f_code.co_name
-        if name == "__repr__" and module.startswith(tuple(TRACEABLE_MODULES)):
+        is_text = name == "__repr__" or (module, name) == ("lanewise._tracer.traced", "__format__")
+        if is_text and module.startswith(tuple(TRACEABLE_MODULES)):
             (subject,) = _core.read_slots(frame, 0, 1, MISSING)
             if kind_of(subject) is kinds.STAND_IN:
                 self.watch.refuse(

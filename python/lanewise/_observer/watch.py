@@ -13,13 +13,13 @@ from lanewise import _core
 from lanewise._observer import kinds, purity
 from lanewise._observer.guards import Guards
 from lanewise._observer.host_arrays import HostArrays
-from lanewise._observer.instructions import START, Listing, Step
 from lanewise._observer.journal import Contents, Journal, Place
 from lanewise._observer.kinds import MISSING, kind_of
 from lanewise._observer.loops import Loops, is_same_value
 from lanewise._tracer.libraries import is_torch_tensor
 from lanewise._tracer.tracer import Tracer
 from lanewise._values.errors import CompileError, CompileTypeError, Span
+from lanewise._values.instructions import START, Listing, Step
 from lanewise._values.lines import span_of
 from lanewise._values.records import Record
 

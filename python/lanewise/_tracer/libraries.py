@@ -254,7 +254,8 @@ def dtype_of_result(
     stand_in: Foreign, function: Callable[..., Any], operands: Iterable[object]
 ) -> DType | None:
     """What its library's function gives. None if that refuses them, or one is not of its own."""
-    library, observer = type(stand_in), stand_in._tracer.observer
+    library: Any = type(stand_in)
+    observer = stand_in._tracer.observer
     described = tuple(_describe(library, each) for each in operands)
     if None in described:
         return None

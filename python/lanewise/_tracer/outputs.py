@@ -122,7 +122,7 @@ class Outputs:
             members = None if is_constant(part) else _core.list_members(part)
             if members is None or (isinstance(part, tuple) and all(type(m) is int for m in part)):
                 return lambda _: part
-            parts = [plan_part(member) for _, member in members]
+            parts = [plan_part(member) for _, member in members]  # noqa: F821
             if type(part) in (tuple, list):
                 kind = type(part)
                 is_flat = all(isinstance(each, operator.itemgetter) for each in parts)
@@ -143,5 +143,6 @@ class Outputs:
             )
             self.keep_views(leaving)
         assemble = plan_part(returned)
+        del plan_part  # Its cycle would keep all that the call has read until a collection.
         is_simple = returned is None or isinstance(assemble, operator.itemgetter)
         return None if is_simple else self.finish(assemble)

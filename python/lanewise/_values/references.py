@@ -10,6 +10,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from types import CodeType, FrameType, FunctionType, ModuleType, TracebackType
 from typing import Any
 
+from lanewise import _core
+
 LEAVES = {int, float, bool, str, bytes, type(None), CodeType, FrameType, TracebackType}
 
 
@@ -71,13 +73,14 @@ def parts_of(value: Any, through_code: bool) -> list[Any]:
     return [] if is_module else gc.get_referents(value)
 
 
-def reachable(roots: Iterable[object], through_code: bool) -> list[Any]:
-    """The roots and all that they hold."""
-    found: dict[int, object] = {}
-    pending: list[Any] = list(roots)
-    while pending:
-        each = pending.pop()
-        if type(each) not in LEAVES and id(each) not in found:
-            found[id(each)] = each
-            pending += parts_of(each, through_code)
-    return list(found.values())
+def reachable(roots: Iterable[object], wanted: tuple[type, ...], through_code: bool) -> list[Any]:
+    """The instances of `wanted` among the roots and all that they hold."""
+    found: list[Any] = []
+
+    def visit(value: object) -> list[Any]:
+        if issubclass(type(value), wanted):
+            found.append(value)
+        return parts_of(value, through_code)
+
+    _core.walk_references(list(roots), (FunctionType, type, *wanted), visit)
+    return found

@@ -7,7 +7,7 @@ import functools
 import itertools
 import sys
 from collections.abc import Container, Mapping, Sequence
-from types import CodeType
+from types import CodeType, FrameType
 from typing import Any
 
 from lanewise._values.missing import MISSING
@@ -16,6 +16,7 @@ from lanewise._values.records import Record
 START, LEAVE = -1, -2
 
 _NEWEST_KNOWN_VERSION = (3, 14)
+_PRECALL_BYTES = 4
 
 
 class Step(Record):
@@ -251,3 +252,15 @@ def listing_of(code: CodeType) -> Listing | None:
         steps[offset] = Step(action, end - count, end, argument, successor.offset, result_end)
         reported[instruction.offset] = offset
     return Listing(steps, variables, _following(instructions, reported))
+
+
+def running_step(frame: FrameType) -> Step | None:
+    """That of the instruction which the frame is in the middle of, if it is known."""
+    code, offset = frame.f_code, frame.f_lasti
+    listing = listing_of(code)
+    if listing is None:
+        return None
+    # Once 3.11 has specialised a PRECALL, that makes the call, with the same operands.
+    if code.co_code[offset] == dis.opmap.get("PRECALL"):
+        offset += _PRECALL_BYTES
+    return listing.steps.get(offset)

@@ -1,0 +1,168 @@
+#include "bindings/orphans.h"
+
+#include <unordered_map>
+
+namespace lanewise::bindings {
+namespace {
+
+template <typename Visit>
+void for_each_anchored(const Visit& visit) {
+  for (ArrayFunction* function : ArrayFunction::of_users()) {
+    function->traces.for_each([&](const auto& each) {
+      const auto trace = std::static_pointer_cast<Trace>(each);
+      if (!trace->anchors.empty()) visit(*function, trace);
+    });
+  }
+}
+
+/// No trace dies until all are out of their functions, since that may run any code.
+template <typename IsLost>
+void drop_traces(const IsLost& is_lost) {
+  std::vector<std::pair<ArrayFunction*, std::shared_ptr<Trace>>> dropped;
+  for_each_anchored([&](ArrayFunction& function, const std::shared_ptr<Trace>& trace) {
+    if (std::ranges::any_of(trace->anchors, is_lost)) dropped.emplace_back(&function, trace);
+  });
+  for (const auto& [function, trace] : dropped) function->traces.erase(trace);
+}
+
+/// The objects that anchored traces lead to, and which of them anything else leads to. It runs no
+/// Python code. An object that it does not look into counts as held by something else.
+class Census {
+ public:
+  Census() {
+    Visitor counter{count, this};
+    for_each_anchored([&](ArrayFunction& /*function*/, const std::shared_ptr<Trace>& trace) {
+      for (const Reference& each : trace->anchors) {
+        if (!each.is_dead()) add(each.get().ptr());
+      }
+    });
+    for_each_anchored([&](ArrayFunction& /*function*/, const std::shared_ptr<Trace>& trace) {
+      trace->traverse(counter);
+    });
+    follow(count);
+    std::erase_if(unheld_, [&](const auto& entry) {
+      const bool is_held = Py_REFCNT(entry.first) > entry.second;
+      if (is_held) pending_.push_back(entry.first);
+      return is_held;
+    });
+    follow(mark_held);
+  }
+
+  bool is_orphan(nb::handle object) const { return unheld_.contains(object.ptr()); }
+
+ private:
+  /// Classes and modules would lead to the whole heap.
+  static bool is_followed(PyObject* object) {
+    static PyObject* const key = PyUnicode_InternFromString("__builtins__");
+    if (PyObject_IS_GC(object) == 0 || PyType_Check(object) || PyModule_Check(object)) return false;
+    if (!PyDict_CheckExact(object)) return true;
+    PyObject* name = nullptr;
+    for (Py_ssize_t next = 0; next < kKeysOfModule && PyDict_Next(object, &next, &name, nullptr);) {
+      if (name == key) return false;
+    }
+    return true;
+  }
+
+  Py_ssize_t& add(PyObject* object) {
+    const auto [entry, is_new] = unheld_.try_emplace(object, 0);
+    if (is_new) pending_.push_back(object);
+    return entry->second;
+  }
+
+  static int count(PyObject* object, void* context) {
+    auto& census = *static_cast<Census*>(context);
+    if (census.unheld_.contains(object) || is_followed(object)) ++census.add(object);
+    return 0;
+  }
+
+  static int mark_held(PyObject* object, void* context) {
+    auto& census = *static_cast<Census*>(context);
+    if (census.unheld_.erase(object) != 0) census.pending_.push_back(object);
+    return 0;
+  }
+
+  void follow(visitproc visit) {
+    const ArrayFunction::HidingAnchored hiding;
+    while (!pending_.empty()) {
+      PyObject* object = pending_.back();
+      pending_.pop_back();
+      if (PyObject_GC_IsTracked(object) != 0) Py_TYPE(object)->tp_traverse(object, visit, this);
+    }
+  }
+
+  /// A module's dict has `__builtins__` among its first keys.
+  static constexpr Py_ssize_t kKeysOfModule = 12;
+
+  /// With the number of references to each that have been found.
+  std::unordered_map<PyObject*, Py_ssize_t> unheld_;
+  std::vector<PyObject*> pending_;
+};
+
+/// A native function, which neither the observer nor a debugger sees run.
+template <void (*Act)(PyObject* arguments)>
+nb::handle as_callback() {
+  const auto run = [](PyObject* /*self*/, PyObject* arguments) -> PyObject* {
+    try {
+      Act(arguments);
+      Py_RETURN_NONE;
+    } catch (const std::exception&) {
+      set_python_error(std::current_exception());
+      return nullptr;
+    }
+  };
+  static PyMethodDef definition{"drop_traces", run, METH_VARARGS, nullptr};
+  return checked(PyCFunction_New(&definition, nullptr)).release();
+}
+
+void after_death(PyObject* /*arguments*/) {
+  drop_traces(std::mem_fn(&Reference::is_dead));
+}
+
+void around_collection(PyObject* arguments) {
+  constexpr int kOldestGeneration = 2;
+  const nb::handle given = arguments;
+  const bool is_full = nb::cast<int>(given[1]["generation"]) == kOldestGeneration;
+  if (is_full && to_text(given[0]) == "start") drop_orphans();
+}
+
+/// PyTorch cannot swap a tensor that has a weak reference.
+bool can_anchor(nb::handle object) {
+  PyTypeObject* type = Py_TYPE(object.ptr());
+  if (PyType_Check(object.ptr()) || type == dtype_class.type()) return false;
+  return PyFunction_Check(object.ptr()) ||
+         (PyType_HasFeature(type, Py_TPFLAGS_HEAPTYPE) != 0 &&
+          _PyType_Lookup(type, nb::str("__dlpack__").ptr()) == nullptr);
+}
+
+}  // namespace
+
+void anchor(Trace& trace) {
+  static nb::handle on_death;
+  if (!on_death.is_valid()) {
+    on_death = as_callback<after_death>();
+    nb::module_::import_("gc").attr("callbacks").attr("append")(as_callback<around_collection>());
+  }
+  std::vector<nb::handle> needed = trace.dependencies.instances();
+  for (const Reference& object : trace.objects) needed.push_back(object.get());
+  std::unordered_map<PyObject*, Reference> anchors;
+  for (const nb::handle object : needed) {
+    if (can_anchor(object)) anchors.try_emplace(object.ptr(), object, on_death);
+  }
+  // The trace's last strong reference to an anchor must not go before it is in order.
+  const nb::object kept = tuple_of(needed, [](nb::handle each) { return nb::borrow(each); });
+  const auto weaken = [&](Reference& reference) {
+    const auto found = anchors.find(reference.get().ptr());
+    if (found != anchors.end()) reference = found->second;
+  };
+  std::ranges::for_each(trace.objects, weaken);
+  trace.dependencies.for_each_reference(weaken);
+  for (const auto& [object, reference] : anchors) trace.anchors.push_back(reference);
+}
+
+void drop_orphans() {
+  const Census census;
+  drop_traces(
+      [&](const Reference& each) { return each.is_dead() || census.is_orphan(each.get()); });
+}
+
+}  // namespace lanewise::bindings
