@@ -1,0 +1,162 @@
+"""Edges, tiles and bytes that lie apart run without gathers, and give NumPy's results."""
+
+import numpy as np
+import pytest
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.testing import assert_array_equal
+
+import lanewise as lw
+
+
+def position(axis):
+    return lw.program_id(axis) * lw.group_size(axis) + lw.local_id(axis)
+
+
+def random_bytes(*shape):
+    return np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+
+
+def launch(kernel, grid, block, *arguments):
+    """Gives the report."""
+    kernel[grid, block](*arguments)
+    return kernel[grid, block].compile(*arguments).explain()
+
+
+@lw.kernel
+def erode(In, Out, width: int, radius: int):
+    x, y = position(0), position(1)
+    if x < width:
+        least = 255
+        for column in range(max(x - radius, 0), min(x + radius + 1, width)):
+            least = min(least, In[y * width + column])
+        Out[y * width + x] = least
+
+
+@pytest.mark.parametrize("radius", [0, 1, 3, 40, 10**9])
+def test_a_window_with_clamped_ends_needs_no_gather(cpu, radius):
+    image = random_bytes(4, 150)
+    out = np.zeros_like(image)
+    report = launch(erode, (5, 4), (32, 1), image.ravel(), out.ravel(), 150, radius)
+    reach = min(radius, 150)
+    padded = np.pad(image, ((0, 0), (reach, reach)), constant_values=255)
+    assert_array_equal(out, sliding_window_view(padded, 2 * reach + 1, axis=1).min(axis=2))
+    assert "gathered" not in report
+
+
+@lw.kernel
+def tiled_sum(In, Out, width: int, height: int):
+    tile = lw.shared_memory(18 * 18, dtype=lw.Int32)
+    tx, ty = lw.local_id(0), lw.local_id(1)
+    left, top = lw.program_id(0) * 16, lw.program_id(1) * 16
+    for i in range(ty * 16 + tx, 18 * 18, 256):
+        row = min(max(top + i // 18 - 1, 0), height - 1)
+        column = min(max(left + i % 18 - 1, 0), width - 1)
+        tile[i] = In[row * width + column]
+    lw.barrier()
+    if left + tx < width and top + ty < height:
+        Out[(top + ty) * width + left + tx] = tile[ty * 18 + tx] + tile[(ty + 2) * 18 + tx + 2]
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (16, 16), (33, 49), (50, 64)])
+def test_programs_away_from_the_edges_drop_their_clamps(cpu, shape):
+    image = random_bytes(*shape).astype(np.int32)
+    out = np.zeros_like(image)
+    grid = -(-shape[1] // 16), -(-shape[0] // 16)
+    report = launch(tiled_sum, grid, (16, 16), image.ravel(), out.ravel(), *shape[::-1])
+    padded = np.pad(image, 1, mode="edge")
+    assert_array_equal(out, padded[:-2, :-2] + padded[2:, 2:])
+    assert "programs away from the edges" in report
+
+
+@lw.kernel
+def running_sums(Out, n: int):
+    for i in range(lw.local_id(0), n, 8):
+        Out[i] = (Out[i - 8] if i >= 8 else 0) + i
+
+
+def test_a_thread_of_a_block_stride_loop_sees_its_own_earlier_store(cpu):
+    out = np.zeros(800, np.int32)
+    running_sums[1, 8](out, 800)
+    assert_array_equal(out, np.arange(800).reshape(-1, 8).cumsum(axis=0).ravel())
+
+
+@lw.kernel
+def remap(In, Places, Out, n: int):
+    i = position(0)
+    if i < n:
+        for channel in range(3):
+            Out[channel * n + i] = In[3 * Places[i] + channel]
+
+
+@pytest.mark.parametrize("pixels", [1, 2, 100])
+def test_gathered_bytes_reach_both_ends_of_their_tensor(cpu, pixels):
+    image = random_bytes(pixels, 3)
+    places = np.resize(np.arange(pixels, dtype=np.int32)[::-1], 130)
+    out = np.zeros((3, 130), np.uint8)
+    remap[3, 64](image.ravel(), places, out.ravel(), 130)
+    assert_array_equal(out.T, image[places])
+
+
+@pytest.mark.parametrize("divisor", [3, 7, 255, 1000, 65535, 2**20 - 1])
+@pytest.mark.parametrize("bits", [12, 16, 20])
+def test_small_numbers_divide_exactly_by_a_constant(cpu, divisor, bits):
+    @lw.kernel
+    def divide(Quotients, Remainders):
+        i = position(0)
+        dividend = Quotients[i] & (2**bits - 1)
+        Quotients[i], Remainders[i] = dividend // divisor, dividend % divisor
+
+    dividends = np.arange(2**bits, dtype=np.int32)
+    quotients, remainders = dividends.copy(), np.zeros_like(dividends)
+    divide[2**bits // 256, 256](quotients, remainders)
+    assert_array_equal([quotients, remainders], divmod(dividends, divisor))
+
+
+@lw.kernel
+def keep_positive(In, Out, Count, n: int):
+    i = position(0)
+    if i < n and In[i] > 0:
+        Out[lw.atomic_add(Count, 1)] = In[i]
+
+
+def test_lanes_that_share_a_counter_get_places_of_their_own(cpu):
+    values = np.random.default_rng(0).permutation(100_000).astype(np.int32) - 30_000
+    out, count = np.zeros_like(values), np.zeros(1, np.int32)
+    report = launch(keep_positive, 391, 256, values, out, count, values.size)
+    assert_array_equal(np.sort(out[: count[0]]), np.arange(1, 70_000))
+    assert "done once for all lanes" in report
+
+
+@lw.kernel
+def row_sums(In, Out, rows: int, columns: int):
+    row = position(0)
+    if row < rows:
+        total = 0
+        for column in range(columns):
+            total += In[row * columns + column]
+            Out[row * columns + column] = total
+
+
+@pytest.mark.parametrize("columns", [3, 64, 131])
+def test_lanes_that_each_write_a_row_transpose_it(cpu, columns):
+    values = random_bytes(200, columns).astype(np.int32)
+    out = np.zeros_like(values)
+    row_sums[2, 128](values.ravel(), out.ravel(), 200, columns)
+    assert_array_equal(out, values.cumsum(axis=1))
+
+
+def test_a_small_scalar_is_guessed_until_it_keeps_changing(cpu):
+    @lw.kernel
+    def stretch(In, Out, n: int, scale: int):
+        i = position(0)
+        if i < n:
+            Out[i] = In[i // scale]
+
+    values, out = np.arange(2**18, dtype=np.int32), np.zeros(2**18, np.int32)
+    reports = []
+    for scale in range(2, 14):
+        reports.append(launch(stretch, 1024, 256, values, out, out.size, scale))
+        assert_array_equal(out, values // scale)
+    assert "compiled for the value 2 of scale" in reports[0]
+    assert "compiled for the value" not in reports[-1]
+    assert "proved in bounds" in reports[-1]
