@@ -7,12 +7,6 @@
 #include "support/text.h"
 
 namespace lanewise::devices::cpu {
-namespace {
-
-/// A kernel that is still defined keeps its own code, however many others come after it.
-constexpr std::size_t kMostRemembered = 256;
-
-}  // namespace
 
 void Device::request_target(const std::string& name) {
   const std::lock_guard lock(mutex_);
@@ -66,28 +60,29 @@ Inspection Device::inspect(const runtime::BoundLaunch& launch,
 void Device::forget() {
   Recent dropped;  // Unloading calls the host program, so it waits until the lock has been let go.
   const std::lock_guard lock(mutex_);
-  by_key_.clear();
-  dropped.swap(recent_);
+  std::swap(dropped, recent_);
+}
+
+Device::Recent::Shared Device::find(const std::string& key) const {
+  return recent_.find(std::hash<std::string>{}(key),
+                      [&](const Remembered& entry) { return entry.variants->key() == key; });
 }
 
 std::shared_ptr<compile::CpuVariants> Device::recall(const std::string& key) {
   const std::lock_guard lock(mutex_);
-  const auto found = by_key_.find(key);
-  if (found == by_key_.end()) return nullptr;
-  recent_.splice(recent_.begin(), recent_, found->second);
-  return recent_.front();
+  const Recent::Shared found = find(key);
+  if (!found) return nullptr;
+  recent_.touch(*found);
+  return found->variants;
 }
 
 void Device::remember(const std::shared_ptr<compile::CpuVariants>& variants) {
-  std::shared_ptr<compile::CpuVariants> dropped;
+  const auto entry = std::make_shared<Remembered>();
+  entry->hash = std::hash<std::string>{}(variants->key());
+  entry->variants = variants;
+  Recent::Shared dropped;
   const std::lock_guard lock(mutex_);
-  if (by_key_.contains(variants->key())) return;
-  recent_.push_front(variants);
-  by_key_.emplace(variants->key(), recent_.begin());
-  if (recent_.size() <= kMostRemembered) return;
-  dropped = std::move(recent_.back());
-  by_key_.erase(dropped->key());
-  recent_.pop_back();
+  if (!find(variants->key())) dropped = recent_.insert(entry);
 }
 
 }  // namespace lanewise::devices::cpu

@@ -2,12 +2,11 @@
 #pragma once
 
 #include <atomic>
-#include <list>
 #include <mutex>
-#include <unordered_map>
 
 #include "compile/code_loader.h"
 #include "compile/cpu_variants.h"
+#include "runtime/bounded_cache.h"
 #include "runtime/device.h"
 
 namespace lanewise::devices::cpu {
@@ -43,8 +42,14 @@ class Device final : public runtime::HostDevice {
   void forget();
 
  private:
-  using Recent = std::list<std::shared_ptr<compile::CpuVariants>>;
+  struct Remembered : runtime::Cached {
+    std::shared_ptr<compile::CpuVariants> variants;
+  };
+  /// A kernel that is still defined keeps its own code, however many others come after it.
+  using Recent = runtime::BoundedCache<Remembered, 256>;
 
+  /// Under the lock.
+  Recent::Shared find(const std::string& key) const;
   std::shared_ptr<compile::CpuVariants> recall(const std::string& key);
   void remember(const std::shared_ptr<compile::CpuVariants>& variants);
 
@@ -53,8 +58,7 @@ class Device final : public runtime::HostDevice {
 
   std::mutex mutex_;
   std::vector<std::string> requests_{""};
-  Recent recent_;  ///< The latest first.
-  std::unordered_map<std::string_view, Recent::iterator> by_key_;
+  Recent recent_;
 };
 
 }  // namespace lanewise::devices::cpu
