@@ -22,6 +22,11 @@ double flops_of(const Op& op) {
 
 }  // namespace
 
+bool asks_for_sole_owner(const Op& op) {
+  const Op* test = op.is(If) ? made_by(op.operands[0], Lt) : nullptr;
+  return test != nullptr && made_by(test->operands[0], TaskOwners) != nullptr;
+}
+
 WorkModel::WorkModel(const Function& function, const RangeGraph& graph)
     : loops_(1), traffic_(2 * function.parameters.size()) {
   count(function, graph, *function.body, 0);
@@ -50,7 +55,10 @@ void WorkModel::count(const Function& function, const RangeGraph& graph, const R
       loops_[inner].bounds.at(at) = {graph.node_of(bound),
                                      Interval::exactly(static_cast<std::int64_t>(bound->bits))};
     }
-    for (const Region* body : op->regions) count(function, graph, *body, inner);
+    // The second branch on the number of owners repeats the work of the first.
+    for (const Region* body :
+         std::span(op->regions).first(asks_for_sole_owner(*op) ? 1 : op->regions.size()))
+      count(function, graph, *body, inner);
   }
 }
 

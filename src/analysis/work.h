@@ -14,6 +14,9 @@ struct Work {
   double plain_updates = 0;  ///< Those that a task makes without atomics if it has an owner.
 };
 
+/// Whether it is the `if` whose first region is for a task that shares its elements with no owner.
+bool asks_for_sole_owner(const ir::Op& op);
+
 /// Counts what each loop's body does, so that a launch need only supply the loops' lengths.
 class WorkModel {
  public:

@@ -194,6 +194,15 @@ RT_API void rt_run_on_pool(int seats, RtSeatWork run, void* work) {
   __atomic_store_n(&pool->is_taken, 0, __ATOMIC_RELEASE);
 }
 
+RT_API int rt_list_idle_workers(pthread_t* threads) {
+  Pool* pool = find_pool();
+  if (!take_pool(pool)) return -1;
+  const int count = pool->worker_count;
+  for (int at = 0; at < count; ++at) threads[at] = pool->workers[at]->thread;
+  __atomic_store_n(&pool->is_taken, 0, __ATOMIC_RELEASE);
+  return count;
+}
+
 /// No thread may be left in a shared library that is unloaded. The pool stays taken, so a call that
 /// comes later still, at exit, works alone.
 __attribute__((destructor)) static void close_pool(void) {

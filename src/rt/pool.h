@@ -18,6 +18,10 @@ typedef void (*RtSeatWork)(void* work, int64_t seat);
 /// beyond `seats`. A forked child gets a pool of its own.
 RT_API void rt_run_on_pool(int seats, RtSeatWork run, void* work);
 
+/// Fills in up to `kRtMostThreads`, and gives their number. That is -1 while they serve a call.
+/// An export has no use for it.
+__attribute__((unused)) RT_API int rt_list_idle_workers(pthread_t* threads);
+
 /// Starts a thread that leaves the process's signals to others and has the default floating-point
 /// mode. Gives zero, or the system's reason for refusing.
 RT_API int rt_start_thread(pthread_t* thread, const char* name, void* (*body)(void*),

@@ -3,6 +3,8 @@
 import re
 import subprocess
 import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -33,8 +35,42 @@ def take_tickets(Table, Tickets):
     Tickets[lw.program_id(0)] = lw.atomic_add(Table + lw.program_id(0) % 64, 1)
 
 
+@lw.kernel
+def pass_messages(Sources, Targets, X, Out, edges: int, width: int):
+    i = lw.program_id(0) * lw.group_size(0) + lw.local_id(0)
+    if i < edges * width:
+        edge, column = i // width, i % width
+        Out[Targets[edge] * width + column] += X[Sources[edge] * width + column]
+
+
+@lw.kernel
+def add_corners(Corners, Points, Sums, Counts):
+    i = lw.program_id(0)
+    a, b = Corners[i, 0], Corners[i, 1]
+    x, y, z = Points[a, 0], Points[a, 1], Points[a, 2]
+    for corner in (a, b):
+        Sums[3 * corner] += x
+        Sums[3 * corner + 1] += y
+        Counts[corner] += 1
+        Sums[3 * corner + 2] += z
+
+
+@pytest.fixture(params=["alone", "beside a thread"])
+def company(request):
+    """A launch adds straight into its tensors only while the process's other threads sleep."""
+    is_over = threading.Event()
+    thread = threading.Thread(
+        target=is_over.wait, args=(None if request.param == "alone" else 600,)
+    )
+    thread.start()
+    time.sleep(0.005)
+    yield
+    is_over.set()
+    thread.join()
+
+
 @pytest.fixture(params=[1, 2, 3, 8])
-def threads(request):
+def threads(request, company):
     before = lw.get_num_threads()
     lw.set_num_threads(request.param)
     with lw.device("cpu"):
@@ -57,6 +93,62 @@ def test_rows_add_up_however_sparse(threads, dtype, n, height):
     for _ in range(2):
         launch_rows(rows, values, table)
     assert_array_equal(table, expected)
+
+
+@pytest.mark.parametrize("width", [5, 64, 77, 1500])
+@pytest.mark.parametrize("updates", [0.3, 4])
+def test_messages_add_up_at_any_width(threads, width, updates):
+    random, nodes = np.random.default_rng(0), 200_000 // width
+    sources, targets = random.integers(0, nodes, (2, int(updates * nodes)))
+    x = random.integers(-9, 9, (nodes, width)).astype(np.float32)
+    out, expected = np.zeros((2, nodes, width), np.float32)
+    np.add.at(expected, targets, x[sources])
+    launch = pass_messages[(-(-len(sources) * width // 256),), (256,)]
+    launch(sources, targets, x.ravel(), out.ravel(), len(sources), width)
+    assert_array_equal(out, expected)
+
+
+@pytest.mark.parametrize("bad", ["source", "target"])
+def test_the_first_bad_message_is_reported_whoever_owns_its_row(threads, bad):
+    nodes, width = 8000, 64
+    edges = {name: np.arange(3000) * 16 % nodes for name in ("source", "target")}
+    edges[bad][[1001, 1002]] = nodes + 16, nodes
+    x, out = np.zeros((2, nodes * width), np.float32)
+    with pytest.raises(lw.BoundsError, match=f"index {(nodes + 16) * width} "):
+        pass_messages[(750,), (256,)](edges["source"], edges["target"], x, out, 3000, width)
+
+
+@pytest.mark.parametrize(("n", "points"), [(200_000, 30_000), (30_000, 200_000)])
+def test_several_scattered_updates_of_records_add_up(threads, n, points):
+    random = np.random.default_rng(0)
+    corners = random.integers(0, points, (n, 2), np.int32)
+    corners[::1000] = points - 1
+    places = random.integers(-9, 9, (points, 3)).astype(np.float32)
+    (sums, expected), counts = np.zeros((2, points, 3), np.float32), np.zeros(points, np.int64)
+    np.add.at(expected, corners, places[corners[:, :1]])
+    add_corners[n](corners, places, sums.ravel(), counts)
+    assert_array_equal(sums, expected)
+    assert_array_equal(counts, np.bincount(corners.ravel(), minlength=points))
+
+
+@pytest.mark.parametrize("start", [1, 2, 7, 16])
+def test_a_tensor_may_start_and_end_within_a_cache_line(threads, start):
+    memory = np.ones(1501 * 77 + 40, np.float32)
+    table = memory[start : start + 1501 * 77]
+    launch_rows(
+        np.arange(3 * 1501) % 1501, np.ones((3 * 1501, 77), np.float32), table.reshape(-1, 77)
+    )
+    assert (table == 4).all()
+    assert np.count_nonzero(memory != 1) == table.size
+
+
+def test_a_launch_that_fails_leaves_nothing_for_the_next(threads):
+    rows, values = np.arange(20_000) % 1500, np.ones((20_000, 77), np.float32)
+    with pytest.raises(lw.BoundsError):
+        launch_rows(np.append(rows[1:], 1500), values, np.zeros((1500, 77), np.float32))
+    table = np.zeros((1500, 77), np.float32)
+    launch_rows(rows, values, table)
+    assert_array_equal(table, np.bincount(rows)[:, None].repeat(77, 1))
 
 
 def test_an_untouched_element_keeps_its_sign(threads):

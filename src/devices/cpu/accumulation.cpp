@@ -3,10 +3,11 @@
 #include <algorithm>
 #include <atomic>
 #include <bit>
+#include <cmath>
 
 #include "analysis/range_graph.h"
 #include "analysis/work.h"
-#include "devices/cpu/update_registry.h"
+#include "devices/cpu/exclusive_access.h"
 #include "passes/cpu/gather_reductions.h"
 
 namespace lanewise::devices::cpu {
@@ -20,138 +21,88 @@ constexpr double kUpdatesForBins = 256;
 constexpr double kLightOperations = 200;
 /// One thread without atomics is about as quick as this many with them.
 constexpr int kAtomicSlowdown = 8;
-constexpr std::size_t kMostCopiedBytes = std::size_t{1} << 30;
-constexpr std::size_t kMostBytesKept = std::size_t{64} << 20;
+/// Owners skip whole rows cheaply, so a copy of rows needs this many updates an element to pay.
+constexpr double kRowUpdatesForCopy = 2;
+/// Rows that fill less of a copy are added atomically sooner than they are found in it.
+constexpr double kSparsestRows = 1.0 / 16;
+constexpr double kMostCopiedBytes = 1 << 30;
 constexpr std::int64_t kElementsMergedAtOnce = 1 << 15;
 
-/// Fresh memory would cost a page fault for every thousand elements.
-thread_local std::shared_ptr<runtime::DeviceMemory> kept_copy;
-
-/// Calls `visit` with the tensor's address as a pointer to numbers that add as its elements do.
-template <typename Visit>
-void with_elements(ir::Scalar scalar, std::int64_t address, const Visit& visit) {
-  if (scalar == ir::Scalar::Float32) return visit(std::bit_cast<float*>(address));
-  if (scalar == ir::Scalar::Float64) return visit(std::bit_cast<double*>(address));
-  if (byte_size(scalar) == 4) return visit(std::bit_cast<std::uint32_t*>(address));
-  visit(std::bit_cast<std::uint64_t*>(address));
-}
-
-/// A loop of constant length is one that every compiler vectorises.
-constexpr int kRun = 16;
-
-/// Only -0.0 leaves every float as it is.
-template <typename Number>
-constexpr auto kNothing = static_cast<Number>(std::is_integral_v<Number> ? 0.0 : -0.0);
-
-template <typename Number>
-bool is_touched(Number number) {
-  using Bits = std::conditional_t<sizeof(Number) == 4, std::uint32_t, std::uint64_t>;
-  return std::bit_cast<Bits>(number) != std::bit_cast<Bits>(kNothing<Number>);
-}
-
-/// It writes only the elements that the launch has added to, since other threads may be using the
-/// rest. A copy is rounded up to whole runs.
-template <typename Number>
-void add_into(Number* __restrict to, const Number* __restrict from, std::int64_t count) {
-  for (std::int64_t at = 0; at < count; at += kRun) {
-    int touched = 0;
-    for (int lane = 0; lane < kRun; ++lane) touched += is_touched(from[at + lane]) ? 1 : 0;
-    if (touched == kRun) {
-      for (int lane = 0; lane < kRun; ++lane) to[at + lane] += from[at + lane];
-    } else if (touched > 0) {
-      for (int lane = 0; lane < kRun; ++lane) {
-        if (is_touched(from[at + lane])) to[at + lane] += from[at + lane];
-      }
-    }
-  }
-}
-
-template <typename Number>
-void clear(Number* elements, std::int64_t count) {
-  for (std::int64_t at = 0; at < count; at += kRun)
-    std::fill_n(elements + at, kRun, kNothing<Number>);
-}
-
-ir::Scalar element_of(const compile::PreparedCpuKernel& kernel, std::size_t parameter) {
-  return kernel.function().parameters[parameter].value->type.scalar;
-}
-
-std::size_t room_for(ir::Scalar scalar, std::int64_t count) {
-  return static_cast<std::size_t>((count + kRun - 1) / kRun * kRun * byte_size(scalar));
-}
+constexpr double kAtomicSeconds = 6e-9;
+constexpr double kBytesInAnAtomic = 16;
+/// To learn that one thread sleeps. Listing the threads takes about as long as two of them.
+constexpr double kSleeperSeconds = 5e-6;
+constexpr double kMostSleepers = 1 << 16;
 
 }  // namespace
 
 Accumulation::Accumulation(const compile::PreparedCpuKernel& kernel,
                            std::span<const std::int64_t> words, const RtTraits& traits,
-                           double operations, int most_threads, const std::int32_t* stop)
+                           double operations, int most_threads)
     : kernel_(kernel), words_(words), threads_(most_threads) {
-  // Others may have to wait for a launch that has memory to itself, so it must not wait for them.
-  if (operations >= kWorthChoosing && !traits.prints && !traits.waits) choose_way(traits.unbounded);
-  std::vector<AddressRange> ranges;
-  for (const std::size_t at : kernel.updates().atomically) ranges.push_back(addresses_of(at));
-  if (way_ == Way::Copies) copies_.resize(threads_ - 1);
-  if (!begin_updates(this, ranges, way_ != Way::Atomics, stop)) {
-    way_ = Way::Atomics;
-    threads_ = most_threads;
+  // A print runs Python, which may wake another thread. A spin loop may wait for the sums' effects.
+  if (operations < kWorthChoosing || traits.prints || traits.waits) return;
+  for (const std::size_t at : kernel.updates().accumulators) {
+    tensors_.push_back({kernel.function().parameters[at].value->type.scalar,
+                        words[kernel.words().size(at)],
+                        std::bit_cast<char*>(words[kernel.words().value(at)])});
   }
+  choose_way(traits.unbounded);
+  if (way_ == Way::Copies) copies_.resize(threads_);
+  if (way_ == Way::Owners && !is_exclusive_) copies_.emplace_back(make_copy());
 }
 
-Accumulation::~Accumulation() {
-  end_updates(this);
-}
-
-std::int64_t Accumulation::size_of(std::size_t parameter) const {
-  return words_[kernel_.words().size(parameter)];
-}
-
-AddressRange Accumulation::addresses_of(std::size_t parameter) const {
-  const ir::Parameter& tensor = kernel_.function().parameters[parameter];
-  const ir::ArgumentWords& layout = kernel_.words();
-  std::int64_t first = 0;
-  std::int64_t end = tensor.strided ? 1 : size_of(parameter);
-  for (int axis = 0; tensor.strided && size_of(parameter) > 0 && axis < tensor.rank; ++axis) {
-    const std::int64_t reach = (words_[layout.extent(parameter, axis)] - 1) *
-                               words_[layout.stride(parameter, tensor.rank, axis)];
-    (reach < 0 ? first : end) += reach;
-  }
-  const auto address = [&](std::int64_t element) {
-    return static_cast<std::uintptr_t>(words_[layout.value(parameter)] +
-                                       element * byte_size(element_of(kernel_, parameter)));
-  };
-  return {address(first), address(end)};
+bool Accumulation::has_exclusive_access(double seconds_saved) const {
+  const double sleepers = std::min(seconds_saved / kSleeperSeconds - 2, kMostSleepers);
+  return other_threads_sleep(static_cast<int>(std::floor(sleepers))) &&
+         std::ranges::none_of(tensors_, [](const Elements& tensor) {
+           return tensor.count > 0 && may_be_shared(tensor.first);
+         });
 }
 
 void Accumulation::choose_way(bool has_unknown_loops) {
-  std::int64_t elements = 0;
-  for (const std::size_t at : kernel_.updates().accumulators) {
-    elements += size_of(at);
-    copy_bytes_ += room_for(element_of(kernel_, at), size_of(at));
+  double elements = 0;
+  double bytes = 0;
+  for (const Elements& tensor : tensors_) {
+    elements += static_cast<double>(tensor.count);
+    bytes += static_cast<double>(tensor.count * byte_size(tensor.scalar));
   }
   if (elements == 0) return;
   const analysis::Work work = kernel_.work().estimate(kernel_.ranges().for_launch(words_));
-  const double density = work.plain_updates / static_cast<double>(elements);
+  const double density = work.plain_updates / elements;
   if (elements <= passes::cpu::kMostBins && density >= kUpdatesForBins) return;
-  for (const std::size_t at : kernel_.updates().accumulators) {
-    const auto* first = std::bit_cast<const void*>(words_[kernel_.words().value(at)]);
-    const bool may_lose_digits =
-        element_of(kernel_, at) == ir::Scalar::Float32 && size_of(at) <= passes::cpu::kMostBins &&
-        (has_unknown_loops ||
-         work.plain_updates >= kUpdatesForBins * static_cast<double>(size_of(at)));
-    if (may_lose_digits) return;
-    if (size_of(at) > 0 && may_be_shared(first)) return;
-  }
-  const std::size_t affordable = kMostCopiedBytes / copy_bytes_;
-  const int with_copies =
-      1 + static_cast<int>(std::min({density, threads_ - 1.0, static_cast<double>(affordable)}));
+  const auto may_lose_digits = [&](const Elements& tensor) {
+    return tensor.scalar == ir::Scalar::Float32 && tensor.count <= passes::cpu::kMostBins &&
+           (has_unknown_loops ||
+            work.plain_updates >= kUpdatesForBins * static_cast<double>(tensor.count));
+  };
+  if (std::ranges::any_of(tensors_, may_lose_digits)) return;
+
+  const bool adds_rows = kernel_.updates().adds_rows;
   const bool is_light = work.operations <= kLightOperations * work.plain_updates;
-  if (with_copies < threads_ && is_light && kernel_.updates().only_accumulates) {
-    way_ = Way::Owners;
-    threads_ = static_cast<int>(std::bit_floor(static_cast<unsigned>(threads_)));
-  } else if (with_copies == threads_ || (is_light && with_copies * kAtomicSlowdown >= threads_)) {
-    way_ = Way::Copies;
-    threads_ = with_copies;
+  const bool may_own = is_light && kernel_.updates().only_accumulates;
+  const double paying = density / (adds_rows && may_own ? kRowUpdatesForCopy : 1);
+  const int with_copies =
+      1 + static_cast<int>(std::min({paying, threads_ - 1.0, kMostCopiedBytes / bytes}));
+  const bool owns = may_own && with_copies < threads_;
+  if (!owns && with_copies < threads_ && !(is_light && with_copies * kAtomicSlowdown >= threads_))
+    return;
+
+  is_exclusive_ =
+      has_exclusive_access(kAtomicSeconds * std::min(work.plain_updates, bytes / kBytesInAnAtomic));
+  const double sparsest = adds_rows && bytes < PartialSums::kMostBytesKept ? kSparsestRows : 1;
+  if (!is_exclusive_ && (density < sparsest || bytes > kMostCopiedBytes)) return;
+  way_ = owns ? Way::Owners : Way::Copies;
+  threads_ = owns ? static_cast<int>(std::bit_floor(static_cast<unsigned>(threads_))) : with_copies;
+}
+
+Accumulation::Copy Accumulation::make_copy() const {
+  Copy copy{PartialSums(tensors_), {words_.begin(), words_.end()}};
+  for (std::size_t at = 0; at < tensors_.size(); ++at) {
+    copy.words[kernel_.words().value(kernel_.updates().accumulators[at])] =
+        std::bit_cast<std::int64_t>(copy.sums.of(at).first);
   }
+  return copy;
 }
 
 const std::int64_t* Accumulation::prepare(int seat, RtTask& task) {
@@ -160,47 +111,37 @@ const std::int64_t* Accumulation::prepare(int seat, RtTask& task) {
   task.owners = way_ == Way::Owners ? threads_ : 1;
   if (way_ == Way::Owners) std::ranges::fill(task.begin, 0);
   if (way_ == Way::Owners) std::copy_n(words_.begin(), 3, task.end);
-  if (way_ == Way::Owners || seat == 0) return words_.data();
-
-  Copy& copy = copies_.at(seat - 1);
-  if (!copy.words.empty()) return copy.words.data();
-  // Another launch may still be merging what this thread last kept.
-  const bool may_reuse = kept_copy.use_count() == 1 && kept_copy->bytes() >= copy_bytes_;
-  copy.memory =
-      may_reuse ? kept_copy : runtime::allocate_host(copy_bytes_, runtime::Contents::Undefined);
-  if (copy_bytes_ <= kMostBytesKept) kept_copy = copy.memory;
-  copy.words.assign(words_.begin(), words_.end());
-  auto address = std::bit_cast<std::int64_t>(copy.memory->address());
-  for (const std::size_t at : kernel_.updates().accumulators) {
-    copy.words[kernel_.words().value(at)] = address;
-    with_elements(element_of(kernel_, at), address,
-                  [&](auto* first) { clear(first, size_of(at)); });
-    address += static_cast<std::int64_t>(room_for(element_of(kernel_, at), size_of(at)));
-  }
-  return copy.words.data();
+  const int place = way_ == Way::Owners ? 0 : seat;
+  if (place == 0 && is_exclusive_) return words_.data();
+  std::optional<Copy>& copy = copies_.at(place);
+  if (!copy) copy = make_copy();
+  return copy->words.data();
 }
 
 void Accumulation::finish() {
-  std::erase_if(copies_, [](const Copy& copy) { return copy.words.empty(); });
-  if (copies_.empty()) return;
-  for (const std::size_t at : kernel_.updates().accumulators) {
-    const int word = kernel_.words().value(at);
+  std::vector<PartialSums*> sums;
+  for (std::optional<Copy>& copy : copies_) {
+    if (copy) sums.push_back(&copy->sums);
+  }
+  if (sums.empty()) return;
+  for (std::size_t at = 0; at < tensors_.size(); ++at) {
+    const Elements& tensor = tensors_[at];
     std::atomic<std::int64_t> next = 0;
     auto merge = [&] {
-      for (std::int64_t first = 0; (first = next.fetch_add(kElementsMergedAtOnce)) < size_of(at);) {
-        const std::int64_t count = std::min(kElementsMergedAtOnce, size_of(at) - first);
-        with_elements(element_of(kernel_, at), words_[word], [&]<typename Number>(Number* totals) {
-          for (const Copy& copy : copies_) {
-            add_into(totals + first, std::bit_cast<const Number*>(copy.words[word]) + first, count);
-          }
-        });
+      for (std::int64_t first = 0;
+           (first = next.fetch_add(kElementsMergedAtOnce)) < tensor.count;) {
+        const Elements total = sums[0]->of(at).part(first, kElementsMergedAtOnce);
+        for (const PartialSums* other : std::span(sums).subspan(1))
+          move_sums(total, other->of(at).part(first, total.count), false);
+        move_sums(tensor.part(first, total.count), total, !is_exclusive_);
       }
     };
     const auto take_part = [](void* work, std::int64_t) {
       (*static_cast<decltype(merge)*>(work))();
     };
-    rt_run_on_pool(threads_, take_part, &merge);
+    rt_run_on_pool(tensor.count > kElementsMergedAtOnce ? threads_ : 1, take_part, &merge);
   }
+  for (PartialSums* each : sums) each->mark_empty();
 }
 
 }  // namespace lanewise::devices::cpu

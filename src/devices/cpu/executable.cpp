@@ -67,10 +67,8 @@ runtime::Choice Executable::choose(runtime::Words words) {
   const auto [variant, operations, flops, bytes] = variants_->choose(words);
   const RtTraits& traits = variants_->traits();
   const double seconds = rt_expected_seconds(operations, &variant->rate);
-  const bool may_wait =
-      !variants_->prepared().updates().atomically.empty() && is_any_launch_alone();
-  const bool is_long = may_wait || traits.unbounded || traits.prints ||
-                       operations > kMostBoundedOperations || seconds > kMostBoundedSeconds;
+  const bool is_long = traits.unbounded || traits.prints || operations > kMostBoundedOperations ||
+                       seconds > kMostBoundedSeconds;
   const runtime::Length length = is_long ? Long : rt_is_brief(seconds) ? Brief : Bounded;
   return {length, variant, operations, flops, bytes};
 }
@@ -89,11 +87,9 @@ void Executable::run(const runtime::Choice& choice, runtime::Words words, runtim
   const bool is_alone =
       launch.traits.prints || rt_is_brief(rt_expected_seconds(choice.operations, &variant.rate));
   int threads = is_alone ? 1 : runtime::thread_count();
-  if (!run.prepared.updates().atomically.empty()) {
-    threads =
-        run.sums.emplace(run.prepared, words, launch.traits, choice.operations, threads, run.stop)
-            .threads();
-    if (RT_LOAD(*run.stop) != 0) throw runtime::interruption();
+  if (!run.prepared.updates().accumulators.empty()) {
+    run.sums.emplace(run.prepared, words, launch.traits, choice.operations, threads);
+    threads = run.sums->threads();
   }
   RtTask failure;
   RtStatus status = kRtFinished;

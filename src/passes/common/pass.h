@@ -18,12 +18,12 @@ class Facts;
 
 namespace lanewise::passes::inline common {
 
-/// The positions of the parameters that a kernel updates where threads may collide.
+/// What a kernel does where threads may collide.
 struct Updates {
-  std::vector<std::size_t> atomically;
-  /// Those of them to which it only adds, and does so plainly if its task has an owner.
+  /// The positions of the parameters to which it only adds, plainly if its task has an owner.
   std::vector<std::size_t> accumulators;
   bool only_accumulates = false;  ///< Whether it has no other effect.
+  bool adds_rows = false;         ///< Whether neighbouring threads or iterations add to neighbours.
 };
 
 /// By file and line: whether the user wants the loop there to fill the lanes.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "analysis/memory.h"
 #include "analysis/uses.h"
@@ -9,6 +10,7 @@
 #include "ir/rewriter.h"
 #include "ir/simplifier.h"
 #include "passes/cpu/loop_over_programs.h"
+#include "passes/cpu/ownership.h"
 
 namespace lanewise::passes::cpu {
 namespace {
@@ -16,14 +18,17 @@ namespace {
 using namespace ir;
 using enum Opcode;
 
-/// Owners take turns at stretches of 2 to this power elements, so that all get busy and idle ones.
-constexpr int kOwnedRunBits = 10;
 /// Each takes scratch memory for the most bins, of which only the used part is ever touched.
 constexpr std::size_t kMostBinnedTensors = 4;
 /// Clearing and scanning this many bins takes about as long as one atomic.
 constexpr std::int64_t kBinsPerUpdate = 4;
 constexpr std::int64_t kUnknownTrips = 256;
 constexpr std::int64_t kMostUpdates = kMostBins / kBinsPerUpdate;
+/// Each keeps its index and value in registers until they are made.
+constexpr std::size_t kMostUpdatesTogether = 16;
+constexpr int kDeepestIndex = 6;
+
+using Ops = std::vector<const Op*>;
 
 /// One-element arrays. Memory is touched only if some thread asked, since its index is checked
 /// then.
@@ -53,6 +58,20 @@ Type total_type(const Op& update) {
   return rounds && is_float(element) ? kFloat64 : Type::of(element);
 }
 
+/// Whether an index is a loop's, but for an offset or a wrap.
+bool counts_up(const Value* index, int depth = 0) {
+  const Op* op = index->producer;
+  if (op == nullptr) {
+    const Op* loop = index->region != nullptr ? index->region->owner : nullptr;
+    return loop != nullptr && loop->is(For) && index == loop->body().arguments[0];
+  }
+  const auto follows = [&](const Value* operand) { return counts_up(operand, depth + 1); };
+  if (depth == kDeepestIndex) return false;
+  if (op->is(Add)) return std::ranges::any_of(op->operands, follows);
+  return (op->is(Sub) || op->is(Mod) || op->is(TruncRem) || op->is(Cast)) &&
+         follows(op->operands[0]);
+}
+
 class Gatherer : public Rewriter {
  public:
   explicit Gatherer(Builder& builder)
@@ -62,6 +81,8 @@ class Gatherer : public Rewriter {
     build.region = build.function.body = build.function.new_region(nullptr, nullptr);
     find_updates(old_, 1);
     describe(updates);
+    may_have_owners_ = updates.only_accumulates;
+    find_runs(old_);
     inline_region(old_);
     Value* zero = build.integer(0);
     for (const auto& [update, value, is_used] : totals_) {
@@ -77,17 +98,14 @@ class Gatherer : public Rewriter {
   }
 
   void describe(Updates& updates) const {
-    const std::vector<Parameter>& parameters = build.function.parameters;
-    for (std::size_t at = 0; at < parameters.size(); ++at) {
-      contains(old_, [&](const Op& op) {
-        if (!op.has(kAtomic | kReduces) || op.buffer() != parameters[at].value) return false;
-        updates.atomically.push_back(at);
-        if (const Bins* bins = bins_of(op); bins != nullptr && accumulates(*bins)) {
-          updates.accumulators.push_back(at);
-        }
-        return true;
-      });
+    for (const Bins& bins : bins_) {
+      const Parameter* tensor = build.function.parameter_of(bins.update->buffer());
+      if (accumulates(bins))
+        updates.accumulators.push_back(tensor - build.function.parameters.data());
     }
+    updates.adds_rows = !contains(old_, [&](const Op& op) {
+      return bins_of(op) != nullptr && accumulates(*bins_of(op)) && !counts_up(op.index());
+    });
     updates.only_accumulates = totals_.empty() && !contains(old_, [&](const Op& op) {
                                  if (!op.has(kWrites) || op.buffer()->producer != nullptr)
                                    return op.is(Report);
@@ -97,15 +115,91 @@ class Gatherer : public Rewriter {
 
   Value* has_owner() { return build.less(build.integer(0), build.make(TaskOwners, kInt)); }
 
-  Values add_if_owned(const Op& update) {
-    const auto word = [&](Value* value) { return build.cast(value, Scalar::UInt32); };
-    const Values operands = lookup(update.operands);
-    Value* index = word(operands.back());
-    Value* run = build.apply(Shr, {index, build.integer(index->type, kOwnedRunBits)});
-    Value* last = word(build.sub(build.make(TaskOwners, kInt), build.integer(1)));
-    Value* is_mine = build.equal(build.bit_and(run, last), word(build.make(TaskOwner, kInt)));
-    build.when(is_mine, [&] { build.append(ReduceSum, operands, {}, {}, std::string(kOwned)); });
-    return {};
+  /// The updates of a tensor within straight code wait for the last of them, so that one choice of
+  /// the way serves them all.
+  void find_runs(const Region& region) {
+    std::vector<Ops> open(bins_.size());
+    const auto close = [&](Ops& run) {
+      if (!run.empty()) runs_[run.back()] = run;
+      run.clear();
+    };
+    for (const Op* op : region.ops) {
+      if (!op->regions.empty()) std::ranges::for_each(open, close);
+      for (const Region* inner : op->regions) find_runs(*inner);
+      const Bins* bins = bins_of(*op);
+      if (bins == nullptr || total_positions_.contains(op)) continue;
+      Ops& run = open[bins - bins_.data()];
+      run.push_back(op);
+      if (run.size() == kMostUpdatesTogether) close(run);
+      Ops& steps = steps_[op];
+      if (may_have_owners_) find_steps(op->value(), region, steps);
+      if (std::ranges::none_of(steps, [](const Op* step) { return step->is(Load); })) steps.clear();
+      put_off_.insert(steps.begin(), steps.end());
+    }
+    std::ranges::for_each(open, close);
+  }
+
+  /// The ops that serve only to compute `value`. A kernel that has owners changes no tensor that it
+  /// loads, so they may run later, or not at all.
+  void find_steps(const Value* value, const Region& region, Ops& steps) const {
+    const Op* op = value->producer;
+    if (op == nullptr || value->region != &region || uses_.count(value) != 1) return;
+    if (!op->has(kPure) && !(op->is(Load) && op->buffer()->producer == nullptr)) return;
+    for (const Value* operand : op->operands) find_steps(operand, region, steps);
+    steps.push_back(op);
+  }
+
+  void compute_value(const Op& update) {
+    for (const Op* step : steps_.at(&update)) {
+      build.location = step->location;
+      copy(*step);
+    }
+    build.location = update.location;
+  }
+
+  void add_plainly(const Op& update) {
+    build.location = update.location;
+    build.append(ReduceSum, lookup(update.operands), {}, {}, std::string(kOwned));
+  }
+
+  void make_updates(const Bins& bins, const Ops& run) {
+    const auto each = [&](const std::function<void(const Op&)>& make) {
+      return [&run, make] {
+        for (const Op* update : run) make(*update);
+        return Values{};
+      };
+    };
+    const auto privately = [&] {
+      Values values;
+      for (const Op* update : run)
+        values.push_back(build.cast(lookup(update->value()), bins.values->type.scalar));
+      for (std::size_t at = 0; at < run.size(); ++at) {
+        build.append(reduction_of(*run[at]),
+                     {bins.values, lookup(run[at]->mask()), values[at], lookup(run[at]->index())});
+      }
+      return Values{};
+    };
+    const auto directly = each([&](const Op& update) {
+      build.location = update.location;
+      build.append(reduction_of(update), lookup(update.operands));
+    });
+    const auto make_all = [&] {
+      for (const Op* update : run) compute_value(*update);
+      return build.branch(accumulates(bins) ? has_owner() : build.boolean(false),
+                          each([&](const Op& update) { add_plainly(update); }), [&] {
+                            return build.branch(build.less(build.integer(0), bins.count), privately,
+                                                directly);
+                          });
+    };
+    const auto make_own = each([&](const Op& update) {
+      build.when(owns(build, lookup(update.index())), [&] {
+        compute_value(update);
+        add_plainly(update);
+      });
+    });
+    build.branch(may_have_owners_ ? build.less(build.make(TaskOwners, kInt), build.integer(2))
+                                  : build.boolean(true),
+                 make_all, make_own);
   }
 
   /// `repeats` is about how often a program runs the region.
@@ -208,33 +302,16 @@ class Gatherer : public Rewriter {
     });
   }
 
-  void reduce_into(Value* array, Value* index, const Op& update) {
-    Value* value = build.cast(lookup(update.value()), array->type.scalar);
-    build.append(reduction_of(update), {array, lookup(update.mask()), value, index});
-  }
-
   void rewrite(const Op& op) override {
     Value* zero = build.integer(0);
     if (const auto position = total_positions_.find(&op); position != total_positions_.end()) {
       const Total& total = totals_[position->second];
-      reduce_into(total.value, zero, op);
+      Value* value = build.cast(lookup(op.value()), total.value->type.scalar);
+      build.append(reduction_of(op), {total.value, lookup(op.mask()), value, zero});
       build.store(total.is_used, zero, build.boolean(true), lookup(op.mask()));
     } else if (const Bins* bins = bins_of(op)) {
-      const auto privately = [&] {
-        reduce_into(bins->values, lookup(op.index()), op);
-        return Values{};
-      };
-      const auto directly = [&] {
-        build.append(reduction_of(op), lookup(op.operands));
-        return Values{};
-      };
-      const auto shared = [&] {
-        return build.branch(build.less(zero, bins->count), privately, directly);
-      };
-      build.branch(
-          accumulates(*bins) ? has_owner() : build.boolean(false), [&] { return add_if_owned(op); },
-          shared);
-    } else {
+      if (const auto run = runs_.find(&op); run != runs_.end()) make_updates(*bins, run->second);
+    } else if (!put_off_.contains(&op)) {
       copy(op);
     }
   }
@@ -245,6 +322,10 @@ class Gatherer : public Rewriter {
   std::vector<Total> totals_;
   std::unordered_map<const Op*, std::size_t> total_positions_;
   std::vector<Bins> bins_;
+  bool may_have_owners_ = false;
+  std::unordered_map<const Op*, Ops> runs_;   ///< By the last of their updates.
+  std::unordered_map<const Op*, Ops> steps_;  ///< By the update whose value they compute.
+  std::unordered_set<const Op*> put_off_;     ///< All those steps.
 };
 
 }  // namespace

@@ -39,7 +39,9 @@ constexpr double kScalarIntegerShare = 0.25;
 /// Launches whose speed rests on their additions mostly have one.
 bool asks_for_owner(const Value* condition) {
   const Op* test = made_by(condition, Lt);
-  return test != nullptr && made_by(test->operands[1], TaskOwners) != nullptr;
+  return test != nullptr && std::ranges::any_of(test->operands, [](const Value* side) {
+           return made_by(side, TaskOwners) != nullptr;
+         });
 }
 
 /// Cycles from the start of an iteration until its next carried value is known, if that waits for a
@@ -142,9 +144,6 @@ double CostModel::of_access(const Op& op) const {
 double CostModel::of(const Op& op) const {
   if (op.is_loop()) return loop_cost_(op);
   if (op.is(If) && (op.is_likely() || asks_for_owner(op.operands[0])))
-    return 1 + of(*op.regions[0]);
-  if (op.is(If) && made_by(op.operands[0], All) != nullptr &&
-      contains(op, std::mem_fn(&Op::is_owned)))
     return 1 + of(*op.regions[0]);
   if (op.is(If)) return 1 + of(*op.regions[0]) + of(*op.regions[1]);
   if (op.form() == Form::Access) return of_access(op);
