@@ -200,3 +200,13 @@ def test_explain_names_the_read_for_which_an_array_is_cleared():
     code = compiled(ARRAYS + "a[0] = 1\nOut[t] = a[Index[t]]", 1, 64)
     [remark] = [each for each in code.explain().remarks if "cleared" in each.text]
     assert remark.line == 5
+
+
+def test_three_fields_of_a_record_are_one_load_for_each_lane():
+    body = "at = Index[p] * 3\nOut[p] = lw.exp(X[at] * X[at + 1] + X[at + 2])"
+    assert "X is a record at a time" in compiled(body, 600).explain()
+
+
+def test_a_flat_position_is_divided_only_where_the_next_row_is_not_the_answer():
+    code = compiled("Out[Index[p // n] * n + p % n] += X[p]", 600).source("ir")
+    assert re.search(r"= if .*\n *yield %\d+, i64 0\n.*\n.* = floor_div", code)

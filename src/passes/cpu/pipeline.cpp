@@ -13,6 +13,7 @@
 #include "passes/common/take_loop_hints.h"
 #include "passes/cpu/forward_local_stores.h"
 #include "passes/cpu/gather_reductions.h"
+#include "passes/cpu/hoist_row_tests.h"
 #include "passes/cpu/interchange_strided_loops.h"
 #include "passes/cpu/legalizer/legalize.h"
 #include "passes/cpu/loop_over_programs.h"
@@ -80,9 +81,9 @@ constexpr std::array kPreparing{
 };
 
 constexpr std::array kVectorizing{
-    PASS(vectorize, context), PASS(remove_dead_code), PASS(lower_matrices, context.target),
-    PASS(unroll_short_loops), PASS(remove_dead_code), PASS(unroll_and_jam, context),
-    PASS(remove_dead_code),
+    PASS(vectorize, context), PASS(remove_dead_code),        PASS(lower_matrices, context.target),
+    PASS(hoist_row_tests),    PASS(remove_dead_code),        PASS(unroll_short_loops),
+    PASS(remove_dead_code),   PASS(unroll_and_jam, context), PASS(remove_dead_code),
 };
 
 constexpr std::array kFinishing{

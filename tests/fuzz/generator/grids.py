@@ -187,13 +187,31 @@ def transpose(grid):
 
 def scatter(grid):
     dtype = grid.pick("Float32", "Float32", "Float64", "Int32", "Int64", "Int16")
+    # Only a long launch is shared among threads, and only a sparse one among owners.
+    grid.size("h", *grid.pick([1, 2, 3, 5, 9, 13, 19], [60, 90]))
+    spread = grid.pick(1, 1, 7, 30)
     rows = grid.tensor("Rows", "UInt8", "h")
-    value = grid.tensor("In", dtype, "h", "w")("y", "x")
-    out = grid.tensor("Out", dtype, 10, "w", written=True)
+    row = grid.pick("y", "y", f"{rows('y')} % h")
+    value = grid.tensor("In", dtype, "h", "w")(row, "x")
+    out = grid.tensor("Out", dtype, 8 * spread + 2, "w", written=True)
     grid.guard()
-    for _ in range(grid.pick(1, 1, 2)):
-        column = grid.pick("x", "x", "x // 2", "w - 1 - x", "x * 7 % w")
-        grid.write(f"{out(rows('y') + grid.pick('', ' + 1'), column)} += {value}")
+    for _ in range(grid.pick(1, 1, 2, 3)):
+        column = grid.pick("x", "x", "x", "x // 2", "w - 1 - x", "x * 7 % w")
+        row = f"int({rows('y')}) * {spread}{grid.pick('', ' + 1')}"
+        grid.write(f"{out(row, column)} += {value}")
+
+
+def records(grid):
+    """Each thread looks up a record, the last of which ends its tensor."""
+    dtype, fields = grid.pick("Float32", "Float32", "Int32", "Float64"), grid.pick(3, 3, 4, 5)
+    choices = grid.tensor("Choices", "UInt8", "h", "w")
+    table = grid.tensor("Table", dtype, 9, fields)
+    out = grid.tensor("Out", dtype, "h", "w", written=True)
+    grid.guard()
+    grid.write(f"record = int({choices('y', 'x')})")
+    read = grid.random.sample(range(fields), grid.pick(3, fields))
+    terms = (f"{table('record', field)} * {field + 1}" for field in read)
+    grid.write(f"{out('y', 'x')} = {' + '.join(terms)}")
 
 
 def grid_stride(grid):
@@ -364,7 +382,8 @@ PATTERNS = {
     nearest: 2,
     row_walk: 2,
     transpose: 1,
-    scatter: 2,
+    scatter: 3,
+    records: 1,
     grid_stride: 1,
     pixels: 4,
     search: 2,

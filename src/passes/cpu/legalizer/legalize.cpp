@@ -52,7 +52,7 @@ class Legalizer : public Rewriter {
 
  private:
   void rewrite(const Op& op) override {
-    if (op.form() == Form::Access) {
+    if (op.form() == Form::Access && !op.is(Prefetch)) {
       Op access = op;
       access.operands = lookup(op.operands);
       bind(op.results, rewrite_access(access));

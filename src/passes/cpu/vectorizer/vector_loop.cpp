@@ -90,12 +90,29 @@ void VectorLoop::begin_segment(Value* position) {
   };
 
   Value* one = build_.integer(1);
+  // Most segments begin the next row, and need not wait for a division to say so.
+  Values divided;
+  Values division;
+  if (next_quotient_ != nullptr && !form_.quotients[0].op->operands[1]->is_constant) {
+    for (Value* operand : form_.quotients[0].op->operands) divided.push_back(evaluate(operand));
+    const auto guessed = [&] { return Values{next_quotient_, build_.integer(0)}; };
+    const auto computed = [&] {
+      return Values{build_.apply(FloorDiv, divided), build_.apply(Mod, divided)};
+    };
+    division = build_.branch(build_.equal(build_.mul(next_quotient_, divided[1]), divided[0]),
+                             guessed, computed);
+    next_quotient_ = build_.add(division[0], one);
+  }
   Value* length = build_.sub(count_, position);
   segment_values_.clear();
   for (const auto& [op, is_remainder, slope, power] : form_.quotients) {
+    const bool is_known = Values{evaluate(op->operands[0]), evaluate(op->operands[1])} == divided;
+    if (is_known && known.insert(op->result()).second)
+      scalar.bind(op->result(), division[is_remainder ? 1 : 0]);
     segment_values_.push_back(evaluate(op->result()));
     Value* divisor = power != 0 ? build_.integer(power) : evaluate(op->operands[1]);
-    Value* room = build_.sub(divisor, build_.mod(evaluate(op->operands[0]), divisor));
+    Value* room = build_.sub(
+        divisor, is_known ? division[1] : build_.mod(evaluate(op->operands[0]), divisor));
     Value* steps = build_.add(build_.floor_div(build_.sub(room, one), build_.integer(slope)), one);
     length = build_.min(length, build_.max(steps, one));
   }
@@ -263,13 +280,14 @@ Values VectorLoop::build_whole() {
   if (form_.quotients.empty()) {
     partials = run_segment(build_.integer(0), partials);
   } else {
-    partials.push_back(build_.integer(0));
+    partials.insert(partials.end(), 2, build_.integer(0));
     const auto has_more = [&](const Values& carried) {
       return build_.less(carried.back(), count_);
     };
     partials = build_.while_loop(partials, has_more, [&](const Values& carried) {
-      Values next = run_segment(carried.back(), {carried.begin(), carried.end() - 1});
-      next.push_back(segment_end_);
+      next_quotient_ = carried.end()[-2];
+      Values next = run_segment(carried.back(), {carried.begin(), carried.end() - 2});
+      next.insert(next.end(), {next_quotient_, segment_end_});
       return next;
     });
   }

@@ -71,6 +71,8 @@ class VectorLoop {
   /// Of the segment: where it does anything, and its interior. Both begin at whole vectors.
   Interior::Run active_{};
   Interior::Run inside_{};
+  /// Of the first quotient: what it most likely is in the next segment. Null outside their loop.
+  ir::Value* next_quotient_ = nullptr;
   ir::Values segment_values_;  ///< Of each quotient or remainder, where the segment begins.
 };
 

@@ -117,18 +117,6 @@ void Widener::widen_access(const Op& op) {
   const Bundle index = element_index(op);
   const Mask lanes = narrowed(get(op.mask()));
   if (op.has(kAtomic | kReduces)) {
-    if (op.is_owned() && !lanes.is_full() && op.buffer()->producer == nullptr) {
-      // The lanes mostly have one owner.
-      const auto under = [&](const Mask& running) {
-        const Mask outer = std::exchange(mask, running);
-        if (!reduce_plainly(op, index, running)) run_lane_by_lane(std::array{&op});
-        mask = outer;
-        return Bundles{};
-      };
-      const Mask all{bundles.uniform(build.boolean(true))};
-      choose(bundles.all(lanes.lanes), [&] { return under(all); }, [&] { return under(lanes); });
-      return;
-    }
     if (reduce_plainly(op, index, lanes)) return;
     const bool is_combined = combine_atomic(op, index, lanes);
     remark(op, is_combined ? "done once for all lanes" : "done lane by lane");
@@ -151,6 +139,7 @@ void Widener::widen_access(const Op& op) {
   }
   if (op.is(Load) && load_up_to_edge(op, index)) return;
   if (op.is(Load) && load_by_transposing(op)) return remark(op, "in rows of four, transposed");
+  if (op.is(Load) && load_record(op)) return remark(op, "a record at a time, transposed");
   if (op.is(Store) && store_by_interleaving(op)) return remark(op, "contiguous, with a shuffle");
   if (access_piecewise(op, lanes)) return;
   Bundle loaded;

@@ -7,6 +7,8 @@ using namespace ir;
 
 namespace {
 
+constexpr int kLanesInAnIteration = 8;
+
 /// Copies scalar code for one lane.
 class LaneCopier : public Rewriter {
  public:
@@ -49,16 +51,35 @@ Bundle Widener::reload(Value* array) {
   return bundle;
 }
 
+/// Whether a lane gets the value from a narrower integer, or from another's plus a uniform one.
+bool Widener::is_cheap_to_repeat(const Value* old) {
+  const Op* op = old->producer;
+  std::int64_t step = 0;
+  if (op == nullptr || old->type != kInt || is_uniform(old) || settled_.contains(old) ||
+      bundles.ramp_base(varying_.at(old), step) != nullptr) {
+    return false;
+  }
+  if (op->is(Opcode::Cast)) return is_integer(op->operands[0]->type.scalar);
+  return op->is(Opcode::Add) && (is_uniform(op->operands[0]) || is_uniform(op->operands[1]));
+}
+
 void Widener::run_lane_by_lane(std::span<const Op* const> ops) {
   const int width = bundles.shape.width();
   std::vector<std::pair<Value*, Value*>> outputs;
   std::unordered_set<const Value*> seen;
   Values inputs;
+  std::vector<const Op*> repeated;
+  const std::function<void(Value*)> need = [&](Value* used) {
+    if (!is_cheap_to_repeat(used)) return inputs.push_back(used);
+    for (Value* operand : used->producer->operands) {
+      if (seen.insert(operand).second) need(operand);
+    }
+    repeated.push_back(used->producer);
+  };
   for (const Op* op : ops) {
     analysis::for_each_use(*op, [&](Value* used) {
       const auto holds_it = [&](const Region* region) { return is_defined_in(used, *region); };
-      if (seen.insert(used).second && std::ranges::none_of(op->regions, holds_it))
-        inputs.push_back(used);
+      if (seen.insert(used).second && std::ranges::none_of(op->regions, holds_it)) need(used);
     });
     for (Value* result : op->results) {
       seen.insert(result);
@@ -78,7 +99,7 @@ void Widener::run_lane_by_lane(std::span<const Op* const> ops) {
   for (Value* input : inputs)
     arrays.push_back(is_uniform(input) ? nullptr : spill_unless_cheap(get(input)));
 
-  const auto run_lane = [&](Value* lane, const Values&) {
+  const auto run_lane = [&](Value* lane) {
     build.when(running != nullptr ? build.load(running, lane) : mask.lanes[0].value, [&] {
       LaneCopier copier(build, private_arrays_, width, lane);
       for (std::size_t at = 0; at < inputs.size(); ++at) {
@@ -86,15 +107,23 @@ void Widener::run_lane_by_lane(std::span<const Op* const> ops) {
         copier.bind(inputs[at], array != nullptr ? build.load(array, lane)
                                                  : bundles.extract(get(inputs[at]), lane));
       }
+      for (const Op* op : repeated) copier.rewrite(*op);
       for (const Op* op : ops) {
         build.location = op->location;
         copier.rewrite(*op);
       }
       for (const auto& [result, array] : outputs) build.store(array, lane, copier.lookup(result));
     });
+  };
+  // Counting the lanes would cost as much as one plain update does.
+  const bool is_tiny = ops.size() == 1 && running == nullptr && ops[0]->form() == Form::Access &&
+                       ops[0]->buffer()->producer != nullptr;
+  const int together = is_tiny ? std::min(width, kLanesInAnIteration) : 1;
+  const auto run_lanes = [&](Value* first, const Values&) {
+    for (int lane = 0; lane < together; ++lane) run_lane(build.add(first, build.integer(lane)));
     return Values{};
   };
-  build.for_loop(build.integer(0), build.integer(width), build.integer(1), {}, run_lane);
+  build.for_loop(build.integer(0), build.integer(width), build.integer(together), {}, run_lanes);
   for (const auto& [result, array] : outputs) set(result, reload(array));
 }
 

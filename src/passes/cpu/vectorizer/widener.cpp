@@ -70,6 +70,10 @@ void Widener::widen(const Region& region) {
   const bool may_spin = widening_.uniformity.spins();
   std::span<Op* const> rest = region.ops;
   while (!rest.empty()) {
+    if (const std::size_t count = scatter_together(rest); count > 0) {
+      rest = rest.subspan(count);
+      continue;
+    }
     std::span<Op* const> run = rest.first(1);
     if (may_spin && !must_stay(rest[0]))
       run = {rest.begin(), std::ranges::find_if(rest, must_stay)};
@@ -87,6 +91,7 @@ void Widener::widen(const Region& region) {
 }
 
 void Widener::rewrite(const Op& op) {
+  if (op.is(If) && widen_if_owned(op)) return;
   if (op.is(If)) return widen_if(op);
   if (op.is(For)) return widen_for(op);
   if (op.is(While)) return widen_while(op);

@@ -180,8 +180,16 @@ class Widener : public ir::Rewriter {
   void widen_matrix_op(const ir::Op& op);
   ir::Value* choose_matrix(const Bundle& condition, ir::Value* if_true, ir::Value* if_false);
 
+  // widen_records.cpp
+  bool load_record(const ir::Op& op);
+
+  // widen_updates.cpp
+  bool widen_if_owned(const ir::Op& op);
+  std::size_t scatter_together(std::span<ir::Op* const> ops);
+
   // widen_serially.cpp
   void run_lane_by_lane(std::span<const ir::Op* const> ops);
+  bool is_cheap_to_repeat(const ir::Value* old);
   ir::Value* spill(const Bundle& bundle);
   Bundle reload(ir::Value* array);
 
