@@ -286,6 +286,8 @@ class RangeGraphBuilder {
     const NodeId zero = fixed(Interval::exactly(0));
     const auto own = [&](const Value* value) { return node_in(value, nullptr); };
     NodeId total = node_in(loop.initial()[position], context);
+    // A vector of partial sums starts from 0.
+    if (!sum->terms.empty()) total = combine(Rule::Hull, total, zero);
     for (const Value* choice : sum->choices) total = combine(Rule::Hull, total, own(choice));
     for (const auto& [value, loops] : sum->terms) {
       NodeId term = own(value);

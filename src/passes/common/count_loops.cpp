@@ -31,15 +31,9 @@ Value* increment(const Op& loop, std::size_t position) {
 
 /// 1 or -1 for a step that is a modest constant or a multiple of the grid's size; otherwise 0.
 int direction(const Value* step) {
-  if (const auto constant = constant_integer(step)) {
-    if (*constant == 0 || *constant > kMaxStep || *constant < -kMaxStep) return 0;
-    return *constant > 0 ? 1 : -1;
-  }
-  if (const Op* product = made_by(step, Mul);
-      product != nullptr && product->operands[1]->is_constant) {
-    return direction(product->operands[0]) * direction(product->operands[1]);
-  }
-  return made_by(step, NumGroups) != nullptr ? 1 : 0;
+  const std::int64_t factor = constant_integer(step).value_or(multiple_of_grid(step));
+  if (factor == 0 || factor > kMaxStep || factor < -kMaxStep) return 0;
+  return factor > 0 ? 1 : -1;
 }
 
 class WhileCounter : public Rewriter {

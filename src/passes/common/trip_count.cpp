@@ -24,4 +24,11 @@ Value* trip_count(Builder& build, Value* start, Value* stop, Value* step) {
   return build.select(enters, build.cast(capped, kInt.scalar), zero);
 }
 
+std::int64_t multiple_of_grid(const ir::Value* value) {
+  const ir::Op* product = made_by(value, ir::Opcode::Mul);
+  const ir::Value* grid = product != nullptr ? product->operands[0] : value;
+  if (made_by(grid, ir::Opcode::NumGroups) == nullptr) return 0;
+  return product != nullptr ? ir::constant_integer(product->operands[1]).value_or(0) : 1;
+}
+
 }  // namespace lanewise::passes::inline common

@@ -8,6 +8,7 @@
 #include "ir/constant.h"
 #include "ir/rewriter.h"
 #include "ir/simplifier.h"
+#include "passes/common/trip_count.h"
 #include "passes/cpu/loop_over_programs.h"
 
 namespace lanewise::passes::cpu {
@@ -21,15 +22,8 @@ constexpr std::int64_t kShortestStride = 8;
 constexpr std::int64_t kLongestStride = 1 << 24;
 
 bool spans_threads(const Value* step) {
-  const Op* product = made_by(step, Mul);
-  const Value* factor = product != nullptr ? product->operands[1] : step;
-  const std::int64_t constant = constant_integer(factor).value_or(0);
-  if (product != nullptr) {
-    return made_by(product->operands[0], NumGroups) != nullptr && constant > 0 &&
-           constant <= kLongestStride;
-  }
-  return made_by(step, NumGroups) != nullptr ||
-         (constant >= kShortestStride && constant <= kLongestStride);
+  const std::int64_t factor = constant_integer(step).value_or(multiple_of_grid(step));
+  return factor >= (step->is_constant ? kShortestStride : 1) && factor <= kLongestStride;
 }
 
 /// Whether the inner loop starts at the thread's position in its program or in the grid, plus a

@@ -5,6 +5,7 @@
 #include "analysis/dependence.h"
 #include "ir/constant.h"
 #include "ir/rewriter.h"
+#include "passes/common/trip_count.h"
 #include "support/target.h"
 
 namespace lanewise::passes::cpu {
@@ -25,8 +26,7 @@ const Op* leaping_loop(const Function& function, const Op& op) {
   }
   const Op* loop = op.result()->region->owner;
   if (loop == nullptr || !loop->is(For) || loop->results.empty()) return nullptr;
-  const Op* product = made_by(loop->step(), Mul);
-  const bool leaps = product != nullptr && made_by(product->operands[0], NumGroups) != nullptr;
+  const bool leaps = multiple_of_grid(loop->step()) > 1;
   return leaps && analysis::follows_index(op.index(), loop->body()) ? loop : nullptr;
 }
 

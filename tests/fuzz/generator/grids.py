@@ -176,6 +176,23 @@ def row_walk(grid):
     grid.write(f"{out('y', 'x')} = state")
 
 
+def row_reduction(grid):
+    """Its loop fills the lanes, whose partial results start elsewhere than the running value."""
+    dtype = grid.pick("UInt8", "Int8", "Int16", "Int32")
+    grid.size("h", 1, 2)
+    grid.size("w", 1, 3)
+    item = grid.tensor("In", dtype, "h", "w", grid.size("depth", 0, 5, 77, 200))("y", "x", "k")
+    out = grid.tensor("Out", "Int64", "h", "w", written=True)
+    grid.guard()
+    step = grid.pick(
+        *(f"total + {item}", f"min(total, {item})", f"max({item} * k, total)"),
+        f"min(total, k if {item} == 2 else depth)",
+    )
+    grid.write(f"total = {grid.pick(0, 1, 255, -300, 70000, 'depth', 2**31 - 1, -(2**31))}")
+    grid.write(f"for k in {grid.pick('', 'lw.vector_loop')}(range(depth)):", f"    total = {step}")
+    grid.write(f"{out('y', 'x')} = total")
+
+
 def transpose(grid):
     dtype = grid.pick(*_NUMBERS)
     grid.size("h", 1, 4, 19, 70)
@@ -337,7 +354,7 @@ def ping_pong(grid):
 
 
 def compact(grid):
-    """Each thread that is chosen takes the next places. Only their marks are independent of order."""
+    """Each chosen thread takes the next places. Only their marks are independent of order."""
     source = grid.tensor("In", "Int32", "h", "w")("y", "x")
     dtype = grid.pick("Int32", "Int64", "UInt32")
     grid.tensor("Count", dtype, 1, written=True)
@@ -381,6 +398,7 @@ PATTERNS = {
     product: 4,
     nearest: 2,
     row_walk: 2,
+    row_reduction: 2,
     transpose: 1,
     scatter: 3,
     records: 1,
@@ -408,7 +426,7 @@ def _launch(grid, number, shortened):
         fence = None if written else grid.pick("after", "before")
         before = 0 if fence == "before" else GUARD_ELEMENTS
         size = before + math.prod(shape) + (0 if fence == "after" else GUARD_ELEMENTS)
-        is_any = grid.pattern in (pixels, row_walk) and name != "Out"
+        is_any = grid.pattern in (pixels, row_walk) and not written
         fill = grid.pick("random", "edges") if is_any else "small"
         storages[name] = Storage(dtype, size, fill, grid.random.getrandbits(16), fence)
         arguments[name] = View(name, before, tuple(shape), tuple(strides))

@@ -36,6 +36,10 @@ struct Piece {
 /// A value in every lane of a `BundleShape`.
 using Bundle = std::vector<Piece>;
 
+inline bool is_matrix(const Bundle& bundle) {
+  return bundle[0].value->type.is_matrix();
+}
+
 /// The scalar that every lane holds, or null.
 ir::Value* uniform_value(const Bundle& bundle);
 

@@ -59,6 +59,10 @@ bool VectorLoop::has_first_edge(const Op& loop, const VectorForm& form,
 
 Value* VectorLoop::identity(std::size_t reduction) const {
   const Type type = loop_.results[reduction]->type.with_lanes(shape_.lanes);
+  // The ends of the type would lie outside the range that the facts give the running value.
+  if (const Opcode kind = form_.reductions[reduction];
+      is_integer(type.scalar) && (kind == Min || kind == Max))
+    return build_.splat(operands_[3 + reduction], shape_.lanes);
   return build_.function.constant(type, identity_bits(form_.reductions[reduction], type.scalar));
 }
 

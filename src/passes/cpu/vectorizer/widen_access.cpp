@@ -1,7 +1,6 @@
 // Loads, stores and atomics. The form of the index decides between a broadcast, a contiguous
 // access, a few of those with shuffles, and a gather or scatter.
 #include <algorithm>
-#include <bit>
 #include <set>
 
 #include "ir/constant.h"
@@ -17,7 +16,6 @@ using enum Opcode;
 namespace {
 
 constexpr std::size_t kMaxScalarLoads = 4;
-constexpr std::int64_t kMostTableVectors = 4;
 constexpr int kDeepestIndex = 12;
 
 std::set<std::int64_t> distinct(const Numbers& offsets) {
@@ -231,46 +229,6 @@ Piece Widener::load_piece(const Op& op, const Piece& index, const Piece& lanes,
   return {build.branch(lanes_are_consecutive(indices, lanes.value), whole, gather)[0]};
 }
 
-/// Null if the lanes lie too far apart. Idle lanes get any value.
-Value* Widener::load_through_windows(const Op& op, const Piece& index, const Piece& lanes) {
-  const Scalar element = op.result()->type.scalar;
-  const auto [below, above] =
-      is_true(op.mask()) ? reach_of_neighbours(op) : std::pair<std::int64_t, std::int64_t>{};
-  const std::int64_t low = std::ranges::min(index.offsets) + below;
-  const std::int64_t high = std::ranges::max(index.offsets) + above;
-  const bool from_words = picks_from_words(element, index);
-  const int widest =
-      from_words ? widening_.target.vector_bytes / byte_size(element) : bundles.shape.lanes;
-  const int width = static_cast<int>(
-      std::min<std::uint64_t>(std::bit_floor(static_cast<std::uint64_t>(high - low + 1)), widest));
-  const std::optional<Windows> windows = cover(index.offsets, width, low, high);
-  if (!windows) return nullptr;
-  Value* buffer = lookup(op.buffer());
-  const auto at = [&](std::int64_t offset) {
-    return build.add(index.value, build.integer(offset));
-  };
-  const auto load_where = [&](Value* wanted) {
-    Values parts;
-    for (const std::int64_t start : windows->starts)
-      parts.push_back(build.load(buffer, at(start), wanted, build.zero(Type::of(element, width))));
-    return Values{from_words ? pick_from_words(parts, windows->positions)
-                             : bundles.pick(parts, windows->positions)};
-  };
-  if (lanes.is_same()) return load_where(lanes.value)[0];
-  if (!is_dense(op.buffer())) return nullptr;
-  // Away from the buffer's ends, the elements of idle lanes may be read too.
-  Value* size = build.cast(build.size(buffer), Scalar::UInt64);
-  const auto exists = [&](std::int64_t offset) {
-    return build.less(build.cast(at(offset), Scalar::UInt64), size);
-  };
-  const auto gather = [&] {
-    return Values{build.load(buffer, index_vector(op, index), lanes.value)};
-  };
-  return build.branch(
-      build.bit_and(exists(low), exists(high)), [&] { return load_where(nullptr); }, gather,
-      kLikely)[0];
-}
-
 /// Whether every index below the buffer's size may be read.
 bool Widener::is_dense(const Value* buffer) const {
   const Parameter* tensor = build.function.parameter_of(buffer);
@@ -322,113 +280,6 @@ void Widener::store_piece(const Op& op, const Piece& index, const Piece& lanes,
     build.store(buffer, at(windows->starts[window]),
                 build.shuffle(vector, vector, windows->lanes_of(window, 0)), wanted);
   }
-}
-
-/// Lanes that a clamp has moved still lie within one vector of the tensor, which is then permuted.
-/// Null if the target cannot do that.
-Value* Widener::load_from_window(const Op& op, Value* indices, Value* lanes,
-                                 const Builder::Branch& gather) {
-  const Target& target = widening_.target;
-  const Type type = op.result()->type.with_lanes(bundles.shape.lanes);
-  if (!target.has_permute || type.lanes != target.lanes() || byte_size(type.scalar) != 4 ||
-      !is_dense(op.buffer()) || !facts_.is_small(op.buffer())) {
-    return nullptr;
-  }
-  Value* buffer = lookup(op.buffer());
-  Value* narrow = build.cast(indices, Scalar::Int32);
-  Value* last = build.sub(build.size(buffer), build.integer(type.lanes));
-  Value* first = build.cast(build.extract(narrow, build.integer(0)), Scalar::Int64);
-  if (made_by(op.index(), Xor) != nullptr) first = build.bit_and(first, build.integer(-type.lanes));
-  Value* start = build.min(build.max(first, build.integer(0)), last);
-  Value* places = build.sub(narrow, build.splat(build.cast(start, Scalar::Int32), type.lanes));
-  Value* distances = build.cast(places, Scalar::UInt32);
-  Value* is_near = build.less(distances, build.integer(distances->type, type.lanes));
-  Value* fits = build.all(build.bit_or(is_near, build.bit_not(build.splat(lanes, type.lanes))));
-  const auto permuted = [&] {
-    return Values{
-        build.make(Permute, type, {build.load(buffer, start, nullptr, build.zero(type)), places})};
-  };
-  return build.branch(build.bit_and(build.less_equal(build.integer(0), last), fits), permuted,
-                      gather)[0];
-}
-
-/// A load from the first few elements of a tensor, as permutations of them. Null for any other.
-Value* Widener::look_up(const Op& op, const Piece& index) {
-  const Target& target = widening_.target;
-  const Parameter* tensor = build.function.parameter_of(op.buffer());
-  const Scalar element = op.result()->type.scalar;
-  const int lanes = bundles.shape.lanes;
-  const analysis::Interval range = facts_.range(op.index());
-  const int in_a_word = std::max(4 / byte_size(element), 1);
-  const int in_a_vector = lanes * in_a_word;
-  if (!target.has_permute || lanes != target.lanes() || tensor == nullptr || tensor->strided ||
-      byte_size(element) > 4 || element == Scalar::Bool || is_half(element) || range.is_empty() ||
-      !range.within({0, kMostTableVectors * in_a_vector - 1})) {
-    return nullptr;
-  }
-  Value* buffer = lookup(op.buffer());
-  Value* chooser = build.cast(bundles.vector(index), Scalar::Int32);
-  const auto number = [&](std::int64_t value) { return build.integer(chooser->type, value); };
-  Value* word =
-      build.apply(Shr, {chooser, number(std::countr_zero(static_cast<unsigned>(in_a_word)))});
-  Value* size =
-      build.cast(build.min(build.size(buffer), build.integer(range.high + 1)), Scalar::Int32);
-  Value* found = nullptr;
-  for (std::int64_t first = 0; first <= range.high; first += in_a_vector) {
-    Value* places = build.make(Iota, kInt32.with_lanes(in_a_vector));
-    Value* exists = build.less(build.add(places, build.integer(places->type, first)),
-                               build.splat(size, in_a_vector));
-    Value* table = build.load(buffer, build.integer(first), exists,
-                              build.zero(Type::of(element, in_a_vector)));
-    if (in_a_word > 1) table = build.make(Pack, chooser->type, {table});
-    Value* part = build.make(Permute, table->type, {table, word});
-    found = found == nullptr ? part : build.select(build.less(chooser, number(first)), found, part);
-  }
-  if (in_a_word == 1) return found;
-  Value* shift = build.bit_and(build.mul(chooser, number(bit_size(element))), number(24));
-  return build.cast(build.apply(Shr, {found, shift}), element);
-}
-
-/// Consecutive elements that no other CPU thread touches take a load and a store.
-bool Widener::reduce_plainly(const Op& op, const Bundle& index, const Mask& lanes) {
-  if (!op.is_owned() || is_half(op.value()->type.scalar) ||
-      !std::ranges::all_of(index, &Piece::is_contiguous)) {
-    return false;
-  }
-  Value* buffer = lookup(op.buffer());
-  remark(op, "a load and a store of vectors, where no other CPU thread reaches them");
-  const Values values = bundles.vectors(get(op.value()));
-  for (std::size_t at = 0; at < index.size(); ++at) {
-    Value* place = build.add(index[at].value, build.integer(index[at].offsets[0]));
-    Value* running = lanes.lanes[at].value;
-    Value* old = build.load(buffer, place, running, build.zero(values[at]->type));
-    build.store(buffer, place, build.apply(combiner(op.opcode), {old, values[at]}), running);
-  }
-  return true;
-}
-
-/// When all lanes aim at one element, one atomic does for all. If they count, each gets what it
-/// would have after the lanes before it.
-bool Widener::combine_atomic(const Op& op, const Bundle& index, const Mask& lanes) {
-  const Type type = op.value()->type;
-  if (uniform_value(index) == nullptr || op.is(AtomicExchange) || op.is(AtomicCas) ||
-      is_half(type.scalar))
-    return false;
-  const bool counts = !op.results.empty() && widening_.uses.count(op.result()) != 0;
-  if (counts && !(op.is(AtomicAdd) && is_integer(type.scalar))) return false;
-  const Opcode kind = combiner(op.opcode);
-  const Bundle absent =
-      bundles.uniform(build.function.constant(type, identity_bits(kind, type.scalar)));
-  const Bundle terms = blend(lanes.lanes, get(op.value()), absent);
-  const Bundle sums = counts ? bundles.prefix_sums(terms) : Bundle{};
-  Value* total = counts ? bundles.extract(sums, build.integer(bundles.shape.width() - 1))
-                        : bundles.reduce(kind, terms);
-  copy(op, {lookup(op.buffer()), any_lane(lanes), total, index[0].value});
-  if (counts) {
-    const Bundle first = bundles.uniform(lookup(op.result()));
-    set(op.result(), bundles.apply(Add, {first, bundles.apply(Sub, {sums, terms})}));
-  }
-  return true;
 }
 
 }  // namespace lanewise::passes::cpu::vectorizer

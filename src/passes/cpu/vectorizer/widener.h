@@ -94,6 +94,8 @@ class Widener : public ir::Rewriter {
   Bundles widen_if_any(const Mask& lanes, const ir::Region& region);
   void widen_if(const ir::Op& op);
   Bundles widen_one_side(const ir::Op& op, std::size_t side, const Bundle& taken);
+
+  // widen_loops.cpp
   void widen_for(const ir::Op& op);
   void widen_while(const ir::Op& op);
   Bundles run_together(const ir::Op& loop, const ir::Values& bounds, const Bundles& initial,
@@ -111,18 +113,18 @@ class Widener : public ir::Rewriter {
   Bundle element_index(const ir::Op& op);
   ir::Value* index_vector(const ir::Op& op, const Piece& index);
   Piece load_piece(const ir::Op& op, const Piece& index, const Piece& lanes, const Piece& other);
-  ir::Value* load_through_windows(const ir::Op& op, const Piece& index, const Piece& lanes);
   bool is_dense(const ir::Value* buffer) const;
   void store_piece(const ir::Op& op, const Piece& index, const Piece& lanes, const Piece& value);
   bool may_be_consecutive(ir::Value* old_index, int depth = 0);
   ir::Value* lanes_are_consecutive(ir::Value* indices, ir::Value* lanes);
   void widen_private_access(const ir::Op& op, const Bundle& index);
-  bool combine_atomic(const ir::Op& op, const Bundle& index, const Mask& lanes);
-  bool reduce_plainly(const ir::Op& op, const Bundle& index, const Mask& lanes);
+  void remark(const ir::Op& op, std::string_view manner);
+
+  // widen_permuted.cpp
+  ir::Value* load_through_windows(const ir::Op& op, const Piece& index, const Piece& lanes);
   ir::Value* load_from_window(const ir::Op& op, ir::Value* indices, ir::Value* lanes,
                               const ir::Builder::Branch& gather);
   ir::Value* look_up(const ir::Op& op, const Piece& index);
-  void remark(const ir::Op& op, std::string_view manner);
 
   // widen_piecewise.cpp
   /// Where `holds`, a value is the affine `value`.
@@ -184,6 +186,8 @@ class Widener : public ir::Rewriter {
   bool load_record(const ir::Op& op);
 
   // widen_updates.cpp
+  bool combine_atomic(const ir::Op& op, const Bundle& index, const Mask& lanes);
+  bool reduce_plainly(const ir::Op& op, const Bundle& index, const Mask& lanes);
   bool widen_if_owned(const ir::Op& op);
   std::size_t scatter_together(std::span<ir::Op* const> ops);
 
