@@ -7,7 +7,7 @@ import numpy as np
 from numpy import float32, int32, ndarray, uint8, uint32
 
 import lanewise as lw
-from benchmarks.classics.workload import CORES, Case, Data, Launch, global_id, prange, untuned
+from benchmarks.classics.workload import CORES, Case, Data, Launch, global_id, prange, tuned
 from benchmarks.harness import require
 from lanewise import Tensor
 
@@ -37,7 +37,7 @@ def _alpha_blend(front: ndarray, back: ndarray, out: ndarray) -> None:
         out[i] = both | uint32((green + uint32(green >> 8)) & uint32(0xFF00)) | uint32(0xFF000000)
 
 
-@untuned(16, 16)
+@tuned(16, 16)
 def alpha_blend(data: Data) -> Case:
     height, width = data.size((1080, 1920), (19, 75))
     front, back = (data.integers(256, height, width, 4, dtype=uint8) for _ in range(2))
@@ -102,7 +102,7 @@ def _bilinear_resize(image: ndarray, out: ndarray, cores: int) -> None:
                     out[c, y, x] = a + share * (b - a)
 
 
-@untuned(16, 16)
+@tuned(16, 16)
 def bilinear_resize(data: Data) -> Case:
     old, (height, width) = data.size(((1080, 1920), (720, 1280)), ((23, 50), (19, 75)))
     image, out = data.integers(256, *old, 3, dtype=uint8), data.blank(3, height, width)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy import float32, int32, ndarray, uint8, uint16
 
 import lanewise as lw
-from benchmarks.classics.workload import CORES, Case, Data, Launch, global_id, prange, untuned
+from benchmarks.classics.workload import CORES, Case, Data, Launch, global_id, prange, tuned
 from lanewise import Tensor
 
 
@@ -70,7 +70,7 @@ def _covariance(x: ndarray, out: ndarray, cores: int) -> None:
             out[row, j] = (sums[row, j] if row <= j else sums[j, row]) / float32(samples - 1)
 
 
-@untuned(32, 8)
+@tuned(32, 8)
 def covariance(data: Data) -> Case:
     samples, features = sizes = data.size((1000, 400), (50, 45))
     x, means = data.uniform(0, 1, samples, features), data.blank(features)
@@ -129,7 +129,7 @@ def _mri_q(samples: ndarray, voxels: ndarray, q: ndarray) -> None:
         q[0, i], q[1, i] = real, imaginary
 
 
-@untuned(256)
+@tuned(256)
 def mri_q(data: Data) -> Case:
     count, n = data.size((512, 8000), (37, 300))
     samples, voxels, q = data.uniform(0, 4, count, 4), data.uniform(-1, 1, 3, n), data.blank(2, n)
@@ -180,7 +180,7 @@ def _template_match(image: ndarray, patch: ndarray, out: ndarray) -> None:
             out[y, x] = sums[x]
 
 
-@untuned(16, 16)
+@tuned(16, 16)
 def template_match(data: Data) -> Case:
     height, width, side = data.size((480, 640, 16), (25, 75, 5))
     image = data.integers(256, height, width, dtype=uint8)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy import float32, ndarray
 
 import lanewise as lw
-from benchmarks.classics.workload import CORES, Case, Data, Launch, global_id, prange, untuned
+from benchmarks.classics.workload import CORES, Case, Data, Launch, global_id, prange, tuned
 from lanewise import Tensor
 
 SPECKLE, SRAD_RATE = 0.05, 0.125
@@ -95,7 +95,7 @@ def _srad(image: ndarray, out: ndarray, cores: int) -> None:
                     new[x] = centre + float32(SRAD_RATE) * flow
 
 
-@untuned(16, 16)
+@tuned(16, 16)
 def srad(data: Data) -> Case:
     """Speckle-reducing anisotropic diffusion."""
     height, width = data.size((1000, 1500), (21, 70))
@@ -180,7 +180,7 @@ def _lattice_boltzmann(old: ndarray, new: ndarray, cores: int) -> None:
                     target[x] = float32(1 - OMEGA) * source[x] + share * rest
 
 
-@untuned(32, 8)
+@tuned(32, 8)
 def lattice_boltzmann(data: Data) -> Case:
     height, width = data.size((500, 700), (13, 70))
     old, new = data.uniform(0.05, 0.15, 9, height, width), data.blank(9, height, width)
@@ -246,7 +246,7 @@ def _upwind3d(wind: ndarray, old: ndarray, new: ndarray) -> None:
             target[0], target[nx - 1] = row[0], row[nx - 1]
 
 
-@untuned(8, 8, 8)
+@tuned(8, 8, 8)
 def upwind3d(data: Data) -> Case:
     nz, ny, nx = shape = data.size((90, 100, 150), (9, 11, 37))
     wind, old, new = data.normal(3, *shape), data.normal(*shape), data.blank(*shape)

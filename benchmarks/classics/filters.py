@@ -8,7 +8,7 @@ import numpy as np
 from numpy import float32, ndarray, uint8
 
 import lanewise as lw
-from benchmarks.classics.workload import CORES, Case, Data, Launch, global_id, prange, untuned
+from benchmarks.classics.workload import CORES, Case, Data, Launch, global_id, prange, tuned
 from benchmarks.harness import aligned, require
 from lanewise import Tensor
 
@@ -75,7 +75,7 @@ def _separable_blur(image: ndarray, taps: ndarray, out: ndarray, cores: int) -> 
                 new[x] = total
 
 
-@untuned(TILE, TILE, threads_meet=True)
+@tuned(TILE, TILE, threads_meet=True)
 def separable_blur(data: Data) -> Case:
     height, width = size = data.size((1080, 1920), (21, 70))
     image, taps = data.normal(*size), data.uniform(0, 0.2, TAPS)
@@ -140,7 +140,7 @@ def _median3x3(image: ndarray, out: ndarray, cores: int) -> None:
                 new[x] = max(min(a, b), min(max(a, b), c))
 
 
-@untuned(16, 16)
+@tuned(16, 16)
 def median3x3(data: Data) -> Case:
     height, width = size = data.size((2160, 3840), (19, 75))
     image, out = data.integers(256, *size, dtype=uint8), data.blank(*size, dtype=uint8)
@@ -198,7 +198,7 @@ def _max_pool(planes: ndarray, out: ndarray) -> None:
                 new[x] = max(line[2 * x], line[2 * x + 1], line[2 * x + 2])
 
 
-@untuned(256)
+@tuned(256)
 def max_pool(data: Data) -> Case:
     count, height, width, threads = data.size((256, 112, 112, 1024 * 256), (5, 14, 38, 256))
     rows, columns = height // 2, width // 2
@@ -259,7 +259,7 @@ def _dct8x8(image: ndarray, basis: ndarray, out: ndarray) -> None:
                     new[8 * square + v] = total
 
 
-@untuned(8, 8, threads_meet=True)
+@tuned(8, 8, threads_meet=True)
 def dct8x8(data: Data) -> Case:
     height, width = size = data.size((1080, 1920), (24, 72))
     image, out = data.uniform(-128, 128, *size), data.blank(*size)

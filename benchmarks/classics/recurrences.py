@@ -8,7 +8,7 @@ import numpy as np
 from numpy import float32, int32, ndarray, uint8
 
 import lanewise as lw
-from benchmarks.classics.workload import Case, Data, Launch, global_id, prange, untuned
+from benchmarks.classics.workload import Case, Data, Launch, global_id, prange, tuned
 from benchmarks.harness import aligned
 from lanewise import Tensor
 
@@ -35,7 +35,7 @@ def _floyd_warshall(paths: ndarray, steps: int) -> None:
                 row[j] = min(row[j], first + onward[j])
 
 
-@untuned(16, 16)
+@tuned(16, 16)
 def floyd_warshall(data: Data) -> Case:
     """The first steps, in place. Calls after the first find no shorter path."""
     n, steps = data.size((1000, 8), (45, 5))
@@ -116,7 +116,7 @@ def _levenshtein(letters: ndarray, starts: ndarray, query: ndarray, out: ndarray
             out[first + w] = ends[starts[first + w + 1] - starts[first + w], w]
 
 
-@untuned(128)
+@tuned(128)
 def levenshtein(data: Data) -> Case:
     n, length = data.size((40_000, 12), (300, 7))
     lengths = 3 + data.integers(16, n)
@@ -190,7 +190,7 @@ def _binomial_options(spot: ndarray, strike: ndarray, years: ndarray, out: ndarr
             out[32 * batch + lane] = values[lane] * math.exp(-RATE * years[32 * batch + lane])
 
 
-@untuned(THREADS, threads_meet=True)
+@tuned(THREADS, threads_meet=True)
 def binomial_options(data: Data) -> Case:
     n = data.size(500, 5)
     arrays = (data.uniform(20, 40, n), data.uniform(15, 35, n), data.uniform(0.5, 5, n))

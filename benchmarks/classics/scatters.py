@@ -8,7 +8,7 @@ import numpy as np
 from numpy import int32, ndarray, uint32
 
 import lanewise as lw
-from benchmarks.classics.workload import CORES, Case, Data, Launch, global_id, prange, untuned
+from benchmarks.classics.workload import CORES, Case, Data, Launch, global_id, prange, tuned
 from benchmarks.harness import aligned
 from lanewise import Tensor
 
@@ -48,7 +48,7 @@ def _vertex_normals(points: ndarray, faces: ndarray, normals: ndarray, cores: in
                     normals[corner, 2] += z
 
 
-@untuned(256)
+@tuned(256)
 def vertex_normals(data: Data) -> Case:
     side = data.size(400, 13)
     corners = np.arange(side * side).reshape(side, side)[:-1, :-1].reshape(-1, 1)
@@ -108,7 +108,7 @@ def _pillar_pool(points: ndarray, features: ndarray, grid: ndarray, cores: int) 
                     cell[c] += row[c]
 
 
-@untuned(256)
+@tuned(256)
 def pillar_pool(data: Data) -> Case:
     n, side, channels = sizes = data.size((50_000, 200, 64), (300, 9, 21))
     points, features = data.uniform(-0.05 * side, 1.05 * side, n, 3), data.normal(n, channels)

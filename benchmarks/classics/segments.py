@@ -7,7 +7,7 @@ import numpy as np
 from numpy import float32, int32, ndarray, uint32, uint64
 
 import lanewise as lw
-from benchmarks.classics.workload import Case, Data, Launch, global_id, prange, untuned
+from benchmarks.classics.workload import Case, Data, Launch, global_id, prange, tuned
 from benchmarks.harness import aligned, require
 from lanewise import Tensor
 
@@ -45,7 +45,7 @@ def _pagerank(
         out[node] = float32((1 - DAMPING) / out.size) + float32(DAMPING) * total
 
 
-@untuned(256)
+@tuned(256)
 def pagerank(data: Data) -> Case:
     """One iteration, on a graph in which a few nodes have most of the incoming edges."""
     nodes = data.size(100_000, 300)
@@ -98,7 +98,7 @@ def _segment_means(starts: ndarray, x: ndarray, out: ndarray) -> None:
                 new[d] += scale * x[row, d]
 
 
-@untuned(32, 8)
+@tuned(32, 8)
 def segment_means(data: Data) -> Case:
     segments, dims = data.size((4000, 96), (50, 45))
     lengths = data.integers(25, segments)

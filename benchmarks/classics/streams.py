@@ -8,7 +8,7 @@ import numpy as np
 from numpy import float32, ndarray, uint32, uint64
 
 import lanewise as lw
-from benchmarks.classics.workload import Case, Data, Launch, global_id, prange, untuned
+from benchmarks.classics.workload import Case, Data, Launch, global_id, prange, tuned
 from lanewise import Tensor
 
 DT, GRAVITY, BOUNCE = 0.01, 9.8, 0.8
@@ -42,7 +42,7 @@ def _bounce(old: ndarray, new: ndarray) -> None:
             new[6 * i + 3 + axis] = speed * (float32(-BOUNCE) if abs(place) > one else one)
 
 
-@untuned(256)
+@tuned(256)
 def bounce(data: Data) -> Case:
     n, threads = data.size((500_009, 128 * 256), (3001, 1024))
     old, new = data.uniform(-1, 1, n, 6), data.blank(n, 6)
@@ -102,7 +102,7 @@ def _murmur3(keys: ndarray, out: ndarray, words: int) -> None:
             hashes[i] = h ^ h >> 16
 
 
-@untuned(256)
+@tuned(256)
 def murmur3(data: Data) -> Case:
     n, words, threads = data.size((600_011, 4, 128 * 256), (3001, 3, 1024))
     keys, out = data.integers(2**32, n, words, dtype=uint32), data.blank(n, dtype=uint32)
