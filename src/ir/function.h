@@ -50,7 +50,7 @@ enum class LoopKind : std::uint8_t {
   Sequential,   ///< Every loop that a user writes.
   Independent,  ///< No iteration touches memory that another writes, or the order is immaterial.
   Programs,     ///< Independent, and over programs.
-  Threads,      ///< Independent, and over the threads of a program.
+  Threads,      ///< Over a program's threads. Iterations fewer than that apart are independent.
   SimdGroups,   ///< Over threads, which must run in lock step 32 at a time.
 };
 

@@ -76,7 +76,7 @@ def running_sums(Out, n: int):
 
 def test_a_thread_of_a_block_stride_loop_sees_its_own_earlier_store(cpu):
     out = np.zeros(800, np.int32)
-    running_sums[1, 8](out, 800)
+    running_sums[(1,), (8,)](out, 800)
     assert_array_equal(out, np.arange(800).reshape(-1, 8).cumsum(axis=0).ravel())
 
 
@@ -93,7 +93,7 @@ def test_gathered_bytes_reach_both_ends_of_their_tensor(cpu, pixels):
     image = random_bytes(pixels, 3)
     places = np.resize(np.arange(pixels, dtype=np.int32)[::-1], 130)
     out = np.zeros((3, 130), np.uint8)
-    remap[3, 64](image.ravel(), places, out.ravel(), 130)
+    remap[(3,), (64,)](image.ravel(), places, out.ravel(), 130)
     assert_array_equal(out.T, image[places])
 
 
@@ -108,7 +108,7 @@ def test_small_numbers_divide_exactly_by_a_constant(cpu, divisor, bits):
 
     dividends = np.arange(2**bits, dtype=np.int32)
     quotients, remainders = dividends.copy(), np.zeros_like(dividends)
-    divide[2**bits // 256, 256](quotients, remainders)
+    divide[(2**bits // 256,), (256,)](quotients, remainders)
     assert_array_equal([quotients, remainders], divmod(dividends, divisor))
 
 
@@ -122,7 +122,7 @@ def keep_positive(In, Out, Count, n: int):
 def test_lanes_that_share_a_counter_get_places_of_their_own(cpu):
     values = np.random.default_rng(0).permutation(100_000).astype(np.int32) - 30_000
     out, count = np.zeros_like(values), np.zeros(1, np.int32)
-    report = launch(keep_positive, 391, 256, values, out, count, values.size)
+    report = launch(keep_positive, (391,), (256,), values, out, count, values.size)
     assert_array_equal(np.sort(out[: count[0]]), np.arange(1, 70_000))
     assert "done once for all lanes" in report
 
@@ -141,7 +141,7 @@ def row_sums(In, Out, rows: int, columns: int):
 def test_lanes_that_each_write_a_row_transpose_it(cpu, columns):
     values = random_bytes(200, columns).astype(np.int32)
     out = np.zeros_like(values)
-    row_sums[2, 128](values.ravel(), out.ravel(), 200, columns)
+    row_sums[(2,), (128,)](values.ravel(), out.ravel(), 200, columns)
     assert_array_equal(out, values.cumsum(axis=1))
 
 
@@ -155,8 +155,42 @@ def test_a_small_scalar_is_guessed_until_it_keeps_changing(cpu):
     values, out = np.arange(2**18, dtype=np.int32), np.zeros(2**18, np.int32)
     reports = []
     for scale in range(2, 14):
-        reports.append(launch(stretch, 1024, 256, values, out, out.size, scale))
+        reports.append(launch(stretch, (1024,), (256,), values, out, out.size, scale))
         assert_array_equal(out, values // scale)
     assert "compiled for the value 2 of scale" in reports[0]
     assert "compiled for the value" not in reports[-1]
     assert "proved in bounds" in reports[-1]
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int32, np.int64])
+@pytest.mark.parametrize("start", [-1000, 3, 70_000])
+def test_the_lanes_of_a_reduction_start_within_its_range(cpu, dtype, start):
+    @lw.kernel
+    def extremes(In, Out, n: int):
+        least, greatest, total = start, start, start
+        for i in range(n):
+            least = min(least, In[i])
+            greatest = max(greatest, In[i] % 100 - 200)
+            total += In[i] & 1
+        Out[0], Out[1], Out[2] = least, greatest, total
+
+    values, out = (random_bytes(300) | 4).astype(np.int64), np.zeros(3, np.int64)
+    extremes[1](values.astype(dtype), out, 300)
+    expected = min(start, values.min()), max(start, (values % 100 - 200).max())
+    assert_array_equal(out, [*expected, start + (values & 1).sum()])
+
+
+@pytest.mark.parametrize("length", [4, 8])
+@pytest.mark.parametrize("stride", [-2, 0, 2])
+def test_rows_that_overlap_are_stored_in_order(cpu, length, stride):
+    @lw.kernel
+    def overlap(In, Out, stride: int):
+        for i in range(256):
+            Out[150 + i // length * stride + i % length] = In[i]
+
+    values, out = np.arange(256, dtype=np.float32), np.zeros(300, np.float32)
+    expected = out.copy()
+    for i in range(256):
+        expected[150 + i // length * stride + i % length] = i
+    overlap[1](values, out, stride)
+    assert_array_equal(out, expected)

@@ -65,6 +65,17 @@ const Op* find_sole_guard(const Region& region) {
   return region.yields.empty() ? guard : nullptr;
 }
 
+Value* compute_ahead(Builder& build, Rewriter& copies, const Region& body, Value* old) {
+  const Op* op = old->producer;
+  if (op != nullptr && is_defined_in(old, body) && copies.lookup(old) == old) {
+    Values operands;
+    for (Value* operand : op->operands)
+      operands.push_back(compute_ahead(build, copies, body, operand));
+    copies.bind(old, build.make(op->opcode, old->type, operands));
+  }
+  return copies.lookup(old);
+}
+
 Interior::Interior(const Op& loop, Slopes slopes, const analysis::Facts& facts, bool is_short)
     : loop_(loop), facts_(facts), slopes_(std::move(slopes)) {
   if (const Op* guard = find_sole_guard(loop.body())) {

@@ -9,12 +9,16 @@
 
 #include "analysis/affine.h"
 #include "analysis/facts.h"
-#include "ir/builder.h"
+#include "ir/rewriter.h"
 
 namespace lanewise::passes::cpu {
 
 /// The `if` that holds all that a region does, or null.
 const ir::Op* find_sole_guard(const ir::Region& region);
+
+/// Builds the arithmetic within `body` that leads to a value, once for each op that `copies` lacks.
+ir::Value* compute_ahead(ir::Builder& build, ir::Rewriter& copies, const ir::Region& body,
+                         ir::Value* old);
 
 /// Finds the guards and clamps in a `for` loop that compare something linear in its index with an
 /// edge, and the run of iterations in which all have their usual outcome: a guard lets the work

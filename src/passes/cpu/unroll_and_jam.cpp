@@ -24,7 +24,8 @@ namespace {
 using namespace ir;
 using enum Opcode;
 
-/// Each row of others is a stream through memory.
+/// Each row of others is a stream through memory. They are also fewer than the threads of any loop
+/// that `interchange_strided_loops` has made, in which one may come round again.
 constexpr std::array kRows{2, 4};
 constexpr std::array kRowsOfAColumn{2, 3, 4, 6, 8};
 /// Ops in the jammed body, beyond which compiling takes too long.

@@ -60,12 +60,8 @@ class Parter {
     if (!interior.has_edges() || !loop.results.empty()) return false;
     build_.region = &region;
     build_.location = loop.location;
-    const Interior::AtStart ahead = [&](Value* old) {
-      if (!is_defined_in(old, loop.body())) return old;
-      Values operands;
-      for (Value* operand : old->producer->operands) operands.push_back(ahead(operand));
-      return build_.make(old->producer->opcode, old->type, operands);
-    };
+    Rewriter copies(build_);
+    const auto ahead = [&](Value* old) { return compute_ahead(build_, copies, loop.body(), old); };
     Op* branch = build_.begin_control(If, {interior.is_inside(build_, ahead)});
     branch->text = kLikely;
     build_.region = branch->regions[0];

@@ -82,15 +82,8 @@ void VectorLoop::begin_segment(Value* position) {
   Rewriter scalar(build_);
   for (const auto& [old, fresh] : inputs_) scalar.bind(old, fresh);
   scalar.bind(loop_.body().arguments[0], index_at(position));
-  std::unordered_set<const Value*> known;
-  const std::function<Value*(Value*)> evaluate = [&](Value* old) {
-    const Op* op = old->producer;
-    if (op != nullptr && is_defined_in(old, loop_.body()) && known.insert(old).second) {
-      Values operands;
-      for (Value* operand : op->operands) operands.push_back(evaluate(operand));
-      scalar.bind(old, build_.make(op->opcode, old->type, operands));
-    }
-    return scalar.lookup(old);
+  const auto evaluate = [&](Value* old) {
+    return compute_ahead(build_, scalar, loop_.body(), old);
   };
 
   Value* one = build_.integer(1);
@@ -111,7 +104,7 @@ void VectorLoop::begin_segment(Value* position) {
   segment_values_.clear();
   for (const auto& [op, is_remainder, slope, power] : form_.quotients) {
     const bool is_known = Values{evaluate(op->operands[0]), evaluate(op->operands[1])} == divided;
-    if (is_known && known.insert(op->result()).second)
+    if (is_known && scalar.lookup(op->result()) == op->result())
       scalar.bind(op->result(), division[is_remainder ? 1 : 0]);
     segment_values_.push_back(evaluate(op->result()));
     Value* divisor = power != 0 ? build_.integer(power) : evaluate(op->operands[1]);

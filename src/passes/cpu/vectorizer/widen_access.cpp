@@ -18,29 +18,6 @@ namespace {
 constexpr std::size_t kMaxScalarLoads = 4;
 constexpr int kDeepestIndex = 12;
 
-std::set<std::int64_t> distinct(const Numbers& offsets) {
-  return {offsets.begin(), offsets.end()};
-}
-
-/// Masked windows may reach past the lanes' own elements.
-std::optional<Windows> masked_windows(const Numbers& offsets) {
-  if (distinct(offsets).size() != offsets.size()) return std::nullopt;
-  const int lanes = static_cast<int>(offsets.size());
-  const auto [low, high] = std::ranges::minmax(offsets);
-  return cover(offsets, lanes, low, high + lanes);
-}
-
-/// Windows of which every element is some lane's.
-std::optional<Windows> exact_windows(const Numbers& offsets) {
-  if (distinct(offsets).size() != offsets.size()) return std::nullopt;
-  const auto [low, high] = std::ranges::minmax(offsets);
-  for (int width = static_cast<int>(offsets.size()); width >= 4; width /= 2) {
-    auto windows = cover(offsets, width, low, high);
-    if (windows && windows->starts.size() * width == offsets.size()) return windows;
-  }
-  return std::nullopt;
-}
-
 std::string why_apart(const Piece& index) {
   if (index.offsets.empty()) return "the lanes' indices are known only at run time";
   return concat("neighbouring lanes are ", std::abs(index.offsets[1] - index.offsets[0]),
@@ -191,7 +168,7 @@ Piece Widener::load_piece(const Op& op, const Piece& index, const Piece& lanes,
       remark(op, "contiguous, with a shuffle");
       return or_other(picked);
     }
-    if (const auto offsets = distinct(index.offsets);
+    if (const std::set offsets(index.offsets.begin(), index.offsets.end());
         offsets.size() <= std::min<std::size_t>(kMaxScalarLoads, count / 2)) {
       remark(op, "a few broadcasts");
       Value* merged = build.zero(type);

@@ -43,17 +43,27 @@ Value* Widener::load_through_windows(const Op& op, const Piece& index, const Pie
                              : bundles.pick(parts, windows->positions)};
   };
   if (lanes.is_same()) return load_where(lanes.value)[0];
-  if (!is_dense(op.buffer())) return nullptr;
+  const auto load_masked = [&] {
+    const std::optional<Windows> masked = masked_windows(index.offsets);
+    if (!masked) return Values{build.load(buffer, index_vector(op, index), lanes.value)};
+    const int count = bundles.shape.lanes;
+    Values parts;
+    for (std::size_t window = 0; window < masked->starts.size(); ++window) {
+      Value* wanted =
+          build.shuffle(lanes.value, build.boolean(false, count), masked->lanes_of(window, count));
+      parts.push_back(build.load(buffer, at(masked->starts[window]), wanted,
+                                 build.zero(Type::of(element, count))));
+    }
+    return Values{bundles.pick(parts, masked->positions)};
+  };
+  if (!is_dense(op.buffer())) return load_masked()[0];
   // Away from the buffer's ends, the elements of idle lanes may be read too.
   Value* size = build.cast(build.size(buffer), Scalar::UInt64);
   const auto exists = [&](std::int64_t offset) {
     return build.less(build.cast(at(offset), Scalar::UInt64), size);
   };
-  const auto gather = [&] {
-    return Values{build.load(buffer, index_vector(op, index), lanes.value)};
-  };
   return build.branch(
-      build.bit_and(exists(low), exists(high)), [&] { return load_where(nullptr); }, gather,
+      build.bit_and(exists(low), exists(high)), [&] { return load_where(nullptr); }, load_masked,
       kLikely)[0];
 }
 

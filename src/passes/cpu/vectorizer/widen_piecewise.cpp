@@ -131,18 +131,21 @@ bool Widener::access_piecewise(const Op& op, const Mask& lanes) {
     return Piece{build.load(buffer, build.min(build.max(index, build.integer(0)), last))};
   };
   Bundle value = get(op.value());
-  for (const Case& each : cases) {
-    const Bundle running = bundles.apply(And, {lanes.lanes, each.holds});
-    Bundle loaded = value;
-    for (std::size_t at = 0; at < running.size(); ++at) {
-      if (is_false(running[at].value)) continue;
-      if (op.is(Store)) store_piece(op, each.value[at], running[at], value[at]);
-      if (!op.is(Load)) continue;
-      loaded[at] = each.value[at].is_same() && lanes.never_empty && is_dense(op.buffer())
-                       ? load_nearest(each.value[at].value)
-                       : load_piece(op, each.value[at], running[at], value[at]);
+  for (Case& each : cases) each.holds = bundles.apply(And, {lanes.lanes, each.holds});
+  for (std::size_t at = 0; at < value.size(); ++at) {
+    for (const Case& each : cases) {
+      const Piece& index = each.value[at];
+      const Piece& running = each.holds[at];
+      if (is_false(running.value)) continue;
+      if (op.is(Store)) {
+        store_piece(op, index, running, value[at]);
+        continue;
+      }
+      const Piece loaded = index.is_same() && lanes.never_empty && is_dense(op.buffer())
+                               ? load_nearest(index.value)
+                               : load_piece(op, index, running, value[at]);
+      value[at] = {build.select(running.value, bundles.vector(loaded), bundles.vector(value[at]))};
     }
-    value = blend(running, loaded, value);
   }
   widening_.remarks = std::move(remarks);
   remark(op, concat(op.is(Load) ? "gathered in " : "scattered in ", cases.size(),

@@ -14,6 +14,11 @@ namespace {
 constexpr std::int64_t kMaxWindows = 8;
 constexpr std::ptrdiff_t kNeighbourhood = 64;
 
+bool has_repeats(Numbers offsets) {
+  std::ranges::sort(offsets);
+  return std::ranges::adjacent_find(offsets) != offsets.end();
+}
+
 }  // namespace
 
 Numbers Windows::lanes_of(std::size_t window, std::int64_t absent) const {
@@ -44,6 +49,23 @@ std::optional<Windows> cover(const Numbers& offsets, int width, std::int64_t low
     windows.positions.push_back(window * width + offset - windows.starts[window]);
   }
   return windows;
+}
+
+std::optional<Windows> masked_windows(const Numbers& offsets) {
+  if (has_repeats(offsets)) return std::nullopt;
+  const int lanes = static_cast<int>(offsets.size());
+  const auto [low, high] = std::ranges::minmax(offsets);
+  return cover(offsets, lanes, low, high + lanes);
+}
+
+std::optional<Windows> exact_windows(const Numbers& offsets) {
+  if (has_repeats(offsets)) return std::nullopt;
+  const auto [low, high] = std::ranges::minmax(offsets);
+  for (int width = static_cast<int>(offsets.size()); width >= 4; width /= 2) {
+    auto windows = cover(offsets, width, low, high);
+    if (windows && windows->starts.size() * width == offsets.size()) return windows;
+  }
+  return std::nullopt;
 }
 
 std::pair<std::int64_t, std::int64_t> reach_of_neighbours(const Op& load) {

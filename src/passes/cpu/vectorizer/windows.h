@@ -22,6 +22,11 @@ struct Windows {
 std::optional<Windows> cover(const ir::Numbers& offsets, int width, std::int64_t low,
                              std::int64_t high);
 
+/// Windows that may reach past the lanes' own elements, and so need masks.
+std::optional<Windows> masked_windows(const ir::Numbers& offsets);
+/// Windows of which every element is some lane's.
+std::optional<Windows> exact_windows(const ir::Numbers& offsets);
+
 /// How far below and above an unmasked load's own element the loads beside it are sure to read.
 /// Loads of `x[2 * i]` and `x[2 * i + 1]` then choose the same windows.
 std::pair<std::int64_t, std::int64_t> reach_of_neighbours(const ir::Op& load);
