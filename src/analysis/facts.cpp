@@ -17,6 +17,8 @@ namespace {
 constexpr std::int64_t kMostFields = 8;
 constexpr int kMostGuessedScalars = 8;
 constexpr std::int64_t kGreatestGuess = 16;
+constexpr std::int64_t kShortestTableBytes = 32;
+constexpr std::int64_t kLongestTableBytes = 256;
 
 /// The ops that some loop's index flows into, in order.
 std::vector<const Op*> ops_that_vary(const Function& function) {
@@ -46,6 +48,13 @@ void Facts::inherit(const Value* copy, const Value* original) {
   const Interval known = range(original);
   if (copy->id >= ranges_.size()) ranges_.resize(copy->id + 1);
   ranges_[copy->id] = known;
+}
+
+Interval Facts::indices(const Value* buffer) const {
+  const Op* array = buffer->producer;
+  if (array != nullptr && array->form() == Form::Array) return {0, array->numbers[0] - 1};
+  const auto known = table_indices_.find(buffer->id);
+  return known != table_indices_.end() ? known->second : Interval::from(0);
 }
 
 Facts::Proved Facts::in_bounds(std::int64_t site) const {
@@ -216,6 +225,30 @@ void ClaimList::guess_small_scalars(const Function& function) {
   });
 }
 
+void ClaimList::guess_tables(const Function& function) {
+  std::vector<bool> is_data(function.value_count());
+  std::unordered_set<const Value*> seen;
+  walk(*function.body, [&](const Op& op) {
+    const auto of_data = [&](const Value* value) { return is_data[value->id]; };
+    const bool gives_data =
+        op.is(Load) || !op.regions.empty() || std::ranges::any_of(op.operands, of_data);
+    for (const Value* result : op.results) is_data[result->id] = gives_data;
+    for (const Region* region : op.regions) {
+      for (const Value* carried : region->carried()) is_data[carried->id] = true;
+    }
+    const Parameter* tensor = op.is(Load) ? function.parameter_of(op.buffer()) : nullptr;
+    if (tensor == nullptr || tensor->strided || !of_data(op.index()) ||
+        !seen.insert(op.buffer()).second)
+      return;
+    const RangeGraph::NodeId size = graph_.size_node(tensor - function.parameters.data());
+    for (std::int64_t bytes = kLongestTableBytes; bytes >= kShortestTableBytes; bytes /= 2) {
+      const Interval sizes{1, bytes / byte_size(op.buffer()->type.scalar)};
+      claims_.push_back(
+          {Claim::Kind::Table, op.buffer()->id, size, sizes, RangeGraph::kNoNode, true});
+    }
+  });
+}
+
 ClaimList::Bits ClaimList::guesses() const {
   Bits bits((claims_.size() + 63) / 64);
   for (std::size_t at = 0; at < claims_.size(); ++at) {
@@ -242,6 +275,9 @@ Facts ClaimList::assume(const Bits& proved) const {
     switch (claim.kind) {
       case Claim::Kind::InBounds: facts.sites_[claim.subject] = Facts::Proved::AtLaunch; break;
       case Claim::Kind::Range: limits[claim.node] = limits[claim.node].meet(claim.range); break;
+      case Claim::Kind::Table:
+        facts.table_indices_[id] = facts.table_indices_[id].meet({0, claim.range.high - 1});
+        break;
       case Claim::Kind::SmallTensor: facts.small_tensors_.insert(id); break;
     }
   }

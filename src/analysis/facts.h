@@ -25,12 +25,15 @@ class Facts {
   bool is_small(const ir::Value* buffer) const {
     return buffer->producer != nullptr || small_tensors_.contains(buffer->id);
   }
+  /// The indices that a buffer may have.
+  Interval indices(const ir::Value* buffer) const;
 
  private:
   friend class ClaimList;
   std::vector<Interval> ranges_;
   std::unordered_map<std::int64_t, Proved> sites_;
   std::unordered_set<std::uint32_t> small_tensors_;
+  std::unordered_map<std::uint32_t, Interval> table_indices_;
 };
 
 /// The things about a launch that would allow better code. To keep recompilation rare, they are
@@ -41,14 +44,14 @@ class ClaimList {
   using Bits = std::vector<std::uint64_t>;
 
   struct Claim {
-    enum class Kind : std::uint8_t { InBounds, Range, SmallTensor };
+    enum class Kind : std::uint8_t { InBounds, Range, SmallTensor, Table };
     Kind kind;
     std::int64_t subject;  ///< A site, or a value's id.
     RangeGraph::NodeId node;
     Interval range;                                  ///< Unless `InBounds`.
     RangeGraph::NodeId limit = RangeGraph::kNoNode;  ///< If `InBounds`.
 
-    bool is_guess = false;  ///< That a scalar has the value that it has in this launch.
+    bool is_guess = false;  ///< Whether the next launch may well not prove it.
 
     bool holds(const std::vector<Interval>& ranges) const;
   };
@@ -58,6 +61,8 @@ class ClaimList {
   /// Adds guesses at the small scalars that shape the code, such as a radius or a count of
   /// channels.
   void guess_small_scalars(const ir::Function& function);
+  /// Adds guesses that a tensor which is indexed by data is short enough for a few registers.
+  void guess_tables(const ir::Function& function);
   Bits guesses() const;
 
   /// In the order of their bits.

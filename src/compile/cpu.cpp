@@ -37,7 +37,9 @@ struct PreparedCpuKernel::State {
   State(const ir::Function& kernel, const ir::Specialization& specialization, Target target)
       : context{specialization, std::move(target)}, function(prepare(kernel, context)) {
     // A stage of a fused function must serve every size.
-    if (!function.has_chosen_rounding) claims.guess_small_scalars(function);
+    if (function.has_chosen_rounding) return;
+    claims.guess_small_scalars(function);
+    claims.guess_tables(function);
   }
 
   passes::Context context;

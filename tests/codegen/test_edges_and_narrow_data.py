@@ -194,3 +194,20 @@ def test_rows_that_overlap_are_stored_in_order(cpu, length, stride):
         expected[150 + i // length * stride + i % length] = i
     overlap[1](values, out, stride)
     assert_array_equal(out, expected)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.float32])
+def test_a_short_table_is_guessed_until_it_grows(cpu, dtype):
+    @lw.kernel
+    def look_up(Table, Places, Out):
+        Out[position(0)] = Table[Places[position(0)]]
+
+    out = np.zeros(2**17, dtype)
+    for length in (5, 16, 33, 300):
+        table = random_bytes(length).astype(dtype)
+        places = np.resize(np.arange(length, dtype=np.int32), out.size)
+        look_up[(512,), (256,)](table, places, out)
+        assert_array_equal(out, table[places])
+        places[777] = length
+        with pytest.raises(lw.BoundsError):
+            look_up[(512,), (256,)](table, places, out)

@@ -367,7 +367,7 @@ def compact(grid):
 
 def bisect(grid):
     """Its table is not in order, which changes nothing about the steps."""
-    length = grid.size("length", 0, 1, 7, 100)
+    length = grid.size("length", 0, 1, 7, 20, 64, 100)
     table = grid.tensor("Table", grid.pick("Int32", "Float32", "UInt8"), length)
     source = grid.tensor("In", "Int32", "h", "w")
     out = grid.tensor("Out", "Int32", "h", "w", written=True)
@@ -393,6 +393,18 @@ def resample(grid):
     grid.write(f"{out('y', 'x')} = total")
 
 
+def ragged(grid):
+    """Each thread's loop has bounds from memory, and may be empty."""
+    ends = grid.tensor("Ends", "Int32", "h", "w + 1")
+    out = grid.tensor("Out", "Int32", "h", "w", written=True)
+    grid.guard()
+    start = grid.pick(ends("y", "x"), ends("y", "x"), 1)
+    grid.write(
+        "state = 1", f"for k in range({start}, {ends('y', 'x + 1')} + {grid.pick(0, 0, 1)}):"
+    )
+    grid.write("    state = (state * 5 + k) & 1023", f"{out('y', 'x')} = state")
+
+
 PATTERNS = {
     stencil: 8,
     product: 4,
@@ -410,6 +422,7 @@ PATTERNS = {
     ping_pong: 1,
     compact: 1,
     bisect: 1,
+    ragged: 1,
     resample: 1,
 }
 

@@ -97,6 +97,7 @@ class BundleBuilder {
                      const OperandRanges& ranges);
   ir::Value* compute_in_short_lanes(ir::Opcode opcode, ir::Type type, ir::Values operands,
                                     const OperandRanges& ranges);
+  std::optional<Piece> compare_offsets(ir::Opcode opcode, const Piece& a, const Piece& b);
   std::optional<Piece> keep_affine(ir::Opcode opcode, const Piece& a, const Piece& b);
   std::optional<Piece> split_at_alignment(ir::Opcode opcode, const Piece& a, std::int64_t constant);
   std::optional<Piece> make_table(const Piece& source, analysis::Interval range);

@@ -100,6 +100,9 @@ Piece BundleBuilder::apply_to_piece(Opcode opcode, Scalar result, const Bundle& 
     if (result == Scalar::Int64 && operands.size() <= 2 &&
         std::ranges::all_of(operands, &Piece::is_affine)) {
       cheap = keep_affine(opcode, operands.front(), operands.back());
+    } else if ((opcode == Lt || opcode == Le) && shape.lanes > target_.lanes() &&
+               ranges.operands[0].is_modest() && ranges.operands[1].is_modest()) {
+      cheap = compare_offsets(opcode, operands[0], operands[1]);
     } else if (result == Scalar::Float32 && opcode == Cast) {
       cheap = make_table(operands[0], ranges.operands[0]);
     } else if (result == Scalar::Float32) {
@@ -180,6 +183,23 @@ Value* BundleBuilder::compute(Opcode opcode, Type type, Values operands,
   if (type.scalar != Scalar::Int64) return build_.make(opcode, type, std::move(operands));
   Value* result = build_.make(opcode, type.with(working), std::move(operands));
   return build_.cast(narrow ? build_.bitcast(result, Scalar::Int32) : result, Scalar::Int64);
+}
+
+/// Compares affine pieces by how far their lanes have moved from the first, which fits in a byte.
+std::optional<Piece> BundleBuilder::compare_offsets(Opcode opcode, const Piece& a, const Piece& b) {
+  if (!a.is_affine() || !b.is_affine()) return std::nullopt;
+  const Piece difference = *keep_affine(Sub, a, b);
+  if (difference.offsets.empty()) return std::nullopt;
+  Numbers moves = difference.offsets;
+  for (std::int64_t& move : moves) move -= difference.offsets[0];
+  if (std::ranges::any_of(moves, [](std::int64_t move) { return std::abs(move) >= INT8_MAX; }))
+    return std::nullopt;
+  Value* room = build_.sub(build_.integer(-difference.offsets[0]), difference.value);
+  room = build_.min(build_.max(room, build_.integer(-INT8_MAX)), build_.integer(INT8_MAX));
+  const Type bytes = Type::of(Scalar::Int8, shape.lanes);
+  return of_vector(
+      build_.apply(opcode, {build_.make(Lanes, bytes, {}, moves),
+                            build_.splat(build_.cast(room, Scalar::Int8), shape.lanes)}));
 }
 
 std::optional<Piece> BundleBuilder::keep_affine(Opcode opcode, const Piece& a, const Piece& b) {

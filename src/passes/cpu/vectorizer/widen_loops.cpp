@@ -259,12 +259,21 @@ void Widener::widen_for(const Op& op) {
   varies.push_back({false});
 
   // The counter passes the greatest limit by less than a step.
+  const bool is_ramp = limit[0].is_affine();
   const Interval limits = result_interval(Sub, Scalar::Int64, ranges[1], ranges[0]);
   const Interval counters = result_interval(Add, Scalar::Int64, limits.hull({0, 0}), ranges[2]);
   const OperandRanges compared =
       counts_distance ? OperandRanges{{counters, limits}} : OperandRanges{};
+  // The distance between two Int32s, as in a sparse row, has one bit too many for one.
+  const bool fits_words = counts_distance && !counters.fits_int32() && limits.high <= UINT32_MAX;
+  if (fits_words) {
+    const Bundle lengths = bundles.apply(Max, {limit, bundles.uniform(zero)});
+    limit = bundles.apply(Cast, Scalar::UInt32, {lengths});
+  }
   const auto test = [&](const Bundles& carried) {
-    return bundles.apply(Lt, Scalar::Bool, {carried.back(), limit}, compared);
+    if (!fits_words) return bundles.apply(Lt, Scalar::Bool, {carried.back(), limit}, compared);
+    Value* counter = build.min(carried.back()[0].value, build.integer(UINT32_MAX));
+    return bundles.apply(Lt, {bundles.uniform(build.cast(counter, Scalar::UInt32)), limit});
   };
   const auto body = [&](const Bundles& carried) {
     Value* counter = carried.back()[0].value;
@@ -275,7 +284,7 @@ void Widener::widen_for(const Op& op) {
     return next;
   };
   // Lanes whose limits are a ramp end close together.
-  const double slowest = limit[0].is_affine() ? trips + 1 : kSlowestLane * trips;
+  const double slowest = is_ramp ? trips + 1 : kSlowestLane * trips;
   set(op.results,
       run_apart(op, starts_together ? slowest - trips : slowest, state, varies, test, body));
 }

@@ -95,17 +95,17 @@ Value* Widener::load_from_window(const Op& op, Value* indices, Value* lanes,
                       gather)[0];
 }
 
-/// A load from the first few elements of a tensor, as permutations of them. Null for any other.
+/// A load from the first few elements of a buffer, as permutations of them. Null for any other.
 Value* Widener::look_up(const Op& op, const Piece& index) {
   const Target& target = widening_.target;
-  const Parameter* tensor = build.function.parameter_of(op.buffer());
   const Scalar element = op.result()->type.scalar;
   const int lanes = bundles.shape.lanes;
-  const analysis::Interval range = facts_.range(op.index());
+  const analysis::Interval range = facts_.range(op.index()).meet(facts_.indices(op.buffer()));
   const int in_a_word = std::max(4 / byte_size(element), 1);
   const int in_a_vector = lanes * in_a_word;
-  if (!target.has_permute || lanes != target.lanes() || tensor == nullptr || tensor->strided ||
-      byte_size(element) > 4 || element == Scalar::Bool || is_half(element) || range.is_empty() ||
+  if (!target.has_permute || lanes != target.lanes() || !is_dense(op.buffer()) ||
+      private_arrays_.contains(op.buffer()) || byte_size(element) > 4 || element == Scalar::Bool ||
+      is_half(element) || range.is_empty() ||
       !range.within({0, kMostTableVectors * in_a_vector - 1})) {
     return nullptr;
   }
