@@ -48,6 +48,7 @@ class _Hooks:
     find_caller = staticmethod(lines.find_caller)
     find_user_line = staticmethod(lines.find_user_line)
     find_hidden_meaning = staticmethod(subclasses.find_hidden_meaning)
+    find_conversion = staticmethod(escapes.find_conversion)
     are_literals = staticmethod(escapes.are_literals)
     warn_of_device = staticmethod(device.warn)
     warn_of_kernel = staticmethod(simulator.warn)
@@ -64,7 +65,7 @@ class _Hooks:
         if error_class is errors.LaunchError:
             span = span or lines.find_caller()
         elif error_class is errors.GradientError:
-            span = lines.find_user_line()
+            span = span or lines.find_user_line()
         elif error_class is errors.InternalError:
             mend = "This is a fault in Lanewise, not in the kernel. Please report it."
         return error_class(cause, span, mend, kernel)

@@ -5,12 +5,21 @@
 #include <span>
 
 #include "autograd/tape.h"
+#include "support/error.h"
 
 namespace lanewise::autograd {
 
+/// Raised by a backward pass, but about the line at which a value escaped.
+struct EscapeError : GradientError {
+  EscapeError(const GradientError& error, SourceSpan span)
+      : GradientError(error), span(std::move(span)) {}
+  SourceSpan span;
+};
+
 /// Says that the elements of a tensor have been read. The user asked for plain values if it was
 /// explicit, and then only the gradients of `lw.grad`, which are those of the whole function, mind.
-void note_escape(const runtime::Tensor& tensor, bool is_explicit);
+/// `locate` gives the user's line, and is called only if a backward pass may need that.
+void note_escape(const runtime::Tensor& tensor, bool is_explicit, SourceSpan (*locate)());
 /// Whether it matters if a step has constants. If not, it may be taken to have some.
 bool has_open_escapes();
 

@@ -34,6 +34,11 @@ void attach_rule(std::string name, const nb::object& rule, const std::vector<Ten
   autograd::attach(std::move(name), pull_back, inputs, results, std::move(saved));
 }
 
+void note_escape(const Tensor& tensor, bool is_explicit) {
+  autograd::note_escape(tensor, is_explicit,
+                        [] { return nb::cast<SourceSpan>(hooks.ask("find_conversion")); });
+}
+
 /// `seeds` has a contiguous tensor or None for each output.
 Gradients pull_back_for_torch(const autograd::Pullback& pullback, nb::handle saved,
                               nb::handle seeds) {
@@ -74,7 +79,7 @@ void bind_gradients(nb::module_& module) {
   module.def("record_gradients", autograd::set_enabled);
   module.def("attach", attach_rule);
   module.def("make_opaque", autograd::make_opaque);
-  module.def("note_escape", autograd::note_escape, nb::arg(), nb::arg("is_explicit"));
+  module.def("note_escape", note_escape, nb::arg(), nb::arg("is_explicit"));
   module.def("backward", autograd::backward);
   nb::class_<Saved>(module, "SavedTensor")
       .def("__init__", [](Saved* self, Given tensor, const std::string& description) {

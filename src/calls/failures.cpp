@@ -1,6 +1,6 @@
 #include "calls/failures.h"
 
-#include "autograd/tape.h"
+#include "autograd/escapes.h"
 #include "front/errors.h"
 
 namespace lanewise::calls {
@@ -13,6 +13,8 @@ std::pair<int, Error> classify(const std::exception_ptr& exception) {
     return {kFirstOther, error};
   } catch (const front::ValueError& error) {
     return {kFirstOther + 1, error};
+  } catch (const autograd::EscapeError& error) {
+    return {kFirstOther + 2, Error(ErrorKind::Launch, error.what(), error.span, error.mend)};
   } catch (const autograd::GradientError& error) {
     return {kFirstOther + 2, Error(ErrorKind::Launch, error.what(), {}, error.mend)};
   } catch (const InternalError& error) {

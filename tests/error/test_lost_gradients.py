@@ -5,6 +5,7 @@ import copy
 import logging
 import math
 import pickle
+import statistics
 import weakref
 from math import exp
 
@@ -158,6 +159,92 @@ def test_a_conversion_is_implicit_whatever_else_its_line_names(function):
             on_tape(function)(1.0)
 
 
+def stored(key):
+    def store(x):
+        array = np.zeros(2, np.float32)
+        array[key] = x * lw.ones(2)[key]
+        return array.sum()
+
+    return store
+
+
+def copied_to(x):
+    array = np.zeros(())
+    np.copyto(array, x)
+    return array
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda x: np.mean([x * x, x * 3]),
+        lambda x: np.sum((x, x)),
+        lambda x: np.array([x, x]).sum(),
+        lambda x: np.asarray([[x]], dtype=np.float32).sum(),
+        lambda x: np.array(*[[x]]).sum(),
+        lambda x: np.exp([x, x]).sum(),
+        lambda x: np.linalg.norm([x, x]),
+        lambda x: np.float32(x),
+        lambda x: np.float64(x),
+        lambda x: np.fromiter([x], float)[0],
+        lambda x: np.full(2, x).sum(),
+        lambda x: np.ones(2, np.float32).dot(x * lw.ones(2)),
+        lambda x: np.vectorize(math.sqrt)(x),
+        lambda x: np.apply_along_axis(lambda _: math.sqrt(x), 0, np.ones(1)),
+        lambda x: statistics.fmean([x]),
+        lambda x: statistics.NormalDist(x).mean,
+        stored(0),
+        stored(slice(None)),
+        copied_to,
+    ],
+)
+def test_a_conversion_by_a_library_is_implicit_and_names_the_users_line(convert):
+    for _ in range(WARM):
+        with pytest.raises(lw.GradientError, match="became a plain number") as caught:
+            on_tape(lambda x: x * x + float(convert(x)))(1.0)
+        assert caught.value.file == __file__
+
+
+def test_only_from_dlpack_asks_pytorch_for_a_constant():
+    torch = optional.require("torch")
+    for _ in range(WARM):
+        assert on_tape(lambda x: x * torch.from_dlpack(x))(3.0).item() == 3
+        assert on_tape(lambda x: x * np.from_dlpack(x))(3.0).item() == 3
+        with pytest.raises(lw.GradientError, match="became a plain number"):
+            on_tape(lambda x: x * torch.as_tensor(x))(3.0)
+
+
+def test_numpy_may_not_fill_an_array_with_a_recorded_value():
+    x = lw.tensor(1.0, requires_grad=True)
+    with pytest.raises(lw.GradientError, match="NumPy's full_like"):
+        np.full_like(x, x)
+
+
+def test_the_error_names_the_conversion_and_its_mend():
+    w, data = lw.tensor(1.0, requires_grad=True), lw.ones(2)
+    math.exp((w * data).mean())
+    loss = (w * data).sum()
+    for _ in range(2):
+        with pytest.raises(lw.GradientError) as caught:
+            loss.backward()
+        assert "math.exp((w * data).mean())" in str(caught.value)
+        assert "math.exp(x.item())" in caught.value.mend
+    math.exp((w * data).mean().item())
+    (w * data).sum().backward()
+    assert w.grad.item() == 2
+
+
+def test_numpy_may_average_the_losses_of_finished_steps():
+    w, data, means = lw.tensor(1.0, requires_grad=True), lw.tensor([1.0, 2.0]), []
+    for _ in range(2):
+        losses = []
+        for _ in range(2):
+            losses.append((w * data).sum())
+            losses[-1].backward()
+        means.append(np.mean(losses))
+    assert (means, w.grad.item()) == ([3, 3], 12)
+
+
 def under_another_name(x, convert=float):
     return convert(x)
 
@@ -180,8 +267,12 @@ def formatted_in_place(x):
         lambda x: sum([float(each) for each in [x]]),
         lambda x: float("%f" % x),  # noqa: UP031
         lambda x: float(f"{x:.3f}"),
-        lambda x: np.array([x], dtype=np.float64).item(),
-        lambda x: np.mean([x, x]).item(),
+        lambda x: np.array(x, dtype=np.float64).item(),
+        lambda x: np.asarray(x if x else -x).item(),
+        lambda x: np.mean([x.item(), x.numpy()]).item(),
+        lambda x: 3.0 + np.isnan([x, x]).sum().item() + np.allclose([x], [0]),
+        lambda x: assert_allclose([x], [3]) or float(x),
+        lambda x: np.full_like(x, 3).item(),
         lambda x: 3.0 + math.isnan(x) + math.isinf(x) - math.isfinite(x) + math.isclose(x, 3),
         under_another_name,
         formatted_in_place,
@@ -250,8 +341,7 @@ def test_a_training_loop_may_log_what_it_likes():
     w, data, scale, log = lw.tensor(1.0, requires_grad=True), lw.tensor([1.0, 2.0]), 0.5, []
     for step in range(4):
         log += [float(w), w.item(), w.numpy().copy(), "%.1f" % w]  # noqa: UP031
-        log.append(np.mean([w * 2, w * 3]))
-        log.append(np.array([w]))
+        log.append(np.array(w))
         error = (w * data).sum()
         log.append(float(error))
         loss = error * scale

@@ -1,6 +1,7 @@
 """Tells `float(x)`, which asks for a constant, from `math.exp(x)`, which would lose a gradient.
 
-Python calls one method for both, so the difference is in the instruction that is running.
+Python calls one method for both, as NumPy does for `np.asarray(x)` and `np.mean([x, y])`, so the
+difference is in the instruction that is running.
 """
 
 from __future__ import annotations
@@ -12,36 +13,78 @@ from types import FrameType
 import numpy as np
 
 from lanewise import _core
+from lanewise._values.errors import Span
+from lanewise._values.lines import find_user_line, span_of
 from lanewise._values.missing import MISSING
-from lanewise._values.references import package_in
+from lanewise._values.references import is_installed, package_in
 
-# They ask for plain values, or only ask about one.
-_EXPLICIT = (
-    *(float, math.isnan, math.isinf, math.isfinite, math.isclose),
-    *(np.array, np.asarray, np.asanyarray, np.ascontiguousarray),
-)
+_PREDICATES = (math.isnan, math.isinf, math.isfinite, math.isclose, np.isnan, np.isinf, np.isfinite)
+_NUMPY_PREDICATES = ("allclose", "isclose", "array_equal", "array_equiv")
+_TO_ARRAY = (np.array, np.asarray, np.asanyarray, np.ascontiguousarray)
 
 
-def is_explicit(frame: FrameType | None) -> bool:
-    """Of a conversion to a float that this frame's running instruction has caused."""
+def _is_in_numpy_predicate(frame: FrameType) -> bool:
+    while frame.f_back is not None and package_in(frame.f_back.f_globals) == "numpy":
+        frame = frame.f_back
+    is_assertion = str(frame.f_globals.get("__name__")).startswith("numpy.testing")
+    return is_assertion or frame.f_code.co_name in _NUMPY_PREDICATES
+
+
+def _first_operand(frame: FrameType, begin: int) -> object:
+    """The instruction may have released its later operands already."""
+    (first,) = _core.read_slots(frame, begin, begin + 1, MISSING)
+    return _core.read_slots(frame, begin + 1, begin + 2, MISSING)[0] if first is MISSING else first
+
+
+def _find_own_frame(frame: FrameType | None) -> FrameType | None:
+    while frame is not None and (is_installed(frame) or package_in(frame.f_globals) == "lanewise"):
+        frame = frame.f_back
+    return frame
+
+
+def is_explicit(frame: FrameType | None, tensor: object) -> bool:
+    """Of a conversion of the tensor that this frame's running instruction has caused."""
     from lanewise._values.instructions import running_step
 
-    if frame is None:
+    if frame is None or package_in(frame.f_globals) == "lanewise":
         return False
-    package = package_in(frame.f_globals)
-    # NumPy has asked for the tensor as an array already, and reads a list's scalars so.
-    if package in ("numpy", "lanewise"):
-        return package == "numpy"
+    if package_in(frame.f_globals) == "numpy":
+        return _is_in_numpy_predicate(frame)
     step = running_step(frame)
     if step is None or step.action not in ("call", "call_unpacked", "operate", "update"):
         return False
-    # The instruction may have released its later operands already.
-    (first,) = _core.read_slots(frame, step.begin, step.begin + 1, MISSING)
+    first = _first_operand(frame, step.begin)
     if step.action in ("operate", "update"):
         return type(first) in (str, bytes)  # Only their `%` takes a float.
-    if first is MISSING:
-        (first,) = _core.read_slots(frame, step.begin + 1, step.begin + 2, MISSING)
-    return any(first is each for each in _EXPLICIT)
+    if any(first is each for each in _PREDICATES):
+        return True
+    if is_installed(frame):  # A library converts for its own ends, as `math.exp` does.
+        return False
+    if step.action != "call" or not any(first is each for each in _TO_ARRAY):
+        return first is float
+    # A plain call of a native function keeps its operands until it returns.
+    operands = _core.read_slots(frame, step.begin, step.end, MISSING)
+    return [each for each in operands if each is not MISSING][1] is tensor
+
+
+def asks_for_dlpack(frame: FrameType | None) -> bool:
+    """Tells `from_dlpack(x)` from `torch.as_tensor(x)`, whose caller expects a gradient to flow."""
+    from lanewise._values.instructions import running_step
+
+    if frame is not None and package_in(frame.f_globals) == "lanewise":
+        return True
+    frame = _find_own_frame(frame)
+    step = None if frame is None else running_step(frame)
+    if frame is None or step is None or step.action not in ("call", "call_unpacked"):
+        return False
+    name = getattr(_first_operand(frame, step.begin), "__name__", None)
+    return name in ("from_dlpack", "__dlpack__")
+
+
+def find_conversion() -> Span:
+    """The user's own line, even if a library that it called is what converts a tensor."""
+    frame = _find_own_frame(sys._getframe())
+    return find_user_line() if frame is None else span_of(frame)
 
 
 def are_literals(numbers: list[object]) -> bool:

@@ -59,7 +59,9 @@ def is_recorded(value: object) -> bool:
 def _holds_floats(result: object) -> bool:
     if isinstance(result, tuple | list):
         return any(map(_holds_floats, result))
-    return isinstance(result, np.ndarray | np.generic) and result.dtype.kind in "fcV"
+    if isinstance(result, np.ndarray | np.generic):
+        return result.dtype.kind in "fcVO"
+    return isinstance(result, float | complex)
 
 
 def _refuse_numpy(name: str) -> NoReturn:
@@ -84,16 +86,18 @@ def _has_recorded(values: Iterable[object]) -> bool:
     return any(map(is_recorded, tape.tensors_in(values)))
 
 
-def call_function(function: Any, arguments: object, keywords: object) -> object:
+def call_function(function: Any, arguments: Any, keywords: Any) -> object:
     """NumPy's functions see NumPy arrays. They would otherwise call methods such as `sum`."""
     result = _call_numpy(getattr(function, "_implementation", function), arguments, keywords)
     name = function.__name__
-    if not name.endswith("_like") and _has_recorded((arguments, keywords)):
+    if name.endswith("_like"):  # It reads no element of its model.
+        arguments, keywords = arguments[1:], keywords.get("fill_value")
+    if _has_recorded((arguments, keywords)):
         if _holds_floats(result):
             _refuse_numpy(name)
         if result is None:  # It has put the values into another array, as `copyto` does.
             for tensor in filter(is_recorded, tape.tensors_in((arguments, keywords))):
-                _core.note_escape(tensor, is_explicit=True)
+                _core.note_escape(tensor, is_explicit=False)
     return result
 
 

@@ -6,6 +6,7 @@ import contextvars
 import operator
 import sys
 from collections.abc import Sequence
+from types import FrameType
 from typing import TYPE_CHECKING, Any, SupportsIndex, cast, overload
 
 import numpy as np
@@ -254,9 +255,12 @@ class Tensor(_core.Tensor, ArrayMethods):
 
     def __float__(self) -> float:
         number = float(self._only_element())
-        if protocols.is_recorded(self):
-            _core.note_escape(self, is_explicit=escapes.is_explicit(sys._getframe().f_back))
+        self._note_conversion(sys._getframe().f_back)
         return number
+
+    def _note_conversion(self, caller: FrameType | None) -> None:
+        if protocols.is_recorded(self):
+            _core.note_escape(self, is_explicit=escapes.is_explicit(caller, self))
 
     def __format__(self, specification: str) -> str:
         if not specification and self.ndim > 0:
@@ -274,7 +278,8 @@ class Tensor(_core.Tensor, ArrayMethods):
             )
         if copy is False and not self._is_on_host:
             raise ValueError(f"NumPy cannot see a tensor on '{self._device}' without a copy")
-        array = self.numpy()
+        self._note_conversion(sys._getframe().f_back)
+        array = self._elements(is_for_user=True)
         if dtype is None or array.dtype == dtype:
             return array.copy() if copy and self._is_on_host else array
         if copy is False:
@@ -312,7 +317,8 @@ class Tensor(_core.Tensor, ArrayMethods):
             raise BufferError("the host's memory has no streams")
         if wanted != home and (wanted != _DLPACK_HOST or copy is False):
             raise BufferError(f"the tensor is on DLPack's device {home}, and not on {wanted}")
-        _core.note_escape(self, is_explicit=True)
+        if protocols.is_recorded(self):
+            _core.note_escape(self, is_explicit=escapes.asks_for_dlpack(sys._getframe().f_back))
         # Whatever the consumer's stream, the tensor's launches have finished by then.
         if wanted[0] in _DLPACK_UNSHARED:
             cause = f"no other library can share the memory of device '{self._device}'"

@@ -26,7 +26,7 @@ from lanewise._observer.watch import Activation, Use
 from lanewise._values.errors import LaunchError
 from lanewise._values.instructions import key_of, listing_of, split_call
 from lanewise._values.lines import span_of
-from lanewise._values.references import globals_of, reachable
+from lanewise._values.references import globals_of, is_installed, reachable
 
 _NOT_WATCHED = ("lanewise", "importlib", *kinds.UNOBSERVED_PACKAGES)
 _HANDING_ON = purity.KEEPING | purity.OPENING | purity.PAIRING
@@ -314,7 +314,7 @@ class GraphBlock(Stepper):
                 _check(activation, step.action, operands, step.argument)
         except LaunchError as error:
             frame = activation.frame
-            while kinds.is_installed(frame) and frame.f_back in self._activations:
+            while is_installed(frame) and frame.f_back in self._activations:
                 frame = frame.f_back
             self.refusal = LaunchError(error.cause, span_of(frame), error.mend)
             raise self.refusal from None

@@ -208,8 +208,3 @@ def package_of_frame(frame: types.FrameType) -> str:
 
 def is_standard(module: object) -> bool:
     return str(module).partition(".")[0] in sys.stdlib_module_names
-
-
-def is_installed(frame: types.FrameType) -> bool:
-    """Whether the frame runs a library's code, and not the user's own."""
-    return is_standard(frame.f_globals.get("__name__")) or "-packages" in frame.f_code.co_filename

@@ -6,6 +6,7 @@ import abc
 import contextlib
 import gc
 import os
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from inspect import CO_GENERATOR
 from types import FrameType, GeneratorType
@@ -22,6 +23,7 @@ from lanewise._observer.watch import Activation, Use, Watch
 from lanewise._values.errors import Error
 from lanewise._values.instructions import LEAVE, listing_of
 from lanewise._values.lines import span_of
+from lanewise._values.references import is_installed
 
 # What a Tensor's own Python does in a trace without reading its elements or its gradient.
 _TRACEABLE_ON_TENSORS = frozenset(
@@ -105,15 +107,18 @@ class Observer(Stepper):
                 self._enter_lanewise(frame, module)
             return None
         is_beyond_reach = caller is not None and caller.use is Use.EXPOSE
+        # What a checkpoint counts belongs to PyTorch's graph, which no undoing takes back.
+        is_hook = package == "torch" and _packs_saved_tensors(frame)
         if (
             module == "abc"
             or "importlib" in module
-            or (is_beyond_reach and kinds.is_installed(frame))
+            or is_hook
+            or (is_beyond_reach and is_installed(frame))
         ):
             if caller is not None and module == "abc":
                 watch.guards.result(abc.get_cache_token)
             elif caller is not None:
-                watch.obstruct("imports a module")
+                watch.obstruct("saves a tensor through a hook" if is_hook else "imports a module")
             self._unobserved, frame.f_trace_lines = frame, False
             return self._on_unobserved
         is_expected = caller is not None or frame.f_back.f_code is call_observed.__code__  # type: ignore[union-attr]
@@ -273,6 +278,11 @@ class Observer(Stepper):
 
     def observes(self, frame: FrameType) -> bool:
         return frame in self._activations
+
+
+def _packs_saved_tensors(frame: FrameType) -> bool:
+    hooks = sys.modules["torch"]._C._autograd._top_saved_tensors_default_hooks(False)
+    return hooks is not None and getattr(hooks[0], "__code__", None) is frame.f_code
 
 
 def _are_inert(operands: Sequence[object]) -> bool:

@@ -22,6 +22,7 @@ from lanewise._values.errors import CompileError, CompileTypeError, Span
 from lanewise._values.instructions import START, Listing, Step
 from lanewise._values.lines import span_of
 from lanewise._values.records import Record
+from lanewise._values.references import is_installed
 
 if TYPE_CHECKING:
     from lanewise._observer.native_state import Saved
@@ -135,7 +136,7 @@ class Watch:
         if not hasattr(self, "current"):
             return self.definition
         frame: FrameType | None = self.current.frame
-        while frame is not None and frame.f_trace is not None and kinds.is_installed(frame):
+        while frame is not None and frame.f_trace is not None and is_installed(frame):
             frame = frame.f_back
         return span_of(frame if frame and frame.f_trace else self.current.frame)
 

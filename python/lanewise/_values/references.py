@@ -28,6 +28,12 @@ def package_in(names: Mapping[str, Any]) -> str:
     return str(names.get("__name__")).partition(".")[0]
 
 
+def is_installed(frame: FrameType) -> bool:
+    """Whether the frame runs a library's code, and not the user's own."""
+    is_standard = package_in(frame.f_globals) in sys.stdlib_module_names
+    return is_standard or "-packages" in frame.f_code.co_filename
+
+
 def all_code(code: CodeType) -> Iterator[CodeType]:
     """It, and that of the functions and classes within it."""
     yield code
