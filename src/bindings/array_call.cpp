@@ -29,8 +29,8 @@ class ArrayCall final : public calls::ArrayCall {
     if (!nb::steal(PyObject_CallNoArgs(undo_.ptr())).is_valid()) PyErr_WriteUnraisable(undo_.ptr());
   }
 
-  /// `keywords` is a dict or None. Unless it `runs`, it gives `describe()` and the trace's
-  /// obstacle.
+  /// `keywords` is a dict or None. Unless it `runs`, it gives `describe()`, the trace's
+  /// obstacle, and `find_link()`.
   nb::object perform(nb::handle positional, nb::handle keywords, bool runs) try {
     follow_environment();
     if (!match_arguments(function().parameters, flatten(positional, keywords), values_, others_)) {
@@ -41,7 +41,11 @@ class ArrayCall final : public calls::ArrayCall {
       if (!convert(index)) return nb::borrow(Py_NotImplemented);
     }
     prepare(runs);
-    if (!runs) return nb::make_tuple(describe(), trace().obstacle);
+    if (!runs) return nb::make_tuple(describe(), trace().obstacle, find_link());
+    if (const nb::object link = joins_torch() ? find_link() : nb::none(); !link.is_none()) {
+      const nb::object undo = undo_.is_valid() ? std::move(undo_) : nb::none();
+      return call(link.attr("run_unfused"), self_, positional, keywords, undo);
+    }
     run();
     if (!trace().assemble.is_none()) return trace().assemble(values_of(trace().outputs));
     return trace().outputs.empty() ? nb::none() : value_of(trace().outputs[0]);
@@ -54,6 +58,13 @@ class ArrayCall final : public calls::ArrayCall {
   using Kind = ArrayFunction::Kind;
   const Trace& trace() const { return static_cast<const Trace&>(*trace_); }
   ArrayFunction& function() const { return static_cast<ArrayFunction&>(function_); }
+
+  /// None, unless PyTorch's graph needs an edge between two of this call's results.
+  nb::object find_link() const {
+    if (trace().find_link.is_none()) return nb::none();
+    const auto object_of = [](const calls::Input* input) { return in_python(input).object; };
+    return call(trace().find_link, tuple_of(signature_.inputs, object_of));
+  }
 
   /// In the form of a vectorcall, with the names after all of the values.
   CallArguments flatten(nb::handle positional, nb::handle keywords) {

@@ -11,7 +11,8 @@ Trace::Trace(std::span<const nb::object> objects, nb::handle outcome)
       precondition(outcome.attr("precondition")),
       conditioned(nb::cast<std::vector<Output>>(outcome.attr("conditioned"))),
       history(outcome.attr("history")),
-      obstacle(outcome.attr("obstacle")) {
+      obstacle(outcome.attr("obstacle")),
+      find_link(outcome.attr("find_link")) {
   guard = &dependencies;
   serves_one_call = !obstacle.is_none();
 }

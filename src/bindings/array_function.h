@@ -38,6 +38,8 @@ struct Trace : calls::Trace {
   nb::object history;
   /// None, or why the trace serves only the call that made it.
   nb::object obstacle;
+  /// None, or a function of the inputs. See `ArrayCall::find_link`.
+  nb::object find_link;
 };
 
 struct ArrayFunction : calls::ArrayFunction {

@@ -44,6 +44,8 @@ class ArrayCall {
   ~ArrayCall() = default;
 
   void prepare(bool will_run);
+  /// Whether the prepared call will be a node of PyTorch's graph.
+  bool joins_torch() const { return torch_recorder_.has_value(); }
   /// Names the function in an error of this call. Gives false if it still needs the caller's line.
   bool claim(Error& error) const;
 

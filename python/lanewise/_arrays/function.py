@@ -63,6 +63,8 @@ class ArrayFunction(_core.ArrayFunction):
     __name__: str
     _prints_as_compiled = False
     """In a dialect, `print` may be a message of the compiler's, and no part of a call."""
+    _can_run_unfused = False
+    """Whether its Python means the same on real arrays, as a dialect's need not."""
     _history: History | None = None
     """That of the latest trace that could not be kept, and so cannot pass it on."""
 

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
     from lanewise._observer.watch import Obstacle
     from lanewise._reports.explain import Explanation
+    from lanewise._values.errors import Span
 
 
 class CompiledFunction:
@@ -27,7 +28,9 @@ class CompiledFunction:
         launches: Sequence[_core.BoundLaunch],
         for_gpus: _core.ArraySource,
         obstacle: Obstacle | None,
+        link: Span | None,
     ) -> None:
+        self._link = link
         self._obstacle = obstacle
         self._name = example.function.__name__
         self._example = example
@@ -57,7 +60,7 @@ class CompiledFunction:
         bytes: float | None = None,
     ) -> Explanation:
         """The function's source, with what the compiler made of each line. See a kernel's."""
-        return _core.hooks.explain(self._launches, timing, flops, bytes, self._obstacle)
+        return _core.hooks.explain(self._launches, timing, flops, bytes, self._obstacle, self._link)
 
     def export(
         self, folder: str | os.PathLike[str], target: str | None = None, *, name: str | None = None

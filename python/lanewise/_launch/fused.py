@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 class FusedFunction(ArrayFunction):
     """A function on arrays whose operations are compiled together, and run as kernels."""
 
+    _can_run_unfused = True
+
     def compile(self, /, *arguments: object, **keywords: object) -> CompiledFunction:
         """Compiles the function for these arguments, without running it."""
         from lanewise._launch.compiled import CompiledFunction
@@ -40,11 +42,11 @@ class FusedFunction(ArrayFunction):
 
         if _core.current_tracer() is not None:
             raise RuntimeError("one fused function cannot be compiled while another is traced")
-        (launches, for_gpus), obstacle = self._compile(arguments, keywords)
+        (launches, for_gpus), obstacle, link = self._compile(arguments, keywords)
         if obstacle is not None and obstacle.error is not None:
             raise obstacle.error
         example = ExampleCall(self, arguments, keywords)
-        return CompiledFunction(example, launches, for_gpus, obstacle)
+        return CompiledFunction(example, launches, for_gpus, obstacle, link and link.span)
 
     def __deepcopy__(self, copies: dict[int, Any]) -> FusedFunction:
         """As for the plain function: a method is bound to the copy of its object."""

@@ -10,6 +10,8 @@ from lanewise import _core
 from lanewise._arrays import function as kinds
 from lanewise._arrays.annotations import Axis
 from lanewise._arrays.function import ArrayFunction, Parameter
+from lanewise._launch.unfused import Link, link_finder
+from lanewise._tracer.flow import FlowBuilder
 from lanewise._tracer.outputs import Assemble, Outputs
 from lanewise._tracer.scalars import find_precondition
 from lanewise._tracer.sizes import Symbolic
@@ -68,6 +70,8 @@ class Outcome(Record):
     """The obstacle, or a later one, that is known to change Python's state."""
     undo: Callable[[], None] | None = None
     """Takes that change back, unless `assemble` has run."""
+    find_link: Callable[[Sequence[object]], Link | None] | None = None
+    """Given a call's inputs, what keeps it from being one node of PyTorch's graph."""
 
 
 def _check_annotation(
@@ -194,10 +198,11 @@ def trace(
     """`is_for_good` says that the graph will be used again whatever the obstacle."""
     tracer = Tracer(function.__name__, function._is_strict, is_general)
     history = History(*map(dict, history or ((), ())))  # type: ignore[arg-type]
-    call = visit = None
+    call = visit = flow = None
     if not function._is_built_in:
         from lanewise._observer.call import ObservedCall
 
+        tracer.builder = flow = FlowBuilder(tracer.name, int(function._is_strict))
         call = ObservedCall(tracer, function._function)
         tracer.prints_as_compiled = function._prints_as_compiled
         visit, tracer.numbers = call.note_given, history.numbers
@@ -235,6 +240,10 @@ def trace(
         holds,
         conditioned.listed,
     )
+    if call is not None and flow is not None and function._can_run_unfused:
+        feeders = flow.find_feeders(outputs.leaving, [each for _, each in tracer.arrays])
+        find_lasting = None if call.watch.obstacle is None else call.find_lasting
+        outcome = outcome._replace(find_link=link_finder(feeders, find_lasting))
     tracer.forget_arrays()
     return outcome if call is None else outcome._replace(**call.verdict())
 

@@ -246,9 +246,13 @@ class ObservedCall:
     def _native_change(self) -> Obstacle | None:
         return next((line for saved, line in self.watch.native_states if saved.has_changed()), None)
 
+    def find_lasting(self) -> Obstacle | None:
+        """After undoing: a line whose effect remains."""
+        return self.watch.lasting or self._native_change()
+
     def undo(self, error: BaseException | None = None) -> None:
         self.watch.journal.undo()
-        if isinstance(error, Error) and (lasting := self.watch.lasting or self._native_change()):
+        if isinstance(error, Error) and (lasting := self.find_lasting()):
             (file, line, *_), reason, _ = lasting
             error._calls.append(
                 f"{file}:{line} has already run, and cannot be undone: it {reason}."

@@ -120,8 +120,9 @@ def explain(
     flops: float | None = None,
     bytes: float | None = None,
     obstacle: Obstacle | None = None,
+    link: errors.Span | None = None,
 ) -> Explanation:
-    """The timing is of all the launches together. `obstacle` is a fused function's."""
+    """The timing is of all the launches together. The last two are a fused function's."""
     seconds = None if timing is None else _check_figure("a timing in seconds", timing, False)
     if seconds is not None and any(launch.device != "cpu" for launch in launches):
         raise errors.DeviceError(f"there is no roofline for device '{launches[0].device}'")
@@ -131,7 +132,14 @@ def explain(
     ]
     lines: list[str] = []
     all_remarks: list[Remark] = []
-    if obstacle is not None:
+    if link is not None:
+        text = (
+            "while PyTorch records gradients, the plain function runs in place of these kernels, "
+            "because this line computes one result from another and autograd needs that edge"
+        )
+        all_remarks.append(Remark(link.file, link.line, "python", text))
+        lines += [*_list_file(link.file, {link.line}, all_remarks), ""]
+    elif obstacle is not None:
         (file, line, *_), reason, _ = obstacle
         text = f"every call runs the Python again, because this line {reason}"
         all_remarks.append(Remark(file, line, "python", text))

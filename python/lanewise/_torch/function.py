@@ -13,6 +13,7 @@ from lanewise import _core
 from lanewise._arrays import tape
 from lanewise._gradients.transforms import as_leaf
 from lanewise._launch.fused import FusedFunction
+from lanewise._launch.unfused import as_one_node
 from lanewise._torch.dynamo import find_reachable, may_read_pending_write
 from lanewise._torch.graph import to_torch
 from lanewise._torch.shapes import infer_results, is_input_of_graph
@@ -275,4 +276,5 @@ class OperatorFunction:
                 else self._grid
             )
             function = self._function[grid]
-        return self._listed(self._call(function, arguments))
+        with as_one_node():
+            return self._listed(self._call(function, arguments))

@@ -32,6 +32,7 @@ class Outputs:
         """`lists_all` is for a graph that must give every array, with no Python to help it."""
         self._lists_all = lists_all
         self.listed: list[tuple[int, int | _core.Size]] = []
+        self.leaving: list[Traced] = []
         self._tracer = tracer
         self._results: dict[int, tuple[object, int]] = {}
         self._views: set[int] = set()
@@ -40,9 +41,8 @@ class Outputs:
         """Given all that will be added, makes views of the arrays that share memory."""
         if not self._lists_all:
             arrays = (each for each in leaving if isinstance(each, Traced))
-            self._views = find_views(
-                self._tracer.aliases, [each for each in arrays if each._tracer is self._tracer]
-            )
+            self.leaving = [each for each in arrays if each._tracer is self._tracer]
+            self._views = find_views(self._tracer.aliases, self.leaving)
 
     def add_number(self, value: Any) -> Assemble:
         """For sizes and run-time scalars, and for indices that are made of them."""

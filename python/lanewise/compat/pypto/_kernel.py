@@ -45,6 +45,7 @@ class Kernel(FusedFunction):
     """A function on PyTorch's tensors. It also has a fused function's `compile`."""
 
     _prints_as_compiled = True
+    _can_run_unfused = False
     _run_mode: RunMode | None = None
     _twin: Kernel | None = None
     _borrowed_calls = 0
