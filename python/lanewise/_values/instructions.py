@@ -260,6 +260,9 @@ def running_step(frame: FrameType) -> Step | None:
     listing = listing_of(code)
     if listing is None:
         return None
+    # While a Python function runs, its caller may point at the caches that follow the call.
+    while code.co_code[offset] == dis.opmap.get("CACHE"):
+        offset -= 2
     # Once 3.11 has specialised a PRECALL, that makes the call, with the same operands.
     if code.co_code[offset] == dis.opmap.get("PRECALL"):
         offset += _PRECALL_BYTES
