@@ -1,5 +1,7 @@
 """In a fused function, the methods of NumPy's and PyTorch's arrays mean what theirs do."""
 
+import copy
+import functools
 import math
 
 import numpy as np
@@ -89,3 +91,95 @@ def test_clip_has_numpys_values_and_dtype(dtype, bounds):
 def test_another_method_is_refused_with_its_alternative(function, hint):
     with pytest.raises(lw.CompileError, match=f"(?s)test_fuse_methods.py.*{hint}"):
         lw.fuse(function)(optional.require("torch").zeros(2))
+
+
+def is_size_by_pattern(shape, torch):
+    match shape:
+        case torch.Size():
+            return True
+    return False
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "x.shape, x.size(), x.shape[1:], x.shape[0], {x.shape: [x.shape]}",
+        "isinstance(x.shape, torch.Size), isinstance(x.size()[:1], torch.Size)",
+        "type(x.shape), x.shape.__class__, is_size_by_pattern(x.shape, torch)",
+        "str(x.shape), f'{x.size()} {x.shape[1:]!r}', '{}'.format(x.shape), str([x.shape])",
+        "x.shape.numel(), x.shape[:0].numel(), (x / x.shape.numel()).sum().shape",
+        "x.shape + (1,), (1,) + x.shape, x.shape + x.shape, x.shape * 2, 2 * x.shape",
+        "tuple(x.shape), x.shape == (2, 3), x.shape == torch.Size([2, 3]), copy.copy(x.shape)",
+        "torch.zeros(x.shape).shape, x.reshape(x.shape[::-1]).shape, hasattr(x.shape, 'of')",
+    ],
+)
+def test_a_pytorch_tensors_shape_is_a_size(expression):
+    torch = optional.require("torch")
+    scope = {"torch": torch, "copy": copy, "is_size_by_pattern": is_size_by_pattern}
+    function = eval(f"lambda x: ({expression})", scope)
+    fused = lw.fuse(function)
+    for rows in (2, 4, 5, 2):
+        assert repr(fused(torch.ones(rows, 3))) == repr(function(torch.ones(rows, 3)))
+
+
+def test_a_kept_shape_is_a_size():
+    torch, kept = optional.require("torch"), []
+    lw.fuse(lambda x: kept.append(x.shape))(torch.ones(2))
+    assert repr(kept) == "[torch.Size([2])]"
+
+
+def test_a_shape_fixes_no_size_and_may_be_a_caches_key(monkeypatch):
+    torch, first = optional.require("torch"), functools.cache(lambda shape: shape[0])
+    fused = lw.fuse(
+        lambda x: x.reshape(x.shape[:1] + x.shape[1:]) / x.shape.numel() * first(x.shape[1:])
+    )
+    for rows in (2, 3):
+        fused(torch.ones(rows, 3))
+    monkeypatch.setattr(type(fused), "_trace", lambda *_: pytest.fail("traced again"))
+    assert fused(torch.ones(4, 3)).tolist() == [[0.25] * 3] * 4
+
+
+@pytest.mark.parametrize(
+    ("library", "statement", "message"),
+    [
+        ("numpy", "x.swapaxes(0, 1)", "new order of all the axes"),
+        ("torch", "x.swapaxes(0, 1)", r"x.transpose\(a, b\)"),
+        ("numpy", "x.view(np.int32)", "Use it outside"),
+        ("torch", "x.view(-1)", r"For a new shape, write x.reshape"),
+        ("numpy", "np.exp(x)", "Use lw.exp"),
+        ("numpy", "np.concatenate([x, x])", "Use lw.concat"),
+        ("numpy", "np.linalg.inv(x)", "Use it outside"),
+        ("torch", "torch.tanh(x)", "Use lw.tanh"),
+        ("torch", "torch.var(x)", "own method, x.var"),
+        ("torch", "torch.nn.functional.gelu(x)", "Use lw.nn.gelu"),
+        ("torch", "x.data = x * 2", r"(?s)attribute 'data'.*x\[...\] = value"),
+        ("torch", "(x * 2).requires_grad = True", "cannot change the attribute 'requires_grad'"),
+        ("numpy", "(x * 2).shape = (4,)", r"x = x.reshape\(shape\)"),
+        ("numpy", "x.flatten('F')", r"no other arguments than in x.flatten\(\)"),
+        ("numpy", "x.reshape(4, order='F')", r"no other arguments than in x.reshape\(shape\)"),
+        ("numpy", "x.copy(order='F')", r"no other arguments than in x.copy\(\)"),
+        ("numpy", "divmod(x, 4)", "x // y, x % y"),
+        ("numpy", "divmod(4, x)", "x // y, x % y"),
+        ("numpy", "round(x.sum())", "use lw.round"),
+    ],
+)
+def test_a_refusal_says_what_to_write_in_that_library(library, statement, message):
+    module = optional.require(library)
+    scope = {"np": np, library: module}
+    exec(f"def function(x):\n    {statement}", scope)
+    with pytest.raises(lw.CompileError, match=message) as caught:
+        lw.fuse(scope["function"])(module.ones((2, 2)))
+    assert "Traced" not in str(caught.value)
+
+
+def test_a_negative_run_time_index_counts_from_the_end():
+    def pick(x, k: int):
+        x[k, 0] += 1
+        return x[k], x[None, ..., k], x[:, k, None]
+
+    fused, ours, theirs = lw.fuse(pick), *np.arange(12.0).reshape(1, 3, 4).repeat(2, 0)
+    for k in (1, -1, 0, -3, 2, -2):
+        assert repr(fused(ours, k)) == repr(pick(theirs, k))
+    with pytest.raises(lw.BoundsError):
+        fused(ours, -4)
+    np.testing.assert_array_equal(ours, theirs)

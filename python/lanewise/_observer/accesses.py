@@ -17,7 +17,9 @@ from lanewise._observer.journal import Attribute, Contents, Entry, Run
 from lanewise._observer.kinds import MISSING, class_attribute, kind_of
 from lanewise._observer.reading import read
 from lanewise._observer.watch import Use, Watch
-from lanewise._tracer.libraries import is_torch_tensor
+from lanewise._tracer.libraries import Foreign, is_torch_tensor
+from lanewise._tracer.traced import Traced
+from lanewise._values import alternatives
 
 _OURS = (kinds.STAND_IN, kinds.TENSOR)
 _NATIVE_FIELDS = (GetSetDescriptorType, MemberDescriptorType)
@@ -132,6 +134,9 @@ def store_attribute(watch: Watch, holder: Any, name: str, value: object) -> None
     """As native code does it. MISSING deletes."""
     reason = f"assigns the attribute '{name}'"
     declared = class_attribute(type(holder), name)
+    if isinstance(holder, Foreign) or type(holder) is Traced:
+        cause = f"a fused function cannot change the attribute '{name}' of an array"
+        watch.refuse(cause, alternatives.for_an_assignment(name))
     if kind_of(holder) in (kinds.ARRAY, kinds.TENSOR):
         watch.affect(holder, reason)
         watch.expose(reason, [holder, value])
@@ -156,19 +161,23 @@ def _as_key(watch: Watch, key: object) -> Any:
     return key if is_plain_key(key) else watch.give_values_for_sizes()(watch.as_key(key, True))
 
 
-def look_up(watch: Watch, container: Any, key: Any) -> None:
-    """Guards what one key finds in a container, as narrowly as it can."""
+def look_up(watch: Watch, container: Any, key: Any) -> Any:
+    """Guards what one key finds in a container, as narrowly as it can.
+
+    Gives the key that the instruction now has, which for an array argument is the array itself.
+    """
     watch.meet(container)
     is_table = isinstance(container, dict) and watch.outlives_call(container)
     key = watch.as_key(key, may_be_array=True) if is_table else key
     if not watch.guards.is_outer(container):
-        return
+        return key
     if isinstance(container, dict) and is_plain_key(key):
         watch.guards.entry(container, key)
     elif type(container) is list and type(key) is int and -len(container) <= key < len(container):
         watch.guards.item(container, key)
     else:
         watch.guards.contents(container)
+    return key
 
 
 def load_item(watch: Watch, holder: Any, key: Any) -> None:
@@ -179,7 +188,7 @@ def load_item(watch: Watch, holder: Any, key: Any) -> None:
         read(watch, [key])
         take_view(watch, holder)
     elif kind is kinds.CONTAINER:
-        look_up(watch, holder, key)
+        key = look_up(watch, holder, key)
         if not isinstance(holder, dict):
             read(watch, [key])
         if isinstance(holder, collections.defaultdict) and not dict.__contains__(holder, key):

@@ -14,6 +14,7 @@ from lanewise._observer.kinds import MISSING, kind_of
 from lanewise._observer.reading import read
 from lanewise._observer.watch import Watch
 from lanewise._tracer.libraries import example_of
+from lanewise._tracer.torch_size import TorchSize
 from lanewise._values.dtypes import DType
 from lanewise._values.instructions import key_of, split_call
 
@@ -88,7 +89,7 @@ def _use_variables(watch: Watch, operands: Sequence[Any], uses: Sequence[tuple[b
 
 @_action
 def _load_attribute(watch: Watch, operands: Sequence[Any], name: str) -> None:
-    if name == "__class__" and kind_of(operands[0]) in (kinds.STAND_IN, kinds.SIZE):
+    if name == "__class__" and kinds.stands_for_another(operands[0]):
         watch.current.substitute(operands[0], example_of(operands[0]))
     else:
         calls.get_attribute(watch, operands[0], name)
@@ -215,7 +216,7 @@ def _collect(watch: Watch, operands: Sequence[Any], _: object) -> None:
 @_action
 def _match_class(watch: Watch, operands: Sequence[Any], positional: int) -> None:
     subject, cls, names = operands
-    if kind_of(subject) is kinds.SIZE:
+    if kind_of(subject) is kinds.SIZE or type(subject) is TorchSize:
         watch.current.substitute(subject, subject._value() if positional else example_of(subject))
     elif kind_of(subject) is kinds.STAND_IN and not positional and not names:
         watch.current.substitute(subject, example_of(subject))

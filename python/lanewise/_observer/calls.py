@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import operator
 import sys
 import weakref
@@ -20,11 +21,14 @@ from lanewise._observer.purity import home_of, name_of
 from lanewise._observer.reading import only_hands_on, read
 from lanewise._observer.watch import Use, Watch
 from lanewise._tracer import modes
-from lanewise._tracer.libraries import example_of, is_torch_tensor
+from lanewise._tracer.libraries import Foreign, example_of, is_torch_tensor
+from lanewise._tracer.torch_size import TorchSize
 from lanewise._values.containers import replace_parts
+from lanewise._values.errors import CompileTypeError
 from lanewise._values.lines import print_unobserved
 
 _APPENDERS = ("append", "extend", "__iadd__")
+_TAKE_KEY = ("add", "discard", "remove", "pop", "move_to_end")
 _TAKE_MEMBERS = ("extend", "extendleft", "update", "__init__", "__iadd__")
 
 
@@ -54,6 +58,8 @@ def call(watch: Watch, callee: Any, arguments: Sequence[Any], keywords: Mapping[
     elif id(callee) in purity.ALL:
         _call_pure(watch, callee, arguments, values)
     elif isinstance(callee, (FunctionType, type)) and home_of(callee) == "lanewise":
+        if values[1:] and arguments and isinstance(arguments[0], Foreign):
+            _check_arguments(watch, callee, arguments, keywords)
         watch.hand_over(values)
     elif purity.is_array_function(callee):
         watch.refuse_stand_ins(callee, name_of(callee), values)
@@ -87,6 +93,26 @@ def call(watch: Watch, callee: Any, arguments: Sequence[Any], keywords: Mapping[
         watch.guards.instance(callee)
     elif name_of(callee) != "is_contiguous" or not values or kind_of(values[0]) is not kinds.TENSOR:
         _unknown(watch, callee, values)
+
+
+_signature_of = functools.cache(inspect.signature)
+
+
+def _check_arguments(
+    watch: Watch, method: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]
+) -> None:
+    """A stand-in's method may lack options that the array's own has."""
+    name = method.__name__
+    if kinds.class_attribute(type(arguments[0]), name) is not method:
+        return
+    try:
+        _signature_of(method).bind(*arguments, **keywords)
+        return
+    except TypeError:
+        _, *taken = _signature_of(method).parameters
+    cause = f"in a fused function, {name} takes no other arguments than in "
+    mend = "Leave the others out, or call it outside the fused function."
+    watch.tracer.fail(CompileTypeError, f"{cause}x.{name}({', '.join(taken)})", mend)
 
 
 def _call_getter(watch: Watch, getter: Any, holder: object) -> None:
@@ -305,7 +331,7 @@ def _call_method(
 
 def _is_simple(value: object) -> bool:
     """A format may name attributes, which anything else may have."""
-    if type(value) is tuple:
+    if type(value) is tuple or type(value) is TorchSize:
         return all(map(_is_simple, value))
     return kind_of(value) in (kinds.VALUE, kinds.SIZE)
 
@@ -322,7 +348,7 @@ def _call_on_container(
     elif is_dict and name in ("get", "__contains__"):
         accesses.look_up(watch, container, key)
     elif is_dict and name == "setdefault":
-        accesses.look_up(watch, container, key)
+        key = accesses.look_up(watch, container, key)
         if not dict.__contains__(container, key):
             accesses.store_item(watch, container, key, value)
     elif name in purity.CONTAINER_OPENERS:
@@ -331,6 +357,9 @@ def _call_on_container(
         keys = map(watch.as_key, values) if watch.outlives_call(container) else values
         read(watch, [container, *keys])
     else:
+        is_table = isinstance(container, dict | set) and watch.outlives_call(container)
+        if is_table and name in _TAKE_KEY and arguments:
+            values = [watch.as_key(key, may_be_array=True), *values[1:]]
         if name in _TAKE_MEMBERS:
             if is_dict:
                 _take_pairs(watch, arguments)
@@ -351,7 +380,7 @@ def _ask_class(watch: Watch, arguments: Sequence[Any], keywords: Mapping[str, An
     if not 1 <= len(arguments) <= 2:
         return False
     subject = arguments[0]
-    if kind_of(subject) in (kinds.STAND_IN, kinds.SIZE):
+    if kinds.stands_for_another(subject):
         # A program that names the stand-ins' own class, as an alias's may, means that.
         named = arguments[1:] and arguments[1]
         classes = named if isinstance(named, tuple) else (named,)
@@ -371,7 +400,7 @@ def _get_attribute(watch: Watch, arguments: Sequence[Any], keywords: Mapping[str
 
 
 def _has_attribute(watch: Watch, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> bool:
-    if len(arguments) == 2 and kind_of(arguments[0]) in (kinds.STAND_IN, kinds.SIZE):
+    if len(arguments) == 2 and kinds.stands_for_another(arguments[0]):
         example = example_of(arguments[0])
         if hasattr(example, "__dict__") and not hasattr(type(example), str(arguments[1])):
             watch.reveal(arguments[0])

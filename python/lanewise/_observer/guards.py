@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import functools
 import gc
+import sys
 from collections.abc import Callable, Hashable, Iterable
 from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any
@@ -30,7 +31,9 @@ _PLAIN_KEYS = (str, int, float, bool, type(None), bytes)
 
 def is_plain_key(key: object) -> bool:
     """Whether hashing and comparing it runs no Python, and always comes out the same."""
-    return all(map(is_plain_key, key)) if type(key) is tuple else type(key) in _PLAIN_KEYS
+    if type(key) is tuple:
+        return all(map(is_plain_key, key))
+    return type(key) in _PLAIN_KEYS or type(key) is getattr(sys.modules.get("torch"), "Size", None)
 
 
 def cell_value(cell: CellType) -> Any:

@@ -9,6 +9,7 @@ import operator
 import re
 import sys
 import types
+import weakref
 from collections.abc import Callable
 from typing import Any, Final, TypeGuard, TypeVar
 
@@ -16,6 +17,7 @@ import numpy as np
 
 from lanewise import _core
 from lanewise._tracer.sizes import Symbolic
+from lanewise._tracer.torch_size import TorchSize
 from lanewise._tracer.traced import Traced
 from lanewise._values.dtypes import DType
 from lanewise._values.missing import MISSING as MISSING
@@ -86,22 +88,21 @@ _VALUES_BY_NAME = (
     *("torch.dtype", "torch.device", "torch.finfo", "torch.iinfo", "ml_dtypes.bfloat16"),
     *("operator.itemgetter", "re.Match"),
 )
-_MAX_CLASSES = 1024
 _Fact = TypeVar("_Fact")
 _ITERATOR_MODULES = ("builtins", "itertools", "collections", "_collections")
 
 
 def _by_class(function: Callable[[type], _Fact]) -> Callable[[type], _Fact]:
     """A cache that goes by identity, since a metaclass may have its own idea of equality."""
-    known: dict[int, tuple[_Fact, type]] = {}
+    known: dict[int, tuple[_Fact, object]] = {}
 
     @functools.wraps(function)
     def cached(cls: type) -> _Fact:
         found = known.get(id(cls))
         if found is None:
-            if len(known) >= _MAX_CLASSES:
-                known.clear()
-            found = known[id(cls)] = function(cls), cls
+            # A native callback, which the observer does not see run.
+            forget = functools.partial(known.pop, id(cls))
+            found = known[id(cls)] = function(cls), weakref.ref(cls, forget)
         return found[0]
 
     return cached
@@ -155,6 +156,11 @@ def kind_of_class(cls: type) -> Kind:
 
 def kind_of(value: object) -> Kind:
     return kind_of_class(type(value))
+
+
+def stands_for_another(value: object) -> bool:
+    """Whether the plain function would have an object of another class in its place."""
+    return kind_of(value) in (STAND_IN, SIZE) or type(value) is TorchSize
 
 
 def is_class(value: object) -> TypeGuard[type]:

@@ -215,6 +215,7 @@ class Observer(Stepper):
                 raise
             # The instruction is about to raise too, or else is one that the rules did not foresee.
             watch.obstruct(f"does what Lanewise cannot follow ({error})")
+            watch.expect_changes(operands)
 
     def _on_other_event(self, activation: Activation, event: str, argument: Any) -> None:
         if event != "line" and activation.afterwards:

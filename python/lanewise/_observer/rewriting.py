@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 from lanewise._observer import kinds
 from lanewise._observer.journal import Attribute, Cell, Contents, Place
 from lanewise._observer.kinds import kind_of
+from lanewise._tracer.torch_size import TorchSize
 
 _LEAVES = (kinds.VALUE, kinds.TENSOR, kinds.ARRAY)
 
@@ -65,6 +66,8 @@ class Rewriting:
             self._visit(value.__func__)
             owner = self._visit(value.__self__)
             return value if owner is value.__self__ else MethodType(value.__func__, owner)
+        if type(value) is TorchSize:
+            return TorchSize(map(self._visit, value))._value()
         if not isinstance(value, tuple | slice | frozenset):
             return value
         old = kinds.members_of(value)

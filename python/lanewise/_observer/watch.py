@@ -6,7 +6,7 @@ import enum
 import gc
 import sys
 from collections.abc import Callable, Container, Iterable, Sequence
-from types import FrameType, GeneratorType, SimpleNamespace
+from types import BuiltinMethodType, FrameType, GeneratorType, SimpleNamespace
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from lanewise import _core
@@ -18,6 +18,7 @@ from lanewise._observer.kinds import MISSING, kind_of
 from lanewise._observer.loops import Loops, is_same_value
 from lanewise._tracer.libraries import is_torch_tensor
 from lanewise._tracer.tracer import Tracer
+from lanewise._values import alternatives
 from lanewise._values.errors import CompileError, CompileTypeError, Span
 from lanewise._values.instructions import START, Listing, Step
 from lanewise._values.lines import span_of
@@ -169,6 +170,15 @@ class Watch:
         if self.affect(place.holder, reason):
             may_undo = kinds.package_of_frame(self.current.frame) not in _NEVER_UNDONE
             self.journal.add(place, may_undo or self._holds_stand_ins())
+
+    def expect_changes(self, values: Iterable[object]) -> None:
+        """Any container among them, or whose method is, may be changed unseen."""
+        self._begin_changes()
+        for value in values:
+            holder = value.__self__ if type(value) is BuiltinMethodType else value
+            is_fixed = isinstance(holder, tuple | frozenset | slice)
+            if kind_of(holder) is kinds.CONTAINER and not is_fixed and self.outlives_call(holder):
+                self.journal.add(Contents(holder), may_undo=id(holder) not in self.originals)
 
     def _holds_stand_ins(self) -> bool:
         return any(kind_of(each) is kinds.STAND_IN for each in self.current.operands())
@@ -377,7 +387,7 @@ class Watch:
         library = {"numpy": "NumPy", "torch": "PyTorch"}.get(purity.home_of(callee))
         if library and any(kind_of(part) is kinds.STAND_IN for part in self.parts(values)):
             cause = f"{library}'s {name} cannot work on an array that is being traced"
-            mend = "Use Lanewise's function instead."
+            mend = alternatives.for_a_function(name, is_numpy=library == "NumPy")
             raise CompileTypeError(cause, self._span(), mend, self.tracer.name)
 
     def expose(self, reason: str, values: Iterable[object], callee: object = None) -> None:
@@ -397,9 +407,8 @@ class Watch:
                 self.read_array(part, may_write=True)
                 if kind is kinds.ARRAY and self.guards.is_outer(part):
                     self.arrays.keep_for_undo(part)
-            elif kind is kinds.CONTAINER and not isinstance(part, tuple | frozenset | slice):
-                if self.outlives_call(part):
-                    self.journal.add(Contents(part), may_undo=id(part) not in self.originals)
+            elif kind is kinds.CONTAINER:
+                self.expect_changes([part])
             elif kind is kinds.STAND_IN and purity.home_of(callee) not in _TAKING_STAND_INS:
                 self.refuse(
                     f"this line {reason}, with an array whose elements are unknown while the "

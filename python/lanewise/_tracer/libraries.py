@@ -15,6 +15,7 @@ from lanewise import _core
 from lanewise._arrays import elementwise, reductions
 from lanewise._tracer import modes, sizes
 from lanewise._tracer.scalars import Scalar
+from lanewise._tracer.torch_size import TorchSize
 from lanewise._tracer.traced import Traced
 from lanewise._values.device import Device
 from lanewise._values.dtypes import (
@@ -169,6 +170,10 @@ class TorchTraced(Foreign):
     @property
     def dtype(self) -> Any:
         return _torch_dtype(BY_CODE[self._native.dtype])
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        return TorchSize(super().shape)
 
     def _view(self, value: _core.ArrayValue, method: str, argument: object) -> Traced:
         view = super()._view(value, method, argument)
@@ -399,8 +404,10 @@ def is_numpy_scalar(stand_in: Traced) -> bool:
     return isinstance(stand_in, NumpyTraced) and stand_in._body is not None
 
 
-def example_of(value: Traced | sizes.Symbolic) -> object:
+def example_of(value: Traced | sizes.Symbolic | TorchSize) -> object:
     """An object of the class that the plain function would have there."""
+    if isinstance(value, TorchSize):
+        return value._example()
     if isinstance(value, sizes.Symbolic):
         return sizes.example_of(value)
     real, dtype = value._tracer.array_behind(value), BY_CODE[value._native.dtype]

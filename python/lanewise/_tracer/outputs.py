@@ -11,6 +11,7 @@ import numpy as np
 from lanewise import _core
 from lanewise._tracer.libraries import is_numpy_scalar, is_torch_tensor
 from lanewise._tracer.sizes import Size, Symbolic
+from lanewise._tracer.torch_size import TorchSize
 from lanewise._tracer.traced import Traced
 from lanewise._tracer.tracer import Tracer
 from lanewise._tracer.views import find_views, view_of
@@ -111,7 +112,7 @@ class Outputs:
         def plan_part(part: Any) -> Assemble:
             if id(part) in parameters:
                 return self._list(_VALUE, parameters[id(part)])
-            if isinstance(part, Symbolic):
+            if isinstance(part, Symbolic | TorchSize):
                 part = part._value()
             elif isinstance(part, Traced) or (is_array(part) and self._lists_all):
                 return self.add(part)

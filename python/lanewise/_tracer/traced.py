@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import functools
 import operator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
 
 from lanewise import _core
 from lanewise._arrays.methods import ArrayMethods, axis_number
+from lanewise._tracer.sizes import Size, differs_by_chunk
 from lanewise._values import alternatives
 from lanewise._values.dtypes import BY_CODE, DType
 from lanewise._values.errors import CompileTypeError, CompileValueError
@@ -24,7 +28,6 @@ class Traced(ArrayMethods):
 
     __slots__ = ("_argument", "_native", "_origin", "_tracer")
     __array_ufunc__ = None  # So that NumPy's operators leave it to ours.
-    __hash__ = None  # type: ignore[assignment]
 
     def __init__(
         self, tracer: Tracer, value: _core.ArrayValue, argument: int | None = None
@@ -126,8 +129,22 @@ class Traced(ArrayMethods):
         step = 1 if index.step is None else operator.index(index.step)
         return _SLICE, start, stop, max(-(2**62), min(step, 2**62))
 
+    def _from_the_start(self, indices: tuple[Any, ...]) -> Iterator[object]:
+        """The builder takes a run-time `int` as it is, so its sign is guarded here."""
+        axis, used = 0, sum(index is not None and index is not ... for index in indices)
+        for index in indices:
+            is_run_time = isinstance(index, Size) and not differs_by_chunk(index)
+            if is_run_time and 0 <= axis < self.ndim and index < 0:
+                extent = self.shape[axis]
+                if not differs_by_chunk(extent) and index >= -extent:
+                    index += extent
+            axis += self.ndim - used if index is ... else index is not None
+            yield index
+
     def __getitem__(self, key: object) -> Traced:
         indices = key if isinstance(key, tuple) else (key,)
+        if Size in map(type, indices) and not self._tracer.is_general:
+            indices = tuple(self._from_the_start(indices))
         view = self._tracer.locate().subscript(self._value, list(map(self._item, indices)))
         # With an ellipsis, even NumPy gives a view of one element.
         rest = () if any(index is ... for index in indices) else (...,)
@@ -158,7 +175,9 @@ class Traced(ArrayMethods):
             if not hasattr(self._tracer.class_of(self), name):
                 return self._tracer.own_attribute(self, name)
             cause = f"an array that is being traced has no '{name}'"
-            self._tracer.fail(CompileTypeError, cause, alternatives.for_a_method(name))
+            is_numpy = issubclass(self._tracer.class_of(self), np.ndarray | np.generic)
+            mend = alternatives.for_a_method(name, is_numpy)
+            self._tracer.fail(CompileTypeError, cause, mend)
 
     def _refuse_contents(self, *arguments: object, **keywords: object) -> NoReturn:
         if self._value.weak:
@@ -178,7 +197,31 @@ class Traced(ArrayMethods):
 
     def __array_function__(self, function: Any, *details: object) -> NoReturn:
         cause = f"NumPy's {function.__name__} cannot work on an array that is being traced"
-        self._tracer.fail(CompileTypeError, cause, "Use Lanewise's function instead.")
+        mend = alternatives.for_a_function(function.__name__, is_numpy=True)
+        self._tracer.fail(CompileTypeError, cause, mend)
+
+    def __hash__(self) -> int:
+        cls = self._tracer.class_of(self)
+        if cls.__hash__ is None:
+            raise TypeError(f"unhashable type: '{cls.__module__}.{cls.__name__}'")
+        if issubclass(cls, np.generic | int | float):
+            self._refuse_contents()
+        self._tracer.fail(
+            CompileTypeError,
+            "an array that is being traced can be a key only if it is an argument, and the whole "
+            "key, of a dict or a set from before the call",
+            "Use a name or a position as the key.",
+        )
+
+    def __divmod__(self, other: object) -> Any:
+        cause = "divmod cannot work on an array that is being traced"
+        self._tracer.fail(CompileTypeError, cause, "Write (x // y, x % y).")
+
+    __rdivmod__ = __divmod__
+
+    def __round__(self, digits: int | None = None) -> Any:
+        cause = "Python's round cannot work on an array that is being traced"
+        self._tracer.fail(CompileTypeError, cause, "For the nearest whole numbers, use lw.round.")
 
     def __format__(self, specification: str) -> str:
         return self._refuse_contents() if specification else str(self)

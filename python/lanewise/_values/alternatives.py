@@ -65,9 +65,10 @@ _FOR_METHODS = {
     name: f"Write {formula}."
     for formula, names in {
         "lw.positive(x)": "clone",
-        "x.reshape(shape)": "view view_as reshape_as ravel unflatten",
+        "x.reshape(shape)": "view_as reshape_as ravel unflatten",
         "x.astype(dtype)": "to type type_as",
-        "x.transpose(a, b), or x.T": "t swapaxes swapdims",
+        "x.T": "t",
+        "x.transpose(a, b)": "swapaxes swapdims",
         "lw.broadcast_to(x, shape)": "expand expand_as",
         "lw.where(mask, value, x)": "masked_fill",
         "lw.where(condition, x, y)": "where",
@@ -75,6 +76,25 @@ _FOR_METHODS = {
         "x[...] = value": "fill fill_ zero_ copy_",
     }.items()
     for name in names.split()
+}
+_OUTSIDE = "Use it outside the fused function."
+# Lanewise's function of the same name, or the other library's method, would mean something else.
+_FOR_NUMPY = {
+    "swapaxes": "Write x.transpose with the new order of all the axes, or x.mT for the last two.",
+    "view": _OUTSIDE,
+    "dot": "For vectors and matrices, use lw.matmul.",
+    "equal": "Use lw.equal.",
+    "select": "Use lw.where.",
+}
+_FOR_PYTORCH = {
+    "view": "For a new shape, write x.reshape(shape). View as another dtype outside the function.",
+    "take": "Write lw.take(x.flatten(), indices, axis=0).",
+    "equal": "Write (x == y).all().",
+}
+_BETTER_AS_METHODS = "var std max min transpose flatten squeeze clamp copy".split()
+_FOR_ASSIGNMENTS = {
+    "data": "To change its elements, write x[...] = value.",
+    "shape": "Write x = x.reshape(shape).",
 }
 
 
@@ -99,16 +119,30 @@ def on_the_host(name: str) -> str:
     return _spelled_like(name, package.__all__)
 
 
-def for_a_method(name: str) -> str:
-    """A sentence for a method of another library's array, which its stand-in does not have."""
-    ours = _OUR_NAMES.get(name, name)
-    if name in _FOR_METHODS:
-        return _FOR_METHODS[name]
+def for_a_method(name: str, is_numpy: bool) -> str:
+    """A sentence for a method of NumPy's or PyTorch's array, which its stand-in does not have."""
+    package, ours = _core.hooks.package, _OUR_NAMES.get(name, name)
+    if found := (_FOR_NUMPY if is_numpy else _FOR_PYTORCH).get(name) or _FOR_METHODS.get(name):
+        return found
     if name.endswith("_"):
         return "To change an array in place, write x += y, or x[...] = value."
-    if ours in _core.hooks.package.__all__ and ours not in ("equal", "device"):
+    if ours in package.__all__ and ours not in ("device", "tensor"):
         return f"Use lw.{ours}."
-    return "Use it outside the fused function."
+    if name in package.nn.__all__:
+        return f"Use lw.nn.{name}."
+    return f"Write {_FORMULAS[name]}." if name in _FORMULAS else _OUTSIDE
+
+
+def for_a_function(name: str, is_numpy: bool) -> str:
+    """The same for a function of that library's."""
+    if name in _BETTER_AS_METHODS:
+        return f"Use the array's own method, x.{name}."
+    return for_a_method(name, is_numpy)
+
+
+def for_an_assignment(name: str) -> str:
+    """The same for an assignment to an array's attribute."""
+    return _FOR_ASSIGNMENTS.get(name, "Assign it outside the fused function.")
 
 
 def in_a_kernel(name: str, own: Collection[str], of_math: Collection[str]) -> str:
