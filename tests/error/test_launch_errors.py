@@ -125,3 +125,18 @@ def test_an_unknown_option_is_refused_where_it_is_written(options):
 def test_a_kernel_cannot_be_iterated_over():
     with pytest.raises(TypeError):
         list(scale)
+
+
+def test_a_kernel_that_is_written_as_a_method_says_how_to_pass_the_object():
+    class Filler:
+        value = 3
+
+        @lw.kernel
+        def fill(self: lw.constexpr, O):
+            O[0] = self.value
+
+    filler, out = Filler(), np.zeros(1)
+    with pytest.raises(lw.LaunchError, match="nothing is passed for 'self'"):
+        filler.fill[1](out)
+    filler.fill[1](filler, out)
+    assert out[0] == 3

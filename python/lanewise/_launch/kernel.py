@@ -22,6 +22,10 @@ Described = tuple[int, int, int, object]
 """An argument's kind, dtype and rank, and its value or else its shape."""
 
 _KINDS = ("bool", "int", "float", "tensor", "constexpr", "any")  # As the core numbers them.
+_AS_METHOD = (
+    "A kernel is no method, so nothing is passed for 'self'. Make it a @staticmethod, or write "
+    "`self: lw.constexpr` and pass the object."
+)
 
 
 def _for_core(parameter: Parameter) -> tuple[object, ...]:
@@ -106,7 +110,8 @@ class Kernel(_core.Kernel):
                 refuse(f"parameter '{name}' got two values", "")
         for name, _, _, default, *_ in parameters[given:]:
             if default is MISSING and name not in keywords and name not in self._tuned:
-                refuse(f"parameter '{name}' got no value")
+                mend = _AS_METHOD if names[0] == "self" else listed
+                refuse(f"parameter '{name}' got no value", mend)
         for name in filter(self._tuned.__contains__, (*names[:given], *keywords)):
             mend = f"Leave it out, or launch {self._definition.name}.kernel, which is not tuned."
             refuse(f"parameter '{name}' is tuned, so the launch cannot give it a value", mend)
