@@ -177,7 +177,7 @@ class ArrayCall final : public calls::ArrayCall {
     if (trace->serves_one_call || function_.is_built_in) return trace;
     anchor(*trace);
     // A new model may replace an old one long before the next full collection.
-    if (is_first && !trace->anchors.empty()) drop_orphans();
+    if (is_first && !trace->dependencies.anchors.empty()) drop_orphans();
     return trace;
   }
 

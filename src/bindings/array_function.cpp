@@ -18,7 +18,6 @@ Trace::Trace(std::span<const nb::object> objects, nb::handle outcome)
 
 void Trace::traverse(Visitor& visit) const {
   for (const Reference& each : objects) each.traverse(visit);
-  for (const Reference& each : anchors) each.traverse(visit);
   visit(captured);
   dependencies.traverse(visit);
   visit(assemble);
@@ -49,7 +48,7 @@ void ArrayFunction::traverse(Visitor& visit) const {
   for (const Parameter& parameter : parameters) visit(parameter.default_value);
   traces.for_each([&](const auto& each) {
     const auto& trace = static_cast<const Trace&>(*each);
-    if (!HidingAnchored::is_on || trace.anchors.empty()) trace.traverse(visit);
+    if (!trace.dependencies.is_hidden()) trace.traverse(visit);
   });
 }
 

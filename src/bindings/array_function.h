@@ -25,7 +25,6 @@ struct Trace : calls::Trace {
   void traverse(Visitor& visit) const;
 
   std::vector<Reference> objects;  ///< Those of the signature.
-  std::vector<Reference> anchors;  ///< The objects without which it can serve no call.
   std::vector<nb::object> captured;
   Dependencies dependencies;
   std::vector<Output> outputs;
@@ -57,15 +56,6 @@ struct ArrayFunction : calls::ArrayFunction {
 
   /// All that exist, but for the built-in ones.
   static std::unordered_set<ArrayFunction*>& of_users();
-
-  /// While one lives, `traverse` leaves out the traces that have anchors.
-  struct HidingAnchored {
-    HidingAnchored() { is_on = true; }
-    HidingAnchored(const HidingAnchored&) = delete;
-    HidingAnchored& operator=(const HidingAnchored&) = delete;
-    ~HidingAnchored() { is_on = false; }
-    static inline bool is_on = false;
-  };
 
   void traverse(Visitor& visit) const;
   void clear();

@@ -162,10 +162,21 @@ bool Dependency::holds_in_dict() {
   return found == value_.get().ptr();
 }
 
-std::vector<nb::handle> Dependencies::instances() const {
+std::vector<nb::handle> Dependencies::owners() const {
+  using enum Dependency::Kind;
   std::vector<nb::handle> found;
   for (const Dependency& each : all_) {
-    if (each.kind_ == Dependency::Kind::Instance) found.push_back(each.holder_.get());
+    if (each.kind_ == Instance || each.kind_ == Class) found.push_back(each.holder_.get());
+  }
+  return found;
+}
+
+std::vector<nb::handle> Dependencies::variables() const {
+  std::vector<nb::handle> found;
+  for (const Dependency& each : all_) {
+    PyObject* holder = each.holder_.get().ptr();
+    const bool is_variable = PyDict_Check(holder) || PyCell_Check(holder);
+    if (is_variable && each.value_.get().is_valid()) found.push_back(each.value_.get());
   }
   return found;
 }

@@ -63,6 +63,15 @@ class Dependency {
   std::shared_ptr<const runtime::View> layout_;
 };
 
+/// While one lives, functions and kernels do not `traverse` what has anchors.
+struct HidingAnchored {
+  HidingAnchored() { is_on = true; }
+  HidingAnchored(const HidingAnchored&) = delete;
+  HidingAnchored& operator=(const HidingAnchored&) = delete;
+  ~HidingAnchored() { is_on = false; }
+  static inline bool is_on = false;
+};
+
 class Dependencies : public runtime::Guard {
  public:
   explicit Dependencies(nb::handle tuples) {
@@ -73,14 +82,19 @@ class Dependencies : public runtime::Guard {
   }
   void traverse(Visitor& visit) const {
     for (const Dependency& each : all_) each.traverse(visit);
+    for (const Reference& each : anchors) each.traverse(visit);
     visit(kept);
   }
-  /// The objects whose classes and attributes it guards.
-  std::vector<nb::handle> instances() const;
+  bool is_hidden() const { return HidingAnchored::is_on && !anchors.empty(); }
+  /// The classes and instances whose attributes it guards.
+  std::vector<nb::handle> owners() const;
+  /// The objects that it expects in dicts and cells.
+  std::vector<nb::handle> variables() const;
   /// Those that may be made weak, if whoever holds this drops it when one of them dies.
   void for_each_reference(const std::function<void(Reference&)>& change);
 
-  std::vector<nb::object> kept;  ///< The constants of what it guards.
+  std::vector<nb::object> kept;    ///< The constants of what it guards.
+  std::vector<Reference> anchors;  ///< The objects without which that can serve no call.
 
  private:
   std::vector<Dependency> all_;

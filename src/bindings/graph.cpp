@@ -2,7 +2,7 @@
 #include <deque>
 
 #include "bindings/arrays.h"
-#include "bindings/kernel.h"
+#include "bindings/kernel_call.h"
 #include "bindings/module.h"
 #include "bindings/scalars.h"
 #include "calls/graph_calls.h"

@@ -2,7 +2,7 @@
 #include <Python.h>
 #include <structmember.h>
 
-#include "bindings/kernel.h"
+#include "bindings/kernel_call.h"
 #include "bindings/module.h"
 #include "bindings/torch.h"
 #include "calls/kernel_call.h"

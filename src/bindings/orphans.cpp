@@ -2,27 +2,45 @@
 
 #include <unordered_map>
 
+#include "bindings/kernel.h"
+
 namespace lanewise::bindings {
 namespace {
 
+/// `visit` gets the anchors, what has them and can be traversed, and a function that drops that.
 template <typename Visit>
 void for_each_anchored(const Visit& visit) {
   for (ArrayFunction* function : ArrayFunction::of_users()) {
     function->traces.for_each([&](const auto& each) {
-      const auto trace = std::static_pointer_cast<Trace>(each);
-      if (!trace->anchors.empty()) visit(*function, trace);
+      const auto& trace = static_cast<const Trace&>(*each);
+      const std::vector<Reference>& anchors = trace.dependencies.anchors;
+      if (!anchors.empty()) visit(anchors, trace, [=] { function->traces.erase(each); });
     });
+  }
+  const auto visit_guard = [&](const auto& entry, const auto& drop) {
+    const auto& guard = static_cast<const Dependencies&>(*entry->guard);
+    if (!guard.anchors.empty()) visit(guard.anchors, guard, drop);
+  };
+  for (Kernel* kernel : Kernel::all()) {
+    kernel->typed.for_each([&](const auto& each) {
+      visit_guard(each, [=] {
+        if (kernel->latest == each) kernel->latest.reset();
+        kernel->typed.erase(each);
+      });
+    });
+    kernel->tuner.winners.for_each(
+        [&](const auto& each) { visit_guard(each, [=] { kernel->tuner.winners.erase(each); }); });
   }
 }
 
-/// No trace dies until all are out of their functions, since that may run any code.
+/// Each drop holds its entry, so none dies until all are out, since that may run any code.
 template <typename IsLost>
-void drop_traces(const IsLost& is_lost) {
-  std::vector<std::pair<ArrayFunction*, std::shared_ptr<Trace>>> dropped;
-  for_each_anchored([&](ArrayFunction& function, const std::shared_ptr<Trace>& trace) {
-    if (std::ranges::any_of(trace->anchors, is_lost)) dropped.emplace_back(&function, trace);
+void drop_anchored(const IsLost& is_lost) {
+  std::vector<std::function<void()>> drops;
+  for_each_anchored([&](const auto& anchors, const auto& /*entry*/, const auto& drop) {
+    if (std::ranges::any_of(anchors, is_lost)) drops.emplace_back(drop);
   });
-  for (const auto& [function, trace] : dropped) function->traces.erase(trace);
+  for (const auto& drop : drops) drop();
 }
 
 /// The objects that anchored traces lead to, and which of them anything else leads to. It runs no
@@ -31,13 +49,13 @@ class Census {
  public:
   Census() {
     Visitor counter{count, this};
-    for_each_anchored([&](ArrayFunction& /*function*/, const std::shared_ptr<Trace>& trace) {
-      for (const Reference& each : trace->anchors) {
+    for_each_anchored([&](const auto& anchors, const auto& /*entry*/, const auto& /*drop*/) {
+      for (const Reference& each : anchors) {
         if (!each.is_dead()) add(each.get().ptr());
       }
     });
-    for_each_anchored([&](ArrayFunction& /*function*/, const std::shared_ptr<Trace>& trace) {
-      trace->traverse(counter);
+    for_each_anchored([&](const auto& /*anchors*/, const auto& entry, const auto& /*drop*/) {
+      entry.traverse(counter);
     });
     follow(count);
     std::erase_if(unheld_, [&](const auto& entry) {
@@ -51,7 +69,7 @@ class Census {
   bool is_orphan(nb::handle object) const { return unheld_.contains(object.ptr()); }
 
  private:
-  /// Classes and modules would lead to the whole heap.
+  /// Modules, and classes other than anchors, would lead to the whole heap.
   static bool is_followed(PyObject* object) {
     static PyObject* const key = PyUnicode_InternFromString("__builtins__");
     if (PyObject_IS_GC(object) == 0 || PyType_Check(object) || PyModule_Check(object)) return false;
@@ -82,7 +100,7 @@ class Census {
   }
 
   void follow(visitproc visit) {
-    const ArrayFunction::HidingAnchored hiding;
+    const HidingAnchored hiding;
     while (!pending_.empty()) {
       PyObject* object = pending_.back();
       pending_.pop_back();
@@ -115,7 +133,7 @@ nb::handle as_callback() {
 }
 
 void after_death(PyObject* /*arguments*/) {
-  drop_traces(std::mem_fn(&Reference::is_dead));
+  drop_anchored(std::mem_fn(&Reference::is_dead));
 }
 
 void around_collection(PyObject* arguments) {
@@ -128,21 +146,52 @@ void around_collection(PyObject* arguments) {
 /// PyTorch cannot swap a tensor that has a weak reference.
 bool can_anchor(nb::handle object) {
   PyTypeObject* type = Py_TYPE(object.ptr());
-  if (PyType_Check(object.ptr()) || type == dtype_class.type()) return false;
+  if (type == dtype_class.type()) return false;
+  if (PyType_Check(object.ptr())) {
+    const auto flags = PyType_GetFlags(reinterpret_cast<PyTypeObject*>(object.ptr()));
+    return (flags & Py_TPFLAGS_HEAPTYPE) != 0 && (flags & Py_TPFLAGS_IMMUTABLETYPE) == 0;
+  }
   return PyFunction_Check(object.ptr()) ||
          (PyType_HasFeature(type, Py_TPFLAGS_HEAPTYPE) != 0 &&
           _PyType_Lookup(type, nb::str("__dlpack__").ptr()) == nullptr);
 }
 
-}  // namespace
+/// Leaves out the plain functions and built-in operations that nearly every kernel names.
+void add_anchors(Dependencies& guard, nb::handle object) {
+  PyObject* raw = object.ptr();
+  if (PyTuple_CheckExact(raw)) {
+    for (PyObject* item : items_of(raw)) add_anchors(guard, item);
+    return;
+  }
+  const bool is_plain = PyFunction_Check(raw) ? PyFunction_GET_CLOSURE(raw) == nullptr &&
+                                                    PyFunction_GET_DEFAULTS(raw) == nullptr
+                                              : nb::isinstance<ArrayFunction>(object);
+  if (!is_plain && (PyMethod_Check(raw) || can_anchor(object))) guard.anchors.emplace_back(object);
+}
 
-void anchor(Trace& trace) {
+/// Gives the callback for an anchor's death.
+nb::handle watch_collections() {
   static nb::handle on_death;
   if (!on_death.is_valid()) {
     on_death = as_callback<after_death>();
     nb::module_::import_("gc").attr("callbacks").attr("append")(as_callback<around_collection>());
   }
-  std::vector<nb::handle> needed = trace.dependencies.instances();
+  return on_death;
+}
+
+}  // namespace
+
+bool anchor(Dependencies& guard, std::span<const nb::handle> keys) {
+  for (const nb::handle key : keys) add_anchors(guard, key);
+  const bool is_in_key = !guard.anchors.empty();
+  for (const nb::handle value : guard.variables()) add_anchors(guard, value);
+  if (!guard.anchors.empty()) watch_collections();
+  return is_in_key;
+}
+
+void anchor(Trace& trace) {
+  const nb::handle on_death = watch_collections();
+  std::vector<nb::handle> needed = trace.dependencies.owners();
   for (const Reference& object : trace.objects) needed.push_back(object.get());
   std::unordered_map<PyObject*, Reference> anchors;
   for (const nb::handle object : needed) {
@@ -156,12 +205,12 @@ void anchor(Trace& trace) {
   };
   std::ranges::for_each(trace.objects, weaken);
   trace.dependencies.for_each_reference(weaken);
-  for (const auto& [object, reference] : anchors) trace.anchors.push_back(reference);
+  for (const auto& [object, reference] : anchors) trace.dependencies.anchors.push_back(reference);
 }
 
 void drop_orphans() {
   const Census census;
-  drop_traces(
+  drop_anchored(
       [&](const Reference& each) { return each.is_dead() || census.is_orphan(each.get()); });
 }
 

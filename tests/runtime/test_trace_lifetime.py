@@ -1,4 +1,4 @@
-"""A fused function keeps no model alive, and so none of its weights."""
+"""A fused function or a kernel keeps no model alive, and so none of its weights."""
 
 import gc
 import weakref
@@ -144,3 +144,87 @@ def test_a_recorded_graph_keeps_its_model():
     x[...] = 5
     graph.run()
     np.testing.assert_array_equal(result, [10, 10])
+
+
+@pytest.mark.parametrize("is_instance", [True, False])
+def test_a_local_class_goes_at_a_collection(is_instance):
+    def make():
+        class Local:
+            w = lw.ones(2)
+
+        return Local() if is_instance else Local
+
+    scale, model = lw.fuse(lambda model, x: x * model.w), make()
+    scale(model, lw.ones(2))
+    weights = weakref.ref(model.w)
+    del model
+    gc.collect()
+    assert weights() is None
+
+
+class Activation:
+    def __init__(self, k=2.0):
+        self.w, self.k = np.ones(2), k
+
+    def __call__(self, x):
+        return x * self.k
+
+
+@lw.kernel
+def apply(X, F: lw.constexpr, UNUSED: lw.constexpr = 0):
+    X[0] = F(X[0])
+
+
+def apply_to_one(kernel, function):
+    x = np.ones(1)
+    kernel[1](x, function)
+    return x[0]
+
+
+AS_CONSTEXPR = [lambda model: model, lambda model: model.__call__, lambda model: lambda x: model(x)]
+
+
+@pytest.mark.parametrize("is_tuned", [False, True])
+@pytest.mark.parametrize("constexpr_of", AS_CONSTEXPR)
+def test_a_kernels_constexpr_goes_at_a_collection(constexpr_of, is_tuned):
+    configs = [lw.Config(UNUSED=1), lw.Config(UNUSED=2)]
+    kernel = lw.autotune(configs, key=["F"], repeats=1)(apply) if is_tuned else apply
+    for k in (2.0, 3.0, 4.0):
+        model = Activation(k)
+        assert apply_to_one(kernel, constexpr_of(model)) == k
+        weights = weakref.ref(model.w)
+        del model
+        gc.collect()
+        assert weights() is None
+
+
+def test_or_as_the_next_takes_its_place():
+    model = Activation()
+    apply_to_one(apply, model.__call__)
+    weights, model = weakref.ref(model.w), Activation(3.0)
+    assert apply_to_one(apply, model.__call__) == 3
+    assert weights() is None
+
+
+def test_so_does_a_model_that_a_kernel_captures():
+    model = Activation()
+
+    @lw.kernel
+    def scale(X):
+        X[0] *= model.k
+
+    scale[1](np.ones(1))
+    weights, model = weakref.ref(model.w), None
+    gc.collect()
+    assert weights() is None
+
+
+def test_a_living_models_method_is_read_once(monkeypatch):
+    model = Activation()
+    apply_to_one(apply, model.__call__)
+    gc.collect()
+    with monkeypatch.context() as patch:
+        patch.setattr(type(apply), "_read", lambda *_: pytest.fail("read again"))
+        assert apply_to_one(apply, model.__call__) == 2
+    model.k = 5.0
+    assert apply_to_one(apply, model.__call__) == 5

@@ -20,6 +20,7 @@ from lanewise._compile import cache
 from lanewise._reader import MISSING, Dependency, Safeguard, ScalarType, TensorType
 from lanewise._reader.syntax import syntax_of
 from lanewise._values import machine
+from lanewise._values.constants import is_compound
 from lanewise._values.device import gpu_properties
 from lanewise._values.dtypes import DType
 
@@ -49,6 +50,24 @@ def _describe(value: Any, depth: int = 0) -> str:
     # A helper's text is told by the dependency on its code.
     is_named = isinstance(value, type | ModuleType | FunctionType | MethodType)
     return str(value.__name__ if is_named else getattr(value, "__name__", type(value).__name__))
+
+
+def for_the_record(value: Any) -> object:
+    """A key's value, or its name if keeping it could keep a model alive."""
+    return _describe(value) if _may_hold_a_model(value) else value
+
+
+def _may_hold_a_model(value: Any) -> bool:
+    if isinstance(value, FunctionType):
+        return value.__closure__ is not None
+    if isinstance(value, tuple | list):
+        return any(map(_may_hold_a_model, value))
+    if dataclasses.is_dataclass(value) and is_compound(value):
+        return any(
+            _may_hold_a_model(getattr(value, each.name)) for each in dataclasses.fields(value)
+        )
+    plain = int | float | str | range | enum.Enum | np.generic | np.dtype | type | ModuleType
+    return not (value is None or isinstance(value, plain | DType | _core.ArrayFunction))
 
 
 def _source(function: FunctionType) -> str:

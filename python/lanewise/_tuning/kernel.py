@@ -26,7 +26,7 @@ from lanewise._reader import (
 from lanewise._reports.benchmark import check_count
 from lanewise._tuning import store
 from lanewise._tuning.config import Config
-from lanewise._tuning.identity import identify
+from lanewise._tuning.identity import for_the_record, identify
 from lanewise._tuning.trials import Effort, EmptyGridError, Request, time_configs
 from lanewise._values.errors import CompileTypeError, CompileValueError, Error, LaunchError
 from lanewise._values.lines import find_caller
@@ -55,6 +55,7 @@ class TuningResult(NamedTuple):
     """What tuning found for one key."""
 
     key: dict[str, object]
+    """An object, a method or a closure is given by its name."""
     device: str
     config: Config
     seconds: tuple[float | None, ...]
@@ -199,7 +200,7 @@ class TunedKernel(Kernel):
                 return 0, None
             if stored is None:
                 store.save(problem, record)
-            key = dict(zip(self._key, request.key, strict=True))
+            key = dict(zip(self._key, map(for_the_record, request.key), strict=True))
             config = self._configs[record.winner]
             result = TuningResult(key, request.device, config, record.seconds, stored is not None)
             self._results[name] = record.winner, result

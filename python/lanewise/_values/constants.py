@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from types import MemberDescriptorType
+from types import MemberDescriptorType, MethodType
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,8 @@ def _flatten(value: Any, parts: list[object], depth: int) -> None:
         raise _NotConstant
     if isinstance(value, np.number | np.bool_):
         parts += type(value), value.item()
+    elif type(value) is MethodType:
+        parts += MethodType, value.__func__, value.__self__  # Each look-up makes a new one.
     elif is_compound(value):
         members, others = _members(value), _other_attributes(value)
         parts += type(value), len(members), len(others)
@@ -50,7 +52,7 @@ def _flatten(value: Any, parts: list[object], depth: int) -> None:
 
 def is_compound(value: object) -> bool:
     """Whether its key is made of its members."""
-    return isinstance(value, tuple) or _is_frozen_dataclass(value)
+    return isinstance(value, tuple | MethodType) or _is_frozen_dataclass(value)
 
 
 def _members(value: Any) -> tuple[object, ...]:
