@@ -195,7 +195,9 @@ void anchor(Trace& trace) {
   for (const Reference& object : trace.objects) needed.push_back(object.get());
   std::unordered_map<PyObject*, Reference> anchors;
   for (const nb::handle object : needed) {
-    if (can_anchor(object)) anchors.try_emplace(object.ptr(), object, on_death);
+    if (!can_anchor(object)) continue;
+    const auto [entry, is_new] = anchors.try_emplace(object.ptr(), object, on_death);
+    if (is_new) trace.dependencies.anchors.push_back(entry->second);
   }
   // The trace's last strong reference to an anchor must not go before it is in order.
   const nb::object kept = tuple_of(needed, [](nb::handle each) { return nb::borrow(each); });
@@ -205,7 +207,6 @@ void anchor(Trace& trace) {
   };
   std::ranges::for_each(trace.objects, weaken);
   trace.dependencies.for_each_reference(weaken);
-  for (const auto& [object, reference] : anchors) trace.dependencies.anchors.push_back(reference);
 }
 
 void drop_orphans() {
