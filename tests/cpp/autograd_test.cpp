@@ -154,7 +154,7 @@ TEST_F(Tape, ADerivationLeavesOtherLeavesAlone) {
 TEST_F(Tape, OnlyAConstantThatFollowsAnEscapeIsSuspect) {
   const Tensor constant = tensor_of({1, 1});
   const Tensor before = times(x, constant, true);
-  autograd::note_escape(x, false);
+  autograd::note_escape(x, false, [] { return SourceSpan{}; });
   const Tensor after = times(x, constant, true);
   EXPECT_NO_THROW(backward(before));
   EXPECT_THROW(backward(after), GradientError);

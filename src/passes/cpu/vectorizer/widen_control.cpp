@@ -142,7 +142,7 @@ Widener::Bundles Widener::widen_if_any(const Mask& lanes, const Region& region) 
 /// op can take the mask.
 Widener::Bundles Widener::widen_one_side(const Op& op, std::size_t side, const Bundle& taken) {
   const Region& region = *op.regions[side];
-  const Bundles others = get(op.regions[1 - side]->yields);
+  Bundles others = get(op.regions[1 - side]->yields);
   const auto run_under = [&](const Mask& lanes) {
     Bundles results = widen_under(lanes, region);
     build.location = op.location;
