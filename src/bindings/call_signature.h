@@ -4,8 +4,8 @@
 #include <list>
 
 #include "bindings/arrays.h"
-#include "bindings/reference.h"
 #include "calls/signature.h"
+#include "interpreter/reference.h"
 
 namespace lanewise::bindings {
 

@@ -1,7 +1,7 @@
 #include "bindings/dependency.h"
 
 #include "bindings/arrays.h"
-#include "bindings/constants.h"
+#include "interpreter/constants.h"
 
 namespace lanewise::bindings {
 namespace {

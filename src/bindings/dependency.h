@@ -4,7 +4,8 @@
 #include <algorithm>
 #include <functional>
 
-#include "bindings/reference.h"
+#include "bindings/python.h"
+#include "interpreter/reference.h"
 #include "runtime/command.h"
 
 namespace lanewise::bindings {

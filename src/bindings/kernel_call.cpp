@@ -1,13 +1,13 @@
 #include "bindings/kernel_call.h"
 
 #include "bindings/arrays.h"
-#include "bindings/constants.h"
 #include "bindings/dependency.h"
 #include "bindings/grid.h"
 #include "bindings/module.h"
 #include "bindings/orphans.h"
 #include "bindings/scalars.h"
 #include "calls/kernel_call.h"
+#include "interpreter/constants.h"
 #include "runtime/recording.h"
 
 namespace lanewise::bindings {

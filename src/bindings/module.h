@@ -15,10 +15,8 @@ void bind_gradients(nb::module_& module);
 void bind_graph(nb::module_& module);
 void bind_launcher(nb::module_& module);
 void bind_loader(nb::module_& module);
-void bind_reachable(nb::module_& module);
 void bind_reports(nb::module_& module);
 void bind_tensor(nb::module_& module);
-void bind_value_stack(nb::module_& module);
 
 /// Acts on any change to `LANEWISE_DEVICE` and `LANEWISE_CPU`.
 void follow_environment();

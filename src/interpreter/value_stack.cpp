@@ -1,11 +1,9 @@
-// The variables and operands of a running Python frame, which no public interface shows. A trace
-// function needs them to see what an instruction is about to work on.
+#include "interpreter/value_stack.h"
+
 #include <Python.h>
 #include <frameobject.h>
 
 #include <algorithm>
-
-#include "bindings/module.h"
 
 #if PY_VERSION_HEX >= 0x030B0000
 #define Py_BUILD_CORE
@@ -16,7 +14,7 @@
 #undef Py_BUILD_CORE
 #endif
 
-namespace lanewise::bindings {
+namespace lanewise::interpreter {
 namespace {
 
 /// A frame's slots hold its variables and cells, and then its stack of operands.
@@ -29,6 +27,8 @@ auto* slots_of(nb::handle frame) {
   return &object->f_localsplus[0];
 #endif
 }
+
+}  // namespace
 
 nb::object read_slots(nb::handle frame, Py_ssize_t begin, Py_ssize_t end, nb::handle empty) {
   return tuple_of(std::span(slots_of(frame) + begin, std::max(end, begin) - begin), [&](auto slot) {
@@ -51,12 +51,4 @@ void write_slot(nb::handle frame, Py_ssize_t index, nb::handle value) {
 #endif
 }
 
-}  // namespace
-
-void bind_value_stack(nb::module_& module) {
-  // Slots above the top of the stack hold dead pointers, so the caller must know its depth.
-  module.def("read_slots", read_slots);
-  module.def("write_slot", write_slot, nb::arg(), nb::arg(), nb::arg().none());
-}
-
-}  // namespace lanewise::bindings
+}  // namespace lanewise::interpreter

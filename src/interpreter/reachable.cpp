@@ -1,14 +1,14 @@
-// A walk over all that some objects hold, which may be most of the heap.
+#include "interpreter/reachable.h"
+
 #include <Python.h>
 #include <frameobject.h>
 
 #include <algorithm>
 #include <memory_resource>
 #include <unordered_set>
+#include <vector>
 
-#include "bindings/module.h"
-
-namespace lanewise::bindings {
+namespace lanewise::interpreter {
 namespace {
 
 bool leads_nowhere(PyObject* object) {
@@ -18,7 +18,8 @@ bool leads_nowhere(PyObject* object) {
          (PyDict_CheckExact(object) && PyDict_GetItem(object, key) != nullptr);
 }
 
-/// `parts_of` says what an instance of one of `classes` holds, and is asked once for each.
+}  // namespace
+
 void walk_references(const nb::list& roots, const nb::tuple& classes, nb::handle parts_of) {
   struct Walk {
     bool is_special(PyObject* object) const {
@@ -53,10 +54,4 @@ void walk_references(const nb::list& roots, const nb::tuple& classes, nb::handle
   }
 }
 
-}  // namespace
-
-void bind_reachable(nb::module_& module) {
-  module.def("walk_references", walk_references);
-}
-
-}  // namespace lanewise::bindings
+}  // namespace lanewise::interpreter

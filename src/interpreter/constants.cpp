@@ -1,11 +1,11 @@
-#include "bindings/constants.h"
+#include "interpreter/constants.h"
 
 #include <algorithm>
 #include <bit>
 #include <cmath>
 #include <functional>
 
-namespace lanewise::bindings {
+namespace lanewise::interpreter {
 namespace {
 
 constinit Lazy numpy_int64("numpy", "int64");
@@ -62,4 +62,4 @@ bool is_same_constant(nb::handle first, nb::handle second) {
   return PyTuple_CheckExact(a) && std::ranges::equal(items_of(a), items_of(b), is_same_constant);
 }
 
-}  // namespace lanewise::bindings
+}  // namespace lanewise::interpreter

@@ -1,9 +1,9 @@
 // A reference to a Python object that can be made weak.
 #pragma once
 
-#include "bindings/python.h"
+#include "interpreter/bridge.h"
 
-namespace lanewise::bindings {
+namespace lanewise::interpreter {
 
 class Reference {
  public:
@@ -30,4 +30,4 @@ class Reference {
   nb::object held_;
 };
 
-}  // namespace lanewise::bindings
+}  // namespace lanewise::interpreter

@@ -2,9 +2,9 @@
 // to different code, as do 0.0 and -0.0, and a NaN must equal itself.
 #pragma once
 
-#include "bindings/python.h"
+#include "interpreter/bridge.h"
 
-namespace lanewise::bindings {
+namespace lanewise::interpreter {
 
 /// What stands for `value` in the next two functions. It is null if the value may change.
 nb::object constant_key(nb::handle value);
@@ -12,4 +12,4 @@ nb::object constant_key(nb::handle value);
 std::size_t hash_constant(nb::handle key);
 bool is_same_constant(nb::handle first, nb::handle second);
 
-}  // namespace lanewise::bindings
+}  // namespace lanewise::interpreter
