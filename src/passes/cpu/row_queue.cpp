@@ -2,6 +2,8 @@
 
 #include <bit>
 
+#include "support/target.h"
+
 namespace lanewise::passes::cpu {
 
 using namespace ir;
@@ -14,7 +16,6 @@ constexpr int kRowsAhead = 12;
 /// They share one mispredicted branch. With more, memory would idle while the next are found.
 constexpr int kRowsAtOnce = 4;
 constexpr std::int64_t kRowsQueued = std::bit_ceil(unsigned{kRowsAhead + kRowsAtOnce});
-constexpr int kLineBytes = 64;
 
 bool is_fixed(const Value* value, const Region& body) {
   return value->region == nullptr || value->region == &body;
@@ -122,7 +123,7 @@ void RowQueue::add_row(const Bindings& entry, const Values& distances) {
       const Type element = Type::of(tensor->type.scalar);
       Value* later = build_.add(compute(known, base), distances[at]);
       for (std::int64_t offset = low; offset <= high;
-           offset += kLineBytes / byte_size(element.scalar)) {
+           offset += kCacheLineBytes / byte_size(element.scalar)) {
         build_.append(Prefetch, {tensor, build_.boolean(true), build_.zero(element),
                                  build_.add(later, build_.integer(offset))});
       }
