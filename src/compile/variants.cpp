@@ -14,6 +14,7 @@ constexpr double kWorthCompiling = 1e6;
 /// A scalar that keeps changing must not use up the variants.
 constexpr std::size_t kMostVariantsWithGuesses = 3;
 constexpr double kWorthGuessing = 1e5;
+constexpr double kWorthCompilingForGuess = 5e7;
 
 int count_claims(const Claims& claims) {
   int count = 0;
@@ -58,7 +59,9 @@ Claims claims_to_use(std::span<const Claims> existing, const Proof& proof) {
   if (const Claims* allowed = find_allowed(existing, proof.claims)) {
     // Otherwise a first launch that proved little would slow every later one.
     const bool improves =
-        has_room && proof.operations >= kWorthCompiling && proves_more(existing, claims);
+        has_room && proof.operations >= kWorthCompiling &&
+        proves_more(existing,
+                    proof.operations >= kWorthCompilingForGuess ? claims : without_guesses(proof));
     return improves ? claims : *allowed;
   }
   if (!has_room) {

@@ -212,6 +212,9 @@ def scatter(grid):
     value = grid.tensor("In", dtype, "h", "w")(row, "x")
     out = grid.tensor("Out", dtype, 8 * spread + 2, "w", written=True)
     grid.guard()
+    if grid.random.random() < 0.35:
+        grid.write(f"value = {value}")
+        grid.write(*(f"{out(row, 'x * x % w')} += value" for row in ("y % 3", "y % 3 + 1")))
     for _ in range(grid.pick(1, 1, 2, 3)):
         column = grid.pick("x", "x", "x", "x // 2", "w - 1 - x", "x * 7 % w")
         row = f"int({rows('y')}) * {spread}{grid.pick('', ' + 1')}"
