@@ -94,7 +94,7 @@ LoopOrder order_programs(const Function& function) {
       return op.is(While) ||
              (op.is(For) &&
               std::ranges::any_of(std::span(op.operands).first(3), [&](const Value* bound) {
-                return across.step(bound) + down.step(bound) > 0;
+                return across.step(bound) > 0 || down.step(bound) > 1;
               }));
     };
     const auto is_shared = [&](const Op& op) {

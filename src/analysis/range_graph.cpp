@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "analysis/edge_tests.h"
+#include "analysis/evident_ranges.h"
 #include "analysis/running_sums.h"
 #include "ir/constant.h"
 
@@ -302,6 +303,16 @@ class RangeGraphBuilder {
       graph_.value_nodes_[partial->id] = combine(Rule::Meet, own(partial), total);
   }
 
+  /// Of a state that masks keep within 32 bits, as a hash's or a random generator's.
+  std::optional<Interval> state_in_a_word(const Value* carried, const Value* next, NodeId first) {
+    if (carried->type != kInt) return std::nullopt;
+    const Interval word = Interval::of(Scalar::UInt32);
+    EvidentRanges ranges;
+    if (graph_.for_any_launch()[first].within(word)) ranges.assume(carried, word);
+    const Interval range = ranges.of(next);
+    return range.within(word) ? std::optional(range) : std::nullopt;
+  }
+
   void bound_carried(const Op& loop, std::size_t position, Context* context) {
     const Value* carried = loop.body().carried()[position];
     const Value* next = loop.body().yields[position];
@@ -311,10 +322,15 @@ class RangeGraphBuilder {
     if (limit == nullptr) others.clear();
     const bool shrinks = only_shrinks(carried, next);
     const Value* pivot = pivot_of_flip(carried, next);
-    if (limit == nullptr && !shrinks && pivot == nullptr && !collect_choices(next, carried, others))
-      return;
     const NodeId first = node_in(loop.initial()[position], context);
     NodeId node = shrinks ? combine(Rule::Hull, first, fixed(Interval::exactly(0))) : first;
+    if (limit == nullptr && !shrinks && pivot == nullptr &&
+        !collect_choices(next, carried, others)) {
+      const std::optional<Interval> state = state_in_a_word(carried, next, first);
+      if (!state) return;
+      others.clear();
+      node = combine(Rule::Hull, first, fixed(*state));
+    }
     if (pivot != nullptr) {
       node = combine(Rule::Hull, first,
                      compute(next->producer->opcode, kInt.scalar, node_in(pivot, context), first));

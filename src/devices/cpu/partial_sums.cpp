@@ -6,10 +6,12 @@
 #include <bit>
 #include <cstring>
 
+#include "support/target.h"
+
 namespace lanewise::devices::cpu {
 namespace {
 
-constexpr std::size_t kLineBytes = 64;
+constexpr std::size_t kLineBytes = kCacheLineBytes;
 /// This many lines of a copy and of its tensor stay in the first-level cache together.
 constexpr std::size_t kMostRuns = 128;
 static_assert(runtime::kBufferAlignment % kLineBytes == 0);

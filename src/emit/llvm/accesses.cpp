@@ -167,12 +167,14 @@ LlvmValue Accesses::load_whole(const ir::Op& op, const LlvmValue& pointer) {
 
 LlvmValue Accesses::load(const ir::Op& op, const LlvmValue& pointer, const LlvmValue& other) {
   if (ir::is_true(op.mask())) return load_whole(op, pointer);
-  const LlvmValue mask = out_.operand(op.mask());
+  // LLVM would make a branch of each choice between vectors.
+  const bool masks = other.type.lanes > 1 && target_.can_mask(element_bytes(op));
+  const LlvmValue mask = masks ? lane_mask(op) : out_.operand(op.mask());
   if (mask.type.lanes == 1) {
     const LlvmValue source = out_.select(mask, pointer, storage_.spare_source());
     return out_.select(mask, load_whole(op, source), other);
   }
-  if (target_.can_mask(element_bytes(op))) {
+  if (masks) {
     return out_.intrinsic(other.type, concat("masked.load.", other.type.suffix(), ".p0"),
                           {pointer, alignment(op), access_mask(mask), other});
   }

@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "ir/constant.h"
+#include "passes/cpu/thread_arithmetic.h"
 
 namespace lanewise::passes::cpu {
 namespace {
@@ -13,6 +14,7 @@ using analysis::Affine;
 using enum Opcode;
 
 constexpr int kDeepestValue = 32;
+constexpr int kDeepestPeriodic = 8;
 constexpr std::size_t kMostTests = 32;
 /// With unknowns and counts within `kFarthest`, and factors within `kSteepest`, no line wraps.
 /// Farther ones leave no interior.
@@ -47,6 +49,20 @@ bool steps_by_tiles(const Value* value) {
   });
 }
 
+/// Whether a condition only asks where in its program a merged thread is.
+bool is_periodic(const Value* condition, int depth = 0) {
+  const Op* op = condition->producer;
+  if (op == nullptr) {
+    const Op* loop = condition->region != nullptr ? condition->region->owner : nullptr;
+    return condition->is_constant ||
+           (loop != nullptr && loop->is(For) && loop->start()->is_constant);
+  }
+  if (constant_divisor(*op) != 0) return takes_remainder(*op);
+  return depth < kDeepestPeriodic && is_elementwise(op->opcode) &&
+         std::ranges::all_of(
+             op->operands, [&](const Value* part) { return is_periodic(part, depth + 1); });
+}
+
 int weight(const Region& region) {
   int total = 0;
   walk(region, [&](const Op& op) { total += op.is_loop() ? 100 : op.has(kPure) ? 1 : 4; });
@@ -71,7 +87,7 @@ Value* compute_ahead(Builder& build, Rewriter& copies, const Region& body, Value
     Values operands;
     for (Value* operand : op->operands)
       operands.push_back(compute_ahead(build, copies, body, operand));
-    copies.bind(old, build.make(op->opcode, old->type, operands));
+    copies.bind(old, build.make(op->opcode, old->type, operands, op->numbers));
   }
   return copies.lookup(old);
 }
@@ -131,6 +147,12 @@ void Interior::expect(const Value* condition, bool holds, bool is_required, int 
   if (op->is(Not) || op->is(Splat) || op->is(holds ? And : Or)) {
     for (const Value* part : op->operands)
       expect(part, holds != op->is(Not), is_required, depth + 1);
+    return;
+  }
+  // A mask that some threads of every program look at is best true for all.
+  const auto repeats = [](const Value* part) { return is_periodic(part); };
+  if (holds && (op->is(Or) || op->is(Select)) && std::ranges::any_of(op->operands, repeats)) {
+    for (const Value* part : std::span(op->operands).last(2)) expect(part, true, false, depth + 1);
     return;
   }
   if (op->form() != Form::Compare) return;

@@ -32,8 +32,8 @@ class Wrapper : public Rewriter {
   Wrapper(Builder& builder, std::array<int, 3> threads, analysis::LoopOrder order)
       : Rewriter(builder), threads_(threads), order_(order) {}
 
-  void wrap_function() {
-    const Region& old = *build.function.body;
+  void wrap_function(const Region* ahead) {
+    const Region& old = *(program_ = build.function.body);
     // Remarks about these loops stand at the line that first asks for the program's position.
     contains(old, [&](const Op& op) {
       build.location = op.location;
@@ -44,8 +44,9 @@ class Wrapper : public Rewriter {
       starts_.at(axis) = bound(TaskBegin, axis);
       stops_.at(axis) = bound(TaskEnd, axis);
     }
+    if (ahead != nullptr) wrap(*ahead, 0, LoopKind::Independent);
     trim(old);
-    wrap(old, 0);
+    wrap(old, 0, LoopKind::Programs);
   }
 
  private:
@@ -92,24 +93,19 @@ class Wrapper : public Rewriter {
     }
   }
 
-  Value* evaluate(Value* old) {
-    if (old->producer == nullptr || lookup(old) != old) return lookup(old);
-    for (Value* operand : old->producer->operands) evaluate(operand);
-    copy(*old->producer);
-    return lookup(old);
-  }
+  Value* evaluate(Value* old) { return compute_ahead(build, *this, *program_, old); }
 
-  void wrap(const Region& program, std::size_t depth) {
+  void wrap(const Region& program, std::size_t depth, LoopKind innermost) {
     const std::size_t place = order_.by_columns && depth > 0 ? 3 - depth : depth;
     const int axis = order_.axes.at(place);
     const auto body = [&](Value* index, const Values&) {
       positions_.at(axis) = index;
       if (depth == 2) return inline_region(program);
-      wrap(program, depth + 1);
+      wrap(program, depth + 1, innermost);
       return Values{};
     };
     build.for_loop(starts_.at(axis), stops_.at(axis), build.integer(1), {}, body,
-                   place == 2 ? LoopKind::Programs : LoopKind::Independent);
+                   place == 2 ? innermost : LoopKind::Independent);
   }
 
   void rewrite(const Op& op) override {
@@ -120,6 +116,7 @@ class Wrapper : public Rewriter {
     copy(op);
   }
 
+  const Region* program_ = nullptr;
   std::array<int, 3> threads_;
   analysis::LoopOrder order_;
   std::array<Value*, 3> starts_{};
@@ -132,9 +129,13 @@ class Wrapper : public Rewriter {
 
 void loop_over_programs(Function& function, std::array<int, 3> merged_threads,
                         analysis::LoopOrder& order) {
+  std::vector<Op*>& ops = function.body->ops;
+  const bool has_ahead = !ops.empty() && ops[0]->is(If) && ops[0]->text == kAhead;
+  const Region* ahead = has_ahead ? ops[0]->regions[0] : nullptr;
+  if (has_ahead) ops.erase(ops.begin());
   order = analysis::order_programs(function);
   ir::Simplifier builder(function);
-  Wrapper(builder, merged_threads, order).wrap_function();
+  Wrapper(builder, merged_threads, order).wrap_function(ahead);
 }
 
 std::optional<TaskAxis> task_axis(const Op& loop) {

@@ -7,6 +7,10 @@
 
 namespace lanewise::passes::cpu {
 
+/// The text of an `if` at the start of the function, which all of a task's programs run before any
+/// goes on. It uses nothing from outside itself.
+inline constexpr std::string_view kAhead = "ahead";
+
 /// Wraps what one program does in three loops over a task's box of programs, and sets `order` to
 /// how they nest. A guard such as `if i < n` around all the work becomes a loop's bound.
 /// Afterwards no `program_id` remains.

@@ -1,10 +1,9 @@
 #include "passes/cpu/lower_checks.h"
 
 #include <algorithm>
-#include <unordered_map>
 
 #include "analysis/dependence.h"
-#include "analysis/interval.h"
+#include "analysis/evident_ranges.h"
 #include "ir/constant.h"
 #include "ir/rewriter.h"
 #include "ir/simplifier.h"
@@ -19,7 +18,6 @@ using enum Opcode;
 
 /// Instructions that may pass between two polls: some milliseconds' worth.
 constexpr double kQuietInstructions = 1e6;
-constexpr int kDeepestBound = 12;
 /// A body this short notices a poll, and runs about as fast as memory can feed it.
 constexpr double kLightInstructions = 96;
 
@@ -78,21 +76,9 @@ class CheckLowering : public Rewriter {
     if (const auto exact = constant_trip_count(loop); exact || !loop.is(For)) return exact;
     const std::int64_t step = constant_integer(loop.step()).value_or(0);
     if (step <= 0) return std::nullopt;
-    const Interval span{range_of(loop.start(), 0).low, range_of(loop.stop(), 0).high};
+    const Interval span{ranges_.of(loop.start()).low, ranges_.of(loop.stop()).high};
     if (!span.is_modest()) return std::nullopt;
     return span.is_empty() ? 0 : range_length(span.low, span.high, step);
-  }
-
-  /// What the last few ops before an integer allow it to be, as in `min(n - first, 256)`.
-  Interval range_of(const Value* value, int depth) {
-    if (const auto constant = constant_integer(value)) return Interval::exactly(*constant);
-    const Op* op = value->producer;
-    if (op == nullptr || op->form() != Form::Binary || depth == kDeepestBound) return {};
-    if (const auto known = ranges_.find(value); known != ranges_.end()) return known->second;
-    const Interval range =
-        analysis::result_interval(op->opcode, Scalar::Int64, range_of(op->operands[0], depth + 1),
-                                  range_of(op->operands[1], depth + 1));
-    return ranges_[value] = range;
   }
 
   void lower_index_check(const Op& op) {
@@ -110,7 +96,7 @@ class CheckLowering : public Rewriter {
   }
 
   std::array<int, 3> merged_threads_;
-  std::unordered_map<const Value*, Interval> ranges_;
+  analysis::EvidentRanges ranges_;
   double quiet_ = 0;  ///< Instructions so far in one iteration of the enclosing loop.
 };
 

@@ -17,9 +17,18 @@ using enum Opcode;
 /// A check ends with its program's three positions and its thread's index.
 constexpr std::size_t kPositionDetails = 4;
 
-std::span<Value* const> without_position(const Op& op) {
-  const bool is_check = op.is(Check) || op.is(CheckIndex);
-  return std::span(op.operands).first(op.operands.size() - (is_check ? kPositionDetails : 0));
+bool is_check(const Op& op) {
+  return op.is(Check) || op.is(CheckIndex);
+}
+
+/// Of the thread within its program, from a merged position on each axis.
+Value* thread_index(Builder& build, std::array<int, 3> threads, std::span<Value* const> position) {
+  Value* thread = build.integer(0);
+  for (const int axis : {2, 1, 0}) {
+    Value* count = build.integer(threads.at(axis));
+    thread = build.add(build.mul(thread, count), build.mod(position[axis], count));
+  }
+  return thread;
 }
 
 bool needs_programs(const Function& function) {
@@ -28,18 +37,15 @@ bool needs_programs(const Function& function) {
   const auto is_shared_work = [&](const Op* op) {
     return uniformity.runs_once(*op) && contains(*op, std::mem_fn(&Op::is_loop));
   };
-  const auto meets = [](const Op& op) {
-    return op.has(kProgramWide) || analysis::needs_lock_step(op) || op.is(SharedArray) ||
-           op.is(Report) || (op.is(While) && analysis::may_spin(op));
-  };
+  const auto meets = [](const Op& op) { return meets_others(op) || op.is(SharedArray); };
   return contains(*function.body, meets) || std::ranges::any_of(function.body->ops, is_shared_work);
 }
 
-class Merger : public Rewriter {
+class Merger : public MergedCopy {
  public:
-  Merger(Builder& builder, std::array<int, 3> threads) : Rewriter(builder), threads_(threads) {}
+  using MergedCopy::MergedCopy;
 
-  /// Whether every value that is not whole serves only in sums.
+  /// Whether every value that is not whole serves only in sums and tests.
   bool can_merge() {
     const auto is_part = [&](const Value* value) { return !is_whole(value); };
     return !contains(*build.function.body, [&](const Op& op) {
@@ -47,7 +53,8 @@ class Merger : public Rewriter {
         return std::ranges::any_of(each->yields, is_part);
       };
       return std::ranges::any_of(op.regions, yields_part) ||
-             (!is_sum(op) && std::ranges::any_of(without_position(op), is_part));
+             (!is_sum(op) && !is_check(op) && op.form() != Form::Compare &&
+              std::ranges::any_of(op.operands, is_part));
     });
   }
 
@@ -83,10 +90,9 @@ class Merger : public Rewriter {
   }
 
   void rewrite(const Op& op) override {
-    if (op.is(ThreadIndex) || op.is(LocalId)) return bind(op.result(), build.integer(0));
     const auto is_part = [&](const Value* value) { return !is_whole(value); };
     if (!is_sum(op) || !is_whole(op.result()) || std::ranges::none_of(op.operands, is_part)) {
-      return copy(op);
+      return MergedCopy::rewrite(op);
     }
     Value* sum = build.integer(0);
     Value* position = build.integer(forms_.of(op.result()).constant);
@@ -103,11 +109,34 @@ class Merger : public Rewriter {
     bind(op.result(), build.add(sum, position));
   }
 
-  std::array<int, 3> threads_;
   analysis::AffineValues forms_;
 };
 
 }  // namespace
+
+bool meets_others(const Op& op) {
+  return op.has(kProgramWide) || analysis::needs_lock_step(op) || op.is(Report) ||
+         (op.is(While) && analysis::may_spin(op));
+}
+
+void MergedCopy::rewrite(const Op& op) {
+  const auto merged = [&] {
+    return Values{build.query(ProgramId, 0), build.query(ProgramId, 1), build.query(ProgramId, 2)};
+  };
+  if (op.is(ThreadIndex)) return bind(op.result(), thread_index(build, threads_, merged()));
+  if (op.is(ProgramId) || op.is(LocalId)) {
+    const auto axis = static_cast<int>(op.numbers[0]);
+    return bind(op.result(),
+                build.apply(op.is(LocalId) ? Mod : FloorDiv,
+                            {build.query(ProgramId, axis), build.integer(threads_.at(axis))}));
+  }
+  Values operands = lookup(op.operands);
+  if (is_check(op)) {
+    std::ranges::copy(merged(), std::span(operands).last(kPositionDetails).begin());
+    operands.back() = build.integer(0);
+  }
+  copy(op, std::move(operands));
+}
 
 void merge_threads(Function& function, Context& context) {
   if (context.specialization.thread_count() == 1 || needs_programs(function)) return;
@@ -121,13 +150,9 @@ void merge_threads(Function& function, Context& context) {
 void unmerge_position(Builder& build, std::array<int, 3> merged_threads, Values& details) {
   if (merged_threads == std::array{1, 1, 1}) return;
   const std::span position = std::span(details).last(kPositionDetails);
-  Value* thread = build.integer(0);
-  for (const int axis : {2, 1, 0}) {
-    Value* threads = build.integer(merged_threads.at(axis));
-    thread = build.add(build.mul(thread, threads), build.mod(position[axis], threads));
-    position[axis] = build.floor_div(position[axis], threads);
-  }
-  position.back() = thread;
+  position.back() = thread_index(build, merged_threads, position);
+  for (const int axis : {0, 1, 2})
+    position[axis] = build.floor_div(position[axis], build.integer(merged_threads.at(axis)));
 }
 
 }  // namespace lanewise::passes::cpu

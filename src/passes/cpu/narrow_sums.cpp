@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "analysis/interval.h"
+#include "analysis/evident_ranges.h"
 #include "analysis/reductions.h"
 #include "ir/constant.h"
 #include "ir/rewriter.h"
@@ -18,24 +18,11 @@ using namespace ir;
 using analysis::Interval;
 using enum Opcode;
 
-constexpr int kSearchDepth = 8;
 /// Each strip ends by reducing its vectors, which a shorter one would not pay for.
 constexpr std::int64_t kShortestStrip = 256;
 
-/// What an integer can be, going only by types and constants.
-Interval range_of(const Value* value, int depth = kSearchDepth) {
-  if (const auto constant = constant_integer(value)) return Interval::exactly(*constant);
-  const Scalar scalar = value->type.scalar;
-  const Op* op = value->producer;
-  if (depth == 0 || op == nullptr || !is_elementwise(op->opcode) || scalar == Scalar::Bool ||
-      is_float(op->operands.back()->type.scalar)) {
-    return Interval::of(scalar);
-  }
-  const auto of = [&](std::size_t at) { return range_of(op->operands[at], depth - 1); };
-  if (op->is(Select)) return of(1).hull(of(2));
-  const Interval first = of(0);
-  return analysis::result_interval(op->opcode, scalar, first,
-                                   op->operands.size() > 1 ? of(1) : first);
+Interval range_of(const Value* value) {
+  return analysis::EvidentRanges().of(value);
 }
 
 /// A carried integer to which each iteration only adds some terms.

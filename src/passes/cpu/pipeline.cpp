@@ -12,6 +12,7 @@
 #include "passes/common/specialize_threads.h"
 #include "passes/common/take_loop_hints.h"
 #include "passes/cpu/forward_local_stores.h"
+#include "passes/cpu/forward_shared_copies.h"
 #include "passes/cpu/gather_reductions.h"
 #include "passes/cpu/hoist_row_tests.h"
 #include "passes/cpu/interchange_strided_loops.h"
@@ -20,6 +21,7 @@
 #include "passes/cpu/lower_checks.h"
 #include "passes/cpu/lower_matrices.h"
 #include "passes/cpu/merge_threads.h"
+#include "passes/cpu/narrow_integers.h"
 #include "passes/cpu/narrow_sums.h"
 #include "passes/cpu/pair_products.h"
 #include "passes/cpu/prefetch_leaps.h"
@@ -70,8 +72,10 @@ constexpr std::array kPreparing{
     PASS(forward_local_stores),
     PASS(insert_checks, context.specialization.thread_count(), context.sites),
     PASS(remove_dead_code),
+    PASS(narrow_integers),
     PASS(make_control_uniform, context.specialization.thread_count(), context.sites),
     PASS(remove_dead_code),
+    PASS(forward_shared_copies, context),
     PASS(merge_threads, context),
     PASS(split_barriers, context.specialization.threads),
     PASS(loop_over_programs, context.merged_threads, context.loop_order),

@@ -6,6 +6,7 @@
 #include <functional>
 #include <map>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "analysis/uniformity.h"
 #include "analysis/uses.h"
@@ -47,6 +48,13 @@ const Op* find_guard(const Op& loop) {
   return fits ? guard : nullptr;
 }
 
+/// Whether a loop's bounds may differ among rows, and yet by little.
+bool has_ragged_rows(const Op& op) {
+  return op.is(For) && constant_integer(op.step()) == 1 && !op.results.empty() &&
+         !vectorizer::comes_from_memory(op.start()) && !vectorizer::comes_from_memory(op.stop()) &&
+         !vectorizer::short_trips(op) && !contains(op.body(), std::mem_fn(&Op::is_loop));
+}
+
 /// Builds several copies of a loop's body that share whatever control flow they agree on. The
 /// simplifier then merges the ops that are the same in all.
 class Jam {
@@ -63,6 +71,8 @@ class Jam {
     jam(ops.first(ops.size() - (guard != nullptr ? 1 : 0)));
     if (guard != nullptr) jam_guard(loop, *guard, index);
   }
+
+  std::unordered_set<const Op*> short_loops;  ///< Over what one row does beyond the others.
 
  private:
   /// Rows that all pass the guard run together, and others in turn.
@@ -109,16 +119,50 @@ class Jam {
     if (made_by(row.lookup(op.result()), Load) != nullptr) loaded = row.lookup(op.result());
   }
 
+  bool agree(std::span<Value* const> old) const {
+    return std::ranges::all_of(
+        rows_, [&](const Iteration& row) { return row.lookup(old) == rows_[0].lookup(old); });
+  }
+
   void jam_control(const Op& op) {
     const std::span<Value* const> controls = std::span(op.operands).first(op.is(If) ? 1 : 3);
-    Values operands = rows_[0].lookup(controls);
-    if (!std::ranges::all_of(
-            rows_, [&](const Iteration& row) { return row.lookup(controls) == operands; })) {
-      for (Iteration& row : rows_) copy(row, op);
-      return;
+    if (agree(controls))
+      return jam_together(op, rows_[0].lookup(controls),
+                          gather(std::span(op.operands).subspan(controls.size())));
+    if (has_ragged_rows(op)) return jam_ragged(op);
+    for (Iteration& row : rows_) copy(row, op);
+  }
+
+  /// As in a triangular product, the rows run together where all their ranges overlap.
+  void jam_ragged(const Op& loop) {
+    Value* first = rows_[0].lookup(loop.start());
+    Value* last = rows_[0].lookup(loop.stop());
+    for (const Iteration& row : rows_) {
+      first = build_.max(first, row.lookup(loop.start()));
+      last = build_.min(last, row.lookup(loop.stop()));
     }
-    std::ranges::copy(gather(std::span(op.operands).subspan(controls.size())),
-                      std::back_inserter(operands));
+    last = build_.max(first, last);
+    const auto run_alone = [&](Iteration& row, Value* start, Value* stop,
+                               std::span<Value* const> carried) {
+      Values operands{start, stop, loop.step()};
+      std::ranges::copy(row.lookup(carried), std::back_inserter(operands));
+      row.copy(loop, operands);
+      short_loops.insert(build_.region->ops.back());
+    };
+    const bool start_together = agree(std::array{loop.start()});
+    for (Iteration& row : rows_) {
+      if (start_together) break;
+      run_alone(row, row.lookup(loop.start()), build_.min(first, row.lookup(loop.stop())),
+                loop.initial());
+    }
+    jam_together(loop, {first, last, loop.step()},
+                 gather(start_together ? loop.initial() : loop.results));
+    if (agree(std::array{loop.stop()})) return;
+    for (Iteration& row : rows_) run_alone(row, last, row.lookup(loop.stop()), loop.results);
+  }
+
+  void jam_together(const Op& op, Values operands, const Values& initial) {
+    operands.insert(operands.end(), initial.begin(), initial.end());
     build_.location = op.location;
     Op* fresh = build_.begin_control(op.opcode, operands);
     fresh->text = op.text;
@@ -185,12 +229,14 @@ std::optional<Needs> needs_of(const Op& loop) {
 double cost_of(const Op& loop, int rows, const Target& target, Builder& builder) {
   builder.region = builder.function.new_region(nullptr, nullptr);
   const Rewriter unchanged(builder);
+  std::unordered_set<const Op*> short_loops;
   builder.for_loop(loop.start(), loop.stop(), loop.step(), {}, [&](Value* index, const Values&) {
-    const Jam jam(builder, loop, rows, unchanged, index);
+    short_loops = Jam(builder, loop, rows, unchanged, index).short_loops;
     return Values{};
   });
   const vectorizer::CostModel model(target, [&](const Op& inner) {
-    return vectorizer::expected_trips(inner, {}) * model.iteration(inner);
+    return (short_loops.contains(&inner) ? rows : vectorizer::expected_trips(inner, {})) *
+           model.iteration(inner);
   });
   return model.iteration(*builder.region->ops.back());
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "analysis/uniformity.h"
 #include "ir/constant.h"
 #include "ir/rewriter.h"
 #include "ir/simplifier.h"
@@ -14,7 +15,7 @@ using namespace ir;
 using enum Opcode;
 
 constexpr int kMostTrips = 10;
-constexpr int kMostUnrolledOps = 200;
+constexpr int kMostUnrolledOps = 400;
 
 /// What an op on `variable` and a constant gives for that number, unless it is no such op.
 std::optional<std::uint64_t> apply_to(const Op* op, const Value* variable, std::uint64_t number) {
@@ -28,14 +29,28 @@ std::optional<std::uint64_t> apply_to(const Op* op, const Value* variable, std::
   return evaluate(op->opcode, variable->type.scalar, op->result()->type.scalar, bits);
 }
 
+/// Whether a `for` loop counts the stages at which threads meet, as in `stride = 1 << stage`.
+bool counts_stages(const Op& loop) {
+  const auto shifts = [&](const Op& op) {
+    return (op.is(Shl) || op.is(Shr)) && op.operands[0]->is_constant &&
+           is_defined_in(op.operands[1], loop.body());
+  };
+  return analysis::holds_meeting(loop) && contains(loop, shifts);
+}
+
 std::optional<int> count_trips(const Op& loop) {
-  if (!loop.is(While)) return std::nullopt;
-  const Region& test = *loop.regions[0];
+  if (!loop.is_loop()) return std::nullopt;
   int size = 0;
   const bool nests = contains(loop.body(), [&](const Op& op) {
     ++size;
     return op.is_loop();
   });
+  if (loop.is(For)) {
+    const std::int64_t trips = constant_trip_count(loop).value_or(kMostTrips + 1);
+    const bool fits = !nests && trips <= kMostTrips && trips * size <= kMostUnrolledOps;
+    return fits && counts_stages(loop) ? std::optional(static_cast<int>(trips)) : std::nullopt;
+  }
+  const Region& test = *loop.regions[0];
   for (std::size_t at = 0; !nests && test.ops.size() == 1 && at < loop.results.size(); ++at) {
     if (loop.operands[at]->type != kInt || !loop.operands[at]->is_constant) continue;
     std::optional<std::uint64_t> stride = loop.operands[at]->bits;
@@ -58,8 +73,13 @@ class StrideUnroller : public Rewriter {
   void rewrite(const Op& op) override {
     const std::optional<int> trips = count_trips(op);
     if (!trips) return copy(op);
-    Values carried = lookup(op.operands);
-    for (int trip = 0; trip < *trips; ++trip) carried = inline_region(op.body(), carried);
+    Values carried = lookup(op.initial());
+    for (int trip = 0; trip < *trips; ++trip) {
+      if (op.is(For))
+        carried.insert(carried.begin(),
+                       build.add(op.start(), build.mul(op.step(), build.integer(trip))));
+      carried = inline_region(op.body(), carried);
+    }
     bind(op.results, carried);
   }
 };

@@ -4,7 +4,7 @@
 
 namespace lanewise::passes::cpu {
 
-/// Unrolls each small `while` loop that halves or doubles a stride between constant ends, as tree
+/// Unrolls each small loop that halves or doubles a stride between constant ends, as tree
 /// reductions and scans do. Which lanes and threads meet is then known.
 void unroll_strides(ir::Function& function);
 

@@ -20,16 +20,17 @@ std::int64_t fold_integers(Opcode opcode, std::int64_t a, std::int64_t b) {
   return static_cast<std::int64_t>(evaluate(opcode, Scalar::Int64, Scalar::Int64, bits));
 }
 
-/// Whether an op on 64-bit integers gives the same answer on their low halves.
-bool fits_narrow_lanes(Opcode opcode, Type type, const Values& operands,
-                       const OperandRanges& ranges) {
-  if (operands.back()->type.scalar != Scalar::Int64 || opcode == Bitcast) return false;
-  if (opcode == Cast && !is_float(type.scalar)) return false;
-  if (type.scalar == Scalar::Int64 && !ranges.result.fits_int32()) return false;
-  for (std::size_t at = opcode == Select ? 1 : 0; at < operands.size(); ++at) {
-    if (!ranges.operands.at(at).fits_int32()) return false;
-  }
-  return true;
+/// The 32-bit type in which an op on 64-bit integers gives the same answer, if there is one.
+std::optional<Scalar> word_for(Opcode opcode, Type type, const Values& operands,
+                               const OperandRanges& ranges) {
+  if (operands.back()->type.scalar != Scalar::Int64 || opcode == Bitcast) return std::nullopt;
+  if (opcode == Cast && !is_float(type.scalar)) return std::nullopt;
+  Interval range = type.scalar == Scalar::Int64 ? ranges.result : Interval::nothing();
+  // A mask's result needs only the low half of what it masks.
+  for (std::size_t at = opcode == Select ? 1 : 0; opcode != And && at < operands.size(); ++at)
+    range = range.hull(ranges.operands.at(at));
+  if (range.fits_int32()) return Scalar::Int32;
+  return range.within(Interval::of(Scalar::UInt32)) ? std::optional(Scalar::UInt32) : std::nullopt;
 }
 
 /// A `//` or `%` of small numbers by a constant, through one product of 32 bits. Null for any
@@ -89,6 +90,7 @@ Piece BundleBuilder::apply_to_piece(Opcode opcode, Scalar result, const Bundle& 
                                     const OperandRanges& ranges) {
   const bool all_same = std::ranges::all_of(operands, &Piece::is_same);
   if (!all_same) {
+    if (opcode == Select && operands[1] == operands[2]) return operands[1];
     if (opcode == Select && operands[0].value->is_constant)
       return operands[is_true(operands[0].value) ? 1 : 2];
     if (opcode == Select && operands[0].is_same() && !operands[1].offsets.empty() &&
@@ -123,7 +125,7 @@ std::optional<Scalar> narrowest(const Target& target, int lanes, Interval range)
   for (int bytes = std::min(target.vector_bytes / lanes, 4); bytes <= 4; bytes *= 2) {
     for (const bool with_sign : {true, false}) {
       const Scalar scalar = integer_of_size(bytes, with_sign);
-      if (range.within(Interval::of(scalar)) && (with_sign || bytes < 4)) return scalar;
+      if (range.within(Interval::of(scalar))) return scalar;
     }
   }
   return std::nullopt;
@@ -169,20 +171,21 @@ Value* BundleBuilder::compute(Opcode opcode, Type type, Values operands,
     for (Value*& operand : operands) operand = build_.cast(operand, Scalar::UInt16);
     return build_.cast(build_.apply(opcode, std::move(operands)), Scalar::Int64);
   }
-  const bool narrow = (type.is_vector() || has(opcode, kDivides)) &&
-                      fits_narrow_lanes(opcode, type, operands, ranges);
+  const std::optional<Scalar> narrow = type.is_vector() || has(opcode, kDivides)
+                                           ? word_for(opcode, type, operands, ranges)
+                                           : std::nullopt;
   // Unsigned division needs no correction for signs.
   const bool unsigned_division = has(opcode, kDivides) && type.scalar == Scalar::Int64 &&
                                  ranges.operands[0].low >= 0 && ranges.operands[1].low >= 0;
   if (!narrow && !unsigned_division) return build_.make(opcode, type, std::move(operands));
 
-  const Scalar working = integer_of_size(narrow ? 4 : 8, !unsigned_division);
+  const Scalar working = unsigned_division ? integer_of_size(narrow ? 4 : 8, false) : *narrow;
   for (Value*& operand : operands) {
     if (operand->type.scalar == Scalar::Int64) operand = build_.cast(operand, working);
   }
   if (type.scalar != Scalar::Int64) return build_.make(opcode, type, std::move(operands));
   Value* result = build_.make(opcode, type.with(working), std::move(operands));
-  return build_.cast(narrow ? build_.bitcast(result, Scalar::Int32) : result, Scalar::Int64);
+  return build_.cast(narrow ? build_.bitcast(result, *narrow) : result, Scalar::Int64);
 }
 
 /// Compares affine pieces by how far their lanes have moved from the first, which fits in a byte.

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "ir/constant.h"
 #include "ir/rewriter.h"
 #include "passes/cpu/interior.h"
 
@@ -10,6 +11,8 @@ namespace {
 
 using namespace ir;
 using enum Opcode;
+
+constexpr int kLongestTest = 64;
 
 /// Its builder must not simplify: a range holds only where its value stands.
 class InnerCopy : public Rewriter {
@@ -36,6 +39,27 @@ class InnerCopy : public Rewriter {
   const Interior& interior_;
 };
 
+/// Whether it is the inner one of two loops in a thread, as over a tile and over the tiles.
+bool walks_tile(const Op& op) {
+  const Op* outer = op.is(For) ? op.body().parent->owner : nullptr;
+  return outer != nullptr && outer->is(For) && outer->loop_kind() == LoopKind::Sequential &&
+         op.loop_kind() == LoopKind::Sequential && constant_trip_count(op) &&
+         !contains(op.body(), std::mem_fn(&Op::is_loop));
+}
+
+/// Whether all the programs of a task agree on a value.
+bool is_uniform(const Value* value, int& budget) {
+  const Op* op = value->producer;
+  if (op == nullptr) {
+    const Op* loop = value->region != nullptr ? value->region->owner : nullptr;
+    if (loop == nullptr) return true;
+    return loop->is(For) && loop->loop_kind() == LoopKind::Sequential &&
+           value == value->region->arguments[0] && is_uniform(loop->start(), budget);
+  }
+  return --budget > 0 && op->has(kPure) &&
+         std::ranges::all_of(op->operands, [&](Value* used) { return is_uniform(used, budget); });
+}
+
 class Parter {
  public:
   Parter(Function& function, analysis::Facts& facts, Remarks& remarks)
@@ -45,9 +69,8 @@ class Parter {
 
   void visit(Region& region) {
     for (Op* op : std::exchange(region.ops, {})) {
-      if (op->is_over_threads()) {
-        if (part(*op, region)) continue;
-      } else {
+      if ((op->is_over_threads() || walks_tile(*op)) && part(*op, region)) continue;
+      if (!op->is_over_threads()) {
         for (Region* inner : op->regions) visit(*inner);
       }
       region.ops.push_back(op);
@@ -57,21 +80,37 @@ class Parter {
  private:
   bool part(Op& loop, Region& region) {
     const Interior interior = Interior::of_program(loop, facts_);
-    if (!interior.has_edges() || !loop.results.empty()) return false;
+    if (!interior.has_edges()) return false;
     build_.region = &region;
     build_.location = loop.location;
     Rewriter copies(build_);
     const auto ahead = [&](Value* old) { return compute_ahead(build_, copies, loop.body(), old); };
-    Op* branch = build_.begin_control(If, {interior.is_inside(build_, ahead)});
+    Value* is_inside = interior.is_inside(build_, ahead);
+    if (int budget = kLongestTest; !loop.is_over_threads() && !is_uniform(is_inside, budget))
+      return false;
+    Op* branch = build_.begin_control(If, {is_inside});
     branch->text = kLikely;
     build_.region = branch->regions[0];
-    InnerCopy(build_, facts_, interior).rewrite(loop);
+    InnerCopy inner(build_, facts_, interior);
+    inner.rewrite(loop);
+    branch->regions[0]->yields = inner.lookup(loop.results);
     branch->regions[1]->ops.push_back(&loop);
     loop.body().parent = branch->regions[1];
-    build_.end_control(branch);
+    // The branch takes over the loop's results, and so their uses and their facts.
+    for (Value*& result : loop.results) {
+      Value* fresh = build_.function.new_value(result->type, branch->regions[1]);
+      fresh->producer = &loop;
+      facts_.inherit(fresh, result);
+      result->producer = branch;
+      branch->results.push_back(std::exchange(result, fresh));
+    }
+    branch->regions[1]->yields = loop.results;
+    region.ops.push_back(branch);
     edges.insert(&loop);
     remarks_.push_back({RemarkKind::Vectorized, loop.location,
-                        "programs away from the edges run without guards and clamps"});
+                        loop.is_over_threads()
+                            ? "programs away from the edges run without guards and clamps"
+                            : "whole tiles run without guards and clamps"});
     return true;
   }
 

@@ -100,6 +100,7 @@ Planner::Planner(Function& function, const Context& context, const analysis::Fac
       target_(context.target),
       facts_(facts),
       uses_(uses),
+      written_(function, *function.body),
       hints_(context.loop_hints),
       threads_(context.specialization.thread_count()),
       edges_(std::move(edges)),
@@ -184,19 +185,23 @@ int Planner::most_pieces(const Op& loop, const analysis::Uniformity& uniformity,
                          ? narrowest(target_, lanes, facts_.range(value)).value_or(scalar)
                          : scalar);
   };
-  contains(loop, [&](const Op& op) {
+  // What a loop carries stays alive through the loops within it.
+  const std::function<void(const Op&, int)> measure = [&](const Op& op, int registers) {
     if (uniformity.any_varies(op.operands)) size += info(op.opcode).cost;
-    if (!op.is_loop()) return false;
-    int registers = 0;
-    for (std::size_t at = 0; at < op.results.size(); ++at) {
-      const Value* value = op.results[at];
-      if (uniformity.varies(op.body().carried()[at]))
-        registers += std::max(1, bytes_of(value) * lanes / target_.vector_bytes);
+    for (std::size_t at = 0; op.is_loop() && at < op.results.size(); ++at) {
+      const Value* before = op.initial()[at];
+      const bool is_handed_on = before->producer == nullptr && before->region != nullptr;
+      if (uniformity.varies(op.body().carried()[at]) &&
+          !(is_handed_on && uniformity.varies(before)))
+        registers += std::max(1, bytes_of(op.results[at]) * lanes / target_.vector_bytes);
     }
     carried = std::max(carried, registers);
     interleaves |= op.is(For) && uniformity.varies(op.start());
-    return false;
-  });
+    for (const Region* region : op.regions) {
+      for (const Op* inner : region->ops) measure(*inner, registers);
+    }
+  };
+  measure(loop, 0);
   // Where each lane's inner loop starts at its own place, the lanes take turns through memory, and
   // a bundle touches runs as long as it is wide. Long runs are worth more than keeping a running
   // value for each lane in registers.
@@ -224,7 +229,7 @@ Planner::Trial Planner::try_form(const Op& loop, const analysis::Uniformity& uni
                                  const VectorForm& form, double trips) {
   Remarks remarks;
   std::unordered_map<const Op*, LoopRuns> runs;
-  const Widening widening{loop, target_, facts_, uses_, uniformity, remarks, runs};
+  const Widening widening{loop, target_, facts_, uses_, written_, uniformity, remarks, runs};
   Region* scratch = trial_builder_.region = function_.new_region(nullptr, nullptr);
   const auto unchanged = [](Value* value) { return value; };
   const Op& sample = VectorLoop(trial_builder_, widening, loop, form, unchanged).build_sample();

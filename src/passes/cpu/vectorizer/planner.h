@@ -63,6 +63,7 @@ class Planner {
   const Target& target_;
   const analysis::Facts& facts_;
   const analysis::Uses& uses_;
+  ir::WrittenBuffers written_;
   const LoopHints& hints_;
   int threads_;
   Loops edges_;

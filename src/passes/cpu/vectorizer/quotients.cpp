@@ -1,10 +1,10 @@
 #include "passes/cpu/vectorizer/quotients.h"
 
-#include <bit>
 #include <optional>
 #include <unordered_map>
 
 #include "ir/constant.h"
+#include "passes/cpu/thread_arithmetic.h"
 
 namespace lanewise::passes::cpu::vectorizer {
 namespace {
@@ -17,14 +17,6 @@ constexpr std::int64_t kShortestSegment = 3;
 constexpr double kUnknownSegment = 100;
 constexpr std::int64_t kMaxSlope = 1 << 20;
 constexpr std::size_t kMaxQuotients = 12;
-
-std::int64_t power_of_two_divisor(const Op& op) {
-  const std::int64_t constant = constant_integer(op.operands[1]).value_or(-1);
-  if (op.is(Shr) && constant >= 0 && constant < 40) return std::int64_t{1} << constant;
-  const bool is_mask = op.is(And) && constant > 0 && constant < INT32_MAX &&
-                       std::has_single_bit(static_cast<std::uint64_t>(constant + 1));
-  return is_mask ? constant + 1 : 0;
-}
 
 class QuotientFinder {
  public:
@@ -60,7 +52,7 @@ class QuotientFinder {
     if (op.is(Mul) && op.operands[1]->is_constant && operand.fits_int32())
       return *left * operand.low;
 
-    const std::int64_t power = power_of_two_divisor(op);
+    const std::int64_t power = op.is(Shr) || op.is(And) ? constant_divisor(op) : 0;
     const analysis::Interval divisor = power != 0 ? analysis::Interval::exactly(power) : operand;
     const bool divides = power != 0 || op.is(FloorDiv) || op.is(Mod);
     if (!divides || *left < 0 || divisor.low < 1 || !divisor.is_modest() ||
@@ -68,7 +60,7 @@ class QuotientFinder {
         quotients_.size() == kMaxQuotients) {
       return std::nullopt;
     }
-    quotients_.push_back({&op, op.is(Mod) || op.is(And), *left, power});
+    quotients_.push_back({&op, takes_remainder(op), *left, power});
     return quotients_.back().is_remainder ? *left : 0;
   }
 

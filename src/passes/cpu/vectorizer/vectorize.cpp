@@ -7,6 +7,7 @@
 #include "passes/common/apply_facts.h"
 #include "passes/common/remove_dead_code.h"
 #include "passes/cpu/loop_over_programs.h"
+#include "passes/cpu/tabulate_invariants.h"
 #include "passes/cpu/vectorizer/inner_programs.h"
 #include "passes/cpu/vectorizer/planner.h"
 #include "passes/cpu/vectorizer/vector_loop.h"
@@ -72,6 +73,7 @@ class Vectorizer : public Rewriter {
         facts_(facts),
         context_(context),
         uses_(builder.function),
+        written_(builder.function, *builder.function.body),
         planner_(builder.function, context, facts, uses_, std::move(edges)) {}
 
  private:
@@ -153,8 +155,8 @@ class Vectorizer : public Rewriter {
     }
     const auto uniformity = analysis::Uniformity::among_iterations(loop);
     std::unordered_map<const Op*, LoopRuns> runs;
-    const Widening widening{loop,       context_.target,  facts_, uses_,
-                            uniformity, context_.remarks, runs};
+    const Widening widening{loop,     context_.target, facts_,           uses_,
+                            written_, uniformity,      context_.remarks, runs};
     const auto outer = [&](Value* value) { return lookup(value); };
     bind(loop.results, VectorLoop(build, widening, loop, *plan.form, outer).build_whole());
   }
@@ -162,6 +164,7 @@ class Vectorizer : public Rewriter {
   const Facts& facts_;
   Context& context_;
   analysis::Uses uses_;
+  WrittenBuffers written_;
   Planner planner_;
 };
 
@@ -178,8 +181,9 @@ void vectorize_with(Function& function, Facts facts, Context& context) {
                 scalar.name)});
   }
   remove_dead_code(function);
+  tabulate_invariants(function, context.remarks);
   Planner::Loops edges = part_inner_programs(function, facts, context.remarks);
-  if (!edges.empty()) remove_dead_code(function);
+  remove_dead_code(function);
   ir::Simplifier builder(function);
   Vectorizer(builder, facts, context, std::move(edges)).run();
 }

@@ -16,7 +16,7 @@ using enum Opcode;
 namespace {
 
 constexpr std::size_t kMaxScalarLoads = 4;
-constexpr int kDeepestIndex = 12;
+constexpr int kDeepestIndex = 16;
 
 std::string why_apart(const Piece& index) {
   if (index.offsets.empty()) return "the lanes' indices are known only at run time";
@@ -74,6 +74,26 @@ bool Widener::may_be_consecutive(Value* old_index, int depth) {
     case TruncRem: return follows(op->operands[0]);
     default: return false;
   }
+}
+
+/// Whether a value rises steadily with the lanes, through a rounding or a division, as a
+/// resampling's index does. Its lanes then mostly lie within a vector or two.
+bool Widener::keeps_close(Value* old, int depth) {
+  const Op* op = old->producer;
+  if (op == nullptr || depth == kDeepestIndex || is_uniform(old) || varying_.at(old)[0].is_affine())
+    return false;
+  const auto varies = [&](const Value* operand) { return !is_uniform(operand); };
+  if (std::ranges::count_if(op->operands, varies) != 1) return false;
+  Value* source = *std::ranges::find_if(op->operands, varies);
+  const bool divides = (op->is(FloorDiv) || op->is(TruncDiv)) && source == op->operands[0];
+  if (divides || (op->is(Cast) && is_float(old->type.scalar))) {
+    if (varying_.at(source)[0].is_contiguous()) return true;
+  }
+  const bool scales = op->is(Mul) || op->is(MulAdd) || op->is(Div);
+  const bool follows = op->is(Add) || op->is(Sub) || op->is(Min) || op->is(Max) || op->is(Cast) ||
+                       op->is(Floor) || op->is(Round) || op->is(Ceil) || op->is(Trunc);
+  return (divides || follows || (scales && is_float(old->type.scalar))) &&
+         keeps_close(source, depth + 1);
 }
 
 Value* Widener::lanes_are_consecutive(Value* indices, Value* lanes) {
@@ -188,8 +208,10 @@ Piece Widener::load_piece(const Op& op, const Piece& index, const Piece& lanes,
   }
   const bool may_be_whole =
       !private_arrays_.contains(op.buffer()) && may_be_consecutive(op.index());
-  remark(op, may_be_whole ? "contiguous where the indices turn out so, and otherwise gathered"
-                          : concat("gathered: ", why_apart(index)));
+  const bool may_be_near = !private_arrays_.contains(op.buffer()) && keeps_close(op.index());
+  remark(op, may_be_whole  ? "contiguous where the indices turn out so, and otherwise gathered"
+             : may_be_near ? "permuted where the indices turn out close, and otherwise gathered"
+                           : concat("gathered: ", why_apart(index)));
   Value* indices = index_vector(op, index);
   Value* absent = bundles.vector(other);
   const auto gather = [&] {
@@ -197,8 +219,11 @@ Piece Widener::load_piece(const Op& op, const Piece& index, const Piece& lanes,
     return Values{narrow != nullptr ? or_other(narrow).value
                                     : build.load(buffer, indices, lanes.value, absent)};
   };
+  Value* near = may_be_whole || may_be_near
+                    ? load_from_window(op, indices, lanes.value, may_be_whole ? 1 : 2, gather)
+                    : nullptr;
+  if (near != nullptr) return or_other(near);
   if (!may_be_whole) return {gather()[0]};
-  if (Value* near = load_from_window(op, indices, lanes.value, gather)) return or_other(near);
   const auto whole = [&] {
     return Values{
         build.load(buffer, build.extract(indices, build.integer(0)), lanes.value, absent)};

@@ -1,7 +1,6 @@
 // Elements of 8 and 16 bits that lie apart. x86 moves only 32 bits or more across a register or by
 // a gather, so the words that hold them are moved, and then shifted.
 #include "ir/constant.h"
-#include "ir/written_buffers.h"
 #include "passes/cpu/vectorizer/neighbours.h"
 #include "passes/cpu/vectorizer/widener.h"
 
@@ -58,7 +57,7 @@ Value* Widener::gather_from_words(const Op& op, const Piece& index) {
   const int lanes = bundles.shape.lanes;
   if (!is_narrow(widening_.target, lanes, element) || !facts_.is_small(op.buffer()) ||
       build.function.parameter_of(op.buffer()) == nullptr ||
-      WrittenBuffers(build.function, *build.function.body).may_change(op.buffer())) {
+      widening_.written.may_change(op.buffer())) {
     return nullptr;
   }
   const int in_a_word = 4 / byte_size(element);

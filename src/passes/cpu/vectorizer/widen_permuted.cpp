@@ -67,9 +67,9 @@ Value* Widener::load_through_windows(const Op& op, const Piece& index, const Pie
       kLikely)[0];
 }
 
-/// Lanes that a clamp has moved still lie within one vector of the tensor, which is then permuted.
-/// Null if the target cannot do that.
-Value* Widener::load_from_window(const Op& op, Value* indices, Value* lanes,
+/// Lanes that a clamp has moved or a scale has spread may still lie within a few vectors of the
+/// tensor, which are then permuted. Null if the target cannot do that.
+Value* Widener::load_from_window(const Op& op, Value* indices, Value* lanes, int vectors,
                                  const Builder::Branch& gather) {
   const Target& target = widening_.target;
   const Type type = op.result()->type.with_lanes(bundles.shape.lanes);
@@ -79,17 +79,26 @@ Value* Widener::load_from_window(const Op& op, Value* indices, Value* lanes,
   }
   Value* buffer = lookup(op.buffer());
   Value* narrow = build.cast(indices, Scalar::Int32);
-  Value* last = build.sub(build.size(buffer), build.integer(type.lanes));
+  const int length = vectors * type.lanes;
+  Value* last = build.sub(build.size(buffer), build.integer(length));
   Value* first = build.cast(build.extract(narrow, build.integer(0)), Scalar::Int64);
   if (made_by(op.index(), Xor) != nullptr) first = build.bit_and(first, build.integer(-type.lanes));
   Value* start = build.min(build.max(first, build.integer(0)), last);
   Value* places = build.sub(narrow, build.splat(build.cast(start, Scalar::Int32), type.lanes));
   Value* distances = build.cast(places, Scalar::UInt32);
-  Value* is_near = build.less(distances, build.integer(distances->type, type.lanes));
+  Value* is_near = build.less(distances, build.integer(distances->type, length));
   Value* fits = build.all(build.bit_or(is_near, build.bit_not(build.splat(lanes, type.lanes))));
   const auto permuted = [&] {
-    return Values{
-        build.make(Permute, type, {build.load(buffer, start, nullptr, build.zero(type)), places})};
+    Value* found = nullptr;
+    for (int from = 0; from < length; from += type.lanes) {
+      Value* window =
+          build.load(buffer, build.add(start, build.integer(from)), nullptr, build.zero(type));
+      Value* part = build.make(Permute, type, {window, places});
+      found = found == nullptr ? part
+                               : build.select(build.less(places, build.integer(places->type, from)),
+                                              found, part);
+    }
+    return Values{found};
   };
   return build.branch(build.bit_and(build.less_equal(build.integer(0), last), fits), permuted,
                       gather)[0];

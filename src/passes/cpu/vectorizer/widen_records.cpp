@@ -1,10 +1,10 @@
-// Where each lane reads three fields of a record that it has looked up, such as a point's
-// coordinates, one short load for each lane stands in for three gathers.
+// Where each lane reads several fields of a record that it has looked up, such as a point's
+// coordinates or two neighbours to interpolate, one short load for each lane stands in for the
+// gathers.
 #include <algorithm>
 #include <set>
 
 #include "ir/constant.h"
-#include "ir/written_buffers.h"
 #include "passes/cpu/vectorizer/neighbours.h"
 #include "passes/cpu/vectorizer/widener.h"
 
@@ -15,7 +15,7 @@ using enum Opcode;
 
 namespace {
 
-constexpr std::size_t kFewestFields = 3;
+constexpr std::size_t kFewestFields = 2;
 constexpr std::ptrdiff_t kOpsAroundRecord = 128;
 
 /// `load` and the later ones of its region that read within a quad of it, with their offsets.
@@ -44,15 +44,14 @@ std::vector<std::pair<const Op*, std::int64_t>> find_fields(const Op& load) {
 bool Widener::load_record(const Op& op) {
   const Parameter* tensor = build.function.parameter_of(op.buffer());
   const Type type = op.result()->type.with_lanes(bundles.shape.lanes);
-  if (tensor == nullptr || tensor->strided || !facts_.is_small(op.buffer()) || !mask.is_full() ||
+  if (tensor == nullptr || tensor->strided || !facts_.is_small(op.buffer()) ||
       !is_true(op.mask()) || byte_size(type.scalar) != 4 || type.lanes % kQuad != 0 ||
       std::ranges::any_of(get(op.index()),
                           [](const Piece& piece) { return !piece.value->type.is_vector(); })) {
     return false;
   }
   const auto fields = find_fields(op);
-  if (fields.empty() ||
-      WrittenBuffers(build.function, *build.function.body).may_change(op.buffer()))
+  if (fields.empty() || widening_.written.may_change(op.buffer()) || keeps_close(op.index()))
     return false;
   const std::int64_t low =
       std::ranges::min(fields, {}, [](auto& field) { return field.second; }).second;
@@ -62,15 +61,19 @@ bool Widener::load_record(const Op& op) {
     return build.less(places, build.splat(build.cast(limit, Scalar::UInt32), type.lanes));
   };
   std::array<Bundle, kQuad> columns;
-  for (const Piece& base : get(split_constant(op.index()).first)) {
+  // An idle lane reads the first record.
+  const Bundle bases = blend(
+      mask.lanes, bundles.apply(Cast, Scalar::UInt32, {get(split_constant(op.index()).first)}),
+      bundles.uniform(build.integer(Type::of(Scalar::UInt32), -low)));
+  for (const Piece& base : bases) {
     // An index that 32 bits do not hold is out of bounds, so what is read for it is never used.
-    Value* words = build.cast(bundles.vector(base), Scalar::UInt32);
+    Value* words = bundles.vector(base);
     const auto places = [&](std::int64_t field) {
       return build.add(words, build.integer(words->type, low + field));
     };
     const auto transposed = [&] {
       Values starts = lanes_of({places(0)});
-      for (Value*& start : starts) start = build.cast(start, Scalar::Int64);
+      for (Value*& start : starts) start = build.cast(start, kInt.scalar);
       const std::array<Value*, kQuad> quads = load_quads(buffer, starts, build.integer(0));
       return Values(quads.begin(), quads.end());
     };

@@ -25,9 +25,9 @@ constexpr double kManyStreamsShare = 2;
 constexpr std::ptrdiff_t kOpsAroundLoad = 128;
 
 /// Whether the load may run ahead of its place within `scope`.
-bool may_load_early(const Function& function, const Op& load, const Op& scope) {
+bool may_load_early(const WrittenBuffers& written, const Op& load, const Op& scope) {
   return load.result()->type.scalar != Scalar::Bool && !contains(scope, having(kEffect)) &&
-         !WrittenBuffers(function, *function.body).may_change(load.buffer());
+         !written.may_change(load.buffer());
 }
 
 /// Of the loop that walks. A store that does has its index made there.
@@ -107,7 +107,7 @@ void Widener::stage_reused_loads(const Op& outer) {
     const analysis::Interval longest = result_interval(
         Sub, Scalar::Int64, facts_.range(inner->stop()), facts_.range(inner->start()));
     if (longest.is_empty() || longest.high < 1 || longest.high > analysis::kLongestReusedLoop ||
-        !may_load_early(build.function, load, outer)) {
+        !may_load_early(widening_.written, load, outer)) {
       return;
     }
     Value* runs = any_lane(mask);
@@ -146,7 +146,7 @@ std::vector<const Op*> Widener::find_row_walks(const Op& loop) {
         analysis::follows_index(load->index(), loop.body()) &&
         analysis::follows_only(load->index(), loop.body().arguments[0], loop.body()) &&
         find_neighbours(*load, kOpsAroundLoad).distances.size() < kQuad &&
-        may_load_early(build.function, *load, loop) &&
+        may_load_early(widening_.written, *load, loop) &&
         std::ranges::all_of(index_at(*load, loop.body(), lookup(loop.start())), needs_gather)) {
       loads.push_back(load);
     }

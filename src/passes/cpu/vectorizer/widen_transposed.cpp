@@ -78,6 +78,17 @@ bool needs_gather(const Piece& index) {
 
 Values Widener::lanes_of(const Piece& piece) {
   Values lanes;
+  // Two lanes leave a vector in one move.
+  if (piece.scalar() == Scalar::UInt32) {
+    Value* pairs = build.make(Pack, Type::of(Scalar::UInt64, bundles.shape.lanes / 2),
+                              {bundles.vector(piece)});
+    for (int pair = 0; pair < pairs->type.lanes; ++pair) {
+      Value* both = build.extract(pairs, build.integer(pair));
+      lanes.push_back(build.cast(both, Scalar::UInt32));
+      lanes.push_back(build.apply(Shr, {both, build.integer(both->type, 32)}));
+    }
+    return lanes;
+  }
   for (int lane = 0; lane < bundles.shape.lanes; ++lane) {
     lanes.push_back(piece.offsets.empty()
                         ? build.extract(bundles.vector(piece), build.integer(lane))

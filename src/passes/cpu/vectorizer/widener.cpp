@@ -10,6 +10,12 @@ namespace lanewise::passes::cpu::vectorizer {
 using namespace ir;
 using enum Opcode;
 
+namespace {
+
+constexpr int kDeepestTie = 4;
+
+}  // namespace
+
 bool Mask::is_full() const {
   return std::ranges::all_of(lanes, [](const Piece& piece) { return is_true(piece.value); });
 }
@@ -112,6 +118,25 @@ void Widener::rewrite(const Op& op) {
   copy(op);
 }
 
+/// What a test or a whole number is in the lanes where a float equals a uniform one. Null unless
+/// that is uniform.
+Value* Widener::on_tie(Value* old, const Op& tie, int depth) {
+  const std::size_t side = is_uniform(tie.operands[0]) ? 0 : 1;
+  if (old == tie.operands[1 - side] && depth > 0) old = tie.operands[side];
+  if (is_uniform(old)) return lookup(old);
+  const Op* op = old->producer;
+  if (op == nullptr || depth == kDeepestTie || is_float(old->type.scalar) || op->is(Bitcast) ||
+      !is_elementwise(op->opcode)) {
+    return nullptr;
+  }
+  Values operands;
+  for (Value* operand : op->operands) {
+    operands.push_back(on_tie(operand, tie, depth + 1));
+    if (operands.back() == nullptr) return nullptr;
+  }
+  return build.make(op->opcode, old->type, operands);
+}
+
 void Widener::widen_elementwise(const Op& op) {
   if (Value* known = interior_ != nullptr ? interior_->outcome(build.function, op) : nullptr) {
     return set(op.result(), get(known));
@@ -124,6 +149,15 @@ void Widener::widen_elementwise(const Op& op) {
       facts_.range(inner->operands[0])
           .within(analysis::Interval::of(inner->result()->type.scalar))) {
     return set(op.result(), get(inner->operands[0]));
+  }
+  // That is how a float is compared with an integer, without rounding either.
+  const Op* tie =
+      op.is(Select) && op.result()->type == kBool ? made_by(op.operands[0], Eq) : nullptr;
+  if (tie != nullptr && is_float(tie->operands[0]->type.scalar) &&
+      is_uniform(tie->operands[0]) != is_uniform(tie->operands[1])) {
+    if (Value* tied = on_tie(op.operands[1], *tie))
+      return set(op.result(),
+                 blend(get(op.operands[0]), bundles.uniform(tied), get(op.operands[2])));
   }
   OperandRanges ranges{.result = facts_.range(op.result())};
   for (std::size_t at = 0; at < op.operands.size(); ++at)

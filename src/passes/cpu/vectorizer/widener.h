@@ -7,6 +7,7 @@
 #include "analysis/uniformity.h"
 #include "analysis/uses.h"
 #include "ir/rewriter.h"
+#include "ir/written_buffers.h"
 #include "passes/common/remarks.h"
 #include "passes/cpu/interior.h"
 #include "passes/cpu/vectorizer/bundle.h"
@@ -29,6 +30,7 @@ struct Widening {
   const Target& target;
   const analysis::Facts& facts;
   const analysis::Uses& uses;
+  const ir::WrittenBuffers& written;  ///< By the whole function.
   const analysis::Uniformity& uniformity;
   Remarks& remarks;
   std::unordered_map<const ir::Op*, LoopRuns>& loop_runs;  ///< Of the loops that widening makes.
@@ -77,6 +79,7 @@ class Widener : public ir::Rewriter {
   bool is_uniform(const ir::Value* old) const { return !varying_.contains(old); }
   Bundles get(std::span<ir::Value* const> old);
   void set(std::span<ir::Value* const> old, const Bundles& values);
+  ir::Value* on_tie(ir::Value* old, const ir::Op& tie, int depth = 0);
   void widen_elementwise(const ir::Op& op);
   void widen_array(const ir::Op& op);
   Mask narrowed(const Bundle& condition);
@@ -116,13 +119,14 @@ class Widener : public ir::Rewriter {
   bool is_dense(const ir::Value* buffer) const;
   void store_piece(const ir::Op& op, const Piece& index, const Piece& lanes, const Piece& value);
   bool may_be_consecutive(ir::Value* old_index, int depth = 0);
+  bool keeps_close(ir::Value* old, int depth = 0);
   ir::Value* lanes_are_consecutive(ir::Value* indices, ir::Value* lanes);
   void widen_private_access(const ir::Op& op, const Bundle& index);
   void remark(const ir::Op& op, std::string_view manner);
 
   // widen_permuted.cpp
   ir::Value* load_through_windows(const ir::Op& op, const Piece& index, const Piece& lanes);
-  ir::Value* load_from_window(const ir::Op& op, ir::Value* indices, ir::Value* lanes,
+  ir::Value* load_from_window(const ir::Op& op, ir::Value* indices, ir::Value* lanes, int vectors,
                               const ir::Builder::Branch& gather);
   ir::Value* look_up(const ir::Op& op, const Piece& index);
 
