@@ -1,5 +1,6 @@
 #include "runtime/interrupt.h"
 
+#include <bit>
 #include <csignal>
 
 namespace lanewise::runtime {
@@ -38,6 +39,14 @@ InterruptScope::~InterruptScope() {
   struct sigaction found{};
   sigaction(SIGINT, nullptr, &found);
   if (found.sa_sigaction == on_interrupt) sigaction(SIGINT, &previous, nullptr);
+}
+
+const void* InterruptScope::handler_of(int number) {
+  struct sigaction found{};
+  sigaction(number, nullptr, &found);
+  if (found.sa_sigaction == on_interrupt) found = previous;
+  if (found.sa_handler == SIG_IGN || found.sa_handler == SIG_DFL) return nullptr;
+  return std::bit_cast<const void*>(found.sa_handler);
 }
 
 StopFlag& InterruptScope::stop() {

@@ -15,6 +15,8 @@ class InterruptScope {
   ~InterruptScope();
 
   static StopFlag& stop();
+  /// The code that a signal runs, besides a scope's own. Null if there is none.
+  static const void* handler_of(int number);
 
  private:
   bool installed_ = false;

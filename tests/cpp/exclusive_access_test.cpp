@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <csignal>
 #include <functional>
 #include <thread>
 
@@ -61,6 +62,13 @@ TEST_F(ExclusiveAccess, IsRefusedBesideAThreadThatMayRunUnbidden) {
     sem_timedwait(bell, &limit);
   }));
   EXPECT_FALSE(is_granted_beside(sem_wait, true));
+}
+
+TEST_F(ExclusiveAccess, IsRefusedWhileASignalCouldRunAHandler) {
+  const auto before = std::signal(SIGUSR1, [](int) {});
+  EXPECT_FALSE(is_granted_beside(sem_wait));
+  ASSERT_NE(std::signal(SIGUSR1, before), SIG_ERR);
+  EXPECT_TRUE(is_granted_beside(sem_wait));
 }
 
 TEST_F(ExclusiveAccess, IsRefusedIfThereAreTooManyThreadsToAsk) {

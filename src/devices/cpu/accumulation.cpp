@@ -30,7 +30,8 @@ constexpr std::int64_t kElementsMergedAtOnce = 1 << 15;
 
 constexpr double kAtomicSeconds = 6e-9;
 constexpr double kBytesInAnAtomic = 16;
-/// To learn that one thread sleeps. Listing the threads takes about as long as two of them.
+/// To learn that one thread sleeps. Listing the threads and the signals' handlers takes about as
+/// long as four of them.
 constexpr double kSleeperSeconds = 5e-6;
 constexpr double kMostSleepers = 1 << 16;
 
@@ -53,7 +54,7 @@ Accumulation::Accumulation(const compile::PreparedCpuKernel& kernel,
 }
 
 bool Accumulation::has_exclusive_access(double seconds_saved) const {
-  const double sleepers = std::min(seconds_saved / kSleeperSeconds - 2, kMostSleepers);
+  const double sleepers = std::min(seconds_saved / kSleeperSeconds - 4, kMostSleepers);
   return other_threads_sleep(static_cast<int>(std::floor(sleepers))) &&
          std::ranges::none_of(tensors_, [](const Elements& tensor) {
            return tensor.count > 0 && may_be_shared(tensor.first);

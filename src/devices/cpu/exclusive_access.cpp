@@ -2,6 +2,7 @@
 
 #ifdef __linux__
 #include <dirent.h>
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <linux/futex.h>
 #include <sys/stat.h>
@@ -11,6 +12,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <csignal>
 #include <cstdlib>
 #include <ctime>
 #include <memory>
@@ -20,6 +22,7 @@
 
 #include "rt/cores.h"
 #include "rt/pool.h"
+#include "runtime/interrupt.h"
 
 namespace lanewise::devices::cpu {
 namespace {
@@ -86,6 +89,27 @@ bool sleeps_until_woken(DIR* folder, pid_t thread) {
          (kind == FUTEX_WAIT_PRIVATE || kind == FUTEX_WAIT_BITSET_PRIVATE);
 }
 
+const void* library_of(const void* code) {
+  Dl_info found{};
+  return code != nullptr && dladdr(code, &found) != 0 ? found.dli_fbase : nullptr;
+}
+
+/// Whether a signal could run code that wakes a thread. Python's own handler only leaves a note,
+/// for the first thread to act on once its launch is over.
+bool has_foreign_signal_handler() {
+  static const void* const python = library_of(dlsym(RTLD_DEFAULT, "PyErr_CheckSignals"));
+  static const void* harmless = nullptr;
+  constexpr std::array kFaults{SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP, SIGSYS};
+  for (int number = 1; number < NSIG; ++number) {
+    if (std::ranges::count(kFaults, number) != 0) continue;
+    const void* handler = runtime::InterruptScope::handler_of(number);
+    if (handler == nullptr || handler == harmless) continue;
+    if (python == nullptr || library_of(handler) != python) return true;
+    harmless = handler;
+  }
+  return false;
+}
+
 }  // namespace
 
 bool other_threads_sleep(int most_sleepers) {
@@ -112,7 +136,7 @@ bool other_threads_sleep(int most_sleepers) {
   const std::vector<std::int64_t> before = read_clocks();
   return std::ranges::count(before, -1) == 0 && find_idle_workers(workers) &&
          std::ranges::all_of(others, sleeps) && count_threads(folder.get()) == count &&
-         read_clocks() == before;
+         read_clocks() == before && !has_foreign_signal_handler();
 }
 
 bool may_be_shared(const void* address) {

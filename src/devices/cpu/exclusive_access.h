@@ -5,8 +5,9 @@
 namespace lanewise::devices::cpu {
 
 /// True only if the pool is idle, and every other thread of the process sleeps until one of its
-/// threads wakes it. That lasts until the caller wakes or starts one. It takes microseconds for
-/// each thread, and so gives false if there are more than `most_sleepers` outside the pool.
+/// threads wakes it, which no signal's handler could. That lasts until the caller wakes or starts
+/// one. It takes microseconds for each thread, and so gives false if there are more than
+/// `most_sleepers` outside the pool.
 bool other_threads_sleep(int most_sleepers);
 
 /// False only if no other process can see the memory at that address.

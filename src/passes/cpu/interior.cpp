@@ -49,6 +49,16 @@ bool steps_by_tiles(const Value* value) {
   });
 }
 
+/// Whether a value is a sum of which a term is the position of a row of programs.
+bool follows_rows(const Value* value) {
+  analysis::AffineValues values;
+  return !values.all_unknowns(values.of(value), [](const Value* unknown) {
+    const Region* home = unknown->producer == nullptr ? unknown->region : nullptr;
+    return home == nullptr || !home->owner->is(For) ||
+           home->owner->loop_kind() != LoopKind::Independent;
+  });
+}
+
 /// Whether a condition only asks where in its program a merged thread is.
 bool is_periodic(const Value* condition, int depth = 0) {
   const Op* op = condition->producer;
@@ -121,6 +131,7 @@ void Interior::visit(const Region& region) {
   for (const Op* op : region.ops) {
     if (op->is(Min) || op->is(Max) || op->is(Abs)) line_of(op->result());
     if (op->form() == Form::Access) expect(op->mask(), true, false);
+    if (op->is(Load) && loop_.loop_kind() == LoopKind::Programs) expect_inner_row(op->mask());
     if (op->is(Select) && op->result()->type == kInt) {
       // As in `x - 1 if x > 0 else 0`, the usual choice is the one that moves.
       const auto moves = [&](std::size_t at) { return !is_invariant(op->operands[at]); };
@@ -177,6 +188,30 @@ void Interior::expect(const Value* condition, bool holds, bool is_required, int 
     expect_less(is_start ? edge : moving, is_start ? moving : edge, 1, false);
   }
   outcomes_[op] = holds;
+}
+
+/// The rows in which a load's mask fails for all lanes alike have no interior.
+void Interior::expect_inner_row(const Value* mask, int depth) {
+  const Op* op = mask->producer;
+  if (op == nullptr || depth == kDeepestValue || tests_.size() >= kMostTests ||
+      outcomes_.contains(op))
+    return;
+  if (op->is(And)) {
+    for (const Value* part : op->operands) expect_inner_row(part, depth + 1);
+    const auto holds = [&](const Value* part) {
+      return outcomes_.contains(part->producer) && outcomes_.at(part->producer) != 0;
+    };
+    if (std::ranges::all_of(op->operands, holds)) outcomes_[op] = 1;
+  }
+  if (!op->is(Lt) && !op->is(Le)) return;
+  const std::optional<Line> less = line_of(op->operands[0]);
+  const std::optional<Line> greater = line_of(op->operands[1]);
+  if (!less || !greater || less->slope != 0 || greater->slope != 0 ||
+      follows_rows(op->operands[0]) == follows_rows(op->operands[1])) {
+    return;
+  }
+  expect_less(*less, *greater, op->is(Lt) ? 1 : 0, false);
+  outcomes_[op] = 1;
 }
 
 void Interior::expect_away_from_edge(const Value* condition) {
@@ -306,7 +341,7 @@ std::optional<Interior::Line> Interior::pass_clamp(const Op& op, const Line& fir
 Value* Interior::outcome(Function& function, const Op& op) const {
   const auto known = outcomes_.find(&op);
   if (known == outcomes_.end()) return nullptr;
-  return op.form() == Form::Compare ? function.constant(kBool, known->second)
+  return op.result()->type == kBool ? function.constant(kBool, known->second)
                                     : op.operands[known->second];
 }
 
@@ -348,7 +383,9 @@ Interior::Run Interior::solve(Builder& build, const AtStart& at_start, Value* co
     if (only_required && !test.is_required) continue;
     const std::int64_t slope = test.slope;
     Value* margin = margin_of(build, at_start, test);
-    Value* steps = build.floor_div(margin, build.integer(std::abs(slope)));
+    if (slope == 0) run.end = build.select(build.less(margin, zero), zero, run.end);
+    Value* steps =
+        build.floor_div(margin, build.integer(std::max<std::int64_t>(std::abs(slope), 1)));
     if (slope > 0) run.begin = build.max(run.begin, build.sub(zero, steps));
     if (slope < 0) run.end = build.min(run.end, build.add(steps, build.integer(1)));
     const analysis::Interval indices = facts_.range(loop_.body().arguments[0]);

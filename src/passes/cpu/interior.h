@@ -78,6 +78,7 @@ class Interior {
   ir::Value* margin_of(ir::Builder& build, const AtStart& at_start, const Test& test) const;
   ir::Value* are_unknowns_near(ir::Builder& build, const AtStart& at_start) const;
   void expect(const ir::Value* condition, bool holds, bool is_required, int depth = 0);
+  void expect_inner_row(const ir::Value* mask, int depth = 0);
   void expect_away_from_edge(const ir::Value* condition);
   void expect_less(const Line& less, const Line& greater, std::int64_t gap, bool is_required);
   void rest_on(const Line& line);

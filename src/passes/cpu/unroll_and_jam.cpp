@@ -202,7 +202,7 @@ struct Needs {
   int registers = 0;  ///< For the vectors that its inner loops carry.
 };
 
-std::optional<Needs> needs_of(const Op& loop) {
+std::optional<Needs> needs_of(const Op& loop, const Target& target) {
   if (loop.loop_kind() == LoopKind::Sequential || !loop.results.empty() ||
       constant_integer(loop.step()) != 1) {
     return std::nullopt;
@@ -215,10 +215,13 @@ std::optional<Needs> needs_of(const Op& loop) {
   });
   walk(work, [&](const Op& op) {
     ++needs.ops;
-    const auto is_vector = [](const Value* value) { return value->type.is_vector(); };
-    if (op.is(For))
-      needs.registers =
-          std::max(needs.registers, static_cast<int>(std::ranges::count_if(op.results, is_vector)));
+    int registers = 0;
+    for (const Value* carried : op.is(For) ? op.results : Values{}) {
+      const Type type = carried->type;
+      if (type.is_vector())
+        registers += std::max(1, type.lanes * byte_size(type.scalar) / target.vector_bytes);
+    }
+    needs.registers = std::max(needs.registers, registers);
   });
   if (unfit || needs.registers == 0 || 2 * needs.ops > kSizeBudget) return std::nullopt;
   const auto uniformity = analysis::Uniformity::among_iterations(loop);
@@ -284,7 +287,7 @@ class Jammer : public Rewriter {
 }  // namespace
 
 JamPlan plan_jam(const Op& loop, const Target& target, bool is_column, Builder& builder) {
-  const std::optional<Needs> needs = needs_of(loop);
+  const std::optional<Needs> needs = needs_of(loop, target);
   if (!needs) return {};
   // A column's rows share about an operand for each running value. Others have their own as well.
   const int operands = is_column ? needs->registers + 2 : target.vector_registers / 2;

@@ -180,6 +180,10 @@ VectorLoop::Partials VectorLoop::run_whole(Value* position, const Partials& part
                                            const std::function<Partials()>& otherwise) {
   Widener widener(build_, widening_, shape_, &interior_);
   prepare(widener, position);
+  for (const auto& [old, fresh] : inputs_) {
+    if (old->producer != nullptr && interior_.settles(*old->producer))
+      widener.bind(old, interior_.outcome(build_.function, *old->producer));
+  }
   Value* is_whole = build_.boolean(true);
   if (otherwise) {
     if (interior_.has_edges() || !segment_divides_by(shape_.width()))

@@ -101,7 +101,7 @@ Value* Widener::load_from_window(const Op& op, Value* indices, Value* lanes, int
     return Values{found};
   };
   return build.branch(build.bit_and(build.less_equal(build.integer(0), last), fits), permuted,
-                      gather)[0];
+                      gather, vectors > 1 ? kLikely : "")[0];
 }
 
 /// A load from the first few elements of a buffer, as permutations of them. Null for any other.
