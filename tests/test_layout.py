@@ -168,3 +168,17 @@ def test_only_the_command_line_imports_the_aliases():
     assert {user for user in users if not user.startswith("lanewise.compat")} == {
         "lanewise._cli.commands"
     }
+
+
+def users_of(pattern):
+    found = (path for path in CPP_FILES if re.search(pattern, path.read_text("utf-8")))
+    return {path.relative_to(SOURCE).parts[0] for path in found}
+
+
+def test_the_bindings_leave_the_interpreter_and_its_lifetimes_alone():
+    internals = r"\b_Py|->(tp|ob|ma|wr)_|Py_REFCNT|PyWeak|PyThreadState|PyGILState|PyCapsule"
+    assert users_of(internals) == {"interpreter"}
+
+
+def test_only_the_bindings_add_to_the_module():
+    assert users_of(r"nb::class_|nb::module_&") == {"bindings"}

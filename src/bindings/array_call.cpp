@@ -2,8 +2,8 @@
 #include "bindings/array_function.h"
 #include "bindings/call_signature.h"
 #include "bindings/module.h"
-#include "bindings/orphans.h"
-#include "bindings/scalars.h"
+#include "interpreter/containers.h"
+#include "interpreter/scalars.h"
 #include "runtime/recording.h"
 
 namespace lanewise::bindings {
@@ -186,7 +186,7 @@ class ArrayCall final : public calls::ArrayCall {
     auto& graph = nb::cast<graph::Graph&>(outcome.attr("graph"));
     trace->compiled = function_.graphs.compile(std::move(graph));
     if (trace->serves_one_call || function_.is_built_in) return trace;
-    anchor(*trace);
+    anchor(trace->dependencies, trace->objects);
     // A new model may replace an old one long before the next full collection.
     if (is_first && !trace->dependencies.anchors.empty()) drop_orphans();
     return trace;

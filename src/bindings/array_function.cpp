@@ -32,17 +32,14 @@ ArrayFunction::ArrayFunction(const std::string& name, const nb::sequence& descri
     parameters.emplace_back(fields);
     kinds.push_back(nb::cast<Kind>(fields[1]));
   }
-  if (!is_built_in) of_users().insert(this);
-}
-
-ArrayFunction::~ArrayFunction() {
-  of_users().erase(this);
-}
-
-std::unordered_set<ArrayFunction*>& ArrayFunction::of_users() {
-  // Python may free objects after static ones have been destroyed.
-  static auto& all = *std::make_unique<std::unordered_set<ArrayFunction*>>().release();
-  return all;
+  if (is_built_in) return;
+  watched.emplace([this](const WatchedCache::Visit& visit) {
+    traces.for_each([&](const auto& each) {
+      const auto& trace = static_cast<const Trace&>(*each);
+      visit({trace.dependencies, [&](Visitor& visitor) { trace.traverse(visitor); },
+             [this, each] { traces.erase(each); }});
+    });
+  });
 }
 
 void ArrayFunction::traverse(Visitor& visit) const {

@@ -1,11 +1,9 @@
 // The native base of every function on arrays: its parameters, and what its traces hold of Python.
 #pragma once
 
-#include <unordered_set>
-
-#include "bindings/dependency.h"
 #include "bindings/parameters.h"
 #include "calls/array_call.h"
+#include "interpreter/orphans.h"
 
 namespace lanewise::bindings {
 
@@ -52,18 +50,13 @@ struct ArrayFunction : calls::ArrayFunction {
 
   ArrayFunction(const std::string& name, const nb::sequence& described, calls::SizePolicy policy,
                 bool is_built_in);
-  ArrayFunction(const ArrayFunction&) = delete;
-  ArrayFunction& operator=(const ArrayFunction&) = delete;
-  ~ArrayFunction();
-
-  /// All that exist, but for the built-in ones.
-  static std::unordered_set<ArrayFunction*>& of_users();
 
   void traverse(Visitor& visit) const;
   void clear();
 
   std::vector<Parameter> parameters;
   std::vector<Kind> kinds;
+  std::optional<WatchedCache> watched;  ///< Null for a built-in one.
 };
 
 }  // namespace lanewise::bindings

@@ -3,11 +3,13 @@
 
 #include <list>
 
-#include "bindings/arrays.h"
 #include "calls/signature.h"
+#include "interpreter/arrays.h"
 #include "interpreter/reference.h"
 
 namespace lanewise::bindings {
+
+using namespace interpreter;
 
 /// It may point into itself, so it never moves.
 struct PythonInput : calls::Input {
@@ -22,11 +24,6 @@ struct PythonInput : calls::Input {
 inline const PythonInput& in_python(const calls::Input* input) {
   return *static_cast<const PythonInput*>(input);
 }
-
-/// Of a container that a fused function looks into: a tuple, a list, a slice, a dict, a dataclass,
-/// or another object that compares by value and has no hash. They are pairs of a name or None, and
-/// a value. Anything else gives None.
-nb::object list_members(nb::handle value);
 
 class SignatureReader {
  public:

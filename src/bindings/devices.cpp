@@ -1,24 +1,34 @@
-#include "bindings/dependency.h"
 #include "bindings/module.h"
 #include "devices/emulated/processor.h"
 #include "devices/gpus.h"
 #include "devices/registry.h"
 #include "devices/sim/device.h"
+#include "runtime/build_id.h"
 #include "runtime/running.h"
 #include "runtime/thread_count.h"
 
 namespace lanewise::bindings {
 
-void follow_environment() {
-  // Python's copy is watched, because `getenv` reads through the whole environment.
-  static auto& known = *std::make_unique<std::optional<Dependencies>>().release();
-  if (known && known->holds()) return;
-  known = Dependencies(hooks.ask("watch_environment"));
-  devices::follow_environment();
-}
-
 void bind_devices(nb::module_& module) {
   using Name = const std::string&;
+  nb::class_<Target>(module, "Target")
+      .def_ro("name", &Target::name)
+      .def_ro("architecture", &Target::architecture)
+      .def_ro("cpu", &Target::cpu)
+      .def_ro("features", &Target::features)
+      .def_ro("vector_bytes", &Target::vector_bytes)
+      .def("runs_on_host", &Target::runs_on_host);
+  nb::class_<compile::Variant>(module, "Variant")
+      .def_ro("name", &compile::Variant::name)
+      .def_ro("llvm", &compile::Variant::llvm)
+      .def_ro("ir", &compile::Variant::ir)
+      .def_ro("plan", &compile::Variant::plan);
+  module.attr("ENTRY_NAME") = emit::llvm::kEntryName;
+  module.attr("BUILD_ID") = runtime::build_id();
+  module.def("forget_compiled_code", [] {
+    hooks.ask("forget_kernels");
+    devices::forget_code();
+  });
   module.def("open_device", [](Name name) { return devices::open(name).name(); });
   module.def("current_device", [] { return devices::current().name(); }, kFollowsEnvironment);
   module.def("choose_device", devices::choose, nb::arg("name").none());

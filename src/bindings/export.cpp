@@ -1,10 +1,10 @@
 // What `export` asks of the core: the text of its files, but for the runtime.
 
-#include "bindings/arrays.h"
 #include "bindings/module.h"
 #include "export/c_source.h"
 #include "export/launch_description.h"
 #include "export/names.h"
+#include "interpreter/arrays.h"
 
 namespace lanewise::bindings {
 

@@ -2,8 +2,8 @@
 #include "autograd/backward.h"
 #include "autograd/escapes.h"
 #include "autograd/pullback.h"
-#include "bindings/arrays.h"
 #include "bindings/module.h"
+#include "interpreter/arrays.h"
 #include "runtime/running.h"
 
 namespace lanewise::bindings {

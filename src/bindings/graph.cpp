@@ -1,11 +1,11 @@
 // The native base of `lanewise.Graph`.
 #include <deque>
 
-#include "bindings/arrays.h"
 #include "bindings/kernel_call.h"
 #include "bindings/module.h"
-#include "bindings/scalars.h"
 #include "calls/graph_calls.h"
+#include "interpreter/arrays.h"
+#include "interpreter/scalars.h"
 #include "runtime/recording.h"
 #include "runtime/replacement.h"
 

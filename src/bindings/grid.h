@@ -1,10 +1,12 @@
 // What stands between the brackets of a launch.
 #pragma once
 
-#include "bindings/scalars.h"
+#include "interpreter/scalars.h"
 #include "runtime/grid_rules.h"
 
 namespace lanewise::bindings {
+
+using namespace interpreter;
 
 inline bool is_sequence(nb::handle object) {
   return PyTuple_Check(object.ptr()) || PyList_Check(object.ptr());

@@ -1,7 +1,5 @@
 #include "bindings/kernel.h"
 
-#include "bindings/dependency.h"
-
 namespace lanewise::bindings {
 
 Kernel::Kernel(const std::string& title, const nb::sequence& described) : calls::Kernel{title} {
@@ -9,17 +7,21 @@ Kernel::Kernel(const std::string& title, const nb::sequence& described) : calls:
     signature.emplace_back(fields);
     parameters.push_back(nb::cast<calls::KernelParameter>(fields[1]));
   }
-  all().insert(this);
 }
 
-Kernel::~Kernel() {
-  all().erase(this);
-}
-
-std::unordered_set<Kernel*>& Kernel::all() {
-  // Python may free objects after static ones have been destroyed.
-  static auto& kernels = *std::make_unique<std::unordered_set<Kernel*>>().release();
-  return kernels;
+void Kernel::for_each_entry(const WatchedCache::Visit& visit) {
+  const auto visit_guard = [&](const auto& entry, std::function<void()> drop) {
+    const auto& guard = static_cast<const Dependencies&>(*entry->guard);
+    visit({guard, [&](Visitor& visitor) { guard.traverse(visitor); }, std::move(drop)});
+  };
+  typed.for_each([&](const auto& each) {
+    visit_guard(each, [this, each] {
+      if (latest == each) latest.reset();
+      typed.erase(each);
+    });
+  });
+  tuner.winners.for_each(
+      [&](const auto& each) { visit_guard(each, [this, each] { tuner.winners.erase(each); }); });
 }
 
 void Kernel::tune(std::vector<Config> given, std::vector<std::size_t> key) {

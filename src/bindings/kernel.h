@@ -1,10 +1,9 @@
 // The native base of a kernel: its parameters and its configs.
 #pragma once
 
-#include <unordered_set>
-
 #include "bindings/parameters.h"
 #include "calls/kernel.h"
+#include "interpreter/orphans.h"
 
 namespace lanewise::bindings {
 
@@ -19,19 +18,16 @@ struct Config {
 /// Its guards are all `Dependencies`.
 struct Kernel : calls::Kernel {
   Kernel(const std::string& title, const nb::sequence& described);
-  Kernel(const Kernel&) = delete;
-  Kernel& operator=(const Kernel&) = delete;
-  ~Kernel();
-
-  static std::unordered_set<Kernel*>& all();
 
   /// Makes this a tuned kernel, before its first launch.
   void tune(std::vector<Config> given, std::vector<std::size_t> key);
   void traverse(Visitor& visit) const;
   void clear();
+  void for_each_entry(const WatchedCache::Visit& visit);
 
   std::vector<Parameter> signature;  ///< No caller has the default of a tuned one.
   std::vector<Config> configs;       ///< Empty unless it is tuned.
+  WatchedCache watched{std::bind_front(&Kernel::for_each_entry, this)};
 };
 
 }  // namespace lanewise::bindings

@@ -1,13 +1,12 @@
 #include "bindings/kernel_call.h"
 
-#include "bindings/arrays.h"
-#include "bindings/dependency.h"
+#include "bindings/array_function.h"
 #include "bindings/grid.h"
 #include "bindings/module.h"
-#include "bindings/orphans.h"
-#include "bindings/scalars.h"
 #include "calls/kernel_call.h"
+#include "interpreter/arrays.h"
 #include "interpreter/constants.h"
+#include "interpreter/scalars.h"
 #include "runtime/recording.h"
 
 namespace lanewise::bindings {
@@ -139,7 +138,7 @@ class KernelCall final : public calls::KernelCall {
       keys.push_back(held_[index].key);
     }
     // A new model may replace an old one long before the next full collection.
-    if (anchor(*guard, keys)) drop_orphans();
+    if (anchor(*guard, keys, nb::type<ArrayFunction>())) drop_orphans();
     return guard;
   }
 

@@ -4,9 +4,9 @@
 
 #include "bindings/kernel_call.h"
 #include "bindings/module.h"
-#include "bindings/torch.h"
 #include "calls/kernel_call.h"
 #include "devices/registry.h"
+#include "interpreter/torch.h"
 
 namespace lanewise::bindings {
 namespace {

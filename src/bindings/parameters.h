@@ -3,9 +3,11 @@
 
 #include <algorithm>
 
-#include "bindings/python.h"
+#include "interpreter/casters.h"
 
 namespace lanewise::bindings {
+
+using namespace interpreter;
 
 struct Parameter {
   /// The numbers are those of `inspect.Parameter.kind`.

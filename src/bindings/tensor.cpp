@@ -1,11 +1,11 @@
 // The native base of `lanewise.Tensor`.
 
-#include "bindings/arrays.h"
-#include "bindings/dlpack.h"
 #include "bindings/module.h"
 #include "calls/host_access.h"
 #include "devices/dlpack.h"
 #include "devices/registry.h"
+#include "interpreter/arrays.h"
+#include "interpreter/dlpack.h"
 
 namespace lanewise::bindings {
 namespace {

@@ -1,9 +1,9 @@
 // Numbers as a launch takes them: Python's, NumPy's, and anything with `__index__`.
 #pragma once
 
-#include "bindings/python.h"
+#include "interpreter/casters.h"
 
-namespace lanewise::bindings {
+namespace lanewise::interpreter {
 
 /// The numbers are those of a kernel's parameters' kinds.
 enum class ScalarKind : std::uint8_t { Bool, Int, Float };
@@ -16,4 +16,4 @@ std::optional<std::int64_t> to_int64(nb::handle object);
 /// Of any scalar. Null if it does not fit.
 std::optional<double> to_double(nb::handle object);
 
-}  // namespace lanewise::bindings
+}  // namespace lanewise::interpreter

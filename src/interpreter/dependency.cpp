@@ -1,9 +1,9 @@
-#include "bindings/dependency.h"
+#include "interpreter/dependency.h"
 
-#include "bindings/arrays.h"
+#include "interpreter/arrays.h"
 #include "interpreter/constants.h"
 
-namespace lanewise::bindings {
+namespace lanewise::interpreter {
 namespace {
 
 constinit Lazy unbound(hooks, "unbound");
@@ -191,4 +191,4 @@ void Dependencies::for_each_reference(const std::function<void(Reference&)>& cha
   }
 }
 
-}  // namespace lanewise::bindings
+}  // namespace lanewise::interpreter

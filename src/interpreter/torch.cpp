@@ -1,11 +1,11 @@
-#include "bindings/torch.h"
+#include "interpreter/torch.h"
 
 #include "autograd/tape.h"
-#include "bindings/dlpack.h"
 #include "calls/torch_functions.h"
+#include "interpreter/dlpack.h"
 #include "runtime/foreign_view.h"
 
-namespace lanewise::bindings::torch {
+namespace lanewise::interpreter::torch {
 namespace {
 
 constinit Lazy base_class("torch", "Tensor");
@@ -100,4 +100,4 @@ WithoutDynamo::~WithoutDynamo() {
   Py_XDECREF(PyObject_CallOneArg(set_frame_callback.get().ptr(), callback_.ptr()));
 }
 
-}  // namespace lanewise::bindings::torch
+}  // namespace lanewise::interpreter::torch

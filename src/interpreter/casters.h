@@ -1,7 +1,6 @@
 // How the core's plain types cross to Python and back.
 #pragma once
 
-#include <nanobind/nanobind.h>
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/function.h>
 #include <nanobind/stl/optional.h>
@@ -11,14 +10,22 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include "interpreter/bridge.h"
 #include "runtime/tensor.h"
 
-namespace lanewise::bindings {
+namespace lanewise::interpreter {
+
+inline constinit Lazy tensor_class(hooks, "tensor_class");
 
 /// A new `lanewise.Tensor`, or null with Python's error set.
 PyObject* wrap(runtime::Tensor tensor) noexcept;
 
-}  // namespace lanewise::bindings
+std::string to_text(nb::handle string);
+
+/// For errors: "None", "3.5 (a float)" or "a list".
+std::string describe_object(nb::handle object);
+
+}  // namespace lanewise::interpreter
 
 namespace nanobind::detail {
 
@@ -112,7 +119,7 @@ struct type_caster<std::span<const Number>> {
 template <>
 struct type_caster<lanewise::runtime::Tensor> : type_caster_base<lanewise::runtime::Tensor> {
   static handle from_cpp(Type tensor, rv_policy, cleanup_list*) noexcept {
-    return lanewise::bindings::wrap(std::move(tensor));
+    return lanewise::interpreter::wrap(std::move(tensor));
   }
 };
 

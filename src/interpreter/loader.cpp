@@ -1,14 +1,14 @@
 // The way to machine code and to the cache of GPUs' binaries, which leads through Python.
 #include <bit>
 
-#include "bindings/module.h"
 #include "devices/emulated/device.h"
 #include "devices/gpu/host.h"
 #include "devices/registry.h"
-#include "runtime/build_id.h"
+#include "interpreter/casters.h"
+#include "interpreter/embedding.h"
 #include "runtime/running.h"
 
-namespace lanewise::bindings {
+namespace lanewise::interpreter {
 namespace {
 
 constinit Lazy jit(hooks, "jit");
@@ -86,28 +86,10 @@ std::vector<std::string> package_folders() {
 
 }  // namespace
 
-void bind_loader(nb::module_& module) {
-  nb::class_<Target>(module, "Target")
-      .def_ro("name", &Target::name)
-      .def_ro("architecture", &Target::architecture)
-      .def_ro("cpu", &Target::cpu)
-      .def_ro("features", &Target::features)
-      .def_ro("vector_bytes", &Target::vector_bytes)
-      .def("runs_on_host", &Target::runs_on_host);
-  nb::class_<compile::Variant>(module, "Variant")
-      .def_ro("name", &compile::Variant::name)
-      .def_ro("llvm", &compile::Variant::llvm)
-      .def_ro("ir", &compile::Variant::ir)
-      .def_ro("plan", &compile::Variant::plan);
-  module.attr("ENTRY_NAME") = emit::llvm::kEntryName;
-  module.attr("BUILD_ID") = runtime::build_id();
-  module.def("forget_compiled_code", [] {
-    hooks.ask("forget_kernels");
-    devices::forget_code();
-  });
+void install_loaders() {
   devices::cpu_device().set_loader(load);
   devices::emulated::set_loader(link);
   devices::gpu::host = {load_binary, store_binary, work_aside, warn_of_gpu, package_folders};
 }
 
-}  // namespace lanewise::bindings
+}  // namespace lanewise::interpreter

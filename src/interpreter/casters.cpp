@@ -1,6 +1,6 @@
-#include "bindings/python.h"
+#include "interpreter/casters.h"
 
-namespace lanewise::bindings {
+namespace lanewise::interpreter {
 
 PyObject* wrap(runtime::Tensor tensor) noexcept {
   try {
@@ -14,4 +14,12 @@ PyObject* wrap(runtime::Tensor tensor) noexcept {
   }
 }
 
-}  // namespace lanewise::bindings
+std::string to_text(nb::handle string) {
+  return nb::cast<std::string>(string);
+}
+
+std::string describe_object(nb::handle object) {
+  return to_text(hooks.ask("describe_object", object));
+}
+
+}  // namespace lanewise::interpreter

@@ -1,12 +1,12 @@
-#include "bindings/arrays.h"
+#include "interpreter/arrays.h"
 
 #include <structmember.h>
 
-#include "bindings/dlpack.h"
 #include "calls/numpy_array.h"
+#include "interpreter/dlpack.h"
 #include "support/text.h"
 
-namespace lanewise::bindings {
+namespace lanewise::interpreter {
 namespace {
 
 using calls::Library;
@@ -172,4 +172,4 @@ std::shared_ptr<const runtime::ForeignTensor> PythonArray::as_foreign(bool is_wr
   return tensor;
 }
 
-}  // namespace lanewise::bindings
+}  // namespace lanewise::interpreter

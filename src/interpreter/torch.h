@@ -2,10 +2,10 @@
 // not, there is no such tensor.
 #pragma once
 
-#include "bindings/python.h"
+#include "interpreter/casters.h"
 #include "runtime/view.h"
 
-namespace lanewise::bindings::torch {
+namespace lanewise::interpreter::torch {
 
 /// Members of the hooks that need PyTorch, and so are asked for only once one of its tensors is
 /// seen.
@@ -46,4 +46,4 @@ class WithoutDynamo {
   nb::object callback_;
 };
 
-}  // namespace lanewise::bindings::torch
+}  // namespace lanewise::interpreter::torch

@@ -4,11 +4,11 @@
 #include <algorithm>
 #include <functional>
 
-#include "bindings/python.h"
+#include "interpreter/casters.h"
 #include "interpreter/reference.h"
 #include "runtime/command.h"
 
-namespace lanewise::bindings {
+namespace lanewise::interpreter {
 
 /// Made from a tuple of a holder, a key, a value and, unless it is a `Name`, a kind.
 class Dependency {
@@ -104,4 +104,4 @@ class Dependencies : public runtime::Guard {
 /// A number that changes whenever an attribute of the class or of a base does. 0 if there is none.
 unsigned class_version(nb::handle type);
 
-}  // namespace lanewise::bindings
+}  // namespace lanewise::interpreter

@@ -1,12 +1,13 @@
-// What the core needs of the interpreter that it lives in: its lock, its signals, its output and
-// its exceptions.
+#include "interpreter/embedding.h"
+
 #include <csignal>
 
-#include "bindings/module.h"
 #include "calls/failures.h"
+#include "devices/registry.h"
+#include "interpreter/dependency.h"
 #include "runtime/running.h"
 
-namespace lanewise::bindings {
+namespace lanewise::interpreter {
 namespace {
 
 using runtime::CtrlC;
@@ -14,8 +15,6 @@ using runtime::CtrlC;
 // `signal.getsignal` wraps this one in Python that takes longer than a launch.
 constinit Lazy get_signal_handler("_signal", "getsignal");
 constinit Lazy default_interrupt_handler("_signal", "default_int_handler");
-
-unsigned long main_thread = 0;
 
 bool has_other_threads() {
   const PyThreadState* thread = PyThreadState_Get();
@@ -62,15 +61,19 @@ void translate(const std::exception_ptr& exception, void* /*payload*/) try {
 
 }  // namespace
 
-void bind_embedding(nb::module_& module) {
+void embed() {
   runtime::embedder = {[]() -> void* { return PyEval_SaveThread(); }, restore_thread,
                        has_other_threads, run_signal_handlers, meaning_of_ctrl_c};
   runtime::set_listeners(print_to_stdout, issue_warning);
-  module.def("set_main_thread", [](unsigned long identifier) { main_thread = identifier; });
-  module.def("register", [](nb::handle given) {
-    hooks.set(given);
-    nb::register_exception_translator(translate);
-  });
+  nb::register_exception_translator(translate);
 }
 
-}  // namespace lanewise::bindings
+void follow_environment() {
+  // Python's copy is watched, because `getenv` reads through the whole environment.
+  static auto& known = *std::make_unique<std::optional<Dependencies>>().release();
+  if (known && known->holds()) return;
+  known = Dependencies(hooks.ask("watch_environment"));
+  devices::follow_environment();
+}
+
+}  // namespace lanewise::interpreter

@@ -1,9 +1,9 @@
 // Sharing memory with other libraries by DLPack 1.x, and by the unversioned form before it.
 #pragma once
 
-#include "bindings/python.h"
+#include "interpreter/casters.h"
 
-namespace lanewise::bindings {
+namespace lanewise::interpreter {
 
 /// Fills `view` through the object's `__dlpack__`, and gives what keeps the memory alive.
 nb::object import_dlpack(nb::handle object, runtime::View& view);
@@ -14,4 +14,4 @@ bool borrow_dlpack(nb::handle object, runtime::View& view);
 
 nb::object export_dlpack(const runtime::Tensor& tensor, bool versioned, bool copied);
 
-}  // namespace lanewise::bindings
+}  // namespace lanewise::interpreter

@@ -1,6 +1,6 @@
-#include "bindings/scalars.h"
+#include "interpreter/scalars.h"
 
-namespace lanewise::bindings {
+namespace lanewise::interpreter {
 namespace {
 
 constinit Lazy numpy_scalar("numpy", "generic");
@@ -47,4 +47,4 @@ std::optional<double> to_double(nb::handle object) {
   return std::nullopt;
 }
 
-}  // namespace lanewise::bindings
+}  // namespace lanewise::interpreter

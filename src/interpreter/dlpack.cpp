@@ -1,9 +1,9 @@
-#include "bindings/dlpack.h"
+#include "interpreter/dlpack.h"
 
 #include "devices/dlpack.h"
 #include "runtime/foreign_view.h"
 
-namespace lanewise::bindings {
+namespace lanewise::interpreter {
 namespace {
 
 using devices::DlForm;
@@ -64,4 +64,4 @@ nb::object export_dlpack(const runtime::Tensor& tensor, bool versioned, bool cop
   return checked(capsule);
 }
 
-}  // namespace lanewise::bindings
+}  // namespace lanewise::interpreter

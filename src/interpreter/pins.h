@@ -4,10 +4,10 @@
 // Use all of it with the GIL. A pin may be dropped on any thread.
 #pragma once
 
-#include "bindings/python.h"
+#include "interpreter/casters.h"
 #include "runtime/command.h"
 
-namespace lanewise::bindings {
+namespace lanewise::interpreter {
 
 using runtime::Pin;
 using runtime::Pins;
@@ -42,4 +42,4 @@ struct Loan {
   nb::object parameter;  ///< The lender, if it is a Parameter that the user has not detached.
 };
 
-}  // namespace lanewise::bindings
+}  // namespace lanewise::interpreter

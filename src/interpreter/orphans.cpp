@@ -1,35 +1,23 @@
-#include "bindings/orphans.h"
+#include "interpreter/orphans.h"
 
 #include <unordered_map>
 
-#include "bindings/kernel.h"
-
-namespace lanewise::bindings {
+namespace lanewise::interpreter {
 namespace {
 
-/// `visit` gets the anchors, what has them and can be traversed, and a function that drops that.
-template <typename Visit>
-void for_each_anchored(const Visit& visit) {
-  for (ArrayFunction* function : ArrayFunction::of_users()) {
-    function->traces.for_each([&](const auto& each) {
-      const auto& trace = static_cast<const Trace&>(*each);
-      const std::vector<Reference>& anchors = trace.dependencies.anchors;
-      if (!anchors.empty()) visit(anchors, trace, [=] { function->traces.erase(each); });
+auto& watched_caches() {
+  using Caches =
+      std::unordered_map<const WatchedCache*, std::function<void(const WatchedCache::Visit&)>>;
+  // Python may free objects after static ones have been destroyed.
+  static auto& caches = *std::make_unique<Caches>().release();
+  return caches;
+}
+
+void for_each_anchored(const WatchedCache::Visit& visit) {
+  for (const auto& [cache, for_each_entry] : watched_caches()) {
+    for_each_entry([&](const CacheEntry& entry) {
+      if (!entry.guard.anchors.empty()) visit(entry);
     });
-  }
-  const auto visit_guard = [&](const auto& entry, const auto& drop) {
-    const auto& guard = static_cast<const Dependencies&>(*entry->guard);
-    if (!guard.anchors.empty()) visit(guard.anchors, guard, drop);
-  };
-  for (Kernel* kernel : Kernel::all()) {
-    kernel->typed.for_each([&](const auto& each) {
-      visit_guard(each, [=] {
-        if (kernel->latest == each) kernel->latest.reset();
-        kernel->typed.erase(each);
-      });
-    });
-    kernel->tuner.winners.for_each(
-        [&](const auto& each) { visit_guard(each, [=] { kernel->tuner.winners.erase(each); }); });
   }
 }
 
@@ -37,8 +25,8 @@ void for_each_anchored(const Visit& visit) {
 template <typename IsLost>
 void drop_anchored(const IsLost& is_lost) {
   std::vector<std::function<void()>> drops;
-  for_each_anchored([&](const auto& anchors, const auto& /*entry*/, const auto& drop) {
-    if (std::ranges::any_of(anchors, is_lost)) drops.emplace_back(drop);
+  for_each_anchored([&](const CacheEntry& entry) {
+    if (std::ranges::any_of(entry.guard.anchors, is_lost)) drops.push_back(entry.drop);
   });
   for (const auto& drop : drops) drop();
 }
@@ -49,14 +37,12 @@ class Census {
  public:
   Census() {
     Visitor counter{count, this};
-    for_each_anchored([&](const auto& anchors, const auto& /*entry*/, const auto& /*drop*/) {
-      for (const Reference& each : anchors) {
+    for_each_anchored([&](const CacheEntry& entry) {
+      for (const Reference& each : entry.guard.anchors) {
         if (!each.is_dead()) add(each.get().ptr());
       }
     });
-    for_each_anchored([&](const auto& /*anchors*/, const auto& entry, const auto& /*drop*/) {
-      entry.traverse(counter);
-    });
+    for_each_anchored([&](const CacheEntry& entry) { entry.traverse(counter); });
     follow(count);
     std::erase_if(unheld_, [&](const auto& entry) {
       const bool is_held = Py_REFCNT(entry.first) > entry.second;
@@ -157,15 +143,16 @@ bool can_anchor(nb::handle object) {
 }
 
 /// Leaves out the plain functions and built-in operations that nearly every kernel names.
-void add_anchors(Dependencies& guard, nb::handle object) {
+void add_anchors(Dependencies& guard, nb::handle object, nb::handle plain_class) {
   PyObject* raw = object.ptr();
   if (PyTuple_CheckExact(raw)) {
-    for (PyObject* item : items_of(raw)) add_anchors(guard, item);
+    for (PyObject* item : items_of(raw)) add_anchors(guard, item, plain_class);
     return;
   }
-  const bool is_plain = PyFunction_Check(raw) ? PyFunction_GET_CLOSURE(raw) == nullptr &&
-                                                    PyFunction_GET_DEFAULTS(raw) == nullptr
-                                              : nb::isinstance<ArrayFunction>(object);
+  const bool is_plain =
+      PyFunction_Check(raw)
+          ? PyFunction_GET_CLOSURE(raw) == nullptr && PyFunction_GET_DEFAULTS(raw) == nullptr
+          : PyObject_TypeCheck(raw, reinterpret_cast<PyTypeObject*>(plain_class.ptr())) != 0;
   if (!is_plain && (PyMethod_Check(raw) || can_anchor(object))) guard.anchors.emplace_back(object);
 }
 
@@ -181,23 +168,31 @@ nb::handle watch_collections() {
 
 }  // namespace
 
-bool anchor(Dependencies& guard, std::span<const nb::handle> keys) {
-  for (const nb::handle key : keys) add_anchors(guard, key);
+WatchedCache::WatchedCache(std::function<void(const Visit&)> for_each_entry) {
+  watched_caches().emplace(this, std::move(for_each_entry));
+}
+
+WatchedCache::~WatchedCache() {
+  watched_caches().erase(this);
+}
+
+bool anchor(Dependencies& guard, std::span<const nb::handle> keys, nb::handle plain_class) {
+  for (const nb::handle key : keys) add_anchors(guard, key, plain_class);
   const bool is_in_key = !guard.anchors.empty();
-  for (const nb::handle value : guard.variables()) add_anchors(guard, value);
+  for (const nb::handle value : guard.variables()) add_anchors(guard, value, plain_class);
   if (!guard.anchors.empty()) watch_collections();
   return is_in_key;
 }
 
-void anchor(Trace& trace) {
+void anchor(Dependencies& guard, std::span<Reference> objects) {
   const nb::handle on_death = watch_collections();
-  std::vector<nb::handle> needed = trace.dependencies.owners();
-  for (const Reference& object : trace.objects) needed.push_back(object.get());
+  std::vector<nb::handle> needed = guard.owners();
+  for (const Reference& object : objects) needed.push_back(object.get());
   std::unordered_map<PyObject*, Reference> anchors;
   for (const nb::handle object : needed) {
     if (!can_anchor(object)) continue;
     const auto [entry, is_new] = anchors.try_emplace(object.ptr(), object, on_death);
-    if (is_new) trace.dependencies.anchors.push_back(entry->second);
+    if (is_new) guard.anchors.push_back(entry->second);
   }
   // The trace's last strong reference to an anchor must not go before it is in order.
   const nb::object kept = tuple_of(needed, [](nb::handle each) { return nb::borrow(each); });
@@ -205,8 +200,8 @@ void anchor(Trace& trace) {
     const auto found = anchors.find(reference.get().ptr());
     if (found != anchors.end()) reference = found->second;
   };
-  std::ranges::for_each(trace.objects, weaken);
-  trace.dependencies.for_each_reference(weaken);
+  std::ranges::for_each(objects, weaken);
+  guard.for_each_reference(weaken);
 }
 
 void drop_orphans() {
@@ -215,4 +210,4 @@ void drop_orphans() {
       [&](const Reference& each) { return each.is_dead() || census.is_orphan(each.get()); });
 }
 
-}  // namespace lanewise::bindings
+}  // namespace lanewise::interpreter

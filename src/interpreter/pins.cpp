@@ -1,11 +1,11 @@
-#include "bindings/pins.h"
+#include "interpreter/pins.h"
 
 #include <unordered_map>
 
-#include "bindings/torch.h"
+#include "interpreter/torch.h"
 #include "runtime/foreign_view.h"
 
-namespace lanewise::bindings {
+namespace lanewise::interpreter {
 namespace {
 
 constexpr int kMostBases = 64;
@@ -111,4 +111,4 @@ std::shared_ptr<const Loan> Loan::of(nb::handle lender, bool is_parameter) {
   return {keep(owner), static_cast<const Loan*>(owner.data())};
 }
 
-}  // namespace lanewise::bindings
+}  // namespace lanewise::interpreter

@@ -2,11 +2,11 @@
 // copy.
 #pragma once
 
-#include "bindings/pins.h"
-#include "bindings/torch.h"
 #include "calls/array.h"
+#include "interpreter/pins.h"
+#include "interpreter/torch.h"
 
-namespace lanewise::bindings {
+namespace lanewise::interpreter {
 
 using runtime::UnsuitableArray;
 
@@ -44,4 +44,4 @@ class PythonArray final : public calls::Array {
   std::uint8_t torch_item_bytes_ = 0;  ///< Before `reinterpret`.
 };
 
-}  // namespace lanewise::bindings
+}  // namespace lanewise::interpreter
