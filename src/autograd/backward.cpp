@@ -8,6 +8,7 @@
 
 #include "autograd/escapes.h"
 #include "runtime/recording.h"
+#include "support/lists.h"
 
 namespace lanewise::autograd {
 namespace {
@@ -59,8 +60,7 @@ class Pass {
   /// Gives the leaves that were reached, each with its flat gradient.
   std::vector<Pending> run(std::span<const Seed> seeds, std::span<Leaf* const> arguments,
                            bool retains) {
-    std::vector<Edge> roots;
-    for (const Seed& seed : seeds) roots.push_back(seed.tensor);
+    const std::vector<Edge> roots = mapped(seeds, &Seed::tensor);
     check_escapes(check_all(roots), arguments);
     for (const Seed& seed : seeds) borrowed_.insert(seed.gradient.owner().get());
     for (std::size_t at = 0; at < seeds.size(); ++at) deliver(roots[at], seeds[at].gradient);

@@ -10,6 +10,7 @@
 #include "runtime/float_mode.h"
 #include "runtime/recording.h"
 #include "runtime/thread_count.h"
+#include "support/lists.h"
 #include "support/text.h"
 
 namespace lanewise::autograd {
@@ -22,10 +23,7 @@ using runtime::View;
 namespace {
 
 std::vector<std::int64_t> evaluated(const graph::Shape& sizes, const graph::SymbolValues& values) {
-  std::vector<std::int64_t> shape;
-  shape.reserve(sizes.size());
-  for (const graph::Size& size : sizes) shape.push_back(graph::evaluate(size, values));
-  return shape;
+  return mapped(sizes, [&](const graph::Size& size) { return graph::evaluate(size, values); });
 }
 
 void check_overlaps(const Call& call) {

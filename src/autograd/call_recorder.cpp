@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "runtime/running.h"
+#include "support/lists.h"
 #include "support/text.h"
 
 namespace lanewise::autograd {
@@ -63,12 +64,7 @@ Gradients hold(const SavedArguments& saved) {
 }
 
 std::vector<const runtime::View*> views_of(const Gradients& tensors) {
-  std::vector<const runtime::View*> views;
-  views.reserve(tensors.size());
-  for (const std::optional<Tensor>& tensor : tensors) {
-    views.push_back(tensor ? &tensor->view() : nullptr);
-  }
-  return views;
+  return mapped(tensors, [](const auto& tensor) { return tensor ? &tensor->view() : nullptr; });
 }
 
 std::unique_ptr<runtime::SavedTensor> save_argument(const Call& call, int argument,
@@ -93,10 +89,7 @@ void check_saved(const SavedArguments& saved, const graph::Graph& graph) {
 CallRecorder::CallRecorder(const Call& call, std::span<const Tensor* const> tensors,
                            bool has_constants)
     : call_(call), tensors_(tensors) {
-  std::vector<bool> wanted;
-  wanted.reserve(tensors.size());
-  for (const Tensor* tensor : tensors) wanted.push_back(is_tracked(tensor));
-  BackwardPass pass(call, std::move(wanted));
+  BackwardPass pass(call, mapped(tensors, is_tracked));
   if (pass.outputs().empty()) return;
   step_ = std::make_shared<CallStep>(std::move(pass));
   step_->has_constants = has_constants;

@@ -17,6 +17,7 @@
 #include "devices/gpu/opencl/driver.h"
 #include "devices/gpu/signals.h"
 #include "runtime/threads.h"
+#include "support/lists.h"
 #include "support/text.h"
 
 namespace lanewise::devices {
@@ -154,10 +155,7 @@ gpu::Device* best_gpu() {
 std::vector<gpu::Device*> open_gpus() {
   if (gpu::is_forked()) return {};
   const std::scoped_lock lock(opened().mutex);
-  std::vector<gpu::Device*> devices;
-  devices.reserve(opened().devices.size());
-  for (const auto& [name, device] : opened().devices) devices.push_back(device);
-  return devices;
+  return mapped(opened().devices, [](const auto& entry) { return entry.second; });
 }
 
 }  // namespace lanewise::devices

@@ -30,9 +30,9 @@ std::string declare(const Parameter& parameter, Entry entry) {
         concat(parameter.role < Role::Written ? "const " : "", type, "* ", parameter.name));
   }
   for (const std::string& size : parameter.sizes) parts.push_back("int64_t " + size);
-  if (entry == Entry::Shapes) return join(parts, ", ");
+  if (entry == Entry::Shapes) return joined(parts, ", ");
   for (const std::string& stride : parameter.strides) parts.push_back("int64_t " + stride);
-  return join(parts, ", ");
+  return joined(parts, ", ");
 }
 
 std::string describe_kernel(const Subject& subject) {
@@ -56,7 +56,7 @@ std::string describe_function(const Subject& subject) {
   return concat(
       "/// Calls the fused function",
       has_results ? ", and writes what it returns to the caller's memory" : "", ".\n",
-      rules.empty() ? "" : concat("/// It needs:\n///   ", join(rules, "\n///   "), '\n'));
+      rules.empty() ? "" : concat("/// It needs:\n///   ", joined(rules, "\n///   "), '\n'));
 }
 
 }  // namespace
@@ -70,7 +70,7 @@ std::string prototype(const std::string& name, const std::vector<Parameter>& spe
   for (const Parameter& parameter : spelled) lines.push_back(declare(parameter, entry));
   std::erase(lines, "");
   return concat("lanewise_status ", name, entry == Entry::Shapes ? "_shapes" : "", "(\n    ",
-                join(lines, ",\n    "), ')');
+                joined(lines, ",\n    "), ')');
 }
 
 std::string c_header(const Subject& subject, const std::string& needs) {

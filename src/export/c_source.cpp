@@ -10,6 +10,7 @@
 #include "export/names.h"
 #include "runtime/float_mode.h"
 #include "runtime/running.h"
+#include "support/lists.h"
 #include "support/text.h"
 
 namespace lanewise::exporting {
@@ -61,11 +62,10 @@ std::string c_lowering(const std::string& name, const Lowering& lowering, const 
   for (std::size_t at = 0; at < lowering.stages.size(); ++at) {
     const std::string stage = concat(name, "_stage", at);
     stages += c_stage(stage, lowering.stages[at], target, modules);
-    Rows words;
-    for (const Word& word : lowering.stages[at].words) words.push_back(c_word(word));
     text += concat("  if (status == LANEWISE_OK) {\n    const int64_t words[] = {\n        ",
-                   join(words, ",\n        "), "};\n    status = run_stage(call->context, ",
-                   "threads_of(call), &", stage, ", words);\n  }\n");
+                   joined(lowering.stages[at].words, ",\n        ", c_word),
+                   "};\n    status = run_stage(call->context, ", "threads_of(call), &", stage,
+                   ", words);\n  }\n");
   }
   if (has_block) text += "  return_block(kTemporariesShelf, block);\n";
   return concat(stages, text, "  return status;\n}\n\n");
@@ -124,13 +124,13 @@ std::string c_entry(const Subject& subject, Entry entry) {
   for (const Trace& trace : subject.traces) symbols = std::max(symbols, trace.examples.size());
 
   std::string text = prototype(subject.name, parameters, entry) + " {\n";
-  if (!axes.empty()) text += concat("  const int64_t axes[] = {", join(axes, ", "), "};\n");
-  text += concat("  Argument arguments[] = {\n      ", join(arguments, ",\n      "), "};\n",
+  if (!axes.empty()) text += concat("  const int64_t axes[] = {", joined(axes, ", "), "};\n");
+  text += concat("  Argument arguments[] = {\n      ", joined(arguments, ",\n      "), "};\n",
                  "  Span spans[", arguments.size(), "] = {{0, 0}};\n", "  int64_t symbols[",
                  symbols, "] = {0};\n  int64_t shapes[", result_axes + 1, "] = {0};\n",
                  "  const Call call = {context, arguments, spans, symbols, shapes};\n");
   if (entry == Entry::Run) return text + "  return run_call(&exported, &call);\n}\n";
-  return concat(text, "  int64_t* const outputs[] = {", join(outputs, ", "), "};\n",
+  return concat(text, "  int64_t* const outputs[] = {", joined(outputs, ", "), "};\n",
                 "  return find_shapes(&exported, &call, outputs);\n}\n");
 }
 
@@ -180,9 +180,7 @@ CpuExport export_for_cpu(const Subject& subject, const std::vector<Target>& targ
                                  '}'));
     }
   }
-  Rows parameters;
-  for (const Parameter& parameter : subject.parameters)
-    parameters.push_back(c_parameter(parameter));
+  const Rows parameters = mapped(subject.parameters, c_parameter);
   const std::string parameter_table = add_c_table(text, "Parameter", "parameters", parameters);
   add_c_table(text, "Trace", "traces", traces);
   add_c_table(text, "Lowering", "lowerings", lowerings);

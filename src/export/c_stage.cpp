@@ -15,6 +15,7 @@
 #include "export/formulas.h"
 #include "export/messages.h"
 #include "export/names.h"
+#include "support/lists.h"
 #include "support/text.h"
 
 namespace lanewise::exporting {
@@ -156,8 +157,7 @@ std::string define_stage(const std::string& name, const ir::Function& function, 
   }
   std::ranges::copy(claim_rows(prepared, claims, nodes), std::back_inserter(claimed));
   const Rows loops = loop_rows(prepared, nodes);
-  Rows words;
-  for (const int word : nodes.words()) words.push_back(concat(word));
+  const Rows words = mapped(nodes.words(), concat<int>);
 
   std::string text;
   const Rows tables{add_c_table(text, "RtNode", name + "_nodes", nodes.rows()),
@@ -172,7 +172,7 @@ std::string define_stage(const std::string& name, const ir::Function& function, 
                 "},\n    {", outer, ", ", middle, ", ", inner, "}, ",
                 c_bool(prepared.runs_by_columns()), ", {", c_bool(prints), ", ", c_bool(unbounded),
                 ", ", c_bool(waits), "}, ", nodes.rows().size(), ", ", claimed.size(), ", ",
-                loops.size(), ", ", words.size(), ",\n    ", join(tables, ", "), ",\n    ", name,
+                loops.size(), ", ", words.size(), ",\n    ", joined(tables, ", "), ",\n    ", name,
                 "_memo, &", name, "_history, ", tests.size(), ", ", fallback.stage, "};\n\n");
 }
 

@@ -76,7 +76,7 @@ std::string windows_function(const std::string& name, const graph::Graph& graph,
     inner_functions += windows_function(inner_name, graph, index);
     add_check(concat("check_runs(call, ", inner_name, ", ", inner.start.atom()->id, ", ",
                      c_expression(inner.first), ", ", inner.size, ", ", c_expression(inner.count),
-                     ", ", inner.windows_are_linear ? "true" : "false", ')'));
+                     ", ", c_bool(inner.windows_are_linear), ')'));
   }
   return concat(inner_functions, text, "  return status;\n}\n\n");
 }

@@ -4,6 +4,7 @@
 #include <array>
 #include <limits>
 
+#include "support/lists.h"
 #include "support/text.h"
 
 namespace lanewise::exporting {
@@ -84,13 +85,11 @@ std::string Formulas::operator()(const Size& size) const {
     if (coefficient >= 0 && !text.empty()) text += " + ";
     const std::string digits = concat(coefficient).substr(coefficient < 0 ? 1 : 0);
     if (digits != "1" || factors.empty()) factors.insert(factors.begin(), digits);
-    text += join(factors, " * ");
+    text += joined(factors, " * ");
   };
   for (const Size::Monomial& monomial : size.monomials()) {
-    std::vector<std::string> factors;
-    factors.reserve(monomial.factors.size());
-    for (const auto& atom : monomial.factors) factors.push_back(factor(*atom));
-    add_term(monomial.coefficient, std::move(factors));
+    add_term(monomial.coefficient,
+             mapped(monomial.factors, [&](auto& atom) { return factor(*atom); }));
   }
   if (size.offset() != 0 || text.empty()) add_term(size.offset(), {});
   return text;
@@ -129,16 +128,8 @@ std::string c_bool(bool value) {
 std::string add_c_table(std::string& text, std::string_view type, const std::string& name,
                         const std::vector<std::string>& rows) {
   if (rows.empty()) return "NULL";
-  text += concat("static const ", type, ' ', name, "[] = {\n    ", join(rows, ",\n    "), "};\n");
+  text += concat("static const ", type, ' ', name, "[] = {\n    ", joined(rows, ",\n    "), "};\n");
   return name;
-}
-
-std::string join(const std::vector<std::string>& parts, std::string_view separator) {
-  std::string text;
-  for (std::size_t at = 0; at < parts.size(); ++at) {
-    text += concat(at == 0 ? "" : separator, parts[at]);
-  }
-  return text;
 }
 
 }  // namespace lanewise::exporting

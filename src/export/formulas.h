@@ -34,7 +34,4 @@ std::string c_bool(bool value);
 std::string add_c_table(std::string& text, std::string_view type, const std::string& name,
                         const std::vector<std::string>& rows);
 
-/// `parts`, with the separator between them.
-std::string join(const std::vector<std::string>& parts, std::string_view separator);
-
 }  // namespace lanewise::exporting

@@ -7,6 +7,7 @@
 #include "ir/rewriter.h"
 #include "passes/common/order_threads.h"
 #include "runtime/float_mode.h"
+#include "support/lists.h"
 
 namespace lanewise::exporting {
 namespace {
@@ -110,9 +111,7 @@ std::vector<std::string> ArraySource::stages(const std::string& language,
   for (std::size_t at = 0; at < arguments.size(); ++at) {
     if (argument_views_[at]) arguments[at].view = &*argument_views_[at];
   }
-  std::vector<const runtime::View*> results;
-  results.reserve(results_.size());
-  for (const runtime::View& view : results_) results.push_back(&view);
+  const auto results = mapped(results_, [](const runtime::View& view) { return &view; });
 
   const runtime::DefaultFloatMode float_mode;
   const GpuTarget target = typical_gpu(language);

@@ -19,23 +19,16 @@ namespace {
 std::string object(std::initializer_list<std::pair<std::string_view, std::string>> members) {
   std::vector<std::string> parts;
   for (const auto& [key, value] : members) parts.push_back(concat(json_string(key), ": ", value));
-  return concat('{', join(parts, ", "), '}');
+  return concat('{', joined(parts, ", "), '}');
 }
 
 template <typename Range, typename Describe>
 std::string list(const Range& items, const Describe& describe) {
-  std::vector<std::string> parts;
-  parts.reserve(std::size(items));
-  for (const auto& item : items) parts.push_back(describe(item));
-  return concat('[', join(parts, ", "), ']');
+  return concat('[', joined(items, ", ", describe), ']');
 }
 
 std::string number(std::int64_t value) {
   return concat(value);
-}
-
-std::string boolean(bool value) {
-  return value ? "true" : "false";
 }
 
 class Describer {
@@ -59,7 +52,7 @@ class Describer {
     const auto overlap = [&](const graph::Overlap& each) {
       return object({{"first", json_string(subject_.parameters[each.first].name)},
                      {"second", json_string(subject_.parameters[each.second].name)},
-                     {"only_as_same_elements", boolean(each.same_elements)}});
+                     {"only_as_same_elements", c_bool(each.same_elements)}});
     };
     std::string description = object({
         {"format", json_string("lanewise-launch")},
@@ -121,7 +114,7 @@ class Describer {
                               {"count", formula(inner.count)},
                               {"windows", windows(index)}}));
     }
-    return concat('[', join(parts, ", "), ']');
+    return concat('[', joined(parts, ", "), ']');
   }
 
   std::string word(const emit::c_family::Word& field, const Stage& owner) const {
@@ -154,8 +147,7 @@ class Describer {
       return array_name(described.words.at(prepared.words().value(position)));
     };
     const auto buffer = [&](const emit::c_family::BufferArgument& each) {
-      return object(
-          {{"arrays", list(each.parameters, tensor)}, {"written", boolean(each.written)}});
+      return object({{"arrays", list(each.parameters, tensor)}, {"written", c_bool(each.written)}});
     };
     const auto site = [&](const ir::Site& each) {
       const Message message = message_of(prepared.function(), each);
@@ -167,7 +159,7 @@ class Describer {
         {"options", list(variant.options, json_string)},
         {"programs", list(std::span(described.words).first(3),
                           [&](const Word& each) { return formula(each.size); })},
-        {"packed", boolean(geometry.packed)},
+        {"packed", c_bool(geometry.packed)},
         {"block", list(geometry.block, number)},
         {"grid_axes", list(geometry.grid_axes, number)},
         {"scratch_bytes_per_thread", number(geometry.scratch_bytes_per_thread)},

@@ -21,14 +21,6 @@ constexpr std::string_view kReserved =
     " typedef typeid typename typeof typeof_unqual union unix unsigned using virtual void volatile"
     " while xor xor_eq I min max ";
 
-bool is_digit(char letter) {
-  return letter >= '0' && letter <= '9';
-}
-
-bool is_lower(char letter) {
-  return letter >= 'a' && letter <= 'z';
-}
-
 bool is_reserved(const std::string& name) {
   const bool looks_like_macro = name.size() > 2 && std::ranges::none_of(name, is_lower);
   return looks_like_macro || name.ends_with("_t") || name.starts_with("lanewise_") ||

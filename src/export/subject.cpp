@@ -6,6 +6,7 @@
 #include "export/names.h"
 #include "runtime/array_program.h"
 #include "runtime/bound_tensors.h"
+#include "support/lists.h"
 #include "support/text.h"
 
 namespace lanewise::exporting {
@@ -22,11 +23,8 @@ Size new_symbol(Trace& trace, std::int64_t example, bool may_be_negative) {
 }
 
 graph::Shape new_symbols(Trace& trace, runtime::Extents examples, bool may_be_negative) {
-  graph::Shape symbols;
-  for (const std::int64_t example : examples) {
-    symbols.push_back(new_symbol(trace, example, may_be_negative));
-  }
-  return symbols;
+  return mapped(examples,
+                [&](auto example) { return new_symbol(trace, example, may_be_negative); });
 }
 
 std::vector<std::string> name_axes(Names& names, const std::string& stem, int rank) {

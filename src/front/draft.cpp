@@ -3,6 +3,7 @@
 #include "front/arithmetic.h"
 #include "front/types.h"
 #include "ir/constant.h"
+#include "support/lists.h"
 
 namespace lanewise::front {
 namespace {
@@ -27,9 +28,7 @@ Outcome out(Value* value) {
 }
 
 Outcomes out(const Values& values) {
-  Outcomes outcomes;
-  for (Value* value : values) outcomes.push_back(out(value));
-  return outcomes;
+  return mapped(values, [](Value* value) { return out(value); });
 }
 
 Draft::Draft(std::string name, MathMode math, BoundsMode bounds) : function(std::move(name)) {
@@ -47,9 +46,7 @@ Value* Draft::in(const Operand& operand) {
 }
 
 Values Draft::in(const Operands& operands) {
-  Values values;
-  for (const Operand& operand : operands) values.push_back(in(operand));
-  return values;
+  return mapped(operands, [&](const Operand& operand) { return in(operand); });
 }
 
 Value* Draft::path_in(const Operand& operand) {
@@ -61,9 +58,7 @@ Value* Draft::path_in(const Operand& operand) {
 }
 
 Values Draft::paths_in(const Operands& operands) {
-  Values values;
-  for (const Operand& operand : operands) values.push_back(path_in(operand));
-  return values;
+  return mapped(operands, [&](const Operand& operand) { return path_in(operand); });
 }
 
 Outcome Draft::add_parameter(std::string name, Scalar dtype, bool is_tensor) {

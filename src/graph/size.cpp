@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "support/error.h"
+#include "support/lists.h"
 #include "support/text.h"
 
 namespace lanewise::graph {
@@ -259,10 +260,7 @@ Size substitute(const Size& size, const Replacer& replace) {
 }
 
 Index substitute(const Index& index, const Replacer& replace) {
-  Index result;
-  result.reserve(index.size());
-  for (const Size& size : index) result.push_back(substitute(size, replace));
-  return result;
+  return mapped(index, [&](const Size& size) { return substitute(size, replace); });
 }
 
 Replacer replacing(const Size& leaf, const Size& with) {
@@ -360,9 +358,7 @@ std::string to_string(const Size& size) {
 }
 
 std::string to_string(const Index& index) {
-  std::string text;
-  for (const Size& size : index) text += concat(text.empty() ? "" : ", ", to_string(size));
-  return concat('[', text, ']');
+  return concat('[', joined(index, ", ", [](const Size& size) { return to_string(size); }), ']');
 }
 
 }  // namespace lanewise::graph

@@ -6,6 +6,8 @@
 #include <tuple>
 #include <utility>
 
+#include "support/lists.h"
+
 namespace lanewise::ir {
 
 struct Function::Storage {
@@ -91,10 +93,7 @@ std::string path_in(std::string_view entry) {
 }
 
 Types types_of(std::span<Value* const> values) {
-  Types types;
-  types.reserve(values.size());
-  for (const Value* value : values) types.push_back(value->type);
-  return types;
+  return mapped(values, &Value::type);
 }
 
 bool touches_matrices(const Op& op) {

@@ -5,6 +5,7 @@
 // old one, and only dead ops are ever dropped in place, so there are no use lists to maintain.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -215,10 +216,7 @@ bool contains(const Op& op, const Test& test) {
 
 template <typename Test>
 bool contains(const Region& region, const Test& test) {
-  for (const Op* op : region.ops) {
-    if (contains(*op, test)) return true;
-  }
-  return false;
+  return std::ranges::any_of(region.ops, [&](const Op* op) { return contains(*op, test); });
 }
 
 /// A test for `contains`: whether an op has any of `traits`.

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "ir/constant.h"
+#include "support/lists.h"
 
 namespace lanewise::ir {
 namespace {
@@ -30,12 +31,9 @@ class Cloner {
   }
 
   Values use(const Values& old) {
-    Values fresh;
-    for (const Value* value : old) {
-      fresh.push_back(value->is_constant ? target_.constant(value->type, value->bits)
-                                         : copies_[value->id]);
-    }
-    return fresh;
+    return mapped(old, [&](const Value* value) {
+      return value->is_constant ? target_.constant(value->type, value->bits) : copies_[value->id];
+    });
   }
 
   void fill(const Region& source, Region* region) {
@@ -87,10 +85,7 @@ Value* Rewriter::lookup(Value* old) const {
 }
 
 Values Rewriter::lookup(std::span<Value* const> old) const {
-  Values fresh;
-  fresh.reserve(old.size());
-  for (Value* value : old) fresh.push_back(lookup(value));
-  return fresh;
+  return mapped(old, [&](Value* value) { return lookup(value); });
 }
 
 void Rewriter::bind(const Value* old, Value* fresh) {

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "runtime/thread_count.h"
+#include "support/lists.h"
 #include "support/text.h"
 
 namespace lanewise::runtime {
@@ -66,23 +67,17 @@ ArrayProgram::Lowering& ArrayProgram::lower(Device& device, std::span<const Argu
     }
   }
   fusion::Plan plan = fusion::lower(graph_, overlaps, find_machine(device));
-  std::vector<LaunchTable> stages;
-  stages.reserve(plan.stages.size());
-  for (const fusion::Stage& stage : plan.stages) stages.emplace_back(stage.function);
+  auto stages = mapped(plan.stages, [](const auto& stage) { return LaunchTable(stage.function); });
   return *lowerings_.emplace_back(std::make_unique<Lowering>(
       Lowering{&device, configuration, std::move(overlaps), std::move(plan), std::move(stages)}));
 }
 
 std::vector<Tensor> ArrayProgram::allocate_temporaries(const Lowering& lowering,
                                                        const graph::SymbolValues& symbols) {
-  std::vector<Tensor> tensors;
-  tensors.reserve(lowering.plan.temporaries.size());
-  for (const fusion::Temporary& temporary : lowering.plan.temporaries) {
+  return mapped(lowering.plan.temporaries, [&](const fusion::Temporary& temporary) {
     const std::array shape{graph::evaluate(temporary.length, symbols)};
-    tensors.push_back(
-        Tensor::allocate(*lowering.device, temporary.dtype, shape, Contents::Undefined));
-  }
-  return tensors;
+    return Tensor::allocate(*lowering.device, temporary.dtype, shape, Contents::Undefined);
+  });
 }
 
 const LaunchTable::Entry& ArrayProgram::resolve(Lowering& lowering, std::size_t stage,

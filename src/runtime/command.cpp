@@ -1,6 +1,7 @@
 #include "runtime/command.h"
 
 #include "runtime/bound_tensors.h"
+#include "support/lists.h"
 
 namespace lanewise::runtime {
 
@@ -19,9 +20,7 @@ void Command::release_arguments() {
 }
 
 Pins pin_all(const ForeignTensors& tensors) {
-  Pins pins;
-  for (const auto& tensor : tensors) pins.push_back(tensor->pin());
-  return pins;
+  return mapped(tensors, &ForeignTensor::pin);
 }
 
 void note_writes(const ForeignTensors& tensors) {

@@ -254,9 +254,7 @@ void Tensor::assign(const View& source) const {
 }
 
 std::string describe_shape(Extents shape) {
-  std::string text;
-  for (const std::int64_t extent : shape) text += concat(text.empty() ? "" : ", ", extent);
-  return concat('(', text, shape.size() == 1 ? ",)" : ")");
+  return concat('(', joined(shape, ", "), shape.size() == 1 ? ",)" : ")");
 }
 
 }  // namespace lanewise::runtime

@@ -63,13 +63,11 @@ std::span<const Target> Target::all() {
 }
 
 Target Target::named(std::string_view name) {
-  std::string names;
   for (const Target& target : all()) {
     if (target.name == name) return target;
-    names += concat(names.empty() ? "" : ", ", target.name);
   }
   throw Error(ErrorKind::Device, concat("there is no CPU target '", name, "'"), {},
-              concat("Choose one of: ", names, '.'));
+              concat("Choose one of: ", joined(all(), ", ", &Target::name), '.'));
 }
 
 Target Target::host() {

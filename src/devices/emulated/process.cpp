@@ -17,6 +17,7 @@
 #include <tuple>
 #include <vector>
 
+#include "support/lists.h"
 #include "support/text.h"
 
 namespace lanewise::devices::emulated {
@@ -58,11 +59,9 @@ struct Inherited {
 /// The child gets a process group of its own, so that Ctrl-C at a terminal reaches only us.
 pid_t spawn(std::vector<std::string> command, std::span<const Inherited> files) {
   // Moved clear of the child's numbers, so that putting one in place cannot close another.
-  std::vector<Descriptor> copies;
-  copies.reserve(files.size());
-  for (const Inherited& file : files) {
-    copies.emplace_back(fcntl(file.ours.number(), F_DUPFD_CLOEXEC, kLifelineDescriptor + 1));
-  }
+  const auto copies = mapped(files, [](const Inherited& file) {
+    return Descriptor(fcntl(file.ours.number(), F_DUPFD_CLOEXEC, kLifelineDescriptor + 1));
+  });
   std::vector<char*> arguments(command.size() + 1);
   std::ranges::transform(command, arguments.begin(), [](std::string& word) { return word.data(); });
   std::array<char*, 1> environment{};  // QEMU would take settings from it.

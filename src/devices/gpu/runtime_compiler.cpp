@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "devices/gpu/driver.h"
+#include "support/lists.h"
 #include "support/text.h"
 
 namespace lanewise::devices::gpu {
@@ -31,9 +32,7 @@ std::string RuntimeCompiler::compile(const std::string& source,
   const auto destroy = [this](Handle done) { destroy_(&done); };
   const std::unique_ptr<void, decltype(destroy)> owner(program, destroy);
 
-  std::vector<const char*> arguments;
-  arguments.reserve(options.size());
-  for (const std::string& option : options) arguments.push_back(option.c_str());
+  auto arguments = mapped(options, [](const std::string& option) { return option.c_str(); });
   const int code = compile_(program, static_cast<int>(arguments.size()), arguments.data());
   if (code == 0) return fetch(program, product);
   if (code == kOutOfMemory) check(code, compile_.name());

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "runtime/threads.h"
+#include "support/lists.h"
 
 namespace lanewise::devices::sim {
 namespace {
@@ -80,9 +81,7 @@ class SimExecutable final : public runtime::Executable {
         records.insert(std::move(record));
       }
     }
-    std::vector<std::unique_lock<std::mutex>> locks;
-    locks.reserve(records.size());
-    for (const std::shared_ptr<Record>& record : records) locks.emplace_back(record->in_use);
+    const auto locks = mapped(records, [](auto& each) { return std::unique_lock(each->in_use); });
 
     const Counts counts = simulator_.run(words, host);
     const std::scoped_lock lock(ledger.mutex);

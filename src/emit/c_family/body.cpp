@@ -5,6 +5,7 @@
 
 #include "emit/c_family/arithmetic.h"
 #include "ir/constant.h"
+#include "support/lists.h"
 #include "support/text.h"
 
 namespace lanewise::emit::c_family {
@@ -56,9 +57,7 @@ Expression BodyWriter::get(const Value* value) {
 }
 
 Expressions BodyWriter::get_all(std::span<Value* const> values) {
-  Expressions all;
-  for (const Value* value : values) all.push_back(get(value));
-  return all;
+  return mapped(values, [&](const Value* value) { return get(value); });
 }
 
 void BodyWriter::set(const Value* value, Expression expression) {

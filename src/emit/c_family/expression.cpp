@@ -53,11 +53,7 @@ Expression choice(const Expression& condition, const Expression& if_true,
 }
 
 Expression call(const std::string& function, const Expressions& arguments, Scalar type) {
-  std::string list;
-  for (const Expression& argument : arguments) {
-    list += concat(list.empty() ? "" : ", ", argument.text);
-  }
-  return {concat(function, '(', list, ')'), type};
+  return {concat(function, '(', joined(arguments, ", ", &Expression::text), ')'), type};
 }
 
 bool mentions(std::string_view text, std::string_view name) {

@@ -39,13 +39,6 @@ constexpr std::string_view kReservedStarts =
 bool is_upper(char letter) {
   return letter >= 'A' && letter <= 'Z';
 }
-bool is_lower(char letter) {
-  return letter >= 'a' && letter <= 'z';
-}
-bool is_digit(char letter) {
-  return letter >= '0' && letter <= '9';
-}
-
 bool is_listed(std::string_view list, std::string_view word) {
   return list.find(concat(' ', word, ' ')) != std::string_view::npos;
 }

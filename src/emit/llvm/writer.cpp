@@ -1,5 +1,6 @@
 #include "emit/llvm/writer.h"
 
+
 namespace lanewise::emit::llvm {
 namespace {
 
@@ -73,12 +74,9 @@ LlvmValue Writer::int64(std::int64_t value) {
 }
 
 std::string Writer::element_list(const LlvmType& type, const ir::Numbers& bits) {
-  std::string list;
-  for (const std::int64_t each : bits) {
-    list += concat(list.empty() ? "" : ", ", type.element, ' ',
-                   literal(type.element, static_cast<std::uint64_t>(each)));
-  }
-  return list;
+  return joined(bits, ", ", [&](std::uint64_t each) {
+    return concat(type.element, ' ', literal(type.element, each));
+  });
 }
 
 LlvmValue Writer::binary(std::string_view instruction, const LlvmValue& left,
@@ -146,13 +144,8 @@ LlvmValue Writer::hide_mask(const LlvmValue& mask) {
 
 LlvmValue Writer::intrinsic(const LlvmType& result, std::string_view name,
                             std::initializer_list<LlvmValue> arguments) {
-  std::string types;
-  std::string values;
-  for (const LlvmValue& argument : arguments) {
-    const std::string_view separator = types.empty() ? "" : ", ";
-    types += concat(separator, argument.type);
-    values += concat(separator, argument);
-  }
+  const std::string types = joined(arguments, ", ", &LlvmValue::type);
+  const std::string values = joined(arguments, ", ");
   const std::string callee = concat(result, " @llvm.", name, '(');
   add_global(concat("declare ", callee, types, ')'));
   if (result.element != "void") return define(result, "call ", callee, values, ')');

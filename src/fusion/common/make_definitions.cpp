@@ -7,6 +7,7 @@
 #include "fusion/common/rounding.h"
 #include "graph/elements.h"
 #include "graph/type_rules.h"
+#include "support/lists.h"
 
 namespace lanewise::fusion::inline common {
 namespace {
@@ -249,9 +250,7 @@ class Definer {
                                         index_in_buffer(node, demand.index), node.location);
       return terms_.cast(element, graph::computed_as(node.dtype), node.location);
     }
-    std::vector<const Term*> operands;
-    operands.reserve(demand.operands.size());
-    for (const Demand* operand : demand.operands) operands.push_back(operand->term);
+    std::vector<const Term*> operands = mapped(demand.operands, &Demand::term);
     const Adder adder(terms_, node.location);
     if (needs_loop(graph_, node)) return accumulate(node, demand, operands);
     if (node.kind == NodeKind::Reduce || node.kind == NodeKind::Matmul) {

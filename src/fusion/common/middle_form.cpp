@@ -51,9 +51,7 @@ Index indices(const Definition& definition) {
 }
 
 graph::Shape extents_of(const Index& variables) {
-  graph::Shape extents;
-  for (const Size& variable : variables) extents.push_back(extent_of(variable));
-  return extents;
+  return mapped(variables, graph::extent_of);
 }
 
 Size space_of(const Index& variables) {

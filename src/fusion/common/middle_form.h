@@ -10,6 +10,7 @@
 #include "graph/dependence.h"
 #include "graph/term.h"
 #include "schedules/machine.h"
+#include "support/lists.h"
 
 namespace lanewise::fusion::inline common {
 
@@ -137,9 +138,7 @@ struct Group {
 
   /// The variables of one definition that run along the axes.
   Index axis_variables(std::size_t definition) const {
-    Index variables;
-    for (const GroupAxis& axis : axes) variables.push_back(axis.variables[definition]);
-    return variables;
+    return mapped(axes, [&](const GroupAxis& axis) { return axis.variables[definition]; });
   }
 
   /// A constant bound on a variable's extent, if there is one.

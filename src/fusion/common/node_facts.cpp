@@ -4,6 +4,7 @@
 
 #include "fusion/common/reductions.h"
 #include "fusion/common/rounding.h"
+#include "support/lists.h"
 
 namespace lanewise::fusion::inline common {
 namespace {
@@ -61,9 +62,7 @@ class FactFinder {
   }
 
   void find_fused_products() {
-    std::vector<bool> is_live;
-    is_live.reserve(facts_.size());
-    for (const NodeFacts& facts : facts_) is_live.push_back(facts.is_live);
+    const std::vector<bool> is_live = mapped(facts_, &NodeFacts::is_live);
     const std::vector<std::optional<int>> fused = choose_fused_operands(graph_, is_live);
     for (std::size_t id = 0; id < fused.size(); ++id) {
       if (const std::optional<int> side = facts_[id].fused_operand = fused[id]) {

@@ -12,13 +12,6 @@ namespace {
 
 constexpr std::array kRoleNames{"argument", "result", "variable"};
 
-template <typename Items, typename Show>
-std::string listed(const Items& items, const Show& show) {
-  std::string text;
-  for (const auto& item : items) text += concat(text.empty() ? "" : ", ", show(item));
-  return text;
-}
-
 std::string range_of(const Size& variable) {
   return concat(to_string(variable), " < ", to_string(extent_of(variable)));
 }
@@ -79,9 +72,10 @@ class Printer {
   }
 
   void nest(std::size_t depth, const char* title, std::span<const Definition> members) {
-    const std::string repeats = listed(
-        members[0].repeats, [&](int repeat) { return to_string(form_.repeats[repeat].symbol); });
-    line(depth, title, "for [", listed(members[0].all_variables(), range_of),
+    const std::string repeats = joined(members[0].repeats, ", ", [&](int repeat) {
+      return to_string(form_.repeats[repeat].symbol);
+    });
+    line(depth, title, "for [", joined(members[0].all_variables(), ", ", range_of),
          repeats.empty() ? "]" : "] in ", repeats);
     depth_ = depth + 1;
     for (const Definition& member : members) {
@@ -100,7 +94,7 @@ class Printer {
   }
 
   std::string arguments(const std::vector<const Term*>& terms) {
-    return concat('(', listed(terms, [&](const Term* term) { return use(term); }), ')');
+    return concat('(', joined(terms, ", ", [&](const Term* term) { return use(term); }), ')');
   }
 
   std::string use(const Term* term) {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
+#include "support/lists.h"
+
 namespace lanewise::fusion::inline common {
 
 bool is_tiny(const Definition& definition, const Index& shared) {
@@ -28,12 +30,10 @@ double private_bytes_in_cell(const MiddleForm& form, const Group& group,
                              const std::function<double(const Size&)>& count) {
   // Values die along a chain, so only the few largest count.
   constexpr std::size_t kLiveAtOnce = 3;
-  std::vector<double> sizes;
-  sizes.reserve(group.own_memories.size());
-  for (const int memory : group.own_memories) {
-    sizes.push_back(count(elements_in_cell(form, group, memory)) *
-                    ir::byte_size(form.memories[memory].dtype));
-  }
+  std::vector<double> sizes = mapped(group.own_memories, [&](int memory) {
+    return count(elements_in_cell(form, group, memory)) *
+           ir::byte_size(form.memories[memory].dtype);
+  });
   std::ranges::sort(sizes, std::greater());
   double bytes = 0;
   for (const double size : sizes | std::views::take(kLiveAtOnce)) bytes += size;

@@ -68,9 +68,7 @@ void State::fail_escape(std::string_view what) const {
 }
 
 std::string State::text(const Shape& shape) const {
-  std::string sizes;
-  for (const Size& size : shape)
-    sizes += lanewise::concat(sizes.empty() ? "" : ", ", example(size));
+  const std::string sizes = joined(shape, ", ", [&](const Size& size) { return example(size); });
   return lanewise::concat('(', sizes, shape.size() == 1 ? ",)" : ")");
 }
 
