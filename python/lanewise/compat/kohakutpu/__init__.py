@@ -3,15 +3,13 @@
 import typing as _typing
 
 from lanewise.compat._missing import refuse_missing as _refuse_missing
-from lanewise.compat.kohakutpu import api, kernels, model, ops, rt
-
-__all__ = [
-    "api",
-    "kernels",
-    "model",
-    "ops",
-    "rt",
-]
+from lanewise.compat.kohakutpu import (
+    api as api,
+    kernels as kernels,
+    model as model,
+    ops as ops,
+    rt as rt,
+)
 
 if not _typing.TYPE_CHECKING:
     __getattr__ = _refuse_missing(__name__)

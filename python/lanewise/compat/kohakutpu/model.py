@@ -3,11 +3,7 @@
 import typing as _typing
 
 from lanewise.compat._missing import refuse_missing as _refuse_missing
-from lanewise.compat.kohakutpu._devices import SimDevice
-
-__all__ = [
-    "SimDevice",
-]
+from lanewise.compat.kohakutpu._devices import SimDevice as SimDevice
 
 if not _typing.TYPE_CHECKING:
     __getattr__ = _refuse_missing(__name__)
