@@ -151,20 +151,17 @@ class Operator(ArrayFunction):
         return tracer.run_built_in(self._function, arguments, {})
 
 
-def built_in(
-    function: Callable[..., Any],
-    policy: int = DYNAMIC,
-    name: str | None = None,
-    kind: type[ArrayFunction] = ArrayFunction,
-) -> Operation:
-    """One of Lanewise's own operations. No new size compiles it again."""
-    # Over a hundred are made as the package loads, which `inspect.signature` would slow by a fifth.
+_parameter_lists: dict[tuple[object, ...], list[Parameter]] = {}
+
+
+def _built_in_parameters(function: Callable[..., Any]) -> list[Parameter]:
+    """`inspect.signature` would slow the package's import by a fifth."""
     code = function.__code__
     assert not code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)
     names = code.co_varnames[: code.co_argcount]
     defaults = dict(zip(names[::-1], (function.__defaults__ or ())[::-1], strict=False))
     defaults |= function.__kwdefaults__ or {}
-    parameters = [
+    return [
         Parameter(
             each,
             OPERAND if function.__annotations__.get(each) == "Operand" else VALUE,
@@ -173,6 +170,20 @@ def built_in(
         )
         for at, each in enumerate(code.co_varnames[: len(names) + code.co_kwonlyargcount])
     ]
+
+
+def built_in(
+    function: Callable[..., Any],
+    policy: int = DYNAMIC,
+    name: str | None = None,
+    kind: type[ArrayFunction] = ArrayFunction,
+) -> Operation:
+    """One of Lanewise's own operations. No new size compiles it again."""
+    # Operators differ only in their closures, and over a hundred are made as the package loads.
+    key = function.__code__, *function.__annotations__.values()
+    if function.__defaults__ or function.__kwdefaults__ or key not in _parameter_lists:
+        _parameter_lists[key] = _built_in_parameters(function)
+    parameters = _parameter_lists[key]
     return kind(function, parameters, name or function.__name__.lstrip("_"), policy, True)
 
 

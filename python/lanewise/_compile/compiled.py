@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING, SupportsFloat
 
 from lanewise import _core
 from lanewise._compile import listing
+from lanewise._values.device import GPU_KINDS
 
 if TYPE_CHECKING:
     import os
     from pathlib import Path
 
     from lanewise._reports.explain import Explanation
-
-GPU_LANGUAGES = ("cuda", "hip", "metal", "opencl")
 
 
 class CompiledKernel:
@@ -41,9 +40,9 @@ class CompiledKernel:
             from lanewise._compile import llvm
 
             return llvm.assembly(self._inspection.variant.llvm, self._inspection.target)
-        if name in GPU_LANGUAGES:
+        if name in GPU_KINDS:
             return _core.gpu_source(self._launch, name, listing.LISTING)
-        names = ", ".join(("ir", "llvm", "asm", *GPU_LANGUAGES))
+        names = ", ".join(("ir", "llvm", "asm", *GPU_KINDS))
         raise ValueError(f"there is no source called {name!r}. Choose one of: {names}.")
 
     def explain(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TypeAlias
 
 from lanewise import _core
-from lanewise._compile.compiled import GPU_LANGUAGES
+from lanewise._values.device import GPU_KINDS
 from lanewise._values.errors import DeviceError
 
 Targets: TypeAlias = list[_core.Target] | str
@@ -28,12 +28,12 @@ def find_targets(target: str | None, device: str) -> Targets:
         raise TypeError(f"a target is a name such as 'avx2', not a {type(target).__name__}")
     if target is None or target == "cpu":
         target = _target_of(target or device)
-    if target in GPU_LANGUAGES:
+    if target in GPU_KINDS:
         return target
     widths = {each.name: each for each in _core.cpu_targets()}
     names = _FAMILIES.get(_SPELLINGS.get(target, target), (target,))
     if names[0] not in widths:
-        choices = ", ".join([*_FAMILIES, *widths, *GPU_LANGUAGES])
+        choices = ", ".join([*_FAMILIES, *widths, *GPU_KINDS])
         raise DeviceError(
             f"there is no target {target!r:.60} to export for", mend=f"Choose one of: {choices}."
         )

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, SupportsFloat
 
 from lanewise import _core
 from lanewise._compile import listing
-from lanewise._compile.compiled import GPU_LANGUAGES, CompiledKernel
+from lanewise._compile.compiled import CompiledKernel
 from lanewise._launch.example import ExampleCall
+from lanewise._values.device import GPU_KINDS
 
 if TYPE_CHECKING:
     import os
@@ -48,7 +49,7 @@ class CompiledFunction:
 
         A GPU language gives the kernels of a typical GPU, which may not match `kernels`.
         """
-        if name in GPU_LANGUAGES:
+        if name in GPU_KINDS:
             return "\n".join(self._for_gpus.stages(name, listing.LISTING))
         return "\n".join(kernel.source(name) for kernel in self.kernels)
 

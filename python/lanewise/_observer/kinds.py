@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import enum
 import functools
 import operator
 import re
@@ -23,36 +22,26 @@ from lanewise._values.dtypes import DType
 from lanewise._values.missing import MISSING as MISSING
 
 
-class Kind(enum.Enum):
-    VALUE = enum.auto()
-    """It never changes, and holds nothing that does."""
-    STAND_IN = enum.auto()
-    SIZE = enum.auto()
-    TENSOR = enum.auto()
-    ARRAY = enum.auto()
-    """Another library's."""
-    CONTAINER = enum.auto()
-    VIEW = enum.auto()
-    """A live view of a dict."""
-    ITERATOR = enum.auto()
-    OBJECT = enum.auto()
-    """All of its state is in its attributes."""
-    CALLABLE = enum.auto()
-    OPAQUE = enum.auto()
-    """It may have state that no guard can see."""
+class Kind:
+    """Each is one of these constants."""
 
 
-VALUE: Final = Kind.VALUE
-STAND_IN: Final = Kind.STAND_IN
-SIZE: Final = Kind.SIZE
-TENSOR: Final = Kind.TENSOR
-ARRAY: Final = Kind.ARRAY
-CONTAINER: Final = Kind.CONTAINER
-VIEW: Final = Kind.VIEW
-ITERATOR: Final = Kind.ITERATOR
-OBJECT: Final = Kind.OBJECT
-CALLABLE: Final = Kind.CALLABLE
-OPAQUE: Final = Kind.OPAQUE
+VALUE: Final = Kind()
+"""It never changes, and holds nothing that does."""
+STAND_IN: Final = Kind()
+SIZE: Final = Kind()
+TENSOR: Final = Kind()
+ARRAY: Final = Kind()
+"""Another library's."""
+CONTAINER: Final = Kind()
+VIEW: Final = Kind()
+"""A live view of a dict."""
+ITERATOR: Final = Kind()
+OBJECT: Final = Kind()
+"""All of its state is in its attributes."""
+CALLABLE: Final = Kind()
+OPAQUE: Final = Kind()
+"""It may have state that no guard can see."""
 
 UNOBSERVED_PACKAGES: Final = ("numpy", "jax", "jaxlib")
 """Their Python is judged by the function that is called, as native code is."""

@@ -11,6 +11,7 @@ from lanewise._arrays import elementwise, reductions
 from lanewise._reader import math_builtins, operators
 from lanewise._reader.calls import Builtin
 from lanewise._reader.lanewise_builtins import cast
+from lanewise._reader.math_builtins import any_or_all
 from lanewise._reader.operators import apply
 from lanewise._reader.state import Reader
 from lanewise._reader.values import Number, is_float
@@ -72,10 +73,6 @@ def _against_infinity(op: str, reader: Reader, x: object, /) -> Number:
     return apply(reader, op, apply(reader, "abs", math_builtins.to_float(reader, x)), math.inf)
 
 
-def _any_or_all(op: str, reader: Reader, x: object, /) -> Number:
-    return math_builtins.any_or_all(reader, op, x)
-
-
 _BUILDERS: dict[str, Callable[..., object]] = {
     **{name: partial(_on_two, operators.binary, kind) for name, kind in _OPERATORS.items()},
     **{name: partial(_on_two, operators.compare, kind) for name, kind in _COMPARISONS.items()},
@@ -97,6 +94,6 @@ _BUILDERS: dict[str, Callable[..., object]] = {
 
 BUILTINS: dict[int, Builtin] = {
     **{id(getattr(elementwise, name)): Builtin(name, build) for name, build in _BUILDERS.items()},
-    id(reductions.any): Builtin("any", partial(_any_or_all, "or")),
-    id(reductions.all): Builtin("all", partial(_any_or_all, "and")),
+    id(reductions.any): Builtin("any", lambda reader, x, /: any_or_all(reader, "or", x)),
+    id(reductions.all): Builtin("all", lambda reader, x, /: any_or_all(reader, "and", x)),
 }

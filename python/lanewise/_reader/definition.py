@@ -35,7 +35,7 @@ _KINDS: tuple[tuple[object, ParameterKind], ...] = (
     (object, "any"),
 )
 _TENSOR_CLASS_NAMES = ("Tensor", "ndarray", "NDArray", "Array")
-OPTIONAL = re.compile(r"^(?:\w+\.)?Optional\[(.*)\]$|\s*\|\s*None$|^None\s*\|\s*")
+OPTIONAL = r"^(?:\w+\.)?Optional\[(.*)\]$|\s*\|\s*None$|^None\s*\|\s*"
 
 
 @functools.lru_cache(maxsize=256)
@@ -62,7 +62,7 @@ def _evaluate_annotation(text: str, function: FunctionType, scope: Mapping[str, 
         return annotation
     except (NameError, AttributeError, SyntaxError):
         # Python need not have the name at all, as when it is imported only for a type checker.
-        required = OPTIONAL.sub(r"\1", text.strip("'\""))
+        required = re.sub(OPTIONAL, r"\1", text.strip("'\""))
         last_name = required.rpartition(".")[2]
         return getattr(
             _core.hooks.package, "Tensor" if last_name in _TENSOR_CLASS_NAMES else last_name, text

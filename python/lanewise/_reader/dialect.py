@@ -5,16 +5,14 @@ A dialect only chooses ops, so nothing after the reader knows of it.
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Mapping
 from typing import Final
 
 from lanewise._values.dtypes import DType
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
 class Dialect:
-    """The defaults are Lanewise's own language."""
+    """The defaults are Lanewise's own language. Another is an instance of a subclass."""
 
     truncates_division: bool = False
     """`/` on integers and `//` round toward zero, and `%` takes the dividend's sign, as in C."""
@@ -24,9 +22,9 @@ class Dialect:
     """A number or a matrix is 0 for a thread that has gone past every assignment to it."""
     passes_constants_at_run_time: bool = False
     """An `int` parameter may stand for a constant, so the reader says when the two agree."""
-    names: Mapping[str, object] = dataclasses.field(default_factory=dict)
+    names: Mapping[str, object] = {}
     """What a name, or the last part of a dotted one, means where nothing else resolves it."""
-    dtype_names: Mapping[str, DType] = dataclasses.field(default_factory=dict)
+    dtype_names: Mapping[str, DType] = {}
     """The strings that may stand for dtypes."""
     ignored_keywords: frozenset[tuple[str, str]] = frozenset()
     """Pairs of a built-in's name and a keyword that it takes to no effect."""

@@ -19,11 +19,7 @@ from lanewise._reader.syntax import syntax_of
 from lanewise._reader.values import Buffer
 from lanewise._reader.wrappers import check_wrappers
 from lanewise._values.dtypes import BY_CODE, Bool, Int64
-from lanewise._values.errors import (
-    CompileError,
-    CompileRecursionError,
-    CompileValueError,
-)
+from lanewise._values.errors import CompileError, CompileRecursionError
 
 BUILTINS = (
     lanewise_builtins.BUILTINS
@@ -34,14 +30,7 @@ BUILTINS = (
 _WEAK_FLOAT = len(BY_CODE)  # It follows the dtypes in `ir::Scalar`.
 _SCALAR_CODES: dict[type, int] = {bool: Bool._code, int: Int64._code, float: _WEAK_FLOAT}
 # In the order of `ir::MathMode` and `ir::BoundsMode`.
-_OPTIONS = {"math": ("fast", "strict"), "bounds": ("check", "zero", "off")}
-
-
-def _option(name: str, value: str) -> int:
-    if value not in _OPTIONS[name]:
-        choices = ", ".join(map(repr, _OPTIONS[name]))
-        raise CompileValueError(f"{name}= must be one of {choices}, not {value!r}")
-    return _OPTIONS[name].index(value)
+_MATH_MODES, _BOUNDS_MODES = ("fast", "strict"), ("check", "zero", "off")
 
 
 def _parameter_value(reader: Reader, name: str, argument: Argument) -> object:
@@ -89,7 +78,7 @@ def read(
 ) -> Translation:
     """Builds the kernel's IR. There is one argument for each parameter."""
     try:
-        options = _option("math", math), _option("bounds", bounds)
+        options = _MATH_MODES.index(math), _BOUNDS_MODES.index(bounds)
         build = _core.Builder(definition.name, *options)
         with limits.HEADROOM:
             return _read(definition, arguments, build, dialect)

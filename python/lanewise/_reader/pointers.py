@@ -18,7 +18,7 @@ from lanewise._reader.values import (
     is_wide,
     wide_to_float,
 )
-from lanewise._values.dtypes import Bool, DType, Float16, Int64
+from lanewise._values.dtypes import Bool, DType, Int64, is_floating
 from lanewise._values.errors import CompileAttributeError, CompileTypeError, CompileValueError
 
 ATTRIBUTES = ("shape", "size", "ndim", "dtype")
@@ -106,12 +106,8 @@ def storable(reader: Reader, value: object, dtype: DType, role: str) -> Number:
     """Checks a number that is about to become a `dtype`. A wide int wraps only to an integer."""
     number = reader.number(value, role)
     if is_wide(number):
-        return True if dtype is Bool else wide_to_float(number) if _holds_floats(dtype) else number
+        return True if dtype is Bool else wide_to_float(number) if is_floating(dtype) else number
     return number
-
-
-def _holds_floats(dtype: DType) -> bool:
-    return dtype._code >= Float16._code
 
 
 def _rank(reader: Reader, buffer: Buffer) -> int:

@@ -39,7 +39,7 @@ def _schema_type(parameter: inspect.Parameter) -> str:
     written = str(annotation)
     if get_origin(annotation) is not Union:
         written = getattr(annotation, "__name__", written)
-    required = OPTIONAL.sub(r"\1", written)
+    required = re.sub(OPTIONAL, r"\1", written)
     candidates = required, type(parameter.default).__name__
     otherwise = "int" if "constexpr" in written.lower() else "Tensor"
     name = next((each for each in candidates if each in _SCALAR_TYPES), otherwise)

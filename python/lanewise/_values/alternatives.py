@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Collection
 
 from lanewise import _core
@@ -99,6 +98,8 @@ _FOR_ASSIGNMENTS = {
 
 
 def _spelled_like(name: str, known: Collection[str]) -> str:
+    import difflib
+
     by_letters = {each.lower(): each for each in known}
     close = difflib.get_close_matches(name.lower(), by_letters, n=1, cutoff=0.7)
     return f"Did you mean '{by_letters[close[0]]}' from lanewise?" if close else ""

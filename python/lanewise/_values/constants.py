@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from types import MemberDescriptorType, MethodType
 from typing import Any
 
@@ -58,6 +57,8 @@ def is_compound(value: object) -> bool:
 def _members(value: Any) -> tuple[object, ...]:
     if isinstance(value, tuple):
         return value
+    import dataclasses  # Whoever has an instance has loaded it.
+
     return tuple(getattr(value, field.name) for field in dataclasses.fields(value))
 
 

@@ -7,12 +7,10 @@ import functools
 import gc
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from types import CodeType, FrameType, FunctionType, ModuleType, TracebackType
+from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
 from lanewise import _core
-
-LEAVES = {int, float, bool, str, bytes, type(None), CodeType, FrameType, TracebackType}
 
 
 @functools.cache
