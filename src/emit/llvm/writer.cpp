@@ -1,6 +1,5 @@
 #include "emit/llvm/writer.h"
 
-
 namespace lanewise::emit::llvm {
 namespace {
 
