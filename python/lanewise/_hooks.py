@@ -38,6 +38,7 @@ _ERRORS = (
     errors.CompileValueError,
     errors.GradientError,
     errors.InternalError,
+    errors.ReadOnlyError,
 )
 
 

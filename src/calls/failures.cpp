@@ -2,6 +2,7 @@
 
 #include "autograd/escapes.h"
 #include "front/errors.h"
+#include "runtime/launch.h"
 
 namespace lanewise::calls {
 
@@ -19,6 +20,8 @@ std::pair<int, Error> classify(const std::exception_ptr& exception) {
     return {kFirstOther + 2, Error(ErrorKind::Launch, error.what(), {}, error.mend)};
   } catch (const InternalError& error) {
     return {kFirstOther + 3, Error(ErrorKind::Compile, error.what())};
+  } catch (const runtime::ReadOnlyError& error) {
+    return {kFirstOther + 4, error};
   } catch (const Error& error) {
     return {static_cast<int>(error.kind), error};
   }

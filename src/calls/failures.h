@@ -9,7 +9,8 @@
 namespace lanewise::calls {
 
 /// The number is the error's kind. From that of `Interrupted` on, it is instead a `TypeError`, a
-/// `ValueError`, a `GradientError` or an `InternalError`. Any other exception is thrown again.
+/// `ValueError`, a `GradientError`, an `InternalError` or a `ReadOnlyError`. Any other exception is
+/// thrown again.
 std::pair<int, Error> classify(const std::exception_ptr& exception);
 
 }  // namespace lanewise::calls

@@ -158,7 +158,7 @@ class Describer {
           {{"arrays", list(each.parameters, tensor)}, {"written", boolean(each.written)}});
     };
     const auto site = [&](const ir::Site& each) {
-      const Message message = message_of(prepared.function(), each);
+      const Message message = message_of(prepared.function(), each, described.is_fused);
       return object({{"status", json_string(message.status)}, {"text", json_string(message.text)}});
     };
     const emit::c_family::Geometry& geometry = variant.geometry;

@@ -4,7 +4,6 @@
 #include <array>
 #include <numeric>
 
-#include "fusion/lower.h"
 #include "ir/failure.h"
 #include "support/limits.h"
 #include "support/text.h"
@@ -39,9 +38,8 @@ std::string with_fields(std::string_view words, std::span<const ir::Scalar> type
   return text;
 }
 
-std::string_view status_of(const Error& error) {
-  if (error.kind == ErrorKind::Bounds ||
-      std::string_view(error.what()).starts_with(fusion::kTakeFailure)) {
+std::string_view status_of(const Error& error, bool is_fused) {
+  if (error.kind == ErrorKind::Bounds || (is_fused && error.kind == ErrorKind::Assertion)) {
     return "LANEWISE_OUT_OF_BOUNDS";
   }
   return error.kind == ErrorKind::Assertion ? "LANEWISE_ASSERTION_FAILED" : "LANEWISE_DIVERGED";
@@ -55,7 +53,7 @@ std::string describe_place(const SourceSpan& span, std::string_view kernel) {
                 "': ");
 }
 
-Message message_of(const ir::Function& function, const ir::Site& site) {
+Message message_of(const ir::Function& function, const ir::Site& site, bool is_fused) {
   std::array<std::int64_t, kMaxPrintedValues> details{};
   std::iota(details.begin(), details.end(), kFirstStandIn);
   if (site.kind == ir::SiteKind::Print) {
@@ -64,7 +62,7 @@ Message message_of(const ir::Function& function, const ir::Site& site) {
     return {"LANEWISE_OK", with_fields(ir::format_print(of_integers, details), site.types)};
   }
   const Error error = ir::describe_failure(function, site, details);
-  return {status_of(error),
+  return {status_of(error, is_fused),
           with_fields(describe_place(error.span, error.kernel) + error.what(), {})};
 }
 

@@ -18,6 +18,7 @@ struct Message {
   std::string text;
 };
 
-Message message_of(const ir::Function& function, const ir::Site& site);
+/// A stage of a fused function asserts nothing but the indices of `take`.
+Message message_of(const ir::Function& function, const ir::Site& site, bool is_fused);
 
 }  // namespace lanewise::exporting

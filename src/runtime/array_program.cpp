@@ -31,10 +31,10 @@ void ArrayProgram::check(std::span<const Argument> arguments, graph::SymbolValue
     const View& view = *arguments[index].view;
     // PyTorch's `expand` and `unfold` give such views, and do not mark them read-only.
     if (!view.read_only && !may_repeat_elements(view)) continue;
-    const char* reason =
-        view.read_only ? "is read-only" : "repeats its elements, or has axes that interleave";
-    throw Error(ErrorKind::Launch,
-                concat("cannot assign to '", graph_.arguments[index].name, "', which ", reason), {},
+    const std::string start =
+        concat("cannot assign to '", graph_.arguments[index].name, "', which ");
+    if (view.read_only) throw ReadOnlyError(start + "is read-only");
+    throw Error(ErrorKind::Launch, start + "repeats its elements, or has axes that interleave", {},
                 "Pass a copy.");
   }
   graph::check_windows(graph_, symbols);

@@ -111,11 +111,9 @@ void LaunchTable::check(const Grid& grid, std::span<const Argument> arguments) c
   for (std::size_t index = 0; index < arguments.size(); ++index) {
     const View* view = arguments[index].view;
     if (view == nullptr || !view->read_only || !uses_[index].written) continue;
-    throw Error(ErrorKind::Launch,
-                concat("parameter '", function_->parameters[index].name,
-                       "' needs a writable array, because the kernel writes to it, but got a "
-                       "read-only one"),
-                {}, "Pass a copy.");
+    throw ReadOnlyError(concat(
+        "parameter '", function_->parameters[index].name,
+        "' needs a writable array, because the kernel writes to it, but got a read-only one"));
   }
 }
 

@@ -14,6 +14,13 @@
 
 namespace lanewise::runtime {
 
+/// A launch would write an array that is read-only.
+class ReadOnlyError : public Error {
+ public:
+  explicit ReadOnlyError(const std::string& cause)
+      : Error(ErrorKind::Launch, cause, {}, "Pass a copy.") {}
+};
+
 /// Launches with more parameters than this allocate.
 inline constexpr std::size_t kUsualParameters = 32;
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from lanewise._tracer.views import aligned_copy, original_of, originals
 from lanewise._values.containers import replace_parts
-from lanewise._values.errors import LaunchError
+from lanewise._values.errors import LaunchError, ReadOnlyError
 
 
 def _numpy_arrays_in(value: object) -> list[np.ndarray]:
@@ -49,9 +49,7 @@ def call_on_copies(
     try:
         result = function(*positional, **keywords)
         return replace_parts(result, lambda part: id(part) in originals, original_of)
-    except LaunchError as error:
-        if "read-only" not in error.cause:
-            raise
+    except ReadOnlyError as error:
         mend = "A misaligned array counts as read-only. Write to a copy of it."
         raise LaunchError(error.cause, error._span, mend, error.kernel) from None
     finally:

@@ -17,7 +17,7 @@ from lanewise._launch.unfused import as_one_node
 from lanewise._torch.dynamo import find_reachable, may_read_pending_write
 from lanewise._torch.graph import to_torch
 from lanewise._torch.shapes import infer_results, is_input_of_graph
-from lanewise._values.errors import LaunchError
+from lanewise._values.errors import LaunchError, ReadOnlyError
 
 Pullback: TypeAlias = Callable[[Sequence[Any]], Sequence[torch.Tensor | None]]
 """From a gradient or None for each result, to one for each argument that was wanted."""
@@ -198,9 +198,7 @@ class OperatorFunction:
             inputs[position] = as_leaf(inputs[position], f"argument {position}")
         try:
             results = self._run(inputs, arguments)
-        except LaunchError as error:
-            if "read-only" not in error.cause:
-                raise
+        except ReadOnlyError as error:
             mend = "An operator may write only the tensors that its mutates= names."
             raise LaunchError(error.cause, error._span, mend, error.kernel) from None
         if any(map(tape.is_recorded_by_torch, results)):

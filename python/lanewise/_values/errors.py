@@ -160,6 +160,10 @@ class LaunchError(Error, TypeError, ValueError):
     """The arguments or the grid do not suit the kernel."""
 
 
+class ReadOnlyError(LaunchError):
+    """A launch would write an array that is read-only."""
+
+
 class DeviceError(Error, RuntimeError):
     """A device is missing, or cannot do what was asked."""
 
