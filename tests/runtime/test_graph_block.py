@@ -6,6 +6,7 @@ import ctypes
 import dataclasses
 import functools
 import pickle
+import struct
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -107,7 +108,7 @@ HARMLESS = {
         sorted([o, o], key=len), sys.getsizeof(o), np.empty_like(o), np.asarray(o)""",
     "torch": """len(o), o.new_empty(2), o.new_full((2,), 1), o.split(2), torch.split(o, 2), hash(o),
         o.view_as(o), o.unflatten(0, (2, 2)), torch.nn.Dropout().eval()(o), o.unfold(0, 2, 1),
-        torch.ones(4).type_as(o), o.storage_offset(), o.untyped_storage().data_ptr(), o.type(),
+        torch.ones(4).type_as(o), o.storage_offset(), o.type(),
         torch.randn_like(o), o.new_tensor([1]), torch.nn.Parameter(o), torch.from_dlpack(o),
         o.numpy(), o.float(), o.requires_grad_(False), o in {o: 1}, torch.ones(4).to(o)""",
 }
@@ -200,9 +201,80 @@ def test_another_thread_may_work_only_on_other_arrays(library, hand_over, is_pen
 )
 def test_a_raw_pointer_is_refused_where_a_recorded_array_is_in_reach(use):
     out = np.zeros(4)
+    address = out.ctypes.data
     with pytest.raises(lw.LaunchError, match="raw pointer"), lw.graph():
         double[4](np.ones(4), out)
-        use(out.ctypes.data)
+        use(address)
+
+
+@pytest.mark.parametrize(
+    ("name", "take"),
+    [
+        ("numpy", lambda out: out.ctypes),
+        ("numpy", lambda out: out[1:].__array_interface__),
+        ("numpy", lambda out: getattr(out, "__array_struct__", None)),
+        ("numpy", memoryview),
+        ("torch", lambda out: out.data.data_ptr()),
+        ("torch", lambda out: list(map(type(out).data_ptr, [out]))),
+        ("torch", lambda out: out.untyped_storage()),
+    ],
+)
+def test_so_is_taking_the_address_of_one(name, take):
+    library = np if name == "numpy" else optional.require("torch")
+    out = library.zeros(4)
+    with lw.graph():
+        take(out)
+    with pytest.raises(lw.LaunchError, match="recorded but not run"), lw.graph():
+        double[4](library.ones(4), out)
+        take(out)
+
+
+def test_so_is_an_older_address_that_native_code_is_given():
+    out, other = np.zeros(1 << 23), np.zeros(1 << 23)  # They are large, to lie high in memory.
+    inside, outside = out.ctypes.data + 8, other.ctypes.data
+    with pytest.raises(lw.LaunchError, match=r"inside(.|\n)*raw memory"), lw.graph():
+        double[4](np.ones(4), out)
+        struct.pack("P", outside)
+        struct.pack("P", inside)
+
+
+def set_item(box):
+    box.first[0] = 1
+
+
+def set_attribute(box):
+    box.second = 1
+
+
+@pytest.mark.parametrize("signal", [set_item, set_attribute, lambda box: box.first.append(1), None])
+@pytest.mark.parametrize("is_pending", [False, True])
+def test_a_thread_that_spins_may_work_only_on_other_arrays(signal, is_pending):
+    out, box, go, is_spinning = np.zeros(4), Pair([0], 0), False, threading.Event()
+
+    def spin(used):
+        is_spinning.set()
+        while not (go or any(box.first) or box.second):
+            pass
+        used.sum()
+
+    thread = threading.Thread(target=spin, args=[out if is_pending else np.ones(4)])
+    thread.start()
+    is_spinning.wait()
+    while sys._current_frames()[thread.ident].f_code is not spin.__code__:
+        pass
+    refusal = pytest.raises(lw.LaunchError, match="another thread")
+    try:
+        with refusal if is_pending else contextlib.nullcontext(), lw.graph() as graph:
+            double[4](np.ones(4), out)
+            set_item(Pair([0], 0))  # No thread can see this one.
+            if signal is None:
+                go = True
+            else:
+                signal(box)
+    finally:
+        go = True
+        thread.join()
+    assert len(graph) == (not is_pending)
 
 
 @pytest.mark.parametrize("is_breakpoint", [False, True])

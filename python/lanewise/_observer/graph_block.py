@@ -11,9 +11,10 @@ import pickle
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Iterable, Sequence
 from inspect import CO_GENERATOR
-from types import FrameType, FunctionType, MethodType
+from types import FrameType, FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -30,13 +31,17 @@ from lanewise._values.references import globals_of, is_installed, reachable
 
 _NOT_WATCHED = ("lanewise", "importlib", *kinds.UNOBSERVED_PACKAGES)
 _HANDING_ON = purity.KEEPING | purity.OPENING | purity.PAIRING
-_BLIND = (type, isinstance, id, hash, getattr, hasattr, setattr, sys.getsizeof)
+_BLIND = (type, isinstance, id, hash, hasattr, sys.getsizeof)
 _WITHOUT_ELEMENTS = purity.ARRAY_FACTS.union(
     """shape result_type can_cast shares_memory may_share_memory isscalar iscomplexobj isrealobj
-    storage_offset get_device requires_grad_ new_empty new_zeros new_ones new_full
-    data_ptr untyped_storage""".split()
+    storage_offset get_device requires_grad_ new_empty new_zeros new_ones new_full""".split()
 )
 _ASKING = ("is_", "_is_", "_has_torch_function", "_to_dlpack", "__dlpack")
+# Whatever is done through these is out of sight.
+_RAW_MEMORY = """flat data ctypes __array_interface__ __array_struct__ __buffer__ data_ptr
+const_data_ptr storage untyped_storage""".split()
+_ADDRESSES = range(2**32, 2**56)  # A smaller number is far more likely to be a size.
+_STORES = ("store_global", "store_cell", "store_attribute", "store_item", "delete_item", "update")
 _WRITING_FIRST = "fill put copyto putmask place fill_diagonal at shuffle".split()
 
 
@@ -77,19 +82,48 @@ def _is_pending(array: object) -> bool:
     return False
 
 
-def _refuse_unwatched(user: str, values: list[object], frames: Iterable[FrameType | None]) -> None:
-    """For code that is not watched, and that starts from these."""
+def _refuse_raw(values: object) -> None:
+    if any(map(_is_pending, _arrays_in(values))):
+        cause = "this reaches the raw memory of an array whose launch has been recorded but not run"
+        raise LaunchError(cause, None, "Move this after the graph's run().")
+
+
+def _byte_at(address: int) -> np.ndarray:
+    interface = {"data": (address, False), "shape": (1,), "typestr": "|u1", "version": 3}
+    return np.asarray(SimpleNamespace(__array_interface__=interface))
+
+
+def _refuse_unwatched(
+    user: str, values: list[object], frames: Iterable[FrameType | None], signal: object = None
+) -> None:
+    """For code that is not watched, and that starts from these. It must also reach any `signal`."""
     for frame in frames:
         while frame is not None:
             values += [frame.f_locals.copy() if frame.f_locals is not frame.f_globals else None]
             values += globals_of(frame.f_code, frame.f_globals)
             frame = frame.f_back
+    if signal is not None and all(
+        each is not signal for each in reachable(values, (type(signal),), True)
+    ):
+        return
     if any(map(_is_pending, _arrays_in(reachable(values, _foreign_classes(), True)))):
         raise LaunchError(
             f"{user} could use an array of a launch that has been recorded but not run",
             None,
             "Move that out of the graph's `with` block, or give the launch Lanewise's Tensors.",
         )
+
+
+def _other_threads() -> list[FrameType]:
+    return [top for each, top in sys._current_frames().items() if each != threading.get_ident()]
+
+
+def _refuse_spinners(changed: object) -> None:
+    """A thread that is not asleep may be polling what the block changes: None for a variable."""
+    for top in _other_threads():
+        is_awake = kinds.package_of_frame(top) != "threading"
+        if is_awake and not all(is_installed(frame) for frame, _ in traceback.walk_stack(top)):
+            _refuse_unwatched("another thread", [], [top], changed)
 
 
 def _meets_threads(callee: object, holder: type) -> bool:
@@ -147,9 +181,16 @@ def _call(activation: Activation, callee: Any, arguments: list[Any], named: dict
     ):
         activation.use = Use.EXPOSE
     elif _meets_threads(callee, holder):
-        others = sys._current_frames()
-        del others[threading.get_ident()]
-        _refuse_unwatched("another thread", [arguments], others.values())
+        _refuse_unwatched("another thread", [arguments], _other_threads())
+    elif callee in (setattr, delattr):
+        _refuse_spinners(arguments[0] if arguments else None)
+    elif kinds.kind_of_class(holder) is kinds.CONTAINER:
+        if name not in ("get", *purity.CONTAINER_OPENERS):
+            _refuse_spinners(arguments[0] if arguments and holder is not type(owner) else owner)
+    elif callee is memoryview or name in _RAW_MEMORY:
+        _refuse_raw(arguments)
+    elif callee is getattr and len(arguments) > 1:
+        _check(activation, "load_attribute", arguments[:1], arguments[1])
     elif callee in (copy.deepcopy, pickle.dumps, pickle.dump):
         _use(reachable(arguments[:1], _foreign_classes(), through_code=False))
     elif callee is map and arguments:
@@ -166,7 +207,7 @@ def _call(activation: Activation, callee: Any, arguments: list[Any], named: dict
         is_python
         or id(callee) in _HANDING_ON
         or any(callee is each for each in _BLIND)
-        or kinds.kind_of_class(holder) in (kinds.CONTAINER, kinds.ITERATOR)
+        or kinds.kind_of_class(holder) is kinds.ITERATOR
         or name in _WITHOUT_ELEMENTS
         or (name == "type" and len(arguments) == 1)
         or (name.startswith(_ASKING) and name != "is_nonzero")
@@ -177,6 +218,8 @@ def _call(activation: Activation, callee: Any, arguments: list[Any], named: dict
 def _call_library(
     activation: Activation, callee: Any, name: str, arguments: list[Any], named: dict[str, Any]
 ) -> None:
+    numbers = (each for each in (*arguments, *named.values()) if type(each) is int)
+    _refuse_raw([_byte_at(each) for each in numbers if each in _ADDRESSES])
     is_in_place = name.endswith("_") != name.endswith("__") or name in _WRITING_FIRST
     written = arguments[callee.nin :] if isinstance(callee, np.ufunc) else []
     _use([named.get("out"), written, arguments[:1] if is_in_place else None], writes=True)
@@ -195,6 +238,12 @@ def _iterate(values: Sequence[object]) -> None:
 def _check(activation: Activation, action: str, operands: Sequence[Any], names: Any) -> None:
     if any(map(_is_raw, operands)):
         _refuse_unwatched("a raw pointer or a foreign function", [operands], [activation.frame])
+    if action in _STORES[:2] or (action, names) == ("unknown", "STORE_NAME"):
+        _refuse_spinners(None)
+    elif action in _STORES:
+        changed = operands[action.startswith("store") and len(operands) > 1]
+        if kind_of(changed) not in (kinds.VALUE, kinds.TENSOR):
+            _refuse_spinners(changed)
     if action == "call":
         _call(activation, *split_call(operands, names))
     elif action == "call_unpacked":
@@ -214,10 +263,9 @@ def _check(activation: Activation, action: str, operands: Sequence[Any], names: 
         _use([value, bounds])
     elif action == "open":
         _iterate(operands)
-    elif (
-        action == "load_attribute" and names in ("flat", "data") and type(operands[0]) is np.ndarray
-    ):
-        _use(operands[0], writes=True)
+    elif action == "load_attribute" and names in _RAW_MEMORY and _is_foreign(operands[0]):
+        if names != "data" or isinstance(operands[0], np.ndarray):  # PyTorch's is a view.
+            _refuse_raw(operands[0])
     elif action == "read":
         _use(operands)
     elif action == "contains" and kind_of(operands[1]) is kinds.CONTAINER:
