@@ -372,6 +372,38 @@ def test_a_training_loop_may_evaluate_between_its_steps():
     assert w.grad.item() == 3
 
 
+@pytest.mark.parametrize(
+    "log",
+    [
+        lambda loss: print(f"perplexity {math.exp(loss):.2f}"),
+        lambda loss: print("perplexity", math.exp(loss), len("step") + 1, end=""),
+        lambda loss: logging.getLogger().debug("perplexity %f", math.exp(loss)),
+        lambda loss: "%f" % exp(loss),  # noqa: UP031
+        lw.no_grad()(lambda loss: [math.exp(loss)]),
+    ],
+)
+def test_it_may_show_a_function_of_a_loss_that_has_no_backward_pass(log):
+    w, data = lw.tensor(1.0, requires_grad=True), lw.tensor([1.0, 2.0])
+    for _ in range(WARM):
+        log((w * data).mean())
+        (w * data).sum().backward()
+    assert w.grad.item() == 3 * WARM
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: (print(scale := math.exp(x)), x * scale)[1],
+        lambda x: (kept := [], print(kept.append(math.exp(x))), x * kept[0])[2],
+        lambda x: x * (math.exp(x), f"{1}")[0],
+        lambda x: x * (math.exp(x) * len(f"{x}")),
+    ],
+)
+def test_but_not_one_that_it_also_computes_with(function):
+    with pytest.raises(lw.GradientError, match="became a plain number"):
+        function(lw.tensor(1.0, requires_grad=True)).backward()
+
+
 def test_a_kernel_may_update_a_leaf_but_not_pass_it_a_gradient():
     x, w = (lw.tensor([value], requires_grad=True) for value in (1.0, 2.0))
     for source in (x, x * 1):

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 import sys
 from types import FrameType
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,6 +18,9 @@ from lanewise._values.errors import Span
 from lanewise._values.lines import find_user_line, span_of
 from lanewise._values.missing import MISSING
 from lanewise._values.references import is_installed, package_in
+
+if TYPE_CHECKING:
+    from lanewise._values.instructions import Step
 
 _PREDICATES = (math.isnan, math.isinf, math.isfinite, math.isclose, np.isnan, np.isinf, np.isfinite)
 _NUMPY_PREDICATES = ("allclose", "isclose", "array_equal", "array_equiv")
@@ -42,6 +46,21 @@ def _find_own_frame(frame: FrameType | None) -> FrameType | None:
     return frame
 
 
+def _is_only_shown(frame: FrameType, step: Step) -> bool:
+    """Whether the result of the running call goes straight into a text, or to `print`."""
+    from lanewise._values.instructions import consumer_of
+
+    consumer = consumer_of(frame.f_code, step)
+    if consumer is None or consumer.action not in ("read", "call", "operate"):
+        return False
+    if consumer.action == "read" or consumer.begin == step.begin:
+        return consumer.action == "read"
+    first = _first_operand(frame, consumer.begin)
+    if consumer.action == "operate":
+        return type(first) is str
+    return first is print or getattr(first, "__module__", None) == "logging"
+
+
 def is_explicit(frame: FrameType | None, tensor: object) -> bool:
     """Of a conversion of the tensor that this frame's running instruction has caused."""
     from lanewise._values.instructions import running_step
@@ -60,6 +79,8 @@ def is_explicit(frame: FrameType | None, tensor: object) -> bool:
         return True
     if is_installed(frame):  # A library converts for its own ends, as `math.exp` does.
         return False
+    if getattr(first, "__self__", None) is math:
+        return _is_only_shown(frame, step)
     if step.action != "call" or not any(first is each for each in _TO_ARRAY):
         return first is float
     # A plain call of a native function keeps its operands until it returns.

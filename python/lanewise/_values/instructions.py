@@ -267,3 +267,21 @@ def running_step(frame: FrameType) -> Step | None:
     if code.co_code[offset] == dis.opmap.get("PRECALL"):
         offset += _PRECALL_BYTES
     return listing.steps.get(offset)
+
+
+def consumer_of(code: CodeType, step: Step) -> Step | None:
+    """The step that takes this one's result, if all before it only work higher up the stack."""
+    listing = listing_of(code)
+    assert listing is not None
+    for instruction in dis.get_instructions(code):
+        if instruction.offset < step.next_offset:
+            continue
+        following = listing.steps.get(instruction.offset)
+        if following is not None and following.begin <= step.begin:
+            return following
+        is_plain = instruction.opname.startswith(
+            ("LOAD_", "CALL", "BINARY_", "PRECALL", "KW_", "PUSH_NULL")
+        )
+        if not is_plain:
+            return None
+    return None
