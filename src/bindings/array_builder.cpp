@@ -40,6 +40,7 @@ void bind_array_builder(nb::module_& module) {
   nb::class_<GraphBuilder>(module, "ArrayBuilder")
       .def(nb::init<std::string, ir::MathMode>())
       .def("locate", &GraphBuilder::locate)
+      .def("begin_operation", &GraphBuilder::begin_operation)
       .def("tensor_argument", &GraphBuilder::tensor_argument)
       .def("integer_argument", &GraphBuilder::integer_argument)
       .def("float_argument", &GraphBuilder::float_argument)

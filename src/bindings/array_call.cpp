@@ -40,6 +40,7 @@ class ArrayCall final : public calls::ArrayCall {
     for (std::size_t index = 0; index < values_.size(); ++index) {
       if (!convert(index)) return nb::borrow(Py_NotImplemented);
     }
+    runs_now_ = runs && !runtime::is_recording();
     prepare(runs);
     if (!runs) return nb::make_tuple(describe(), trace().obstacle, find_link());
     if (const nb::object link = joins_torch() ? find_link() : nb::none(); !link.is_none()) {
@@ -62,8 +63,19 @@ class ArrayCall final : public calls::ArrayCall {
   /// None, unless PyTorch's graph needs an edge between two of this call's results.
   nb::object find_link() const {
     if (trace().find_link.is_none()) return nb::none();
-    const auto object_of = [](const calls::Input* input) { return in_python(input).object; };
-    return call(trace().find_link, tuple_of(signature_.inputs, object_of));
+    return call(trace().find_link, inputs());
+  }
+
+  nb::object inputs() const {
+    return tuple_of(signature_.inputs,
+                    [](const calls::Input* each) { return in_python(each).object; });
+  }
+
+  void launch() override {
+    if (trace().watch_errors.is_none()) return calls::ArrayCall::launch();
+    const nb::object report = call(trace().watch_errors, inputs());
+    calls::ArrayCall::launch();
+    call(report, in_python(results_.back()).object);
   }
 
   /// In the form of a vectorcall, with the names after all of the values.
@@ -163,6 +175,9 @@ class ArrayCall final : public calls::ArrayCall {
 
   bool meets_precondition(const calls::Trace& candidate) const override {
     const auto& trace = static_cast<const Trace&>(candidate);
+    if (!runs_now_ && !trace.watch_errors.is_none()) return false;
+    if (runs_now_ && !trace.suits_numpy.is_none() && !call(trace.suits_numpy).is(Py_True))
+      return false;
     return trace.precondition.is_none() ||
            call(trace.precondition, values_of(trace.conditioned)).is(Py_True);
   }
@@ -197,7 +212,7 @@ class ArrayCall final : public calls::ArrayCall {
     try {
       const nb::object inputs = tuple_of(signature_.inputs, describe_input);
       return self_.attr("_trace")(std::vector(values_.begin(), values_.end()), inputs, history,
-                                  is_flat);
+                                  is_flat, runs_now_);
     } catch (const nb::python_error& error) {
       if (!is_flat || !error.matches(PyExc_Exception)) throw;
     }
@@ -255,6 +270,7 @@ class ArrayCall final : public calls::ArrayCall {
   std::pmr::vector<nb::object> held_{&arena_};
   SignatureReader reader_{signature_, function_.policy};
   nb::object undo_;
+  bool runs_now_ = false;
 };
 
 nb::object call_now(nb::handle function, nb::handle positional, nb::handle keywords) {

@@ -12,7 +12,9 @@ Trace::Trace(std::span<const nb::object> objects, nb::handle outcome)
       conditioned(nb::cast<std::vector<Output>>(outcome.attr("conditioned"))),
       history(outcome.attr("history")),
       obstacle(outcome.attr("obstacle")),
-      find_link(outcome.attr("find_link")) {
+      find_link(outcome.attr("find_link")),
+      suits_numpy(outcome.attr("suits_numpy")),
+      watch_errors(outcome.attr("watch_errors")) {
   guard = &dependencies;
   serves_one_call = !obstacle.is_none();
 }

@@ -39,6 +39,11 @@ struct Trace : calls::Trace {
   nb::object obstacle;
   /// None, or a function of the inputs. See `ArrayCall::find_link`.
   nb::object find_link;
+  /// None, or says whether NumPy would still raise for the floating-point errors that it looks for.
+  nb::object suits_numpy;
+  /// None, or what to call with the inputs before a launch, if it looks for any. That gives what to
+  /// call with the last result afterwards.
+  nb::object watch_errors;
 };
 
 struct ArrayFunction : calls::ArrayFunction {

@@ -64,6 +64,7 @@ class ArrayCall {
   /// Whether each float that the call was given is a literal of the program's.
   virtual bool has_only_literals() const = 0;
   virtual void join_torch(TorchNode& node) const = 0;
+  virtual void launch();
 
   /// Enough for about sixteen arrays, after which a call allocates.
   static constexpr std::size_t kArenaBytes = std::size_t{16} << 10;
@@ -93,7 +94,6 @@ class ArrayCall {
   void ask_torch();
   Library library_of_results() const;
   void allocate_results();
-  void launch();
   std::vector<runtime::Command> bind();
   void secure_arrays(runtime::Length length);
   autograd::Call as_call() const;

@@ -83,44 +83,6 @@ def test_a_complex_root_is_refused_and_an_array_divides_by_zero():
         assert scaled(lw.ones(1), 0.0).item() == np.inf
 
 
-@pytest.mark.parametrize("work", [lambda x: 1 / x, lambda x: x.sum(), lambda x: x.__imul__(x)])
-@pytest.mark.parametrize("action", ["raise", "call", "log", "print"])
-def test_errstate_that_asks_for_more_than_a_warning_is_refused(work, action):
-    fused = lw.fuse(work)
-    fused(np.ones(2))
-    with np.errstate(all="ignore"):
-        fused(np.ones(2))
-    with np.errstate(divide=action):
-        with pytest.raises(lw.CompileError, match="errstate"):
-            fused(np.zeros(2))
-        fused(lw.ones(2))
-
-
-@pytest.mark.parametrize(
-    "cast", [lambda x, out: x.astype(np.float32), lambda x, out: out.__setitem__(..., x)]
-)
-def test_so_is_a_cast_that_may_overflow(cast):
-    arrays = np.full(2, 1e300), np.zeros(2, np.float32)
-    with np.errstate(over="raise"):
-        with pytest.raises(FloatingPointError):
-            cast(*arrays)
-        with pytest.raises(lw.CompileError, match="errstate"):
-            lw.fuse(cast)(*arrays)
-
-
-@pytest.mark.filterwarnings("error")
-def test_a_floating_point_error_gives_numpys_value_and_no_warning():
-    x = np.array([0.0, -0.0, 1e308, np.inf])
-
-    def function(x):
-        return 1 / x, x / x, x * 10, x % 0, x // 0, x - x
-
-    with np.errstate(all="ignore"):
-        expected = function(x)
-    with lw.device("cpu"):
-        np.testing.assert_array_equal(lw.fuse(function)(x), expected)
-
-
 @pytest.mark.parametrize("numbers", [(2, 3), (2**53 + 1, True), (True, 1), (0.5, 2)])
 def test_an_annotation_converts_nothing(numbers):
     def function(x, s: float, n: int):

@@ -92,8 +92,10 @@ class ArrayFunction(_core.ArrayFunction):
         inputs: list[tuple[Any, ...]],
         history: History | None,
         is_flat: bool,
+        runs_now: bool,
     ) -> Outcome:
-        outcome = _core.hooks.trace(self, values, inputs, history or self._history, is_flat)
+        history = history or self._history
+        outcome = _core.hooks.trace(self, values, inputs, history, is_flat, runs_now)
         self._history = None if outcome.obstacle is None else outcome.history
         return outcome
 

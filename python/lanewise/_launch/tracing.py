@@ -11,7 +11,8 @@ from lanewise._arrays import function as kinds
 from lanewise._arrays.annotations import Axis
 from lanewise._arrays.function import ArrayFunction, Parameter
 from lanewise._launch.unfused import Link, link_finder
-from lanewise._tracer.flow import FlowBuilder
+from lanewise._tracer.float_errors import CheckingBuilder, error_watcher
+from lanewise._tracer.modes import ErrorPolicy
 from lanewise._tracer.outputs import Assemble, Outputs
 from lanewise._tracer.scalars import find_precondition
 from lanewise._tracer.sizes import Symbolic
@@ -72,6 +73,8 @@ class Outcome(Record):
     """Takes that change back, unless `assemble` has run."""
     find_link: Callable[[Sequence[object]], Link | None] | None = None
     """Given a call's inputs, what keeps it from being one node of PyTorch's graph."""
+    suits_numpy: Callable[[], bool] | None = None
+    watch_errors: Callable[[Sequence[Any]], Callable[[Any], None]] | None = None
 
 
 def _check_annotation(
@@ -192,6 +195,7 @@ def trace(
     inputs: Sequence[tuple[Any, ...]],
     history: History | None,
     is_flat: bool = False,
+    runs_now: bool = False,
     is_general: bool = False,
     is_for_good: bool = False,
 ) -> Outcome:
@@ -202,7 +206,8 @@ def trace(
     if not function._is_built_in:
         from lanewise._observer.call import ObservedCall
 
-        tracer.builder = flow = FlowBuilder(tracer.name, int(function._is_strict))
+        tracer.errors = ErrorPolicy(is_checking=runs_now)
+        tracer.builder = flow = CheckingBuilder(tracer.name, function._is_strict, tracer.errors)
         call = ObservedCall(tracer, function._function)
         tracer.prints_as_compiled = function._prints_as_compiled
         visit, tracer.numbers = call.note_given, history.numbers
@@ -217,6 +222,7 @@ def trace(
             assemble = outputs.plan(function._function(*positional, **named))
         else:
             assemble = call.run(positional, named, outputs, converted)
+        errors = [] if flow is None else flow.add_verdict()
         graph = _finish(tracer, call is None or call.watch.obstacle is None or is_for_good)
     except BaseException as error:
         if call is not None:
@@ -239,7 +245,9 @@ def trace(
         tracer.has_chosen_by_size,
         holds,
         conditioned.listed,
-    )
+    )._replace(watch_errors=error_watcher(errors, graph, len(inputs) + len(tracer.captured)))
+    if call is not None and call.watch.obstacle is None and tracer.errors.decided:
+        outcome = outcome._replace(suits_numpy=tracer.errors.holds)
     if call is not None and flow is not None and function._can_run_unfused:
         feeders = flow.find_feeders(outputs.leaving, [each for _, each in tracer.arrays])
         find_lasting = None if call.watch.obstacle is None else call.find_lasting
@@ -256,7 +264,7 @@ def trace_alone(
     is_general: bool = False,
 ) -> Outcome:
     """For a caller that wants the graph, and makes no call: Python's state is left as it was."""
-    outcome = trace(function, values, inputs, history, False, is_general, is_for_good=True)
+    outcome = trace(function, values, inputs, history, is_general=is_general, is_for_good=True)
     if outcome.undo is not None:
         outcome.undo()
     if outcome.obstacle is not None and outcome.obstacle.error is not None:

@@ -243,10 +243,11 @@ def _call_array_function(
     if library == "torch":
         watch.guards.result(sys.modules["torch"].get_default_dtype)
         watch.guards.result(modes.autocast_dtype, "cpu")
-    elif modes.numpy_reports_errors():
-        watch.obstruct("computes while np.errstate asks for errors")
-    else:
-        watch.guards.result(modes.numpy_reports_errors)
+    elif modes.numpy_calls_back():
+        watch.obstruct("computes while np.errstate asks for a callback")
+    elif name not in purity.ON_LAYOUTS and name not in purity.ARRAY_VIEWS:
+        frame = watch.current.frame
+        watch.tracer.errors.decide_all(name, str(frame.f_globals.get("__name__")), frame.f_lineno)
     for array in arguments[2:]:  # One of them may be `out`.
         if kind_of(array) is kinds.ARRAY and watch.guards.is_outer(array):
             watch.arrays.keep_for_undo(array)

@@ -14,6 +14,7 @@ import numpy as np
 from lanewise import _core
 from lanewise._arrays import elementwise, reductions
 from lanewise._tracer import modes, sizes
+from lanewise._tracer.float_errors import CheckingBuilder
 from lanewise._tracer.scalars import Scalar
 from lanewise._tracer.torch_size import TorchSize
 from lanewise._tracer.traced import Traced
@@ -115,15 +116,12 @@ class NumpyTraced(Foreign):
         return copy if self._body is None else self._finished(copy)
 
     def astype(self, dtype: object, /, *, copy: bool = True) -> Any:
-        if as_dtype(dtype) is not BY_CODE[self._native.dtype]:
-            _refuse_errstate(self)
-        return super().astype(dtype, copy=copy)
+        with _checked(self):
+            return super().astype(dtype, copy=copy)
 
     def __setitem__(self, key: object, value: object) -> None:
-        is_alike = isinstance(value, NumpyTraced) and value.dtype == self.dtype
-        if not is_alike and not isinstance(value, int):
-            _refuse_errstate(self)  # A cast may overflow.
-        super().__setitem__(key, value)
+        with _checked(self):
+            super().__setitem__(key, value)
 
     def flatten(self) -> Traced:  # type: ignore[override]
         return self._like(self._tracer.locate().reshape(self._value, [_core.Size(-1)]))._snapshot()
@@ -284,17 +282,18 @@ def autocast_of(stand_in: Foreign, name: str) -> DType | None:
     return None if dtype is None else as_dtype(dtype)
 
 
-def _refuse_errstate(stand_in: Foreign) -> None:
+def _checked(stand_in: Foreign, *others: object) -> contextlib.AbstractContextManager[list[Any]]:
+    """Around an operation on these: if NumPy would run it, it has NumPy's errors."""
     tracer = stand_in._tracer
-    if tracer.observer is None:
-        return
-    tracer.observer.watch.guards.result(modes.numpy_reports_errors)
-    if modes.numpy_reports_errors():
-        tracer.fail(
-            CompileError,
-            "np.errstate asks NumPy to report floating-point errors, which a kernel cannot",
-            'Call the function under np.errstate(all="ignore"), and test its results.',
-        )
+    is_numpys = type(stand_in) is NumpyTraced and not any(
+        type(each) is Traced and not each._native.weak for each in others
+    )
+    # JAX's arrays have the same stand-ins.
+    has_numpy = is_numpys and any(isinstance(array, np.ndarray) for array, _ in tracer.arrays)
+    if not has_numpy or not isinstance(tracer.builder, CheckingBuilder):
+        return contextlib.nullcontext([])
+    arrays = (each for each in (stand_in, *others) if isinstance(each, NumpyTraced))
+    return tracer.builder.as_numpy(all(map(is_numpy_scalar, arrays)))
 
 
 def _operate(self: Foreign, name: str, other: Any, is_reflected: bool) -> Any:
@@ -308,10 +307,8 @@ def _operate(self: Foreign, name: str, other: Any, is_reflected: bool) -> Any:
     if library is NumpyTraced and name in ("eq", "ne") and not tracer.knows(other):
         cause = f"NumPy would compare each element with a {type(other).__name__}"
         tracer.fail(CompileTypeError, cause, "To test for None, use `is`.")
-    is_theirs = name in _ARITHMETIC and _describe(library, other) is not None
-    if is_theirs and library is NumpyTraced:
-        _refuse_errstate(self)
-    elif is_theirs and name in ("matmul", "pow", "truediv") and (low := autocast_of(self, name)):
+    is_torchs = library is not NumpyTraced and _describe(library, other) is not None
+    if is_torchs and name in ("matmul", "pow", "truediv") and (low := autocast_of(self, name)):
         self, other = (
             each.astype(low)
             if getattr(each, "ndim", 0) and as_dtype(each.dtype) in _AUTOCAST
@@ -323,15 +320,18 @@ def _operate(self: Foreign, name: str, other: Any, is_reflected: bool) -> Any:
             return product.astype(BY_CODE[product._native.dtype])  # A cast rounds a half.
     operands = [other, self] if is_reflected else [self, other]
     spelling = f"__r{name}__" if is_reflected else f"__{name}__"
-    result = getattr(Traced, spelling)(self, other)
-    if name in _ARITHMETIC and isinstance(result, library):
-        # Lanewise's rule serves what the library refuses.
-        wanted = dtype_of_result(self, getattr(operator, f"__{name}__"), operands)
-        if wanted not in (None, BY_CODE[result._native.dtype]):
-            self, other = (
-                each.astype(wanted) if isinstance(each, Foreign) else each for each in (self, other)
-            )
-            result = getattr(Traced, spelling)(self, other)
+    with _checked(self, other) as checks:
+        result = getattr(Traced, spelling)(self, other)
+        if name in _ARITHMETIC and isinstance(result, library):
+            # Lanewise's rule serves what the library refuses.
+            wanted = dtype_of_result(self, getattr(operator, f"__{name}__"), operands)
+            if wanted not in (None, BY_CODE[result._native.dtype]):
+                checks.clear()
+                self, other = (
+                    each.astype(wanted) if isinstance(each, Foreign) else each
+                    for each in (self, other)
+                )
+                result = getattr(Traced, spelling)(self, other)
     return self._finished(result)
 
 
@@ -342,8 +342,8 @@ def _operator(name: str, is_reflected: bool = False) -> Callable[[Foreign, objec
 def _numpy_in_place(name: str) -> Callable[[NumpyTraced, object], Any]:
     def method(self: NumpyTraced, other: object) -> Any:
         if self._body is None:
-            _refuse_errstate(self)
-            return getattr(Traced, f"__i{name}__")(self, other)
+            with _checked(self, other):
+                return getattr(Traced, f"__i{name}__")(self, other)
         return self._carry(_operate(self, name, other, is_reflected=False))
 
     return method
@@ -351,11 +351,10 @@ def _numpy_in_place(name: str) -> Callable[[NumpyTraced, object], Any]:
 
 def _numpy_method(name: str) -> Callable[..., Any]:
     def method(self: NumpyTraced, *arguments: object, **keywords: object) -> Any:
-        if name in ("sum", "mean", "var", "std"):
-            _refuse_errstate(self)
         if "ddof" in keywords:
             keywords["correction"] = keywords.pop("ddof")
-        return self._finished(getattr(Traced, name)(self, *arguments, **keywords))
+        with _checked(self):
+            return self._finished(getattr(Traced, name)(self, *arguments, **keywords))
 
     return method
 

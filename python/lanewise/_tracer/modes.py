@@ -3,23 +3,95 @@
 from __future__ import annotations
 
 import sys
+import warnings
 from typing import Any
 
 import numpy as np
 from numpy._core.umath import _extobj_contextvar
 
-_harmless: list[object] = [None]
+from lanewise._values.records import Record
+
+_WORDS = {
+    "divide": "divide by zero",
+    "over": "overflow",
+    "under": "underflow",
+    "invalid": "invalid value",
+}
+_CALLBACKS = {"call", "log", "print"}
+# From Python 3.14, a context may have filters of its own.
+_own_filters = getattr(warnings, "_get_filters", None)
 
 
-def numpy_reports_errors() -> bool:
-    """Whether `np.errstate` asks for more than a warning. It is quick while that stays the same."""
-    state = _extobj_contextvar.get()
-    if state is _harmless[0]:
-        return False
-    if any(action not in ("ignore", "warn") for action in np.geterr().values()):
-        return True
-    _harmless[0] = state
-    return False
+def _filters() -> list[Any]:
+    return list(_own_filters() if _own_filters else warnings.filters)
+
+
+class Site(Record):
+    """One kind of floating-point error in one operation, and where NumPy would warn of it."""
+
+    kind: str
+    ufunc: str
+    module: str
+    line: int
+
+    @property
+    def message(self) -> str:
+        return f"{_WORDS[self.kind]} encountered in {self.ufunc}"
+
+
+def _matches(pattern: Any, text: str) -> bool:
+    return pattern is None or bool(pattern == text if type(pattern) is str else pattern.match(text))
+
+
+def _raised_at(site: Site) -> type[Exception] | None:
+    action = np.geterr()[site.kind]  # type: ignore[literal-required]
+    if action != "warn":
+        return FloatingPointError if action == "raise" else None
+    for action, message, category, module, line in _filters():
+        is_match = issubclass(RuntimeWarning, category) and line in (0, site.line)
+        if is_match and _matches(message, site.message) and _matches(module, site.module):
+            return RuntimeWarning if action == "error" else None
+    return None
+
+
+def numpy_calls_back() -> bool:
+    """Whether `np.errstate` asks for something else than a warning or an exception."""
+    return not _CALLBACKS.isdisjoint(np.geterr().values())
+
+
+class ErrorPolicy:
+    """What NumPy would raise at each site of a trace, by `np.errstate` and the warning filters."""
+
+    __slots__ = ("_filters", "_holds", "_is_checking", "_state", "decided")
+
+    def __init__(self, is_checking: bool) -> None:
+        self.decided: dict[Site, type[Exception] | None] = {}
+        self._is_checking = is_checking
+        self._state: object = None
+        self._filters: list[Any] = []
+        self._holds = False
+
+    def may_raise(self) -> bool:
+        actions = {*np.geterr().values(), *(each[0] for each in _filters())}
+        return self._is_checking and not actions.isdisjoint(("raise", "error"))
+
+    def decide(self, site: Site) -> type[Exception] | None:
+        self.decided[site] = _raised_at(site) if self._is_checking else None
+        return self.decided[site]
+
+    def decide_all(self, ufunc: str, module: str, line: int) -> None:
+        for kind in _WORDS:
+            self.decide(Site(kind, ufunc, module, line))
+
+    def holds(self) -> bool:
+        """Each call asks, so it is quick while the settings stay the same."""
+        filters = _own_filters() if _own_filters else warnings.filters
+        if _extobj_contextvar.get() is self._state and filters == self._filters:
+            return self._holds
+        is_same = all(_raised_at(site) is raised for site, raised in self.decided.items())
+        holds = is_same and not numpy_calls_back()
+        self._holds, self._state, self._filters = holds, _extobj_contextvar.get(), _filters()
+        return holds
 
 
 def autocast_dtype(device: str) -> Any:

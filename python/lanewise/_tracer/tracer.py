@@ -12,7 +12,7 @@ import numpy as np
 from lanewise import _core
 from lanewise._arrays.spellings import ValuesAndIndices
 from lanewise._arrays.tensor import Tensor
-from lanewise._tracer import libraries, library_methods
+from lanewise._tracer import libraries, library_methods, modes
 from lanewise._tracer.aliases import Aliases
 from lanewise._tracer.scalars import Scalar
 from lanewise._tracer.sizes import Formula, Size, Symbolic
@@ -95,6 +95,7 @@ class Tracer:
         self._is_located = False  # While one operation of the user's lasts.
         self._stand_ins: dict[int, Traced] = {}
         self.records_in_torch = libraries.torch_records()
+        self.errors = modes.ErrorPolicy(is_checking=False)
         self.unrecorded_write: Span | None = None
         self.torch_modes: set[bool] = set()
         """For the user's operations so far, whether PyTorch was recording gradients."""
@@ -107,6 +108,8 @@ class Tracer:
         if not self._is_located:
             self._span = find_user_line()
             builder.locate(self._span, self.label)
+            if not self.is_in_built_in:
+                builder.begin_operation()
         return builder
 
     def fail(self, kind: type[Error], cause: str, mend: str = "") -> NoReturn:

@@ -33,7 +33,7 @@ def span_of(frame: FrameType) -> Span:
     return Span(code.co_filename, line, column or 0, (end_column or 0) if first == last else 0)
 
 
-def _find_user_frame() -> FrameType | None:
+def find_user_frame() -> FrameType | None:
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and str(frame.f_globals.get("__name__")).startswith("lanewise."):
         frame = frame.f_back
@@ -42,13 +42,13 @@ def _find_user_frame() -> FrameType | None:
 
 def find_user_line() -> Span:
     """The innermost expression that is running outside Lanewise."""
-    frame = _find_user_frame()
+    frame = find_user_frame()
     return Span("", 0) if frame is None else span_of(frame)
 
 
 def find_caller() -> Span:
     """Its line alone. The file is not read, so errors go on quoting what was compiled from it."""
-    frame = _find_user_frame()
+    frame = find_user_frame()
     return Span("", 0) if frame is None else Span(frame.f_code.co_filename, frame.f_lineno or 0)
 
 

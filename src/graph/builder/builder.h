@@ -72,6 +72,9 @@ class GraphBuilder {
 
   /// The user's line and label, for the operations that follow.
   void locate(const SourceSpan& span, const std::string& label = {});
+  /// Between operations a half stays in Float32, and is rounded where it changes type or decides
+  /// something, as in a comparison. Within one, such as a layer, it is not.
+  void begin_operation();
 
   // Arguments are numbered in the order of these calls, which may come at any time.
 

@@ -1,5 +1,6 @@
 // Element-wise operations and conversions.
 #include <algorithm>
+#include <array>
 
 #include "graph/builder/state.h"
 #include "ir/constant.h"
@@ -42,6 +43,13 @@ std::string_view standard_name(Opcode opcode) {
 std::size_t operand_count(Form form) {
   if (form == Form::Unary) return 1;
   return form == Form::Binary || form == Form::Compare ? 2 : 3;
+}
+
+/// Whether an operand's last bit can change the result by more than rounding.
+bool is_discontinuous(Opcode opcode) {
+  using enum Opcode;
+  constexpr std::array kStepped{Floor, Ceil, Round, Trunc, FloorDiv, Mod, Fmod};
+  return ir::info(opcode).form == Form::Compare || std::ranges::count(kStepped, opcode) != 0;
 }
 
 template <typename Describe>
@@ -146,6 +154,7 @@ Array GraphBuilder::apply(Opcode opcode, const std::vector<Array>& operands,
     check_fits(self, operand, dtype, name);
     // So that an element that was stored as 0.1 equals 0.1.
     if (form == Form::Compare && operand.weak) operand = self.cast(operand, dtype);
+    if (is_discontinuous(opcode) && operand.dtype == dtype) operand = self.rounded(operand);
     const std::optional<Array> stretched = self.broadcast(self.convert(operand, dtype), shape);
     ensure(stretched.has_value(), "an operand does not broadcast to the common shape");
     node.operands.push_back(self.value(*stretched));
@@ -164,9 +173,9 @@ Array GraphBuilder::detach(const Array& array) {
 
 Array GraphBuilder::astype(const Array& array, Scalar dtype) {
   State& self = state();
-  const bool rounds = ir::is_half(dtype);
-  if (rounds || computed_as(array.dtype) != dtype) return self.cast(array, dtype);
-  return self.array_of(self.value(array), {dtype});
+  const Array source = dtype == array.dtype ? array : self.rounded(array);
+  if (ir::is_half(dtype) || computed_as(array.dtype) != dtype) return self.cast(source, dtype);
+  return self.array_of(self.value(source), {dtype});
 }
 
 }  // namespace lanewise::graph::builder

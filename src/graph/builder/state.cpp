@@ -19,6 +19,30 @@ template <typename Failure>
   throw failure;
 }
 
+/// Whether rounding its operand would round its own elements too.
+bool keeps_magnitudes(const Node& node) {
+  if (node.kind == NodeKind::Reduce) return node.reduction != Reduction::Sum;
+  if (node.kind != NodeKind::Elementwise) {
+    return node.kind == NodeKind::View || node.kind == NodeKind::Take;
+  }
+  return node.opcode == ir::Opcode::Neg || node.opcode == ir::Opcode::Abs;
+}
+
+bool needs_rounding(const State& state, const Array& array) {
+  if (!ir::is_half(array.dtype) || state.operation_begin == 0) return false;
+  const Graph& graph = state.graph;
+  const Storage& storage = state.storages[array.storage];
+  if (storage.buffer != kNone) return graph.buffers[storage.buffer].dtype != array.dtype;
+  for (NodeId id = storage.value;; id = graph.nodes[id].operands[0]) {
+    const Node& node = graph.nodes[id];
+    if (node.body != state.body) return true;  // The loop may yet assign into it.
+    if (node.kind == NodeKind::Read) return graph.buffers[node.buffer].dtype != array.dtype;
+    if (keeps_magnitudes(node)) continue;
+    const bool is_cast = node.kind == NodeKind::Constant || node.opcode == ir::Opcode::Cast;
+    return id < state.operation_begin && !(is_cast && node.dtype == array.dtype);
+  }
+}
+
 }  // namespace
 
 GraphBuilder::GraphBuilder(std::string name, ir::MathMode math)
@@ -45,6 +69,10 @@ void GraphBuilder::locate(const SourceSpan& span, const std::string& label) {
   const auto file = std::ranges::find(files, entry) - files.begin();
   if (file == std::ssize(files)) files.push_back(entry);
   state().location = {static_cast<std::int32_t>(file), span.line, span.column, span.end_column};
+}
+
+void GraphBuilder::begin_operation() {
+  state().operation_begin = static_cast<NodeId>(state().graph.nodes.size());
 }
 
 void State::fail(ErrorKind kind, const std::string& cause, std::string mend) const {
@@ -133,9 +161,15 @@ Array State::cast(const Array& array, ir::Scalar dtype) {
   return add_array(std::move(node));
 }
 
+Array State::rounded(const Array& array) {
+  return needs_rounding(*this, array) ? cast(array, array.dtype) : array;
+}
+
 Array State::convert(const Array& array, ir::Scalar dtype) {
-  const bool is_held_so = computed_as(array.dtype) == computed_as(dtype);
-  Array converted = is_held_so ? array : cast(array, computed_as(dtype));
+  Array converted = dtype == array.dtype ? array : rounded(array);
+  if (computed_as(array.dtype) != computed_as(dtype)) {
+    converted = cast(converted, computed_as(dtype));
+  }
   converted.dtype = dtype;
   converted.weak = false;
   return converted;

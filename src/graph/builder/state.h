@@ -36,6 +36,7 @@ struct GraphBuilder::State {
   SymbolValues examples;
   std::set<std::tuple<Relation, Size, Size>> guarded;
   int body = kNone;
+  NodeId operation_begin = 0;  ///< The first node of the user's latest operation.
   std::vector<int> open_loops;
 
   [[noreturn]] void fail(ErrorKind kind, const std::string& cause, std::string mend = {}) const;
@@ -75,7 +76,9 @@ struct GraphBuilder::State {
   void check_alive(const Array& array) const;
   /// The array's elements as they are now.
   NodeId value(const Array& array);
-  /// With no rounding to a half, and no longer weak.
+  /// A half that an earlier operation computed, as that would have stored it. Any other as it is.
+  Array rounded(const Array& array);
+  /// With no rounding to a half, and no longer weak. A half that changes type is `rounded` first.
   Array convert(const Array& array, ir::Scalar dtype);
   Array cast(const Array& array, ir::Scalar dtype);
   Array view(const Array& array, const IndexMap& map) const;

@@ -1,0 +1,335 @@
+"""Looks for the floating-point errors that NumPy would raise, in the operations that it would run.
+
+A kernel has no flags, so the graph compares each result with its operands. Its last result is the
+number of the first check that failed. It has no checks unless NumPy would raise.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from lanewise import _core
+from lanewise._arrays import elementwise
+from lanewise._tracer import modes
+from lanewise._tracer.flow import FlowBuilder
+from lanewise._values.dtypes import (
+    BY_CODE,
+    Bool,
+    DType,
+    Float16,
+    Float64,
+    Int32,
+    is_floating,
+    is_integer,
+)
+from lanewise._values.errors import CompileError, Error
+from lanewise._values.lines import find_user_frame
+
+_Value: TypeAlias = _core.ArrayValue
+_Failures: TypeAlias = dict[str, Callable[[], _Value]]
+"""By NumPy's name for each kind of error: what finds the elements that have it."""
+
+_plain = _core.ArrayBuilder
+_SUM = 0  # Of `array::Reduction`.
+_NO_FAILURE = 2**31 - 1
+_SCALE = 2.0**200  # It lifts any subnormal number to where it has all its bits.
+_DIVISIONS = ("div", "floor_div", "mod")
+_OPCODES = "add sub mul div pow floor_div mod neg abs".split()
+_NAMES = "add subtract multiply divide power floor_divide remainder negative absolute".split()
+_UFUNCS = dict(zip(_OPCODES, _NAMES, strict=True))
+_SMALLEST_NORMAL = {Float16: 2.0**-14, Float64: 2.0**-1022}
+
+
+def _dtype(value: _Value) -> DType:
+    return BY_CODE[value.dtype]
+
+
+class CheckingBuilder(FlowBuilder):
+    def __init__(self, name: str, math: int, policy: modes.ErrorPolicy, /) -> None:
+        super().__init__(name, math)
+        self._policy = policy
+        self._name = name
+        self._is_for_scalars = False
+        self._errors: list[tuple[type[Exception], str]] = []
+        self._failed: list[_Value] | None = None  # While an operation of NumPy's lasts.
+        self._first: _Value | None = None
+
+    @contextlib.contextmanager
+    def as_numpy(self, is_for_scalars: bool) -> Iterator[list[_Value]]:
+        """Checks the operations within it. Clearing the list forgets those so far."""
+        if self._failed is not None:
+            yield []
+            return
+        self._failed, self._is_for_scalars = [], is_for_scalars
+        try:
+            yield self._failed
+            for number in self._failed:
+                first = self._first_failure()
+                _plain.assign(self, first, self._op("min", first, number))
+        finally:
+            self._failed = None
+
+    def begin_chunks(self, *arguments: Any) -> Any:
+        if self._policy.may_raise():
+            self._first_failure()  # It must be older than the loop that updates it.
+        return super().begin_chunks(*arguments)
+
+    def add_verdict(self) -> list[tuple[type[Exception], str]]:
+        """After all other results. It gives what each number stands for."""
+        if self._errors:
+            self.add_result(self._first_failure())
+        return self._errors
+
+    def _first_failure(self) -> _Value:
+        if self._first is None:
+            self._first = _plain.full(self, [], self._number(_NO_FAILURE), Int32._code)
+        return self._first
+
+    def _check(self, name: str, failures: _Failures) -> None:
+        assert self._failed is not None
+        if modes.numpy_calls_back():
+            cause = (
+                "np.errstate asks NumPy to call, log or print at an error, which a kernel cannot"
+            )
+            raise CompileError(cause, self._span, 'Ask it to "raise" or "ignore".', self._name)
+        frame = find_user_frame()
+        module = (
+            "numpy._core._methods"
+            if name == "reduce"
+            else frame and frame.f_globals.get("__name__")
+        )
+        for kind, find in failures.items():
+            site = modes.Site(kind, name, str(module), self._span.line)
+            if raised := self._policy.decide(site):
+                count = _plain.reduce(self, _SUM, find(), None, False)
+                self._failed.append(self._op("select", count, len(self._errors), _NO_FAILURE))
+                self._errors.append((raised, str(Error(site.message, self._span, "", self._name))))
+
+    # Arithmetic that is itself neither checked nor part of any gradient.
+
+    def _number(self, value: float) -> _Value:
+        return self.integer(_core.Size(value)) if isinstance(value, int) else self.floating(value)
+
+    def _op(self, opcode: str, *operands: _Value | float) -> _Value:
+        values = [each if isinstance(each, _Value) else self._number(each) for each in operands]
+        return _plain.apply(self, opcode, values, "")
+
+    def _all(self, *conditions: _Value) -> _Value:
+        return functools.reduce(functools.partial(self._op, "and"), conditions)
+
+    def _as(self, value: _Value, dtype: DType) -> _Value:
+        return _plain.astype(self, value, dtype._code)
+
+    def _is_below(self, value: _Value, limit: float) -> _Value:
+        """In magnitude. A NaN is not."""
+        return self._op("lt", self._op("abs", value), limit)
+
+    def _float_failures(
+        self,
+        result: _Value,
+        operands: Sequence[_Value],
+        throughout: Callable[..., _Value] | None = None,
+    ) -> _Failures:
+        """`throughout` says where a condition on each operand holds for all that a result uses."""
+        dtype, combine = _dtype(result), throughout or self._all
+
+        def stored(value: _Value) -> _Value:
+            return self._as(value, _dtype(value) if is_floating(_dtype(value)) else Float64)
+
+        def overflows() -> _Value:
+            finite = combine(*(self._is_below(stored(each), np.inf) for each in operands))
+            return self._all(
+                self._op("not", self._is_below(self._as(result, dtype), np.inf)), finite
+            )
+
+        def is_invalid() -> _Value:
+            numbers = combine(*(self._op("eq", each, each) for each in operands))
+            return self._all(self._op("ne", result, result), numbers)
+
+        return {"over": overflows, "invalid": is_invalid}
+
+    def _underflows(self, result: _Value, find_scaled: Callable[[], _Value]) -> _Value:
+        """It is tiny, and is not the exact value, which `find_scaled` gives times `_SCALE`."""
+        stored = self._as(result, _dtype(result))
+        is_tiny = self._is_below(stored, _SMALLEST_NORMAL.get(_dtype(result), 2.0**-126))
+        scaled = self._op("mul", self._as(stored, Float64), _SCALE)
+        return self._all(is_tiny, self._op("ne", scaled, find_scaled()))
+
+    def _float_operation(self, opcode: str, result: _Value, given: Sequence[_Value]) -> _Failures:
+        def operand(at: int) -> _Value:
+            return self._as(self._as(given[at], _dtype(result)), Float64)
+
+        failures = self._float_failures(result, given)
+        is_unbounded = failures["over"]
+
+        def is_infinite(at_pole: str) -> _Value:
+            found = self._all(is_unbounded(), self._op("eq", result, result))
+            if opcode not in (*_DIVISIONS, "pow"):
+                return found
+            return self._all(found, self._op(at_pole, operand(int(opcode != "pow")), 0))
+
+        def find_scaled() -> _Value:
+            """A value that is not 0 stays so, however small."""
+            if opcode == "pow":
+                scaled = self._op("mul", self._op("pow", operand(0), operand(1)), _SCALE)
+            else:
+                scaled = self._op(opcode, self._op("mul", operand(0), _SCALE), operand(1))
+            ordinary = [self._op("ne", operand(at), 0) for at in (0, 1)]
+            ordinary += [self._is_below(operand(at), np.inf) for at in (0, 1)]
+            is_lost = self._all(self._op("eq", scaled, 0), *ordinary)
+            return self._op(
+                "select", is_lost, 1.0, self._op("select", self._all(*ordinary), scaled, 0.0)
+            )
+
+        found: _Failures = {"over": lambda: is_infinite("ne")}
+        if opcode in ("div", "floor_div", "pow"):
+            found = {"divide": lambda: is_infinite("eq"), **found}
+        if opcode in ("mul", "div", "pow"):
+            found["under"] = lambda: self._underflows(result, find_scaled)
+        return {**found, "invalid": failures["invalid"]}
+
+    def _integer_operation(self, opcode: str, result: _Value, given: Sequence[_Value]) -> _Failures:
+        def wraps() -> _Value:
+            exact = self._op(opcode, *(self._as(each, Float64) for each in given))
+            error = self._op("sub", exact, self._as(result, Float64))
+            is_far = self._op(
+                "le", 2.0 ** (8 * _dtype(result).itemsize - 1), self._op("abs", error)
+            )
+            return self._all(is_far, self._is_below(exact, np.inf))
+
+        found: _Failures = {}
+        if opcode in _DIVISIONS:
+            found["divide"] = lambda: self._op("eq", self._op("select", True, given[1], result), 0)
+        if opcode == "floor_div" or (self._is_for_scalars and opcode not in ("mod", "pow")):
+            found["over"] = wraps
+        return found
+
+    def _check_cast(self, value: _Value, dtype: DType) -> None:
+        source = _dtype(value)
+        if self._failed is None or source is Bool:
+            return
+        if is_floating(dtype) and (source.itemsize > dtype.itemsize or source.name == "UInt16"):
+            result = self._as(value, dtype)
+            is_unbounded = self._float_failures(result, [value])["over"]
+            failures: _Failures = {"over": is_unbounded}
+            if is_floating(source) and not value.weak:
+                failures["under"] = lambda: self._underflows(
+                    result, lambda: self._op("mul", self._as(value, Float64), _SCALE)
+                )
+            self._check("cast", failures)
+        elif is_integer(dtype) and is_floating(source):
+            # Narrower integers are converted by way of an Int32, and a UInt32 by way of an Int64.
+            bits = {"UInt64": 64, "Int64": 63, "UInt32": 63}.get(dtype.name, 31)
+
+            def is_outside() -> _Value:
+                whole = self._op("trunc", self._as(value, Float64))
+                is_above = self._op("le", -(2.0 ** min(bits, 63)), whole)
+                return self._op("not", self._all(is_above, self._op("lt", whole, 2.0**bits)))
+
+            self._check("cast", {"invalid": is_outside})
+
+    def _check_sums(
+        self,
+        name: str,
+        result: _Value,
+        operands: Sequence[_Value],
+        throughout: Any,
+        multiplies: bool,
+    ) -> _Value:
+        if self._failed is not None and is_floating(_dtype(result)):
+            self._check(name, self._float_failures(result, operands, throughout))
+            if multiplies and self._policy.decide(modes.Site("under", name, "", 0)):
+                cause = "NumPy is set to raise for an underflow, which a kernel's sum cannot show"
+                mend = 'Call the function under np.errstate(under="ignore").'
+                raise CompileError(cause, self._span, mend, self._name)
+        return result
+
+    def _throughout(self, condition: _Value, axes: Any, keeps: bool) -> _Value:
+        count = _plain.reduce(self, _SUM, self._op("not", condition), axes, keeps)
+        return self._op("eq", count, 0)
+
+    def _check_reduction(
+        self, result: _Value, value: _Value, axes: Any, keeps: bool, multiplies: bool = False
+    ) -> _Value:
+        throughout = functools.partial(self._throughout, axes=axes, keeps=keeps)
+        return self._check_sums("reduce", result, [value], throughout, multiplies)
+
+    # The builder's operations.
+
+    def apply(self, opcode: str, operands: Sequence[_Value], name: str, /) -> _Value:
+        result = super().apply(opcode, operands, name)
+        if self._failed is None:
+            return result
+        # A Python number first takes the type of the array.
+        for dtype in [
+            _dtype(each)
+            for each in (result, *operands)
+            if is_floating(_dtype(each)) and not each.weak
+        ][:1]:
+            for number in (each for each in operands if each.weak):
+                self._check_cast(number, dtype)
+        is_float = is_floating(_dtype(result))
+        if opcode in _UFUNCS and (len(operands) == 2 if is_float else is_integer(_dtype(result))):
+            find = self._float_operation if is_float else self._integer_operation
+            ufunc = "scalar " * self._is_for_scalars + _UFUNCS[opcode]
+            self._check(ufunc, find(opcode, result, operands))
+        return result
+
+    def astype(self, value: _Value, dtype: int, /) -> _Value:
+        self._check_cast(value, BY_CODE[dtype])
+        return super().astype(value, dtype)
+
+    def assign(self, target: _Value, value: _Value, /) -> None:
+        self._check_cast(value, _dtype(target))
+        super().assign(target, value)
+
+    def reduce(self, kind: int, value: _Value, axes: Any, keeps: bool, /) -> _Value:
+        result = super().reduce(kind, value, axes, keeps)
+        return self._check_reduction(result, value, axes, keeps) if kind == _SUM else result
+
+    def mean(self, value: _Value, axes: Any, keeps: bool, /) -> _Value:
+        return self._check_reduction(super().mean(value, axes, keeps), value, axes, keeps)
+
+    def variance(self, value: _Value, axes: Any, keeps: bool, correction: float, /) -> _Value:
+        result = super().variance(value, axes, keeps, correction)
+        return self._check_reduction(result, value, axes, keeps, multiplies=True)
+
+    def matmul(self, left: _Value, right: _Value, /) -> _Value:
+        def throughout(of_left: _Value, of_right: _Value) -> _Value:
+            rows = self._throughout(of_left, [-1], True)
+            return _plain.matmul(
+                self, rows, self._throughout(of_right, [-min(right.rank, 2)], True)
+            )
+
+        return self._check_sums(
+            "matmul", super().matmul(left, right), [left, right], throughout, multiplies=True
+        )
+
+
+def error_watcher(
+    errors: Sequence[tuple[type[Exception], str]], graph: _core.ArrayGraph, input_count: int
+) -> Callable[[Sequence[Any]], Callable[[Any], None]] | None:
+    """See `Trace::watch_errors`. A call that raises puts back what it has written."""
+    written = [at for at in range(input_count) if graph.writes(at)] if errors else []
+
+    def watch(inputs: Sequence[Any]) -> Callable[[Any], None]:
+        arrays = [
+            inputs[at].detach() if hasattr(inputs[at], "detach") else inputs[at] for at in written
+        ]
+        saved = list(map(elementwise.positive, arrays))
+
+        def report(first_failure: Any) -> None:
+            if (number := first_failure.item()) != _NO_FAILURE:
+                for array, old in zip(arrays, saved, strict=True):
+                    elementwise.assign(array, old)
+                raised, message = errors[number]
+                raise raised(message)
+
+        return report
+
+    return watch if errors else None

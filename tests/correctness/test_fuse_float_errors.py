@@ -1,0 +1,185 @@
+"""A fused function raises where NumPy would, for a floating-point error."""
+
+import itertools
+import operator
+import re
+import warnings
+
+import numpy as np
+import pytest
+
+import lanewise as lw
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+@pytest.fixture(autouse=True)
+def _on_the_cpu():
+    with lw.device("cpu"):
+        yield
+
+
+def outcome(function, *arguments):
+    """The class and the kind of the error, or None."""
+    try:
+        function(*(np.copy(each) for each in arguments))
+    except (FloatingPointError, RuntimeWarning) as error:
+        return type(error), re.search(r"([a-z ]+) encountered", str(error))[1]
+    return None
+
+
+def assert_raises_alike(function, calls):
+    fused = lw.fuse(function)
+    expected = [outcome(function, *arguments) for arguments in calls]
+    found = [outcome(fused, *arguments) for arguments in calls]
+    assert [each for each in zip(calls, found, expected, strict=True) if each[1] != each[2]] == []
+    assert any(expected)
+    assert not all(expected)
+
+
+def edges(dtype):
+    if np.issubdtype(dtype, np.integer):
+        numbers = [0, 1, -1, 7, np.iinfo(dtype).min, np.iinfo(dtype).max]
+    else:
+        limits = np.finfo(dtype)
+        numbers = [0, 1, -3, 0.3, limits.max, limits.smallest_normal, np.inf, -np.inf, np.nan]
+    return [np.array([each], dtype) for each in numbers]
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [
+        *itertools.product(["mul", "truediv"], [np.float16, np.float32, np.float64]),
+        *itertools.product(["add", "isub", "mod", "floordiv", "pow"], [np.float32]),
+        *itertools.product(["floordiv", "mod", "truediv"], [np.int32]),
+    ],
+)
+def test_an_operator_raises_for_the_same_operands(name, dtype):
+    calls = list(itertools.product(edges(dtype), repeat=2))
+    if name == "pow":  # Whether these raise depends on the platform's library.
+        calls = [(a, b) for a, b in calls if np.isfinite(b) and abs(b) < 4 and not np.isinf(a)]
+    with np.errstate(all="raise", under="raise" if name in ("mul", "truediv") else "ignore"):
+        assert_raises_alike(lambda a, b: getattr(operator, name)(a, b), calls)
+
+
+def store(x):
+    out = x.astype(np.float16)[...]
+    out[...] = x * 2
+
+
+def in_chunks(x):
+    for start, rows in lw.chunks(0, x.shape[0], sizes=[2]):
+        x[start : start + rows] = 1 / x[start : start + rows]
+
+
+FUNCTIONS = {
+    "sum": lambda x: x.sum(1),
+    "mean": lambda x: x.mean(1, keepdims=True),
+    "var": lambda x: x.var(1),
+    "matmul": lambda x: x @ x.T,
+    "dot": lambda x: x[0] @ x[1],
+    "narrowing": lambda x: x.astype(np.float16),
+    "to_int": lambda x: x.astype(np.int32),
+    "assignment": store,
+    "unused": lambda x: (1 / x, x)[1],
+    "hidden": lambda x: lw.where(x == 0, 0, 1 / x),
+    "scalars": lambda x: (x > 2).sum() * 2**62,
+    "chunks": in_chunks,
+}
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_a_warning_that_is_an_error_is_raised(name):
+    rows = [[1, 2], [0, 1], [3e38, 3e38], [4e4, 1], [np.inf, -np.inf], [np.nan, 1]]
+    calls = [(np.array([row, [1, 2], [1, 1]], np.float32),) for row in rows]
+    calls.append((np.array([[np.inf, -np.inf], [np.nan, 1], [1, 1]], np.float32),))
+    assert_raises_alike(FUNCTIONS[name], calls)
+
+
+def test_the_call_names_the_line_and_changes_nothing():
+    seen = []
+
+    @lw.fuse
+    def update(x, y):
+        x += 1
+        seen.append(1)
+        y[...] = 1 / x
+
+    x, y = np.array([1.0, -1.0]), np.zeros(2)
+    with pytest.raises(RuntimeWarning, match=r"y\[\.\.\.\] = 1 / x(.|\n)*divide by zero"):
+        update(x, y)
+    assert (x.tolist(), y.tolist(), seen) == ([1, -1], [0, 0], [])
+    update(x[:1], y[:1])
+    assert (x.tolist(), y.tolist(), seen) == ([2, -1], [0.5, 0], [1])
+
+
+def test_each_call_follows_the_present_settings():
+    def inverse(x):
+        return 1 / x
+
+    fused, x = lw.fuse(inverse), np.zeros(2)
+    filters = [{"message": "overflow"}, {"message": "divide"}, {"module": "other"}, {}]
+    for action, ignored in itertools.product(["warn", "ignore", "raise"], filters * 2):
+        with np.errstate(divide=action), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", **ignored)
+            assert outcome(fused, x) == outcome(inverse, x)
+
+
+def test_so_does_numpys_work_on_constants():
+    fused = lw.fuse(lambda x: lw.add(x, np.log(0.0)))
+    with np.errstate(divide="ignore"):
+        assert fused(lw.ones(1)).item() == -np.inf
+    with pytest.raises(RuntimeWarning, match="divide by zero"):
+        fused(lw.ones(1))
+
+
+def test_errstate_within_the_function_counts():
+    def inverse(x, action):
+        with np.errstate(divide=action):
+            return 1 / x
+
+    assert lw.fuse(inverse)(np.zeros(1), "ignore") == np.inf
+    with np.errstate(all="ignore"), pytest.raises(FloatingPointError):
+        lw.fuse(inverse)(np.zeros(1), "raise")
+
+
+def test_lanewises_own_operations_never_raise():
+    assert lw.fuse(lambda x: lw.divide(1, x))(np.zeros(1)) == np.inf
+    assert lw.fuse(lambda x, y: x / y)(np.ones(1), lw.zeros(1)).item() == np.inf
+
+
+def test_compile_and_a_graph_have_no_checks():
+    fused, x, out = lw.fuse(lambda x, out: out.__setitem__(..., 1 / x)), np.ones(4), np.zeros(4)
+    fused(x, out)
+    assert len(fused.compile(x, out).kernels) == 1
+    with lw.graph() as graph:
+        fused(x, out)
+    x[0] = 0
+    graph.run()
+    assert out.tolist() == [np.inf, 1, 1, 1]
+    with pytest.raises(RuntimeWarning):
+        fused(x, out)
+
+
+@pytest.mark.parametrize("action", ["call", "log", "print"])
+def test_errstate_that_asks_for_a_callback_is_refused(action):
+    fused = lw.fuse(lambda x: 1 / x)
+    with np.errstate(all="ignore"):
+        fused(np.ones(2))
+    with np.errstate(all="ignore", divide=action), pytest.raises(lw.CompileError, match="errstate"):
+        fused(np.zeros(2))
+
+
+def test_so_is_a_product_that_must_not_underflow():
+    with np.errstate(under="raise"), pytest.raises(lw.CompileError, match="underflow"):
+        lw.fuse(lambda x: x @ x)(np.ones(2))
+
+
+def test_an_error_that_is_not_raised_gives_numpys_value():
+    x = np.array([0.0, -0.0, 1e308, np.inf])
+
+    def function(x):
+        return 1 / x, x / x, x * 10, x % 0, x // 0, x - x
+
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal(lw.fuse(function)(x), function(x))
