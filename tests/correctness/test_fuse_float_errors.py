@@ -96,6 +96,14 @@ def test_a_warning_that_is_an_error_is_raised(name):
     assert_raises_alike(FUNCTIONS[name], calls)
 
 
+def test_an_empty_array_has_no_errors_but_its_mean():
+    calls = [(np.zeros(shape),) for shape in [(2, 2), (0, 2), (2, 0), (3, 3)]]
+    assert_raises_alike(lambda x: x / 0, calls)
+    with np.errstate(invalid="raise"), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Mean of empty slice")
+        assert_raises_alike(lambda x: x.mean(0), calls)
+
+
 def test_the_call_names_the_line_and_changes_nothing():
     seen = []
 

@@ -49,7 +49,8 @@ def test_a_half_is_rounded_before_it_matters(name, dtype):
 
 def test_so_is_numpys():
     x = np.array([1, 100], np.float16)
-    assert lw.fuse(lambda x: lw.isinf(x * 1000))(x).tolist() == [False, True]
+    with np.errstate(over="ignore"):
+        assert lw.fuse(lambda x: lw.isinf(x * 1000))(x).tolist() == [False, True]
 
 
 def test_a_layer_keeps_its_own_intermediates():

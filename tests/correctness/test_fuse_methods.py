@@ -183,3 +183,14 @@ def test_a_negative_run_time_index_counts_from_the_end():
     with pytest.raises(lw.BoundsError):
         fused(ours, -4)
     np.testing.assert_array_equal(ours, theirs)
+
+
+@pytest.mark.parametrize("source", [np.float16, np.float32, np.float64])
+def test_a_float_that_an_integer_can_hold_is_cast_as_by_numpy(source):
+    numbers = [-0.9, 1.9, 127.9, -128.9, 255.9, 2**31 - 128, -(2**31), 2**32 - 256, 2**63, -(2**63)]
+    fused = lw.fuse(lambda x, dtype: x.astype(dtype))
+    for dtype in (np.int8, np.uint8, np.int32, np.uint32, np.int64, np.uint64):
+        with np.errstate(over="ignore"):
+            x, limits = np.array(numbers, np.float64).astype(source), np.iinfo(dtype)
+        x = x[[np.isfinite(each) and limits.min <= int(each) <= limits.max for each in x]]
+        np.testing.assert_array_equal(fused(x, dtype), x.astype(dtype), strict=True)

@@ -159,3 +159,20 @@ def test_a_checkpoint_may_hold_a_function_that_computes_on_a_parameter(body, is_
         sum(checkpoint(function, x, use_reentrant=is_reentrant)[0]).sum().backward()
         found.append((x.grad, t.grad))
     assert_close(found[1:], [found[0]] * 2)
+
+
+def test_an_operator_is_one_node_as_pytorchs_own_are():
+    def chain(a):
+        h = a * 2
+        return h, h * 3
+
+    class Opaque(torch.autograd.Function):
+        forward = staticmethod(lambda context, a: chain(a))
+        backward = staticmethod(lambda context, first, second: 2 * first + 6 * second)
+
+    def gradients(function):
+        a = leaf()
+        first, second = function(a)
+        return torch.autograd.grad(first.sum() + second.sum(), [a, first])
+
+    assert_close(gradients(lw.torch.op(lw.fuse(chain), returns=2)), gradients(Opaque.apply))

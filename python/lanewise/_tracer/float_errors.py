@@ -35,7 +35,7 @@ _Failures: TypeAlias = dict[str, Callable[[], _Value]]
 """By NumPy's name for each kind of error: what finds the elements that have it."""
 
 _plain = _core.ArrayBuilder
-_SUM = 0  # Of `array::Reduction`.
+_SUM, _MIN = 0, 2  # Of `array::Reduction`.
 _NO_FAILURE = 2**31 - 1
 _SCALE = 2.0**200  # It lifts any subnormal number to where it has all its bits.
 _DIVISIONS = ("div", "floor_div", "mod")
@@ -49,6 +49,11 @@ def _dtype(value: _Value) -> DType:
     return BY_CODE[value.dtype]
 
 
+def _have_one_shape(a: _Value, b: _Value) -> bool:
+    pairs = zip(a.shape, b.shape, strict=True)
+    return a.rank == b.rank and all(left.sub(right).constant() == 0 for left, right in pairs)
+
+
 class CheckingBuilder(FlowBuilder):
     def __init__(self, name: str, math: int, policy: modes.ErrorPolicy, /) -> None:
         super().__init__(name, math)
@@ -57,6 +62,7 @@ class CheckingBuilder(FlowBuilder):
         self._is_for_scalars = False
         self._errors: list[tuple[type[Exception], str]] = []
         self._failed: list[_Value] | None = None  # While an operation of NumPy's lasts.
+        self._unreduced: list[_Value] = []  # One for each shape, since reductions compile slowly.
         self._first: _Value | None = None
 
     @contextlib.contextmanager
@@ -68,16 +74,24 @@ class CheckingBuilder(FlowBuilder):
         self._failed, self._is_for_scalars = [], is_for_scalars
         try:
             yield self._failed
-            for number in self._failed:
-                first = self._first_failure()
-                _plain.assign(self, first, self._op("min", first, number))
+            for numbers in self._failed:
+                alike = (each for each in self._unreduced if _have_one_shape(each, numbers))
+                if (earlier := next(alike, None)) is not None:
+                    self._unreduced.remove(earlier)
+                    numbers = self._op("min", earlier, numbers)
+                self._unreduced.append(numbers)
         finally:
             self._failed = None
 
     def begin_chunks(self, *arguments: Any) -> Any:
-        if self._policy.may_raise():
+        if self._unreduced or self._policy.may_raise():
             self._first_failure()  # It must be older than the loop that updates it.
         return super().begin_chunks(*arguments)
+
+    def end_body(self) -> None:
+        if self._unreduced:
+            self._first_failure()
+        super().end_body()
 
     def add_verdict(self) -> list[tuple[type[Exception], str]]:
         """After all other results. It gives what each number stands for."""
@@ -86,8 +100,15 @@ class CheckingBuilder(FlowBuilder):
         return self._errors
 
     def _first_failure(self) -> _Value:
-        if self._first is None:
-            self._first = _plain.full(self, [], self._number(_NO_FAILURE), Int32._code)
+        def no_failure(*shape: _core.Size) -> _Value:
+            return _plain.full(self, shape, self._number(_NO_FAILURE), Int32._code)
+
+        self._first = self._first or no_failure()
+        while self._unreduced:
+            flat = _plain.reshape(self, self._unreduced.pop(), [_core.Size(-1)])
+            never_empty = _plain.concat(self, [flat, no_failure(_core.Size(1))], 0)
+            least = _plain.reduce(self, _MIN, never_empty, None, False)
+            _plain.assign(self, self._first, self._op("min", self._first, least))
         return self._first
 
     def _check(self, name: str, failures: _Failures) -> None:
@@ -98,16 +119,13 @@ class CheckingBuilder(FlowBuilder):
             )
             raise CompileError(cause, self._span, 'Ask it to "raise" or "ignore".', self._name)
         frame = find_user_frame()
-        module = (
-            "numpy._core._methods"
-            if name == "reduce"
-            else frame and frame.f_globals.get("__name__")
-        )
+        caller = frame and frame.f_globals.get("__name__")
+        module = "numpy._core._methods" if name == "reduce" else caller
         for kind, find in failures.items():
             site = modes.Site(kind, name, str(module), self._span.line)
             if raised := self._policy.decide(site):
-                count = _plain.reduce(self, _SUM, find(), None, False)
-                self._failed.append(self._op("select", count, len(self._errors), _NO_FAILURE))
+                number = self.constant(Int32._code, len(self._errors))
+                self._failed.append(self._op("select", find(), number, _NO_FAILURE))
                 self._errors.append((raised, str(Error(site.message, self._span, "", self._name))))
 
     # Arithmetic that is itself neither checked nor part of any gradient.
@@ -143,9 +161,8 @@ class CheckingBuilder(FlowBuilder):
 
         def overflows() -> _Value:
             finite = combine(*(self._is_below(stored(each), np.inf) for each in operands))
-            return self._all(
-                self._op("not", self._is_below(self._as(result, dtype), np.inf)), finite
-            )
+            is_infinite = self._op("eq", self._op("abs", self._as(result, dtype)), np.inf)
+            return self._all(is_infinite, finite)
 
         def is_invalid() -> _Value:
             numbers = combine(*(self._op("eq", each, each) for each in operands))
@@ -165,10 +182,9 @@ class CheckingBuilder(FlowBuilder):
             return self._as(self._as(given[at], _dtype(result)), Float64)
 
         failures = self._float_failures(result, given)
-        is_unbounded = failures["over"]
 
         def is_infinite(at_pole: str) -> _Value:
-            found = self._all(is_unbounded(), self._op("eq", result, result))
+            found = failures["over"]()
             if opcode not in (*_DIVISIONS, "pow"):
                 return found
             return self._all(found, self._op(at_pole, operand(int(opcode != "pow")), 0))
@@ -215,8 +231,7 @@ class CheckingBuilder(FlowBuilder):
             return
         if is_floating(dtype) and (source.itemsize > dtype.itemsize or source.name == "UInt16"):
             result = self._as(value, dtype)
-            is_unbounded = self._float_failures(result, [value])["over"]
-            failures: _Failures = {"over": is_unbounded}
+            failures = {"over": self._float_failures(result, [value])["over"]}
             if is_floating(source) and not value.weak:
                 failures["under"] = lambda: self._underflows(
                     result, lambda: self._op("mul", self._as(value, Float64), _SCALE)
@@ -266,13 +281,10 @@ class CheckingBuilder(FlowBuilder):
         if self._failed is None:
             return result
         # A Python number first takes the type of the array.
-        for dtype in [
-            _dtype(each)
-            for each in (result, *operands)
-            if is_floating(_dtype(each)) and not each.weak
-        ][:1]:
-            for number in (each for each in operands if each.weak):
-                self._check_cast(number, dtype)
+        typed = (_dtype(each) for each in (result, *operands) if not each.weak)
+        dtype = next(filter(is_floating, typed), Bool)
+        for number in (each for each in operands if each.weak):
+            self._check_cast(number, dtype)
         is_float = is_floating(_dtype(result))
         if opcode in _UFUNCS and (len(operands) == 2 if is_float else is_integer(_dtype(result))):
             find = self._float_operation if is_float else self._integer_operation
