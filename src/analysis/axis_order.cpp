@@ -20,12 +20,17 @@ constexpr double kUnknownFactor = 256;
 constexpr double kLoopWeight = 8;
 /// Loads that lie apart can be transposed, and stores are scattered.
 constexpr double kStoreWeight = 1.25;
+/// What data chooses is often in a table that stays in the cache.
+constexpr double kLookUpWeight = 0.125;
 
 /// Estimates how far each value moves for one step along an axis.
 class Movement {
  public:
   Movement(const Function& function, Opcode position, int axis)
-      : position_(position), axis_(axis), steps_(function.value_count()) {
+      : position_(position),
+        axis_(axis),
+        steps_(function.value_count()),
+        is_data_(function.value_count()) {
     visit(*function.body, 1);
   }
 
@@ -56,20 +61,26 @@ class Movement {
       if (op->form() == Form::Access) {
         // A broadcast costs as much as a contiguous access, and far jumps cost about the same.
         const double distance = std::max(step(op->index()), 1.0);
-        cost_ += weight * (op->is(Load) ? 1 : kStoreWeight) *
-                 (std::min(std::log2(distance), 4.0) + std::log2(distance) / 4);
+        const double jump = std::min(std::log2(distance), 4.0) + std::log2(distance) / 4;
+        const bool looks_up = op->is(Load) && is_data_[op->index()->id];
+        cost_ += weight * jump * (looks_up ? kLookUpWeight : op->is(Load) ? 1 : kStoreWeight);
         is_read_ |= step(op->index()) > 0;
       }
       if (op->is(For)) steps_[op->body().arguments[0]->id] = step(op->start());
       for (const Region* inner : op->regions)
         visit(*inner, op->is_loop() ? weight * kLoopWeight : weight);
-      if (op->regions.empty() && !op->results.empty()) steps_[op->result()->id] = result_step(*op);
+      if (!op->regions.empty() || op->results.empty()) continue;
+      steps_[op->result()->id] = result_step(*op);
+      const auto is_data = [&](const Value* used) { return is_data_[used->id]; };
+      is_data_[op->result()->id] =
+          step(op->result()) > 0 && (op->is(Load) || std::ranges::any_of(op->operands, is_data));
     }
   }
 
   Opcode position_;
   int axis_;
   std::vector<double> steps_;
+  std::vector<bool> is_data_;  ///< Whether it follows from a load that moves.
   double cost_ = 0;
   bool is_read_ = false;
 };

@@ -303,11 +303,12 @@ class RangeGraphBuilder {
       graph_.value_nodes_[partial->id] = combine(Rule::Meet, own(partial), total);
   }
 
-  /// Of a state that masks keep within 32 bits, as a hash's or a random generator's.
+  /// Of a state that masks or loads keep within 32 bits, as a hash's or an automaton's.
   std::optional<Interval> state_in_a_word(const Value* carried, const Value* next, NodeId first) {
     if (carried->type != kInt) return std::nullopt;
     const Interval word = Interval::of(Scalar::UInt32);
     EvidentRanges ranges;
+    if (const Interval range = EvidentRanges().of(next); range.fits_int32()) return range;
     if (graph_.for_any_launch()[first].within(word)) ranges.assume(carried, word);
     const Interval range = ranges.of(next);
     return range.within(word) ? std::optional(range) : std::nullopt;

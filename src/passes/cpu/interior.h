@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <map>
 #include <optional>
 #include <set>
 #include <unordered_map>
@@ -45,6 +46,7 @@ class Interior {
   bool has_first_edge() const {
     return std::ranges::any_of(tests_, [](const Test& test) { return test.slope > 0; });
   }
+  const std::map<int, ir::Value*>& unknowns() const { return unknowns_; }
   bool settles(const ir::Op& op) const { return outcomes_.contains(&op); }
   /// What the op gives in the interior: a constant, or one of its operands. Null for any other op.
   ir::Value* outcome(ir::Function& function, const ir::Op& op) const;
@@ -94,7 +96,7 @@ class Interior {
   bool is_program_ = false;  ///< If so, all slopes are 0, and a line spans all the threads.
   Slopes slopes_;
   std::vector<Test> tests_;
-  std::unordered_map<int, ir::Value*> unknowns_;
+  std::map<int, ir::Value*> unknowns_;
   std::set<int> compared_;  ///< The unknowns that must be small for the tests to be right.
   std::unordered_map<const ir::Value*, std::optional<Line>> lines_;
   std::unordered_map<const ir::Value*, bool> invariant_;

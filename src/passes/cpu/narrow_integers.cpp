@@ -133,13 +133,16 @@ class Narrower : public Rewriter {
 }  // namespace
 
 void narrow_integers(Function& function) {
-  const auto carries_int = [](const Op& op) {
-    return op.is_loop() && std::ranges::count(op.results, kInt, &Value::type) != 0;
+  // Within a barrier region, the vectoriser narrows a branch's results by itself.
+  const bool has_barriers = contains(*function.body, having(kProgramWide));
+  const auto carries = [&](const Op& op) { return op.is_loop() || (has_barriers && op.is(If)); };
+  const auto carries_int = [&](const Op& op) {
+    return carries(op) && std::ranges::count(op.results, kInt, &Value::type) != 0;
   };
   if (!contains(*function.body, carries_int)) return;
   const Demand demand(function);
   const auto gains = [&](const Op& op) {
-    return op.is_loop() && std::ranges::any_of(op.results, [&](const Value* each) {
+    return carries(op) && std::ranges::any_of(op.results, [&](const Value* each) {
              return demand.is_narrow(each);
            });
   };

@@ -11,7 +11,6 @@
 #include "passes/common/resolve_updates.h"
 #include "passes/common/specialize_threads.h"
 #include "passes/common/take_loop_hints.h"
-#include "passes/cpu/forward_local_stores.h"
 #include "passes/cpu/forward_shared_copies.h"
 #include "passes/cpu/gather_reductions.h"
 #include "passes/cpu/hoist_row_tests.h"
@@ -27,6 +26,7 @@
 #include "passes/cpu/prefetch_leaps.h"
 #include "passes/cpu/prefetch_streams.h"
 #include "passes/cpu/promote_accumulators.h"
+#include "passes/cpu/promote_local_arrays.h"
 #include "passes/cpu/split_barriers.h"
 #include "passes/cpu/split_searches.h"
 #include "passes/cpu/stream_stores.h"
@@ -64,12 +64,12 @@ constexpr std::array kPreparing{
     PASS(count_loops),
     PASS(promote_accumulators),
     PASS(order_repeated_sums),
+    PASS(promote_local_arrays),
     PASS(fuse_multiply_add),
     PASS(split_searches),
     PASS(narrow_sums),
     PASS(unroll_strides),
     PASS(unroll_tiny_loops),
-    PASS(forward_local_stores),
     PASS(insert_checks, context.specialization.thread_count(), context.sites),
     PASS(remove_dead_code),
     PASS(narrow_integers),

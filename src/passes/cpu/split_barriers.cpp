@@ -181,7 +181,12 @@ class Splitter : public Rewriter {
     Home& home = found->second;
     if (home.bound_in == open_.loop) return;
     home.bound_in = open_.loop;
-    if (home.recompute_depth <= kMaxRecomputedDepth) {
+    // What is widened is kept narrow.
+    const Op* cast = made_by(old, Cast);
+    const bool widens = cast != nullptr && !old->type.is_matrix() &&
+                        byte_size(cast->operands[0]->type.scalar) < byte_size(old->type.scalar) &&
+                        is_integer(old->type.scalar);
+    if (home.recompute_depth <= kMaxRecomputedDepth || widens) {
       for (const Value* operand : old->producer->operands) fetch(operand);
       return rewrite(*old->producer);
     }

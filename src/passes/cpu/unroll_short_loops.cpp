@@ -24,14 +24,12 @@ constexpr double kPlainUpdateSize = 3;
 constexpr double kAddressSize = 0.125;
 
 /// A small local array is a few variables, once each index into it is a constant.
-constexpr std::int64_t kLongestArrayOfVariables = 12;
+constexpr std::int64_t kLongestArrayOfVariables = 16;
 
 bool walks_small_array(const Op& loop) {
   return contains(loop, [](const Op& op) {
-    const Op* array =
-        op.form() == Form::Access ? made_by(op.buffer(), Opcode::LocalArray) : nullptr;
-    return array != nullptr && array->numbers[0] <= kLongestArrayOfVariables &&
-           !op.index()->is_constant;
+    return op.form() == Form::Access && op.buffer()->producer != nullptr &&
+           is_small_local_array(*op.buffer()->producer) && !op.index()->is_constant;
   });
 }
 
@@ -94,6 +92,10 @@ class Unroller : public Rewriter {
 };
 
 }  // namespace
+
+bool is_small_local_array(const Op& op) {
+  return op.is(Opcode::LocalArray) && op.numbers[0] <= kLongestArrayOfVariables;
+}
 
 void unroll_short_loops(Function& function) {
   ir::Simplifier builder(function);

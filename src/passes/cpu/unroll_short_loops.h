@@ -12,5 +12,6 @@ void unroll_short_loops(ir::Function& function);
 /// are then constant offsets, as those of a pixel's channels or a stencil's neighbours are.
 /// Also for loops over a small local array.
 void unroll_tiny_loops(ir::Function& function);
+bool is_small_local_array(const ir::Op& op);
 
 }  // namespace lanewise::passes::cpu

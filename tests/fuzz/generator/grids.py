@@ -143,7 +143,8 @@ def product(grid):
         grid.write(f"if {grid.pick('x < y', 'y > x + 3', 'x + y >= w')}:", "    return")
     hint = grid.pick("", "", "", "", "lw.vector_loop", "lw.scalar_loop")
     term = grid.pick(f"{left} * {right}", f"abs({left} - {right})")
-    grid.write(f"total = {zero}", f"for k in {hint}(range({grid.pick(0, 0, 1)}, depth)):")
+    start, stop = grid.pick(0, 0, 1, "y"), grid.pick("depth", "depth", "min(y + 1, depth)")
+    grid.write(f"total = {zero}", f"for k in {hint}(range({start}, {stop})):")
     grid.write(f"    total += {term}", f"{out('y', 'x')} = total")
 
 
@@ -229,7 +230,7 @@ def records(grid):
     out = grid.tensor("Out", dtype, "h", "w", written=True)
     grid.guard()
     grid.write(f"record = int({choices('y', 'x')})")
-    read = grid.random.sample(range(fields), grid.pick(3, fields))
+    read = grid.random.sample(range(fields), grid.pick(2, 3, fields))
     terms = (f"{table('record', field)} * {field + 1}" for field in read)
     grid.write(f"{out('y', 'x')} = {' + '.join(terms)}")
 
@@ -301,7 +302,8 @@ def exchange(grid):
     grid.write(f"keys = lw.shared_memory({count}, dtype=lw.{dtype})")
     grid.write("p, t = lw.program_id(0), lw.local_id(0)", f"keys[t] = {source('p', 't')}")
     first = grid.pick(count // 2, grid.size("first", count // 2, 1))
-    grid.write("lw.barrier()", f"stride = {first}", "while stride > 0:")
+    stages = [f"for stage in range({count.bit_length() - 1}):", "    stride = 1 << stage"]
+    grid.write("lw.barrier()", *grid.pick(stages, [f"stride = {first}", "while stride > 0:"]))
     grid.write("    if t ^ stride > t:", "        a, b = keys[t], keys[t ^ stride]")
     grid.write("        keys[t] = min(a, b)", "        keys[t ^ stride] = max(a, b)")
     grid.write("    lw.barrier()", "    stride //= 2", f"{out('p', 't')} = keys[t]")
@@ -320,7 +322,8 @@ def tiled(grid):
     out = grid.tensor("Out", result, "h", "w", written=True)
     reach = grid.pick(1, 1, 2)
     span, rows = across + 2 * reach, down + 2 * reach
-    grid.write(f"tile = lw.shared_memory({span * rows}, dtype=lw.{dtype})")
+    pitch = span + grid.pick(0, 0, 1)
+    grid.write(f"tile = lw.shared_memory({pitch * rows}, dtype=lw.{grid.pick(dtype, result)})")
     grid.write("tx, ty = lw.local_id(0), lw.local_id(1)")
     grid.write(f"left, top = lw.program_id(0) * {across}, lw.program_id(1) * {down}")
     if grid.random.random() < 0.6:
@@ -329,14 +332,127 @@ def tiled(grid):
     else:
         grid.write(f"for r in range(ty, {rows}, {down}):")
         grid.write(f"    for c in range(tx, {span}, {across}):", f"        i = r * {span} + c")
+    place = grid.pick("i", f"r * {pitch} + c") if pitch == span else f"r * {pitch} + c"
     clamped = source("min(max(v, 0), h - 1)", "max(min(u, w - 1), 0)")
     guarded = f"{source('v', 'u')} if 0 <= u < w and v >= 0 and v < h else 0"
     grid.write(f"        v, u = top + r - {reach}, left + c - {reach}")
-    grid.write(f"        tile[i] = {grid.pick(clamped, guarded)}", "lw.barrier()")
+    guarded = guarded.replace("else 0", f"else {grid.pick(0, 0, 3)}")
+    grid.write(f"        tile[{place}] = {grid.pick(clamped, guarded)}", "lw.barrier()")
     grid.write("if left + tx < w and top + ty < h:", f"    total = {zero}")
     grid.write(f"    for k in range({2 * reach + 1}):")
-    grid.write(f"        total += tile[(ty + k) * {span} + tx + {grid.pick('k', 0)}]")
+    grid.write(f"        total += tile[(ty + k) * {pitch} + tx + {grid.pick('k', 0)}]")
     grid.write(f"    {out('top + ty', 'left + tx')} = total")
+
+
+def halo(grid):
+    """Each thread copies its own element, and those at the edges a neighbour as well."""
+    dtype = grid.pick(*_NUMBERS)
+    zero, result = _total_of(dtype)
+    across, down = grid.block = grid.pick((16, 4), (8, 8), (32, 1), (64, 1), (6, 3), (4, 2))
+    source = grid.tensor("In", dtype, "h", "w")
+    out = grid.tensor("Out", result, "h", "w", written=True)
+    reach = grid.pick(1, 1, 2, 3)
+    span = across + 2 * reach
+    grid.write(f"tile = lw.shared_memory({span * (down + 2)}, dtype=lw.{dtype})")
+    grid.write("tx, ty = lw.local_id(0), lw.local_id(1)", f"x, y = {_position(0)}, {_position(1)}")
+    grid.write(f"at = (ty + 1) * {span} + tx + {reach}")
+
+    def fetch(dy, dx):
+        row, column = f"y + {dy}", f"x + {dx}"
+        guarded = f"{source(row, column)} if 0 <= {row} < h and 0 <= {column} < w else "
+        clamped = source(f"min(max({row}, 0), h - 1)", f"min(max({column}, 0), w - 1)")
+        return grid.pick(guarded + "0", guarded + "0", guarded + "2", clamped)
+
+    grid.write(f"tile[at] = {fetch(0, 0)}")
+    far = grid.pick((f"tx < {reach}", across), (f"tx >= {across - reach}", reach))
+    copies = [(grid.pick(f"tx < {reach}", f"tx + {reach} < {2 * reach}"), 0, -reach)]
+    copies += [(far[0], 0, far[1]), ("ty == 0", -1, 0), (f"ty == {down - 1}", 1, 0)]
+    chosen = grid.pick(4, 4, 4, 2)
+    for test, dy, dx in grid.random.sample(copies, chosen):
+        grid.write(f"if {test}:", f"    tile[at + {dy * span + dx}] = {fetch(dy, dx)}")
+    if chosen < len(copies):
+        grid.lines[4:4] = [
+            f"for i in range(ty * {across} + tx, {span * (down + 2)}, {across * down}):",
+            "    tile[i] = 1",
+            "lw.barrier()",
+        ]
+    grid.write("lw.barrier()", "if x < w and y < h:")
+    grid.write(f"    total = {zero} + tile[at - {span}] - tile[at + {span}]")
+    grid.write(f"    for k in range(-{reach}, {reach + 1}):", "        total += tile[at + k] * k")
+    grid.write(f"    {out('y', 'x')} = total")
+
+
+def tiled_product(grid):
+    dtype = grid.pick(*_NUMBERS)
+    zero, result = _total_of(dtype)
+    side = grid.pick(4, 8, 16, 5)
+    grid.block = side, side
+    grid.size("w", 1, 17, 64, 70)
+    depth = grid.size("depth", 0, 3, 16, 21, 40)
+    left, right = grid.tensor("A", dtype, "h", depth), grid.tensor("B", dtype, depth, "w")
+    out = grid.tensor("Out", result, "h", "w", written=True)
+    for name in "ab":
+        grid.write(f"{name} = lw.shared_memory({side * side}, dtype=lw.{dtype})")
+    grid.write("tx, ty = lw.local_id(0), lw.local_id(1)", f"x, y = {_position(0)}, {_position(1)}")
+    grid.write(f"total = {zero}", f"for first in range(0, depth, {side}):")
+    for name, element, test in (
+        ("a", left("y", "first + tx"), "y < h and first + tx < depth"),
+        ("b", right("first + ty", "x"), "x < w and first + ty < depth"),
+    ):
+        place = f"{name}[ty * {side} + tx]"
+        branches = [f"    if {test}:", f"        {place} = {element}", "    else:"]
+        branches += [f"        {place} = 0"]
+        grid.write(*grid.pick(branches, [f"    {place} = {element} if {test} else 0"]))
+    steps = grid.pick(side, side, f"min({side}, depth - first)")
+    grid.write("    lw.barrier()", f"    for k in range({steps}):")
+    grid.write(f"        total += a[ty * {side} + k] * b[k * {side} + tx]", "    lw.barrier()")
+    grid.write("if x < w and y < h:", f"    {out('y', 'x')} = total")
+
+
+def weighted(grid):
+    """Its weights are quotients, and so worth a table. They are whole, too."""
+    source = grid.tensor("In", "Float32", "h", "w")
+    out = grid.tensor("Out", "Float32", "h", "w", written=True)
+    reach = grid.pick(2, 3, 6)
+    grid.size("scale", 1, 3, 6)
+    grid.guard()
+    weight = grid.pick("(dx + dy) * scale / scale", "lw.sqrt(1.0 * dx * dx) + dy")
+    grid.write("total = 0.0", f"for dy in range({grid.pick(1, 5)}):")
+    grid.write(f"    for dx in range(-{reach}, {reach + 1}):", f"        weight = {weight}")
+    grid.write(f"        total += weight * {source('y', 'min(max(x + dx, 0), w - 1)')}")
+    grid.write(f"{out('y', 'x')} = total")
+
+
+def hashes(grid):
+    """A state that is masked, or of which only the low half is kept, perhaps in a small array."""
+    grid.size("h", 1, 2)
+    item = grid.tensor("In", grid.pick("UInt8", "Int32", "Int64"), "h", "w")("y", "x")
+    out = grid.tensor("Out", grid.pick("Int32", "UInt32", "Int64"), "h", "w", written=True)
+    grid.size("rounds", 0, 1, 5, 9)
+    grid.guard()
+    mask = grid.pick(" & 0xffffffff", " & 0xffffffff", " & 0x7fffffff", "")
+    state = grid.pick("state", "states[1]")
+    grid.write("states = lw.local_array(3, dtype=lw.Int64)", "states[2] = 5")
+    grid.write(f"{state} = (x * 2654435761 + {grid.pick(0, -7)}){mask}", "for k in range(rounds):")
+    for _ in range(grid.pick(1, 2, 3)):
+        step = grid.pick(
+            *("({0} * 16777619 + {1}){2}", "{0} ^ ({0} << 13){2}", "{0} ^ {0} >> 17"),
+            *("({0} - k){2} if {1} > 0 else {0}", "max({0}, 3000000000)", "{0} // 3 + {0} % 1000"),
+        )
+        grid.write(f"    if {grid.pick('True', 'True', '(k + x) % 3 != 0')}:")
+        grid.write(f"        {state} = {step.format(state, item, mask)}")
+    grid.write(f"{out('y', 'x')} = {state} + states[2]")
+
+
+def interpolate(grid):
+    dtype = grid.pick("Float32", "Float32", "Int32", "UInt8")
+    source = grid.tensor("In", dtype, "h", "w + 1")
+    out = grid.tensor("Out", _total_of(dtype)[1], "h", "w", written=True)
+    grid.guard()
+    grid.write(f"u = x * {grid.pick(0.25, 0.75, 1.5, 3.0)} - {grid.pick(0, 2.5)}")
+    row = grid.pick("y", "(y + x // 8) % h")
+    grid.write(f"if u >= 0 and {grid.pick('u < w', 'w - 1 >= u')}:")
+    grid.write(f"    {out('y', 'x')} = {source(row, 'int(u)')} + 2 * {source(row, 'int(u) + 1')}")
 
 
 def ping_pong(grid):
@@ -422,6 +538,11 @@ PATTERNS = {
     search: 2,
     exchange: 1,
     tiled: 4,
+    halo: 3,
+    tiled_product: 2,
+    weighted: 1,
+    hashes: 2,
+    interpolate: 2,
     ping_pong: 1,
     compact: 1,
     bisect: 1,

@@ -24,7 +24,7 @@ constexpr int kByteShuffleArea = 16 * 16;
 constexpr double kCarriedFloatCost = 8;
 constexpr double kInstructionsInACycle = 2;
 constexpr double kLoadLatency = 5;
-constexpr double kGatherLatency = 40;
+constexpr double kGatherLatency = 70;
 constexpr std::size_t kMostChasedValues = 6;
 /// For each lane. It includes the cache lines that a gather keeps in play.
 constexpr double kGatherCost = 3;

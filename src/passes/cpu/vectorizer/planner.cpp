@@ -44,6 +44,7 @@ constexpr std::int64_t kPrivateBytesWanted = 32 << 10;
 constexpr std::int64_t kPrivateBytesAllowed = 1 << 20;
 /// A masked vector against an unmasked one.
 constexpr double kMaskedShare = 1.3;
+constexpr double kAcrossRowsShare = 4;
 /// Programs that each do a great deal are likely too few to fill a vector.
 constexpr double kInstructionsInATask = 1 << 22;
 constexpr double kFewestPrograms = 4;
@@ -342,6 +343,9 @@ void Planner::try_shapes(const Op& loop, VectorForm form, std::int64_t safe_widt
       }
       trial = narrower;
     }
+    // Across rows, each lane of a gather or a scatter has a cache line and a page of its own.
+    if (trial.gathers && task_axis(loop) && !is_kind(loop, LoopKind::Programs))
+      trial.cost *= kAcrossRowsShare;
     if (plan.vector_cost == 0 || trial.cost < plan.vector_cost) plan.vector_cost = trial.cost;
     if (trial.cost < plan.cost || (!plan.form && hint_of(loop) == true)) {
       plan.cost = trial.cost;

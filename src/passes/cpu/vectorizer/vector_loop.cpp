@@ -37,10 +37,12 @@ VectorLoop::VectorLoop(Builder& build, const Widening& widening, const Op& loop,
   tail_shape_ = whole_groups ? shape_ : BundleShape{shape_.lanes, 1};
   if (!whole_groups) guards_ = find_guards(loop, widening.uniformity, interior_);
   std::unordered_set<const Value*> seen;
-  analysis::for_each_use(loop, [&](Value* used) {
+  const auto take_input = [&](Value* used) {
     if (used->is_constant || !seen.insert(used).second || is_defined_in(used, loop.body())) return;
     inputs_.emplace_back(used, outer(used));
-  });
+  };
+  analysis::for_each_use(loop, take_input);
+  for (const auto& [number, unknown] : interior_.unknowns()) take_input(unknown);
   for (Value* operand : loop.operands) operands_.push_back(outer(operand));
 
   if (loop.loop_kind() == LoopKind::Programs) {

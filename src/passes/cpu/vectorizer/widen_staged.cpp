@@ -22,11 +22,28 @@ namespace {
 constexpr std::size_t kMostStagedLoads = 4;
 /// Memory feeds a row for each lane more slowly than it does one row after another.
 constexpr double kManyStreamsShare = 2;
+constexpr int kDeepestIndex = 8;
 constexpr std::ptrdiff_t kOpsAroundLoad = 128;
 
-/// Whether the load may run ahead of its place within `scope`.
+/// Whether an index follows from what is loaded or carried within `scope`.
+bool follows_from_data(const Value* index, const Region& scope, int depth = 0) {
+  if (!is_defined_in(index, scope) || depth == kDeepestIndex) return false;
+  const Op* op = index->producer;
+  if (op == nullptr) return std::ranges::count(index->region->carried(), index) != 0;
+  return op->is(Load) || std::ranges::any_of(op->operands, [&](const Value* operand) {
+           return follows_from_data(operand, scope, depth + 1);
+         });
+}
+
+/// Whether a load whose index is mere arithmetic may run ahead of its place within `scope`. A check
+/// of an index that follows from data is another access's.
 bool may_load_early(const WrittenBuffers& written, const Op& load, const Op& scope) {
-  return load.result()->type.scalar != Scalar::Bool && !contains(scope, having(kEffect)) &&
+  const auto may_guard = [&](const Op& op) {
+    return op.has(kEffect) &&
+           !(op.is(CheckIndex) && follows_from_data(op.operands[1], scope.body()) &&
+             op.location != load.location);
+  };
+  return load.result()->type.scalar != Scalar::Bool && !contains(scope, may_guard) &&
          !written.may_change(load.buffer());
 }
 

@@ -1,0 +1,121 @@
+#include "passes/cpu/promote_local_arrays.h"
+
+#include <map>
+#include <set>
+#include <unordered_set>
+
+#include "ir/constant.h"
+#include "ir/rewriter.h"
+#include "ir/simplifier.h"
+#include "passes/common/order_repeated_sums.h"
+#include "passes/common/remove_dead_code.h"
+#include "passes/cpu/unroll_short_loops.h"
+
+namespace lanewise::passes::cpu {
+namespace {
+
+using namespace ir;
+using enum Opcode;
+
+using Arrays = std::unordered_set<const Value*>;
+
+Arrays find_promotable(const Function& function) {
+  Arrays arrays;
+  walk(*function.body, [&](const Op& op) {
+    if (is_small_local_array(op)) arrays.insert(op.result());
+  });
+  walk(*function.body, [&](const Op& op) {
+    const auto rule_out = [&](const Op& user) {
+      for (const Value* used : user.operands) arrays.erase(used);
+    };
+    // A test yields nothing but its outcome.
+    if (op.is(While))
+      walk(*op.regions[0], [&](const Op& each) {
+        if (each.has(kWrites)) rule_out(each);
+      });
+    if (!(op.is(Load) || op.is(Store)) || !arrays.contains(op.buffer())) return rule_out(op);
+    const std::int64_t place = constant_integer(op.index()).value_or(-1);
+    if (place < 0 || place >= op.buffer()->producer->numbers[0] || op.value()->type.is_vector())
+      rule_out(op);
+  });
+  return arrays;
+}
+
+class Promoter : public Rewriter {
+ public:
+  Promoter(Builder& builder, Arrays arrays) : Rewriter(builder), arrays_(std::move(arrays)) {}
+
+ private:
+  /// An array's id, and a place in it.
+  using Element = std::pair<std::uint32_t, std::uint64_t>;
+
+  bool is_promoted(const Op& op) const {
+    return op.form() == Form::Access && arrays_.contains(op.buffer());
+  }
+
+  void rewrite(const Op& op) override {
+    if (op.form() == Form::Array && arrays_.contains(op.result())) {
+      for (std::int64_t place = 0; place < op.numbers[0]; ++place)
+        held_[{op.result()->id, place}] = build.zero(op.result()->type.element());
+    } else if (is_promoted(op)) {
+      Value*& held = held_.at({op.buffer()->id, op.index()->bits});
+      if (op.is(Load)) bind(op.result(), build.select(lookup(op.mask()), held, lookup(op.value())));
+      if (op.is(Store)) held = build.select(lookup(op.mask()), lookup(op.value()), held);
+    } else if (op.regions.empty() || (op.is(If) && lookup(op.operands[0])->is_constant)) {
+      copy(op);
+    } else {
+      rewrite_control(op);
+    }
+  }
+
+  /// The elements that it writes pass through it, after its own values.
+  void rewrite_control(const Op& op) {
+    std::set<Element> written;
+    contains(op, [&](const Op& inner) {
+      const bool stores = is_promoted(inner) && inner.is(Store);
+      if (stores && !std::ranges::any_of(op.regions, [&](const Region* each) {
+            return is_defined_in(inner.buffer(), *each);
+          }))
+        written.insert({inner.buffer()->id, inner.index()->bits});
+      return false;
+    });
+    const auto with_held = [&](Values values) {
+      for (const Element& element : written) values.push_back(held_.at(element));
+      return values;
+    };
+    const auto take_held = [&](std::span<Value* const> values) {
+      auto next = values.end() - std::ssize(written);
+      for (const Element& element : written) held_.at(element) = *next++;
+      return values.first(values.size() - written.size());
+    };
+    const Values before = with_held({});
+    Op* fresh = build.begin_control(
+        op.opcode, op.is(If) ? lookup(op.operands) : with_held(lookup(op.operands)),
+        op.is(For) ? op.loop_kind() : LoopKind::Sequential);
+    for (std::size_t at = 0; at < op.regions.size(); ++at) {
+      Region* region = build.region = fresh->regions[at];
+      region->yields =
+          inline_region(*op.regions[at], take_held(op.is(If) ? before : region->arguments));
+      if (!op.is(While) || at == 1) region->yields = with_held(region->yields);
+    }
+    bind(op.results, take_held(build.end_control(fresh)));
+  }
+
+  Arrays arrays_;
+  std::map<Element, Value*> held_;
+};
+
+}  // namespace
+
+void promote_local_arrays(Function& function) {
+  if (!contains(*function.body, is_small_local_array)) return;
+  unroll_tiny_loops(function);
+  Arrays arrays = find_promotable(function);
+  if (arrays.empty()) return;
+  Simplifier builder(function);
+  Promoter(builder, std::move(arrays)).run();
+  remove_dead_arithmetic(function);
+  order_repeated_sums(function);
+}
+
+}  // namespace lanewise::passes::cpu
