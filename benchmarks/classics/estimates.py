@@ -7,7 +7,7 @@ import numpy as np
 from numpy import float32, float64, int64, ndarray
 
 import lanewise as lw
-from benchmarks.classics.workload import CORES, Case, Data, Launch, global_id, prange, untuned
+from benchmarks.classics.workload import CORES, Case, Data, Launch, global_id, prange, tuned
 from benchmarks.harness import aligned
 from lanewise import Tensor
 
@@ -55,7 +55,7 @@ def _row_moments(x: ndarray, out: ndarray) -> None:
         out[0, row], out[1, row] = mean, squares / float32(columns)
 
 
-@untuned(THREADS, threads_meet=True)
+@tuned(THREADS, threads_meet=True)
 def row_moments(data: Data) -> Case:
     rows, columns = data.size((8000, 1000), (21, 75))
     x, out = data.uniform(0, 5, rows, columns), data.blank(2, rows)
@@ -124,7 +124,7 @@ def _pair_angles(a: ndarray, b: ndarray, edges: ndarray, out: ndarray, cores: in
             out[k] += reached[part, k] - reached[part, k + 1]
 
 
-@untuned(THREADS, 1, threads_meet=True)
+@tuned(THREADS, 1, threads_meet=True)
 def pair_angles(data: Data) -> Case:
     """The histogram of a two-point angular correlation function."""
     n, m = data.size((2048, 2048), (301, 275))
@@ -207,7 +207,7 @@ def _bond_yield(prices: ndarray, coupons: ndarray, periods: ndarray, out: ndarra
                 break
 
 
-@untuned(256)
+@tuned(256)
 def bond_yield(data: Data) -> Case:
     """The prices are made from known yields, which are the reference."""
     n = data.size(200_000, 301)

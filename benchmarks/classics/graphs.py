@@ -7,7 +7,7 @@ import numpy as np
 from numpy import float32, float64, int32, ndarray, uint8, uint32, uint64
 
 import lanewise as lw
-from benchmarks.classics.workload import Case, Data, Launch, global_id, prange, untuned
+from benchmarks.classics.workload import Case, Data, Launch, global_id, prange, tuned
 from benchmarks.harness import aligned, require
 from lanewise import Tensor
 
@@ -39,7 +39,7 @@ def _bfs_level(
                     out[target] = 1
 
 
-@untuned(512)
+@tuned(512)
 def bfs_level(data: Data) -> Case:
     """Expands the first frontier that, with those before it, holds a tenth of the nodes."""
     nodes = data.size(300_000, 701)
@@ -96,7 +96,7 @@ def _sddmm(rows: ndarray, columns: ndarray, a: ndarray, b: ndarray, out: ndarray
         out[edge] = total
 
 
-@untuned(THREADS, threads_meet=True)
+@tuned(THREADS, threads_meet=True)
 def sddmm(data: Data) -> Case:
     nodes, edges, dims = data.size((8000, 100_000, 128), (50, 203, 45))
     pairs = np.sort(data.random.choice(nodes * nodes, edges, replace=False))
@@ -168,7 +168,7 @@ def _pathfinder(costs: ndarray, out: ndarray) -> None:
             result[x] = last[x]
 
 
-@untuned(THREADS, threads_meet=True)
+@tuned(THREADS, threads_meet=True)
 def pathfinder(data: Data) -> Case:
     height, width = data.size((61, 100_000), (28, 523))
     costs, out = data.integers(10, height, width), data.blank(width, dtype=int32)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy import int32, int64, ndarray, uint8, uint32, uint64
 
 import lanewise as lw
-from benchmarks.classics.workload import Case, Data, Launch, global_id, prange, untuned
+from benchmarks.classics.workload import Case, Data, Launch, global_id, prange, tuned
 from benchmarks.harness import aligned
 from lanewise import Tensor
 
@@ -94,7 +94,7 @@ def _sha256(messages: ndarray, constants: ndarray, out: ndarray) -> None:
                 out[start + i, k] = state[k, i] + INITIAL[k]
 
 
-@untuned(128)
+@tuned(128)
 def sha256(data: Data) -> Case:
     n = data.size(30_000, 203)
     messages, out = data.integers(2**32, n, WORDS, dtype=uint32), data.blank(n, 8, dtype=uint32)
@@ -142,7 +142,7 @@ def _hash_lookup(table: ndarray, queries: ndarray, out: ndarray, bits: int) -> N
         out[i] = table[2 * slot + 1]
 
 
-@untuned(256)
+@tuned(256)
 def hash_lookup(data: Data) -> Case:
     """The table is half full, and holds half of the keys that are asked for."""
     n, bits = data.size((300_000, 18), (701, 8))
@@ -193,7 +193,7 @@ def _parse_integers(text: ndarray, starts: ndarray, out: ndarray) -> None:
         out[i] = value * (1 - 2 * negative)
 
 
-@untuned(256)
+@tuned(256)
 def parse_integers(data: Data) -> Case:
     """Numbers of one to nine digits, a quarter of them negative."""
     n = data.size(200_000, 701)

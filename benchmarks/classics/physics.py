@@ -7,7 +7,7 @@ import numpy as np
 from numpy import float32, float64, int32, int64, ndarray, uint32
 
 import lanewise as lw
-from benchmarks.classics.workload import CORES, Case, Data, Launch, global_id, prange, untuned
+from benchmarks.classics.workload import CORES, Case, Data, Launch, global_id, prange, tuned
 from benchmarks.harness import aligned, require
 from lanewise import Tensor
 
@@ -59,7 +59,7 @@ def _fdtd2d(ex: ndarray, ey: ndarray, hz: ndarray, cores: int) -> None:
                     h[x] -= magnetic * (e[x + 1] - e[x] + below[x] - here[x])
 
 
-@untuned(32, 8)
+@tuned(32, 8)
 def fdtd2d(data: Data) -> Case:
     """One step of Yee's scheme, in place. The first call is the one checked."""
     height, width = data.size((1200, 1600), (21, 75))
@@ -178,7 +178,7 @@ def _euler_flux(state: ndarray, neighbours: ndarray, normals: ndarray, out: ndar
         out[1, i], out[2, i], out[3, i] = half * fx, half * fy, half * fz
 
 
-@untuned(192)
+@tuned(192)
 def euler_flux(data: Data) -> Case:
     """Neighbours have near numbers, as in a mesh that has been reordered."""
     cells = data.size(97_000, 333)
@@ -256,7 +256,7 @@ def _lennard_jones(atoms: ndarray, lists: ndarray, forces: ndarray) -> None:
         forces[i, 0], forces[i, 1], forces[i, 2] = fx, fy, fz
 
 
-@untuned(128)
+@tuned(128)
 def lennard_jones(data: Data) -> Case:
     side, listed = data.size((28, 48), (7, 37))
     n = side**3

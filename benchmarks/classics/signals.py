@@ -8,7 +8,7 @@ import numpy as np
 from numpy import float32, float64, int32, ndarray, uint32
 
 import lanewise as lw
-from benchmarks.classics.workload import CORES, Case, Data, Launch, global_id, prange, untuned
+from benchmarks.classics.workload import CORES, Case, Data, Launch, global_id, prange, tuned
 from benchmarks.harness import require
 from lanewise import Tensor
 
@@ -54,7 +54,7 @@ def _fir(signal: ndarray, taps: ndarray, out: ndarray) -> None:
                 new[i] += tap * old[i]
 
 
-@untuned(256)
+@tuned(256)
 def fir(data: Data) -> Case:
     n, count = data.size((1_000_000, 64), (3001, 21))
     signal, taps, out = data.normal(n), data.normal(count), data.blank(n)
@@ -135,7 +135,7 @@ def _fft(signals: ndarray, twiddles: ndarray, order: ndarray, out: ndarray) -> N
                     new[i, 0], new[i, 1] = done[i, 0, s], done[i, 1, s]
 
 
-@untuned(HALF, threads_meet=True)
+@tuned(HALF, threads_meet=True)
 def fft(data: Data) -> Case:
     count = data.size(2000, 37)
     signals, out = data.normal(count, POINTS, 2), data.blank(count, POINTS, 2)

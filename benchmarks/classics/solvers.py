@@ -7,7 +7,7 @@ import numpy as np
 from numpy import float32, float64, ndarray
 
 import lanewise as lw
-from benchmarks.classics.workload import Case, Data, Launch, global_id, prange, untuned
+from benchmarks.classics.workload import Case, Data, Launch, global_id, prange, tuned
 from benchmarks.harness import require
 from lanewise import Tensor
 
@@ -35,7 +35,7 @@ def _gaussian_step(a: ndarray, out: ndarray, pivot: int) -> None:
             new[column] = old[column] - factor * top[column]
 
 
-@untuned(16, 16)
+@tuned(16, 16)
 def gaussian_step(data: Data) -> Case:
     """Clears one column below its pivot."""
     n, pivot = data.size((2000, 5), (75, 3))
@@ -77,7 +77,7 @@ def _gesummv(a: ndarray, b: ndarray, x: ndarray, out: ndarray) -> None:
         out[i] = float32(ALPHA) * first + float32(BETA) * second
 
 
-@untuned(256)
+@tuned(256)
 def gesummv(data: Data) -> Case:
     n = data.size(2400, 301)
     a, b, x, out = data.normal(n, n), data.normal(n, n), data.normal(n), data.blank(n)
@@ -140,7 +140,7 @@ def _tridiagonal(
                 x[s] -= factors[s] * after[s]
 
 
-@untuned(128)
+@tuned(128)
 def tridiagonal(data: Data) -> Case:
     systems = data.size(20_000, 203)
     size = (UNKNOWNS, systems)

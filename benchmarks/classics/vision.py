@@ -7,7 +7,7 @@ import numpy as np
 from numpy import float32, float64, int16, int32, int64, ndarray, uint8, uint32
 
 import lanewise as lw
-from benchmarks.classics.workload import CORES, Case, Data, Launch, global_id, prange, untuned
+from benchmarks.classics.workload import CORES, Case, Data, Launch, global_id, prange, tuned
 from benchmarks.harness import aligned, require
 from lanewise import Tensor
 
@@ -68,7 +68,7 @@ def _bilateral(image: ndarray, table: ndarray, out: ndarray) -> None:
             out[y, x] = total / weights
 
 
-@untuned(16, 16)
+@tuned(16, 16)
 def bilateral(data: Data) -> Case:
     height, width = size = data.size((480, 640), (19, 75))
     image, out = data.integers(256, *size, dtype=uint8), data.blank(*size)
@@ -161,7 +161,7 @@ def _stereo(left: ndarray, right: ndarray, out: ndarray, cores: int) -> None:
                     new[x] = keys[x] % DISPARITIES
 
 
-@untuned(32, 8)
+@tuned(32, 8)
 def stereo(data: Data) -> Case:
     height, width = size = data.size((480, 640), (19, 75))
     left, right = data.integers(256, *size, dtype=uint8), data.integers(256, *size, dtype=uint8)
@@ -263,7 +263,7 @@ def _volume_render(volume: ndarray, out: ndarray, steps: int) -> None:
                     through[px] *= one - opacity
 
 
-@untuned(16, 16)
+@tuned(16, 16)
 def volume_render(data: Data) -> Case:
     side, height, width, steps = data.size((64, 192, 192, 60), (11, 21, 37, 47))
     ndimage = require("scipy.ndimage")

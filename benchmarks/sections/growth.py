@@ -34,6 +34,11 @@ class _Stretch:
 
     source: str
     reference: Callable[[np.ndarray, float], np.ndarray]
+    is_unrolled: bool = False  # The compiler repeats them, in a loop over the constants.
+
+
+def _input() -> np.ndarray:
+    return np.random.default_rng(0).standard_normal((_PROGRAMS, _THREADS), np.float32)
 
 
 _STRETCHES = {
@@ -48,6 +53,11 @@ _STRETCHES = {
     "loops": _Stretch(
         "for turn in range(turns):\n    x = x * 0.9 + {c}", lambda x, c: (x * 0.9 + c) * 0.9 + c
     ),
+    "unrolled_loop": _Stretch(
+        "x = x * 0.5 + (In[lw.thread_id(0)] if x > {c} else {c})",
+        lambda x, c: x * 0.5 + np.where(x > c, _input(), c),
+        is_unrolled=True,
+    ),
     "barriers": _Stretch(
         "ring[me] = x\nlw.barrier()\nx = ring[(me + 1) % lw.group_size(0)] + {c}\nlw.barrier()",
         lambda x, c: np.roll(x, -1, axis=1) + c,
@@ -57,14 +67,17 @@ _STRETCHES = {
 
 def _measure(repeats: int, name: str) -> float:
     stretch = _STRETCHES[name]
-    x = np.random.default_rng(0).standard_normal((_PROGRAMS, _THREADS), np.float32)
+    x = _input()
     constants = [1 / (index + 2) for index in range(repeats)]
     expected = x.astype(np.float64)
     for constant in constants:
         expected = stretch.reference(expected, constant)
 
     ours.start_compiler()
-    body = textwrap.indent("\n".join(stretch.source.format(c=c) for c in constants), "    ")
+    lines = [stretch.source.format(c=c) for c in constants]
+    if stretch.is_unrolled:
+        lines = [f"for c in {tuple(constants)}:", "    " + stretch.source.format(c="c")]
+    body = textwrap.indent("\n".join(lines), "    ")
     kernel = lw.kernel_from_source(_FRAME.format(threads=_THREADS, body=body))
     out = np.empty_like(x)
     return compile_time(Trial(lambda: kernel[(_PROGRAMS,), (_THREADS,)](x, out, 2), out), expected)

@@ -109,6 +109,6 @@ def test_the_classics_show_other_units_the_fastest_peer_and_the_mean_of_a_group(
 
 
 def test_the_spread_over_blocks_is_the_worst_time_over_the_best(tmp_path):
-    values = [["saxpy", "32", 0.003], ["saxpy", "256", 0.002], ["saxpy", "1024", 0.005]]
+    values = [["saxpy", "32", 1.2], ["saxpy", "256", 0.8], ["saxpy", "1024", 2.0]]
     rows = shown_rows(tmp_path, "classics_blocks", values)
-    assert ["saxpy", "3,000", "2,000", "5,000", "2.50"] in rows
+    assert ["saxpy", "120", "80", "200", "2.50"] in rows
