@@ -165,18 +165,11 @@ class Control {
   }
 
  private:
-  /// On AVX2, LLVM would pack a mask into 16-bit lanes for a phi and unpack it afterwards. So it
-  /// travels in the sign bits of floats, behind a fence that keeps LLVM from undoing that.
-  bool travels_as_floats(ir::Type type) const {
-    const bool is_avx2 = target_.is_x86() && target_.vector_bytes == 32;
-    return is_avx2 && type.scalar == ir::Scalar::Bool && type.lanes == 8;
-  }
-
   Edge send(std::span<ir::Value* const> values) {
     Edge leaving{out_.current_label(), {}};
     for (const ir::Value* value : values) {
       LlvmValue sent = out_.operand(value);
-      if (travels_as_floats(value->type)) {
+      if (travels_as_floats(target_, value->type)) {
         sent = out_.convert("sext", sent, sent.type.with("i32"));
         sent = out_.fence(out_.convert("bitcast", sent, sent.type.with("float")));
       }
@@ -190,7 +183,8 @@ class Control {
     LlvmValues names;
     for (const ir::Value* value : values) {
       const LlvmType type = type_of(value->type);
-      names.push_back(out_.fresh(travels_as_floats(value->type) ? type.with("float") : type));
+      names.push_back(
+          out_.fresh(travels_as_floats(target_, value->type) ? type.with("float") : type));
     }
     unpack(values, names);
     return names;
@@ -199,7 +193,7 @@ class Control {
   void unpack(std::span<ir::Value* const> values, const LlvmValues& names) {
     for (std::size_t index = 0; index < values.size(); ++index) {
       LlvmValue value = names[index];
-      if (travels_as_floats(values[index]->type)) {
+      if (travels_as_floats(target_, values[index]->type)) {
         value = out_.convert("bitcast", value, value.type.with("i32"));
         value = out_.compare("icmp slt", value, out_.constant(value.type, 0));
       }
@@ -220,6 +214,11 @@ class Control {
 };
 
 }  // namespace
+
+bool travels_as_floats(const Target& target, ir::Type type) {
+  const bool is_avx2 = target.is_x86() && target.vector_bytes == 32;
+  return is_avx2 && type.scalar == ir::Scalar::Bool && type.lanes == 8;
+}
 
 void emit_control(Writer& out, const Target& target, const ir::Op& op,
                   const EmitRegion& emit_region) {

@@ -87,7 +87,24 @@ class Emitter {
     if (block_weight_ >= kMaxBlockWeight) host_.poll();
   }
 
+  /// Without mask registers, LLVM would combine masks in 16-bit lanes, and widen them for each use.
+  LlvmValue combine_wide_masks(const ir::Op& op) {
+    const int lanes = op.result()->type.lanes;
+    const auto widened = [&](const ir::Value* mask) {
+      return out_.convert("sext", out_.operand(mask), integer_type(32, mask->type.lanes));
+    };
+    const LlvmValue first = widened(op.operands[0]);
+    LlvmValue signs =
+        op.is(Splat) ? out_.splat(first, lanes)
+                     : out_.binary(ir::info(op.opcode).mnemonic, first, widened(op.operands[1]));
+    signs = out_.fence(out_.convert("bitcast", signs, signs.type.with("float")));
+    signs = out_.convert("bitcast", signs, signs.type.with("i32"));
+    return out_.compare("icmp slt", signs, out_.constant(signs.type, 0));
+  }
+
   LlvmValue compute(const ir::Op& op) {
+    if (travels_as_floats(target_, op.result()->type) && (op.is(And) || op.is(Or) || op.is(Splat)))
+      return combine_wide_masks(op);
     if (ir::is_elementwise(op.opcode)) return emit_elementwise(out_, target_, op);
     if (op.is(TaskBegin) || op.is(TaskEnd) || op.is(NumGroups) || op.form() == Form::Query)
       return host_.query(op);

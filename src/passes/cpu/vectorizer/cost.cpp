@@ -19,7 +19,7 @@ constexpr double kWhileTrips = 16;
 /// As of a sparse matrix's row, a node's edges or a cell's particles.
 constexpr double kStoredTrips = 24;
 constexpr int kDeepestBound = 6;
-constexpr int kByteShuffleArea = 16 * 16;
+constexpr int kByteShuffleShare = 4;
 /// Four cycles of latency, in which two instructions a cycle could have run.
 constexpr double kCarriedFloatCost = 8;
 constexpr double kInstructionsInACycle = 2;
@@ -158,7 +158,7 @@ double CostModel::of(const Op& op) const {
   if (!type.is_vector() && !is_float(type.scalar) && cost <= 2) return cost * kScalarIntegerShare;
   // Bytes cross from one 16-byte part of a register to another only in several steps.
   if (op.is(Shuffle) && byte_size(type.scalar) == 1)
-    return std::max(1, type.lanes * type.lanes / kByteShuffleArea);
+    return std::max(1, type.lanes * type.lanes / (kByteShuffleShare * target_.vector_bytes));
   const double widest =
       std::max(registers(type), op.operands.empty() ? 1 : registers(op.operands.back()->type));
   return cost * widest;
