@@ -87,6 +87,7 @@ struct Op {
     return has(kReduces) && (buffer()->producer != nullptr || text == kOwned);
   }
 
+  bool is_check() const { return is(Opcode::Check) || is(Opcode::CheckIndex); }
   bool is_likely() const { return is(Opcode::If) && text == kLikely; }
 
   // The parts of a loop.

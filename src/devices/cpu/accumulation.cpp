@@ -43,8 +43,8 @@ Accumulation::Accumulation(const compile::PreparedCpuKernel& kernel,
     : kernel_(kernel), words_(words), threads_(most_threads) {
   // A print runs Python, which may wake another thread. A spin loop may wait for the sums' effects.
   if (operations < kWorthChoosing || traits.prints || traits.waits) return;
-  for (const std::size_t at : kernel.updates().accumulators) {
-    tensors_.push_back({kernel.function().parameters[at].value->type.scalar,
+  for (const auto& [at, combiner] : kernel.updates().accumulators) {
+    tensors_.push_back({kernel.function().parameters[at].value->type.scalar, combiner,
                         words[kernel.words().size(at)],
                         std::bit_cast<char*>(words[kernel.words().value(at)])});
   }
@@ -73,7 +73,8 @@ void Accumulation::choose_way(bool has_unknown_loops) {
   const double density = work.plain_updates / elements;
   if (elements <= passes::cpu::kMostBins && density >= kUpdatesForBins) return;
   const auto may_lose_digits = [&](const Elements& tensor) {
-    return tensor.scalar == ir::Scalar::Float32 && tensor.count <= passes::cpu::kMostBins &&
+    return tensor.scalar == ir::Scalar::Float32 && tensor.combiner == ir::Opcode::Add &&
+           tensor.count <= passes::cpu::kMostBins &&
            (has_unknown_loops ||
             work.plain_updates >= kUpdatesForBins * static_cast<double>(tensor.count));
   };
@@ -100,7 +101,7 @@ void Accumulation::choose_way(bool has_unknown_loops) {
 Accumulation::Copy Accumulation::make_copy() const {
   Copy copy{PartialSums(tensors_), {words_.begin(), words_.end()}};
   for (std::size_t at = 0; at < tensors_.size(); ++at) {
-    copy.words[kernel_.words().value(kernel_.updates().accumulators[at])] =
+    copy.words[kernel_.words().value(kernel_.updates().accumulators[at].first)] =
         std::bit_cast<std::int64_t>(copy.sums.of(at).first);
   }
   return copy;

@@ -5,14 +5,16 @@
 #include <span>
 #include <vector>
 
+#include "ir/opcode.h"
 #include "ir/type.h"
 #include "runtime/device_memory.h"
 
 namespace lanewise::devices::cpu {
 
-/// Contiguous numbers of four or eight bytes.
+/// Contiguous numbers of four or eight bytes. To "add" to them is to apply `combiner`.
 struct Elements {
   ir::Scalar scalar;
+  ir::Opcode combiner;  ///< `add`, `min`, `max` or `or`.
   std::int64_t count;
   char* first;
 

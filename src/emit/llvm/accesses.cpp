@@ -119,16 +119,16 @@ LlvmValue Accesses::gather_words(const ir::Op& op) {
 }
 
 LlvmValue Accesses::address(const ir::Op& op) {
-  const ir::Value* index = op.index();
   // LLVM uses 32-bit indices only if it sees them widened in the block of the access.
-  const ir::Op* widening = ir::made_by(index, Cast);
-  if (index->type.is_vector() && widening != nullptr &&
-      widening->operands[0]->type.scalar == Scalar::Int32) {
-    index = widening->operands[0];
-  }
-  return out_.define(pointer_type(index->type.lanes), "getelementptr ",
+  const ir::Op* widening = op.index()->type.is_vector() ? ir::made_by(op.index(), Cast) : nullptr;
+  const Scalar from = widening != nullptr ? widening->operands[0]->type.scalar : Scalar::Int64;
+  const bool is_narrow = is_integer(from) && (from == Scalar::Int32 || byte_size(from) < 4);
+  LlvmValue index = out_.operand(is_narrow ? widening->operands[0] : op.index());
+  if (is_narrow)
+    index = out_.convert(is_signed(from) ? "sext" : "zext", index, index.type.with("i32"));
+  return out_.define(pointer_type(index.type.lanes), "getelementptr ",
                      memory_type(op.value()->type.element()), ", ", out_.operand(op.buffer()), ", ",
-                     out_.operand(index));
+                     index);
 }
 
 /// Given a mask whose lanes it knows, LLVM's x86 back end may touch others: it stores one narrowed

@@ -20,8 +20,9 @@ namespace lanewise::passes::inline common {
 
 /// What a kernel does where threads may collide.
 struct Updates {
-  /// The positions of the parameters to which it only adds, plainly if its task has an owner.
-  std::vector<std::size_t> accumulators;
+  /// The positions of the parameters to which it only adds, plainly if its task has an owner. An
+  /// extremum or an `or` counts as a sum here, and each has its op.
+  std::vector<std::pair<std::size_t, ir::Opcode>> accumulators;
   bool only_accumulates = false;  ///< Whether it has no other effect.
   bool adds_rows = false;         ///< Whether neighbouring threads or iterations add to neighbours.
 };

@@ -4,6 +4,7 @@
 #include <map>
 #include <ranges>
 #include <unordered_set>
+#include <utility>
 
 #include "ir/constant.h"
 #include "ir/simplifier.h"
@@ -36,10 +37,6 @@ struct Plan {
   std::unordered_set<const Op*> checks_ahead;
 };
 
-bool is_check(const Op& op) {
-  return op.is(Check) || op.is(CheckIndex);
-}
-
 class Survey {
  public:
   explicit Survey(const Function& function) : written_(function, *function.body) {
@@ -55,6 +52,7 @@ class Survey {
     for (const Op* op : region.ops) {
       // A barrier may also order what threads do to a tensor.
       is_fit_ &= !(op->is(Barrier) && has_touched_results_);
+      if (op->is_check()) checks_.push_back({op, path_});
       if (op->has(kReads | kWrites)) visit_access(*op);
       for (const Region* inner : op->regions) visit(*inner);
       is_fit_ &= !(op->is_loop() && has_touched_results_ && contains(*op, having(kProgramWide)));
@@ -70,6 +68,13 @@ class Survey {
     is_fit_ &= (op.is(Load) || op.is(Store)) && array->numbers.size() == 2;
     Tile& tile = plan_.tiles[op.buffer()->id];
     (op.is(Load) ? tile.loads : tile.stores).push_back({&op, path_});
+    if (op.is(Load)) return;
+    // Any earlier check may be the one that vouches for what is stored.
+    for (const auto& [check, path] : std::exchange(checks_, {})) {
+      plan_.checks_ahead.insert(check);
+      is_fit_ &= std::ranges::none_of(std::span(path).subspan(1),
+                                      [](const Region* each) { return each->owner->is(While); });
+    }
   }
 
   bool has_two_phases(Tile& tile) {
@@ -93,12 +98,6 @@ class Survey {
     const auto filled = place(tile.stores.back()) + 1;
     const auto barrier =
         std::find_if(filled, ops.end(), [](const Op* op) { return op->is(Barrier); });
-    for (const Op* op : std::span(ops.begin(), filled)) {
-      contains(*op, [&](const Op& inner) {
-        if (is_check(inner)) plan_.checks_ahead.insert(&inner);
-        return false;
-      });
-    }
     return barrier < place(tile.loads[0]) && take_turns(tile);
   }
 
@@ -115,6 +114,7 @@ class Survey {
   WrittenBuffers written_;
   Plan plan_;
   std::vector<const Region*> path_;
+  std::vector<NestedOp> checks_;  ///< Since the last store.
   bool has_touched_results_ = false;
   bool is_fit_ = true;
 };

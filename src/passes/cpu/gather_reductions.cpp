@@ -93,7 +93,8 @@ class Gatherer : public Rewriter {
 
  private:
   static bool accumulates(const Bins& bins) {
-    return reduction_of(*bins.update) == ReduceSum &&
+    const Opcode kind = combiner(bins.update->opcode);
+    return (kind == Add || kind == Min || kind == Max || kind == Or) &&
            byte_size(bins.update->value()->type.scalar) >= 4;
   }
 
@@ -101,7 +102,8 @@ class Gatherer : public Rewriter {
     for (const Bins& bins : bins_) {
       const Parameter* tensor = build.function.parameter_of(bins.update->buffer());
       if (accumulates(bins))
-        updates.accumulators.push_back(tensor - build.function.parameters.data());
+        updates.accumulators.emplace_back(tensor - build.function.parameters.data(),
+                                          combiner(bins.update->opcode));
     }
     updates.adds_rows = !contains(old_, [&](const Op& op) {
       return bins_of(op) != nullptr && accumulates(*bins_of(op)) && !counts_up(op.index());
@@ -159,7 +161,7 @@ class Gatherer : public Rewriter {
 
   void add_plainly(const Op& update) {
     build.location = update.location;
-    build.append(ReduceSum, lookup(update.operands), {}, {}, std::string(kOwned));
+    build.append(reduction_of(update), lookup(update.operands), {}, {}, std::string(kOwned));
   }
 
   void make_updates(const Bins& bins, const Ops& run) {

@@ -17,10 +17,6 @@ using enum Opcode;
 /// A check ends with its program's three positions and its thread's index.
 constexpr std::size_t kPositionDetails = 4;
 
-bool is_check(const Op& op) {
-  return op.is(Check) || op.is(CheckIndex);
-}
-
 /// Of the thread within its program, from a merged position on each axis.
 Value* thread_index(Builder& build, std::array<int, 3> threads, std::span<Value* const> position) {
   Value* thread = build.integer(0);
@@ -53,7 +49,7 @@ class Merger : public MergedCopy {
         return std::ranges::any_of(each->yields, is_part);
       };
       return std::ranges::any_of(op.regions, yields_part) ||
-             (!is_sum(op) && !is_check(op) && op.form() != Form::Compare &&
+             (!is_sum(op) && !op.is_check() && op.form() != Form::Compare &&
               std::ranges::any_of(op.operands, is_part));
     });
   }
@@ -131,7 +127,7 @@ void MergedCopy::rewrite(const Op& op) {
                             {build.query(ProgramId, axis), build.integer(threads_.at(axis))}));
   }
   Values operands = lookup(op.operands);
-  if (is_check(op)) {
+  if (op.is_check()) {
     std::ranges::copy(merged(), std::span(operands).last(kPositionDetails).begin());
     operands.back() = build.integer(0);
   }

@@ -14,8 +14,9 @@ namespace {
 using namespace ir;
 using enum Opcode;
 
-/// Longer rows are streams in their own right.
-constexpr std::int64_t kLongestRowBytes = 256;
+constexpr std::int64_t kShortestLead = 256;
+/// What a later program needs of one stream must wait in the first-level cache.
+constexpr std::int64_t kLongestRowBytes = 8 << 10;
 constexpr std::size_t kMostRemembered = 32;
 
 class StreamPrefetcher : public Rewriter {
@@ -49,7 +50,7 @@ class StreamPrefetcher : public Rewriter {
     if (fetched_.size() == kMostRemembered) fetched_.pop_front();
     fetched_.push_back({access.buffer(), index, build.region});
     Value* place = lookup(access.index());
-    if (is_tile) place = build.add(place, build.integer(kLongestRowBytes / bytes));
+    if (is_tile) place = build.add(place, build.integer(std::max(kShortestLead, row) / bytes));
     build.append(Prefetch,
                  {access.buffer(), build.boolean(true), build.zero(access.value()->type), place});
   }
@@ -69,7 +70,9 @@ class StreamPrefetcher : public Rewriter {
 }  // namespace
 
 void prefetch_streams(Function& function, const Context& context) {
-  const bool has_tiles = std::ranges::count(context.specialization.threads, 1) < 2;
+  const bool has_tiles =
+      std::ranges::count(context.specialization.threads, 1) < 2 ||
+      contains(*function.body, [](const Op& op) { return op.is(SharedArray) && !op.text.empty(); });
   const auto is_masked = [](const Op& op) {
     return op.form() == Form::Access && op.mask()->type.is_vector();
   };

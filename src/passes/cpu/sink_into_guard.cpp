@@ -7,15 +7,18 @@ namespace lanewise::passes::cpu {
 
 using namespace ir;
 
-void sink_into_guard(Region& region) {
+namespace {
+
+/// Nothing reads the arrays of `root` after it.
+void sink(Region& region, const Region& root) {
   Op* guard = region.ops.empty() ? nullptr : region.ops.back();
   if (guard == nullptr || !guard->is(Opcode::If) || !region.yields.empty()) return;
   const std::size_t side = guard->regions[0]->ops.empty() ? 1 : 0;
   if (!guard->regions[1 - side]->ops.empty() || !guard->results.empty()) return;
 
-  const auto shows = [](const Op& op) {
+  const auto shows = [&](const Op& op) {
     return op.has(kEffect) || op.is(Opcode::While) ||
-           (op.has(kWrites) && made_by(op.buffer(), Opcode::LocalArray) == nullptr);
+           (op.has(kWrites) && !is_defined_in(op.buffer(), root));
   };
   std::vector<Op*> staying;
   std::vector<Op*> sinking;
@@ -38,7 +41,13 @@ void sink_into_guard(Region& region) {
   inside.ops.insert(inside.ops.begin(), sinking.begin(), sinking.end());
   region.ops = std::move(staying);
   region.ops.push_back(guard);
-  sink_into_guard(inside);
+  sink(inside, root);
+}
+
+}  // namespace
+
+void sink_into_guard(Region& region) {
+  sink(region, region);
 }
 
 }  // namespace lanewise::passes::cpu

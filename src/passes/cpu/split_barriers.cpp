@@ -1,7 +1,10 @@
 #include "passes/cpu/split_barriers.h"
 
 #include <algorithm>
+#include <functional>
+#include <ranges>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "analysis/memory.h"
 #include "analysis/uniformity.h"
@@ -9,7 +12,9 @@
 #include "ir/constant.h"
 #include "ir/rewriter.h"
 #include "ir/simplifier.h"
+#include "passes/common/remove_dead_code.h"
 #include "passes/cpu/place_local_arrays.h"
+#include "passes/cpu/sink_into_guard.h"
 #include "passes/cpu/thread_slots.h"
 #include "support/limits.h"
 
@@ -46,7 +51,41 @@ struct Home {
   Value* array = nullptr;  ///< Made when another barrier region first asks.
   int recompute_depth = kMaxRecomputedDepth + 1;
   const Op* bound_in = nullptr;  ///< The barrier region for which `lookup` gives the right value.
+  bool is_one_sided = false;     ///< If so, it is kept within the first side of its `if`.
 };
+
+/// The results of an `if` that only the threads which took its first side ever look at.
+std::unordered_set<const Value*> find_one_sided(const Function& function) {
+  // For each value, the conditions that hold at all of its uses so far, going backward.
+  std::unordered_map<const Value*, Values> holding;
+  std::unordered_set<const Value*> one_sided;
+  Values conditions;
+  const auto use = [&](const Value* value) {
+    if (made_by(value, If) == nullptr) return;
+    Values& known = holding.try_emplace(value, conditions).first->second;
+    std::erase_if(known, [&](Value* each) { return std::ranges::count(conditions, each) == 0; });
+  };
+  const std::function<void(const Region&)> visit = [&](const Region& region) {
+    for (const Op* op : std::views::reverse(region.ops)) {
+      std::ranges::for_each(op->operands, use);
+      for (const Region* inner : op->regions) {
+        const bool is_first = op->is(If) && inner == op->regions[0];
+        if (is_first) conditions.push_back(op->operands[0]);
+        for (std::size_t at = 0; at < inner->yields.size(); ++at) {
+          const Value* result = op->is(If) ? op->results[at] : nullptr;
+          if (is_first && (!holding.contains(result) ||
+                           std::ranges::count(holding.at(result), op->operands[0]) != 0))
+            one_sided.insert(result);
+          if (is_first || !one_sided.contains(result)) use(inner->yields[at]);
+        }
+        visit(*inner);
+        if (is_first) conditions.pop_back();
+      }
+    }
+  };
+  visit(*function.body);
+  return one_sided;
+}
 
 class Splitter : public Rewriter {
  public:
@@ -54,6 +93,7 @@ class Splitter : public Rewriter {
       : Rewriter(builder),
         function_(builder.function),
         uniformity_(analysis::Uniformity::across_barriers(function_)),
+        one_sided_(find_one_sided(function_)),
         slots_(slots),
         may_spin_(contains(*function_.body, analysis::may_spin)) {}
 
@@ -154,7 +194,9 @@ class Splitter : public Rewriter {
                         .slot = open_.slot(),
                         .value = lookup(result),
                         .recompute_depth = recompute_depth(op),
-                        .bound_in = open_.loop};
+                        .bound_in = open_.loop,
+                        .is_one_sided = one_sided_.contains(result) && !result->type.is_matrix() &&
+                                        !lookup(op.operands[0])->is_constant};
     }
   }
 
@@ -192,8 +234,10 @@ class Splitter : public Rewriter {
     }
     if (home.array == nullptr) {
       home.array = new_array(old->type);
-      build.region = home.region;
-      keep(home.array, home.slot, home.value);
+      build.region = home.is_one_sided ? home.value->producer->regions[0] : home.region;
+      const Values& results = home.is_one_sided ? home.value->producer->results : Values{};
+      const auto at = std::ranges::find(results, home.value) - results.begin();
+      keep(home.array, home.slot, home.is_one_sided ? build.region->yields[at] : home.value);
       build.region = open_.region();
     }
     open_.lock_step |= old->type.is_matrix();
@@ -311,6 +355,7 @@ class Splitter : public Rewriter {
 
   Function& function_;
   analysis::Uniformity uniformity_;
+  std::unordered_set<const Value*> one_sided_;
   const ThreadSlots& slots_;
   bool may_spin_;
   BarrierRegion open_;
@@ -326,6 +371,10 @@ void split_barriers(Function& function, std::array<int, 3> threads) {
   ir::Simplifier builder(function);
   Splitter(builder, slots).split_function();
   place_local_arrays(function, slots.count());
+  remove_dead_code(function);
+  walk(*function.body, [](const Op& op) {
+    if (op.is(For) && op.loop_kind() == LoopKind::Threads) sink_into_guard(op.body());
+  });
 }
 
 }  // namespace lanewise::passes::cpu

@@ -15,12 +15,11 @@ namespace {
 constexpr int kWidestVector = 16;
 
 bool depends_on_thread_order(const Op& op) {
-  const bool is_check = op.is(Opcode::Check) || op.is(Opcode::CheckIndex);
   const auto is_thread_index = [](const Value* value) {
     return made_by(value, Opcode::ThreadIndex) != nullptr;
   };
   return analysis::needs_lock_step(op) || op.form() == Form::Collective ||
-         (!is_check && std::ranges::any_of(op.operands, is_thread_index));
+         (!op.is_check() && std::ranges::any_of(op.operands, is_thread_index));
 }
 
 }  // namespace

@@ -200,6 +200,7 @@ class Jam {
 struct Needs {
   int ops = 0;
   int registers = 0;  ///< For the vectors that its inner loops carry.
+  int shared = 0;     ///< For the vectors that all rows load in one of those.
 };
 
 std::optional<Needs> needs_of(const Op& loop, const Target& target) {
@@ -225,6 +226,15 @@ std::optional<Needs> needs_of(const Op& loop, const Target& target) {
   });
   if (unfit || needs.registers == 0 || 2 * needs.ops > kSizeBudget) return std::nullopt;
   const auto uniformity = analysis::Uniformity::among_iterations(loop);
+  walk(work, [&](const Op& op) {
+    const auto is_shared = [&](const Op* load) {
+      return load->is(Load) && load->result()->type.is_vector() &&
+             !uniformity.varies(load->index());
+    };
+    if (op.is(For) && !op.results.empty() && !constant_trip_count(op))
+      needs.shared =
+          std::max(needs.shared, static_cast<int>(std::ranges::count_if(op.body().ops, is_shared)));
+  });
   const auto is_own = [&](const Op& op) { return op.is(Load) && uniformity.varies(op.index()); };
   return contains(loop, is_own) ? std::optional(needs) : std::nullopt;
 }
@@ -289,8 +299,10 @@ class Jammer : public Rewriter {
 JamPlan plan_jam(const Op& loop, const Target& target, bool is_column, Builder& builder) {
   const std::optional<Needs> needs = needs_of(loop, target);
   if (!needs) return {};
-  // A column's rows share about an operand for each running value. Others have their own as well.
-  const int operands = is_column ? needs->registers + 2 : target.vector_registers / 2;
+  // A column's rows share an operand or two for each running value. Others have their own as well.
+  const int operands = is_column
+                           ? std::clamp(needs->shared, needs->registers, 2 * needs->registers) + 2
+                           : target.vector_registers / 2;
   const std::optional<std::int64_t> known_trips = constant_trip_count(loop);
   const std::int64_t trips = known_trips.value_or(kUsualRows);
   std::vector<int> choices(kRowsOfAColumn.begin(), kRowsOfAColumn.end());

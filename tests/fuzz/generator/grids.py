@@ -213,13 +213,15 @@ def scatter(grid):
     value = grid.tensor("In", dtype, "h", "w")(row, "x")
     out = grid.tensor("Out", dtype, 8 * spread + 2, "w", written=True)
     grid.guard()
-    if grid.random.random() < 0.35:
+    updates = ["{0} += {1}"] * 3 + ["lw.reduce_min({2}, {1})", "lw.reduce_max({2}, {1})"]
+    update = grid.pick(*updates, updates[0] if dtype.startswith("Float") else "{0} |= {1}")
+    if update == updates[0] and grid.random.random() < 0.35:
         grid.write(f"value = {value}")
         grid.write(*(f"{out(row, 'x * x % w')} += value" for row in ("y % 3", "y % 3 + 1")))
     for _ in range(grid.pick(1, 1, 2, 3)):
         column = grid.pick("x", "x", "x", "x // 2", "w - 1 - x", "x * 7 % w")
         row = f"int({rows('y')}) * {spread}{grid.pick('', ' + 1')}"
-        grid.write(f"{out(row, column)} += {value}")
+        grid.write(update.format(out(row, column), value, f"Out + ({row}) * w + ({column})"))
 
 
 def records(grid):
@@ -363,7 +365,10 @@ def halo(grid):
         clamped = source(f"min(max({row}, 0), h - 1)", f"min(max({column}, 0), w - 1)")
         return grid.pick(guarded + "0", guarded + "0", guarded + "2", clamped)
 
-    grid.write(f"tile[at] = {fetch(0, 0)}")
+    grid.write(f"own = {fetch(0, 0)}")
+    body = len(grid.lines)
+    grid.write(*grid.pick(["tile[at] = own"], ["turn = 0", "while turn * turn < w and turn < 1:",
+        f"    tile[at] = {fetch(0, 0)}", "    turn += 1"], ["tile[at] = own"]))
     far = grid.pick((f"tx < {reach}", across), (f"tx >= {across - reach}", reach))
     copies = [(grid.pick(f"tx < {reach}", f"tx + {reach} < {2 * reach}"), 0, -reach)]
     copies += [(far[0], 0, far[1]), ("ty == 0", -1, 0), (f"ty == {down - 1}", 1, 0)]
@@ -371,7 +376,7 @@ def halo(grid):
     for test, dy, dx in grid.random.sample(copies, chosen):
         grid.write(f"if {test}:", f"    tile[at + {dy * span + dx}] = {fetch(dy, dx)}")
     if chosen < len(copies):
-        grid.lines[4:4] = [
+        grid.lines[body:body] = [
             f"for i in range(ty * {across} + tx, {span * (down + 2)}, {across * down}):",
             "    tile[i] = 1",
             "lw.barrier()",
@@ -380,6 +385,22 @@ def halo(grid):
     grid.write(f"    total = {zero} + tile[at - {span}] - tile[at + {span}]")
     grid.write(f"    for k in range(-{reach}, {reach + 1}):", "        total += tile[at + k] * k")
     grid.write(f"    {out('y', 'x')} = total")
+    if grid.random.random() < 0.3:
+        grid.lines[body:] = ["if h > 0:", *("    " + line for line in grid.lines[body:])]
+
+
+def levels(grid):
+    """Fewer threads work at each level, and keep a value across its barrier."""
+    count = grid.pick(8, 32, 64)
+    grid.block, grid.threads = (count, 1), (f"h * {count}", "1")
+    source = grid.tensor("In", "Int32", "h", count)("lw.program_id(0)", "t")
+    out = grid.tensor("Out", "Int32", "h", count, written=True)("lw.program_id(0)", "t")
+    grid.write(f"cells = lw.shared_memory({count}, dtype=lw.Int32)", "t = lw.local_id(0)")
+    grid.write(f"cells[t] = {source}", "lw.barrier()", f"half, kept = {count // 2}, 7")
+    grid.write("while half > 0:", "    if t < half:", "        kept = cells[2 * t] - cells[2 * t + 1]")
+    grid.write("    lw.barrier()", f"    if {grid.pick('t < half', 't < half', 't <= half')}:")
+    grid.write("        cells[t] = kept", "    lw.barrier()", "    half >>= 1")
+    grid.write(f"{out} = cells[t] + {grid.pick(0, 0, 'kept')}")
 
 
 def tiled_product(grid):
@@ -536,9 +557,10 @@ PATTERNS = {
     grid_stride: 1,
     pixels: 4,
     search: 2,
-    exchange: 1,
+    exchange: 2,
     tiled: 4,
     halo: 3,
+    levels: 1,
     tiled_product: 2,
     weighted: 1,
     hashes: 2,
@@ -567,7 +589,7 @@ def _launch(grid, number, shortened):
         fill = grid.pick("random", "edges") if is_any else "small"
         storages[name] = Storage(dtype, size, fill, grid.random.getrandbits(16), fence)
         arguments[name] = View(name, before, tuple(shape), tuple(strides))
-    spare = grid.pick(0, 0, 1) if grid.pattern not in (exchange, ping_pong) else 0
+    spare = grid.pick(0, 0, 1) if grid.pattern not in (exchange, ping_pong, levels) else 0
     programs = tuple(
         -(-eval(count, sizes.copy()) // side) + (spare if count != "1" else 0)
         for count, side in zip(grid.threads, grid.block, strict=True)

@@ -28,6 +28,7 @@ constexpr double kGatherLatency = 70;
 constexpr std::size_t kMostChasedValues = 6;
 /// For each lane. It includes the cache lines that a gather keeps in play.
 constexpr double kGatherCost = 3;
+constexpr double kFarScatterCost = 8;
 /// A loop with a long step finds each iteration's data in another cache line.
 constexpr double kNewCacheLineCost = 4;
 /// Half of a usual second-level cache, and a vector from beyond it.
@@ -133,7 +134,8 @@ double CostModel::of_access(const Op& op) const {
   const Type type = op.value()->type;
   if (op.has(kAtomic | kReduces))
     return op.buffer()->producer != nullptr || op.is_owned() ? 3 : info(op.opcode).cost;
-  if (op.index()->type.is_vector()) return kGatherCost * type.lanes;
+  const bool is_far = op.is(Store) && op.buffer()->producer == nullptr;
+  if (op.index()->type.is_vector()) return (is_far ? kFarScatterCost : kGatherCost) * type.lanes;
   const bool emulated = op.mask()->type.is_vector() && !target_.can_mask(byte_size(type.scalar));
   const Op* array = op.buffer()->producer;
   const bool misses = array != nullptr && array->form() == Form::Array &&

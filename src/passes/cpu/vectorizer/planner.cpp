@@ -84,6 +84,18 @@ int narrowest_bytes(const Op& loop, const analysis::Uniformity& uniformity) {
   return needs_words ? 4 : bytes;
 }
 
+/// Whether a loop within it loads neighbours for the lanes, from another row in each iteration.
+bool leaps(const Op& loop, const analysis::Uniformity& uniformity) {
+  return contains(loop.body(), [&](const Op& inner) {
+    return inner.is(For) && !uniformity.diverges(inner) &&
+           std::ranges::any_of(inner.body().ops, [&](const Op* op) {
+             return op->is(Load) && op->index()->region == &inner.body() &&
+                    analysis::follows_index(op->index(), loop.body()) &&
+                    !analysis::follows_index(op->index(), inner.body());
+           });
+  });
+}
+
 /// Whether an op takes so long that it pays to have several in flight.
 bool is_slow(const Op& op) {
   return op.is_loop() || op.has(kMath);
@@ -186,23 +198,18 @@ int Planner::most_pieces(const Op& loop, const analysis::Uniformity& uniformity,
                          ? narrowest(target_, lanes, facts_.range(value)).value_or(scalar)
                          : scalar);
   };
-  // What a loop carries stays alive through the loops within it.
-  const std::function<void(const Op&, int)> measure = [&](const Op& op, int registers) {
+  contains(loop, [&](const Op& op) {
     if (uniformity.any_varies(op.operands)) size += info(op.opcode).cost;
-    for (std::size_t at = 0; op.is_loop() && at < op.results.size(); ++at) {
-      const Value* before = op.initial()[at];
-      const bool is_handed_on = before->producer == nullptr && before->region != nullptr;
-      if (uniformity.varies(op.body().carried()[at]) &&
-          !(is_handed_on && uniformity.varies(before)))
+    if (!op.is_loop()) return false;
+    int registers = 0;
+    for (std::size_t at = 0; at < op.results.size(); ++at) {
+      if (uniformity.varies(op.body().carried()[at]))
         registers += std::max(1, bytes_of(op.results[at]) * lanes / target_.vector_bytes);
     }
     carried = std::max(carried, registers);
     interleaves |= op.is(For) && uniformity.varies(op.start());
-    for (const Region* region : op.regions) {
-      for (const Op* inner : region->ops) measure(*inner, registers);
-    }
-  };
-  measure(loop, 0);
+    return false;
+  });
   // Where each lane's inner loop starts at its own place, the lanes take turns through memory, and
   // a bundle touches runs as long as it is wide. Long runs are worth more than keeping a running
   // value for each lane in registers.
@@ -323,7 +330,8 @@ void Planner::try_shapes(const Op& loop, VectorForm form, std::int64_t safe_widt
       shape.pieces = std::min(shape.pieces, 2);
     Trial trial = try_form(loop, uniformity, form, plan.trips);
     // Gathers leave nothing for more vectors in flight to hide, unless they are a small part.
-    if (trial.mostly_gathers && shape.pieces > 1) {
+    // A loop that leaps through memory still gains from longer runs.
+    if (trial.mostly_gathers && shape.pieces > 1 && !leaps(loop, uniformity)) {
       const int pieces = std::exchange(shape.pieces, 1);
       const Trial single = try_form(loop, uniformity, form, plan.trips);
       if (trial.cost < kWorthMorePieces * single.cost) {

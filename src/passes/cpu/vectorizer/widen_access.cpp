@@ -4,6 +4,7 @@
 #include <set>
 
 #include "ir/constant.h"
+#include "passes/cpu/thread_arithmetic.h"
 #include "passes/cpu/vectorizer/widener.h"
 #include "passes/cpu/vectorizer/windows.h"
 #include "support/text.h"
@@ -91,7 +92,8 @@ bool Widener::keeps_close(Value* old, int depth) {
   }
   const bool scales = op->is(Mul) || op->is(MulAdd) || op->is(Div);
   const bool follows = op->is(Add) || op->is(Sub) || op->is(Min) || op->is(Max) || op->is(Cast) ||
-                       op->is(Floor) || op->is(Round) || op->is(Ceil) || op->is(Trunc);
+                       (constant_divisor(*op) != 0 && takes_remainder(*op)) || op->is(Floor) ||
+                       op->is(Round) || op->is(Ceil) || op->is(Trunc);
   return (divides || follows || (scales && is_float(old->type.scalar))) &&
          keeps_close(source, depth + 1);
 }
