@@ -2,6 +2,7 @@
 
 import builtins
 import copy
+import io
 import logging
 import math
 import pickle
@@ -281,6 +282,28 @@ def formatted_in_place(x):
 def test_a_number_that_was_asked_for_is_a_constant(number):
     for _ in range(WARM):
         assert_allclose(on_tape(lambda x: x * number(x))(3.0), 3)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda w: np.save(io.BytesIO(), w),
+        lambda w: np.save(io.BytesIO(), [w, w]),
+        lambda w: np.savez(io.BytesIO(), w, both=[w, w]),
+        lambda w: np.savez_compressed(io.BytesIO(), w=w),
+        lambda w: np.savetxt(io.StringIO(), w),
+        lambda w: np.savetxt(io.StringIO(), (w, w)),
+        lambda w: (np.array2string(w), np.array_str(w), np.array_repr(w), str([w])),
+        lambda w: np.format_float_positional(w[0]),
+    ],
+)
+def test_weights_may_be_saved_and_shown(write):
+    w = lw.tensor([1.0, 2.0], requires_grad=True)
+    for _ in range(WARM):
+        w.grad = None
+        write(w)
+        (w * lw.tensor([3.0, 4.0])).sum().backward()
+        assert w.grad.numpy().tolist() == [3, 4]
 
 
 def test_a_logger_may_format_the_loss(caplog):

@@ -24,14 +24,15 @@ if TYPE_CHECKING:
 
 _PREDICATES = (math.isnan, math.isinf, math.isfinite, math.isclose, np.isnan, np.isinf, np.isfinite)
 _NUMPY_PREDICATES = ("allclose", "isclose", "array_equal", "array_equiv")
+_NUMPY_OUTPUT = ("save", "write_array", "array2string", "array_str", "array_repr", "format_float")
 _TO_ARRAY = (np.array, np.asarray, np.asanyarray, np.ascontiguousarray)
 
 
-def _is_in_numpy_predicate(frame: FrameType) -> bool:
+def _numpy_only_looks(frame: FrameType) -> bool:
     while frame.f_back is not None and package_in(frame.f_back.f_globals) == "numpy":
         frame = frame.f_back
     is_assertion = str(frame.f_globals.get("__name__")).startswith("numpy.testing")
-    return is_assertion or frame.f_code.co_name in _NUMPY_PREDICATES
+    return is_assertion or frame.f_code.co_name.startswith(_NUMPY_PREDICATES + _NUMPY_OUTPUT)
 
 
 def _first_operand(frame: FrameType, begin: int) -> object:
@@ -68,7 +69,7 @@ def is_explicit(frame: FrameType | None, tensor: object) -> bool:
     if frame is None or package_in(frame.f_globals) == "lanewise":
         return False
     if package_in(frame.f_globals) == "numpy":
-        return _is_in_numpy_predicate(frame)
+        return _numpy_only_looks(frame)
     step = running_step(frame)
     if step is None or step.action not in ("call", "call_unpacked", "operate", "update"):
         return False

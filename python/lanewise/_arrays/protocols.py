@@ -95,7 +95,7 @@ def call_function(function: Any, arguments: Any, keywords: Any) -> object:
     if _has_recorded((arguments, keywords)):
         if _holds_floats(result):
             _refuse_numpy(name)
-        if result is None:  # It has put the values into another array, as `copyto` does.
+        if result is None and not name.startswith("save"):  # It fills an array, as `copyto` does.
             for tensor in filter(is_recorded, tape.tensors_in((arguments, keywords))):
                 _core.note_escape(tensor, is_explicit=False)
     return result
