@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import lanewise as lw
+import optional
 
 X = np.random.default_rng(0).normal(size=(2, 3, 5)).astype(np.float32)
 
@@ -60,6 +61,28 @@ def test_gradient_passes_through_the_values():
     x = lw.tensor([[1.0, 3.0], [4.0, 2.0]], requires_grad=True)
     x.max(dim=1).values.sum().backward()
     assert x.grad.numpy().tolist() == [[0, 1], [1, 0]]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x.max(dim=1).values,
+        lambda x: x.min(dim=-1, keepdim=True)[0],
+        lambda x: x.max(dim=0).values,
+        lambda x: x[:4].amax(1),
+        lambda x: x[:4].max(),
+    ],
+)
+def test_ties_get_the_gradient_that_pytorch_gives(function):
+    torch = optional.require("torch")
+    rows = [[2, 2, 0], [-0.0, -0.0, -0.0], [-np.inf] * 3, [2, 1, 1], [1, np.nan, np.nan]]
+    plain, fused = (torch.tensor(rows, requires_grad=True) for _ in range(2))
+    eager = lw.tensor(np.float32(rows), requires_grad=True)
+    results = [function(plain), lw.fuse(function)(fused), function(eager)]
+    for result, x in zip(results, (plain, fused, eager), strict=True):
+        result.sum().backward()
+        assert repr(result.detach().numpy().tolist()) == repr(results[0].tolist())
+        assert x.grad.numpy().tolist() == plain.grad.tolist()
 
 
 def test_joins_and_views_take_dim(run):

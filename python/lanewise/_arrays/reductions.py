@@ -6,6 +6,7 @@ for `axis` and `keepdims`, and a call that uses either has PyTorch's meaning.
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -52,7 +53,15 @@ def _extreme(kind: int, x: Array, over: _Over, is_pytorchs: bool) -> Array:
     values = _reduce(kind, x, over)
     if not is_pytorchs or over[0] is None:
         return values
-    return ValuesAndIndices(values, _reduce(_ARGMAX if kind == _MAX else _ARGMIN, x, over))
+    finding, tracer = _ARGMAX if kind == _MAX else _ARGMIN, _core.current_tracer()
+    if len(over[0]) == 1 and is_floating(values.dtype) and x.ndim > 0:
+        # Taking the element at the index gives it all of the gradient.
+        builder, axis = tracer.locate(), over[0][0] % x.ndim
+        first = tracer.wrap(builder.arange(tracer.size(x.size))).reshape(x.shape)
+        first = first[(*[slice(None)] * axis, slice(1) if over[1] else 0)]
+        places = first + _reduce(finding, x, over) * math.prod(x.shape[axis + 1 :])
+        values = tracer.wrap(builder.take(tracer.value(x.reshape(-1)), tracer.value(places), 0))
+    return ValuesAndIndices(values, _reduce(finding, x, over))
 
 
 @built_in
