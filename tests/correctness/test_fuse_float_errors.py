@@ -1,8 +1,8 @@
 """A fused function raises where NumPy would, for a floating-point error."""
 
+import contextlib
 import itertools
 import operator
-import re
 import warnings
 
 import numpy as np
@@ -20,11 +20,11 @@ def _on_the_cpu():
 
 
 def outcome(function, *arguments):
-    """The class and the kind of the error, or None."""
+    """The class and the message of the error, or None."""
     try:
         function(*(np.copy(each) for each in arguments))
     except (FloatingPointError, RuntimeWarning) as error:
-        return type(error), re.search(r"([a-z ]+) encountered", str(error))[1]
+        return type(error), str(error)
     return None
 
 
@@ -102,6 +102,7 @@ def test_an_empty_array_has_no_errors_but_its_mean():
     with np.errstate(invalid="raise"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Mean of empty slice")
         assert_raises_alike(lambda x: x.mean(0), calls)
+        assert_raises_alike(lambda x: x.mean(), [*calls, (np.zeros(0, np.float32),)])
 
 
 def test_the_call_names_the_line_and_changes_nothing():
@@ -114,8 +115,9 @@ def test_the_call_names_the_line_and_changes_nothing():
         y[...] = 1 / x
 
     x, y = np.array([1.0, -1.0]), np.zeros(2)
-    with pytest.raises(RuntimeWarning, match=r"y\[\.\.\.\] = 1 / x(.|\n)*divide by zero"):
+    with pytest.raises(RuntimeWarning, match=r"^divide by zero") as caught:
         update(x, y)
+    assert "y[...] = 1 / x" in str(caught.value.__cause__)
     assert (x.tolist(), y.tolist(), seen) == ([1, -1], [0, 0], [])
     update(x[:1], y[:1])
     assert (x.tolist(), y.tolist(), seen) == ([2, -1], [0.5, 0], [1])
@@ -191,3 +193,143 @@ def test_an_error_that_is_not_raised_gives_numpys_value():
 
     with np.errstate(all="ignore"):
         np.testing.assert_array_equal(lw.fuse(function)(x), function(x))
+
+
+@pytest.mark.parametrize("exponent", [2, 0.5, -1, 3, -1.0])
+@pytest.mark.parametrize("power", [operator.pow, operator.ipow, lambda x, y: x[0] ** y])
+def test_a_power_has_the_name_that_numpy_gives_it(power, exponent):
+    if exponent == -1.0 and np.lib.NumpyVersion(np.__version__) < "2.3.0":
+        pytest.skip("older versions have more shortcuts")
+    calls = [(np.array([each], np.float32),) for each in (1, 0, -1, 3e38)]
+    assert_raises_alike(lambda x: power(x, exponent), calls)
+
+
+@contextlib.contextmanager
+def quietly():
+    with np.errstate(divide="ignore"):
+        yield
+
+
+@pytest.mark.parametrize("is_helper", [False, True])
+@pytest.mark.parametrize("wrap", [np.errstate(divide="ignore"), quietly()])
+def test_a_decorator_sets_the_state_for_its_function(wrap, is_helper):
+    factor = 1
+    inverse = wrap(lambda x: factor / x * x)
+    function = (lambda x: inverse(x) + 1) if is_helper else inverse
+    fused = lw.fuse(function)
+    for factor, action in itertools.product([1, 2], ["warn", "ignore", "raise", "warn"]):
+        with np.errstate(all=action):
+            assert outcome(fused, np.zeros(1)) == outcome(function, np.zeros(1))
+            assert fused(np.ones(1)) == factor + is_helper
+
+
+def test_errstate_as_a_decorator_lets_the_trace_be_used_again():
+    fused = lw.fuse(np.errstate(all="ignore")(lambda x, out: out.__setitem__(..., 1 / x)))
+    out = np.zeros(1)
+    with lw.graph() as graph:  # It refuses a function that must run at each call.
+        fused(np.zeros(1), out)
+    graph.run()
+    assert out == np.inf
+
+
+def excepting(classes):
+    def function(x):
+        try:
+            return 1 / x
+        except KeyError:
+            return -x
+        except classes:
+            return x
+
+    return function
+
+
+def bare(x):
+    try:
+        with np.errstate(divide="raise"):
+            return FUNCTIONS["unused"](x)
+    except:  # noqa: E722
+        return x
+
+
+def second_clause(x):
+    try:
+        return 1 / x
+    except KeyError:
+        return -x
+    except (ValueError, Warning):
+        return x
+
+
+def other_clauses(x):
+    try:
+        return 1 / x
+    except (KeyError, np.linalg.LinAlgError):
+        return x
+    except FloatingPointError:
+        return -x
+    finally:
+        abs(x)
+
+
+def after_the_handler(x):
+    try:
+        x = +x
+    except RuntimeWarning:
+        return x
+    return 1 / x
+
+
+def within(manager):
+    def function(x):
+        with manager():
+            return 1 / x
+        return x
+
+    return function
+
+
+@contextlib.contextmanager
+def forgiving():
+    with contextlib.suppress(RuntimeWarning):
+        yield
+
+
+@contextlib.contextmanager
+def strictly():
+    with np.errstate(divide="raise"):
+        yield
+
+
+class Swallowing(contextlib.nullcontext):
+    def __exit__(self, *error):
+        return True
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        excepting(RuntimeWarning),
+        bare,
+        second_clause,
+        *map(within, [lambda: contextlib.suppress(Warning), forgiving, Swallowing]),
+    ],
+)
+def test_an_error_that_the_function_would_handle_is_refused(function):
+    fused = lw.fuse(function)
+    assert outcome(function, np.zeros(1)) is None
+    assert fused(np.ones(1)) == 1
+    with pytest.raises(lw.CompileError, match=r"1 / x(.|\n)*divide by zero.*handler"):
+        fused(np.zeros(1))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        other_clauses,
+        after_the_handler,
+        *map(within, [lambda: contextlib.suppress(KeyError), strictly, contextlib.nullcontext]),
+    ],
+)
+def test_one_that_passes_its_handlers_is_numpys(function):
+    assert_raises_alike(function, [(np.zeros(1),), (np.ones(1),)])

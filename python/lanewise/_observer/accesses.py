@@ -48,7 +48,7 @@ def load_attribute(watch: Watch, holder: Any, name: str) -> None:
         load_inherited(watch, holder.__self__)  # type: ignore[attr-defined]
     elif kind in (kinds.OBJECT, kinds.CONTAINER, kinds.CALLABLE, kinds.ITERATOR):
         _load_from_instance(watch, holder, name)
-    elif kind is kinds.OPAQUE:
+    elif kind is kinds.OPAQUE and type(holder) is not np.errstate:  # Its settings never change.
         # A call of one of its methods is judged when it is made.
         if not callable(class_attribute(type(holder), name)):
             watch.obstruct(f"reads '{name}' of a {type(holder).__name__}, which no guard can see")

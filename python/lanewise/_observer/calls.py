@@ -293,7 +293,9 @@ def _call_method(
     name, kind = name_of(method), kind_of(owner)
     values = [*arguments, *keywords.values()]
     names_attribute = bool(arguments) and type(arguments[0]) is str
-    if name == "__getattribute__" and names_attribute:
+    if owner is modes.ERROR_STATE and kinds.package_of_frame(watch.current.frame) == "":
+        pass  # `np.errstate` as a decorator, which puts it back.
+    elif name == "__getattribute__" and names_attribute:
         accesses.load_attribute(watch, owner, arguments[0])
     elif name in ("__setattr__", "__delattr__") and names_attribute:
         accesses.store_attribute(watch, owner, arguments[0], (*arguments, MISSING)[1])
@@ -489,4 +491,5 @@ _SPECIAL: dict[int, _Special] = {
     id(print): _print,
     id(operator.getitem): _get_item,
     id(np.isscalar): _ask_class,
+    id(modes.make_error_state): lambda *_: True,
 }

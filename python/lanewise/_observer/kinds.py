@@ -10,6 +10,7 @@ import sys
 import types
 import weakref
 from collections.abc import Callable
+from inspect import CO_NESTED
 from typing import Any, Final, TypeGuard, TypeVar
 
 import numpy as np
@@ -20,6 +21,7 @@ from lanewise._tracer.torch_size import TorchSize
 from lanewise._tracer.traced import Traced
 from lanewise._values.dtypes import DType
 from lanewise._values.missing import MISSING as MISSING
+from lanewise._values.references import package_in
 
 
 class Kind:
@@ -197,8 +199,14 @@ def members_of(container: Any) -> list[Any]:
     return list(native_base(type(container)).__iter__(container))
 
 
+def package_of_code(code: types.CodeType, scope: dict[str, Any]) -> str:
+    """What NumPy's decorators put round a function belongs to none, so that it is observed."""
+    package = package_in(scope)
+    return "" if package == "numpy" and code.co_flags & CO_NESTED else package
+
+
 def package_of_frame(frame: types.FrameType) -> str:
-    return str(frame.f_globals.get("__name__")).partition(".")[0]
+    return package_of_code(frame.f_code, frame.f_globals)
 
 
 def is_standard(module: object) -> bool:

@@ -14,7 +14,7 @@ from typing import Any
 
 from lanewise import _core
 from lanewise._arrays.function import TRACEABLE_MODULES
-from lanewise._observer import kinds
+from lanewise._observer import handlers, kinds
 from lanewise._observer.actions import ACTIONS
 from lanewise._observer.kinds import MISSING, kind_of
 from lanewise._observer.reading import read
@@ -99,7 +99,7 @@ class Observer(Stepper):
             raise
 
     def _enter(self, frame: FrameType, module: str, caller: Activation | None) -> Any:
-        watch, package = self.watch, module.partition(".")[0]
+        watch, package = self.watch, kinds.package_of_frame(frame)
         if caller is not None:
             watch.current = caller
         if package == "lanewise":
@@ -276,6 +276,15 @@ class Observer(Stepper):
                     self.watch.refuse(*NOT_A_FOR_STATEMENT)
                 is_through_generators = bool(activation.frame.f_code.co_flags & CO_GENERATOR)
         self.watch.loops.begin_body([each.frame for each in self._running], values)
+
+    def would_catch(self, error: type[Exception]) -> bool:
+        """Whether the function may handle it, if the running operation were to raise it."""
+        return any(
+            handlers.may_catch(
+                each.frame, each.slots(0, each.step.begin if each.step else 0), error
+            )
+            for each in self._running
+        )
 
     def observes(self, frame: FrameType) -> bool:
         return frame in self._activations

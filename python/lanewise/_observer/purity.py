@@ -119,7 +119,7 @@ def name_of(callee: object) -> str:
 def home_of(callee: Any) -> str:
     """The package that defines it."""
     if isinstance(callee, FunctionType):
-        return str(callee.__globals__.get("__name__")).partition(".")[0]
+        return kinds.package_of_code(callee.__code__, callee.__globals__)
     return "numpy" if isinstance(callee, np.ufunc) else package_of(callee)
 
 

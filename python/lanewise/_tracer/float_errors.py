@@ -27,12 +27,14 @@ from lanewise._values.dtypes import (
     is_floating,
     is_integer,
 )
-from lanewise._values.errors import CompileError, Error
+from lanewise._values.errors import CompileError, Error, Span
 from lanewise._values.lines import find_user_frame
 
 _Value: TypeAlias = _core.ArrayValue
 _Failures: TypeAlias = dict[str, Callable[[], _Value]]
 """By NumPy's name for each kind of error: what finds the elements that have it."""
+_Raise: TypeAlias = tuple[type[Exception] | None, str, Span, str]
+"""NumPy's exception, or None if the function would catch it; its message; and where it arises."""
 
 _plain = _core.ArrayBuilder
 _SUM, _MIN = 0, 2  # Of `array::Reduction`.
@@ -42,6 +44,7 @@ _DIVISIONS = ("div", "floor_div", "mod")
 _OPCODES = "add sub mul div pow floor_div mod neg abs".split()
 _NAMES = "add subtract multiply divide power floor_divide remainder negative absolute".split()
 _UFUNCS = dict(zip(_OPCODES, _NAMES, strict=True))
+_POWERS = {"2": "square", "0.5": "sqrt", "-1": "reciprocal"}  # What an array's `**` calls.
 _SMALLEST_NORMAL = {Float16: 2.0**-14, Float64: 2.0**-1022}
 
 
@@ -60,18 +63,21 @@ class CheckingBuilder(FlowBuilder):
         self._policy = policy
         self._name = name
         self._is_for_scalars = False
-        self._errors: list[tuple[type[Exception], str]] = []
+        self._power = "power"
+        self._errors: list[_Raise] = []
         self._failed: list[_Value] | None = None  # While an operation of NumPy's lasts.
         self._unreduced: list[_Value] = []  # One for each shape, since reductions compile slowly.
         self._first: _Value | None = None
 
     @contextlib.contextmanager
-    def as_numpy(self, is_for_scalars: bool) -> Iterator[list[_Value]]:
+    def as_numpy(self, is_for_scalars: bool, exponent: object = None) -> Iterator[list[_Value]]:
         """Checks the operations within it. Clearing the list forgets those so far."""
         if self._failed is not None:
             yield []
             return
         self._failed, self._is_for_scalars = [], is_for_scalars
+        is_number = not is_for_scalars and type(exponent) in (int, float)
+        self._power = _POWERS.get(repr(exponent), "power") if is_number else "power"
         try:
             yield self._failed
             for numbers in self._failed:
@@ -93,7 +99,7 @@ class CheckingBuilder(FlowBuilder):
             self._first_failure()
         super().end_body()
 
-    def add_verdict(self) -> list[tuple[type[Exception], str]]:
+    def add_verdict(self) -> list[_Raise]:
         """After all other results. It gives what each number stands for."""
         if self._errors:
             self.add_result(self._first_failure())
@@ -126,7 +132,8 @@ class CheckingBuilder(FlowBuilder):
             if raised := self._policy.decide(site):
                 number = self.constant(Int32._code, len(self._errors))
                 self._failed.append(self._op("select", find(), number, _NO_FAILURE))
-                self._errors.append((raised, str(Error(site.message, self._span, "", self._name))))
+                escaping = None if _core.current_tracer().observer.would_catch(raised) else raised
+                self._errors.append((escaping, site.message, self._span, self._name))
 
     # Arithmetic that is itself neither checked nor part of any gradient.
 
@@ -288,8 +295,8 @@ class CheckingBuilder(FlowBuilder):
         is_float = is_floating(_dtype(result))
         if opcode in _UFUNCS and (len(operands) == 2 if is_float else is_integer(_dtype(result))):
             find = self._float_operation if is_float else self._integer_operation
-            ufunc = "scalar " * self._is_for_scalars + _UFUNCS[opcode]
-            self._check(ufunc, find(opcode, result, operands))
+            ufunc = self._power if opcode == "pow" else _UFUNCS[opcode]
+            self._check("scalar " * self._is_for_scalars + ufunc, find(opcode, result, operands))
         return result
 
     def astype(self, value: _Value, dtype: int, /) -> _Value:
@@ -305,7 +312,15 @@ class CheckingBuilder(FlowBuilder):
         return self._check_reduction(result, value, axes, keeps) if kind == _SUM else result
 
     def mean(self, value: _Value, axes: Any, keeps: bool, /) -> _Value:
-        return self._check_reduction(super().mean(value, axes, keeps), value, axes, keeps)
+        result = super().mean(value, axes, keeps)
+
+        def is_empty() -> _Value:
+            return self._throughout(self._op("lt", value, value), axes, keeps)
+
+        if self._failed is not None:
+            is_scalar = result.rank == 0 and _dtype(result) is Float64
+            self._check("scalar " * is_scalar + "divide", {"invalid": is_empty})
+        return self._check_reduction(result, value, axes, keeps)
 
     def variance(self, value: _Value, axes: Any, keeps: bool, correction: float, /) -> _Value:
         result = super().variance(value, axes, keeps, correction)
@@ -324,7 +339,7 @@ class CheckingBuilder(FlowBuilder):
 
 
 def error_watcher(
-    errors: Sequence[tuple[type[Exception], str]], graph: _core.ArrayGraph, input_count: int
+    errors: Sequence[_Raise], graph: _core.ArrayGraph, input_count: int
 ) -> Callable[[Sequence[Any]], Callable[[Any], None]] | None:
     """See `Trace::watch_errors`. A call that raises puts back what it has written."""
     written = [at for at in range(input_count) if graph.writes(at)] if errors else []
@@ -339,8 +354,12 @@ def error_watcher(
             if (number := first_failure.item()) != _NO_FAILURE:
                 for array, old in zip(arrays, saved, strict=True):
                     elementwise.assign(array, old)
-                raised, message = errors[number]
-                raise raised(message)
+                raised, message, span, name = errors[number]
+                if raised is not None:
+                    raise raised(message) from Error(message, span, "", name)
+                cause = f"{message}, and a kernel cannot go on to the handler around this line"
+                mend = "Catch the error outside the fused function, or choose with lw.where."
+                raise CompileError(cause, span, mend, name)
 
         return report
 

@@ -282,7 +282,9 @@ def autocast_of(stand_in: Foreign, name: str) -> DType | None:
     return None if dtype is None else as_dtype(dtype)
 
 
-def _checked(stand_in: Foreign, *others: object) -> contextlib.AbstractContextManager[list[Any]]:
+def _checked(
+    stand_in: Foreign, *others: object, is_power: bool = False
+) -> contextlib.AbstractContextManager[list[Any]]:
     """Around an operation on these: if NumPy would run it, it has NumPy's errors."""
     tracer = stand_in._tracer
     is_numpys = type(stand_in) is NumpyTraced and not any(
@@ -293,7 +295,8 @@ def _checked(stand_in: Foreign, *others: object) -> contextlib.AbstractContextMa
     if not has_numpy or not isinstance(tracer.builder, CheckingBuilder):
         return contextlib.nullcontext([])
     arrays = (each for each in (stand_in, *others) if isinstance(each, NumpyTraced))
-    return tracer.builder.as_numpy(all(map(is_numpy_scalar, arrays)))
+    exponent = others[0] if is_power and is_floating(BY_CODE[stand_in._native.dtype]) else None
+    return tracer.builder.as_numpy(all(map(is_numpy_scalar, arrays)), exponent)
 
 
 def _operate(self: Foreign, name: str, other: Any, is_reflected: bool) -> Any:
@@ -320,7 +323,7 @@ def _operate(self: Foreign, name: str, other: Any, is_reflected: bool) -> Any:
             return product.astype(BY_CODE[product._native.dtype])  # A cast rounds a half.
     operands = [other, self] if is_reflected else [self, other]
     spelling = f"__r{name}__" if is_reflected else f"__{name}__"
-    with _checked(self, other) as checks:
+    with _checked(self, other, is_power=spelling == "__pow__") as checks:
         result = getattr(Traced, spelling)(self, other)
         if name in _ARITHMETIC and isinstance(result, library):
             # Lanewise's rule serves what the library refuses.
@@ -342,7 +345,7 @@ def _operator(name: str, is_reflected: bool = False) -> Callable[[Foreign, objec
 def _numpy_in_place(name: str) -> Callable[[NumpyTraced, object], Any]:
     def method(self: NumpyTraced, other: object) -> Any:
         if self._body is None:
-            with _checked(self, other):
+            with _checked(self, other, is_power=name == "pow"):
                 return getattr(Traced, f"__i{name}__")(self, other)
         return self._carry(_operate(self, name, other, is_reflected=False))
 

@@ -7,9 +7,12 @@ import warnings
 from typing import Any
 
 import numpy as np
-from numpy._core.umath import _extobj_contextvar
+from numpy._core import umath
 
 from lanewise._values.records import Record
+
+ERROR_STATE = umath._extobj_contextvar
+make_error_state = umath._make_extobj
 
 _WORDS = {
     "divide": "divide by zero",
@@ -43,8 +46,7 @@ def _matches(pattern: Any, text: str) -> bool:
     return pattern is None or bool(pattern == text if type(pattern) is str else pattern.match(text))
 
 
-def _raised_at(site: Site) -> type[Exception] | None:
-    action = np.geterr()[site.kind]  # type: ignore[literal-required]
+def _raised_at(site: Site, action: str) -> type[Exception] | None:
     if action != "warn":
         return FloatingPointError if action == "raise" else None
     for action, message, category, module, line in _filters():
@@ -62,10 +64,12 @@ def numpy_calls_back() -> bool:
 class ErrorPolicy:
     """What NumPy would raise at each site of a trace, by `np.errstate` and the warning filters."""
 
-    __slots__ = ("_filters", "_holds", "_is_checking", "_state", "decided")
+    __slots__ = ("_filters", "_holds", "_is_checking", "_outside", "_state", "decided")
 
     def __init__(self, is_checking: bool) -> None:
-        self.decided: dict[Site, type[Exception] | None] = {}
+        self.decided: dict[tuple[Site, str], type[Exception] | None] = {}
+        """By the site, and what `np.errstate` says there, which the function may have set."""
+        self._outside = np.geterr()
         self._is_checking = is_checking
         self._state: object = None
         self._filters: list[Any] = []
@@ -76,8 +80,9 @@ class ErrorPolicy:
         return self._is_checking and not actions.isdisjoint(("raise", "error"))
 
     def decide(self, site: Site) -> type[Exception] | None:
-        self.decided[site] = _raised_at(site) if self._is_checking else None
-        return self.decided[site]
+        key = site, np.geterr()[site.kind]  # type: ignore[literal-required]
+        self.decided[key] = _raised_at(*key) if self._is_checking else None
+        return self.decided[key]
 
     def decide_all(self, ufunc: str, module: str, line: int) -> None:
         for kind in _WORDS:
@@ -86,11 +91,11 @@ class ErrorPolicy:
     def holds(self) -> bool:
         """Each call asks, so it is quick while the settings stay the same."""
         filters = _own_filters() if _own_filters else warnings.filters
-        if _extobj_contextvar.get() is self._state and filters == self._filters:
+        if ERROR_STATE.get() is self._state and filters == self._filters:
             return self._holds
-        is_same = all(_raised_at(site) is raised for site, raised in self.decided.items())
-        holds = is_same and not numpy_calls_back()
-        self._holds, self._state, self._filters = holds, _extobj_contextvar.get(), _filters()
+        is_same = all(_raised_at(*key) is raised for key, raised in self.decided.items())
+        holds = is_same and np.geterr() == self._outside
+        self._holds, self._state, self._filters = holds, ERROR_STATE.get(), _filters()
         return holds
 
 

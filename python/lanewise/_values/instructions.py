@@ -254,6 +254,26 @@ def listing_of(code: CodeType) -> Listing | None:
     return Listing(steps, variables, _following(instructions, reported))
 
 
+@functools.lru_cache(maxsize=1024)
+def handlers_at(code: CodeType, offset: int) -> tuple[int, ...]:
+    """Where each `try` and `with` statement around an instruction goes with an exception."""
+    if sys.version_info < (3, 11):
+        blocks: dict[int, tuple[int, ...]] = {0: ()}
+        for each in list(dis.get_instructions(code)) * 2:  # A jump may go back.
+            if (around := blocks.get(each.offset)) is not None:
+                if each.opcode in _JUMPS:
+                    blocks[each.argval] = around
+                if each.opname.startswith("SETUP_") and each.opcode in _JUMPS:
+                    around = each.argval, *around
+                if each.opname not in _NO_SUCCESSOR:
+                    blocks[each.offset + 2] = around[each.opname == "POP_BLOCK" :]
+        return blocks.get(offset, ())
+    for entry in dis.Bytecode(code).exception_entries:  # type: ignore[attr-defined]
+        if entry.start <= offset < entry.end:
+            return entry.target, *handlers_at(code, entry.target)
+    return ()
+
+
 def running_step(frame: FrameType) -> Step | None:
     """That of the instruction which the frame is in the middle of, if it is known."""
     code, offset = frame.f_code, frame.f_lasti
