@@ -5,7 +5,11 @@ import copy
 import ctypes
 import dataclasses
 import functools
+import heapq
+import io
+import logging
 import pickle
+import queue
 import struct
 import sys
 import threading
@@ -143,52 +147,102 @@ def test_a_memoryview_is_its_array(use):
         use(view)
 
 
-def in_new_thread(work):
-    thread = threading.Thread(target=work)
-    yield
+def start(thread):
     thread.start()
     thread.join()
 
 
-def in_pool(work):
-    with ThreadPoolExecutor(1) as pool:
-        pool.submit(int).result()
-        yield
-        pool.submit(work).result()
+HANDING_OVER = {
+    "argument": lambda pool, work, x: start(threading.Thread(target=work, args=[x])),
+    "closure": lambda pool, work, x: start(threading.Thread(target=lambda: work(x))),
+    "timer": lambda pool, work, x: start(threading.Timer(0, work, [x])),
+    "submit": lambda pool, work, x: pool.submit(work, x).result(),
+    "method": lambda pool, work, x: pool.submit(work, pool.submit(x.sum).result()).result(),
+    "partial": lambda pool, work, x: pool.submit(functools.partial(work, x)).result(),
+    "map": lambda pool, work, x: list(pool.map(work, [x])),
+}
 
 
-WAITING = []
-
-
-@pytest.fixture(autouse=True)
-def _let_waiting_threads_go():
-    yield
-    while WAITING:
-        WAITING.pop().set()
-
-
-def in_waiting_thread(work):
-    go = threading.Event()
-    WAITING.append(go)
-    thread = threading.Thread(target=lambda: go.wait() and work())
-    thread.start()
-    yield
-    go.set()
-    thread.join()
-
-
-@pytest.mark.parametrize("hand_over", [in_new_thread, in_pool, in_waiting_thread])
+@pytest.mark.parametrize("name", HANDING_OVER)
 @pytest.mark.parametrize("is_pending", [False, True])
-def test_another_thread_may_work_only_on_other_arrays(library, hand_over, is_pending):
+def test_another_thread_may_be_given_only_other_arrays(library, name, is_pending):
     out, sums = library.zeros(4), []
     used = out if is_pending else library.ones(4)
-    steps = hand_over(lambda: sums.append(used.sum()))
-    next(steps)
     refusal = pytest.raises(lw.LaunchError, match=r"test_graph_block.py(.|\n)*another thread")
-    with refusal if is_pending else contextlib.nullcontext(), lw.graph():
-        double[4](library.ones(4), out)
-        next(steps, None)
-    assert is_pending or sums == [4]
+    with ThreadPoolExecutor(1) as pool:
+        with refusal if is_pending else contextlib.nullcontext(), lw.graph():
+            double[4](library.ones(4), out)
+            HANDING_OVER[name](pool, lambda x: sums.append(x.sum()), used)
+    assert sums == ([] if is_pending else [4])
+
+
+class Trainer:
+    def __init__(self):
+        self.out, self.batches, self.steps = np.zeros(4), queue.Queue(1), 0
+
+    def load(self):
+        for batch in range(3):
+            self.batches.put(batch)
+
+
+def test_ordinary_code_is_accepted_beside_a_thread_that_could_reach_the_arrays():
+    trainer, log = Trainer(), logging.Logger("graph")
+    log.addHandler(logging.StreamHandler(text := io.StringIO()))
+    loader = threading.Thread(target=trainer.load, daemon=True)
+    with lw.graph() as graph:
+        double[4](np.ones(4), trainer.out)
+        loader.start()
+        trainer.steps += trainer.batches.qsize() < 2
+        log.warning("%d %d", ctypes.c_int(3).value, ctypes.sizeof(ctypes.c_float))
+        np.random.default_rng(0).normal(size=3)
+        queue.SimpleQueue().put(trainer.out)
+        batches = [trainer.batches.get() for _ in range(3)]
+        loader.join()
+    graph.run()
+    assert (batches, text.getvalue(), trainer.out.tolist()) == ([0, 1, 2], "3 4\n", [2] * 4)
+
+
+def test_a_library_finishes_its_call_before_its_read_is_refused():
+    out, steps = np.zeros(1), []
+    scope = {"__name__": "library"}
+    source = "def read(x, lock):\n    lock.acquire()\n    x.sum()\n    lock.release()"
+    exec(compile(source, "site-packages/library.py", "exec"), scope)
+    lock = threading.Lock()
+    with pytest.raises(lw.LaunchError, match=r"scope\[.read.\]"), lw.graph():
+        double[1](np.ones(1), out)
+        scope["read"](out, lock)
+        steps.append(1)
+    assert not lock.locked() and not steps
+
+
+def test_so_does_one_that_calls_back():
+    out, seen = np.zeros(1), []
+    with pytest.raises(lw.LaunchError, match="recorded but not run"), lw.graph():
+        double[1](np.ones(1), out)
+        heapq.nsmallest(2, range(3), key=lambda each: (out.sum(), seen.append(each)))
+    assert seen == [0, 1, 2]
+
+
+def test_a_refusal_leaves_a_with_statement_by_its_exit():
+    out, lock, steps = np.zeros(4), threading.Lock(), []
+
+    def total():
+        with lock:
+            return out.sum()
+
+    with pytest.raises(lw.LaunchError, match="recorded but not run"), lw.graph():
+        double[4](np.ones(4), out)
+        steps.append(total())
+    assert not lock.locked() and not steps
+
+
+def test_a_function_under_errstate_is_watched_as_any_other():
+    quietly, out = np.errstate(all="ignore"), np.zeros(4)
+    with lw.graph() as graph:
+        double[4](np.ones(4), out)
+        quietly(lambda x: double[4](x, x))(out)
+    graph.run()
+    assert out.tolist() == [4] * 4
 
 
 @pytest.mark.parametrize(
@@ -199,10 +253,10 @@ def test_another_thread_may_work_only_on_other_arrays(library, hand_over, is_pen
         lambda address: ctypes.memset(address, 0, 8),
     ],
 )
-def test_a_raw_pointer_is_refused_where_a_recorded_array_is_in_reach(use):
-    out = np.zeros(4)
+def test_a_raw_pointer_into_a_recorded_array_is_refused(use):
+    out = np.zeros(1 << 23)  # It is large, to lie high in memory.
     address = out.ctypes.data
-    with pytest.raises(lw.LaunchError, match="raw pointer"), lw.graph():
+    with pytest.raises(lw.LaunchError, match="raw memory"), lw.graph():
         double[4](np.ones(4), out)
         use(address)
 
@@ -236,59 +290,6 @@ def test_so_is_an_older_address_that_native_code_is_given():
         double[4](np.ones(4), out)
         struct.pack("P", outside)
         struct.pack("P", inside)
-
-
-def set_item(box):
-    box.first[0] = 1
-
-
-def set_attribute(box):
-    box.second = 1
-
-
-@pytest.mark.parametrize("signal", [set_item, set_attribute, lambda box: box.first.append(1), None])
-@pytest.mark.parametrize("is_pending", [False, True])
-def test_a_thread_that_spins_may_work_only_on_other_arrays(signal, is_pending):
-    out, box, go, is_spinning = np.zeros(4), Pair([0], 0), False, threading.Event()
-
-    def spin(used):
-        is_spinning.set()
-        while not (go or any(box.first) or box.second):
-            pass
-        used.sum()
-
-    thread = threading.Thread(target=spin, args=[out if is_pending else np.ones(4)])
-    thread.start()
-    is_spinning.wait()
-    while sys._current_frames()[thread.ident].f_code is not spin.__code__:
-        pass
-    refusal = pytest.raises(lw.LaunchError, match="another thread")
-    try:
-        with refusal if is_pending else contextlib.nullcontext(), lw.graph() as graph:
-            double[4](np.ones(4), out)
-            set_item(Pair([0], 0))  # No thread can see this one.
-            if signal is None:
-                go = True
-            else:
-                signal(box)
-    finally:
-        go = True
-        thread.join()
-    assert len(graph) == (not is_pending)
-
-
-@pytest.mark.parametrize("is_breakpoint", [False, True])
-def test_a_block_that_a_debugger_has_taken_over_is_refused(is_breakpoint, monkeypatch):
-    monkeypatch.setattr(sys, "breakpointhook", lambda: None)
-    before, out = sys.gettrace(), np.zeros(4)
-    try:
-        with pytest.raises(lw.LaunchError, match="under a debugger"), lw.graph() as graph:
-            breakpoint() if is_breakpoint else sys.settrace(None)
-            double[4](np.ones(4), out)
-            out.sum()
-    finally:
-        sys.settrace(before)
-    assert len(graph) == 0
 
 
 def test_a_refusal_stands_although_the_block_catches_it():

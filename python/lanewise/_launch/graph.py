@@ -75,7 +75,7 @@ class Graph(_core.Graph):
         refusal = None
         if self._blocks:
             block = self._blocks.pop()
-            block.end(sys._getframe(1))
+            block.end()
             refusal = block.refusal
         self._end(kind is None and refusal is None, self._restore_at_each_run)
         if kind is None and refusal is not None:

@@ -1,6 +1,7 @@
 """Refuses NumPy's and PyTorch's use of an array that a graph's block has only recorded launches on.
 
 A Tensor checks that for itself. Those libraries cannot, so the block's Python is watched.
+Other threads are not: they see what the memory holds, since the launches have not run.
 """
 
 from __future__ import annotations
@@ -9,10 +10,7 @@ import copy
 import functools
 import pickle
 import sys
-import threading
-import time
-import traceback
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from inspect import CO_GENERATOR
 from types import FrameType, FunctionType, MethodType, SimpleNamespace
 from typing import Any
@@ -25,13 +23,13 @@ from lanewise._observer.kinds import MISSING, kind_of
 from lanewise._observer.stepper import Stepper
 from lanewise._observer.watch import Activation, Use
 from lanewise._values.errors import LaunchError
-from lanewise._values.instructions import key_of, listing_of, split_call
+from lanewise._values.instructions import handlers_at, key_of, listing_of, split_call
 from lanewise._values.lines import span_of
-from lanewise._values.references import globals_of, is_installed, reachable
+from lanewise._values.references import closure_of, is_installed, reachable
 
 _NOT_WATCHED = ("lanewise", "importlib", *kinds.UNOBSERVED_PACKAGES)
 _HANDING_ON = purity.KEEPING | purity.OPENING | purity.PAIRING
-_BLIND = (type, isinstance, id, hash, hasattr, sys.getsizeof)
+_BLIND = (type, isinstance, id, hash, hasattr, setattr, delattr, sys.getsizeof)
 _WITHOUT_ELEMENTS = purity.ARRAY_FACTS.union(
     """shape result_type can_cast shares_memory may_share_memory isscalar iscomplexobj isrealobj
     storage_offset get_device requires_grad_ new_empty new_zeros new_ones new_full""".split()
@@ -41,7 +39,8 @@ _ASKING = ("is_", "_is_", "_has_torch_function", "_to_dlpack", "__dlpack")
 _RAW_MEMORY = """flat data ctypes __array_interface__ __array_struct__ __buffer__ data_ptr
 const_data_ptr storage untyped_storage""".split()
 _ADDRESSES = range(2**32, 2**56)  # A smaller number is far more likely to be a size.
-_STORES = ("store_global", "store_cell", "store_attribute", "store_item", "delete_item", "update")
+_RUNNING_WORK = ("threading", "_thread", "concurrent", "multiprocessing")
+_STARTING = ("start", "submit", "map", "imap", "starmap", "apply")
 _WRITING_FIRST = "fill put copyto putmask place fill_diagonal at shuffle".split()
 
 
@@ -51,11 +50,6 @@ def _foreign_classes() -> tuple[type, ...]:
 
 def _is_foreign(value: object) -> bool:
     return issubclass(type(value), _foreign_classes())
-
-
-def _is_raw(value: object) -> bool:
-    """Whether it is a pointer or a native function, which may lead to any memory."""
-    return kinds.package_of(kinds.native_base(type(value))) in ("_ctypes", "_cffi_backend")
 
 
 def _arrays_in(value: object) -> list[Any]:
@@ -93,44 +87,25 @@ def _byte_at(address: int) -> np.ndarray:
     return np.asarray(SimpleNamespace(__array_interface__=interface))
 
 
-def _refuse_unwatched(
-    user: str, values: list[object], frames: Iterable[FrameType | None], signal: object = None
-) -> None:
-    """For code that is not watched, and that starts from these. It must also reach any `signal`."""
-    for frame in frames:
-        while frame is not None:
-            values += [frame.f_locals.copy() if frame.f_locals is not frame.f_globals else None]
-            values += globals_of(frame.f_code, frame.f_globals)
-            frame = frame.f_back
-    if signal is not None and all(
-        each is not signal for each in reachable(values, (type(signal),), True)
-    ):
-        return
-    if any(map(_is_pending, _arrays_in(reachable(values, _foreign_classes(), True)))):
-        raise LaunchError(
-            f"{user} could use an array of a launch that has been recorded but not run",
-            None,
-            "Move that out of the graph's `with` block, or give the launch Lanewise's Tensors.",
-        )
+def _named_by(work: object) -> list[Any]:
+    """What a callable is bound to, and the arrays that its own code names."""
+    if isinstance(work, functools.partial):
+        return [work.args, work.keywords, *_named_by(work.func)]
+    if isinstance(work, (MethodType, *kinds.NATIVE_METHODS)):
+        named = [getattr(work, "__self__", None)]
+    elif isinstance(work, FunctionType) and (listing := listing_of(work.__code__)):
+        loads = (each.argument for each in listing.steps.values() if each.action == "load_global")
+        named = [*closure_of(work).values(), *map(work.__globals__.get, loads)]
+        named += work.__defaults__ or ()
+    else:
+        return []
+    return list(filter(_is_foreign, named))
 
 
-def _other_threads() -> list[FrameType]:
-    return [top for each, top in sys._current_frames().items() if each != threading.get_ident()]
-
-
-def _refuse_spinners(changed: object) -> None:
-    """A thread that is not asleep may be polling what the block changes: None for a variable."""
-    for top in _other_threads():
-        is_awake = kinds.package_of_frame(top) != "threading"
-        if is_awake and not all(is_installed(frame) for frame, _ in traceback.walk_stack(top)):
-            _refuse_unwatched("another thread", [], [top], changed)
-
-
-def _meets_threads(callee: object, holder: type) -> bool:
-    """Every way to start, wake or await a thread ends in one. Logging takes only an RLock."""
-    homes = {purity.home_of(callee), purity.home_of(holder)}
-    is_asking = holder.__name__ == "RLock" or purity.name_of(callee).startswith(("get_", "alloc"))
-    return callee is time.sleep or not (is_asking or homes.isdisjoint(("_thread", "_queue")))
+def _hand_to_thread(values: list[Any]) -> None:
+    if any(map(_is_pending, _arrays_in([values, *map(_named_by, values)]))):
+        cause = "another thread is given an array whose launch has been recorded but not run"
+        raise LaunchError(cause, None, "Move this after the graph's run().")
 
 
 def _judge_by_result(activation: Activation, arrays: list[Any], may_write: bool = False) -> None:
@@ -180,19 +155,17 @@ def _call(activation: Activation, callee: Any, arguments: list[Any], named: dict
         purity.home_of, (function, type(callee), holder)
     ):
         activation.use = Use.EXPOSE
-    elif _meets_threads(callee, holder):
-        _refuse_unwatched("another thread", [arguments], _other_threads())
-    elif callee in (setattr, delattr):
-        _refuse_spinners(arguments[0] if arguments else None)
-    elif kinds.kind_of_class(holder) is kinds.CONTAINER:
-        if name not in ("get", *purity.CONTAINER_OPENERS):
-            _refuse_spinners(arguments[0] if arguments and holder is not type(owner) else owner)
+    elif purity.home_of(function) in _RUNNING_WORK and name.startswith(_STARTING):
+        thread = kinds.own_attributes([*arguments, owner][0]) if name == "start" else None
+        _hand_to_thread([*arguments, *named.values(), *(thread or {}).values()])
+    elif kinds.kind_of_class(holder) is kinds.CONTAINER or purity.home_of(holder) == "_queue":
+        pass
     elif callee is memoryview or name in _RAW_MEMORY:
         _refuse_raw(arguments)
     elif callee is getattr and len(arguments) > 1:
         _check(activation, "load_attribute", arguments[:1], arguments[1])
     elif callee in (copy.deepcopy, pickle.dumps, pickle.dump):
-        _use(reachable(arguments[:1], _foreign_classes(), through_code=False))
+        _use(reachable(arguments[:1], _foreign_classes()))
     elif callee is map and arguments:
         _call(activation, arguments[0], arguments[1:], {})
     elif callee in (sorted, max, min) and named.get("key") is not None:
@@ -236,14 +209,6 @@ def _iterate(values: Sequence[object]) -> None:
 
 
 def _check(activation: Activation, action: str, operands: Sequence[Any], names: Any) -> None:
-    if any(map(_is_raw, operands)):
-        _refuse_unwatched("a raw pointer or a foreign function", [operands], [activation.frame])
-    if action in _STORES[:2] or (action, names) == ("unknown", "STORE_NAME"):
-        _refuse_spinners(None)
-    elif action in _STORES:
-        changed = operands[action.startswith("store") and len(operands) > 1]
-        if kind_of(changed) not in (kinds.VALUE, kinds.TENSOR):
-            _refuse_spinners(changed)
     if action == "call":
         _call(activation, *split_call(operands, names))
     elif action == "call_unpacked":
@@ -283,9 +248,7 @@ def _starts_debugger(callee: object) -> bool:
 
 class GraphBlock(Stepper):
     refusal: LaunchError | None = None
-    """It stands even if the block has caught it, since Python then stops reporting."""
-    _is_whole = True
-    """Whether each of the block's instructions has been seen."""
+    """It stands even if the block has caught it, or has had no place where it could be raised."""
 
     def begin(self, frame: FrameType | None) -> None:
         """`frame` has entered the graph, perhaps for a context manager's caller."""
@@ -304,17 +267,7 @@ class GraphBlock(Stepper):
         if not self._before:
             self._stop()
 
-    def end(self, frame: FrameType) -> None:
-        """`frame` is leaving the block."""
-        was_watched = self._is_whole and sys.gettrace() == self._on_call
-        self._let_go()
-        if not was_watched and self.refusal is None:
-            try:
-                _refuse_unwatched("code that ran under a debugger", [], [frame])
-            except LaunchError as error:
-                self.refusal = LaunchError(error.cause, span_of(frame), error.mend)
-
-    def _let_go(self) -> None:
+    def end(self) -> None:
         """Also as a debugger starts, which needs the frames for itself."""
         if not self._before:
             return
@@ -329,7 +282,6 @@ class GraphBlock(Stepper):
     def _watch(self, frame: FrameType, other: Any) -> Any:
         listing = listing_of(frame.f_code)
         if listing is None:
-            self._is_whole = False
             return other
         self._activations[frame] = Activation(frame, listing)
         return self._follow(self._activations[frame], other)
@@ -347,25 +299,43 @@ class GraphBlock(Stepper):
         return self._watch(frame, self._forward(self._other, frame, event, argument))
 
     def _on_instruction(self, activation: Activation, offset: int) -> None:
+        last = activation.step
         try:
             if activation.afterwards:
                 activation.finish(offset)
-            step = activation.step = activation.listing.steps.get(offset)
-            activation.use = Use.KEEP
-            if step is None or step.action == "use_variables":
-                return
-            operands = activation.operands()
-            if step.action == "call" and any(map(_starts_debugger, operands[:2])):
-                self._is_whole = False
-                self._let_go()
-            else:
-                _check(activation, step.action, operands, step.argument)
         except LaunchError as error:
-            frame = activation.frame
-            while is_installed(frame) and frame.f_back in self._activations:
-                frame = frame.f_back
-            self.refusal = LaunchError(error.cause, span_of(frame), error.mend)
-            raise self.refusal from None
+            # It is one instruction late, and that one may be the first to leave a `with` or `try`.
+            code, is_next = activation.frame.f_code, last is not None and last.next_offset == offset
+            is_alike = is_next and handlers_at(code, offset) == handlers_at(code, offset - 2)
+            self._refuse(activation.frame, error, may_raise=is_alike)
+        step = activation.step = activation.listing.steps.get(offset)
+        activation.use = Use.KEEP
+        if step is None or step.action == "use_variables":
+            return
+        operands = activation.operands()
+        if step.action == "call" and any(map(_starts_debugger, operands[:2])):
+            self.end()
+            return
+        try:
+            _check(activation, step.action, operands, step.argument)
+        except LaunchError as error:
+            self._refuse(activation.frame, error, may_raise=True)
+
+    def _refuse(self, frame: FrameType, error: LaunchError, may_raise: bool) -> None:
+        """A library may hold a lock where it expects no error, so its caller raises instead."""
+        frames = [frame]
+        while (caller := frames[-1].f_back) in self._activations:
+            frames.append(caller)
+        own = next((each for each in frames if not is_installed(each)), frames[-1])
+        refusal = self.refusal = self.refusal or LaunchError(error.cause, span_of(own), error.mend)
+        if may_raise and not any(map(is_installed, frames[:-1])):
+            raise refusal from None
+
+        def resume(_: object) -> None:
+            raise refusal
+
+        if frames[1:]:
+            self._activations[frames[1]].afterwards[:] = [resume]
 
     def _on_other_event(self, activation: Activation, event: str, argument: Any) -> None:
         if event == "return":

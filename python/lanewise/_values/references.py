@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import gc
 import sys
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,15 +10,6 @@ from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
 from lanewise import _core
-
-
-@functools.cache
-def is_library(package: str) -> bool:
-    """Whether it is standard or installed, and not the user's own."""
-    if package == "__main__":
-        return False
-    file = str(getattr(sys.modules.get(package), "__file__", None))
-    return "-packages" in file or package == "lanewise" or package in sys.stdlib_module_names
 
 
 def package_in(names: Mapping[str, Any]) -> str:
@@ -53,38 +43,16 @@ def closure_of(function: FunctionType) -> dict[str, Any]:
     return values
 
 
-def globals_of(code: CodeType, scope: Mapping[str, Any]) -> list[Any]:
-    """Those that the user's code names, in its own module or in another of the user's."""
-    if is_library(package_in(scope)):
-        return []
-    names = names_in(code)
-    found = [scope[name] for name in names if name in scope]
-    for module in [vars(each) for each in found if type(each) is ModuleType]:
-        found += () if is_library(package_in(module)) else map(module.get, names)
-    return found
-
-
-def parts_of(value: Any, through_code: bool) -> list[Any]:
-    """What it holds itself. Code leads to its closure and the globals it names."""
-    kind = type(value)
-    if kind is FunctionType:
-        parts = [value.__closure__, value.__defaults__, value.__kwdefaults__]
-        return parts + globals_of(value.__code__, value.__globals__) if through_code else []
-    if issubclass(kind, type):
-        is_followed = through_code and not is_library(str(value.__module__).partition(".")[0])
-        return [*vars(value).values(), *value.__bases__] if is_followed else []
-    is_module = issubclass(kind, ModuleType) or (kind is dict and "__builtins__" in value)
-    return [] if is_module else gc.get_referents(value)
-
-
-def reachable(roots: Iterable[object], wanted: tuple[type, ...], through_code: bool) -> list[Any]:
-    """The instances of `wanted` among the roots and all that they hold."""
+def reachable(roots: Iterable[object], wanted: tuple[type, ...]) -> list[Any]:
+    """The instances of `wanted` among the roots and all that they hold, short of code."""
     found: list[Any] = []
 
     def visit(value: object) -> list[Any]:
         if issubclass(type(value), wanted):
             found.append(value)
-        return parts_of(value, through_code)
+        is_code = issubclass(type(value), (FunctionType, type, ModuleType))
+        is_scope = type(value) is dict and "__builtins__" in value
+        return [] if is_code or is_scope else gc.get_referents(value)
 
     _core.walk_references(list(roots), (FunctionType, type, *wanted), visit)
     return found
