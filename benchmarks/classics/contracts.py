@@ -8,7 +8,7 @@ import numpy as np
 from numpy import float32, float64, int32, ndarray, uint32, uint64
 
 import lanewise as lw
-from benchmarks.classics.workload import Case, Data, Launch, global_id, prange, untuned
+from benchmarks.classics.workload import Case, Data, Launch, global_id, prange, tuned
 from benchmarks.harness import aligned
 from lanewise import Tensor
 
@@ -62,7 +62,7 @@ def _heston_asian(shocks: ndarray, out: ndarray, interval: float) -> None:
             totals[i] = discount * max(totals[i] / float32(steps) - float32(STRIKE), zero)
 
 
-@untuned(THREADS)
+@tuned(THREADS)
 def heston_asian(data: Data) -> Case:
     """The shocks are drawn beforehand, as a library of random numbers leaves them."""
     n, steps = data.size((100_000, 32), (203, 11))
@@ -123,7 +123,7 @@ def _present_values(
         out[trade] = value
 
 
-@untuned(THREADS, threads_meet=True)
+@tuned(THREADS, threads_meet=True)
 def present_values(data: Data) -> Case:
     """Trades pay quarterly, for one to thirty years."""
     n = data.size(20_000, 21)

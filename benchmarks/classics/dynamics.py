@@ -8,7 +8,7 @@ import numpy as np
 from numpy import float32, float64, int32, int64, ndarray, uint32
 
 import lanewise as lw
-from benchmarks.classics.workload import CORES, Case, Data, Launch, global_id, prange, untuned
+from benchmarks.classics.workload import CORES, Case, Data, Launch, global_id, prange, tuned
 from benchmarks.harness import aligned, require
 from lanewise import Tensor
 
@@ -70,7 +70,7 @@ def _cloth(places: ndarray, speeds: ndarray, out: ndarray, springs: ndarray) -> 
                     vz[x] += pull * rz
 
 
-@untuned(16, 16)
+@tuned(16, 16)
 def cloth(data: Data) -> Case:
     height, width = data.size((400, 400), (19, 37))
     places, speeds = data.uniform(-0.2, 0.2, 3, height, width), data.normal(3, height, width)
@@ -172,7 +172,7 @@ def _boris_push(state: ndarray, fields: ndarray, out: ndarray, side: int, cores:
                 new_x[p], new_y[p] = x[p] + float32(STEP) * nx[p], y[p] + float32(STEP) * ny[p]
 
 
-@untuned(256)
+@tuned(256)
 def boris_push(data: Data) -> Case:
     """A particle has two coordinates and three of velocity. A node has both fields' components."""
     n, side = data.size((150_000, 128), (301, 9))
@@ -249,7 +249,7 @@ def _resample(sums: ndarray, draws: ndarray, places: ndarray, out: ndarray, core
                 x[i], y[i] = places[0, lows[i]], places[1, lows[i]]
 
 
-@untuned(512)
+@tuned(512)
 def resample(data: Data) -> Case:
     """Multinomial resampling in a particle filter."""
     n = data.size(100_000, 701)

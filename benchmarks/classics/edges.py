@@ -7,7 +7,7 @@ import numpy as np
 from numpy import float64, int32, int64, ndarray, uint32, uint64
 
 import lanewise as lw
-from benchmarks.classics.workload import CORES, Case, Data, Launch, global_id, prange, untuned
+from benchmarks.classics.workload import CORES, Case, Data, Launch, global_id, prange, tuned
 from benchmarks.harness import aligned, require
 from lanewise import Tensor
 
@@ -42,7 +42,7 @@ def _spmv_ell(columns: ndarray, values: ndarray, x: ndarray, out: ndarray) -> No
                 sums[row] += weights[row] * x[uint32(places[row])]
 
 
-@untuned(256)
+@tuned(256)
 def spmv_ell(data: Data) -> Case:
     """A banded matrix whose rows fill from half to all of their slots."""
     rows, slots = data.size((100_000, 16), (301, 7))
@@ -107,7 +107,7 @@ def _bellman_ford(
             new[node] = min(least[node], copies[other, node])
 
 
-@untuned(256)
+@tuned(256)
 def bellman_ford(data: Data) -> Case:
     """The first round that starts with half of the nodes reached. Edges are sorted by source."""
     nodes, edges = data.size((100_000, 800_000), (101, 701))

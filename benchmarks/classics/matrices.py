@@ -7,7 +7,7 @@ import numpy as np
 from numpy import float32, float64, int32, int64, ndarray
 
 import lanewise as lw
-from benchmarks.classics.workload import CORES, Case, Data, Launch, global_id, prange, untuned
+from benchmarks.classics.workload import CORES, Case, Data, Launch, global_id, prange, tuned
 from benchmarks.harness import aligned, require
 from lanewise import Tensor
 
@@ -53,7 +53,7 @@ def _syr2k(a: ndarray, b: ndarray, c: ndarray) -> None:
                     c[i, j + d] = float32(ALPHA) * sums[i - top][d] + float32(BETA) * c[i, j + d]
 
 
-@untuned(32, 8)
+@tuned(32, 8)
 def syr2k(data: Data) -> Case:
     """A symmetric update of the lower triangle. The first call is the one checked."""
     n, m = data.size((384, 256), (37, 19))
@@ -113,7 +113,7 @@ def _gram_schmidt(q: ndarray, a: ndarray, k: int, cores: int) -> None:
             line[j] -= scale * sums[0, j]
 
 
-@untuned(256)
+@tuned(256)
 def gram_schmidt(data: Data) -> Case:
     """One step, in place. The first call is the one checked."""
     rows, columns, k = data.size((2000, 2000, 10), (23, 301, 3))
@@ -156,7 +156,7 @@ def _adjust_weights(inputs: ndarray, errors: ndarray, weights: ndarray, changes:
             changes[y, x] = change
 
 
-@untuned(16, 16)
+@tuned(16, 16)
 def adjust_weights(data: Data) -> Case:
     """Back-propagation's step with momentum, in place. The first call is the one checked."""
     n, hidden = data.size((16_000, 256), (37, 21))
@@ -233,7 +233,7 @@ def _eigenvalues(diagonal: ndarray, beside: ndarray, out: ndarray, bound: float)
                 middles[i] += -step if below[i] > first + i else step
 
 
-@untuned(256, threads_meet=True)
+@tuned(256, threads_meet=True)
 def eigenvalues(data: Data) -> Case:
     """Of a symmetric tridiagonal matrix. `beside[k]` joins row k to the row before it."""
     n = data.size(MOST_ORDER, 37)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy import float32, float64, int16, int32, int64, ndarray, uint8, uint64
 
 import lanewise as lw
-from benchmarks.classics.workload import CORES, Case, Data, Launch, global_id, prange, untuned
+from benchmarks.classics.workload import CORES, Case, Data, Launch, global_id, prange, tuned
 from benchmarks.harness import aligned, require
 from lanewise import Tensor
 
@@ -84,7 +84,7 @@ def _motion_search(frame: ndarray, last: ndarray, out: ndarray) -> None:
             out[row, column] = best
 
 
-@untuned(SIDE, SIDE, threads_meet=True)
+@tuned(SIDE, SIDE, threads_meet=True)
 def motion_search(data: Data) -> Case:
     """A result is the least sum of absolute differences, above a byte that names its shift."""
     height, width = data.size((480, 640), (19, 27))
@@ -152,7 +152,7 @@ def _haar(x: ndarray, out: ndarray, cores: int) -> None:
             out[row, 0] = means[1]
 
 
-@untuned(THREADS, threads_meet=True)
+@tuned(THREADS, threads_meet=True)
 def haar(data: Data) -> Case:
     n = data.size(6000, 3)
     x, out = data.normal(n, SAMPLES), data.blank(n, SAMPLES)
@@ -217,7 +217,7 @@ def _recursive_gaussian(image: ndarray, out: ndarray, cores: int) -> None:
             in1, in2 = image[y, left:right], in1
 
 
-@untuned(64)
+@tuned(64)
 def recursive_gaussian(data: Data) -> Case:
     height, width = data.size((1080, 1440), (23, 75))
     image, out = data.uniform(0, 1, height, width), data.blank(height, width)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy import float32, float64, int32, int64, ndarray, uint8, uint64
 
 import lanewise as lw
-from benchmarks.classics.workload import CORES, Case, Data, Launch, global_id, prange, untuned
+from benchmarks.classics.workload import CORES, Case, Data, Launch, global_id, prange, tuned
 from benchmarks.harness import aligned
 from lanewise import Tensor
 
@@ -51,7 +51,7 @@ def _skinning(
         out[at], out[at + uint64(1)], out[at + uint64(2)] = px, py, pz
 
 
-@untuned(256)
+@tuned(256)
 def skinning(data: Data) -> Case:
     n, count = data.size((150_000, 64), (301, 7))
     points, joints = data.normal(n, 3), data.integers(count, n, INFLUENCES, dtype=uint8)
@@ -142,7 +142,7 @@ def _rasterize(corners: ndarray, out: ndarray, cores: int) -> None:
                     u, v = u - (cy - by), v - (ay - cy)
 
 
-@untuned(128)
+@tuned(128)
 def rasterize(data: Data) -> Case:
     """Small triangles, half facing away. Corners snap to 1/16 pixel, so coverage is exact."""
     n, height, width = data.size((40_000, 480, 640), (203, 37, 45))
@@ -239,7 +239,7 @@ def _perlin(order: ndarray, slopes: ndarray, out: ndarray) -> None:
                 first, i = end, i + 1
 
 
-@untuned(16, 16)
+@tuned(16, 16)
 def perlin(data: Data) -> Case:
     """Octaves of gradient noise."""
     height, width = data.size((600, 800), (27, 107))

@@ -7,7 +7,7 @@ import numpy as np
 from numpy import int32, int64, ndarray, uint8, uint16, uint32, uint64
 
 import lanewise as lw
-from benchmarks.classics.workload import Case, Data, Launch, global_id, prange, untuned
+from benchmarks.classics.workload import Case, Data, Launch, global_id, prange, tuned
 from benchmarks.harness import aligned
 from lanewise import Tensor
 
@@ -68,7 +68,7 @@ def _needleman_wunsch(similar: ndarray, scores: ndarray) -> None:
                     row[x] = best
 
 
-@untuned(TILE, threads_meet=True)
+@tuned(TILE, threads_meet=True)
 def needleman_wunsch(data: Data) -> Case:
     """The table of a global alignment of two proteins."""
     n, m = data.size((1024, 1024), (75, 45))
@@ -145,7 +145,7 @@ def _automaton(patterns: list[bytes]) -> tuple[ndarray, ndarray]:
     return aligned(moves.ravel()), aligned(np.array(endings, int32))
 
 
-@untuned(256)
+@tuned(256)
 def aho_corasick(data: Data) -> Case:
     n, length, count = data.size((8000, 250, 60), (301, 27, 20))
     packets = aligned(ord("a") + data.integers(8, n, length, dtype=uint8))
@@ -202,7 +202,7 @@ def _minhash(tokens: ndarray, starts: ndarray, seeds: ndarray, out: ndarray) -> 
                 least[t] = min(least[t], uint32(uint32(mixed ^ mixed >> 15) * uint32(MIXER)))
 
 
-@untuned(HASHES, threads_meet=True)
+@tuned(HASHES, threads_meet=True)
 def minhash(data: Data) -> Case:
     n = data.size(1000, 5)
     starts = aligned(np.append(0, (20 + data.integers(280, n)).cumsum()).astype(int32))

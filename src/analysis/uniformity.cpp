@@ -160,10 +160,9 @@ Uniformity Uniformity::across_barriers(const Function& function, bool on_gpu) {
     // Without a race, only an atomic lets memory change between two threads' loads.
     if (op.is(Load) && has_atomics && written.may_change(op.buffer())) return true;
     // A check's last operand only says which thread failed.
-    const bool is_check = op.is(Check) || op.is(CheckIndex);
     const auto yields_varying = [&](const Region* each) { return known.any_varies(each->yields); };
     return known.any_varies(
-               std::span(op.operands).first(op.operands.size() - (is_check ? 1 : 0))) ||
+               std::span(op.operands).first(op.operands.size() - (op.is_check() ? 1 : 0))) ||
            std::ranges::any_of(op.regions, yields_varying);
   };
   // SIMD groups may notice a request to stop at different iterations.

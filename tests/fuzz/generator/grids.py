@@ -213,7 +213,7 @@ def scatter(grid):
     value = grid.tensor("In", dtype, "h", "w")(row, "x")
     out = grid.tensor("Out", dtype, 8 * spread + 2, "w", written=True)
     grid.guard()
-    updates = ["{0} += {1}"] * 3 + ["lw.reduce_min({2}, {1})", "lw.reduce_max({2}, {1})"]
+    updates = ["{0} += {1}"] * 3 + ["lw.reduce_min({1}, {2})", "lw.reduce_max({1}, {2})"]
     update = grid.pick(*updates, updates[0] if dtype.startswith("Float") else "{0} |= {1}")
     if update == updates[0] and grid.random.random() < 0.35:
         grid.write(f"value = {value}")
@@ -367,8 +367,18 @@ def halo(grid):
 
     grid.write(f"own = {fetch(0, 0)}")
     body = len(grid.lines)
-    grid.write(*grid.pick(["tile[at] = own"], ["turn = 0", "while turn * turn < w and turn < 1:",
-        f"    tile[at] = {fetch(0, 0)}", "    turn += 1"], ["tile[at] = own"]))
+    grid.write(
+        *grid.pick(
+            ["tile[at] = own"],
+            [
+                "turn = 0",
+                "while turn * turn < w and turn < 1:",
+                f"    tile[at] = {fetch(0, 0)}",
+                "    turn += 1",
+            ],
+            ["tile[at] = own"],
+        )
+    )
     far = grid.pick((f"tx < {reach}", across), (f"tx >= {across - reach}", reach))
     copies = [(grid.pick(f"tx < {reach}", f"tx + {reach} < {2 * reach}"), 0, -reach)]
     copies += [(far[0], 0, far[1]), ("ty == 0", -1, 0), (f"ty == {down - 1}", 1, 0)]
@@ -397,7 +407,9 @@ def levels(grid):
     out = grid.tensor("Out", "Int32", "h", count, written=True)("lw.program_id(0)", "t")
     grid.write(f"cells = lw.shared_memory({count}, dtype=lw.Int32)", "t = lw.local_id(0)")
     grid.write(f"cells[t] = {source}", "lw.barrier()", f"half, kept = {count // 2}, 7")
-    grid.write("while half > 0:", "    if t < half:", "        kept = cells[2 * t] - cells[2 * t + 1]")
+    grid.write(
+        "while half > 0:", "    if t < half:", "        kept = cells[2 * t] - cells[2 * t + 1]"
+    )
     grid.write("    lw.barrier()", f"    if {grid.pick('t < half', 't < half', 't <= half')}:")
     grid.write("        cells[t] = kept", "    lw.barrier()", "    half >>= 1")
     grid.write(f"{out} = cells[t] + {grid.pick(0, 0, 'kept')}")

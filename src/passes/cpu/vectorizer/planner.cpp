@@ -5,6 +5,7 @@
 #include <cmath>
 #include <functional>
 
+#include "analysis/affine.h"
 #include "analysis/dependence.h"
 #include "analysis/reductions.h"
 #include "analysis/uniformity.h"
@@ -86,13 +87,15 @@ int narrowest_bytes(const Op& loop, const analysis::Uniformity& uniformity) {
 
 /// Whether a loop within it loads neighbours for the lanes, from another row in each iteration.
 bool leaps(const Op& loop, const analysis::Uniformity& uniformity) {
-  return contains(loop.body(), [&](const Op& inner) {
-    return inner.is(For) && !uniformity.diverges(inner) &&
-           std::ranges::any_of(inner.body().ops, [&](const Op* op) {
-             return op->is(Load) && op->index()->region == &inner.body() &&
-                    analysis::follows_index(op->index(), loop.body()) &&
-                    !analysis::follows_index(op->index(), inner.body());
-           });
+  analysis::AffineValues forms;
+  return contains(loop.body(), [&](const Op& load) {
+    const Op* inner =
+        load.is(Load) && load.index()->region != nullptr ? load.index()->region->owner : nullptr;
+    if (inner == nullptr || inner == &loop || !inner->is(For) || uniformity.diverges(*inner))
+      return false;
+    const analysis::Affine rest = forms.of(load.index()) - forms.of(loop.body().arguments[0]);
+    return !analysis::follows_index(load.index(), inner->body()) &&
+           forms.all_unknowns(rest, [&](const Value* each) { return !uniformity.varies(each); });
   });
 }
 
@@ -179,6 +182,13 @@ std::string Planner::find_obstacle(const Op& loop, VectorForm& form, std::int64_
     safe_width = std::bit_ceil(static_cast<unsigned>(threads_));
   if (loop.loop_kind() != LoopKind::Sequential) return {};
   if (contains(body, having(kAtomic))) return "its atomics must keep their order";
+  const auto scatters = [&](const Op& op) {
+    return op.has(kReduces) && !analysis::follows_index(op.index(), body) &&
+           is_defined_in(op.index(), body);
+  };
+  if (comes_from_memory(loop.start()) && short_trips(loop) && hint_of(loop) != true &&
+      contains(body, scatters))
+    return "its few iterations update scattered elements";
   if (contains(body, [](const Op& op) { return op.form() == Form::Array; }))
     return "it holds a program's threads";
   const analysis::Dependence dependence = analysis::find_dependence(function_, loop, facts_);
@@ -351,7 +361,8 @@ void Planner::try_shapes(const Op& loop, VectorForm form, std::int64_t safe_widt
       }
       trial = narrower;
     }
-    // Across rows, each lane of a gather or a scatter has a cache line and a page of its own.
+    // Across rows, each lane of a gather or a scatter has a cache line and a page of its
+    // own.
     if (trial.gathers && task_axis(loop) && !is_kind(loop, LoopKind::Programs))
       trial.cost *= kAcrossRowsShare;
     if (plan.vector_cost == 0 || trial.cost < plan.vector_cost) plan.vector_cost = trial.cost;

@@ -8,6 +8,8 @@ using namespace ir;
 namespace {
 
 constexpr int kLanesInAnIteration = 8;
+/// Of a loop that asks of each lane whether it runs.
+constexpr double kMispredictedShare = 2;
 
 /// Copies scalar code for one lane.
 class LaneCopier : public Rewriter {
@@ -124,6 +126,8 @@ void Widener::run_lane_by_lane(std::span<const Op* const> ops) {
     return Values{};
   };
   build.for_loop(build.integer(0), build.integer(width), build.integer(together), {}, run_lanes);
+  if (running != nullptr)
+    widening_.loop_runs[build.region->ops.back()] = {kMispredictedShare * width};
   for (const auto& [result, array] : outputs) set(result, reload(array));
 }
 
