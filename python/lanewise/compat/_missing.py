@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import dis
+import functools
 import sys
-from collections.abc import Callable
 from typing import NoReturn
 
 from lanewise.compat._finder import PREFIX
@@ -15,16 +15,17 @@ def describe_missing(owner: str, name: str) -> str:
     return f"Lanewise's {owner.partition('.')[0]} alias does not implement '{owner}.{name}'"
 
 
-def refuse_missing(module: str) -> Callable[[str], NoReturn]:
-    """A module of an alias ends with `__getattr__ = refuse_missing(__name__)`."""
-    owner = module.removeprefix(PREFIX)
+def _refuse(module: str, name: str) -> NoReturn:
+    owner, caller = module.removeprefix(PREFIX), sys._getframe(1)
+    # `from module import name` would put its own message in place of an AttributeError's.
+    is_import = dis.opname[caller.f_code.co_code[caller.f_lasti]] == "IMPORT_FROM"
+    if is_import and f"{module}.{name}" not in sys.modules:
+        raise ImportError(describe_missing(owner, name), name=owner)
+    raise AttributeError(describe_missing(owner, name))
 
-    def refuse(name: str) -> NoReturn:
-        caller = sys._getframe(1)
-        # `from module import name` would put its own message in place of an AttributeError's.
-        is_import = dis.opname[caller.f_code.co_code[caller.f_lasti]] == "IMPORT_FROM"
-        if is_import and f"{module}.{name}" not in sys.modules:
-            raise ImportError(describe_missing(owner, name), name=owner)
-        raise AttributeError(describe_missing(owner, name))
 
-    return refuse
+def refuse_missing(package: str) -> None:
+    """An alias calls this once it has imported all of its public modules, and it covers those."""
+    for name, module in list(sys.modules.items()):
+        if f"{name}.".startswith(f"{package}.") and "._" not in name:
+            vars(module)["__getattr__"] = functools.partial(_refuse, name)

@@ -1,7 +1,5 @@
 """An independent implementation of KohakuTPU's tensor interface, on Lanewise's Tensors."""
 
-import typing as _typing
-
 from lanewise.compat._missing import refuse_missing as _refuse_missing
 from lanewise.compat.kohakutpu import (
     api as api,
@@ -11,5 +9,4 @@ from lanewise.compat.kohakutpu import (
     rt as rt,
 )
 
-if not _typing.TYPE_CHECKING:
-    __getattr__ = _refuse_missing(__name__)
+_refuse_missing(__name__)

@@ -1,8 +1,5 @@
 """Arrays, the functions on them, and the current device."""
 
-import typing as _typing
-
-from lanewise.compat._missing import refuse_missing as _refuse_missing
 from lanewise.compat.kohakutpu._current import (
     DEFAULT_TARGET as DEFAULT_TARGET,
     DEVICE_ENV as DEVICE_ENV,
@@ -45,6 +42,3 @@ from lanewise.compat.kohakutpu._functions import (
     sub as sub,
 )
 from lanewise.compat.kohakutpu.rt import Array as Array, Device as Device, Tensor as Tensor
-
-if not _typing.TYPE_CHECKING:
-    __getattr__ = _refuse_missing(__name__)

@@ -1,9 +1,3 @@
 """The simulated device."""
 
-import typing as _typing
-
-from lanewise.compat._missing import refuse_missing as _refuse_missing
 from lanewise.compat.kohakutpu._devices import SimDevice as SimDevice
-
-if not _typing.TYPE_CHECKING:
-    __getattr__ = _refuse_missing(__name__)

@@ -1,9 +1,7 @@
 """The single operations, each with a `name`."""
 
-import typing as _typing
 from collections.abc import Callable as _Callable
 
-from lanewise.compat._missing import refuse_missing as _refuse_missing
 from lanewise.compat.kohakutpu import _functions
 from lanewise.compat.kohakutpu._array import Array as _Array
 
@@ -43,6 +41,3 @@ matmul = _Operation("matmul", _functions.matmul)
 softmax = _Operation("softmax", _functions.softmax)
 rmsnorm = _Operation("rmsnorm", _functions.rmsnorm)
 layernorm = _Operation("layernorm", _functions.layernorm)
-
-if not _typing.TYPE_CHECKING:
-    __getattr__ = _refuse_missing(__name__)

@@ -74,4 +74,5 @@ if _typing.TYPE_CHECKING:
 else:
     globals().update(_language.NAMES)
     __all__ += _language.NAMES
-    __getattr__ = _refuse_missing(__name__)
+
+_refuse_missing(__name__)

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 import lanewise as lw
 from lanewise import nn, no_grad
-from lanewise.compat._missing import refuse_missing
 from lanewise.compat.locomp._tape import TapedTensor, backward, operation, zero_grad
 from lanewise.compat.locomp._tensor import HostArray
 
@@ -98,7 +97,3 @@ def cross_entropy(logits: object, targets: object) -> AGTensor:
         return nn.cross_entropy(rows, lw.tensor(classes.reshape(-1), lw.Int64, x.device))
 
     return AGTensor._apply(loss, logits)
-
-
-if not TYPE_CHECKING:
-    __getattr__ = refuse_missing(__name__)

@@ -7,7 +7,7 @@ import inspect
 import warnings
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,6 @@ from lanewise._tuning.store import Record
 from lanewise._tuning.trials import Effort, EmptyGridError, time_configs
 from lanewise._values.errors import CompileValueError, Error, LaunchError
 from lanewise._values.lines import find_caller
-from lanewise.compat._missing import refuse_missing
 from lanewise.compat.locomp import _winners
 from lanewise.compat.locomp._errors import rephrase
 from lanewise.compat.locomp._kernel import KernelWrapper
@@ -256,7 +255,3 @@ def clear_cache() -> None:
     for kernel in list(_tuned_kernels):
         kernel._winners.clear()
         kernel._plans.clear()
-
-
-if not TYPE_CHECKING:
-    __getattr__ = refuse_missing(__name__)

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import lanewise as lw
 from lanewise import nn, no_grad
-from lanewise.compat._missing import refuse_missing
 from lanewise.compat.locomp._tape import TapedTensor, backward, operation, zero_grad
 
 __all__ = [
@@ -115,7 +112,3 @@ def cross_entropy(q: object, p: object, B: int, N: int) -> GPUTensor:
         return total
 
     return GPUTensor._apply(loss, q, p)
-
-
-if not TYPE_CHECKING:
-    __getattr__ = refuse_missing(__name__)

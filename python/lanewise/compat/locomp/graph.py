@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import lanewise as lw
 from lanewise._values.errors import LaunchError
 from lanewise._values.lines import find_caller
-from lanewise.compat._missing import refuse_missing
 from lanewise.compat.locomp._kernel import KernelWrapper
 from lanewise.compat.locomp._tensor import Tensor, unwrap
 
@@ -64,7 +63,3 @@ class KernelGraph:
 def graph() -> KernelGraph:
     """An empty graph."""
     return KernelGraph()
-
-
-if not TYPE_CHECKING:
-    __getattr__ = refuse_missing(__name__)

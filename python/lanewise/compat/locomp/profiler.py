@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import lanewise as lw
 from lanewise._values.quantities import printable, show_table
-from lanewise.compat._missing import refuse_missing
 
 __all__ = ["ProfileResult", "Profiler", "profile"]
 
@@ -98,7 +97,3 @@ class Profiler:
 def profile() -> Profiler:
     """For `with locomp.profile() as p:`."""
     return Profiler()
-
-
-if not TYPE_CHECKING:
-    __getattr__ = refuse_missing(__name__)

@@ -1,7 +1,5 @@
 """An independent implementation of PyPTO's interface, on Lanewise's fused functions."""
 
-import typing as _typing
-
 from lanewise._arrays.labels import label as _label
 from lanewise.compat._missing import refuse_missing as _refuse_missing
 from lanewise.compat.pypto import experimental as experimental, frontend as frontend
@@ -55,5 +53,4 @@ from lanewise.compat.pypto._tensor import Tensor as Tensor
 set_vec_tile_shapes = set_cube_tile_shapes = set_pass_options = _hint
 set_semantic_label = _label
 
-if not _typing.TYPE_CHECKING:
-    __getattr__ = _refuse_missing(__name__)
+_refuse_missing(__name__)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 
 import lanewise as lw
-from lanewise.compat._missing import describe_missing, refuse_missing
+from lanewise.compat._missing import describe_missing
 from lanewise.compat.locomp._hardware import describe
 
 __all__ = ["get_runtime"]
@@ -38,7 +38,3 @@ _RUNTIME = _Runtime()
 def get_runtime() -> _Runtime:
     """The current device."""
     return _RUNTIME
-
-
-if not TYPE_CHECKING:
-    __getattr__ = refuse_missing(__name__)
