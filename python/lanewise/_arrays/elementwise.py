@@ -3,7 +3,15 @@
 from __future__ import annotations
 
 from lanewise import _core
-from lanewise._arrays.function import ELEMENTWISE, Array, Operand, Operation, built_in, elementwise
+from lanewise._arrays.function import (
+    ELEMENTWISE,
+    Array,
+    Operand,
+    Operation,
+    built_in,
+    elementwise,
+    named,
+)
 from lanewise._values.dtypes import Bool, DType, as_dtype, is_floating
 
 
@@ -11,17 +19,11 @@ def apply(opcode: str, *operands: object, name: str = "") -> Array:
     return _core.current_tracer().apply(opcode, operands, name)
 
 
-def _export(function: Operation, name: str, description: str) -> Operation:
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = description
-    return elementwise(function)
-
-
 def _unary(name: str, description: str = "", opcode: str = "") -> Operation:
     def operation(x: Operand, /) -> Array:
         return apply(opcode or name, x, name=name)
 
-    return _export(operation, name, description)
+    return elementwise(named(operation, name, description))
 
 
 def _binary(
@@ -30,14 +32,14 @@ def _binary(
     def operation(x1: Operand, x2: Operand, /) -> Array:
         return apply(opcode or name, *((x2, x1) if is_swapped else (x1, x2)), name=name)
 
-    return _export(operation, name, description)
+    return elementwise(named(operation, name, description))
 
 
 def _logical(name: str, description: str, opcode: str) -> Operation:
     def operation(x1: Operand, x2: Operand, /) -> Array:
         return apply(opcode, _astype(x1, Bool), _astype(x2, Bool), name=name)
 
-    return _export(operation, name, description)
+    return elementwise(named(operation, name, description))
 
 
 add: Operation = _binary("add", "`x1 + x2`.")

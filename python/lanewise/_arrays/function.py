@@ -189,6 +189,13 @@ def built_in(
     return kind(function, parameters, name or function.__name__.lstrip("_"), policy, True)
 
 
+def named(function: Operation, name: str, description: str | None = None) -> Operation:
+    """Gives a function that a factory has made a name of its own."""
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = description
+    return function
+
+
 def elementwise(function: Callable[..., Any]) -> Operation:
     """A built-in operation whose results depend on the same element of each operand alone."""
     return built_in(function, ELEMENTWISE)

@@ -7,12 +7,13 @@ for `axis` and `keepdims`, and a call that uses either has PyTorch's meaning.
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 from lanewise import _core
 from lanewise._arrays.elementwise import SHARED, astype, where
-from lanewise._arrays.function import Array, Operand, built_in
+from lanewise._arrays.function import Array, Operand, Operation, built_in, named
 from lanewise._arrays.spellings import ValuesAndIndices, axis_or_dim
 from lanewise._values.dtypes import Bool, as_dtype, is_floating
 from lanewise._values.errors import CompileTypeError
@@ -48,11 +49,62 @@ def _reduce(kind: int, x: Array, over: _Over) -> Array:
     return tracer.wrap(tracer.locate().reduce(kind, tracer.value(x), *over))
 
 
-def _extreme(kind: int, x: Array, over: _Over, is_pytorchs: bool) -> Array:
-    values = _reduce(kind, x, over)
-    if not is_pytorchs or over[0] is None:
-        return values
-    return ValuesAndIndices(values, _reduce(_ARGMAX if kind == _MAX else _ARGMIN, x, over))
+def _reduction(name: str, description: str, compute: Callable[[Array, _Over], Array]) -> Operation:
+    def reduction(
+        x: Operand,
+        /,
+        axis: Axes = None,
+        *,
+        keepdims: bool = False,
+        dim: Axes = None,
+        keepdim: bool | None = None,
+    ) -> Array:
+        over = _over(axis, keepdims, dim, keepdim)
+        values = compute(x, over)
+        is_pytorchs = dim is not None or keepdim is not None
+        if name not in ("max", "min") or not is_pytorchs or over[0] is None:
+            return values
+        return ValuesAndIndices(values, _reduce(_ARGMAX if name == "max" else _ARGMIN, x, over))
+
+    return built_in(named(reduction, name, description))
+
+
+def _mean(x: Array, over: _Over) -> Array:
+    tracer = _core.current_tracer()
+    return tracer.wrap(tracer.locate().mean(tracer.value(x), *over))
+
+
+max: Operation = _reduction(
+    "max",
+    "The greatest element over axes. A NaN wins. With `dim`, it gives `(values, indices)`.",
+    partial(_reduce, _MAX),
+)
+min: Operation = _reduction(
+    "min",
+    "The least element over axes. A NaN wins. With `dim`, it gives `(values, indices)`.",
+    partial(_reduce, _MIN),
+)
+argmax: Operation = _reduction(
+    "argmax",
+    "The position of the first greatest element, in row-major order over several axes.",
+    partial(_reduce, _ARGMAX),
+)
+argmin: Operation = _reduction(
+    "argmin",
+    "The position of the first least element, in row-major order over several axes.",
+    partial(_reduce, _ARGMIN),
+)
+any: Operation = _reduction(
+    "any",
+    "Whether some element over the axes is not zero.",
+    lambda x, over: _reduce(_SUM, astype(x, Bool), over) != 0,
+)
+all: Operation = _reduction(
+    "all",
+    "Whether no element over the axes is zero.",
+    lambda x, over: _reduce(_SUM, ~astype(x, Bool), over) == 0,
+)
+mean: Operation = _reduction("mean", "The mean over axes. That of integers is a Float64.", _mean)
 
 
 @built_in
@@ -75,36 +127,6 @@ def sum(
 
 
 @built_in
-def max(
-    x: Operand,
-    /,
-    axis: Axes = None,
-    *,
-    keepdims: bool = False,
-    dim: Axes = None,
-    keepdim: bool | None = None,
-) -> Array:
-    """The greatest element over axes. A NaN wins. With `dim`, it gives `(values, indices)`."""
-    over = _over(axis, keepdims, dim, keepdim)
-    return _extreme(_MAX, x, over, dim is not None or keepdim is not None)
-
-
-@built_in
-def min(
-    x: Operand,
-    /,
-    axis: Axes = None,
-    *,
-    keepdims: bool = False,
-    dim: Axes = None,
-    keepdim: bool | None = None,
-) -> Array:
-    """The least element over axes. A NaN wins. With `dim`, it gives `(values, indices)`."""
-    over = _over(axis, keepdims, dim, keepdim)
-    return _extreme(_MIN, x, over, dim is not None or keepdim is not None)
-
-
-@built_in
 def amax(x: Operand, /, dim: Axes = None, keepdim: bool = False) -> Array:
     """The values of `max`, under PyTorch's name for them."""
     return _reduce(_MAX, x, _over(None, False, dim, keepdim))
@@ -114,78 +136,6 @@ def amax(x: Operand, /, dim: Axes = None, keepdim: bool = False) -> Array:
 def amin(x: Operand, /, dim: Axes = None, keepdim: bool = False) -> Array:
     """The values of `min`, under PyTorch's name for them."""
     return _reduce(_MIN, x, _over(None, False, dim, keepdim))
-
-
-@built_in
-def argmax(
-    x: Operand,
-    /,
-    axis: Axes = None,
-    *,
-    keepdims: bool = False,
-    dim: Axes = None,
-    keepdim: bool | None = None,
-) -> Array:
-    """The position of the first greatest element, in row-major order over several axes."""
-    return _reduce(_ARGMAX, x, _over(axis, keepdims, dim, keepdim))
-
-
-@built_in
-def argmin(
-    x: Operand,
-    /,
-    axis: Axes = None,
-    *,
-    keepdims: bool = False,
-    dim: Axes = None,
-    keepdim: bool | None = None,
-) -> Array:
-    """The position of the first least element, in row-major order over several axes."""
-    return _reduce(_ARGMIN, x, _over(axis, keepdims, dim, keepdim))
-
-
-@built_in
-def any(
-    x: Operand,
-    /,
-    axis: Axes = None,
-    *,
-    keepdims: bool = False,
-    dim: Axes = None,
-    keepdim: bool | None = None,
-) -> Array:
-    """Whether some element over the axes is not zero."""
-    return _reduce(_SUM, astype(x, Bool), _over(axis, keepdims, dim, keepdim)) != 0
-
-
-@built_in
-def all(
-    x: Operand,
-    /,
-    axis: Axes = None,
-    *,
-    keepdims: bool = False,
-    dim: Axes = None,
-    keepdim: bool | None = None,
-) -> Array:
-    """Whether no element over the axes is zero."""
-    return _reduce(_SUM, ~astype(x, Bool), _over(axis, keepdims, dim, keepdim)) == 0
-
-
-@built_in
-def mean(
-    x: Operand,
-    /,
-    axis: Axes = None,
-    *,
-    keepdims: bool = False,
-    dim: Axes = None,
-    keepdim: bool | None = None,
-) -> Array:
-    """The mean over axes. That of integers is a Float64."""
-    tracer = _core.current_tracer()
-    over = _over(axis, keepdims, dim, keepdim)
-    return tracer.wrap(tracer.locate().mean(tracer.value(x), *over))
 
 
 @built_in

@@ -338,8 +338,7 @@ class Tensor(_core.Tensor, ArrayMethods):
         return tape.duplicate(self)
 
     def __deepcopy__(self, copies: object) -> Tensor:
-        refuse_copy_in_graph(self)
-        return tape.duplicate(self)
+        return self.__copy__()
 
     def __reduce__(self) -> tuple[object, ...]:
         return _core.hooks.describe_tensor(self)

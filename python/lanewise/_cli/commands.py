@@ -111,13 +111,15 @@ def _show(title: str, rows: Iterable[tuple[str, str]]) -> bool:
     return True
 
 
-def _info() -> bool:
+def _info(options: argparse.Namespace) -> bool:
     sections = {"Versions": _versions, "Devices": _devices, "CPU": _cpu, "Cache": _cache_contents}
     results = [_show(title, rows()) for title, rows in sections.items()]
     return all(results)
 
 
-def _clear_cache() -> bool:
+def _use_cache(options: argparse.Namespace) -> bool:
+    if options.action == "show":
+        return _show("Cache", _cache_contents())
     is_clear = True
     for label, folder in _FOLDERS.items():
         print(f"{label} removed: {_cache.clear(folder)}")
@@ -180,6 +182,15 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+_COMMANDS = {
+    "info": _info,
+    "cache": _use_cache,
+    "selftest": _selftest,
+    "export": _export,
+    "run": _run,
+}
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs a command line, and gives its exit status."""
     parser = _parser()
@@ -187,19 +198,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         if options.command is None:
             parser.print_help()
-            succeeded = True
-        elif options.command == "info":
-            succeeded = _info()
-        elif options.command == "selftest":
-            succeeded = _selftest(options)
-        elif options.command == "export":
-            succeeded = _export(options)
-        elif options.command == "run":
-            succeeded = _run(options)
-        elif options.action == "clear":
-            succeeded = _clear_cache()
-        else:
-            succeeded = _show("Cache", _cache_contents())
+        succeeded = options.command is None or _COMMANDS[options.command](options)
         sys.stdout.flush()
     except Error as error:
         _complain(error)

@@ -7,7 +7,7 @@ import numbers
 from collections.abc import Callable
 from typing import Final
 
-from lanewise._arrays.function import Operation
+from lanewise._arrays.function import Operation, named
 from lanewise.compat.kohakutpu import _formulas
 from lanewise.compat.kohakutpu._array import Array, dispatch, refuse
 
@@ -15,23 +15,18 @@ LOG2E: Final = math.log2(math.e)
 _EPSILON = 1e-5
 
 
-def _named(function: Callable[..., Array], formula: Operation) -> Callable[..., Array]:
-    function.__name__ = function.__qualname__ = formula.__name__
-    return function
-
-
 def _unary(formula: Operation) -> Callable[..., Array]:
     def function(x: Array, **hints: object) -> Array:
         return dispatch(formula, (x,))
 
-    return _named(function, formula)
+    return named(function, formula.__name__)
 
 
 def _binary(formula: Operation) -> Callable[..., Array]:
     def function(a: Array | float, b: Array | float, **hints: object) -> Array:
         return dispatch(formula, (a, b), takes_numbers=True)
 
-    return _named(function, formula)
+    return named(function, formula.__name__)
 
 
 neg, abs = _unary(_formulas.neg), _unary(_formulas.abs)

@@ -7,7 +7,7 @@ from typing import Any, NoReturn, TypeVar
 
 import lanewise as lw
 from lanewise import _core
-from lanewise._arrays.function import Array, Operand
+from lanewise._arrays.function import Array, Operand, named
 from lanewise._values.dtypes import DType, is_floating, is_integer
 from lanewise._values.errors import BoundsError, CompileTypeError, CompileValueError, Error
 from lanewise.compat.pypto._tensor import Tensor, depends_on_loop, operation
@@ -41,16 +41,14 @@ def _unary(name: str, native: Callable[[Any], Any]) -> Callable[[Operand], Array
     def function(input: Operand) -> Array:
         return native(_array(input))
 
-    function.__name__ = function.__qualname__ = name
-    return _method(function)
+    return _method(named(function, name))
 
 
 def _binary(name: str, native: Callable[[Any, Any], Any]) -> Callable[[Operand, Operand], Array]:
     def function(input: Operand, other: Operand) -> Array:
         return native(input, other)
 
-    function.__name__ = function.__qualname__ = name
-    return _method(function)
+    return _method(named(function, name))
 
 
 add = _binary("add", lw.add)
