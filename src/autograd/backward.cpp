@@ -9,6 +9,7 @@
 #include "autograd/escapes.h"
 #include "runtime/recording.h"
 #include "support/lists.h"
+#include "support/scopes.h"
 
 namespace lanewise::autograd {
 namespace {
@@ -41,7 +42,7 @@ void accumulate(std::optional<Tensor>& total, const Place& place, const Tensor& 
   arithmetic.add_in_place(target, value);
 }
 
-class Pass {
+class Pass : Immovable {
  public:
   struct Pending {
     std::shared_ptr<Step> step;
@@ -53,8 +54,6 @@ class Pass {
     runtime::refuse_while_recording("a backward pass");
     set_enabled(false);
   }
-  Pass(const Pass&) = delete;
-  Pass& operator=(const Pass&) = delete;
   ~Pass() { set_enabled(was_enabled_); }
 
   /// Gives the leaves that were reached, each with its flat gradient.

@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "runtime/saved_tensor.h"
+#include "support/scopes.h"
 
 namespace lanewise::autograd {
 
@@ -64,11 +65,9 @@ struct Edge {
   Place place;
 };
 
-class Step {
+class Step : Immovable {
  public:
   Step();
-  Step(const Step&) = delete;
-  Step& operator=(const Step&) = delete;
   virtual ~Step();
 
   /// Raises if the step cannot give right gradients.
@@ -94,8 +93,6 @@ class Step {
 class Leaf final : public Step {
  public:
   Leaf(const Place& own, bool is_argument);
-  Leaf(const Leaf&) = delete;
-  Leaf& operator=(const Leaf&) = delete;
   ~Leaf() override;
 
   /// Whether it stands for an argument of a function that is being differentiated as a whole.

@@ -8,6 +8,7 @@
 #include "export/gpu_text.h"
 #include "runtime/bounded_cache.h"
 #include "runtime/float_mode.h"
+#include "support/scopes.h"
 
 namespace lanewise::calls {
 
@@ -30,11 +31,8 @@ struct ArrayFunction {
 };
 
 /// The embedder adds the arguments to the signature, and then prepares the call.
-class ArrayCall {
+class ArrayCall : Immovable {
  public:
-  ArrayCall(const ArrayCall&) = delete;
-  ArrayCall& operator=(const ArrayCall&) = delete;
-
   void run();
   /// The launches, which must never be run, and all that lowering them again needs.
   std::pair<std::vector<runtime::Command>, exporting::ArraySource> describe();

@@ -1,7 +1,6 @@
 #include "compile/variants.h"
 
 #include <bit>
-#include <functional>
 #include <numeric>
 
 namespace lanewise::compile {

@@ -1,7 +1,6 @@
 #include "export/c_stage.h"
 
 #include <algorithm>
-#include <array>
 #include <iterator>
 #include <map>
 #include <set>

@@ -14,11 +14,6 @@ namespace {
 
 using runtime::ArrayProgram;
 
-class EmptyBuffer final : public runtime::DeviceMemory {
- public:
-  EmptyBuffer(std::byte* address, std::size_t bytes) : DeviceMemory(address, bytes) {}
-};
-
 /// Launches are bound on it only to be read, so it has neither memory nor code.
 class PaperDevice final : public runtime::HostDevice {
  public:
@@ -31,7 +26,7 @@ class PaperDevice final : public runtime::HostDevice {
   std::shared_ptr<runtime::DeviceMemory> allocate(std::size_t bytes,
                                                   runtime::Contents /*contents*/) override {
     const std::uintptr_t address = std::exchange(next_address_, next_address_ + bytes);
-    return std::make_shared<EmptyBuffer>(std::bit_cast<std::byte*>(address), bytes);
+    return std::make_shared<runtime::DeviceMemory>(std::bit_cast<std::byte*>(address), bytes);
   }
 
   std::shared_ptr<runtime::Executable> compile(
@@ -43,16 +38,11 @@ class PaperDevice final : public runtime::HostDevice {
  private:
   class Uncompiled final : public runtime::Executable {
    public:
-    explicit Uncompiled(std::shared_ptr<const ir::Function> function)
-        : function_(std::move(function)) {}
-    const ir::Function& function() const override { return *function_; }
+    using Executable::Executable;
     void run(const runtime::Choice& /*choice*/, runtime::Words /*words*/,
              runtime::StopFlag& /*stop*/) override {
       throw InternalError("a launch that was bound only to be read is run");
     }
-
-   private:
-    std::shared_ptr<const ir::Function> function_;
   };
 
   GpuTarget target_;

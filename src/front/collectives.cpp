@@ -5,6 +5,7 @@
 #include "front/types.h"
 #include "ir/constant.h"
 #include "support/limits.h"
+#include "support/lists.h"
 #include "support/text.h"
 
 namespace lanewise::front {
@@ -142,9 +143,7 @@ Value* matrix_load(Builder& build, Value* buffer, Value* offset, Value* stride) 
 
 void matrix_store(Builder& build, Value* buffer, Value* offset, Value* stride, Value* matrix) {
   require_matrix(build, matrix);
-  Values operands = matrix_operands(build, buffer, offset, stride);
-  operands.push_back(matrix);
-  build.append(MatrixStore, std::move(operands));
+  build.append(MatrixStore, chained(matrix_operands(build, buffer, offset, stride), {matrix}));
 }
 
 Value* matrix_mac(Builder& build, Values operands) {

@@ -8,6 +8,7 @@
 #include "ir/constant.h"
 #include "ir/renewal.h"
 #include "support/limits.h"
+#include "support/lists.h"
 #include "support/text.h"
 
 namespace lanewise::front {
@@ -34,17 +35,13 @@ std::int64_t byte_limit(Opcode opcode) {
 /// Gives every index the type of the widest, and returns that.
 Type broadcast_indices(Builder& build, Values& indices, Type type) {
   for (Value*& index : indices) index = to_index(build, index, "an index");
-  Values all = indices;
-  all.push_back(build.zero(type));
-  type = common_type(build, all);
+  type = common_type(build, chained(indices, {build.zero(type)}));
   for (Value*& index : indices) index = convert(build, index, type);
   return type;
 }
 
 Values access_operands(Value* buffer, const Values& indices, Value* mask, Value* value) {
-  Values operands{buffer, mask, value};
-  operands.insert(operands.end(), indices.begin(), indices.end());
-  return operands;
+  return chained(Values{buffer, mask, value}, indices);
 }
 
 /// Whether loading `other` from an element of this type would give `other`.

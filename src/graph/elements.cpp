@@ -1,7 +1,5 @@
 #include "graph/elements.h"
 
-#include <algorithm>
-
 #include "graph/type_rules.h"
 
 namespace lanewise::graph {

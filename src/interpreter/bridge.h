@@ -9,6 +9,8 @@
 #include <memory>
 #include <span>
 
+#include "support/scopes.h"
+
 namespace lanewise::interpreter {
 
 namespace nb = nanobind;
@@ -74,11 +76,9 @@ inline constinit Lazy dtype_class(hooks, "dtype_class");
 inline constinit Lazy numpy_array("numpy", "ndarray");
 
 /// Holds the GIL while it lives, on any thread.
-class WithGil {
+class WithGil : Immovable {
  public:
   WithGil();
-  WithGil(const WithGil&) = delete;
-  WithGil& operator=(const WithGil&) = delete;
   ~WithGil() { PyGILState_Release(state_); }
 
  private:

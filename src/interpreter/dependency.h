@@ -64,14 +64,8 @@ class Dependency {
   std::shared_ptr<const runtime::View> layout_;
 };
 
-/// While one lives, functions and kernels do not `traverse` what has anchors.
-struct HidingAnchored {
-  HidingAnchored() { is_on = true; }
-  HidingAnchored(const HidingAnchored&) = delete;
-  HidingAnchored& operator=(const HidingAnchored&) = delete;
-  ~HidingAnchored() { is_on = false; }
-  static inline bool is_on = false;
-};
+/// While it is set, functions and kernels do not `traverse` what has anchors.
+inline bool is_hiding_anchored = false;
 
 class Dependencies : public runtime::Guard {
  public:
@@ -86,7 +80,7 @@ class Dependencies : public runtime::Guard {
     for (const Reference& each : anchors) each.traverse(visit);
     visit(kept);
   }
-  bool is_hidden() const { return HidingAnchored::is_on && !anchors.empty(); }
+  bool is_hidden() const { return is_hiding_anchored && !anchors.empty(); }
   /// The classes and instances whose attributes it guards.
   std::vector<nb::handle> owners() const;
   /// The objects that it expects in dicts and cells.

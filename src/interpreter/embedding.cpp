@@ -34,14 +34,14 @@ CtrlC meaning_of_ctrl_c() {
 
 void print_to_stdout(std::string_view line) {
   const WithGil gil;
-  const runtime::KernelCallback callback;
+  const SaveAndRestore in_kernel(runtime::is_in_kernel, true);
   const nb::object stream = nb::borrow(PySys_GetObject("stdout"));
   if (stream.is_valid() && !stream.is_none()) call(stream.attr("write"), std::string(line) + '\n');
 }
 
 void issue_warning(const SourceSpan& span, std::string_view message) {
   const WithGil gil;
-  const runtime::KernelCallback callback;
+  const SaveAndRestore in_kernel(runtime::is_in_kernel, true);
   hooks.ask("warn_of_kernel", std::string(message), span.file, span.line);
 }
 

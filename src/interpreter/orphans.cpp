@@ -2,6 +2,8 @@
 
 #include <unordered_map>
 
+#include "runtime/threads.h"
+
 namespace lanewise::interpreter {
 namespace {
 
@@ -9,8 +11,7 @@ auto& watched_caches() {
   using Caches =
       std::unordered_map<const WatchedCache*, std::function<void(const WatchedCache::Visit&)>>;
   // Python may free objects after static ones have been destroyed.
-  static auto& caches = *std::make_unique<Caches>().release();
-  return caches;
+  return runtime::immortal<Caches>();
 }
 
 void for_each_anchored(const WatchedCache::Visit& visit) {
@@ -86,7 +87,7 @@ class Census {
   }
 
   void follow(visitproc visit) {
-    const HidingAnchored hiding;
+    const SaveAndRestore hiding(is_hiding_anchored, true);
     while (!pending_.empty()) {
       PyObject* object = pending_.back();
       pending_.pop_back();

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "interpreter/dependency.h"
+#include "support/scopes.h"
 
 namespace lanewise::interpreter {
 
@@ -19,13 +20,11 @@ struct CacheEntry {
 
 /// While one lives, its cache is searched for orphans. It must be the last member of its owner,
 /// since the death of any other may run Python's collector.
-class WatchedCache {
+class WatchedCache : Immovable {
  public:
   using Visit = std::function<void(const CacheEntry&)>;
 
   explicit WatchedCache(std::function<void(const Visit&)> for_each_entry);
-  WatchedCache(const WatchedCache&) = delete;
-  WatchedCache& operator=(const WatchedCache&) = delete;
   ~WatchedCache();
 };
 

@@ -4,6 +4,7 @@
 
 #include "interpreter/casters.h"
 #include "runtime/view.h"
+#include "support/scopes.h"
 
 namespace lanewise::interpreter::torch {
 
@@ -35,11 +36,9 @@ void bump_version(nb::handle tensor);
 
 /// Within a function under `torch.compile`, Dynamo would compile the Python that the core calls as
 /// if it were the user's model. While this lives, it does not.
-class WithoutDynamo {
+class WithoutDynamo : Immovable {
  public:
   WithoutDynamo();
-  WithoutDynamo(const WithoutDynamo&) = delete;
-  WithoutDynamo& operator=(const WithoutDynamo&) = delete;
   ~WithoutDynamo();
 
  private:

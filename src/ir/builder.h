@@ -4,15 +4,14 @@
 #include <functional>
 
 #include "ir/function.h"
+#include "support/scopes.h"
 
 namespace lanewise::ir {
 
-class Builder {
+class Builder : Immovable {
  public:
   /// Starts at the end of the function's body.
   explicit Builder(Function& function) : function(function), region(function.body) {}
-  Builder(const Builder&) = delete;
-  Builder& operator=(const Builder&) = delete;
   virtual ~Builder() = default;
 
   Function& function;

@@ -4,7 +4,6 @@
 #include <charconv>
 #include <clocale>
 #include <cmath>
-#include <cstdlib>
 #include <optional>
 #include <unordered_map>
 #include <utility>

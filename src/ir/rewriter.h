@@ -4,16 +4,15 @@
 #include <span>
 
 #include "ir/builder.h"
+#include "support/scopes.h"
 
 namespace lanewise::ir {
 
 /// Copies every op unless a subclass's `rewrite` does otherwise. Old and new ops live in the same
 /// function, and a value that was never bound stands for itself.
-class Rewriter {
+class Rewriter : Immovable {
  public:
   explicit Rewriter(Builder& builder) : build(builder) {}
-  Rewriter(const Rewriter&) = delete;
-  Rewriter& operator=(const Rewriter&) = delete;
   virtual ~Rewriter() = default;
 
   /// Replaces the function's body with its rewritten form.

@@ -8,6 +8,7 @@
 #include <unordered_set>
 
 #include "runtime/remote.h"
+#include "support/scopes.h"
 
 namespace lanewise::runtime {
 namespace {
@@ -27,13 +28,11 @@ std::size_t digest_of(std::uintptr_t first_byte, std::uintptr_t end_byte) {
 
 }  // namespace
 
-struct Watch : std::enable_shared_from_this<Watch> {
+struct Watch : std::enable_shared_from_this<Watch>, Immovable {
   explicit Watch(const Allocation& allocation)
       : first_byte(allocation.first_byte), end_byte(allocation.end_byte) {
     watches[end_byte] = this;
   }
-  Watch(const Watch&) = delete;
-  Watch& operator=(const Watch&) = delete;
   ~Watch() { watches.erase(end_byte); }
 
   void take_digest() {

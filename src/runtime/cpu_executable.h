@@ -14,15 +14,13 @@ class CpuExecutable : public Executable {
  public:
   CpuExecutable(std::shared_ptr<const ir::Function> function, ir::Specialization specialization,
                 std::shared_ptr<compile::CpuVariants> variants)
-      : function_(std::move(function)),
+      : Executable(std::move(function)),
         specialization_(std::move(specialization)),
         variants_(std::move(variants)) {}
 
-  const ir::Function& function() const final { return *function_; }
   const Target& target() const { return variants_->target(); }
 
  protected:
-  std::shared_ptr<const ir::Function> function_;
   ir::Specialization specialization_;
   std::shared_ptr<compile::CpuVariants> variants_;
 };

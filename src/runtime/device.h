@@ -11,15 +11,14 @@
 #include "runtime/executable.h"
 #include "runtime/memory_pool.h"
 #include "runtime/queue.h"
+#include "support/scopes.h"
 
 namespace lanewise::runtime {
 
 /// A device is opened once and lives as long as the process. Any thread may call any member.
-class Device {
+class Device : Immovable {
  public:
   explicit Device(std::string name) : name_(std::move(name)) {}
-  Device(const Device&) = delete;
-  Device& operator=(const Device&) = delete;
   virtual ~Device() = default;
 
   const std::string& name() const { return name_; }

@@ -4,15 +4,16 @@
 #include <cstddef>
 #include <memory>
 
+#include "support/scopes.h"
+
 namespace lanewise::runtime {
 
 inline constexpr std::size_t kBufferAlignment = 64;
 
 /// One allocation. Each kind of device derives its own, which frees the memory when it dies.
-class DeviceMemory {
+class DeviceMemory : Immovable {
  public:
-  DeviceMemory(const DeviceMemory&) = delete;
-  DeviceMemory& operator=(const DeviceMemory&) = delete;
+  DeviceMemory(std::byte* address, std::size_t bytes) : address_(address), bytes_(bytes) {}
   virtual ~DeviceMemory() = default;
 
   /// What a tensor's argument word counts from. The host may follow it only on a device that
@@ -22,9 +23,6 @@ class DeviceMemory {
 
   /// Says that the host may write to any of it from now on, for a device that tracks writes.
   virtual void expose() {}
-
- protected:
-  DeviceMemory(std::byte* address, std::size_t bytes) : address_(address), bytes_(bytes) {}
 
  private:
   std::byte* address_;

@@ -1,7 +1,5 @@
 #include "runtime/dispatch.h"
 
-#include <algorithm>
-
 #include "runtime/float_mode.h"
 #include "runtime/remote_executable.h"
 #include "runtime/threads.h"
@@ -36,19 +34,6 @@ DispatchObserver current_observer() {
   return dispatch_observer.load(std::memory_order_acquire);
 }
 
-double run_remotely(RemoteExecutable& first, const Batch& batch, StopFlag& stop) {
-  const DispatchObserver observer = current_observer();
-  if (observer == nullptr) return first.run_batch(batch, stop);
-  double seconds = 0;
-  for (std::int64_t repeat = 0; repeat < batch.repeats; ++repeat) {
-    for (const BoundLaunch& launch : batch.launches) {
-      if (stop.load(std::memory_order_relaxed) != 0) throw interruption();
-      seconds += run_observed(*launch.executable, launch.choice, launch.words, stop, observer);
-    }
-  }
-  return seconds;
-}
-
 }  // namespace
 
 void set_dispatch_observer(DispatchObserver observer) {
@@ -63,16 +48,19 @@ void dispatch(Executable& executable, const Choice& choice, Words words, StopFla
 double dispatch(const Batch& batch, StopFlag& stop) {
   if (batch.launches.empty()) return 0;
   const DefaultFloatMode mode;
-  if (auto* remote = dynamic_cast<RemoteExecutable*>(batch.launches.front().executable.get())) {
-    return run_remotely(*remote, batch, stop);
-  }
+  auto* remote = dynamic_cast<RemoteExecutable*>(batch.launches.front().executable.get());
+  const DispatchObserver observer = current_observer();
+  if (remote != nullptr && observer == nullptr) return remote->run_batch(batch, stop);
+  double remote_seconds = 0;
   const Clock::time_point start = Clock::now();
   for (std::int64_t repeat = 0; repeat < batch.repeats; ++repeat) {
     for (const BoundLaunch& launch : batch.launches) {
       if (stop.load(std::memory_order_relaxed) != 0) throw interruption();
-      run_observed(*launch.executable, launch.choice, launch.words, stop, current_observer());
+      remote_seconds += run_observed(*launch.executable, launch.choice, launch.words, stop,
+                                     remote != nullptr ? observer : current_observer());
     }
   }
+  if (remote != nullptr) return remote_seconds;
   return std::chrono::duration<double>(Clock::now() - start).count();
 }
 

@@ -11,6 +11,7 @@
 
 #include "ir/function.h"
 #include "ir/source_kernel.h"
+#include "support/scopes.h"
 
 namespace lanewise::runtime {
 
@@ -44,15 +45,14 @@ struct Choice {
 };
 
 /// One function under one specialisation. Any thread may call any member at any time.
-class Executable {
+class Executable : Immovable {
  public:
-  Executable() = default;
-  Executable(const Executable&) = delete;
-  Executable& operator=(const Executable&) = delete;
+  explicit Executable(std::shared_ptr<const ir::Function> function)
+      : function_(std::move(function)) {}
   virtual ~Executable() = default;
 
   /// The function as it was handed to `Device::compile`.
-  virtual const ir::Function& function() const = 0;
+  const ir::Function& function() const { return *function_; }
 
   /// Compiles whatever this launch still needs, so that `run` never has to.
   virtual Choice choose(Words /*words*/) { return {}; }
@@ -65,6 +65,9 @@ class Executable {
   std::atomic<std::int64_t>* launch_count = nullptr;
   /// What `function()` was made from, for a kernel that must also serve other launches.
   ir::SourceKernel source;
+
+ protected:
+  std::shared_ptr<const ir::Function> function_;
 };
 
 /// A launch that is complete in itself: it can wait in a queue, or be replayed without Python.

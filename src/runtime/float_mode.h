@@ -3,15 +3,14 @@
 #include <cstdint>
 
 #include "rt/float_mode.h"
+#include "support/scopes.h"
 
 namespace lanewise::runtime {
 
 /// Gives the thread the default floating-point mode while it lives.
-class DefaultFloatMode {
+class DefaultFloatMode : Immovable {
  public:
   DefaultFloatMode() : saved_(rt_use_default_float_mode()) {}
-  DefaultFloatMode(const DefaultFloatMode&) = delete;
-  DefaultFloatMode& operator=(const DefaultFloatMode&) = delete;
   ~DefaultFloatMode() { rt_restore_float_mode(saved_); }
 
  private:

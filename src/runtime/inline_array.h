@@ -7,17 +7,17 @@
 #include <span>
 #include <vector>
 
+#include "support/scopes.h"
+
 namespace lanewise::runtime {
 
 /// Up to `Capacity` elements need no allocation. They are default-initialised, so numbers start
 /// with no value.
 template <typename Element, std::size_t Capacity>
-class InlineArray {
+class InlineArray : Immovable {
  public:
   InlineArray() = default;
   explicit InlineArray(std::size_t size) { create(size); }
-  InlineArray(const InlineArray&) = delete;
-  InlineArray& operator=(const InlineArray&) = delete;
   ~InlineArray() {
     if (elements_.size() <= Capacity) std::destroy(elements_.begin(), elements_.end());
   }

@@ -2,16 +2,15 @@
 #pragma once
 
 #include "runtime/executable.h"
+#include "support/scopes.h"
 
 namespace lanewise::runtime {
 
 /// While one lives, SIGINT raises its flag and then goes on to the handler that was there before.
 /// Only one thread may make them. If the process ignores SIGINT or dies of it, it still does.
-class InterruptScope {
+class InterruptScope : Immovable {
  public:
   InterruptScope();
-  InterruptScope(const InterruptScope&) = delete;
-  InterruptScope& operator=(const InterruptScope&) = delete;
   ~InterruptScope();
 
   static StopFlag& stop();

@@ -24,10 +24,7 @@ class MemoryPool::Lease final : public DeviceMemory {
  public:
   Lease(MemoryPool& pool, std::shared_ptr<DeviceMemory> block, std::size_t bytes)
       : DeviceMemory(block->address(), bytes), pool_(pool), block_(std::move(block)) {
-    Statistics& statistics = pool_.statistics_;
-    const std::int64_t live = statistics.live += size_of(*this);
-    std::int64_t peak = statistics.peak;
-    while (live > peak && !statistics.peak.compare_exchange_weak(peak, live)) continue;
+    pool_.statistics_.hold(size_of(*this));
   }
 
   ~Lease() override {

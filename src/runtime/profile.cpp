@@ -21,8 +21,6 @@ Watchers& watchers() {
   return PerProcess<Watchers>::get();
 }
 
-thread_local int pauses = 0;
-
 std::int64_t thread_number() {
 #if defined(__APPLE__)
   std::uint64_t number = 0;
@@ -39,14 +37,6 @@ double in_seconds(Clock::duration duration) {
 }
 
 }  // namespace
-
-Profile::Pause::Pause() {
-  ++pauses;
-}
-
-Profile::Pause::~Pause() {
-  --pauses;
-}
 
 bool Profile::start() {
   const std::scoped_lock lock(watchers().mutex);
@@ -73,7 +63,7 @@ std::vector<Profile::Event> Profile::events() const {
 }
 
 void Profile::observe(const DispatchRecord& record) {
-  if (pauses != 0) return;
+  if (is_paused) return;
   const std::scoped_lock lock(watchers().mutex);
   for (Profile* profile : watchers().profiles) profile->add(record, thread_number());
 }

@@ -10,11 +10,12 @@
 #include <vector>
 
 #include "runtime/dispatch.h"
+#include "support/scopes.h"
 
 namespace lanewise::runtime {
 
 /// Any number may be on at once. While none is, launches do not read the clock for them.
-class Profile {
+class Profile : Immovable {
  public:
   /// Launches beyond these still count in the totals.
   static constexpr std::size_t kMostEvents = 1'000'000;
@@ -43,18 +44,9 @@ class Profile {
     auto fields() { return std::tie(kernel, grid, start, seconds, bytes, thread); }
   };
 
-  /// Leaves this thread's launches out of every profile while it lives.
-  class Pause {
-   public:
-    Pause();
-    Pause(const Pause&) = delete;
-    Pause& operator=(const Pause&) = delete;
-    ~Pause();
-  };
+  /// Leaves this thread's launches out of every profile.
+  static inline constinit thread_local bool is_paused = false;
 
-  Profile() = default;
-  Profile(const Profile&) = delete;
-  Profile& operator=(const Profile&) = delete;
   ~Profile() { stop(); }
 
   /// Gives false if it was on already.

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "runtime/executable.h"
+#include "support/scopes.h"
 
 namespace lanewise::runtime {
 
@@ -18,11 +19,8 @@ struct Batch {
 };
 
 /// The end of one submitted batch.
-class Event {
+class Event : Immovable {
  public:
-  Event() = default;
-  Event(const Event&) = delete;
-  Event& operator=(const Event&) = delete;
   virtual ~Event() = default;
 
   /// Whether the batch finished, failed or was dropped within `patience`.
@@ -32,11 +30,8 @@ class Event {
 };
 
 /// Any thread may call any member. Waits are bounded, so that callers can attend to signals.
-class Queue {
+class Queue : Immovable {
  public:
-  Queue() = default;
-  Queue(const Queue&) = delete;
-  Queue& operator=(const Queue&) = delete;
   virtual ~Queue() = default;
 
   /// After a batch fails, later ones are dropped until `collect` has thrown the failure.

@@ -8,6 +8,8 @@ namespace lanewise::runtime {
 /// Its device keeps the time, and takes several launches before the host waits for them.
 class RemoteExecutable : public Executable {
  public:
+  using Executable::Executable;
+
   void run(const Choice& choice, Words words, StopFlag& stop) final {
     run_timed(choice, words, stop);
   }

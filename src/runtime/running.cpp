@@ -1,7 +1,6 @@
 #include "runtime/running.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "runtime/dispatch.h"
 #include "runtime/host_queue.h"
@@ -13,8 +12,6 @@ namespace lanewise::runtime {
 namespace {
 
 constexpr std::chrono::milliseconds kSignalInterval{20};
-
-thread_local bool is_in_kernel = false;
 
 bool wait_briefly(Event& event) {
   const Unlocked unlocked;
@@ -75,12 +72,6 @@ double run_on_another_thread(const std::shared_ptr<const Batch>& batch) {
 }
 
 }  // namespace
-
-KernelCallback::KernelCallback() : was_in_kernel_(std::exchange(is_in_kernel, true)) {}
-
-KernelCallback::~KernelCallback() {
-  is_in_kernel = was_in_kernel_;
-}
 
 void drain(Queue& queue) {
   const std::shared_ptr<Event> event = queue.latest();

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "runtime/queue.h"
+#include "support/scopes.h"
 
 namespace lanewise::runtime {
 
@@ -24,28 +25,17 @@ struct Embedder {
 inline constinit Embedder embedder;
 
 /// Lets the embedder's other threads run while it lives.
-class Unlocked {
+class Unlocked : Immovable {
  public:
   Unlocked() : state_(embedder.unlock()) {}
-  Unlocked(const Unlocked&) = delete;
-  Unlocked& operator=(const Unlocked&) = delete;
   ~Unlocked() { embedder.relock(state_); }
 
  private:
   void* state_;
 };
 
-/// Lives while this thread is in the embedder's code that a running kernel has called, by printing.
-class KernelCallback {
- public:
-  KernelCallback();
-  KernelCallback(const KernelCallback&) = delete;
-  KernelCallback& operator=(const KernelCallback&) = delete;
-  ~KernelCallback();
-
- private:
-  bool was_in_kernel_;
-};
+/// Whether this thread is in the embedder's code that a running kernel has called, by printing.
+inline constinit thread_local bool is_in_kernel = false;
 
 /// Whether the user's code could run, and so free an array, before a launch of this length has
 /// ended: another thread's, a signal's handler, or what the kernel's `print` calls.

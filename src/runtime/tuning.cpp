@@ -37,7 +37,7 @@ double Trial::run() const {
     const Unlocked unlocked;
     copies_.reset();
   }
-  const Profile::Pause pause;
+  const SaveAndRestore paused(Profile::is_paused, true);
   return run_now(copies_.batch());
 }
 

@@ -1,4 +1,4 @@
-// A list made of another's items.
+// Lists made of others' items.
 #pragma once
 
 #include <functional>
@@ -14,6 +14,13 @@ auto mapped(const Items& items, const Convert& convert) {
   made.reserve(std::size(items));
   for (const auto& item : items) made.push_back(std::invoke(convert, item));
   return made;
+}
+
+/// `first`, followed by the items of `second`.
+template <typename Item, typename Items = std::initializer_list<Item>>
+std::vector<Item> chained(std::vector<Item> first, const Items& second) {
+  first.insert(first.end(), std::begin(second), std::end(second));
+  return first;
 }
 
 }  // namespace lanewise::inline support

@@ -177,8 +177,8 @@ TEST(ThreadPool, ANewThreadDoesNotInheritTheCallersRounding) {
 
 class Step final : public Executable {
  public:
-  explicit Step(std::function<void(StopFlag&)> body) : body_(std::move(body)) {}
-  const ir::Function& function() const override { throw InternalError("a step has no IR"); }
+  explicit Step(std::function<void(StopFlag&)> body)
+      : Executable(nullptr), body_(std::move(body)) {}
   void run(const Choice& /*choice*/, Words /*words*/, StopFlag& stop) override { body_(stop); }
 
  private:

@@ -11,6 +11,7 @@
 #include "devices/emulated/guest.h"
 #include "devices/emulated/processor.h"
 #include "support/error.h"
+#include "support/scopes.h"
 
 namespace lanewise::devices::emulated {
 
@@ -31,12 +32,10 @@ class Descriptor {
 };
 
 /// Every member throws a Device error that says how the emulator ended, if it has.
-class Process {
+class Process : Immovable {
  public:
   /// `program` is the guest's ELF file.
   Process(const Processor& processor, const std::string& program);
-  Process(const Process&) = delete;
-  Process& operator=(const Process&) = delete;
   ~Process();
 
   /// The file that the guest knows as `kMemoryDescriptor`.

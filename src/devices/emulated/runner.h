@@ -10,6 +10,7 @@
 #include "devices/emulated/process.h"
 #include "rt/task.h"
 #include "runtime/executable.h"
+#include "support/scopes.h"
 
 namespace lanewise::devices::emulated {
 
@@ -21,14 +22,12 @@ struct Shared {
 };
 
 /// Its callers take turns. Once a member has thrown, the runner is of no further use.
-class Runner {
+class Runner : Immovable {
  public:
   using Image = std::shared_ptr<const std::string>;
   using Reporter = std::function<void(const RtTask& task)>;
 
   Runner(const Processor& processor, const std::string& program);
-  Runner(const Runner&) = delete;
-  Runner& operator=(const Runner&) = delete;
   ~Runner();
 
   /// Memory until `release`. It ends where a guard page begins, so a stray access is a fault.

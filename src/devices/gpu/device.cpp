@@ -16,11 +16,9 @@ class Executable final : public runtime::RemoteExecutable {
  public:
   Executable(Context& context, std::shared_ptr<const ir::Function> function,
              const ir::Specialization& specialization)
-      : context_(context),
-        function_(std::move(function)),
+      : RemoteExecutable(std::move(function)),
+        context_(context),
         definition_(*function_, specialization, context.properties().target) {}
-
-  const ir::Function& function() const override { return *function_; }
 
   runtime::Choice choose(runtime::Words words) override {
     using enum runtime::Length;
@@ -69,7 +67,6 @@ class Executable final : public runtime::RemoteExecutable {
   }
 
   Context& context_;
-  std::shared_ptr<const ir::Function> function_;
   Definition definition_;
   compile::VariantSet<LoadedVariant> variants_{definition_.prepared.function()};
 };

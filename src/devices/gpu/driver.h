@@ -8,6 +8,7 @@
 
 #include "emit/c_family/abi.h"
 #include "runtime/remote.h"
+#include "support/scopes.h"
 
 namespace lanewise::devices::gpu {
 
@@ -22,11 +23,8 @@ struct Properties {
 };
 
 /// A kernel that the driver has loaded, and unloads when it dies.
-class Kernel {
+class Kernel : Immovable {
  public:
-  Kernel() = default;
-  Kernel(const Kernel&) = delete;
-  Kernel& operator=(const Kernel&) = delete;
   virtual ~Kernel() = default;
 
   /// What `Driver::load` takes, for the disk cache. Empty if the driver has no such thing.
@@ -37,11 +35,8 @@ class Kernel {
 };
 
 /// One device. Members throw a Device error that names the call which failed, or `OutOfMemory`.
-class Driver {
+class Driver : Immovable {
  public:
-  Driver() = default;
-  Driver(const Driver&) = delete;
-  Driver& operator=(const Driver&) = delete;
   virtual ~Driver() = default;
 
   virtual const Properties& properties() const = 0;

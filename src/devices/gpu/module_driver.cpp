@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "devices/gpu/fork.h"
+#include "support/scopes.h"
 #include "support/text.h"
 
 namespace lanewise::devices::gpu {
@@ -41,7 +42,17 @@ int ModuleApi::attribute(int device, int number) const {
   return value;
 }
 
-Properties ModuleApi::describe(int device, GpuTarget target) const {
+Properties ModuleApi::describe(int device, GpuTarget target, const Limits& limits) const {
+  target.max_threads = attribute(device, limits.threads);
+  for (const int axis : {0, 1, 2}) {
+    target.max_block.at(axis) = attribute(device, limits.block_x + axis);
+    // Some releases of HIP report an unsigned limit as -1.
+    const int blocks = attribute(device, limits.grid_x + axis);
+    if (blocks > 0) target.max_blocks.at(axis) = blocks;
+  }
+  target.max_shared_bytes = attribute(device, limits.shared_bytes);
+  target.compute_units = attribute(device, limits.compute_units);
+
   std::array<char, 256> model{};
   call(device_name, model.data(), static_cast<int>(model.size()) - 1, device);
   std::size_t bytes = 0;
@@ -53,11 +64,9 @@ Properties ModuleApi::describe(int device, GpuTarget target) const {
 }
 
 /// Other libraries on the thread find their own device current again afterwards.
-class ModuleDriver::Current {
+class ModuleDriver::Current : lanewise::Immovable {
  public:
   explicit Current(ModuleDriver& driver) : driver_(driver), before_(driver.enter()) {}
-  Current(const Current&) = delete;
-  Current& operator=(const Current&) = delete;
   ~Current() { driver_.leave(before_); }
 
  private:
@@ -96,8 +105,8 @@ class ModuleDriver::Module final : public Kernel {
   Handle module_ = nullptr;
 };
 
-ModuleDriver::ModuleDriver(const ModuleApi& api, Properties properties)
-    : api_(api), properties_(std::move(properties)) {}
+ModuleDriver::ModuleDriver(const ModuleApi& api, Properties properties, RuntimeCompiler compiler)
+    : api_(api), properties_(std::move(properties)), compiler_(std::move(compiler)) {}
 
 Address ModuleDriver::allocate(std::size_t bytes) {
   const Current current(*this);
@@ -123,7 +132,7 @@ Address ModuleDriver::buffer_of(Address address) {
 
 std::unique_ptr<Kernel> ModuleDriver::compile(const emit::c_family::Variant& variant) {
   const Current current(*this);
-  return load(variant, compile_image(variant));
+  return load(variant, compiler_.compile(variant.source, variant.options));
 }
 
 std::unique_ptr<Kernel> ModuleDriver::load(const emit::c_family::Variant& variant,

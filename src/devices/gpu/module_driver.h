@@ -6,6 +6,7 @@
 
 #include "devices/gpu/driver.h"
 #include "devices/gpu/library.h"
+#include "devices/gpu/runtime_compiler.h"
 
 namespace lanewise::devices::gpu {
 
@@ -15,6 +16,15 @@ struct ModuleApi {
   using Handle = void*;
   /// Gives a function's name, from its names in CUDA and in HIP.
   using Namer = const char* (*)(const char* in_cuda, const char* in_hip);
+
+  /// The numbers of a device's attributes. Those for the axes y and z follow those for x.
+  struct Limits {
+    int threads;
+    int block_x;
+    int grid_x;
+    int shared_bytes;
+    int compute_units;
+  };
 
   static constexpr Code kOutOfMemory = 2;
   static constexpr Code kNoDevice = 100;
@@ -31,8 +41,8 @@ struct ModuleApi {
   /// Starts the library, and gives how many devices it has.
   int count_devices() const;
   int attribute(int device, int number) const;
-  /// Fills in the model and the sizes of memory.
-  Properties describe(int device, GpuTarget target) const;
+  /// Fills in the limits, the model and the sizes of memory.
+  Properties describe(int device, GpuTarget target, const Limits& limits) const;
 
   Library library;
   Namer name;
@@ -109,13 +119,12 @@ class ModuleDriver : public Driver {
  protected:
   using Handle = ModuleApi::Handle;
 
-  ModuleDriver(const ModuleApi& api, Properties properties);
+  ModuleDriver(const ModuleApi& api, Properties properties, RuntimeCompiler compiler);
 
   /// Makes the device current on this thread. Gives what `leave` needs to undo that.
   virtual int enter() = 0;
   virtual void leave(int before) noexcept = 0;
-  /// Gives what the library loads as a module. The device is current for both.
-  virtual std::string compile_image(const emit::c_family::Variant& variant) = 0;
+  /// The device is current.
   virtual void prepare(Handle /*function*/, const emit::c_family::Variant& /*variant*/) {}
 
  private:
@@ -127,6 +136,7 @@ class ModuleDriver : public Driver {
 
   const ModuleApi& api_;
   Properties properties_;
+  RuntimeCompiler compiler_;
   Burst burst_ = Burst::None;
   // Each is made when it is first needed.
   Handle start_ = nullptr;

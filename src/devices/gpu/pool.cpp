@@ -21,10 +21,7 @@ class Pool::Lease final : public runtime::DeviceMemory {
       : DeviceMemory(pool.device_.remote_address(block.mapped()), bytes),
         pool_(pool),
         block_(std::move(block)) {
-    runtime::Statistics& statistics = pool_.device_.statistics();
-    const std::int64_t live = statistics.live += static_cast<std::int64_t>(bytes);
-    std::int64_t peak = statistics.peak;
-    while (live > peak && !statistics.peak.compare_exchange_weak(peak, live)) continue;
+    pool_.device_.statistics().hold(static_cast<std::int64_t>(bytes));
   }
 
   ~Lease() override {

@@ -6,6 +6,7 @@
 
 #include "devices/gpu/context.h"
 #include "devices/gpu/definition.h"
+#include "support/scopes.h"
 
 namespace lanewise::devices::gpu {
 
@@ -17,11 +18,9 @@ struct LoadedVariant {
 
 /// The host waits after a launch that may fail, that prints or that uses its arrays. So nothing
 /// runs after a failure, as on the CPU.
-class Run {
+class Run : Immovable {
  public:
   Run(Context& context, const runtime::StopFlag& stop) : context_(context), stop_(stop) {}
-  Run(const Run&) = delete;
-  Run& operator=(const Run&) = delete;
   ~Run();
 
   /// The grid is not empty. Throws the kernel's `Error`, or the driver's.

@@ -25,16 +25,16 @@ std::string RuntimeCompiler::version() const {
 }
 
 std::string RuntimeCompiler::compile(const std::string& source,
-                                     const std::vector<std::string>& options,
-                                     const std::string& product) const {
+                                     const std::vector<std::string>& options) const {
   Handle program = nullptr;
   check(create_(&program, source.c_str(), "kernel.cu", 0, nullptr, nullptr), create_.name());
   const auto destroy = [this](Handle done) { destroy_(&done); };
   const std::unique_ptr<void, decltype(destroy)> owner(program, destroy);
 
   auto arguments = mapped(options, [](const std::string& option) { return option.c_str(); });
+  arguments.push_back(architecture.option.c_str());
   const int code = compile_(program, static_cast<int>(arguments.size()), arguments.data());
-  if (code == 0) return fetch(program, product);
+  if (code == 0) return fetch(program, architecture.product);
   if (code == kOutOfMemory) check(code, compile_.name());
   throw compiler_error(name_, concat(error_name_(code), '\n', fetch(program, "ProgramLog")));
 }

@@ -8,6 +8,13 @@
 
 namespace lanewise::devices::gpu {
 
+/// What to ask of a compiler for one GPU.
+struct Architecture {
+  std::string option;
+  /// It completes the name of the function that fetches the result: "CUBIN", "PTX" or "Code".
+  std::string product;
+};
+
 class RuntimeCompiler {
  public:
   /// `prefix` begins each function's name, and `name` is for errors.
@@ -16,11 +23,11 @@ class RuntimeCompiler {
   const Library& library() const { return library_; }
   /// Such as "12.8".
   std::string version() const;
-  /// `product` completes the name of the function that fetches the result: "CUBIN", "PTX", "Code".
-  std::string compile(const std::string& source, const std::vector<std::string>& options,
-                      const std::string& product) const;
+  std::string compile(const std::string& source, const std::vector<std::string>& options) const;
   /// Throws a Device error or `OutOfMemory` unless the code is zero. `action` is what gave it.
   void check(int code, const std::string& action) const;
+
+  Architecture architecture;  ///< It is set before the first `compile`.
 
  private:
   using Handle = void*;

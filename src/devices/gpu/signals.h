@@ -4,14 +4,14 @@
 #include <array>
 #include <csignal>
 
+#include "support/scopes.h"
+
 namespace lanewise::devices::gpu {
 
 /// Gives the process its own handlers back when it dies.
-class KeptSignals {
+class KeptSignals : Immovable {
  public:
   KeptSignals();
-  KeptSignals(const KeptSignals&) = delete;
-  KeptSignals& operator=(const KeptSignals&) = delete;
   ~KeptSignals();
 
  private:

@@ -7,6 +7,7 @@
 
 #include "devices/sim/lifetimes.h"
 #include "support/limits.h"
+#include "support/scopes.h"
 #include "support/text.h"
 
 namespace lanewise::devices::sim {
@@ -175,8 +176,8 @@ class Translator {
   }
 
   void translate_region(const ir::Region& region) {
-    const Op* const outer_op = op_;
-    const ir::Region* const outer_region = std::exchange(region_, &region);
+    const SaveAndRestore outer_op(op_, op_);
+    const SaveAndRestore outer_region(region_, &region);
     for (const Op* op : region.ops) {
       op_ = op;
       for (const Value* result : op->results) {
@@ -187,8 +188,6 @@ class Translator {
         if (dead->type.is_vector()) spare_[dead->type.lanes].push_back(home_of(dead).first);
       }
     }
-    op_ = outer_op;
-    region_ = outer_region;
   }
 
   void translate_op(const Op& op) {

@@ -60,16 +60,14 @@ class SimExecutable final : public runtime::Executable {
  public:
   SimExecutable(std::shared_ptr<const ir::Function> function,
                 const ir::Specialization& specialization)
-      : function_(std::move(function)), simulator_(*function_, specialization) {}
-
-  const ir::Function& function() const override { return *function_; }
+      : Executable(std::move(function)), simulator_(*function_, specialization) {}
 
   void run(const runtime::Choice& /*choice*/, runtime::Words words,
            runtime::StopFlag& stop) override {
     Ledger& ledger = Ledger::get();
     Host host{.stop = &stop,
               .print = runtime::print_line,
-              .warn = [](const Warning& warning) { runtime::warn(warning.span, warning.message); },
+              .warn = runtime::warn,
               .written = std::vector<WrittenBytes*>(function_->parameters.size())};
     // A set locks each record once, and in the same order as every other launch.
     std::set<std::shared_ptr<Record>> records;
@@ -89,7 +87,6 @@ class SimExecutable final : public runtime::Executable {
   }
 
  private:
-  std::shared_ptr<const ir::Function> function_;
   Simulator simulator_;
 };
 

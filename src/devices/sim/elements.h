@@ -1,7 +1,6 @@
 // Elements in the host's memory, as words. An address need not be aligned.
 #pragma once
 
-#include <atomic>
 #include <bit>
 #include <cstddef>
 #include <cstring>

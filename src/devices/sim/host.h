@@ -37,20 +37,14 @@ inline constexpr std::array kCountNames{
     std::pair{"barriers", &Counts::barriers},
 };
 
-/// Something that is probably a mistake but has a defined result.
-struct Warning {
-  SourceSpan span;
-  std::string message;
-};
-
 /// How a launch reaches the world around it. Every member may be left empty.
 struct Host {
   /// The launch throws an `Interrupted` error soon after this is not zero.
   const std::atomic<std::int32_t>* stop = nullptr;
   /// Takes the line of a `print`, without its newline.
   std::function<void(const std::string&)> print;
-  /// Called at most once a launch for each source line.
-  std::function<void(const Warning&)> warn;
+  /// Told of a likely mistake that has a defined result, at most once a launch for each line.
+  std::function<void(const SourceSpan&, std::string_view)> warn;
   /// For each parameter, the record of the allocation that it lies in, or null if all of it counts
   /// as written.
   std::vector<WrittenBytes*> written;

@@ -8,6 +8,7 @@
 #include "devices/sim/reports.h"
 #include "ir/constant.h"
 #include "ir/failure.h"
+#include "support/lists.h"
 
 namespace lanewise::devices::sim {
 namespace {
@@ -64,12 +65,9 @@ void move_lanes(Word* registers, const Instruction& instruction) {
 void print(const Launch& launch, const Word* registers, const Instruction& instruction) {
   if (!launch.host.print || launch.unwritten) return;
   ir::Site site{.kind = ir::SiteKind::Print, .text = instruction.op->text};
-  std::vector<std::int64_t> details;
-  details.reserve(instruction.operands.size());
   for (const ir::Value* value : instruction.op->operands) site.types.push_back(value->type.scalar);
-  for (const Registers operand : instruction.operands) {
-    details.push_back(as_signed(operand.read(registers)));
-  }
+  const auto details =
+      mapped(instruction.operands, [&](Registers each) { return as_signed(each.read(registers)); });
   launch.host.print(ir::format_print(site, details));
 }
 

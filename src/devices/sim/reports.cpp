@@ -68,10 +68,10 @@ void report_division_by_zero(Program& program, const Thread& thread, const ir::O
   if (!launch.warned_lines.emplace(division.location.file, division.location.line).second) return;
   const bool is_float = ir::is_float(division.result()->type.scalar);
   launch.host.warn(
-      {launch.function.span(division.location),
-       concat("in kernel '", launch.function.name, "', ",
-              launch.describe_thread(program.serial, thread.index), " divides by zero at line ",
-              division.location.line, ", which gives ", is_float ? "an infinity or NaN" : "0")});
+      launch.function.span(division.location),
+      concat("in kernel '", launch.function.name, "', ",
+             launch.describe_thread(program.serial, thread.index), " divides by zero at line ",
+             division.location.line, ", which gives ", is_float ? "an infinity or NaN" : "0"));
 }
 
 }  // namespace lanewise::devices::sim

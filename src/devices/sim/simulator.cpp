@@ -70,12 +70,10 @@ void run_grid(Launch& launch) {
 Simulator::Simulator(const ir::Function& kernel, const ir::Specialization& specialization)
     : function_(specialize(kernel, specialization)),
       words_(function_),
-      bytecode_(std::make_unique<Bytecode>(translate(function_, words_, specialization.threads))) {}
-
-Simulator::~Simulator() = default;
+      bytecode_(translate(function_, words_, specialization.threads)) {}
 
 Counts Simulator::run(std::span<const std::int64_t> arguments, const Host& host) const {
-  Launch launch(function_, *bytecode_, words_, arguments, host);
+  Launch launch(function_, bytecode_, words_, arguments, host);
   std::optional<Error> failure;
   try {
     run_grid(launch);

@@ -2,21 +2,18 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <span>
 
+#include "devices/sim/bytecode.h"
 #include "devices/sim/host.h"
 #include "ir/signature.h"
 
 namespace lanewise::devices::sim {
 
-struct Bytecode;
-
 /// `run` may be called from several threads at once.
 class Simulator {
  public:
   Simulator(const ir::Function& kernel, const ir::Specialization& specialization);
-  ~Simulator();
 
   /// Its parameters have the specialisation's ranks and strides, so `words()` follows them.
   const ir::Function& function() const { return function_; }
@@ -28,7 +25,7 @@ class Simulator {
  private:
   ir::Function function_;
   ir::ArgumentWords words_;
-  std::unique_ptr<const Bytecode> bytecode_;
+  Bytecode bytecode_;
 };
 
 }  // namespace lanewise::devices::sim

@@ -1,6 +1,5 @@
 #include "emit/c_family/arithmetic.h"
 
-#include <algorithm>
 #include <cmath>
 
 #include "ir/constant.h"

@@ -10,16 +10,15 @@
 #include "emit/c_family/library.h"
 #include "emit/c_family/listing.h"
 #include "emit/c_family/names.h"
+#include "support/scopes.h"
 
 namespace lanewise::emit::c_family {
 
-class BodyWriter {
+class BodyWriter : Immovable {
  public:
   /// `facts` may be null.
   BodyWriter(const ir::Function& function, HelperLibrary& library, Names& names,
              const analysis::LaunchFacts* facts, Listing listing = {});
-  BodyWriter(const BodyWriter&) = delete;
-  BodyWriter& operator=(const BodyWriter&) = delete;
   virtual ~BodyWriter() = default;
 
   /// The parameters must have been `set`.

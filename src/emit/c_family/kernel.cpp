@@ -9,6 +9,7 @@
 #include "emit/c_family/body.h"
 #include "emit/c_family/entry.h"
 #include "ir/constant.h"
+#include "support/lists.h"
 #include "support/text.h"
 
 namespace lanewise::emit::c_family {
@@ -247,9 +248,7 @@ class KernelWriter : public BodyWriter {
   // Speaking to the host.
 
   Expressions site_arguments(const Op& op) {
-    Expressions arguments = entry_.status_and_tag();
-    arguments.push_back({concat(op.numbers[0])});
-    return arguments;
+    return chained(entry_.status_and_tag(), {Expression{concat(op.numbers[0])}});
   }
 
   void write_check(const Op& op) {
@@ -271,10 +270,9 @@ class KernelWriter : public BodyWriter {
           c_cast(library, is_float(value.type) ? write_bits(library, value) : value, Int64));
     }
     if (values.empty()) values.push_back({"0"});
-    const std::string list = call("", values, Int64).text;
     const std::string name = names.claim("printed");
     statement(concat("const ", library.type_name(Int64), ' ', name, "[] = {",
-                     list.substr(1, list.size() - 2), "};"));
+                     joined(values, ", ", &Expression::text), "};"));
     Expressions arguments = site_arguments(op);
     arguments.insert(arguments.end(), {{name}, {concat(op.operands.size())}});
     statement(call(library.helper("print", {}), arguments, Bool).text + ';');

@@ -80,10 +80,9 @@ class Cutter {
       for (const Access& access : accesses(group_.definitions[at])) {
         if (!group_.own_memories.contains(access.memory)) continue;
         Digits& digits = digits_[access.memory];
-        Index strides;
-        for (const Size& variable : variables) {
-          strides.push_back(digit_stride(access.index[0], variable).value_or(0));
-        }
+        const Index strides = mapped(variables, [&](const Size& variable) {
+          return digit_stride(access.index[0], variable).value_or(0);
+        });
         if (digits.strides.empty()) digits.strides = strides;
         if (strides != digits.strides) irregular.insert(access.memory);
         digits.interleaved |= tiny && !variables.empty();

@@ -32,8 +32,8 @@ class NestFormer {
 
   /// The tile's loops go outside, unless one of them is the one to vectorise.
   void order_loops(Definition& definition) const {
-    Index& variables = definition.variables = without(definition.variables, tile());
-    variables.insert(variables.begin(), tile().begin(), tile().end());
+    Index& variables = definition.variables =
+        chained(tile(), without(definition.variables, tile()));
     if (definition.is_product()) return;
     Index& innermost = definition.reduced.empty() ? variables : definition.reduced;
     if (innermost.empty() || std::ranges::any_of(innermost, [](const Size& variable) {
@@ -59,8 +59,7 @@ class NestFormer {
     const Definition& first = nest.members[0];
     if (first.is_product() || definition.is_product()) return false;
     if (nest.is_closed || first.repeats != definition.repeats) return false;
-    Index loops = nest.outer;
-    loops.insert(loops.end(), nest.reduced.begin(), nest.reduced.end());
+    const Index loops = nest.loops();
     const Index own = definition.all_variables();
     const bool reduces = definition.is_reduction();
     if (own.size() != loops.size()) return false;

@@ -179,16 +179,10 @@ class Definer {
     return drafts_.emplace_back(std::move(draft));
   }
 
-  Index batched(int body, const Index& index) const {
-    Index all = around(body).axes;
-    all.insert(all.end(), index.begin(), index.end());
-    return all;
-  }
+  Index batched(int body, const Index& index) const { return chained(around(body).axes, index); }
 
   graph::Shape batched_shape(int body, const graph::Shape& shape) const {
-    graph::Shape all = extents_of(around(body).axes);
-    all.insert(all.end(), shape.begin(), shape.end());
-    return all;
+    return chained(extents_of(around(body).axes), shape);
   }
 
   Index index_in_buffer(const Node& node, const Index& index) const {

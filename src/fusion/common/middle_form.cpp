@@ -13,18 +13,6 @@ constexpr std::int64_t kTypicalSize = 1024;
 
 }  // namespace
 
-std::vector<const Term*> Definition::roots() const {
-  std::vector<const Term*> all = operands;
-  all.push_back(value);
-  return all;
-}
-
-Index Definition::all_variables() const {
-  Index all = variables;
-  all.insert(all.end(), reduced.begin(), reduced.end());
-  return all;
-}
-
 void Definition::make_map() {
   reduced.clear();
   operands.clear();

@@ -54,9 +54,9 @@ struct Definition {
   bool is_reduction() const { return operands.size() == 1; }
   bool is_product() const { return operands.size() == 2; }
   /// The operands, and then the value.
-  std::vector<const Term*> roots() const;
+  std::vector<const Term*> roots() const { return chained(operands, {value}); }
   /// The variables, and then those reduced.
-  Index all_variables() const;
+  Index all_variables() const { return chained(variables, reduced); }
   /// Drops the reduction or product, which the value must no longer use.
   void make_map();
 };
@@ -104,6 +104,8 @@ struct Nest {
   Index outer;
   Index reduced;           ///< These loops are the innermost.
   bool is_closed = false;  ///< No other definition may join it.
+
+  Index loops() const { return chained(outer, reduced); }
 };
 
 struct Group {

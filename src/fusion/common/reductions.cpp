@@ -37,8 +37,7 @@ const Term* Adder::combine(ir::Opcode opcode, const Term* left, const Term* righ
   const Term* product = fused == 0 ? left : right;
   ensure(product->kind == TermKind::Apply && product->opcode == Opcode::Mul,
          "a product that was to be fused has been stored");
-  std::vector operands = product->operands;
-  operands.push_back(fused == 0 ? right : left);
+  std::vector operands = chained(product->operands, {fused == 0 ? right : left});
   if (opcode == Opcode::Sub) {
     const Term*& subtracted = fused == 0 ? operands[2] : operands[0];
     subtracted = terms_.apply(Opcode::Neg, {subtracted}, location_);
@@ -82,8 +81,7 @@ std::optional<Definition> take_out_parts(MiddleForm& form, Definition& definitio
   const Size part = form.new_variable(ceil_div(extent_of(definition.reduced[0]), length));
   if (part == 0) return std::nullopt;
 
-  Index variables = definition.variables;
-  variables.insert(variables.begin(), part);
+  const Index variables = chained(Index{part}, definition.variables);
   const ir::Scalar type = definition.operands[0]->type;
   Definition partial = with_reduction_of(form, definition, form.define_new(type, variables));
 

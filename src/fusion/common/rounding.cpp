@@ -85,8 +85,7 @@ std::vector<std::optional<int>> choose_fused_operands(const Graph& graph,
   std::vector<ProductFusion::Id> ids(graph.nodes.size(), ProductFusion::kWhole);
   for (std::size_t id = 0; id < ids.size(); ++id) {
     if (!is_live[id]) continue;
-    std::vector<ProductFusion::Id> operands;
-    for (const NodeId operand : graph.nodes[id].operands) operands.push_back(ids[operand]);
+    const auto operands = mapped(graph.nodes[id].operands, [&](NodeId each) { return ids[each]; });
     ids[id] = tell_node(fusion, graph, graph.nodes[id], operands, buffers);
   }
   fusion.decide();

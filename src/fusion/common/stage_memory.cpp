@@ -102,10 +102,8 @@ void StageMemory::place_locals() {
 }
 
 ir::Value* StageMemory::new_array(ir::Scalar dtype, std::int64_t length, const std::string& name) {
-  ir::Region* const current = std::exchange(build_.region, build_.function.body);
-  ir::Value* array = build_.array(room_.array, dtype, length, name);
-  build_.region = current;
-  return array;
+  const SaveAndRestore outermost(build_.region, build_.function.body);
+  return build_.array(room_.array, dtype, length, name);
 }
 
 ir::Value* StageMemory::new_parameter(const std::string& name, ir::Type type, Source source) {

@@ -111,8 +111,7 @@ Value* TermEmitter::compute(const Term& term, Known& known) {
     }
     case TermKind::Apply: break;
   }
-  Values operands;
-  for (const Term* operand : term.operands) operands.push_back(emit(operand, known));
+  const Values operands = mapped(term.operands, [&](auto* each) { return emit(each, known); });
   build_.location = term.location;
   if (term.opcode == Opcode::Cast) return build_.cast(operands[0], term.type);
   return build_.make(term.opcode, type, operands);

@@ -6,6 +6,7 @@
 #include "fusion/common/stage_memory.h"
 #include "fusion/common/tiles.h"
 #include "schedules/matmul.h"
+#include "support/scopes.h"
 
 namespace lanewise::fusion::inline common {
 
@@ -21,7 +22,7 @@ class TermEmitter {
   /// Runs `emit`, and then forgets the values that it made, which its region will not outlive.
   template <typename Emit>
   auto scoped(const Emit& emit) {
-    const Scope scope{elements_, elements_};
+    const SaveAndRestore scope(elements_, elements_);
     return emit();
   }
 
@@ -41,12 +42,6 @@ class TermEmitter {
  private:
   using Element = std::pair<int, Index>;
   using Known = std::unordered_map<const Term*, ir::Value*>;
-
-  struct Scope {
-    std::map<Element, ir::Value*>& elements;
-    std::map<Element, ir::Value*> before;
-    ~Scope() { elements = std::move(before); }
-  };
 
   ir::Value* atom(const Atom& atom);
   ir::Value* emit(const Term* term, Known& known);

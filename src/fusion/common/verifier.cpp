@@ -28,10 +28,8 @@ class Verifier {
     group_ = &group;
     for (const Nest& nest : group.nests) {
       ensure(!nest.members.empty(), "a nest is empty");
-      Index loops = nest.outer;
-      loops.insert(loops.end(), nest.reduced.begin(), nest.reduced.end());
       for (const Definition& member : nest.members) {
-        ensure(member.all_variables() == loops && member.repeats == nest.members[0].repeats,
+        ensure(member.all_variables() == nest.loops() && member.repeats == nest.members[0].repeats,
                "a definition lacks the loops of its nest");
         check(member);
       }

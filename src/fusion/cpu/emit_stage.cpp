@@ -56,8 +56,7 @@ class CpuStageEmitter : public StageEmitter {
   /// Runs `body` for all values of `variables`. `later` get theirs within it.
   void loop_over(const Nest& nest, std::span<const Size> variables, const Index& later,
                  const std::function<void()>& body) {
-    Index unbound = later;
-    unbound.insert(unbound.end(), variables.begin(), variables.end());
+    const Index unbound = chained(later, variables);
     if (!unbound.empty()) terms_.hoist_loads(nest, unbound);
     if (variables.empty()) return body();
     const auto iteration = [&](Value* index) {

@@ -65,8 +65,7 @@ void form_cpu_nests(MiddleForm& form, Group& group) {
         add(std::move(copy));
       });
     } else if (!add_transposition(form, group, definition)) {
-      definition.variables = inner;
-      definition.variables.insert(definition.variables.end(), tile.begin(), tile.end());
+      definition.variables = chained(inner, tile);
       add(std::move(definition));
     }
     return true;

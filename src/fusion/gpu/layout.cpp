@@ -20,9 +20,7 @@ ThreadLayout lay_out(const Group& group, const Nest& nest) {
       layout.used = digit.end();
     }
   };
-  Index all = nest.outer;
-  all.insert(all.end(), nest.reduced.begin(), nest.reduced.end());
-  all = fastest_first(group, nest.members, all);
+  const Index all = fastest_first(group, nest.members, nest.loops());
   const Index reduced = without(all, nest.outer);
   const Index columns(all.begin(),
                       reduced.empty() ? all.end() : std::ranges::find(all, reduced[0]));

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "graph/builder/state.h"
+#include "support/lists.h"
 #include "support/text.h"
 
 namespace lanewise::graph::builder {
@@ -133,9 +134,7 @@ Array GraphBuilder::matmul(const Array& left, const Array& right) {
       {a.shape().begin(), a.shape().end() - 2}, {b.shape().begin(), b.shape().end() - 2});
   if (!batch) refuse("their batch axes do not broadcast together");
   const auto batched = [&](const Size& height, const Size& width) {
-    Shape shape = *batch;
-    shape.insert(shape.end(), {height, width});
-    return shape;
+    return chained(*batch, {height, width});
   };
 
   const Scalar dtype = promote(type_of(left), type_of(right)).dtype;

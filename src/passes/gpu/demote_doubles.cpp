@@ -8,6 +8,7 @@
 #include "ir/constant.h"
 #include "ir/rewriter.h"
 #include "passes/math/double_word.h"
+#include "support/lists.h"
 #include "support/text.h"
 
 namespace lanewise::passes::gpu {
@@ -100,9 +101,7 @@ class Demoter : public Rewriter {
   /// Null if the op has no form for pairs.
   Value* compute(const Op& op, const Values& operands) {
     if (op.is(Cast)) return convert(op, operands[0]);
-    std::vector<math::Pair> pairs;
-    pairs.reserve(operands.size());
-    for (Value* operand : operands) pairs.push_back(unpack(operand));
+    const auto pairs = mapped(operands, [&](Value* operand) { return unpack(operand); });
     if (op.form() == Form::Compare)
       return math::compare_pairs(op.opcode, pairs[0], pairs[1]).value();
     const std::optional<math::Pair> result = math::apply_to_pairs(op.opcode, pairs);

@@ -2,6 +2,8 @@
 
 #include <bit>
 
+#include "support/lists.h"
+
 namespace lanewise::passes::math {
 namespace {
 
@@ -25,9 +27,7 @@ ir::Value* value_like(Expr model, const ExprOrNumber& operand) {
 }
 
 ir::Values values_of(const Exprs& expressions) {
-  ir::Values values;
-  for (const Expr expression : expressions) values.push_back(expression.value());
-  return values;
+  return mapped(expressions, &Expr::value);
 }
 
 Exprs wrap_all(Expr model, const ir::Values& values) {

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "analysis/memory.h"
+#include "support/lists.h"
 
 namespace lanewise::passes::tiles {
 namespace {
@@ -69,8 +70,7 @@ void Fusion::settle(const std::vector<BlockCopy>& copies) {
   // Even a load that nothing uses may be out of bounds.
   place_loads(nullptr);
   for (auto& [length, together] : by_length) {
-    Values blocks;
-    for (const BlockCopy& copy : together) blocks.push_back(copy.block);
+    const Values blocks = mapped(together, &BlockCopy::block);
     join(length, take_sources(std::move(blocks)));
     open_.copies = std::move(together);
   }

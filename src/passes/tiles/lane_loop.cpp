@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "ir/constant.h"
+#include "support/lists.h"
 
 namespace lanewise::passes::tiles {
 namespace {
@@ -29,8 +30,7 @@ class Lane {
 
   /// Null if the op has no result.
   Value* run(const Op& op) {
-    Values operands;
-    for (Value* operand : op.operands) operands.push_back(of(operand));
+    Values operands = mapped(op.operands, [&](Value* operand) { return of(operand); });
     build_.location = op.location;
     if (op.is(Iota)) return build_.cast(index_, op.result()->type.scalar);
     if (op.is(Splat)) return operands[0];

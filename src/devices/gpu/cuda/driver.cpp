@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <utility>
-#include <vector>
 
 #include "devices/gpu/cuda/nvrtc.h"
 #include "devices/gpu/module_driver.h"
@@ -15,17 +14,12 @@ namespace {
 using Code = gpu::ModuleApi::Code;
 using Handle = gpu::ModuleApi::Handle;
 
-/// Values of `CUdevice_attribute`. Those for the axes y and z follow those for x.
-enum Attribute : int {
-  kMaxThreadsPerBlock = 1,
-  kMaxBlockDimX = 2,
-  kMaxGridDimX = 5,
-  kMaxSharedMemoryPerBlock = 8,
-  kMultiprocessorCount = 16,
-  kComputeCapabilityMajor = 75,
-  kComputeCapabilityMinor = 76,
-  kMaxSharedMemoryPerBlockOptIn = 97,
-};
+// Values of `CUdevice_attribute`.
+constexpr gpu::ModuleApi::Limits kLimits{
+    .threads = 1, .block_x = 2, .grid_x = 5, .shared_bytes = 8, .compute_units = 16};
+constexpr int kComputeCapabilityMajor = 75;
+constexpr int kComputeCapabilityMinor = 76;
+constexpr int kMaxSharedMemoryPerBlockOptIn = 97;
 
 constexpr int kFunctionMaxDynamicSharedBytes = 8;
 constexpr int kVolta = 70;
@@ -57,32 +51,11 @@ struct Api {
   Function<Code(Handle, int, int)> set_function_attribute{library, "cuFuncSetAttribute"};
 };
 
-GpuTarget target_of(int device, int capability, const std::string& name) {
-  const auto attribute = [device](int number) {
-    return Api::get().common.attribute(device, number);
-  };
-  GpuTarget target = GpuTarget::typical(GpuLanguage::Cuda);
-  target.name = name;
-  target.schedules_lanes_apart = capability >= kVolta;
-  target.max_threads = attribute(kMaxThreadsPerBlock);
-  for (const int axis : {0, 1, 2}) {
-    target.max_block.at(axis) = attribute(kMaxBlockDimX + axis);
-    target.max_blocks.at(axis) = attribute(kMaxGridDimX + axis);
-  }
-  target.max_shared_bytes =
-      std::max(attribute(kMaxSharedMemoryPerBlock), attribute(kMaxSharedMemoryPerBlockOptIn));
-  target.compute_units = attribute(kMultiprocessorCount);
-  return target;
-}
-
 /// It works in the device's primary context, as the CUDA runtime and so PyTorch do.
 class Driver final : public gpu::ModuleDriver {
  public:
-  Driver(int device, gpu::Properties properties, gpu::RuntimeCompiler nvrtc,
-         Architecture architecture)
-      : ModuleDriver(Api::get().common, std::move(properties)),
-        nvrtc_(std::move(nvrtc)),
-        architecture_(std::move(architecture)) {
+  Driver(int device, gpu::Properties properties, gpu::RuntimeCompiler nvrtc)
+      : ModuleDriver(Api::get().common, std::move(properties), std::move(nvrtc)) {
     cuda_.common.call(cuda_.retain_context, &context_, device);
   }
 
@@ -97,12 +70,6 @@ class Driver final : public gpu::ModuleDriver {
     cuda_.pop_context(&popped);
   }
 
-  std::string compile_image(const emit::c_family::Variant& variant) override {
-    std::vector<std::string> options = variant.options;
-    options.push_back(architecture_.option);
-    return nvrtc_.compile(variant.source, options, architecture_.product);
-  }
-
   void prepare(Handle function, const emit::c_family::Variant& variant) override {
     if (variant.dynamic_shared_bytes == 0) return;
     cuda_.common.call(cuda_.set_function_attribute, function, kFunctionMaxDynamicSharedBytes,
@@ -110,8 +77,6 @@ class Driver final : public gpu::ModuleDriver {
   }
 
   const Api& cuda_ = Api::get();
-  gpu::RuntimeCompiler nvrtc_;
-  Architecture architecture_;
   Handle context_ = nullptr;
 };
 
@@ -130,13 +95,17 @@ std::unique_ptr<gpu::Driver> open_driver(int index, const std::string& name) {
   const int capability = 10 * api.attribute(device, kComputeCapabilityMajor) +
                          api.attribute(device, kComputeCapabilityMinor);
   gpu::RuntimeCompiler nvrtc = open_nvrtc(version / 1000);
-  Architecture architecture = choose_architecture(nvrtc, capability);
+  nvrtc.architecture = choose_architecture(nvrtc, capability);
 
-  gpu::Properties properties = api.describe(device, target_of(device, capability, name));
+  gpu::Properties properties = api.describe(device, GpuTarget::typical(GpuLanguage::Cuda), kLimits);
+  GpuTarget& target = properties.target;
+  target.name = name;
+  target.schedules_lanes_apart = capability >= kVolta;
+  target.max_shared_bytes = std::max<std::int64_t>(
+      target.max_shared_bytes, api.attribute(device, kMaxSharedMemoryPerBlockOptIn));
   properties.version = concat("CUDA ", version / 1000, '.', version % 1000 / 10, ", NVRTC ",
                               nvrtc.version(), ", sm_", capability);
-  return std::make_unique<Driver>(device, std::move(properties), std::move(nvrtc),
-                                  std::move(architecture));
+  return std::make_unique<Driver>(device, std::move(properties), std::move(nvrtc));
 }
 
 }  // namespace lanewise::devices::gpu::cuda

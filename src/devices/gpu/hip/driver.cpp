@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "devices/gpu/module_driver.h"
-#include "devices/gpu/runtime_compiler.h"
 #include "runtime/threads.h"
 #include "support/text.h"
 
@@ -16,15 +15,10 @@ namespace {
 
 using Code = gpu::ModuleApi::Code;
 
-/// Values of `hipDeviceAttribute_t` from ROCm 5 on. Those for the axes y and z follow those for x.
-enum Attribute : int {
-  kMaxBlockDimX = 26,
-  kMaxGridDimX = 29,
-  kMaxThreadsPerBlock = 56,
-  kMultiprocessorCount = 63,
-  kMaxSharedMemoryPerBlock = 74,
-  kWarpSize = 87,
-};
+// Values of `hipDeviceAttribute_t` from ROCm 5 on.
+constexpr gpu::ModuleApi::Limits kLimits{
+    .threads = 56, .block_x = 26, .grid_x = 29, .shared_bytes = 74, .compute_units = 63};
+constexpr int kWarpSize = 87;
 
 constexpr const char* kMend = "Install ROCm 5 or later.";
 
@@ -79,31 +73,10 @@ std::string architecture_of(int index) {
   return bytes.data() + start;
 }
 
-GpuTarget target_of(int index, const std::string& name) {
-  const auto attribute = [index](int number) { return Api::get().common.attribute(index, number); };
-  GpuTarget target = GpuTarget::typical(GpuLanguage::Hip);
-  target.name = name;
-  target.simd_width = attribute(kWarpSize);
-  target.max_threads = attribute(kMaxThreadsPerBlock);
-  for (const int axis : {0, 1, 2}) {
-    target.max_block.at(axis) = attribute(kMaxBlockDimX + axis);
-    // Some releases report an unsigned limit as -1.
-    const int blocks = attribute(kMaxGridDimX + axis);
-    if (blocks > 0) target.max_blocks.at(axis) = blocks;
-  }
-  target.max_shared_bytes = attribute(kMaxSharedMemoryPerBlock);
-  target.compute_units = attribute(kMultiprocessorCount);
-  return target;
-}
-
 class Driver final : public gpu::ModuleDriver {
  public:
-  Driver(int index, gpu::Properties properties, gpu::RuntimeCompiler hiprtc,
-         std::string architecture)
-      : ModuleDriver(Api::get().common, std::move(properties)),
-        index_(index),
-        hiprtc_(std::move(hiprtc)),
-        architecture_(std::move(architecture)) {}
+  Driver(int index, gpu::Properties properties, gpu::RuntimeCompiler hiprtc)
+      : ModuleDriver(Api::get().common, std::move(properties), std::move(hiprtc)), index_(index) {}
 
  private:
   int enter() override {
@@ -117,16 +90,8 @@ class Driver final : public gpu::ModuleDriver {
     if (before != index_) hip_.set_device(before);
   }
 
-  std::string compile_image(const emit::c_family::Variant& variant) override {
-    std::vector<std::string> options = variant.options;
-    options.push_back("--offload-arch=" + architecture_);
-    return hiprtc_.compile(variant.source, options, "Code");
-  }
-
   const Api& hip_ = Api::get();
   int index_;
-  gpu::RuntimeCompiler hiprtc_;
-  std::string architecture_;
 };
 
 }  // namespace
@@ -145,12 +110,13 @@ std::unique_ptr<gpu::Driver> open_driver(int index, const std::string& name) {
   int version = 0;
   api.call(Api::get().version, &version);
   gpu::RuntimeCompiler hiprtc = open_hiprtc();
-  std::string architecture = architecture_of(index);
-
-  gpu::Properties properties = api.describe(device, target_of(index, name));
+  const std::string architecture = architecture_of(index);
+  hiprtc.architecture = {"--offload-arch=" + architecture, "Code"};
+  gpu::Properties properties = api.describe(device, GpuTarget::typical(GpuLanguage::Hip), kLimits);
+  properties.target.name = name;
+  properties.target.simd_width = api.attribute(device, kWarpSize);
   properties.version = concat("HIP ", version, ", hipRTC ", hiprtc.version(), ", ", architecture);
-  return std::make_unique<Driver>(index, std::move(properties), std::move(hiprtc),
-                                  std::move(architecture));
+  return std::make_unique<Driver>(index, std::move(properties), std::move(hiprtc));
 }
 
 }  // namespace lanewise::devices::gpu::hip

@@ -4,6 +4,8 @@
 #include <memory>
 #include <string>
 
+#include "support/scopes.h"
+
 namespace lanewise::devices::gpu::metal {
 
 using Object = void*;
@@ -31,11 +33,9 @@ struct Release {
 using Owned = std::unique_ptr<void, Release>;
 
 /// Every other result lives until the thread's innermost pool dies. Our threads have no other.
-class AutoreleasePool {
+class AutoreleasePool : Immovable {
  public:
   AutoreleasePool();
-  AutoreleasePool(const AutoreleasePool&) = delete;
-  AutoreleasePool& operator=(const AutoreleasePool&) = delete;
   ~AutoreleasePool();
 
  private:
