@@ -199,16 +199,15 @@ void ClaimList::guess_small_scalars(const Function& function) {
   }
   std::unordered_set<const Value*> seen;
   int scalars = 0;
-  const std::function<void(const Value*)> guess = [&](const Value* value) {
+  const std::function<void(const Value*)> follow = [&](const Value* value) {
     if (value->is_constant || value->type != kInt || !seen.insert(value).second) return;
     const Op* op = value->producer;
-    if (op != nullptr && is_elementwise(op->opcode)) std::ranges::for_each(op->operands, guess);
+    if (op != nullptr && is_elementwise(op->opcode)) std::ranges::for_each(op->operands, follow);
     if (function.parameter_of(value) == nullptr && made_by(value, Extent) == nullptr) return;
     if (++scalars > kMostGuessedScalars) return;
     for (std::int64_t number = 1; number <= kGreatestGuess; ++number) {
       const Interval exact = Interval::exactly(number);
-      claims_.push_back(
-          {Claim::Kind::Range, value->id, graph_.node_of(value), exact, RangeGraph::kNoNode, true});
+      guess({Claim::Kind::Range, value->id, graph_.node_of(value), exact});
     }
   };
   const auto is_fixed = [&](const Value* value) {
@@ -216,12 +215,12 @@ void ClaimList::guess_small_scalars(const Function& function) {
   };
   walk(*function.body, [&](const Op& op) {
     if (op.is(For) && op.loop_kind() == LoopKind::Sequential) {
-      guess(op.start());
-      guess(op.stop());
+      follow(op.start());
+      follow(op.stop());
     }
     if ((!op.is(Mul) && !op.has(kDivides)) || !varies[op.result()->id]) return;
-    if (is_fixed(op.operands[1])) guess(op.operands[1]);
-    if (op.is(Mul) && is_fixed(op.operands[0])) guess(op.operands[0]);
+    if (is_fixed(op.operands[1])) follow(op.operands[1]);
+    if (op.is(Mul) && is_fixed(op.operands[0])) follow(op.operands[0]);
   });
 }
 
@@ -243,18 +242,15 @@ void ClaimList::guess_tables(const Function& function) {
     const RangeGraph::NodeId size = graph_.size_node(tensor - function.parameters.data());
     for (std::int64_t bytes = kLongestTableBytes; bytes >= kShortestTableBytes; bytes /= 2) {
       const Interval sizes{1, bytes / byte_size(op.buffer()->type.scalar)};
-      claims_.push_back(
-          {Claim::Kind::Table, op.buffer()->id, size, sizes, RangeGraph::kNoNode, true});
+      guess({Claim::Kind::Table, op.buffer()->id, size, sizes});
     }
   });
 }
 
-ClaimList::Bits ClaimList::guesses() const {
-  Bits bits((claims_.size() + 63) / 64);
-  for (std::size_t at = 0; at < claims_.size(); ++at) {
-    if (claims_[at].is_guess) bits[at / 64] |= std::uint64_t{1} << (at % 64);
-  }
-  return bits;
+void ClaimList::guess(const Claim& claim) {
+  guesses_.resize(claims_.size() / 64 + 1);
+  guesses_.back() |= std::uint64_t{1} << (claims_.size() % 64);
+  claims_.push_back(claim);
 }
 
 ClaimList::Bits ClaimList::prove(const std::vector<Interval>& ranges) const {

@@ -51,8 +51,6 @@ class ClaimList {
     Interval range;                                  ///< Unless `InBounds`.
     RangeGraph::NodeId limit = RangeGraph::kNoNode;  ///< If `InBounds`.
 
-    bool is_guess = false;  ///< Whether the next launch may well not prove it.
-
     bool holds(const std::vector<Interval>& ranges) const;
   };
 
@@ -63,7 +61,8 @@ class ClaimList {
   void guess_small_scalars(const ir::Function& function);
   /// Adds guesses that a tensor which is indexed by data is short enough for a few registers.
   void guess_tables(const ir::Function& function);
-  Bits guesses() const;
+  /// The claims that the next launch may well not prove.
+  const Bits& guesses() const { return guesses_; }
 
   /// In the order of their bits.
   const std::vector<Claim>& claims() const { return claims_; }
@@ -73,6 +72,7 @@ class ClaimList {
   Facts assume(const Bits& proved) const;
 
  private:
+  void guess(const Claim& claim);
   void claim_range(const ir::Value* value, Interval range);
   void claim_ranges(const ir::Function& function);
   void claim_records(const ir::Function& function);
@@ -80,6 +80,7 @@ class ClaimList {
 
   const RangeGraph& graph_;
   std::vector<Claim> claims_;
+  Bits guesses_;
   Facts always_;
   std::vector<std::pair<std::uint32_t, RangeGraph::NodeId>> value_nodes_;
 };

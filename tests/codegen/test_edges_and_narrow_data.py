@@ -44,28 +44,50 @@ def test_a_window_with_clamped_ends_needs_no_gather(cpu, radius):
 
 
 @lw.kernel
-def tiled_sum(In, Out, width: int, height: int):
+def tiled_sum(In, Out, width: int, height: int, gain: lw.constexpr):
     tile = lw.shared_memory(18 * 18, dtype=lw.Int32)
     tx, ty = lw.local_id(0), lw.local_id(1)
     left, top = lw.program_id(0) * 16, lw.program_id(1) * 16
     for i in range(ty * 16 + tx, 18 * 18, 256):
         row = min(max(top + i // 18 - 1, 0), height - 1)
         column = min(max(left + i % 18 - 1, 0), width - 1)
-        tile[i] = In[row * width + column]
+        tile[i] = In[row * width + column] * gain
     lw.barrier()
     if left + tx < width and top + ty < height:
         Out[(top + ty) * width + left + tx] = tile[ty * 18 + tx] + tile[(ty + 2) * 18 + tx + 2]
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (16, 16), (33, 49), (50, 64)])
-def test_programs_away_from_the_edges_drop_their_clamps(cpu, shape):
+@pytest.mark.parametrize(
+    ("gain", "remark"), [(1, "tile only holds a copy"), (2, "programs away from the edges")]
+)
+def test_a_tile_is_read_through_or_else_filled_without_clamps(cpu, shape, gain, remark):
     image = random_bytes(*shape).astype(np.int32)
     out = np.zeros_like(image)
     grid = -(-shape[1] // 16), -(-shape[0] // 16)
-    report = launch(tiled_sum, grid, (16, 16), image.ravel(), out.ravel(), *shape[::-1])
-    padded = np.pad(image, 1, mode="edge")
+    report = launch(tiled_sum, grid, (16, 16), image.ravel(), out.ravel(), *shape[::-1], gain)
+    padded = np.pad(image * gain, 1, mode="edge")
     assert_array_equal(out, padded[:-2, :-2] + padded[2:, 2:])
-    assert "programs away from the edges" in report
+    assert remark in report
+
+
+FILLS_THAT_OVERRUN = {
+    "a halo that no thread reads": "tile[t] = In[i]\nif t == 0:\n    tile[64] = In[i + 64 + n]",
+    "in a while loop": "k = 0\nwhile k * k < 2:\n    tile[t] = In[i + k * n]\n    k += 1",
+    "after a while loop": "k = 0\nwhile In[k * n] >= 0:\n    k += 1\ntile[t] = In[i]",
+    "loaded outside a branch": "own = In[i * n]\nif n > 0:\n    tile[t] = own",
+}
+
+
+@pytest.mark.parametrize("name", FILLS_THAT_OVERRUN)
+def test_a_tile_that_is_read_through_keeps_the_errors_of_its_filling(cpu, name):
+    lines = ["tile = lw.shared_memory(65)", "t, i = lw.local_id(0), lw.thread_id(0)"]
+    lines += FILLS_THAT_OVERRUN[name].split("\n")
+    within = "    " * ("branch" in name)
+    lines += [within + "lw.barrier()", within + "Out[i] = tile[min(t + 1, 63)]"]
+    kernel = lw.kernel_from_source("\n    ".join(["def kernel(In, Out, n: int):", *lines]))
+    with pytest.raises(lw.BoundsError, match="for In"):
+        kernel[(4,), (64,)](np.zeros(256, np.float32), np.zeros(256, np.float32), 10**9)
 
 
 @lw.kernel

@@ -185,13 +185,14 @@ class Gatherer : public Rewriter {
       build.location = update.location;
       build.append(reduction_of(update), lookup(update.operands));
     });
+    // Launches whose speed rests on their additions mostly have an owner.
     const auto make_all = [&] {
       for (const Op* update : run) compute_value(*update);
       return build.branch(accumulates(bins) ? has_owner() : build.boolean(false),
                           each([&](const Op& update) { add_plainly(update); }), [&] {
                             return build.branch(build.less(build.integer(0), bins.count), privately,
                                                 directly);
-                          });
+                          }, kLikely);
     };
     const auto make_own = each([&](const Op& update) {
       build.when(owns(build, lookup(update.index())), [&] {
@@ -201,7 +202,7 @@ class Gatherer : public Rewriter {
     });
     build.branch(may_have_owners_ ? build.less(build.make(TaskOwners, kInt), build.integer(2))
                                   : build.boolean(true),
-                 make_all, make_own);
+                 make_all, make_own, kLikely);
   }
 
   /// `repeats` is about how often a program runs the region.

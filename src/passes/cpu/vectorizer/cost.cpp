@@ -37,14 +37,6 @@ constexpr double kUncachedCost = 8;
 /// Scalar integer work mostly disappears into addressing modes and idle ports.
 constexpr double kScalarIntegerShare = 0.25;
 
-/// Launches whose speed rests on their additions mostly have one.
-bool asks_for_owner(const Value* condition) {
-  const Op* test = made_by(condition, Lt);
-  return test != nullptr && std::ranges::any_of(test->operands, [](const Value* side) {
-           return made_by(side, TaskOwners) != nullptr;
-         });
-}
-
 /// Cycles from the start of an iteration until its next carried value is known, if that waits for a
 /// load whose address follows from the last, as in a search or a table-driven hash. Otherwise 0.
 double chase_latency(const Op& loop, std::size_t position) {
@@ -145,8 +137,7 @@ double CostModel::of_access(const Op& op) const {
 
 double CostModel::of(const Op& op) const {
   if (op.is_loop()) return loop_cost_(op);
-  if (op.is(If) && (op.is_likely() || asks_for_owner(op.operands[0])))
-    return 1 + of(*op.regions[0]);
+  if (op.is_likely()) return 1 + of(*op.regions[0]);
   if (op.is(If)) return 1 + of(*op.regions[0]) + of(*op.regions[1]);
   if (op.form() == Form::Access) return of_access(op);
   if (op.is(GatherWords)) return kGatherCost * op.result()->type.lanes;
