@@ -272,3 +272,46 @@ while thread.is_alive():
 assert table[0] == 100_000 + count
 """)
     subprocess.run([sys.executable, tmp_path / "prints.py"], check=True, timeout=120)
+
+
+@lw.kernel
+def combine(Places, Values, Least, Greatest):
+    i = lw.thread_id(0)
+    lw.atomic_min(Least + Places[i], Values[i])
+    lw.reduce_max(Values[i], Greatest + Places[i])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int32, np.uint32, np.float64])
+@pytest.mark.parametrize("size", [70_001, 900_001])
+def test_extrema_keep_signs_nans_and_untouched_elements(threads, dtype, size):
+    random = np.random.default_rng(0)
+    places = random.integers(0, size - 99, 400 * 1024, np.int32)
+    values = random.integers(-9, 9, places.size).astype(dtype)
+    least = random.integers(-3, 3, size).astype(dtype)
+    if values.dtype.kind == "f":
+        values[::1000], least[::777] = np.nan, np.nan
+        values[values == 1], least[least == 1] = -0.0, -0.0
+    greatest = least.copy()
+    expected = [least.copy(), least.copy()]
+    with np.errstate(invalid="ignore"):
+        np.minimum.at(expected[0], places, values)
+        np.maximum.at(expected[1], places, values)
+    has_minus_zero = (least == 0) & np.signbit(least)
+    has_minus_zero[places[(values == 0) & np.signbit(values)]] = True
+    combine[(400,), (1024,)](places, values, least, greatest)
+    assert_array_equal([least, greatest], expected)
+    assert_array_equal(np.signbit(least)[least == 0], has_minus_zero[least == 0])
+
+
+@lw.kernel
+def set_bits(Places, Words):
+    place = Places[lw.thread_id(0)]
+    Words[place >> 5] |= 1 << (place & 31)
+
+
+def test_bits_that_many_threads_set_are_all_kept(threads):
+    places = np.random.default_rng(0).integers(0, 32 * 70_000, 400 * 1024)
+    words, expected = np.zeros((2, 70_000), np.uint32)
+    set_bits[(400,), (1024,)](places, words)
+    np.bitwise_or.at(expected, places >> 5, (1 << (places & 31)).astype(np.uint32))
+    assert_array_equal(words, expected)

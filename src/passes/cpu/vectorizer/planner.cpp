@@ -380,11 +380,13 @@ void Planner::try_shapes(const Op& loop, VectorForm form, std::int64_t safe_widt
       if (consider(lanes)) return;
     }
   };
-  if (!consider(target_.lanes())) return consider_wider();
+  const bool gathers = consider(target_.lanes());
+  if (!gathers) consider_wider();
   // Narrower vectors may fit a row that wide ones straddle.
-  while (form.shape.lanes > kFewestLanes && consider(form.shape.lanes / 2)) {
+  while (gathers && form.shape.lanes > kFewestLanes && consider(form.shape.lanes / 2)) {
   }
   form.quotients = find_quotients(loop, facts_);
+  if (!gathers && std::ranges::all_of(form.quotients, &Quotient::power_of_two)) return;
   if (!form.quotients.empty() && !consider(target_.lanes())) consider_wider();
 }
 
