@@ -188,11 +188,13 @@ class Gatherer : public Rewriter {
     // Launches whose speed rests on their additions mostly have an owner.
     const auto make_all = [&] {
       for (const Op* update : run) compute_value(*update);
-      return build.branch(accumulates(bins) ? has_owner() : build.boolean(false),
-                          each([&](const Op& update) { add_plainly(update); }), [&] {
-                            return build.branch(build.less(build.integer(0), bins.count), privately,
-                                                directly);
-                          }, kLikely);
+      return build.branch(
+          accumulates(bins) ? has_owner() : build.boolean(false),
+          each([&](const Op& update) { add_plainly(update); }),
+          [&] {
+            return build.branch(build.less(build.integer(0), bins.count), privately, directly);
+          },
+          kLikely);
     };
     const auto make_own = each([&](const Op& update) {
       build.when(owns(build, lookup(update.index())), [&] {
