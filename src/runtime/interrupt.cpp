@@ -1,6 +1,5 @@
 #include "runtime/interrupt.h"
 
-#include <bit>
 #include <csignal>
 
 namespace lanewise::runtime {
@@ -46,7 +45,7 @@ const void* InterruptScope::handler_of(int number) {
   sigaction(number, nullptr, &found);
   if (found.sa_sigaction == on_interrupt) found = previous;
   if (found.sa_handler == SIG_IGN || found.sa_handler == SIG_DFL) return nullptr;
-  return std::bit_cast<const void*>(found.sa_handler);
+  return reinterpret_cast<const void*>(found.sa_handler);
 }
 
 StopFlag& InterruptScope::stop() {

@@ -71,7 +71,7 @@ void Fusion::settle(const std::vector<BlockCopy>& copies) {
   place_loads(nullptr);
   for (auto& [length, together] : by_length) {
     const Values blocks = mapped(together, &BlockCopy::block);
-    join(length, take_sources(std::move(blocks)));
+    join(length, take_sources(blocks));
     open_.copies = std::move(together);
   }
   close();

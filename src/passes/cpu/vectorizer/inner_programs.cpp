@@ -56,7 +56,8 @@ bool is_uniform(const Value* value, int& budget) {
     return loop->is(For) && loop->loop_kind() == LoopKind::Sequential &&
            value == value->region->arguments[0] && is_uniform(loop->start(), budget);
   }
-  return --budget > 0 && op->has(kPure) &&
+  --budget;
+  return budget > 0 && op->has(kPure) &&
          std::ranges::all_of(op->operands, [&](Value* used) { return is_uniform(used, budget); });
 }
 
