@@ -160,7 +160,41 @@ HANDING_OVER = {
     "method": lambda pool, work, x: pool.submit(work, pool.submit(x.sum).result()).result(),
     "partial": lambda pool, work, x: pool.submit(functools.partial(work, x)).result(),
     "map": lambda pool, work, x: list(pool.map(work, [x])),
+    "item": lambda pool, work, x: (lambda d: pool.submit(lambda: work(d["x"])).result())({"x": x}),
+    "attribute": lambda pool, work, x: pool.submit(Holder(x).give, work).result(),
+    "nested": lambda pool, work, x: pool.submit(lambda p: work(p.first[0]), Pair([x], 0)).result(),
 }
+
+
+class Holder:
+    __slots__ = ("array",)
+
+    def __init__(self, array):
+        self.array = array
+
+    @property
+    def held(self):
+        return self.array
+
+    def give(self, work):
+        work(self.held)
+
+
+def store(pointer):
+    pointer[3] = 1
+
+
+@pytest.mark.parametrize("use", [lambda p: p[2], lambda p: p[1:3], store])
+def test_a_pointer_from_before_the_block_reaches_only_other_memory(use):
+    out, other = np.zeros(4), np.zeros(4)
+    pending, free = (each.ctypes.data_as(ctypes.POINTER(ctypes.c_double)) for each in (out, other))
+    with lw.graph():
+        double[2](np.ones(2), out[2:])
+        use(free)
+        assert pending[1] == 0
+    with pytest.raises(lw.LaunchError, match="recorded"), lw.graph():
+        double[2](np.ones(2), out[2:])
+        use(pending)
 
 
 @pytest.mark.parametrize("name", HANDING_OVER)

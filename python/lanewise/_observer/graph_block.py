@@ -6,13 +6,17 @@ Other threads are not: they see what the memory holds, since the launches have n
 
 from __future__ import annotations
 
+import contextlib
 import copy
+import ctypes
 import functools
+import gc
+import itertools
 import pickle
 import sys
 from collections.abc import Sequence
 from inspect import CO_GENERATOR
-from types import FrameType, FunctionType, MethodType, SimpleNamespace
+from types import FrameType, FunctionType, MemberDescriptorType, MethodType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -25,7 +29,7 @@ from lanewise._observer.watch import Activation, Use
 from lanewise._values.errors import LaunchError
 from lanewise._values.instructions import handlers_at, key_of, listing_of, split_call
 from lanewise._values.lines import span_of
-from lanewise._values.references import closure_of, is_installed, reachable
+from lanewise._values.references import all_code, closure_of, is_installed, names_in, reachable
 
 _NOT_WATCHED = ("lanewise", "importlib", *kinds.UNOBSERVED_PACKAGES)
 _HANDING_ON = purity.KEEPING | purity.OPENING | purity.PAIRING
@@ -41,6 +45,9 @@ const_data_ptr storage untyped_storage""".split()
 _ADDRESSES = range(2**32, 2**56)  # A smaller number is far more likely to be a size.
 _RUNNING_WORK = ("threading", "_thread", "concurrent", "multiprocessing")
 _STARTING = ("start", "submit", "map", "imap", "starmap", "apply")
+_MOST_SEARCHED = 10_000  # Objects, nearest first: each task that is submitted pays for the search.
+_POINTERS = (ctypes._Pointer, ctypes.c_void_p)
+_C_DATA = (*_POINTERS, ctypes.Array, ctypes.Structure, ctypes.Union, ctypes._SimpleCData)
 _WRITING_FIRST = "fill put copyto putmask place fill_diagonal at shuffle".split()
 
 
@@ -59,7 +66,7 @@ def _arrays_in(value: object) -> list[Any]:
         if kind_of(each) is kinds.CONTAINER and id(each) not in seen:
             seen.add(id(each))
             found += kinds.members_of(each)
-    found = [np.asarray(each) if type(each) is memoryview else each for each in found]
+    found = [np.asarray(each) if type(each) is memoryview else _c_memory(each) for each in found]
     return [each for each in found if _is_foreign(each) and _core.may_overlap(each, each)]
 
 
@@ -82,28 +89,79 @@ def _refuse_raw(values: object) -> None:
         raise LaunchError(cause, None, "Move this after the graph's run().")
 
 
-def _byte_at(address: int) -> np.ndarray:
-    interface = {"data": (address, False), "shape": (1,), "typestr": "|u1", "version": 3}
+def _bytes_at(address: int, count: int = 1) -> np.ndarray:
+    interface = {"data": (address, False), "shape": (count,), "typestr": "|u1", "version": 3}
     return np.asarray(SimpleNamespace(__array_interface__=interface))
 
 
-def _named_by(work: object) -> list[Any]:
-    """What a callable is bound to, and the arrays that its own code names."""
-    if isinstance(work, functools.partial):
-        return [work.args, work.keywords, *_named_by(work.func)]
-    if isinstance(work, (MethodType, *kinds.NATIVE_METHODS)):
-        named = [getattr(work, "__self__", None)]
-    elif isinstance(work, FunctionType) and (listing := listing_of(work.__code__)):
-        loads = (each.argument for each in listing.steps.values() if each.action == "load_global")
-        named = [*closure_of(work).values(), *map(work.__globals__.get, loads)]
-        named += work.__defaults__ or ()
-    else:
-        return []
-    return list(filter(_is_foreign, named))
+def _c_memory(value: Any, key: object = 0) -> Any:
+    """The bytes of a ctypes object, or those that a pointer has at `key`. Others stay the same."""
+    if not issubclass(type(value), _C_DATA):
+        return value
+    address, size = ctypes.addressof(value), ctypes.sizeof(value)
+    if isinstance(value, _POINTERS):
+        address = ctypes.c_void_p.from_address(address).value or 0
+        size = ctypes.sizeof(value._type_) if isinstance(value, ctypes._Pointer) else 1
+        ends = (key.start or 0, key.stop) if type(key) is slice else (key,)
+        places = [int(each) for each in ends if isinstance(each, int | np.integer)] or [0]
+        address, size = address + min(places) * size, size * max(max(places) - min(places), 1)
+    return _bytes_at(address, size) if 0 < address < address + size < _ADDRESSES.stop else None
+
+
+def _attributes(holder: object, names: set[str]) -> list[Any]:
+    classes: Any = holder.__mro__ if kinds.is_class(holder) else type(holder).__mro__
+    scopes = [kinds.own_attributes(holder) or {}, *map(vars, classes)]
+    found = [scope[name] for scope in scopes for name in names if name in scope]
+    for slot in [each for each in found if type(each) is MemberDescriptorType]:
+        with contextlib.suppress(AttributeError, TypeError):
+            found.append(slot.__get__(holder))
+    return found
+
+
+def _named_by(work: Any, names: set[str]) -> list[Any] | None:
+    """What a callable is bound to and what its code names, or None for another object."""
+    if type(work) is functools.partial:
+        return [work.func, work.args, work.keywords]
+    if type(work) in (property, staticmethod, classmethod):
+        return [work.fget if type(work) is property else work.__func__]
+    if type(work) is MethodType:
+        return [work.__self__, work.__func__]
+    if type(work) in kinds.NATIVE_METHODS:
+        return list(filter(_is_foreign, [getattr(work, "__self__", None)]))
+    if type(work) is not FunctionType:
+        return None
+    named = [*closure_of(work).values(), work.__defaults__, work.__kwdefaults__]
+    if purity.home_of(work) not in (*_NOT_WATCHED, *sys.stdlib_module_names):
+        names |= names_in(work.__code__)
+        listings = filter(None, map(listing_of, all_code(work.__code__)))
+        steps = (step for listing in listings for step in listing.steps.values())
+        named += (work.__globals__.get(s.argument) for s in steps if s.action == "load_global")
+    return named
+
+
+def _within_reach(values: list[Any]) -> list[Any]:
+    """Of an object, only the attributes that the code names: the others may serve the block."""
+    names = {"run", "__call__"}
+    found: dict[int, Any] = {}
+    holders: list[Any] = []
+    while values := [each for each in values if id(each) not in found]:
+        level, values = values[: _MOST_SEARCHED - len(found)], []
+        for each in level:
+            if id(each) in found or _is_foreign(found.setdefault(id(each), each)):
+                continue
+            if kind_of(each) is kinds.CONTAINER:
+                values += itertools.islice(kinds.members_of(each), _MOST_SEARCHED)
+            if (named := _named_by(each, names)) is not None:
+                values += named
+            elif gc.is_tracked(each) and type(each) not in (list, tuple, dict):
+                holders.append(each)
+        if level:
+            values += (part for each in holders for part in _attributes(each, names))
+    return [each for each in found.values() if kind_of(each) is not kinds.CONTAINER]
 
 
 def _hand_to_thread(values: list[Any]) -> None:
-    if any(map(_is_pending, _arrays_in([values, *map(_named_by, values)]))):
+    if any(map(_is_pending, _arrays_in([values, _within_reach(values)]))):
         cause = "another thread is given an array whose launch has been recorded but not run"
         raise LaunchError(cause, None, "Move this after the graph's run().")
 
@@ -157,7 +215,7 @@ def _call(activation: Activation, callee: Any, arguments: list[Any], named: dict
         activation.use = Use.EXPOSE
     elif purity.home_of(function) in _RUNNING_WORK and name.startswith(_STARTING):
         thread = kinds.own_attributes([*arguments, owner][0]) if name == "start" else None
-        _hand_to_thread([*arguments, *named.values(), *(thread or {}).values()])
+        _hand_to_thread([owner, *arguments, *named.values(), *(thread or {}).values()])
     elif kinds.kind_of_class(holder) is kinds.CONTAINER or purity.home_of(holder) == "_queue":
         pass
     elif callee is memoryview or name in _RAW_MEMORY:
@@ -192,7 +250,8 @@ def _call_library(
     activation: Activation, callee: Any, name: str, arguments: list[Any], named: dict[str, Any]
 ) -> None:
     numbers = (each for each in (*arguments, *named.values()) if type(each) is int)
-    _refuse_raw([_byte_at(each) for each in numbers if each in _ADDRESSES])
+    _refuse_raw([_bytes_at(each) for each in numbers if each in _ADDRESSES])
+    _refuse_raw([each for each in arguments if issubclass(type(each), _POINTERS)])
     is_in_place = name.endswith("_") != name.endswith("__") or name in _WRITING_FIRST
     written = arguments[callee.nin :] if isinstance(callee, np.ufunc) else []
     _use([named.get("out"), written, arguments[:1] if is_in_place else None], writes=True)
@@ -215,6 +274,12 @@ def _check(activation: Activation, action: str, operands: Sequence[Any], names: 
         callee, values, *named = (each for each in operands if each is not MISSING)
         values = list(values) if isinstance(values, tuple | list) else []
         _call(activation, callee, values, named[0] if named and type(named[0]) is dict else {})
+    elif action == "load_item" and issubclass(type(operands[0]), _C_DATA):
+        _use(_c_memory(operands[0], key_of(operands[1:])))
+    elif action == "store_item" and issubclass(type(operands[1]), _C_DATA):
+        _use(_c_memory(operands[1], key_of(operands[2:])), writes=True)
+    elif action in ("load_attribute", "open") and issubclass(type(operands[0]), _C_DATA):
+        _use(operands[0])
     elif action == "load_item" and _is_foreign(operands[0]):
         _use(operands[1:])
         _judge_by_result(activation, _arrays_in(operands[0]))
