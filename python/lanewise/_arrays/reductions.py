@@ -53,12 +53,15 @@ def _reduce(kind: int, x: Array, over: _Over) -> Array:
 def _with_indices(finding: int, x: Array, over: _Over, values: Array) -> Array:
     indices, tracer = _reduce(finding, x, over), _core.current_tracer()
     if over[0] is not None and len(over[0]) == 1 and is_floating(values.dtype) and x.ndim > 0:
-        # Taking the element at the index gives it all of the gradient.
-        builder, axis = tracer.locate(), over[0][0] % x.ndim
-        first = tracer.wrap(builder.arange(tracer.size(x.size))).reshape(x.shape)
-        first = first[(*[slice(None)] * axis, slice(1) if over[1] else 0)]
-        places = first + indices * math.prod(x.shape[axis + 1 :])
-        values = tracer.wrap(builder.take(tracer.value(x.reshape(-1)), tracer.value(places), 0))
+        # Masking the other elements gives all of the gradient to one, and fuses, unlike `take`.
+        axis, keeps = over[0][0] % x.ndim, over[1]
+        kind, neutral = (_MAX, -math.inf) if finding == _ARGMAX else (_MIN, math.inf)
+        kept = (*[slice(None)] * axis, ... if keeps else None)
+        places = tracer.wrap(tracer.locate().arange(tracer.size(x.shape[axis])))
+        is_chosen = places[(..., *[None] * (x.ndim - axis - 1))] == indices[kept]
+        would_tie = values == neutral  # With the mask, unless it is negated meanwhile.
+        chosen = _reduce(kind, where(is_chosen, where(would_tie[kept], -x, x), neutral), over)
+        values = where(would_tie, -chosen, chosen)
     return ValuesAndIndices(values, indices)
 
 
