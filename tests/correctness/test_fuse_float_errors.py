@@ -72,6 +72,12 @@ def in_chunks(x):
         x[start : start + rows] = 1 / x[start : start + rows]
 
 
+def before_each_chunk(x):
+    out = x.copy()
+    for start, rows in lw.chunks(0, x.shape[0], sizes=[1]):
+        out[start : start + rows] = (1 / x[:start]).sum()
+
+
 FUNCTIONS = {
     "sum": lambda x: x.sum(1),
     "mean": lambda x: x.mean(1, keepdims=True),
@@ -85,6 +91,7 @@ FUNCTIONS = {
     "hidden": lambda x: lw.where(x == 0, 0, 1 / x),
     "scalars": lambda x: (x > 2).sum() * 2**62,
     "chunks": in_chunks,
+    "growing_chunks": before_each_chunk,
 }
 
 
@@ -180,9 +187,38 @@ def test_errstate_that_asks_for_a_callback_is_refused(action):
         fused(np.zeros(2))
 
 
-def test_so_is_a_product_that_must_not_underflow():
-    with np.errstate(under="raise"), pytest.raises(lw.CompileError, match="underflow"):
-        lw.fuse(lambda x: x @ x)(np.ones(2))
+@pytest.mark.parametrize("function", [lambda x: x @ x.T, lambda x: x.var(1), lambda x: x.std()])
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_a_sum_of_products_is_refused_only_if_it_may_underflow(function, dtype):
+    fused, x = lw.fuse(function), np.array([[0, 1, 4], [3, 3, 3]], dtype)
+    small = x * np.finfo(dtype).smallest_normal
+    with np.errstate(all="raise"):
+        np.testing.assert_allclose(fused(x), function(x), rtol=2e-3)
+        assert outcome(function, small)
+        with pytest.raises(lw.CompileError, match="rule out an underflow"):
+            fused(small)
+
+
+def test_a_square_underflows_and_a_bound_overflows():
+    with np.errstate(all="raise"):
+        assert_raises_alike(lambda x: x**2, [(np.array([x]),) for x in (1e-160, 2.0**-520, 0.0)])
+        calls = [(np.ones(2, np.float32),), (np.ones(2),)]
+        assert_raises_alike(lambda x: x.clip(0, 1e300), calls)
+
+
+def test_harmless_constants_leave_room_for_a_long_function():
+    def decay(x):
+        for _ in range(1500):
+            x = x * 0.999 + 0.001
+        return x
+
+    x = np.arange(3, dtype=np.float32)
+    np.testing.assert_allclose(lw.fuse(decay)(x), decay(x), rtol=1e-3)
+
+
+@pytest.mark.parametrize("function", [lambda x: x * 2, lambda x: x + 16.0, lambda x: x * 0.0])
+def test_other_constants_are_checked(function):
+    assert_raises_alike(function, [(each,) for each in edges(np.float16)])
 
 
 def test_an_error_that_is_not_raised_gives_numpys_value():

@@ -3,6 +3,8 @@
 import copy
 import gc
 import pickle
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +34,22 @@ def test_freed_memory_is_pooled_until_the_cache_is_emptied(either_device):
     del second
     device.empty_cache()
     assert device.stats()["pooled"] == 0
+
+
+@pytest.mark.parametrize(
+    "nearest",
+    [
+        "((x[:, None] - x[None]) ** 2).sum(-1).min(1)",
+        "lw.sum(lw.subtract(x[:, None], x[None]) ** 2, -1).min(dim=1).values",
+    ],
+)
+def test_neither_checks_nor_indices_store_all_pairs(nearest):
+    program = f"""import numpy as np, lanewise as lw
+with lw.device("cpu"):
+    assert not np.asarray(lw.fuse(lambda x: {nearest})(np.arange(8000.0).reshape(1000, 8))).any()
+    print(lw.device().stats()["peak"])"""
+    peak = subprocess.check_output([sys.executable, "-W", "error", "-c", program], timeout=120)
+    assert int(peak) < MEGABYTE
 
 
 def test_the_pool_does_not_grow_with_sizes_that_never_repeat():

@@ -22,6 +22,7 @@ from lanewise._values.dtypes import (
     Bool,
     DType,
     Float16,
+    Float32,
     Float64,
     Int32,
     is_floating,
@@ -34,7 +35,8 @@ _Value: TypeAlias = _core.ArrayValue
 _Failures: TypeAlias = dict[str, Callable[[], _Value]]
 """By NumPy's name for each kind of error: what finds the elements that have it."""
 _Raise: TypeAlias = tuple[type[Exception] | None, str, Span, str]
-"""NumPy's exception, or None if the function would catch it; its message; and where it arises."""
+"""NumPy's exception, None if the function would catch it, or CompileError if the error is only
+possible; its message; and where it arises."""
 
 _plain = _core.ArrayBuilder
 _SUM, _MIN = 0, 2  # Of `array::Reduction`.
@@ -46,10 +48,22 @@ _NAMES = "add subtract multiply divide power floor_divide remainder negative abs
 _UFUNCS = dict(zip(_OPCODES, _NAMES, strict=True))
 _POWERS = {"2": "square", "0.5": "sqrt", "-1": "reciprocal"}  # What an array's `**` calls.
 _SMALLEST_NORMAL = {Float16: 2.0**-14, Float64: 2.0**-1022}
+_LARGEST_HALF = 65504
 
 
 def _dtype(value: _Value) -> DType:
     return BY_CODE[value.dtype]
+
+
+def _smallest_normal(value: _Value) -> float:
+    return _SMALLEST_NORMAL.get(_dtype(value), 2.0**-126)
+
+
+def _ruled_out(opcode: str, magnitude: float) -> list[str]:
+    """The errors that an operation with such a constant cannot have, in any type of float."""
+    if opcode not in ("add", "sub", "mul") or not 2.0**-14 <= magnitude <= _LARGEST_HALF:
+        return []
+    return ["invalid", "over"] if magnitude <= (1 if opcode == "mul" else 8) else ["invalid"]
 
 
 def _have_one_shape(a: _Value, b: _Value) -> bool:
@@ -68,6 +82,7 @@ class CheckingBuilder(FlowBuilder):
         self._failed: list[_Value] | None = None  # While an operation of NumPy's lasts.
         self._unreduced: list[_Value] = []  # One for each shape, since reductions compile slowly.
         self._first: _Value | None = None
+        self._constants: dict[_Value, float] = {}  # Their magnitudes.
 
     @contextlib.contextmanager
     def as_numpy(self, is_for_scalars: bool, exponent: object = None) -> Iterator[list[_Value]]:
@@ -106,18 +121,23 @@ class CheckingBuilder(FlowBuilder):
         return self._errors
 
     def _first_failure(self) -> _Value:
-        def no_failure(*shape: _core.Size) -> _Value:
-            return _plain.full(self, shape, self._number(_NO_FAILURE), Int32._code)
-
-        self._first = self._first or no_failure()
+        self._first = self._first or _plain.full(self, [], self._number(_NO_FAILURE), Int32._code)
         while self._unreduced:
-            flat = _plain.reshape(self, self._unreduced.pop(), [_core.Size(-1)])
-            never_empty = _plain.concat(self, [flat, no_failure(_core.Size(1))], 0)
-            least = _plain.reduce(self, _MIN, never_empty, None, False)
+            least = self._least(self._unreduced.pop(), _NO_FAILURE)
             _plain.assign(self, self._first, self._op("min", self._first, least))
         return self._first
 
-    def _check(self, name: str, failures: _Failures) -> None:
+    def _least(self, value: _Value, if_empty: float) -> _Value:
+        if any(map(self.differs_by_chunk, value.shape)):  # Only the kernel knows if it is empty.
+            pad = _plain.full(self, [_core.Size(1)], self._number(if_empty), value.dtype)
+            value = _plain.concat(self, [_plain.reshape(self, value, [_core.Size(-1)]), pad], 0)
+        elif _core.current_tracer().wrap(value).size == 0:
+            return self._number(if_empty)
+        for _ in range(value.rank):  # One axis at a time, to fuse with the function's reductions.
+            value = _plain.reduce(self, _MIN, value, [-1], False)
+        return value
+
+    def _check(self, name: str, failures: _Failures, doubtful: str = "") -> None:
         assert self._failed is not None
         if modes.numpy_calls_back():
             cause = (
@@ -133,12 +153,15 @@ class CheckingBuilder(FlowBuilder):
                 number = self.constant(Int32._code, len(self._errors))
                 self._failed.append(self._op("select", find(), number, _NO_FAILURE))
                 escaping = None if _core.current_tracer().observer.would_catch(raised) else raised
+                escaping = CompileError if kind == doubtful else escaping
                 self._errors.append((escaping, site.message, self._span, self._name))
 
     # Arithmetic that is itself neither checked nor part of any gradient.
 
     def _number(self, value: float) -> _Value:
-        return self.integer(_core.Size(value)) if isinstance(value, int) else self.floating(value)
+        if isinstance(value, int):
+            return _plain.integer(self, _core.Size(value))
+        return _plain.floating(self, value)
 
     def _op(self, opcode: str, *operands: _Value | float) -> _Value:
         values = [each if isinstance(each, _Value) else self._number(each) for each in operands]
@@ -153,6 +176,9 @@ class CheckingBuilder(FlowBuilder):
     def _is_below(self, value: _Value, limit: float) -> _Value:
         """In magnitude. A NaN is not."""
         return self._op("lt", self._op("abs", value), limit)
+
+    def _is_small(self, value: _Value, limit: float) -> _Value:
+        return self._all(self._is_below(value, limit), self._op("ne", value, 0))
 
     def _float_failures(
         self,
@@ -180,7 +206,7 @@ class CheckingBuilder(FlowBuilder):
     def _underflows(self, result: _Value, find_scaled: Callable[[], _Value]) -> _Value:
         """It is tiny, and is not the exact value, which `find_scaled` gives times `_SCALE`."""
         stored = self._as(result, _dtype(result))
-        is_tiny = self._is_below(stored, _SMALLEST_NORMAL.get(_dtype(result), 2.0**-126))
+        is_tiny = self._is_below(stored, _smallest_normal(result))
         scaled = self._op("mul", self._as(stored, Float64), _SCALE)
         return self._all(is_tiny, self._op("ne", scaled, find_scaled()))
 
@@ -199,7 +225,11 @@ class CheckingBuilder(FlowBuilder):
         def find_scaled() -> _Value:
             """A value that is not 0 stays so, however small."""
             if opcode == "pow":
-                scaled = self._op("mul", self._op("pow", operand(0), operand(1)), _SCALE)
+                # In two factors, neither of which underflows yet.
+                half = self._op("trunc", self._op("mul", operand(1), 0.5))
+                first = self._op("mul", self._op("pow", operand(0), half), _SCALE)
+                rest = self._op("pow", operand(0), self._op("sub", operand(1), half))
+                scaled = self._op("mul", first, rest)
             else:
                 scaled = self._op(opcode, self._op("mul", operand(0), _SCALE), operand(1))
             ordinary = [self._op("ne", operand(at), 0) for at in (0, 1)]
@@ -214,7 +244,11 @@ class CheckingBuilder(FlowBuilder):
             found = {"divide": lambda: is_infinite("eq"), **found}
         if opcode in ("mul", "div", "pow"):
             found["under"] = lambda: self._underflows(result, find_scaled)
-        return {**found, "invalid": failures["invalid"]}
+        found["invalid"] = failures["invalid"]
+        for each in given:
+            for kind in _ruled_out(opcode, self._constants.get(each, np.inf)):
+                found.pop(kind, None)
+        return found
 
     def _integer_operation(self, opcode: str, result: _Value, given: Sequence[_Value]) -> _Failures:
         def wraps() -> _Value:
@@ -235,6 +269,8 @@ class CheckingBuilder(FlowBuilder):
     def _check_cast(self, value: _Value, dtype: DType) -> None:
         source = _dtype(value)
         if self._failed is None or source is Bool:
+            return
+        if is_floating(dtype) and self._constants.get(value, np.inf) <= _LARGEST_HALF:
             return
         if is_floating(dtype) and (source.itemsize > dtype.itemsize or source.name == "UInt16"):
             result = self._as(value, dtype)
@@ -261,14 +297,13 @@ class CheckingBuilder(FlowBuilder):
         result: _Value,
         operands: Sequence[_Value],
         throughout: Any,
-        multiplies: bool,
+        may_underflow: Callable[[], _Value] | None,
     ) -> _Value:
         if self._failed is not None and is_floating(_dtype(result)):
-            self._check(name, self._float_failures(result, operands, throughout))
-            if multiplies and self._policy.decide(modes.Site("under", name, "", 0)):
-                cause = "NumPy is set to raise for an underflow, which a kernel's sum cannot show"
-                mend = 'Call the function under np.errstate(under="ignore").'
-                raise CompileError(cause, self._span, mend, self._name)
+            failures = self._float_failures(result, operands, throughout)
+            if may_underflow:  # A kernel's sum does not show its products.
+                failures["under"] = may_underflow
+            self._check(name, failures, doubtful="under")
         return result
 
     def _throughout(self, condition: _Value, axes: Any, keeps: bool) -> _Value:
@@ -276,12 +311,23 @@ class CheckingBuilder(FlowBuilder):
         return self._op("eq", count, 0)
 
     def _check_reduction(
-        self, result: _Value, value: _Value, axes: Any, keeps: bool, multiplies: bool = False
+        self, result: _Value, value: _Value, axes: Any, keeps: bool, may_underflow: Any = None
     ) -> _Value:
         throughout = functools.partial(self._throughout, axes=axes, keeps=keeps)
-        return self._check_sums("reduce", result, [value], throughout, multiplies)
+        return self._check_sums("reduce", result, [value], throughout, may_underflow)
 
     # The builder's operations.
+
+    def floating(self, value: float, /) -> _Value:
+        result = super().floating(value)
+        self._constants[result] = abs(value)
+        return result
+
+    def integer(self, value: _core.Size, /) -> _Value:
+        result = super().integer(value)
+        if (number := value.constant()) is not None:
+            self._constants[result] = abs(number)
+        return result
 
     def apply(self, opcode: str, operands: Sequence[_Value], name: str, /) -> _Value:
         result = super().apply(opcode, operands, name)
@@ -324,7 +370,17 @@ class CheckingBuilder(FlowBuilder):
 
     def variance(self, value: _Value, axes: Any, keeps: bool, correction: float, /) -> _Value:
         result = super().variance(value, axes, keeps, correction)
-        return self._check_reduction(result, value, axes, keeps, multiplies=True)
+
+        def may_underflow() -> _Value:
+            tiny, mean = _smallest_normal(result), _plain.mean(self, value, axes, True)
+            gaps = self._op("sub", value, self._as(mean, _dtype(result)))
+            is_small = self._op("or", self._is_small(gaps, tiny**0.5), self._is_small(mean, tiny))
+            is_flat = self._throughout(self._op("eq", gaps, 0), axes, keeps)
+            is_tiny = self._all(self._is_below(result, tiny), self._op("not", is_flat))
+            are_large = self._throughout(self._op("not", is_small), axes, keeps)
+            return self._op("or", is_tiny, self._op("not", are_large))
+
+        return self._check_reduction(result, value, axes, keeps, may_underflow)
 
     def matmul(self, left: _Value, right: _Value, /) -> _Value:
         def throughout(of_left: _Value, of_right: _Value) -> _Value:
@@ -333,9 +389,21 @@ class CheckingBuilder(FlowBuilder):
                 self, rows, self._throughout(of_right, [-min(right.rank, 2)], True)
             )
 
-        return self._check_sums(
-            "matmul", super().matmul(left, right), [left, right], throughout, multiplies=True
-        )
+        def least(value: _Value) -> _Value:
+            sizes = self._op("abs", self._as(value, Float64))
+            return self._least(self._op("select", self._op("lt", 0, sizes), sizes, np.inf), np.inf)
+
+        def may_underflow() -> _Value:
+            tiny = _smallest_normal(result)
+            if _dtype(result) is Float16:  # NumPy rounds only the total.
+                wide = (self._as(each, Float32) for each in (left, right))
+                return self._is_small(_plain.matmul(self, *wide), tiny)
+            # The bits of a larger product all lie above the least subnormal number.
+            limit = 4 * tiny / float(np.finfo(_dtype(result).numpy).eps)
+            return self._op("lt", self._op("mul", least(left), least(right)), limit)
+
+        result = super().matmul(left, right)
+        return self._check_sums("matmul", result, [left, right], throughout, may_underflow)
 
 
 def error_watcher(
@@ -355,6 +423,10 @@ def error_watcher(
                 for array, old in zip(arrays, saved, strict=True):
                     elementwise.assign(array, old)
                 raised, message, span, name = errors[number]
+                if raised is CompileError:
+                    cause = f"with numbers this small, a kernel cannot rule out an {message}"
+                    mend = 'Call the function under np.errstate(under="ignore").'
+                    raise CompileError(cause, span, mend, name)
                 if raised is not None:
                     raise raised(message) from Error(message, span, "", name)
                 cause = f"{message}, and a kernel cannot go on to the handler around this line"

@@ -116,11 +116,11 @@ class NumpyTraced(Foreign):
         return copy if self._body is None else self._finished(copy)
 
     def astype(self, dtype: object, /, *, copy: bool = True) -> Any:
-        with _checked(self):
+        with checked(self):
             return super().astype(dtype, copy=copy)
 
     def __setitem__(self, key: object, value: object) -> None:
-        with _checked(self):
+        with checked(self):
             super().__setitem__(key, value)
 
     def flatten(self) -> Traced:  # type: ignore[override]
@@ -282,7 +282,7 @@ def autocast_of(stand_in: Foreign, name: str) -> DType | None:
     return None if dtype is None else as_dtype(dtype)
 
 
-def _checked(
+def checked(
     stand_in: Foreign, *others: object, is_power: bool = False
 ) -> contextlib.AbstractContextManager[list[Any]]:
     """Around an operation on these: if NumPy would run it, it has NumPy's errors."""
@@ -323,7 +323,7 @@ def _operate(self: Foreign, name: str, other: Any, is_reflected: bool) -> Any:
             return product.astype(BY_CODE[product._native.dtype])  # A cast rounds a half.
     operands = [other, self] if is_reflected else [self, other]
     spelling = f"__r{name}__" if is_reflected else f"__{name}__"
-    with _checked(self, other, is_power=spelling == "__pow__") as checks:
+    with checked(self, other, is_power=spelling == "__pow__") as checks:
         result = getattr(Traced, spelling)(self, other)
         if name in _ARITHMETIC and isinstance(result, library):
             # Lanewise's rule serves what the library refuses.
@@ -345,7 +345,7 @@ def _operator(name: str, is_reflected: bool = False) -> Callable[[Foreign, objec
 def _numpy_in_place(name: str) -> Callable[[NumpyTraced, object], Any]:
     def method(self: NumpyTraced, other: object) -> Any:
         if self._body is None:
-            with _checked(self, other, is_power=name == "pow"):
+            with checked(self, other, is_power=name == "pow"):
                 return getattr(Traced, f"__i{name}__")(self, other)
         return self._carry(_operate(self, name, other, is_reflected=False))
 
@@ -356,7 +356,7 @@ def _numpy_method(name: str) -> Callable[..., Any]:
     def method(self: NumpyTraced, *arguments: object, **keywords: object) -> Any:
         if "ddof" in keywords:
             keywords["correction"] = keywords.pop("ddof")
-        with _checked(self):
+        with checked(self):
             return self._finished(getattr(Traced, name)(self, *arguments, **keywords))
 
     return method

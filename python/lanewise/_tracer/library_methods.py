@@ -124,8 +124,9 @@ def _clamp(self: Any, min: object = None, max: object = None) -> Any:
 
 def _numpy_clip(self: Foreign, min: object = None, max: object = None) -> Any:
     x = self._finished(self.copy())
-    x = x if min is None else _apply(x, np.maximum, _ELEMENTWISE["clamp_min"], min)
-    return x if max is None else _apply(x, np.minimum, _ELEMENTWISE["clamp_max"], max)
+    with libraries.checked(self, min, max):
+        x = x if min is None else _apply(x, np.maximum, _ELEMENTWISE["clamp_min"], min)
+        return x if max is None else _apply(x, np.minimum, _ELEMENTWISE["clamp_max"], max)
 
 
 def install() -> None:
