@@ -72,7 +72,7 @@ def test_every_built_in_and_dtype_is_generated():
 
 @pytest.mark.skipif("avx2" not in host_widths(), reason="some need a target that permutes")
 def test_every_transformation_of_grids_is_reached():
-    assert [name for name, number in reach.count(200).items() if number == 0] == []
+    assert [name for name, number in reach.count(300).items() if number == 0] == []
 
 
 def damage_the_cpu(monkeypatch, damage):
