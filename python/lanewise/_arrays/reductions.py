@@ -51,10 +51,13 @@ def _reduce(kind: int, x: Array, over: _Over) -> Array:
 
 
 def _with_indices(finding: int, x: Array, over: _Over, values: Array) -> Array:
+    axes, keeps = over
+    if axes is None:
+        return values
     indices, tracer = _reduce(finding, x, over), _core.current_tracer()
-    if over[0] is not None and len(over[0]) == 1 and is_floating(values.dtype) and x.ndim > 0:
+    if len(axes) == 1 and is_floating(values.dtype) and x.ndim > 0:
         # Masking the other elements gives all of the gradient to one, and fuses, unlike `take`.
-        axis, keeps = over[0][0] % x.ndim, over[1]
+        axis = axes[0] % x.ndim
         kind, neutral = (_MAX, -math.inf) if finding == _ARGMAX else (_MIN, math.inf)
         kept = (*[slice(None)] * axis, ... if keeps else None)
         places = tracer.wrap(tracer.locate().arange(tracer.size(x.shape[axis])))
@@ -65,7 +68,14 @@ def _with_indices(finding: int, x: Array, over: _Over, values: Array) -> Array:
     return ValuesAndIndices(values, indices)
 
 
-def _reduction(name: str, description: str, compute: Callable[[Array, _Over], Array]) -> Operation:
+def _reduction(
+    name: str,
+    description: str,
+    compute: Callable[[Array, _Over], Array],
+    finding: int | None = None,
+) -> Operation:
+    """`finding` is the reduction that gives the indices, where PyTorch's form has them."""
+
     def reduction(
         x: Operand,
         /,
@@ -78,9 +88,9 @@ def _reduction(name: str, description: str, compute: Callable[[Array, _Over], Ar
         over = _over(axis, keepdims, dim, keepdim)
         values = compute(x, over)
         is_pytorchs = dim is not None or keepdim is not None
-        if name not in ("max", "min") or not is_pytorchs or over[0] is None:
+        if finding is None or not is_pytorchs:
             return values
-        return _with_indices(_ARGMAX if name == "max" else _ARGMIN, x, over, values)
+        return _with_indices(finding, x, over, values)
 
     return built_in(named(reduction, name, description))
 
@@ -94,11 +104,13 @@ max: Operation = _reduction(
     "max",
     "The greatest element over axes. A NaN wins. With `dim`, it gives `(values, indices)`.",
     partial(_reduce, _MAX),
+    finding=_ARGMAX,
 )
 min: Operation = _reduction(
     "min",
     "The least element over axes. A NaN wins. With `dim`, it gives `(values, indices)`.",
     partial(_reduce, _MIN),
+    finding=_ARGMIN,
 )
 argmax: Operation = _reduction(
     "argmax",
