@@ -53,6 +53,13 @@ def test_so_is_numpys():
         assert lw.fuse(lambda x: lw.isinf(x * 1000))(x).tolist() == [False, True]
 
 
+@pytest.mark.parametrize("function", [lambda x: (x / 0) * 1e-9, lambda x: x * 1000 - x * 999])
+def test_numpy_finds_a_half_invalid_by_its_rounded_operands(function):
+    for each in (function, lw.fuse(function)):
+        with np.errstate(all="ignore", invalid="raise"), pytest.raises(FloatingPointError):
+            each(np.array([1, 100], np.float16))
+
+
 def test_a_layer_keeps_its_own_intermediates():
     large, value = lw.full((1, 2), 300.0, lw.Float16), lw.ones((1, 2), lw.Float16)
     arrays = large, -large, value, lw.zeros((1, 1))

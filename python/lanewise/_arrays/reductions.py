@@ -22,7 +22,7 @@ from lanewise._values.errors import CompileTypeError
 Axes: TypeAlias = int | Sequence[int] | None
 
 # The numbers of `array::Reduction`.
-_SUM, _MAX, _MIN, _ARGMAX, _ARGMIN = range(5)
+SUM, MAX, MIN, ARGMAX, ARGMIN = range(5)
 
 
 def axis_argument(axis: Any) -> int:
@@ -58,7 +58,7 @@ def _with_indices(finding: int, x: Array, over: _Over, values: Array) -> Array:
     if len(axes) == 1 and is_floating(values.dtype) and x.ndim > 0:
         # Masking the other elements gives all of the gradient to one, and fuses, unlike `take`.
         axis = axes[0] % x.ndim
-        kind, neutral = (_MAX, -math.inf) if finding == _ARGMAX else (_MIN, math.inf)
+        kind, neutral = (MAX, -math.inf) if finding == ARGMAX else (MIN, math.inf)
         kept = (*[slice(None)] * axis, ... if keeps else None)
         places = tracer.wrap(tracer.locate().arange(tracer.size(x.shape[axis])))
         is_chosen = places[(..., *[None] * (x.ndim - axis - 1))] == indices[kept]
@@ -103,34 +103,34 @@ def _mean(x: Array, over: _Over) -> Array:
 max: Operation = _reduction(
     "max",
     "The greatest element over axes. A NaN wins. With `dim`, it gives `(values, indices)`.",
-    partial(_reduce, _MAX),
-    finding=_ARGMAX,
+    partial(_reduce, MAX),
+    finding=ARGMAX,
 )
 min: Operation = _reduction(
     "min",
     "The least element over axes. A NaN wins. With `dim`, it gives `(values, indices)`.",
-    partial(_reduce, _MIN),
-    finding=_ARGMIN,
+    partial(_reduce, MIN),
+    finding=ARGMIN,
 )
 argmax: Operation = _reduction(
     "argmax",
     "The position of the first greatest element, in row-major order over several axes.",
-    partial(_reduce, _ARGMAX),
+    partial(_reduce, ARGMAX),
 )
 argmin: Operation = _reduction(
     "argmin",
     "The position of the first least element, in row-major order over several axes.",
-    partial(_reduce, _ARGMIN),
+    partial(_reduce, ARGMIN),
 )
 any: Operation = _reduction(
     "any",
     "Whether some element over the axes is not zero.",
-    lambda x, over: _reduce(_SUM, astype(x, Bool), over) != 0,
+    lambda x, over: _reduce(SUM, astype(x, Bool), over) != 0,
 )
 all: Operation = _reduction(
     "all",
     "Whether no element over the axes is zero.",
-    lambda x, over: _reduce(_SUM, ~astype(x, Bool), over) == 0,
+    lambda x, over: _reduce(SUM, ~astype(x, Bool), over) == 0,
 )
 mean: Operation = _reduction("mean", "The mean over axes. That of integers is a Float64.", _mean)
 
@@ -149,21 +149,21 @@ def sum(
     """The sum over axes. Integers and bools widen to 64 bits, unless there is a `dtype`."""
     over = _over(axis, keepdims, dim, keepdim)
     if dtype is None:
-        return _reduce(_SUM, x, over)
-    total = _reduce(_SUM, astype(x, dtype), over)
+        return _reduce(SUM, x, over)
+    total = _reduce(SUM, astype(x, dtype), over)
     return total if is_floating(as_dtype(dtype)) else astype(total, dtype)
 
 
 @built_in
 def amax(x: Operand, /, dim: Axes = None, keepdim: bool = False) -> Array:
     """The values of `max`, under PyTorch's name for them."""
-    return _reduce(_MAX, x, _over(None, False, dim, keepdim))
+    return _reduce(MAX, x, _over(None, False, dim, keepdim))
 
 
 @built_in
 def amin(x: Operand, /, dim: Axes = None, keepdim: bool = False) -> Array:
     """The values of `min`, under PyTorch's name for them."""
-    return _reduce(_MIN, x, _over(None, False, dim, keepdim))
+    return _reduce(MIN, x, _over(None, False, dim, keepdim))
 
 
 @built_in

@@ -15,6 +15,7 @@ import numpy as np
 
 from lanewise import _core
 from lanewise._arrays import elementwise
+from lanewise._arrays.reductions import MIN, SUM
 from lanewise._tracer import modes
 from lanewise._tracer.flow import FlowBuilder
 from lanewise._values.dtypes import (
@@ -39,7 +40,6 @@ _Raise: TypeAlias = tuple[type[Exception] | None, str, Span, str]
 possible; its message; and where it arises."""
 
 _plain = _core.ArrayBuilder
-_SUM, _MIN = 0, 2  # Of `array::Reduction`.
 _NO_FAILURE = 2**31 - 1
 _SCALE = 2.0**200  # It lifts any subnormal number to where it has all its bits.
 _DIVISIONS = ("div", "floor_div", "mod")
@@ -134,7 +134,7 @@ class CheckingBuilder(FlowBuilder):
         elif _core.current_tracer().wrap(value).size == 0:
             return self._number(if_empty)
         for _ in range(value.rank):  # One axis at a time, to fuse with the function's reductions.
-            value = _plain.reduce(self, _MIN, value, [-1], False)
+            value = _plain.reduce(self, MIN, value, [-1], False)
         return value
 
     def _check(self, name: str, failures: _Failures, doubtful: str = "") -> None:
@@ -150,11 +150,34 @@ class CheckingBuilder(FlowBuilder):
         for kind, find in failures.items():
             site = modes.Site(kind, name, str(module), self._span.line)
             if raised := self._policy.decide(site):
-                number = self.constant(Int32._code, len(self._errors))
-                self._failed.append(self._op("select", find(), number, _NO_FAILURE))
-                escaping = None if _core.current_tracer().observer.would_catch(raised) else raised
-                escaping = CompileError if kind == doubtful else escaping
-                self._errors.append((escaping, site.message, self._span, self._name))
+                self._add_check(find(), CompileError if kind == doubtful else raised, site.message)
+
+    def _add_check(self, fails: _Value, raised: type[Exception], message: str) -> None:
+        assert self._failed is not None
+        number = self.constant(Int32._code, len(self._errors))
+        self._failed.append(self._op("select", fails, number, _NO_FAILURE))
+        is_caught = raised is not CompileError and _core.current_tracer().observer.would_catch(
+            raised
+        )
+        self._errors.append((None if is_caught else raised, message, self._span, self._name))
+
+    def check_fits(self, number: _Value, dtype: DType, is_numpys: bool) -> None:
+        """A float that is assigned to an integer element, whatever `np.errstate` says."""
+        if not self._policy.decide(modes.Site("invalid", "assignment", "", 0), "raise"):
+            return
+        limits, value = np.iinfo(dtype.numpy), self._as(number, Float64)
+        value = self._op("trunc", value) if is_numpys else value
+        is_within = self._all(
+            self._op("le", float(limits.min), value),
+            self._op("lt", value, limits.max + 1.0),
+            self._op("le", value, float(limits.max)),
+        )
+        message = f"the number does not fit {dtype}"
+        with self.as_numpy(is_for_scalars=True):
+            if is_numpys:
+                self._add_check(self._op("ne", value, value), ValueError, message)
+            raised = OverflowError if is_numpys else RuntimeError
+            self._add_check(self._op("not", is_within), raised, message)
 
     # Arithmetic that is itself neither checked nor part of any gradient.
 
@@ -307,7 +330,7 @@ class CheckingBuilder(FlowBuilder):
         return result
 
     def _throughout(self, condition: _Value, axes: Any, keeps: bool) -> _Value:
-        count = _plain.reduce(self, _SUM, self._op("not", condition), axes, keeps)
+        count = _plain.reduce(self, SUM, self._op("not", condition), axes, keeps)
         return self._op("eq", count, 0)
 
     def _check_reduction(
@@ -342,7 +365,11 @@ class CheckingBuilder(FlowBuilder):
         if opcode in _UFUNCS and (len(operands) == 2 if is_float else is_integer(_dtype(result))):
             find = self._float_operation if is_float else self._integer_operation
             ufunc = self._power if opcode == "pow" else _UFUNCS[opcode]
-            self._check("scalar " * self._is_for_scalars + ufunc, find(opcode, result, operands))
+            theirs = result
+            if dtype is Float16:  # The graph has kept more of each operand than NumPy has.
+                operands = [self._as(each, dtype) for each in operands]
+                theirs = self._op(opcode, *operands)
+            self._check("scalar " * self._is_for_scalars + ufunc, find(opcode, theirs, operands))
         return result
 
     def astype(self, value: _Value, dtype: int, /) -> _Value:
@@ -355,7 +382,7 @@ class CheckingBuilder(FlowBuilder):
 
     def reduce(self, kind: int, value: _Value, axes: Any, keeps: bool, /) -> _Value:
         result = super().reduce(kind, value, axes, keeps)
-        return self._check_reduction(result, value, axes, keeps) if kind == _SUM else result
+        return self._check_reduction(result, value, axes, keeps) if kind == SUM else result
 
     def mean(self, value: _Value, axes: Any, keeps: bool, /) -> _Value:
         result = super().mean(value, axes, keeps)

@@ -14,10 +14,12 @@ import numpy as np
 from lanewise import _core
 from lanewise._arrays import elementwise, reductions
 from lanewise._tracer import modes, sizes
+from lanewise._tracer.casts import wrap_to_integer
 from lanewise._tracer.float_errors import CheckingBuilder
 from lanewise._tracer.scalars import Scalar
 from lanewise._tracer.torch_size import TorchSize
 from lanewise._tracer.traced import Traced
+from lanewise._values.containers import is_array
 from lanewise._values.device import Device
 from lanewise._values.dtypes import (
     BY_CODE,
@@ -30,6 +32,7 @@ from lanewise._values.dtypes import (
     as_dtype,
     find_dtype,
     is_floating,
+    is_integer,
 )
 from lanewise._values.errors import CompileError, CompileTypeError
 
@@ -59,7 +62,7 @@ class Foreign(Traced):
 
     __slots__ = ()
 
-    def _like(self, value: _core.ArrayValue) -> Traced:
+    def _like(self, value: _core.ArrayValue) -> Foreign:
         return type(self)(self._tracer, value)
 
     def _permuted(self, order: list[int]) -> Traced:
@@ -69,7 +72,38 @@ class Foreign(Traced):
 
     def astype(self, dtype: object, /, *, copy: bool = True) -> Any:
         is_same = as_dtype(dtype) is BY_CODE[self._native.dtype]
-        return self if is_same and not copy else elementwise.astype(self, dtype)
+        if is_same and not copy:
+            return self
+        saturated = elementwise.astype(self, dtype)  # NumPy's errors are found here.
+        if not self._wraps_to(as_dtype(dtype)):
+            return saturated
+        return self._like(wrap_to_integer(self._tracer.locate(), self._value, as_dtype(dtype)))
+
+    def __setitem__(self, key: object, value: object) -> None:
+        dtype = BY_CODE[self._native.dtype]
+        if isinstance(value, float | np.floating) and is_integer(dtype):
+            sample: Any = self._sample(dtype, has_axes=True)
+            sample[0] = value  # It raises what the library would.
+            value = sample.item()
+        elif isinstance(value, Traced | sizes.Formula) or is_array(value):
+            source = self._like(self._tracer.value(value))
+            if source._wraps_to(dtype):
+                self._check_number(value, source._native, dtype)
+                value = source.astype(dtype)
+        super().__setitem__(key, value)
+
+    def _check_number(self, given: object, value: _core.ArrayValue, dtype: DType) -> None:
+        """An array is cast as it is assigned, but a number has to fit."""
+        is_scalar = isinstance(given, Traced) and is_numpy_scalar(given)
+        builder = self._tracer.locate()
+        is_checked = value.weak or (is_scalar and not dtype.name.startswith("U"))
+        if is_checked and isinstance(builder, CheckingBuilder):
+            builder.check_fits(value, dtype, is_numpys=type(self) is NumpyTraced)
+
+    def _wraps_to(self, dtype: DType) -> bool:
+        """Whether its library wraps a cast that Lanewise would saturate, as JAX would."""
+        is_to_integer = is_integer(dtype) and is_floating(BY_CODE[self._native.dtype])
+        return is_to_integer and (type(self) is not NumpyTraced or _has_numpy(self))
 
     @staticmethod
     def _sample(dtype: DType, has_axes: bool) -> object:
@@ -282,6 +316,11 @@ def autocast_of(stand_in: Foreign, name: str) -> DType | None:
     return None if dtype is None else as_dtype(dtype)
 
 
+def _has_numpy(stand_in: Foreign) -> bool:
+    """JAX's arrays have the same stand-ins."""
+    return any(isinstance(array, np.ndarray) for array, _ in stand_in._tracer.arrays)
+
+
 def checked(
     stand_in: Foreign, *others: object, is_power: bool = False
 ) -> contextlib.AbstractContextManager[list[Any]]:
@@ -290,9 +329,7 @@ def checked(
     is_numpys = type(stand_in) is NumpyTraced and not any(
         type(each) is Traced and not each._native.weak for each in others
     )
-    # JAX's arrays have the same stand-ins.
-    has_numpy = is_numpys and any(isinstance(array, np.ndarray) for array, _ in tracer.arrays)
-    if not has_numpy or not isinstance(tracer.builder, CheckingBuilder):
+    if not (is_numpys and _has_numpy(stand_in)) or not isinstance(tracer.builder, CheckingBuilder):
         return contextlib.nullcontext([])
     arrays = (each for each in (stand_in, *others) if isinstance(each, NumpyTraced))
     exponent = others[0] if is_power and is_floating(BY_CODE[stand_in._native.dtype]) else None

@@ -79,8 +79,9 @@ class ErrorPolicy:
         actions = {*np.geterr().values(), *(each[0] for each in _filters())}
         return self._is_checking and not actions.isdisjoint(("raise", "error"))
 
-    def decide(self, site: Site) -> type[Exception] | None:
-        key = site, np.geterr()[site.kind]  # type: ignore[literal-required]
+    def decide(self, site: Site, action: str = "") -> type[Exception] | None:
+        """`action` takes the place of what `np.errstate` says."""
+        key = site, action or np.geterr()[site.kind]  # type: ignore[literal-required]
         self.decided[key] = _raised_at(*key) if self._is_checking else None
         return self.decided[key]
 
