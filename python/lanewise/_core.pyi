@@ -1,4 +1,4 @@
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
 from lanewise._arrays import tensor as _tensor
@@ -77,6 +77,9 @@ class _Torch(Protocol):
 
 class _TorchGraph(Protocol):
     def is_of_leaf(self, tensor: Any, /) -> bool: ...
+    def guard_links(
+        self, tensors: Sequence[Any], links: Mapping[int, Iterable[int]], /
+    ) -> None: ...
     def make_opaque(self, tensor: Any, sources: Sequence[Any], kernel: str, /) -> None: ...
     def join(
         self,
@@ -444,6 +447,7 @@ class Derivation:
     def run(
         self, gradients: Sequence[Tensor | None], /, retains: bool
     ) -> tuple[list[_tensor.Tensor | None], bool]: ...
+    def find_links(self) -> list[list[int]]: ...
     def has_other_sources(self) -> bool: ...
 
 class TorchPullback:

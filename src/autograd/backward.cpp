@@ -42,6 +42,18 @@ void accumulate(std::optional<Tensor>& total, const Place& place, const Tensor& 
   arithmetic.add_in_place(target, value);
 }
 
+std::vector<const Edge*> edges_behind(std::vector<const Step*> steps) {
+  std::unordered_set<const Step*> seen(steps.begin(), steps.end());
+  std::vector<const Edge*> edges;
+  for (std::size_t at = 0; at < steps.size(); ++at) {
+    for (const Edge& edge : steps[at]->inputs) {
+      edges.push_back(&edge);
+      if (seen.insert(edge.step.get()).second) steps.push_back(edge.step.get());
+    }
+  }
+  return edges;
+}
+
 class Pass : Immovable {
  public:
   struct Pending {
@@ -211,19 +223,30 @@ std::pair<Gradients, bool> Derivation::run(const Gradients& gradients, bool reta
 }
 
 bool Derivation::has_other_sources() const {
-  std::unordered_set<const Step*> seen(leaves_.begin(), leaves_.end());
-  std::vector<const Step*> stack;
+  std::vector<const Step*> steps;
   for (const std::optional<Edge>& root : roots_) {
-    if (root) stack.push_back(root->step.get());
+    if (root) steps.push_back(root->step.get());
   }
-  while (!stack.empty()) {
-    const Step* step = stack.back();
-    stack.pop_back();
-    if (!seen.insert(step).second) continue;
-    if (dynamic_cast<const Leaf*>(step) != nullptr) return true;
-    for (const Edge& edge : step->inputs) stack.push_back(edge.step.get());
-  }
-  return false;
+  for (const Edge* edge : edges_behind(steps)) steps.push_back(edge->step.get());
+  return std::ranges::any_of(steps, [&](const Step* step) {
+    return dynamic_cast<const Leaf*>(step) != nullptr && std::ranges::count(leaves_, step) == 0;
+  });
+}
+
+std::vector<std::vector<std::size_t>> Derivation::find_links() const {
+  return mapped(roots_, [&](const std::optional<Edge>& root) {
+    std::vector<std::size_t> sources;
+    if (!root || roots_.size() == 1) return sources;
+    const std::vector<const Edge*> edges = edges_behind({root->step.get()});
+    for (std::size_t at = 0; at < roots_.size(); ++at) {
+      const std::optional<Edge>& other = roots_[at];
+      const auto leads_there = [&](const Edge* edge) {
+        return other && edge->step == other->step && edge->output == other->output;
+      };
+      if (std::ranges::any_of(edges, leads_there)) sources.push_back(at);
+    }
+    return sources;
+  });
 }
 
 }  // namespace lanewise::autograd

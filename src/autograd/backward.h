@@ -23,6 +23,8 @@ class Derivation {
   std::pair<Gradients, bool> run(const Gradients& gradients, bool retains) const;
   /// Whether the results depend on a leaf that is none of the arguments.
   bool has_other_sources() const;
+  /// For each result, the positions of those that it is computed from.
+  std::vector<std::vector<std::size_t>> find_links() const;
 
  private:
   std::vector<std::optional<Edge>> roots_;

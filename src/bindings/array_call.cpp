@@ -43,11 +43,13 @@ class ArrayCall final : public calls::ArrayCall {
     runs_now_ = runs && !runtime::is_recording();
     prepare(runs);
     if (!runs) return nb::make_tuple(describe(), trace().obstacle, find_link());
-    if (const nb::object link = joins_torch() ? find_link() : nb::none(); !link.is_none()) {
+    const nb::object link = joins_torch() ? find_link() : nb::none();
+    if (!link.is_none() && nb::hasattr(link, "run_unfused")) {
       const nb::object undo = undo_.is_valid() ? std::move(undo_) : nb::none();
       return call(link.attr("run_unfused"), self_, positional, keywords, undo);
     }
     run();
+    if (!link.is_none()) link.attr("guard")(values_of(trace().outputs), inputs());
     if (!trace().assemble.is_none()) return trace().assemble(values_of(trace().outputs));
     return trace().outputs.empty() ? nb::none() : value_of(trace().outputs[0]);
   } catch (Error& error) {

@@ -88,6 +88,7 @@ void bind_gradients(nb::module_& module) {
       });
   nb::class_<Derivation>(module, "Derivation")
       .def(nb::init<const std::vector<Tensor>&, const std::vector<Tensor>&>())
+      .def("find_links", &Derivation::find_links)
       .def("has_other_sources", &Derivation::has_other_sources)
       .def("run", &Derivation::run, nb::arg(), nb::arg("retains"));
   nb::class_<autograd::Pullback>(module, "TorchPullback").def("run", pull_back_for_torch);

@@ -161,18 +161,61 @@ def test_a_checkpoint_may_hold_a_function_that_computes_on_a_parameter(body, is_
     assert_close(found[1:], [found[0]] * 2)
 
 
-def test_an_operator_is_one_node_as_pytorchs_own_are():
-    def chain(a):
-        h = a * 2
-        return h, h * 3
+def chain(a):
+    h = a * 2
+    g = h * h / 50
+    return lw.exp(g), h, g
 
-    class Opaque(torch.autograd.Function):
-        forward = staticmethod(lambda context, a: chain(a))
-        backward = staticmethod(lambda context, first, second: 2 * first + 6 * second)
 
-    def gradients(function):
-        a = leaf()
-        first, second = function(a)
-        return torch.autograd.grad(first.sum() + second.sum(), [a, first])
+def as_pypto_kernel():
+    from lanewise.compat import pypto
 
-    assert_close(gradients(lw.torch.op(lw.fuse(chain), returns=2)), gradients(Opaque.apply))
+    @pypto.frontend.jit
+    def kernel(a: pypto.Tensor(), last: pypto.Tensor(), h: pypto.Tensor(), g: pypto.Tensor()):
+        h[:] = a * 2.0
+        g[:] = h * h / 50.0
+        last[:] = pypto.exp(g)
+
+    def call(a):
+        results = [torch.zeros(2, 2) for _ in range(3)]
+        kernel(a, *results)
+        return results
+
+    return call
+
+
+ONE_NODE = {
+    "fused": lambda: lw.torch.op(lw.fuse(chain), returns=3),
+    "unfused": lambda: lw.torch.op(chain, returns=3, like=lambda a: (a, a, a)),
+    "pypto": as_pypto_kernel,
+}
+
+
+@pytest.mark.parametrize("name", ONE_NODE)
+@pytest.mark.parametrize("used", [[0], [1], [0, 1], [0, 1, 2]])
+def test_a_call_that_is_one_node_gives_its_inputs_their_gradients(name, used):
+    found = []
+    for function in (chain, ONE_NODE[name]()):
+        a, seen = leaf(), []
+        results = function(a)
+        results[0].register_hook(lambda gradient, seen=seen: seen.append(gradient.sum()))
+        with torch.autograd.set_detect_anomaly(True):
+            sum(results[at].sum() * (at + 1) for at in used).backward()
+        found.append((a.grad, seen))
+    assert_close(*found)
+
+
+@pytest.mark.parametrize("name", ONE_NODE)
+@pytest.mark.parametrize("feeder", [1, 2])
+@pytest.mark.parametrize(
+    "look",
+    [
+        lambda loss, h: (h.register_hook(lambda gradient: gradient * 2), loss.backward()),
+        lambda loss, h: (h.retain_grad(), loss.backward()),
+        lambda loss, h: torch.autograd.grad(loss, [h])[0].sum(),
+    ],
+)
+def test_but_refuses_to_show_a_part_of_a_results_own_gradient(name, feeder, look):
+    results = ONE_NODE[name]()(leaf())
+    with pytest.raises(lw.GradientError, match="feeds another result"):
+        look(results[0].sum() + results[feeder].sum(), results[feeder])

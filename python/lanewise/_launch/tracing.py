@@ -10,7 +10,7 @@ from lanewise import _core
 from lanewise._arrays import function as kinds
 from lanewise._arrays.annotations import Axis
 from lanewise._arrays.function import ArrayFunction, Parameter
-from lanewise._launch.unfused import Link, link_finder
+from lanewise._launch.unfused import FusedLinks, Link, link_finder
 from lanewise._tracer.float_errors import CheckingBuilder, error_watcher
 from lanewise._tracer.modes import ErrorPolicy
 from lanewise._tracer.outputs import Assemble, Outputs
@@ -71,8 +71,8 @@ class Outcome(Record):
     """The obstacle, or a later one, that is known to change Python's state."""
     undo: Callable[[], None] | None = None
     """Takes that change back, unless `assemble` has run."""
-    find_link: Callable[[Sequence[object]], Link | None] | None = None
-    """Given a call's inputs, what keeps it from being one node of PyTorch's graph."""
+    find_link: Callable[[Sequence[object]], Link | FusedLinks | None] | None = None
+    """Given a call's inputs, the edges that PyTorch's graph needs between its results."""
     suits_numpy: Callable[[], bool] | None = None
     watch_errors: Callable[[Sequence[Any]], Callable[[Any], None]] | None = None
 
@@ -248,10 +248,12 @@ def trace(
     )._replace(watch_errors=error_watcher(errors, graph, len(inputs) + len(tracer.captured)))
     if call is not None and call.watch.obstacle is None and tracer.errors.decided:
         outcome = outcome._replace(suits_numpy=tracer.errors.holds)
-    if call is not None and flow is not None and function._can_run_unfused:
-        feeders = flow.find_feeders(outputs.leaving, [each for _, each in tracer.arrays])
+    arrays = [each for _, each in tracer.arrays]
+    if call is not None and flow and (feeders := flow.find_feeders(outputs.leaving, arrays)):
         find_lasting = None if call.watch.obstacle is None else call.find_lasting
-        outcome = outcome._replace(find_link=link_finder(feeders, find_lasting))
+        fused = FusedLinks(flow.find_links(outputs.results(), len(outputs.listed), arrays))
+        find_link = link_finder(feeders, fused, function._can_run_unfused, find_lasting)
+        outcome = outcome._replace(find_link=find_link)
     tracer.forget_arrays()
     return outcome if call is None else outcome._replace(**call.verdict())
 

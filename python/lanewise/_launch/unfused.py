@@ -1,16 +1,17 @@
 """Runs the plain function where PyTorch's graph needs an edge between two of a call's results.
 
 A fused call is one node, so a hook, `retain_grad` or `autograd.grad` on one result would miss what
-reaches it from another.
+reaches it from another. An operator or a PyPTO kernel stays fused, and refuses those.
 """
 
 from __future__ import annotations
 
 import contextlib
 import contextvars
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from lanewise import _core
 from lanewise._arrays import tape
 from lanewise._arrays.function import ArrayFunction
 from lanewise._values.errors import Error, GradientError, Span
@@ -28,7 +29,7 @@ _MEND = (
 
 @contextlib.contextmanager
 def as_one_node() -> Iterator[None]:
-    """For an operator, among whose results PyTorch expects no edges."""
+    """For an operator."""
     token = _is_one_node.set(True)
     try:
         yield
@@ -69,14 +70,28 @@ class Link(Record):
         return GradientError(cause, self.span, _MEND, function.__name__)
 
 
+class FusedLinks(Record):
+    """Those of a call that stays one node. Positions count its outputs, and then its inputs."""
+
+    sources: Mapping[int, Collection[int]]
+    span: None = None
+
+    def guard(self, outputs: Sequence[object], inputs: Sequence[object]) -> None:
+        _core.hooks.torch_graph.guard_links([*outputs, *inputs], self.sources)
+
+
 def link_finder(
-    feeders: Mapping[int, Span], find_lasting: Callable[[], Obstacle | None] | None
-) -> Callable[[Sequence[object]], Link | None] | None:
-    """`feeders` are by the positions of inputs. None if no call can have a link."""
+    feeders: Mapping[int, Span],
+    fused: FusedLinks,
+    can_run_unfused: bool,
+    find_lasting: Callable[[], Obstacle | None] | None,
+) -> Callable[[Sequence[object]], Link | FusedLinks | None]:
+    """`feeders` are by the positions of inputs."""
 
-    def find_link(inputs: Sequence[object]) -> Link | None:
+    def find_link(inputs: Sequence[object]) -> Link | FusedLinks | None:
         spans = (span for at, span in feeders.items() if tape.is_recorded_by_torch(inputs[at]))
-        span = None if _is_one_node.get() else next(spans, None)
-        return None if span is None else Link(span, find_lasting)
+        if (span := next(spans, None)) is None:
+            return None
+        return Link(span, find_lasting) if can_run_unfused and not _is_one_node.get() else fused
 
-    return find_link if feeders else None
+    return find_link

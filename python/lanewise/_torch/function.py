@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NoReturn
 
 import torch
 
@@ -18,9 +18,14 @@ from lanewise._torch.dynamo import find_reachable, may_read_pending_write
 from lanewise._torch.graph import to_torch
 from lanewise._torch.shapes import infer_results, is_input_of_graph
 from lanewise._values.errors import LaunchError, ReadOnlyError
+from lanewise._values.records import Record
 
-Pullback: TypeAlias = Callable[[Sequence[Any]], Sequence[torch.Tensor | None]]
-"""From a gradient or None for each result, to one for each argument that was wanted."""
+
+class Pullback(Record):
+    run: Callable[[Sequence[Any]], Sequence[torch.Tensor | None]]
+    """From a gradient or None for each result, to one for each argument that was wanted."""
+    links: dict[int, list[int]]
+    """For `guard_links`. A fused function guards its own, and a compiled graph has none."""
 
 
 def _versions(tensors: Sequence[Any]) -> list[int | None]:
@@ -188,7 +193,7 @@ class OperatorFunction:
 
         return [
             each.detach() if at in recorded else each for at, each in enumerate(results)
-        ], pull_back
+        ], Pullback(pull_back, {})
 
     def _run_on_tape(
         self, arguments: Sequence[Any], wanted: Sequence[int]
@@ -219,7 +224,8 @@ class OperatorFunction:
             found, _ = derivation.run(given, retains=True)
             return [None if each is None else to_torch(each) for each in found]
 
-        return [each.detach() for each in tensors], pull_back
+        links = {at: sources for at, sources in enumerate(derivation.find_links()) if sources}
+        return [each.detach() for each in tensors], Pullback(pull_back, links)
 
     def _share(self, parameter: inspect.Parameter, argument: Any) -> Any:
         if not torch.is_tensor(argument):

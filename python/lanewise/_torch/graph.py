@@ -9,6 +9,7 @@ import torch
 
 from lanewise import _core
 from lanewise._arrays import tape
+from lanewise._torch.links import guard_links as guard_links
 
 _SOURCES = "lanewise.sources"
 

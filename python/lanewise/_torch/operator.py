@@ -28,6 +28,7 @@ from lanewise._reader.definition import OPTIONAL
 from lanewise._torch import dynamo as torch_dynamo, tensors as _torch
 from lanewise._torch.function import OperatorFunction
 from lanewise._torch.graph import refuse_second_derivative
+from lanewise._torch.links import guard_links
 from lanewise._values.errors import GradientError
 
 _SCALAR_TYPES = ("bool", "int", "float", "str")
@@ -108,7 +109,7 @@ def _pull_back(
         )
     return [
         model.new_zeros(model.shape) if gradient is None else gradient
-        for model, gradient in zip(models, pullback(seeds), strict=True)
+        for model, gradient in zip(models, pullback.run(seeds), strict=True)
     ]
 
 
@@ -206,6 +207,8 @@ def _call_forward(function: OperatorFunction, forward: Any, arguments: Sequence[
             "Return the results instead, or call it under torch.no_grad().",
         )
     returned = forward(wanted, records, *arguments)
+    if wanted and function.returns > 1 and _is_plain(returned[-1]) and not _is_traced():
+        guard_links(returned, returned[-1].untyped_storage().pullback.links)
     return _packed(returned[: function.returns]) if isinstance(returned, tuple) else returned
 
 

@@ -98,6 +98,22 @@ class FlowBuilder(_core.ArrayBuilder):
             found |= {positions[each]: span for each in behind if each in positions}
         return found
 
+    def find_links(
+        self, results: dict[int, _core.ArrayValue], first_input: int, inputs: Sequence[Traced]
+    ) -> dict[int, set[int]]:
+        """By position, those that each result or written input is computed from."""
+        written = {
+            first_input + each._argument: each._native
+            for each in inputs
+            if each._argument is not None and each._native.storage in self._writes
+        }
+        states = {at: self._state(each) for at, each in (results | written).items()}
+        links = {}
+        for at, state in states.items():
+            behind = {source for _, source, _ in self._edges_behind([state])} - {state}
+            links[at] = {other for other in states if states[other] in behind}
+        return {at: sources for at, sources in links.items() if sources}
+
 
 def _listed(argument: object) -> Sequence[object]:
     return argument if isinstance(argument, list | tuple) else [argument]

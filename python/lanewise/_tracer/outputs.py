@@ -35,7 +35,7 @@ class Outputs:
         self.listed: list[tuple[int, int | _core.Size]] = []
         self.leaving: list[Traced] = []
         self._tracer = tracer
-        self._results: dict[int, tuple[object, int]] = {}
+        self._results: dict[int, tuple[_core.ArrayValue, int]] = {}
         self._views: set[int] = set()
 
     def keep_views(self, leaving: Iterable[object]) -> None:
@@ -89,6 +89,10 @@ class Outputs:
         if isinstance(array, Traced) and is_numpy_scalar(array):
             return lambda outputs: _as_scalar(pick(outputs))
         return (lambda outputs: pick(outputs).item()) if is_number else pick
+
+    def results(self) -> dict[int, _core.ArrayValue]:
+        """The new arrays, by their positions in `listed`."""
+        return {self.listed.index((_RESULT, at)): value for value, at in self._results.values()}
 
     def finish(self, assemble: Assemble) -> Assemble:
         """Each view is made once in a call, since a reshape on the way to it may be a copy."""
