@@ -5,6 +5,7 @@
 
 #include "analysis/edge_tests.h"
 #include "analysis/evident_ranges.h"
+#include "analysis/recurrence.h"
 #include "analysis/running_sums.h"
 #include "ir/constant.h"
 
@@ -20,6 +21,8 @@ namespace {
 
 /// How many ops deep a value is derived again under a new condition.
 constexpr int kRederivedDepth = 10;
+/// Each loop that is tried within the trial of another multiplies the work.
+constexpr int kDeepestTrial = 2;
 
 RtNode lower_node(const Node& node) {
   RtNode lowered = node.rule == Rule::Compute
@@ -139,6 +142,10 @@ class RangeGraphBuilder {
     return graph_.add({.rule = Rule::Compute, .a = a, .b = b, .opcode = opcode, .scalar = scalar});
   }
 
+  NodeId provided(NodeId range, NodeId inner, NodeId outer) {
+    return graph_.add({.rule = Rule::Provided, .a = range, .b = inner, .c = outer});
+  }
+
   void define(const Value* value, NodeId node, Context* context) {
     graph_.value_nodes_[value->id] = node;
     homes_[value->id] = context;
@@ -188,6 +195,13 @@ class RangeGraphBuilder {
       return assume(op->operands[1], holds, assume(op->operands[0], holds, context, depth - 1),
                     depth - 1);
     }
+    if (op->is(If) && op->results.size() == 1) {
+      // An `and` or an `or` whose second part loads. What that part compares has ended with it.
+      for (const std::size_t side : {0, 1}) {
+        if (constant_integer(op->regions[1 - side]->yields[0]) == (holds ? 0 : 1))
+          return assume(op->operands[0], side == 0, context, depth - 1);
+      }
+    }
     if (op->form() != Form::Compare) return context;
     const Value* left = op->operands[holds ? 0 : 1];
     const Value* right = op->operands[holds ? 1 : 0];
@@ -233,6 +247,15 @@ class RangeGraphBuilder {
       return combine(Rule::Hull, node_in(op.operands[1], assume(op.operands[0], true, context)),
                      node_in(op.operands[2], assume(op.operands[0], false, context)));
     }
+    if (const auto ends = ends_of_midpoint(op)) {
+      const NodeId low = node_in((*ends)[0], context);
+      const NodeId high = node_in((*ends)[1], context);
+      const NodeId mean = compute(Shr, kInt.scalar, compute(Add, kInt.scalar, low, high),
+                                  fixed(Interval::exactly(1)));
+      const NodeId unwrapped = fixed({INT64_MIN / 2, INT64_MAX / 2});
+      return combine(Rule::Meet, arithmetic(op, context, kRederivedDepth),
+                     provided(mean, combine(Rule::Hull, low, high), unwrapped));
+    }
     if (is_arithmetic(op)) return arithmetic(op, context, kRederivedDepth);
     // These give some value that a thread in the same place has.
     if (op.is(SimdMax) || op.is(SimdMin) || op.form() == Form::Exchange)
@@ -270,14 +293,84 @@ class RangeGraphBuilder {
     }
     define_unknown(op.results, context);
     for (const Region* region : op.regions) define_unknown(region->carried(), context);
+    std::vector<std::size_t> unbounded;
     for (std::size_t at = 0; at < op.results.size(); ++at) {
-      if (is_tracked(op.results[at])) bound_carried(op, at, context);
+      if (is_tracked(op.results[at]) && !bound_carried(op, at, context)) unbounded.push_back(at);
     }
-    for (const Region* region : op.regions) visit(*region, context);
+    if (trials_ < kDeepestTrial) bound_by_induction(op, unbounded, context);
+    visit_iteration(op, context);
     for (std::size_t at = 0; at < op.results.size(); ++at) {
       if (is_tracked(op.results[at]) && is_signed(op.results[at]->type.scalar))
         bound_sum(op, at, context);
     }
+  }
+
+  void visit_iteration(const Op& loop, Context* context) {
+    if (loop.is(While)) {
+      const Region& test = *loop.regions[0];
+      visit(test, context);
+      Context* passed = assume(test.yields[0], true, context);
+      for (std::size_t at = 0; at < test.arguments.size(); ++at) {
+        if (is_tracked(test.arguments[at]))
+          define(loop.body().arguments[at], node_in(test.arguments[at], passed), context);
+      }
+    }
+    visit(loop.body(), context);
+  }
+
+  void define_carried(const Op& loop, std::size_t position, NodeId node, Context* context) {
+    define(loop.results[position], node, context);
+    for (const Region* region : loop.regions) define(region->carried()[position], node, context);
+  }
+
+  /// The ranges of all next values, if the carried ones are as they have been defined.
+  std::vector<NodeId> try_iteration(const Op& loop, Context* context) {
+    const std::size_t checks = graph_.checks_.size();
+    ++trials_;
+    visit_iteration(loop, context);
+    --trials_;
+    graph_.checks_.resize(checks);
+    std::vector<NodeId> next;
+    for (const Value* value : loop.body().yields)
+      next.push_back(is_tracked(value) ? node_in(value, context) : RangeGraph::kNoNode);
+    return next;
+  }
+
+  /// Guesses that each value stays among the first of those that flow into it, as a search's two
+  /// ends do, or within what one iteration makes of that. Another iteration tests the guesses.
+  void bound_by_induction(const Op& loop, std::span<const std::size_t> positions,
+                          Context* context) {
+    const auto first = [&](std::size_t at) { return node_in(loop.initial()[at], context); };
+    std::vector<std::size_t> wrapping;
+    std::vector<std::pair<std::size_t, NodeId>> guesses;
+    for (const std::size_t at : positions) {
+      if (loop.results[at]->type != kInt) continue;
+      const Recurrence recurrence = find_recurrence(loop, at);
+      if (recurrence.grows && recurrence.wraps) wrapping.push_back(at);
+      if (recurrence.grows) continue;
+      NodeId guess = combine(Rule::Hull, first(at), fixed(Interval::exactly(0)));
+      for (const std::size_t source : recurrence.sources)
+        guess = combine(Rule::Hull, guess, first(source));
+      guesses.emplace_back(at, guess);
+    }
+    if (!wrapping.empty()) {
+      const std::vector<NodeId> next = try_iteration(loop, context);
+      for (const std::size_t at : wrapping)
+        define_carried(loop, at, combine(Rule::Hull, first(at), next[at]), context);
+    }
+    if (guesses.empty()) return;
+    const auto try_guesses = [&] {
+      for (const auto& [at, guess] : guesses) define_carried(loop, at, guess, context);
+      return try_iteration(loop, context);
+    };
+    std::vector<NodeId> next = try_guesses();
+    for (auto& [at, guess] : guesses) guess = combine(Rule::Hull, guess, next[at]);
+    next = try_guesses();
+    const NodeId zero = fixed(Interval::exactly(0));
+    NodeId verdict = zero;
+    for (const auto& [at, guess] : guesses) verdict = provided(verdict, next[at], guess);
+    for (const auto& [at, guess] : guesses)
+      define_carried(loop, at, provided(guess, verdict, zero), context);
   }
 
   /// It needs the terms' ranges, and so comes too late for what the loop makes of the sum itself.
@@ -314,7 +407,8 @@ class RangeGraphBuilder {
     return range.within(word) ? std::optional(range) : std::nullopt;
   }
 
-  void bound_carried(const Op& loop, std::size_t position, Context* context) {
+  /// By the forms that need no trial. Gives whether the loop has one of them.
+  bool bound_carried(const Op& loop, std::size_t position, Context* context) {
     const Value* carried = loop.body().carried()[position];
     const Value* next = loop.body().yields[position];
     const Value* limit =
@@ -328,7 +422,7 @@ class RangeGraphBuilder {
     if (limit == nullptr && !shrinks && pivot == nullptr &&
         !collect_choices(next, carried, others)) {
       const std::optional<Interval> state = state_in_a_word(carried, next, first);
-      if (!state) return;
+      if (!state) return false;
       others.clear();
       node = combine(Rule::Hull, first, fixed(*state));
     }
@@ -337,13 +431,8 @@ class RangeGraphBuilder {
                      compute(next->producer->opcode, kInt.scalar, node_in(pivot, context), first));
     }
     for (const Value* other : others) node = combine(Rule::Hull, node, node_in(other, context));
-    define(loop.results[position], node, context);
-    for (const Region* region : loop.regions) define(region->carried()[position], node, context);
-    if (limit == nullptr) return;
-    const NodeId one = fixed(Interval::exactly(1));
-    define(carried,
-           graph_.add({.rule = Rule::Index, .a = first, .b = node_in(limit, context), .c = one}),
-           context);
+    define_carried(loop, position, node, context);
+    return true;
   }
 
   void record_edge_tests(const Op& op, Context* context) {
@@ -375,6 +464,7 @@ class RangeGraphBuilder {
   const Function& function_;
   const ArgumentWords& words_;
   std::deque<Context> contexts_;
+  int trials_ = 0;
   std::vector<Context*> homes_;
   std::unordered_map<std::int64_t, NodeId> constants_;
 };
@@ -397,8 +487,11 @@ NodeId RangeGraph::add(const Node& node) {
 
 std::vector<Interval> RangeGraph::within(std::span<const Interval> limits) const {
   std::vector<Interval> ranges = static_ranges_;
-  for (const NodeId id : launch_nodes_)
-    ranges[id] = evaluate(nodes_[id], ranges, nullptr).meet(ranges[id]).meet(limits[id]);
+  for (const NodeId id : launch_nodes_) {
+    // That a wide guess holds says nothing of a narrower one.
+    const Interval before = nodes_[id].rule == kRtProvided ? Interval{} : ranges[id];
+    ranges[id] = evaluate(nodes_[id], ranges, nullptr).meet(before).meet(limits[id]);
+  }
   return ranges;
 }
 

@@ -27,6 +27,7 @@ class RangeGraph {
     AtMost = kRtAtMost,
     AtLeast = kRtAtLeast,
     Except = kRtExcept,
+    Provided = kRtProvided,
     Compute = kRtOther,  ///< `opcode` of `a` and `b`
   };
 

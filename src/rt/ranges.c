@@ -51,9 +51,10 @@ static RtRange bitwise_range(int rule, RtRange a, RtRange b) {
   if (rule == kRtAnd && a.low >= 0)
     return rt_between(0, b.low >= 0 ? rt_min(a.high, b.high) : a.high);
   if (rule == kRtAnd && b.low >= 0) return rt_between(0, b.high);
-  if (a.low < 0 || b.low < 0) return anything();
-  const uint64_t bits = (uint64_t)(a.high | b.high);
-  return rt_between(0, bits == 0 ? 0 : (int64_t)(UINT64_MAX >> __builtin_clzll(bits)));
+  // Above these bits, each operand has only copies of its sign.
+  const uint64_t bits = (uint64_t)(rt_max(a.high, ~a.low) | rt_max(b.high, ~b.low));
+  const int64_t high = bits == 0 ? 0 : (int64_t)(UINT64_MAX >> __builtin_clzll(bits));
+  return rt_between(a.low < 0 || b.low < 0 ? ~high : 0, high);
 }
 
 static RtRange unwrapped_range(int rule, RtRange a, RtRange b) {
@@ -117,6 +118,7 @@ RT_API RtRange rt_node_range(const RtNode* node, const RtRange* ranges, const in
   const RtRange a = ranges[node->a];
   const RtRange b = ranges[node->b];
   if (node->rule == kRtHull) return rt_hull(a, b);
+  if (node->rule == kRtProvided) return rt_is_within(b, ranges[node->c]) ? a : anything();
   if (rt_is_empty(a) || rt_is_empty(b)) return nothing();
   int64_t bound = 0;
   switch (node->rule) {

@@ -21,6 +21,7 @@ typedef enum {
   kRtAtMost,   ///< `a`, given that it is at most `b + fixed.low`
   kRtAtLeast,  ///< `a`, given that it is at least `b + fixed.low`
   kRtExcept,   ///< `a`, given that it is not `b`
+  kRtProvided,  ///< `a` if `b` is within `c`, or else anything
   // Operations on `a` and `b`, in a type that holds `fixed`.
   kRtAdd,
   kRtSub,
