@@ -1,4 +1,4 @@
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Protocol
 
 from lanewise._arrays import tensor as _tensor
@@ -78,7 +78,7 @@ class _Torch(Protocol):
 class _TorchGraph(Protocol):
     def is_of_leaf(self, tensor: Any, /) -> bool: ...
     def guard_links(
-        self, tensors: Sequence[Any], links: Mapping[int, Iterable[int]], /
+        self, tensors: Sequence[Any], links: Mapping[int, Collection[int]], /
     ) -> None: ...
     def make_opaque(self, tensor: Any, sources: Sequence[Any], kernel: str, /) -> None: ...
     def join(

@@ -243,7 +243,9 @@ std::vector<std::vector<std::size_t>> Derivation::find_links() const {
       const auto leads_there = [&](const Edge* edge) {
         return other && edge->step == other->step && edge->output == other->output;
       };
-      if (std::ranges::any_of(edges, leads_there)) sources.push_back(at);
+      const bool is_viewed = leads_there(&*root) && other->place.is_whole() &&
+                             (!root->place.is_whole() || &other < &root);
+      if (is_viewed || std::ranges::any_of(edges, leads_there)) sources.push_back(at);
     }
     return sources;
   });

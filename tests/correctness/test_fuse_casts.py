@@ -70,3 +70,46 @@ def test_a_number_that_is_assigned_must_fit_where_the_library_says_so(lift, put,
             for each in (put, fused)
         )
         assert got == plain, value
+
+
+def put_integer(out, x):
+    out[0] = x[0]
+
+
+def test_so_must_numpys_integer():
+    for value in (-128, 127, 128, 300):
+        plain, got = (
+            outcome(each, np.ones(2, np.int8), np.array([value]))
+            for each in (put_integer, lw.fuse(put_integer))
+        )
+        assert got == plain
+
+
+@pytest.mark.filterwarnings("default")
+def test_a_chunks_loop_may_assign_a_number():
+    @lw.fuse
+    def totals(out, x):
+        for start, size in lw.chunks(0, x.shape[0]):
+            out[start : start + size] = x[start : start + size].sum()
+
+    out = np.zeros(3, np.int32)
+    with np.errstate(all="ignore"):
+        totals(out, np.array([1.5, 2.5, 3.5]))
+    assert out.tolist() == [1, 2, 3]
+
+
+def test_a_sum_casts_its_terms_so(lift):
+    x = lift(np.array([300.7, -1.5, 2.5]))
+    dtype = lift(np.zeros(1, np.uint8)).dtype
+    assert lw.fuse(lambda x: x.sum(dtype=dtype))(x) == x.sum(dtype=dtype) == 45
+
+
+def test_a_scalar_that_is_cast_stays_a_scalar():
+    assert type(lw.fuse(lambda x: x.sum().astype(np.uint8))(np.ones(3))) is np.uint8
+
+
+def test_jax_saturates_beside_numpy():
+    x = np.array([300.7, -1.5], np.float32)
+    theirs = optional.require("jax").numpy.asarray(x)
+    casts = lw.fuse(lambda a, b: [each.astype("uint8") for each in (a, b, a * 1, a + 0 * b)])
+    assert [each.tolist() for each in casts(x, theirs)] == [[44, 255], [255, 0]] * 2

@@ -13,8 +13,6 @@ import queue
 import struct
 import sys
 import threading
-import time
-import types
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -212,68 +210,11 @@ def test_another_thread_may_be_given_only_other_arrays(library, name, is_pending
     assert sums == ([] if is_pending else [4])
 
 
-def by_event(state):
-    state.asked.set()
-    state.answered.wait()
-
-
-def by_queue(state):
-    state.inbox.put(None)
-    state.answered.wait()
-
-
-def by_sleep(state):
-    state.is_asked = True
-    while not state.sums:
-        time.sleep(0.001)
-
-
-def by_spinning(state):
-    state.is_asked = True
-    while not state.sums:
-        pass
-
-
-def serve(state, x):
-    while not (state.asked.is_set() or state.is_asked or state.inbox.qsize()):
-        time.sleep(0.02)
-    time.sleep(0.02)
-    state.sums.append(float(x.sum()))
-    state.answered.set()
-
-
-@pytest.mark.parametrize("ask", [by_event, by_queue, by_sleep, by_spinning])
-@pytest.mark.parametrize("is_pending", [False, True])
-@pytest.mark.parametrize("make", [np.ones, lw.ones])
-def test_a_thread_that_is_running_may_be_asked_only_about_other_arrays(make, ask, is_pending):
-    out = make(4)
-    state = types.SimpleNamespace(sums=[], is_asked=False, inbox=queue.SimpleQueue())
-    state.asked, state.answered = threading.Event(), threading.Event()
-    refusal = pytest.raises(lw.LaunchError, match=r"test_graph_block.py(.|\n)*another thread")
-    with ThreadPoolExecutor(1) as pool:
-        served = pool.submit(serve, state, out if is_pending else make(4))
-        while not served.running():
-            time.sleep(0.001)
-        try:
-            with refusal if is_pending else contextlib.nullcontext(), lw.graph():
-                double[4](make(4), out)
-                ask(state)
-        finally:
-            state.asked.set()
-    assert state.sums == [4]
-
-
-def test_nor_may_it_be_sent_a_recorded_array():
-    out, inbox = np.zeros(4), queue.Queue()
-    thread = threading.Thread(target=lambda: inbox.get())
-    thread.start()
-    try:
-        with pytest.raises(lw.LaunchError, match="another thread"), lw.graph():
-            double[4](np.ones(4), out)
-            inbox.put({"result": out})
-    finally:
-        inbox.put(None)
-        thread.join()
+def test_nor_a_recorded_tensor():
+    out = lw.zeros(4)
+    with pytest.raises(lw.LaunchError, match="another thread"), lw.graph():
+        double[4](lw.ones(4), out)
+        start(threading.Thread(target=lambda: out.numpy()))
 
 
 class Trainer:

@@ -167,7 +167,7 @@ def chain(a):
     return lw.exp(g), h, g
 
 
-def as_pypto_kernel():
+def as_pypto_kernel(make=lambda: torch.zeros(2, 2)):
     from lanewise.compat import pypto
 
     @pypto.frontend.jit
@@ -177,7 +177,7 @@ def as_pypto_kernel():
         last[:] = pypto.exp(g)
 
     def call(a):
-        results = [torch.zeros(2, 2) for _ in range(3)]
+        results = [make() for _ in range(3)]
         kernel(a, *results)
         return results
 
@@ -211,6 +211,10 @@ def test_a_call_that_is_one_node_gives_its_inputs_their_gradients(name, used):
     "look",
     [
         lambda loss, h: (h.register_hook(lambda gradient: gradient * 2), loss.backward()),
+        lambda loss, h: (h.register_hook(lambda _: torch.zeros(2, 2)), loss.backward()),
+        lambda loss, h: (h.register_hook(lambda g: torch.add(g, g)), loss.backward()),
+        lambda loss, h: (h.register_hook(lambda g: print(g.isnan())), loss.backward()),
+        lambda loss, h: torch.autograd.grad(loss, [h])[0].tolist(),
         lambda loss, h: (h.retain_grad(), loss.backward()),
         lambda loss, h: torch.autograd.grad(loss, [h])[0].sum(),
     ],
@@ -219,3 +223,16 @@ def test_but_refuses_to_show_a_part_of_a_results_own_gradient(name, feeder, look
     results = ONE_NODE[name]()(leaf())
     with pytest.raises(lw.GradientError, match="feeds another result"):
         look(results[0].sum() + results[feeder].sum(), results[feeder])
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: as_pypto_kernel(lambda: torch.zeros(4).view(2, 2)),
+        lambda: lw.torch.op(lambda a: ((h := a * 2).T, h), returns=2, like=lambda a: (a, a)),
+    ],
+)
+def test_so_it_does_where_a_result_is_a_view(make):
+    results = make()(leaf())
+    with pytest.raises(lw.GradientError, match="feeds another result"):
+        torch.autograd.grad(results[0].sum() + results[1].sum(), [results[1]])[0].sum()

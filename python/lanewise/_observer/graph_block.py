@@ -1,33 +1,35 @@
 """Refuses NumPy's and PyTorch's use of an array that a graph's block has only recorded launches on.
 
 A Tensor checks that for itself. Those libraries cannot, so the block's Python is watched.
-So is its dealing with another thread that can use such an array.
+Other threads are not: they see what the memory holds, since the launches have not run.
 """
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import ctypes
 import functools
+import gc
+import itertools
 import pickle
 import sys
-import time
 from collections.abc import Sequence
 from inspect import CO_GENERATOR
-from types import FrameType, FunctionType, MethodType, SimpleNamespace
+from types import FrameType, FunctionType, MemberDescriptorType, MethodType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from lanewise import _core
-from lanewise._observer import kinds, purity, threads
+from lanewise._observer import kinds, purity
 from lanewise._observer.kinds import MISSING, kind_of
 from lanewise._observer.stepper import Stepper
 from lanewise._observer.watch import Activation, Use
 from lanewise._values.errors import LaunchError
 from lanewise._values.instructions import handlers_at, key_of, listing_of, split_call
 from lanewise._values.lines import span_of
-from lanewise._values.references import is_installed, reachable
+from lanewise._values.references import all_code, closure_of, is_installed, names_in, reachable
 
 _NOT_WATCHED = ("lanewise", "importlib", *kinds.UNOBSERVED_PACKAGES)
 _HANDING_ON = purity.KEEPING | purity.OPENING | purity.PAIRING
@@ -43,7 +45,7 @@ const_data_ptr storage untyped_storage""".split()
 _ADDRESSES = range(2**32, 2**56)  # A smaller number is far more likely to be a size.
 _RUNNING_WORK = ("threading", "_thread", "concurrent", "multiprocessing")
 _STARTING = ("start", "submit", "map", "imap", "starmap", "apply")
-_MEETING = (*_RUNNING_WORK, "queue", "_queue")
+_MOST_SEARCHED = 10_000  # Objects, nearest first: each task that is submitted pays for the search.
 _POINTERS = (ctypes._Pointer, ctypes.c_void_p)
 _C_DATA = (*_POINTERS, ctypes.Array, ctypes.Structure, ctypes.Union, ctypes._SimpleCData)
 _WRITING_FIRST = "fill put copyto putmask place fill_diagonal at shuffle".split()
@@ -106,20 +108,64 @@ def _c_memory(value: Any, key: object = 0) -> Any:
     return _bytes_at(address, size) if 0 < address < address + size < _ADDRESSES.stop else None
 
 
-def _refuse_in_thread(reached: list[Any]) -> None:
-    if any(_is_pending(each) for each in map(_c_memory, reached) if threads.is_array(each)):
-        cause = "another thread can use an array whose launch has been recorded but not run"
+def _attributes(holder: object, names: set[str]) -> list[Any]:
+    classes: Any = holder.__mro__ if kinds.is_class(holder) else type(holder).__mro__
+    scopes = [kinds.own_attributes(holder) or {}, *map(vars, classes)]
+    found = [scope[name] for scope in scopes for name in names if name in scope]
+    for slot in [each for each in found if type(each) is MemberDescriptorType]:
+        with contextlib.suppress(AttributeError, TypeError):
+            found.append(slot.__get__(holder))
+    return found
+
+
+def _named_by(work: Any, names: set[str]) -> list[Any] | None:
+    """What a callable is bound to and what its code names, or None for another object."""
+    if type(work) is functools.partial:
+        return [work.func, work.args, work.keywords]
+    if type(work) in (property, staticmethod, classmethod):
+        return [work.fget if type(work) is property else work.__func__]
+    if type(work) is MethodType:
+        return [work.__self__, work.__func__]
+    if type(work) in kinds.NATIVE_METHODS:
+        return list(filter(_is_foreign, [getattr(work, "__self__", None)]))
+    if type(work) is not FunctionType:
+        return None
+    named = [*closure_of(work).values(), work.__defaults__, work.__kwdefaults__]
+    if purity.home_of(work) not in (*_NOT_WATCHED, *sys.stdlib_module_names):
+        names |= names_in(work.__code__)
+        listings = filter(None, map(listing_of, all_code(work.__code__)))
+        steps = (step for listing in listings for step in listing.steps.values())
+        named += (work.__globals__.get(s.argument) for s in steps if s.action == "load_global")
+    return named
+
+
+def _within_reach(values: list[Any]) -> list[Any]:
+    """Of an object, only the attributes that the code names: the others may serve the block."""
+    names = {"run", "__call__"}
+    found: dict[int, Any] = {}
+    holders: list[Any] = []
+    while values := [each for each in values if id(each) not in found]:
+        level, values = values[: _MOST_SEARCHED - len(found)], []
+        for each in level:
+            if id(each) in found or _is_foreign(found.setdefault(id(each), each)):
+                continue
+            if kind_of(each) is kinds.CONTAINER:
+                values += itertools.islice(kinds.members_of(each), _MOST_SEARCHED)
+            if (named := _named_by(each, names)) is not None:
+                values += named
+            elif gc.is_tracked(each) and type(each) not in (list, tuple, dict):
+                holders.append(each)
+        if level:
+            values += (part for each in holders for part in _attributes(each, names))
+    return [each for each in found.values() if kind_of(each) is not kinds.CONTAINER]
+
+
+def _hand_to_thread(values: list[Any]) -> None:
+    reached = _within_reach(values)
+    tensors = [each for each in reached if kind_of(each) is kinds.TENSOR]
+    if any(map(_is_pending, tensors + _arrays_in([values, reached]))):
+        cause = "another thread is given an array whose launch has been recorded but not run"
         raise LaunchError(cause, None, "Move this after the graph's run().")
-
-
-def _meet_threads(means: object = None, sent: Sequence[Any] = ()) -> None:
-    """The block signals or awaits the threads that know the `means`, or any thread.
-
-    Only that can order another thread's read between a launch and the block's end.
-    """
-    for reached in threads.reach_of_others():
-        if means is None or any(each is means for each in reached):
-            _refuse_in_thread(reached + threads.within_reach(list(sent)))
 
 
 def _judge_by_result(activation: Activation, arrays: list[Any], may_write: bool = False) -> None:
@@ -171,15 +217,8 @@ def _call(activation: Activation, callee: Any, arguments: list[Any], named: dict
         activation.use = Use.EXPOSE
     elif purity.home_of(function) in _RUNNING_WORK and name.startswith(_STARTING):
         thread = kinds.own_attributes([*arguments, owner][0]) if name == "start" else None
-        given = [owner, *arguments, *named.values(), *(thread or {}).values()]
-        _refuse_in_thread(threads.within_reach(given))
-    elif callee is time.sleep or purity.home_of(function if is_python else holder) in _MEETING:
-        if not is_installed(activation.frame) and not kinds.is_class(callee):
-            means = arguments[0] if owner is None and arguments else owner
-            is_any = callee is time.sleep or kind_of(means) is kinds.CONTAINER
-            if is_any or means is not None:
-                _meet_threads(None if is_any else means, [*arguments, *named.values()])
-    elif kinds.kind_of_class(holder) is kinds.CONTAINER:
+        _hand_to_thread([owner, *arguments, *named.values(), *(thread or {}).values()])
+    elif kinds.kind_of_class(holder) is kinds.CONTAINER or purity.home_of(holder) == "_queue":
         pass
     elif callee is memoryview or name in _RAW_MEMORY:
         _refuse_raw(arguments)
@@ -281,7 +320,6 @@ class GraphBlock(Stepper):
     def begin(self, frame: FrameType | None) -> None:
         """`frame` has entered the graph, perhaps for a context manager's caller."""
         self._before: list[tuple[FrameType, Any, bool, bool]] = []
-        self._loops: dict[FrameType, tuple[int, int]] = {}  # The last offset, and idle turns.
         self._start()
         while frame is not None:
             package = kinds.package_of_frame(frame)
@@ -304,7 +342,6 @@ class GraphBlock(Stepper):
         for frame in self._activations:
             frame.f_trace = None
         self._activations.clear()
-        self._loops.clear()
         while self._before:
             frame, *settings = self._before.pop()
             frame.f_trace, frame.f_trace_lines, frame.f_trace_opcodes = settings  # type: ignore[assignment]
@@ -339,13 +376,7 @@ class GraphBlock(Stepper):
             is_alike = is_next and handlers_at(code, offset) == handlers_at(code, offset - 2)
             self._refuse(activation.frame, error, may_raise=is_alike)
         step = activation.step = activation.listing.steps.get(offset)
-        is_work = activation.use is Use.EXPOSE or (step is not None and step.action == "advance")
         activation.use = Use.KEEP
-        if self._begins_to_spin(activation, offset, is_work):
-            try:
-                _meet_threads()
-            except LaunchError as error:
-                self._refuse(activation.frame, error, may_raise=True)
         if step is None or step.action == "use_variables":
             return
         operands = activation.operands()
@@ -356,14 +387,6 @@ class GraphBlock(Stepper):
             _check(activation, step.action, operands, step.argument)
         except LaunchError as error:
             self._refuse(activation.frame, error, may_raise=True)
-
-    def _begins_to_spin(self, activation: Activation, offset: int, is_work: bool) -> bool:
-        """A `while` loop that goes round with no launch may be waiting for another thread."""
-        frame = activation.frame
-        last, turns = self._loops.get(frame, (-1, 0))
-        turns = 0 if is_work else turns + (offset <= last)
-        self._loops[frame] = offset, turns
-        return turns == 2 and offset <= last and not is_installed(frame)
 
     def _refuse(self, frame: FrameType, error: LaunchError, may_raise: bool) -> None:
         """A library may hold a lock where it expects no error, so its caller raises instead."""
@@ -385,4 +408,3 @@ class GraphBlock(Stepper):
         if event == "return":
             activation.frame.f_trace_opcodes = False
             self._activations.pop(activation.frame, None)
-            self._loops.pop(activation.frame, None)

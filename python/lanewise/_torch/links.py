@@ -6,7 +6,7 @@ A hook, `retain_grad` or `autograd.grad` on a result that feeds another would se
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NoReturn
 
 import torch
@@ -19,26 +19,30 @@ _aten = torch.ops.aten
 class _Incomplete(torch.Tensor):  # type: ignore[misc]
     """Autograd can add to it and pass it on. Any other use is refused."""
 
-    __torch_function__ = torch._C._disabled_torch_function_impl
     known: torch.Tensor | None
 
     @classmethod
     def of(cls, shape: torch.Size, dtype: torch.dtype, known: torch.Tensor | None = None) -> Any:
         made = torch.Tensor._make_wrapper_subclass(cls, shape, dtype=dtype, device="cpu")
-        made.known = known
+        made.known, made.form = known, (shape, dtype)
         return made
+
+    @classmethod
+    def __torch_function__(cls, *_: object, **__: object) -> NoReturn:
+        """Only Python's calls come here, and not autograd's."""
+        _refuse()
 
     @classmethod
     def __torch_dispatch__(
         cls, operator: Any, _: Any, operands: Any = (), named: Any = None
     ) -> Any:
-        first = operands[0]
-        if operator is _aten.add.Tensor and not named and all(map(torch.is_tensor, operands)):
+        form = next((each.form for each in operands if isinstance(each, cls)), None)
+        if form is not None and operator is _aten.add.Tensor:
             parts = [part for part in map(_known, operands) if part is not None]
-            total = parts[0] + parts[1] if parts[1:] else parts[0] if parts else None
-            return cls.of(first.shape, first.dtype, total)
-        if operator is _aten.isnan.default:  # Anomaly detection asks.
-            return torch.zeros(first.shape, dtype=torch.bool, device="cpu")
+            return cls.of(form[0], form[1], sum(parts[1:], parts[0]) if parts else None)
+        if form is not None and operator is _aten.isnan.default:
+            # Anomaly detection asks. It meets the true gradient at the call's own node.
+            return torch.zeros(form[0], dtype=torch.bool, device="cpu")
         _refuse()
 
 
@@ -67,25 +71,33 @@ class LanewiseResult(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def forward(ctx: Any, result: torch.Tensor, *feeders: torch.Tensor) -> torch.Tensor:
-        ctx.forms = [(each.shape, each.dtype) for each in feeders]
+        ctx.feeders = [(each.grad_fn, each.shape, each.dtype) for each in feeders]
+        ctx.incomplete_in = None  # The last backward pass that has sent this node such a gradient.
         ctx.mark_dirty(result)
         ctx.set_materialize_grads(False)
         return result
 
     @staticmethod
     def backward(ctx: Any, seed: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
-        sent = (None if seed is None else _Incomplete.of(*form) for form in ctx.forms)
-        return _known(seed), *sent
+        running = torch._C._current_graph_task_id()
+        if ctx.incomplete_in == running and not isinstance(seed, _Incomplete):
+            _refuse()  # A hook has put another gradient in its place.
+        if seed is None:
+            return (None,) * (1 + len(ctx.feeders))
+        for node, _, _ in ctx.feeders:
+            if isinstance(node, torch.autograd.function.FunctionCtx):
+                node.incomplete_in = running
+        return _known(seed), *(_Incomplete.of(*form) for _, *form in ctx.feeders)
 
 
-def guard_links(tensors: Sequence[Any], links: Mapping[int, Iterable[int]]) -> None:
-    """`links` has, by its position, every result that a result is computed from."""
-    feeders = {at: set(sources) for at, sources in links.items()}
+def guard_links(tensors: Sequence[Any], links: Mapping[int, Collection[int]]) -> None:
+    """`links` has, by its position, every result that a result is computed from.
+
+    A view that feeds another result refuses every backward pass, since its node computes.
+    """
     done: dict[int, torch.Tensor] = {}
-    for at in sorted(set(feeders).union(*feeders.values()), key=lambda k: len(feeders.get(k, ()))):
-        if getattr(tensors[at], "grad_fn", None) is None:
-            continue
-        whole = tensors[at] if tensors[at]._base is None else tensors[at]._base
-        sources = (done[each] for each in feeders.get(at, ()) if each in done)
-        with torch.autograd._unsafe_preserve_version_counter(whole):
-            done[at] = LanewiseResult.apply(whole, *(s for s in sources if s is not whole))
+    for at in sorted(set(links).union(*links.values()), key=lambda k: len(links.get(k, ()))):
+        if getattr(tensors[at], "grad_fn", None) is not None:
+            feeders = (done[each] for each in links.get(at, ()) if each in done)
+            with torch.autograd._unsafe_preserve_version_counter(tensors[at]):
+                done[at] = LanewiseResult.apply(tensors[at], *feeders)

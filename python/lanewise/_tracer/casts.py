@@ -27,17 +27,26 @@ def wrap_to_integer(
     """As C does: by way of a signed integer of at least 32 bits that holds every `dtype`."""
 
     def compare(opcode: str, limit: float) -> _core.ArrayValue:
-        return _plain.apply(builder, opcode, [value, _plain.floating(builder, limit)], "")
+        return _plain.apply(builder, opcode, [value, _plain.floating(builder, float(limit))], "")
+
+    def constant(bits: int) -> _core.ArrayValue:
+        return builder.constant(wide._code, bits)
 
     def select(*operands: _core.ArrayValue) -> _core.ArrayValue:
         return _plain.apply(builder, "select", operands, "")
 
+    def whole(array: _core.ArrayValue, to: DType) -> _core.ArrayValue:
+        return _plain.astype(builder, array, to._code)
+
     wide = Int64 if dtype in (UInt32, Int64, UInt64) else Int32
-    result = _plain.astype(builder, _plain.astype(builder, value, wide._code), dtype._code)
-    limit = 2.0 ** (8 * wide.itemsize - 1)
+    limit = 2 ** (8 * wide.itemsize - 1)
+    result = whole(value, wide)
     if dtype is UInt64:
-        result = select(compare("lt", limit), result, _plain.astype(builder, value, dtype._code))
-    of_nan, of_large, of_small = (builder.constant(dtype._code, n) for n in _past_the_range(dtype))
-    result = select(compare("le", -limit), of_small, result)
-    beyond = select(_plain.apply(builder, "eq", [value, value], ""), of_large, of_nan)
-    return select(compare("lt", limit * 2 if dtype is UInt64 else limit), result, beyond)
+        result = select(compare("lt", limit), result, whole(whole(value, dtype), wide))
+    of_nan, of_large, of_small = _past_the_range(dtype)
+    if (of_small + limit) % 2 ** (8 * dtype.itemsize):
+        result = select(compare("le", -limit), constant(of_small), result)
+    beyond = constant(of_large)
+    if of_nan != of_large:
+        beyond = select(_plain.apply(builder, "eq", [value, value], ""), beyond, constant(of_nan))
+    return whole(select(compare("lt", limit * (1 + (dtype is UInt64))), result, beyond), dtype)

@@ -40,6 +40,7 @@ _Raise: TypeAlias = tuple[type[Exception] | None, str, Span, str]
 possible; its message; and where it arises."""
 
 _plain = _core.ArrayBuilder
+_MISFIT = "the number does not fit"
 _NO_FAILURE = 2**31 - 1
 _SCALE = 2.0**200  # It lifts any subnormal number to where it has all its bits.
 _DIVISIONS = ("div", "floor_div", "mod")
@@ -105,7 +106,7 @@ class CheckingBuilder(FlowBuilder):
             self._failed = None
 
     def begin_chunks(self, *arguments: Any) -> Any:
-        if self._unreduced or self._policy.may_raise():
+        if self._policy.is_checking:
             self._first_failure()  # It must be older than the loop that updates it.
         return super().begin_chunks(*arguments)
 
@@ -161,23 +162,27 @@ class CheckingBuilder(FlowBuilder):
         )
         self._errors.append((None if is_caught else raised, message, self._span, self._name))
 
-    def check_fits(self, number: _Value, dtype: DType, is_numpys: bool) -> None:
-        """A float that is assigned to an integer element, whatever `np.errstate` says."""
+    def check_fits(self, number: _Value, dtype: DType, is_numpys: bool) -> _Value | None:
+        """A number that is assigned to an integer element, whatever `np.errstate` says."""
         if not self._policy.decide(modes.Site("invalid", "assignment", "", 0), "raise"):
-            return
-        limits, value = np.iinfo(dtype.numpy), self._as(number, Float64)
-        value = self._op("trunc", value) if is_numpys else value
-        is_within = self._all(
-            self._op("le", float(limits.min), value),
-            self._op("lt", value, limits.max + 1.0),
-            self._op("le", value, float(limits.max)),
-        )
-        message = f"the number does not fit {dtype}"
+            return None
+        limits = np.iinfo(dtype.numpy)
+        if is_integer(_dtype(number)):
+            is_within = self._op("eq", self._as(number, dtype), number)
+        else:
+            value = self._as(number, Float64)
+            value = self._op("trunc", value) if is_numpys else value
+            is_within = self._all(
+                self._op("le", float(limits.min), value),
+                self._op("lt", value, limits.max + 1.0),
+                self._op("le", value, float(limits.max)),
+            )
+        fails, message = self._op("not", is_within), f"{_MISFIT} {dtype}"
         with self.as_numpy(is_for_scalars=True):
             if is_numpys:
-                self._add_check(self._op("ne", value, value), ValueError, message)
-            raised = OverflowError if is_numpys else RuntimeError
-            self._add_check(self._op("not", is_within), raised, message)
+                self._add_check(self._op("ne", number, number), ValueError, message)
+            self._add_check(fails, OverflowError if is_numpys else RuntimeError, message)
+        return fails
 
     # Arithmetic that is itself neither checked nor part of any gradient.
 
@@ -436,8 +441,12 @@ class CheckingBuilder(FlowBuilder):
 def error_watcher(
     errors: Sequence[_Raise], graph: _core.ArrayGraph, input_count: int
 ) -> Callable[[Sequence[Any]], Callable[[Any], None]] | None:
-    """See `Trace::watch_errors`. A call that raises puts back what it has written."""
-    written = [at for at in range(input_count) if graph.writes(at)] if errors else []
+    """See `Trace::watch_errors`. A floating-point error puts back what the call has written.
+
+    A number that does not fit only leaves its own element as it was, which spares the copies.
+    """
+    restores = not all(message.startswith(_MISFIT) for _, message, _, _ in errors)
+    written = [at for at in range(input_count) if restores and graph.writes(at)]
 
     def watch(inputs: Sequence[Any]) -> Callable[[Any], None]:
         arrays = [

@@ -74,6 +74,11 @@ class FlowBuilder(_core.ArrayBuilder):
                     seen.add(source)
                     pending.append(source)
 
+    def storages_behind(self, array: _core.ArrayValue) -> set[int]:
+        """Its own, and those of the arrays that its floats are computed from."""
+        edges = self._edges_behind([self._state(array)])
+        return {array.storage, *(storage for _, (storage, _), _ in edges)}
+
     def find_feeders(self, leaving: Iterable[Traced], inputs: Sequence[Traced]) -> dict[int, Span]:
         """The position of each input behind a result that feeds another, and the line that does.
 

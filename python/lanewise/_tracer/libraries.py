@@ -6,7 +6,7 @@ import contextlib
 import functools
 import operator
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -85,25 +85,46 @@ class Foreign(Traced):
             sample: Any = self._sample(dtype, has_axes=True)
             sample[0] = value  # It raises what the library would.
             value = sample.item()
-        elif isinstance(value, Traced | sizes.Formula) or is_array(value):
+        elif is_integer(dtype) and (isinstance(value, Traced | sizes.Formula) or is_array(value)):
             source = self._like(self._tracer.value(value))
-            if source._wraps_to(dtype):
-                self._check_number(value, source._native, dtype)
-                value = source.astype(dtype)
+            fails = self._check_number(value, source._native, dtype)
+            value = source.astype(dtype) if source._wraps_to(dtype) else value
+            if fails is not None:
+                kept = Traced.__getitem__(self._tracer.array(self), key)
+                value = self._tracer.apply("select", [fails, kept, source.astype(dtype)])
         super().__setitem__(key, value)
 
-    def _check_number(self, given: object, value: _core.ArrayValue, dtype: DType) -> None:
-        """An array is cast as it is assigned, but a number has to fit."""
+    def _check_number(self, given: object, value: _core.ArrayValue, dtype: DType) -> Traced | None:
+        """An array is cast as it is assigned, but a number must fit. Gives whether it does not."""
+        source, builder = BY_CODE[value.dtype], self._tracer.locate()
         is_scalar = isinstance(given, Traced) and is_numpy_scalar(given)
-        builder = self._tracer.locate()
-        is_checked = value.weak or (is_scalar and not dtype.name.startswith("U"))
-        if is_checked and isinstance(builder, CheckingBuilder):
-            builder.check_fits(value, dtype, is_numpys=type(self) is NumpyTraced)
+        is_checked = is_floating(source) if value.weak else is_scalar and dtype.name[0] != "U"
+        if not is_checked or not isinstance(builder, CheckingBuilder):
+            return None
+        if source is not BFloat16 and np.can_cast(source.numpy, dtype.numpy):
+            return None
+        fails = builder.check_fits(value, dtype, is_numpys=type(self) is NumpyTraced)
+        return None if fails is None else self._tracer.wrap(fails)
+
+    def _as_term(self, options: Mapping[str, object]) -> Any:
+        """For a sum in the `dtype` that the options name."""
+        dtype = options.get("dtype")
+        return self.astype(dtype) if dtype is not None and self._wraps_to(as_dtype(dtype)) else self
 
     def _wraps_to(self, dtype: DType) -> bool:
         """Whether its library wraps a cast that Lanewise would saturate, as JAX would."""
-        is_to_integer = is_integer(dtype) and is_floating(BY_CODE[self._native.dtype])
-        return is_to_integer and (type(self) is not NumpyTraced or _has_numpy(self))
+        tracer = self._tracer
+        if not (is_integer(dtype) and is_floating(BY_CODE[self._native.dtype])):
+            return False
+        given = [each for each in tracer.arrays if library_of(each[0]) is NumpyTraced]
+        others = [each for array, each in given if not isinstance(array, np.ndarray | np.generic)]
+        if type(self) is not NumpyTraced or not others:
+            return True
+        # JAX's arrays have the same stand-ins, and what they meet becomes JAX's.
+        assert isinstance(tracer.builder, CheckingBuilder)
+        behind = tracer.builder.storages_behind(self._native)
+        sources = [each for _, each in given if each._native.storage in behind]
+        return bool(sources) and all(each is not other for each in sources for other in others)
 
     @staticmethod
     def _sample(dtype: DType, has_axes: bool) -> object:
@@ -151,7 +172,8 @@ class NumpyTraced(Foreign):
 
     def astype(self, dtype: object, /, *, copy: bool = True) -> Any:
         with checked(self):
-            return super().astype(dtype, copy=copy)
+            cast = super().astype(dtype, copy=copy)
+        return cast if self._body is None else self._finished(cast)
 
     def __setitem__(self, key: object, value: object) -> None:
         with checked(self):
@@ -235,7 +257,7 @@ class TorchTraced(Foreign):
 
     def sum(self, dim: Any = None, keepdim: bool = False, **options: Any) -> Any:
         autocast_of(self, "sum")
-        total = reductions.sum(self, dim=dim, keepdim=keepdim, **options)
+        total = reductions.sum(self._as_term(options), dim=dim, keepdim=keepdim, **options)
         is_unsigned = BY_CODE[total._native.dtype].name.startswith("U")
         return total.astype(Int64) if is_unsigned and options.get("dtype") is None else total
 
@@ -316,11 +338,6 @@ def autocast_of(stand_in: Foreign, name: str) -> DType | None:
     return None if dtype is None else as_dtype(dtype)
 
 
-def _has_numpy(stand_in: Foreign) -> bool:
-    """JAX's arrays have the same stand-ins."""
-    return any(isinstance(array, np.ndarray) for array, _ in stand_in._tracer.arrays)
-
-
 def checked(
     stand_in: Foreign, *others: object, is_power: bool = False
 ) -> contextlib.AbstractContextManager[list[Any]]:
@@ -329,7 +346,9 @@ def checked(
     is_numpys = type(stand_in) is NumpyTraced and not any(
         type(each) is Traced and not each._native.weak for each in others
     )
-    if not (is_numpys and _has_numpy(stand_in)) or not isinstance(tracer.builder, CheckingBuilder):
+    # JAX's arrays have the same stand-ins.
+    has_numpy = is_numpys and any(isinstance(array, np.ndarray) for array, _ in tracer.arrays)
+    if not has_numpy or not isinstance(tracer.builder, CheckingBuilder):
         return contextlib.nullcontext([])
     arrays = (each for each in (stand_in, *others) if isinstance(each, NumpyTraced))
     exponent = others[0] if is_power and is_floating(BY_CODE[stand_in._native.dtype]) else None
@@ -394,7 +413,9 @@ def _numpy_method(name: str) -> Callable[..., Any]:
         if "ddof" in keywords:
             keywords["correction"] = keywords.pop("ddof")
         with checked(self):
-            return self._finished(getattr(Traced, name)(self, *arguments, **keywords))
+            return self._finished(
+                getattr(Traced, name)(self._as_term(keywords), *arguments, **keywords)
+            )
 
     return method
 

@@ -64,25 +64,21 @@ def numpy_calls_back() -> bool:
 class ErrorPolicy:
     """What NumPy would raise at each site of a trace, by `np.errstate` and the warning filters."""
 
-    __slots__ = ("_filters", "_holds", "_is_checking", "_outside", "_state", "decided")
+    __slots__ = ("_filters", "_holds", "_outside", "_state", "decided", "is_checking")
 
     def __init__(self, is_checking: bool) -> None:
         self.decided: dict[tuple[Site, str], type[Exception] | None] = {}
         """By the site, and what `np.errstate` says there, which the function may have set."""
         self._outside = np.geterr()
-        self._is_checking = is_checking
+        self.is_checking = is_checking
         self._state: object = None
         self._filters: list[Any] = []
         self._holds = False
 
-    def may_raise(self) -> bool:
-        actions = {*np.geterr().values(), *(each[0] for each in _filters())}
-        return self._is_checking and not actions.isdisjoint(("raise", "error"))
-
     def decide(self, site: Site, action: str = "") -> type[Exception] | None:
         """`action` takes the place of what `np.errstate` says."""
         key = site, action or np.geterr()[site.kind]  # type: ignore[literal-required]
-        self.decided[key] = _raised_at(*key) if self._is_checking else None
+        self.decided[key] = _raised_at(*key) if self.is_checking else None
         return self.decided[key]
 
     def decide_all(self, ufunc: str, module: str, line: int) -> None:
