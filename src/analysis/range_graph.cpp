@@ -344,13 +344,15 @@ class RangeGraphBuilder {
     std::vector<std::size_t> wrapping;
     std::vector<std::pair<std::size_t, NodeId>> guesses;
     for (const std::size_t at : positions) {
-      if (loop.results[at]->type != kInt) continue;
+      if (!is_signed(loop.results[at]->type.scalar)) continue;
       const Recurrence recurrence = find_recurrence(loop, at);
       if (recurrence.grows && recurrence.wraps) wrapping.push_back(at);
       if (recurrence.grows) continue;
       NodeId guess = combine(Rule::Hull, first(at), fixed(Interval::exactly(0)));
-      for (const std::size_t source : recurrence.sources)
-        guess = combine(Rule::Hull, guess, first(source));
+      for (const std::size_t source : recurrence.sources) {
+        if (loop.results[source]->type == loop.results[at]->type)
+          guess = combine(Rule::Hull, guess, first(source));
+      }
       guesses.emplace_back(at, guess);
     }
     if (!wrapping.empty()) {
@@ -369,8 +371,10 @@ class RangeGraphBuilder {
     const NodeId zero = fixed(Interval::exactly(0));
     NodeId verdict = zero;
     for (const auto& [at, guess] : guesses) verdict = provided(verdict, next[at], guess);
-    for (const auto& [at, guess] : guesses)
-      define_carried(loop, at, provided(guess, verdict, zero), context);
+    for (const auto& [at, guess] : guesses) {
+      const NodeId type = fixed(Interval::of(loop.results[at]->type.scalar));
+      define_carried(loop, at, combine(Rule::Meet, provided(guess, verdict, zero), type), context);
+    }
   }
 
   /// It needs the terms' ranges, and so comes too late for what the loop makes of the sum itself.

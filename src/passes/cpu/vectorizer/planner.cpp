@@ -204,7 +204,7 @@ int Planner::most_pieces(const Op& loop, const analysis::Uniformity& uniformity,
   bool interleaves = false;
   const auto bytes_of = [&](const Value* value) {
     const Scalar scalar = value->type.scalar;
-    return byte_size(value->type == kInt
+    return byte_size(value->type == kInt || value->type == kInt32
                          ? narrowest(target_, lanes, facts_.range(value)).value_or(scalar)
                          : scalar);
   };

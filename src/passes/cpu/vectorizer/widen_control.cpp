@@ -147,7 +147,7 @@ Widener::Bundles Widener::widen_one_side(const Op& op, std::size_t side, const B
     Bundles results = widen_under(lanes, region);
     build.location = op.location;
     for (std::size_t at = 0; at < results.size(); ++at)
-      results[at] = blend(taken, results[at], others[at]);
+      results[at] = blend(taken, results[at], others[at], op.results[at]);
     return results;
   };
   const Mask lanes = narrowed(taken);
@@ -183,7 +183,7 @@ void Widener::widen_if(const Op& op) {
   const Bundles if_false = widen_if_any(narrowed(bundles.apply(Not, {condition})), *op.regions[1]);
   build.location = op.location;
   for (std::size_t at = 0; at < op.results.size(); ++at) {
-    set(op.results[at], blend(condition, if_true[at], if_false[at]));
+    set(op.results[at], blend(condition, if_true[at], if_false[at], op.results[at]));
   }
 }
 

@@ -42,18 +42,21 @@ Widener::Bundles Widener::run_together(const Op& loop, const Values& bounds, con
   return unpack(results, varies);
 }
 
-/// Iterations that lanes leave one by one. A lane that has left goes on computing garbage, which is
-/// cheaper than holding it still; the loop's own results are kept apart, as each lane last had
-/// them.
+/// Iterations that lanes leave one by one. A `for` loop holds those that have left still. In a
+/// `while` loop that would make each step wait for the last test, so they go on computing garbage,
+/// and the results are kept apart, as each lane last had them.
 Widener::Bundles Widener::run_apart(const Op& loop, double trips, Bundles initial,
                                     const Layout& varies,
                                     const std::function<Bundle(const Bundles&)>& test,
                                     const std::function<Bundles(const Bundles&)>& body) {
   const std::size_t count = loop.results.size();
-  const std::size_t working = initial.size();
+  const bool holds =
+      loop.is(For) && std::ranges::all_of(std::span(varies).first(count), &Slot::varies);
+  const std::size_t kept = holds ? 0 : initial.size();
+  const auto working = std::ssize(initial);
   Layout layout = varies;
   const Bundle entering = narrowed(test(initial)).lanes;
-  for (std::size_t at = 0; at < count; ++at) {
+  for (std::size_t at = 0; !holds && at < count; ++at) {
     layout.push_back({!is_matrix(initial[at]), varies[at].narrow, varies[at].wide});
     initial.push_back(Bundle(initial[at]));
   }
@@ -66,20 +69,22 @@ Widener::Bundles Widener::run_apart(const Op& loop, double trips, Bundles initia
   const auto iterate = [&](const Values& carried) {
     Bundles state = unpack(carried, layout);
     const Bundle running = state.back();
-    const Bundles current(state.begin(), state.begin() + static_cast<std::ptrdiff_t>(working));
+    const Bundles current(state.begin(), state.begin() + working);
     const Mask outer = std::exchange(mask, {running, true});
     const Bundles next = body(current);
     state.back() = narrowed(test(next)).lanes;
     mask = outer;
+    const Bundles last = state;
     std::ranges::copy(next, state.begin());
     for (std::size_t at = 0; at < count; ++at)
-      state[working + at] = blend(running, next[at], state[working + at]);
+      state[kept + at] = blend(running, next[at], last[kept + at], loop.results[at]);
     return pack(state, layout);
   };
   const Values results = build.while_loop(pack(initial, layout), goes_on, iterate);
   widening_.loop_runs[build.region->ops.back()] = {trips};
   const Bundles state = unpack(results, layout);
-  return {state.begin() + static_cast<std::ptrdiff_t>(working), state.end() - 1};
+  const std::span last = std::span(state).subspan(kept, count);
+  return {last.begin(), last.end()};
 }
 
 void Widener::widen_while(const Op& op) {
@@ -128,7 +133,8 @@ Widener::Bundles Widener::run_ragged_end(const Op& loop, const Bundles& state, c
     set(loop.body().carried(), state);
     const Mask lanes{narrowed(running).lanes, mask.is_full()};
     Bundles next = widen_if_any(lanes, loop.body());
-    for (std::size_t at = 0; at < next.size(); ++at) next[at] = blend(running, next[at], state[at]);
+    for (std::size_t at = 0; at < next.size(); ++at)
+      next[at] = blend(running, next[at], state[at], loop.results[at]);
     return next;
   };
   Value* is_ragged = build.less(build.integer(std::min<std::int64_t>(-rise, 0)), left);
@@ -175,7 +181,7 @@ bool Widener::widen_window(const Op& loop) {
         set(loop.body().carried(), state);
         Bundles next = widen_if_any(narrowed(inside), loop.body());
         for (std::size_t at = 0; at < next.size(); ++at)
-          next[at] = blend(inside, next[at], state[at]);
+          next[at] = blend(inside, next[at], state[at], loop.results[at]);
         return pack(next, layout);
       };
       const Values results =

@@ -98,16 +98,22 @@ std::vector<Widener::Case> Widener::cases_of(Value* old, int depth) {
     return combined;
   }
   if (cases.size() + others.size() > kMostCases) return {};
-  Value* lower = op->is(Max) ? right : left;
-  Value* upper = op->is(Max) ? left : right;
-  const Bundle takes_left = op->is(Select)
-                                ? get(op->operands[0])
-                                : bundles.apply(Le, Scalar::Bool, {get(lower), get(upper)},
-                                                {{facts_.range(lower), facts_.range(upper)}});
-  for (Case& each : cases) each = {bundles.apply(And, {each.holds, takes_left}), each.value};
+  // The lanes of one case are affine, and so compare more cheaply than the whole operand's.
+  const auto takes_left = [&](const Bundle& of_left, const Bundle& of_right) {
+    if (op->is(Select)) return get(op->operands[0]);
+    const std::array ranges{facts_.range(left), facts_.range(right)};
+    return op->is(Min)
+               ? bundles.apply(Le, Scalar::Bool, {of_left, of_right}, {{ranges[0], ranges[1]}})
+               : bundles.apply(Le, Scalar::Bool, {of_right, of_left}, {{ranges[1], ranges[0]}});
+  };
+  Bundle is_left = bundles.uniform(build.boolean(false));
+  for (Case& each : cases) {
+    each = {bundles.apply(And, {each.holds, takes_left(each.value, get(right))}), each.value};
+    is_left = bundles.apply(Or, {is_left, each.holds});
+  }
+  if (op->is(Select)) is_left = get(op->operands[0]);
   for (const Case& each : others)
-    cases.push_back(
-        {bundles.apply(And, {each.holds, bundles.apply(Not, {takes_left})}), each.value});
+    cases.push_back({bundles.apply(And, {each.holds, bundles.apply(Not, {is_left})}), each.value});
   return cases;
 }
 

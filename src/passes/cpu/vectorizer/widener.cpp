@@ -189,10 +189,14 @@ Value* Widener::first_running(const Bundle& bundle) {
   return bundles.extract(bundle, bundles.first_lane(mask.lanes));
 }
 
-Bundle Widener::blend(const Bundle& condition, const Bundle& if_true, const Bundle& if_false) {
+Bundle Widener::blend(const Bundle& condition, const Bundle& if_true, const Bundle& if_false,
+                      const Value* old) {
   if (if_true == if_false) return if_true;
-  if (!if_true[0].value->type.is_matrix())
-    return bundles.apply(Select, {condition, if_true, if_false});
+  if (!is_matrix(if_true)) {
+    const analysis::Interval range = old != nullptr ? facts_.range(old) : analysis::Interval{};
+    return bundles.apply(Select, if_true[0].scalar(), {condition, if_true, if_false},
+                         {{range, range, range}, range});
+  }
   return bundles.uniform(choose_matrix(condition, if_true[0].value, if_false[0].value));
 }
 

@@ -85,7 +85,9 @@ class Widener : public ir::Rewriter {
   Mask narrowed(const Bundle& condition);
   ir::Value* any_lane(const Mask& lanes);
   ir::Value* first_running(const Bundle& bundle);
-  Bundle blend(const Bundle& condition, const Bundle& if_true, const Bundle& if_false);
+  /// The range of the `old` value that it makes may allow narrower lanes.
+  Bundle blend(const Bundle& condition, const Bundle& if_true, const Bundle& if_false,
+               const ir::Value* old = nullptr);
 
   // widen_control.cpp
   ir::Values pack(const Bundles& values, const Layout& varies);
