@@ -203,6 +203,11 @@ struct Needs {
   int shared = 0;     ///< For the vectors that all rows load in one of those.
 };
 
+bool carries_vectors(const Op& op) {
+  const auto is_vector = [](const Value* value) { return value->type.is_vector(); };
+  return op.is(For) && std::ranges::any_of(op.results, is_vector);
+}
+
 std::optional<Needs> needs_of(const Op& loop, const Target& target) {
   if (loop.loop_kind() == LoopKind::Sequential || !loop.results.empty() ||
       constant_integer(loop.step()) != 1) {
@@ -217,7 +222,9 @@ std::optional<Needs> needs_of(const Op& loop, const Target& target) {
   walk(work, [&](const Op& op) {
     ++needs.ops;
     int registers = 0;
-    for (const Value* carried : op.is(For) ? op.results : Values{}) {
+    // What an outer loop carries can wait in memory while an inner one runs.
+    const bool is_innermost = op.is(For) && !contains(op.body(), carries_vectors);
+    for (const Value* carried : is_innermost ? op.results : Values{}) {
       const Type type = carried->type;
       if (type.is_vector())
         registers += std::max(1, type.lanes * byte_size(type.scalar) / target.vector_bytes);
