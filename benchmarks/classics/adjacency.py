@@ -7,7 +7,7 @@ import numpy as np
 from numpy import int32, ndarray, uint32, uint64
 
 import lanewise as lw
-from benchmarks.classics.workload import Case, Data, Launch, global_id, prange, untuned
+from benchmarks.classics.workload import Case, Data, Launch, global_id, prange, tuned
 from benchmarks.harness import aligned, require
 from lanewise import Tensor
 
@@ -36,7 +36,7 @@ def _spmm_csr(starts: ndarray, columns: ndarray, values: ndarray, x: ndarray, ou
                 out[row, d] += value * x[column, d]
 
 
-@untuned(32, 8)
+@tuned(32, 8)
 def spmm_csr(data: Data) -> Case:
     rows, longest, dims = data.size((10_000, 32, 64), (43, 9, 37))
     starts = np.concatenate([[0], data.integers(longest + 1, rows).cumsum()]).astype(int32)
@@ -107,7 +107,7 @@ def _colour_round(
         out[u] = colour
 
 
-@untuned(256)
+@tuned(256)
 def colour_round(data: Data) -> Case:
     """A node that outranks its uncoloured neighbours takes the lowest colour that is free."""
     nodes, edges = data.size((80_000, 400_000), (301, 900))

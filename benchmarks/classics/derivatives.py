@@ -8,7 +8,7 @@ import numpy as np
 from numpy import float32, ndarray
 
 import lanewise as lw
-from benchmarks.classics.workload import Case, Data, Launch, global_id, prange, untuned
+from benchmarks.classics.workload import Case, Data, Launch, global_id, prange, tuned
 from lanewise import Tensor
 
 RATES, PERIOD, FIXED_RATE = 40, 0.25, 0.05
@@ -82,7 +82,7 @@ def _swaptions(library: Any, initial: Any, volatility: Any, noise: Any, out: Any
     return payments[len(noise) :].sum(0).clip(0)
 
 
-@untuned(64)
+@tuned(64)
 def libor(data: Data) -> Case:
     paths, expiry = data.size((1024, 16), (71, 3))
     curve, volatility = data.uniform(0.045, 0.055, RATES), data.uniform(0.15, 0.25, RATES)
@@ -138,7 +138,7 @@ def _put_grid(strikes: ndarray, volatility: ndarray, out: ndarray, steps: int) -
             out[option, j] = old[j + 1]
 
 
-@untuned(NODES, threads_meet=True)
+@tuned(NODES, threads_meet=True)
 def put_grid(data: Data) -> Case:
     """American puts by explicit finite differences. Node j stands for a price of j."""
     options, steps = data.size((300, 200), (3, 21))

@@ -7,7 +7,7 @@ import numpy as np
 from numpy import float32, int32, ndarray, uint32
 
 import lanewise as lw
-from benchmarks.classics.workload import Case, Data, Launch, global_id, prange, untuned
+from benchmarks.classics.workload import Case, Data, Launch, global_id, prange, tuned
 from benchmarks.harness import aligned, require
 from lanewise import Tensor
 
@@ -52,7 +52,7 @@ def _walsh(x: ndarray, out: ndarray) -> None:
             source = result
 
 
-@untuned(HALF, threads_meet=True)
+@tuned(HALF, threads_meet=True)
 def walsh(data: Data) -> Case:
     rows = data.size(2000, 3)
     x, out = data.normal(rows, POINTS), data.blank(rows, POINTS)
@@ -97,7 +97,7 @@ def _sobol(directions: ndarray, out: ndarray) -> None:
                 mine[i] = float32(x[i]) * float32(2.0**-FRACTION_BITS)
 
 
-@untuned(64, 1)
+@tuned(64, 1)
 def sobol(data: Data) -> Case:
     n, dims = data.size((50_000, 24), (203, 3))
     # Number k is an odd integer of k + 1 bits, placed just after the binary point.

@@ -8,7 +8,7 @@ import numpy as np
 from numpy import float32, ndarray, uint32, uint64
 
 import lanewise as lw
-from benchmarks.classics.workload import CORES, Case, Data, Launch, global_id, prange, untuned
+from benchmarks.classics.workload import CORES, Case, Data, Launch, global_id, prange, tuned
 from benchmarks.harness import aligned, require
 from lanewise import Tensor
 
@@ -61,7 +61,7 @@ def _k_nearest(queries: ndarray, points: ndarray, out: ndarray) -> None:
                 worst = best[KEPT - 1]
 
 
-@untuned(128)
+@tuned(128)
 def k_nearest(data: Data) -> Case:
     n, count = data.size((1200, 1500), (139, 29))
     queries, points = data.uniform(-1, 1, n, 3), data.uniform(-1, 1, count, 3)
@@ -143,7 +143,7 @@ def _steered(library: Any, x: Any, y: Any, u: Any, v: Any, out: Any) -> Any:
     return library.stack([along(dx, u), along(dy, v)])
 
 
-@untuned(TILE, threads_meet=True)
+@tuned(TILE, threads_meet=True)
 def boids(data: Data) -> Case:
     n = data.size(2500, 139)
     state = [data.uniform(0, 1, n) for _ in range(2)] + [data.uniform(-1, 1, n) for _ in range(2)]
@@ -206,7 +206,7 @@ def _bond_forces(
             copies[copy, j] = 0
 
 
-@untuned(256)
+@tuned(256)
 def bond_forces(data: Data) -> Case:
     atoms = data.size(200_000, 301)
     # A branched chain: each atom is bound to one of the four before it.

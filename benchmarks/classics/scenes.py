@@ -8,7 +8,7 @@ import numpy as np
 from numpy import float32, int32, ndarray
 
 import lanewise as lw
-from benchmarks.classics.workload import Case, Data, Launch, global_id, prange, untuned
+from benchmarks.classics.workload import Case, Data, Launch, global_id, prange, tuned
 from benchmarks.harness import aligned
 from lanewise import Tensor
 
@@ -60,7 +60,7 @@ def _jump_flood(seeds: ndarray, out: ndarray, step: int) -> None:
                         least[x] = distance if nearer else bound
 
 
-@untuned(16, 16)
+@tuned(16, 16)
 def jump_flood(data: Data) -> Case:
     height, width, step = data.size((600, 800, 8), (21, 37, 4))
     # Midway through a flood, some pixels know of a seed nearby, packed as y and x.
@@ -161,7 +161,7 @@ def _ray_triangles(origins: ndarray, directions: ndarray, corners: ndarray, out:
                 nearest[i] = t if hit & (t < held) else held
 
 
-@untuned(128)
+@tuned(128)
 def ray_triangles(data: Data) -> Case:
     rays, triangles = data.size((20_000, 100), (203, 19))
     origins, directions = data.uniform(-1, 1, rays, 3), data.normal(rays, 3)

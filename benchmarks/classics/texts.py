@@ -7,7 +7,7 @@ import numpy as np
 from numpy import int32, ndarray, uint8, uint16, uint32
 
 import lanewise as lw
-from benchmarks.classics.workload import CORES, Case, Data, Launch, global_id, prange, untuned
+from benchmarks.classics.workload import CORES, Case, Data, Launch, global_id, prange, tuned
 from benchmarks.harness import aligned
 from lanewise import Tensor
 
@@ -93,7 +93,7 @@ def _chacha20(state: ndarray, text: ndarray, out: ndarray) -> None:
                 target[i, k] = source[i, k] ^ uint32(x[k, i] + state[k])
 
 
-@untuned(256)
+@tuned(256)
 def chacha20(data: Data) -> Case:
     blocks = data.size(40_000, 67)
     state = data.integers(2**32, 16, dtype=uint32)
@@ -160,7 +160,7 @@ def _kmer_counts(bases: ndarray, counts: ndarray, cores: int) -> None:
             counts[j] += copies[copy, j]
 
 
-@untuned(256, threads_meet=True)
+@tuned(256, threads_meet=True)
 def kmer_counts(data: Data) -> Case:
     n, programs = data.size((2_000_000, 120), (1501, 2))
     bases, counts = data.integers(4, n, dtype=uint8), data.zeros(KMERS, dtype=int32)
@@ -208,7 +208,7 @@ def _word_counts(text: ndarray, starts: ndarray, out: ndarray) -> None:
         out[document] = words
 
 
-@untuned(256, threads_meet=True)
+@tuned(256, threads_meet=True)
 def word_counts(data: Data) -> Case:
     documents, longest = data.size((12_000, 3000), (21, 150))
     starts = np.concatenate([[0], data.integers(longest, documents).cumsum()]).astype(int32)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy import float32, int32, ndarray, uint32, uint64
 
 import lanewise as lw
-from benchmarks.classics.workload import CORES, Case, Data, Launch, global_id, prange, untuned
+from benchmarks.classics.workload import CORES, Case, Data, Launch, global_id, prange, tuned
 from benchmarks.harness import aligned
 from lanewise import Tensor
 
@@ -50,7 +50,7 @@ def _backproject(sinogram: ndarray, cos: ndarray, sin: ndarray, out: ndarray) ->
             out[y, x] = sums[x]
 
 
-@untuned(16, 16)
+@tuned(16, 16)
 def backproject(data: Data) -> Case:
     side, angles = data.size((200, 60), (21, 7))
     bins = 3 * side // 2 + 4  # The detector covers the image's diagonal.
@@ -118,7 +118,7 @@ def _gridding(places: ndarray, values: ndarray, grid: ndarray, cores: int) -> No
                         dx -= float32(1)
 
 
-@untuned(256)
+@tuned(256)
 def gridding(data: Data) -> Case:
     n, side = data.size((12_000, 48), (150, 9))
     places, values = data.uniform(0, side - 1, n, 3), data.normal(n, 2)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy import float32, ndarray, uint8
 
 import lanewise as lw
-from benchmarks.classics.workload import Case, Data, Launch, global_id, prange, untuned
+from benchmarks.classics.workload import Case, Data, Launch, global_id, prange, tuned
 from benchmarks.harness import aligned, require
 from lanewise import Tensor
 
@@ -60,7 +60,7 @@ def _flow_step(library: Any, ix: Any, iy: Any, it: Any, padded: Any) -> Any:
     return library.stack([u - ix * step, v - iy * step])
 
 
-@untuned(32, 6)
+@tuned(32, 6)
 def horn_schunck(data: Data) -> Case:
     height, width = data.size((720, 1280), (19, 41))
     ix, iy, it, u, v = (data.normal(height, width) for _ in range(5))
@@ -119,7 +119,7 @@ def _dilate(image: ndarray, shape: ndarray, out: ndarray) -> None:
                             target[x] = source[x] if source[x] > target[x] else target[x]
 
 
-@untuned(16, 16)
+@tuned(16, 16)
 def dilate(data: Data) -> Case:
     height, width, radius = data.size((480, 640, 5), (19, 37, 2))
     image, out = data.normal(height, width), data.blank(height, width)

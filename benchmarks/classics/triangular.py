@@ -7,7 +7,7 @@ import numpy as np
 from numpy import float32, ndarray
 
 import lanewise as lw
-from benchmarks.classics.workload import Case, Data, Launch, global_id, prange, untuned
+from benchmarks.classics.workload import Case, Data, Launch, global_id, prange, tuned
 from benchmarks.harness import require
 from lanewise import Tensor
 
@@ -40,7 +40,7 @@ def _lu_update(a: ndarray) -> None:
                 rest[j] -= p * w[j] + q * x[j] + r * y[j] + s * z[j]
 
 
-@untuned(PANEL, PANEL, threads_meet=True)
+@tuned(PANEL, PANEL, threads_meet=True)
 def lu_update(data: Data) -> Case:
     n = data.size(1280, 53)
     a = data.normal(n, n)
@@ -97,7 +97,7 @@ def _trmm(a: ndarray, b: ndarray, out: ndarray) -> None:
             row[j] *= float32(ALPHA)
 
 
-@untuned(32, 8)
+@tuned(32, 8)
 def trmm(data: Data) -> Case:
     m, n = data.size((400, 480), (27, 37))
     a, b, out = data.normal(m, m), data.normal(m, n), data.blank(m, n)
