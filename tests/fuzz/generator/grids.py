@@ -293,6 +293,51 @@ def search(grid):
     grid.write(f"        {grid.pick('break', 'pass')}", f"{out('y', 'x')} = found")
 
 
+def bisection(grid):
+    """Its ends may lie past 32 bits, or leave the range that they began with."""
+    length = grid.size("length", 1, 2, 7, 40, 300)
+    base = grid.pick(0, 0, 0, grid.size("base", 0, -5, 2**30, 2**31 - 9, -(2**31) + 2, 2**40))
+    keys = grid.tensor("Keys", grid.pick("Int32", "Float32"), "length + 1")
+    wanted = grid.tensor("In", "Int32", "h", "w")("y", "x")
+    out = grid.tensor("Out", "Int64", "h", "w", written=True)
+    grid.guard()
+    test, last, up, down = grid.pick(
+        ("low < high", length, "middle + 1", "middle"),
+        ("low <= high", "length - 1", "middle + 1", "middle - 1"),
+        ("high - low > 1", length, "middle", "middle"),
+        ("low < high", "length - 1", "middle + 7", "middle - 3"),
+        ("low <= high", length, "middle + 1", "middle - 1"),
+    )
+    middle = grid.pick("(low + high) // 2", "(low + high) >> 1", "low + (high - low) // 2")
+    grid.write(f"low, high = {base}, {base} + {last}", f"while {test}:", f"    middle = {middle}")
+    grid.write(f"    if {keys(f'middle - {base}')} < {wanted}:", f"        low = {up}")
+    grid.write("    else:", f"        high = {down}", f"{out('y', 'x')} = low * 3 + high")
+
+
+def recurrence(grid):
+    """Two integers that feed each other, and may or may not stay small."""
+    length = grid.size("length", 1, 4, 16, 33)
+    table = grid.tensor("Table", grid.pick("Int32", "UInt8", "Int16", "Int64"), length)
+    source = grid.tensor("In", "Int32", "h", "w")("y", "x")
+    out = grid.tensor("Out", grid.pick("Int64", "Int32"), "h", "w", written=True)
+    grid.guard()
+    first = ["0", "x", "-1 - x", source, "1 << 31", "x << 28", "length"]
+    grid.write(f"a, b = {grid.pick(*first)}, {grid.pick(*first)}")
+    trips = grid.pick("5", "40", length, f"x % 7 + {source} % 3")
+    is_counted = grid.random.random() < 0.6
+    grid.write(*([f"for k in range({trips}):"] if is_counted else ["k = 0", "while k != 40:"]))
+    steps = """{0} ^ {2}; {0} | {1}; {0} & {2}; {0} >> 1; min({0}, {1} + {2}); max({0}, {2} - k);
+        ({0} + 1) % length; ({0} * 31 + {2}) & (length - 1); ({0} + {1}) // 2; {1}; {1} * 4; -{1};
+        {1} + (1 << 29); ({0} << 3) ^ {2}; ({0} * 5) >> 1; ~{0}; k; {0} + ({1} - {0}) // 2"""
+    for own, other in ("ab", "ba"):
+        step = grid.pick(*steps.split(";")).strip()
+        element = table(grid.pick("k % length", f"{other} % length"))
+        test = grid.pick("True", f"{own} < {other}", "(x >> k % 5) & 1", f"{element} > 1")
+        grid.write(f"    if {test}:", f"        {own} = {step.format(own, other, element)}")
+    grid.write(*([] if is_counted else ["    k += 1"]))
+    grid.write(f"{out('y', 'x')} = {grid.pick('a', 'a + b', 'a < b', 'a // 3')}")
+
+
 def exchange(grid):
     count = grid.pick(8, 16, 32)
     grid.block, grid.threads = (count, 1), (f"w * {count}", "1")
@@ -558,6 +603,8 @@ def ragged(grid):
 
 
 PATTERNS = {
+    bisection: 2,
+    recurrence: 3,
     stencil: 8,
     product: 5,
     nearest: 2,
