@@ -183,9 +183,10 @@ def built_in(
     """One of Lanewise's own operations. No new size compiles it again."""
     # Operators differ only in their closures, and over a hundred are made as the package loads.
     key = function.__code__, *function.__annotations__.values()
-    if function.__defaults__ or function.__kwdefaults__ or key not in _parameter_lists:
-        _parameter_lists[key] = _built_in_parameters(function)
-    parameters = _parameter_lists[key]
+    if function.__defaults__ or function.__kwdefaults__:
+        parameters = _built_in_parameters(function)
+    elif not (parameters := _parameter_lists.get(key, [])):
+        parameters = _parameter_lists[key] = _built_in_parameters(function)
     return kind(function, parameters, name or function.__name__.lstrip("_"), policy, True)
 
 

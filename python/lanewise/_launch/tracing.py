@@ -11,13 +11,14 @@ from lanewise._arrays import function as kinds
 from lanewise._arrays.annotations import Axis
 from lanewise._arrays.function import ArrayFunction, Parameter
 from lanewise._launch.unfused import FusedLinks, Link, link_finder
-from lanewise._tracer.float_errors import CheckingBuilder, error_watcher
+from lanewise._tracer.float_errors import CheckingBuilder
 from lanewise._tracer.modes import ErrorPolicy
 from lanewise._tracer.outputs import Assemble, Outputs
 from lanewise._tracer.scalars import find_precondition
 from lanewise._tracer.sizes import Symbolic
 from lanewise._tracer.traced import Traced
 from lanewise._tracer.tracer import AUTOMATIC_AXIS, DYNAMIC_AXIS, STATIC_AXIS, Numbers, Tracer
+from lanewise._tracer.verdict import error_watcher
 from lanewise._values.containers import is_array, replace_parts
 from lanewise._values.dtypes import BY_CODE, DType
 from lanewise._values.errors import LaunchError

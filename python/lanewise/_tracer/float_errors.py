@@ -1,23 +1,22 @@
 """Looks for the floating-point errors that NumPy would raise, in the operations that it would run.
 
-A kernel has no flags, so the graph compares each result with its operands. Its last result is the
-number of the first check that failed. It has no checks unless NumPy would raise.
+A kernel has no flags, so the graph compares each result with its operands. It has no checks unless
+NumPy would raise.
 """
 
 from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from lanewise import _core
-from lanewise._arrays import elementwise
-from lanewise._arrays.reductions import MIN, SUM
+from lanewise._arrays.reductions import SUM
 from lanewise._tracer import modes
-from lanewise._tracer.flow import FlowBuilder
+from lanewise._tracer.verdict import MISFIT, VerdictBuilder
 from lanewise._values.dtypes import (
     BY_CODE,
     Bool,
@@ -25,23 +24,17 @@ from lanewise._values.dtypes import (
     Float16,
     Float32,
     Float64,
-    Int32,
     is_floating,
     is_integer,
 )
-from lanewise._values.errors import CompileError, Error, Span
+from lanewise._values.errors import CompileError
 from lanewise._values.lines import find_user_frame
 
 _Value: TypeAlias = _core.ArrayValue
 _Failures: TypeAlias = dict[str, Callable[[], _Value]]
 """By NumPy's name for each kind of error: what finds the elements that have it."""
-_Raise: TypeAlias = tuple[type[Exception] | None, str, Span, str]
-"""NumPy's exception, None if the function would catch it, or CompileError if the error is only
-possible; its message; and where it arises."""
 
 _plain = _core.ArrayBuilder
-_MISFIT = "the number does not fit"
-_NO_FAILURE = 2**31 - 1
 _SCALE = 2.0**200  # It lifts any subnormal number to where it has all its bits.
 _DIVISIONS = ("div", "floor_div", "mod")
 _OPCODES = "add sub mul div pow floor_div mod neg abs".split()
@@ -67,76 +60,22 @@ def _ruled_out(opcode: str, magnitude: float) -> list[str]:
     return ["invalid", "over"] if magnitude <= (1 if opcode == "mul" else 8) else ["invalid"]
 
 
-def _have_one_shape(a: _Value, b: _Value) -> bool:
-    pairs = zip(a.shape, b.shape, strict=True)
-    return a.rank == b.rank and all(left.sub(right).constant() == 0 for left, right in pairs)
-
-
-class CheckingBuilder(FlowBuilder):
+class CheckingBuilder(VerdictBuilder):
     def __init__(self, name: str, math: int, policy: modes.ErrorPolicy, /) -> None:
-        super().__init__(name, math)
-        self._policy = policy
-        self._name = name
+        super().__init__(name, math, policy)
         self._is_for_scalars = False
         self._power = "power"
-        self._errors: list[_Raise] = []
-        self._failed: list[_Value] | None = None  # While an operation of NumPy's lasts.
-        self._unreduced: list[_Value] = []  # One for each shape, since reductions compile slowly.
-        self._first: _Value | None = None
         self._constants: dict[_Value, float] = {}  # Their magnitudes.
 
-    @contextlib.contextmanager
-    def as_numpy(self, is_for_scalars: bool, exponent: object = None) -> Iterator[list[_Value]]:
+    def as_numpy(
+        self, is_for_scalars: bool, exponent: object = None
+    ) -> contextlib.AbstractContextManager[list[_Value]]:
         """Checks the operations within it. Clearing the list forgets those so far."""
-        if self._failed is not None:
-            yield []
-            return
-        self._failed, self._is_for_scalars = [], is_for_scalars
-        is_number = not is_for_scalars and type(exponent) in (int, float)
-        self._power = _POWERS.get(repr(exponent), "power") if is_number else "power"
-        try:
-            yield self._failed
-            for numbers in self._failed:
-                alike = (each for each in self._unreduced if _have_one_shape(each, numbers))
-                if (earlier := next(alike, None)) is not None:
-                    self._unreduced.remove(earlier)
-                    numbers = self._op("min", earlier, numbers)
-                self._unreduced.append(numbers)
-        finally:
-            self._failed = None
-
-    def begin_chunks(self, *arguments: Any) -> Any:
-        if self._policy.is_checking:
-            self._first_failure()  # It must be older than the loop that updates it.
-        return super().begin_chunks(*arguments)
-
-    def end_body(self) -> None:
-        if self._unreduced:
-            self._first_failure()
-        super().end_body()
-
-    def add_verdict(self) -> list[_Raise]:
-        """After all other results. It gives what each number stands for."""
-        if self._errors:
-            self.add_result(self._first_failure())
-        return self._errors
-
-    def _first_failure(self) -> _Value:
-        self._first = self._first or _plain.full(self, [], self._number(_NO_FAILURE), Int32._code)
-        while self._unreduced:
-            least = self._least(self._unreduced.pop(), _NO_FAILURE)
-            _plain.assign(self, self._first, self._op("min", self._first, least))
-        return self._first
-
-    def _least(self, value: _Value, if_empty: float) -> _Value:
-        if any(map(self.differs_by_chunk, value.shape)):  # Only the kernel knows if it is empty.
-            pad = _plain.full(self, [_core.Size(1)], self._number(if_empty), value.dtype)
-            value = _plain.concat(self, [_plain.reshape(self, value, [_core.Size(-1)]), pad], 0)
-        elif _core.current_tracer().wrap(value).size == 0:
-            return self._number(if_empty)
-        for _ in range(value.rank):  # One axis at a time, to fuse with the function's reductions.
-            value = _plain.reduce(self, MIN, value, [-1], False)
-        return value
+        if self._failed is None:
+            self._is_for_scalars = is_for_scalars
+            is_number = not is_for_scalars and type(exponent) in (int, float)
+            self._power = _POWERS.get(repr(exponent), "power") if is_number else "power"
+        return self._gathering()
 
     def _check(self, name: str, failures: _Failures, doubtful: str = "") -> None:
         assert self._failed is not None
@@ -153,15 +92,6 @@ class CheckingBuilder(FlowBuilder):
             if raised := self._policy.decide(site):
                 self._add_check(find(), CompileError if kind == doubtful else raised, site.message)
 
-    def _add_check(self, fails: _Value, raised: type[Exception], message: str) -> None:
-        assert self._failed is not None
-        number = self.constant(Int32._code, len(self._errors))
-        self._failed.append(self._op("select", fails, number, _NO_FAILURE))
-        is_caught = raised is not CompileError and _core.current_tracer().observer.would_catch(
-            raised
-        )
-        self._errors.append((None if is_caught else raised, message, self._span, self._name))
-
     def check_fits(self, number: _Value, dtype: DType, is_numpys: bool) -> _Value | None:
         """A number that is assigned to an integer element, whatever `np.errstate` says."""
         if not self._policy.decide(modes.Site("invalid", "assignment", "", 0), "raise"):
@@ -177,23 +107,12 @@ class CheckingBuilder(FlowBuilder):
                 self._op("lt", value, limits.max + 1.0),
                 self._op("le", value, float(limits.max)),
             )
-        fails, message = self._op("not", is_within), f"{_MISFIT} {dtype}"
-        with self.as_numpy(is_for_scalars=True):
+        fails, message = self._op("not", is_within), f"{MISFIT} {dtype}"
+        with self._gathering():
             if is_numpys:
                 self._add_check(self._op("ne", number, number), ValueError, message)
             self._add_check(fails, OverflowError if is_numpys else RuntimeError, message)
         return fails
-
-    # Arithmetic that is itself neither checked nor part of any gradient.
-
-    def _number(self, value: float) -> _Value:
-        if isinstance(value, int):
-            return _plain.integer(self, _core.Size(value))
-        return _plain.floating(self, value)
-
-    def _op(self, opcode: str, *operands: _Value | float) -> _Value:
-        values = [each if isinstance(each, _Value) else self._number(each) for each in operands]
-        return _plain.apply(self, opcode, values, "")
 
     def _all(self, *conditions: _Value) -> _Value:
         return functools.reduce(functools.partial(self._op, "and"), conditions)
@@ -436,39 +355,3 @@ class CheckingBuilder(FlowBuilder):
 
         result = super().matmul(left, right)
         return self._check_sums("matmul", result, [left, right], throughout, may_underflow)
-
-
-def error_watcher(
-    errors: Sequence[_Raise], graph: _core.ArrayGraph, input_count: int
-) -> Callable[[Sequence[Any]], Callable[[Any], None]] | None:
-    """See `Trace::watch_errors`. A floating-point error puts back what the call has written.
-
-    A number that does not fit only leaves its own element as it was, which spares the copies.
-    """
-    restores = not all(message.startswith(_MISFIT) for _, message, _, _ in errors)
-    written = [at for at in range(input_count) if restores and graph.writes(at)]
-
-    def watch(inputs: Sequence[Any]) -> Callable[[Any], None]:
-        arrays = [
-            inputs[at].detach() if hasattr(inputs[at], "detach") else inputs[at] for at in written
-        ]
-        saved = list(map(elementwise.positive, arrays))
-
-        def report(first_failure: Any) -> None:
-            if (number := first_failure.item()) != _NO_FAILURE:
-                for array, old in zip(arrays, saved, strict=True):
-                    elementwise.assign(array, old)
-                raised, message, span, name = errors[number]
-                if raised is CompileError:
-                    cause = f"with numbers this small, a kernel cannot rule out an {message}"
-                    mend = 'Call the function under np.errstate(under="ignore").'
-                    raise CompileError(cause, span, mend, name)
-                if raised is not None:
-                    raise raised(message) from Error(message, span, "", name)
-                cause = f"{message}, and a kernel cannot go on to the handler around this line"
-                mend = "Catch the error outside the fused function, or choose with lw.where."
-                raise CompileError(cause, span, mend, name)
-
-        return report
-
-    return watch if errors else None

@@ -1,0 +1,148 @@
+"""Gathers a graph's checks into its last result: the number of the first that failed."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeAlias
+
+from lanewise import _core
+from lanewise._arrays import elementwise
+from lanewise._arrays.reductions import MIN
+from lanewise._tracer import modes
+from lanewise._tracer.flow import FlowBuilder
+from lanewise._values.dtypes import (
+    Int32,
+)
+from lanewise._values.errors import CompileError, Error, Span
+
+_Value: TypeAlias = _core.ArrayValue
+_Raise: TypeAlias = tuple[type[Exception] | None, str, Span, str]
+"""NumPy's exception, None if the function would catch it, or CompileError if the error is only
+possible; its message; and where it arises."""
+
+_plain = _core.ArrayBuilder
+MISFIT = "the number does not fit"
+_NO_FAILURE = 2**31 - 1
+
+
+def _have_one_shape(a: _Value, b: _Value) -> bool:
+    pairs = zip(a.shape, b.shape, strict=True)
+    return a.rank == b.rank and all(left.sub(right).constant() == 0 for left, right in pairs)
+
+
+class VerdictBuilder(FlowBuilder):
+    def __init__(self, name: str, math: int, policy: modes.ErrorPolicy, /) -> None:
+        super().__init__(name, math)
+        self._policy = policy
+        self._name = name
+        self._errors: list[_Raise] = []
+        self._failed: list[_Value] | None = None  # While an operation of NumPy's lasts.
+        self._unreduced: list[_Value] = []  # One for each shape, since reductions compile slowly.
+        self._first: _Value | None = None
+
+    @contextlib.contextmanager
+    def _gathering(self) -> Iterator[list[_Value]]:
+        if self._failed is not None:
+            yield []
+            return
+        self._failed = []
+        try:
+            yield self._failed
+            for numbers in self._failed:
+                alike = (each for each in self._unreduced if _have_one_shape(each, numbers))
+                if (earlier := next(alike, None)) is not None:
+                    self._unreduced.remove(earlier)
+                    numbers = self._op("min", earlier, numbers)
+                self._unreduced.append(numbers)
+        finally:
+            self._failed = None
+
+    def begin_chunks(self, *arguments: Any) -> Any:
+        if self._policy.is_checking:
+            self._first_failure()  # It must be older than the loop that updates it.
+        return super().begin_chunks(*arguments)
+
+    def end_body(self) -> None:
+        if self._unreduced:
+            self._first_failure()
+        super().end_body()
+
+    def add_verdict(self) -> list[_Raise]:
+        """After all other results. It gives what each number stands for."""
+        if self._errors:
+            self.add_result(self._first_failure())
+        return self._errors
+
+    def _first_failure(self) -> _Value:
+        self._first = self._first or _plain.full(self, [], self._number(_NO_FAILURE), Int32._code)
+        while self._unreduced:
+            least = self._least(self._unreduced.pop(), _NO_FAILURE)
+            _plain.assign(self, self._first, self._op("min", self._first, least))
+        return self._first
+
+    def _least(self, value: _Value, if_empty: float) -> _Value:
+        if any(map(self.differs_by_chunk, value.shape)):  # Only the kernel knows if it is empty.
+            pad = _plain.full(self, [_core.Size(1)], self._number(if_empty), value.dtype)
+            value = _plain.concat(self, [_plain.reshape(self, value, [_core.Size(-1)]), pad], 0)
+        elif _core.current_tracer().wrap(value).size == 0:
+            return self._number(if_empty)
+        for _ in range(value.rank):  # One axis at a time, to fuse with the function's reductions.
+            value = _plain.reduce(self, MIN, value, [-1], False)
+        return value
+
+    def _add_check(self, fails: _Value, raised: type[Exception], message: str) -> None:
+        assert self._failed is not None
+        number = self.constant(Int32._code, len(self._errors))
+        self._failed.append(self._op("select", fails, number, _NO_FAILURE))
+        is_caught = raised is not CompileError and _core.current_tracer().observer.would_catch(
+            raised
+        )
+        self._errors.append((None if is_caught else raised, message, self._span, self._name))
+
+    # Arithmetic that is itself neither checked nor part of any gradient.
+
+    def _number(self, value: float) -> _Value:
+        if isinstance(value, int):
+            return _plain.integer(self, _core.Size(value))
+        return _plain.floating(self, value)
+
+    def _op(self, opcode: str, *operands: _Value | float) -> _Value:
+        values = [each if isinstance(each, _Value) else self._number(each) for each in operands]
+        return _plain.apply(self, opcode, values, "")
+
+
+def error_watcher(
+    errors: Sequence[_Raise], graph: _core.ArrayGraph, input_count: int
+) -> Callable[[Sequence[Any]], Callable[[Any], None]] | None:
+    """See `Trace::watch_errors`. A floating-point error puts back what the call has written.
+
+    A number that does not fit only leaves its own element as it was, which spares the copies.
+    """
+    restores = not all(message.startswith(MISFIT) for _, message, _, _ in errors)
+    written = [at for at in range(input_count) if restores and graph.writes(at)]
+
+    def watch(inputs: Sequence[Any]) -> Callable[[Any], None]:
+        arrays = [
+            inputs[at].detach() if hasattr(inputs[at], "detach") else inputs[at] for at in written
+        ]
+        saved = list(map(elementwise.positive, arrays))
+
+        def report(first_failure: Any) -> None:
+            if (number := first_failure.item()) != _NO_FAILURE:
+                for array, old in zip(arrays, saved, strict=True):
+                    elementwise.assign(array, old)
+                raised, message, span, name = errors[number]
+                if raised is CompileError:
+                    cause = f"with numbers this small, a kernel cannot rule out an {message}"
+                    mend = 'Call the function under np.errstate(under="ignore").'
+                    raise CompileError(cause, span, mend, name)
+                if raised is not None:
+                    raise raised(message) from Error(message, span, "", name)
+                cause = f"{message}, and a kernel cannot go on to the handler around this line"
+                mend = "Catch the error outside the fused function, or choose with lw.where."
+                raise CompileError(cause, span, mend, name)
+
+        return report
+
+    return watch if errors else None
