@@ -49,6 +49,12 @@ class AffineValues {
   Affine of(const ir::Value* value, int depth = 0);
   static int unknown(const ir::Value* value) { return static_cast<int>(value->id); }
 
+  /// The value behind an unknown of a form that `of` gave.
+  ir::Value* value(int unknown) const {
+    // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): the function owns it.
+    return const_cast<ir::Value*>(read_.at(unknown).first);
+  }
+
   /// Whether `test` holds for each value that is an unknown of the form.
   template <typename Test>
   bool all_unknowns(const Affine& form, const Test& test) const {

@@ -7,6 +7,7 @@
 #include "analysis/comparisons.h"
 #include "analysis/interval.h"
 #include "support/limits.h"
+#include "support/lists.h"
 
 namespace lanewise::analysis {
 
@@ -114,9 +115,7 @@ Affine AffineIndices::of_free(const Symbol& symbol) {
 }
 
 Affine AffineIndices::of_function(const Symbol& symbol) {
-  std::vector<Affine> operands;
-  operands.reserve(symbol.arguments.size());
-  for (const Polynomial& argument : symbol.arguments) operands.push_back(linearize(argument));
+  const auto operands = mapped(symbol.arguments, [&](const auto& each) { return linearize(each); });
   const Opcode opcode = symbol.opcode;
   Unknown unknown = depending_on(operands);
   unknown.bounds = bounds_of_type(symbol.scalar);

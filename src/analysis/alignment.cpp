@@ -16,8 +16,8 @@ int zero_bits(const Value* value, int depth) {
   if (depth == 0 || value->region == nullptr) return 0;
   const Op* op = value->producer;
   if (op == nullptr) {
-    const Op* loop = value->region->owner;
-    if (loop == nullptr || !loop->is(For) || value != value->region->arguments[0]) return 0;
+    const Op* loop = loop_of_index(value);
+    if (loop == nullptr) return 0;
     return std::min(zero_bits(loop->start(), depth - 1), zero_bits(loop->step(), depth - 1));
   }
   const auto of = [&](std::size_t operand) { return zero_bits(op->operands[operand], depth - 1); };

@@ -103,8 +103,7 @@ LoopOrder order_programs(const Function& function) {
     const Movement down(function, ProgramId, axes.at(place));
     const auto parts = [&](const Op& op) {
       return op.is(While) ||
-             (op.is(For) &&
-              std::ranges::any_of(std::span(op.operands).first(3), [&](const Value* bound) {
+             (op.is(For) && std::ranges::any_of(op.controls(), [&](const Value* bound) {
                 return across.step(bound) > 0 || down.step(bound) > 1;
               }));
     };

@@ -304,7 +304,7 @@ class Collisions::State {
 };
 
 bool has_updates(const Function& function) {
-  return contains(*function.body, [](const Op& op) { return op.is(Update); });
+  return contains(*function.body, having(Update));
 }
 
 Collisions::Collisions(const Function& function, const Specialization& specialization,

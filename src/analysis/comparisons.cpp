@@ -25,13 +25,11 @@ void collect(const Value* condition, bool holds, Comparisons& found, int depth) 
   }
   if (op->is(Select) || (op->is(If) && op->results.size() == 1)) {
     // This is how `and` and `or` arrive.
-    const auto side = [&](int at) {
-      return op->is(If) ? op->regions[at]->yields[0] : op->operands[at + 1];
-    };
+    const std::array sides = sides_of(condition);
     for (const int at : {0, 1}) {
-      if (constant_integer(side(1 - at)) != (holds ? 0 : 1)) continue;
+      if (constant_integer(sides.at(1 - at)) != (holds ? 0 : 1)) continue;
       also(op->operands[0], at == 0);
-      return also(side(at), holds);
+      return also(sides.at(at), holds);
     }
   }
   if (op->form() == Form::Compare && op->operands[0]->type.scalar == Scalar::Int64) {

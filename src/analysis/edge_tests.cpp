@@ -1,7 +1,5 @@
 #include "analysis/edge_tests.h"
 
-#include <algorithm>
-
 #include "ir/constant.h"
 
 namespace lanewise::analysis {

@@ -1,7 +1,5 @@
 #include "analysis/evident_ranges.h"
 
-#include <algorithm>
-
 #include "ir/constant.h"
 
 namespace lanewise::analysis {
@@ -22,12 +20,9 @@ Interval EvidentRanges::of(const Value* value, int depth) {
   if (depth == kDeepestOp || op == nullptr || !is_integer(scalar)) return Interval::of(scalar);
   const auto operand = [&](std::size_t at) { return of(op->operands[at], depth + 1); };
   Interval range = Interval::of(scalar);
-  if (op->is(Opcode::If)) {
-    const auto at = std::ranges::find(op->results, value) - op->results.begin();
-    range =
-        of(op->regions[0]->yields[at], depth + 1).hull(of(op->regions[1]->yields[at], depth + 1));
-  } else if (op->is(Opcode::Select)) {
-    range = operand(1).hull(operand(2));
+  if (op->is(Opcode::If) || op->is(Opcode::Select)) {
+    const auto [if_true, if_false] = sides_of(value);
+    range = of(if_true, depth + 1).hull(of(if_false, depth + 1));
   } else if (is_elementwise(op->opcode) && !is_float(op->operands.back()->type.scalar)) {
     range = result_interval(op->opcode, scalar, operand(0), operand(op->operands.size() - 1));
   }

@@ -173,7 +173,7 @@ void ClaimList::claim_ranges(const Function& function) {
   for (const Op* op : std::views::reverse(ops)) {
     if (op->form() == Form::Access) want_narrow(op->index());
     if (op->is(For)) {
-      std::ranges::for_each(std::span(op->operands).first(3), want_narrow);
+      std::ranges::for_each(op->controls(), want_narrow);
       claim_range(op->step(), Interval::from(1));
     }
     if (op->is_loop()) std::ranges::for_each(op->results, want_narrow);

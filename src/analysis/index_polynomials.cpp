@@ -61,7 +61,7 @@ bool halves(const Value* value) {
   }
   const Region& body = value->region->owner->body();
   const std::span<Value* const> carried = value->region->carried();
-  const auto at = static_cast<std::size_t>(std::ranges::find(carried, value) - carried.begin());
+  const std::size_t at = position_in(carried, value);
   const Op* next = at < carried.size() ? body.yields[at]->producer : nullptr;
   return next != nullptr && (next->is(Shr) || next->is(FloorDiv)) &&
          next->operands[0] == body.carried()[at];
@@ -376,7 +376,7 @@ std::optional<Polynomial> IndexPolynomials::derive_carried(const Value* value, i
     return start + step * iteration(loop);
   };
   const std::span<Value* const> carried = value->region->carried();
-  const auto at = static_cast<std::size_t>(std::ranges::find(carried, value) - carried.begin());
+  const std::size_t at = position_in(carried, value);
   if (at == carried.size()) return advance(loop.start(), of(loop.step(), depth));
   // The test of a `while` sees the same values as its body.
   if (value->region != &loop.body()) return of(loop.body().carried()[at], depth);

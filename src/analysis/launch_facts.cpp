@@ -15,8 +15,8 @@ namespace {
 /// Of one thread, in a loop and those within it: well under a second's worth.
 constexpr double kBriefIterations = 1 << 22;
 
-void replace_positions(Region& region, const Values& programs, const Values& locals, Value* thread,
-                       Value* zero) {
+void replace_positions(const Region& region, const Values& programs, const Values& locals,
+                       Value* thread, Value* zero) {
   for (Op* op : region.ops) {
     for (Region* inner : op->regions) replace_positions(*inner, programs, locals, thread, zero);
     Value* index = op->is(ProgramId)     ? programs[op->numbers[0]]
@@ -34,12 +34,11 @@ void replace_positions(Region& region, const Values& programs, const Values& loc
 Function loop_over_launch(const Function& original, std::array<int, 3> threads,
                           std::vector<const Op*>& loops) {
   Function function = clone(original);
-  Region& old = *function.body;
+  Builder build(function);
+  const Region& old = build.begin_body();
   walk(old, [&](const Op& op) {
     if (op.is(For)) loops.push_back(&op);
   });
-  function.body = function.new_region(nullptr, nullptr);
-  Builder build(function);
   std::vector<Op*> nest;
   const auto enter = [&](Value* stop) {
     nest.push_back(build.begin_control(For, {build.integer(0), stop, build.integer(1)}));

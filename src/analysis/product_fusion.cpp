@@ -4,6 +4,8 @@
 #include <cmath>
 #include <utility>
 
+#include "support/lists.h"
+
 namespace lanewise::analysis {
 
 using ir::Opcode;
@@ -115,9 +117,7 @@ bool ProductFusion::unite_equal_operations() {
     if (node.kind != Kind::Operation) continue;
     // Classes ignore signs.
     const Opcode opcode = node.opcode == Opcode::Sub ? Opcode::Add : node.opcode;
-    std::vector<Id> classes;
-    classes.reserve(node.operands.size());
-    for (const Id operand : node.operands) classes.push_back(class_of(operand));
+    std::vector<Id> classes = mapped(node.operands, [&](Id each) { return class_of(each); });
     if (ir::has(opcode, ir::kCommutes)) std::ranges::sort(classes);
     has_changed |= unite(value, known.try_emplace({opcode, classes}, value).first->second);
   }

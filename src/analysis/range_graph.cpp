@@ -84,23 +84,19 @@ bool collect_choices(const Value* next, const Value* carried, std::vector<const 
   const Region& body = *carried->region;
   if (next == carried) return true;
   // Two buffers that swap their roles.
-  if (const auto other = std::ranges::find(body.carried(), next); other != body.carried().end()) {
-    const auto at = static_cast<std::size_t>(other - body.carried().begin());
+  if (const std::size_t at = position_in(body.carried(), next); at < body.carried().size()) {
     choices.push_back(body.owner->initial()[at]);
     return body.yields[at] == carried;
   }
-  if (!is_defined_in(next, body) || (body.owner->is(For) && next == body.arguments[0])) {
+  if (!is_defined_in(next, body) || loop_of_index(next) == body.owner) {
     choices.push_back(next);
     return true;
   }
   const Op* op = next->producer;
   if (op == nullptr || depth == 0 || !(op->is(Select) || op->is(If))) return false;
-  const auto at = std::ranges::find(op->results, next) - op->results.begin();
-  const auto side = [&](int which) {
-    const Value* chosen = op->is(If) ? op->regions[which]->yields[at] : op->operands[1 + which];
-    return collect_choices(chosen, carried, choices, depth - 1);
-  };
-  return side(0) && side(1);
+  return std::ranges::all_of(sides_of(next), [&](const Value* side) {
+    return collect_choices(side, carried, choices, depth - 1);
+  });
 }
 
 }  // namespace

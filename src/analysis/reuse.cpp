@@ -45,7 +45,7 @@ bool is_reused_in(const Op& load, const Op& outer) {
   for (const Region* region = &inner; region != &outer.body(); region = region->parent) {
     const Op& loop = *region->owner;
     const auto changes = [&](const Value* bound) { return is_defined_in(bound, outer.body()); };
-    if (!loop.is(For) || std::ranges::any_of(std::span(loop.operands).first(3), changes)) {
+    if (!loop.is(For) || std::ranges::any_of(loop.controls(), changes)) {
       return false;
     }
   }

@@ -44,17 +44,16 @@ class SumFinder {
   }
 
   bool follow_op(const Op& op, const Value* value, const Value* carried) {
-    const auto at =
-        static_cast<std::size_t>(std::ranges::find(op.results, value) - op.results.begin());
-    const auto either = [&](const Value* first, const Value* second) {
+    const std::size_t at = position_in(op.results, value);
+    const auto either = [&](std::array<Value*, 2> sides) {
+      const auto [first, second] = sides;
       const bool is_first = follow(first, carried);
       const bool is_second = follow(second, carried);
       if (is_first != is_second) sum.choices.push_back(is_first ? second : first);
       return is_first || is_second;
     };
-    if (op.is(Select)) return either(op.operands[1], op.operands[2]);
-    if (op.is(Min) || op.is(Max)) return either(op.operands[0], op.operands[1]);
-    if (op.is(If)) return either(op.regions[0]->yields[at], op.regions[1]->yields[at]);
+    if (op.is(Select) || op.is(If)) return either(sides_of(value));
+    if (op.is(Min) || op.is(Max)) return either({op.operands[0], op.operands[1]});
     if (op.is(For)) return follow(op.initial()[at], carried) && follow_loop(op, at);
     for (const std::size_t side : {0, 1}) {
       if (!op.is(Add) || !follow(op.operands[side], carried)) continue;

@@ -1,6 +1,5 @@
 #include "analysis/shared_conflicts.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "analysis/two_threads.h"

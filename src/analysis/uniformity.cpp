@@ -107,9 +107,9 @@ class Uniformity::Solver {
     for (const Region* region : op.regions) visit(*region, is_divergent || diverges);
     const bool parts = diverges || rules_.ends_apart(op);
     for (std::size_t at = 0; at < op.results.size(); ++at) {
-      const Value* other = op.is(If) ? op.regions[0]->yields[at] : op.initial()[at];
+      const auto [other, last] = op.incoming(at);
       const bool differs = idles || known_.spins_ || other->type.is_matrix() ||
-                           known_.varies(other) || known_.varies(op.body().yields[at]);
+                           known_.varies(other) || known_.varies(last);
       if (differs || parts) mark(op.results[at]);
       if (!differs || op.is(If)) continue;
       for (const Region* region : op.regions) mark(region->carried()[at]);

@@ -44,10 +44,6 @@ bool reads_zeros(const Op& op) {
   return op.form() == Form::Array && op.numbers.size() == 2;
 }
 
-bool may_exit(const Op& op) {
-  return contains(op, [](const Op& inner) { return inner.is(Exit); });
-}
-
 class ReadChecker {
  public:
   ReadChecker(const Function& function, std::array<int, 3> threads) : forms_(function, threads) {
@@ -77,7 +73,7 @@ class ReadChecker {
       inside.push_back(gate);
       visit(region, std::move(inside));
     };
-    const bool exits = may_exit(op);
+    const bool exits = contains(op, having(Exit));
     if (op.is_loop()) {
       if (exits) gates.push_back(&gates_.emplace_back());
       const Gate blind{.diverges = forms_.uniformity().diverges(op), .is_loop = true};
@@ -90,9 +86,8 @@ class ReadChecker {
     for (const int side : {0, 1}) visit_behind(*op.regions[side], sides.at(side));
     if (!exits) return;
     const int leaving = always_exits(*op.regions[0]) ? 0 : 1;
-    const bool is_plain = always_exits(*op.regions[leaving]) &&
-                          std::ranges::none_of(op.regions[1 - leaving]->ops,
-                                               [](const Op* inner) { return may_exit(*inner); });
+    const bool is_plain =
+        always_exits(*op.regions[leaving]) && !contains(*op.regions[1 - leaving], having(Exit));
     gates.push_back(is_plain ? sides.at(1 - leaving) : &gates_.emplace_back());
   }
 

@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "ir/constant.h"
 #include "support/limits.h"
 
 namespace lanewise::analysis {

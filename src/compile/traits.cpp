@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "analysis/uniformity.h"
+
 namespace lanewise::compile {
 namespace {
 
@@ -19,7 +21,7 @@ bool has_unforeseeable_loop(const ir::Function& function) {
   return ir::contains(*function.body, [&](const ir::Op& op) {
     if (op.is(ir::Opcode::For)) {
       foreseeable[op.body().arguments.front()->id] = true;
-      return !are_foreseeable(std::span(op.operands).first(3));
+      return !are_foreseeable(op.controls());
     }
     if (op.has(ir::kPure) && are_foreseeable(op.operands)) foreseeable[op.result()->id] = true;
     return op.is(ir::Opcode::While);
@@ -29,13 +31,9 @@ bool has_unforeseeable_loop(const ir::Function& function) {
 }  // namespace
 
 RtTraits traits_of(const ir::Function& function) {
-  const auto is_print = [](const ir::Op& op) { return op.is(ir::Opcode::Print); };
-  const auto is_spin = [](const ir::Op& op) {
-    return op.is(ir::Opcode::While) && ir::contains(op, ir::having(ir::kAtomic));
-  };
-  return {.prints = ir::contains(*function.body, is_print),
+  return {.prints = ir::contains(*function.body, ir::having(ir::Opcode::Print)),
           .unbounded = has_unforeseeable_loop(function),
-          .waits = ir::contains(*function.body, is_spin)};
+          .waits = ir::contains(*function.body, analysis::may_spin)};
 }
 
 }  // namespace lanewise::compile

@@ -94,9 +94,8 @@ Paths Draft::paths_of(const Operand& operand) {
 
 std::optional<std::pair<std::int64_t, std::int64_t>> Draft::find_range_like_constants(
     const std::vector<std::pair<Operands, bool>>& retypings) {
-  std::vector<Retyping> converted;
-  converted.reserve(retypings.size());
-  for (const auto& [control, is_true] : retypings) converted.push_back({in(control), is_true});
+  const auto converted =
+      mapped(retypings, [&](const auto& each) { return Retyping{in(each.first), each.second}; });
   return front::find_range_like_constants(function, converted);
 }
 

@@ -165,7 +165,7 @@ class Folder {
           result = fold_elementwise(*op);
         } else if (op->is(If)) {
           result = choose(op->operands[0], op->regions[0]->yields[at], op->regions[1]->yields[at]);
-        } else if (op->is(For) && may_fold_to(std::span(op->operands).first(3), false)) {
+        } else if (op->is(For) && may_fold_to(op->controls(), false)) {
           result = of(op->initial()[at]);
         }
       }

@@ -1,6 +1,5 @@
 #include "front/int_flags.h"
 
-#include <algorithm>
 #include <map>
 #include <unordered_set>
 #include <utility>
@@ -65,7 +64,7 @@ class FlagCarrier {
     const auto row = [&] {
       return is_result ? std::span<Value* const>(control.results) : carried->region->carried();
     };
-    const auto at = static_cast<std::size_t>(std::ranges::find(row(), carried) - row().begin());
+    const std::size_t at = position_in(row(), carried);
     const auto [place, is_new] = places_.try_emplace({&control, at}, control.results.size());
     if (is_new) add_flag(control, at);
     return row()[place->second];
@@ -79,7 +78,7 @@ class FlagCarrier {
     if (control.is_loop()) pass(control.operands, control.initial()[at]);
     for (Region* region : control.regions) {
       if (control.is_loop()) region->arguments.push_back(build_.function.new_value(kBool, region));
-      if (!control.is_loop() || region == &control.body()) pass(region->yields, region->yields[at]);
+      if (!region->is_test()) pass(region->yields, region->yields[at]);
     }
     control.results.push_back(build_.function.new_value(kBool, control.body().parent));
     control.results.back()->producer = &control;

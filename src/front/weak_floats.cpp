@@ -67,8 +67,7 @@ class Demands {
     for (std::size_t index = 0; index < op.results.size(); ++index) {
       const Value* result = op.results[index];
       if (!is_weak(result)) continue;
-      flows(op.body().yields[index], result);
-      flows(op.is_loop() ? op.initial()[index] : op.regions[0]->yields[index], result);
+      for (const Value* source : op.incoming(index)) flows(source, result);
       if (!op.is_loop()) continue;
       for (const Region* region : op.regions) tie(region->carried()[index], result);
     }
@@ -173,10 +172,8 @@ class Resolver {
     for (Value* argument : region.arguments) retype(argument);
     for (Op* op : std::exchange(region.ops, {})) {
       for (Value* result : op->results) retype(result);
-      for (Region* inner : op->regions) {
-        const bool is_test = op->is(Opcode::While) && inner != &op->body();
-        resolve(*inner, is_test ? op->regions[0]->yields : op->results);
-      }
+      for (Region* inner : op->regions)
+        resolve(*inner, inner->is_test() ? inner->yields : op->results);
       build_.region = &region;
       build_.location = op->location;
       for (std::size_t index = 0; index < op->operands.size(); ++index) {

@@ -18,6 +18,11 @@ bool divides_by_zero(Opcode opcode, const Values& operands) {
 
 }  // namespace
 
+const Region& Builder::begin_body() {
+  region = function.new_region(nullptr, nullptr);
+  return *std::exchange(function.body, region);
+}
+
 Value* Builder::integer(Type type, std::int64_t value) {
   if (is_float(type.scalar)) return floating(type, static_cast<double>(value));
   return function.constant(type, wrap_bits(type.scalar, static_cast<std::uint64_t>(value)));
@@ -29,6 +34,10 @@ Value* Builder::floating(Type type, double value) {
 
 Value* Builder::boolean(bool value, int lanes) {
   return function.constant(kBool.with_lanes(lanes), value ? 1 : 0);
+}
+
+Value* Builder::identity(Opcode opcode, Type type) {
+  return function.constant(type, identity_bits(opcode, type.scalar));
 }
 
 Value* Builder::make(Opcode opcode, Type type, Values operands, Numbers numbers) {
@@ -67,6 +76,11 @@ void Builder::add_results(Op* op, const Types& types) {
   }
 }
 
+Value* Builder::add_product(Value* sum, Value* a, Value* b) {
+  const bool fuses = is_float(sum->type.scalar) && function.math == MathMode::Fast;
+  return fuses ? apply(MulAdd, {a, b, sum}) : add(sum, mul(a, b));
+}
+
 Value* Builder::select(Value* condition, Value* if_true, Value* if_false) {
   if (condition->is_constant) return is_true(condition) ? if_true : if_false;
   return apply(Select, {condition, if_true, if_false});
@@ -78,6 +92,10 @@ Value* Builder::cast(Value* value, Scalar to) {
 
 Value* Builder::bitcast(Value* value, Scalar to) {
   return value->type.scalar == to ? value : make(Bitcast, value->type.with(to), {value});
+}
+
+Value* Builder::bits_of(Value* value) {
+  return bitcast(value, integer_of_size(byte_size(value->type.scalar), false));
 }
 
 Value* Builder::splat(Value* value, int lanes) {
@@ -95,6 +113,12 @@ Value* Builder::shuffle(Value* first, Value* second, Numbers lanes) {
 
 Value* Builder::array(Opcode opcode, Scalar element, std::int64_t length, std::string name) {
   return append(opcode, {}, {Type::buffer(element)}, {length}, std::move(name))->result();
+}
+
+Value* Builder::outer_array(Opcode opcode, Scalar element, std::int64_t length, std::string name) {
+  const SaveAndRestore restore(region, region);
+  while (region->parent != nullptr) region = region->parent;
+  return array(opcode, element, length, std::move(name));
 }
 
 Value* Builder::size(Value* buffer) {
@@ -149,12 +173,21 @@ Values Builder::branch(Value* condition, const Branch& if_true, const Branch& if
   return end_control(op);
 }
 
-void Builder::when(Value* condition, const std::function<void()>& if_true) {
-  const auto run = [&] {
-    if_true();
+void Builder::when(Value* condition, const Action& if_true, const Action& if_false,
+                   std::string_view text) {
+  const auto run = [](const Action& side) {
+    if (side) side();
     return Values{};
   };
-  branch(condition, run, [] { return Values{}; });
+  branch(condition, [&] { return run(if_true); }, [&] { return run(if_false); }, text);
+}
+
+void Builder::for_each(Value* start, Value* stop, Value* step,
+                       const std::function<void(Value*)>& body, LoopKind kind) {
+  Op* op = begin_control(For, {start, stop, step}, kind);
+  region = &op->body();
+  body(region->arguments[0]);
+  end_control(op);
 }
 
 Values Builder::for_loop(Value* start, Value* stop, Value* step, const Values& initial,

@@ -18,12 +18,17 @@ class Builder : Immovable {
   Region* region;     ///< New ops go to its end.
   Location location;  ///< New ops carry it.
 
+  /// Gives the function an empty body, moves there, and returns the old one.
+  const Region& begin_body();
+
   /// A constant of any number type, in every lane.
   Value* integer(Type type, std::int64_t value);
   Value* integer(std::int64_t value) { return integer(kInt, value); }
   Value* floating(Type type, double value);
   Value* boolean(bool value, int lanes = 1);
   Value* zero(Type type) { return function.constant(type, 0); }
+  /// The operand of a commuting op that leaves the other unchanged.
+  Value* identity(Opcode opcode, Type type);
 
   /// A region-free op with one result, or an existing value that equals it.
   virtual Value* make(Opcode opcode, Type type, Values operands, Numbers numbers);
@@ -50,9 +55,13 @@ class Builder : Immovable {
   Value* not_equal(Value* a, Value* b) { return apply(Opcode::Ne, {a, b}); }
   Value* less(Value* a, Value* b) { return apply(Opcode::Lt, {a, b}); }
   Value* less_equal(Value* a, Value* b) { return apply(Opcode::Le, {a, b}); }
+  /// `sum + a * b`, fused in fast math.
+  Value* add_product(Value* sum, Value* a, Value* b);
   Value* select(Value* condition, Value* if_true, Value* if_false);
   Value* cast(Value* value, Scalar to);
   Value* bitcast(Value* value, Scalar to);
+  /// As an unsigned integer of the same size.
+  Value* bits_of(Value* value);
   /// `value` in that many lanes; one that has them already is returned as it is.
   Value* splat(Value* value, int lanes);
   Value* any(Value* mask) { return make(Opcode::Any, kBool, {mask}); }
@@ -63,6 +72,8 @@ class Builder : Immovable {
 
   /// A `shared_array` or `local_array`.
   Value* array(Opcode opcode, Scalar element, std::int64_t length, std::string name = {});
+  /// The same, declared outside all the branches and loops that are being built.
+  Value* outer_array(Opcode opcode, Scalar element, std::int64_t length, std::string name = {});
   Value* size(Value* buffer);
   /// Without a mask it always happens; without `other`, a masked-off lane is zero.
   Value* load(Value* buffer, Value* index, Value* mask = nullptr, Value* other = nullptr);
@@ -76,10 +87,16 @@ class Builder : Immovable {
   /// With a constant condition, only the branch taken is built, in the current region.
   Values branch(Value* condition, const Branch& if_true, const Branch& if_false,
                 std::string_view text = {});
-  void when(Value* condition, const std::function<void()>& if_true);
   Values for_loop(Value* start, Value* stop, Value* step, const Values& initial,
                   const ForBody& body, LoopKind kind = LoopKind::Sequential);
   Values while_loop(const Values& initial, const WhileTest& test, const WhileBody& body);
+
+  // The same without results.
+  using Action = std::function<void()>;
+  void when(Value* condition, const Action& if_true, const Action& if_false = {},
+            std::string_view text = {});
+  void for_each(Value* start, Value* stop, Value* step, const std::function<void(Value*)>& body,
+                LoopKind kind = LoopKind::Sequential);
 
   // The same in steps, for a caller that cannot be called back. `begin_control` makes the op with
   // empty regions; the caller points `region` at each in turn, fills it and sets its yields;

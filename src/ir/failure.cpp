@@ -1,12 +1,12 @@
 #include "ir/failure.h"
 
-#include <algorithm>
 #include <array>
 #include <charconv>
 #include <cmath>
 #include <unordered_set>
 
 #include "ir/constant.h"
+#include "support/lists.h"
 #include "support/text.h"
 
 namespace lanewise::ir {
@@ -103,15 +103,11 @@ Values sources_of(const Value* value) {
   if (op == nullptr || op->has(kProgramWide)) return {};
   if (op->regions.empty()) return op->operands;
 
-  Values sources = deciding_values(*op);
+  const Values sources = deciding_values(*op);
   const std::span<Value* const> siblings =
       value->producer != nullptr ? std::span(op->results) : value->region->carried();
-  const auto position =
-      static_cast<std::size_t>(std::ranges::find(siblings, value) - siblings.begin());
-  if (position == siblings.size()) return sources;
-  sources.push_back(op->is_loop() ? op->initial()[position] : op->regions[0]->yields[position]);
-  sources.push_back(op->regions.back()->yields[position]);
-  return sources;
+  const std::size_t position = position_in(siblings, value);
+  return position < siblings.size() ? chained(sources, op->incoming(position)) : sources;
 }
 
 /// The query of a thread's own position that decides `control`, if there is one.

@@ -17,6 +17,10 @@ struct Function::Storage {
   std::map<std::tuple<std::uint64_t, Scalar, Kind, int>, Value*> constants;
 };
 
+std::array<Value*, 2> Op::incoming(std::size_t at) const {
+  return {is_loop() ? initial()[at] : regions[0]->yields[at], body().yields[at]};
+}
+
 Function::Function(std::string name)
     : name(std::move(name)), storage_(std::make_unique<Storage>()) {
   body = new_region(nullptr, nullptr);
@@ -94,6 +98,22 @@ std::string path_in(std::string_view entry) {
 
 Types types_of(std::span<Value* const> values) {
   return mapped(values, &Value::type);
+}
+
+std::size_t position_in(std::span<Value* const> values, const Value* value) {
+  return static_cast<std::size_t>(std::ranges::find(values, value) - values.begin());
+}
+
+const Op* loop_of_index(const Value* value) {
+  const Op* loop = value->region != nullptr ? value->region->owner : nullptr;
+  return loop != nullptr && loop->is(Opcode::For) && value == loop->body().arguments[0] ? loop
+                                                                                        : nullptr;
+}
+
+std::array<Value*, 2> sides_of(const Value* value) {
+  const Op& op = *value->producer;
+  if (op.is(Opcode::Select)) return {op.operands[1], op.operands[2]};
+  return op.incoming(position_in(op.results, value));
 }
 
 bool touches_matrices(const Op& op) {

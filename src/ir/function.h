@@ -6,6 +6,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -102,6 +103,12 @@ struct Op {
   }
   Region& body() const { return *regions.back(); }
   std::span<Value* const> initial() const { return std::span(operands).last(results.size()); }
+  /// The operands, less a loop's initial values.
+  std::span<Value* const> controls() const {
+    return std::span(operands).first(operands.size() - (is_loop() ? results.size() : 0));
+  }
+  /// What a result may come from: the two sides of an `if`, or a loop's initial and next values.
+  std::array<Value*, 2> incoming(std::size_t at) const;
 };
 
 struct Region {
@@ -115,6 +122,8 @@ struct Region {
   std::span<Value* const> carried() const {
     return std::span(arguments).subspan(owner->is(Opcode::For) ? 1 : 0);
   }
+  /// Whether it yields the condition of a `while`, and not the values of its owner's results.
+  bool is_test() const { return owner->is(Opcode::While) && this != &owner->body(); }
 };
 
 /// A tensor (of buffer type) or a run-time scalar (bool, i64, f32 or f64).
@@ -182,6 +191,19 @@ inline const Op* made_by(const Value* value, Opcode opcode) {
   return value->producer != nullptr && value->producer->is(opcode) ? value->producer : nullptr;
 }
 
+/// The size of `values` if it is not among them.
+std::size_t position_in(std::span<Value* const> values, const Value* value);
+
+/// The `for` loop whose index `value` is, or else null.
+const Op* loop_of_index(const Value* value);
+
+/// The two values from which a `select` or an `if` chose this one.
+std::array<Value*, 2> sides_of(const Value* value);
+
+inline bool is_array(const Op& op) {
+  return op.form() == Form::Array;
+}
+
 /// Whether any of the op's own operands or results is a matrix.
 bool touches_matrices(const Op& op);
 
@@ -220,9 +242,12 @@ bool contains(const Region& region, const Test& test) {
   return std::ranges::any_of(region.ops, [&](const Op* op) { return contains(*op, test); });
 }
 
-/// A test for `contains`: whether an op has any of `traits`.
+/// A test for `contains`: whether an op has any of `traits`, or that opcode.
 inline auto having(Traits traits) {
   return [traits](const Op& op) { return op.has(traits); };
+}
+inline auto having(Opcode opcode) {
+  return [opcode](const Op& op) { return op.is(opcode); };
 }
 
 }  // namespace lanewise::ir

@@ -79,6 +79,21 @@ Values Rewriter::inline_region(const Region& source, std::span<Value* const> arg
   return lookup(source.yields);
 }
 
+Values Rewriter::inline_iteration(const Op& loop, Value* index, const Values& carried) {
+  return inline_region(loop.body(), chained(Values{index}, carried));
+}
+
+Values Rewriter::rebuild_control(const Op& op, Values operands, const Fill& fill) {
+  Op* fresh = build.begin_control(op.opcode, std::move(operands));
+  fresh->numbers = op.numbers;
+  fresh->text = op.text;
+  for (std::size_t index = 0; index < op.regions.size(); ++index) {
+    Region* inner = build.region = fresh->regions[index];
+    inner->yields = fill(*op.regions[index], inner->arguments);
+  }
+  return build.end_control(fresh);
+}
+
 Value* Rewriter::lookup(Value* old) const {
   Value* fresh = old->id < bound_.size() ? bound_[old->id] : nullptr;
   return fresh != nullptr ? fresh : old;
@@ -99,8 +114,11 @@ void Rewriter::bind(std::span<Value* const> old, std::span<Value* const> fresh) 
 }
 
 void Rewriter::copy(const Op& op, Values operands) {
-  if (!op.regions.empty()) {
-    bind(op.results, copy_control(op, operands));
+  if (op.is(Opcode::If) && operands[0]->is_constant) {
+    bind(op.results, inline_region(*op.regions[is_true(operands[0]) ? 0 : 1]));
+  } else if (!op.regions.empty()) {
+    bind(op.results,
+         rebuild_control(op, std::move(operands), std::bind_front(&Rewriter::inline_region, this)));
   } else if (op.has(kPure) || op.is(Opcode::Load)) {
     bind(op.result(), build.make(op.opcode, op.result()->type, std::move(operands), op.numbers));
   } else {
@@ -110,19 +128,20 @@ void Rewriter::copy(const Op& op, Values operands) {
   }
 }
 
-Values Rewriter::copy_control(const Op& op, const Values& operands) {
-  if (op.is(Opcode::If) && operands[0]->is_constant) {
-    return inline_region(*op.regions[is_true(operands[0]) ? 0 : 1]);
+void Rewriter::copy_if(std::span<Op* const> ops, const std::function<bool(const Op&)>& test) {
+  for (const Op* op : ops) {
+    build.location = op->location;
+    if (test(*op)) copy(*op);
   }
-  const LoopKind kind = op.is(Opcode::For) ? op.loop_kind() : LoopKind::Sequential;
-  Op* fresh = build.begin_control(op.opcode, operands, kind);
-  fresh->text = op.text;
-  for (std::size_t index = 0; index < op.regions.size(); ++index) {
-    Region* inner = fresh->regions[index];
-    build.region = inner;
-    inner->yields = inline_region(*op.regions[index], inner->arguments);
-  }
-  return build.end_control(fresh);
+}
+
+Value* recompute(Builder& build, Value* old, Bindings& known,
+                 const std::function<Value*(Value*)>& given) {
+  if (Value* fresh = given(old)) return fresh;
+  if (const auto found = known.find(old); found != known.end()) return found->second;
+  const Op& op = *old->producer;
+  const auto operand = [&](Value* used) { return recompute(build, used, known, given); };
+  return known[old] = build.make(op.opcode, old->type, mapped(op.operands, operand), op.numbers);
 }
 
 Function clone(const Function& function) {

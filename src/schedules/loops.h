@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "ir/builder.h"
+#include "support/multiples.h"
 
 namespace lanewise::schedules {
 
@@ -27,12 +28,6 @@ class Loops {
   ir::Value* at(ir::Value* major, std::int64_t stride, ir::Value* minor) {
     return build_.add(build_.mul(major, number(stride)), minor);
   }
-  /// `sum + a * b`, fused in fast math.
-  ir::Value* add_product(ir::Value* sum, ir::Value* a, ir::Value* b) {
-    const bool fuses = ir::is_float(sum->type.scalar) && build_.function.math == ir::MathMode::Fast;
-    return fuses ? build_.apply(ir::Opcode::MulAdd, {a, b, sum})
-                 : build_.add(sum, build_.mul(a, b));
-  }
   /// `first + offset`, or the last index if that is past it. Repeating the last row is cheaper than
   /// masking those beyond it.
   ir::Value* clamped(ir::Value* first, ir::Value* offset, ir::Value* count) {
@@ -45,10 +40,10 @@ class Loops {
   }
 
   void in_order(ir::Value* count, const Body& body, std::int64_t step = 1) {
-    loop(count, step, body, ir::LoopKind::Sequential);
+    build_.for_each(number(0), count, number(step), body);
   }
   void side_by_side(ir::Value* count, const Body& body) {
-    loop(count, 1, body, ir::LoopKind::Independent);
+    build_.for_each(number(0), count, number(1), body, ir::LoopKind::Independent);
   }
 
   /// Covers `count` with tiles of at most `size`. With a count of zero there is one empty tile.
@@ -67,22 +62,9 @@ class Loops {
     if (count->is_constant && size->is_constant) {
       return in_tiles(count, count->bits, static_cast<std::int64_t>(size->bits), body);
     }
-    const auto tile = [&](ir::Value* first, const ir::Values&) {
+    build_.for_each(number(0), build_.max(count, number(1)), size, [&](ir::Value* first) {
       body(first, build_.min(build_.sub(count, first), size));
-      return ir::Values{};
-    };
-    build_.for_loop(number(0), build_.max(count, number(1)), size, {}, tile);
-  }
-
-  void either(ir::Value* condition, const std::function<void()>& if_true,
-              const std::function<void()>& if_false) {
-    const auto without_results = [](const std::function<void()>& body) {
-      return [&body] {
-        body();
-        return ir::Values{};
-      };
-    };
-    build_.branch(condition, without_results(if_true), without_results(if_false));
+    });
   }
 
   /// The value if the condition holds, and otherwise zero. It is not computed otherwise.
@@ -102,26 +84,13 @@ class Loops {
         build_.store(array, places[index], sum);
       }
     };
-    either(
+    build_.when(
         build_.equal(first_depth, number(0)), [&] { store_all(false); }, [&] { store_all(true); });
   }
 
  protected:
   ir::Builder& build_;
-
- private:
-  void loop(ir::Value* count, std::int64_t step, const Body& body, ir::LoopKind kind) {
-    const auto without_results = [&](ir::Value* index, const ir::Values&) {
-      body(index);
-      return ir::Values{};
-    };
-    build_.for_loop(number(0), count, number(step), {}, without_results, kind);
-  }
 };
-
-inline std::int64_t round_up(std::int64_t value, std::int64_t multiple) {
-  return (value + multiple - 1) / multiple * multiple;
-}
 
 /// The least multiple of `multiple` that holds `bound`, but at most `most`.
 inline std::int64_t fitted(std::optional<std::int64_t> bound, std::int64_t multiple,

@@ -12,6 +12,7 @@
 #include "emit/llvm/abi.h"
 #include "runtime/dispatch.h"
 #include "runtime/threads.h"
+#include "support/multiples.h"
 
 namespace lanewise::devices::emulated {
 namespace {
@@ -33,10 +34,6 @@ constexpr std::int64_t kReadWriteRun = 7;
 constexpr std::int64_t kSharedFixed = 0x11;
 constexpr std::int64_t kPrivateAnonymous = 0x22;
 constexpr std::int64_t kCoreFileLimit = 4;
-
-std::size_t round_up(std::size_t bytes, std::size_t multiple) {
-  return (bytes + multiple - 1) / multiple * multiple;
-}
 
 /// The file is its own image, and is linked for the address of its first segment.
 std::int64_t entry_offset(const std::string& elf) {

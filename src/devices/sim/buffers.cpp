@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "support/multiples.h"
+
 namespace lanewise::devices::sim {
 namespace {
 
@@ -97,7 +99,7 @@ void Buffers::place_arrays(Space space) {
     if (array.space != space) continue;
     if (previous != nullptr) {
       const std::size_t end = previous->first_byte + previous->size * previous->element_bytes;
-      array.first_byte = (end + sizeof(Word) - 1) / sizeof(Word) * sizeof(Word);
+      array.first_byte = round_up(end, sizeof(Word));
       array.first_flag = previous->first_flag + previous->size;
       array.number = previous->number + 1;
     }

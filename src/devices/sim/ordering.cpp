@@ -2,11 +2,13 @@
 
 #include <algorithm>
 
+#include "support/multiples.h"
+
 namespace lanewise::devices::sim {
 
 Ordering::Ordering(int thread_count)
     : thread_count_(thread_count),
-      key_count_(thread_count + (thread_count + kSimdGroupSize - 1) / kSimdGroupSize + 1),
+      key_count_(thread_count + divide_up(thread_count, kSimdGroupSize) + 1),
       group_times_(key_count_ - thread_count_ - 1),
       stamped_until_(thread_count),
       clocks_(thread_count) {}

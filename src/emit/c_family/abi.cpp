@@ -4,6 +4,8 @@
 #include <bit>
 #include <limits>
 
+#include "support/multiples.h"
+
 namespace lanewise::emit::c_family {
 namespace {
 
@@ -12,10 +14,6 @@ constexpr std::size_t kPrintHeader = 3;
 /// Blocks shrink until each compute unit has a few, but not below what the hardware runs together.
 constexpr int kBlocksPerUnit = 4;
 constexpr int kLeastPackedPrograms = 64;
-
-std::int64_t divide_up(std::int64_t dividend, std::int64_t divisor) {
-  return dividend / divisor + (dividend % divisor != 0 ? 1 : 0);
-}
 
 std::int64_t saturating_product(std::int64_t a, std::int64_t b) {
   std::int64_t product = 0;

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "emit/c_family/arithmetic.h"
-#include "ir/constant.h"
 #include "support/lists.h"
 #include "support/text.h"
 
@@ -122,8 +121,8 @@ std::string BodyWriter::name_for(std::initializer_list<const Value*> sources) {
   for (const Value* source : sources) {
     while (source->producer != nullptr && !source->producer->regions.empty()) {
       const Op& control = *source->producer;
-      const auto at = std::ranges::find(control.results, source) - control.results.begin();
-      source = control.regions[control.is(If) ? 0 : control.regions.size() - 1]->yields[at];
+      const auto [first, last] = control.incoming(position_in(control.results, source));
+      source = control.is(If) ? first : last;
     }
     if (!inlining_.name(source).empty()) return names.claim(inlining_.name(source));
   }
@@ -281,7 +280,7 @@ void BodyWriter::write_for(const Op& op) {
   if (!head.empty()) {
     open(head);
   } else {
-    const Expressions bounds = get_all(std::span(op.operands).first(3));
+    const Expressions bounds = get_all(op.controls());
     const std::string length = names.claim(index + "_count");
     const std::string done = names.claim(index + "_done");
     const std::string word = library.type_name(Scalar::UInt64);

@@ -53,7 +53,7 @@ class KernelWriter : public BodyWriter {
         body, has_claims
                   ? "// It relies on what was proved of one launch's grid, sizes and integers.\n"
                   : "");
-    variant.prints = contains(*function.body, [](const Op& op) { return op.is(Report); });
+    variant.prints = contains(*function.body, having(Report));
     return variant;
   }
 

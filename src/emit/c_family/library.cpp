@@ -10,6 +10,7 @@
 
 #include "ir/constant.h"
 #include "support/limits.h"
+#include "support/multiples.h"
 #include "support/text.h"
 
 namespace lanewise::emit::c_family {
@@ -140,7 +141,7 @@ std::string HelperLibrary::spell(std::string_view word, const Use& use) {
   if (word == "index" || word == "axisNumber") return concat(use.index);
   if (word == "axis") return concat("xyz"[use.index]);
   if (word == "threads") return concat(threads_);
-  if (word == "groups") return concat((threads_ + kSimdGroupSize - 1) / kSimdGroupSize);
+  if (word == "groups") return concat(divide_up(threads_, kSimdGroupSize));
   if (word == "W") return type_name(exchange_word_);
   const dialects::Spelling* row = find_row(dialect_, &dialects::Dialect::spellings, word, use.type);
   return row != nullptr ? expand(row->text, use) : "";

@@ -5,6 +5,7 @@
 
 #include "analysis/uniformity.h"
 #include "support/limits.h"
+#include "support/multiples.h"
 #include "support/text.h"
 
 namespace lanewise::emit::c_family {
@@ -69,7 +70,7 @@ void plan_exchange(Storage& storage, const Function& function, const GpuTarget& 
   const int threads = shape.block[0] * shape.block[1] * shape.block[2];
   storage.meets_in_memory = target.simd_width == 0 || shape.packed || threads != shape.block[0] ||
                             threads % kSimdGroupSize != 0;
-  const int groups = (threads + kSimdGroupSize - 1) / kSimdGroupSize;
+  const int groups = divide_up(threads, kSimdGroupSize);
   walk(*function.body, [&](const Op& op) {
     const bool meets = analysis::holds_meeting(op);
     storage.threads_meet |= meets;
@@ -105,7 +106,7 @@ void place_shared_arrays(Storage& storage, const Function& function, const GpuTa
 
 std::int64_t padded_length(const Op& array) {
   const std::int64_t in_word = std::max(4 / byte_size(array.result()->type.scalar), 1);
-  return (std::max<std::int64_t>(array.numbers[0], 1) + in_word - 1) / in_word * in_word;
+  return round_up(std::max<std::int64_t>(array.numbers[0], 1), in_word);
 }
 
 Storage::Storage(const Function& function, const Geometry& shape, const GpuTarget& target)

@@ -4,6 +4,7 @@
 
 #include "emit/llvm/abi.h"
 #include "ir/constant.h"
+#include "support/multiples.h"
 
 namespace lanewise::emit::llvm {
 namespace {
@@ -56,9 +57,8 @@ LlvmValue Storage::table(const ir::Op& op) {
 }
 
 LlvmValue Storage::take_scratch(std::int64_t bytes) {
-  constexpr auto kAlignment = static_cast<std::int64_t>(llvm::kScratchAlignment);
   const std::int64_t offset = scratch_bytes_;
-  scratch_bytes_ += (bytes + kAlignment - 1) / kAlignment * kAlignment;
+  scratch_bytes_ += round_up(bytes, llvm::kScratchAlignment);
   return out_.define_in_prologue(pointer_type(), "getelementptr i8, ptr %scratch, i64 ", offset);
 }
 

@@ -25,11 +25,9 @@ bool clear(Builder& build, Value* array, std::array<int, 3> threads, bool is_sha
     first = build.add(first, build.mul(build.query(LocalId, axis), build.integer(step)));
     step *= threads.at(axis);
   }
-  const auto store_zero = [&](Value* index, const Values&) {
+  build.for_each(first, build.size(array), build.integer(step), [&](Value* index) {
     build.store(array, index, build.zero(array->type.element()));
-    return Values{};
-  };
-  build.for_loop(first, build.size(array), build.integer(step), {}, store_zero);
+  });
   return is_shared && threads != std::array{1, 1, 1};
 }
 

@@ -1,7 +1,5 @@
 #include "passes/common/count_loops.h"
 
-#include <algorithm>
-
 #include "ir/constant.h"
 #include "ir/rewriter.h"
 #include "ir/simplifier.h"
@@ -60,10 +58,9 @@ class WhileCounter : public Rewriter {
       return false;
     }
     const std::size_t side = wanted_direction > 0 ? 0 : 1;
-    const auto counter = std::ranges::find(test.arguments, compare->operands[side]);
+    const std::size_t position = position_in(test.arguments, compare->operands[side]);
     Value* limit = compare->operands[1 - side];
-    if (counter == test.arguments.end() || limit->region == &test) return false;
-    const auto position = static_cast<std::size_t>(counter - test.arguments.begin());
+    if (position == test.arguments.size() || limit->region == &test) return false;
     Value* step = increment(loop, position);
     if (step == nullptr || direction(step) != wanted_direction) return false;
 
@@ -99,9 +96,8 @@ class InductionSolver : public Rewriter {
       return carried;
     };
     const auto body = [&](Value* index, const Values& carried) {
-      Values arguments = solve(carried, build.floor_div(build.sub(index, start), step), index);
-      arguments.insert(arguments.begin(), index);
-      return inline_region(op.body(), arguments);
+      Value* iterations = build.floor_div(build.sub(index, start), step);
+      return inline_iteration(op, index, solve(carried, iterations, index));
     };
     Value* stop = lookup(op.stop());
     const Values results = build.for_loop(start, stop, step, initial, body, op.loop_kind());

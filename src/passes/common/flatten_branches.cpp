@@ -1,7 +1,5 @@
 #include "passes/common/flatten_branches.h"
 
-#include <algorithm>
-
 #include "ir/rewriter.h"
 #include "ir/simplifier.h"
 

@@ -7,6 +7,7 @@
 #include "analysis/uses.h"
 #include "ir/constant.h"
 #include "ir/rewriter.h"
+#include "support/lists.h"
 
 namespace lanewise::passes::inline common {
 namespace {
@@ -68,7 +69,7 @@ class FusedOperands {
     }
     for (const Region* region : op.regions) {
       tell(*region);
-      if (op.is(While) && region != &op.body()) continue;
+      if (region->is_test()) continue;
       for (std::size_t at = 0; at < op.results.size(); ++at) {
         flow(region->yields[at], op.results[at]);
       }
@@ -76,9 +77,7 @@ class FusedOperands {
   }
 
   void tell_arithmetic(const Op& op) {
-    std::vector<ProductFusion::Id> operands;
-    operands.reserve(op.operands.size());
-    for (const Value* operand : op.operands) operands.push_back(id_of(operand));
+    const auto operands = mapped(op.operands, [&](const Value* used) { return id_of(used); });
     const auto step = accumulators_.find(&op);
     ids_[op.result()->id] = step == accumulators_.end()
                                 ? fusion_.apply(op.opcode, operands)
@@ -119,10 +118,7 @@ class Fuser : public Rewriter {
  private:
   void rewrite(const Op& op) override {
     const std::optional<int> side = fused_.of(op);
-    if (!side) {
-      copy(op);
-      return;
-    }
+    if (!side) return copy(op);
     Values operands = lookup(op.operands[*side]->producer->operands);
     operands.push_back(lookup(op.operands[1 - *side]));
     if (op.is(Sub)) {

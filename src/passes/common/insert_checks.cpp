@@ -9,6 +9,7 @@
 #include "ir/simplifier.h"
 #include "passes/common/trip_count.h"
 #include "support/limits.h"
+#include "support/multiples.h"
 
 namespace lanewise::passes::inline common {
 namespace {
@@ -51,10 +52,8 @@ class CheckInserter : public Rewriter {
     if (op.is(For)) agreed(trip_count(build, operands[0], operands[1], operands[2]));
     copy(op);
     if (!op.is(While)) return;
-    Region* const outer = build.region;
-    build.region = outer->ops.back()->regions[0];
+    const SaveAndRestore test(build.region, build.region->ops.back()->regions[0]);
     agreed(build.cast(build.region->yields[0], Scalar::Int64));
-    build.region = outer;
   }
 
   void check(Value* condition, SiteKind kind, const std::string& text = {}) {
@@ -206,7 +205,7 @@ class CheckInserter : public Rewriter {
 
     if (op.is(MatrixStore)) copy(op, staged);
     if (op.is(MatrixLoad)) order_lanes();
-    const auto move_element = [&](Value* at, const Values&) {
+    const auto move_element = [&](Value* at) {
       Value* index =
           element_index(operands[1], operands[2], build.floor_div(at, side), build.mod(at, side));
       Value* slot = build.add(first, at);
@@ -218,10 +217,8 @@ class CheckInserter : public Rewriter {
         build.store(stage, slot,
                     build.make(Load, zero->type, guard(Load, {buffer, always, zero}, {index})));
       }
-      return Values{};
     };
-    build.for_loop(build.integer(0), build.integer(kMatrixSize), build.integer(1), {},
-                   move_element);
+    build.for_each(build.integer(0), build.integer(kMatrixSize), build.integer(1), move_element);
     if (op.is(MatrixLoad)) copy(op, staged);
     if (op.is(MatrixStore)) order_lanes();
   }
@@ -232,19 +229,9 @@ class CheckInserter : public Rewriter {
 
   Value* staging_array(Scalar element) {
     Value*& array = stages_[element];
-    if (array == nullptr) {
-      Region* const current = build.region;
-      build.region = outermost(current);
-      const int groups = (thread_count_ + kSimdGroupSize - 1) / kSimdGroupSize;
-      array = build.array(SharedArray, element, std::int64_t{groups} * kMatrixSize);
-      build.region = current;
-    }
+    const std::int64_t groups = divide_up(thread_count_, kSimdGroupSize);
+    if (array == nullptr) array = build.outer_array(SharedArray, element, groups * kMatrixSize);
     return array;
-  }
-
-  static Region* outermost(Region* region) {
-    while (region->parent != nullptr) region = region->parent;
-    return region;
   }
 
   void rewrite_print(const Op& op) {

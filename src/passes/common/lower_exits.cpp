@@ -4,6 +4,7 @@
 #include "ir/simplifier.h"
 #include "passes/common/flatten_branches.h"
 #include "passes/common/trip_count.h"
+#include "support/lists.h"
 
 namespace lanewise::passes::inline common {
 namespace {
@@ -45,9 +46,7 @@ class ExitLowering : public Rewriter {
   using Rewriter::Rewriter;
 
   LoweredExits lower_function() {
-    Function& function = build.function;
-    const Region& old = *function.body;
-    build.region = function.body = function.new_region(nullptr, nullptr);
+    const Region& old = build.begin_body();
     build.location = old.ops.front()->location;
     lowered_.returned = build.array(LocalArray, Scalar::Bool, 1);
     build.store(lowered_.returned, build.integer(0), build.boolean(false));
@@ -74,10 +73,7 @@ class ExitLowering : public Rewriter {
       results.pop_back();
       bind(kept, results);
       // Arithmetic is repeated for the next nest, so that it is still seen to be uniform or affine.
-      for (const Op* op : nest) {
-        build.location = op->location;
-        if (op->has(kPure)) copy(*op);
-      }
+      copy_if(nest, having(kPure));
     }
   }
 
@@ -104,9 +100,7 @@ class ExitLowering : public Rewriter {
       bind(op.results, results);
       return lower_unless(exited, ops.subspan(at + 1), outputs);
     }
-    Values yields = lookup(outputs);
-    yields.push_back(build.boolean(false));
-    return yields;
+    return chained(lookup(outputs), {build.boolean(false)});
   }
 
   /// Nothing will use the values.

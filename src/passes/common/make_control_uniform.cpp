@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "analysis/uniformity.h"
-#include "ir/constant.h"
 #include "ir/failure.h"
 #include "ir/rewriter.h"
 #include "ir/simplifier.h"
@@ -11,6 +10,7 @@
 #include "passes/common/lower_exits.h"
 #include "passes/common/meet_lanes.h"
 #include "passes/common/trip_count.h"
+#include "support/lists.h"
 
 namespace lanewise::passes::inline common {
 namespace {
@@ -39,11 +39,7 @@ class Unifier : public Rewriter {
         exits_(std::move(exits)),
         sites_(sites) {}
 
-  void unify_function() {
-    const Region& old = *build.function.body;
-    build.region = build.function.body = build.function.new_region(nullptr, nullptr);
-    unify(old, {}, {});
-  }
+  void unify_function() { unify(build.begin_body(), {}, {}); }
 
  private:
   Values unify(const Region& region, std::span<Value* const> arguments, Predicate predicate) {
@@ -102,9 +98,7 @@ class Unifier : public Rewriter {
   }
 
   Values zeros(const Values& like) {
-    Values values;
-    for (const Value* value : like) values.push_back(build.zero(value->type));
-    return values;
+    return mapped(like, [&](const Value* value) { return build.zero(value->type); });
   }
 
   Values unify_op(const Op& op, Predicate predicate) {
@@ -125,27 +119,20 @@ class Unifier : public Rewriter {
     const auto is_agreed = [&](const Value* operand) {
       return !uniformity_.varies(operand) || (predicate.whole_groups && !in_group_.varies(operand));
     };
-    std::vector<bool> agreed;
-    std::ranges::transform(op.operands, std::back_inserter(agreed), is_agreed);
-    return lanes(predicate).rebuild(op, lookup(op.operands), agreed);
+    return lanes(predicate).rebuild(op, lookup(op.operands), mapped(op.operands, is_agreed));
   }
 
   Values keep_control(const Op& op, Predicate predicate) {
-    Op* fresh = build.begin_control(op.opcode, lookup(op.operands));
-    for (std::size_t at = 0; at < op.regions.size(); ++at) {
-      Region* region = build.region = fresh->regions[at];
-      region->yields = unify(*op.regions[at], region->arguments, predicate);
-    }
-    return build.end_control(fresh);
+    return rebuild_control(op, lookup(op.operands), [&](const Region& old, const Values& given) {
+      return unify(old, given, predicate);
+    });
   }
 
   Values meet(const Op& op, Predicate predicate) {
     if (predicate.parting != nullptr && sites_ != nullptr) check_attendance(predicate);
     Values operands = lookup(op.operands);
     if (predicate.active != nullptr && !operands.empty()) {
-      const Type type = operands[0]->type;
-      Value* absent =
-          build.function.constant(type, identity_bits(combiner(op.opcode), type.scalar));
+      Value* absent = build.identity(combiner(op.opcode), operands[0]->type);
       operands[0] = build.select(predicate.active, operands[0], absent);
     }
     return build.append(op.opcode, operands, types_of(op.results))->results;

@@ -31,18 +31,15 @@ Values MatrixParts::map(const Op& op) {
 }
 
 void MatrixParts::rewrite_control(const Op& op, const std::function<void(const Op&)>& rewrite) {
-  Op* fresh = build_.begin_control(op.opcode, flatten(op.operands));
-  for (std::size_t at = 0; at < op.regions.size(); ++at) {
-    const Region& old = *op.regions[at];
-    Region* region = build_.region = fresh->regions[at];
-    distribute(old.arguments, region->arguments);
+  const auto fill = [&](const Region& old, const Values& arguments) {
+    distribute(old.arguments, arguments);
     for (const Op* inner : old.ops) {
       build_.location = inner->location;
       rewrite(*inner);
     }
-    region->yields = flatten(old.yields);
-  }
-  distribute(op.results, build_.end_control(fresh));
+    return flatten(old.yields);
+  };
+  distribute(op.results, rewriter_.rebuild_control(op, flatten(op.operands), fill));
 }
 
 Values MatrixParts::flatten(std::span<Value* const> old) {

@@ -1,6 +1,5 @@
 #include "passes/common/meet_lanes.h"
 
-#include "ir/constant.h"
 #include "support/limits.h"
 
 namespace lanewise::passes::inline common {
@@ -13,11 +12,8 @@ Value* LaneMeeting::meet(Opcode opcode, const Values& operands) const {
 }
 
 Value* LaneMeeting::reduce(Opcode opcode, Value* value) const {
-  if (has_idle_lanes()) {
-    const Type type = value->type;
-    Value* absent = build.function.constant(type, identity_bits(combiner(opcode), type.scalar));
-    value = build.select(active, value, absent);
-  }
+  if (has_idle_lanes())
+    value = build.select(active, value, build.identity(combiner(opcode), value->type));
   return meet(opcode, {value});
 }
 

@@ -149,8 +149,7 @@ class SumReach {
     }
     for (std::size_t at = 0; at < op.results.size(); ++at) {
       const Value* result = op.results[at];
-      add_edge(op.body().yields[at], result, op.is(If));
-      add_edge(op.is(If) ? op.regions[0]->yields[at] : op.initial()[at], result, op.is(If));
+      for (const Value* source : op.incoming(at)) add_edge(source, result, op.is(If));
       if (op.is(If)) continue;
       for (const Region* region : op.regions) add_edge(result, region->carried()[at], false);
     }
@@ -186,10 +185,7 @@ class SumOrderer : public Rewriter {
  private:
   void rewrite(const Op& op) override {
     const auto step = steps_.find(&op);
-    if (step == steps_.end()) {
-      copy(op);
-      return;
-    }
+    if (step == steps_.end()) return copy(op);
     Value* total = lookup(op.operands[step->second]);
     Value* term = lookup(op.operands[1 - step->second]);
     if (op.is(Sub)) term = build.apply(Neg, {term});

@@ -1,6 +1,5 @@
 #include "passes/common/remove_dead_code.h"
 
-#include <algorithm>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -8,10 +7,6 @@ namespace lanewise::passes::inline common {
 namespace {
 
 using namespace ir;
-
-std::size_t position_in(std::span<Value* const> values, const Value* value) {
-  return static_cast<std::size_t>(std::ranges::find(values, value) - values.begin());
-}
 
 class Liveness {
  public:
@@ -56,10 +51,7 @@ class Liveness {
 
   void need(const Op& op, const Region& home) {
     if (!live_ops_.insert(&op).second) return;
-    const std::size_t carried = op.is_loop() ? op.results.size() : 0;
-    for (const Value* operand : std::span(op.operands).first(op.operands.size() - carried)) {
-      need(operand);
-    }
+    for (const Value* operand : op.controls()) need(operand);
     if (op.is(Opcode::While)) need(op.regions[0]->yields[0]);
     if (&home != &root_) need(*home.owner, *home.parent);
   }
@@ -67,7 +59,9 @@ class Liveness {
   void need_sources_of(const Value* value) {
     if (const Op* op = value->producer) {
       need(*op, *value->region);
-      if (!op->regions.empty()) need_result(*op, position_in(op->results, value));
+      if (!op->regions.empty()) {
+        for (const Value* source : op->incoming(position_in(op->results, value))) need(source);
+      }
       if (!value->type.is_buffer()) return;
       for (const Op* store : stores_[value]) need(*store, *homes_[store]);
     } else if (value->region != &root_) {
@@ -75,11 +69,6 @@ class Liveness {
       const std::size_t position = position_in(value->region->carried(), value);
       if (position < loop.results.size()) need(loop.results[position]);
     }
-  }
-
-  void need_result(const Op& op, std::size_t position) {
-    need(op.regions.back()->yields[position]);
-    need(op.is_loop() ? op.initial()[position] : op.regions[0]->yields[position]);
   }
 
   void drop_results(Op& op) const {

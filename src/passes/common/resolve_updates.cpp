@@ -6,8 +6,8 @@
 #include <unordered_set>
 
 #include "analysis/memory.h"
-#include "ir/constant.h"
 #include "ir/rewriter.h"
+#include "support/lists.h"
 #include "support/text.h"
 
 namespace lanewise::passes::inline common {
@@ -215,9 +215,7 @@ class UpdateResolver {
 
   const Op* access(const Op& update, Opcode opcode, const Values& values,
                    std::span<Value* const> indices) {
-    Values operands{update.buffer(), update.mask()};
-    operands.insert(operands.end(), values.begin(), values.end());
-    operands.insert(operands.end(), indices.begin(), indices.end());
+    Values operands = chained(chained(Values{update.buffer(), update.mask()}, values), indices);
     const Types results = has(opcode, kAtomic) ? Types{values[0]->type} : Types{};
     return build_.append(opcode, std::move(operands), results, {}, update.text);
   }
@@ -226,14 +224,13 @@ class UpdateResolver {
   void swap_until_it_holds(const Op& update, const Recipe& recipe, ElementCopier& copier,
                            const Values& indices) {
     const Scalar element = update.value()->type.scalar;
-    const Scalar bits = integer_of_size(byte_size(element), false);
     const auto attempt = [&](const Values& carried) {
       Value* seen = carried[0];
       Value* wanted = copier.follow(update, recipe, build_.cast(seen, element), false);
       const Values values{build_.cast(wanted, seen->type.scalar), seen};
       Value* found = access(update, AtomicCas, values, indices)->result();
-      Value* found_bits = build_.bitcast(found, bits);
-      return Values{found, build_.not_equal(found_bits, build_.bitcast(seen, bits))};
+      Value* found_bits = build_.bits_of(found);
+      return Values{found, build_.not_equal(found_bits, build_.bits_of(seen))};
     };
     const Values initial{build_.zero(Type::of(atomic_type(element))), build_.boolean(true)};
     const auto failed = [](const Values& carried) { return carried[1]; };
@@ -256,25 +253,22 @@ class UpdateResolver {
       if (!block->type.is_vector() || block->is_constant || owners_.contains(block)) continue;
       if (seen.insert(block).second) spilled.emplace_back(block, spill(block));
     }
-    const auto body = [&](Value* lane, const Values&) {
+    const auto body = [&](Value* lane) {
       ElementCopier copier(build_);
       for (const auto& [block, array] : spilled) copier.bind(block, build_.load(array, lane));
       Values indices;
       for (Value* index : update.indices()) indices.push_back(copier.element_of(index));
       visit(copier, indices);
-      return Values{};
     };
     const int lanes = update.value()->type.lanes;
-    if (lanes == 1) return void(body(nullptr, {}));
-    build_.for_loop(build_.integer(0), build_.integer(lanes), build_.integer(1), {}, body);
+    if (lanes == 1) return body(nullptr);
+    build_.for_each(build_.integer(0), build_.integer(lanes), build_.integer(1), body);
   }
 
   Value* spill(Value* block) {
-    Builder outermost(build_.function);
-    outermost.location = build_.location;
-    Value* array = outermost.array(LocalArray, block->type.scalar, block->type.lanes, "block");
-    arrays_.push_back(outermost.region->ops.back());
-    outermost.region->ops.pop_back();
+    Value* array = build_.outer_array(LocalArray, block->type.scalar, block->type.lanes, "block");
+    arrays_.push_back(array->producer);
+    build_.function.body->ops.pop_back();
     build_.store(array, build_.make(Iota, block->type.with(Scalar::Int64)), block);
     return array;
   }

@@ -209,7 +209,7 @@ Op* build_checks_ahead(Function& function, const Plan& plan, std::array<int, 3> 
 
 void forward_shared_copies(Function& function, Context& context) {
   const std::array<int, 3> threads = context.specialization.threads;
-  if (!contains(*function.body, [](const Op& op) { return op.is(Barrier); }) ||
+  if (!contains(*function.body, having(Barrier)) ||
       contains(*function.body, [](const Op& op) { return !op.is(Barrier) && meets_others(op); })) {
     return;
   }

@@ -4,11 +4,11 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "analysis/memory.h"
 #include "analysis/uses.h"
 #include "ir/constant.h"
 #include "ir/rewriter.h"
 #include "ir/simplifier.h"
+#include "ir/written_buffers.h"
 #include "passes/cpu/loop_over_programs.h"
 #include "passes/cpu/ownership.h"
 
@@ -61,10 +61,7 @@ Type total_type(const Op& update) {
 /// Whether an index is a loop's, but for an offset or a wrap.
 bool counts_up(const Value* index, int depth = 0) {
   const Op* op = index->producer;
-  if (op == nullptr) {
-    const Op* loop = index->region != nullptr ? index->region->owner : nullptr;
-    return loop != nullptr && loop->is(For) && index == loop->body().arguments[0];
-  }
+  if (op == nullptr) return loop_of_index(index) != nullptr;
   const auto follows = [&](const Value* operand) { return counts_up(operand, depth + 1); };
   if (depth == kDeepestIndex) return false;
   if (op->is(Add)) return std::ranges::any_of(op->operands, follows);
@@ -78,7 +75,7 @@ class Gatherer : public Rewriter {
       : Rewriter(builder), old_(*builder.function.body), uses_(builder.function) {}
 
   void gather_function(Updates& updates) {
-    build.region = build.function.body = build.function.new_region(nullptr, nullptr);
+    build.begin_body();
     find_updates(old_, 1);
     describe(updates);
     may_have_owners_ = updates.only_accumulates;
@@ -168,7 +165,6 @@ class Gatherer : public Rewriter {
     const auto each = [&](const std::function<void(const Op&)>& make) {
       return [&run, make] {
         for (const Op* update : run) make(*update);
-        return Values{};
       };
     };
     const auto privately = [&] {
@@ -179,7 +175,6 @@ class Gatherer : public Rewriter {
         build.append(reduction_of(*run[at]),
                      {bins.values, lookup(run[at]->mask()), values[at], lookup(run[at]->index())});
       }
-      return Values{};
     };
     const auto directly = each([&](const Op& update) {
       build.location = update.location;
@@ -188,12 +183,10 @@ class Gatherer : public Rewriter {
     // Launches whose speed rests on their additions mostly have an owner.
     const auto make_all = [&] {
       for (const Op* update : run) compute_value(*update);
-      return build.branch(
+      build.when(
           accumulates(bins) ? has_owner() : build.boolean(false),
           each([&](const Op& update) { add_plainly(update); }),
-          [&] {
-            return build.branch(build.less(build.integer(0), bins.count), privately, directly);
-          },
+          [&] { build.when(build.less(build.integer(0), bins.count), privately, directly); },
           kLikely);
     };
     const auto make_own = each([&](const Op& update) {
@@ -202,9 +195,9 @@ class Gatherer : public Rewriter {
         add_plainly(update);
       });
     });
-    build.branch(may_have_owners_ ? build.less(build.make(TaskOwners, kInt), build.integer(2))
-                                  : build.boolean(true),
-                 make_all, make_own, kLikely);
+    build.when(may_have_owners_ ? build.less(build.make(TaskOwners, kInt), build.integer(2))
+                                : build.boolean(true),
+               make_all, make_own, kLikely);
   }
 
   /// `repeats` is about how often a program runs the region.
@@ -243,14 +236,12 @@ class Gatherer : public Rewriter {
              if (!other.has(kReads | kWrites)) return false;
              if (other.buffer() == tensor)
                return !is_update(other) || reduction_of(other) != reduction;
-             return analysis::overlap(build.function, other.buffer(), tensor) !=
-                    analysis::Overlap::None;
+             return may_share_memory(build.function, other.buffer(), tensor);
            });
   }
 
   Value* identity(const Op& update) {
-    const Type type = total_type(update);
-    return build.function.constant(type, identity_bits(combiner(update.opcode), type.scalar));
+    return build.identity(combiner(update.opcode), total_type(update));
   }
 
   void add_total(const Op& update) {
@@ -286,11 +277,7 @@ class Gatherer : public Rewriter {
   }
 
   void for_each_bin(const Bins& bins, const std::function<void(Value*)>& visit) {
-    build.for_loop(build.integer(0), bins.count, build.integer(1), {},
-                   [&](Value* bin, const Values&) {
-                     visit(bin);
-                     return Values{};
-                   });
+    build.for_each(build.integer(0), bins.count, build.integer(1), visit);
   }
 
   void flush(const Op& update, Value* index, Value* total, Value* is_used) {
@@ -301,9 +288,8 @@ class Gatherer : public Rewriter {
   void flush(const Bins& bins) {
     for_each_bin(bins, [&](Value* bin) {
       Value* total = build.load(bins.values, bin);
-      const Scalar bits = integer_of_size(byte_size(total->type.scalar), false);
-      Value* untouched = build.bitcast(identity(*bins.update), bits);
-      flush(*bins.update, bin, total, build.not_equal(build.bitcast(total, bits), untouched));
+      Value* is_used = build.not_equal(build.bits_of(total), build.bits_of(identity(*bins.update)));
+      flush(*bins.update, bin, total, is_used);
     });
   }
 

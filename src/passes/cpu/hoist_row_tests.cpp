@@ -21,8 +21,7 @@ class Hoister : public Rewriter {
   using Rewriter::Rewriter;
 
   void hoist_function() {
-    const Region& old = *build.function.body;
-    build.region = build.function.body = build.function.new_region(nullptr, nullptr);
+    const Region& old = build.begin_body();
     walk(old, [&](const Op& op) {
       if (std::optional<RowLoop> row = RowLoop::read(op))
         queues_.emplace_back(build, std::move(*row), old,
@@ -33,12 +32,11 @@ class Hoister : public Rewriter {
   }
 
  private:
-  /// The values of the loop's body in one iteration.
-  using Iteration = std::unordered_map<const Value*, Value*>;
+  /// The values of the loop's body in its first iteration, and in its last.
   struct Ends {
     const RowLoop& row;
-    Iteration first;
-    Iteration last;
+    Bindings first;
+    Bindings last;
   };
 
   void rewrite(const Op& op) override {
@@ -50,13 +48,10 @@ class Hoister : public Rewriter {
 
   Value* word(Value* value) { return build.cast(value, Scalar::UInt64); }
 
-  Value* evaluate(const RowLoop& row, Iteration& iteration, Value* old) {
-    if (!is_defined_in(old, row.loop.body())) return lookup(old);
-    if (const auto known = iteration.find(old); known != iteration.end()) return known->second;
-    const Op& op = *old->producer;
-    Values operands;
-    for (Value* operand : op.operands) operands.push_back(evaluate(row, iteration, operand));
-    return iteration[old] = build.make(op.opcode, old->type, operands, op.numbers);
+  Value* evaluate(const RowLoop& row, Bindings& iteration, Value* old) {
+    return recompute(build, old, iteration, [&](Value* value) {
+      return is_defined_in(value, row.loop.body()) ? nullptr : lookup(value);
+    });
   }
 
   /// The least and the greatest index in all the iterations.
@@ -116,15 +111,8 @@ class Hoister : public Rewriter {
                           build.bit_or(has_one_owner, build.equal(owners, build.integer(1)))}) {
       is_plain = build.bit_and(is_plain, needed);
     }
-    const auto plainly = [&] {
-      queue.push(is_mine, [&](Value* old) { return evaluate(row, ends.first, old); });
-      return Values{};
-    };
-    const auto as_it_was = [&] {
-      copy(loop);
-      return Values{};
-    };
-    build.branch(is_plain, plainly, as_it_was);
+    const auto at_first = [&](Value* old) { return evaluate(row, ends.first, old); };
+    build.when(is_plain, [&] { queue.push(is_mine, at_first); }, [&] { copy(loop); });
   }
 
   std::deque<RowQueue> queues_;

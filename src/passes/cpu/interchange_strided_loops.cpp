@@ -55,11 +55,11 @@ const Op* find_strided_loop(const Op& threads) {
     if (inner != nullptr || !op->is(For)) return nullptr;
     inner = op;
   }
-  const bool fits =
-      inner != nullptr && inner->results.empty() && spans_threads(inner->step()) &&
-      !is_defined_in(inner->step(), threads.body()) &&
-      !is_defined_in(inner->stop(), threads.body()) && starts_at_thread(*inner, threads) &&
-      !contains(*inner, [](const Op& op) { return op.is(Report); }) && !analysis::may_spin(*inner);
+  const bool fits = inner != nullptr && inner->results.empty() && spans_threads(inner->step()) &&
+                    !is_defined_in(inner->step(), threads.body()) &&
+                    !is_defined_in(inner->stop(), threads.body()) &&
+                    starts_at_thread(*inner, threads) && !contains(*inner, having(Report)) &&
+                    !analysis::may_spin(*inner);
   return fits ? inner : nullptr;
 }
 
@@ -87,12 +87,7 @@ class Interchanger : public Rewriter {
   Interchanger(Builder& builder, Context& context) : Rewriter(builder), context_(context) {}
 
  private:
-  void copy_arithmetic(const Region& region) {
-    for (const Op* op : region.ops) {
-      build.location = op->location;
-      if (op->has(kPure)) copy(*op);
-    }
-  }
+  void copy_arithmetic(const Region& region) { copy_if(region.ops, having(kPure)); }
 
   /// The steps of a program's threads follow one another without a gap, and so are one loop. If
   /// that is taken apart into rows and columns, it is two.
@@ -100,26 +95,21 @@ class Interchanger : public Rewriter {
     const auto run = [&](Value* index) {
       bind(threads.body().arguments[0], build.mod(index, inner.step()));
       copy_arithmetic(threads.body());
-      return inline_region(inner.body(), Values{index});
+      inline_iteration(inner, index);
     };
     const auto count = [&](Value* stop, LoopKind kind, const auto& body) {
       build.location = inner.location;
-      return build.for_loop(
-          build.integer(0), stop, build.integer(1), {},
-          [&](Value* index, const Values&) { return body(index); }, kind);
+      build.for_each(build.integer(0), stop, build.integer(1), body, kind);
     };
     const std::int64_t length = row_length(inner);
-    if (length == 0) {
-      count(lookup(inner.stop()), LoopKind::Threads, run);
-      return;
-    }
+    if (length == 0) return count(lookup(inner.stop()), LoopKind::Threads, run);
     Value* columns = build.integer(length);
     count(build.floor_div(inner.stop(), columns), LoopKind::Sequential, [&](Value* row) {
-      return count(columns, LoopKind::Threads, [&](Value* column) {
+      count(columns, LoopKind::Threads, [&](Value* column) {
         walk(inner.body(), [&](const Op& op) {
           if (divisor_of_index(op, inner) == length) known_[&op] = op.is(Mod) ? column : row;
         });
-        return run(build.add(build.mul(row, columns), column));
+        run(build.add(build.mul(row, columns), column));
       });
     });
   }
@@ -137,24 +127,22 @@ class Interchanger : public Rewriter {
         std::has_single_bit(static_cast<unsigned>(threads))) {
       return collapse(op, *inner);
     }
-    const auto round = [&](Value* offset, const Values&) {
-      const auto thread = [&](Value* position, const Values&) {
+    const auto round = [&](Value* offset) {
+      const auto thread = [&](Value* position) {
         bind(op.body().arguments[0], position);
         copy_arithmetic(op.body());
         build.location = inner->location;
         Value* index = build.add(position, offset);
         build.when(build.less(index, lookup(inner->stop())),
-                   [&] { inline_region(inner->body(), Values{index}); });
-        return Values{};
+                   [&] { inline_iteration(*inner, index); });
       };
       build.location = op.location;
-      return build.for_loop(lookup(op.start()), lookup(op.stop()), op.step(), {}, thread,
-                            op.loop_kind());
+      build.for_each(lookup(op.start()), lookup(op.stop()), op.step(), thread, op.loop_kind());
     };
     bind(op.body().arguments[0], build.integer(0));
     copy_arithmetic(op.body());
     build.location = inner->location;
-    build.for_loop(lookup(inner->start()), lookup(inner->stop()), lookup(inner->step()), {}, round);
+    build.for_each(lookup(inner->start()), lookup(inner->stop()), lookup(inner->step()), round);
   }
 
   Context& context_;

@@ -40,10 +40,8 @@ bool steps_by_tiles(const Value* value) {
   analysis::AffineValues values;
   const Affine form = values.of(value);
   return !values.all_unknowns(form, [&](const Value* unknown) {
-    const Op* loop = unknown->producer == nullptr && unknown->region != nullptr
-                         ? unknown->region->owner
-                         : nullptr;
-    if (loop == nullptr || !loop->is(For) || unknown != loop->body().arguments[0]) return true;
+    const Op* loop = loop_of_index(unknown);
+    if (loop == nullptr) return true;
     return std::abs(form.factor_of(analysis::AffineValues::unknown(unknown))) < kNarrowestTile &&
            constant_integer(loop->step()).value_or(kNarrowestTile) < kNarrowestTile;
   });
@@ -92,14 +90,14 @@ const Op* find_sole_guard(const Region& region) {
 }
 
 Value* compute_ahead(Builder& build, Rewriter& copies, const Region& body, Value* old) {
-  const Op* op = old->producer;
-  if (op != nullptr && is_defined_in(old, body) && copies.lookup(old) == old) {
-    Values operands;
-    for (Value* operand : op->operands)
-      operands.push_back(compute_ahead(build, copies, body, operand));
-    copies.bind(old, build.make(op->opcode, old->type, operands, op->numbers));
-  }
-  return copies.lookup(old);
+  Bindings made;
+  Value* result = recompute(build, old, made, [&](Value* value) {
+    const bool is_missing =
+        value->producer != nullptr && is_defined_in(value, body) && copies.lookup(value) == value;
+    return is_missing ? nullptr : copies.lookup(value);
+  });
+  for (const auto& [value, fresh] : made) copies.bind(value, fresh);
+  return result;
 }
 
 Interior::Interior(const Op& loop, Slopes slopes, const analysis::Facts& facts, bool is_short)

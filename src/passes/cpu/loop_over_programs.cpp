@@ -33,13 +33,12 @@ class Wrapper : public Rewriter {
       : Rewriter(builder), threads_(threads), order_(order) {}
 
   void wrap_function(const Region* ahead) {
-    const Region& old = *(program_ = build.function.body);
+    const Region& old = *(program_ = &build.begin_body());
     // Remarks about these loops stand at the line that first asks for the program's position.
     contains(old, [&](const Op& op) {
       build.location = op.location;
       return op.is(ProgramId) && op.numbers[0] == order_.axes[2];
     });
-    build.region = build.function.body = build.function.new_region(nullptr, nullptr);
     for (const int axis : order_.axes) {
       starts_.at(axis) = bound(TaskBegin, axis);
       stops_.at(axis) = bound(TaskEnd, axis);
@@ -98,13 +97,12 @@ class Wrapper : public Rewriter {
   void wrap(const Region& program, std::size_t depth, LoopKind innermost) {
     const std::size_t place = order_.by_columns && depth > 0 ? 3 - depth : depth;
     const int axis = order_.axes.at(place);
-    const auto body = [&](Value* index, const Values&) {
+    const auto body = [&](Value* index) {
       positions_.at(axis) = index;
-      if (depth == 2) return inline_region(program);
-      wrap(program, depth + 1, innermost);
-      return Values{};
+      if (depth < 2) return wrap(program, depth + 1, innermost);
+      inline_region(program);
     };
-    build.for_loop(starts_.at(axis), stops_.at(axis), build.integer(1), {}, body,
+    build.for_each(starts_.at(axis), stops_.at(axis), build.integer(1), body,
                    place == 2 ? innermost : LoopKind::Independent);
   }
 

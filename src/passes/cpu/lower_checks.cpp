@@ -64,12 +64,10 @@ class CheckLowering : public Rewriter {
       quiet_ += kQuietInstructions;
       return;
     }
-    Region* const outer = build.region;
-    build.region = &loop.body();
+    const SaveAndRestore inside(build.region, &loop.body());
     build.append(Poll, {});
     // At the end of the body, LLVM would sink the arithmetic past it and run out of registers.
     std::ranges::rotate(loop.body().ops, loop.body().ops.end() - 1);
-    build.region = outer;
   }
 
   std::optional<std::int64_t> most_trips(const Op& loop) {

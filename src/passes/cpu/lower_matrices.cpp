@@ -93,8 +93,7 @@ class MatrixLowering : public Rewriter {
       Value* b = build.shuffle(right[k / rows_per_part_], right[k / rows_per_part_], row);
       for (int part = 0; part < part_count_; ++part) {
         Value* a = build.shuffle(left[part], left[part], column);
-        sums[part] = build.function.math == MathMode::Fast ? build.apply(MulAdd, {a, b, sums[part]})
-                                                           : build.add(sums[part], build.mul(a, b));
+        sums[part] = build.add_product(sums[part], a, b);
       }
     }
     return sums;

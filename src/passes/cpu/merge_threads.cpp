@@ -4,14 +4,12 @@
 
 #include "analysis/affine.h"
 #include "analysis/uniformity.h"
-#include "ir/rewriter.h"
 #include "ir/simplifier.h"
 
 namespace lanewise::passes::cpu {
 namespace {
 
 using namespace ir;
-using analysis::Affine;
 using enum Opcode;
 
 /// A check ends with its program's three positions and its thread's index.
@@ -60,28 +58,20 @@ class Merger : public MergedCopy {
     return forms_.of(op.result()).factor_of(analysis::AffineValues::unknown(op.result())) == 0;
   }
 
-  template <typename Visit>
-  void for_each_term(const Value* value, const Visit& visit) {
-    const Affine form = forms_.of(value);
-    forms_.all_unknowns(form, [&](const Value* unknown) {
-      visit(unknown, form.factor_of(analysis::AffineValues::unknown(unknown)));
-      return true;
-    });
-  }
-
   /// Whether the value is the same for any program and thread that have one merged position.
   bool is_whole(const Value* value) {
     if (value->type != kInt) return true;
     std::array<std::int64_t, 3> excess{};
     bool has_index = false;
-    for_each_term(value, [&](const Value* unknown, std::int64_t factor) {
+    for (const auto& [number, factor] : forms_.of(value).terms) {
+      const Value* unknown = forms_.value(number);
       has_index |= made_by(unknown, ThreadIndex) != nullptr;
       if (const Op* program = made_by(unknown, ProgramId)) {
         if (threads_.at(program->numbers[0]) > 1) excess.at(program->numbers[0]) += factor;
       } else if (const Op* thread = made_by(unknown, LocalId)) {
         excess.at(thread->numbers[0]) -= factor * threads_.at(thread->numbers[0]);
       }
-    });
+    }
     return !has_index && excess == std::array<std::int64_t, 3>{};
   }
 
@@ -92,16 +82,16 @@ class Merger : public MergedCopy {
     }
     Value* sum = build.integer(0);
     Value* position = build.integer(forms_.of(op.result()).constant);
-    for_each_term(op.result(), [&](const Value* unknown, std::int64_t factor) {
+    for (const auto& [number, factor] : forms_.of(op.result()).terms) {
+      Value* unknown = forms_.value(number);
       const Op* program = made_by(unknown, ProgramId);
       if (const Op* thread = made_by(unknown, LocalId)) {
         Value* merged = build.query(ProgramId, static_cast<int>(thread->numbers[0]));
         position = build.add(position, build.mul(merged, build.integer(factor)));
       } else if (program == nullptr || threads_.at(program->numbers[0]) == 1) {
-        // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): the function owns it.
-        sum = build.add(sum, build.mul(lookup(const_cast<Value*>(unknown)), build.integer(factor)));
+        sum = build.add(sum, build.mul(lookup(unknown), build.integer(factor)));
       }
-    });
+    }
     bind(op.result(), build.add(sum, position));
   }
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "ir/constant.h"
 #include "ir/rewriter.h"
 #include "ir/simplifier.h"
 
@@ -31,9 +30,7 @@ class Demand {
   explicit Demand(const Function& function) : is_whole_(function.value_count()) {
     walk(*function.body, [&](const Op& op) {
       if (wraps(op) || ignores_high_half(op)) return;
-      const std::size_t carried = op.is_loop() ? op.results.size() : 0;
-      for (const Value* used : std::span(op.operands).first(op.operands.size() - carried))
-        need(used);
+      for (const Value* used : op.controls()) need(used);
     });
     while (!pending_.empty()) {
       const Value* value = pending_.back();
@@ -60,11 +57,10 @@ class Demand {
     }
     const std::span<Value* const> peers =
         value->producer != nullptr ? op.results : value->region->carried();
-    const auto at = static_cast<std::size_t>(std::ranges::find(peers, value) - peers.begin());
+    const std::size_t at = position_in(peers, value);
     if (at == peers.size()) return;
     need(op.results[at]);
-    need(op.regions.back()->yields[at]);
-    need(op.is_loop() ? op.initial()[at] : op.regions[0]->yields[at]);
+    for (const Value* source : op.incoming(at)) need(source);
     for (const Region* region : op.regions) {
       if (op.is_loop()) need(region->carried()[at]);
     }
@@ -113,17 +109,13 @@ class Narrower : public Rewriter {
   void rewrite_control(const Op& op) {
     Values operands = lookup(op.operands);
     if (op.is_loop()) narrow(op, operands);
-    Op* fresh = build.begin_control(op.opcode, operands,
-                                    op.is(For) ? op.loop_kind() : LoopKind::Sequential);
-    fresh->text = op.text;
-    for (std::size_t at = 0; at < op.regions.size(); ++at) {
-      const Region& old = *op.regions[at];
-      Region* region = build.region = fresh->regions[at];
-      take(old.arguments, region->arguments);
-      region->yields = inline_region(old, lookup(old.arguments));
-      if (!op.is(While) || at == 1) narrow(op, region->yields);
-    }
-    take(op.results, build.end_control(fresh));
+    const auto fill = [&](const Region& old, const Values& arguments) {
+      take(old.arguments, arguments);
+      Values yields = inline_region(old, lookup(old.arguments));
+      if (!old.is_test()) narrow(op, yields);
+      return yields;
+    };
+    take(op.results, rebuild_control(op, operands, fill));
   }
 
   const Demand& demand_;

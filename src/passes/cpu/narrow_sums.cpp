@@ -111,8 +111,7 @@ class Narrower : public Rewriter {
       // The wide sums are left unused, so they may start from anything of their type.
       Values arguments = carried;
       for (const Sum& sum : sums) arguments[sum.position] = initial[sum.position];
-      arguments.insert(arguments.begin(), index);
-      Values next = inline_region(loop.body(), arguments);
+      Values next = inline_iteration(loop, index, arguments);
       for (const Sum& sum : sums) {
         Value*& total = next[sum.position] = carried[sum.position];
         for (Value* term : sum.terms)

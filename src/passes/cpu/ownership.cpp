@@ -1,7 +1,5 @@
 #include "passes/cpu/ownership.h"
 
-#include "ir/constant.h"
-
 namespace lanewise::passes::cpu {
 
 using namespace ir;

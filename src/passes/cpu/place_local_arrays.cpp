@@ -51,12 +51,12 @@ class Placer : public Rewriter {
   }
 
   void rewrite_thread_loop(const Op& loop) {
-    const auto body = [&](Value* slot, const Values&) {
+    const auto body = [&](Value* slot) {
       slot_ = slot;
       for (const Op* array : moved_[&loop]) copy(*array);
-      return inline_region(loop.body(), Values{slot});
+      inline_iteration(loop, slot);
     };
-    build.for_loop(loop.start(), loop.stop(), loop.step(), {}, body, loop.loop_kind());
+    build.for_each(loop.start(), loop.stop(), loop.step(), body, loop.loop_kind());
   }
 
   int slot_count_;

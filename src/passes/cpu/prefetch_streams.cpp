@@ -4,7 +4,6 @@
 #include <deque>
 
 #include "analysis/affine.h"
-#include "ir/constant.h"
 #include "ir/rewriter.h"
 #include "passes/cpu/loop_over_programs.h"
 

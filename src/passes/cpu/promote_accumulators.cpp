@@ -2,11 +2,12 @@
 
 #include <algorithm>
 
-#include "analysis/memory.h"
 #include "ir/constant.h"
 #include "ir/rewriter.h"
 #include "ir/simplifier.h"
+#include "ir/written_buffers.h"
 #include "passes/common/trip_count.h"
+#include "support/lists.h"
 
 namespace lanewise::passes::cpu {
 namespace {
@@ -33,8 +34,7 @@ bool accumulates(const Function& function, const Op& loop, const Op& load) {
     return false;
   }
   const auto may_touch = [&](const Op& op) {
-    return op.has(kReads | kWrites) &&
-           analysis::overlap(function, op.buffer(), load.buffer()) != analysis::Overlap::None;
+    return op.has(kReads | kWrites) && may_share_memory(function, op.buffer(), load.buffer());
   };
   const Op* first = nullptr;
   bool is_stored = false;
@@ -94,9 +94,7 @@ class Promoter : public Rewriter {
       bind(old.carried(), std::span(carried).first(loop.results.size()));
       Values elements(carried.end() - std::ssize(loads), carried.end());
       for (const Op* op : old.ops) rewrite_in_body(*op, loads, elements, stores);
-      Values yields = lookup(old.yields);
-      yields.insert(yields.end(), elements.begin(), elements.end());
-      return yields;
+      return chained(lookup(old.yields), elements);
     };
     build.location = loop.location;
     Values results = build.for_loop(lookup(loop.start()), lookup(loop.stop()), lookup(loop.step()),

@@ -89,16 +89,12 @@ class Promoter : public Rewriter {
       return values.first(values.size() - written.size());
     };
     const Values before = with_held({});
-    Op* fresh = build.begin_control(
-        op.opcode, op.is(If) ? lookup(op.operands) : with_held(lookup(op.operands)),
-        op.is(For) ? op.loop_kind() : LoopKind::Sequential);
-    for (std::size_t at = 0; at < op.regions.size(); ++at) {
-      Region* region = build.region = fresh->regions[at];
-      region->yields =
-          inline_region(*op.regions[at], take_held(op.is(If) ? before : region->arguments));
-      if (!op.is(While) || at == 1) region->yields = with_held(region->yields);
-    }
-    bind(op.results, take_held(build.end_control(fresh)));
+    const auto fill = [&](const Region& old, const Values& arguments) {
+      const Values yields = inline_region(old, take_held(op.is(If) ? before : arguments));
+      return old.is_test() ? yields : with_held(yields);
+    };
+    const Values operands = op.is(If) ? lookup(op.operands) : with_held(lookup(op.operands));
+    bind(op.results, take_held(rebuild_control(op, operands, fill)));
   }
 
   Arrays arrays_;

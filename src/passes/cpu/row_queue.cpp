@@ -75,7 +75,7 @@ void RowQueue::drain() {
   add_rows(build_.load(added_, build_.integer(0)), pushed, build_.sub(pushed, build_.integer(1)));
 }
 
-RowQueue::Bindings RowQueue::read_entry(Value* position) {
+Bindings RowQueue::read_entry(Value* position) {
   Bindings entry;
   for (const auto& [old, array] : inputs_) {
     entry[old] =
@@ -86,13 +86,9 @@ RowQueue::Bindings RowQueue::read_entry(Value* position) {
 }
 
 Value* RowQueue::compute(Bindings& known, Value* old) {
-  if (is_fixed(old, old_body_)) return outer_(old);
-  if (const auto found = known.find(old); found != known.end()) return found->second;
-  const Op& op = *old->producer;
-  Values operands;
-  for (Value* operand : op.operands) operands.push_back(compute(known, operand));
-  return known[old] = op.is(Load) ? build_.append(Load, operands, {old->type})->result()
-                                  : build_.make(op.opcode, old->type, operands, op.numbers);
+  return recompute(build_, old, known, [&](Value* value) {
+    return is_fixed(value, old_body_) ? outer_(value) : nullptr;
+  });
 }
 
 /// For each stretch that is loaded.
@@ -108,7 +104,7 @@ Values RowQueue::distances_to(const Bindings& row, Bindings later) {
 
 void RowQueue::add_row(const Bindings& entry, const Values& distances) {
   const Op& loop = row_.loop;
-  const auto body = [&](Value* index, const Values&) {
+  const auto body = [&](Value* index) {
     Bindings known = entry;
     known[loop.body().arguments[0]] = index;
     for (const Op* op : row_.steps) {
@@ -128,21 +124,18 @@ void RowQueue::add_row(const Bindings& entry, const Values& distances) {
                                  build_.add(later, build_.integer(offset))});
       }
     }
-    return Values{};
   };
   Bindings bounds = entry;
-  build_.for_loop(compute(bounds, loop.start()), compute(bounds, loop.stop()), loop.step(), {},
-                  body);
+  build_.for_each(compute(bounds, loop.start()), compute(bounds, loop.stop()), loop.step(), body);
 }
 
 /// It looks no further ahead than `last`, if that is given.
 void RowQueue::add_rows(Value* begin, Value* end, Value* last) {
-  build_.for_loop(begin, end, build_.integer(1), {}, [&](Value* position, const Values&) {
+  build_.for_each(begin, end, build_.integer(1), [&](Value* position) {
     Value* ahead = build_.add(position, build_.integer(kRowsAhead));
     if (last != nullptr) ahead = build_.min(ahead, last);
     const Bindings entry = read_entry(position);
     add_row(entry, distances_to(entry, read_entry(ahead)));
-    return Values{};
   });
 }
 

@@ -3,7 +3,7 @@
 
 #include <unordered_set>
 
-#include "ir/builder.h"
+#include "ir/rewriter.h"
 #include "passes/cpu/row_loop.h"
 
 namespace lanewise::passes::cpu {
@@ -26,14 +26,12 @@ class RowQueue {
   void drain();
 
  private:
-  using Bindings = std::unordered_map<const ir::Value*, ir::Value*>;
-
   void find_inputs(ir::Value* value, std::unordered_set<const ir::Value*>& seen);
-  Bindings read_entry(ir::Value* position);
-  ir::Value* compute(Bindings& known, ir::Value* old);
-  ir::Values distances_to(const Bindings& row, Bindings later);
+  ir::Bindings read_entry(ir::Value* position);
+  ir::Value* compute(ir::Bindings& known, ir::Value* old);
+  ir::Values distances_to(const ir::Bindings& row, ir::Bindings later);
   void add_rows(ir::Value* begin, ir::Value* end, ir::Value* last);
-  void add_row(const Bindings& entry, const ir::Values& distances);
+  void add_row(const ir::Bindings& entry, const ir::Values& distances);
 
   ir::Builder& build_;
   RowLoop row_;

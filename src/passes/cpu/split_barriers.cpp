@@ -17,6 +17,8 @@
 #include "passes/cpu/sink_into_guard.h"
 #include "passes/cpu/thread_slots.h"
 #include "support/limits.h"
+#include "support/lists.h"
+#include "support/multiples.h"
 
 namespace lanewise::passes::cpu {
 namespace {
@@ -98,9 +100,7 @@ class Splitter : public Rewriter {
         may_spin_(contains(*function_.body, analysis::may_spin)) {}
 
   void split_function() {
-    const Region& old = *function_.body;
-    build.region = function_.body = function_.new_region(nullptr, nullptr);
-    split(old, {}, {});
+    split(build.begin_body(), {}, {});
     std::vector<Op*>& ops = function_.body->ops;
     ops.insert(ops.begin(), arrays_.begin(), arrays_.end());
   }
@@ -235,9 +235,7 @@ class Splitter : public Rewriter {
     if (home.array == nullptr) {
       home.array = new_array(old->type);
       build.region = home.is_one_sided ? home.value->producer->regions[0] : home.region;
-      const Values& results = home.is_one_sided ? home.value->producer->results : Values{};
-      const auto at = std::ranges::find(results, home.value) - results.begin();
-      keep(home.array, home.slot, home.is_one_sided ? build.region->yields[at] : home.value);
+      keep(home.array, home.slot, home.is_one_sided ? sides_of(home.value)[0] : home.value);
       build.region = open_.region();
     }
     open_.lock_step |= old->type.is_matrix();
@@ -249,13 +247,11 @@ class Splitter : public Rewriter {
 
   void keep(Value* array, Value* slot, Value* value) {
     if (!value->type.is_matrix()) return build.store(array, slot, value);
-    Values operands = matrix_place(array, slot);
-    operands.push_back(value);
-    build.append(MatrixStore, operands);
+    build.append(MatrixStore, chained(matrix_place(array, slot), {value}));
   }
 
   Value* group_of(Value* slot) { return build.floor_div(slot, build.integer(kSimdGroupSize)); }
-  int group_count() const { return (slots_.count() + kSimdGroupSize - 1) / kSimdGroupSize; }
+  int group_count() const { return divide_up(slots_.count(), kSimdGroupSize); }
 
   Values matrix_place(Value* array, Value* slot) {
     return {array, build.mul(group_of(slot), build.integer(kMatrixSize)),
@@ -268,12 +264,9 @@ class Splitter : public Rewriter {
 
   /// Arrays join the function's start at the end, since a finished barrier region may need one.
   Value* new_array(Scalar element, int length) {
-    Region* const current = build.region;
-    build.region = function_.body;
-    Value* array = build.array(SharedArray, element, length);
-    arrays_.push_back(build.region->ops.back());
-    build.region->ops.pop_back();
-    build.region = current;
+    Value* array = build.outer_array(SharedArray, element, length);
+    arrays_.push_back(array->producer);
+    function_.body->ops.pop_back();
     return array;
   }
 
@@ -324,21 +317,14 @@ class Splitter : public Rewriter {
     for (const Value* result : op.results) {
       arrays.push_back(uniformity_.varies(result) ? new_array(result->type) : nullptr);
     }
-    const std::size_t controls = op.operands.size() - (op.is_loop() ? op.results.size() : 0);
-    Values operands = lookup(std::span(op.operands).first(controls));
-    const Values initial = hand_over(std::span(op.operands).subspan(controls), arrays);
-    operands.insert(operands.end(), initial.begin(), initial.end());
-
-    Op* fresh = build.begin_control(op.opcode, operands);
-    for (std::size_t at = 0; at < op.regions.size(); ++at) {
-      const Region& old = *op.regions[at];
-      Region* region = build.region = fresh->regions[at];
-      if (op.is(For)) bind(old.arguments[0], region->arguments[0]);
-      if (op.is_loop()) take_over(old.carried(), arrays, region->carried());
-      const bool is_test = op.is(While) && at == 0;
-      region->yields = split(old, old.yields, is_test ? Values{nullptr} : arrays);
-    }
-    take_over(op.results, arrays, build.end_control(fresh));
+    const Values operands = lookup(op.controls());
+    const Values initial = hand_over(std::span(op.operands).subspan(operands.size()), arrays);
+    const auto fill = [&](const Region& old, const Values& arguments) {
+      if (op.is(For)) bind(old.arguments[0], arguments[0]);
+      if (op.is_loop()) take_over(old.carried(), arrays, build.region->carried());
+      return split(old, old.yields, old.is_test() ? Values{nullptr} : arrays);
+    };
+    take_over(op.results, arrays, rebuild_control(op, chained(operands, initial), fill));
   }
 
   void take_over(std::span<Value* const> old, const Values& arrays,

@@ -90,9 +90,7 @@ class SearchSplitter : public Rewriter {
   Value* reduce_candidates(const Op& loop, const Search& search, Value* initial,
                            const Combine& combine) {
     const auto body = [&](Value* index, const Values& carried) {
-      Values arguments = lookup(loop.initial());
-      arguments.insert(arguments.begin(), index);
-      inline_region(loop.body(), arguments);
+      inline_iteration(loop, index, lookup(loop.initial()));
       return Values{combine(carried[0], lookup(search.candidate), index)};
     };
     build.location = loop.location;
@@ -101,8 +99,7 @@ class SearchSplitter : public Rewriter {
   }
 
   Value* find_best(const Op& loop, const Search& search) {
-    const Type type = search.candidate->type;
-    Value* worst = build.function.constant(type, identity_bits(search.extremum, type.scalar));
+    Value* worst = build.identity(search.extremum, search.candidate->type);
     return reduce_candidates(loop, search, worst, [&](Value* running, Value* candidate, Value*) {
       // A NaN never passes the loop's test, but would win a `min` or `max`.
       Value* counts =
@@ -124,11 +121,10 @@ class SearchSplitter : public Rewriter {
           return build.apply(keeps_first ? Min : Max, {running, here});
         });
     const auto once = [&] {
-      Values arguments = lookup(loop.initial());
       // The clamp changes nothing, but lets the range analysis see the bounds.
       Value* last = build.sub(stop, build.integer(1));
-      arguments.insert(arguments.begin(), build.max(start, build.min(place, last)));
-      return inline_region(loop.body(), arguments);
+      return inline_iteration(loop, build.max(start, build.min(place, last)),
+                              lookup(loop.initial()));
     };
     return build.branch(build.less(place, stop), once, [&] { return lookup(loop.initial()); });
   }

@@ -212,7 +212,7 @@ class Solver {
   Value* compute_again(Value* old) {
     const Op* op = old->producer;
     if (op == nullptr) {
-      const bool is_index = old->region->owner->is(For) && old == old->region->arguments[0];
+      const bool is_index = loop_of_index(old) != nullptr;
       return is_index && std::ranges::count(own_, old->region) == 0 ? reader_.lookup(old) : nullptr;
     }
     if (op->is(LocalId)) return thread_.at(op->numbers[0]);
@@ -224,14 +224,6 @@ class Solver {
     Values operands;
     for (Value* operand : op->operands) operands.push_back(repeat(operand));
     return has_failed_ ? nullptr : arithmetic_.make(*op, operands);
-  }
-
-  /// Of a `select`, or of an `if`'s result.
-  static std::array<Value*, 2> sides_of(const Value* value) {
-    const Op& op = *value->producer;
-    if (op.is(Select)) return {op.operands[1], op.operands[2]};
-    const auto at = std::ranges::find(op.results, value) - op.results.begin();
-    return {op.regions[0]->yields[at], op.regions[1]->yields[at]};
   }
 
   /// A value is converted at most once, to the array's type.

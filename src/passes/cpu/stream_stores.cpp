@@ -78,9 +78,8 @@ class Streamer : public Rewriter {
       build.location = op.location;
       copy(op);
       streaming_.clear();
-      return Values{};
     };
-    build.branch(is_long_enough(op, *streaming_[0]), copy_loop, copy_loop);
+    build.when(is_long_enough(op, *streaming_[0]), copy_loop, copy_loop);
   }
 
   /// Of the tensor that `store` writes, and of this run of the loop.

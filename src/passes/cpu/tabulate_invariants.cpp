@@ -111,12 +111,11 @@ class Tabulator {
         return build_.store(table, place_of(invariant, copies), entry);
       }
       const Op& loop = *invariant.loops[depth];
-      const auto body = [&](Value* index, const Values&) {
+      const auto body = [&](Value* index) {
         copies.bind(loop.body().arguments[0], index);
         nest(depth + 1);
-        return Values{};
       };
-      build_.for_loop(loop.start(), loop.stop(), loop.step(), {}, body, LoopKind::Independent);
+      build_.for_each(loop.start(), loop.stop(), loop.step(), body, LoopKind::Independent);
     };
     nest(0);
     return table;

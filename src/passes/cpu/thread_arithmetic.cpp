@@ -40,16 +40,6 @@ std::int64_t constant_divisor(const Op& op) {
   return op.is(FloorDiv) || op.is(Mod) ? constant : 0;
 }
 
-Affine ThreadArithmetic::form(Value* value) {
-  Affine result = forms_.of(value);
-  forms_.all_unknowns(result, [&](const Value* each) {
-    // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): the function owns it.
-    unknowns_[analysis::AffineValues::unknown(each)] = const_cast<Value*>(each);
-    return true;
-  });
-  return result;
-}
-
 Interval ThreadArithmetic::range(Value* value) {
   return value->type == kInt ? range(form(value)) : Interval::of(value->type.scalar);
 }
@@ -66,11 +56,10 @@ Interval ThreadArithmetic::range(const Affine& form) {
 Interval ThreadArithmetic::range_of_unknown(Value* value) {
   if (const auto known = ranges_.find(value); known != ranges_.end()) return known->second;
   const Op* op = value->producer;
-  const Op* loop = op == nullptr && value->region != nullptr ? value->region->owner : nullptr;
   Interval found;
   if (++depth_ > kDeepestRange) {
     found = {};
-  } else if (loop != nullptr && loop->is(For) && value == value->region->arguments[0]) {
+  } else if (const Op* loop = loop_of_index(value)) {
     found =
         analysis::index_interval(range(loop->start()), range(loop->stop()), range(loop->step()));
   } else if (op != nullptr && op->is(LocalId)) {

@@ -19,9 +19,9 @@ class ThreadArithmetic {
   ir::Builder& build;
   const std::array<int, 3> threads;
 
-  analysis::Affine form(ir::Value* value);
+  analysis::Affine form(ir::Value* value) { return forms_.of(value); }
   /// An unknown of a form that `form` gave.
-  ir::Value* unknown(int number) const { return unknowns_.at(number); }
+  ir::Value* unknown(int number) const { return forms_.value(number); }
   analysis::Interval range(ir::Value* value);
   analysis::Interval range(const analysis::Affine& form);
 
@@ -39,7 +39,6 @@ class ThreadArithmetic {
   ir::Value* decide(ir::Opcode comparison, ir::Value* left, ir::Value* right);
 
   analysis::AffineValues forms_;
-  std::unordered_map<int, ir::Value*> unknowns_;
   std::unordered_map<const ir::Value*, analysis::Interval> ranges_;
   int depth_ = 0;
 };

@@ -5,6 +5,7 @@
 
 #include "analysis/axis_order.h"
 #include "analysis/uniformity.h"
+#include "support/multiples.h"
 
 namespace lanewise::passes::cpu {
 
@@ -33,7 +34,7 @@ ThreadSlots::ThreadSlots(const Function& function, std::array<int, 3> threads)
   order_ = analysis::order_axes(function, Opcode::LocalId);
   int& row = padded_.at(order_[2]);
   row = row < kWidestVector ? static_cast<int>(std::bit_ceil(static_cast<unsigned>(row)))
-                            : (row + kWidestVector - 1) / kWidestVector * kWidestVector;
+                            : round_up(row, kWidestVector);
 }
 
 Value* ThreadSlots::is_used(Builder& build, Value* slot) const {

@@ -80,8 +80,7 @@ class Unroller : public Rewriter {
     Values carried = lookup(op.initial());
     Value* index = known.start();
     for (std::int64_t trip = 0; trip < *trips; ++trip) {
-      carried.insert(carried.begin(), index);
-      carried = inline_region(op.body(), carried);
+      carried = inline_iteration(op, index, carried);
       index = build.add(index, known.step());
     }
     bind(op.results, carried);

@@ -1,6 +1,5 @@
 #include "passes/cpu/unroll_strides.h"
 
-#include <algorithm>
 #include <array>
 
 #include "analysis/uniformity.h"

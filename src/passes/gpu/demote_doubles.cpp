@@ -51,8 +51,7 @@ class Demoter : public Rewriter {
       for (const Region* region : op.regions) note(region->yields, false);
     });
     // The host rounds a parameter that is only ever rounded, and passes the bits of any other.
-    const Region* old = function.body;
-    function.body = build.region = function.new_region(nullptr, nullptr);
+    const Region& old = build.begin_body();
     for (Parameter& parameter : function.parameters) {
       if (parameter.value->type != kFloat64) continue;
       const Value* given = parameter.value;
@@ -61,7 +60,7 @@ class Demoter : public Rewriter {
       bind(given, pack(passed.is_float32() ? math::Pair{passed, passed.constant(0)}
                                            : math::pair_from_double_bits(passed.bits())));
     }
-    inline_region(*old);
+    inline_region(old);
   }
 
  private:

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "analysis/memory.h"
 #include "ir/constant.h"
 #include "ir/rewriter.h"
+#include "ir/written_buffers.h"
 
 namespace lanewise::passes::gpu {
 namespace {
@@ -26,15 +26,12 @@ class Gatherer : public Rewriter {
       if (has_group_op && can_wait(op)) totals_.push_back({&op});
     });
     if (totals_.empty()) return;
-    build.region = build.function.body = build.function.new_region(nullptr, nullptr);
+    build.begin_body();
     for (auto& [reduction, total] : totals_) {
       total = build.array(LocalArray, reduction->value()->type.scalar, 1, "total");
       build.store(total, build.integer(0), identity(*reduction));
     }
-    for (const Op* op : old_.ops) {
-      build.location = op->location;
-      if (op->form() == Form::Array) copy(*op);
-    }
+    copy_if(old_.ops, is_array);
     build.location = {};
     build.when(is_in_grid(), [&] { inline_region(old_); });
     for (const auto& [reduction, total] : totals_) flush(*reduction, total);
@@ -63,14 +60,12 @@ class Gatherer : public Rewriter {
     return is_same_in_block(reduction.index()) && !contains(old_, [&](const Op& other) {
              if (!other.has(kReads | kWrites)) return false;
              if (other.buffer() == tensor->value) return other.opcode != reduction.opcode;
-             return analysis::overlap(build.function, other.buffer(), tensor->value) !=
-                    analysis::Overlap::None;
+             return may_share_memory(build.function, other.buffer(), tensor->value);
            });
   }
 
   Value* identity(const Op& reduction) {
-    const Type type = reduction.value()->type;
-    return build.function.constant(type, identity_bits(combiner(reduction.opcode), type.scalar));
+    return build.identity(combiner(reduction.opcode), reduction.value()->type);
   }
 
   Value* both(Value* first, Value* second) {
@@ -95,14 +90,6 @@ class Gatherer : public Rewriter {
     build.store(total->array, build.integer(0), next, lookup(op.mask()));
   }
 
-  Value* compute_again(Value* value) {
-    const Op* op = value->producer;
-    if (op == nullptr) return value;
-    Values operands;
-    for (Value* operand : op->operands) operands.push_back(compute_again(operand));
-    return build.make(op->opcode, value->type, operands, op->numbers);
-  }
-
   void flush(const Op& reduction, Value* array) {
     build.location = reduction.location;
     const Opcode across_block = reduction.is(ReduceSum)   ? GroupSum
@@ -112,10 +99,11 @@ class Gatherer : public Rewriter {
     Value* total = build.append(across_block, {own}, {own->type})->result();
 
     // The address is known to be good only if some thread asked for it, and passed its check.
-    const Scalar bits = integer_of_size(byte_size(own->type.scalar), false);
-    Value* untouched = build.bitcast(identity(reduction), bits);
-    Value* mask = build.not_equal(build.bitcast(total, bits), untouched);
-    Value* index = compute_again(reduction.index());
+    Value* mask = build.not_equal(build.bits_of(total), build.bits_of(identity(reduction)));
+    Bindings known;
+    Value* index = recompute(build, reduction.index(), known, [](Value* value) {
+      return value->producer == nullptr ? value : nullptr;
+    });
     Value* size = build.cast(build.size(reduction.buffer()), Scalar::UInt64);
     mask = both(mask, build.less(build.cast(index, Scalar::UInt64), size));
     if (!shape_.packed)

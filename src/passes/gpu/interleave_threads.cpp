@@ -40,10 +40,9 @@ class Interleaver : public Rewriter {
     Value* step = op.step();
     Value* stop = lookup(op.stop());
     Value* whole = build.mul(build.floor_div(build.max(stop, build.integer(0)), step), step);
-    const auto one_round = [&](Value* first, Values arguments) {
+    const auto one_round = [&](Value* first, const Values& carried) {
       build.append(Barrier, {});
-      arguments.insert(arguments.begin(), build.add(first, thread));
-      return inline_region(op.body(), arguments);
+      return inline_iteration(op, build.add(first, thread), carried);
     };
     Values operands =
         build.for_loop(build.integer(0), whole, step, lookup(op.initial()), one_round);

@@ -49,10 +49,8 @@ class Relaxer : public Rewriter {
     if (op.is(AtomicExchange)) return op.value();
     const Scalar stored = held->type.scalar;
     if (op.is(AtomicCas)) {
-      const Scalar bits = integer_of_size(byte_size(stored), false);
-      Value* found = build.bitcast(held, bits);
-      return build.select(build.equal(found, build.bitcast(op.operands[3], bits)), op.value(),
-                          held);
+      Value* found = build.bits_of(held);
+      return build.select(build.equal(found, build.bits_of(op.operands[3])), op.value(), held);
     }
     const Scalar computed = is_half(stored) ? Scalar::Float32 : stored;
     const Values operands{build.cast(held, computed), build.cast(op.value(), computed)};

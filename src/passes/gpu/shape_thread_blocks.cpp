@@ -7,6 +7,7 @@
 #include "ir/rewriter.h"
 #include "ir/simplifier.h"
 #include "support/limits.h"
+#include "support/multiples.h"
 #include "support/text.h"
 
 namespace lanewise::passes::gpu {
@@ -25,8 +26,7 @@ class Shaper : public Rewriter {
       : Rewriter(builder), threads_(threads), shape_(shape) {}
 
   void shape_function() {
-    const Region& old = *build.function.body;
-    build.region = build.function.body = build.function.new_region(nullptr, nullptr);
+    const Region& old = build.begin_body();
     walk(old, [&](const Op& op) {
       build.location = op.location;
       if (is_position(op)) bind(op.result(), position(op));
@@ -71,7 +71,7 @@ ThreadBlockShape choose_shape(const Function& function, std::array<int, 3> threa
   ThreadBlockShape shape{.threads = threads};
   const int count = shape.thread_count();
   if (contains(*function.body, analysis::needs_lock_step)) {
-    shape.threads = {(count + kSimdGroupSize - 1) / kSimdGroupSize * kSimdGroupSize, 1, 1};
+    shape.threads = {round_up(count, kSimdGroupSize), 1, 1};
   } else if (!std::ranges::equal(threads, target.max_block, std::less_equal())) {
     shape.threads = {count, 1, 1};
   } else if (count == 1) {

@@ -63,11 +63,8 @@ class LaneElements : public Rewriter {
   /// Shared memory with room for one matrix of each SIMD group, from `stage_offset` on.
   Value* stage(Scalar type, int which = 0) {
     Value*& array = stages_[{type, which}];
-    if (array != nullptr) return array;
-    Region* const current = build.region;
-    while (build.region->parent != nullptr) build.region = build.region->parent;
-    array = build.array(SharedArray, type, std::int64_t{2} * thread_count_, "matrix_stage");
-    build.region = current;
+    if (array == nullptr)
+      array = build.outer_array(SharedArray, type, std::int64_t{2} * thread_count_, "matrix_stage");
     return array;
   }
 
@@ -144,11 +141,7 @@ class Spreader : public LaneElements {
     };
     const auto add_products = [&](Value* k, Values sums) {
       Value* b = right(k);
-      for (const int part : {0, 1}) {
-        Value* a = left(part, k);
-        sums[part] = build.function.math == MathMode::Fast ? build.apply(MulAdd, {a, b, sums[part]})
-                                                           : build.add(sums[part], build.mul(a, b));
-      }
+      for (const int part : {0, 1}) sums[part] = build.add_product(sums[part], left(part, k), b);
       return sums;
     };
     return build.for_loop(build.integer(0), side(), build.integer(1), parts_.of(op.operands[0]),

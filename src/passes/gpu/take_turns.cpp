@@ -5,6 +5,7 @@
 #include "analysis/uniformity.h"
 #include "ir/rewriter.h"
 #include "support/limits.h"
+#include "support/multiples.h"
 
 namespace lanewise::passes::gpu {
 namespace {
@@ -25,13 +26,9 @@ class TurnTaker : public Rewriter {
   TurnTaker(Builder& builder, Turns turns) : Rewriter(builder), turns_(turns) {}
 
   void rewrite_function() {
-    const Region& old = *build.function.body;
-    build.region = build.function.body = build.function.new_region(nullptr, nullptr);
+    const Region& old = build.begin_body();
     // Arrays stay in the outermost region, and must not cut a run in two.
-    for (const Op* op : old.ops) {
-      build.location = op->location;
-      if (op->form() == Form::Array) copy(*op);
-    }
+    copy_if(old.ops, is_array);
     rewrite_region(old, {});
   }
 
@@ -51,20 +48,11 @@ class TurnTaker : public Rewriter {
   void rewrite_meeting(const Op& op) {
     build.location = op.location;
     if (op.regions.empty()) return copy(op);
-    Op* fresh = build.begin_control(op.opcode, lookup(op.operands));
-    for (std::size_t at = 0; at < op.regions.size(); ++at) {
-      Region* region = build.region = fresh->regions[at];
-      region->yields = rewrite_region(*op.regions[at], region->arguments);
-    }
-    bind(op.results, build.end_control(fresh));
+    const auto fill = std::bind_front(&TurnTaker::rewrite_region, this);
+    bind(op.results, rebuild_control(op, lookup(op.operands), fill));
   }
 
-  void copy_all(Ops ops) {
-    for (const Op* op : ops) {
-      build.location = op->location;
-      if (op->form() != Form::Array) copy(*op);
-    }
-  }
+  void copy_all(Ops ops) { copy_if(ops, std::not_fn(is_array)); }
 
   void rewrite_run(Ops ops) {
     const auto spin = std::ranges::find_if(ops, [](Op* op) { return analysis::may_spin(*op); });
@@ -104,7 +92,7 @@ class TurnTaker : public Rewriter {
 
 void take_turns(Function& function, int thread_count, const GpuTarget& target) {
   if (target.schedules_lanes_apart || !contains(*function.body, analysis::may_spin)) return;
-  const int groups = (thread_count + kSimdGroupSize - 1) / kSimdGroupSize;
+  const int groups = divide_up(thread_count, kSimdGroupSize);
   const int groups_in_step =
       target.simd_width == 0 ? groups : std::min(groups, target.simd_width / kSimdGroupSize);
   for (const Turns turns :

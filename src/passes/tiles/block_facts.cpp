@@ -4,7 +4,6 @@
 #include <cstdlib>
 
 #include "analysis/memory.h"
-#include "ir/constant.h"
 #include "ir/written_buffers.h"
 
 namespace lanewise::passes::tiles {

@@ -42,14 +42,7 @@ class OffsetCarrier : public Rewriter {
 
  private:
   void rewrite(const Op& op) override {
-    if (op.is_loop() && touches_blocks(op)) {
-      rewrite_loop(op);
-    } else {
-      copy(op);
-    }
-  }
-
-  void rewrite_loop(const Op& op) {
+    if (!op.is_loop() || !touches_blocks(op)) return copy(op);
     const std::size_t count = op.results.size();
     const Values initial = lookup(op.initial());
     Values operands = lookup(op.operands);
@@ -67,17 +60,14 @@ class OffsetCarrier : public Rewriter {
       return values;
     };
 
-    const LoopKind kind = op.is(For) ? op.loop_kind() : LoopKind::Sequential;
-    Op* loop = build.begin_control(op.opcode, operands, kind);
-    for (std::size_t index = 0; index < op.regions.size(); ++index) {
-      Region* region = loop->regions[index];
-      build.region = region;
-      region->yields = inline_region(*op.regions[index], as_blocks(region->arguments));
-    }
-    for (std::size_t at = 0; at < count; ++at) {
-      if (steps[at]) loop->body().yields[at] = advance(loop->body().carried()[at], *steps[at]);
-    }
-    bind(op.results, as_blocks(build.end_control(loop)));
+    const auto fill = [&](const Region& old, const Values& arguments) {
+      Values yields = inline_region(old, as_blocks(arguments));
+      for (std::size_t at = 0; at < count && !old.is_test(); ++at) {
+        if (steps[at]) yields[at] = advance(build.region->carried()[at], *steps[at]);
+      }
+      return yields;
+    };
+    bind(op.results, as_blocks(rebuild_control(op, operands, fill)));
   }
 
   Value* advance(Value* offset, const Steps& steps) {

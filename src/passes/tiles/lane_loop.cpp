@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "ir/constant.h"
 #include "support/lists.h"
 
 namespace lanewise::passes::tiles {
@@ -64,11 +63,7 @@ std::unordered_map<const Value*, int> uses_within(const LaneLoop& loop) {
 }  // namespace
 
 Value* BlockArrays::allocate(Type block) {
-  Region* const current = build_.region;
-  while (build_.region->parent != nullptr) build_.region = build_.region->parent;
-  Value* array = build_.array(LocalArray, block.scalar, block.lanes, "block");
-  build_.region = current;
-  return array;
+  return build_.outer_array(LocalArray, block.scalar, block.lanes, "block");
 }
 
 Value* BlockArrays::find(const Value* block) const {
@@ -83,10 +78,8 @@ void build_lane_loop(const LaneLoop& loop, const BlockFacts& facts, BlockArrays&
   for (const auto& [position, op] : loop.ops) {
     build.location = op->location;
     if (op->form() != Form::BlockReduction) continue;
-    const Type type = op->result()->type;
     reductions.push_back(op->result());
-    identities.push_back(
-        build.function.constant(type, identity_bits(combiner(op->opcode), type.scalar)));
+    identities.push_back(build.identity(combiner(op->opcode), op->result()->type));
   }
   auto uses = uses_within(loop);
 

@@ -33,18 +33,12 @@ class BlockLowering : public Rewriter {
   explicit BlockLowering(Builder& builder)
       : Rewriter(builder), facts_(builder.function), arrays_(builder) {}
 
-  void lower() {
-    Function& function = build.function;
-    Region* body = function.new_region(nullptr, nullptr);
-    lower_region(*function.body, *body, {});
-    function.body = body;
-  }
+  void lower() { lower_region(build.begin_body(), {}, {}); }
 
  private:
   /// `destinations` has an array for each block that the region yields, and null for the rest.
-  void lower_region(const Region& source, Region& target, const Values& destinations) {
-    build.region = &target;
-    bind(without_blocks(source.arguments), target.arguments);
+  Values lower_region(const Region& source, const Values& arguments, const Values& destinations) {
+    bind(without_blocks(source.arguments), arguments);
     Fusion fusion(build.function, facts_, [this](const LaneLoop& loop, const auto& waiting) {
       build_lane_loop(loop, facts_, arrays_, build, *this);
       for (const Op* op : waiting) lower_scalar(*op);
@@ -64,7 +58,7 @@ class BlockLowering : public Rewriter {
       }
     }
     fusion.settle(copies(source.yields, destinations));
-    target.yields = lookup(without_blocks(source.yields));
+    return lookup(without_blocks(source.yields));
   }
 
   void lower_scalar(const Op& op) {
@@ -91,10 +85,7 @@ class BlockLowering : public Rewriter {
     if (block->is_constant || facts_.uses(block).last != &op) return nullptr;
     if (op.is_loop() && facts_.uses(block).count_in_last > 1) return nullptr;
     // What the test of a `while` sees lives on, in its body and after it.
-    const Op* owner = block->region->owner;
-    if (block->producer == nullptr && owner->is(While) && block->region != &owner->body()) {
-      return nullptr;
-    }
+    if (block->producer == nullptr && block->region->is_test()) return nullptr;
     return arrays_.find(block);
   }
 
@@ -125,14 +116,12 @@ class BlockLowering : public Rewriter {
     const Values destinations = choose_arrays(op);
     if (op.is_loop()) fusion.settle(copies(op.initial(), destinations));
 
-    const LoopKind kind = op.is(For) ? op.loop_kind() : LoopKind::Sequential;
     build.location = op.location;
-    Op* fresh = build.begin_control(op.opcode, lookup(without_blocks(op.operands)), kind);
-    for (std::size_t index = 0; index < op.regions.size(); ++index) {
-      const bool is_test = op.is(While) && index == 0;
-      lower_region(*op.regions[index], *fresh->regions[index], is_test ? Values{} : destinations);
-    }
-    bind(without_blocks(op.results), build.end_control(fresh));
+    const auto fill = [&](const Region& old, const Values& arguments) {
+      return lower_region(old, arguments, old.is_test() ? Values{} : destinations);
+    };
+    const Values operands = lookup(without_blocks(op.operands));
+    bind(without_blocks(op.results), rebuild_control(op, operands, fill));
   }
 
   BlockFacts facts_;

@@ -16,10 +16,6 @@ constexpr std::int64_t kFewRows = 64;
 constexpr std::int64_t kMostDepthInPlace = 4096;
 constexpr std::int64_t kMostDepthCopied = 1024;
 
-std::int64_t divide_up(std::int64_t value, std::int64_t divisor) {
-  return (value + divisor - 1) / divisor;
-}
-
 }  // namespace
 
 bool is_read_in_place(const MatmulOperand& left) {

@@ -60,7 +60,7 @@ void emit_matmul(Builder& build, const Matmul& product, const Machine& machine) 
   const MatmulProblem& problem = product.problem;
   using Emit = std::function<void()>;
   const auto either = [&](Value* condition, const Emit& if_true, const Emit& if_false) -> Emit {
-    return [=, &build] { Loops(build).either(condition, if_true, if_false); };
+    return [=, &build] { build.when(condition, if_true, if_false); };
   };
   const auto at_most = [&](Value* size, std::optional<std::int64_t> bound, std::int64_t limit) {
     return is_known_at_most(bound, limit) ? build.boolean(true)

@@ -87,7 +87,7 @@ class PackedProduct : Loops {
           Value* factor = left(line, k);
           for (std::int64_t vector = 0; vector < vectors; ++vector) {
             Value*& sum = sums[line * vectors + vector];
-            sum = add_product(sum, factor, across[vector]);
+            sum = build_.add_product(sum, factor, across[vector]);
           }
         }
         return sums;

@@ -102,7 +102,7 @@ class DotProducts : Loops {
           for (std::int64_t line = 0; line < std::ssize(held); ++line) {
             Value*& sum =
                 sums[holds_rows ? other * registers_.rows + line : line * registers_.rows + other];
-            sum = add_product(sum, held[line], passing);
+            sum = build_.add_product(sum, held[line], passing);
           }
         }
         return sums;
@@ -154,7 +154,7 @@ void emit_weighted_rows(Builder& build, const Matmul& product, std::int64_t most
           });
         };
     const auto add_terms = [&](Value* from, Value* to, std::int64_t count) {
-      build.for_loop(from, to, build.integer(count), {}, [&](Value* near, const Values&) {
+      build.for_each(from, to, build.integer(count), [&](Value* near) {
         for_each_sum([&](Value* row, Value* column, Value* place) {
           Value* before = build.load(sums, place);
           Value* terms = before;
@@ -163,11 +163,10 @@ void emit_weighted_rows(Builder& build, const Matmul& product, std::int64_t most
             Value* left = product.left(row, k);
             Value* right = product.right(k, column);
             terms = offset == 0 && count > 1 ? build.mul(left, right)
-                                             : loops.add_product(terms, left, right);
+                                             : build.add_product(terms, left, right);
           }
           build.store(sums, place, count > 1 ? build.add(before, terms) : terms);
         });
-        return Values{};
       });
     };
     for_each_sum([&](Value*, Value*, Value* place) {

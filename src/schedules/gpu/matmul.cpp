@@ -97,17 +97,16 @@ class ProductEmitter : Loops {
   /// Shares a rectangle among the threads.
   void for_each_element(const Extent& rows, const Extent& columns, bool runs_down,
                         const Visit& visit) {
-    const auto iteration = [&](Value* element, const Values&) {
+    const auto iteration = [&](Value* element) {
       Value* run = number(runs_down ? rows.length : columns.length);
       Value* row = build_.floor_div(element, run);
       Value* column = build_.mod(element, run);
       if (runs_down) std::swap(row, column);
       Value* has_row = rows.side.contains(index(rows, row));
       visit(row, column, build_.bit_and(has_row, columns.side.contains(index(columns, column))));
-      return Values{};
     };
-    build_.for_loop(threads_.thread(), number(rows.length * columns.length),
-                    number(threads_.threads), {}, iteration);
+    build_.for_each(threads_.thread(), number(rows.length * columns.length),
+                    number(threads_.threads), iteration);
   }
 
   /// Past the edges both operands are zeros, which add nothing.
@@ -138,7 +137,7 @@ class ProductEmitter : Loops {
 
   Value* add_product(Value* sum, Value* left, Value* right) {
     if (tile_.uses_matrices) return build_.make(Opcode::MatrixMac, sum_type(), {sum, left, right});
-    return Loops::add_product(sum, left, right);
+    return build_.add_product(sum, left, right);
   }
 
   Values multiply(const Values& initial) {

@@ -10,9 +10,8 @@ using namespace ir;
 using enum Opcode;
 
 Value* same_bits(Builder& build, Value* first, Value* second) {
-  const Scalar bits = integer_of_size(byte_size(first->type.scalar), false);
-  Value* first_bits = build.bitcast(first, bits);
-  return build.equal(first_bits, build.bitcast(second, bits));
+  Value* first_bits = build.bits_of(first);
+  return build.equal(first_bits, build.bits_of(second));
 }
 
 class Atomic {

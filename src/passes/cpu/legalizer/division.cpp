@@ -68,10 +68,9 @@ class Division {
 
   Value* by_machine() {
     // The quotient by 0, 1 or -1 is the product.
-    const Scalar bits = integer_of_size(byte_size(type_.scalar), false);
     Value* trivial = build_.equal(divisor_, number(0));
     if (is_signed(type_.scalar)) {
-      Value* raised = build_.bitcast(build_.add(divisor_, number(1)), bits);
+      Value* raised = build_.bits_of(build_.add(divisor_, number(1)));
       trivial = build_.less_equal(raised, build_.integer(raised->type, 1));
     }
     Value* safe = build_.select(trivial, number(1), divisor_);
@@ -116,7 +115,7 @@ class Division {
 
   /// Reads `value` as unsigned. The divisor is above 1.
   Value* unsigned_quotient(Value* value, std::uint64_t divisor) {
-    value = build_.bitcast(value, integer_of_size(byte_size(type_.scalar), false));
+    value = build_.bits_of(value);
     if (!needs_own_product(divisor)) {
       Value* constant = build_.function.constant(value->type, divisor);
       return build_.bitcast(build_.apply(TruncDiv, {value, constant}), type_.scalar);
@@ -206,14 +205,12 @@ class Division {
     };
     Value* results = spill(dividend_);
     Value* divisors = spill(divisor_);
-    const auto divide_lane = [&](Value* lane, const Values&) {
-      Value* dividend = build_.load(results, lane);
-      Value* divisor = build_.load(divisors, lane);
-      build_.store(results, lane, legal_division(build_, target_, opcode_, dividend, divisor));
-      return Values{};
-    };
-    build_.for_loop(build_.integer(0), build_.integer(type_.lanes), build_.integer(1), {},
-                    divide_lane);
+    build_.for_each(
+        build_.integer(0), build_.integer(type_.lanes), build_.integer(1), [&](Value* lane) {
+          Value* dividend = build_.load(results, lane);
+          Value* divisor = build_.load(divisors, lane);
+          build_.store(results, lane, legal_division(build_, target_, opcode_, dividend, divisor));
+        });
     return build_.load(results, build_.integer(0), nullptr, number(0));
   }
 
