@@ -46,10 +46,11 @@ test-install: $(VENV)/installed-build
 test-programs: build
 	$(bin)/ninja -C $(BUILD) -j $(JOBS) lanewise_tests lanewise-opt
 
-# Each file must compile alone, which the build in units does not show.
+# Each file must compile alone, which the build in units does not show. Classes that hold
+# nanobind's, which are hidden, must be hidden too, as they are in the build.
 check-files: test-programs
 	find src tests/cpp tools -name '*.cpp' -print0 | xargs -0 -n 8 -P $(JOBS) $(CXX) -std=c++20 \
-	    -fsyntax-only -Isrc $(foreign_includes)
+	    -fsyntax-only -fvisibility=hidden -Isrc $(foreign_includes)
 
 # clang-tidy reads GoogleTest's headers, which building the tests may have to fetch.
 lint: test-programs $(VENV)/installed-lint
