@@ -13,7 +13,7 @@ from lanewise._reader import limits, pointers
 from lanewise._reader.constants import check_tuple_length, make_tuple
 from lanewise._reader.names import original
 from lanewise._reader.questions import are_identical, ask
-from lanewise._reader.state import NONE_MEND, Reader
+from lanewise._reader.state import Reader, mend_for_types
 from lanewise._reader.text import check_length
 from lanewise._reader.values import (
     NUMBERS,
@@ -150,15 +150,8 @@ def _on_sequences(reader: Reader, op: str, left: Any, right: Any) -> object:
 
 
 def _refuse(reader: Reader, symbol: str, left: object, right: object) -> NoReturn:
-    mend = ""
-    if left is None or right is None:
-        mend = NONE_MEND
-    elif isinstance(left, Pointer) or isinstance(right, Pointer):
-        mend = "Read an element with X[i] or lw.load(X + i)."
-    elif any(hasattr(type(each), "__dlpack__") for each in (left, right)):
-        mend = "Pass the array to the kernel as an argument."
     cause = f"{symbol} does not apply to {describe(left)} and {describe(right)}"
-    reader.fail(CompileTypeError, cause, mend)
+    reader.fail(CompileTypeError, cause, mend_for_types(left, right))
 
 
 def symbol_of(kind: type) -> str:

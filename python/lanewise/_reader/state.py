@@ -50,6 +50,16 @@ Node = ast.expr | ast.stmt
 Handlers = Mapping[type, Callable[["Reader", Any], object]]
 
 
+def mend_for_types(*values: object) -> str:
+    """For values that stand where numbers should."""
+    if any(value is None for value in values):
+        return NONE_MEND
+    if any(isinstance(value, Pointer) for value in values):
+        return "Read an element with X[i] or lw.load(X + i)."
+    is_array = any(hasattr(type(value), "__dlpack__") for value in values)
+    return "Pass the array to the kernel as an argument." if is_array else ""
+
+
 class Unreachable(Exception):
     """The thread has exited, so the rest of this branch or loop body is not read."""
 
@@ -203,14 +213,8 @@ class Reader:
         raise kind(cause, self.span(), mend) from None
 
     def fail_type(self, role: str, needed: str, value: object) -> NoReturn:
-        mend = ""
-        if value is None:
-            mend = NONE_MEND
-        elif isinstance(value, Pointer):
-            mend = "Read an element with X[i] or lw.load(X + i)."
-        elif hasattr(type(value), "__dlpack__"):
-            mend = "Pass the array to the kernel as an argument."
-        self.fail(CompileTypeError, f"{role} must be {needed}, not {describe(value)}", mend)
+        cause = f"{role} must be {needed}, not {describe(value)}"
+        self.fail(CompileTypeError, cause, mend_for_types(value))
 
     def number(self, value: Any, role: str) -> Number:
         if type(value) not in NUMBERS:

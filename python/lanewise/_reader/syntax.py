@@ -10,7 +10,8 @@ from types import CodeType, FunctionType
 from lanewise._reader.liveness import Liveness
 from lanewise._reader.matching import FunctionNode, find_function
 from lanewise._reader.sources import Lines, candidate_texts
-from lanewise._values.errors import CompileSourceError, CompileSyntaxError, Span, remember_source
+from lanewise._values.errors import CompileSourceError, CompileSyntaxError, remember_source
+from lanewise._values.lines import definition_of
 
 _MAX_CACHED = 512
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
@@ -30,11 +31,6 @@ class Syntax:
 
 
 _cache: dict[tuple[CodeType, str], Syntax] = {}
-
-
-def span_of(code: CodeType) -> Span:
-    """A function's first line."""
-    return Span(code.co_filename, code.co_firstlineno)
 
 
 def _refuse_missing_source(code: CodeType) -> CompileSourceError:
@@ -57,7 +53,7 @@ def _parse(function: FunctionType) -> Syntax:
             return Syntax(node, lines, code)
     if code.co_flags & _SUSPENDS:
         cause = f"'{code.co_name}' is async or a generator, which a kernel cannot be or call"
-        raise CompileSyntaxError(cause, span_of(code))
+        raise CompileSyntaxError(cause, definition_of(function))
     raise _refuse_missing_source(code)
 
 

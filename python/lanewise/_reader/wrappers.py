@@ -11,8 +11,9 @@ from collections.abc import Iterable, Iterator
 from types import FunctionType
 from typing import Any
 
-from lanewise._reader.syntax import span_of, syntax_of
+from lanewise._reader.syntax import syntax_of
 from lanewise._values.errors import CompileSyntaxError
+from lanewise._values.lines import definition_of
 from lanewise._values.references import closure_of
 
 _HOST_PACKAGES = ("jax", "numba", "numpy", "random", "torch")
@@ -95,6 +96,6 @@ def check_wrappers(wrappers: Iterable[object]) -> None:
         if function is not None and not _only_forwards(wrapper, function):
             raise CompileSyntaxError(
                 "a decorator below @lw.kernel does more than call the kernel, but is never run",
-                span_of(function.__code__),
+                definition_of(function),
                 "Decorate a helper that the kernel calls, or a function that launches it.",
             )
