@@ -14,10 +14,8 @@ from typing import Any
 
 from lanewise import _core
 from lanewise._arrays.function import TRACEABLE_MODULES
-from lanewise._observer import handlers, kinds
-from lanewise._observer.actions import ACTIONS
+from lanewise._observer import kinds
 from lanewise._observer.kinds import MISSING, kind_of
-from lanewise._observer.reading import read
 from lanewise._observer.stepper import Stepper, TraceFunction
 from lanewise._observer.watch import Activation, Use, Watch
 from lanewise._values.errors import Error
@@ -210,6 +208,8 @@ class Observer(Stepper):
         operands = activation.operands()
         if step.action in _PLAIN_ACTIONS and _are_inert(operands):
             return
+        from lanewise._observer.actions import ACTIONS  # Arithmetic on stand-ins needs none.
+
         watch.current = activation
         if step.action in _ARRAY_ACTIONS and watch.lift_written(operands):
             operands = activation.operands()
@@ -251,6 +251,8 @@ class Observer(Stepper):
         if use is Use.OPEN:
             watch.open(value)
         else:
+            from lanewise._observer.reading import read
+
             read(watch, [value], is_library=use is Use.EXPOSE)
         if caller is not None:
             caller.afterwards += watch.current.afterwards
@@ -279,6 +281,8 @@ class Observer(Stepper):
 
     def would_catch(self, error: type[Exception]) -> bool:
         """Whether the function may handle it, if the running operation were to raise it."""
+        from lanewise._observer import handlers
+
         return any(
             handlers.may_catch(
                 each.frame, each.slots(0, each.step.begin if each.step else 0), error
