@@ -13,14 +13,14 @@ typedef struct __attribute__((may_alias)) {
 } RtRange;
 
 typedef enum {
-  kRtFixed,    ///< `fixed`
-  kRtWord,     ///< The launch's word `a`, or `fixed` if there is no launch
-  kRtIndex,    ///< Of `range(a, b, c)`
-  kRtHull,     ///< Either `a` or `b`
-  kRtMeet,     ///< Both `a` and `b`
-  kRtAtMost,   ///< `a`, given that it is at most `b + fixed.low`
-  kRtAtLeast,  ///< `a`, given that it is at least `b + fixed.low`
-  kRtExcept,   ///< `a`, given that it is not `b`
+  kRtFixed,     ///< `fixed`
+  kRtWord,      ///< The launch's word `a`, or `fixed` if there is no launch
+  kRtIndex,     ///< Of `range(a, b, c)`
+  kRtHull,      ///< Either `a` or `b`
+  kRtMeet,      ///< Both `a` and `b`
+  kRtAtMost,    ///< `a`, given that it is at most `b + fixed.low`
+  kRtAtLeast,   ///< `a`, given that it is at least `b + fixed.low`
+  kRtExcept,    ///< `a`, given that it is not `b`
   kRtProvided,  ///< `a` if `b` is within `c`, or else anything
   // Operations on `a` and `b`, in a type that holds `fixed`.
   kRtAdd,
