@@ -46,7 +46,7 @@ TRACES = {
     "a resampling's window": "turn out close",
     "unsigned lanes": r"u32x\d+ = (xor|shr) ",
     "a narrowed total": r"(?s)state.*: i32(x\d+)? = for ",
-    "a search in 32 bits": r"(?s)middle = .*: i32x\d+ = while ",
+    "a search in 32 bits": r"(?s)middle = .*: i32x\d+, %\d+: boolx\d+ = while ",
     "a promoted array": r"(?s)local_array\(3(?!.* = local_array )",
     "ragged rows": r"(?s)^(?=.*range\((y, |., min\(y)).*rows run at once",
     "prefetches": "llvm.prefetch",
