@@ -53,15 +53,15 @@ Recurrence find_recurrence(const Op& loop, std::size_t position) {
         !seen.emplace(value, path).second) {
       continue;
     }
-    const std::span<Value* const> carried = body.carried();
-    if (const auto source = std::ranges::find(carried, value); source != carried.end()) {
-      found.sources.push_back(source - carried.begin());
-      found.grows |= path == Path::Growing && found.sources.back() == position;
+    if (const std::size_t source = position_in(body.carried(), value);
+        source < loop.results.size()) {
+      found.sources.push_back(source);
+      found.grows |= path == Path::Growing && source == position;
     }
     const Op* op = value->producer;
     if (op == nullptr || op->form() == Form::Access) continue;
     found.wraps |= op->is(And) || op->is(Mod) || op->is(TruncRem);
-    const auto result = std::ranges::find(op->results, value) - op->results.begin();
+    const std::size_t result = position_in(op->results, value);
     if (op->is(If)) {
       for (const Region* side : op->regions) pending.emplace_back(side->yields[result], path);
     } else if (op->is_loop()) {

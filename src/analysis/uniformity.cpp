@@ -57,6 +57,8 @@ class Uniformity::Solver {
     /// carries varies if it diverges. Any other op is taken as a whole.
     Test is_walked_by_all;
     bool shares_matrices = false;
+    /// Whether they may enter a loop at different iterations, if its start varies.
+    Test starts_apart = on_no_op;
   };
 
   explicit Solver(Rules rules, bool spins = false) : rules_(std::move(rules)) {
@@ -106,9 +108,10 @@ class Uniformity::Solver {
     }
     for (const Region* region : op.regions) visit(*region, is_divergent || diverges);
     const bool parts = diverges || rules_.ends_apart(op);
+    const bool is_staggered = rules_.starts_apart(op) && known_.varies(op.start());
     for (std::size_t at = 0; at < op.results.size(); ++at) {
       const auto [other, last] = op.incoming(at);
-      const bool differs = idles || known_.spins_ || other->type.is_matrix() ||
+      const bool differs = idles || is_staggered || known_.spins_ || other->type.is_matrix() ||
                            known_.varies(other) || known_.varies(last);
       if (differs || parts) mark(op.results[at]);
       if (!differs || op.is(If)) continue;
@@ -147,8 +150,14 @@ Uniformity Uniformity::among_iterations(const Op& loop) {
            op.form() == Form::Exchange ||
            (op.form() != Form::Collective && known.any_varies(op.operands));
   };
-  return Solver({.gives_varying = gives_varying, .shares_matrices = true}, may_spin(loop))
-      .solve(loop.body());
+  // The vectoriser may count a window from where it would start without its clamps.
+  const auto is_clamped = [](const Op& op) {
+    return op.is(For) &&
+           (made_by(op.start(), Max) != nullptr || made_by(op.stop(), Min) != nullptr);
+  };
+  const Solver::Rules rules{
+      .gives_varying = gives_varying, .shares_matrices = true, .starts_apart = is_clamped};
+  return Solver(rules, may_spin(loop)).solve(loop.body());
 }
 
 Uniformity Uniformity::across_barriers(const Function& function, bool on_gpu) {

@@ -44,6 +44,27 @@ def test_a_window_with_clamped_ends_needs_no_gather(cpu, radius):
 
 
 @lw.kernel
+def decayed_mean(In, Out, n: int):
+    i = position(0)
+    if i < n:
+        total, weight, count = 0.0, 1.0, 0
+        for k in range(max(i - 2, 0), min(i + 3, n)):
+            total += weight * In[k]
+            weight *= 0.5
+            count += 1
+        Out[i] = total / count
+
+
+def test_such_a_window_carries_values_that_only_count_its_steps(cpu):
+    x, out = np.arange(200, dtype=np.float32), np.zeros(200, np.float32)
+    report = launch(decayed_mean, (7,), (32,), x, out, 200)
+    windows = [x[max(i - 2, 0) : i + 3] for i in range(200)]
+    expected = [np.mean(each * 0.5 ** np.arange(len(each))) for each in windows]
+    np.testing.assert_allclose(out, expected, rtol=1e-6)
+    assert "gathered" not in report
+
+
+@lw.kernel
 def tiled_sum(In, Out, width: int, height: int, gain: lw.constexpr):
     tile = lw.shared_memory(18 * 18, dtype=lw.Int32)
     tx, ty = lw.local_id(0), lw.local_id(1)

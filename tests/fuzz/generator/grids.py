@@ -107,8 +107,10 @@ def stencil(grid):
         centre = grid.pick("x", "x", "2 * x", "w - x")
         start = grid.pick(f"max({centre} - {reach}, 0)", f"max(1, {centre} - {reach})", centre)
         step = grid.pick("total + {}", "total + {}", "max(total, {})", "min({}, total + 1)")
-        grid.write(f"for c in range({start}, min({centre} + {reach} + 1, w)):")
-        grid.write(f"    total = {step.format(source('y', 'c'))}")
+        counts = grid.pick("pass", "count += 1", "count = 1 - count", "count = 2")
+        grid.write("count = 0", f"for c in range({start}, min({centre} + {reach} + 1, w)):")
+        grid.write(f"    total = {step.format(source('y', 'c'))}", f"    {counts}")
+        grid.write(f"{grid.pick('', '    ')}total += count")
     else:
         rows = grid.pick("range(1)", "range(-1, 2)") if edge != "margin" else "range(1)"
         grid.write(f"for dy in {rows}:", f"    for dx in range(-{reach}, {reach} + 1):")
