@@ -236,3 +236,14 @@ def test_so_it_does_where_a_result_is_a_view(make):
     results = make()(leaf())
     with pytest.raises(lw.GradientError, match="feeds another result"):
         torch.autograd.grad(results[0].sum() + results[1].sum(), [results[1]])[0].sum()
+
+
+@pytest.mark.parametrize("wrap", [lambda function: function, lw.torch.op])
+def test_a_result_may_receive_a_sparse_gradient(wrap):
+    def square(a: lw.Tensor):
+        return a * a
+
+    a = leaf()
+    result = wrap(lw.fuse(square))(a)
+    torch.nn.functional.embedding(torch.tensor([1]), result, sparse=True).sum().backward()
+    assert a.grad.tolist() == [[0, 0], [6, 8]]

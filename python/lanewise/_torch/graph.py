@@ -58,7 +58,9 @@ class LanewiseCall(torch.autograd.Function):  # type: ignore[misc]
         refuse_second_derivative()
         if all(seed is None for seed in seeds):
             return (None,) * len(ctx.needs_input_grad)
-        plain = [None if seed is None else seed.resolve_neg().contiguous() for seed in seeds]
+        plain = [
+            None if seed is None else seed.to_dense().resolve_neg().contiguous() for seed in seeds
+        ]
         found = ctx.pullback.run(ctx.saved_tensors, plain)
         return None, None, None, *(None if each is None else to_torch(each) for each in found)
 

@@ -140,7 +140,8 @@ def _register_gradient(name: str, forward: Any) -> None:
         models = [
             token.new_empty((), dtype=dtype).expand(shape) for shape, dtype in ctx.forms.values()
         ]
-        found = dict(zip(ctx.forms, backward(token, list(seeds[:-1]), models), strict=True))
+        dense = [None if seed is None else seed.to_dense() for seed in seeds[:-1]]
+        found = dict(zip(ctx.forms, backward(token, dense, models), strict=True))
         return None, None, *(found.get(at) for at in range(len(needs)))
 
     forward.register_autograd(differentiate, setup_context=save)
