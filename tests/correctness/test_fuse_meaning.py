@@ -11,6 +11,8 @@ import math
 import numbers
 import pickle
 import queue
+import subprocess
+import sys
 import threading
 import types
 
@@ -386,6 +388,16 @@ def test_print_shows_the_elements_at_each_call(capsys):
         function(x)
     lines = capsys.readouterr().out.splitlines()
     assert lines[:6] == lines[6:]
+
+
+def test_print_may_be_a_mock_during_the_first_trace():
+    program = """if True:
+        import unittest.mock, numpy, lanewise
+        with unittest.mock.patch("builtins.print"):
+            lanewise.fuse(lambda x: x * max(x.ndim, 2))(numpy.ones(1))
+        lanewise.fuse(lambda x: print(x * 2))(numpy.ones(1))
+    """
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[2.]\n"
 
 
 def test_logging_happens_at_each_call(caplog):

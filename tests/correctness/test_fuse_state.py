@@ -419,6 +419,22 @@ def test_pytorchs_grad_mode_holds_within_the_function(traces):
         assert lw.fuse(torch.enable_grad()(lambda x: x * 2))(x).requires_grad
 
 
+def test_pytorchs_settings_are_read_at_each_call():
+    torch = optional.require("torch")
+    readers = (
+        lambda x: x * int(torch.is_grad_enabled()),
+        lambda x: x * int(torch.is_inference_mode_enabled()),
+        lambda x: x * int(torch.is_autocast_enabled("cpu")),
+        lambda x: x * int(torch.get_autocast_dtype("cpu") == torch.float16),
+    )
+    modes = (torch.no_grad, torch.inference_mode, lambda: torch.autocast("cpu", torch.float16))
+    for plain in readers:
+        fused = lw.fuse(plain)
+        for mode in (torch.enable_grad, *modes, torch.enable_grad):
+            with mode():
+                assert fused(torch.ones(1)) == plain(torch.ones(1))
+
+
 def test_a_write_under_no_grad_is_right_or_refused():
     torch = optional.require("torch")
     w = torch.nn.Parameter(torch.ones(1))

@@ -8,7 +8,7 @@ import operator
 import sys
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from types import FunctionType, MethodType, ModuleType
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -32,10 +32,16 @@ _TAKE_KEY = ("add", "discard", "remove", "pop", "move_to_end")
 _TAKE_MEMBERS = ("extend", "extendleft", "update", "__init__", "__iadd__")
 
 
+def _special(callee: object) -> _Special | None:
+    """Tests often put a mock in the place of `print`, so that one is not in the table."""
+    is_print = callee is print and isinstance(callee, BuiltinFunctionType)
+    return _print if is_print else _SPECIAL.get(id(callee))
+
+
 def is_special(callee: object) -> bool:
     """Whether it matters which of its arguments is which."""
     is_method = isinstance(callee, kinds.NATIVE_METHODS) and id(callee) not in purity.ALL
-    return id(callee) in _SPECIAL or isinstance(callee, kinds.CachedFunction) or is_method
+    return bool(_special(callee)) or isinstance(callee, kinds.CachedFunction) or is_method
 
 
 def _unknown(watch: Watch, callee: object, values: Sequence[object], name: str = "") -> None:
@@ -46,7 +52,7 @@ def _unknown(watch: Watch, callee: object, values: Sequence[object], name: str =
 
 def call(watch: Watch, callee: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
     values = [*arguments, *keywords.values()]
-    special = _SPECIAL.get(id(callee))
+    special = _special(callee)
     if special is not None:
         if not special(watch, arguments, keywords):
             _unknown(watch, callee, values)
@@ -488,7 +494,6 @@ _SPECIAL: dict[int, _Special] = {
     id(delattr): _set_attribute,
     id(vars): _list_attributes,
     id(id): _identify,
-    id(print): _print,
     id(operator.getitem): _get_item,
     id(np.isscalar): _ask_class,
     id(modes.make_error_state): lambda *_: True,

@@ -133,6 +133,8 @@ def _is_pure_operator(name: str) -> bool:
         return False
     packet = getattr(torch.ops.aten, name)
     overloads = [getattr(packet, each) for each in packet.overloads()]
+    if not any("Tensor" in str(each._schema) for each in overloads):
+        return False  # It reads a setting.
     return not any(
         torch.Tag.nondeterministic_seeded in each.tags
         or any(given.is_write and not given.is_out for given in each._schema.arguments)
