@@ -1,4 +1,6 @@
-"""In a fused function, a float becomes an integer as it does in the array's own library."""
+"""In a fused function, numbers are cast, compared and refused as in the array's own library."""
+
+import operator
 
 import numpy as np
 import pytest
@@ -72,6 +74,18 @@ def test_a_number_that_is_assigned_must_fit_where_the_library_says_so(lift, put,
         assert got == plain, value
 
 
+def test_a_number_that_does_not_fit_stops_later_writes():
+    @lw.fuse
+    def flush(out, pending):
+        out[0] = pending.sum()
+        pending[:] = 0
+
+    out, pending = np.ones(1, np.int8), np.array([100.0, 200.0])
+    with pytest.raises(OverflowError, match="does not fit"):
+        flush(out, pending)
+    assert (out.tolist(), pending.tolist()) == ([1], [100, 200])
+
+
 def put_integer(out, x):
     out[0] = x[0]
 
@@ -113,3 +127,46 @@ def test_jax_saturates_beside_numpy():
     theirs = optional.require("jax").numpy.asarray(x)
     casts = lw.fuse(lambda a, b: [each.astype("uint8") for each in (a, b, a * 1, a + 0 * b)])
     assert [each.tolist() for each in casts(x, theirs)] == [[44, 255], [255, 0]] * 2
+    for meet in (lambda a, b: a * (b != 0), lambda a, b: a + 0 * b.astype("int32")):
+        cast = lw.fuse(lambda a, b, meet=meet: meet(a, b).astype("uint8"))
+        assert cast(x, theirs).tolist() == [255, 0]
+
+
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "int8", "int32", "float16"])
+def test_a_comparison_takes_the_librarys_dtype(lift, dtype):
+    def compare(x, wide, count: int):
+        others = (-1, 256, 2049, 1.0001, count, x.shape[0] * 64, wide[0], wide.sum() * 1.0001)
+        return [(x < other, other == x) for other in others]
+
+    arguments = lift(np.array([0, 1, 100, 2048]).astype(dtype)), lift(np.array([257, -256])), 356
+    plain, got = (each(*arguments) for each in (compare, lw.fuse(compare)))
+    assert np.array(got).tolist() == np.array(plain).tolist()
+
+
+def test_so_does_the_square_of_a_mask(lift):
+    mask = lift(np.array([True, False]))
+    assert lw.fuse(lambda x: x**2)(mask).dtype == (mask**2).dtype
+
+
+@pytest.mark.filterwarnings("ignore:divide by zero")
+@pytest.mark.parametrize("name", ["floordiv", "mod", "pow", "ifloordiv", "imod", "ipow"])
+def test_integers_raise_where_their_library_does(lift, name):
+    operation = getattr(operator, name)
+
+    def by_array(out, y, number: int):
+        out[...] = operation(out, y)
+
+    def by_number(out, y, number: int):
+        out[...] = operation(out, number)
+
+    def of_number(out, y, number: int):
+        out[...] = operation(7, y)
+
+    for plain in (by_array, by_number, of_number):
+        fused = lw.fuse(plain)
+        for number in (2, 0, -1):
+            expected, got = (
+                outcome(each, lift(np.array([5, -1])), lift(np.array([number, 3])), number)
+                for each in (plain, fused)
+            )
+            assert got == expected, (plain, number)

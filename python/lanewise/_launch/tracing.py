@@ -223,7 +223,7 @@ def trace(
             assemble = outputs.plan(function._function(*positional, **named))
         else:
             assemble = call.run(positional, named, outputs, converted)
-        errors = [] if flow is None else flow.add_verdict()
+        verdict = None if flow is None else flow.add_verdict()
         graph = _finish(tracer, call is None or call.watch.obstacle is None or is_for_good)
     except BaseException as error:
         if call is not None:
@@ -246,7 +246,7 @@ def trace(
         tracer.has_chosen_by_size,
         holds,
         conditioned.listed,
-    )._replace(watch_errors=error_watcher(errors, graph, len(inputs) + len(tracer.captured)))
+    )._replace(watch_errors=error_watcher(verdict, graph, len(inputs) + len(tracer.captured)))
     if call is not None and call.watch.obstacle is None and tracer.errors.decided:
         outcome = outcome._replace(suits_numpy=tracer.errors.holds)
     arrays = [each for _, each in tracer.arrays]

@@ -114,6 +114,16 @@ class CheckingBuilder(VerdictBuilder):
             self._add_check(fails, OverflowError if is_numpys else RuntimeError, message)
         return fails
 
+    def check_operand(self, value: _Value, raised: type[Exception], is_exponent: bool) -> None:
+        """An integer exponent or divisor."""
+        if self._policy.decide(modes.Site("invalid", "integers", "", 0), "raise"):
+            with self._gathering():
+                if is_exponent:
+                    message = "an integer cannot be raised to a negative integer power"
+                    self._add_check(self._op("lt", value, 0), raised, message)
+                else:
+                    self._add_check(self._op("eq", value, 0), raised, "ZeroDivisionError")
+
     def _all(self, *conditions: _Value) -> _Value:
         return functools.reduce(functools.partial(self._op, "and"), conditions)
 

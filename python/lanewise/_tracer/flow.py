@@ -33,6 +33,7 @@ class FlowBuilder(_core.ArrayBuilder):
         self._span = Span("", 0)
         self._open_loops = 0
         self._writes: dict[int, int] = {}
+        self._floats: set[int] = set()
         self._sources: defaultdict[_State, dict[_State, Span]] = defaultdict(dict)
 
     def locate(self, span: Any, label: str, /) -> None:
@@ -59,15 +60,20 @@ class FlowBuilder(_core.ArrayBuilder):
         return array.storage, self._writes.get(array.storage, 0)
 
     def _connect(self, array: _core.ArrayValue, sources: Iterable[_State]) -> None:
+        self._sources[self._state(array)].update(dict.fromkeys(sources, self._span))
         if _holds_floats(array):
-            self._sources[self._state(array)].update(dict.fromkeys(sources, self._span))
+            self._floats.add(array.storage)
 
-    def _edges_behind(self, states: Iterable[_State]) -> Iterator[tuple[_State, _State, Span]]:
+    def _edges_behind(
+        self, states: Iterable[_State], only_floats: bool = True
+    ) -> Iterator[tuple[_State, _State, Span]]:
         """Each as its end, its source and its line."""
         pending = list(states)
         seen = set(pending)
         while pending:
             state = pending.pop()
+            if only_floats and state[0] not in self._floats:
+                continue
             for source, span in self._sources.get(state, {}).items():
                 yield state, source, span
                 if source not in seen:
@@ -75,8 +81,8 @@ class FlowBuilder(_core.ArrayBuilder):
                     pending.append(source)
 
     def storages_behind(self, array: _core.ArrayValue) -> set[int]:
-        """Its own, and those of the arrays that its floats are computed from."""
-        edges = self._edges_behind([self._state(array)])
+        """Its own, and those of the arrays that it is computed from."""
+        edges = self._edges_behind([self._state(array)], only_floats=False)
         return {array.storage, *(storage for _, (storage, _), _ in edges)}
 
     def find_feeders(self, leaving: Iterable[Traced], inputs: Sequence[Traced]) -> dict[int, Span]:

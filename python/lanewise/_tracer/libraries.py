@@ -49,8 +49,9 @@ def is_torch_tensor(value: object) -> bool:
 
 
 def torch_records() -> bool:
+    """It does by default, and so from the moment that it is imported."""
     torch: Any = sys.modules.get("torch")
-    return hasattr(torch, "is_grad_enabled") and bool(torch.is_grad_enabled())
+    return not hasattr(torch, "is_grad_enabled") or bool(torch.is_grad_enabled())
 
 
 def _torch_dtype(dtype: DType) -> Any:
@@ -355,6 +356,40 @@ def checked(
     return tracer.builder.as_numpy(all(map(is_numpy_scalar, arrays)), exponent)
 
 
+def _square(base: Any, _: int) -> Any:
+    """NumPy has a rule of its own for this power of booleans."""
+    return base**2
+
+
+def _in_common_dtype(array: Foreign, other: Any) -> tuple[Foreign, Any]:
+    """PyTorch compares in the dtype of a sum, and wraps an integer that does not fit it."""
+    common = dtype_of_result(array, operator.add, [array, other])
+    if common is None:
+        return array, other
+    if _describe(TorchTraced, other) is int and is_integer(common) and common is not Int64:
+        other = recast(array._tracer.full((), other, Int64), TorchTraced)
+    if isinstance(other, Foreign):
+        other = other.astype(common, copy=False)
+    return array.astype(common, copy=False), other
+
+
+def _check_integers(array: Foreign, name: str, other: Any, is_reflected: bool = False) -> None:
+    """NumPy raises at a negative power. PyTorch does at one by a number, and at a division by 0."""
+    is_numpys, right = type(array) is NumpyTraced, array if is_reflected else other
+    if name == "pow":
+        may_fail = is_numpys or not isinstance(right, Foreign)
+    else:
+        may_fail = name in ("floordiv", "mod") and not is_numpys
+    if not may_fail or (isinstance(right, int) and right > 0):
+        return
+    common, builder = dtype_of_result(array, operator.add, [array, other]), array._tracer.locate()
+    if common is None or not is_integer(common) or not isinstance(builder, CheckingBuilder):
+        return
+    if array.size != 0 and getattr(other, "size", 1) != 0:
+        raised = ValueError if is_numpys else RuntimeError
+        builder.check_operand(array._tracer.value(right), raised, is_exponent=name == "pow")
+
+
 def _operate(self: Foreign, name: str, other: Any, is_reflected: bool) -> Any:
     tracer = self._tracer
     library: Any = type(self)
@@ -377,13 +412,18 @@ def _operate(self: Foreign, name: str, other: Any, is_reflected: bool) -> Any:
         if BY_CODE[self._native.dtype] is low:
             product = getattr(Traced, "__rmatmul__" if is_reflected else "__matmul__")(self, other)
             return product.astype(BY_CODE[product._native.dtype])  # A cast rounds a half.
+    if is_torchs and name in _COMPARISONS:
+        self, other = _in_common_dtype(self, other)
+    _check_integers(self, name, other, is_reflected)
     operands = [other, self] if is_reflected else [self, other]
     spelling = f"__r{name}__" if is_reflected else f"__{name}__"
     with checked(self, other, is_power=spelling == "__pow__") as checks:
         result = getattr(Traced, spelling)(self, other)
         if name in _ARITHMETIC and isinstance(result, library):
             # Lanewise's rule serves what the library refuses.
-            wanted = dtype_of_result(self, getattr(operator, f"__{name}__"), operands)
+            is_square = spelling == "__pow__" and type(other) is int and other == 2
+            function = _square if is_square else getattr(operator, f"__{name}__")
+            wanted = dtype_of_result(self, function, operands)
             if wanted not in (None, BY_CODE[result._native.dtype]):
                 checks.clear()
                 self, other = (
@@ -401,9 +441,18 @@ def _operator(name: str, is_reflected: bool = False) -> Callable[[Foreign, objec
 def _numpy_in_place(name: str) -> Callable[[NumpyTraced, object], Any]:
     def method(self: NumpyTraced, other: object) -> Any:
         if self._body is None:
+            _check_integers(self, name, other)
             with checked(self, other, is_power=name == "pow"):
                 return getattr(Traced, f"__i{name}__")(self, other)
         return self._carry(_operate(self, name, other, is_reflected=False))
+
+    return method
+
+
+def _torch_in_place(name: str) -> Callable[[TorchTraced, object], Any]:
+    def method(self: TorchTraced, other: object) -> Any:
+        _check_integers(self, name, other)
+        return getattr(Traced, f"__i{name}__")(self, other)
 
     return method
 
@@ -427,6 +476,8 @@ for _name in _ARITHMETIC:
     setattr(NumpyTraced, f"__i{_name}__", _numpy_in_place(_name))
 for _name in (*_REDUCTIONS, "__neg__", "__pos__", "__abs__", "__invert__"):
     setattr(NumpyTraced, _name, _numpy_method(_name))
+for _name in ("floordiv", "mod", "pow"):
+    setattr(TorchTraced, f"__i{_name}__", _torch_in_place(_name))
 for _name in ("var", "std", "max", "min"):
     setattr(TorchTraced, _name, _as_in_pytorch(getattr(reductions, _name)))
 

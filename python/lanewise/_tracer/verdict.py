@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from lanewise import _core
 from lanewise._arrays import elementwise
 from lanewise._arrays.reductions import MIN
 from lanewise._tracer import modes
 from lanewise._tracer.flow import FlowBuilder
-from lanewise._values.dtypes import (
-    Int32,
-)
+from lanewise._values.dtypes import Int32
 from lanewise._values.errors import CompileError, Error, Span
 
 _Value: TypeAlias = _core.ArrayValue
@@ -24,6 +22,13 @@ possible; its message; and where it arises."""
 _plain = _core.ArrayBuilder
 MISFIT = "the number does not fit"
 _NO_FAILURE = 2**31 - 1
+
+
+class Verdict(NamedTuple):
+    errors: Sequence[_Raise]
+    """What each number stands for."""
+    restores: bool
+    """Whether a failure must put back what the call has written, which takes copies."""
 
 
 def _have_one_shape(a: _Value, b: _Value) -> bool:
@@ -40,6 +45,7 @@ class VerdictBuilder(FlowBuilder):
         self._failed: list[_Value] | None = None  # While an operation of NumPy's lasts.
         self._unreduced: list[_Value] = []  # One for each shape, since reductions compile slowly.
         self._first: _Value | None = None
+        self._writes_after_check = 0
 
     @contextlib.contextmanager
     def _gathering(self) -> Iterator[list[_Value]]:
@@ -63,16 +69,24 @@ class VerdictBuilder(FlowBuilder):
             self._first_failure()  # It must be older than the loop that updates it.
         return super().begin_chunks(*arguments)
 
+    def assign(self, target: _Value, value: _Value, /) -> None:
+        if self._errors:
+            self._writes_after_check += 2 if self._open_loops else 1
+        super().assign(target, value)
+
     def end_body(self) -> None:
         if self._unreduced:
             self._first_failure()
         super().end_body()
 
-    def add_verdict(self) -> list[_Raise]:
-        """After all other results. It gives what each number stands for."""
-        if self._errors:
-            self.add_result(self._first_failure())
-        return self._errors
+    def add_verdict(self) -> Verdict | None:
+        """After all other results."""
+        if not self._errors:
+            return None
+        self.add_result(self._first_failure())
+        # A number that does not fit leaves its own element as it was.
+        only_fits = all(message.startswith(MISFIT) for _, message, _, _ in self._errors)
+        return Verdict(self._errors, restores=not only_fits or self._writes_after_check > 1)
 
     def _first_failure(self) -> _Value:
         self._first = self._first or _plain.full(self, [], self._number(_NO_FAILURE), Int32._code)
@@ -113,13 +127,12 @@ class VerdictBuilder(FlowBuilder):
 
 
 def error_watcher(
-    errors: Sequence[_Raise], graph: _core.ArrayGraph, input_count: int
+    verdict: Verdict | None, graph: _core.ArrayGraph, input_count: int
 ) -> Callable[[Sequence[Any]], Callable[[Any], None]] | None:
-    """See `Trace::watch_errors`. A floating-point error puts back what the call has written.
-
-    A number that does not fit only leaves its own element as it was, which spares the copies.
-    """
-    restores = not all(message.startswith(MISFIT) for _, message, _, _ in errors)
+    """See `Trace::watch_errors`."""
+    if verdict is None:
+        return None
+    errors, restores = verdict
     written = [at for at in range(input_count) if restores and graph.writes(at)]
 
     def watch(inputs: Sequence[Any]) -> Callable[[Any], None]:
@@ -145,4 +158,4 @@ def error_watcher(
 
         return report
 
-    return watch if errors else None
+    return watch
