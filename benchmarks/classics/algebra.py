@@ -8,7 +8,7 @@ import numpy as np
 from numpy import float32, float64, int32, ndarray, uint32
 
 import lanewise as lw
-from benchmarks.classics.workload import CORES, Case, Data, Launch, global_id, prange, untuned
+from benchmarks.classics.workload import CORES, Case, Data, Launch, global_id, prange, tuned
 from benchmarks.harness import aligned, require
 from lanewise import Tensor
 
@@ -44,7 +44,7 @@ def _doitgen(a: ndarray, c: ndarray, out: ndarray) -> None:
                     sums[p] += row[s] * c[s, p]
 
 
-@untuned(32, 8, 1)
+@tuned(32, 8, 1)
 def doitgen(data: Data) -> Case:
     """PolyBench's contraction of a tensor's last axis with a matrix."""
     nr, nq, n = sizes = data.size((40, 50, 128), (3, 11, 37))
@@ -105,7 +105,7 @@ def _cholesky_batch(a: ndarray, out: ndarray) -> None:
                     target[m, i, j] = factor[i, j, m] if j <= i else float32(0)
 
 
-@untuned(128)
+@tuned(128)
 def cholesky_batch(data: Data) -> Case:
     count = data.size(30_000, 150)
     roots = data.normal(count, ORDER, ORDER)
@@ -154,7 +154,7 @@ def _over_relax(f: Any, u: Any) -> Any:
     return u
 
 
-@untuned(16, 16)
+@tuned(16, 16)
 def red_black(data: Data) -> Case:
     """A sweep of over-relaxation for Poisson's equation. The first call is the one checked."""
     height, width = data.size((1024, 1024), (20, 37))
@@ -214,7 +214,7 @@ def _cg_update(p: ndarray, q: ndarray, x: ndarray, r: ndarray, mean: ndarray, al
     mean[0] += total / float32(p.size)
 
 
-@untuned(THREADS, threads_meet=True)
+@tuned(THREADS, threads_meet=True)
 def cg_update(data: Data) -> Case:
     """Conjugate gradients' step of the solution and the residual, and the latter's mean square.
 
@@ -275,7 +275,7 @@ def _spmv_coo(
             y[uint32(row[i])] += value[i] * x[uint32(column[i])]
 
 
-@untuned(256)
+@tuned(256)
 def spmv_coo(data: Data) -> Case:
     """A thread for each entry of a banded matrix in coordinate form."""
     n, entries, band = data.size((80_000, 800_000, 2000), (90, 700, 20))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy import float32, float64, int32, ndarray, uint8
 
 import lanewise as lw
-from benchmarks.classics.workload import CORES, Case, Data, Launch, global_id, prange, untuned
+from benchmarks.classics.workload import CORES, Case, Data, Launch, global_id, prange, tuned
 from benchmarks.harness import aligned, require
 from lanewise import Tensor
 
@@ -63,7 +63,7 @@ def _implied_volatility(prices: ndarray, strikes: ndarray, years: ndarray, out: 
         out[i] = volatility
 
 
-@untuned(256)
+@tuned(256)
 def implied_volatility(data: Data) -> Case:
     """Newton's method. The prices are made from known volatilities, which are the reference."""
     n = data.size(60_000, 301)
@@ -126,7 +126,7 @@ def _drawdown(returns: ndarray, out: ndarray, cores: int) -> None:
                 values[i], peaks[i], worst[i] = value, peak, max(worst[i], (peak - value) / peak)
 
 
-@untuned(256)
+@tuned(256)
 def drawdown(data: Data) -> Case:
     funds, days = data.size((10_000, 252), (301, 30))
     returns, out = aligned(0.01 * data.normal(days, funds)), data.blank(funds)
@@ -206,7 +206,7 @@ def _final_voltages(library: Any, currents: Any, state: Any) -> Any:
     return state[0]
 
 
-@untuned(128)
+@tuned(128)
 def hodgkin_huxley(data: Data) -> Case:
     neurons = data.size(32_000, 301)
     currents, state = data.uniform(0, 20, neurons), data.uniform(0.05, 0.6, 4, neurons)
@@ -279,7 +279,7 @@ def _viterbi(moves: ndarray, emissions: ndarray, symbols: ndarray, paths: ndarra
         paths[sequence, 0] = last
 
 
-@untuned(STATES, threads_meet=True)
+@tuned(STATES, threads_meet=True)
 def viterbi(data: Data) -> Case:
     """Log probabilities are in steps of 1/256, so that every contender's scores are exact."""
     sequences, length, alphabet = data.size((32, 100, 20), (3, 11, 5))

@@ -9,7 +9,7 @@ import numpy as np
 from numpy import float32, float64, int32, ndarray, uint8, uint32
 
 import lanewise as lw
-from benchmarks.classics.workload import Case, Data, Launch, global_id, prange, untuned
+from benchmarks.classics.workload import Case, Data, Launch, global_id, prange, tuned
 from benchmarks.harness import aligned, require
 from lanewise import Tensor
 
@@ -89,7 +89,7 @@ def _patch_means(library: Any, padded: Any) -> Any:
     return total / weights
 
 
-@untuned(8, 8)
+@tuned(8, 8)
 def nl_means(data: Data) -> Case:
     height, width = data.size((144, 192), (13, 37))
     image, out = data.uniform(0, 1, height, width), data.blank(height, width)
@@ -138,7 +138,7 @@ def _hough_lines(edges: ndarray, cos: ndarray, sin: ndarray, votes: ndarray) -> 
             row[bins[i]] += 1
 
 
-@untuned(16, 16)
+@tuned(16, 16)
 def hough_lines(data: Data) -> Case:
     """Sines and cosines are in steps of 1/1024, so that every contender's distances are exact."""
     height, width = data.size((480, 640), (21, 37))
@@ -200,7 +200,7 @@ def _rotate_image(image: ndarray, out: ndarray, angle: float) -> None:
             out[y, x] = value
 
 
-@untuned(16, 16)
+@tuned(16, 16)
 def rotate_image(data: Data) -> Case:
     """The image is smooth and has a black border, so a coordinate's rounding matters little."""
     (height, width), angle = data.size((720, 1024), (23, 37)), 0.5
@@ -287,7 +287,7 @@ def _sphere_tracing(depths: ndarray) -> None:
                 depths[row, first + i] = min(rays[3, i], float32(FAR))
 
 
-@untuned(16, 16)
+@tuned(16, 16)
 def sphere_tracing(data: Data) -> Case:
     height, width = data.size((240, 320), (23, 37))
     depths = data.blank(height, width)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy import float32, int32, int64, ndarray, uint32, uint64
 
 import lanewise as lw
-from benchmarks.classics.workload import CORES, Case, Data, Launch, global_id, prange, untuned
+from benchmarks.classics.workload import CORES, Case, Data, Launch, global_id, prange, tuned
 from benchmarks.harness import aligned
 from lanewise import Tensor
 
@@ -84,7 +84,7 @@ def _compact(x: ndarray, out: ndarray, threshold: float, cores: int) -> None:
             source += uint64(1)
 
 
-@untuned(THREADS, threads_meet=True)
+@tuned(THREADS, threads_meet=True)
 def compact(data: Data) -> Case:
     """Keeps the values above a threshold, in order: a count, a scan and a scatter."""
     n, threshold = data.size(1_000_000, 1500), 0.25
@@ -149,7 +149,7 @@ def _merge_path(a: ndarray, b: ndarray, out: ndarray, cores: int) -> None:
             target[k] = rest[k]
 
 
-@untuned(128)
+@tuned(128)
 def merge_path(data: Data) -> Case:
     n, m = data.size((250_000, 200_000), (701, 530))
     a, b = (aligned(np.sort(data.integers(4 * n, count))) for count in (n, m))
@@ -215,7 +215,7 @@ def _bloom_insert(keys: ndarray, words: ndarray, cores: int) -> None:
             words[j] |= copies[copy, j]
 
 
-@untuned(256)
+@tuned(256)
 def bloom_insert(data: Data) -> Case:
     n, bits = data.size((300_000, 1 << 22), (300, 1 << 12))
     keys, words = data.integers(2**32, n, dtype=uint32), data.zeros(bits // 32, dtype=uint32)
@@ -287,7 +287,7 @@ def _hamming_match(queries: ndarray, known: ndarray, out: ndarray) -> None:
         out[i] = best
 
 
-@untuned(TILE, threads_meet=True)
+@tuned(TILE, threads_meet=True)
 def hamming_match(data: Data) -> Case:
     """Matches 256-bit descriptors. A result is the least distance, above the index that has it."""
     n, m = data.size((2000, 2500), (150, 141))

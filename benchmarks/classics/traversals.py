@@ -7,7 +7,7 @@ import numpy as np
 from numpy import float32, float64, int32, ndarray, uint32
 
 import lanewise as lw
-from benchmarks.classics.workload import Case, Data, Launch, global_id, prange, untuned
+from benchmarks.classics.workload import Case, Data, Launch, global_id, prange, tuned
 from benchmarks.harness import aligned
 from lanewise import Tensor
 
@@ -53,7 +53,7 @@ def _random_walks(starts: ndarray, targets: ndarray, seeds: ndarray, paths: ndar
                 mine[i, step] = nodes[i]
 
 
-@untuned(256)
+@tuned(256)
 def random_walks(data: Data) -> Case:
     n, length = data.size((20_000, 20), (301, 7))
     starts = aligned(np.concatenate([[0], data.integers(32, n).cumsum()]).astype(int32))
@@ -130,7 +130,7 @@ def _forest_predict(
             totals[i] /= float32(trees)
 
 
-@untuned(256)
+@tuned(256)
 def forest_predict(data: Data) -> Case:
     """The mean of uneven trees, stored level by level. The roots come first."""
     n, columns, trees, depth = data.size((4000, 28, 32, 10), (301, 5, 3, 5))
@@ -239,7 +239,7 @@ def _octree(bodies: ndarray) -> tuple[ndarray, ndarray, ndarray]:
     return np.array(leaves + cells, float32), np.array(sides, float32), np.array(children, int32)
 
 
-@untuned(128)
+@tuned(128)
 def barnes_hut(data: Data) -> Case:
     n = data.size(3000, 201)
     bodies = np.column_stack([data.random.beta(3, 3, (n, 3)), data.random.uniform(0.5, 1.5, n)])
