@@ -97,6 +97,7 @@ Value* simplify_shuffle(Builder& build, const Expression& shuffle) {
 }
 
 Value* simplify_mask_query(Builder& build, Opcode opcode, Value* mask) {
+  if (opcode == LaneBits || mask->type == kInt) return nullptr;
   if (Value* scalar = splatted(build, mask)) return opcode == FirstLane ? build.integer(0) : scalar;
   const auto lanes = constant_lanes(mask);
   if (!lanes) return nullptr;

@@ -25,6 +25,7 @@ TRACES = {
     "a later row prefetched": "prefetch ",
     "a bundle's owner": r"(?s)task_owner.*: u32 = shr ",
     "updates in one loop": r'(reduce_sum .*"owned".*\n *){2}',
+    "only the running lanes": " = lane_bits ",
     "records transposed": "a record at a time",
     "a quotient foreseen": r"= mul .*\n.* = eq .*\n.*= if .*\n *yield %\d+, i64 0\n",
     "lanes of 8 or 16 bits": r"[iu](8|16)x(16|32|64) = (add|mul|select)",

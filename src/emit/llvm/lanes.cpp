@@ -72,7 +72,9 @@ LlvmValue dot_pairs(Writer& out, const ir::Op& op) {
 }
 
 LlvmValue query_mask(Writer& out, const ir::Op& op) {
-  const LlvmValue bits = out.mask_bits(out.operand(op.operands[0]));
+  const LlvmValue mask = out.operand(op.operands[0]);
+  const LlvmValue bits = op.operands[0]->type == ir::kInt ? mask : out.mask_bits(mask);
+  if (op.is(LaneBits)) return out.convert("zext", bits, integer_type(64));
   if (op.is(Any)) return out.compare("icmp ne", bits, {bits.type, "0"});
   if (op.is(All)) return out.compare("icmp eq", bits, {bits.type, "-1"});
   const LlvmValue zero_is_poison = out.constant(integer_type(1), 0);

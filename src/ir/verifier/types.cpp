@@ -368,8 +368,10 @@ class TypeRules {
   }
 
   void check_mask_query(const Op& op) const {
-    require(is_mask(operand(0)), "the operand must hold bools");
-    require_result(op.is(FirstLane) ? kInt : kBool);
+    require(is_mask(operand(0)) || (op.is(FirstLane) && operand(0) == kInt),
+            "the operand must hold bools");
+    require(!op.is(LaneBits) || operand(0).lanes <= 64, "the operand has too many lanes");
+    require_result(op.is(Any) || op.is(All) ? kBool : kInt);
   }
 
   const Op& op_;

@@ -37,6 +37,18 @@ bool may_be_held_up(const Op& loop) {
   return std::ranges::any_of(loop.results, is_scalar) || contains(loop, having(kAtomic));
 }
 
+/// `while bits != 0`, with `bits &= bits - 1`.
+bool walks_through_bits(const Op& loop) {
+  if (!loop.is(While) || loop.results.size() != 1) return false;
+  const Op* test = made_by(loop.regions[0]->yields[0], Ne);
+  const Op* next = made_by(loop.body().yields[0], And);
+  const Op* below = next != nullptr ? made_by(next->operands[1], Add) : nullptr;
+  return test != nullptr && test->operands[0] == loop.regions[0]->arguments[0] &&
+         constant_integer(test->operands[1]) == 0 && below != nullptr &&
+         constant_integer(below->operands[1]) == -1 && below->operands[0] == next->operands[0] &&
+         next->operands[0] == loop.body().arguments[0];
+}
+
 class CheckLowering : public Rewriter {
  public:
   CheckLowering(Builder& builder, std::array<int, 3> merged_threads)
@@ -71,6 +83,7 @@ class CheckLowering : public Rewriter {
   }
 
   std::optional<std::int64_t> most_trips(const Op& loop) {
+    if (walks_through_bits(loop)) return bit_size(loop.result()->type.scalar);
     if (const auto exact = constant_trip_count(loop); exact || !loop.is(For)) return exact;
     const std::int64_t step = constant_integer(loop.step()).value_or(0);
     if (step <= 0) return std::nullopt;

@@ -23,6 +23,8 @@ constexpr int kByteShuffleShare = 4;
 /// Four cycles of latency, in which two instructions a cycle could have run.
 constexpr double kCarriedFloatCost = 8;
 constexpr double kInstructionsInACycle = 2;
+/// Of a branch that data decides, on average.
+constexpr double kMispredictionCost = 8;
 constexpr double kLoadLatency = 5;
 constexpr double kGatherLatency = 70;
 constexpr std::size_t kMostChasedValues = 6;
@@ -36,6 +38,12 @@ constexpr std::int64_t kCachedBytes = 512 << 10;
 constexpr double kUncachedCost = 8;
 /// Scalar integer work mostly disappears into addressing modes and idle ports.
 constexpr double kScalarIntegerShare = 0.25;
+
+/// Whether one thread takes just one side, and either as likely. A bundle mostly takes both.
+bool chooses_by_data(const Op& branch) {
+  const Op* test = branch.operands[0]->producer;
+  return test != nullptr && test->form() != Form::MaskQuery && comes_from_memory(test->result());
+}
 
 /// Cycles from the start of an iteration until its next carried value is known, if that waits for a
 /// load whose address follows from the last, as in a search or a table-driven hash. Otherwise 0.
@@ -82,9 +90,9 @@ std::vector<Clamped> readings(Value* value, Opcode clamp) {
 bool comes_from_memory(const Value* value, int depth) {
   const Op* op = value->producer;
   if (op == nullptr || depth == kDeepestBound) return false;
-  return op->is(Load) || std::ranges::any_of(op->operands, [&](const Value* operand) {
-           return comes_from_memory(operand, depth + 1);
-         });
+  const auto is_loaded = [&](const Value* source) { return comes_from_memory(source, depth + 1); };
+  return op->is(Load) || std::ranges::any_of(op->operands, is_loaded) ||
+         (op->is(If) && std::ranges::any_of(sides_of(value), is_loaded));
 }
 
 std::optional<double> short_trips(const Op& loop) {
@@ -138,7 +146,10 @@ double CostModel::of_access(const Op& op) const {
 double CostModel::of(const Op& op) const {
   if (op.is_loop()) return loop_cost_(op);
   if (op.is_likely()) return 1 + of(*op.regions[0]);
-  if (op.is(If)) return 1 + of(*op.regions[0]) + of(*op.regions[1]);
+  if (op.is(If)) {
+    const double both = of(*op.regions[0]) + of(*op.regions[1]);
+    return 1 + (chooses_by_data(op) ? std::min(both, both / 2 + kMispredictionCost) : both);
+  }
   if (op.form() == Form::Access) return of_access(op);
   if (op.is(GatherWords)) return kGatherCost * op.result()->type.lanes;
   // A load can broadcast by itself.

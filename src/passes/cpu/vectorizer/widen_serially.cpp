@@ -8,8 +8,9 @@ using namespace ir;
 namespace {
 
 constexpr int kLanesInAnIteration = 8;
-/// Of a loop that asks of each lane whether it runs.
-constexpr double kMispredictedShare = 2;
+constexpr int kLanesInAWord = 64;
+/// The end of a loop over the running lanes is mispredicted, which takes as long as these would.
+constexpr double kMispredictedLanes = 4;
 
 /// Copies scalar code for one lane.
 class LaneCopier : public Rewriter {
@@ -65,6 +66,28 @@ bool Widener::is_cheap_to_repeat(const Value* old) {
   return op->is(Opcode::Add) && (is_uniform(op->operands[0]) || is_uniform(op->operands[1]));
 }
 
+/// It walks the mask's bits, since a test of each lane would often be mispredicted.
+void Widener::for_each_running_lane(const std::function<void(Value*)>& run) {
+  const int lanes = bundles.shape.lanes;
+  const int width = std::min(bundles.shape.width(), kLanesInAWord);
+  const Values masks = bundles.vectors(mask.lanes);
+  for (int first = 0; first < bundles.shape.width(); first += width) {
+    Value* word = build.integer(0);
+    for (int lane = 0; lane < width; lane += lanes) {
+      Value* bits = build.make(Opcode::LaneBits, kInt, {masks[(first + lane) / lanes]});
+      word = build.bit_or(word, build.apply(Opcode::Shl, {bits, build.integer(lane)}));
+    }
+    const auto goes_on = [&](const Values& left) {
+      return build.not_equal(left[0], build.integer(0));
+    };
+    build.while_loop({word}, goes_on, [&](const Values& left) {
+      run(build.add(build.make(Opcode::FirstLane, kInt, left), build.integer(first)));
+      return Values{build.bit_and(left[0], build.sub(left[0], build.integer(1)))};
+    });
+    widening_.loop_runs[build.region->ops.back()] = {width + kMispredictedLanes};
+  }
+}
+
 void Widener::run_lane_by_lane(std::span<const Op* const> ops) {
   const int width = bundles.shape.width();
   std::vector<std::pair<Value*, Value*>> outputs;
@@ -96,38 +119,40 @@ void Widener::run_lane_by_lane(std::span<const Op* const> ops) {
                ? nullptr
                : spill(bundle);
   };
-  Value* running = spill_unless_cheap(mask.lanes);
   Values arrays;
   for (Value* input : inputs)
     arrays.push_back(is_uniform(input) ? nullptr : spill_unless_cheap(get(input)));
 
   const auto run_lane = [&](Value* lane) {
-    build.when(running != nullptr ? build.load(running, lane) : mask.lanes[0].value, [&] {
-      LaneCopier copier(build, private_arrays_, width, lane);
-      for (std::size_t at = 0; at < inputs.size(); ++at) {
-        Value* array = arrays[at];
-        copier.bind(inputs[at], array != nullptr ? build.load(array, lane)
-                                                 : bundles.extract(get(inputs[at]), lane));
-      }
-      for (const Op* op : repeated) copier.rewrite(*op);
-      for (const Op* op : ops) {
-        build.location = op->location;
-        copier.rewrite(*op);
-      }
-      for (const auto& [result, array] : outputs) build.store(array, lane, copier.lookup(result));
+    LaneCopier copier(build, private_arrays_, width, lane);
+    for (std::size_t at = 0; at < inputs.size(); ++at) {
+      Value* array = arrays[at];
+      copier.bind(inputs[at], array != nullptr ? build.load(array, lane)
+                                               : bundles.extract(get(inputs[at]), lane));
+    }
+    for (const Op* op : repeated) copier.rewrite(*op);
+    for (const Op* op : ops) {
+      build.location = op->location;
+      copier.rewrite(*op);
+    }
+    for (const auto& [result, array] : outputs) build.store(array, lane, copier.lookup(result));
+  };
+  if (Value* all_run = uniform_value(mask.lanes)) {
+    // Counting the lanes would cost as much as one plain update does.
+    const bool is_tiny =
+        ops.size() == 1 && ops[0]->form() == Form::Access && ops[0]->buffer()->producer != nullptr;
+    const int together = is_tiny ? std::min(width, kLanesInAnIteration) : 1;
+    const auto run_lanes = [&](Value* first, const Values&) {
+      for (int lane = 0; lane < together; ++lane) run_lane(build.add(first, build.integer(lane)));
+      return Values{};
+    };
+    build.when(all_run, [&] {
+      build.for_loop(build.integer(0), build.integer(width), build.integer(together), {},
+                     run_lanes);
     });
-  };
-  // Counting the lanes would cost as much as one plain update does.
-  const bool is_tiny = ops.size() == 1 && running == nullptr && ops[0]->form() == Form::Access &&
-                       ops[0]->buffer()->producer != nullptr;
-  const int together = is_tiny ? std::min(width, kLanesInAnIteration) : 1;
-  const auto run_lanes = [&](Value* first, const Values&) {
-    for (int lane = 0; lane < together; ++lane) run_lane(build.add(first, build.integer(lane)));
-    return Values{};
-  };
-  build.for_loop(build.integer(0), build.integer(width), build.integer(together), {}, run_lanes);
-  if (running != nullptr)
-    widening_.loop_runs[build.region->ops.back()] = {kMispredictedShare * width};
+  } else {
+    for_each_running_lane(run_lane);
+  }
   for (const auto& [result, array] : outputs) set(result, reload(array));
 }
 

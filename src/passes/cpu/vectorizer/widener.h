@@ -199,6 +199,7 @@ class Widener : public ir::Rewriter {
 
   // widen_serially.cpp
   void run_lane_by_lane(std::span<const ir::Op* const> ops);
+  void for_each_running_lane(const std::function<void(ir::Value*)>& run);
   bool is_cheap_to_repeat(const ir::Value* old);
   ir::Value* spill(const Bundle& bundle);
   Bundle reload(ir::Value* array);
