@@ -134,7 +134,8 @@ def check(result: Any, expected: Any, outliers: float = 0) -> None:
     for part in parts:
         errors = np.abs(flat[part].astype(np.float64) - wanted[part])
         error = np.maximum(error, errors.max())
-        wrong += int(np.count_nonzero(errors > tolerance))
+        is_wrong = errors > tolerance if tolerance else flat[part] != wanted[part]
+        wrong += int(np.count_nonzero(is_wrong))
     if np.isnan(error) or wrong > outliers * flat.size:
         raise AssertionError(f"wrong result: off by {error:.3g}, where {tolerance:.3g} is allowed")
 
