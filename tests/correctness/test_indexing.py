@@ -201,6 +201,20 @@ def test_bounds_zero_forgives_loads_but_not_stores(device):
         kernel[4](np.array([1.0, 2, 4]), out)
 
 
+def test_bounds_zero_under_a_condition_of_the_outer_axis(cpu):
+    @lw.kernel(bounds="zero")
+    def staged(In, Out):
+        tile, t = lw.shared_memory(32), lw.local_id(0)
+        x, y = lw.program_id(0) * 32 + t, lw.program_id(1)
+        tile[t] = In[x] if 1 <= y < 3 else 2
+        lw.barrier()
+        Out[y, x] = tile[t]
+
+    source, out = np.arange(50, dtype=np.float32), np.ones((4, 64), np.float32)
+    staged[(2, 4), (32, 1)](source, out)
+    assert (out[1:3] == np.pad(source, (0, 14))).all() and (out[[0, 3]] == 2).all()
+
+
 def test_bounds_off_removes_the_checks(cpu):
     memory, out = np.array([10.0, 1, 2, 4, 20]), np.zeros(3)
     lw.kernel(bounds="off")(shift)[3](memory[1:4], out)

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "analysis/alignment.h"
+#include "analysis/edge_tests.h"
 #include "ir/constant.h"
 #include "passes/common/trip_count.h"
 #include "passes/cpu/vectorizer/guards.h"
@@ -42,6 +43,12 @@ VectorLoop::VectorLoop(Builder& build, const Widening& widening, const Op& loop,
     inputs_.emplace_back(used, outer(used));
   };
   analysis::for_each_use(loop, take_input);
+  // A load's mask is taken apart, even where it was put together outside the loop.
+  walk(loop.body(), [&](const Op& op) {
+    const analysis::EdgeTests found = analysis::find_edge_tests(build.function, op);
+    std::ranges::for_each(found.others, take_input);
+    for (const analysis::EdgeTest& test : found.tests) take_input(test.limit);
+  });
   for (const auto& [number, unknown] : interior_.unknowns()) take_input(unknown);
   for (Value* operand : loop.operands) operands_.push_back(outer(operand));
 
