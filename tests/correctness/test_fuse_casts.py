@@ -74,16 +74,36 @@ def test_a_number_that_is_assigned_must_fit_where_the_library_says_so(lift, put,
         assert got == plain, value
 
 
-def test_a_number_that_does_not_fit_stops_later_writes():
+@pytest.mark.filterwarnings("default")
+def test_a_number_that_does_not_fit_stops_only_later_writes():
     @lw.fuse
     def flush(out, pending):
+        out[1] = 7
         out[0] = pending.sum()
         pending[:] = 0
 
-    out, pending = np.ones(1, np.int8), np.array([100.0, 200.0])
-    with pytest.raises(OverflowError, match="does not fit"):
+    out, pending = np.ones(2, np.int8), np.array([100.0, 200.0])
+    with np.errstate(all="ignore"), pytest.raises(OverflowError, match="does not fit"):
         flush(out, pending)
-    assert (out.tolist(), pending.tolist()) == ([1], [100, 200])
+    assert (out.tolist(), pending.tolist()) == ([1, 7], [100, 200])
+
+
+def test_a_chunks_loop_may_divide_integers():
+    torch = optional.require("torch")
+
+    @lw.fuse
+    def divide(out, x, y):
+        for start, size in lw.chunks(0, x.shape[0]):
+            out[start : start + size] = (x[start:] // y[start:]).sum() % (start + 100)
+
+    out, x = torch.zeros(3, dtype=torch.int64), torch.tensor([8, 6, 4])
+    divide(out, x, torch.tensor([2, 2, 2]))
+    assert out.tolist() == [9, 5, 2]
+    with pytest.raises(RuntimeError, match="ZeroDivisionError"):
+        divide(out, x, torch.tensor([1, 1, 0]))
+    assert out.tolist() == [9, 5, 2]
+    with pytest.raises(RuntimeError, match="ZeroDivisionError"):
+        lw.fuse(operator.floordiv)(x.to(torch.uint8), torch.tensor(256))
 
 
 def put_integer(out, x):
@@ -170,3 +190,25 @@ def test_integers_raise_where_their_library_does(lift, name):
                 for each in (plain, fused)
             )
             assert got == expected, (plain, number)
+
+
+@pytest.mark.parametrize("other", [[1, 2], (0.5, 2), range(2), np.float64(0.1), np.int8(3)])
+def test_an_update_in_place_takes_what_numpy_does(other):
+    def add(x, other):
+        x += other
+
+    plain, got = np.ones(2, np.float32), np.ones(2, np.float32)
+    add(plain, other)
+    lw.fuse(add)(got, other)
+    assert got.tolist() == plain.tolist()
+
+
+def test_an_update_that_would_write_nothing_is_refused():
+    class Reflecting:
+        def __radd__(self, array):
+            return array + 1
+
+    with pytest.raises(lw.CompileError, match="in place with a Reflecting"):
+        lw.fuse(lambda x: operator.iadd(x, Reflecting()))(np.ones(2))
+    with pytest.raises(lw.CompileError, match="from_numpy"):
+        lw.fuse(operator.iadd)(optional.require("torch").ones(2), np.ones(2))

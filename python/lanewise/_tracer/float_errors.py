@@ -16,7 +16,7 @@ import numpy as np
 from lanewise import _core
 from lanewise._arrays.reductions import SUM
 from lanewise._tracer import modes
-from lanewise._tracer.verdict import MISFIT, VerdictBuilder
+from lanewise._tracer.verdict import VerdictBuilder
 from lanewise._values.dtypes import (
     BY_CODE,
     Bool,
@@ -92,37 +92,44 @@ class CheckingBuilder(VerdictBuilder):
             if raised := self._policy.decide(site):
                 self._add_check(find(), CompileError if kind == doubtful else raised, site.message)
 
-    def check_fits(self, number: _Value, dtype: DType, is_numpys: bool) -> _Value | None:
-        """A number that is assigned to an integer element, whatever `np.errstate` says."""
-        if not self._policy.decide(modes.Site("invalid", "assignment", "", 0), "raise"):
-            return None
-        limits = np.iinfo(dtype.numpy)
-        if is_integer(_dtype(number)):
-            is_within = self._op("eq", self._as(number, dtype), number)
-        else:
-            value = self._as(number, Float64)
+    def _require(self, fails: Callable[[], _Value], raised: type[Exception], message: str) -> None:
+        """For an error that `np.errstate` has no say in."""
+        if self._policy.decide(modes.Site("invalid", message, "", 0), "raise"):
+            outer, self._failed = self._failed, None  # The very next write must see it.
+            with self._gathering():
+                self._add_check(fails(), raised, message, stops_writes=True)
+            self._failed = outer
+
+    def check_fits(self, number: _Value, dtype: DType, is_numpys: bool) -> None:
+        """A number that is assigned to an integer element."""
+
+        def is_outside() -> _Value:
+            if is_integer(_dtype(number)):
+                return self._op("ne", self._as(number, dtype), number)
+            limits, value = np.iinfo(dtype.numpy), self._as(number, Float64)
             value = self._op("trunc", value) if is_numpys else value
             is_within = self._all(
                 self._op("le", float(limits.min), value),
                 self._op("lt", value, limits.max + 1.0),
                 self._op("le", value, float(limits.max)),
             )
-        fails, message = self._op("not", is_within), f"{MISFIT} {dtype}"
-        with self._gathering():
-            if is_numpys:
-                self._add_check(self._op("ne", number, number), ValueError, message)
-            self._add_check(fails, OverflowError if is_numpys else RuntimeError, message)
-        return fails
+            return self._op("not", is_within)
 
-    def check_operand(self, value: _Value, raised: type[Exception], is_exponent: bool) -> None:
-        """An integer exponent or divisor."""
-        if self._policy.decide(modes.Site("invalid", "integers", "", 0), "raise"):
-            with self._gathering():
-                if is_exponent:
-                    message = "an integer cannot be raised to a negative integer power"
-                    self._add_check(self._op("lt", value, 0), raised, message)
-                else:
-                    self._add_check(self._op("eq", value, 0), raised, "ZeroDivisionError")
+        message = f"the number does not fit {dtype}"
+        if is_numpys:
+            self._require(lambda: self._op("ne", number, number), ValueError, message)
+        self._require(is_outside, OverflowError if is_numpys else RuntimeError, message)
+
+    def check_right_operand(
+        self, left: _Value, right: _Value, dtype: DType, relation: str, error: Exception
+    ) -> None:
+        """Raises where it has that relation to zero, unless the result is empty."""
+
+        def fails() -> _Value:
+            used = self._op("select", True, self._as(right, dtype), self._as(left, dtype))
+            return self._op(relation, used, 0)
+
+        self._require(fails, type(error), str(error))
 
     def _all(self, *conditions: _Value) -> _Value:
         return functools.reduce(functools.partial(self._op, "and"), conditions)

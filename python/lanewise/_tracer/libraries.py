@@ -88,24 +88,18 @@ class Foreign(Traced):
             value = sample.item()
         elif is_integer(dtype) and (isinstance(value, Traced | sizes.Formula) or is_array(value)):
             source = self._like(self._tracer.value(value))
-            fails = self._check_number(value, source._native, dtype)
+            self._check_number(value, source._native, dtype)
             value = source.astype(dtype) if source._wraps_to(dtype) else value
-            if fails is not None:
-                kept = Traced.__getitem__(self._tracer.array(self), key)
-                value = self._tracer.apply("select", [fails, kept, source.astype(dtype)])
         super().__setitem__(key, value)
 
-    def _check_number(self, given: object, value: _core.ArrayValue, dtype: DType) -> Traced | None:
-        """An array is cast as it is assigned, but a number must fit. Gives whether it does not."""
+    def _check_number(self, given: object, value: _core.ArrayValue, dtype: DType) -> None:
+        """An array is cast as it is assigned, but a number must fit."""
         source, builder = BY_CODE[value.dtype], self._tracer.locate()
         is_scalar = isinstance(given, Traced) and is_numpy_scalar(given)
         is_checked = is_floating(source) if value.weak else is_scalar and dtype.name[0] != "U"
-        if not is_checked or not isinstance(builder, CheckingBuilder):
-            return None
-        if source is not BFloat16 and np.can_cast(source.numpy, dtype.numpy):
-            return None
-        fails = builder.check_fits(value, dtype, is_numpys=type(self) is NumpyTraced)
-        return None if fails is None else self._tracer.wrap(fails)
+        may_not_fit = source is BFloat16 or not np.can_cast(source.numpy, dtype.numpy)
+        if is_checked and may_not_fit and isinstance(builder, CheckingBuilder):
+            builder.check_fits(value, dtype, is_numpys=type(self) is NumpyTraced)
 
     def _as_term(self, options: Mapping[str, object]) -> Any:
         """For a sum in the `dtype` that the options name."""
@@ -362,8 +356,8 @@ def _square(base: Any, _: int) -> Any:
 
 
 def _in_common_dtype(array: Foreign, other: Any) -> tuple[Foreign, Any]:
-    """PyTorch compares in the dtype of a sum, and wraps an integer that does not fit it."""
-    common = dtype_of_result(array, operator.add, [array, other])
+    """PyTorch compares in the dtype of a product, and wraps an integer that does not fit it."""
+    common = dtype_of_result(array, operator.mul, [array, other])
     if common is None:
         return array, other
     if _describe(TorchTraced, other) is int and is_integer(common) and common is not Int64:
@@ -375,29 +369,42 @@ def _in_common_dtype(array: Foreign, other: Any) -> tuple[Foreign, Any]:
 
 def _check_integers(array: Foreign, name: str, other: Any, is_reflected: bool = False) -> None:
     """NumPy raises at a negative power. PyTorch does at one by a number, and at a division by 0."""
-    is_numpys, right = type(array) is NumpyTraced, array if is_reflected else other
-    if name == "pow":
-        may_fail = is_numpys or not isinstance(right, Foreign)
-    else:
-        may_fail = name in ("floordiv", "mod") and not is_numpys
-    if not may_fail or (isinstance(right, int) and right > 0):
-        return
-    common, builder = dtype_of_result(array, operator.add, [array, other]), array._tracer.locate()
-    if common is None or not is_integer(common) or not isinstance(builder, CheckingBuilder):
-        return
-    if array.size != 0 and getattr(other, "size", 1) != 0:
+    is_numpys = type(array) is NumpyTraced
+    left, right = (other, array) if is_reflected else (array, other)
+    if name == "pow" and (is_numpys or not isinstance(right, Foreign)):
         raised = ValueError if is_numpys else RuntimeError
-        builder.check_operand(array._tracer.value(right), raised, is_exponent=name == "pow")
+        relation, error = "lt", raised("an integer cannot be raised to a negative integer power")
+    elif name in ("floordiv", "mod") and not is_numpys:
+        relation, error = "eq", RuntimeError("ZeroDivisionError")
+    else:
+        return
+    common, builder = dtype_of_result(array, operator.mul, [array, other]), array._tracer.locate()
+    if common is None or not is_integer(common):
+        return
+    if isinstance(right, int | sizes.Symbolic) and not sizes.differs_by_chunk(right):
+        if getattr(operator, relation)(right, 0) and 0 not in array.shape:
+            raise error
+    elif isinstance(builder, CheckingBuilder):
+        values = array._tracer.value(left), array._tracer.value(right)
+        builder.check_right_operand(*values, common, relation, error)
+
+
+def _as_numpys_operand(array: Foreign, other: Any) -> Any:
+    """NumPy's scalars keep their dtypes, and a sequence becomes an array."""
+    tracer = array._tracer
+    number = other._example if isinstance(other, Scalar) and other._operands else other
+    if isinstance(number, np.number) and find_dtype(number.dtype):
+        return recast(tracer.full((), other, as_dtype(number.dtype)), NumpyTraced)
+    if isinstance(other, list | tuple | range):
+        return tracer.as_its_library(tracer.stand_in(np.asarray(other)))
+    return other
 
 
 def _operate(self: Foreign, name: str, other: Any, is_reflected: bool) -> Any:
     tracer = self._tracer
     library: Any = type(self)
-    number = other._example if isinstance(other, Scalar) and other._operands else other
-    if library is NumpyTraced and isinstance(number, np.number) and find_dtype(number.dtype):
-        other = recast(tracer.full((), other, as_dtype(number.dtype)), library)
-    if library is NumpyTraced and isinstance(other, list | tuple):
-        other = tracer.as_its_library(tracer.stand_in(np.asarray(other)))
+    if library is NumpyTraced:
+        other = _as_numpys_operand(self, other)
     if library is NumpyTraced and name in ("eq", "ne") and not tracer.knows(other):
         cause = f"NumPy would compare each element with a {type(other).__name__}"
         tracer.fail(CompileTypeError, cause, "To test for None, use `is`.")
@@ -440,17 +447,25 @@ def _operator(name: str, is_reflected: bool = False) -> Callable[[Foreign, objec
 
 def _numpy_in_place(name: str) -> Callable[[NumpyTraced, object], Any]:
     def method(self: NumpyTraced, other: object) -> Any:
-        if self._body is None:
-            _check_integers(self, name, other)
-            with checked(self, other, is_power=name == "pow"):
-                return getattr(Traced, f"__i{name}__")(self, other)
-        return self._carry(_operate(self, name, other, is_reflected=False))
+        if self._body is not None:
+            return self._carry(_operate(self, name, other, is_reflected=False))
+        other = _as_numpys_operand(self, other)
+        _check_integers(self, name, other)
+        with checked(self, other, is_power=name == "pow"):
+            result = getattr(Traced, f"__i{name}__")(self, other)
+        if result is NotImplemented:  # Python would go on to an operator that writes nothing.
+            cause = f"an array cannot be updated in place with a {type(other).__name__}"
+            self._tracer.fail(CompileTypeError, cause, "Convert it with np.asarray.")
+        return result
 
     return method
 
 
 def _torch_in_place(name: str) -> Callable[[TorchTraced, object], Any]:
     def method(self: TorchTraced, other: object) -> Any:
+        if isinstance(other, NumpyTraced) and not is_numpy_scalar(other):
+            cause = "PyTorch does not update a tensor in place with NumPy's array"
+            self._tracer.fail(CompileTypeError, cause, "Convert it with torch.from_numpy.")
         _check_integers(self, name, other)
         return getattr(Traced, f"__i{name}__")(self, other)
 
@@ -476,7 +491,7 @@ for _name in _ARITHMETIC:
     setattr(NumpyTraced, f"__i{_name}__", _numpy_in_place(_name))
 for _name in (*_REDUCTIONS, "__neg__", "__pos__", "__abs__", "__invert__"):
     setattr(NumpyTraced, _name, _numpy_method(_name))
-for _name in ("floordiv", "mod", "pow"):
+for _name in set(_ARITHMETIC) - {"matmul"}:
     setattr(TorchTraced, f"__i{_name}__", _torch_in_place(_name))
 for _name in ("var", "std", "max", "min"):
     setattr(TorchTraced, _name, _as_in_pytorch(getattr(reductions, _name)))

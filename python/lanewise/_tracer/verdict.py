@@ -20,7 +20,6 @@ _Raise: TypeAlias = tuple[type[Exception] | None, str, Span, str]
 possible; its message; and where it arises."""
 
 _plain = _core.ArrayBuilder
-MISFIT = "the number does not fit"
 _NO_FAILURE = 2**31 - 1
 
 
@@ -45,7 +44,8 @@ class VerdictBuilder(FlowBuilder):
         self._failed: list[_Value] | None = None  # While an operation of NumPy's lasts.
         self._unreduced: list[_Value] = []  # One for each shape, since reductions compile slowly.
         self._first: _Value | None = None
-        self._writes_after_check = 0
+        self._stops_writes = False
+        self._restores = False
 
     @contextlib.contextmanager
     def _gathering(self) -> Iterator[list[_Value]]:
@@ -70,8 +70,10 @@ class VerdictBuilder(FlowBuilder):
         return super().begin_chunks(*arguments)
 
     def assign(self, target: _Value, value: _Value, /) -> None:
-        if self._errors:
-            self._writes_after_check += 2 if self._open_loops else 1
+        if self._stops_writes:
+            has_failed = self._op("ne", self._first_failure(), _NO_FAILURE)
+            choices = [has_failed, target, super().astype(value, target.dtype)]
+            value = super().apply("select", choices, "")
         super().assign(target, value)
 
     def end_body(self) -> None:
@@ -84,9 +86,7 @@ class VerdictBuilder(FlowBuilder):
         if not self._errors:
             return None
         self.add_result(self._first_failure())
-        # A number that does not fit leaves its own element as it was.
-        only_fits = all(message.startswith(MISFIT) for _, message, _, _ in self._errors)
-        return Verdict(self._errors, restores=not only_fits or self._writes_after_check > 1)
+        return Verdict(self._errors, self._restores)
 
     def _first_failure(self) -> _Value:
         self._first = self._first or _plain.full(self, [], self._number(_NO_FAILURE), Int32._code)
@@ -105,8 +105,14 @@ class VerdictBuilder(FlowBuilder):
             value = _plain.reduce(self, MIN, value, [-1], False)
         return value
 
-    def _add_check(self, fails: _Value, raised: type[Exception], message: str) -> None:
+    def _add_check(
+        self, fails: _Value, raised: type[Exception], message: str, stops_writes: bool = False
+    ) -> None:
+        """A failure either stops the writes that follow it, or has all writes put back."""
         assert self._failed is not None
+        self._stops_writes |= stops_writes
+        # The next chunk would repeat a write that came before the check.
+        self._restores |= not stops_writes or bool(self._open_loops and self._writes)
         number = self.constant(Int32._code, len(self._errors))
         self._failed.append(self._op("select", fails, number, _NO_FAILURE))
         is_caught = raised is not CompileError and _core.current_tracer().observer.would_catch(
