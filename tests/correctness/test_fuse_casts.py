@@ -163,6 +163,27 @@ def test_a_comparison_takes_the_librarys_dtype(lift, dtype):
     assert np.array(got).tolist() == np.array(plain).tolist()
 
 
+def test_so_does_a_division_by_numpys_scalar(lift):
+    x = lift(np.array([1, 2], np.int32))
+    assert lw.fuse(operator.truediv)(x, np.int64(3)).dtype == (x / np.int64(3)).dtype
+
+
+def test_so_does_the_truth_of_bytes(lift):
+    def negate(x):
+        return ~x.any(), ~x.all(0)
+
+    x = lift(np.array([0, 2], np.uint8))
+    assert list(map(int, lw.fuse(negate)(x))) == list(map(int, negate(x)))
+
+
+@pytest.mark.parametrize("name", ["sum", "mean", "var", "std"])
+def test_no_axes_would_mean_every_axis_to_pytorch(name):
+    x = optional.require("torch").ones(2, 2)
+    for reduce in (lambda x: getattr(x, name)(()), lambda x: getattr(x, name)(axis=())):
+        with pytest.raises(lw.CompileError, match="an empty `dim`"):
+            lw.fuse(reduce)(x)
+
+
 def test_so_does_the_square_of_a_mask(lift):
     mask = lift(np.array([True, False]))
     assert lw.fuse(lambda x: x**2)(mask).dtype == (mask**2).dtype

@@ -22,7 +22,7 @@ def axis_or_dim(axis: Any, dim: Any, default: int | None = None) -> Any:
         raise CompileTypeError(cause, find_user_line(), "Leave one out.")
     if isinstance(dim, tuple | list) and not dim:
         cause = "an empty `dim` means every axis to some of PyTorch's functions, and none to others"
-        raise CompileValueError(cause, find_user_line(), "Write dim=None, or axis=().")
+        raise CompileValueError(cause, find_user_line(), "Write dim=None, or name the axes.")
     return dim
 
 

@@ -29,6 +29,7 @@ from lanewise._values.dtypes import (
     Float32,
     Float64,
     Int64,
+    UInt8,
     as_dtype,
     find_dtype,
     is_floating,
@@ -252,13 +253,22 @@ class TorchTraced(Foreign):
 
     def sum(self, dim: Any = None, keepdim: bool = False, **options: Any) -> Any:
         autocast_of(self, "sum")
+        dim = _dim(dim, options)
         total = reductions.sum(self._as_term(options), dim=dim, keepdim=keepdim, **options)
         is_unsigned = BY_CODE[total._native.dtype].name.startswith("U")
         return total.astype(Int64) if is_unsigned and options.get("dtype") is None else total
 
+    def mean(self, dim: Any = None, keepdim: bool = False, **options: Any) -> Any:
+        return reductions.mean(self, dim=_dim(dim, options), keepdim=keepdim, **options)
+
     @staticmethod
     def _sample(dtype: DType, has_axes: bool) -> object:
         return sys.modules["torch"].ones((1,) * has_axes, dtype=_torch_dtype(dtype), device="cpu")
+
+
+def _dim(positional: Any, options: dict[str, Any]) -> Any:
+    """However PyTorch's method was given it. Under that name, an empty one is refused."""
+    return options.pop("axis", options.pop("dim", positional))
 
 
 def _as_in_pytorch(reduction: Callable[..., Any]) -> Callable[..., Any]:
@@ -269,9 +279,15 @@ def _as_in_pytorch(reduction: Callable[..., Any]) -> Callable[..., Any]:
 
     def spread(self: Traced, axis: Any = None, *unbiased: Any, **options: Any) -> Any:
         given = dict(zip(("unbiased", "keepdim"), unbiased, strict=False))
-        return reduction(self, axis, **{"keepdim": False, **given, **options})
+        dim = _dim(axis, options)
+        return reduction(self, dim=dim, **{"keepdim": False, **given, **options})
 
-    return spread if reduction in (reductions.var, reductions.std) else method
+    def truth(self: Traced, *arguments: Any, **options: Any) -> Any:
+        result = method(self, *arguments, **options)
+        return result.astype(UInt8) if BY_CODE[self._native.dtype] is UInt8 else result
+
+    name = reduction.__name__
+    return spread if name in ("var", "std") else truth if name in ("any", "all") else method
 
 
 @functools.lru_cache(maxsize=1024)
@@ -405,6 +421,8 @@ def _operate(self: Foreign, name: str, other: Any, is_reflected: bool) -> Any:
     library: Any = type(self)
     if library is NumpyTraced:
         other = _as_numpys_operand(self, other)
+    elif isinstance(other, np.integer | np.floating):
+        other = other.item()
     if library is NumpyTraced and name in ("eq", "ne") and not tracer.knows(other):
         cause = f"NumPy would compare each element with a {type(other).__name__}"
         tracer.fail(CompileTypeError, cause, "To test for None, use `is`.")
@@ -493,7 +511,7 @@ for _name in (*_REDUCTIONS, "__neg__", "__pos__", "__abs__", "__invert__"):
     setattr(NumpyTraced, _name, _numpy_method(_name))
 for _name in set(_ARITHMETIC) - {"matmul"}:
     setattr(TorchTraced, f"__i{_name}__", _torch_in_place(_name))
-for _name in ("var", "std", "max", "min"):
+for _name in ("var", "std", "max", "min", "any", "all"):
     setattr(TorchTraced, _name, _as_in_pytorch(getattr(reductions, _name)))
 
 
