@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import operator
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -16,7 +15,6 @@ from lanewise._arrays import elementwise, reductions
 from lanewise._tracer import modes, sizes
 from lanewise._tracer.casts import wrap_to_integer
 from lanewise._tracer.float_errors import CheckingBuilder
-from lanewise._tracer.scalars import Scalar
 from lanewise._tracer.torch_size import TorchSize
 from lanewise._tracer.traced import Traced
 from lanewise._values.containers import is_array
@@ -25,8 +23,6 @@ from lanewise._values.dtypes import (
     BY_CODE,
     BFloat16,
     DType,
-    Float16,
-    Float32,
     Float64,
     Int64,
     UInt8,
@@ -35,13 +31,11 @@ from lanewise._values.dtypes import (
     is_floating,
     is_integer,
 )
-from lanewise._values.errors import CompileError, CompileTypeError
+from lanewise._values.errors import CompileError
 
-_ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()
+ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()
 _LIBRARIES = ("builtins", "numpy", "torch", "jax", "jaxlib")
-_AUTOCAST = (Float32, Float16, BFloat16)
 _NUMBERS = (bool, int, float)
-_COMPARISONS = "eq ne lt le gt ge".split()
 _REDUCTIONS = "sum mean var std max min argmax argmin any all".split()
 
 
@@ -307,7 +301,7 @@ def _their_dtype(
         return None
 
 
-def _describe(library: type[Foreign], operand: object) -> object:
+def describe_operand(library: type[Foreign], operand: object) -> object:
     """None for one that brings in Lanewise's rules."""
     if isinstance(operand, sizes.Symbolic) or (
         isinstance(operand, Traced) and operand._native.weak
@@ -326,7 +320,7 @@ def dtype_of_result(
     """What its library's function gives. None if that refuses them, or one is not of its own."""
     library: Any = type(stand_in)
     observer = stand_in._tracer.observer
-    described = tuple(_describe(library, each) for each in operands)
+    described = tuple(describe_operand(library, each) for each in operands)
     if None in described:
         return None
     default = sys.modules["torch"].get_default_dtype() if library is TorchTraced else None
@@ -366,130 +360,6 @@ def checked(
     return tracer.builder.as_numpy(all(map(is_numpy_scalar, arrays)), exponent)
 
 
-def _square(base: Any, _: int) -> Any:
-    """NumPy has a rule of its own for this power of booleans."""
-    return base**2
-
-
-def _in_common_dtype(array: Foreign, other: Any) -> tuple[Foreign, Any]:
-    """PyTorch compares in the dtype of a product, and wraps an integer that does not fit it."""
-    common = dtype_of_result(array, operator.mul, [array, other])
-    if common is None:
-        return array, other
-    if _describe(TorchTraced, other) is int and is_integer(common) and common is not Int64:
-        other = recast(array._tracer.full((), other, Int64), TorchTraced)
-    if isinstance(other, Foreign):
-        other = other.astype(common, copy=False)
-    return array.astype(common, copy=False), other
-
-
-def _check_integers(array: Foreign, name: str, other: Any, is_reflected: bool = False) -> None:
-    """NumPy raises at a negative power. PyTorch does at one by a number, and at a division by 0."""
-    is_numpys = type(array) is NumpyTraced
-    left, right = (other, array) if is_reflected else (array, other)
-    if name == "pow" and (is_numpys or not isinstance(right, Foreign)):
-        raised = ValueError if is_numpys else RuntimeError
-        relation, error = "lt", raised("an integer cannot be raised to a negative integer power")
-    elif name in ("floordiv", "mod") and not is_numpys:
-        relation, error = "eq", RuntimeError("ZeroDivisionError")
-    else:
-        return
-    common, builder = dtype_of_result(array, operator.mul, [array, other]), array._tracer.locate()
-    if common is None or not is_integer(common):
-        return
-    if isinstance(right, int | sizes.Symbolic) and not sizes.differs_by_chunk(right):
-        if getattr(operator, relation)(right, 0) and 0 not in array.shape:
-            raise error
-    elif isinstance(builder, CheckingBuilder):
-        values = array._tracer.value(left), array._tracer.value(right)
-        builder.check_right_operand(*values, common, relation, error)
-
-
-def _as_numpys_operand(array: Foreign, other: Any) -> Any:
-    """NumPy's scalars keep their dtypes, and a sequence becomes an array."""
-    tracer = array._tracer
-    number = other._example if isinstance(other, Scalar) and other._operands else other
-    if isinstance(number, np.number) and find_dtype(number.dtype):
-        return recast(tracer.full((), other, as_dtype(number.dtype)), NumpyTraced)
-    if isinstance(other, list | tuple | range):
-        return tracer.as_its_library(tracer.stand_in(np.asarray(other)))
-    return other
-
-
-def _operate(self: Foreign, name: str, other: Any, is_reflected: bool) -> Any:
-    tracer = self._tracer
-    library: Any = type(self)
-    if library is NumpyTraced:
-        other = _as_numpys_operand(self, other)
-    elif isinstance(other, np.integer | np.floating):
-        other = other.item()
-    if library is NumpyTraced and name in ("eq", "ne") and not tracer.knows(other):
-        cause = f"NumPy would compare each element with a {type(other).__name__}"
-        tracer.fail(CompileTypeError, cause, "To test for None, use `is`.")
-    is_torchs = library is not NumpyTraced and _describe(library, other) is not None
-    if is_torchs and name in ("matmul", "pow", "truediv") and (low := autocast_of(self, name)):
-        self, other = (
-            each.astype(low)
-            if getattr(each, "ndim", 0) and as_dtype(each.dtype) in _AUTOCAST
-            else each
-            for each in (self, other)
-        )
-        if BY_CODE[self._native.dtype] is low:
-            product = getattr(Traced, "__rmatmul__" if is_reflected else "__matmul__")(self, other)
-            return product.astype(BY_CODE[product._native.dtype])  # A cast rounds a half.
-    if is_torchs and name in _COMPARISONS:
-        self, other = _in_common_dtype(self, other)
-    _check_integers(self, name, other, is_reflected)
-    operands = [other, self] if is_reflected else [self, other]
-    spelling = f"__r{name}__" if is_reflected else f"__{name}__"
-    with checked(self, other, is_power=spelling == "__pow__") as checks:
-        result = getattr(Traced, spelling)(self, other)
-        if name in _ARITHMETIC and isinstance(result, library):
-            # Lanewise's rule serves what the library refuses.
-            is_square = spelling == "__pow__" and type(other) is int and other == 2
-            function = _square if is_square else getattr(operator, f"__{name}__")
-            wanted = dtype_of_result(self, function, operands)
-            if wanted not in (None, BY_CODE[result._native.dtype]):
-                checks.clear()
-                self, other = (
-                    each.astype(wanted) if isinstance(each, Foreign) else each
-                    for each in (self, other)
-                )
-                result = getattr(Traced, spelling)(self, other)
-    return self._finished(result)
-
-
-def _operator(name: str, is_reflected: bool = False) -> Callable[[Foreign, object], Any]:
-    return lambda self, other: _operate(self, name, other, is_reflected)
-
-
-def _numpy_in_place(name: str) -> Callable[[NumpyTraced, object], Any]:
-    def method(self: NumpyTraced, other: object) -> Any:
-        if self._body is not None:
-            return self._carry(_operate(self, name, other, is_reflected=False))
-        other = _as_numpys_operand(self, other)
-        _check_integers(self, name, other)
-        with checked(self, other, is_power=name == "pow"):
-            result = getattr(Traced, f"__i{name}__")(self, other)
-        if result is NotImplemented:  # Python would go on to an operator that writes nothing.
-            cause = f"an array cannot be updated in place with a {type(other).__name__}"
-            self._tracer.fail(CompileTypeError, cause, "Convert it with np.asarray.")
-        return result
-
-    return method
-
-
-def _torch_in_place(name: str) -> Callable[[TorchTraced, object], Any]:
-    def method(self: TorchTraced, other: object) -> Any:
-        if isinstance(other, NumpyTraced) and not is_numpy_scalar(other):
-            cause = "PyTorch does not update a tensor in place with NumPy's array"
-            self._tracer.fail(CompileTypeError, cause, "Convert it with torch.from_numpy.")
-        _check_integers(self, name, other)
-        return getattr(Traced, f"__i{name}__")(self, other)
-
-    return method
-
-
 def _numpy_method(name: str) -> Callable[..., Any]:
     def method(self: NumpyTraced, *arguments: object, **keywords: object) -> Any:
         if "ddof" in keywords:
@@ -502,15 +372,8 @@ def _numpy_method(name: str) -> Callable[..., Any]:
     return method
 
 
-for _name in (*_ARITHMETIC, *_COMPARISONS):
-    setattr(Foreign, f"__{_name}__", _operator(_name))
-for _name in _ARITHMETIC:
-    setattr(Foreign, f"__r{_name}__", _operator(_name, is_reflected=True))
-    setattr(NumpyTraced, f"__i{_name}__", _numpy_in_place(_name))
 for _name in (*_REDUCTIONS, "__neg__", "__pos__", "__abs__", "__invert__"):
     setattr(NumpyTraced, _name, _numpy_method(_name))
-for _name in set(_ARITHMETIC) - {"matmul"}:
-    setattr(TorchTraced, f"__i{_name}__", _torch_in_place(_name))
 for _name in ("var", "std", "max", "min", "any", "all"):
     setattr(TorchTraced, _name, _as_in_pytorch(getattr(reductions, _name)))
 
@@ -529,7 +392,7 @@ def find_override(cls: type, library: type[Traced]) -> str | None:
     own = (base for base in cls.__mro__ if base.__module__.partition(".")[0] not in _LIBRARIES)
     for base in own if library is not Traced and not hasattr(cls, "_library") else ():
         for name, member in vars(base).items():
-            is_operator = name.strip("_").removeprefix("r").removeprefix("i") in _ARITHMETIC
+            is_operator = name.strip("_").removeprefix("r").removeprefix("i") in ARITHMETIC
             if callable(member) and (is_operator or (name[0] != "_" and hasattr(library, name))):
                 return name
     return None

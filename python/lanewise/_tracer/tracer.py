@@ -12,7 +12,12 @@ import numpy as np
 from lanewise import _core
 from lanewise._arrays.spellings import ValuesAndIndices
 from lanewise._arrays.tensor import Tensor
-from lanewise._tracer import libraries, library_methods, modes
+from lanewise._tracer import (
+    libraries,
+    library_methods,
+    library_operators as library_operators,  # Importing it installs them.
+    modes,
+)
 from lanewise._tracer.aliases import Aliases
 from lanewise._tracer.scalars import Scalar
 from lanewise._tracer.sizes import Formula, Size, Symbolic

@@ -1,0 +1,173 @@
+"""Gives the stand-ins for NumPy's and PyTorch's arrays the operators of those libraries."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from lanewise._tracer import sizes
+from lanewise._tracer.float_errors import CheckingBuilder
+from lanewise._tracer.libraries import (
+    ARITHMETIC,
+    Foreign,
+    NumpyTraced,
+    TorchTraced,
+    autocast_of,
+    checked,
+    describe_operand,
+    dtype_of_result,
+    is_numpy_scalar,
+    recast,
+)
+from lanewise._tracer.scalars import Scalar
+from lanewise._tracer.traced import Traced
+from lanewise._values.dtypes import (
+    BY_CODE,
+    BFloat16,
+    Float16,
+    Float32,
+    Int64,
+    as_dtype,
+    find_dtype,
+    is_integer,
+)
+from lanewise._values.errors import CompileTypeError
+
+_AUTOCAST = (Float32, Float16, BFloat16)
+_COMPARISONS = "eq ne lt le gt ge".split()
+
+
+def _square(base: Any, _: int) -> Any:
+    """NumPy has a rule of its own for this power of booleans."""
+    return base**2
+
+
+def _in_common_dtype(array: Foreign, other: Any) -> tuple[Foreign, Any]:
+    """PyTorch compares in the dtype of a product, and wraps an integer that does not fit it."""
+    common = dtype_of_result(array, operator.mul, [array, other])
+    if common is None:
+        return array, other
+    if describe_operand(TorchTraced, other) is int and is_integer(common) and common is not Int64:
+        other = recast(array._tracer.full((), other, Int64), TorchTraced)
+    if isinstance(other, Foreign):
+        other = other.astype(common, copy=False)
+    return array.astype(common, copy=False), other
+
+
+def _check_integers(array: Foreign, name: str, other: Any, is_reflected: bool = False) -> None:
+    """NumPy raises at a negative power. PyTorch does at one by a number, and at a division by 0."""
+    is_numpys = type(array) is NumpyTraced
+    left, right = (other, array) if is_reflected else (array, other)
+    if name == "pow" and (is_numpys or not isinstance(right, Foreign)):
+        raised = ValueError if is_numpys else RuntimeError
+        relation, error = "lt", raised("an integer cannot be raised to a negative integer power")
+    elif name in ("floordiv", "mod") and not is_numpys:
+        relation, error = "eq", RuntimeError("ZeroDivisionError")
+    else:
+        return
+    common, builder = dtype_of_result(array, operator.mul, [array, other]), array._tracer.locate()
+    if common is None or not is_integer(common):
+        return
+    if isinstance(right, int | sizes.Symbolic) and not sizes.differs_by_chunk(right):
+        if getattr(operator, relation)(right, 0) and 0 not in array.shape:
+            raise error
+    elif isinstance(builder, CheckingBuilder):
+        values = array._tracer.value(left), array._tracer.value(right)
+        builder.check_right_operand(*values, common, relation, error)
+
+
+def _as_numpys_operand(array: Foreign, other: Any) -> Any:
+    """NumPy's scalars keep their dtypes, and a sequence becomes an array."""
+    tracer = array._tracer
+    number = other._example if isinstance(other, Scalar) and other._operands else other
+    if isinstance(number, np.number) and find_dtype(number.dtype):
+        return recast(tracer.full((), other, as_dtype(number.dtype)), NumpyTraced)
+    if isinstance(other, list | tuple | range):
+        return tracer.as_its_library(tracer.stand_in(np.asarray(other)))
+    return other
+
+
+def _operate(self: Foreign, name: str, other: Any, is_reflected: bool) -> Any:
+    tracer = self._tracer
+    library: Any = type(self)
+    if library is NumpyTraced:
+        other = _as_numpys_operand(self, other)
+    elif isinstance(other, np.integer | np.floating):
+        other = other.item()
+    if library is NumpyTraced and name in ("eq", "ne") and not tracer.knows(other):
+        cause = f"NumPy would compare each element with a {type(other).__name__}"
+        tracer.fail(CompileTypeError, cause, "To test for None, use `is`.")
+    is_torchs = library is not NumpyTraced and describe_operand(library, other) is not None
+    if is_torchs and name in ("matmul", "pow", "truediv") and (low := autocast_of(self, name)):
+        self, other = (
+            each.astype(low)
+            if getattr(each, "ndim", 0) and as_dtype(each.dtype) in _AUTOCAST
+            else each
+            for each in (self, other)
+        )
+        if BY_CODE[self._native.dtype] is low:
+            product = getattr(Traced, "__rmatmul__" if is_reflected else "__matmul__")(self, other)
+            return product.astype(BY_CODE[product._native.dtype])  # A cast rounds a half.
+    if is_torchs and name in _COMPARISONS:
+        self, other = _in_common_dtype(self, other)
+    _check_integers(self, name, other, is_reflected)
+    operands = [other, self] if is_reflected else [self, other]
+    spelling = f"__r{name}__" if is_reflected else f"__{name}__"
+    with checked(self, other, is_power=spelling == "__pow__") as checks:
+        result = getattr(Traced, spelling)(self, other)
+        if name in ARITHMETIC and isinstance(result, library):
+            # Lanewise's rule serves what the library refuses.
+            is_square = spelling == "__pow__" and type(other) is int and other == 2
+            function = _square if is_square else getattr(operator, f"__{name}__")
+            wanted = dtype_of_result(self, function, operands)
+            if wanted not in (None, BY_CODE[result._native.dtype]):
+                checks.clear()
+                self, other = (
+                    each.astype(wanted) if isinstance(each, Foreign) else each
+                    for each in (self, other)
+                )
+                result = getattr(Traced, spelling)(self, other)
+    return self._finished(result)
+
+
+def _operator(name: str, is_reflected: bool = False) -> Callable[[Foreign, object], Any]:
+    return lambda self, other: _operate(self, name, other, is_reflected)
+
+
+def _numpy_in_place(name: str) -> Callable[[NumpyTraced, object], Any]:
+    def method(self: NumpyTraced, other: object) -> Any:
+        if self._body is not None:
+            return self._carry(_operate(self, name, other, is_reflected=False))
+        other = _as_numpys_operand(self, other)
+        _check_integers(self, name, other)
+        with checked(self, other, is_power=name == "pow"):
+            result = getattr(Traced, f"__i{name}__")(self, other)
+        if result is NotImplemented:  # Python would go on to an operator that writes nothing.
+            cause = f"an array cannot be updated in place with a {type(other).__name__}"
+            self._tracer.fail(CompileTypeError, cause, "Convert it with np.asarray.")
+        return result
+
+    return method
+
+
+def _torch_in_place(name: str) -> Callable[[TorchTraced, object], Any]:
+    def method(self: TorchTraced, other: object) -> Any:
+        if isinstance(other, NumpyTraced) and not is_numpy_scalar(other):
+            cause = "PyTorch does not update a tensor in place with NumPy's array"
+            self._tracer.fail(CompileTypeError, cause, "Convert it with torch.from_numpy.")
+        _check_integers(self, name, other)
+        return getattr(Traced, f"__i{name}__")(self, other)
+
+    return method
+
+
+for _name in (*ARITHMETIC, *_COMPARISONS):
+    setattr(Foreign, f"__{_name}__", _operator(_name))
+for _name in ARITHMETIC:
+    setattr(Foreign, f"__r{_name}__", _operator(_name, is_reflected=True))
+    setattr(NumpyTraced, f"__i{_name}__", _numpy_in_place(_name))
+for _name in set(ARITHMETIC) - {"matmul"}:
+    setattr(TorchTraced, f"__i{_name}__", _torch_in_place(_name))
