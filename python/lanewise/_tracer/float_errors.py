@@ -95,10 +95,7 @@ class CheckingBuilder(VerdictBuilder):
     def _require(self, fails: Callable[[], _Value], raised: type[Exception], message: str) -> None:
         """For an error that `np.errstate` has no say in."""
         if self._policy.decide(modes.Site("invalid", message, "", 0), "raise"):
-            outer, self._failed = self._failed, None  # The very next write must see it.
-            with self._gathering():
-                self._add_check(fails(), raised, message, stops_writes=True)
-            self._failed = outer
+            self._add_stop(fails(), raised, message)
 
     def check_fits(self, number: _Value, dtype: DType, is_numpys: bool) -> None:
         """A number that is assigned to an integer element."""

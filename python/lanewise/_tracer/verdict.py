@@ -56,13 +56,16 @@ class VerdictBuilder(FlowBuilder):
         try:
             yield self._failed
             for numbers in self._failed:
-                alike = (each for each in self._unreduced if _have_one_shape(each, numbers))
-                if (earlier := next(alike, None)) is not None:
-                    self._unreduced.remove(earlier)
-                    numbers = self._op("min", earlier, numbers)
-                self._unreduced.append(numbers)
+                self._keep(numbers)
         finally:
             self._failed = None
+
+    def _keep(self, numbers: _Value) -> None:
+        alike = (each for each in self._unreduced if _have_one_shape(each, numbers))
+        if (earlier := next(alike, None)) is not None:
+            self._unreduced.remove(earlier)
+            numbers = self._op("min", earlier, numbers)
+        self._unreduced.append(numbers)
 
     def begin_chunks(self, *arguments: Any) -> Any:
         if self._policy.is_checking:
@@ -105,20 +108,27 @@ class VerdictBuilder(FlowBuilder):
             value = _plain.reduce(self, MIN, value, [-1], False)
         return value
 
-    def _add_check(
-        self, fails: _Value, raised: type[Exception], message: str, stops_writes: bool = False
-    ) -> None:
-        """A failure either stops the writes that follow it, or has all writes put back."""
+    def _add_check(self, fails: _Value, raised: type[Exception], message: str) -> None:
+        """Its failure has all of the call's writes put back."""
         assert self._failed is not None
-        self._stops_writes |= stops_writes
+        self._restores = True
+        self._failed.append(self._number_error(fails, raised, message))
+
+    def _add_stop(self, fails: _Value, raised: type[Exception], message: str) -> None:
+        """Its failure stops the writes that follow."""
+        self._stops_writes = True
         # The next chunk would repeat a write that came before the check.
-        self._restores |= not stops_writes or bool(self._open_loops and self._writes)
+        self._restores |= bool(self._open_loops and self._writes)
+        self._keep(self._number_error(fails, raised, message))
+
+    def _number_error(self, fails: _Value, raised: type[Exception], message: str) -> _Value:
+        """Gives the new error's number wherever it arises."""
         number = self.constant(Int32._code, len(self._errors))
-        self._failed.append(self._op("select", fails, number, _NO_FAILURE))
         is_caught = raised is not CompileError and _core.current_tracer().observer.would_catch(
             raised
         )
         self._errors.append((None if is_caught else raised, message, self._span, self._name))
+        return self._op("select", fails, number, _NO_FAILURE)
 
     # Arithmetic that is itself neither checked nor part of any gradient.
 
