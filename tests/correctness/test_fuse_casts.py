@@ -187,6 +187,7 @@ def test_no_axes_would_mean_every_axis_to_pytorch(name):
 def test_so_does_the_square_of_a_mask(lift):
     mask = lift(np.array([True, False]))
     assert lw.fuse(lambda x: x**2)(mask).dtype == (mask**2).dtype
+    assert lw.fuse(lambda x: x ** x.shape[0])(mask).dtype == (mask**2).dtype
 
 
 @pytest.mark.filterwarnings("ignore:divide by zero")
@@ -233,3 +234,29 @@ def test_an_update_that_would_write_nothing_is_refused():
         lw.fuse(lambda x: operator.iadd(x, Reflecting()))(np.ones(2))
     with pytest.raises(lw.CompileError, match="from_numpy"):
         lw.fuse(operator.iadd)(optional.require("torch").ones(2), np.ones(2))
+
+
+def test_numpy_stores_no_signed_result_in_unsigned_elements():
+    x = np.ones(2, np.uint8)
+    for add in (operator.iadd, lw.fuse(operator.iadd)):
+        with pytest.raises(TypeError):
+            add(x, np.array([300, 1]))
+    assert x.tolist() == [1, 1]
+
+
+def test_pytorch_divides_in_place_by_numpys_zero_as_by_any():
+    x = optional.require("torch").tensor([5, 6])
+    with pytest.raises(RuntimeError, match="ZeroDivisionError"):
+        lw.fuse(operator.ifloordiv)(x, np.int64(0))
+    assert x.tolist() == [5, 6]
+
+
+@pytest.mark.parametrize("name", ["mean", "var", "std"])
+def test_pytorchs_methods_take_their_axis_once(name):
+    x = optional.require("torch").ones(2, 3)
+    for reduce in (
+        lambda x: getattr(x, name)(0, axis=1),
+        lambda x: getattr(x, name)(axis=0, dim=1),
+    ):
+        with pytest.raises(TypeError, match="both are given"):
+            lw.fuse(reduce)(x)

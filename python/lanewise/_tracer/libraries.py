@@ -12,6 +12,7 @@ import numpy as np
 
 from lanewise import _core
 from lanewise._arrays import elementwise, reductions
+from lanewise._arrays.spellings import axis_or_dim
 from lanewise._tracer import modes, sizes
 from lanewise._tracer.casts import wrap_to_integer
 from lanewise._tracer.float_errors import CheckingBuilder
@@ -247,22 +248,18 @@ class TorchTraced(Foreign):
 
     def sum(self, dim: Any = None, keepdim: bool = False, **options: Any) -> Any:
         autocast_of(self, "sum")
-        dim = _dim(dim, options)
+        dim = axis_or_dim(options.pop("axis", None), dim)
         total = reductions.sum(self._as_term(options), dim=dim, keepdim=keepdim, **options)
         is_unsigned = BY_CODE[total._native.dtype].name.startswith("U")
         return total.astype(Int64) if is_unsigned and options.get("dtype") is None else total
 
     def mean(self, dim: Any = None, keepdim: bool = False, **options: Any) -> Any:
-        return reductions.mean(self, dim=_dim(dim, options), keepdim=keepdim, **options)
+        dim = axis_or_dim(options.pop("axis", None), dim)
+        return reductions.mean(self, dim=dim, keepdim=keepdim, **options)
 
     @staticmethod
     def _sample(dtype: DType, has_axes: bool) -> object:
         return sys.modules["torch"].ones((1,) * has_axes, dtype=_torch_dtype(dtype), device="cpu")
-
-
-def _dim(positional: Any, options: dict[str, Any]) -> Any:
-    """However PyTorch's method was given it. Under that name, an empty one is refused."""
-    return options.pop("axis", options.pop("dim", positional))
 
 
 def _as_in_pytorch(reduction: Callable[..., Any]) -> Callable[..., Any]:
@@ -271,9 +268,9 @@ def _as_in_pytorch(reduction: Callable[..., Any]) -> Callable[..., Any]:
     def method(self: Traced, axis: Any = None, keepdim: Any = False, **options: Any) -> Any:
         return reduction(self, axis, keepdim=keepdim, **options)
 
-    def spread(self: Traced, axis: Any = None, *unbiased: Any, **options: Any) -> Any:
+    def spread(self: Traced, dim: Any = None, *unbiased: Any, **options: Any) -> Any:
         given = dict(zip(("unbiased", "keepdim"), unbiased, strict=False))
-        dim = _dim(axis, options)
+        dim = axis_or_dim(options.pop("axis", None), dim)
         return reduction(self, dim=dim, **{"keepdim": False, **given, **options})
 
     def truth(self: Traced, *arguments: Any, **options: Any) -> Any:

@@ -27,6 +27,7 @@ from lanewise._tracer.traced import Traced
 from lanewise._values.dtypes import (
     BY_CODE,
     BFloat16,
+    Bool,
     Float16,
     Float32,
     Int64,
@@ -79,8 +80,19 @@ def _check_integers(array: Foreign, name: str, other: Any, is_reflected: bool = 
         builder.check_right_operand(*values, common, relation, error)
 
 
-def _as_numpys_operand(array: Foreign, other: Any) -> Any:
-    """NumPy's scalars keep their dtypes, and a sequence becomes an array."""
+def _check_same_kind(array: NumpyTraced, name: str, other: Any) -> None:
+    """In place, NumPy does not even store a signed result in an unsigned array."""
+    wanted = dtype_of_result(array, getattr(operator, f"__{name}__"), [array, other])
+    if wanted is not None and is_integer(wanted) and array.dtype.kind == "u":
+        if not np.can_cast(wanted.numpy, array.dtype, "same_kind"):
+            cause = f"NumPy does not store a result of {wanted.numpy} in an array of {array.dtype}"
+            array._tracer.fail(CompileTypeError, cause, "Convert it with astype, and assign it.")
+
+
+def _as_operand(array: Foreign, other: Any) -> Any:
+    """NumPy keeps its scalars' dtypes, and makes an array of a sequence. PyTorch does neither."""
+    if type(array) is not NumpyTraced:
+        return other.item() if isinstance(other, np.integer | np.floating) else other
     tracer = array._tracer
     number = other._example if isinstance(other, Scalar) and other._operands else other
     if isinstance(number, np.number) and find_dtype(number.dtype):
@@ -93,10 +105,7 @@ def _as_numpys_operand(array: Foreign, other: Any) -> Any:
 def _operate(self: Foreign, name: str, other: Any, is_reflected: bool) -> Any:
     tracer = self._tracer
     library: Any = type(self)
-    if library is NumpyTraced:
-        other = _as_numpys_operand(self, other)
-    elif isinstance(other, np.integer | np.floating):
-        other = other.item()
+    other = _as_operand(self, other)
     if library is NumpyTraced and name in ("eq", "ne") and not tracer.knows(other):
         cause = f"NumPy would compare each element with a {type(other).__name__}"
         tracer.fail(CompileTypeError, cause, "To test for None, use `is`.")
@@ -120,7 +129,8 @@ def _operate(self: Foreign, name: str, other: Any, is_reflected: bool) -> Any:
         result = getattr(Traced, spelling)(self, other)
         if name in ARITHMETIC and isinstance(result, library):
             # Lanewise's rule serves what the library refuses.
-            is_square = spelling == "__pow__" and type(other) is int and other == 2
+            is_of_mask = spelling == "__pow__" and BY_CODE[self._native.dtype] is Bool
+            is_square = is_of_mask and describe_operand(library, other) is int and other == 2
             function = _square if is_square else getattr(operator, f"__{name}__")
             wanted = dtype_of_result(self, function, operands)
             if wanted not in (None, BY_CODE[result._native.dtype]):
@@ -141,7 +151,8 @@ def _numpy_in_place(name: str) -> Callable[[NumpyTraced, object], Any]:
     def method(self: NumpyTraced, other: object) -> Any:
         if self._body is not None:
             return self._carry(_operate(self, name, other, is_reflected=False))
-        other = _as_numpys_operand(self, other)
+        other = _as_operand(self, other)
+        _check_same_kind(self, name, other)
         _check_integers(self, name, other)
         with checked(self, other, is_power=name == "pow"):
             result = getattr(Traced, f"__i{name}__")(self, other)
@@ -158,6 +169,7 @@ def _torch_in_place(name: str) -> Callable[[TorchTraced, object], Any]:
         if isinstance(other, NumpyTraced) and not is_numpy_scalar(other):
             cause = "PyTorch does not update a tensor in place with NumPy's array"
             self._tracer.fail(CompileTypeError, cause, "Convert it with torch.from_numpy.")
+        other = _as_operand(self, other)
         _check_integers(self, name, other)
         return getattr(Traced, f"__i{name}__")(self, other)
 
