@@ -15,6 +15,8 @@ import lanewise as lw
 from optional import require
 
 ROOT = Path(__file__).parents[1]
+# If NumPy's own were errors, each fused function on its arrays would be compiled with checks.
+WARNINGS = "error,ignore:overflow encountered,ignore:invalid value,ignore:divide by zero"
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/**/*.md")])
 BLOCK = re.compile(r"^```(\w*)(?: title=\"(.*)\")?\n((?s:.*?))^```$", re.MULTILINE)
 # CI runs these as steps of its own.
@@ -54,7 +56,7 @@ def test_a_pages_code_runs(page, tmp_path):
     ended = subprocess.run(
         ["bash", "-ec", ("python page.py\n" if script else "") + commands],
         cwd=tmp_path,
-        env=os.environ | {"PATH": path, "MPLBACKEND": "agg"},
+        env=os.environ | {"PATH": path, "MPLBACKEND": "agg", "PYTHONWARNINGS": WARNINGS},
         capture_output=True,
         text=True,
         timeout=280,

@@ -71,6 +71,7 @@ void bind_array_builder(nb::module_& module) {
       .def("variance", &GraphBuilder::variance, nb::arg(), nb::arg().none(), nb::arg(), nb::arg())
       .def("matmul", &GraphBuilder::matmul)
       .def("assign", &GraphBuilder::assign)
+      .def("require", &GraphBuilder::require)
       .def("add_result", &GraphBuilder::add_result)
       .def("begin_chunks", &GraphBuilder::begin_chunks)
       .def("begin_body", &GraphBuilder::begin_body)

@@ -177,8 +177,7 @@ class ArrayCall final : public calls::ArrayCall {
 
   bool meets_precondition(const calls::Trace& candidate) const override {
     const auto& trace = static_cast<const Trace&>(candidate);
-    if (!runs_now_ && !trace.watch_errors.is_none()) return false;
-    if (runs_now_ && !trace.suits_numpy.is_none() && !call(trace.suits_numpy).is(Py_True))
+    if (!trace.suits_numpy.is_none() && !call(trace.suits_numpy, runs_now_).is(Py_True))
       return false;
     return trace.precondition.is_none() ||
            call(trace.precondition, values_of(trace.conditioned)).is(Py_True);

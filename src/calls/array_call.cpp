@@ -189,8 +189,6 @@ std::pair<std::vector<runtime::Command>, exporting::ArraySource> ArrayCall::desc
 }
 
 bool ArrayCall::claim(Error& error) const {
-  // A stage asserts nothing but the indices of `take`.
-  if (error.kind == ErrorKind::Assertion) error.kind = ErrorKind::Bounds;
   if (error.kernel.empty()) error.kernel = function_.name;
   return error.span.line != 0 && !function_.is_built_in;
 }

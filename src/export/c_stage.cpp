@@ -118,7 +118,7 @@ Rows loop_rows(const compile::PreparedCpuKernel& prepared, NodeTable& nodes) {
 Rows site_rows(const compile::PreparedCpuKernel& prepared, const Stage& stage) {
   Rows rows;
   for (const ir::Site& site : prepared.sites()) {
-    const Message message = message_of(prepared.function(), site, stage.is_fused);
+    const Message message = message_of(prepared.function(), site);
     rows.push_back(concat('{', message.status, ", ", c_string(message.text), '}'));
   }
   return rows;

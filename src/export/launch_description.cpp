@@ -150,7 +150,7 @@ class Describer {
       return object({{"arrays", list(each.parameters, tensor)}, {"written", c_bool(each.written)}});
     };
     const auto site = [&](const ir::Site& each) {
-      const Message message = message_of(prepared.function(), each, described.is_fused);
+      const Message message = message_of(prepared.function(), each);
       return object({{"status", json_string(message.status)}, {"text", json_string(message.text)}});
     };
     const emit::c_family::Geometry& geometry = variant.geometry;

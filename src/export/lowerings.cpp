@@ -78,7 +78,6 @@ class StageBuilder {
                                    ? subject.parameters[word.position].example
                                    : graph::evaluate(word.size, trace.examples));
     }
-    stage_.is_fused = !subject.kernel;
     return std::move(stage_);
   }
 

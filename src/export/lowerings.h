@@ -21,7 +21,6 @@ struct Stage {
   ir::Specialization specialization;
   std::vector<Word> words;
   std::vector<std::int64_t> example;  ///< Their values in the example, but for addresses.
-  bool is_fused = false;
 
   /// The ranges of the first words in any launch. An axis that a kernel never reads is always 1.
   std::vector<analysis::Interval> known_words() const;

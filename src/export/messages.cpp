@@ -38,10 +38,8 @@ std::string with_fields(std::string_view words, std::span<const ir::Scalar> type
   return text;
 }
 
-std::string_view status_of(const Error& error, bool is_fused) {
-  if (error.kind == ErrorKind::Bounds || (is_fused && error.kind == ErrorKind::Assertion)) {
-    return "LANEWISE_OUT_OF_BOUNDS";
-  }
+std::string_view status_of(const Error& error) {
+  if (error.kind == ErrorKind::Bounds) return "LANEWISE_OUT_OF_BOUNDS";
   return error.kind == ErrorKind::Assertion ? "LANEWISE_ASSERTION_FAILED" : "LANEWISE_DIVERGED";
 }
 
@@ -53,7 +51,7 @@ std::string describe_place(const SourceSpan& span, std::string_view kernel) {
                 "': ");
 }
 
-Message message_of(const ir::Function& function, const ir::Site& site, bool is_fused) {
+Message message_of(const ir::Function& function, const ir::Site& site) {
   std::array<std::int64_t, kMaxPrintedValues> details{};
   std::iota(details.begin(), details.end(), kFirstStandIn);
   if (site.kind == ir::SiteKind::Print) {
@@ -62,7 +60,7 @@ Message message_of(const ir::Function& function, const ir::Site& site, bool is_f
     return {"LANEWISE_OK", with_fields(ir::format_print(of_integers, details), site.types)};
   }
   const Error error = ir::describe_failure(function, site, details);
-  return {status_of(error, is_fused),
+  return {status_of(error),
           with_fields(describe_place(error.span, error.kernel) + error.what(), {})};
 }
 

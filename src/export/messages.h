@@ -19,6 +19,6 @@ struct Message {
 };
 
 /// A stage of a fused function asserts nothing but the indices of `take`.
-Message message_of(const ir::Function& function, const ir::Site& site, bool is_fused);
+Message message_of(const ir::Function& function, const ir::Site& site);
 
 }  // namespace lanewise::exporting

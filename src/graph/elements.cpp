@@ -89,6 +89,10 @@ const Term* make_element(Terms& terms, const Graph& graph, const Node& node, con
                          .index = node.map.at(index),
                          .location = location});
     case NodeKind::Elementwise:
+      if (node.opcode == Opcode::Assert) {
+        return terms.make(
+            {TermKind::Apply, type, node.opcode, node.bits, kNone, {}, operands, location});
+      }
       if (node.opcode != Opcode::Cast) return terms.apply(node.opcode, operands, location);
       return terms.cast(terms.cast(operands[0], node.dtype, location), type, location);
     case NodeKind::Concat:

@@ -26,7 +26,8 @@ enum class NodeKind : std::uint8_t {
   Position,     ///< `map.source[0]` as an Int64: a size, or each element's own coordinate.
   Read,         ///< The view `map` of `buffer`, as it is at this point.
   View,         ///< The view `map` of the operand.
-  Elementwise,  ///< `opcode` on operands of this node's shape.
+  Elementwise,  ///< `opcode` on operands of this node's shape. An `assert` gives its operand, or
+                ///< fails with `messages[bits]`.
   Concat,       ///< The operands, joined along `axes[0]`.
   Take,         ///< (source, indices): the axes of the indices stand in for `axes[0]`.
   Reduce,       ///< `reduction` over `axes`, which are sorted and are dropped.
@@ -132,6 +133,7 @@ struct Graph {
   std::string name;
   ir::MathMode math = ir::MathMode::Fast;
   std::vector<std::string> files;
+  std::vector<std::string> messages;
   std::vector<Parameter> arguments;
   std::vector<Buffer> buffers;
   std::vector<int> results;  ///< Buffers.

@@ -37,8 +37,9 @@ Error describe_by_kind(const Site& site, Details details) {
   switch (site.kind) {
     case SiteKind::Bounds: return describe_bounds(site, details);
     case SiteKind::Assertion:
-      return {ErrorKind::Assertion, concat(site.text.empty() ? "assertion failed" : site.text, " (",
-                                           describe_thread(details), ")")};
+      return {site.text == kTakeFailure ? ErrorKind::Bounds : ErrorKind::Assertion,
+              concat(site.text.empty() ? "assertion failed" : site.text, " (",
+                     describe_thread(details), ")")};
     case SiteKind::PartialBarrier:
       return {
           ErrorKind::Divergence,

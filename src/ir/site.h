@@ -18,6 +18,9 @@ enum class SiteKind : std::uint8_t {
   Print,            ///< Details: the operands' bits, and no position. `text` is the format.
 };
 
+/// The message of the one assertion whose failure is a Bounds error.
+inline constexpr const char* kTakeFailure = "take: an index is out of bounds for its axis";
+
 struct Site {
   SiteKind kind = SiteKind::Bounds;
   Location location;

@@ -165,38 +165,23 @@ def test_lanewises_own_operations_never_raise():
     assert lw.fuse(lambda x, y: x / y)(np.ones(1), lw.zeros(1)).item() == np.inf
 
 
-def test_compile_and_a_graph_have_no_checks():
+def test_a_graph_has_the_checks_that_numpy_asked_for_as_it_was_recorded():
     fused, x, out = lw.fuse(lambda x, out: out.__setitem__(..., 1 / x)), np.ones(4), np.zeros(4)
+    with np.errstate(all="ignore"), lw.graph() as lenient:
+        fused(x, out)
     fused(x, out)
-    assert len(fused.compile(x, out).kernels) == 1
     with lw.graph() as graph:
         fused(x, out)
-    x[0] = 0
+    x[:] = 2
     graph.run()
-    assert out.tolist() == [np.inf, 1, 1, 1]
+    x[0] = 0
+    with pytest.raises(lw.KernelAssertionError, match="divide by zero encountered in divide"):
+        graph.run()
+    assert out.tolist() == [0.5] * 4
     with pytest.raises(RuntimeWarning):
         fused(x, out)
-
-
-@pytest.mark.parametrize("action", ["call", "log", "print"])
-def test_errstate_that_asks_for_a_callback_is_refused(action):
-    fused = lw.fuse(lambda x: 1 / x)
-    with np.errstate(all="ignore"):
-        fused(np.ones(2))
-    with np.errstate(all="ignore", divide=action), pytest.raises(lw.CompileError, match="errstate"):
-        fused(np.zeros(2))
-
-
-@pytest.mark.parametrize("function", [lambda x: x @ x.T, lambda x: x.var(1), lambda x: x.std()])
-@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
-def test_a_sum_of_products_is_refused_only_if_it_may_underflow(function, dtype):
-    fused, x = lw.fuse(function), np.array([[0, 1, 4], [3, 3, 3]], dtype)
-    small = x * np.finfo(dtype).smallest_normal
-    with np.errstate(all="raise"):
-        np.testing.assert_allclose(fused(x), function(x), rtol=2e-3)
-        assert outcome(function, small)
-        with pytest.raises(lw.CompileError, match="rule out an underflow"):
-            fused(small)
+    lenient.run()
+    assert out.tolist() == [np.inf, 0.5, 0.5, 0.5]
 
 
 def test_a_square_underflows_and_a_bound_overflows():

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "array_harness.h"
+#include "ir/site.h"
 
 namespace lanewise::graph::testing::array_builder_test {
 namespace {
@@ -171,7 +172,7 @@ TEST(Windows, TakeChecksItsIndicesAgainstTheAxisAndNotTheWholeArray) {
   t.build.add_result(t.build.take(t[0].array, t[1].array, 1));
   const Graph graph = t.build.finish();
   EXPECT_TRUE(std::string(error_of([&] { simulate(graph, data); }).what())
-                  .starts_with(fusion::kTakeFailure));
+                  .starts_with(ir::kTakeFailure));
 }
 
 TEST(ChunkErrors, AValueThatEscapesIsShownTheInPlaceForm) {

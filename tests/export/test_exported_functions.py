@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import lanewise as lw
-from exported import BAD_ARGUMENT, OK, OUT_OF_BOUNDS, OUT_OF_MEMORY, Exported
+from exported import ASSERTION_FAILED, BAD_ARGUMENT, OK, OUT_OF_BOUNDS, OUT_OF_MEMORY, Exported
 from lanewise._launch.example import ExampleCall
 
 
@@ -179,3 +179,17 @@ def test_a_layers_quicker_form_for_some_sizes_rules_out_no_others(tmp_path, func
     rules = json.loads(compiled.export(tmp_path, "opencl")[0].read_text())["rules"]
     for size in (7, 777, 2048):
         assert [rule for rule in rules if not eval(rule, {"x_size0": size, "x_size1": size})] == []
+
+
+def test_an_export_fails_where_the_library_of_its_example_would_raise(tmp_path):
+    @lw.fuse
+    def power(x, y):
+        return x**y
+
+    x, y, result = np.arange(9), np.full(9, 2), np.empty(9, np.int64)
+    exported = Exported(power.compile(x, y), tmp_path)
+    assert exported(x, y, result) == OK
+    assert np.array_equal(result, x * x)
+    y[7] = -1
+    assert exported(x, y, result) == ASSERTION_FAILED
+    assert "negative integer power" in exported.message

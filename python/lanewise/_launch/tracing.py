@@ -74,7 +74,7 @@ class Outcome(Record):
     """Takes that change back, unless `assemble` has run."""
     find_link: Callable[[Sequence[object]], Link | FusedLinks | None] | None = None
     """Given a call's inputs, the edges that PyTorch's graph needs between its results."""
-    suits_numpy: Callable[[], bool] | None = None
+    suits_numpy: Callable[[bool], bool] | None = None
     watch_errors: Callable[[Sequence[Any]], Callable[[Any], None]] | None = None
 
 
@@ -207,7 +207,7 @@ def trace(
     if not function._is_built_in:
         from lanewise._observer.call import ObservedCall
 
-        tracer.errors = ErrorPolicy(is_checking=runs_now)
+        tracer.errors = ErrorPolicy(runs_now)
         tracer.builder = flow = CheckingBuilder(tracer.name, function._is_strict, tracer.errors)
         call = ObservedCall(tracer, function._function)
         tracer.prints_as_compiled = function._prints_as_compiled

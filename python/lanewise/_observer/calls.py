@@ -21,7 +21,13 @@ from lanewise._observer.purity import home_of, name_of
 from lanewise._observer.reading import only_hands_on, read
 from lanewise._observer.watch import Use, Watch
 from lanewise._tracer import modes
-from lanewise._tracer.libraries import Foreign, example_of, is_torch_tensor
+from lanewise._tracer.libraries import (
+    Foreign,
+    check_borrowing,
+    example_of,
+    is_borrowed,
+    is_torch_tensor,
+)
 from lanewise._tracer.torch_size import TorchSize
 from lanewise._values.containers import replace_parts
 from lanewise._values.errors import CompileTypeError
@@ -139,7 +145,9 @@ def _call_hook(watch: Watch, hook: object, name: str, holder: object, *others: o
     return True
 
 
-def get_attribute(watch: Watch, holder: object, name: str) -> None:
+def get_attribute(watch: Watch, holder: Any, name: str) -> None:
+    if is_borrowed(holder, name):
+        check_borrowing(holder, f"'{name}'", AttributeError)
     accesses.load_attribute(watch, holder, name)
     if kind_of(holder) not in (kinds.OBJECT, kinds.CONTAINER):
         return
@@ -404,6 +412,8 @@ def _ask_class(watch: Watch, arguments: Sequence[Any], keywords: Mapping[str, An
 def _get_attribute(watch: Watch, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> bool:
     if len(arguments) < 2 or type(arguments[1]) is not str:
         return False
+    if len(arguments) > 2 and is_borrowed(*arguments[:2]):
+        return _has_attribute(watch, arguments[:2], keywords)
     get_attribute(watch, arguments[0], arguments[1])
     return True
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import operator
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -32,12 +33,13 @@ from lanewise._values.dtypes import (
     is_floating,
     is_integer,
 )
-from lanewise._values.errors import CompileError
+from lanewise._values.errors import CompileError, CompileTypeError, CompileValueError
 
 ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()
 _LIBRARIES = ("builtins", "numpy", "torch", "jax", "jaxlib")
 _NUMBERS = (bool, int, float)
 _REDUCTIONS = "sum mean var std max min argmax argmin any all".split()
+_UNARY = ("__neg__", "__pos__", "__abs__", "__invert__")
 
 
 def is_torch_tensor(value: object) -> bool:
@@ -167,6 +169,10 @@ class NumpyTraced(Foreign):
         return cast if self._body is None else self._finished(cast)
 
     def __setitem__(self, key: object, value: object) -> None:
+        if getattr(value, "ndim", 0) or isinstance(value, list | tuple):
+            if self.dtype != bool and is_numpy_scalar(self[key]):
+                cause = "NumPy does not set one element with a sequence"
+                self._tracer.fail(CompileValueError, cause, "Index the value down to a number.")
         with checked(self):
             super().__setitem__(key, value)
 
@@ -223,6 +229,11 @@ class TorchTraced(Foreign):
     def _view(self, value: _core.ArrayValue, method: str, argument: object) -> Traced:
         view = super()._view(value, method, argument)
         return view.detach() if self._tracer.is_paused() else view
+
+    def __setitem__(self, key: object, value: object) -> None:
+        if isinstance(value, list | tuple | np.ndarray | NumpyTraced):
+            check_borrowing(self, "this assignment", TypeError)
+        super().__setitem__(key, value)
 
     def __pos__(self) -> Any:
         return self
@@ -284,8 +295,11 @@ def _as_in_pytorch(reduction: Callable[..., Any]) -> Callable[..., Any]:
 @functools.lru_cache(maxsize=1024)
 def _their_dtype(
     library: Any, function: Callable[..., Any], operands: tuple[Any, ...], default: object
-) -> DType | None:
-    """Each operand is a dtype with whether it has axes, or the class of a Python number."""
+) -> DType | str | None:
+    """Each operand is a dtype with whether it has axes, or the class of a Python number.
+
+    A string is the library's reason for refusing them.
+    """
     torch = sys.modules.get("torch")
     try:
         with contextlib.ExitStack() as stack:
@@ -293,9 +307,9 @@ def _their_dtype(
                 stack.enter_context(torch._C._DisableTorchDispatch())
                 stack.enter_context(torch._C._DisableAutocast())
             samples = [each(1) if each in _NUMBERS else library._sample(*each) for each in operands]
-            return find_dtype(function(*samples).dtype)
-    except (TypeError, RuntimeError):
-        return None
+            return find_dtype(getattr(function(*samples), "dtype", None))
+    except (TypeError, ValueError, RuntimeError) as error:
+        return str(error)
 
 
 def describe_operand(library: type[Foreign], operand: object) -> object:
@@ -315,6 +329,40 @@ def dtype_of_result(
     stand_in: Foreign, function: Callable[..., Any], operands: Iterable[object]
 ) -> DType | None:
     """What its library's function gives. None if that refuses them, or one is not of its own."""
+    answer = _ask(stand_in, function, operands)
+    return None if isinstance(answer, str) else answer
+
+
+def check_accepted(
+    stand_in: Foreign, function: Callable[..., Any], operands: Iterable[object]
+) -> None:
+    """Lanewise has a rule for more types than its library has."""
+    if isinstance(reason := _ask(stand_in, function, operands), str):
+        stand_in._tracer.fail(CompileTypeError, f"{_name_of(stand_in)} refuses this: {reason}")
+
+
+def is_borrowed(holder: object, name: str) -> bool:
+    """Whether it is a stand-in that has that from a Tensor, though its own library lacks it."""
+    if not isinstance(holder, Foreign) or not hasattr(type(holder), name):
+        return False
+    return not hasattr(holder._tracer.class_of(holder), name)
+
+
+def check_borrowing(stand_in: Foreign, what: str, raised: type[Exception]) -> None:
+    """A Tensor's spellings serve every array, unless the function waits for its library's error."""
+    observer = stand_in._tracer.observer
+    if observer is not None and observer.would_catch(raised):
+        cause = f"{_name_of(stand_in)} lacks {what}, and the function would catch its error"
+        stand_in._tracer.fail(CompileError, cause, "Choose with isinstance or hasattr instead.")
+
+
+def _name_of(stand_in: Foreign) -> str:
+    return "PyTorch" if type(stand_in) is TorchTraced else "NumPy"
+
+
+def _ask(
+    stand_in: Foreign, function: Callable[..., Any], operands: Iterable[object]
+) -> DType | str | None:
     library: Any = type(stand_in)
     observer = stand_in._tracer.observer
     described = tuple(describe_operand(library, each) for each in operands)
@@ -359,6 +407,8 @@ def checked(
 
 def _numpy_method(name: str) -> Callable[..., Any]:
     def method(self: NumpyTraced, *arguments: object, **keywords: object) -> Any:
+        for keyword in keywords.keys() & {"dim", "keepdim", "unbiased"}:
+            check_borrowing(self, f"'{keyword}='", TypeError)
         if "ddof" in keywords:
             keywords["correction"] = keywords.pop("ddof")
         with checked(self):
@@ -369,10 +419,24 @@ def _numpy_method(name: str) -> Callable[..., Any]:
     return method
 
 
-for _name in (*_REDUCTIONS, "__neg__", "__pos__", "__abs__", "__invert__"):
+def _if_accepted(method: Callable[..., Any], name: str) -> Callable[..., Any]:
+    theirs = operator.methodcaller("mean" if name in ("var", "std") else name)  # Those would warn.
+
+    def asking(self: Foreign, *arguments: object, **keywords: object) -> Any:
+        result = method(self, *arguments, **keywords)
+        check_accepted(self, theirs, [self])
+        return result
+
+    return asking
+
+
+for _name in (*_REDUCTIONS, *_UNARY):
     setattr(NumpyTraced, _name, _numpy_method(_name))
 for _name in ("var", "std", "max", "min", "any", "all"):
     setattr(TorchTraced, _name, _as_in_pytorch(getattr(reductions, _name)))
+for _class in (NumpyTraced, TorchTraced):
+    for _name in (*_REDUCTIONS, *_UNARY):
+        setattr(_class, _name, _if_accepted(getattr(_class, _name), _name))
 
 
 def library_of(array: object) -> type[Traced]:

@@ -16,10 +16,12 @@ from lanewise._tracer.libraries import (
     NumpyTraced,
     TorchTraced,
     autocast_of,
+    check_accepted,
     checked,
     describe_operand,
     dtype_of_result,
     is_numpy_scalar,
+    is_torch_tensor,
     recast,
 )
 from lanewise._tracer.scalars import Scalar
@@ -80,15 +82,6 @@ def _check_integers(array: Foreign, name: str, other: Any, is_reflected: bool = 
         builder.check_right_operand(*values, common, relation, error)
 
 
-def _check_same_kind(array: NumpyTraced, name: str, other: Any) -> None:
-    """In place, NumPy does not even store a signed result in an unsigned array."""
-    wanted = dtype_of_result(array, getattr(operator, f"__{name}__"), [array, other])
-    if wanted is not None and is_integer(wanted) and array.dtype.kind == "u":
-        if not np.can_cast(wanted.numpy, array.dtype, "same_kind"):
-            cause = f"NumPy does not store a result of {wanted.numpy} in an array of {array.dtype}"
-            array._tracer.fail(CompileTypeError, cause, "Convert it with astype, and assign it.")
-
-
 def _as_operand(array: Foreign, other: Any) -> Any:
     """NumPy keeps its scalars' dtypes, and makes an array of a sequence. PyTorch does neither."""
     if type(array) is not NumpyTraced:
@@ -120,15 +113,15 @@ def _operate(self: Foreign, name: str, other: Any, is_reflected: bool) -> Any:
         if BY_CODE[self._native.dtype] is low:
             product = getattr(Traced, "__rmatmul__" if is_reflected else "__matmul__")(self, other)
             return product.astype(BY_CODE[product._native.dtype])  # A cast rounds a half.
+    operands = [other, self] if is_reflected else [self, other]
     if is_torchs and name in _COMPARISONS:
         self, other = _in_common_dtype(self, other)
     _check_integers(self, name, other, is_reflected)
-    operands = [other, self] if is_reflected else [self, other]
     spelling = f"__r{name}__" if is_reflected else f"__{name}__"
     with checked(self, other, is_power=spelling == "__pow__") as checks:
         result = getattr(Traced, spelling)(self, other)
         if name in ARITHMETIC and isinstance(result, library):
-            # Lanewise's rule serves what the library refuses.
+            check_accepted(self, getattr(operator, f"__{name}__"), operands)
             is_of_mask = spelling == "__pow__" and BY_CODE[self._native.dtype] is Bool
             is_square = is_of_mask and describe_operand(library, other) is int and other == 2
             function = _square if is_square else getattr(operator, f"__{name}__")
@@ -139,7 +132,7 @@ def _operate(self: Foreign, name: str, other: Any, is_reflected: bool) -> Any:
                     each.astype(wanted) if isinstance(each, Foreign) else each
                     for each in (self, other)
                 )
-                result = getattr(Traced, spelling)(self, other)
+                result = getattr(Traced, spelling)(self, other).astype(wanted, copy=False)
     return self._finished(result)
 
 
@@ -147,18 +140,29 @@ def _operator(name: str, is_reflected: bool = False) -> Callable[[Foreign, objec
     return lambda self, other: _operate(self, name, other, is_reflected)
 
 
+def _check_one_library(array: Foreign, other: object) -> None:
+    is_numpys = type(array) is NumpyTraced
+    if is_numpys and (isinstance(other, TorchTraced) or is_torch_tensor(other)):
+        cause = "NumPy does not update an array in place with PyTorch's tensor"
+        array._tracer.fail(CompileTypeError, cause, "Convert it with numpy().")
+    if not is_numpys and isinstance(other, NumpyTraced) and not is_numpy_scalar(other):
+        cause = "PyTorch does not update a tensor in place with NumPy's array"
+        array._tracer.fail(CompileTypeError, cause, "Convert it with torch.from_numpy.")
+
+
 def _numpy_in_place(name: str) -> Callable[[NumpyTraced, object], Any]:
     def method(self: NumpyTraced, other: object) -> Any:
         if self._body is not None:
             return self._carry(_operate(self, name, other, is_reflected=False))
+        _check_one_library(self, other)
         other = _as_operand(self, other)
-        _check_same_kind(self, name, other)
         _check_integers(self, name, other)
         with checked(self, other, is_power=name == "pow"):
             result = getattr(Traced, f"__i{name}__")(self, other)
         if result is NotImplemented:  # Python would go on to an operator that writes nothing.
             cause = f"an array cannot be updated in place with a {type(other).__name__}"
             self._tracer.fail(CompileTypeError, cause, "Convert it with np.asarray.")
+        check_accepted(self, getattr(operator, f"__i{name}__"), [self, other])
         return result
 
     return method
@@ -166,12 +170,12 @@ def _numpy_in_place(name: str) -> Callable[[NumpyTraced, object], Any]:
 
 def _torch_in_place(name: str) -> Callable[[TorchTraced, object], Any]:
     def method(self: TorchTraced, other: object) -> Any:
-        if isinstance(other, NumpyTraced) and not is_numpy_scalar(other):
-            cause = "PyTorch does not update a tensor in place with NumPy's array"
-            self._tracer.fail(CompileTypeError, cause, "Convert it with torch.from_numpy.")
+        _check_one_library(self, other)
         other = _as_operand(self, other)
         _check_integers(self, name, other)
-        return getattr(Traced, f"__i{name}__")(self, other)
+        result = getattr(Traced, f"__i{name}__")(self, other)
+        check_accepted(self, getattr(operator, f"__i{name}__"), [self, other])
+        return result
 
     return method
 

@@ -64,13 +64,14 @@ def numpy_calls_back() -> bool:
 class ErrorPolicy:
     """What NumPy would raise at each site of a trace, by `np.errstate` and the warning filters."""
 
-    __slots__ = ("_filters", "_holds", "_outside", "_state", "decided", "is_checking")
+    __slots__ = ("_filters", "_holds", "_outside", "_state", "decided", "runs_now")
 
-    def __init__(self, is_checking: bool) -> None:
+    def __init__(self, runs_now: bool) -> None:
         self.decided: dict[tuple[Site, str], type[Exception] | None] = {}
         """By the site, and what `np.errstate` says there, which the function may have set."""
         self._outside = np.geterr()
-        self.is_checking = is_checking
+        self.runs_now = runs_now
+        """Or else the trace is for a graph or an export, where no Python is there to raise."""
         self._state: object = None
         self._filters: list[Any] = []
         self._holds = False
@@ -78,15 +79,17 @@ class ErrorPolicy:
     def decide(self, site: Site, action: str = "") -> type[Exception] | None:
         """`action` takes the place of what `np.errstate` says."""
         key = site, action or np.geterr()[site.kind]  # type: ignore[literal-required]
-        self.decided[key] = _raised_at(*key) if self.is_checking else None
+        self.decided[key] = _raised_at(*key)
         return self.decided[key]
 
     def decide_all(self, ufunc: str, module: str, line: int) -> None:
         for kind in _WORDS:
             self.decide(Site(kind, ufunc, module, line))
 
-    def holds(self) -> bool:
+    def holds(self, runs_now: bool) -> bool:
         """Each call asks, so it is quick while the settings stay the same."""
+        if runs_now is not self.runs_now and any(self.decided.values()):
+            return False
         filters = _own_filters() if _own_filters else warnings.filters
         if ERROR_STATE.get() is self._state and filters == self._filters:
             return self._holds

@@ -100,7 +100,7 @@ class Tracer:
         self._is_located = False  # While one operation of the user's lasts.
         self._stand_ins: dict[int, Traced] = {}
         self.records_in_torch = libraries.torch_records()
-        self.errors = modes.ErrorPolicy(is_checking=False)
+        self.errors = modes.ErrorPolicy(runs_now=False)
         self.unrecorded_write: Span | None = None
         self.torch_modes: set[bool] = set()
         """For the user's operations so far, whether PyTorch was recording gradients."""

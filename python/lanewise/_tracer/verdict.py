@@ -1,4 +1,7 @@
-"""Gathers a graph's checks into its last result: the number of the first that failed."""
+"""Gathers a graph's checks into the number of the first that failed.
+
+For a call, that is the last result, and Python raises. Elsewhere a kernel asserts it.
+"""
 
 from __future__ import annotations
 
@@ -21,6 +24,7 @@ possible; its message; and where it arises."""
 
 _plain = _core.ArrayBuilder
 _NO_FAILURE = 2**31 - 1
+_DOUBT = "with numbers this small, a kernel cannot rule out an "
 
 
 class Verdict(NamedTuple):
@@ -68,8 +72,7 @@ class VerdictBuilder(FlowBuilder):
         self._unreduced.append(numbers)
 
     def begin_chunks(self, *arguments: Any) -> Any:
-        if self._policy.is_checking:
-            self._first_failure()  # It must be older than the loop that updates it.
+        self._first_failure()  # It must be older than the loop that updates it.
         return super().begin_chunks(*arguments)
 
     def assign(self, target: _Value, value: _Value, /) -> None:
@@ -88,8 +91,15 @@ class VerdictBuilder(FlowBuilder):
         """After all other results."""
         if not self._errors:
             return None
-        self.add_result(self._first_failure())
-        return Verdict(self._errors, self._restores)
+        first = self._first_failure()
+        if self._policy.runs_now:
+            self.add_result(first)
+            return Verdict(self._errors, self._restores)
+        for number, (raised, message, span, _) in enumerate(self._errors):
+            self.locate(span, "")
+            cause = _DOUBT + message if raised is CompileError else message
+            self.require(self._op("ne", first, number), cause)
+        return None
 
     def _first_failure(self) -> _Value:
         self._first = self._first or _plain.full(self, [], self._number(_NO_FAILURE), Int32._code)
@@ -112,6 +122,7 @@ class VerdictBuilder(FlowBuilder):
         """Its failure has all of the call's writes put back."""
         assert self._failed is not None
         self._restores = True
+        self._stops_writes |= not self._policy.runs_now  # A kernel cannot put them back.
         self._failed.append(self._number_error(fails, raised, message))
 
     def _add_stop(self, fails: _Value, raised: type[Exception], message: str) -> None:
@@ -163,9 +174,8 @@ def error_watcher(
                     elementwise.assign(array, old)
                 raised, message, span, name = errors[number]
                 if raised is CompileError:
-                    cause = f"with numbers this small, a kernel cannot rule out an {message}"
                     mend = 'Call the function under np.errstate(under="ignore").'
-                    raise CompileError(cause, span, mend, name)
+                    raise CompileError(_DOUBT + message, span, mend, name)
                 if raised is not None:
                     raise raised(message) from Error(message, span, "", name)
                 cause = f"{message}, and a kernel cannot go on to the handler around this line"

@@ -23,9 +23,6 @@ struct Source {
   Size size;
 };
 
-/// The message of the only `assert` that a stage may hold.
-inline constexpr const char* kTakeFailure = "take: an index is out of bounds for its axis";
-
 struct Stage {
   std::shared_ptr<const ir::Function> function;
   std::vector<Source> sources;  ///< One for each parameter.

@@ -114,7 +114,9 @@ Value* TermEmitter::compute(const Term& term, Known& known) {
   const Values operands = mapped(term.operands, [&](auto* each) { return emit(each, known); });
   build_.location = term.location;
   if (term.opcode == Opcode::Cast) return build_.cast(operands[0], term.type);
-  return build_.make(term.opcode, type, operands);
+  if (term.opcode != Opcode::Assert) return build_.make(term.opcode, type, operands);
+  build_.append(Opcode::Assert, operands, {}, {}, form_.graph.messages[term.bits]);
+  return operands[0];
 }
 
 Value* TermEmitter::gather(const Term& term, Known& outside) {
@@ -124,7 +126,7 @@ Value* TermEmitter::gather(const Term& term, Known& outside) {
   Value* extent = size(term.index[1]);
   index = build_.select(build_.less(index, zero), build_.add(index, extent), index);
   Value* is_inside = build_.bit_and(build_.less_equal(zero, index), build_.less(index, extent));
-  build_.append(Opcode::Assert, {is_inside}, {}, {}, kTakeFailure);
+  build_.append(Opcode::Assert, {is_inside}, {}, {}, ir::kTakeFailure);
   bind(term.index[0], index);
   // Unrolled copies of a gather share its variable, so nothing that mentions it may be reused.
   Known within = outside;

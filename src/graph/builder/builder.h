@@ -145,6 +145,8 @@ class GraphBuilder {
 
   /// `target[...] = value`, which is broadcast, and converted as by `astype`.
   void assign(const Array& target, const Array& value);
+  /// Fails the call, as the kernel runs, unless each of these bools is true.
+  void require(const Array& holds, std::string message);
   /// Makes `array` a result of the function, in new contiguous memory, and gives its number.
   int add_result(const Array& array);
 

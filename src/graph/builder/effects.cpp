@@ -88,6 +88,18 @@ void GraphBuilder::assign(const Array& target, const Array& value) {
   self.add(self.graph.write(storage.buffer, target.view, self.value(*stretched)));
 }
 
+void GraphBuilder::require(const Array& holds, std::string message) {
+  State& self = state();
+  Node node{.kind = NodeKind::Elementwise, .dtype = ir::Scalar::Bool, .shape = holds.shape()};
+  node.operands = {self.value(holds)};
+  node.opcode = ir::Opcode::Assert;
+  node.bits = self.graph.messages.size();
+  self.graph.messages.push_back(std::move(message));
+  // Only what is written is computed.
+  const Array checked = self.add_array(std::move(node));
+  make_variable(self, self.storages[checked.storage], ir::Scalar::Bool);
+}
+
 int GraphBuilder::add_result(const Array& array) {
   State& self = state();
   if (!self.open_loops.empty()) {

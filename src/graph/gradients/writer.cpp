@@ -11,6 +11,7 @@ GraphWriter::GraphWriter(const Graph& model)
     : graph{.name = model.name,
             .math = model.math,
             .files = model.files,
+            .messages = model.messages,
             .arguments = model.arguments,
             .buffers = model.buffers,
             .results = model.results,

@@ -1,0 +1,98 @@
+"""What NumPy or PyTorch refuses in a plain function is not computed in a fused one."""
+
+import numpy as np
+import pytest
+
+import lanewise as lw
+import optional
+
+DTYPES = ["bool", "uint8", "int64", "float32"]
+STATEMENTS = """x - x; -x; +x; abs(x); ~x; x // x; x % x; x << x; x @ x; x ** True; x.mean()
+x.var(); x.std(0); x.argmax(); x @ y; x.__isub__(x); x.__iadd__(y); x.__imul__(2)
+x.__setitem__((0, 0), x[1, 1:2]); x.__setitem__((0, 0, ...), x[1, 1:2])"""
+
+
+@pytest.fixture(params=["numpy", "torch"])
+def convert(request):
+    return np.asarray if request.param == "numpy" else optional.require("torch").from_numpy
+
+
+@pytest.mark.parametrize("statement", STATEMENTS.replace("\n", "; ").split("; "))
+def test_a_call_is_refused_exactly_where_its_library_refuses_it(sim, convert, statement):
+    function = eval(f"lambda x, y: {statement}")
+    for dtype in DTYPES:
+        start = np.array([[1, 2], [3, 1]]).astype(dtype)
+        x, plain, y = convert(start.copy()), convert(start.copy()), convert(np.ones((2, 2)))
+        try:
+            expected = function(plain, y)
+        except (TypeError, ValueError, RuntimeError, DeprecationWarning):
+            with pytest.raises(lw.CompileError):
+                lw.fuse(function)(x, y)
+        else:
+            result = lw.fuse(function)(x, y)
+            if expected is not None:
+                assert result.dtype == expected.dtype
+                np.testing.assert_allclose(np.asarray(result), np.asarray(expected), rtol=1e-6)
+        assert x.tolist() == plain.tolist()
+
+
+def test_numpys_array_is_not_updated_by_a_pytorch_tensor(sim):
+    x, y = np.ones(2), optional.require("torch").ones(2)
+    with pytest.raises(lw.CompileError, match="in place with PyTorch's tensor"):
+        lw.fuse(lambda x, y: x.__iadd__(y))(x, y)
+    assert x.tolist() == [1, 1]
+
+
+def test_getattr_gives_its_default_for_a_method_that_only_a_tensor_has(sim, convert):
+    def probe(x):
+        return x + sum(2**at for at, name in enumerate(names) if getattr(x, name, None) is None)
+
+    names, x = ("contiguous", "astype", "reshape"), convert(np.zeros(1))
+    assert lw.fuse(probe)(x).tolist() == probe(x).tolist()
+
+
+@pytest.mark.parametrize(
+    ("borrow", "raised"),
+    [(lambda x: x.contiguous(), AttributeError), (lambda x: x.sum(dim=0), TypeError)],
+)
+def test_a_tensors_spelling_is_refused_only_under_a_handler_for_numpys_error(sim, borrow, raised):
+    def attempt(x):
+        try:
+            return borrow(x)
+        except raised:
+            return x + 1
+
+    x = np.ones(1)
+    assert lw.fuse(borrow)(x) == 1
+    with pytest.raises(lw.CompileError, match=r"NumPy lacks .* would catch"):
+        lw.fuse(attempt)(x)
+
+
+@pytest.mark.filterwarnings("ignore:.* divides by zero at line")
+def test_a_graph_stops_at_a_division_that_pytorch_refuses(device):
+    @lw.fuse
+    def divide(x, y, before, after):
+        before += 1
+        after[...] = x // y
+
+    x, y, before, after = (optional.require("torch").full((40,), n) for n in (7, 2, 0, 0))
+    with lw.graph() as graph:
+        divide(x, y, before, after)
+    graph.run()
+    x += 10
+    y[33] = 0
+    with pytest.raises(lw.KernelAssertionError, match="ZeroDivisionError") as caught:
+        graph.run()
+    assert "x // y" in str(caught.value)
+    assert after.tolist() == [3] * 40
+    with pytest.raises(RuntimeError, match="ZeroDivisionError"):
+        divide(x, y, before, after)
+
+
+def test_an_index_out_of_range_is_a_bounds_error_in_a_graph_too(device):
+    x, at = lw.ones(4), lw.zeros(2, dtype=lw.Int64)
+    with lw.graph() as graph:
+        lw.take(x, at, axis=0)
+    at[1] = 4
+    with pytest.raises(lw.BoundsError):
+        graph.run()
