@@ -108,6 +108,7 @@ void bind_graph(nb::module_& module) {
   module.def("check_host_access", [](nb::handle object, bool writes) {
     if (PythonArray array; array.open(object)) check_host_access(array.view(), {!writes, writes});
   });
+  module.def("is_recording", runtime::is_recording);
   module.def("refuse_while_recording", runtime::refuse_while_recording);
 }
 

@@ -260,3 +260,28 @@ def test_pytorchs_methods_take_their_axis_once(name):
     ):
         with pytest.raises(TypeError, match="both are given"):
             lw.fuse(reduce)(x)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, y: x / 2,
+        lambda x, y: (x * 2**29).sum(),
+        lambda x, y: x.mean() + x.argmax(),
+        lambda x, y: y * 2**29 * x,
+        lambda x, y: operator.iadd(x, 0.5) + x,
+        lambda x, y: (x > 1).sum() * np.float64(2),
+    ],
+)
+def test_jax_keeps_its_result_types(function):
+    x, y = optional.require("jax").numpy.arange(4), np.arange(4)
+    result, expected = lw.fuse(function)(x, y), function(x, y)
+    assert result.dtype == expected.dtype
+    assert result.numpy().tolist() == expected.tolist()
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_numpy_makes_a_half_of_a_number_before_it_meets_one():
+    x = np.array([0.1, 60000], np.float16)
+    for function in (lambda x: x * 1e5, lambda x: x * 1e-8):
+        assert lw.fuse(function)(x).tolist() == function(x).tolist()

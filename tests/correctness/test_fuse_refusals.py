@@ -1,5 +1,7 @@
 """What NumPy or PyTorch refuses in a plain function is not computed in a fused one."""
 
+import copy
+
 import numpy as np
 import pytest
 
@@ -96,3 +98,15 @@ def test_an_index_out_of_range_is_a_bounds_error_in_a_graph_too(device):
     at[1] = 4
     with pytest.raises(lw.BoundsError):
         graph.run()
+
+
+@pytest.mark.parametrize(
+    ("library", "duplicate"),
+    [("lanewise", copy.copy), ("lanewise", copy.deepcopy), ("torch", copy.deepcopy)],
+)
+def test_no_gradient_flows_through_the_copy_module(sim, library, duplicate):
+    make = optional.require(library).tensor if library == "torch" else lw.tensor
+    fused = lw.fuse(lambda x: (duplicate(x) * x).sum())
+    assert fused(make([1.0, 2.0])).item() == 5
+    with pytest.raises(lw.CompileError, match="copy module"):
+        fused(make([1.0, 2.0], requires_grad=True))

@@ -14,6 +14,7 @@ import subprocess
 import sys
 import time
 import types
+import weakref
 
 import numpy as np
 import pytest
@@ -482,3 +483,12 @@ def test_pytorchs_own_rules_hold():
         assert divide(torch.arange(2)).dtype == torch.float64
     finally:
         torch.set_default_dtype(torch.float32)
+
+
+def test_a_weak_reference_dies_with_its_object():
+    owner = type("Owner", (), {})()
+    reference = weakref.ref(owner)
+    fused = lw.fuse(lambda x: x * (9 if reference() is None else 2))
+    assert fused(np.ones(1)) == 2
+    del owner
+    assert fused(np.ones(1)) == 9

@@ -193,3 +193,52 @@ def test_an_export_fails_where_the_library_of_its_example_would_raise(tmp_path):
     y[7] = -1
     assert exported(x, y, result) == ASSERTION_FAILED
     assert "negative integer power" in exported.message
+
+
+def test_a_run_time_float_is_a_float_as_an_export_is_traced(tmp_path):
+    @lw.fuse
+    def scale(x, n: float):
+        return x * n if isinstance(n, float) else x
+
+    x, result = np.arange(1, 4), np.empty(3)
+    assert Exported(scale.compile(x, 0.5), tmp_path)(x, 2.5, result) == OK
+    assert result.tolist() == [2.5, 5, 7.5]
+
+
+@pytest.mark.parametrize(
+    ("compute", "bad"),
+    [(lambda n: 1 / n, 0), (lambda n: 5 % n, 0), (lambda n: n**2, 1e200), (lambda n: n**-0.5, -1)],
+)
+def test_an_export_fails_where_pythons_own_arithmetic_would(tmp_path, compute, bad):
+    @lw.fuse
+    def scale(x, n: float):
+        return x * compute(n)
+
+    x, result = np.ones(3), np.empty(3)
+    exported = Exported(scale.compile(x, 2.0), tmp_path)
+    assert exported(x, 4.0, result) == OK
+    assert result.tolist() == [compute(4.0)] * 3
+    assert exported(x, bad, result) == ASSERTION_FAILED
+
+
+def test_an_export_has_the_checks_that_numpy_asked_for(tmp_path):
+    @lw.fuse
+    def divide(x, y):
+        return x / y
+
+    x, result = np.ones(3), np.empty(3)
+    with np.errstate(divide="raise"):
+        exported = Exported(divide.compile(x, x.copy()), tmp_path)
+    assert exported(x[:2], x[:2] * 2, result[:2]) == OK
+    assert exported(x[:2], x[:2] * 0, result[:2]) == ASSERTION_FAILED
+    assert "divide by zero" in exported.message
+
+
+def test_an_export_wraps_a_cast_as_numpy_does(tmp_path):
+    @lw.fuse
+    def narrow(x):
+        return x.astype(np.uint8)
+
+    x, result = np.array([300.5, 2]), np.empty(2, np.uint8)
+    assert Exported(narrow.compile(x), tmp_path)(x, result) == OK
+    assert result.tolist() == [44, 2]

@@ -71,3 +71,15 @@ def test_an_array_operation_does_not_use_storage_that_torch_has_freed(is_replace
     x.resize_(1 << 20)
     with pytest.raises(lw.LaunchError, match="resized or given other storage"):
         graph.run()
+
+
+def test_a_scalar_result_is_an_array_that_each_run_fills():
+    total, share, x = lw.fuse(lambda x: x.sum()), lw.fuse(lambda x, s: x / s), np.ones(4)
+    assert type(total(x)) is np.float64
+    with lw.graph() as graph:
+        whole = total(x)
+        shares = share(x, whole)
+    x[0] = 5
+    graph.run()
+    assert whole == 8
+    assert shares.tolist() == [0.625, 0.125, 0.125, 0.125]

@@ -229,7 +229,10 @@ REFUSALS = [
     ("both a Tensor and a PyTorch", tensor_from_kernel),
     ("is a leaf", lambda x: add_square(x, torch.ones(3))),
     ("is a leaf", lambda x: add_square(x[:2], torch.ones(2))),
-    ("no PyTorch tensor", lambda x: lw.fuse(lambda out, x: out.__setitem__(..., x))(np.zeros(3), x)),
+    (
+        "no PyTorch tensor",
+        lambda x: lw.fuse(lambda out, x: out.__setitem__(..., x))(np.zeros(3), x),
+    ),
     ("no PyTorch tensor", lambda x: lw.zeros(3).__setitem__(..., x)),
     ("no PyTorch tensor", lambda x: lw.full(3, x)),
     ("through from_dlpack", lw.from_dlpack),

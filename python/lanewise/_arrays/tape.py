@@ -89,8 +89,8 @@ def is_recorded_by_torch(value: Any) -> bool:
 
 def duplicate(tensor: Same) -> Same:
     """For `copy.copy` and `copy.deepcopy`. A leaf gives a leaf, and a result keeps its history."""
-    if _core.current_tracer() is not None:
-        return cast(Same, +tensor)
+    if (tracer := _core.current_tracer()) is not None:
+        return cast(Same, tracer.array(tensor).__copy__())
     is_leaf = _core.is_leaf(tensor) and not _core.is_argument(tensor)
     if _core.is_tracked(tensor) and not is_leaf:
         with recording(True):

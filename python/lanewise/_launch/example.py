@@ -21,10 +21,11 @@ class ExampleArray:
     __dlpack__ = None
 
     def __init__(self, array: object) -> None:
-        from lanewise._tracer.libraries import library_of
+        from lanewise._tracer.libraries import is_numpys, library_of
 
         self.layout = _core.ExportExample(array)
         self._library = library_of(array)
+        self._is_numpys = is_numpys(array)
 
 
 class ExampleCall:
@@ -55,11 +56,11 @@ class ExampleCall:
         if kind == VALUE or value is None:
             self._values.append(replace_parts(value, is_array, add_array))
             return
-        number = operator.index(value) if kind == INT else 0
+        number = operator.index(value) if kind == INT else float(value)
         # An input's kinds are numbered as a parameter's are.
         self._inputs.append((position, kind, number))
         self._values.append(number)
-        self.arguments.append(number)
+        self.arguments.append(number if type(number) is int else 0)
 
     def trace(self, history: History | None = None, is_general: bool = False) -> Outcome:
         """The arrays keep the order of their axes, whatever their strides."""

@@ -210,6 +210,7 @@ def trace(
         tracer.errors = ErrorPolicy(runs_now)
         tracer.builder = flow = CheckingBuilder(tracer.name, function._is_strict, tracer.errors)
         call = ObservedCall(tracer, function._function)
+        tracer.is_for_good = is_for_good
         tracer.prints_as_compiled = function._prints_as_compiled
         visit, tracer.numbers = call.note_given, history.numbers
     described = [Input(*fields) for fields in inputs]

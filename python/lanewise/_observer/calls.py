@@ -98,7 +98,8 @@ def call(watch: Watch, callee: Any, arguments: Sequence[Any], keywords: Mapping[
     elif isinstance(callee, kinds.CachedFunction):
         _call_cached(watch, callee, arguments, keywords)
     elif type(callee) is weakref.ref:
-        watch.guards.result(callee)
+        watch.obstruct("follows a weak reference, whose object a guard would keep alive")
+        watch.guards.mark(callee())
     elif isinstance(callee, operator.itemgetter | operator.attrgetter) and len(values) == 1:
         _call_getter(watch, callee, values[0])
     elif isinstance(kinds.class_attribute(type(callee), "__call__"), ArrayFunction):

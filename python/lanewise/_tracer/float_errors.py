@@ -299,6 +299,12 @@ class CheckingBuilder(VerdictBuilder):
         dtype = next(filter(is_floating, typed), Bool)
         for number in (each for each in operands if each.weak):
             self._check_cast(number, dtype)
+        if dtype is Float16 and opcode != "pow" and any(each.weak for each in operands):
+            operands = [
+                self._as(each, dtype) if each.weak and each.dtype != Bool._code else each
+                for each in operands
+            ]
+            result = super().apply(opcode, operands, name)
         is_float = is_floating(_dtype(result))
         if opcode in _UFUNCS and (len(operands) == 2 if is_float else is_integer(_dtype(result))):
             find = self._float_operation if is_float else self._integer_operation

@@ -64,26 +64,19 @@ class FlowBuilder(_core.ArrayBuilder):
         if _holds_floats(array):
             self._floats.add(array.storage)
 
-    def _edges_behind(
-        self, states: Iterable[_State], only_floats: bool = True
-    ) -> Iterator[tuple[_State, _State, Span]]:
+    def _edges_behind(self, states: Iterable[_State]) -> Iterator[tuple[_State, _State, Span]]:
         """Each as its end, its source and its line."""
         pending = list(states)
         seen = set(pending)
         while pending:
             state = pending.pop()
-            if only_floats and state[0] not in self._floats:
+            if state[0] not in self._floats:
                 continue
             for source, span in self._sources.get(state, {}).items():
                 yield state, source, span
                 if source not in seen:
                     seen.add(source)
                     pending.append(source)
-
-    def storages_behind(self, array: _core.ArrayValue) -> set[int]:
-        """Its own, and those of the arrays that it is computed from."""
-        edges = self._edges_behind([self._state(array)], only_floats=False)
-        return {array.storage, *(storage for _, (storage, _), _ in edges)}
 
     def find_feeders(self, leaving: Iterable[Traced], inputs: Sequence[Traced]) -> dict[int, Span]:
         """The position of each input behind a result that feeds another, and the line that does.

@@ -46,6 +46,11 @@ def is_torch_tensor(value: object) -> bool:
     return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
+def is_numpys(array: object) -> bool:
+    """Or is an export's example of one."""
+    return isinstance(array, np.ndarray) or getattr(array, "_is_numpys", False)
+
+
 def torch_records() -> bool:
     """It does by default, and so from the moment that it is imported."""
     torch: Any = sys.modules.get("torch")
@@ -105,19 +110,8 @@ class Foreign(Traced):
         return self.astype(dtype) if dtype is not None and self._wraps_to(as_dtype(dtype)) else self
 
     def _wraps_to(self, dtype: DType) -> bool:
-        """Whether its library wraps a cast that Lanewise would saturate, as JAX would."""
-        tracer = self._tracer
-        if not (is_integer(dtype) and is_floating(BY_CODE[self._native.dtype])):
-            return False
-        given = [each for each in tracer.arrays if library_of(each[0]) is NumpyTraced]
-        others = [each for array, each in given if not isinstance(array, np.ndarray | np.generic)]
-        if type(self) is not NumpyTraced or not others:
-            return True
-        # JAX's arrays have the same stand-ins, and what they meet becomes JAX's.
-        assert isinstance(tracer.builder, CheckingBuilder)
-        behind = tracer.builder.storages_behind(self._native)
-        sources = [each for _, each in given if each._native.storage in behind]
-        return bool(sources) and all(each is not other for each in sources for other in others)
+        """Whether its library wraps a cast that Lanewise would saturate."""
+        return is_integer(dtype) and is_floating(BY_CODE[self._native.dtype])
 
     @staticmethod
     def _sample(dtype: DType, has_axes: bool) -> object:
@@ -200,6 +194,29 @@ class NumpyTraced(Foreign):
         successor = NumpyTraced(self._tracer, self._native)
         successor._body, self._is_spent = self._body, True
         return successor
+
+
+class JaxTraced(NumpyTraced):
+    """NumPy's methods, with other result types and no errors. Nothing changes it in place."""
+
+    __slots__ = ()
+
+    def astype(self, dtype: object, /, *, copy: bool = True) -> Any:
+        narrowed = sys.modules["jax"].dtypes.canonicalize_dtype(as_dtype(dtype).numpy)
+        return super().astype(narrowed, copy=copy)
+
+    def __setitem__(self, key: object, value: object) -> None:
+        self._tracer.fail(CompileTypeError, "JAX's arrays cannot be assigned into")
+
+    def _wraps_to(self, dtype: DType) -> bool:
+        return False
+
+    @staticmethod
+    def _sample(dtype: DType, has_axes: bool) -> object:
+        return sys.modules["jax"].numpy.asarray(np.ones(1, dtype.numpy))
+
+    def _finished(self, result: Any) -> Any:
+        return result
 
 
 class _SizeOrMethod(sizes.Size):
@@ -320,7 +337,9 @@ def describe_operand(library: type[Foreign], operand: object) -> object:
         operand = example_of(operand)
     if isinstance(operand, Traced):
         dtype = BY_CODE[operand._native.dtype]
-        is_known = type(operand) is library and (library is TorchTraced or dtype is not BFloat16)
+        is_known = type(operand) is library and (
+            library is not NumpyTraced or dtype is not BFloat16
+        )
         return (dtype, operand.ndim > 0) if is_known else None
     return next((kind for kind in _NUMBERS if isinstance(operand, kind)), None)
 
@@ -357,7 +376,7 @@ def check_borrowing(stand_in: Foreign, what: str, raised: type[Exception]) -> No
 
 
 def _name_of(stand_in: Foreign) -> str:
-    return "PyTorch" if type(stand_in) is TorchTraced else "NumPy"
+    return {TorchTraced: "PyTorch", JaxTraced: "JAX"}.get(type(stand_in), "NumPy")
 
 
 def _ask(
@@ -368,11 +387,17 @@ def _ask(
     described = tuple(describe_operand(library, each) for each in operands)
     if None in described:
         return None
-    default = sys.modules["torch"].get_default_dtype() if library is TorchTraced else None
+    if library is NumpyTraced:
+        return _their_dtype(library, function, described, None)
+    default = _jax_default if library is JaxTraced else sys.modules["torch"].get_default_dtype
     floats = (each for each in described if isinstance(each, tuple) and is_floating(each[0]))
-    if default is not None and observer is not None and not any(floats):
-        observer.watch.guards.result(sys.modules["torch"].get_default_dtype)
-    return _their_dtype(library, function, described, default)
+    if observer is not None and (library is JaxTraced or not any(floats)):
+        observer.watch.guards.result(default)
+    return _their_dtype(library, function, described, default())
+
+
+def _jax_default() -> bool:
+    return bool(sys.modules["jax"].config.jax_enable_x64)
 
 
 def autocast_of(stand_in: Foreign, name: str) -> DType | None:
@@ -393,11 +418,11 @@ def checked(
 ) -> contextlib.AbstractContextManager[list[Any]]:
     """Around an operation on these: if NumPy would run it, it has NumPy's errors."""
     tracer = stand_in._tracer
-    is_numpys = type(stand_in) is NumpyTraced and not any(
+    is_its_own = type(stand_in) is NumpyTraced and not any(
         type(each) is Traced and not each._native.weak for each in others
     )
-    # JAX's arrays have the same stand-ins.
-    has_numpy = is_numpys and any(isinstance(array, np.ndarray) for array, _ in tracer.arrays)
+    # Other libraries of the array API have the same stand-ins.
+    has_numpy = is_its_own and any(is_numpys(array) for array, _ in tracer.arrays)
     if not has_numpy or not isinstance(tracer.builder, CheckingBuilder):
         return contextlib.nullcontext([])
     arrays = (each for each in (stand_in, *others) if isinstance(each, NumpyTraced))
@@ -425,6 +450,8 @@ def _if_accepted(method: Callable[..., Any], name: str) -> Callable[..., Any]:
     def asking(self: Foreign, *arguments: object, **keywords: object) -> Any:
         result = method(self, *arguments, **keywords)
         check_accepted(self, theirs, [self])
+        if type(self) is JaxTraced and keywords.get("dtype") is None and type(result) is JaxTraced:
+            return result.astype(dtype_of_result(self, theirs, [self]), copy=False)
         return result
 
     return asking
@@ -443,6 +470,8 @@ def library_of(array: object) -> type[Traced]:
     """The class of its stand-in."""
     if is_torch_tensor(array):
         return TorchTraced
+    if isinstance(array, getattr(sys.modules.get("jax"), "Array", ())):
+        return JaxTraced
     if hasattr(array, "__array_namespace__") and not isinstance(array, _core.Tensor):
         return NumpyTraced
     return getattr(array, "_library", Traced)
@@ -507,6 +536,8 @@ def convert(result: Any, stand_in: Traced, device: object) -> object:
     library = type(stand_in) if isinstance(stand_in, Foreign) else Traced
     if isinstance(result, np.generic):
         return result
+    if library is JaxTraced:
+        return sys.modules["jax"].numpy.asarray(np.asarray(result))
     if library_of(result) is not library and not getattr(result, "requires_grad", False):
         if not isinstance(result, _core.Tensor):
             result = _core.share_array(result, str(device) if library is Traced else "cpu")

@@ -13,6 +13,7 @@ from lanewise._tracer.float_errors import CheckingBuilder
 from lanewise._tracer.libraries import (
     ARITHMETIC,
     Foreign,
+    JaxTraced,
     NumpyTraced,
     TorchTraced,
     autocast_of,
@@ -62,7 +63,7 @@ def _in_common_dtype(array: Foreign, other: Any) -> tuple[Foreign, Any]:
 
 def _check_integers(array: Foreign, name: str, other: Any, is_reflected: bool = False) -> None:
     """NumPy raises at a negative power. PyTorch does at one by a number, and at a division by 0."""
-    is_numpys = type(array) is NumpyTraced
+    is_numpys = isinstance(array, NumpyTraced)
     left, right = (other, array) if is_reflected else (array, other)
     if name == "pow" and (is_numpys or not isinstance(right, Foreign)):
         raised = ValueError if is_numpys else RuntimeError
@@ -84,7 +85,7 @@ def _check_integers(array: Foreign, name: str, other: Any, is_reflected: bool = 
 
 def _as_operand(array: Foreign, other: Any) -> Any:
     """NumPy keeps its scalars' dtypes, and makes an array of a sequence. PyTorch does neither."""
-    if type(array) is not NumpyTraced:
+    if type(array) is TorchTraced:
         return other.item() if isinstance(other, np.integer | np.floating) else other
     tracer = array._tracer
     number = other._example if isinstance(other, Scalar) and other._operands else other
@@ -97,12 +98,16 @@ def _as_operand(array: Foreign, other: Any) -> Any:
 
 def _operate(self: Foreign, name: str, other: Any, is_reflected: bool) -> Any:
     tracer = self._tracer
-    library: Any = type(self)
     other = _as_operand(self, other)
-    if library is NumpyTraced and name in ("eq", "ne") and not tracer.knows(other):
+    if {type(self), type(other)} == {NumpyTraced, JaxTraced}:  # JAX takes NumPy's for its own.
+        self, other = (
+            recast(each, JaxTraced).astype(each.dtype, copy=False) for each in (self, other)
+        )
+    library: Any = type(self)
+    if library is not TorchTraced and name in ("eq", "ne") and not tracer.knows(other):
         cause = f"NumPy would compare each element with a {type(other).__name__}"
         tracer.fail(CompileTypeError, cause, "To test for None, use `is`.")
-    is_torchs = library is not NumpyTraced and describe_operand(library, other) is not None
+    is_torchs = library is TorchTraced and describe_operand(library, other) is not None
     if is_torchs and name in ("matmul", "pow", "truediv") and (low := autocast_of(self, name)):
         self, other = (
             each.astype(low)
@@ -185,5 +190,6 @@ for _name in (*ARITHMETIC, *_COMPARISONS):
 for _name in ARITHMETIC:
     setattr(Foreign, f"__r{_name}__", _operator(_name, is_reflected=True))
     setattr(NumpyTraced, f"__i{_name}__", _numpy_in_place(_name))
+    setattr(JaxTraced, f"__i{_name}__", _operator(_name))
 for _name in set(ARITHMETIC) - {"matmul"}:
     setattr(TorchTraced, f"__i{_name}__", _torch_in_place(_name))

@@ -25,7 +25,12 @@ Assemble: TypeAlias = Callable[[tuple[Any, ...]], Any]
 
 
 def _as_scalar(result: Any) -> object:
-    return result[()] if type(result) is np.ndarray else result
+    """In a graph it stays an array, which each run fills."""
+    return result[()] if type(result) is np.ndarray and not _core.is_recording() else result
+
+
+def _as_number(result: Any) -> object:
+    return result if _core.is_recording() else result.item()
 
 
 class Outputs:
@@ -88,7 +93,7 @@ class Outputs:
         pick = self._list(_RESULT, self._results[id(value)][1])
         if isinstance(array, Traced) and is_numpy_scalar(array):
             return lambda outputs: _as_scalar(pick(outputs))
-        return (lambda outputs: pick(outputs).item()) if is_number else pick
+        return (lambda outputs: _as_number(pick(outputs))) if is_number else pick
 
     def results(self) -> dict[int, _core.ArrayValue]:
         """The new arrays, by their positions in `listed`."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 import operator
 from collections.abc import Callable
@@ -41,6 +42,21 @@ def _is_known_before_launch(operand: object) -> bool:
     return is_number and not sizes.differs_by_chunk(operand)
 
 
+def _check_in_kernel(result: Scalar) -> None:
+    tracer = result._tracer
+    builder, (left, right) = tracer.locate(), result._operands
+
+    def is_finite(number: object) -> Traced:
+        return tracer.apply("lt", [tracer.apply("abs", [number]), math.inf])
+
+    if result._name == "pow":
+        are_finite = tracer.apply("and", [is_finite(left), is_finite(right)])
+        holds = tracer.apply("select", [are_finite, is_finite(result), True])
+        builder.require(holds._native, "this power of two numbers is no finite float")
+    else:
+        builder.require(tracer.apply("ne", [right, 0])._native, "float division by zero")
+
+
 def _operator(name: str, is_reflected: bool = False) -> Callable[..., Any]:
     on_arrays = getattr(Traced, f"__r{name}__" if is_reflected else f"__{name}__")
 
@@ -63,6 +79,8 @@ def _operator(name: str, is_reflected: bool = False) -> Callable[..., Any]:
         result._example, result._name, result._operands = example, name, operands
         if name == "pow" or (name in _DIVISIONS and not isinstance(operands[1], numbers.Real)):
             tracer.fallible.append(result)
+            if tracer.is_for_good:
+                _check_in_kernel(result)
         return result
 
     return method

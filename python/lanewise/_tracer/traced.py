@@ -160,11 +160,23 @@ class Traced(ArrayMethods):
     def __setitem__(self, key: object, value: object) -> None:
         self._tracer.assign(Traced.__getitem__(self._tracer.array(self), key), value)
 
-    def __copy__(self) -> Traced:
+    def __deepcopy__(self, copies: object = None) -> Traced:
+        """PyTorch's copy has no history. A Tensor's has none if it is that of a leaf."""
+        tracer, cls = self._tracer, self._tracer.class_of(self)
+        if issubclass(cls, _core.Tensor):
+            given = [each for each in [tracer.array_behind(self)] if isinstance(each, cls)]
+            doubts = [_core.is_leaf(each) and not _core.is_argument(each) for each in given]
+        else:
+            arrays = tracer.arrays if hasattr(cls, "requires_grad") else ()
+            doubts = [getattr(each, "requires_grad", False) for each, _ in arrays]
+        if doubts and tracer.observer is not None:
+            tracer.observer.watch.obstruct("copies an array that may require a gradient")
+            if any(doubts):
+                cause = "the copy module would make a new leaf for gradients, which a trace cannot"
+                tracer.observer.watch.refuse(cause, "Make the copy outside the function.")
         return self._snapshot()
 
-    def __deepcopy__(self, copies: object) -> Traced:
-        return self._snapshot()
+    __copy__ = __deepcopy__
 
     if not TYPE_CHECKING:
 

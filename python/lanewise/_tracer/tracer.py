@@ -77,6 +77,8 @@ class Tracer:
         self.has_dynamic_axes = False
         self.is_general = is_general
         """Whether no other trace can follow, as in an export, to serve the sizes it refuses."""
+        self.is_for_good = False
+        """Whether the graph will run where no Python can test a call first, as in an export."""
         self.has_chosen_by_size = False
         self.prints_as_compiled = False
         self.aliases = Aliases(self)

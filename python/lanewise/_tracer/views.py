@@ -113,6 +113,14 @@ def original_of(array: Any) -> Any:
 
 def view_of(array: Any, method: str, argument: object) -> object:
     """Makes of a real array the view that a stand-in's `_origin` describes."""
+    view = _call_method(array, method, argument)
+    if method in ("reshape", "contiguous") and not isinstance(array, _core.Tensor):
+        if _core.is_recording() and 0 not in view.shape and not _core.may_overlap(view, array):
+            _core.refuse_while_recording("a copy of an array by the host")
+    return view
+
+
+def _call_method(array: Any, method: str, argument: object) -> Any:
     if isinstance(array, np.ndarray):
         return _IN_NUMPY[method](original_of(array), argument)
     if method in ("detach", "contiguous"):
