@@ -10,7 +10,16 @@ import numpy as np
 from numpy import int32, int64, ndarray, uint8, uint32, uint64
 
 import lanewise as lw
-from benchmarks.classics.workload import CORES, Case, Data, Launch, global_id, prange, untuned
+from benchmarks.classics.workload import (
+    CORES,
+    Case,
+    Data,
+    Launch,
+    global_id,
+    prange,
+    tuned,
+    untuned,
+)
 from benchmarks.harness import aligned
 from lanewise import Tensor
 
@@ -279,7 +288,7 @@ def _hash_insert(keys: ndarray, out: ndarray, tables: ndarray, homes: ndarray, b
             out[i] = totals[uint32(homes[i])]
 
 
-@untuned(256)
+@tuned(256)
 def hash_insert(data: Data) -> Case:
     """Gives each key the number of times that it occurs, which no order of insertion changes."""
     n, distinct, bits = data.size((150_000, 12_000, 15), (301, 90, 8))

@@ -7,7 +7,16 @@ import numpy as np
 from numpy import float32, float64, int32, ndarray, uint32, uint64
 
 import lanewise as lw
-from benchmarks.classics.workload import CORES, Case, Data, Launch, global_id, prange, untuned
+from benchmarks.classics.workload import (
+    CORES,
+    Case,
+    Data,
+    Launch,
+    global_id,
+    prange,
+    tuned,
+    untuned,
+)
 from benchmarks.harness import aligned, require
 from lanewise import Tensor
 
@@ -132,7 +141,7 @@ def _spmv_dia(offsets: ndarray, values: ndarray, x: ndarray, out: ndarray) -> No
                 target[i] += entries[i] * source[i]
 
 
-@untuned(256)
+@tuned(256)
 def spmv_dia(data: Data) -> Case:
     """The nine diagonals of a stencil on a square."""
     side, threads = data.size((640, 32_768), (19, 128))

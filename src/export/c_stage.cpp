@@ -115,7 +115,7 @@ Rows loop_rows(const compile::PreparedCpuKernel& prepared, NodeTable& nodes) {
   return rows;
 }
 
-Rows site_rows(const compile::PreparedCpuKernel& prepared, const Stage& stage) {
+Rows site_rows(const compile::PreparedCpuKernel& prepared) {
   Rows rows;
   for (const ir::Site& site : prepared.sites()) {
     const Message message = message_of(prepared.function(), site);
@@ -162,7 +162,7 @@ std::string define_stage(const std::string& name, const ir::Function& function, 
   const Rows tables{add_c_table(text, "RtNode", name + "_nodes", nodes.rows()),
                     add_c_table(text, "Claim", name + "_claims", claimed),
                     add_c_table(text, "Loop", name + "_loops", loops),
-                    add_c_table(text, "Site", name + "_sites", site_rows(prepared, stage)),
+                    add_c_table(text, "Site", name + "_sites", site_rows(prepared)),
                     add_c_table(text, "int", name + "_words", words)};
   const auto [outer, middle, inner] = prepared.axis_order();
   const auto [prints, unbounded, waits] = compile::traits_of(function);

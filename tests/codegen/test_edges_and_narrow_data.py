@@ -254,3 +254,20 @@ def test_a_short_table_is_guessed_until_it_grows(cpu, dtype):
         places[777] = length
         with pytest.raises(lw.BoundsError):
             look_up[(512,), (256,)](table, places, out)
+
+
+def test_an_edge_that_a_loaded_offset_moves_needs_no_masks_within_it(cpu):
+    @lw.kernel
+    def bands(Offsets, In, Out, n: int):
+        i, total = position(0), 0
+        for k in range(Offsets.shape[0]):
+            column = i + Offsets[k]
+            if 0 <= column < n:
+                total += In[column]
+        Out[i] = total
+
+    n, offsets = 512, np.array([0, -1, 70, -300, 511, 2**63 - 20, -(2**63), 2**62])
+    values, out = np.arange(n, dtype=np.int32), np.zeros(n, np.int32)
+    assert "no lane passes its edge" in launch(bands, (2,), (256,), offsets, values, out, n)
+    columns = np.arange(n) + offsets[:5, None]
+    assert_array_equal(out, np.where((columns >= 0) & (columns < n), columns, 0).sum(0))

@@ -88,9 +88,7 @@ bool RowLoop::read_step(const Op& op) {
     steps.push_back(&op);
     Check& check = checks[&op];
     if (slope(op.operands[0]) == 0) check.failure = op.operands[0];
-    const Op* negation = made_by(op.operands[0], Not);
-    return check.failure != nullptr ||
-           (negation != nullptr && read_test(negation->operands[0], check));
+    return check.failure != nullptr || read_test(op.operands[0], false, check);
   }
   if (op.is(Load) && op.buffer()->producer == nullptr && !op.result()->type.is_vector() &&
       is_true(op.mask()) && has_fixed_operands(op)) {
@@ -115,16 +113,22 @@ bool RowLoop::read_addition(const Op& op) {
          slope(op.index()).has_value();
 }
 
-bool RowLoop::read_test(Value* passes, Check& check) const {
-  if (const Op* both = made_by(passes, And))
-    return read_test(both->operands[0], check) && read_test(both->operands[1], check);
-  const Op* test = made_by(passes, Lt);
-  const Op* word = test != nullptr ? made_by(test->operands[0], Cast) : nullptr;
+bool RowLoop::read_test(Value* outcome, bool passing, Check& check) const {
+  if (const Op* negation = made_by(outcome, Not))
+    return read_test(negation->operands[0], !passing, check);
+  if (const Op* both = made_by(outcome, passing ? And : Or)) {
+    return read_test(both->operands[0], passing, check) &&
+           read_test(both->operands[1], passing, check);
+  }
+  const Op* test = made_by(outcome, passing ? Lt : Le);
+  if (test == nullptr) return false;
+  const Op* word = made_by(test->operands[passing ? 0 : 1], Cast);
+  Value* limit = test->operands[passing ? 1 : 0];
   if (word == nullptr || word->result()->type.scalar != Scalar::UInt64 ||
-      !slope(word->operands[0]) || slope(test->operands[1]) != 0) {
+      !slope(word->operands[0]) || slope(limit) != 0) {
     return false;
   }
-  extend(check.indices, test->operands[1], word->operands[0], 1);
+  extend(check.indices, limit, word->operands[0], 1);
   return true;
 }
 

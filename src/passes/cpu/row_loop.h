@@ -53,7 +53,7 @@ class RowLoop {
   bool read_step(const ir::Op& op);
   bool read_value(const ir::Op& op);
   bool read_addition(const ir::Op& op);
-  bool read_test(ir::Value* passes, Check& check) const;
+  bool read_test(ir::Value* outcome, bool passing, Check& check) const;
   std::optional<std::int64_t> find_slope(const ir::Op& op) const;
   bool has_fixed_operands(const ir::Op& op) const;
 

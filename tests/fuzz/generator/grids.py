@@ -604,7 +604,25 @@ def ragged(grid):
     grid.write("    state = (state * 5 + k) & 1023", f"{out('y', 'x')} = state")
 
 
+def banded(grid):
+    dtype = grid.pick(*_NUMBERS)
+    zero, result = _total_of(dtype)
+    source = grid.tensor("In", dtype, "h", "w")
+    offset = grid.tensor("Offsets", "Int32", grid.size("bands", 1, 3, 6))("k")
+    out = grid.tensor("Out", result, "h", "w", written=True)
+    grid.guard()
+    column = grid.pick("x + {}", "x - 9 * {}", "w - x + {}", "2 * x + {}").format(offset)
+    test = grid.pick("0 <= c < w", "not (c < 0 or c >= w)", "-1 < c and c + 1 <= w and k != 1")
+    grid.write(f"total = {zero}", "for k in range(bands):", f"    c = {column}")
+    if grid.random.random() < 0.5:
+        grid.write(f"    if not ({test}):", "        continue", f"    total += {source('y', 'c')}")
+    else:
+        grid.write(f"    if {test}:", f"        total += {source('y', 'c')}")
+    grid.write(f"{out('y', 'x')} = total")
+
+
 PATTERNS = {
+    banded: 2,
     bisection: 2,
     recurrence: 3,
     stencil: 8,

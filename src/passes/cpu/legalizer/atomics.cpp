@@ -61,6 +61,7 @@ class Atomic {
     const bool is_native = op_.is(AtomicCas) || op_.is(AtomicExchange) || is_integer(scalar) ||
                            (combiner(op_.opcode) == Add && !is_half(scalar));
     if (!is_native || op_.is(ReduceMul)) return results(swap_until_it_holds());
+    if (op_.is(AtomicCas) && target_.is_x86()) return swap_if_it_may_succeed();
     if (!may_skip_write()) return instruction();
     Value* seen = load();
     build_.when(build_.not_equal(seen, updated(seen)), [&] { instruction(); });
@@ -71,6 +72,14 @@ class Atomic {
     Values operands = op_.operands;
     operands[1] = build_.boolean(true);
     return build_.append(op_.opcode, operands, types_of(op_.results))->results;
+  }
+
+  /// A swap that fails is only a load, and on x86 every load acquires. It takes no cache line away.
+  Values swap_if_it_may_succeed() {
+    Value* seen = load();
+    return build_.branch(
+        same_bits(build_, seen, op_.operands[3]), [&] { return instruction(); },
+        [&] { return Values{seen}; });
   }
 
   Value* swap_until_it_holds() {

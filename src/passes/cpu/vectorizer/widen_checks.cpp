@@ -13,7 +13,6 @@ using enum Opcode;
 /// cheap.
 Value* Widener::surely_in_range(const Bundle& index, Value* limit) {
   if (limit == nullptr || !std::ranges::all_of(index, &Piece::is_affine)) return nullptr;
-  Value* bound = build.cast(limit, Scalar::UInt64);
   Value* passes = build.boolean(true);
   for (auto piece = index.begin(); piece != index.end();) {
     Value* base = piece->value;
@@ -23,10 +22,9 @@ Value* Widener::surely_in_range(const Bundle& index, Value* limit) {
       offsets.insert(offsets.end(), piece->offsets.begin(), piece->offsets.end());
     }
     const auto [low, high] = std::ranges::minmax(offsets);
-    for (const std::int64_t end : {low, high}) {
-      Value* element = build.cast(build.add(base, build.integer(end)), Scalar::UInt64);
-      passes = build.bit_and(passes, build.less(element, bound));
-    }
+    Value* room = build.max(build.sub(limit, build.integer(high - low)), build.integer(0));
+    Value* first = build.cast(build.add(base, build.integer(low)), Scalar::UInt64);
+    passes = build.bit_and(passes, build.less(first, build.cast(room, Scalar::UInt64)));
   }
   return passes;
 }

@@ -17,6 +17,7 @@ namespace {
 
 /// Below this many instructions, running a region with no lane costs less than testing for one.
 constexpr int kUnguardedCost = 12;
+constexpr int kDeepestCondition = 4;
 
 bool is_trivial(const Function& function, const Region& region) {
   int cost = 0;
@@ -138,6 +139,32 @@ Widener::Bundles Widener::widen_if_any(const Mask& lanes, const Region& region) 
   return results;
 }
 
+/// A scalar test that passes only if an old condition has that value in every lane. Null unless it
+/// is made of comparisons between affine values, as a test for an edge is.
+Value* Widener::surely_is(Value* condition, bool truth, int depth) {
+  if (Value* same = uniform_value(get(condition))) return truth ? same : build.bit_not(same);
+  const Op* op = condition->producer;
+  if (op == nullptr || depth == kDeepestCondition) return nullptr;
+  if (op->is(Not)) return surely_is(op->operands[0], !truth, depth + 1);
+  if (op->is(truth ? And : Or)) {
+    Value* first = surely_is(op->operands[0], truth, depth + 1);
+    Value* second = first != nullptr ? surely_is(op->operands[1], truth, depth + 1) : nullptr;
+    return second != nullptr ? build.bit_and(first, second) : nullptr;
+  }
+  if (!(op->is(Lt) || op->is(Le)) || op->operands[0]->type != kInt) return nullptr;
+  const std::size_t side = uniform_value(get(op->operands[0])) != nullptr ? 1 : 0;
+  Values operands(2, uniform_value(get(op->operands[1 - side])));
+  std::int64_t slope = 0;
+  Value* first = bundles.ramp_base(get(op->operands[side]), slope);
+  if (first == nullptr || operands[0] == nullptr) return nullptr;
+  Value* last = build.add(first, build.integer(slope * (bundles.shape.width() - 1)));
+  if (slope < 0) std::swap(first, last);
+  operands[side] = (side == 0) == truth ? last : first;
+  Value* holds = build.apply(op->opcode, operands);
+  // Between its ends, the ramp may have wrapped.
+  return build.bit_and(build.less(first, last), truth ? holds : build.bit_not(holds));
+}
+
 /// An `if` whose other region is empty. Its results are blended within the branch, where the last
 /// op can take the mask.
 Widener::Bundles Widener::widen_one_side(const Op& op, std::size_t side, const Bundle& taken) {
@@ -156,6 +183,20 @@ Widener::Bundles Widener::widen_one_side(const Op& op, std::size_t side, const B
   const auto suffers = [&](const Op& inner) {
     return inner.is(Store) || (inner.is(Load) && !widening_.uniformity.varies(inner.index()));
   };
+  const auto loads = [&](const Op& inner) {
+    return inner.is(Load) && widening_.uniformity.varies(inner.index());
+  };
+  const auto nests = [](const Op& inner) { return !inner.regions.empty(); };
+  // No interior can leave out an edge that an offset from memory has moved.
+  if (!is_edge && mask.is_full() && contains(region, loads) && !contains(region, nests)) {
+    if (Value* inside = surely_is(op.operands[0], side == 0)) {
+      widening_.remarks.push_back({RemarkKind::Vectorized, op.location,
+                                   "this runs without masks where no lane passes its edge"});
+      return choose(
+          inside, [&] { return widen_under(mask, region); }, [&] { return run_under(lanes); },
+          kLikely);
+    }
+  }
   if (is_trivial(build.function, region) && !(is_edge && contains(region, suffers)))
     return run_under(lanes);
   const auto masked = [&] {

@@ -98,6 +98,7 @@ class Widener : public ir::Rewriter {
                  const std::function<Bundles()>& if_false, std::string_view text = {});
   Bundles widen_if_any(const Mask& lanes, const ir::Region& region);
   void widen_if(const ir::Op& op);
+  ir::Value* surely_is(ir::Value* condition, bool truth, int depth = 0);
   Bundles widen_one_side(const ir::Op& op, std::size_t side, const Bundle& taken);
 
   // widen_loops.cpp
