@@ -16,7 +16,7 @@ from optional import require
 
 ROOT = Path(__file__).parents[1]
 # If NumPy's own were errors, each fused function on its arrays would be compiled with checks.
-WARNINGS = "error,ignore:overflow encountered,ignore:invalid value,ignore:divide by zero"
+WARNINGS = "error,default::RuntimeWarning"
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/**/*.md")])
 BLOCK = re.compile(r"^```(\w*)(?: title=\"(.*)\")?\n((?s:.*?))^```$", re.MULTILINE)
 # CI runs these as steps of its own.
@@ -62,6 +62,7 @@ def test_a_pages_code_runs(page, tmp_path):
         timeout=280,
     )
     assert ended.returncode == 0, ended.stdout + ended.stderr
+    assert "RuntimeWarning" not in ended.stderr
 
 
 def anchors_of(page):

@@ -285,3 +285,18 @@ def test_numpy_makes_a_half_of_a_number_before_it_meets_one():
     x = np.array([0.1, 60000], np.float16)
     for function in (lambda x: x * 1e5, lambda x: x * 1e-8):
         assert lw.fuse(function)(x).tolist() == function(x).tolist()
+
+
+def test_jax_carries_a_total_through_chunks_and_changes_no_other_name():
+    @lw.fuse
+    def add_up(x):
+        total = x[0] * 1
+        first = total[:1]
+        for start, rows in lw.chunks(0, x.shape[0], sizes=[2]):
+            total += x[start : start + rows].sum(0)
+        return total, first
+
+    x = optional.require("jax").numpy.arange(10).reshape(5, 2)
+    assert [each.numpy().tolist() for each in add_up(x)] == [[20, 26], [0]]
+    with pytest.raises(lw.CompileError, match="weak type"):
+        lw.fuse(lambda x: x * x.astype("int8"))(x)

@@ -354,3 +354,24 @@ def test_an_error_that_the_function_would_handle_is_refused(function):
 )
 def test_one_that_passes_its_handlers_is_numpys(function):
     assert_raises_alike(function, [(np.zeros(1),), (np.ones(1),)])
+
+
+@pytest.mark.parametrize("action", ["call", "log", "print"])
+def test_errstate_that_asks_for_a_callback_is_refused(action):
+    fused = lw.fuse(lambda x: 1 / x)
+    with np.errstate(all="ignore"):
+        fused(np.ones(2))
+    with np.errstate(all="ignore", divide=action), pytest.raises(lw.CompileError, match="errstate"):
+        fused(np.zeros(2))
+
+
+@pytest.mark.parametrize("function", [lambda x: x @ x.T, lambda x: x.var(1), lambda x: x.std()])
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_a_sum_of_products_is_refused_only_if_it_may_underflow(function, dtype):
+    fused, x = lw.fuse(function), np.array([[0, 1, 4], [3, 3, 3]], dtype)
+    small = x * np.finfo(dtype).smallest_normal
+    with np.errstate(all="raise"):
+        np.testing.assert_allclose(fused(x), function(x), rtol=2e-3)
+        assert outcome(function, small)
+        with pytest.raises(lw.CompileError, match="rule out an underflow"):
+            fused(small)

@@ -11,6 +11,7 @@ import optional
 DTYPES = ["bool", "uint8", "int64", "float32"]
 STATEMENTS = """x - x; -x; +x; abs(x); ~x; x // x; x % x; x << x; x @ x; x ** True; x.mean()
 x.var(); x.std(0); x.argmax(); x @ y; x.__isub__(x); x.__iadd__(y); x.__imul__(2)
+x.__imatmul__(y) if isinstance(x, np.ndarray) else x
 x.__setitem__((0, 0), x[1, 1:2]); x.__setitem__((0, 0, ...), x[1, 1:2])"""
 
 
@@ -43,6 +44,12 @@ def test_numpys_array_is_not_updated_by_a_pytorch_tensor(sim):
     with pytest.raises(lw.CompileError, match="in place with PyTorch's tensor"):
         lw.fuse(lambda x, y: x.__iadd__(y))(x, y)
     assert x.tolist() == [1, 1]
+
+
+def test_one_element_takes_a_pytorch_tensor_of_one(sim):
+    x, y = np.zeros(2), optional.require("torch").ones(1)
+    lw.fuse(lambda x, y: x.__setitem__(0, y))(x, y)
+    assert x.tolist() == [1, 0]
 
 
 def test_getattr_gives_its_default_for_a_method_that_only_a_tensor_has(sim, convert):

@@ -138,7 +138,7 @@ class NumpyTraced(Foreign):
         if self._is_spent:
             self._tracer.fail(
                 CompileError,
-                "this NumPy scalar is also known by a name that a chunks loop has updated",
+                "this value is also known by a name that a chunks loop has updated",
                 "Give the loop a copy() of it.",
             )
         return super()._value
@@ -163,7 +163,8 @@ class NumpyTraced(Foreign):
         return cast if self._body is None else self._finished(cast)
 
     def __setitem__(self, key: object, value: object) -> None:
-        if getattr(value, "ndim", 0) or isinstance(value, list | tuple):
+        has_axes = isinstance(value, NumpyTraced | np.ndarray) and value.ndim > 0
+        if has_axes or isinstance(value, list | tuple):
             if self.dtype != bool and is_numpy_scalar(self[key]):
                 cause = "NumPy does not set one element with a sequence"
                 self._tracer.fail(CompileValueError, cause, "Index the value down to a number.")
@@ -186,12 +187,12 @@ class NumpyTraced(Foreign):
         return result
 
     def _carry(self, result: Any) -> Any:
-        """A scalar's new value. To reach the next chunk, it takes the place of the old one."""
-        is_alike = isinstance(result, NumpyTraced) and result.ndim == 0
+        """To reach the next chunk, an immutable value's successor takes its place."""
+        is_alike = isinstance(result, type(self)) and result.shape == self.shape
         if not is_alike or result.dtype != self.dtype or self._body == self._tracer.bodies:
             return result
         self._tracer.assign(self._tracer.array(self), result)
-        successor = NumpyTraced(self._tracer, self._native)
+        successor = type(self)(self._tracer, self._native)
         successor._body, self._is_spent = self._body, True
         return successor
 
@@ -207,6 +208,9 @@ class JaxTraced(NumpyTraced):
 
     def __setitem__(self, key: object, value: object) -> None:
         self._tracer.fail(CompileTypeError, "JAX's arrays cannot be assigned into")
+
+    def _view(self, value: _core.ArrayValue, method: str, argument: object) -> Traced:
+        return self._like(value)._snapshot()
 
     def _wraps_to(self, dtype: DType) -> bool:
         return False
@@ -389,14 +393,14 @@ def _ask(
         return None
     if library is NumpyTraced:
         return _their_dtype(library, function, described, None)
-    default = _jax_default if library is JaxTraced else sys.modules["torch"].get_default_dtype
+    default = _has_jax_x64 if library is JaxTraced else sys.modules["torch"].get_default_dtype
     floats = (each for each in described if isinstance(each, tuple) and is_floating(each[0]))
     if observer is not None and (library is JaxTraced or not any(floats)):
         observer.watch.guards.result(default)
     return _their_dtype(library, function, described, default())
 
 
-def _jax_default() -> bool:
+def _has_jax_x64() -> bool:
     return bool(sys.modules["jax"].config.jax_enable_x64)
 
 
@@ -444,14 +448,16 @@ def _numpy_method(name: str) -> Callable[..., Any]:
     return method
 
 
-def _if_accepted(method: Callable[..., Any], name: str) -> Callable[..., Any]:
+def _with_librarys_types(method: Callable[..., Any], name: str) -> Callable[..., Any]:
     theirs = operator.methodcaller("mean" if name in ("var", "std") else name)  # Those would warn.
 
     def asking(self: Foreign, *arguments: object, **keywords: object) -> Any:
         result = method(self, *arguments, **keywords)
         check_accepted(self, theirs, [self])
-        if type(self) is JaxTraced and keywords.get("dtype") is None and type(result) is JaxTraced:
-            return result.astype(dtype_of_result(self, theirs, [self]), copy=False)
+        if type(self) is type(result) is JaxTraced:
+            is_chosen = keywords.get("dtype") is not None
+            wanted = result.dtype if is_chosen else dtype_of_result(self, theirs, [self])
+            return result.astype(wanted, copy=False)
         return result
 
     return asking
@@ -463,7 +469,7 @@ for _name in ("var", "std", "max", "min", "any", "all"):
     setattr(TorchTraced, _name, _as_in_pytorch(getattr(reductions, _name)))
 for _class in (NumpyTraced, TorchTraced):
     for _name in (*_REDUCTIONS, *_UNARY):
-        setattr(_class, _name, _if_accepted(getattr(_class, _name), _name))
+        setattr(_class, _name, _with_librarys_types(getattr(_class, _name), _name))
 
 
 def library_of(array: object) -> type[Traced]:

@@ -22,7 +22,7 @@ from lanewise._tracer.libraries import (
     describe_operand,
     dtype_of_result,
     is_numpy_scalar,
-    is_torch_tensor,
+    library_of,
     recast,
 )
 from lanewise._tracer.scalars import Scalar
@@ -63,12 +63,12 @@ def _in_common_dtype(array: Foreign, other: Any) -> tuple[Foreign, Any]:
 
 def _check_integers(array: Foreign, name: str, other: Any, is_reflected: bool = False) -> None:
     """NumPy raises at a negative power. PyTorch does at one by a number, and at a division by 0."""
-    is_numpys = isinstance(array, NumpyTraced)
+    is_torchs = type(array) is TorchTraced
     left, right = (other, array) if is_reflected else (array, other)
-    if name == "pow" and (is_numpys or not isinstance(right, Foreign)):
-        raised = ValueError if is_numpys else RuntimeError
+    if name == "pow" and (type(array) is NumpyTraced or not isinstance(right, Foreign)):
+        raised = RuntimeError if is_torchs else ValueError
         relation, error = "lt", raised("an integer cannot be raised to a negative integer power")
-    elif name in ("floordiv", "mod") and not is_numpys:
+    elif name in ("floordiv", "mod") and is_torchs:
         relation, error = "eq", RuntimeError("ZeroDivisionError")
     else:
         return
@@ -104,6 +104,12 @@ def _operate(self: Foreign, name: str, other: Any, is_reflected: bool) -> Any:
             recast(each, JaxTraced).astype(each.dtype, copy=False) for each in (self, other)
         )
     library: Any = type(self)
+    if library is type(other) is JaxTraced and self.dtype != other.dtype:
+        if {self.dtype.kind, other.dtype.kind} <= {"i", "u"}:
+            cause = (
+                f"in JAX, where {self.dtype} meets {other.dtype} a weak type may decide the result"
+            )
+            tracer.fail(CompileTypeError, cause, "Convert one with astype.")
     if library is not TorchTraced and name in ("eq", "ne") and not tracer.knows(other):
         cause = f"NumPy would compare each element with a {type(other).__name__}"
         tracer.fail(CompileTypeError, cause, "To test for None, use `is`.")
@@ -147,9 +153,10 @@ def _operator(name: str, is_reflected: bool = False) -> Callable[[Foreign, objec
 
 def _check_one_library(array: Foreign, other: object) -> None:
     is_numpys = type(array) is NumpyTraced
-    if is_numpys and (isinstance(other, TorchTraced) or is_torch_tensor(other)):
-        cause = "NumPy does not update an array in place with PyTorch's tensor"
-        array._tracer.fail(CompileTypeError, cause, "Convert it with numpy().")
+    theirs = type(other) if isinstance(other, Traced) else library_of(other)
+    if is_numpys and theirs in (TorchTraced, JaxTraced):
+        cause = "NumPy does not update an array in place with PyTorch's tensor, or JAX's array"
+        array._tracer.fail(CompileTypeError, cause, "Convert it with np.asarray.")
     if not is_numpys and isinstance(other, NumpyTraced) and not is_numpy_scalar(other):
         cause = "PyTorch does not update a tensor in place with NumPy's array"
         array._tracer.fail(CompileTypeError, cause, "Convert it with torch.from_numpy.")
@@ -167,8 +174,17 @@ def _numpy_in_place(name: str) -> Callable[[NumpyTraced, object], Any]:
         if result is NotImplemented:  # Python would go on to an operator that writes nothing.
             cause = f"an array cannot be updated in place with a {type(other).__name__}"
             self._tracer.fail(CompileTypeError, cause, "Convert it with np.asarray.")
-        check_accepted(self, getattr(operator, f"__i{name}__"), [self, other])
+        if name != "matmul":  # It has its own checks, and no sample has two axes.
+            check_accepted(self, getattr(operator, f"__i{name}__"), [self, other])
         return result
+
+    return method
+
+
+def _jax_in_place(name: str) -> Callable[[JaxTraced, object], Any]:
+    def method(self: JaxTraced, other: object) -> Any:
+        result = _operate(self, name, other, is_reflected=False)
+        return self._carry(result) if len(self._tracer.bodies) > 1 else result
 
     return method
 
@@ -190,6 +206,6 @@ for _name in (*ARITHMETIC, *_COMPARISONS):
 for _name in ARITHMETIC:
     setattr(Foreign, f"__r{_name}__", _operator(_name, is_reflected=True))
     setattr(NumpyTraced, f"__i{_name}__", _numpy_in_place(_name))
-    setattr(JaxTraced, f"__i{_name}__", _operator(_name))
+    setattr(JaxTraced, f"__i{_name}__", _jax_in_place(_name))
 for _name in set(ARITHMETIC) - {"matmul"}:
     setattr(TorchTraced, f"__i{_name}__", _torch_in_place(_name))

@@ -162,16 +162,16 @@ class Traced(ArrayMethods):
 
     def __deepcopy__(self, copies: object = None) -> Traced:
         """PyTorch's copy has no history. A Tensor's has none if it is that of a leaf."""
-        tracer, cls = self._tracer, self._tracer.class_of(self)
-        if issubclass(cls, _core.Tensor):
-            given = [each for each in [tracer.array_behind(self)] if isinstance(each, cls)]
-            doubts = [_core.is_leaf(each) and not _core.is_argument(each) for each in given]
+        tracer, array = self._tracer, self._tracer.array_behind(self)
+        if issubclass(tracer.class_of(self), _core.Tensor):
+            is_given = isinstance(array, _core.Tensor)
+            are_leaves = [_core.is_leaf(array) and not _core.is_argument(array)] if is_given else []
         else:
-            arrays = tracer.arrays if hasattr(cls, "requires_grad") else ()
-            doubts = [getattr(each, "requires_grad", False) for each, _ in arrays]
-        if doubts and tracer.observer is not None:
+            sources = [each for each, _ in tracer.arrays] if array is None else [array]
+            are_leaves = [each.requires_grad for each in sources if hasattr(each, "requires_grad")]
+        if are_leaves and tracer.observer is not None:
             tracer.observer.watch.obstruct("copies an array that may require a gradient")
-            if any(doubts):
+            if any(are_leaves):
                 cause = "the copy module would make a new leaf for gradients, which a trace cannot"
                 tracer.observer.watch.refuse(cause, "Make the copy outside the function.")
         return self._snapshot()
