@@ -8,6 +8,7 @@ NAMES = (
     "kernels",
     "sizes",
     "matmul",
+    "tiles",
     "families",
     "classics",
     "classics_avx2",

@@ -6,6 +6,18 @@ import sys as _sys
 import typing as _typing
 
 from lanewise import _hooks, _moved
+from lanewise._arrays.block_language import (
+    associative_scan as associative_scan,
+    cumsum as cumsum,
+    dot as dot,
+    flip as flip,
+    philox as philox,
+    philox_normal as philox_normal,
+    philox_uniform as philox_uniform,
+    reduce as reduce,
+    sort as sort,
+    take_along_axis as take_along_axis,
+)
 from lanewise._arrays.creation import (
     empty as empty,
     empty_like as empty_like,

@@ -9,6 +9,7 @@
 #include "front/finish.h"
 #include "front/memory.h"
 #include "front/types.h"
+#include "ir/site.h"
 #include "support/limits.h"
 
 namespace nanobind::detail {
@@ -42,7 +43,7 @@ struct type_caster<lanewise::front::Operand> {
 namespace lanewise::bindings {
 
 void bind_front(nb::module_& module) {
-  using front::Draft, front::lifted, front::Operand, front::Operands;
+  using front::broadcasting, front::Draft, front::lifted, front::Operand, front::Operands;
   using Branch = front::DraftBranch;
   using Loop = front::DraftLoop;
   // Of the right side of an `==`, only the type counts.
@@ -58,7 +59,10 @@ void bind_front(nb::module_& module) {
       .def("join", &front::Paths::join)
       .def(nb::self == front::Paths(ir::kInt));
   nb::class_<front::Handle>(module, "Value")
-      .def_ro("type", &front::Handle::type, nb::rv_policy::copy);
+      .def_ro("type", &front::Handle::type, nb::rv_policy::copy)
+      .def_prop_ro("shape",
+                   [](const front::Handle& self) { return nb::tuple(nb::cast(self.shape)); });
+  module.attr("TAKE_FAILURE") = ir::kTakeFailure;
   module.attr("MAX_PRINTED_VALUES") = kMaxPrintedValues;
 
   nb::class_<Branch>(module, "Branch")
@@ -71,7 +75,8 @@ void bind_front(nb::module_& module) {
       .def(nb::init<Draft&, const Operands&, std::vector<front::Paths>>(), nb::keep_alive<1, 2>())
       .def("enter_test", [](Loop& self) { return front::out(self.enter_test()); })
       .def("enter_body", [](Loop& self) { return front::out(self.enter_body()); })
-      .def("continue_if", [](Loop& self, Operand test) { self.continue_if(self.draft.in(test)); })
+      .def("continue_if",
+           [](Loop& self, const Operand& test) { self.continue_if(self.draft.in(test)); })
       .def("close", &Loop::close_with)
       .def("abandon", &Loop::abandon)
       .def_static("behind", Loop::behind_handle);
@@ -95,22 +100,29 @@ void bind_front(nb::module_& module) {
              return self.apply(op, nb::cast<Operands>(operands));
            })
       .def("where", &Draft::where)
-      .def("cast", lifted(front::cast))
-      .def("bitcast", lifted(front::bitcast))
-      .def("to_float", lifted(front::to_float))
-      .def("to_index", lifted(front::to_index))
+      .def("cast", broadcasting(front::cast))
+      .def("bitcast", broadcasting(front::bitcast))
+      .def("to_float", broadcasting(front::to_float))
+      .def("to_index", broadcasting(front::to_index))
       .def("to_condition", lifted(front::to_condition))
       .def("require_scalar", lifted(front::require_scalar))
       .def("declare_array", lifted(front::declare_array))
       .def("renew_array", lifted(front::renew_array))
       .def("use_rank", lifted(front::use_rank))
-      .def("load", lifted(front::load))
-      .def("store", lifted(front::store))
+      .def("load", broadcasting(front::load))
+      .def("store", broadcasting(front::store))
       .def("write_back", lifted(front::write_back))
-      .def("update", lifted(front::update))
+      .def("update", broadcasting(front::update))
       .def("size", &Draft::size_of)
       .def("arange", lifted(front::arange))
       .def("reduce_block", lifted(front::reduce_block))
+      .def("common_shape", &Draft::common_shape)
+      .def("reshape", &Draft::reshape)
+      .def("broadcast", lifted(front::broadcast))
+      .def("rearrange", lifted(front::rearrange))
+      .def("take_lanes", lifted(front::take_lanes))
+      .def("along_axis", lifted(front::along_axis))
+      .def("dot", lifted(front::dot))
       .def("collective", lifted(front::collective))
       .def("exchange", lifted(front::exchange))
       .def("matrix_fill", lifted(front::matrix_fill))

@@ -18,7 +18,6 @@ struct Message {
   std::string text;
 };
 
-/// A stage of a fused function asserts nothing but the indices of `take`.
 Message message_of(const ir::Function& function, const ir::Site& site);
 
 }  // namespace lanewise::exporting

@@ -21,13 +21,18 @@ Value* count_bools_as_ints(Builder& build, Value* value) {
 }
 
 bool is_sum(Opcode opcode) {
-  return opcode == BlockSum || opcode == SimdSum || opcode == GroupSum;
+  return info(opcode).form != Form::Exchange && combiner(opcode) == Add;
 }
 
 /// The op, with `value` in place of the first of `operands`.
-Value* emit(Builder& build, Opcode opcode, Values operands, Value* value) {
+Value* emit(Builder& build, Opcode opcode, Values operands, Value* value,
+            const Numbers& axis = {}) {
   operands[0] = value;
-  return build.append(opcode, std::move(operands), {value->type.element()})->result();
+  const int divisor = axis.empty()          ? value->type.lanes
+                      : opcode == PrefixSum ? 1
+                                            : static_cast<int>(axis[0]);
+  const Type type = value->type.with_lanes(value->type.lanes / divisor);
+  return build.append(opcode, std::move(operands), {type}, axis)->result();
 }
 
 /// Each thread has an unsigned number, or an int which that type may not hold.
@@ -62,16 +67,18 @@ Value* across_maybe_ints(Builder& build, Opcode opcode, const Values& operands) 
 }
 
 /// Applies an op that takes no bools. A sum of bools is an int; any other result is a bool again.
-Value* across(Builder& build, Opcode opcode, const Values& operands) {
+Value* across(Builder& build, Opcode opcode, const Values& operands, const Numbers& axis = {}) {
   Value* value = operands[0];
   if (may_have_wrapped(value)) return across_maybe_ints(build, opcode, operands);
   const Facts facts = is_float(value->type.scalar) ? marked_facts(value) & ~kOfWholeInts : 0;
   const Facts shown = kUnfitForSingle | kRunTimeInt | kBeyondDouble;
   if ((facts & (is_sum(opcode) ? shown : shown | kBeyondSingle)) != 0) {
-    Value* exact = emit(build, opcode, operands, with_all_digits(build, value, Scalar::WeakFloat));
-    return mark(build, exact, value->type.element(), facts | (is_sum(opcode) ? kComputed : 0));
+    Value* exact =
+        emit(build, opcode, operands, with_all_digits(build, value, Scalar::WeakFloat), axis);
+    return mark(build, exact, exact->type.with(value->type.scalar),
+                facts | (is_sum(opcode) ? kComputed : 0));
   }
-  Value* result = emit(build, opcode, operands, count_bools_as_ints(build, value));
+  Value* result = emit(build, opcode, operands, count_bools_as_ints(build, value), axis);
   return value->type.scalar == Scalar::Bool && !is_sum(opcode) ? to_mask(build, result) : result;
 }
 
@@ -114,6 +121,19 @@ Value* reduce_block(Builder& build, Opcode opcode, Value* block) {
   require_number(build, block, "what is reduced");
   if (block->type.is_vector()) return across(build, opcode, {block});
   return opcode == BlockSum ? count_bools_as_ints(build, block) : block;
+}
+
+Value* along_axis(Builder& build, Opcode opcode, Value* block, std::int64_t length,
+                  std::int64_t inner) {
+  require_number(build, block, "what is reduced");
+  if (length == 1) return is_sum(opcode) ? count_bools_as_ints(build, block) : block;
+  if (opcode == PrefixSum || length < block->type.lanes)
+    return across(build, opcode, {block}, {length, inner});
+  return across(build,
+                opcode == AxisSum   ? BlockSum
+                : opcode == AxisMax ? BlockMax
+                                    : BlockMin,
+                {block});
 }
 
 Value* collective(Builder& build, Opcode opcode, Value* value) {

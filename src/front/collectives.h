@@ -9,6 +9,9 @@ namespace lanewise::front {
 ir::Value* arange(ir::Builder& build, ir::Value* start, std::int64_t length);
 /// `opcode` is BlockSum, BlockMax or BlockMin. A scalar counts as a block of one.
 ir::Value* reduce_block(ir::Builder& build, ir::Opcode opcode, ir::Value* block);
+/// `opcode` is AxisSum, AxisMax, AxisMin or PrefixSum, and the last two are its attributes.
+ir::Value* along_axis(ir::Builder& build, ir::Opcode opcode, ir::Value* block, std::int64_t length,
+                      std::int64_t inner);
 
 /// A `simd_*` or `group_*` sum, maximum or minimum.
 ir::Value* collective(ir::Builder& build, ir::Opcode opcode, ir::Value* value);

@@ -1,5 +1,7 @@
 #include "front/draft.h"
 
+#include <numeric>
+
 #include "front/arithmetic.h"
 #include "front/types.h"
 #include "ir/constant.h"
@@ -24,7 +26,15 @@ Outcome out(Value* value) {
   if (value == nullptr) return {};
   const Type type = value->type;
   const bool is_plain = type == kBool || type == kInt || type == Type::of(Scalar::WeakFloat);
-  return value->is_constant && is_plain ? number_of(value) : Handle{value, type};
+  if (value->is_constant && is_plain) return number_of(value);
+  return Handle{value, type, type.is_vector() && !type.is_matrix() ? Shape{type.lanes} : Shape{}};
+}
+
+Outcome out(Value* value, const Shape& shape) {
+  const bool fits = value != nullptr && !shape.empty() && value->type.kind == Kind::Number &&
+                    value->type.lanes ==
+                        std::reduce(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies());
+  return fits ? Handle{value, value->type, shape} : out(value);
 }
 
 Outcomes out(const Values& values) {
@@ -49,6 +59,32 @@ Values Draft::in(const Operands& operands) {
   return mapped(operands, [&](const Operand& operand) { return in(operand); });
 }
 
+Shape Draft::common_shape(const Operands& operands) const {
+  Shape shape;
+  for (const Operand& operand : operands) {
+    if (const auto* handle = std::get_if<Handle>(&operand))
+      shape = broadcast_shapes(build, shape, handle->shape);
+  }
+  return shape;
+}
+
+Value* Draft::in(const Operand& operand, const Shape& shape) {
+  const auto* block = std::get_if<Handle>(&operand);
+  if (block == nullptr || block->shape.empty() || !block->type.is_vector()) return in(operand);
+  return broadcast(build, block->value, block->shape, shape);
+}
+
+Values Draft::in(const Operands& operands, const Shape& shape) {
+  return mapped(operands, [&](const Operand& operand) { return in(operand, shape); });
+}
+
+Outcome Draft::reshape(const Operand& operand, const Shape& shape) {
+  Value* value = in(operand);
+  require_number(build, value, "what is given a shape");
+  ensure(count_lanes(build, shape) == value->type.lanes, "a reshape changes the number of lanes");
+  return out(value, shape);
+}
+
 Value* Draft::path_in(const Operand& operand) {
   const auto* wide = std::get_if<WideInt>(&operand);
   if (wide == nullptr) return in(operand);
@@ -67,11 +103,17 @@ Outcome Draft::add_parameter(std::string name, Scalar dtype, bool is_tensor) {
 }
 
 Outcome Draft::apply(Opcode opcode, const Operands& operands) {
-  return out(front::apply(build, opcode, in(operands)));
+  const Shape shape = common_shape(operands);
+  return out(front::apply(build, opcode, in(operands, shape)), shape);
 }
 
 Outcome Draft::where(const Operand& mask, const Operand& if_true, const Operand& if_false) {
-  return out(front::where(build, in(mask), path_in(if_true), path_in(if_false)));
+  const Shape shape = common_shape({mask, if_true, if_false});
+  const auto side = [&](const Operand& each) {
+    return std::holds_alternative<Handle>(each) ? in(each, shape) : path_in(each);
+  };
+  const Values parts{in(mask, shape), side(if_true), side(if_false)};
+  return out(front::where(build, parts[0], parts[1], parts[2]), shape);
 }
 
 void Draft::effect(Opcode opcode, const Operands& operands, const std::string& message) {

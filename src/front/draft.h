@@ -2,10 +2,12 @@
 // constant bool, int or weak float is such a number, and so a compile-time value.
 #pragma once
 
+#include <tuple>
 #include <variant>
 
 #include "front/control.h"
 #include "front/folding.h"
+#include "front/tiles.h"
 
 namespace lanewise::front {
 
@@ -13,6 +15,7 @@ namespace lanewise::front {
 struct Handle {
   ir::Value* value;
   ir::Type type;
+  Shape shape;  ///< A block of one element is a scalar that has one.
 };
 
 /// An int that Int64 does not hold, by its low bits.
@@ -29,6 +32,8 @@ using Outcomes = std::vector<Outcome>;
 
 Outcome out(ir::Value* value);
 Outcomes out(const ir::Values& values);
+/// With a shape, if it has that many lanes.
+Outcome out(ir::Value* value, const Shape& shape);
 
 class Draft {
  public:
@@ -40,6 +45,13 @@ class Draft {
   /// For a join, in which an int does not wrap.
   ir::Value* path_in(const Operand& operand);
   ir::Values paths_in(const Operands& operands);
+
+  /// The shape that they broadcast to.
+  Shape common_shape(const Operands& operands) const;
+  /// A block is broadcast to the shape, and a scalar left as it is.
+  ir::Value* in(const Operand& operand, const Shape& shape);
+  ir::Values in(const Operands& operands, const Shape& shape);
+  Outcome reshape(const Operand& operand, const Shape& shape);
 
   void add_file(const std::string& path) { function.files.push_back(path); }
   void locate(int file, int line, int column, int end) {
@@ -70,10 +82,10 @@ using Passed = std::conditional_t<std::is_convertible_v<Type, const ir::Value*>,
                                   std::conditional_t<std::is_same_v<std::decay_t<Type>, ir::Values>,
                                                      Operands, std::decay_t<Type>>>;
 
-template <typename Type>
-auto taken(Draft& draft, const Type& passed) {
+template <typename Type, typename... Shapes>
+auto taken(Draft& draft, const Type& passed, const Shapes&... shape) {
   if constexpr (std::is_same_v<Type, Operand> || std::is_same_v<Type, Operands>) {
-    return draft.in(passed);
+    return draft.in(passed, shape...);
   } else {
     return passed;
   }
@@ -87,6 +99,27 @@ auto lifted(Result (*function)(Builder&, Types...)) {
       function(self.build, taken(self, passed)...);
     } else {
       return out(function(self.build, taken(self, passed)...));
+    }
+  };
+}
+
+/// The same for a function that works on each element, whose blocks are first broadcast together.
+template <typename Result, typename Builder, typename... Types>
+auto broadcasting(Result (*function)(Builder&, Types...)) {
+  return [function](Draft& self, const Passed<Types>&... passed) {
+    Operands all;
+    const auto gather = [&]<typename Type>(const Type& each) {
+      if constexpr (std::is_same_v<Type, Operand>) all.push_back(each);
+      if constexpr (std::is_same_v<Type, Operands>) all.insert(all.end(), each.begin(), each.end());
+    };
+    (gather(passed), ...);
+    const Shape shape = self.common_shape(all);
+    // Braces evaluate in order, so the ops come out the same under every compiler.
+    const std::tuple arguments{std::ref(self.build), taken(self, passed, shape)...};
+    if constexpr (std::is_void_v<Result>) {
+      std::apply(function, arguments);
+    } else {
+      return out(std::apply(function, arguments), shape);
     }
   };
 }

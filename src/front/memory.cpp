@@ -146,28 +146,33 @@ void write_back(Builder& build, Value* old, Value* value, std::string symbol) {
   stored.text = std::move(symbol);
 }
 
-Value* update(Builder& build, Opcode opcode, Value* buffer, Value* index, const Values& values) {
+Value* update(Builder& build, Opcode opcode, Value* buffer, Value* index, const Values& values,
+              Value* mask) {
   const std::string_view name = info(opcode).mnemonic;
   const Scalar element = buffer->type.scalar;
   if (element == Scalar::Bool) {
     fail_type(build, concat(name, " needs integers or floats, but '",
                             build.function.name_of(buffer), "' holds Bool"));
   }
-  if (index->type.is_vector()) {
-    fail_type(build, concat(name, " needs a pointer to one element, not a block of them"),
-              "Loop over the elements.");
-  }
-  Values operands{buffer, build.boolean(true)};
+  index = to_index(build, index, "an index");
+  mask = to_mask(build, mask);
+  if (!index->type.is_vector()) require_scalar(build, mask, concat("the mask of ", name));
+  const Type type = index->type.with(element);
+  Values operands{buffer, type.is_vector() ? mask : build.boolean(true)};
   for (Value* value : values) {
-    require_scalar(build, value, concat("the value of ", name));
-    operands.push_back(convert(build, value, Type::of(element)));
+    if (!type.is_vector()) require_scalar(build, value, concat("the value of ", name));
+    require_number(build, value, concat("the value of ", name));
+    operands.push_back(convert(build, value, type));
   }
-  operands.push_back(to_index(build, index, "an index"));
-  if (has(opcode, kReduces)) {
-    build.append(opcode, std::move(operands));
-    return nullptr;
-  }
-  return widen(build, build.append(opcode, std::move(operands), {Type::of(element)})->result());
+  operands.push_back(index);
+  const Types types = has(opcode, kReduces) ? Types{} : Types{type};
+  const Values old = build.branch(
+      type.is_vector() ? build.boolean(true) : mask,
+      [&] { return build.append(opcode, operands, types)->results; },
+      [&] { return Values(types.size(), build.zero(type)); });
+  return old.empty()
+             ? nullptr
+             : widen(build, is_true(mask) ? old[0] : build.select(mask, old[0], build.zero(type)));
 }
 
 }  // namespace lanewise::front

@@ -27,8 +27,8 @@ void store(ir::Builder& build, ir::Value* buffer, ir::Values indices, ir::Value*
 /// The end of an augmented assignment, such as `+=`: stores `value` where `old` was loaded from.
 void write_back(ir::Builder& build, ir::Value* old, ir::Value* value, std::string symbol);
 /// An atomic, which gives the old element, or a grid reduction, which gives null. `values` is the
-/// new value, followed for `atomic_cas` by the expected one.
+/// new value, followed for `atomic_cas` by the expected one. Where `mask` is false, it gives 0.
 ir::Value* update(ir::Builder& build, ir::Opcode opcode, ir::Value* buffer, ir::Value* index,
-                  const ir::Values& values);
+                  const ir::Values& values, ir::Value* mask);
 
 }  // namespace lanewise::front

@@ -30,16 +30,20 @@ Opcode combiner(Opcode opcode) {
   using enum Opcode;
   switch (opcode) {
     case BlockSum:
+    case AxisSum:
+    case PrefixSum:
     case SimdSum:
     case GroupSum:
     case AtomicAdd:
     case ReduceSum: return Add;
     case BlockMax:
+    case AxisMax:
     case SimdMax:
     case GroupMax:
     case AtomicMax:
     case ReduceMax: return Max;
     case BlockMin:
+    case AxisMin:
     case SimdMin:
     case GroupMin:
     case AtomicMin:

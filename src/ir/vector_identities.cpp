@@ -128,6 +128,11 @@ Value* apply_vector_identities(Builder& build, const Expression& expression) {
     case Form::Lanes:
       if (std::ranges::count(numbers, numbers[0]) != type.lanes) return nullptr;
       return build.function.constant(type, static_cast<std::uint64_t>(numbers[0]));
+    case Form::Rearrange:
+    case Form::BlockTake: {
+      Value* scalar = splatted(build, operands[0]);
+      return scalar != nullptr ? build.splat(scalar, type.lanes) : nullptr;
+    }
     case Form::Shuffle: return simplify_shuffle(build, expression);
     case Form::MaskQuery: return simplify_mask_query(build, opcode, operands[0]);
     case Form::Extract: return simplify_extract(build, operands[0], operands[1]);

@@ -249,3 +249,16 @@ def test_programs_that_walk_rows_are_right_in_a_grid_of_any_size(device, rows):
     running_sums[rows](x, greatest)
     assert_array_equal(x, expected)
     assert_array_equal(greatest, expected.argmax(axis=1))
+
+
+def test_a_mask_that_is_picked_from_bools_brings_in_no_other_lanes(cpu):
+    @lw.kernel
+    def mark(Out):
+        t, flags = lw.local_id(0), lw.shared_memory(32, lw.Bool)
+        flags[2 * t] = True
+        lw.barrier()
+        lw.store(Out + 128 * t, 1, mask=flags[2 * t])
+
+    out = np.zeros(4096, np.int32)
+    mark[(2,), (15,)](out)
+    assert np.flatnonzero(out).tolist() == list(range(0, 15 * 128, 128))

@@ -171,8 +171,8 @@ TEST(Windows, TakeChecksItsIndicesAgainstTheAxisAndNotTheWholeArray) {
   Trace t(data);
   t.build.add_result(t.build.take(t[0].array, t[1].array, 1));
   const Graph graph = t.build.finish();
-  EXPECT_TRUE(std::string(error_of([&] { simulate(graph, data); }).what())
-                  .starts_with(ir::kTakeFailure));
+  EXPECT_TRUE(
+      std::string(error_of([&] { simulate(graph, data); }).what()).starts_with(ir::kTakeFailure));
 }
 
 TEST(ChunkErrors, AValueThatEscapesIsShownTheInPlaceForm) {

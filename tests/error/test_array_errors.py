@@ -197,7 +197,7 @@ def test_an_int_after_an_array_could_be_an_axis_or_a_value():
 
 
 def test_a_kernel_refuses_the_options_of_array_functions():
-    for call in ("lw.arange(0, 4, 2)", "lw.sum(lw.arange(4), dtype=int)", "lw.mean(lw.arange(4))"):
+    for call in ("lw.arange(0, 4, 2)", "lw.sum(lw.arange(4), dtype=int)"):
         kernel = lw.kernel_from_source(f"def k(X):\n    X[0] = lw.sum({call})")
         with pytest.raises(lw.CompileError, match="in a kernel"):
             kernel[1](lw.zeros(1))

@@ -206,22 +206,22 @@ def group_min(value: Value) -> Value:
 # Atomics, on tensors and shared memory.
 
 
-def atomic_add(pointer: Pointer, value: Value) -> Value:
-    """Adds `value` to the element, and gives the old element."""
+def atomic_add(pointer: Pointer, value: Value, mask: Value = None) -> Value:
+    """Adds `value` to the element, and gives the old element, or 0 where `mask` is false."""
     _outside_kernel("atomic_add")
 
 
-def atomic_max(pointer: Pointer, value: Value) -> Value:
+def atomic_max(pointer: Pointer, value: Value, mask: Value = None) -> Value:
     """Raises the element to at least `value`, and gives the old element."""
     _outside_kernel("atomic_max")
 
 
-def atomic_min(pointer: Pointer, value: Value) -> Value:
+def atomic_min(pointer: Pointer, value: Value, mask: Value = None) -> Value:
     """Lowers the element to at most `value`, and gives the old element."""
     _outside_kernel("atomic_min")
 
 
-def atomic_exchange(pointer: Pointer, value: Value) -> Value:
+def atomic_exchange(pointer: Pointer, value: Value, mask: Value = None) -> Value:
     """Stores `value`, and gives the old element."""
     _outside_kernel("atomic_exchange")
 

@@ -7,11 +7,10 @@ import math
 from collections.abc import Callable
 from functools import partial
 
-from lanewise._arrays import elementwise, reductions
+from lanewise._arrays import elementwise
 from lanewise._reader import math_builtins, operators
 from lanewise._reader.calls import Builtin
 from lanewise._reader.lanewise_builtins import cast
-from lanewise._reader.math_builtins import any_or_all
 from lanewise._reader.operators import apply
 from lanewise._reader.state import Reader
 from lanewise._reader.values import Number, is_float
@@ -94,6 +93,4 @@ _BUILDERS: dict[str, Callable[..., object]] = {
 
 BUILTINS: dict[int, Builtin] = {
     **{id(getattr(elementwise, name)): Builtin(name, build) for name, build in _BUILDERS.items()},
-    id(reductions.any): Builtin("any", lambda reader, x, /: any_or_all(reader, "or", x)),
-    id(reductions.all): Builtin("all", lambda reader, x, /: any_or_all(reader, "and", x)),
 }

@@ -20,7 +20,7 @@ from lanewise._reader.names import adopt, by_last_name
 from lanewise._reader.questions import ask_at_each_launch
 from lanewise._reader.state import RESULT, SKIP, Reader
 from lanewise._reader.syntax import syntax_of
-from lanewise._reader.values import Conflict, Keywords, describe
+from lanewise._reader.values import Conflict, Keywords, Method, describe
 from lanewise._reader.wrappers import check_wrappers, is_host_code, python_call_method
 from lanewise._values.dtypes import find_dtype
 from lanewise._values.errors import CompileError, CompileRecursionError, CompileTypeError
@@ -155,6 +155,8 @@ def _parts_of_partial(callee: functools.partial[object]) -> tuple[Any, Any, Any]
 
 
 def call(reader: Reader, callee: Any, arguments: Sequence[object], keywords: Keywords) -> object:
+    if type(callee) is Method:
+        return callee.builtin.call(reader, [callee.block, *arguments], keywords)
     builtin = reader.builtins.get(id(callee))
     if builtin is None and isinstance(callee, FunctionType) and is_host_code(callee):
         builtin = reader.builtins.get(id(getattr(callee, "__wrapped__", None)))  # An alias's.

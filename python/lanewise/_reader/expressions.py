@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Final
 
 from lanewise._core import Value
-from lanewise._reader import calls, names, operators, pointers
+from lanewise._reader import block_builtins, calls, names, operators, pointers
 from lanewise._reader.alternatives import offer
 from lanewise._reader.branches import choose
 from lanewise._reader.constants import make_tuple
@@ -149,6 +149,8 @@ def _attribute(reader: Reader, node: ast.Attribute) -> object:
         return pointers.attribute(reader, holder, node.attr)
     if isinstance(holder, Value) and node.attr == "dtype" and holder.type.code < len(BY_CODE):
         return BY_CODE[holder.type.code]
+    if isinstance(holder, Value) and holder.shape and node.attr in block_builtins.ATTRIBUTES:
+        return block_builtins.ATTRIBUTES[node.attr](reader, holder)
     reader.fail(
         CompileAttributeError,
         f"{describe(holder)} has no attribute '{node.attr}'",

@@ -5,7 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from lanewise import _core
-from lanewise._reader import array_names, lanewise_builtins, limits, math_builtins, python_builtins
+from lanewise._reader import (
+    array_names,
+    block_builtins,
+    lanewise_builtins,
+    limits,
+    math_builtins,
+    python_builtins,
+)
 from lanewise._reader.branches import run_block
 from lanewise._reader.definition import Definition
 from lanewise._reader.dialect import NATIVE, Dialect
@@ -26,6 +33,7 @@ BUILTINS = (
     | math_builtins.BUILTINS
     | python_builtins.BUILTINS
     | array_names.BUILTINS
+    | block_builtins.BUILTINS
 )
 _WEAK_FLOAT = len(BY_CODE)  # It follows the dtypes in `ir::Scalar`.
 _SCALAR_CODES: dict[type, int] = {bool: Bool._code, int: Int64._code, float: _WEAK_FLOAT}

@@ -102,26 +102,37 @@ def _exchange(op: str, reader: Reader, value: object, lane: object) -> Number:
     return reader.build.exchange(op, number, as_index(reader, lane, "a lane or distance"))
 
 
-def _update(op: str, reader: Reader, place: object, *values: object) -> object:
+def _update(
+    op: str, reader: Reader, place: object, values: tuple[object, ...], mask: object = None
+) -> object:
     pointer = require_pointer(reader, place, f"the place of {op}")
+    offset, lanes = (
+        pointers.offset_of(pointer),
+        True if mask is None else reader.number(mask, "the mask"),
+    )
 
     def update(buffer: Buffer) -> object:
         numbers = [storable(reader, each, buffer.dtype, f"the value of {op}") for each in values]
+        pointers.check_one_place_each(reader, [offset], [*numbers, lanes])
         buffer.writes += 1
-        return reader.build.update(op, buffer.value, pointers.offset_of(pointer), numbers)
+        return reader.build.update(op, buffer.value, offset, numbers, lanes)
 
     return with_buffer(reader, pointer, update)
 
 
+def _atomic(op: str, reader: Reader, place: object, value: object, mask: object) -> object:
+    return _update(op, reader, place, (value,), mask)
+
+
 def _compare_and_swap(reader: Reader, place: object, expected: object, value: object) -> object:
-    return _update("atomic_cas", reader, place, value, expected)
+    return _update("atomic_cas", reader, place, (value, expected))
 
 
 def _reduce(op: str, reader: Reader, value: object, place: object) -> None:
     if isinstance(value, Pointer) and not isinstance(place, Pointer):
         cause = f"{op} takes the value first, and then the pointer"
         reader.fail(CompileTypeError, cause, f"Swap them: lw.{op}(value, Out + i).")
-    _update(op, reader, place, value)
+    _update(op, reader, place, (value,))
 
 
 def _arange(reader: Reader, start: object, stop: object, step: object, *options: object) -> Number:
@@ -133,8 +144,7 @@ def _arange(reader: Reader, start: object, stop: object, step: object, *options:
     mend = "Use constants, and add a run-time start afterwards: start + lw.arange(n)."
     first, end = (constant_int(reader, each, "a block's bound", mend) for each in (start, stop))
     length = constant_int(reader, end - first, "a block's length")
-    reader.has_block_of_one |= length == 1
-    return reader.build.arange(first, length)
+    return reader.build.reshape(reader.build.arange(first, length), [length])
 
 
 def _matrix(reader: Reader, fill: object, spelling: object) -> Number:
@@ -183,7 +193,7 @@ _FAMILIES: dict[Callable[..., object], str] = {
     _hint: "vector_loop scalar_loop",
     _collective: "simd_sum simd_max simd_min group_sum group_max group_min",
     _exchange: "simd_broadcast simd_shuffle_down simd_shuffle_xor",
-    _update: "atomic_add atomic_max atomic_min atomic_exchange",
+    _atomic: "atomic_add atomic_max atomic_min atomic_exchange",
     _reduce: "reduce_sum reduce_max reduce_min",
 }
 _BUILDERS: dict[str, Callable[..., object]] = {

@@ -8,7 +8,6 @@ from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
 
-from lanewise._arrays import language
 from lanewise._core import Value
 from lanewise._reader import limits, operators
 from lanewise._reader.branches import choose
@@ -26,6 +25,7 @@ from lanewise._reader.values import (
     is_number,
     is_static,
     is_wide,
+    shape_of,
     wide_to_float,
 )
 from lanewise._values.dtypes import Int64
@@ -60,9 +60,17 @@ def extreme_of_two(reader: Reader, op: str, left: Any, right: Any) -> Number:
     return apply(reader, op, left, right)
 
 
+def _reduce_line(reader: Reader, op: str, block: Number) -> Number:
+    """Python's own functions would go through a block's rows."""
+    if len(shape_of(block)) > 1:
+        cause = "Python's sum, max, min, any and all take only a block of one axis"
+        reader.fail(CompileTypeError, cause, "Use lw.sum and its like, which take an axis.")
+    return reader.build.reduce_block(f"block_{op}", block)
+
+
 def _extreme(reader: Reader, op: str, first: object, others: tuple[object, ...]) -> Any:
     if not others and is_number(first):
-        return reader.build.reduce_block(f"block_{op}", first)
+        return _reduce_line(reader, op, first)
     items = (first, *others) if others else elements_of(reader, first, f"the argument of {op}")
     if not items:
         reader.fail(CompileValueError, f"{op}() of an empty tuple has no value")
@@ -79,38 +87,12 @@ def _minimum(reader: Reader, x: object, *others: object) -> object:
 
 def _sum(reader: Reader, values: object, /, start: object = None) -> object:
     if is_number(values):
-        items: tuple[object, ...] = (reader.build.reduce_block("block_sum", values),)
+        items: tuple[object, ...] = (_reduce_line(reader, "sum", values),)
         if start is None:
             return items[0]
     else:
         items = elements_of(reader, values, "the argument of sum")
     return reduce(partial(operators.binary, reader, ast.Add), items, 0 if start is None else start)
-
-
-def _along_block(build: Callable[..., object]) -> Callable[..., object]:
-    """Lets a reduction of a block name its one axis, as that of an array would."""
-
-    def reduction(
-        reader: Reader,
-        x: object,
-        *others: object,
-        axis: object = None,
-        keepdims: object = None,
-        dim: object = None,
-        keepdim: object = None,
-    ) -> object:
-        if build is _sum and len(others) == 1 and axis is None:
-            axis, others = others[0], ()
-        if any(each is not None for each in (axis, dim, keepdims, keepdim)):
-            named = [each for each in (axis, dim) if each is not None]
-            if others or len(named) > 1 or any(each not in (0, -1) for each in named):
-                reader.fail(CompileValueError, "a block has one axis, so name 0, -1 or none")
-            if dim is not None and build is not _sum:
-                cause = "with dim=, an array gives values and indices, which a block does not"
-                reader.fail(CompileValueError, cause, "Write axis=0.")
-        return build(reader, x, *others)
-
-    return reduction
 
 
 def _clamp(reader: Reader, value: object, low: object, high: object) -> Number:
@@ -206,7 +188,7 @@ def _math_function(name: str) -> Builtin:
 def any_or_all(reader: Reader, op: str, values: object) -> Number:
     if isinstance(values, Value):
         mask = apply(reader, "ne", values, 0)
-        return reader.build.reduce_block("block_max" if op == "or" else "block_min", mask)
+        return _reduce_line(reader, "max" if op == "or" else "min", mask)
     items = (values,) if is_number(values) else elements_of(reader, values, "the argument")
     truths = [operators.truth(reader, item) for item in items]
     return reduce(partial(apply, reader, op), truths or [op == "and"])
@@ -224,9 +206,6 @@ _PYTHON: tuple[tuple[Any, Callable[..., object]], ...] = (
     (pow, _power),
     (round, _round),
     (sum, _sum),
-    (language.max, _along_block(_maximum)),
-    (language.min, _along_block(_minimum)),
-    (language.sum, _along_block(_sum)),
 )
 
 BUILTINS: dict[int, Builtin] = {

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any, Final, NoReturn
 
 from lanewise._core import Value
-from lanewise._reader import limits, pointers
+from lanewise._reader import blocks, limits, pointers
 from lanewise._reader.constants import check_tuple_length, make_tuple
 from lanewise._reader.names import original
 from lanewise._reader.questions import are_identical, ask
@@ -25,6 +25,7 @@ from lanewise._reader.values import (
     is_float,
     is_static,
     is_wide,
+    shape_of,
     wide_to_float,
 )
 from lanewise._values.dtypes import Bool, DType, UInt64, find_dtype
@@ -160,8 +161,7 @@ def symbol_of(kind: type) -> str:
 
 def binary(reader: Reader, kind: type, left: Any, right: Any) -> Any:
     if kind is ast.MatMult:
-        cause = "@ is not supported in a kernel"
-        reader.fail(CompileTypeError, cause, "Multiply 8x8 matrices with lw.simdgroup_mac.")
+        return blocks.dot(reader, left, right)
     symbol, op, python = _BINARY[kind]
     if type(left) in NUMBERS and type(right) in NUMBERS:
         if op in _DIVIDING_OPS and reader.dialect.truncates_division:
@@ -189,7 +189,7 @@ def unary(reader: Reader, kind: type, value: Any) -> Number:
         return apply(reader, "neg", number) if isinstance(number, Value) else -number
     if type(number) is int:
         return ~number
-    if reader.build.type_of(number) == reader.build.type_of(True) and not reader.has_block_of_one:
+    if reader.build.type_of(number) == reader.build.type_of(True) and not shape_of(number):
         reader.fail(
             CompileTypeError,
             "~ on one bool gives -1 or -2 in Python, but its opposite in NumPy",

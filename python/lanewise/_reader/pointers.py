@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -110,6 +111,17 @@ def storable(reader: Reader, value: object, dtype: DType, role: str) -> Number:
     return number
 
 
+def check_one_place_each(reader: Reader, indices: list[Number], others: list[Number]) -> None:
+    """Places that were broadcast would each be written several times."""
+    places = reader.build.common_shape(indices)
+    shape = reader.build.common_shape([*indices, *others])
+    if 1 < math.prod(places) < math.prod(shape):
+        cause = (
+            f"a block of the shape {tuple(shape)} cannot go to places of the shape {tuple(places)}"
+        )
+        reader.fail(CompileTypeError, cause, "Give the pointers that shape, or reduce the block.")
+
+
 def _rank(reader: Reader, buffer: Buffer) -> int:
     if buffer.rank is None:
         return 1
@@ -186,6 +198,7 @@ class Element:
 
         def store_to(buffer: Buffer) -> None:
             stored = storable(reader, value, buffer.dtype, "a stored value")
+            check_one_place_each(reader, self._indices, [stored, checked_mask])
             buffer.writes += 1
             reader.build.store(buffer.value, self._indices_in(buffer), stored, checked_mask)
 
@@ -215,6 +228,7 @@ class Element:
         def update_in(buffer: Buffer) -> None:
             old = early or reader.build.load(buffer.value, self._indices_in(buffer), True, 0)
             new = storable(reader, combine(old, value), buffer.dtype, "a stored value")
+            check_one_place_each(reader, self._indices, [new])
             buffer.writes += 1
             reader.build.write_back(old, new, symbol)
 

@@ -74,9 +74,8 @@ def _reversed(reader: Reader, items: object, /) -> object:
 
 
 def _length(reader: Reader, items: object, /) -> object:
-    if isinstance(items, Value) and not items.type.is_matrix:
-        if items.type.lanes > 1 or reader.has_block_of_one:
-            return items.type.lanes
+    if isinstance(items, Value) and items.shape:
+        return items.shape[0]
     if isinstance(items, Pointer):
         shape = pointers.attribute(reader, items, "shape")
         if not shape:

@@ -22,6 +22,7 @@ from lanewise._reader.values import (
     describe,
     is_number,
     is_wide,
+    shape_of,
     wide_to_float,
 )
 from lanewise._values.dtypes import Bool, Int64
@@ -55,18 +56,26 @@ class Shape:
 
 
 class _Number(Shape):
-    __slots__ = ("paths", "type")
+    __slots__ = ("build", "extents", "paths", "type")
 
-    def __init__(self, paths: Paths) -> None:
+    def __init__(self, build: Builder, paths: Paths, extents: tuple[int, ...]) -> None:
+        self.build = build
+        self.extents = extents  # Of a block.
         self.paths = paths
         self.type = paths.type
 
     def join(self, other: _Number) -> _Number | None:
         joined = self.paths.join(other.paths)
-        return None if joined is None else self if joined == self.paths else _Number(joined)
+        # One element is repeated to fit any block.
+        lesser, greater = sorted((self, other), key=lambda x: (x.type.lanes, len(x.extents)))
+        if joined is None or (lesser.type.lanes > 1 and self.extents != other.extents):
+            return None
+        is_same = joined == self.paths and greater.extents == self.extents
+        return self if is_same else _Number(self.build, joined, greater.extents)
 
     def describe(self) -> str:
-        return self.type.describe()
+        shape = f" in the shape {self.extents}" if len(self.extents) > 1 else ""
+        return self.type.describe() + shape
 
     def types(self) -> list[Paths]:
         return [self.paths]
@@ -74,8 +83,8 @@ class _Number(Shape):
     def flatten(self, value: Number) -> Leaves:
         return [wide_to_float(value) if is_wide(value) and self.type.is_float else value]
 
-    def rebuild(self, leaves: Iterator[Number]) -> object:
-        return next(leaves)
+    def rebuild(self, leaves: Iterator[Number]) -> Number:
+        return self.build.reshape(next(leaves), self.extents) if self.extents else next(leaves)
 
 
 class _Static(Shape):
@@ -180,7 +189,8 @@ class _Pointer(Shape):
 
     def rebuild(self, leaves: Iterator[Number]) -> object:
         selector = next(leaves) if len(self.candidates) > 1 else self.candidates[0].number
-        return Pointer(self.candidates, selector, next(leaves) if self.offset else None)
+        offset = None if self.offset is None else self.offset.rebuild(leaves)
+        return Pointer(self.candidates, selector, offset)
 
     def buffers(self) -> tuple[Buffer, ...]:
         return self.candidates
@@ -217,9 +227,10 @@ class _Maybe(Shape):
 
 def _shape_of(build: Builder, value: object) -> Shape:
     if is_number(value):
-        return _Number(build.paths_of(value))
+        return _Number(build, build.paths_of(value), shape_of(value))
     if isinstance(value, Pointer):
-        offset = None if value.offset is None else _Number(build.paths_of(value.offset))
+        at = value.offset
+        offset = None if at is None else _Number(build, build.paths_of(at), shape_of(at))
         return _Pointer(value.buffers, offset, build.any_int())
     if isinstance(value, tuple):
         return _tuple_shape(type(value), [_shape_of(build, item) for item in value])

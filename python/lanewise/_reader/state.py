@@ -134,7 +134,6 @@ class Reader:
         """The joins that give a number another type, each as a `front::Retyping`."""
 
         self.may_have_exited = False
-        self.has_block_of_one = False
         self.depth = 0
         self.steps_left = limits.MAX_EXPANSION
 

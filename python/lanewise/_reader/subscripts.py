@@ -6,7 +6,7 @@ import operator
 from typing import Any
 
 from lanewise._core import Value
-from lanewise._reader import limits
+from lanewise._reader import blocks, limits
 from lanewise._reader.branches import choose
 from lanewise._reader.constants import constant_int, unroll_for
 from lanewise._reader.names import adopt
@@ -88,15 +88,23 @@ def element_of(reader: Reader, pointer: Pointer, index: object) -> Element:
     return Element(reader, pointer, index)
 
 
+def _adds_axes(index: object) -> bool:
+    return any(each is None for each in (index if isinstance(index, tuple) else (index,)))
+
+
 def subscript(reader: Reader, holder: object, index: object) -> object:
+    if isinstance(holder, Pointer) and isinstance(holder.offset, Value) and _adds_axes(index):
+        offset = blocks.subscript(reader, holder.offset, index)
+        return Pointer(holder.buffers, holder.selector, offset)
     if isinstance(holder, Pointer):
         return element_of(reader, holder, index).load()
     if isinstance(holder, tuple):
         return _index_tuple(reader, holder, index)
     if isinstance(holder, dict):
         return _index_dict(reader, holder, index)
+    if isinstance(holder, Value) and holder.shape:
+        return blocks.subscript(reader, holder, index)
     if isinstance(holder, Value):
-        is_block = holder.type.lanes > 1
-        mend = "" if is_block else "Give all of a tensor's indices at once: X[i, j]."
+        mend = "Give all of a tensor's indices at once: X[i, j]."
         reader.fail(CompileTypeError, f"{describe(holder)} cannot be indexed", mend)
     reader.fail_type("what is indexed", "a tensor argument, an array or a tuple", holder)

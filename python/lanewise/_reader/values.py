@@ -77,6 +77,16 @@ class Text:
         self.parts = parts
 
 
+class Method:
+    """A method of a block: the function of that name, with the block as its first argument."""
+
+    __slots__ = ("block", "builtin")
+
+    def __init__(self, builtin: Any, block: Number) -> None:
+        self.builtin = builtin
+        self.block = block
+
+
 class Keywords(dict[str, Any]):
     """A helper's `**kwargs`."""
 
@@ -104,12 +114,17 @@ UNASSIGNED: Final = object()
 UNUSED: Final = object()
 """What a variable holds on a path that will never read it. It joins with anything."""
 
-RUN_TIME_TYPES: Final = frozenset((Value, Pointer, Range, Text, Keywords))
+RUN_TIME_TYPES: Final = frozenset((Value, Pointer, Range, Text, Keywords, Method))
 
 
 def is_number(value: object) -> TypeGuard[Number]:
     """Also true of blocks and matrices."""
     return type(value) in NUMBERS
+
+
+def shape_of(value: object) -> tuple[int, ...]:
+    """That of a block. Anything else has none."""
+    return value.shape if type(value) is Value else ()
 
 
 def is_float(value: object) -> bool:
@@ -138,7 +153,8 @@ def is_static(value: object) -> bool:
 def describe(value: object) -> str:
     """A value's kind, as messages put it."""
     if isinstance(value, Value):
-        return value.type.describe()
+        shape = f" in the shape {value.shape}" if len(value.shape) > 1 else ""
+        return value.type.describe() + shape
     if isinstance(value, Pointer):
         return f"a pointer to {value.name}"
     if isinstance(value, tuple):

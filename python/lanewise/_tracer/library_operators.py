@@ -105,7 +105,7 @@ def _operate(self: Foreign, name: str, other: Any, is_reflected: bool) -> Any:
         )
     library: Any = type(self)
     if library is type(other) is JaxTraced and self.dtype != other.dtype:
-        if {self.dtype.kind, other.dtype.kind} <= {"i", "u"}:
+        if {BY_CODE[each._native.dtype].numpy.kind for each in (self, other)} <= {"i", "u"}:
             cause = (
                 f"in JAX, where {self.dtype} meets {other.dtype} a weak type may decide the result"
             )

@@ -25,7 +25,7 @@ _SPELLINGS = {
     "greater_equal": "ge",
     "less": "lt",
     "less_equal": "le",
-    "matmul": "dot mm bmm",
+    "matmul": "mm bmm",
     "max": "amax",
     "min": "amin",
     "multiply": "mul",
@@ -40,6 +40,7 @@ _SPELLINGS = {
     "subtract": "sub",
     "sync": "synchronize",
     "take": "index_select",
+    "take_along_axis": "gather",
     "tensor": "array asarray as_tensor from_numpy",
     "trunc": "fix",
 }
@@ -54,10 +55,7 @@ _FORMULAS = {
 }
 _IN_KERNELS = {
     **{name: f"Write {formula}." for name, formula in _FORMULAS.items()},
-    "mean": "For a block, write lw.sum(x) / len(x).",
     "softmax": "For a block, write e = lw.exp(x - lw.max(x)), and then e / lw.sum(e).",
-    "matmul": "For two blocks, write lw.sum(a * b). For matrices, use lw.simdgroup_mac.",
-    "zeros": "Declare an array with lw.local_array or lw.shared_memory.",
     "empty": "Declare an array with lw.local_array or lw.shared_memory.",
 }
 _FOR_METHODS = {
@@ -90,6 +88,7 @@ _FOR_PYTORCH = {
     "take": "Write lw.take(x.flatten(), indices, axis=0).",
     "equal": "Write (x == y).all().",
 }
+_NOT_FOR_ARRAYS = "device tensor cumsum flip reduce sort take_along_axis".split()
 _BETTER_AS_METHODS = "var std max min transpose flatten squeeze clamp copy".split()
 _FOR_ASSIGNMENTS = {
     "data": "To change its elements, write x[...] = value.",
@@ -127,7 +126,7 @@ def for_a_method(name: str, is_numpy: bool) -> str:
         return found
     if name.endswith("_"):
         return "To change an array in place, write x += y, or x[...] = value."
-    if ours in package.__all__ and ours not in ("device", "tensor"):
+    if ours in package.__all__ and ours not in _NOT_FOR_ARRAYS:
         return f"Use lw.{ours}."
     if name in package.nn.__all__:
         return f"Use lw.nn.{name}."

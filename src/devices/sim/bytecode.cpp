@@ -42,6 +42,7 @@ Code code_of(const Op& op) {
   if (op.has(ir::kProgramWide)) return Code::MeetProgram;
   if (op.has(ir::kAtomic | ir::kReduces)) return Code::Update;
   if (op.form() == Form::BlockReduction) return Code::BlockReduction;
+  if (op.form() >= Form::Rearrange && op.form() <= Form::Dot) return Code::Tile;
   switch (op.opcode) {
     case Opcode::Load: return Code::Load;
     case Opcode::Store: return Code::Store;

@@ -51,6 +51,7 @@ enum class Code : std::uint8_t {
   MoveLanes,
   Iota,
   BlockReduction,
+  Tile,  ///< An op that knows a block's shape.
   Load,
   Store,
   Update,  ///< An atomic or a grid reduction.

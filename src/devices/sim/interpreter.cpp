@@ -6,6 +6,7 @@
 
 #include "devices/sim/memory.h"
 #include "devices/sim/reports.h"
+#include "devices/sim/tiles.h"
 #include "ir/constant.h"
 #include "ir/failure.h"
 #include "support/lists.h"
@@ -153,6 +154,10 @@ Stop interpret(Program& program, Thread& thread) {
       case Code::MoveLanes: move_lanes(registers, instruction); break;
       case Code::Iota: iota(registers, instruction); break;
       case Code::BlockReduction: reduce_block(launch.counts, registers, instruction); break;
+      case Code::Tile:
+        count_operations(launch.counts, instruction.op->result()->type.scalar,
+                         run_tile_op(registers, instruction, launch.function.math));
+        break;
       case Code::Load: run_load(program, thread, instruction); break;
       case Code::Store: run_store(program, thread, instruction); break;
       case Code::Update: run_update(program, thread, instruction); break;

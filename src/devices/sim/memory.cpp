@@ -116,13 +116,13 @@ class Access {
   }
 
   /// Applies an atomic or a grid reduction, and gives the old value.
-  Word update(Element element, Word value) {
+  Word update(Element element, Word value, std::uint32_t lane) {
     const ir::Op& op = *instruction_.op;
     Word old = 0;
     Word updated = 0;
     do {
       old = read_element(op.value()->type.scalar, element.address);
-      updated = combine(old, value);
+      updated = combine(old, value, lane);
     } while (!replace_element(buffer_.element_bytes, element.address, old, updated));
     const bool orders = op.orders_memory();
     const bool writes = updated != old || !orders;
@@ -172,10 +172,10 @@ class Access {
                   thread_.index, {index, limit});
   }
 
-  Word combine(Word old, Word value) const {
+  Word combine(Word old, Word value, std::uint32_t lane) const {
     const Opcode opcode = instruction_.op->opcode;
     if (opcode == Opcode::AtomicExchange) return value;
-    if (opcode == Opcode::AtomicCas) return old == operand(kExpected) ? value : old;
+    if (opcode == Opcode::AtomicCas) return old == operand(kExpected, lane) ? value : old;
     // Halves are computed with as Float32.
     const ir::Scalar stored = instruction_.op->value()->type.scalar;
     const ir::Scalar type = ir::is_half(stored) ? ir::Scalar::Float32 : stored;
@@ -268,9 +268,9 @@ void run_update(Program& program, Thread& thread, const Instruction& instruction
   for (std::uint32_t lane = 0; lane < instruction.lanes; ++lane) {
     const Word value = access.operand(kValue, lane);
     const Word old = access.operand(kMask, lane) != 0
-                         ? access.update(access.at_operands(first_index, lane), value)
+                         ? access.update(access.at_operands(first_index, lane), value, lane)
                          : value;
-    if (!instruction.op->results.empty()) thread.registers()[instruction.result] = old;
+    if (!instruction.op->results.empty()) thread.registers()[instruction.result + lane] = old;
   }
 }
 

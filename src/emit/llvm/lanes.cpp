@@ -42,6 +42,11 @@ LlvmValue shuffle(Writer& out, const ir::Op& op) {
     const std::int64_t lane = op.numbers[0];
     return extract(out, lane < lanes ? first : second, out.int64(lane % lanes));
   }
+  if (type.element == "i1") {
+    // LLVM would shift a wider mask that one of these is part of, and bring in its other lanes.
+    if (!op.operands[0]->is_constant) first = out.hide_mask(first);
+    if (!op.operands[1]->is_constant) second = out.hide_mask(second);
+  }
   if (lanes == 1) {
     const LlvmType single{concat("<1 x ", type.element, '>')};
     first = out.convert("bitcast", first, single);

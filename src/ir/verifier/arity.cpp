@@ -37,12 +37,16 @@ Arity arity_of(const Op& op) {
     case Form::Binary:
     case Form::Compare:
     case Form::Extract:
+    case Form::BlockTake:
     case Form::DotPairs:
     case Form::GatherWords:
     case Form::Permute: return {.operands = 2};
     case Form::Ternary:
     case Form::Select:
     case Form::MatrixMac: return {.operands = 3};
+    case Form::Rearrange: return {.operands = 1, .numbers = op.numbers.size() | 1U};
+    case Form::AlongAxis: return {.operands = 1, .numbers = 2};
+    case Form::Dot: return {.operands = 3, .numbers = 3};
     case Form::AxisQuery: return {.numbers = 1};
     case Form::Array: return {.numbers = op.numbers.size() == 2 ? 2U : 1U, .text = true};
     case Form::BufferQuery: return {.operands = 1, .numbers = op.is(Size) ? 0U : 1U};

@@ -77,6 +77,13 @@ class TypeRules {
       case Form::Iota: check_iota(); break;
       case Form::Splat: check_splat(); break;
       case Form::BlockReduction: check_block_reduction(op); break;
+      case Form::Rearrange:
+      case Form::BlockTake: check_moved_lanes(op); break;
+      case Form::AlongAxis:
+      case Form::Dot:
+        require_domain(op);
+        check_tile_arithmetic(op);
+        break;
       case Form::Collective:
       case Form::Exchange: check_collective(op); break;
       case Form::MatrixAccess: check_matrix_access(op); break;
@@ -185,7 +192,6 @@ class TypeRules {
             "the mask must be one bool, or one for each lane");
     check_indices(op);
     if (op.has(kAtomic | kReduces)) require(value.scalar != Scalar::Bool, "it takes no bool");
-    if (op.has(kAtomic)) require(!value.is_vector(), "an atomic takes a scalar");
     if (op.is(StreamStore)) {
       require(is_true(op.mask()) && !op.index()->type.is_vector(), "it stores a whole vector");
     }

@@ -68,6 +68,8 @@ void BlockFacts::count_uses(const Values& values) {
 
 int BlockFacts::own_cost(const Op& op) const {
   if (op.is(Iota) || op.is(Splat)) return 0;
+  if (has_own_loops(op)) return kTooCostly;
+  if (op.is(Rearrange)) return kIndexCost;
   if (op.is(Load)) {
     if (std::ranges::find(constant_tensors_, op.buffer()) == constant_tensors_.end()) {
       return kTooCostly;

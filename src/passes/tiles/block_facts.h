@@ -17,6 +17,18 @@ inline bool is_block(const ir::Value* value) {
 /// Whether the op itself, apart from its regions, takes or gives a block.
 bool touches_blocks(const ir::Op& op);
 
+/// Whether each lane of its result is some other lane of its first operand.
+inline bool moves_lanes(const ir::Op& op) {
+  return op.is(ir::Opcode::Rearrange) || op.is(ir::Opcode::BlockTake);
+}
+inline std::span<ir::Value* const> same_lane_operands(const ir::Op& op) {
+  return std::span(op.operands).subspan(moves_lanes(op) ? 1 : 0);
+}
+/// Whether each lane of its result needs many lanes, so that it has loops of its own.
+inline bool has_own_loops(const ir::Op& op) {
+  return op.form() == ir::Form::AlongAxis || op.is(ir::Opcode::Dot);
+}
+
 class BlockFacts {
  public:
   explicit BlockFacts(const ir::Function& function);

@@ -27,8 +27,17 @@ bool Fusion::needs_reduction(const Op& op) const {
 }
 
 void Fusion::add_block_op(const Op& op) {
+  if (moves_lanes(op) && !facts_.is_cheap(op.operands[0])) {
+    if (arrays_.find(op.operands[0]) == nullptr) finish(std::span(op.operands).first(1));
+    movers_.push_back(&op);
+  }
   unplaced_.emplace(&op, next_position_++);
-  if (op.form() == Form::BlockReduction) {
+  if (op.has(kAtomic)) {
+    // It orders every lane of the accesses around it.
+    settle();
+    place(op);
+    close();
+  } else if (op.form() == Form::BlockReduction) {
     place(op);
     after_open_.insert(op.result());
   } else if (op.has(kWrites)) {
@@ -57,11 +66,24 @@ void Fusion::before_scalar_load(const Op& load) {
   if (needs_reduction(load) || std::ranges::any_of(open_accesses_, changes_it)) close();
 }
 
+void Fusion::finish(std::span<Value* const> blocks) {
+  for (const Value* block : blocks) {
+    if (is_block(block) && !facts_.is_cheap(block) && block->producer != nullptr)
+      place(*block->producer);
+  }
+  close();
+}
+
 void Fusion::place_costly_blocks() {
   for (const Op* op : std::exchange(costly_, {})) place(*op);
 }
 
 void Fusion::settle(const std::vector<BlockCopy>& copies) {
+  for (const Op* op : copies.empty() ? std::vector<const Op*>() : movers_) {
+    // A copy would overwrite lanes that it has yet to read.
+    if (std::ranges::count(copies, arrays_.find(op->operands[0]), &BlockCopy::array) != 0)
+      finish(op->results);
+  }
   std::map<int, std::vector<BlockCopy>> by_length;
   for (const BlockCopy& copy : copies) {
     if (after_open_.contains(copy.block)) close();
@@ -85,7 +107,7 @@ Fusion::Ops Fusion::take_sources(Values blocks) {
     blocks.pop_back();
     if (taken.empty()) continue;
     sources.emplace(taken.mapped(), taken.key());
-    blocks.insert(blocks.end(), taken.key()->operands.begin(), taken.key()->operands.end());
+    std::ranges::copy(same_lane_operands(*taken.key()), std::back_inserter(blocks));
   }
   return sources;
 }
@@ -94,7 +116,8 @@ void Fusion::place(const Op& op) {
   const auto taken = unplaced_.extract(&op);
   if (taken.empty()) return;
   if (needs_reduction(op)) close();
-  Ops ops = take_sources(op.operands);
+  const std::span operands = same_lane_operands(op);
+  Ops ops = take_sources({operands.begin(), operands.end()});
   ops.emplace(taken.mapped(), &op);
   join(length_of(op), ops);
 }

@@ -20,8 +20,9 @@ class Fusion {
  public:
   /// `closed` builds the loop, and then the scalar ops that waited for its reductions.
   using Closed = std::function<void(const LaneLoop&, const std::vector<const ir::Op*>& waiting)>;
-  Fusion(const ir::Function& function, const BlockFacts& facts, Closed closed)
-      : function_(function), facts_(facts), closed_(std::move(closed)) {}
+  Fusion(const ir::Function& function, const BlockFacts& facts, const BlockArrays& arrays,
+         Closed closed)
+      : function_(function), facts_(facts), arrays_(arrays), closed_(std::move(closed)) {}
 
   void add_block_op(const ir::Op& op);
   /// Whether a pure scalar op must wait for the open loop. If so, it is handed to `closed`.
@@ -29,6 +30,8 @@ class Fusion {
   /// Closes the open loop if a scalar load depends on it.
   void before_scalar_load(const ir::Op& load);
 
+  /// Lets any lane of these be read next: each is then cheap, or in an array.
+  void finish(std::span<ir::Value* const> blocks);
   /// Makes every block that is not cheap exist, in an array.
   void place_costly_blocks();
   /// Builds every access so far, and the copies.
@@ -47,12 +50,15 @@ class Fusion {
 
   const ir::Function& function_;
   const BlockFacts& facts_;
+  const BlockArrays& arrays_;
   Closed closed_;
 
   int next_position_ = 0;
   std::unordered_map<const ir::Op*, int> unplaced_;            ///< With their positions.
   std::vector<const ir::Op*> costly_;                          ///< Some may have been placed since.
   std::map<std::uint32_t, std::vector<const ir::Op*>> loads_;  ///< Likewise, by their buffer's id.
+
+  std::vector<const ir::Op*> movers_;  ///< The ops that read other lanes of an array.
 
   LaneLoop open_;
   std::vector<const ir::Op*> open_accesses_;

@@ -1,8 +1,9 @@
 #include "passes/tiles/lane_loop.h"
 
-#include <utility>
+#include <set>
+#include <unordered_set>
 
-#include "support/lists.h"
+#include "ir/tile.h"
 
 namespace lanewise::passes::tiles {
 namespace {
@@ -10,66 +11,42 @@ namespace {
 using namespace ir;
 using enum Opcode;
 
-/// One iteration of a lane loop.
-class Lane {
- public:
-  Lane(Builder& build, const Rewriter& scalars, const BlockArrays& arrays, Value* index)
-      : build_(build), scalars_(scalars), arrays_(arrays), index_(index) {}
-
-  /// This lane of a block, which is computed again unless it was kept. A scalar is in every lane.
-  Value* of(Value* value) {
-    if (!is_block(value)) return scalars_.lookup(value);
-    if (value->is_constant) return build_.function.constant(value->type.element(), value->bits);
-    if (const auto found = known_.find(value); found != known_.end()) return found->second;
-    Value* array = arrays_.find(value);
-    Value* lane = array != nullptr ? build_.load(array, index_) : run(*value->producer);
-    known_.emplace(value, lane);
-    return lane;
-  }
-
-  /// Null if the op has no result.
-  Value* run(const Op& op) {
-    Values operands = mapped(op.operands, [&](Value* operand) { return of(operand); });
-    build_.location = op.location;
-    if (op.is(Iota)) return build_.cast(index_, op.result()->type.scalar);
-    if (op.is(Splat)) return operands[0];
-    if (op.form() == Form::Access && op.indices().size() == 1 && !is_block(op.index())) {
-      operands.back() = build_.add(operands.back(), index_);
+/// The loop is cut where the views that it reads have axes, so far as those agree.
+Numbers choose_extents(const LaneLoop& loop, const BlockArrays& arrays) {
+  std::set<std::int64_t> cuts{1, loop.length};
+  std::unordered_set<const Op*> seen;
+  const std::function<void(const Op*)> visit = [&](const Op* op) {
+    if (op == nullptr || !seen.insert(op).second) return;
+    std::int64_t cut = loop.length;
+    for (const ViewAxis axis :
+         op->is(Rearrange) ? view_axes(op->numbers) : std::vector<ViewAxis>()) {
+      cut /= axis.extent;
+      const auto agrees = [&](std::int64_t other) { return other % cut == 0 || cut % other == 0; };
+      if (std::ranges::all_of(cuts, agrees)) cuts.insert(cut);
     }
-    if (!op.results.empty()) {
-      return build_.make(op.opcode, op.result()->type.element(), std::move(operands));
+    for (const Value* block : same_lane_operands(*op)) {
+      if (is_block(block) && arrays.find(block) == nullptr) visit(block->producer);
     }
-    build_.append(op.opcode, std::move(operands));
-    return nullptr;
+  };
+  for (const auto& [position, op] : loop.ops) visit(op);
+  for (const BlockCopy& copy : loop.copies) {
+    if (arrays.find(copy.block) == nullptr) visit(copy.block->producer);
   }
-
- private:
-  Builder& build_;
-  const Rewriter& scalars_;
-  const BlockArrays& arrays_;
-  Value* index_;
-  std::unordered_map<const Value*, Value*> known_;
-};
+  Numbers extents;
+  for (auto cut = cuts.rbegin(); *cut != 1; ++cut) extents.push_back(*cut / *std::next(cut));
+  return extents;
+}
 
 std::unordered_map<const Value*, int> uses_within(const LaneLoop& loop) {
   std::unordered_map<const Value*, int> uses;
   for (const auto& [position, op] : loop.ops) {
-    for (const Value* operand : op->operands) ++uses[operand];
+    for (const Value* operand : same_lane_operands(*op)) ++uses[operand];
   }
   for (const BlockCopy& copy : loop.copies) ++uses[copy.block];
   return uses;
 }
 
 }  // namespace
-
-Value* BlockArrays::allocate(Type block) {
-  return build_.outer_array(LocalArray, block.scalar, block.lanes, "block");
-}
-
-Value* BlockArrays::find(const Value* block) const {
-  const auto found = arrays_.find(block);
-  return found != arrays_.end() ? found->second : nullptr;
-}
 
 void build_lane_loop(const LaneLoop& loop, const BlockFacts& facts, BlockArrays& arrays,
                      Builder& build, Rewriter& scalars) {
@@ -83,8 +60,9 @@ void build_lane_loop(const LaneLoop& loop, const BlockFacts& facts, BlockArrays&
   }
   auto uses = uses_within(loop);
 
-  const auto iteration = [&](Value* index, const Values& carried) {
-    Lane lane(build, scalars, arrays, index);
+  const auto iteration = [&](const Position& place, const Values& carried) {
+    Lane lane(scalars, arrays, build, place);
+    Value* index = lane.number();
     Values totals;
     for (const auto& [position, op] : loop.ops) {
       if (op->form() == Form::BlockReduction) {
@@ -106,8 +84,8 @@ void build_lane_loop(const LaneLoop& loop, const BlockFacts& facts, BlockArrays&
     return totals;
   };
   const LoopKind kind = loop.independent ? LoopKind::Independent : LoopKind::Sequential;
-  scalars.bind(reductions, build.for_loop(build.integer(0), build.integer(loop.length),
-                                          build.integer(1), identities, iteration, kind));
+  scalars.bind(reductions,
+               build_nest(build, choose_extents(loop, arrays), identities, kind, iteration));
 }
 
 }  // namespace lanewise::passes::tiles

@@ -1,12 +1,11 @@
-// Builds one scalar loop over the lanes of some block ops.
+// Builds one scalar loop over the lanes of some block ops, or a nest where they have axes.
 #pragma once
 
 #include <map>
-#include <unordered_map>
 #include <vector>
 
-#include "ir/rewriter.h"
 #include "passes/tiles/block_facts.h"
+#include "passes/tiles/lane.h"
 
 namespace lanewise::passes::tiles {
 
@@ -23,21 +22,6 @@ struct LaneLoop {
   /// Made after all else, with every read before any write, so an array may be updated in place.
   std::vector<BlockCopy> copies;
   bool independent = true;
-};
-
-/// The local arrays that hold blocks from one loop to another.
-class BlockArrays {
- public:
-  explicit BlockArrays(ir::Builder& build) : build_(build) {}
-
-  ir::Value* allocate(ir::Type block);
-  void assign(const ir::Value* block, ir::Value* array) { arrays_[block] = array; }
-  /// Null if the block is not kept.
-  ir::Value* find(const ir::Value* block) const;
-
- private:
-  ir::Builder& build_;
-  std::unordered_map<const ir::Value*, ir::Value*> arrays_;
 };
 
 /// Binds the results of the loop's reductions in `scalars`, and keeps the blocks that are needed

@@ -7,8 +7,10 @@
 #include "ir/simplifier.h"
 #include "passes/tiles/block_facts.h"
 #include "passes/tiles/carry_offsets.h"
+#include "passes/tiles/fold_accumulators.h"
 #include "passes/tiles/fusion.h"
 #include "passes/tiles/lane_loop.h"
+#include "passes/tiles/own_loops.h"
 
 namespace lanewise::passes::tiles {
 namespace {
@@ -30,8 +32,8 @@ bool is_block_op(const Op& op) {
 
 class BlockLowering : public Rewriter {
  public:
-  explicit BlockLowering(Builder& builder)
-      : Rewriter(builder), facts_(builder.function), arrays_(builder) {}
+  BlockLowering(Builder& builder, const schedules::Machine& machine)
+      : Rewriter(builder), machine_(machine), facts_(builder.function), arrays_(builder) {}
 
   void lower() { lower_region(build.begin_body(), {}, {}); }
 
@@ -39,13 +41,17 @@ class BlockLowering : public Rewriter {
   /// `destinations` has an array for each block that the region yields, and null for the rest.
   Values lower_region(const Region& source, const Values& arguments, const Values& destinations) {
     bind(without_blocks(source.arguments), arguments);
-    Fusion fusion(build.function, facts_, [this](const LaneLoop& loop, const auto& waiting) {
-      build_lane_loop(loop, facts_, arrays_, build, *this);
-      for (const Op* op : waiting) lower_scalar(*op);
-    });
+    Fusion fusion(build.function, facts_, arrays_,
+                  [this](const LaneLoop& loop, const auto& waiting) {
+                    build_lane_loop(loop, facts_, arrays_, build, *this);
+                    for (const Op* op : waiting) lower_scalar(*op);
+                  });
     for (const Op* op : source.ops) {
       if (!op->regions.empty()) {
         lower_control(*op, fusion);
+      } else if (has_own_loops(*op)) {
+        fusion.finish(op->operands);
+        lower_own_loops(*op);
       } else if (touches_blocks(*op)) {
         fusion.add_block_op(*op);
       } else if (!op->has(kPure) || !fusion.delays(*op)) {
@@ -68,6 +74,15 @@ class BlockLowering : public Rewriter {
     } else {
       bind(op.result(), op.is(Iota) ? build.zero(op.result()->type) : lookup(op.operands[0]));
     }
+  }
+
+  void lower_own_loops(const Op& op) {
+    const Value* first = op.operands[0];
+    const bool may_update = op.is(Dot) && !first->is_constant && facts_.uses(first).count == 1;
+    Value* array = may_update ? array_freed_by(op, first) : nullptr;
+    if (array == nullptr) array = arrays_.allocate(op.result()->type);
+    build_own_loops(op, array, *this, arrays_, build, machine_);
+    arrays_.assign(op.result(), array);
   }
 
   std::vector<BlockCopy> copies(std::span<Value* const> values, const Values& destinations) const {
@@ -124,6 +139,7 @@ class BlockLowering : public Rewriter {
     bind(without_blocks(op.results), rebuild_control(op, operands, fill));
   }
 
+  const schedules::Machine& machine_;
   BlockFacts facts_;
   BlockArrays arrays_;
 };
@@ -136,12 +152,13 @@ void simplify(Function& function) {
 
 }  // namespace
 
-void lower_blocks(Function& function) {
+void lower_blocks(Function& function, const schedules::Machine& machine) {
   if (!contains(*function.body, is_block_op)) return;
   simplify(function);
   carry_offsets(function);
+  fold_accumulators(function);
   ir::Simplifier build(function);
-  BlockLowering(build).lower();
+  BlockLowering(build, machine).lower();
 }
 
 }  // namespace lanewise::passes::tiles

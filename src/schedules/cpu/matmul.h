@@ -30,6 +30,12 @@ void emit_dot_products(ir::Builder& build, const Matmul& product, MatmulTile reg
 /// once and in order.
 void emit_weighted_rows(ir::Builder& build, const Matmul& product, std::int64_t most_rows);
 
+/// For operands of constant sizes that lie in the first caches already, as a kernel's blocks do. It
+/// packs nothing. Each sum starts from `initial`, and takes its terms in order.
+void emit_resident_product(
+    ir::Builder& build, const Matmul& product, const Machine& machine,
+    const std::function<ir::Value*(ir::Value* row, ir::Value* column)>& initial);
+
 // The sizes in which the packed form takes a product: blocking.cpp.
 
 /// Elements in a cache line. Strides are padded by one, so that they are no power of two and their
@@ -44,6 +50,11 @@ struct RegisterTile {
 
   std::int64_t columns() const { return lanes * vectors; }
 };
+
+/// One step of depth for one lane of a tile, whose sums are in row-major order.
+ir::Values add_outer_product(ir::Builder& build, RegisterTile tile, ir::Values sums,
+                             const std::function<ir::Value*(std::int64_t line)>& left,
+                             const std::function<ir::Value*(std::int64_t vector)>& right);
 
 /// The tiles that stay in the caches. The values follow from the sizes, so they are constants
 /// where those are, and the numbers bound them.

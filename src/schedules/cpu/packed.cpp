@@ -77,20 +77,12 @@ class PackedProduct : Loops {
       const auto offset = [&](std::int64_t vector) {
         return at(number(vector), registers_.lanes, lane);
       };
-      const auto step = [&](Value* position, Values sums) {
+      const auto step = [&](Value* position, const Values& sums) {
         Value* k = build_.add(steps.first, position);
-        Values across;
-        for (std::int64_t vector = 0; vector < vectors; ++vector) {
-          across.push_back(panels_.load(panel, k, offset(vector)));
-        }
-        for (std::int64_t line = 0; line < registers_.rows; ++line) {
-          Value* factor = left(line, k);
-          for (std::int64_t vector = 0; vector < vectors; ++vector) {
-            Value*& sum = sums[line * vectors + vector];
-            sum = build_.add_product(sum, factor, across[vector]);
-          }
-        }
-        return sums;
+        return add_outer_product(
+            build_, {registers_.lanes, vectors, registers_.rows}, sums,
+            [&](std::int64_t line) { return left(line, k); },
+            [&](std::int64_t vector) { return panels_.load(panel, k, offset(vector)); });
       };
       const Values zeros(registers_.rows * vectors, build_.zero(Type::of(product_.problem.dtype)));
       const Values sums = build_.for_loop(number(0), steps.count, number(1), zeros, step);
@@ -129,6 +121,21 @@ class PackedProduct : Loops {
 };
 
 }  // namespace
+
+Values add_outer_product(Builder& build, RegisterTile tile, Values sums,
+                         const std::function<Value*(std::int64_t)>& left,
+                         const std::function<Value*(std::int64_t)>& right) {
+  Values across;
+  for (std::int64_t vector = 0; vector < tile.vectors; ++vector) across.push_back(right(vector));
+  for (std::int64_t line = 0; line < tile.rows; ++line) {
+    Value* factor = left(line);
+    for (std::int64_t vector = 0; vector < tile.vectors; ++vector) {
+      Value*& sum = sums[line * tile.vectors + vector];
+      sum = build.add_product(sum, factor, across[vector]);
+    }
+  }
+  return sums;
+}
 
 void emit_packed_product(Builder& build, const Matmul& product, const Machine& machine) {
   PackedProduct(build, product, machine).emit();

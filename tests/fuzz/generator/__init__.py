@@ -7,7 +7,7 @@ import re
 from random import Random
 
 from ..harness import Case
-from . import arguments, control, cooperation, grids, patterns, rewrites, statements
+from . import arguments, control, cooperation, grids, patterns, rewrites, statements, tiles
 from .draft import Draft
 
 # Each feature, and how often it is chosen.
@@ -58,6 +58,7 @@ FEATURES = _FOR_ANY_THREADS | _FOR_MANY_THREADS
 LARGE_SHARE = 0.1
 # One seed in so many gives a kernel of `grids`.
 GRID_PERIOD = 4
+TILE_PERIOD = 4 * GRID_PERIOD
 
 # A kernel has at most one kind of fault, because devices may meet two in either order.
 _FAULTS = {None: 84, "bounds": 7, "zero": 6, "assertion": 1.5, "barrier": 1.5}
@@ -91,6 +92,8 @@ def generate(seed, large_share=LARGE_SHARE):
     random = Random(seed)
     if seed % GRID_PERIOD == 0:
         return grids.generate(random)
+    if seed % TILE_PERIOD == 1:
+        return tiles.generate(random)
     is_small = random.random() >= large_share
     features = _weighted(
         random, FEATURES, random.choice([1, 1, 1, 1, 2] if is_small else [1, 2, 2, 3])

@@ -1,0 +1,82 @@
+#include "passes/tiles/own_loops.h"
+
+#include "ir/tile.h"
+#include "schedules/cpu/matmul.h"
+
+namespace lanewise::passes::tiles {
+namespace {
+
+using namespace ir;
+
+using Read = std::function<Value*(std::size_t operand, const Position& position)>;
+
+/// `body` gets a counter below `count`. Its iterations are independent.
+void for_each_line(Builder& build, std::int64_t count, const std::function<void(Value*)>& body) {
+  if (count == 1) return body(build.integer(0));
+  build.for_each(build.integer(0), build.integer(count), build.integer(1), body,
+                 LoopKind::Independent);
+}
+
+void build_along_axis(Builder& build, const Op& op, Value* result, const Read& read) {
+  const AxisShape shape(op);
+  const Opcode opcode = combiner(op.opcode);
+  const bool keeps_all = op.is(Opcode::PrefixSum);
+  for_each_line(build, shape.outer, [&](Value* outer) {
+    for_each_line(build, shape.inner, [&](Value* inner) {
+      const auto step = [&](Value* k, const Values& before) {
+        const Position position =
+            Position::of({{outer, shape.outer}, {k, shape.length}, {inner, shape.inner}});
+        Value* total = build.apply(opcode, {before[0], read(0, position)});
+        if (keeps_all) build.store(result, position.value(build), total);
+        return Values{total};
+      };
+      const Values initial{build.identity(opcode, op.result()->type.element())};
+      Value* total = build.for_loop(build.integer(0), build.integer(shape.length), build.integer(1),
+                                    initial, step)[0];
+      const Position line = Position::of({{outer, shape.outer}, {inner, shape.inner}});
+      if (!keeps_all) build.store(result, line.value(build), total);
+    });
+  });
+}
+
+void build_dot(Builder& build, const Op& op, Value* result, const Read& read,
+               const schedules::Machine& machine) {
+  const DotShape shape(op);
+  schedules::Matmul product;
+  product.problem = {op.result()->type.scalar, shape.rows, shape.columns, shape.depth};
+  product.depth = build.integer(shape.depth);
+  const auto multiply = [&](Value* batch) {
+    const auto at = [&](Value* row, std::int64_t rows, Value* column, std::int64_t columns) {
+      return Position::of({{batch, shape.batches}, {row, rows}, {column, columns}});
+    };
+    product.left = [&](Value* row, Value* k) {
+      return read(1, at(row, shape.rows, k, shape.depth));
+    };
+    product.right = [&](Value* k, Value* column) {
+      return read(2, at(k, shape.depth, column, shape.columns));
+    };
+    product.consume = [&](Value* row, Value* column, Value* sum) {
+      build.store(result, at(row, shape.rows, column, shape.columns).value(build), sum);
+    };
+    schedules::cpu::emit_resident_product(build, product, machine, [&](Value* row, Value* column) {
+      return read(0, at(row, shape.rows, column, shape.columns));
+    });
+  };
+  for_each_line(build, shape.batches, multiply);
+}
+
+}  // namespace
+
+void build_own_loops(const Op& op, Value* result, const Rewriter& scalars,
+                     const BlockArrays& arrays, Builder& build, const schedules::Machine& machine) {
+  build.location = op.location;
+  const Read read = [&](std::size_t operand, const Position& position) {
+    Value* element = Lane(scalars, arrays, build, position).of(op.operands[operand]);
+    build.location = op.location;
+    return element;
+  };
+  if (op.is(Opcode::Dot)) return build_dot(build, op, result, read, machine);
+  build_along_axis(build, op, result, read);
+}
+
+}  // namespace lanewise::passes::tiles
