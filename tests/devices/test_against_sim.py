@@ -10,7 +10,7 @@ import pytest
 
 import lanewise as lw
 from fuzz import harness
-from fuzz.generator import generate
+from fuzz.generator import TILE_PERIOD, generate
 from lanewise import _selftest
 from lanewise._selftest.check import Outcome, Status
 
@@ -125,7 +125,8 @@ def run_random_kernels(target):
     count = _SAMPLES[target.name][1] * (_FULL_FUZZ_FACTOR if FULL else 1)
     first = 1000 * place_of(target)
     verdicts = {}
-    for seed in range(first, first + count):
+    tiles = [TILE_PERIOD * (first + each) + 1 for each in range(count // 3 + 1)]
+    for seed in (*range(first, first + count), *tiles):
         case = generate(seed)
         with oclgrind_reports(target) as reports:
             verdicts[seed] = harness.check(case, [target.device])
