@@ -1,7 +1,7 @@
 """Thread kernels from the classic GPU suites, as a CUDA programmer first writes them.
 
 Each module is a family. To add one, write a file here whose functions carry `@tuned` or `@untuned`.
-To profile a workload, call `classics.trial("saxpy").run()`, or print `classics.explain("saxpy")`.
+To study one, run `python -m benchmarks.profile saxpy`, or print `classics.explain("saxpy")`.
 """
 
 import importlib
