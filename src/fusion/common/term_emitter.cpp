@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "fusion/common/reductions.h"
+#include "ir/site.h"
 
 namespace lanewise::fusion::inline common {
 
