@@ -113,10 +113,8 @@ def sort(reader: Reader, x: object, axis: object, descending: object) -> object:
     def pick(reader: Reader, along: int, block: Number, indices: Number) -> Number:
         return blocks.pick(reader, block, along, indices)
 
-    position, method = (
-        blocks.coordinate(reader, shape, number),
-        Method(Builtin("pick", pick), number),
-    )
+    position = blocks.coordinate(reader, shape, number)
+    method = Method(Builtin("pick", pick), number)
     descends = blocks.constant_flag(reader, descending, "descending")
     return _inline(_sorting_network, reader, block, position, shape[number], descends, method)
 

@@ -203,7 +203,7 @@ def _place_of(op: str, reader: Reader, block: Number, axes: list[int]) -> Number
 
 
 def _reduction(
-    reduce: _Reduce,
+    name: str,
     reader: Reader,
     x: object,
     /,
@@ -213,7 +213,10 @@ def _reduction(
     dim: object = None,
     keepdim: object = None,
 ) -> Number:
-    block, named = _block(reader, x), _either(reader, axis, dim)
+    if name in ("max", "min") and dim is not None:
+        cause = "with dim=, an array gives values and indices, which a block does not"
+        reader.fail(CompileValueError, cause, "Write axis=.")
+    reduce, block, named = _REDUCERS[name], _block(reader, x), _either(reader, axis, dim)
     if not shape_of(block):  # A scalar counts as a block of one.
         line = reader.build.reshape(block, [1])
         return reader.build.reshape(reduce(reader, line, _axes(reader, named, 1)), [])
@@ -223,35 +226,15 @@ def _reduction(
     return result if keeps else _without(reader, result, axes)
 
 
-def _extreme(
-    op: str,
-    reader: Reader,
-    x: object,
-    /,
-    axis: object = None,
-    *,
-    keepdims: object = None,
-    dim: object = None,
-    keepdim: object = None,
-) -> Number:
-    if dim is not None:
-        cause = "with dim=, an array gives values and indices, which a block does not"
-        reader.fail(CompileValueError, cause, "Write axis=.")
-    return _reduction(partial(_plain, op), reader, x, axis, keepdims=keepdims, keepdim=keepdim)
-
-
 _REDUCERS: dict[str, _Reduce] = {
-    "sum": partial(_plain, "sum"),
+    **{op: partial(_plain, op) for op in ("sum", "max", "min")},
     "argmax": partial(_place_of, "max"),
     "argmin": partial(_place_of, "min"),
     "any": partial(_truth, "max"),
     "all": partial(_truth, "min"),
     "mean": _mean,
 }
-_REDUCTIONS = {
-    **{name: Builtin(name, partial(_reduction, reduce)) for name, reduce in _REDUCERS.items()},
-    **{op: Builtin(op, partial(_extreme, op)) for op in ("max", "min")},
-}
+_REDUCTIONS = {name: Builtin(name, partial(_reduction, name)) for name in _REDUCERS}
 
 
 def _or_of_several(name: str, reader: Reader, x: object, *others: object, **options: object) -> Any:

@@ -106,10 +106,8 @@ def _update(
     op: str, reader: Reader, place: object, values: tuple[object, ...], mask: object = None
 ) -> object:
     pointer = require_pointer(reader, place, f"the place of {op}")
-    offset, lanes = (
-        pointers.offset_of(pointer),
-        True if mask is None else reader.number(mask, "the mask"),
-    )
+    offset = pointers.offset_of(pointer)
+    lanes = True if mask is None else reader.number(mask, "the mask")
 
     def update(buffer: Buffer) -> object:
         numbers = [storable(reader, each, buffer.dtype, f"the value of {op}") for each in values]

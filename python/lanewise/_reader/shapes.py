@@ -20,6 +20,7 @@ from lanewise._reader.values import (
     Number,
     Pointer,
     describe,
+    describe_shape,
     is_number,
     is_wide,
     shape_of,
@@ -74,8 +75,7 @@ class _Number(Shape):
         return self if is_same else _Number(self.build, joined, greater.extents)
 
     def describe(self) -> str:
-        shape = f" in the shape {self.extents}" if len(self.extents) > 1 else ""
-        return self.type.describe() + shape
+        return self.type.describe() + describe_shape(self.extents)
 
     def types(self) -> list[Paths]:
         return [self.paths]

@@ -150,11 +150,15 @@ def is_static(value: object) -> bool:
     return type(value) not in RUN_TIME_TYPES
 
 
+def describe_shape(shape: tuple[int, ...]) -> str:
+    """What a block's type leaves unsaid."""
+    return f" in the shape {shape}" if len(shape) > 1 else ""
+
+
 def describe(value: object) -> str:
     """A value's kind, as messages put it."""
     if isinstance(value, Value):
-        shape = f" in the shape {value.shape}" if len(value.shape) > 1 else ""
-        return value.type.describe() + shape
+        return value.type.describe() + describe_shape(value.shape)
     if isinstance(value, Pointer):
         return f"a pointer to {value.name}"
     if isinstance(value, tuple):
