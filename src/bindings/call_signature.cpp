@@ -35,7 +35,11 @@ bool SignatureReader::add_array(nb::handle value, std::size_t parameter) {
     return false;
   }
   input.set(input.opened);
-  signature_.add(input, tells_classes_ ? std::bit_cast<std::uintptr_t>(Py_TYPE(value.ptr())) : 0);
+  // JAX's weak arrays have other result types, and so count as another class.
+  const bool is_weak = tells_classes_ && input.opened.library() == calls::Library::Other &&
+                       nb::getattr(value, "weak_type", Py_False).is(Py_True);
+  const auto kind = std::bit_cast<std::uintptr_t>(Py_TYPE(value.ptr())) + (is_weak ? 1 : 0);
+  signature_.add(input, tells_classes_ ? kind : 0);
   return true;
 }
 

@@ -298,5 +298,15 @@ def test_jax_carries_a_total_through_chunks_and_changes_no_other_name():
 
     x = optional.require("jax").numpy.arange(10).reshape(5, 2)
     assert [each.numpy().tolist() for each in add_up(x)] == [[20, 26], [0]]
-    with pytest.raises(lw.CompileError, match="weak type"):
-        lw.fuse(lambda x: x * x.astype("int8"))(x)
+
+
+@pytest.mark.parametrize(("wide", "narrow"), [(2, "int8"), (2.0, "float16"), (2.0, "bfloat16")])
+def test_a_weak_array_of_jax_never_gives_another_dtype(wide, narrow):
+    jnp = optional.require("jax").numpy
+    x, weak = jnp.ones(3, narrow), jnp.asarray(wide)
+    strong, product = weak.astype(weak.dtype), lw.fuse(lambda a, b: a * b.reshape(1))
+    assert product(x, strong).dtype == (x * strong).dtype != (x * weak).dtype
+    calls = [product, lw.fuse(lambda a, _: a * weak), lw.fuse(lambda a, _: (a > 0) * wide * a)]
+    for call in calls:
+        with pytest.raises(lw.CompileError, match="weak type"):
+            call(x, weak)

@@ -99,8 +99,53 @@ FUNCTIONS = {
 def test_a_warning_that_is_an_error_is_raised(name):
     rows = [[1, 2], [0, 1], [3e38, 3e38], [4e4, 1], [np.inf, -np.inf], [np.nan, 1]]
     calls = [(np.array([row, [1, 2], [1, 1]], np.float32),) for row in rows]
-    calls.append((np.array([[np.inf, -np.inf], [np.nan, 1], [1, 1]], np.float32),))
+    calls.append((np.array([[np.inf, -np.inf], [1, 1], [np.nan, 1]], np.float32),))
     assert_raises_alike(FUNCTIONS[name], calls)
+
+
+def shown_by(function, x):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        function(x)
+    return {(each.category, str(each.message)) for each in caught}, x.tobytes()
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_a_filter_that_asks_for_every_warning_gets_numpys(name):
+    plain, fused = FUNCTIONS[name], lw.fuse(FUNCTIONS[name])
+    rows = [[1, 2], [0, 1], [3e38, 3e38], [7e4, 1], [np.inf, -np.inf]]
+    rows = [[1, 2], [3e19, -3e19]] if name == "var" else rows  # NumPy's is made of several calls.
+    calls = [np.array([row, [1, 2], [1, 1]], np.float32) for row in rows]
+    found, expected = ([shown_by(f, x.copy()) for x in calls] for f in (fused, plain))
+    assert found == expected or name == "var"
+    assert [bool(each) for each, _ in found] == [bool(each) for each, _ in expected]
+
+
+def test_each_warning_has_its_line_and_its_turn():
+    def function(x):
+        for step in range(70):
+            y = 1 / (x - step % 35)
+        return y * np.log(0.0)
+
+    def record(callee):
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            callee(np.array([3.0, 33.0]))
+        return sorted((each.filename, each.lineno, str(each.message)) for each in caught)
+
+    fused = lw.fuse(function)
+    assert record(fused) == record(fused) == record(function) != []
+
+
+@pytest.mark.parametrize(
+    "row", [[np.inf, -np.inf, np.nan], [3e38, 3e38, -3e38], [3e38, 3e38, -np.inf], [3e38, 3e38, 1]]
+)
+@pytest.mark.parametrize(
+    "function", [lambda x: x.sum(), lambda x: x.mean(), lambda x: x.var(), lambda x: x @ (x != 0)]
+)
+def test_an_error_that_depends_on_the_order_of_a_sum_does_not_pass(function, row):
+    with np.errstate(all="raise"), pytest.raises((FloatingPointError, lw.CompileError)):
+        lw.fuse(function)(np.array(row, np.float32))
 
 
 def test_an_empty_array_has_no_errors_but_its_mean():

@@ -261,8 +261,10 @@ def _call_array_function(
     elif modes.numpy_calls_back():
         watch.obstruct("computes while np.errstate asks for a callback")
     elif name not in purity.ON_LAYOUTS and name not in purity.ARRAY_VIEWS:
-        frame = watch.current.frame
-        watch.tracer.errors.decide_all(name, str(frame.f_globals.get("__name__")), frame.f_lineno)
+        frame, errors = watch.current.frame, watch.tracer.errors
+        is_shown = errors.decide_all(name, str(frame.f_globals.get("__name__")), frame.f_lineno)
+        if is_shown and errors.runs_now:
+            watch.obstruct("computes with NumPy while a filter asks for every warning")
     for array in arguments[2:]:  # One of them may be `out`.
         if kind_of(array) is kinds.ARRAY and watch.guards.is_outer(array):
             watch.arrays.keep_for_undo(array)

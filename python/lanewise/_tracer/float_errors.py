@@ -69,15 +69,15 @@ class CheckingBuilder(VerdictBuilder):
 
     def as_numpy(
         self, is_for_scalars: bool, exponent: object = None
-    ) -> contextlib.AbstractContextManager[list[_Value]]:
-        """Checks the operations within it. Clearing the list forgets those so far."""
+    ) -> contextlib.AbstractContextManager[Callable[[], None]]:
+        """Checks the operations within it. It gives a function that forgets those so far."""
         if self._failed is None:
             self._is_for_scalars = is_for_scalars
             is_number = not is_for_scalars and type(exponent) in (int, float)
             self._power = _POWERS.get(repr(exponent), "power") if is_number else "power"
         return self._gathering()
 
-    def _check(self, name: str, failures: _Failures, doubtful: str = "") -> None:
+    def _check(self, name: str, failures: _Failures, is_doubt: bool = False) -> None:
         assert self._failed is not None
         if modes.numpy_calls_back():
             cause = (
@@ -89,8 +89,11 @@ class CheckingBuilder(VerdictBuilder):
         module = "numpy._core._methods" if name == "reduce" else caller
         for kind, find in failures.items():
             site = modes.Site(kind, name, str(module), self._span.line)
-            if raised := self._policy.decide(site):
-                self._add_check(find(), CompileError if kind == doubtful else raised, site.message)
+            raised = self._policy.decide(site)
+            if raised is modes.Shown and self._policy.runs_now and not is_doubt:
+                self._unshown.append((site, self._span, find()))
+            elif raised and raised is not modes.Shown:
+                self._add_check(find(), CompileError if is_doubt else raised, site.message)
 
     def _require(self, fails: Callable[[], _Value], raised: type[Exception], message: str) -> None:
         """For an error that `np.errstate` has no say in."""
@@ -258,24 +261,53 @@ class CheckingBuilder(VerdictBuilder):
         result: _Value,
         operands: Sequence[_Value],
         throughout: Any,
-        may_underflow: Callable[[], _Value] | None,
+        doubts: _Failures,
     ) -> _Value:
+        """`doubts` find where the order of NumPy's additions, or its products, would decide."""
+
+        def may_be_invalid() -> _Value:
+            has_none = throughout(*(self._op("not", self._is_infinite(each)) for each in operands))
+            return self._all(self._op("ne", result, result), self._op("not", has_none))
+
         if self._failed is not None and is_floating(_dtype(result)):
-            failures = self._float_failures(result, operands, throughout)
-            if may_underflow:  # A kernel's sum does not show its products.
-                failures["under"] = may_underflow
-            self._check(name, failures, doubtful="under")
+            self._check(name, self._float_failures(result, operands, throughout))
+            self._check(name, {"invalid": may_be_invalid, **doubts}, is_doubt=True)
         return result
+
+    def _is_infinite(self, value: _Value) -> _Value:
+        return self._op("eq", self._op("abs", self._as(value, Float64)), np.inf)
+
+    def _finite_part(self, value: _Value) -> _Value:
+        wide = self._as(value, Float64)
+        return self._op("select", self._is_below(wide, np.inf), wide, 0.0)
+
+    def _exceeds(self, bound: _Value, result: _Value) -> _Value:
+        return self._is_infinite(self._as(bound, _dtype(result)))
+
+    def _doubts_of_sum(self, result: _Value, terms: _Value, axes: Any, keeps: bool) -> _Failures:
+        def reaches_infinity(sign: float, with_infinite_terms: bool) -> _Value:
+            wide = self._as(terms, Float64) if with_infinite_terms else self._finite_part(terms)
+            signed = self._op("mul", wide, sign)
+            part = self._op("select", self._op("lt", 0, signed), signed, 0.0)
+            return self._exceeds(_plain.reduce(self, SUM, part, axes, keeps), result)
+
+        return {
+            "over": lambda: self._op(
+                "or", *(reaches_infinity(sign, False) for sign in (1.0, -1.0))
+            ),
+            "invalid": lambda: self._all(*(reaches_infinity(sign, True) for sign in (1.0, -1.0))),
+        }
 
     def _throughout(self, condition: _Value, axes: Any, keeps: bool) -> _Value:
         count = _plain.reduce(self, SUM, self._op("not", condition), axes, keeps)
         return self._op("eq", count, 0)
 
     def _check_reduction(
-        self, result: _Value, value: _Value, axes: Any, keeps: bool, may_underflow: Any = None
+        self, result: _Value, value: _Value, axes: Any, keeps: bool, doubts: _Failures | None = None
     ) -> _Value:
         throughout = functools.partial(self._throughout, axes=axes, keeps=keeps)
-        return self._check_sums("reduce", result, [value], throughout, may_underflow)
+        doubts = doubts or self._doubts_of_sum(result, value, axes, keeps)
+        return self._check_sums("reduce", result, [value], throughout, doubts)
 
     # The builder's operations.
 
@@ -351,7 +383,17 @@ class CheckingBuilder(VerdictBuilder):
             are_large = self._throughout(self._op("not", is_small), axes, keeps)
             return self._op("or", is_tiny, self._op("not", are_large))
 
-        return self._check_reduction(result, value, axes, keeps, may_underflow)
+        def may_overflow() -> _Value:
+            finite = self._finite_part(value)
+            gaps = self._op("sub", finite, _plain.mean(self, finite, axes, True))
+            sums = (
+                self._doubts_of_sum(result, each, axes, keeps)["over"]()
+                for each in (finite, self._op("mul", gaps, gaps))
+            )
+            return self._op("or", *sums)
+
+        doubts = {"over": may_overflow, "under": may_underflow}
+        return self._check_reduction(result, value, axes, keeps, doubts)
 
     def matmul(self, left: _Value, right: _Value, /) -> _Value:
         def throughout(of_left: _Value, of_right: _Value) -> _Value:
@@ -373,5 +415,11 @@ class CheckingBuilder(VerdictBuilder):
             limit = 4 * tiny / float(np.finfo(_dtype(result).numpy).eps)
             return self._op("lt", self._op("mul", least(left), least(right)), limit)
 
+        def may_overflow() -> _Value:
+            sizes = (self._op("abs", self._finite_part(each)) for each in (left, right))
+            return self._exceeds(_plain.matmul(self, *sizes), result)
+
         result = super().matmul(left, right)
-        return self._check_sums("matmul", result, [left, right], throughout, may_underflow)
+        doubts = {} if _dtype(result) is Float16 else {"over": may_overflow}
+        doubts["under"] = may_underflow
+        return self._check_sums("matmul", result, [left, right], throughout, doubts)

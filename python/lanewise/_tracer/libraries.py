@@ -352,8 +352,24 @@ def dtype_of_result(
     stand_in: Foreign, function: Callable[..., Any], operands: Iterable[object]
 ) -> DType | None:
     """What its library's function gives. None if that refuses them, or one is not of its own."""
+    operands = list(operands)
     answer = _ask(stand_in, function, operands)
-    return None if isinstance(answer, str) else answer
+    if not isinstance(answer, DType):
+        return None
+    strong = [BY_CODE[each._native.dtype] for each in operands if isinstance(each, JaxTraced)]
+    weak = stand_in._tracer.weak_in_jax
+    if strong and answer not in strong and (len(strong) < len(operands) or weak & {*strong}):
+        weak.add(answer)  # A Python number, or a weak array, has chosen it.
+    return answer
+
+
+def check_not_weak(left: Foreign, right: Foreign) -> None:
+    """A weak array of JAX's takes the type of another of its kind. Stand-ins are never weak."""
+    first, second = (BY_CODE[each._native.dtype] for each in (left, right))
+    is_alike = all(test(first) == test(second) for test in (is_integer, is_floating))
+    if first is not second and is_alike and left._tracer.weak_in_jax & {first, second}:
+        cause = f"in JAX, where {left.dtype} meets {right.dtype} a weak type may decide the result"
+        left._tracer.fail(CompileTypeError, cause, "Convert one to the other's dtype with astype.")
 
 
 def check_accepted(
@@ -419,7 +435,7 @@ def autocast_of(stand_in: Foreign, name: str) -> DType | None:
 
 def checked(
     stand_in: Foreign, *others: object, is_power: bool = False
-) -> contextlib.AbstractContextManager[list[Any]]:
+) -> contextlib.AbstractContextManager[Callable[[], None]]:
     """Around an operation on these: if NumPy would run it, it has NumPy's errors."""
     tracer = stand_in._tracer
     is_its_own = type(stand_in) is NumpyTraced and not any(
@@ -428,7 +444,7 @@ def checked(
     # Other libraries of the array API have the same stand-ins.
     has_numpy = is_its_own and any(is_numpys(array) for array, _ in tracer.arrays)
     if not has_numpy or not isinstance(tracer.builder, CheckingBuilder):
-        return contextlib.nullcontext([])
+        return contextlib.nullcontext(lambda: None)
     arrays = (each for each in (stand_in, *others) if isinstance(each, NumpyTraced))
     exponent = others[0] if is_power and is_floating(BY_CODE[stand_in._native.dtype]) else None
     return tracer.builder.as_numpy(all(map(is_numpy_scalar, arrays)), exponent)

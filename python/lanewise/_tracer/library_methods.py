@@ -67,6 +67,8 @@ def _lift(self: Foreign, value: object) -> Any:
 def _apply(self: Foreign, theirs: Any, ours: Operation, *others: object) -> Any:
     """`theirs` is the library's own function, which says the result's dtype."""
     operands = [self, *(_lift(self, each) for each in others)]
+    for other in (each for each in operands if isinstance(each, libraries.JaxTraced)):
+        libraries.check_not_weak(self, other)
     wanted = libraries.dtype_of_result(self, theirs, operands)
     if wanted is None:
         given = ", ".join(str(getattr(each, "dtype", type(each).__name__)) for each in operands)

@@ -18,6 +18,7 @@ from lanewise._tracer.libraries import (
     TorchTraced,
     autocast_of,
     check_accepted,
+    check_not_weak,
     checked,
     describe_operand,
     dtype_of_result,
@@ -104,12 +105,8 @@ def _operate(self: Foreign, name: str, other: Any, is_reflected: bool) -> Any:
             recast(each, JaxTraced).astype(each.dtype, copy=False) for each in (self, other)
         )
     library: Any = type(self)
-    if library is type(other) is JaxTraced and self.dtype != other.dtype:
-        if {BY_CODE[each._native.dtype].numpy.kind for each in (self, other)} <= {"i", "u"}:
-            cause = (
-                f"in JAX, where {self.dtype} meets {other.dtype} a weak type may decide the result"
-            )
-            tracer.fail(CompileTypeError, cause, "Convert one with astype.")
+    if library is type(other) is JaxTraced:
+        check_not_weak(self, other)
     if library is not TorchTraced and name in ("eq", "ne") and not tracer.knows(other):
         cause = f"NumPy would compare each element with a {type(other).__name__}"
         tracer.fail(CompileTypeError, cause, "To test for None, use `is`.")
@@ -129,7 +126,7 @@ def _operate(self: Foreign, name: str, other: Any, is_reflected: bool) -> Any:
         self, other = _in_common_dtype(self, other)
     _check_integers(self, name, other, is_reflected)
     spelling = f"__r{name}__" if is_reflected else f"__{name}__"
-    with checked(self, other, is_power=spelling == "__pow__") as checks:
+    with checked(self, other, is_power=spelling == "__pow__") as forget_checks:
         result = getattr(Traced, spelling)(self, other)
         if name in ARITHMETIC and isinstance(result, library):
             check_accepted(self, getattr(operator, f"__{name}__"), operands)
@@ -138,7 +135,7 @@ def _operate(self: Foreign, name: str, other: Any, is_reflected: bool) -> Any:
             function = _square if is_square else getattr(operator, f"__{name}__")
             wanted = dtype_of_result(self, function, operands)
             if wanted not in (None, BY_CODE[result._native.dtype]):
-                checks.clear()
+                forget_checks()
                 self, other = (
                     each.astype(wanted) if isinstance(each, Foreign) else each
                     for each in (self, other)

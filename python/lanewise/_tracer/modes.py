@@ -42,6 +42,10 @@ class Site(Record):
         return f"{_WORDS[self.kind]} encountered in {self.ufunc}"
 
 
+class Shown(RuntimeWarning):
+    """Stands for a warning that a filter asks for every time."""
+
+
 def _matches(pattern: Any, text: str) -> bool:
     return pattern is None or bool(pattern == text if type(pattern) is str else pattern.match(text))
 
@@ -52,7 +56,7 @@ def _raised_at(site: Site, action: str) -> type[Exception] | None:
     for action, message, category, module, line in _filters():
         is_match = issubclass(RuntimeWarning, category) and line in (0, site.line)
         if is_match and _matches(message, site.message) and _matches(module, site.module):
-            return RuntimeWarning if action == "error" else None
+            return {"error": RuntimeWarning, "always": Shown, "all": Shown}.get(action)
     return None
 
 
@@ -82,9 +86,9 @@ class ErrorPolicy:
         self.decided[key] = _raised_at(*key)
         return self.decided[key]
 
-    def decide_all(self, ufunc: str, module: str, line: int) -> None:
-        for kind in _WORDS:
-            self.decide(Site(kind, ufunc, module, line))
+    def decide_all(self, ufunc: str, module: str, line: int) -> bool:
+        """Whether this call must show a warning from there."""
+        return Shown in [self.decide(Site(kind, ufunc, module, line)) for kind in _WORDS]
 
     def holds(self, runs_now: bool) -> bool:
         """Each call asks, so it is quick while the settings stay the same."""

@@ -101,6 +101,8 @@ class Tracer:
         self._span = Span("", 0)
         self._is_located = False  # While one operation of the user's lasts.
         self._stand_ins: dict[int, Traced] = {}
+        self.weak_in_jax: set[DType] = set()
+        """The dtypes that a weak array of JAX's has had so far."""
         self.records_in_torch = libraries.torch_records()
         self.errors = modes.ErrorPolicy(runs_now=False)
         self.unrecorded_write: Span | None = None
@@ -151,6 +153,10 @@ class Tracer:
         self.aliases.add_argument(value, is_contiguous)
         if (is_permuted or not is_contiguous) and libraries.library_of(array) is not Traced:
             self.aliases.has_other_layouts = True
+        if libraries.library_of(array) is libraries.JaxTraced and getattr(
+            array, "weak_type", False
+        ):
+            self.weak_in_jax.add(dtype)
         self._inputs.append(array)
         self.arrays.append((array, Traced(self, value, len(self._inputs) - 1)))
         return self.arrays[-1][1]

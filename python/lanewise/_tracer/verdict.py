@@ -1,11 +1,13 @@
 """Gathers a graph's checks into the number of the first that failed.
 
-For a call, that is the last result, and Python raises. Elsewhere a kernel asserts it.
+For a call, that begins the last result, and Python raises. Elsewhere a kernel asserts it. A bit for
+each warning follows that number.
 """
 
 from __future__ import annotations
 
 import contextlib
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -14,7 +16,7 @@ from lanewise._arrays import elementwise
 from lanewise._arrays.reductions import MIN
 from lanewise._tracer import modes
 from lanewise._tracer.flow import FlowBuilder
-from lanewise._values.dtypes import Int32
+from lanewise._values.dtypes import Int32, Int64
 from lanewise._values.errors import CompileError, Error, Span
 
 _Value: TypeAlias = _core.ArrayValue
@@ -24,7 +26,9 @@ possible; its message; and where it arises."""
 
 _plain = _core.ArrayBuilder
 _NO_FAILURE = 2**31 - 1
-_DOUBT = "with numbers this small, a kernel cannot rule out an "
+_DOUBT = "with these numbers, a kernel cannot rule out an "
+_WORD_BITS = 63
+_WORDS_FOR_LOOPS = 8
 
 
 class Verdict(NamedTuple):
@@ -32,6 +36,8 @@ class Verdict(NamedTuple):
     """What each number stands for."""
     restores: bool
     """Whether a failure must put back what the call has written, which takes copies."""
+    shown: Sequence[tuple[modes.Site, Span]]
+    """What each bit stands for."""
 
 
 def _have_one_shape(a: _Value, b: _Value) -> bool:
@@ -50,19 +56,43 @@ class VerdictBuilder(FlowBuilder):
         self._first: _Value | None = None
         self._stops_writes = False
         self._restores = False
+        self._shown: list[tuple[modes.Site, Span]] = []
+        self._unshown: list[tuple[modes.Site, Span, _Value]] = []  # As long as `_failed`.
+        self._words: list[_Value] = []
 
     @contextlib.contextmanager
-    def _gathering(self) -> Iterator[list[_Value]]:
+    def _gathering(self) -> Iterator[Callable[[], None]]:
         if self._failed is not None:
-            yield []
+            yield lambda: None
             return
-        self._failed = []
+
+        def forget() -> None:
+            self._failed, self._unshown = [], []
+
+        self._failed, self._unshown = [], []
         try:
-            yield self._failed
+            yield forget
             for numbers in self._failed:
                 self._keep(numbers)
+            for each in self._unshown:
+                self._set_bit(*each)
         finally:
             self._failed = None
+
+    def _set_bit(self, site: modes.Site, span: Span, fails: _Value) -> None:
+        at, bit = divmod(len(self._shown), _WORD_BITS)
+        if self._open_loops and at == len(self._words):
+            cause = "a chunks loop has too many operations to show a warning for each"
+            raise CompileError(cause, span, 'Drop the filter for "always".', self._name)
+        self._reserve_words(1)
+        lowest = self._least(self._op("select", fails, self.constant(Int32._code, 0), 1), 1)
+        flag = self._op("select", self._op("eq", lowest, 0), self.constant(Int64._code, 2**bit), 0)
+        _plain.assign(self, self._words[at], self._op("or", self._words[at], flag))
+        self._shown.append((site, span))
+
+    def _reserve_words(self, count: int) -> None:
+        while len(self._words) < len(self._shown) // _WORD_BITS + count:
+            self._words.append(_plain.full(self, [], self._number(0), Int64._code))
 
     def _keep(self, numbers: _Value) -> None:
         alike = (each for each in self._unreduced if _have_one_shape(each, numbers))
@@ -72,7 +102,9 @@ class VerdictBuilder(FlowBuilder):
         self._unreduced.append(numbers)
 
     def begin_chunks(self, *arguments: Any) -> Any:
-        self._first_failure()  # It must be older than the loop that updates it.
+        self._first_failure()  # These must be older than the loop that updates them.
+        if not self._open_loops:
+            self._reserve_words(_WORDS_FOR_LOOPS)
         return super().begin_chunks(*arguments)
 
     def assign(self, target: _Value, value: _Value, /) -> None:
@@ -89,12 +121,14 @@ class VerdictBuilder(FlowBuilder):
 
     def add_verdict(self) -> Verdict | None:
         """After all other results."""
-        if not self._errors:
+        if not self._errors and not self._shown:
             return None
         first = self._first_failure()
         if self._policy.runs_now:
-            self.add_result(first)
-            return Verdict(self._errors, self._restores)
+            words = self._words[: -(-len(self._shown) // _WORD_BITS)]
+            parts = [_plain.reshape(self, each, [_core.Size(1)]) for each in (first, *words)]
+            self.add_result(_plain.concat(self, parts, 0) if words else parts[0])
+            return Verdict(self._errors, self._restores, self._shown)
         for number, (raised, message, span, _) in enumerate(self._errors):
             self.locate(span, "")
             cause = _DOUBT + message if raised is CompileError else message
@@ -159,7 +193,7 @@ def error_watcher(
     """See `Trace::watch_errors`."""
     if verdict is None:
         return None
-    errors, restores = verdict
+    errors, restores, shown = verdict
     written = [at for at in range(input_count) if restores and graph.writes(at)]
 
     def watch(inputs: Sequence[Any]) -> Callable[[Any], None]:
@@ -168,19 +202,25 @@ def error_watcher(
         ]
         saved = list(map(elementwise.positive, arrays))
 
-        def report(first_failure: Any) -> None:
-            if (number := first_failure.item()) != _NO_FAILURE:
+        def report(result: Any) -> None:
+            number, *words = result.tolist()
+            if number != _NO_FAILURE:
                 for array, old in zip(arrays, saved, strict=True):
                     elementwise.assign(array, old)
                 raised, message, span, name = errors[number]
                 if raised is CompileError:
-                    mend = 'Call the function under np.errstate(under="ignore").'
+                    kind = message.split()[0].removesuffix("flow")
+                    mend = f'Call the function under np.errstate({kind}="ignore").'
                     raise CompileError(_DOUBT + message, span, mend, name)
                 if raised is not None:
                     raise raised(message) from Error(message, span, "", name)
                 cause = f"{message}, and a kernel cannot go on to the handler around this line"
                 mend = "Catch the error outside the fused function, or choose with lw.where."
                 raise CompileError(cause, span, mend, name)
+            for at, (site, span) in enumerate(shown):
+                if words[at // _WORD_BITS] >> at % _WORD_BITS & 1:
+                    where = span.file, span.line, site.module
+                    warnings.warn_explicit(site.message, RuntimeWarning, *where)
 
         return report
 
