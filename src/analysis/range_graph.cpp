@@ -235,10 +235,7 @@ class RangeGraphBuilder {
     if (const auto position = words_.find(function_, result)) {
       return word(*position, op.is(Stride) ? Interval{}.low : op.is(NumGroups) ? 1 : 0);
     }
-    if (op.is(TaskBegin) || op.is(TaskEnd)) {
-      const NodeId grid = word(static_cast<int>(op.numbers[0]), 1);
-      return combine(Rule::AtMost, fixed(Interval::from(0)), grid, op.is(TaskBegin) ? -1 : 0);
-    }
+    if (op.is(TaskBegin) || op.is(TaskEnd)) return fixed(Interval::from(0));
     if (op.is(Select)) {
       return combine(Rule::Hull, node_in(op.operands[1], assume(op.operands[0], true, context)),
                      node_in(op.operands[2], assume(op.operands[0], false, context)));

@@ -71,6 +71,13 @@ std::array<int, 3> PreparedCpuKernel::axis_order() const {
 bool PreparedCpuKernel::runs_by_columns() const {
   return state_->context.loop_order.by_columns;
 }
+std::array<int, 3> PreparedCpuKernel::slices() const {
+  return state_->context.slices;
+}
+std::array<std::int64_t, 3> PreparedCpuKernel::whole_box(std::span<const std::int64_t> words) const {
+  const auto [x, y, z] = slices();
+  return {words[0] * x, words[1] * y, words[2] * z};
+}
 const passes::Updates& PreparedCpuKernel::updates() const {
   return state_->context.updates;
 }

@@ -60,6 +60,10 @@ class PreparedCpuKernel {
   std::array<int, 3> axis_order() const;
   /// Whether a task should be long along the middle axis, more than along the inner one.
   bool runs_by_columns() const;
+  /// A task's box counts slices, of which a program has so many along each axis.
+  std::array<int, 3> slices() const;
+  /// The box of a whole launch, whose words begin with the grid.
+  std::array<std::int64_t, 3> whole_box(std::span<const std::int64_t> words) const;
   const passes::Updates& updates() const;
 
   /// What `prove` evaluates, for code that must prove claims without the compiler.

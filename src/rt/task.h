@@ -7,7 +7,7 @@ RT_BEGIN_DECLS
 
 enum { kRtMostDetails = 32 };
 
-/// One call's box of programs, and its way back to the host.
+/// One call's box of programs, or of their slices, and its way back to the host.
 typedef struct RtTask {
   int64_t begin[3];
   int64_t end[3];

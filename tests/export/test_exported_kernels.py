@@ -85,6 +85,18 @@ def test_bad_arguments_are_named(exported_shift):
     assert exported_shift(0, (None, 0), (None, 0), 0, 1.0) == OK
 
 
+def test_a_grid_of_more_threads_than_can_be_counted_is_refused(tmp_path):
+    @lw.kernel
+    def number(O):
+        i = lw.program_id(0) * 1024 + lw.local_id(0)
+        O[i] = i
+
+    exported, out = Exported(number[(2,), (1024,)].compile(lw.empty(2048)), tmp_path), floats(3072) * 0
+    assert exported(3, out) == OK
+    assert np.array_equal(out, floats(3072))
+    assert exported(2**61, out) == BAD_ARGUMENT
+
+
 def test_the_callers_parallel_for_runs_the_work_in_any_order(exported_shift):
     counts = []
 

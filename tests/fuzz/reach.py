@@ -14,7 +14,8 @@ from .generator import GRID_PERIOD, generate
 
 # What each leaves in a kernel's report, or in its IR or its LLVM text.
 TRACES = {
-    "merged threads": r"i64 = task_begin.*\n.* = min ",
+    "merged threads": r"i64 = task_begin.*\n.* = min .*\n.* = mul ",
+    "slices of a program": r"i64 = num_groups.*\n.* = min .*\n.* = mul ",
     "a moved edge": "where no lane passes its edge",
     "an interior": "its interior runs",
     "interchanged strides": "in the order of memory",

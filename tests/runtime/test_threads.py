@@ -32,6 +32,26 @@ def test_every_program_runs_once(cpu, four_threads, shape):
     assert (counts == 3).all()
 
 
+@pytest.mark.parametrize("block", [(1024, 1), (1000, 1), (127, 8), (6, 100), (32, 32)])
+def test_cores_share_a_program_and_each_thread_runs_once(cpu, four_threads, block):
+    @lw.kernel
+    def walk(Out, steps: int):
+        x = lw.program_id(0) * lw.group_size(0) + lw.local_id(0)
+        y = lw.program_id(1) * lw.group_size(1) + lw.local_id(1)
+        state = lw.UInt32(x + 1)
+        for _ in range(steps):
+            state = state * lw.UInt32(5)
+        Out[y, x] = Out[y, x] + state
+
+    out = np.zeros(block[::-1], np.uint32)
+    for _ in range(3):
+        walk[(1, 1), block](out, 20_000)
+    expected = np.arange(1, block[0] + 1) * 3 * pow(5, 20_000, 2**32) % 2**32
+    assert (out == expected).all()
+    with pytest.raises(lw.BoundsError, match=r"thread .* of program \(0, 1"):
+        walk[(1, 2), block](out, 20_000)
+
+
 def test_results_do_not_depend_on_the_number_of_threads(four_threads):
     @lw.kernel
     def row_sums(X, Out):

@@ -112,7 +112,7 @@ const std::int64_t* Accumulation::prepare(int seat, RtTask& task) {
   task.owner = way_ == Way::Owners ? task.begin[0] : 0;
   task.owners = way_ == Way::Owners ? threads_ : 1;
   if (way_ == Way::Owners) std::ranges::fill(task.begin, 0);
-  if (way_ == Way::Owners) std::copy_n(words_.begin(), 3, task.end);
+  if (way_ == Way::Owners) std::ranges::copy(kernel_.whole_box(words_), task.end);
   const int place = way_ == Way::Owners ? 0 : seat;
   if (place == 0 && is_exclusive_) return words_.data();
   std::optional<Copy>& copy = copies_.at(place);

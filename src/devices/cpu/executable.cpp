@@ -78,7 +78,8 @@ void Executable::run(const runtime::Choice& choice, runtime::Words words, runtim
   const compile::Plan& plan = variant.code.plan;
   Run run{variants_->prepared(), variant.code, words.data(),
           reinterpret_cast<std::int32_t*>(&stop)};
-  RtLaunch launch{.grid = {words.data(), axis_order_.data(), plan.granule, plan.width,
+  const std::array box = run.prepared.whole_box(words);
+  RtLaunch launch{.grid = {box.data(), axis_order_.data(), plan.granule, plan.width,
                            variants_->prepared().runs_by_columns()},
                   .traits = variants_->traits(),
                   .stop = run.stop,

@@ -65,7 +65,8 @@ void Executable::run(const runtime::Choice& choice, runtime::Words words, runtim
   std::vector<std::int64_t> guest_words = launch.words;
   const Mirror mirror(*runner, runtime::operands_of(launch, specialization_), guest_words,
                       device_.statistics());
-  RtTask task{.end = {words[0], words[1], words[2]}};
+  RtTask task{};
+  std::ranges::copy(prepared.whole_box(words), task.end);
   const RtStatus status = runner->run(
       code.image, guest_words, code.plan.scratch_bytes, task,
       [&](const RtTask& reported) { runtime::print_line(prepared.format_print(reported)); }, stop);

@@ -44,8 +44,10 @@ struct Context {
   LoopHints loop_hints;
   /// How many threads along each axis of a program count as programs, after `merge_threads`.
   std::array<int, 3> merged_threads{1, 1, 1};
-  int granule = 1;  ///< A task must begin at a multiple of this many programs.
-  int width = 1;    ///< How many programs run side by side.
+  /// A task's box counts slices: so many along each axis of a program, which cores can share.
+  std::array<int, 3> slices{1, 1, 1};
+  int granule = 1;  ///< A task must begin at a multiple of this many slices.
+  int width = 1;    ///< How many slices run side by side.
 };
 
 struct Pass {

@@ -1,6 +1,7 @@
 #include "passes/cpu/loop_over_programs.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "ir/constant.h"
 #include "ir/rewriter.h"
@@ -17,6 +18,9 @@ using enum Opcode;
 /// No launch lasts until a position comes this far, and a bound within it cannot wrap.
 constexpr std::int64_t kFarthestPosition = std::int64_t{1} << 62;
 constexpr int kDeepestEdge = 16;
+/// Merged threads in a slice: a bundle of vectors, and the rows that are jammed.
+constexpr int kSliceWidth = 64;
+constexpr int kSliceHeight = 4;
 
 bool is_same_for_all_programs(const Value* value, int depth = 0) {
   const Op* op = value->producer;
@@ -29,8 +33,11 @@ bool is_same_for_all_programs(const Value* value, int depth = 0) {
 
 class Wrapper : public Rewriter {
  public:
-  Wrapper(Builder& builder, std::array<int, 3> threads, analysis::LoopOrder order)
-      : Rewriter(builder), threads_(threads), order_(order) {}
+  Wrapper(Builder& builder, const Context& context)
+      : Rewriter(builder),
+        threads_(context.merged_threads),
+        slices_(context.slices),
+        order_(context.loop_order) {}
 
   void wrap_function(const Region* ahead) {
     const Region& old = *(program_ = &build.begin_body());
@@ -51,8 +58,12 @@ class Wrapper : public Rewriter {
  private:
   Value* bound(Opcode query, int axis) {
     const int threads = threads_.at(axis);
-    Value* program = build.min(build.query(query, axis), build.integer(INT64_MAX / threads));
-    return build.mul(program, build.integer(threads));
+    const int slices = slices_.at(axis);
+    // It never changes a task's bound, but lets the range analysis know it.
+    Value* programs = build.min(build.query(NumGroups, axis), build.integer(INT64_MAX / threads));
+    Value* most = build.sub(build.mul(programs, build.integer(slices)),
+                            build.integer(query == TaskBegin ? 1 : 0));
+    return build.mul(build.min(build.query(query, axis), most), build.integer(threads / slices));
   }
 
   /// Moves what it can of the guards around all of a program's work into the loops' bounds.
@@ -116,6 +127,7 @@ class Wrapper : public Rewriter {
 
   const Region* program_ = nullptr;
   std::array<int, 3> threads_;
+  std::array<int, 3> slices_;
   analysis::LoopOrder order_;
   std::array<Value*, 3> starts_{};
   std::array<Value*, 3> stops_{};
@@ -125,15 +137,20 @@ class Wrapper : public Rewriter {
 
 }  // namespace
 
-void loop_over_programs(Function& function, std::array<int, 3> merged_threads,
-                        analysis::LoopOrder& order) {
+void loop_over_programs(Function& function, Context& context) {
   std::vector<Op*>& ops = function.body->ops;
   const bool has_ahead = !ops.empty() && ops[0]->is(If) && ops[0]->text == kAhead;
   const Region* ahead = has_ahead ? ops[0]->regions[0] : nullptr;
   if (has_ahead) ops.erase(ops.begin());
-  order = analysis::order_programs(function);
+  context.loop_order = analysis::order_programs(function);
+  for (const int axis : {0, 1, 2}) {
+    const int threads = context.merged_threads.at(axis);
+    const bool is_inner = axis == context.loop_order.axes[2];
+    const int slice = std::gcd(threads, is_inner ? kSliceWidth : kSliceHeight);
+    context.slices.at(axis) = slice > 1 ? threads / slice : 1;
+  }
   ir::Simplifier builder(function);
-  Wrapper(builder, merged_threads, order).wrap_function(ahead);
+  Wrapper(builder, context).wrap_function(ahead);
 }
 
 std::optional<TaskAxis> task_axis(const Op& loop) {

@@ -1,9 +1,8 @@
 #pragma once
 
-#include <array>
 #include <optional>
 
-#include "analysis/axis_order.h"
+#include "passes/common/pass.h"
 
 namespace lanewise::passes::cpu {
 
@@ -11,16 +10,15 @@ namespace lanewise::passes::cpu {
 /// goes on. It uses nothing from outside itself.
 inline constexpr std::string_view kAhead = "ahead";
 
-/// Wraps what one program does in three loops over a task's box of programs, and sets `order` to
-/// how they nest. A guard such as `if i < n` around all the work becomes a loop's bound.
+/// Wraps what one program does in three loops over a task's box, and sets the context's
+/// `loop_order` and `slices`. A guard such as `if i < n` around all the work becomes a loop's bound.
 /// Afterwards no `program_id` remains.
-void loop_over_programs(ir::Function& function, std::array<int, 3> merged_threads,
-                        analysis::LoopOrder& order);
+void loop_over_programs(ir::Function& function, Context& context);
 
 /// What one of those loops runs over.
 struct TaskAxis {
   int axis;
-  int threads;  ///< Iterations for each program of the grid.
+  int threads;  ///< Iterations for each slice.
 };
 std::optional<TaskAxis> task_axis(const ir::Op& loop);
 

@@ -78,7 +78,7 @@ constexpr std::array kPreparing{
     PASS(forward_shared_copies, context),
     PASS(merge_threads, context),
     PASS(split_barriers, context.specialization.threads),
-    PASS(loop_over_programs, context.merged_threads, context.loop_order),
+    PASS(loop_over_programs, context),
     PASS(interchange_strided_loops, context),
     PASS(gather_reductions, context.updates),
     PASS(remove_dead_code),

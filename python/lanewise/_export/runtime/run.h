@@ -3,6 +3,7 @@
 
 #include "blocks.h"
 #include "rt/float_mode.h"
+#include "sizes.h"
 #include "stage.h"
 
 typedef struct {
@@ -54,7 +55,12 @@ static inline lanewise_status run_stage(lanewise_context* context, int threads, 
   if (choice.variant == kFallback) return run_stage(context, threads, stage->fallback, words);
   const Variant* variant = &stage->variants[choice.variant];
   Run run = {context, stage, variant, words, 0, 0};
-  const RtGrid grid = {words, stage->axis_order, variant->granule, variant->width,
+  int64_t box[3];
+  for (int axis = 0; axis < 3; ++axis) box[axis] = size_product(words[axis], stage->slices[axis]);
+  if (size_product(size_product(box[0], box[1]), box[2]) == INT64_MAX) {
+    return refuse(context, LANEWISE_BAD_ARGUMENT, "the grid has too many threads");
+  }
+  const RtGrid grid = {box, stage->axis_order, variant->granule, variant->width,
                        stage->by_columns};
   RtLaunch launch = {grid, stage->traits, &run.stop, run_box, &run, NULL, NULL};
   if (context != NULL) {

@@ -48,6 +48,7 @@ typedef struct Stage {
   /// The second is for the launches that prove all the claims, and the first for the others.
   Variant variants[2];
   int axis_order[3];  ///< From the axis that varies slowest in a box to the inner one.
+  int slices[3];      ///< A box counts these: so many along each axis of a program.
   bool by_columns;
   RtTraits traits;
   int node_count;
