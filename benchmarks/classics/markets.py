@@ -8,7 +8,7 @@ import numpy as np
 from numpy import float32, float64, ndarray
 
 import lanewise as lw
-from benchmarks.classics.workload import Case, Data, Launch, global_id, prange, untuned
+from benchmarks.classics.workload import Case, Data, Launch, global_id, prange, tuned, untuned
 from benchmarks.harness import aligned
 from lanewise import Tensor
 
@@ -289,7 +289,7 @@ def _crossover_backtest(prices: ndarray, spans: ndarray, out: ndarray) -> None:
                 fasts[i], slows[i], holdings[i] = fast, slow, holds
 
 
-@untuned(128, 1)
+@tuned(128, 1)
 def crossover_backtest(data: Data) -> Case:
     stocks, days, n = data.size((16, 750, 500), (3, 60, 41))
     prices = aligned(50 * np.exp(0.02 * data.normal(stocks, days).cumsum(1)))

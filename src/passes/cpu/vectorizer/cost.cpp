@@ -30,7 +30,7 @@ constexpr double kGatherLatency = 70;
 constexpr std::size_t kMostChasedValues = 6;
 /// For each lane. It includes the cache lines that a gather keeps in play.
 constexpr double kGatherCost = 3;
-constexpr double kFarScatterCost = 8;
+constexpr double kFarScatterCost = 4;
 /// A loop with a long step finds each iteration's data in another cache line.
 constexpr double kNewCacheLineCost = 4;
 /// Half of a usual second-level cache, and a vector from beyond it.

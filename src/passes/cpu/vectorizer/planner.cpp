@@ -37,7 +37,10 @@ constexpr int kWidestNarrowBundle = 128;
 /// Eight cache lines. Shorter runs with gaps between them do not keep a prefetcher going.
 constexpr int kPrefetchedRunBytes = 512;
 constexpr std::int64_t kMaxStep = std::int64_t{1} << 24;
-/// Instructions in a bundle's body. More would cost compile time and gain little.
+/// Where they fill the registers, the spills cost less than waiting for fewer chains would.
+constexpr int kCarriedVectors = 16;
+/// Instructions in a bundle's body, or in each of only two pieces. More would cost compile time and
+/// gain little.
 constexpr int kBodyBudget = 200;
 constexpr int kBodyBudgetWithCarriedValues = 400;
 /// Private arrays of a bundle should stay in the first-level cache, and must stay in the second.
@@ -233,10 +236,11 @@ int Planner::most_pieces(const Op& loop, const analysis::Uniformity& uniformity,
   if (loop.loop_kind() == LoopKind::Threads && carried == 1)
     pieces = std::max(pieces, 2 * kUsualPieces);
   if (edges_.contains(&loop) && carried == 0) return 1;
-  const int registers = std::max(target_.vector_registers / 2, pieces);
+  const int registers = std::max(kCarriedVectors, pieces);
   const int budget = carried > 0 ? kBodyBudgetWithCarriedValues : kBodyBudget;
   const std::int64_t bytes = private_bytes(loop) * lanes;
-  while (pieces > 1 && (pieces * size > budget || pieces * carried > registers ||
+  const auto is_too_long = [&] { return (pieces == 2 ? 1 : pieces) * size > budget; };
+  while (pieces > 1 && (is_too_long() || pieces * carried > registers ||
                         pieces * bytes > kPrivateBytesWanted)) {
     pieces /= 2;
   }
