@@ -17,6 +17,7 @@ void bind_devices(nb::module_& module) {
       .def_ro("cpu", &Target::cpu)
       .def_ro("features", &Target::features)
       .def_ro("vector_bytes", &Target::vector_bytes)
+      .def("full_name", &Target::full_name)
       .def("runs_on_host", &Target::runs_on_host);
   nb::class_<compile::Variant>(module, "Variant")
       .def_ro("name", &compile::Variant::name)

@@ -32,7 +32,7 @@ std::string code_key(const ir::Function& function, const ir::Specialization& spe
     key.erase(0, key.find('(') + 1);
   }
   append_location_pattern(key, function);
-  key += concat("\ntarget ", target.name, "\nthreads");
+  key += concat("\ntarget ", target.full_name(), "\nthreads");
   for (const int extent : specialization.threads) key += concat(' ', extent);
   for (const ir::Layout& layout : specialization.layouts) {
     key += concat("\nlayout ", int{layout.strided}, ' ', layout.rank, ' ',

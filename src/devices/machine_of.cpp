@@ -13,7 +13,7 @@ schedules::Machine machine_of(const runtime::Device& device) {
   const std::optional<emulated::Processor> processor = emulated::find_processor(device.name());
   if (!processor && &device != &cpu_device()) return {};
   const Target target = processor ? processor->target : cpu_device().target();
-  return schedules::Machine::of_host(target.vector_bytes, target.vector_registers);
+  return schedules::Machine::of_host(target);
 }
 
 }  // namespace lanewise::devices

@@ -28,8 +28,8 @@ std::string needs_of(const Target& target) {
 }
 
 schedules::Machine machine_for(const Target& target) {
-  if (!target.runs_on_host()) return {target.vector_bytes, target.vector_registers};
-  return schedules::Machine::of_host(target.vector_bytes, target.vector_registers);
+  if (target.runs_on_host()) return schedules::Machine::of_host(target);
+  return {.vector_bytes = target.vector_bytes, .vector_registers = target.vector_registers, .dots = target.dots};
 }
 
 std::string c_word(const Word& word) {
@@ -154,7 +154,9 @@ std::string declare_symbols(const Subject& subject, std::size_t kernels) {
 CpuExport export_for_cpu(const Subject& subject, const std::vector<Target>& targets) {
   const runtime::Unlocked unlocked;
   const runtime::DefaultFloatMode mode;
-  const std::string needs = needs_of(targets.back());
+  const Target& least = targets.back();
+  const std::string needs =
+      concat(needs_of(least), least.extensions != 0 ? concat(" and all of ", least.full_name()) : "");
   CpuExport made{.header = c_header(subject, needs)};
   std::string text;
 
@@ -185,7 +187,7 @@ CpuExport export_for_cpu(const Subject& subject, const std::vector<Target>& targ
   add_c_table(text, "Trace", "traces", traces);
   add_c_table(text, "Lowering", "lowerings", lowerings);
   text += concat("static const Export exported = {\n    ", c_string(subject.name), ", ",
-                 c_string(needs), ", ", c_bool(!subject.kernel), ", ", parameters.size(), ", ",
+                 c_string(needs), ", ", least.extensions, ", ", c_bool(!subject.kernel), ", ", parameters.size(), ", ",
                  traces.size(), ", ", lowerings.size(), ", ", parameter_table,
                  ", traces, lowerings};\n\n", c_entry(subject, Entry::Run));
   if (has_shapes(subject)) text += '\n' + c_entry(subject, Entry::Shapes);

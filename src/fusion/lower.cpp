@@ -29,7 +29,7 @@ constexpr std::array kPasses{
     Pass{"split_axes", split_axes, split_axes},
     Pass{"split_reductions", cpu::split_cpu_reductions, gpu::split_gpu_reductions},
     // Groups.
-    Pass{"form_groups", [](MiddleForm& form) { form_groups(form); }, gpu::form_gpu_groups},
+    Pass{"form_groups", cpu::form_cpu_groups, gpu::form_gpu_groups},
     Pass{"merge_axes", each_group<merge_axes>, each_group<merge_axes>},
     Pass{"form_prologues", form_prologues, form_prologues},
     Pass{"find_own_memories", find_own_memories, find_own_memories},

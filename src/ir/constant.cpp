@@ -183,6 +183,24 @@ Bits convert(Scalar from, Scalar to, Bits bits) {
   return is_float(to) ? integer_to_float(from, to, bits) : wrap_bits(to, bits);
 }
 
+Bits evaluate_dot(Opcode opcode, Bits a, Bits b, Bits sum) {
+  if (opcode == DotBFloat16) {
+    auto total = static_cast<float>(bits_to_float(Scalar::Float32, sum));
+    for (const int shift : {16, 0}) {
+      const auto half = [&](Bits word) {
+        return static_cast<float>(bits_to_float(Scalar::BFloat16, word >> shift));
+      };
+      total = std::fma(half(a), half(b), total);
+    }
+    return float_to_bits(Scalar::Float32, total);
+  }
+  const Scalar right = opcode == DotInt16 ? Scalar::Int16 : Scalar::Int8;
+  const Scalar left = opcode == DotMixedBytes ? Scalar::UInt8 : right;
+  for (int shift = 0; shift < 32; shift += bit_size(right))
+    sum += wrap_bits(left, a >> shift) * wrap_bits(right, b >> shift);
+  return sum;
+}
+
 }  // namespace
 
 Bits wrap_bits(Scalar scalar, Bits bits) {
@@ -240,6 +258,7 @@ Bits evaluate(Opcode opcode, Scalar from, Scalar to, std::span<const Bits> opera
   if (opcode == Select) return a != 0 ? b : c;
   if (opcode == Bitcast) return wrap_bits(to, a);
   if (opcode == Cast || opcode == CastInRange) return convert(from, to, a);
+  if (is_narrow_dot(opcode)) return wrap_bits(to, evaluate_dot(opcode, a, b, c));
   if (!is_float(from)) return wrap_bits(to, evaluate_integers(opcode, from, a, b));
 
   const double x = bits_to_float(from, a);

@@ -52,7 +52,6 @@ enum class Form : std::uint8_t {
   Permute,
   Unpack,
   GatherWords,
-  DotPairs,
   MaskQuery,
 };
 
@@ -91,6 +90,10 @@ inline bool has(Opcode opcode, Traits traits) {
 /// Whether each lane of the result depends on that lane of the operands alone.
 inline bool is_elementwise(Opcode opcode) {
   return info(opcode).form <= Form::Convert;
+}
+
+inline bool is_narrow_dot(Opcode opcode) {
+  return info(opcode).form == Form::Ternary && (info(opcode).traits & kOnIntegers) != 0;
 }
 
 /// The element-wise op that a block reduction, collective, atomic or grid reduction combines values

@@ -37,11 +37,12 @@ Machine with_host_caches() {
 
 }  // namespace
 
-Machine Machine::of_host(int vector_bytes, int vector_registers) {
+Machine Machine::of_host(const Target& target) {
   static const Machine host = with_host_caches();
   Machine machine = host;
-  machine.vector_bytes = vector_bytes;
-  machine.vector_registers = vector_registers;
+  machine.vector_bytes = target.vector_bytes;
+  machine.vector_registers = target.vector_registers;
+  machine.dots = target.dots;
   return machine;
 }
 

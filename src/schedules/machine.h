@@ -1,10 +1,11 @@
-// What lowering assumes of a device. `cpu` and `sim` run any plan; a GPU needs one for its limits.
+// What lowering assumes of a device. `sim` runs any plan, and a CPU any whose `dots` it has.
 #pragma once
 
 #include <cstdint>
 #include <optional>
 
 #include "support/gpu_target.h"
+#include "support/target.h"
 
 namespace lanewise::schedules {
 
@@ -22,10 +23,11 @@ struct Machine {
   int vector_registers = 32;
   std::int64_t first_cache_bytes = 32 << 10;
   std::int64_t second_cache_bytes = 1 << 20;
+  NarrowDots dots;
   std::optional<GpuMachine> gpu;  ///< If there is one, the rest plays no part.
 
   /// With the caches of this processor, where the system tells their sizes.
-  static Machine of_host(int vector_bytes, int vector_registers);
+  static Machine of_host(const Target& target);
   static Machine of_gpu(const GpuTarget& target);
 };
 

@@ -22,6 +22,8 @@ struct MatmulOperand {
   /// If above 1, the element divides its depth index by this (a quantisation group), so a loop that
   /// stays within one multiple of it is cheaper.
   std::int64_t depth_period = 1;
+  /// The type from which each element is converted without loss, or else its own.
+  ir::Scalar source = ir::Scalar::Float32;
 };
 
 /// result[row, column] = the sum over `k` of left[row, k] * right[k, column].
@@ -37,6 +39,11 @@ struct MatmulProblem {
   bool columns_are_usual = false;
   MatmulOperand left;
   MatmulOperand right;
+  /// If set, the operands are i32 words of narrow values, which this op multiplies.
+  std::optional<ir::Opcode> dot;
+  bool is_left_unsigned = false;  ///< In `dot_mixed_bytes`. Otherwise the right operand is.
+
+  ir::Scalar operand_dtype() const { return dot ? ir::Scalar::Int32 : dtype; }
 };
 
 struct MatmulTile {

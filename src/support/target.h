@@ -11,6 +11,14 @@ inline constexpr int kCacheLineBytes = 64;
 /// Of 32 bits, for an estimate that knows no type.
 inline constexpr int kElementsInACacheLine = kCacheLineBytes / 4;
 
+/// Which of the `dot_*` ops are instructions.
+struct NarrowDots {
+  bool int16 = false;
+  bool int8 = false;
+  bool mixed_bytes = false;
+  bool bfloat16 = false;
+};
+
 struct Target {
   std::string name;                     ///< What `LANEWISE_CPU` and `export` call it.
   std::string architecture = "x86_64";  ///< As LLVM, QEMU and the GNU tools spell it.
@@ -26,18 +34,22 @@ struct Target {
   bool has_gather = false;
   bool has_scatter = false;
   int smallest_masked_bytes = 0;  ///< The narrowest element that masked moves take; 0 if none.
+  NarrowDots dots;
+  int extensions = 0;  ///< The flags of rt/extensions.h.
 
+  /// With its extensions, as in "avx512+vnni+bf16".
+  std::string full_name() const;
   bool is_x86() const { return architecture == "x86_64"; }
   int lanes() const { return vector_bytes / 4; }
   bool can_mask(int element_bytes) const {
     return smallest_masked_bytes != 0 && element_bytes >= smallest_masked_bytes;
   }
 
-  /// Within each architecture, the widest comes first.
+  /// Without extensions. Within each architecture, the widest comes first.
   static std::span<const Target> all();
-  /// Throws a Device error that lists the names.
+  /// Takes a full name. Throws a Device error that lists the names.
   static Target named(std::string_view name);
-  /// The widest that this machine runs.
+  /// The widest that this machine runs, with all the extensions that it has.
   static Target host();
   bool runs_on_host() const;
 };

@@ -67,6 +67,14 @@ def test_the_example_runs_on_aarch64(tmp_path):
     assert_right(*outcome(build(tmp_path, "aarch64", "aarch64"), "aarch64", "cortex-a53"))
 
 
+def test_an_export_with_extensions_runs_only_where_they_all_are(tmp_path):
+    example = build(tmp_path, "neon+dotprod+bf16", "aarch64")
+    assert_right(*outcome(example, "aarch64", "max"))
+    for model in ("cortex-a53", "neoverse-n1"):
+        status, output = outcome(example, "aarch64", model)
+        assert (status, "all of neon+dotprod+bf16" in output) == (1, True)
+
+
 def test_the_example_runs_on_riscv_with_enough_vector_bits_and_is_refused_elsewhere(tmp_path):
     example = build(tmp_path, "rvv256", "riscv64")
     for bits in (256, 512):

@@ -69,7 +69,7 @@ def _cpu() -> _Rows:
     runnable = [name for name in _TARGETS if _core.named_cpu_target(name).runs_on_host()]
     yield "can run", ", ".join(runnable)
     target = _core.cpu_target()
-    yield "target", f"{target.name}, with vectors of {8 * target.vector_bytes} bits"
+    yield "target", f"{target.full_name()}, with vectors of {8 * target.vector_bytes} bits"
     features = [each.lstrip("+") for each in target.features.split(",") if each.startswith("+")]
     yield "features", ", ".join([target.cpu, *features])
     yield "threads", str(_core.thread_count())

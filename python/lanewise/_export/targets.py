@@ -30,6 +30,8 @@ def find_targets(target: str | None, device: str) -> Targets:
         target = _target_of(target or device)
     if target in GPU_KINDS:
         return target
+    if "+" in target:
+        return [_core.named_cpu_target(target)]
     widths = {each.name: each for each in _core.cpu_targets()}
     names = _FAMILIES.get(_SPELLINGS.get(target, target), (target,))
     if names[0] not in widths:

@@ -26,7 +26,7 @@ Target Device::target() {
     throw Error(error.kind, concat("LANEWISE_CPU: ", error.what()), {}, error.mend);
   }
   throw Error(ErrorKind::Device, concat("LANEWISE_CPU asks for ", name, ", which this CPU lacks"),
-              {}, concat("Unset it to use ", Target::host().name, '.'));
+              {}, concat("Unset it to use ", Target::host().full_name(), '.'));
 }
 
 std::shared_ptr<runtime::Executable> Device::compile(std::shared_ptr<const ir::Function> function,

@@ -6,6 +6,7 @@
 #include "emit/llvm/elementwise.h"
 #include "emit/llvm/host.h"
 #include "emit/llvm/lanes.h"
+#include "emit/llvm/narrow_dots.h"
 #include "emit/llvm/storage.h"
 #include "emit/llvm/writer.h"
 
@@ -105,6 +106,7 @@ class Emitter {
   LlvmValue compute(const ir::Op& op) {
     if (travels_as_floats(target_, op.result()->type) && (op.is(And) || op.is(Or) || op.is(Splat)))
       return combine_wide_masks(op);
+    if (ir::is_narrow_dot(op.opcode)) return emit_narrow_dot(out_, target_, op);
     if (ir::is_elementwise(op.opcode)) return emit_elementwise(out_, target_, op);
     if (op.is(TaskBegin) || op.is(TaskEnd) || op.is(NumGroups) || op.form() == Form::Query)
       return host_.query(op);
@@ -120,7 +122,6 @@ class Emitter {
       case Form::Shuffle:
       case Form::Permute:
       case Form::Unpack:
-      case Form::DotPairs:
       case Form::MaskQuery: return emit_lane_op(out_, op);
       default:
         throw InternalError(concat("the LLVM emitter has no ", ir::info(op.opcode).mnemonic));

@@ -68,14 +68,6 @@ LlvmValue permute(Writer& out, const ir::Op& op) {
   return out.intrinsic(table.type, callee, {table, out.operand(op.operands[1])});
 }
 
-/// `pmaddwd`.
-LlvmValue dot_pairs(Writer& out, const ir::Op& op) {
-  const LlvmType type = type_of(op.result()->type);
-  std::string_view callee = type.lanes == 4 ? "x86.sse2.pmadd.wd" : "x86.avx2.pmadd.wd";
-  if (type.lanes == 16) callee = "x86.avx512.pmaddw.d.512";
-  return out.intrinsic(type, callee, {out.operand(op.operands[0]), out.operand(op.operands[1])});
-}
-
 LlvmValue query_mask(Writer& out, const ir::Op& op) {
   const LlvmValue mask = out.operand(op.operands[0]);
   const LlvmValue bits = op.operands[0]->type == ir::kInt ? mask : out.mask_bits(mask);
@@ -105,7 +97,6 @@ LlvmValue emit_lane_op(Writer& out, const ir::Op& op) {
     case Permute: return permute(out, op);
     case Pack:
     case Unpack: return out.convert("bitcast", out.operand(op.operands[0]), type);
-    case DotPairs: return dot_pairs(out, op);
     default: return query_mask(out, op);
   }
 }

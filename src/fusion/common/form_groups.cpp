@@ -238,7 +238,6 @@ class Grouper {
   }
 
   bool suits_device(const Attempt& attempt) const {
-    if (!may_share_) return true;
     std::vector<GroupMember> members;
     for (const int at : attempt.members) {
       GroupMember& member = members.emplace_back(GroupMember{at});

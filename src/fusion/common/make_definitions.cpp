@@ -156,6 +156,12 @@ class Definer {
     });
   }
 
+  /// A half that has been rounded loses nothing by being stored as one.
+  static ir::Scalar stored_as(const Node& node) {
+    const bool is_rounded = node.kind == NodeKind::Elementwise && node.opcode == Opcode::Cast;
+    return is_rounded ? node.dtype : graph::computed_as(node.dtype);
+  }
+
   Draft& open_draft(NodeId id) {
     const Node& node = graph_.nodes[id];
     const int varies_with = facts_[id].varies_with;
@@ -170,7 +176,7 @@ class Definer {
                           .memory = node.buffer,
                           .target = index_in_buffer(node, draft.root.index)};
     } else {
-      draft.definition = form_.define_new(graph::computed_as(node.dtype), variables);
+      draft.definition = form_.define_new(stored_as(node), variables);
     }
     draft.definition.repeats = around(varies_with).repeats;
     draft.definition.location = node.location;
@@ -228,11 +234,14 @@ class Definer {
     }
     Draft& draft = drafts_[draft_of_[id]];
     const int memory = draft.definition.memory;
-    draft.definition.value = compute(id, draft.root);
+    const Term* value = compute(id, draft.root);
+    const bool is_narrowed = stored_as(node) != graph::computed_as(node.dtype);
+    draft.definition.value = is_narrowed ? terms_.cast(value, node.dtype, node.location) : value;
     const graph::Shape shape = batched_shape(facts_[id].varies_with, node.shape);
     for (Demand& demand : demands_[id].list) {
       const Size position = flatten(batched(facts_[id].varies_with, demand.index), shape);
-      demand.term = terms_.load(memory, graph::computed_as(node.dtype), {position}, node.location);
+      const Term* element = terms_.load(memory, stored_as(node), {position}, node.location);
+      demand.term = terms_.cast(element, graph::computed_as(node.dtype), node.location);
     }
   }
 

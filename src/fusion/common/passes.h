@@ -22,7 +22,7 @@ struct GroupMember {
 using GroupTest = std::function<bool(std::span<const GroupMember> members)>;
 /// Fusion proper: moves the definitions into as few groups as will keep the cores busy. `may_share`
 /// is a device's own condition on definitions that would share one.
-void form_groups(MiddleForm& form, const GroupTest& may_share = {});
+void form_groups(MiddleForm& form, const GroupTest& may_share);
 
 /// Gives one index to each access of contiguous memory, and merges the axes that allow it.
 void merge_axes(MiddleForm& form, Group& group);

@@ -38,9 +38,16 @@ bool steps_shortly(const Size& coordinate, const Size& variable) {
   return step != 0 && std::abs(step) <= kLongestShortStep;
 }
 
+ir::Scalar source_of(const Term& term) {
+  if (term.kind != TermKind::Apply || term.opcode != ir::Opcode::Cast) return term.type;
+  const ir::Scalar from = term.operands[0]->type;
+  const bool is_exact = is_float(from) == is_float(term.type) && byte_size(from) < byte_size(term.type);
+  return is_exact ? from : term.type;
+}
+
 schedules::MatmulOperand describe_operand(const Term* operand, const Size& side,
                                           const Size& depth) {
-  schedules::MatmulOperand described{.along_depth = false, .cost = graph::cost({&operand, 1})};
+  schedules::MatmulOperand described{.along_depth = false, .cost = graph::cost({&operand, 1}), .source = source_of(*operand)};
   // The largest array that it loads decides, and that one's index has the most variables undivided.
   int best = -1;
   graph::search({&operand, 1}, [&](const Term& term) {

@@ -140,8 +140,13 @@ Array GraphBuilder::matmul(const Array& left, const Array& right) {
   const Scalar dtype = promote(type_of(left), type_of(right)).dtype;
   Node node{.kind = NodeKind::Matmul, .dtype = product_type(dtype)};
   node.shape = batched(rows, columns);
-  node.operands = {self.value(broadcast_to(self.convert(a, node.dtype), batched(rows, depth))),
-                   self.value(broadcast_to(self.convert(b, node.dtype), batched(depth, columns)))};
+  // Rounded as the plain function has them, BFloat16 operands suit a processor's own instruction.
+  const bool rounds = dtype == Scalar::BFloat16 && self.graph.math == ir::MathMode::Fast;
+  const auto operand = [&](const Array& array, const Shape& shape) {
+    const Array source = rounds ? self.rounded(array) : array;
+    return self.value(broadcast_to(self.convert(source, node.dtype), shape));
+  };
+  node.operands = {operand(a, batched(rows, depth)), operand(b, batched(depth, columns))};
   const Subscript first{Subscript::Kind::Element, 0};
   return subscript(self.convert(self.add_array(std::move(node)), dtype),
                    {{Subscript::Kind::Ellipsis},

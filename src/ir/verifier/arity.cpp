@@ -38,7 +38,6 @@ Arity arity_of(const Op& op) {
     case Form::Compare:
     case Form::Extract:
     case Form::BlockTake:
-    case Form::DotPairs:
     case Form::GatherWords:
     case Form::Permute: return {.operands = 2};
     case Form::Ternary:

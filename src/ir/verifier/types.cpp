@@ -103,7 +103,6 @@ class TypeRules {
       case Form::Permute: check_permute(); break;
       case Form::Unpack: check_unpack(); break;
       case Form::GatherWords: check_gather_words(); break;
-      case Form::DotPairs: check_dot_pairs(op); break;
       case Form::MaskQuery: check_mask_query(op); break;
     }
   }
@@ -135,6 +134,8 @@ class TypeRules {
   void check_arithmetic(const Op& op, Type result_type) const {
     require_one_operand_type(op);
     require_domain(op);
+    require(!is_narrow_dot(op.opcode) || operand(0).scalar == Scalar::Int32,
+            "the operands must be i32");
     require_result(result_type);
   }
 
@@ -363,14 +364,6 @@ class TypeRules {
     require(operand(0).is_buffer(), "the first operand must be a tensor");
     require(is_number(operand(1)) && operand(1).scalar == Scalar::Int32, "the indices must be i32");
     require_result(operand(1).with(Scalar::UInt32));
-  }
-
-  void check_dot_pairs(const Op& op) const {
-    require_one_operand_type(op);
-    require(
-        is_number(operand(0)) && operand(0).scalar == Scalar::Int16 && operand(0).lanes % 2 == 0,
-        "the operands must be pairs of i16");
-    require_result(Type::of(Scalar::Int32, operand(0).lanes / 2));
   }
 
   void check_mask_query(const Op& op) const {

@@ -170,8 +170,10 @@ class Pairer : public Rewriter {
     if (pairs == pairs_of_sum_.end()) return;
     Value* sum = lookup(op.result());
     for (const auto& [left, right] : pairs->second) {
-      sum = build.add(sum,
-                      build.make(DotPairs, sum->type, {side_by_side(left), side_by_side(right)}));
+      const auto words = [&](const Halves& halves) {
+        return build.make(Pack, sum->type, {side_by_side(halves)});
+      };
+      sum = build.apply(DotInt16, {words(left), words(right), sum});
     }
     bind(op.result(), sum);
   }
@@ -205,7 +207,7 @@ class Pairer : public Rewriter {
 
 void pair_products(Function& function, const Target& target) {
   const auto multiplies = [&](const Op& op) { return op.is(Mul) && may_pair(op, target); };
-  if (!target.is_x86() || !contains(*function.body, multiplies)) return;
+  if (!target.dots.int16 || !contains(*function.body, multiplies)) return;
   Builder builder(function);
   Pairer pairer(builder, target);
   if (!pairer.has_pairs()) return;

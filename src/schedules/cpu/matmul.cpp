@@ -80,6 +80,8 @@ void emit_matmul(Builder& build, const Matmul& product, const Machine& machine) 
 
   const MatmulTile registers = dot_registers(problem, machine);
   Emit form = [&] { emit_packed_product(build, product, machine); };
+  if (const auto dot = choose_dot(problem, build.function.math, machine))
+    form = [&, dot] { emit_narrow_product(build, product, *dot, machine); };
   if (suits_dot_products(problem)) {
     const Emit all_dots = dots(registers, {kNarrow, kNarrow});
     form = takes_dot_products(problem) ? all_dots

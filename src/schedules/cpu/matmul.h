@@ -20,6 +20,11 @@ bool takes_dot_products(const MatmulProblem& problem);
 /// Outer products of packed panels, in a register tile. The form for large products.
 void emit_packed_product(ir::Builder& build, const Matmul& product, const Machine& machine);
 
+/// The op that would multiply several of the problem's elements at once, if the machine has one.
+std::optional<ir::Opcode> choose_dot(const MatmulProblem& problem, ir::MathMode math, const Machine& machine);
+/// The packed form, with that op.
+void emit_narrow_product(ir::Builder& build, const Matmul& product, ir::Opcode dot, const Machine& machine);
+
 /// A tile of dot products at a time, with vectors along the depth. It packs nothing that already
 /// lies that way, so it suits a matrix times a few vectors. The sums of a `tile` are kept while the
 /// depth goes by.
@@ -52,7 +57,7 @@ struct RegisterTile {
 };
 
 /// One step of depth for one lane of a tile, whose sums are in row-major order.
-ir::Values add_outer_product(ir::Builder& build, RegisterTile tile, ir::Values sums,
+ir::Values add_outer_product(ir::Builder& build, const MatmulProblem& problem, RegisterTile tile, ir::Values sums,
                              const std::function<ir::Value*(std::int64_t line)>& left,
                              const std::function<ir::Value*(std::int64_t vector)>& right);
 

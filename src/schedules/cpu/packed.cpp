@@ -80,7 +80,7 @@ class PackedProduct : Loops {
       const auto step = [&](Value* position, const Values& sums) {
         Value* k = build_.add(steps.first, position);
         return add_outer_product(
-            build_, {registers_.lanes, vectors, registers_.rows}, sums,
+            build_, product_.problem, {registers_.lanes, vectors, registers_.rows}, sums,
             [&](std::int64_t line) { return left(line, k); },
             [&](std::int64_t vector) { return panels_.load(panel, k, offset(vector)); });
       };
@@ -120,9 +120,16 @@ class PackedProduct : Loops {
   Slice depth_;
 };
 
+Value* add_product(Builder& build, const MatmulProblem& problem, Value* sum, Value* left, Value* right) {
+  if (!problem.dot) return build.add_product(sum, left, right);
+  if (!problem.is_left_unsigned) std::swap(left, right);
+  Value* bits = build.apply(*problem.dot, {left, right, build.bitcast(sum, Scalar::Int32)});
+  return build.bitcast(bits, problem.dtype);
+}
+
 }  // namespace
 
-Values add_outer_product(Builder& build, RegisterTile tile, Values sums,
+Values add_outer_product(Builder& build, const MatmulProblem& problem, RegisterTile tile, Values sums,
                          const std::function<Value*(std::int64_t)>& left,
                          const std::function<Value*(std::int64_t)>& right) {
   Values across;
@@ -131,7 +138,7 @@ Values add_outer_product(Builder& build, RegisterTile tile, Values sums,
     Value* factor = left(line);
     for (std::int64_t vector = 0; vector < tile.vectors; ++vector) {
       Value*& sum = sums[line * tile.vectors + vector];
-      sum = build.add_product(sum, factor, across[vector]);
+      sum = add_product(build, problem, sum, factor, across[vector]);
     }
   }
   return sums;

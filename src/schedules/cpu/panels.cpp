@@ -26,7 +26,7 @@ Panels::Panels(Builder& build, const Matmul& product, RegisterTile registers,
       registers_(registers),
       most_depth_(cache.most_depth),
       stride_(build.add(cache.depth, build.integer(1))),
-      panels_(product.scratch(product.problem.dtype, cache.most_packed + cache.most_columns)) {}
+      panels_(product.scratch(product.problem.operand_dtype(), cache.most_packed + cache.most_columns)) {}
 
 Value* Panels::place(Value* panel, Value* k, Value* offset) {
   return build_.add(build_.mul(panel, stride_), at(k, registers_.columns(), offset));
@@ -50,7 +50,7 @@ void Panels::pack_rows(Slice depth, Slice columns) {
       Value* exists = is_whole ? build_.boolean(true) : build_.less(column, columns.count);
       for (std::int64_t line = 0; line < lines; ++line) {
         Value* k = clamped(near, number(line), depth.count);
-        Value* element = or_zero(exists, product_.problem.dtype, [&] {
+        Value* element = or_zero(exists, product_.problem.operand_dtype(), [&] {
           return product_.right(build_.add(depth.first, k), build_.add(columns.first, column));
         });
         build_.store(panels_, place(panel, build_.add(near, number(line)), offset), element);
@@ -71,7 +71,7 @@ void Panels::pack_columns(Slice depth, Slice columns) {
   const std::int64_t lanes = registers_.lanes;
   const std::int64_t run = std::min(most_depth_, kRunLength);
   const std::int64_t stride = run + kLineElements;
-  Value* runs = product_.scratch(product_.problem.dtype, lanes * stride);
+  Value* runs = product_.scratch(product_.problem.operand_dtype(), lanes * stride);
 
   const auto read_runs = [&](Value* first_column, Value* near, Value* length) {
     const std::int64_t streams = std::min(count_streams(product_.problem.right), lanes);
@@ -80,7 +80,7 @@ void Panels::pack_columns(Slice depth, Slice columns) {
         for (std::int64_t offset = 0; offset < streams; ++offset) {
           Value* line = build_.add(first_line, number(offset));
           Value* column = build_.add(columns.first, clamped(first_column, line, columns.count));
-          Value* element = or_zero(build_.less(k, length), product_.problem.dtype, [&] {
+          Value* element = or_zero(build_.less(k, length), product_.problem.operand_dtype(), [&] {
             return product_.right(build_.add(build_.add(depth.first, near), k), column);
           });
           build_.store(runs, at(line, stride, k), element);

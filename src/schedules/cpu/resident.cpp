@@ -20,7 +20,7 @@ void emit_resident_product(Builder& build, const Matmul& product, const Machine&
         sums.push_back(initial(row(at / tile.vectors), column(at % tile.vectors)));
       const auto step = [&](Value* k, const Values& before) {
         return add_outer_product(
-            build, tile, before, [&](std::int64_t line) { return product.left(row(line), k); },
+            build, product.problem, tile, before, [&](std::int64_t line) { return product.left(row(line), k); },
             [&](std::int64_t vector) { return product.right(k, column(vector)); });
       };
       sums = build.for_loop(loops.number(0), product.depth, loops.number(1), sums, step);

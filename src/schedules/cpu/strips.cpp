@@ -40,7 +40,7 @@ void Strips::in_place(Slice rows, Slice depth, const Body& body) {
 
 void Strips::copy_rows(Slice rows, Slice depth, const Body& body) {
   const std::int64_t stride = most_depth_ + kLineElements;
-  Value* copy = product_.scratch(product_.problem.dtype, lines_ * stride);
+  Value* copy = product_.scratch(product_.problem.operand_dtype(), lines_ * stride);
   const auto strip = [&](Value* top) {
     in_order(number(lines_), [&](Value* line) {
       Value* row = build_.add(rows.first, clamped(top, line, rows.count));
@@ -61,14 +61,14 @@ void Strips::copy_columns(Slice rows, Slice depth, const Body& body) {
   const auto width = static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(lines_)));
   const std::int64_t band_rows = fitted(most_rows_, lines_, kStripsInBand * lines_);
   const std::int64_t stride = most_depth_ * width + kLineElements;
-  Value* copy = product_.scratch(product_.problem.dtype, band_rows / lines_ * stride);
+  Value* copy = product_.scratch(product_.problem.operand_dtype(), band_rows / lines_ * stride);
   in_tiles(rows.count, most_rows_, band_rows, [&](Value* band, Value* height) {
     Value* strips = build_.floor_div(round_up(height, lines_), number(lines_));
     in_order(depth.count, [&](Value* k) {
       in_order(strips, [&](Value* strip) {
         side_by_side(number(width), [&](Value* line) {
           Value* row = build_.add(at(strip, lines_, band), line);
-          Value* element = or_zero(build_.less(row, rows.count), product_.problem.dtype, [&] {
+          Value* element = or_zero(build_.less(row, rows.count), product_.problem.operand_dtype(), [&] {
             return product_.left(build_.add(rows.first, row), build_.add(depth.first, k));
           });
           build_.store(copy, at(strip, stride, at(k, width, line)), element);

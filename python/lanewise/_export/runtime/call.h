@@ -42,6 +42,7 @@ typedef struct {
 typedef struct {
   const char* name;
   const char* needs;  ///< Of the processor.
+  int extensions;
   bool is_fused;
   int parameter_count;
   int trace_count;
@@ -235,7 +236,8 @@ static inline lanewise_status run_call(const Export* self, const Call* call) {
   int trace = 0;
   lanewise_status status = begin_call(self, call);
   if (status != LANEWISE_OK) return status;
-  if (this_processor()->vector_bytes < self->lowerings[self->lowering_count - 1].vector_bytes) {
+  if (this_processor()->vector_bytes < self->lowerings[self->lowering_count - 1].vector_bytes ||
+      (self->extensions & ~this_processor()->extensions) != 0) {
     return refuse(call->context, LANEWISE_UNFIT_CPU, "%s needs a processor with %s", self->name,
                   self->needs);
   }

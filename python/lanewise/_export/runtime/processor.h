@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "rt/cores.h"
+#include "rt/extensions.h"
 
 #if defined(__x86_64__)
 
@@ -73,13 +74,15 @@ typedef struct {
   pthread_once_t once;
   int vector_bytes;
   int threads;
+  int extensions;
 } Processor;
 
-RT_SHARED Processor RT_SHARED_NAME(processor) = {PTHREAD_ONCE_INIT, 0, 0};
+RT_SHARED Processor RT_SHARED_NAME(processor) = {PTHREAD_ONCE_INIT, 0, 0, 0};
 
 static void examine_processor(void) {
   RT_SHARED_NAME(processor).vector_bytes = find_vector_bytes();
   RT_SHARED_NAME(processor).threads = rt_default_thread_count();
+  RT_SHARED_NAME(processor).extensions = rt_find_extensions();
 }
 
 static inline const Processor* this_processor(void) {

@@ -80,6 +80,10 @@ class Legalizer : public Rewriter {
       case And: return join_range_test(build, operands[0], operands[1]);
       case Fma: ensure(target_.has_fma, "an fma was not expanded"); return nullptr;
       case Cast: return legal_cast(build, target_, operands[0], op.result()->type.scalar);
+      case DotInt16:
+      case DotInt8:
+      case DotMixedBytes:
+      case DotBFloat16:
       case RsqrtEstimate:
       case Scale: return in_whole_registers(build, target_, op.opcode, operands);
       case Permute: return legal_permute(build, target_, operands[0], operands[1]);
