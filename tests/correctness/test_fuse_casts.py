@@ -300,6 +300,26 @@ def test_jax_carries_a_total_through_chunks_and_changes_no_other_name():
     assert [each.numpy().tolist() for each in add_up(x)] == [[20, 26], [0]]
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "int32", "uint32", "float16"])
+def test_jax_compares_in_the_dtype_of_a_product(dtype):
+    def compare(x, wide):
+        return [(x < other, other == x) for other in (300, -1, 200, 2049, 5.0001, wide)]
+
+    jnp = optional.require("jax").numpy
+    arguments = jnp.array([5, 44, 100], dtype), jnp.array([3_000_000_000], "uint32")
+    plain, got = (each(*arguments) for each in (compare, lw.fuse(compare)))
+    assert np.array(got).tolist() == np.array(plain).tolist()
+
+
+def test_jaxs_artefacts_of_integers_are_refused():
+    jnp = optional.require("jax").numpy
+    for function, bad in [(lambda x: 5 // x, 0), (lambda x: 2**x, 200), (lambda x: 3**x, -1)]:
+        fused, good = lw.fuse(function), jnp.array([3, 40])
+        assert fused(good).numpy().tolist() == function(good).tolist()
+        with pytest.raises(lw.CompileError, match="JAX"):
+            fused(jnp.array([3, bad]))
+
+
 @pytest.mark.parametrize(("wide", "narrow"), [(2, "int8"), (2.0, "float16"), (2.0, "bfloat16")])
 def test_a_weak_array_of_jax_never_gives_another_dtype(wide, narrow):
     jnp = optional.require("jax").numpy

@@ -121,6 +121,19 @@ def test_a_filter_that_asks_for_every_warning_gets_numpys(name):
     assert [bool(each) for each, _ in found] == [bool(each) for each, _ in expected]
 
 
+def test_a_product_that_may_be_invalid_warns():
+    x = np.array([[np.inf, np.nan]] * 2, np.float32)
+    with pytest.warns(RuntimeWarning, match="invalid value encountered in matmul"):
+        lw.fuse(operator.matmul)(x, np.zeros_like(x))
+
+
+def test_the_checks_serve_a_call_whose_results_are_tensors():
+    fused = lw.fuse(lambda w, x: w * (1 / x))
+    assert fused(lw.ones(1), np.full(1, 2.0)).item() == 0.5
+    with pytest.raises(RuntimeWarning, match="divide by zero"):
+        fused(lw.ones(1), np.zeros(1))
+
+
 def test_each_warning_has_its_line_and_its_turn():
     def function(x):
         for step in range(70):

@@ -90,8 +90,11 @@ class CheckingBuilder(VerdictBuilder):
         for kind, find in failures.items():
             site = modes.Site(kind, name, str(module), self._span.line)
             raised = self._policy.decide(site)
-            if raised is modes.Shown and self._policy.runs_now and not is_doubt:
-                self._unshown.append((site, self._span, find()))
+            if raised is modes.Shown and self._policy.runs_now:
+                fails, sites = find(), [each for each, *_ in self._unshown]
+                if is_doubt and site in sites:  # A warning too many does less harm than one lost.
+                    fails = self._op("or", fails, self._unshown.pop(sites.index(site))[2])
+                self._unshown.append((site, self._span, fails))
             elif raised and raised is not modes.Shown:
                 self._add_check(find(), CompileError if is_doubt else raised, site.message)
 

@@ -39,7 +39,7 @@ from lanewise._values.dtypes import (
     find_dtype,
     is_integer,
 )
-from lanewise._values.errors import CompileTypeError
+from lanewise._values.errors import CompileTypeError, CompileValueError
 
 _AUTOCAST = (Float32, Float16, BFloat16)
 _COMPARISONS = "eq ne lt le gt ge".split()
@@ -51,22 +51,31 @@ def _square(base: Any, _: int) -> Any:
 
 
 def _in_common_dtype(array: Foreign, other: Any) -> tuple[Foreign, Any]:
-    """PyTorch compares in the dtype of a product, and wraps an integer that does not fit it."""
+    """PyTorch and JAX compare in the dtype of a product, and wrap an integer that does not fit."""
     common = dtype_of_result(array, operator.mul, [array, other])
     if common is None:
         return array, other
-    if describe_operand(TorchTraced, other) is int and is_integer(common) and common is not Int64:
-        other = recast(array._tracer.full((), other, Int64), TorchTraced)
+    if describe_operand(type(array), other) is int and is_integer(common) and common is not Int64:
+        other = recast(array._tracer.full((), other, Int64), type(array))
     if isinstance(other, Foreign):
         other = other.astype(common, copy=False)
     return array.astype(common, copy=False), other
 
 
 def _check_integers(array: Foreign, name: str, other: Any, is_reflected: bool = False) -> None:
-    """NumPy raises at a negative power. PyTorch does at one by a number, and at a division by 0."""
+    """NumPy raises at a negative power. PyTorch does at one by a number, and at a division by 0.
+
+    JAX's quotient by 0 and its powers past the 63rd are artefacts, and so are refused.
+    """
     is_torchs = type(array) is TorchTraced
     left, right = (other, array) if is_reflected else (array, other)
-    if name == "pow" and (type(array) is NumpyTraced or not isinstance(right, Foreign)):
+    is_jaxs = type(array) is JaxTraced
+    error: Exception
+    if is_jaxs and name == "pow" and isinstance(right, Foreign):
+        relation, error = "ne", CompileValueError("JAX takes 6 bits of an integer exponent")
+    elif is_jaxs and name == "floordiv":
+        relation, error = "eq", CompileValueError("JAX does not define an integer divided by 0")
+    elif name == "pow" and (type(array) is NumpyTraced or not isinstance(right, Foreign)):
         raised = RuntimeError if is_torchs else ValueError
         relation, error = "lt", raised("an integer cannot be raised to a negative integer power")
     elif name in ("floordiv", "mod") and is_torchs:
@@ -80,6 +89,7 @@ def _check_integers(array: Foreign, name: str, other: Any, is_reflected: bool = 
         if getattr(operator, relation)(right, 0) and 0 not in array.shape:
             raise error
     elif isinstance(builder, CheckingBuilder):
+        right = right.astype(common) >> 6 if relation == "ne" else right
         values = array._tracer.value(left), array._tracer.value(right)
         builder.check_right_operand(*values, common, relation, error)
 
@@ -122,7 +132,7 @@ def _operate(self: Foreign, name: str, other: Any, is_reflected: bool) -> Any:
             product = getattr(Traced, "__rmatmul__" if is_reflected else "__matmul__")(self, other)
             return product.astype(BY_CODE[product._native.dtype])  # A cast rounds a half.
     operands = [other, self] if is_reflected else [self, other]
-    if is_torchs and name in _COMPARISONS:
+    if (is_torchs or library is JaxTraced) and name in _COMPARISONS:
         self, other = _in_common_dtype(self, other)
     _check_integers(self, name, other, is_reflected)
     spelling = f"__r{name}__" if is_reflected else f"__{name}__"

@@ -203,7 +203,7 @@ def error_watcher(
         saved = list(map(elementwise.positive, arrays))
 
         def report(result: Any) -> None:
-            number, *words = result.tolist()
+            number, *words = (result if hasattr(result, "tolist") else result.numpy()).tolist()
             if number != _NO_FAILURE:
                 for array, old in zip(arrays, saved, strict=True):
                     elementwise.assign(array, old)
