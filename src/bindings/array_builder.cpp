@@ -3,7 +3,7 @@
 #include "bindings/module.h"
 #include "graph/builder/builder.h"
 #include "graph/call.h"
-#include "graph/sliding_windows.h"
+#include "graph/strided_view.h"
 
 namespace lanewise::bindings {
 
@@ -28,7 +28,7 @@ void bind_array_builder(nb::module_& module) {
       .def_ro("dtype", &ArrayValue::dtype)
       .def_ro("storage", &ArrayValue::storage)
       .def_ro("weak", &ArrayValue::weak)
-      .def("sliding_windows", graph::sliding_windows);
+      .def("strided_view", graph::strided_view);
 
   nb::class_<graph::Graph>(module, "ArrayGraph")
       .def("__str__", [](const graph::Graph& self) { return graph::to_string(self); })
@@ -64,6 +64,9 @@ void bind_array_builder(nb::module_& module) {
       .def("apply", &GraphBuilder::apply)
       .def("astype", &GraphBuilder::astype)
       .def("detach", &GraphBuilder::detach)
+      .def("stored", &GraphBuilder::stored)
+      .def("begin_rule", &GraphBuilder::begin_rule)
+      .def("end_rule", &GraphBuilder::end_rule)
       .def("concat", &GraphBuilder::concat)
       .def("take", &GraphBuilder::take)
       .def("reduce", &GraphBuilder::reduce, nb::arg(), nb::arg(), nb::arg().none(), nb::arg())

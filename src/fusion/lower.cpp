@@ -6,6 +6,7 @@
 #include "fusion/common/passes.h"
 #include "fusion/cpu/passes.h"
 #include "fusion/gpu/passes.h"
+#include "graph/gradients/prune.h"
 #include "support/pass_runner.h"
 
 namespace lanewise::fusion {
@@ -47,8 +48,9 @@ constexpr std::array kPasses{
 
 }  // namespace
 
-Plan lower(const Graph& graph, std::span<const graph::Overlap> overlaps,
+Plan lower(Graph graph, std::span<const graph::Overlap> overlaps,
            const schedules::Machine& machine) {
+  graph::gradients::drop_rules(graph);
   PassRunner{graph.name, "graph", [&] { return to_string(graph); }, [] {}}.run("trace", [] {});
   MiddleForm form(graph, overlaps, machine);
   const PassRunner runner{graph.name, "fusion", [&] { return print(form); }, [&] { verify(form); }};

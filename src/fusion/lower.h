@@ -16,7 +16,7 @@
 namespace lanewise::fusion {
 
 /// The result is as if each operation ran to its end before the next began, as in NumPy.
-Plan lower(const Graph& graph, std::span<const graph::Overlap> overlaps = {},
+Plan lower(Graph graph, std::span<const graph::Overlap> overlaps = {},
            const schedules::Machine& machine = {});
 
 }  // namespace lanewise::fusion

@@ -54,6 +54,10 @@ struct Node {
   int buffer = kNone;
   int loop = kNone;
   bool detached = false;  ///< No gradient flows through it.
+  /// A view of its first operand whose gradient is not derived. The second is the node that stands
+  /// for that gradient. Pairs of an input and its gradient follow, which the nodes between the
+  /// second and this one compute. No other node uses those, and only a backward pass runs them.
+  bool has_rule = false;
 
   friend bool operator==(const Node&, const Node&) = default;
 };

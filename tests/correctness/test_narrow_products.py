@@ -97,9 +97,11 @@ def test_the_instructions_are_used_and_strict_math_keeps_subnormals(target):
     if for_halves:
         chain = lw.fuse(lambda x, w: lw.tanh(x @ w) @ w)
         assert "fmadd" not in assembly_of(lw.fuse(lambda a, b: a @ b), tiny, large)
-        assert assembly_of(chain, tiny, large).count(for_halves) >= 2 * assembly_of(
-            lw.fuse(lambda a, b: a @ b), tiny, large
-        ).count(for_halves) > 0
+        assert (
+            assembly_of(chain, tiny, large).count(for_halves)
+            >= 2 * assembly_of(lw.fuse(lambda a, b: a @ b), tiny, large).count(for_halves)
+            > 0
+        )
 
 
 def test_extensions_come_in_any_order_and_only_where_they_exist():

@@ -91,7 +91,10 @@ def test_a_grid_of_more_threads_than_can_be_counted_is_refused(tmp_path):
         i = lw.program_id(0) * 1024 + lw.local_id(0)
         O[i] = i
 
-    exported, out = Exported(number[(2,), (1024,)].compile(lw.empty(2048)), tmp_path), floats(3072) * 0
+    exported, out = (
+        Exported(number[(2,), (1024,)].compile(lw.empty(2048)), tmp_path),
+        floats(3072) * 0,
+    )
     assert exported(3, out) == OK
     assert np.array_equal(out, floats(3072))
     assert exported(2**61, out) == BAD_ARGUMENT

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
 import lanewise as lw
 from lanewise import _core
 from lanewise._arrays.function import Array
+from lanewise._layers.attention_gradient import attention_gradient
 from lanewise._layers.layer import layer, like, require, require_floats
+from lanewise._layers.rules import with_rule
+from lanewise._tracer.sizes import differs_by_chunk
+from lanewise._tracer.traced import Traced
 
-_LONG_SEQUENCE = 512  # In a shorter one, bands would save less than they cost to compile.
+_LONG_SEQUENCE = 512  # In a shorter one, bands and tiles would save less than they cost to compile.
 
 
 @layer
@@ -62,6 +67,22 @@ def _repeat_heads(x: Array, count: int) -> Array:
 
 
 def _attend(
+    query: Array, key: Array, value: Array, mask: Array, is_causal: bool, scale: Any
+) -> Array:
+    result = _attend_in_bands(query, key, value, mask, is_causal, scale)
+    lengths = query.shape[-2], key.shape[-2]
+    if (
+        any(differs_by_chunk(size) for size in (*result.shape, *key.shape))
+        or not _core.current_tracer().may_choose_by(*lengths)
+        or (isinstance(scale, Traced) and not scale._native.weak)
+        or any(length < _LONG_SEQUENCE for length in lengths)
+    ):
+        return result
+    rule = functools.partial(attention_gradient, is_causal, scale)
+    return with_rule(result, (query, key, value, mask), rule)
+
+
+def _attend_in_bands(
     query: Array, key: Array, value: Array, mask: Array, is_causal: bool, scale: Any
 ) -> Array:
     length = query.shape[-2]

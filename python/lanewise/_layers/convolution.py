@@ -1,4 +1,4 @@
-"""Convolution, as a product of the weights with windows of the input that are never stored."""
+"""Convolution, as a product of the weights with windows of the input."""
 
 from __future__ import annotations
 
@@ -7,8 +7,19 @@ from collections.abc import Sequence
 from typing import Any
 
 import lanewise as lw
+from lanewise import _core
 from lanewise._arrays.function import Array
+from lanewise._layers.flat_images import Axis, FlatImages
 from lanewise._layers.layer import layer, require, require_arrays
+from lanewise._layers.rules import with_rule
+from lanewise._tracer.sizes import differs_by_chunk
+from lanewise._values.dtypes import is_floating
+
+_MOST_PHASES = 16  # Each has a product of its own in the backward pass.
+# The images of a batch share one row if each has fewer results, which would not fill their vectors.
+_FEW_PIXELS, _FEW_POINTS = 500, 100
+_MANY_CHANNELS = 128  # Their products repay a copy of the windows.
+_LONG_ROW = 96  # It fills vectors by itself, and saves a copy of the results.
 
 
 def _pair(name: str, value: Any, least: int) -> list[int]:
@@ -39,6 +50,44 @@ def _pad(x: Array, margins: list[tuple[Any, Any]]) -> Array:
     return padded
 
 
+def _by_rows(padded: Array, weight: Array, axes: list[Axis], groups: Any) -> Array:
+    """A product for each row of results."""
+    windows = padded
+    for at, axis in ((3, axes[1]), (2, axes[0])):
+        windows = windows._strided(at, 0, (axis.taps, axis.count), (axis.gap, axis.stride))
+    batch, _, _, height, _, width = windows.shape
+    outputs, depth = weight.shape[0], weight.shape[1] * axes[0].taps * axes[1].taps
+    patches = windows.permute(0, 3, 1, 2, 4, 5).reshape(batch, height, groups, depth, width)
+    rows = weight.reshape(groups, outputs // groups, depth) @ patches
+    return rows.reshape(batch, height, outputs, width).transpose(1, 2)
+
+
+def _correlate(
+    x: Array, weight: Array, axes: list[Axis], margins: list[tuple[Any, Any]], groups: Any
+) -> Array:
+    down, across = axes
+    batch, pixels = x.shape[0], down.count * across.count
+    may_choose = not any(map(differs_by_chunk, x.shape)) and _core.current_tracer().may_choose_by(
+        *x.shape
+    )
+    if not may_choose or down.phases * across.phases > _MOST_PHASES:
+        return _by_rows(_pad(x, margins), weight, axes, groups)
+    is_pointwise = all(axis.taps == axis.stride == 1 for axis in axes) and margins == [(0, 0)] * 2
+    is_joined = pixels < (_FEW_POINTS if is_pointwise else _FEW_PIXELS) and batch > 1
+    if is_pointwise and not is_joined:
+        filters = weight.reshape(groups, weight.shape[0] // groups, weight.shape[1])
+        result = filters @ x.reshape(batch, groups, weight.shape[1], pixels)
+        return result.reshape(batch, weight.shape[0], down.count, across.count)
+
+    is_compact = pixels < _FEW_POINTS and (is_pointwise or weight.shape[1] >= _MANY_CHANNELS)
+    flat = FlatImages(down, across, *((1, batch) if is_joined else (batch, 1)), groups, is_compact)
+    if across.count >= _LONG_ROW and across.stride <= 2:
+        result = _by_rows(_pad(x, margins), weight, axes, groups)
+    else:
+        result = flat.correlate(x, weight)
+    return with_rule(result, (x, weight), flat.gradients) if is_floating(result.dtype) else result
+
+
 @layer
 def conv2d(
     x: Array,
@@ -58,24 +107,21 @@ def conv2d(
     require(x.ndim in (3, 4) and weight.ndim == 4, mismatch)
     if x.ndim == 3:
         return conv2d(x[None], weight, bias, stride, padding, dilation, groups)[0]
-    outputs, group_channels, *taps = weight.shape
+    outputs, group_channels = weight.shape[:2]
     fits = groups > 0 and x.shape[1] == groups * group_channels and outputs % groups == 0
     require(fits, f"{mismatch} in {groups} groups")
 
+    taps = [operator.index(count) for count in weight.shape[2:]]
     strides, gaps = _pair("stride", stride, 1), _pair("dilation", dilation, 1)
     reaches = [(count - 1) * gap for count, gap in zip(taps, gaps, strict=True)]
-    windows = _pad(x, _margins(padding, strides, reaches))
-    for axis in (1, 0):
-        room = windows.shape[2 + axis] - reaches[axis]
-        require(room > 0 and taps[axis] > 0, f"{mismatch}: a filter does not fit within the input")
-        count = (room - 1) // strides[axis] + 1
-        windows = windows._sliding_windows(2 + axis, taps[axis], count, strides[axis], gaps[axis])
+    margins, axes = _margins(padding, strides, reaches), []
+    for at, length in enumerate(x.shape[2:]):
+        room = length + sum(margins[at]) - reaches[at]
+        require(room > 0 and taps[at] > 0, f"{mismatch}: a filter does not fit within the input")
+        count = (room - 1) // strides[at] + 1
+        axes.append(Axis(length, count, taps[at], strides[at], gaps[at], margins[at][0]))
 
-    batch, _, _, height, _, width = windows.shape
-    depth = group_channels * taps[0] * taps[1]
-    patches = windows.permute(0, 3, 1, 2, 4, 5).reshape(batch, height, groups, depth, width)
-    rows = weight.reshape(groups, outputs // groups, depth) @ patches
-    result = rows.reshape(batch, height, outputs, width).transpose(1, 2)
+    result = _correlate(x, weight, axes, margins, groups)
     if bias is None:
         return result
     require_arrays("conv2d", bias=bias)

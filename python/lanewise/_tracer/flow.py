@@ -18,7 +18,7 @@ _State: TypeAlias = tuple[int, int]
 
 # All that give an array through which a gradient can reach an operand.
 _OPERATIONS = """full reshape copy permute broadcast_to subscript apply astype concat take reduce
-mean variance matmul""".split()
+mean variance matmul stored end_rule""".split()
 
 
 def _holds_floats(array: _core.ArrayValue) -> bool:

@@ -112,10 +112,14 @@ class Traced(ArrayMethods):
     def _unsqueeze(self, axis: int) -> Traced:
         return self[(slice(None),) * axis + (None,)]
 
-    def _sliding_windows(self, axis: int, taps: Any, count: Any, step: int, gap: int) -> Traced:
-        taps, count = self._tracer.shape((taps, count))
-        number = axis_number(axis, self.ndim)
-        return self._tracer.wrap(self._value.sliding_windows(number, taps, count, step, gap))
+    def _strided(self, axis: int, first: Any, shape: Any, steps: Any) -> Traced:
+        """See `strided_view`."""
+        tracer = self._tracer
+        sizes = tracer.size(first), tracer.shape(shape), tracer.shape(steps)
+        return tracer.wrap(self._value.strided_view(axis, *sizes))
+
+    def _stored(self) -> Traced:
+        return self._tracer.wrap(self._tracer.locate().stored(self._value))
 
     def _item(self, index: object) -> tuple[int, _core.Size | None, _core.Size | None, int]:
         if index is None or index is ...:

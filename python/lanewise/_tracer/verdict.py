@@ -101,11 +101,19 @@ class VerdictBuilder(FlowBuilder):
             numbers = self._op("min", earlier, numbers)
         self._unreduced.append(numbers)
 
-    def begin_chunks(self, *arguments: Any) -> Any:
-        self._first_failure()  # These must be older than the loop that updates them.
+    def _make_totals(self) -> None:
+        """They must be older than a loop that updates them, and no part of a gradient's rule."""
+        self._first_failure()
         if not self._open_loops:
             self._reserve_words(_WORDS_FOR_LOOPS)
+
+    def begin_chunks(self, *arguments: Any) -> Any:
+        self._make_totals()
         return super().begin_chunks(*arguments)
+
+    def begin_rule(self, result: _Value, /) -> _Value:
+        self._make_totals()
+        return super().begin_rule(result)
 
     def assign(self, target: _Value, value: _Value, /) -> None:
         if self._stops_writes:

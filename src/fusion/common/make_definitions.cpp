@@ -136,9 +136,9 @@ class Definer {
                          node.kind == NodeKind::Scalar || node.kind == NodeKind::Position;
     if (demands.empty() || is_free || facts.is_fused) return false;
     const auto any = [&](const auto& test) { return std::ranges::any_of(demands, test); };
-    if (any([&](const Demand& it) { return drafts_[it.use.definition].place > facts.expires; })) {
-      return true;
-    }
+    // If it has expired before its own place, what it is computed from is stored instead.
+    const auto is_late = [&](const Demand& it) { return drafts_[it.use.definition].place > facts.expires; };
+    if ((facts.expires >= id || node.kind == NodeKind::Read) && any(is_late)) return true;
     if (node.kind == NodeKind::Read) return false;
     if (facts.ends_chain || demands.size() > kMaxInlinedCopies ||
         any([](const Demand& it) { return weight(it.index) > kMaxIndexWeight; })) {
@@ -150,6 +150,9 @@ class Definer {
              repeats_elements(id, first);
     }
     if (facts.cost <= kCheapCost) return false;
+    // Stored in a repeat, a mask that lacks some axes would keep cores from sharing it along those.
+    const bool is_mask_in_repeat = !ir::is_float(node.dtype) && !around(facts.varies_with).repeats.empty();
+    if (is_mask_in_repeat && facts.cost <= kCheapCostInProduct) return false;
     if (demands.size() > 1 && facts.cost > cost_worth_repeating(form_, node)) return true;
     return any([&](const Demand& it) {
       return (!it.use.in_product || facts.cost > kCheapCostInProduct) && repeats_elements(id, it);

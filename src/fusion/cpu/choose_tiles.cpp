@@ -24,7 +24,6 @@ constexpr std::int64_t kSmallSquare = 32;
 /// worth more than keeping the tile in the second-level cache.
 constexpr std::int64_t kWantedProductRows = 96;
 constexpr std::int64_t kFewestProductRows = 12;
-constexpr double kMostProductTileBytes = 1 << 20;
 constexpr double kWantedPrograms = 8;
 /// Below this much work, more programs would not be given to more cores.
 constexpr double kParallelWork = 1 << 18;

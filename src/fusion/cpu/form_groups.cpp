@@ -1,40 +1,99 @@
 #include <algorithm>
+#include <cmath>
 
 #include "fusion/common/passes.h"
-#include "fusion/common/tiles.h"
 #include "fusion/cpu/passes.h"
+#include "fusion/cpu/product_tiles.h"
 
 namespace lanewise::fusion::cpu {
 namespace {
 
-/// Past this depth, an element's trip through memory is little beside its sum.
-constexpr std::int64_t kLongSide = 256;
-/// Up to this many rows make one tile for each of two cores anyway.
-constexpr double kFewRows = 96;
-/// What passes through memory is then at most so many times the size of the product's other side.
-constexpr std::int64_t kMostAspect = 8;
+/// An element that passes through memory is written and read.
+constexpr double kTripsThroughMemory = 2;
+/// What may pass through memory, against what the group reads and writes anyway. The scores of a
+/// long attention are far more.
+constexpr double kMostGrowth = 8;
+/// Less packing than this takes about as long as another launch.
+constexpr double kLittlePacking = 1 << 18;
 
-/// A tile of whole rows holds few of them, and each tile packs all of the right operand again.
-bool would_pack_often(const MiddleForm& form, const Definition& product, const Index& axes) {
-  if (!product.is_product() || !product.repeats.empty()) return false;
-  const ProductAxes sides = find_product_axes(form, {}, product);
-  const Index whole = without(graph::only_variables({sides.row, sides.column}), axes);
-  if (whole.size() != 1 || sides.row == 0 || sides.column == 0) return false;
-  const std::int64_t depth = extent_of(product.reduced[0]).constant().value_or(0);
-  const std::int64_t width = extent_of(whole[0]).constant().value_or(0);
-  const Size& rows = extent_of(whole[0] == sides.row ? sides.column : sides.row);
-  const auto [least, most] = std::minmax(depth, width);
-  return least > kLongSide && most / kMostAspect <= least && form.estimate(rows) > kFewRows;
-}
+/// The values that a group keeps make its tiles short, and each tile of a product packs the other
+/// operand again. That may cost more than keeping them saves.
+class Test {
+ public:
+  explicit Test(const MiddleForm& form) : form_(form) {
+    for (const Definition& definition : form.definitions) accesses_.push_back(accesses(definition));
+  }
+
+  bool operator()(std::span<const GroupMember> members) const {
+    if (std::ranges::none_of(members, [&](const auto& it) { return of(it).is_product(); })) return true;
+    std::set<int> read;
+    std::set<int> written;
+    for (const GroupMember& member : members) {
+      if (!of(member).repeats.empty()) return true;
+      for (const Access& access : accesses_[member.definition])
+        (access.writes ? written : read).insert(access.memory);
+    }
+    double kept = 0;
+    double kept_bytes = 0;
+    double passed = 0;
+    bool is_bounded = true;
+    for (int memory = 0; memory < std::ssize(form_.memories); ++memory) {
+      if (!read.contains(memory) && !written.contains(memory)) continue;
+      const Memory& its = form_.memories[memory];
+      const double elements = form_.estimate(product(its.shape));
+      const bool is_kept = its.is_internal() && read.contains(memory) && written.contains(memory);
+      (is_kept ? kept : passed) += elements;
+      kept_bytes += is_kept ? elements * ir::byte_size(its.dtype) : 0;
+      is_bounded &= !is_kept || count_dynamic_axes(memory, members) < 2;
+    }
+    if (!is_bounded || kept > kMostGrowth * passed) return true;
+    double packed = 0;
+    for (const GroupMember& member : members) packed += packed_again(member, kept_bytes);
+    return packed <= kTripsThroughMemory * kept + kLittlePacking;
+  }
+
+ private:
+  const Definition& of(const GroupMember& member) const {
+    return form_.definitions[member.definition];
+  }
+
+  /// With two, a guess at the sizes says nothing of how the memory grows.
+  std::int64_t count_dynamic_axes(int memory, std::span<const GroupMember> members) const {
+    std::int64_t count = 0;
+    for (const GroupMember& member : members) {
+      if (of(member).memory != memory) continue;
+      count = std::max(count, std::ranges::count_if(of(member).variables, [](const Size& it) {
+                         return !extent_of(it).constant();
+                       }));
+    }
+    return count;
+  }
+
+  /// The elements, beyond one pass over each operand.
+  double packed_again(const GroupMember& member, double kept_bytes) const {
+    const Definition& product = of(member);
+    if (!product.is_product()) return 0;
+    const auto is_side = [&](const Size& it) {
+      return mentions(product.operands[0], it) != mentions(product.operands[1], it);
+    };
+    const auto side = std::ranges::find_if(member.axes, is_side);
+    if (side == member.axes.end()) return 0;
+    const double rows = form_.estimate(extent_of(*side));
+    const double row_bytes = kept_bytes / form_.estimate(space_of(member.axes));
+    // With no other axis, each of two cores packs all of it.
+    const double fewest = member.axes.size() == 1 ? 2 : 1;
+    const double tiles = std::max(std::ceil(rows * row_bytes / kMostProductTileBytes), fewest);
+    return (tiles - 1) * form_.estimate(space_of(product.all_variables())) / rows;
+  }
+
+  const MiddleForm& form_;
+  std::vector<std::vector<Access>> accesses_;
+};
 
 }  // namespace
 
 void form_cpu_groups(MiddleForm& form) {
-  form_groups(form, [&](std::span<const GroupMember> members) {
-    return std::ranges::none_of(members, [&](const GroupMember& member) {
-      return would_pack_often(form, form.definitions[member.definition], member.axes);
-    });
-  });
+  form_groups(form, Test(form));
 }
 
 }  // namespace lanewise::fusion::cpu

@@ -9,7 +9,7 @@ namespace lanewise::fusion::cpu {
 /// One down the columns of an array becomes a repeat that adds a band of rows at a time.
 void split_cpu_reductions(MiddleForm& form);
 
-/// `form_groups`, where a large product with long rows stays free to be cut along both sides.
+/// `form_groups`, but for groups whose tiles would be too short for their products.
 void form_cpu_groups(MiddleForm& form);
 
 /// Decides how much of each axis one program takes: enough to fill vectors and to reuse what it

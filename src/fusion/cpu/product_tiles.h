@@ -6,6 +6,9 @@
 
 namespace lanewise::fusion::cpu {
 
+/// Of the values that one program keeps between its definitions.
+inline constexpr double kMostProductTileBytes = 1 << 20;
+
 schedules::MatmulProblem describe_product(const Group& group, const Definition& definition,
                                           const ProductAxes& axes);
 

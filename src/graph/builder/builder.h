@@ -129,6 +129,12 @@ class GraphBuilder {
   Array copy(const Array& array);
   /// The same values as a new array, through which no gradient flows.
   Array detach(const Array& array);
+  /// The same values in memory of their own, so that no loop over them is shaped by their readers.
+  Array stored(const Array& array);
+  /// A layer's own backward pass. The first gives the seed, which stands for the gradient of
+  /// `result`. From it the layer computes `gradients`, and the second gives the result again.
+  Array begin_rule(const Array& result);
+  Array end_rule(const Array& seed, const std::vector<Array>& inputs, const std::vector<Array>& gradients);
   Array concat(const std::vector<Array>& arrays, int axis);
   /// As `numpy.take`: indices have any rank, and count from the end if negative. One that is out of
   /// range is a Bounds error as the kernel runs.

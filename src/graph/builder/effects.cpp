@@ -88,6 +88,31 @@ void GraphBuilder::assign(const Array& target, const Array& value) {
   self.add(self.graph.write(storage.buffer, target.view, self.value(*stretched)));
 }
 
+Array GraphBuilder::stored(const Array& array) {
+  Array result = copy(array);
+  make_variable(state(), state().storages[result.storage], array.dtype);
+  return result;
+}
+
+Array GraphBuilder::begin_rule(const Array& result) {
+  return detach(result);
+}
+
+Array GraphBuilder::end_rule(const Array& seed, const std::vector<Array>& inputs,
+                             const std::vector<Array>& gradients) {
+  State& self = state();
+  const NodeId begin = self.value(seed);
+  Node node = self.graph.nodes[begin];
+  node.detached = false;
+  node.has_rule = true;
+  node.operands.push_back(begin);
+  for (std::size_t at = 0; at < inputs.size(); ++at) {
+    const Array part = reshape(self.convert(gradients.at(at), inputs[at].dtype), inputs[at].shape());
+    node.operands.insert(node.operands.end(), {self.value(inputs[at]), self.value(part)});
+  }
+  return self.array_of(self.add(std::move(node)), type_of(seed));
+}
+
 void GraphBuilder::require(const Array& holds, std::string message) {
   State& self = state();
   Node node{.kind = NodeKind::Elementwise, .dtype = ir::Scalar::Bool, .shape = holds.shape()};

@@ -46,7 +46,10 @@ Activity find_activity(const Graph& graph, const std::vector<bool>& wanted,
         found.nodes[id] = dependent.nodes[id] && found.buffers[node.buffer];
       }
       if (!found.nodes[id]) continue;
-      for (const NodeId operand : node.operands) found.nodes[operand] = dependent.nodes[operand];
+      for (std::size_t at = 0; at < node.operands.size(); ++at) {
+        const bool is_input = !node.has_rule || (at > 0 && at % 2 == 0);
+        if (is_input) found.nodes[node.operands[at]] = dependent.nodes[node.operands[at]];
+      }
       if (node.kind != NodeKind::Read || found.buffers[node.buffer]) continue;
       found.buffers[node.buffer] = true;
       again |= node.body != kNone;

@@ -87,7 +87,7 @@ class Batcher {
     for (NodeId id = body.begin; id < body.end; ++id) {
       const Node& node = graph_.nodes[id];
       const auto varies = [&](NodeId operand) -> bool { return varies_[operand]; };
-      if (node.kind == NodeKind::Chunks) return false;
+      if (node.kind == NodeKind::Chunks || node.has_rule) return false;
       if (node.kind == NodeKind::Take && std::ranges::all_of(node.operands, varies)) return false;
       varies_[id] = node.kind == NodeKind::Write || is_local(node, index) ||
                     mentions(node.map.source, body.start) ||

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <set>
+#include <utility>
 
 #include "graph/dependence.h"
 #include "graph/gradients/activity.h"
@@ -34,6 +35,7 @@ class Differentiator {
       : graph_(std::move(graph)),
         request_(request),
         active_(find_activity(graph_, request.wanted, request.seeded)),
+        is_in_rule_(find_rules(graph_)),
         out_(graph_),
         copies_(graph_.nodes.size(), kNone),
         writes_(graph_.buffers.size()) {
@@ -79,7 +81,9 @@ class Differentiator {
   }
 
   NodeId add_copy(NodeId id) {
-    Node node = out_.renamed(graph_.nodes[id], copies_);
+    Node node = graph_.nodes[id];
+    if (std::exchange(node.has_rule, false)) node.operands.resize(1);
+    node = out_.renamed(std::move(node), copies_);
     if (node.buffer != kNone && !writes_[node.buffer].empty() &&
         writes_[node.buffer][0] <= last_place_that_precedes(id)) {
       node.buffer = variables_[node.buffer];
@@ -101,17 +105,18 @@ class Differentiator {
     return !writes.empty() && writes.back() > outermost_place(graph_, id);
   }
 
-  void replay(NodeId begin, NodeId end, int body) {
+  /// Either the nodes of a rule, or those of none.
+  void replay(NodeId begin, NodeId end, int body, bool is_rule = false) {
     for (NodeId id = begin; id < end; ++id) {
       const Node& node = graph_.nodes[id];
-      if (node.body != body) continue;
+      if (node.body != body || is_in_rule_[id] != is_rule) continue;
       out_.location = node.location;
       if (node.kind == NodeKind::Chunks) {
         replay_loop(graph_.loops[node.loop].bodies[0]);
         continue;
       }
       copies_[id] = add_copy(id);
-      if (is_overwritten(id)) remember(id);
+      if (!is_rule && is_overwritten(id)) remember(id);
     }
   }
 
@@ -123,7 +128,7 @@ class Differentiator {
       out_.graph.buffers[buffer].shape = out_.renamed(graph_.buffers[buffer].shape);
       out_.graph.buffers[buffer].body = out_.body;
     }
-    replay(body.begin, body.end, index);
+    replay(body.begin, body.end, index, is_in_rule_[body.begin - 1]);
     out_.close_loop();
   }
 
@@ -184,7 +189,7 @@ class Differentiator {
   void reverse(NodeId begin, NodeId end, int body) {
     for (NodeId id = end - 1; id >= begin; --id) {
       const Node& node = graph_.nodes[id];
-      if (node.body != body) continue;
+      if (node.body != body || is_in_rule_[id]) continue;
       out_.location = node.location;
       if (node.kind == NodeKind::Chunks) {
         reverse_loop(graph_.loops[node.loop].bodies[0]);
@@ -202,7 +207,9 @@ class Differentiator {
     std::vector<NodeId> parts = std::move(summed_parts_[id]);
     if (!own.is_empty()) parts.push_back(own.total());
     for (const NodeId part : parts) {
-      if (node.kind == NodeKind::Read) {
+      if (node.has_rule) {
+        follow_rule(id, part);
+      } else if (node.kind == NodeKind::Read) {
         of_buffer(node.buffer).add_through(out_.renamed(node.map), part);
       } else if (node.kind == NodeKind::View) {
         of_node(node.operands[0]).add_through(out_.renamed(node.map), part);
@@ -212,6 +219,23 @@ class Differentiator {
       } else {
         hand_to_operands(id, part);
       }
+    }
+  }
+
+  void follow_rule(NodeId id, NodeId gradient) {
+    const Node& node = graph_.nodes[id];
+    const NodeId seed = node.operands[1];
+    for (NodeId inner = seed; inner < id; ++inner) {
+      const Node& write = graph_.nodes[inner];
+      if (write.kind != NodeKind::Write || graph_.buffers[write.buffer].body != node.body) continue;
+      out_.graph.buffers[write.buffer].shape = out_.renamed(graph_.buffers[write.buffer].shape);
+      out_.graph.buffers[write.buffer].body = out_.body;
+    }
+    copies_[seed] = gradient;
+    replay(seed + 1, id, node.body, true);
+    for (std::size_t at = 2; at < node.operands.size(); at += 2) {
+      if (active_.nodes[node.operands[at]])
+        of_node(node.operands[at]).add(copies_[node.operands[at + 1]]);
     }
   }
 
@@ -291,7 +315,8 @@ class Differentiator {
   void recompute(int body) {
     for (NodeId id = graph_.bodies[body].begin; id < graph_.bodies[body].end; ++id) {
       const Node& node = graph_.nodes[id];
-      if (node.body != body || node.kind == NodeKind::Write || node.kind == NodeKind::Chunks) {
+      if (node.body != body || is_in_rule_[id] || node.kind == NodeKind::Write ||
+          node.kind == NodeKind::Chunks) {
         continue;
       }
       out_.location = node.location;
@@ -365,6 +390,7 @@ class Differentiator {
   const Graph graph_;
   const Request& request_;
   const Activity active_;
+  const std::vector<bool> is_in_rule_;
   GraphWriter out_;
   /// Each node's value in the new graph. Within a loop, it is that of the turn being written.
   std::vector<NodeId> copies_;

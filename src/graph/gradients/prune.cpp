@@ -1,5 +1,8 @@
 #include "graph/gradients/prune.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "graph/gradients/inverse.h"
 
 namespace lanewise::graph::gradients {
@@ -51,10 +54,7 @@ class Liveness {
   std::vector<bool> is_read_later_;
 };
 
-}  // namespace
-
-void prune(Graph& graph) {
-  const std::vector<bool> is_live = Liveness(graph).run();
+void keep(Graph& graph, const std::vector<bool>& is_live) {
   std::vector<NodeId> places;
   std::vector<Node> kept;
   for (std::size_t id = 0; id < graph.nodes.size(); ++id) {
@@ -69,6 +69,31 @@ void prune(Graph& graph) {
     body.end = places[body.end];
   }
   graph.nodes = std::move(kept);
+}
+
+}  // namespace
+
+void prune(Graph& graph) {
+  keep(graph, Liveness(graph).run());
+}
+
+std::vector<bool> find_rules(const Graph& graph) {
+  std::vector<bool> is_in_rule(graph.nodes.size());
+  for (NodeId id = 0; id < std::ssize(graph.nodes); ++id) {
+    if (graph.nodes[id].has_rule)
+      std::fill(is_in_rule.begin() + graph.nodes[id].operands[1], is_in_rule.begin() + id, true);
+  }
+  return is_in_rule;
+}
+
+void drop_rules(Graph& graph) {
+  std::vector<bool> is_live = find_rules(graph);
+  for (std::size_t id = 0; id < graph.nodes.size(); ++id) {
+    Node& node = graph.nodes[id];
+    is_live[id] = !is_live[id] || node.kind == NodeKind::Chunks;
+    if (std::exchange(node.has_rule, false)) node.operands.resize(1);
+  }
+  keep(graph, is_live);
 }
 
 }  // namespace lanewise::graph::gradients
