@@ -9,7 +9,9 @@ import lanewise as lw
 from benchmarks import fused, workloads
 from benchmarks.harness import Trial, UnavailableError, require
 
-NAMES = ("rms_norm", "cross_entropy", "sum_lstm")
+# Heads and tokens, of width 64.
+_ATTENTIONS = {"attention_1024": (8, 1024), "attention_8192": (2, 8192)}
+NAMES = ("rms_norm", "cross_entropy", "sum_lstm", *_ATTENTIONS)
 STEP = "digits_step"
 
 
@@ -20,6 +22,9 @@ def _arrays(name: str) -> tuple[list[np.ndarray], list[np.ndarray], list[np.ndar
         rows, classes = workloads.SIZES["softmax"]
         logits = random.standard_normal((rows, classes), np.float32)
         return [logits], [random.integers(0, classes, rows)], [np.ones((), np.float32)]
+    if name in _ATTENTIONS:
+        *inputs, seed = random.standard_normal((4, 1, *_ATTENTIONS[name], 64), np.float32)
+        return inputs, [], [seed]
     inputs = workloads.inputs(name, workloads.SIZES[name])
     likes = [inputs[0]] if name == "rms_norm" else [inputs[2]] * 2
     return inputs, [], [random.standard_normal(like.shape).astype(like.dtype) for like in likes]
@@ -38,6 +43,7 @@ def ours(name: str) -> Trial:
         "rms_norm": lambda x, gain: lw.nn.rms_norm(x, None, gain, workloads.EPSILON),
         "cross_entropy": lw.nn.cross_entropy,
         "sum_lstm": _our_sum_lstm,
+        **dict.fromkeys(_ATTENTIONS, lw.nn.attention),
     }
     inputs, constants, seeds = ([lw.tensor(each) for each in group] for group in _arrays(name))
     for each in inputs:
@@ -68,6 +74,7 @@ def in_torch(name: str, is_compiled: bool = False, is_wide: bool = False) -> Tri
         "rms_norm": lambda x, gain: nn.rms_norm(x, gain.shape, gain, workloads.EPSILON),
         "cross_entropy": nn.cross_entropy,
         "sum_lstm": workloads.formula("sum_lstm", torch, widen, torch.Tensor.to),
+        **dict.fromkeys(_ATTENTIONS, nn.scaled_dot_product_attention),
     }
     function = prepare(functions[name])
     inputs, constants, seeds = ([torch.tensor(each) for each in group] for group in _arrays(name))
@@ -79,7 +86,7 @@ def in_torch(name: str, is_compiled: bool = False, is_wide: bool = False) -> Tri
 
 
 def in_jax(name: str) -> Trial | None:
-    if name == STEP:
+    if name == STEP or name in _ATTENTIONS:  # On a CPU, JAX stores all of an attention's scores.
         return None
     jax = require("jax")
 

@@ -8,6 +8,8 @@ NAMES = (
     "kernels",
     "sizes",
     "matmul",
+    "narrow",
+    "convolutions",
     "tiles",
     "families",
     "classics",

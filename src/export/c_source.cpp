@@ -28,8 +28,7 @@ std::string needs_of(const Target& target) {
 }
 
 schedules::Machine machine_for(const Target& target) {
-  if (target.runs_on_host()) return schedules::Machine::of_host(target);
-  return {.vector_bytes = target.vector_bytes, .vector_registers = target.vector_registers, .dots = target.dots};
+  return target.runs_on_host() ? schedules::Machine::of_host(target) : schedules::Machine::of(target);
 }
 
 std::string c_word(const Word& word) {

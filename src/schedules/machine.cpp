@@ -39,10 +39,9 @@ Machine with_host_caches() {
 
 Machine Machine::of_host(const Target& target) {
   static const Machine host = with_host_caches();
-  Machine machine = host;
-  machine.vector_bytes = target.vector_bytes;
-  machine.vector_registers = target.vector_registers;
-  machine.dots = target.dots;
+  Machine machine = of(target);
+  machine.first_cache_bytes = host.first_cache_bytes;
+  machine.second_cache_bytes = host.second_cache_bytes;
   return machine;
 }
 

@@ -26,6 +26,11 @@ struct MatmulOperand {
   ir::Scalar source = ir::Scalar::Float32;
 };
 
+/// Whether an operand that is cast so has `from` as its source.
+inline bool only_widens(ir::Scalar from, ir::Scalar to) {
+  return is_float(from) == is_float(to) && byte_size(from) < byte_size(to);
+}
+
 /// result[row, column] = the sum over `k` of left[row, k] * right[k, column].
 struct MatmulProblem {
   /// Of operands, sums and results: Float32, Float64 or an integer type.

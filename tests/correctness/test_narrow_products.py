@@ -79,6 +79,33 @@ def test_bfloat16_gives_the_exact_product_of_small_integers(target):
         np.testing.assert_array_equal(found.numpy(), a.astype(np.float32) @ b.T)
 
 
+@lw.kernel
+def multiply_blocks(A, B, Out, M: lw.constexpr, K: lw.constexpr, N: lw.constexpr):
+    rows, k, columns = lw.arange(M)[:, None], lw.arange(K), lw.arange(N)
+    a, b = lw.load(A + rows * K + k), lw.load(B + columns[:, None] * K + k)
+    places = Out + rows * N + columns
+    lw.store(places, lw.dot(a, b.T, lw.load(places)))
+
+
+@pytest.mark.parametrize(
+    ("left", "right"), [("int8", "int8"), ("uint8", "uint8"), ("int8", "uint8"), ("bfloat16",) * 2]
+)
+def test_a_kernels_blocks_use_them_too(target, left, right):
+    is_float = left == "bfloat16"
+    for sizes in [(9, 13, 21), (32, 64, 16)]:
+        a, b = (
+            integers("int8" if is_float else name, count, sizes[1]).astype(name)
+            for name, count in ((left, sizes[0]), (right, sizes[2]))
+        )
+        start = np.full(sizes[::2], 7 if is_float else 2**40, np.float32 if is_float else np.int64)
+        out = start.copy()
+        multiply_blocks[1](a, b, out, *sizes)
+        np.testing.assert_array_equal(out, start + a.astype(out.dtype) @ b.T.astype(out.dtype))
+    instruction = INSTRUCTIONS[target][is_float]
+    if instruction and (instruction, left) != ("sdot", "uint8"):
+        assert instruction in multiply_blocks[1].compile(a, b, out, *sizes).source("asm")
+
+
 def test_an_infinity_at_the_end_of_an_odd_depth_stays_one(target):
     a = np.ones((12, 13), ml_dtypes.bfloat16)
     a[:, -1] = np.inf

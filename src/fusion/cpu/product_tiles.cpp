@@ -41,8 +41,7 @@ bool steps_shortly(const Size& coordinate, const Size& variable) {
 ir::Scalar source_of(const Term& term) {
   if (term.kind != TermKind::Apply || term.opcode != ir::Opcode::Cast) return term.type;
   const ir::Scalar from = term.operands[0]->type;
-  const bool is_exact = is_float(from) == is_float(term.type) && byte_size(from) < byte_size(term.type);
-  return is_exact ? from : term.type;
+  return schedules::only_widens(from, term.type) ? from : term.type;
 }
 
 schedules::MatmulOperand describe_operand(const Term* operand, const Size& side,

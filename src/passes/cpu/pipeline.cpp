@@ -58,7 +58,7 @@ constexpr std::array kPreparing{
     PASS(resolve_updates, context.specialization),
     PASS(clear_arrays, context.specialization.threads, context.remarks),
     PASS(apply_layouts, context.specialization),
-    PASS(lower_blocks, {context.target.vector_bytes, context.target.vector_registers}),
+    PASS(lower_blocks, schedules::Machine::of(context.target)),
     PASS(specialize_threads, context.specialization),
     PASS(flatten_branches),
     PASS(count_loops),

@@ -39,12 +39,26 @@ void build_along_axis(Builder& build, const Op& op, Value* result, const Read& r
   });
 }
 
-void build_dot(Builder& build, const Op& op, Value* result, const Read& read,
+/// See `MatmulOperand::source`.
+Scalar source_of(const Value* block) {
+  if (const Op* moved = made_by(block, Opcode::Rearrange)) return source_of(moved->operands[0]);
+  const Op* cast = made_by(block, Opcode::Cast);
+  const Scalar own = block->type.scalar;
+  return cast != nullptr && schedules::only_widens(cast->operands[0]->type.scalar, own) ? cast->operands[0]->type.scalar : own;
+}
+
+void build_dot(Builder& build, const Op& op, Value* result, const Read& read, BlockArrays& arrays,
                const schedules::Machine& machine) {
   const DotShape shape(op);
   schedules::Matmul product;
   product.problem = {op.result()->type.scalar, shape.rows, shape.columns, shape.depth};
+  product.problem.left.source = source_of(op.operands[1]);
+  product.problem.right.source = source_of(op.operands[2]);
+  product.rows = build.integer(shape.rows);
   product.depth = build.integer(shape.depth);
+  product.scratch = [&](Scalar dtype, std::int64_t length) {
+    return arrays.allocate(Type::of(dtype, static_cast<int>(length)));
+  };
   const auto multiply = [&](Value* batch) {
     const auto at = [&](Value* row, std::int64_t rows, Value* column, std::int64_t columns) {
       return Position::of({{batch, shape.batches}, {row, rows}, {column, columns}});
@@ -68,14 +82,14 @@ void build_dot(Builder& build, const Op& op, Value* result, const Read& read,
 }  // namespace
 
 void build_own_loops(const Op& op, Value* result, const Rewriter& scalars,
-                     const BlockArrays& arrays, Builder& build, const schedules::Machine& machine) {
+                     BlockArrays& arrays, Builder& build, const schedules::Machine& machine) {
   build.location = op.location;
   const Read read = [&](std::size_t operand, const Position& position) {
     Value* element = Lane(scalars, arrays, build, position).of(op.operands[operand]);
     build.location = op.location;
     return element;
   };
-  if (op.is(Opcode::Dot)) return build_dot(build, op, result, read, machine);
+  if (op.is(Opcode::Dot)) return build_dot(build, op, result, read, arrays, machine);
   build_along_axis(build, op, result, read);
 }
 

@@ -79,9 +79,10 @@ void emit_matmul(Builder& build, const Matmul& product, const Machine& machine) 
   };
 
   const MatmulTile registers = dot_registers(problem, machine);
-  Emit form = [&] { emit_packed_product(build, product, machine); };
+  const Form packed = [&](const Matmul& each) { emit_packed_product(build, each, machine); };
+  Emit form = [&] { packed(product); };
   if (const auto dot = choose_dot(problem, build.function.math, machine))
-    form = [&, dot] { emit_narrow_product(build, product, *dot, machine); };
+    form = [&, dot] { emit_narrow_product(build, product, *dot, packed); };
   if (suits_dot_products(problem)) {
     const Emit all_dots = dots(registers, {kNarrow, kNarrow});
     form = takes_dot_products(problem) ? all_dots

@@ -1,4 +1,4 @@
-// A product of narrow values, as the packed product of 32-bit words that each hold a few
+// A product of narrow values, as a product of 32-bit words that each hold a few
 // neighbours along the depth.
 #include "schedules/cpu/matmul.h"
 #include "schedules/loops.h"
@@ -10,6 +10,8 @@ using namespace ir;
 using enum Opcode;
 
 constexpr std::int64_t kByteBias = 128;
+/// So many products of bytes cannot overflow 32 bits.
+constexpr std::int64_t kMostByteProducts = 1 << 15;
 
 bool is_byte(Scalar scalar) {
   return scalar == Scalar::Int8 || scalar == Scalar::UInt8;
@@ -29,13 +31,13 @@ class NarrowProduct : Loops {
       bias_ = must_be_signed ? -kByteBias : kByteBias;
   }
 
-  void emit(const Machine& machine) {
-    if (bias_ == 0) return multiply({number(0), product_.rows}, product_.problem.rows, machine);
+  void emit(const Form& form) {
+    if (bias_ == 0) return multiply({number(0), product_.rows}, product_.problem.rows, form);
     const std::int64_t most = fitted(product_.problem.rows, 1, kMostTileRows);
     excess_ = product_.scratch(Scalar::Int32, most);
     in_tiles(product_.rows, product_.problem.rows, most, [&](Value* top, Value* height) {
       in_order(height, [&](Value* line) { build_.store(excess_, line, excess_of(top, line)); });
-      multiply({top, height}, most, machine);
+      multiply({top, height}, most, form);
     });
   }
 
@@ -57,6 +59,8 @@ class NarrowProduct : Loops {
   Value* widened(Value* element, Scalar source) {
     const Op* cast = made_by(element, Cast);
     const bool is_at_hand = cast != nullptr && cast->operands[0]->type.scalar == source;
+    if (!is_at_hand && is_float(source))
+      return build_.apply(Shr, {build_.bitcast(element, Scalar::Int32), word(16)});
     Value* narrow = is_at_hand ? cast->operands[0] : build_.cast(element, source);
     if (is_float(source)) narrow = build_.bitcast(narrow, Scalar::UInt16);
     return build_.cast(narrow, Scalar::Int32);
@@ -77,7 +81,7 @@ class NarrowProduct : Loops {
     return packed;
   }
 
-  void multiply(Slice rows, std::optional<std::int64_t> most_rows, const Machine& machine) {
+  void multiply(Slice rows, std::optional<std::int64_t> most_rows, const Form& form) {
     const MatmulProblem& problem = product_.problem;
     Matmul words = product_;
     words.problem.dtype = dot_ == DotBFloat16 ? Scalar::Float32 : Scalar::Int32;
@@ -102,7 +106,7 @@ class NarrowProduct : Loops {
       if (bias_ != 0) sum = build_.sub(sum, build_.load(excess_, row));
       product_.consume(build_.add(rows.first, row), column, build_.cast(sum, problem.dtype));
     };
-    emit_packed_product(build_, words, machine);
+    form(words);
   }
 
   const Matmul& product_;
@@ -121,16 +125,16 @@ std::optional<Opcode> choose_dot(const MatmulProblem& problem, MathMode math, co
   const NarrowDots& has = machine.dots;
   if (left == Scalar::BFloat16 && right == left && problem.dtype == Scalar::Float32)
     return has.bfloat16 && math == MathMode::Fast ? std::optional(DotBFloat16) : std::nullopt;
-  if (!is_integer(problem.dtype) || byte_size(problem.dtype) > 4) return std::nullopt;
+  const bool cannot_wrap = is_byte(left) && is_byte(right) && problem.depth.value_or(INT64_MAX) <= kMostByteProducts;
+  if (!is_integer(problem.dtype) || (byte_size(problem.dtype) > 4 && !cannot_wrap)) return std::nullopt;
   if (is_byte(left) && is_byte(right) && has.mixed_bytes) return DotMixedBytes;
   if (left == Scalar::Int8 && is_byte(right) && has.int8) return DotInt8;
   const auto fits = [](Scalar scalar) { return is_byte(scalar) || scalar == Scalar::Int16; };
   return fits(left) && fits(right) && has.int16 ? std::optional(DotInt16) : std::nullopt;
 }
 
-void emit_narrow_product(Builder& build, const Matmul& product, Opcode dot,
-                         const Machine& machine) {
-  NarrowProduct(build, product, dot).emit(machine);
+void emit_narrow_product(Builder& build, const Matmul& product, Opcode dot, const Form& form) {
+  NarrowProduct(build, product, dot).emit(form);
 }
 
 }  // namespace lanewise::schedules::cpu
