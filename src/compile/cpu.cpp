@@ -74,7 +74,8 @@ bool PreparedCpuKernel::runs_by_columns() const {
 std::array<int, 3> PreparedCpuKernel::slices() const {
   return state_->context.slices;
 }
-std::array<std::int64_t, 3> PreparedCpuKernel::whole_box(std::span<const std::int64_t> words) const {
+std::array<std::int64_t, 3> PreparedCpuKernel::whole_box(
+    std::span<const std::int64_t> words) const {
   const auto [x, y, z] = slices();
   return {words[0] * x, words[1] * y, words[2] * z};
 }

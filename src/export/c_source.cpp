@@ -28,7 +28,8 @@ std::string needs_of(const Target& target) {
 }
 
 schedules::Machine machine_for(const Target& target) {
-  return target.runs_on_host() ? schedules::Machine::of_host(target) : schedules::Machine::of(target);
+  return target.runs_on_host() ? schedules::Machine::of_host(target)
+                               : schedules::Machine::of(target);
 }
 
 std::string c_word(const Word& word) {
@@ -154,8 +155,8 @@ CpuExport export_for_cpu(const Subject& subject, const std::vector<Target>& targ
   const runtime::Unlocked unlocked;
   const runtime::DefaultFloatMode mode;
   const Target& least = targets.back();
-  const std::string needs =
-      concat(needs_of(least), least.extensions != 0 ? concat(" and all of ", least.full_name()) : "");
+  const std::string needs = concat(
+      needs_of(least), least.extensions != 0 ? concat(" and all of ", least.full_name()) : "");
   CpuExport made{.header = c_header(subject, needs)};
   std::string text;
 
@@ -186,9 +187,9 @@ CpuExport export_for_cpu(const Subject& subject, const std::vector<Target>& targ
   add_c_table(text, "Trace", "traces", traces);
   add_c_table(text, "Lowering", "lowerings", lowerings);
   text += concat("static const Export exported = {\n    ", c_string(subject.name), ", ",
-                 c_string(needs), ", ", least.extensions, ", ", c_bool(!subject.kernel), ", ", parameters.size(), ", ",
-                 traces.size(), ", ", lowerings.size(), ", ", parameter_table,
-                 ", traces, lowerings};\n\n", c_entry(subject, Entry::Run));
+                 c_string(needs), ", ", least.extensions, ", ", c_bool(!subject.kernel), ", ",
+                 parameters.size(), ", ", traces.size(), ", ", lowerings.size(), ", ",
+                 parameter_table, ", traces, lowerings};\n\n", c_entry(subject, Entry::Run));
   if (has_shapes(subject)) text += '\n' + c_entry(subject, Entry::Shapes);
   made.source = declare_symbols(subject, made.modules.size()) + text;
   return made;

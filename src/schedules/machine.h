@@ -27,7 +27,9 @@ struct Machine {
   std::optional<GpuMachine> gpu;  ///< If there is one, the rest plays no part.
 
   static Machine of(const Target& target) {
-    return {.vector_bytes = target.vector_bytes, .vector_registers = target.vector_registers, .dots = target.dots};
+    return {.vector_bytes = target.vector_bytes,
+            .vector_registers = target.vector_registers,
+            .dots = target.dots};
   }
   /// With the caches of this processor, where the system tells their sizes.
   static Machine of_host(const Target& target);

@@ -37,7 +37,8 @@ std::optional<std::string> find_program(const std::string& name) {
 std::optional<Processor> find_processor(std::string_view name) {
   // The Cortex-A53 has nothing beyond Armv8.0, which is all that the code may assume.
   if (name == "aarch64") return Processor{"aarch64", Target::named("neon"), "cortex-a53"};
-  if (name == "aarch64:max") return Processor{"aarch64:max", Target::named("neon+dotprod+bf16"), "max"};
+  if (name == "aarch64:max")
+    return Processor{"aarch64:max", Target::named("neon+dotprod+bf16"), "max"};
   if (name == "riscv") return riscv(kLeastVectorBits);
   if (!name.starts_with("riscv:")) return std::nullopt;
   for (int bits = kLeastVectorBits; bits <= kMostVectorBits; bits *= 2) {

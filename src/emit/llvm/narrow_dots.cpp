@@ -13,7 +13,8 @@ LlvmValue emit_narrow_dot(Writer& out, const Target& target, const ir::Op& op) {
   if (op.is(DotInt16)) {
     std::string_view callee = lanes == 4 ? "x86.sse2.pmadd.wd" : "x86.avx2.pmadd.wd";
     if (lanes == 16) callee = "x86.avx512.pmaddw.d.512";
-    const LlvmValue pairs = out.intrinsic(sum.type, callee, {factor(0, "i16", 2), factor(1, "i16", 2)});
+    const LlvmValue pairs =
+        out.intrinsic(sum.type, callee, {factor(0, "i16", 2), factor(1, "i16", 2)});
     return out.binary("add", sum, pairs);
   }
   if (op.is(DotBFloat16)) {

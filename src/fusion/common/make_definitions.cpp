@@ -137,7 +137,9 @@ class Definer {
     if (demands.empty() || is_free || facts.is_fused) return false;
     const auto any = [&](const auto& test) { return std::ranges::any_of(demands, test); };
     // If it has expired before its own place, what it is computed from is stored instead.
-    const auto is_late = [&](const Demand& it) { return drafts_[it.use.definition].place > facts.expires; };
+    const auto is_late = [&](const Demand& it) {
+      return drafts_[it.use.definition].place > facts.expires;
+    };
     if ((facts.expires >= id || node.kind == NodeKind::Read) && any(is_late)) return true;
     if (node.kind == NodeKind::Read) return false;
     if (facts.ends_chain || demands.size() > kMaxInlinedCopies ||
@@ -151,7 +153,8 @@ class Definer {
     }
     if (facts.cost <= kCheapCost) return false;
     // Stored in a repeat, a mask that lacks some axes would keep cores from sharing it along those.
-    const bool is_mask_in_repeat = !ir::is_float(node.dtype) && !around(facts.varies_with).repeats.empty();
+    const bool is_mask_in_repeat =
+        !ir::is_float(node.dtype) && !around(facts.varies_with).repeats.empty();
     if (is_mask_in_repeat && facts.cost <= kCheapCostInProduct) return false;
     if (demands.size() > 1 && facts.cost > cost_worth_repeating(form_, node)) return true;
     return any([&](const Demand& it) {

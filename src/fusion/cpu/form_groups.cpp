@@ -25,7 +25,8 @@ class Test {
   }
 
   bool operator()(std::span<const GroupMember> members) const {
-    if (std::ranges::none_of(members, [&](const auto& it) { return of(it).is_product(); })) return true;
+    if (std::ranges::none_of(members, [&](const auto& it) { return of(it).is_product(); }))
+      return true;
     std::set<int> read;
     std::set<int> written;
     for (const GroupMember& member : members) {

@@ -46,7 +46,8 @@ ir::Scalar source_of(const Term& term) {
 
 schedules::MatmulOperand describe_operand(const Term* operand, const Size& side,
                                           const Size& depth) {
-  schedules::MatmulOperand described{.along_depth = false, .cost = graph::cost({&operand, 1}), .source = source_of(*operand)};
+  schedules::MatmulOperand described{
+      .along_depth = false, .cost = graph::cost({&operand, 1}), .source = source_of(*operand)};
   // The largest array that it loads decides, and that one's index has the most variables undivided.
   int best = -1;
   graph::search({&operand, 1}, [&](const Term& term) {

@@ -134,7 +134,8 @@ class GraphBuilder {
   /// A layer's own backward pass. The first gives the seed, which stands for the gradient of
   /// `result`. From it the layer computes `gradients`, and the second gives the result again.
   Array begin_rule(const Array& result);
-  Array end_rule(const Array& seed, const std::vector<Array>& inputs, const std::vector<Array>& gradients);
+  Array end_rule(const Array& seed, const std::vector<Array>& inputs,
+                 const std::vector<Array>& gradients);
   Array concat(const std::vector<Array>& arrays, int axis);
   /// As `numpy.take`: indices have any rank, and count from the end if negative. One that is out of
   /// range is a Bounds error as the kernel runs.

@@ -107,7 +107,8 @@ Array GraphBuilder::end_rule(const Array& seed, const std::vector<Array>& inputs
   node.has_rule = true;
   node.operands.push_back(begin);
   for (std::size_t at = 0; at < inputs.size(); ++at) {
-    const Array part = reshape(self.convert(gradients.at(at), inputs[at].dtype), inputs[at].shape());
+    const Array part =
+        reshape(self.convert(gradients.at(at), inputs[at].dtype), inputs[at].shape());
     node.operands.insert(node.operands.end(), {self.value(inputs[at]), self.value(part)});
   }
   return self.array_of(self.add(std::move(node)), type_of(seed));

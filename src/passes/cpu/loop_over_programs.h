@@ -11,8 +11,8 @@ namespace lanewise::passes::cpu {
 inline constexpr std::string_view kAhead = "ahead";
 
 /// Wraps what one program does in three loops over a task's box, and sets the context's
-/// `loop_order` and `slices`. A guard such as `if i < n` around all the work becomes a loop's bound.
-/// Afterwards no `program_id` remains.
+/// `loop_order` and `slices`. A guard such as `if i < n` around all the work becomes a loop's
+/// bound. Afterwards no `program_id` remains.
 void loop_over_programs(ir::Function& function, Context& context);
 
 /// What one of those loops runs over.

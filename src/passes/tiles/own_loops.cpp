@@ -44,7 +44,9 @@ Scalar source_of(const Value* block) {
   if (const Op* moved = made_by(block, Opcode::Rearrange)) return source_of(moved->operands[0]);
   const Op* cast = made_by(block, Opcode::Cast);
   const Scalar own = block->type.scalar;
-  return cast != nullptr && schedules::only_widens(cast->operands[0]->type.scalar, own) ? cast->operands[0]->type.scalar : own;
+  return cast != nullptr && schedules::only_widens(cast->operands[0]->type.scalar, own)
+             ? cast->operands[0]->type.scalar
+             : own;
 }
 
 void build_dot(Builder& build, const Op& op, Value* result, const Read& read, BlockArrays& arrays,
@@ -81,8 +83,8 @@ void build_dot(Builder& build, const Op& op, Value* result, const Read& read, Bl
 
 }  // namespace
 
-void build_own_loops(const Op& op, Value* result, const Rewriter& scalars,
-                     BlockArrays& arrays, Builder& build, const schedules::Machine& machine) {
+void build_own_loops(const Op& op, Value* result, const Rewriter& scalars, BlockArrays& arrays,
+                     Builder& build, const schedules::Machine& machine) {
   build.location = op.location;
   const Read read = [&](std::size_t operand, const Position& position) {
     Value* element = Lane(scalars, arrays, build, position).of(op.operands[operand]);

@@ -9,7 +9,6 @@ namespace lanewise::passes::tiles {
 /// Fills the array `result`. Each operand is cheap or in an array, and a `dot`'s accumulator may be
 /// in that one.
 void build_own_loops(const ir::Op& op, ir::Value* result, const ir::Rewriter& scalars,
-                     BlockArrays& arrays, ir::Builder& build,
-                     const schedules::Machine& machine);
+                     BlockArrays& arrays, ir::Builder& build, const schedules::Machine& machine);
 
 }  // namespace lanewise::passes::tiles

@@ -21,10 +21,12 @@ bool takes_dot_products(const MatmulProblem& problem);
 void emit_packed_product(ir::Builder& build, const Matmul& product, const Machine& machine);
 
 /// The op that would multiply several of the problem's elements at once, if the machine has one.
-std::optional<ir::Opcode> choose_dot(const MatmulProblem& problem, ir::MathMode math, const Machine& machine);
+std::optional<ir::Opcode> choose_dot(const MatmulProblem& problem, ir::MathMode math,
+                                     const Machine& machine);
 using Form = std::function<void(const Matmul& product)>;
 /// Hands `form` the same product, as one of words for that op.
-void emit_narrow_product(ir::Builder& build, const Matmul& product, ir::Opcode dot, const Form& form);
+void emit_narrow_product(ir::Builder& build, const Matmul& product, ir::Opcode dot,
+                         const Form& form);
 
 /// A tile of dot products at a time, with vectors along the depth. It packs nothing that already
 /// lies that way, so it suits a matrix times a few vectors. The sums of a `tile` are kept while the
@@ -37,7 +39,8 @@ void emit_dot_products(ir::Builder& build, const Matmul& product, MatmulTile reg
 void emit_weighted_rows(ir::Builder& build, const Matmul& product, std::int64_t most_rows);
 
 /// For operands of constant sizes that lie in the first caches already, as a kernel's blocks do. It
-/// packs only narrow values. Otherwise each sum starts from `initial`, and takes its terms in order.
+/// packs only narrow values. Otherwise each sum starts from `initial`, and takes its terms in
+/// order.
 void emit_resident_product(
     ir::Builder& build, const Matmul& product, const Machine& machine,
     const std::function<ir::Value*(ir::Value* row, ir::Value* column)>& initial);
@@ -58,7 +61,8 @@ struct RegisterTile {
 };
 
 /// One step of depth for one lane of a tile, whose sums are in row-major order.
-ir::Values add_outer_product(ir::Builder& build, const MatmulProblem& problem, RegisterTile tile, ir::Values sums,
+ir::Values add_outer_product(ir::Builder& build, const MatmulProblem& problem, RegisterTile tile,
+                             ir::Values sums,
                              const std::function<ir::Value*(std::int64_t line)>& left,
                              const std::function<ir::Value*(std::int64_t vector)>& right);
 

@@ -50,8 +50,8 @@ class NarrowProduct : Loops {
       Value* element = product_.left(build_.add(top, line), k);
       return Values{build_.add(sum[0], widened(element, product_.problem.left.source))};
     };
-    const Values sum =
-        build_.for_loop(number(0), product_.depth, number(1), {word(0)}, add, LoopKind::Independent);
+    const Values sum = build_.for_loop(number(0), product_.depth, number(1), {word(0)}, add,
+                                       LoopKind::Independent);
     return build_.mul(sum[0], word(bias_));
   }
 
@@ -73,7 +73,8 @@ class NarrowProduct : Loops {
     Value* packed = word(0);
     for (std::int64_t place = 0; place < group_; ++place) {
       Value* k = at(position, group_, number(place));
-      Value* exists = is_whole || place == 0 ? build_.boolean(true) : build_.less(k, product_.depth);
+      Value* exists =
+          is_whole || place == 0 ? build_.boolean(true) : build_.less(k, product_.depth);
       Value* field = or_zero(exists, Scalar::Int32, [&] { return widened(element(k), source); });
       field = build_.bit_and(field, word((1 << bits) - 1));
       packed = build_.bit_or(packed, build_.apply(Shl, {field, word(place * bits)}));
@@ -98,8 +99,8 @@ class NarrowProduct : Loops {
                   [&](Value* k) { return product_.left(build_.add(rows.first, row), k); });
     };
     words.right = [&](Value* position, Value* column) {
-      Value* packed = pack(position, problem.right.source,
-                           [&](Value* k) { return product_.right(k, column); });
+      Value* packed =
+          pack(position, problem.right.source, [&](Value* k) { return product_.right(k, column); });
       return bias_ == 0 ? packed : build_.apply(Xor, {packed, word(0x80808080)});
     };
     words.consume = [&](Value* row, Value* column, Value* sum) {
@@ -119,14 +120,17 @@ class NarrowProduct : Loops {
 
 }  // namespace
 
-std::optional<Opcode> choose_dot(const MatmulProblem& problem, MathMode math, const Machine& machine) {
+std::optional<Opcode> choose_dot(const MatmulProblem& problem, MathMode math,
+                                 const Machine& machine) {
   const Scalar left = problem.left.source;
   const Scalar right = problem.right.source;
   const NarrowDots& has = machine.dots;
   if (left == Scalar::BFloat16 && right == left && problem.dtype == Scalar::Float32)
     return has.bfloat16 && math == MathMode::Fast ? std::optional(DotBFloat16) : std::nullopt;
-  const bool cannot_wrap = is_byte(left) && is_byte(right) && problem.depth.value_or(INT64_MAX) <= kMostByteProducts;
-  if (!is_integer(problem.dtype) || (byte_size(problem.dtype) > 4 && !cannot_wrap)) return std::nullopt;
+  const bool cannot_wrap =
+      is_byte(left) && is_byte(right) && problem.depth.value_or(INT64_MAX) <= kMostByteProducts;
+  if (!is_integer(problem.dtype) || (byte_size(problem.dtype) > 4 && !cannot_wrap))
+    return std::nullopt;
   if (is_byte(left) && is_byte(right) && has.mixed_bytes) return DotMixedBytes;
   if (left == Scalar::Int8 && is_byte(right) && has.int8) return DotInt8;
   const auto fits = [](Scalar scalar) { return is_byte(scalar) || scalar == Scalar::Int16; };

@@ -120,7 +120,8 @@ class PackedProduct : Loops {
   Slice depth_;
 };
 
-Value* add_product(Builder& build, const MatmulProblem& problem, Value* sum, Value* left, Value* right) {
+Value* add_product(Builder& build, const MatmulProblem& problem, Value* sum, Value* left,
+                   Value* right) {
   if (!problem.dot) return build.add_product(sum, left, right);
   if (!problem.is_left_unsigned) std::swap(left, right);
   Value* bits = build.apply(*problem.dot, {left, right, build.bitcast(sum, Scalar::Int32)});
@@ -129,8 +130,8 @@ Value* add_product(Builder& build, const MatmulProblem& problem, Value* sum, Val
 
 }  // namespace
 
-Values add_outer_product(Builder& build, const MatmulProblem& problem, RegisterTile tile, Values sums,
-                         const std::function<Value*(std::int64_t)>& left,
+Values add_outer_product(Builder& build, const MatmulProblem& problem, RegisterTile tile,
+                         Values sums, const std::function<Value*(std::int64_t)>& left,
                          const std::function<Value*(std::int64_t)>& right) {
   Values across;
   for (std::int64_t vector = 0; vector < tile.vectors; ++vector) across.push_back(right(vector));

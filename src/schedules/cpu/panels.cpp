@@ -26,7 +26,8 @@ Panels::Panels(Builder& build, const Matmul& product, RegisterTile registers,
       registers_(registers),
       most_depth_(cache.most_depth),
       stride_(build.add(cache.depth, build.integer(1))),
-      panels_(product.scratch(product.problem.operand_dtype(), cache.most_packed + cache.most_columns)) {}
+      panels_(product.scratch(product.problem.operand_dtype(),
+                              cache.most_packed + cache.most_columns)) {}
 
 Value* Panels::place(Value* panel, Value* k, Value* offset) {
   return build_.add(build_.mul(panel, stride_), at(k, registers_.columns(), offset));

@@ -11,7 +11,8 @@ using Element = std::function<Value*(Value* row, Value* column)>;
 /// With fewer rows or columns, making words costs more than their products save.
 constexpr std::int64_t kFewestNarrowLines = 8;
 
-void multiply_in_place(Builder& build, const Matmul& product, const Machine& machine, const Element& initial) {
+void multiply_in_place(Builder& build, const Matmul& product, const Machine& machine,
+                       const Element& initial) {
   Loops loops(build);
   const auto multiply = [&](Value* top, Value* first, RegisterTile tile) {
     loops.side_by_side(loops.number(tile.lanes), [&](Value* lane) {
@@ -24,7 +25,8 @@ void multiply_in_place(Builder& build, const Matmul& product, const Machine& mac
         sums.push_back(initial(row(at / tile.vectors), column(at % tile.vectors)));
       const auto step = [&](Value* k, const Values& before) {
         return add_outer_product(
-            build, product.problem, tile, before, [&](std::int64_t line) { return product.left(row(line), k); },
+            build, product.problem, tile, before,
+            [&](std::int64_t line) { return product.left(row(line), k); },
             [&](std::int64_t vector) { return product.right(k, column(vector)); });
       };
       sums = build.for_loop(loops.number(0), product.depth, loops.number(1), sums, step);
@@ -54,7 +56,8 @@ void multiply_in_place(Builder& build, const Matmul& product, const Machine& mac
   if (ragged > 0) multiply_panel(loops.number(columns - ragged), {ragged, 1, tile.rows});
 }
 
-Element copied(Builder& build, const Matmul& product, const Element& element, std::int64_t rows, std::int64_t columns) {
+Element copied(Builder& build, const Matmul& product, const Element& element, std::int64_t rows,
+               std::int64_t columns) {
   Loops loops(build);
   Value* copy = product.scratch(Scalar::Int32, rows * columns);
   loops.in_order(loops.number(rows), [&](Value* row) {
@@ -69,7 +72,8 @@ Element copied(Builder& build, const Matmul& product, const Element& element, st
 
 }  // namespace
 
-void emit_resident_product(Builder& build, const Matmul& product, const Machine& machine, const Element& initial) {
+void emit_resident_product(Builder& build, const Matmul& product, const Machine& machine,
+                           const Element& initial) {
   const std::int64_t rows = product.problem.rows.value_or(0);
   const std::int64_t columns = product.problem.columns.value_or(0);
   const std::optional<Opcode> dot = choose_dot(product.problem, build.function.math, machine);
@@ -84,7 +88,8 @@ void emit_resident_product(Builder& build, const Matmul& product, const Machine&
     const std::int64_t depth = words.problem.depth.value_or(0);
     words.left = copied(build, words, words.left, rows, depth);
     words.right = copied(build, words, words.right, depth, columns);
-    multiply_in_place(build, words, machine, [&](Value*, Value*) { return build.zero(Type::of(words.problem.dtype)); });
+    multiply_in_place(build, words, machine,
+                      [&](Value*, Value*) { return build.zero(Type::of(words.problem.dtype)); });
   });
 }
 

@@ -68,9 +68,10 @@ void Strips::copy_columns(Slice rows, Slice depth, const Body& body) {
       in_order(strips, [&](Value* strip) {
         side_by_side(number(width), [&](Value* line) {
           Value* row = build_.add(at(strip, lines_, band), line);
-          Value* element = or_zero(build_.less(row, rows.count), product_.problem.operand_dtype(), [&] {
-            return product_.left(build_.add(rows.first, row), build_.add(depth.first, k));
-          });
+          Value* element =
+              or_zero(build_.less(row, rows.count), product_.problem.operand_dtype(), [&] {
+                return product_.left(build_.add(rows.first, row), build_.add(depth.first, k));
+              });
           build_.store(copy, at(strip, stride, at(k, width, line)), element);
         });
       });

@@ -60,8 +60,7 @@ static inline lanewise_status run_stage(lanewise_context* context, int threads, 
   if (size_product(size_product(box[0], box[1]), box[2]) == INT64_MAX) {
     return refuse(context, LANEWISE_BAD_ARGUMENT, "the grid has too many threads");
   }
-  const RtGrid grid = {box, stage->axis_order, variant->granule, variant->width,
-                       stage->by_columns};
+  const RtGrid grid = {box, stage->axis_order, variant->granule, variant->width, stage->by_columns};
   RtLaunch launch = {grid, stage->traits, &run.stop, run_box, &run, NULL, NULL};
   if (context != NULL) {
     launch.parallel_for = context->parallel_for;

@@ -240,8 +240,8 @@ int Planner::most_pieces(const Op& loop, const analysis::Uniformity& uniformity,
   const int budget = carried > 0 ? kBodyBudgetWithCarriedValues : kBodyBudget;
   const std::int64_t bytes = private_bytes(loop) * lanes;
   const auto is_too_long = [&] { return (pieces == 2 ? 1 : pieces) * size > budget; };
-  while (pieces > 1 && (is_too_long() || pieces * carried > registers ||
-                        pieces * bytes > kPrivateBytesWanted)) {
+  while (pieces > 1 &&
+         (is_too_long() || pieces * carried > registers || pieces * bytes > kPrivateBytesWanted)) {
     pieces /= 2;
   }
   return pieces;
