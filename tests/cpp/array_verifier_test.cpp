@@ -26,7 +26,7 @@ class FusionVerifier : public ::testing::Test {
   fusion::Definition& result() { return form.definitions.at(1); }
 
   fusion::Group& group() {
-    fusion::form_groups(form);
+    fusion::form_groups(form, [](auto) { return true; });
     EXPECT_NO_THROW(fusion::verify(form));
     return form.groups.at(0);
   }
