@@ -6,7 +6,7 @@
 #include "fusion/common/passes.h"
 #include "fusion/cpu/passes.h"
 #include "fusion/gpu/passes.h"
-#include "graph/gradients/prune.h"
+#include "graph/layer_rules.h"
 #include "support/pass_runner.h"
 
 namespace lanewise::fusion {
@@ -50,7 +50,7 @@ constexpr std::array kPasses{
 
 Plan lower(Graph graph, std::span<const graph::Overlap> overlaps,
            const schedules::Machine& machine) {
-  graph::gradients::drop_rules(graph);
+  graph::drop_rules(graph);
   PassRunner{graph.name, "graph", [&] { return to_string(graph); }, [] {}}.run("trace", [] {});
   MiddleForm form(graph, overlaps, machine);
   const PassRunner runner{graph.name, "fusion", [&] { return print(form); }, [&] { verify(form); }};

@@ -22,6 +22,7 @@ std::string describe(const Graph& graph, const Node& node) {
   for (const NodeId operand : node.operands) text += concat(" %", operand);
   if (!node.map.source.empty()) text += concat(" at ", to_string(node.map.source));
   for (const int axis : node.axes) text += concat(" axis ", axis);
+  if (node.has_rule) text += " with a rule";
   if (node.kind != NodeKind::Chunks) {
     return concat(text, " : ", ir::mnemonic(node.dtype), to_string(node.shape));
   }
@@ -75,6 +76,23 @@ bool holds(Relation relation, std::int64_t left, std::int64_t right) {
     case Relation::LessEqual: break;
   }
   return left <= right;
+}
+
+void keep_nodes(Graph& graph, const std::vector<bool>& is_live) {
+  std::vector<NodeId> places;
+  std::vector<Node> kept;
+  for (std::size_t id = 0; id < graph.nodes.size(); ++id) {
+    places.push_back(static_cast<NodeId>(kept.size()));
+    if (!is_live[id]) continue;
+    kept.push_back(std::move(graph.nodes[id]));
+    for (NodeId& operand : kept.back().operands) operand = places[operand];
+  }
+  places.push_back(static_cast<NodeId>(kept.size()));
+  for (Body& body : graph.bodies) {
+    body.begin = places[body.begin];
+    body.end = places[body.end];
+  }
+  graph.nodes = std::move(kept);
 }
 
 void substitute_sizes(Graph& graph, const Replacer& replace) {

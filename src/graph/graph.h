@@ -168,6 +168,8 @@ bool holds(Relation relation, std::int64_t left, std::int64_t right);
 
 /// Applies `replace` to every size but those of arguments and guards.
 void substitute_sizes(Graph& graph, const Replacer& replace);
+/// Removes the others, which none of these may use. Buffers, loops and bodies keep their numbers.
+void keep_nodes(Graph& graph, const std::vector<bool>& is_live);
 
 /// One line for each node.
 std::string to_string(const Graph& graph);

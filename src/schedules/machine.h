@@ -1,4 +1,4 @@
-// What lowering assumes of a device. `sim` runs any plan, and a CPU any whose `dots` it has.
+// What lowering assumes of a device. `cpu` and `sim` run any plan; a GPU needs one for its limits.
 #pragma once
 
 #include <cstdint>

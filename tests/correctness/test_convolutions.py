@@ -147,3 +147,28 @@ def test_empty_arrays_give_zeros(device, image, filters):
     result.sum().backward()
     assert result.shape[:2] == (image[0], filters[0])
     assert not any(each.numpy().any() for each in (result, *(leaf.grad for leaf in leaves)))
+
+
+def test_a_pixel_that_no_result_reads_does_not_reach_the_gradient(device):
+    x, weight = np.ones((1, 1, 8, 8), np.float32), lw.ones((1, 1, 3, 3))
+    x[..., -1, :] = x[..., -1] = np.nan
+    x = lw.tensor(x)
+    assert (lw.grad(lambda w: lw.nn.conv2d(x, w, stride=2).sum())(weight) == 9).all()
+
+
+def test_a_filter_as_wide_as_the_image_computes_only_its_results():
+    compiled = fresh().compile(
+        lw.ones((8, 1, 56, 300), device="cpu"), lw.ones((16, 1, 3, 300), device="cpu")
+    )
+    assert len(compiled.kernels) == 1
+
+
+def test_the_filters_may_differ_by_chunk(device):
+    @lw.fuse
+    def growing(x, weight):
+        total = lw.zeros(())
+        for start, _ in lw.chunks(0, 3):
+            total += lw.nn.conv2d(x, weight[: start + 1], padding=1).sum()
+        return total
+
+    assert growing(lw.ones((2, 2, 4, 4)), lw.ones((3, 2, 3, 3))).item() == 6 * 2 * 2 * 100

@@ -326,6 +326,7 @@ def test_a_weak_array_of_jax_never_gives_another_dtype(wide, narrow):
     x, weak = jnp.ones(3, narrow), jnp.asarray(wide)
     strong, product = weak.astype(weak.dtype), lw.fuse(lambda a, b: a * b.reshape(1))
     assert product(x, strong).dtype == (x * strong).dtype != (x * weak).dtype
+    assert lw.fuse(lambda a, b: (a > 0.5, a * b))(x, strong)[1].dtype == strong.dtype
     calls = [product, lw.fuse(lambda a, _: a * weak), lw.fuse(lambda a, _: (a > 0) * wide * a)]
     for call in calls:
         with pytest.raises(lw.CompileError, match="weak type"):

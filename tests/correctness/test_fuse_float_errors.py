@@ -161,6 +161,11 @@ def test_an_error_that_depends_on_the_order_of_a_sum_does_not_pass(function, row
         lw.fuse(function)(np.array(row, np.float32))
 
 
+def test_halves_whose_magnitudes_add_up_to_more_than_a_half_are_no_error():
+    x = np.resize(np.array([3, -3, 1], np.float16), 150_000)
+    assert lw.fuse(lambda x: x.mean())(x) == x.mean()
+
+
 def test_an_empty_array_has_no_errors_but_its_mean():
     calls = [(np.zeros(shape),) for shape in [(2, 2), (0, 2), (2, 0), (3, 3)]]
     assert_raises_alike(lambda x: x / 0, calls)

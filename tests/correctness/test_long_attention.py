@@ -116,6 +116,24 @@ def test_a_scale_that_is_an_array_gets_its_gradient():
     assert lw.grad(given)(scale).item() == pytest.approx(lw.grad(folded)(scale).item(), rel=1e-3)
 
 
+def test_a_gradient_below_the_range_of_halves_survives_within_a_fused_function():
+    def loss(x, factor):
+        half = x.astype(lw.Float16)
+        return lw.nn.attention(half, half, half).astype(lw.Float32).sum() * factor
+
+    x, slope = lw.tensor(normal(512, 8)), lw.grad(lw.fuse(loss))
+    np.testing.assert_allclose(slope(x, 2.0**-30).numpy() * 2**30, slope(x, 1.0).numpy(), atol=1e-2)
+
+
+def test_the_simulator_finds_no_bad_access_in_ragged_tiles():
+    arrays, seed = (normal(513, 1), normal(515, 1), normal(515, 2)), normal(513, 2)
+    expected = by_the_formula(*arrays, np.where(np.tri(513, 515), 0, -np.inf), seed, 1)
+    with lw.device("sim"):
+        found = our_gradients(lambda *each: lw.nn.attention(*each, is_causal=True), arrays, seed)
+    for each, wanted in zip(found, expected, strict=False):
+        np.testing.assert_allclose(each, wanted, atol=2e-5)
+
+
 def test_the_forward_pass_computes_nothing_for_the_gradient():
     short, long = (lw.zeros((2, count, 8)) for count in (511, 512))
     counts = [len(lw.nn.attention.compile(x, x, x).kernels) for x in (short, long)]

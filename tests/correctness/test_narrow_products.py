@@ -1,6 +1,7 @@
 """Products of bytes, 16-bit integers and BFloat16, with each instruction that serves them."""
 
 import itertools
+import re
 
 import ml_dtypes
 import numpy as np
@@ -123,12 +124,19 @@ def test_the_instructions_are_used_and_strict_math_keeps_subnormals(target):
     assert (strict(tiny, large) == 2.0**-24).all()
     if for_halves:
         chain = lw.fuse(lambda x, w: lw.tanh(x @ w) @ w)
-        assert "fmadd" not in assembly_of(lw.fuse(lambda a, b: a @ b), tiny, large)
+        assert not re.search("fmadd|fmla", assembly_of(lw.fuse(lambda a, b: a @ b), tiny, large))
         assert (
             assembly_of(chain, tiny, large).count(for_halves)
             >= 2 * assembly_of(lw.fuse(lambda a, b: a @ b), tiny, large).count(for_halves)
             > 0
         )
+
+
+@pytest.mark.parametrize("dtype", ["int8", "bfloat16"])
+def test_a_stage_may_be_exported_for_a_processor_without_them(target, dtype, tmp_path):
+    a = lw.tensor(np.ones((64, 64), dtype))
+    stage = lw.fuse(lambda a, b: a @ b).compile(a, a).kernels[0]
+    assert stage.export(tmp_path, target="neon")
 
 
 def test_extensions_come_in_any_order_and_only_where_they_exist():

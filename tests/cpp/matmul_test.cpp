@@ -6,6 +6,7 @@
 
 #include "devices/sim/simulator.h"
 #include "ir/verifier.h"
+#include "passes/common/expand_narrow_dots.h"
 
 namespace lanewise::graph::matmul_test {
 namespace {
@@ -103,6 +104,30 @@ TEST(Matmul, EveryFormGivesTheProductAndReadsOnlyWhatExists) {
         expect_exact_product(
             {rows, columns, depth, (flags & 1) != 0, (flags & 2) != 0, (flags & 4) != 0}, machine);
       }
+    }
+  }
+}
+
+TEST(Matmul, ANarrowDotAndItsExpansionAddTheSameProducts) {
+  const auto bits = [](float value) { return std::bit_cast<std::uint32_t>(value); };
+  const std::vector<std::pair<Opcode, std::array<std::uint32_t, 4>>> cases{
+      {Opcode::DotInt16, {0xfffe0003, 0x0005fff9, 100, 100 - 2 * 5 - 3 * 7}},
+      {Opcode::DotInt8, {0xff028003, 0x0405ff06, 7, 7 - 4 + 10 + 128 + 18}},
+      {Opcode::DotMixedBytes, {0xff028003, 0x0405ff06, 7, 7 + 255 * 4 + 10 - 128 + 18}},
+      // 2 and -3, with 0.5 and 4.
+      {Opcode::DotBFloat16, {0x4000c040, 0x3f004080, bits(1), bits(-10)}}};
+  for (const auto& [opcode, numbers] : cases) {
+    for (const bool expands : {false, true}) {
+      Function function("dot");
+      Builder build(function);
+      Value* tensor = function.add_parameter("words", Type::buffer(Scalar::Int32));
+      const auto at = [&](int place) { return build.load(tensor, build.integer(place)); };
+      build.store(tensor, build.integer(2), build.apply(opcode, {at(0), at(1), at(2)}));
+      if (expands) passes::expand_narrow_dots(function, {});
+      std::array memory = numbers;
+      const Numbers words{1, 1, 1, std::bit_cast<std::int64_t>(memory.data()), 4};
+      devices::sim::Simulator(function, {}).run(words);
+      EXPECT_EQ(memory[2], numbers[3]) << info(opcode).mnemonic << expands;
     }
   }
 }

@@ -33,7 +33,7 @@ def test_every_program_runs_once(cpu, four_threads, shape):
 
 
 @pytest.mark.parametrize("block", [(1024, 1), (1000, 1), (127, 8), (6, 100), (32, 32)])
-def test_cores_share_a_program_and_each_thread_runs_once(cpu, four_threads, block):
+def test_each_thread_of_a_program_in_slices_runs_once(cpu, four_threads, block):
     @lw.kernel
     def walk(Out, steps: int):
         x = lw.program_id(0) * lw.group_size(0) + lw.local_id(0)
@@ -50,6 +50,26 @@ def test_cores_share_a_program_and_each_thread_runs_once(cpu, four_threads, bloc
     assert (out == expected).all()
     with pytest.raises(lw.BoundsError, match=r"thread .* of program \(0, 1"):
         walk[(1, 2), block](out, 20_000)
+
+
+def test_a_bad_copy_to_shared_memory_stops_every_thread_of_its_program(cpu, four_threads):
+    @lw.kernel
+    def pairs(X, Out, steps: int):
+        tile, t = lw.shared_memory(1024), lw.local_id(0)
+        i = lw.program_id(0) * 1024 + t
+        tile[t] = X[i]
+        lw.barrier()
+        if t < 512:
+            value = tile[t] + tile[t + 512]
+            for _ in range(steps):
+                value = value * 0.5 + 1.0
+            Out[i] = value
+
+    x, out = np.ones(1024, np.float32)[:512], np.zeros(1024, np.float32)
+    assert "only holds a copy" in pairs[(1,), (1024,)].compile(x, out, 20_000).explain()
+    with pytest.raises(lw.BoundsError, match="index 512"):
+        pairs[(1,), (1024,)](x, out, 20_000)
+    assert not out.any()
 
 
 def test_results_do_not_depend_on_the_number_of_threads(four_threads):

@@ -39,7 +39,7 @@ def attention_gradient(
     is_causal: bool, scale: Any, seed: Array, query: Array, key: Array, value: Array, mask: Array
 ) -> list[Array]:
     *batch, length, width = seed.shape
-    keys, dtype = key.shape[-2], lw.Float64 if seed.dtype is lw.Float64 else lw.Float32
+    keys, dtype = key.shape[-2], seed.dtype
     has_bias = mask is not None and mask.dtype is not lw.Bool
 
     def scores_of(first_row: Any, rows: slice) -> Iterator[tuple[slice, Array]]:

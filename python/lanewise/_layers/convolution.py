@@ -15,6 +15,7 @@ from lanewise._layers.rules import with_rule
 from lanewise._tracer.sizes import differs_by_chunk
 from lanewise._values.dtypes import is_floating
 
+_MOST_WASTE = 2  # Places in a flat row for each result. A large filter leaves few results.
 _MOST_PHASES = 16  # Each has a product of its own in the backward pass.
 # The images of a batch share one row if each has fewer results, which would not fill their vectors.
 _FEW_PIXELS, _FEW_POINTS = 500, 100
@@ -65,13 +66,15 @@ def _by_rows(padded: Array, weight: Array, axes: list[Axis], groups: Any) -> Arr
 def _correlate(
     x: Array, weight: Array, axes: list[Axis], margins: list[tuple[Any, Any]], groups: Any
 ) -> Array:
-    down, across = axes
-    batch, pixels = x.shape[0], down.count * across.count
-    may_choose = not any(map(differs_by_chunk, x.shape)) and _core.current_tracer().may_choose_by(
-        *x.shape
-    )
-    if not may_choose or down.phases * across.phases > _MOST_PHASES:
+    sizes = *x.shape, *weight.shape
+    if any(map(differs_by_chunk, sizes)) or not _core.current_tracer().may_choose_by(*sizes):
         return _by_rows(_pad(x, margins), weight, axes, groups)
+    down, across = axes = [axis._replace(taps=operator.index(axis.taps)) for axis in axes]
+    batch, pixels = x.shape[0], down.count * across.count
+    is_wasteful = down.pitch * across.pitch > _MOST_WASTE * pixels
+    if is_wasteful or down.phases * across.phases > _MOST_PHASES:
+        return _by_rows(_pad(x, margins), weight, axes, groups)
+
     is_pointwise = all(axis.taps == axis.stride == 1 for axis in axes) and margins == [(0, 0)] * 2
     is_joined = pixels < (_FEW_POINTS if is_pointwise else _FEW_PIXELS) and batch > 1
     if is_pointwise and not is_joined:
@@ -111,7 +114,7 @@ def conv2d(
     fits = groups > 0 and x.shape[1] == groups * group_channels and outputs % groups == 0
     require(fits, f"{mismatch} in {groups} groups")
 
-    taps = [operator.index(count) for count in weight.shape[2:]]
+    taps = weight.shape[2:]
     strides, gaps = _pair("stride", stride, 1), _pair("dilation", dilation, 1)
     reaches = [(count - 1) * gap for count, gap in zip(taps, gaps, strict=True)]
     margins, axes = _margins(padding, strides, reaches), []

@@ -13,6 +13,7 @@ from typing import Any
 
 import lanewise as lw
 from lanewise._arrays.function import Array
+from lanewise._tracer.sizes import Size
 from lanewise._values.records import Record
 
 
@@ -41,7 +42,7 @@ class Axis(Record):
         """A phase's places for one image or row. The next one's first zeros are its last."""
         beyond = max(self.reach // self.stride - self.margin // self.stride, 0)
         read, held = self.count + beyond, (self.margin + self.length - 1) // self.stride + 1
-        return max(read, held) if type(self.length) is int else read.max(held)
+        return read.max(held) if isinstance(read, Size) else max(read, held)
 
     def taps_of(self, phase: int) -> list[int]:
         return [tap for tap in range(self.taps) if tap * self.gap % self.stride == phase]
@@ -131,6 +132,10 @@ class FlatImages:
         left, right = rows[..., self._slack :], self._windows(x)
         if self._is_compact:
             left, right = (self._compact(each, 0, seeds.shape[4:]) for each in (left, right))
+        else:  # Between the rows, a seed of 0 must not meet a NaN that no result has read.
+            is_result = lw.zeros((1, 1, 1, self._length), lw.Bool)
+            self._images_in(is_result, 0, seeds.shape[4:])[...] = True
+            right = lw.where(is_result, right, 0)
         by_weight = (left @ right.mT).sum(0)
 
         by_image = lw.zeros(x.shape, seed.dtype)

@@ -19,9 +19,10 @@ def with_rule(
     """
     tracer = _core.current_tracer()
     builder = tracer.locate()
-    # The function may overwrite them later, so the rule gets their present values.
-    values = [None if each is None else tracer.wrap(builder.copy(each._value)) for each in inputs]
-    seed = builder.begin_rule(result._value)
+    seed, *given = builder.begin_rule(
+        result._value, [each._value for each in inputs if each is not None]
+    )
+    values = [None if each is None else tracer.wrap(given.pop(0)) for each in inputs]
     pairs = [
         (each._value, gradient._value)
         for each, gradient in zip(values, rule(tracer.wrap(seed), *values), strict=True)

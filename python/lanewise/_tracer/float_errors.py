@@ -285,7 +285,8 @@ class CheckingBuilder(VerdictBuilder):
         return self._op("select", self._is_below(wide, np.inf), wide, 0.0)
 
     def _exceeds(self, bound: _Value, result: _Value) -> _Value:
-        return self._is_infinite(self._as(bound, _dtype(result)))
+        """NumPy, too, sums halves in Float32."""
+        return self._is_infinite(self._as(bound, Float64 if _dtype(result) is Float64 else Float32))
 
     def _doubts_of_sum(self, result: _Value, terms: _Value, axes: Any, keeps: bool) -> _Failures:
         def reaches_infinity(sign: float, with_infinite_terms: bool) -> _Value:
@@ -423,6 +424,5 @@ class CheckingBuilder(VerdictBuilder):
             return self._exceeds(_plain.matmul(self, *sizes), result)
 
         result = super().matmul(left, right)
-        doubts = {} if _dtype(result) is Float16 else {"over": may_overflow}
-        doubts["under"] = may_underflow
+        doubts = {"over": may_overflow, "under": may_underflow}
         return self._check_sums("matmul", result, [left, right], throughout, doubts)

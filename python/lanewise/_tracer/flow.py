@@ -44,6 +44,12 @@ class FlowBuilder(_core.ArrayBuilder):
         self._open_loops += 1
         return super().begin_chunks(*arguments)
 
+    def begin_rule(self, result: _core.ArrayValue, inputs: Any, /) -> Any:
+        seed, *values = super().begin_rule(result, inputs)
+        for value, source in zip(values, inputs, strict=True):
+            self._connect(value, [self._state(source)])
+        return [seed, *values]
+
     def end_chunks(self) -> None:
         self._open_loops -= 1
         super().end_chunks()

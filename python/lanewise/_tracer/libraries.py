@@ -6,7 +6,7 @@ import contextlib
 import functools
 import operator
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -352,15 +352,16 @@ def dtype_of_result(
     stand_in: Foreign, function: Callable[..., Any], operands: Iterable[object]
 ) -> DType | None:
     """What its library's function gives. None if that refuses them, or one is not of its own."""
-    operands = list(operands)
     answer = _ask(stand_in, function, operands)
-    if not isinstance(answer, DType):
-        return None
+    return None if isinstance(answer, str) else answer
+
+
+def note_weakness(result: Traced, operands: Sequence[object]) -> None:
+    """JAX's result is weak if a Python number, or a weak array, has chosen its dtype."""
+    dtype, weak = BY_CODE[result._native.dtype], result._tracer.weak_in_jax
     strong = [BY_CODE[each._native.dtype] for each in operands if isinstance(each, JaxTraced)]
-    weak = stand_in._tracer.weak_in_jax
-    if strong and answer not in strong and (len(strong) < len(operands) or weak & {*strong}):
-        weak.add(answer)  # A Python number, or a weak array, has chosen it.
-    return answer
+    if strong and dtype not in strong and (len(strong) < len(operands) or weak & {*strong}):
+        weak.add(dtype)
 
 
 def check_not_weak(left: Foreign, right: Foreign) -> None:

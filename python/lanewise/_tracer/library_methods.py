@@ -73,12 +73,15 @@ def _apply(self: Foreign, theirs: Any, ours: Operation, *others: object) -> Any:
     if wanted is None:
         given = ", ".join(str(getattr(each, "dtype", type(each).__name__)) for each in operands)
         self._tracer.fail(CompileTypeError, f"{theirs.__name__} does not take ({given})")
+    given_operands = operands
     if wanted is not dtypes.Bool:
         operands = [
             each.astype(wanted, copy=False) if isinstance(each, Foreign) else each
             for each in operands
         ]
-    return self._finished(ours(*operands))
+    result = ours(*operands)
+    libraries.note_weakness(result, given_operands)
+    return self._finished(result)
 
 
 def _taking(count: int, name: str, run: Callable[..., Any]) -> Callable[..., Any]:

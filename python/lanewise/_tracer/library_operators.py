@@ -24,6 +24,7 @@ from lanewise._tracer.libraries import (
     dtype_of_result,
     is_numpy_scalar,
     library_of,
+    note_weakness,
     recast,
 )
 from lanewise._tracer.scalars import Scalar
@@ -151,6 +152,7 @@ def _operate(self: Foreign, name: str, other: Any, is_reflected: bool) -> Any:
                     for each in (self, other)
                 )
                 result = getattr(Traced, spelling)(self, other).astype(wanted, copy=False)
+            note_weakness(result, operands)
     return self._finished(result)
 
 

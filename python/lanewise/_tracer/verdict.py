@@ -111,9 +111,9 @@ class VerdictBuilder(FlowBuilder):
         self._make_totals()
         return super().begin_chunks(*arguments)
 
-    def begin_rule(self, result: _Value, /) -> _Value:
+    def begin_rule(self, *arguments: Any) -> Any:
         self._make_totals()
-        return super().begin_rule(result)
+        return super().begin_rule(*arguments)
 
     def assign(self, target: _Value, value: _Value, /) -> None:
         if self._stops_writes:

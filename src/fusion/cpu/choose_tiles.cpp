@@ -252,7 +252,7 @@ class TileChooser {
       if (!held.constant() && least == 1) {
         axis.capacity = kTinySpace * kTinyExtent;
         const auto elements = static_cast<std::int64_t>(kElementsInTile);
-        axis.tile = max(min(floor_div(elements, held), axis.capacity), 1);
+        axis.tile = max(min(floor_div(elements, max(held, 1)), axis.capacity), 1);
         return;
       }
       axis.set_tile(power_of_two_below(room));

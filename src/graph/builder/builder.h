@@ -132,8 +132,9 @@ class GraphBuilder {
   /// The same values in memory of their own, so that no loop over them is shaped by their readers.
   Array stored(const Array& array);
   /// A layer's own backward pass. The first gives the seed, which stands for the gradient of
-  /// `result`. From it the layer computes `gradients`, and the second gives the result again.
-  Array begin_rule(const Array& result);
+  /// `result`, and then the inputs' present values, all in the type that they are computed in. From
+  /// those the layer computes `gradients`, and the second gives the result again.
+  std::vector<Array> begin_rule(const Array& result, const std::vector<Array>& inputs);
   Array end_rule(const Array& seed, const std::vector<Array>& inputs,
                  const std::vector<Array>& gradients);
   Array concat(const std::vector<Array>& arrays, int axis);

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "graph/builder/state.h"
+#include "support/lists.h"
 #include "support/text.h"
 
 namespace lanewise::graph::builder {
@@ -94,8 +95,12 @@ Array GraphBuilder::stored(const Array& array) {
   return result;
 }
 
-Array GraphBuilder::begin_rule(const Array& result) {
-  return detach(result);
+std::vector<Array> GraphBuilder::begin_rule(const Array& result, const std::vector<Array>& inputs) {
+  std::vector<Array> values = mapped(inputs, [&](const Array& each) { return copy(each); });
+  values.insert(values.begin(), detach(result));
+  for (Array& each : values) each.dtype = computed_as(each.dtype);
+  state().is_in_rule = true;
+  return values;
 }
 
 Array GraphBuilder::end_rule(const Array& seed, const std::vector<Array>& inputs,
@@ -111,7 +116,9 @@ Array GraphBuilder::end_rule(const Array& seed, const std::vector<Array>& inputs
         reshape(self.convert(gradients.at(at), inputs[at].dtype), inputs[at].shape());
     node.operands.insert(node.operands.end(), {self.value(inputs[at]), self.value(part)});
   }
-  return self.array_of(self.add(std::move(node)), type_of(seed));
+  self.is_in_rule = false;
+  const ir::Scalar dtype = node.dtype;
+  return self.array_of(self.add(std::move(node)), {dtype});
 }
 
 void GraphBuilder::require(const Array& holds, std::string message) {

@@ -11,6 +11,7 @@
 #include "graph/gradients/batch_loops.h"
 #include "graph/gradients/prune.h"
 #include "graph/gradients/rules.h"
+#include "graph/layer_rules.h"
 #include "graph/type_rules.h"
 #include "support/text.h"
 
@@ -257,7 +258,7 @@ class Differentiator {
       const Node& source = graph_.nodes[operand];
       const NodeId part = pull_back(out_, copies_[id], gradient, at);
       const bool has_map = source.kind == NodeKind::View || source.kind == NodeKind::Read;
-      if (node.kind == NodeKind::Matmul && has_map) {
+      if (node.kind == NodeKind::Matmul && has_map && !source.has_rule) {
         ensure(source.body == node.body, "a product's view belongs to another body");
         summed_parts_[operand].push_back(part);
       } else {

@@ -1,8 +1,5 @@
 #include "graph/gradients/prune.h"
 
-#include <algorithm>
-#include <utility>
-
 #include "graph/gradients/inverse.h"
 
 namespace lanewise::graph::gradients {
@@ -54,46 +51,10 @@ class Liveness {
   std::vector<bool> is_read_later_;
 };
 
-void keep(Graph& graph, const std::vector<bool>& is_live) {
-  std::vector<NodeId> places;
-  std::vector<Node> kept;
-  for (std::size_t id = 0; id < graph.nodes.size(); ++id) {
-    places.push_back(static_cast<NodeId>(kept.size()));
-    if (!is_live[id]) continue;
-    kept.push_back(std::move(graph.nodes[id]));
-    for (NodeId& operand : kept.back().operands) operand = places[operand];
-  }
-  places.push_back(static_cast<NodeId>(kept.size()));
-  for (Body& body : graph.bodies) {
-    body.begin = places[body.begin];
-    body.end = places[body.end];
-  }
-  graph.nodes = std::move(kept);
-}
-
 }  // namespace
 
 void prune(Graph& graph) {
-  keep(graph, Liveness(graph).run());
-}
-
-std::vector<bool> find_rules(const Graph& graph) {
-  std::vector<bool> is_in_rule(graph.nodes.size());
-  for (NodeId id = 0; id < std::ssize(graph.nodes); ++id) {
-    if (graph.nodes[id].has_rule)
-      std::fill(is_in_rule.begin() + graph.nodes[id].operands[1], is_in_rule.begin() + id, true);
-  }
-  return is_in_rule;
-}
-
-void drop_rules(Graph& graph) {
-  std::vector<bool> is_live = find_rules(graph);
-  for (std::size_t id = 0; id < graph.nodes.size(); ++id) {
-    Node& node = graph.nodes[id];
-    is_live[id] = !is_live[id] || node.kind == NodeKind::Chunks;
-    if (std::exchange(node.has_rule, false)) node.operands.resize(1);
-  }
-  keep(graph, is_live);
+  keep_nodes(graph, Liveness(graph).run());
 }
 
 }  // namespace lanewise::graph::gradients

@@ -147,7 +147,8 @@ void loop_over_programs(Function& function, Context& context) {
     const int threads = context.merged_threads.at(axis);
     const bool is_inner = axis == context.loop_order.axes[2];
     const int slice = std::gcd(threads, is_inner ? kSliceWidth : kSliceHeight);
-    context.slices.at(axis) = slice > 1 ? threads / slice : 1;
+    // One thread's check ahead vouches for the loads of others in its program.
+    context.slices.at(axis) = slice > 1 && !has_ahead ? threads / slice : 1;
   }
   ir::Simplifier builder(function);
   Wrapper(builder, context).wrap_function(ahead);

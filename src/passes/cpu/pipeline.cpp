@@ -2,6 +2,7 @@
 
 #include "passes/common/clear_arrays.h"
 #include "passes/common/count_loops.h"
+#include "passes/common/expand_narrow_dots.h"
 #include "passes/common/flatten_branches.h"
 #include "passes/common/fuse_multiply_add.h"
 #include "passes/common/insert_checks.h"
@@ -55,6 +56,7 @@ using vectorizer::vectorize;
 
 constexpr std::array kPreparing{
     PASS(take_loop_hints, context.loop_hints),
+    PASS(expand_narrow_dots, context.target.dots),
     PASS(resolve_updates, context.specialization),
     PASS(clear_arrays, context.specialization.threads, context.remarks),
     PASS(apply_layouts, context.specialization),

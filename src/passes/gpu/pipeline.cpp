@@ -2,6 +2,7 @@
 
 #include "passes/common/clear_arrays.h"
 #include "passes/common/count_loops.h"
+#include "passes/common/expand_narrow_dots.h"
 #include "passes/common/flatten_branches.h"
 #include "passes/common/fuse_multiply_add.h"
 #include "passes/common/insert_checks.h"
@@ -44,6 +45,7 @@ constexpr std::array kGpuPasses{
     PASS(resolve_updates, context.specialization),
     PASS(clear_arrays, context.specialization.threads, context.remarks),
     PASS(apply_layouts, context.specialization),
+    PASS(expand_narrow_dots, {}),
     PASS(lower_blocks, {.vector_bytes = 16, .vector_registers = 16}),
     PASS(demote_doubles, context.gpu),
     PASS(specialize_threads, context.specialization),

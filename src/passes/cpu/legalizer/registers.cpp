@@ -34,22 +34,12 @@ Value* at_width(Builder& build, int width, const Values& operands,
   return take_lanes(build, low, high, 0, lanes);
 }
 
-bool has_instruction(const Target& target, Opcode opcode) {
-  switch (opcode) {
-    case DotInt16: return target.dots.int16;
-    case DotInt8: return target.dots.int8;
-    case DotMixedBytes: return target.dots.mixed_bytes;
-    case DotBFloat16: return target.dots.bfloat16;
-    case Scale: return target.has_scale;
-    default: return target.has_estimate;
-  }
-}
-
 }  // namespace
 
 Value* in_whole_registers(Builder& build, const Target& target, Opcode opcode,
                           const Values& operands) {
-  ensure(has_instruction(target, opcode), "this target lacks an op");
+  ensure(is_narrow_dot(opcode) || (opcode == Scale ? target.has_scale : target.has_estimate),
+         "this target lacks an op");
   const Type type = operands[0]->type;
   const int bytes = byte_size(type.scalar);
   const int width = std::clamp(type.lanes, 16 / bytes, target.vector_bytes / bytes);
