@@ -99,6 +99,7 @@ class Target:
     cpu: str
     features: str
     vector_bytes: int
+    def full_name(self) -> str: ...
     def runs_on_host(self) -> bool: ...
 
 class Variant:

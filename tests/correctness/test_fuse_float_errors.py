@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import lanewise as lw
+import optional
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -164,6 +165,12 @@ def test_an_error_that_depends_on_the_order_of_a_sum_does_not_pass(function, row
 def test_halves_whose_magnitudes_add_up_to_more_than_a_half_are_no_error():
     x = np.resize(np.array([3, -3, 1], np.float16), 150_000)
     assert lw.fuse(lambda x: x.mean())(x) == x.mean()
+
+
+def test_numpy_raises_for_its_array_beside_pytorchs_tensor():
+    ones = optional.require("torch").ones(2)
+    with np.errstate(all="raise"), pytest.raises(FloatingPointError, match="divide by zero"):
+        lw.fuse(operator.truediv)(ones, np.zeros(2, np.float32))
 
 
 def test_an_empty_array_has_no_errors_but_its_mean():

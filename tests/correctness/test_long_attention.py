@@ -65,7 +65,7 @@ def test_a_mask_may_hide_whole_rows_and_a_bias_gets_its_gradient(shape):
         np.testing.assert_allclose(each, wanted, atol=1e-11)
 
     by_scores = by_the_formula(*arrays, bias, seed, 0.5)[3]
-    broadcast = tuple(at for at, size in enumerate(((1, 1) + shape)[-3:]) if size == 1)
+    broadcast = tuple(at for at, size in enumerate((1, 1, *shape)[-3:]) if size == 1)
     by_bias = our_gradients(lw.nn.attention, [*arrays, bias], seed)[3]
     np.testing.assert_allclose(by_bias, by_scores.sum(broadcast).reshape(shape), atol=1e-11)
 

@@ -164,6 +164,20 @@ def sum_in_strides(X, Out, length: int):
 
 @pytest.mark.parametrize("target", [TARGETS["pocl"]], ids=str)
 @isolated
+def test_threads_meet_within_nested_loops_of_unknown_length(target):
+    def loss(x: lw.Tensor[lw.dynamic, 8]):
+        return lw.nn.attention(x, x, x).sum()
+
+    x, slope = (
+        np.random.default_rng(0).standard_normal((640, 8), np.float32),
+        lw.grad(lw.fuse(loss)),
+    )
+    found, expected = (slope(lw.tensor(x, device=name)).numpy() for name in (target.device, "cpu"))
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("target", [TARGETS["pocl"]], ids=str)
+@isolated
 def test_a_loop_that_strides_over_threads_covers_a_ragged_end(target):
     for length in (-20, 7, 32, 45):
         assert_as_on_sim(

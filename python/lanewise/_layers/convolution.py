@@ -83,7 +83,8 @@ def _correlate(
         return result.reshape(batch, weight.shape[0], down.count, across.count)
 
     is_compact = pixels < _FEW_POINTS and (is_pointwise or weight.shape[1] >= _MANY_CHANNELS)
-    flat = FlatImages(down, across, *((1, batch) if is_joined else (batch, 1)), groups, is_compact)
+    outer, inner = (1, batch) if is_joined else (batch, 1)
+    flat = FlatImages(down, across, outer, inner, groups, is_compact)
     if across.count >= _LONG_ROW and across.stride <= 2:
         result = _by_rows(_pad(x, margins), weight, axes, groups)
     else:
@@ -103,7 +104,8 @@ def conv2d(
 ) -> Array:
     """Correlates `[batch, channels, height, width]`, whose batch is optional, with filters.
 
-    `weight` is `[outputs, channels // groups, rows, columns]`.
+    `weight` is `[outputs, channels // groups, rows, columns]`. A weight that is not finite also
+    meets the zeros round an image, in both passes, and gives NaN there.
     """
     require_arrays("conv2d", x=x, weight=weight)
     mismatch = f"conv2d: an input of shape {x.shape} does not suit a weight of {weight.shape}"

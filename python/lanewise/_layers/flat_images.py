@@ -92,7 +92,7 @@ class FlatImages:
         """`[outer, groups, channels * taps, row]`."""
         down, across = self._axes
         images, span = self._grouped(x), self._length + self._slack
-        rows = lw.zeros((*images.shape[:3], down.phases * across.phases * span), x.dtype)
+        rows: Array = lw.zeros((*images.shape[:3], down.phases * across.phases * span), x.dtype)
         for (high, low), part, first in self._phases():
             source = images[..., part[0], part[1]]
             start = (high * across.phases + low) * span + first
@@ -147,7 +147,7 @@ class FlatImages:
         return [by_image, by_weight.reshape(weight.shape)]
 
     def _reversed(self, rows: Array, filters: Array, taps: list[list[int]]) -> tuple[Array, Array]:
-        """The filters and windows by which each place of a phase gathers from those that read it."""
+        """The filters and windows by which a phase gathers from the results that read it."""
         first, steps, parts = self._slack, [], []
         for axis, own, step in zip(self._axes, taps, self._steps[1:], strict=True):
             every = own[1] - own[0] if len(own) > 1 else axis.taps

@@ -439,7 +439,11 @@ def checked(
 ) -> contextlib.AbstractContextManager[Callable[[], None]]:
     """Around an operation on these: if NumPy would run it, it has NumPy's errors."""
     tracer = stand_in._tracer
-    is_its_own = type(stand_in) is NumpyTraced and not any(
+    # PyTorch leaves an operator to NumPy's array.
+    is_left_to_numpy = type(stand_in) is TorchTraced and any(
+        type(each) is NumpyTraced and not is_numpy_scalar(each) for each in others
+    )
+    is_its_own = (type(stand_in) is NumpyTraced or is_left_to_numpy) and not any(
         type(each) is Traced and not each._native.weak for each in others
     )
     # Other libraries of the array API have the same stand-ins.

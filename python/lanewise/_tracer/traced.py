@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from lanewise import _core
-from lanewise._arrays.methods import ArrayMethods, axis_number
+from lanewise._arrays.methods import ArrayMethods
 from lanewise._tracer.sizes import Size, differs_by_chunk
 from lanewise._values import alternatives
 from lanewise._values.dtypes import BY_CODE, DType

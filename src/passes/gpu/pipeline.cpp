@@ -13,6 +13,7 @@
 #include "passes/common/specialize_threads.h"
 #include "passes/common/take_loop_hints.h"
 #include "passes/gpu/demote_doubles.h"
+#include "passes/gpu/fence_loops.h"
 #include "passes/gpu/gather_in_thread_blocks.h"
 #include "passes/gpu/interleave_threads.h"
 #include "passes/gpu/merge_barriers.h"
@@ -64,6 +65,7 @@ constexpr std::array kGpuPasses{
     PASS(interleave_threads, context.shape, context.gpu),
     PASS(remove_dead_code),
     PASS(merge_barriers),
+    PASS(fence_loops, context.gpu),
 };
 
 #undef PASS
