@@ -52,3 +52,10 @@ def test_known_sizes_and_converted_operands_are_exact(cpu, size):
 def test_other_types_are_exact(dtype):
     left, right = integers(70, 530, dtype=dtype), integers(130, 530, dtype=dtype).T
     assert_array_equal(lw.matmul(left, right), exact(left, right))
+
+
+def test_a_product_keeps_its_axes_beside_one_with_which_it_shares_nothing():
+    a, b, c, d = (
+        lw.ones(shape, device="cpu") for shape in ((64, 512), (512, 576), (8, 64, 96), (8, 96, 700))
+    )
+    assert len(lw.fuse(lambda a, b, c, d: (c @ d, a @ b)).compile(a, b, c, d).kernels) == 2

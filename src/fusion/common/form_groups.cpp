@@ -26,7 +26,9 @@ struct Unit {
   int end = 0;
   double work = 0;
   bool is_dynamic = false;  ///< Only the launch knows how much work it is.
-  double parallelism = 1;   ///< As a kernel of its own.
+  /// These two as a kernel of its own.
+  double parallelism = 1;
+  std::size_t directions = 0;
 };
 
 /// A candidate axis: the variable of each definition so far.
@@ -48,8 +50,7 @@ double narrowest_tile(const Definition& definition, const Size& variable) {
   if (!definition.is_product()) {
     return contiguity(definition, variable) > 0 ? kNarrowestRun : 1;
   }
-  const auto& operands = definition.operands;
-  return mentions(operands[0], variable) == mentions(operands[1], variable) ? 1 : kNarrowestTile;
+  return definition.is_side(variable) ? kNarrowestTile : 1;
 }
 
 class Grouper {
@@ -98,6 +99,7 @@ class Grouper {
       Attempt alone = start(unit);
       join(alone, unit);
       unit.parallelism = parallelism(alone, unit.begin);
+      unit.directions = alone.directions.size();
     }
     return units;
   }
@@ -136,7 +138,8 @@ class Grouper {
       Attempt larger = attempt;
       join(larger, unit);
       const bool survives = seed == kNone || std::ranges::any_of(larger.directions, is_wanted);
-      if (survives && is_parallel_enough(larger) && (is_last || suits_device(larger))) {
+      if (survives && is_parallel_enough(larger) &&
+          (is_last || (!only_loses(unit, attempt, larger) && suits_device(larger)))) {
         attempt = std::move(larger);
       } else if (is_last) {
         return {};
@@ -146,6 +149,19 @@ class Grouper {
     }
     attempt.deferred = std::move(deferred);
     return attempt;
+  }
+
+  /// A large unit that shares no memory with the group would give up directions for nothing.
+  bool only_loses(const Unit& unit, const Attempt& without, const Attempt& with) const {
+    if (unit.work <= kSmallWork || with.directions.size() >= unit.directions) return false;
+    std::set<int> memories;
+    for (int at = unit.begin; at < unit.end; ++at) {
+      for (const Access& access : accesses_[at]) memories.insert(access.memory);
+    }
+    const auto is_shared = [&](const Access& access) { return memories.contains(access.memory); };
+    return std::ranges::none_of(without.members, [&](int member) {
+      return std::ranges::any_of(accesses_[member], is_shared);
+    });
   }
 
   /// Whether the unit conflicts with one that will run in an earlier kernel than this group's.
@@ -240,7 +256,7 @@ class Grouper {
   bool suits_device(const Attempt& attempt) const {
     std::vector<GroupMember> members;
     for (const int at : attempt.members) {
-      GroupMember& member = members.emplace_back(GroupMember{at});
+      GroupMember& member = members.emplace_back(GroupMember{at, accesses_[at]});
       for (const Direction& direction : attempt.directions) {
         member.axes.push_back(direction.variables.at(at));
       }

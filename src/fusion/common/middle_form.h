@@ -53,6 +53,10 @@ struct Definition {
   bool is_map() const { return operands.empty(); }
   bool is_reduction() const { return operands.size() == 1; }
   bool is_product() const { return operands.size() == 2; }
+  /// Whether the variable runs along a product's rows or columns, and so through one operand.
+  bool is_side(const Size& variable) const {
+    return mentions(operands[0], variable) != mentions(operands[1], variable);
+  }
   /// The operands, and then the value.
   std::vector<const Term*> roots() const { return chained(operands, {value}); }
   /// The variables, and then those reduced.

@@ -17,6 +17,7 @@ void split_axes(MiddleForm& form);
 /// One of the form's definitions in a group, with its variables that run along the axes.
 struct GroupMember {
   int definition = kNone;
+  std::span<const Access> accesses;
   Index axes;
 };
 using GroupTest = std::function<bool(std::span<const GroupMember> members)>;

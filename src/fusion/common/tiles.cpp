@@ -54,9 +54,8 @@ ProductAxes find_product_axes(const MiddleForm& form, const Group& group,
   };
   ProductAxes axes;
   for (const Size& variable : definition.variables) {
-    const bool in_left = mentions(definition.operands[0], variable);
-    if (in_left == mentions(definition.operands[1], variable)) continue;
-    Size& axis = in_left ? axes.row : axes.column;
+    if (!definition.is_side(variable)) continue;
+    Size& axis = mentions(definition.operands[0], variable) ? axes.row : axes.column;
     if (length(variable) >= length(axis)) axis = variable;
   }
   return axes;

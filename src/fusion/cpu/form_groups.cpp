@@ -20,29 +20,29 @@ constexpr double kLittlePacking = 1 << 18;
 /// operand again. That may cost more than keeping them saves.
 class Test {
  public:
-  explicit Test(const MiddleForm& form) : form_(form) {
-    for (const Definition& definition : form.definitions) accesses_.push_back(accesses(definition));
-  }
+  explicit Test(const MiddleForm& form) : form_(form) {}
 
   bool operator()(std::span<const GroupMember> members) const {
     if (std::ranges::none_of(members, [&](const auto& it) { return of(it).is_product(); }))
       return true;
-    std::set<int> read;
-    std::set<int> written;
+    struct Use {
+      bool is_read = false;
+      bool is_written = false;
+    };
+    std::map<int, Use> uses;
     for (const GroupMember& member : members) {
       if (!of(member).repeats.empty()) return true;
-      for (const Access& access : accesses_[member.definition])
-        (access.writes ? written : read).insert(access.memory);
+      for (const Access& access : member.accesses)
+        (access.writes ? uses[access.memory].is_written : uses[access.memory].is_read) = true;
     }
     double kept = 0;
     double kept_bytes = 0;
     double passed = 0;
     bool is_bounded = true;
-    for (int memory = 0; memory < std::ssize(form_.memories); ++memory) {
-      if (!read.contains(memory) && !written.contains(memory)) continue;
+    for (const auto& [memory, use] : uses) {
       const Memory& its = form_.memories[memory];
       const double elements = form_.estimate(product(its.shape));
-      const bool is_kept = its.is_internal() && read.contains(memory) && written.contains(memory);
+      const bool is_kept = its.is_internal() && use.is_read && use.is_written;
       (is_kept ? kept : passed) += elements;
       kept_bytes += is_kept ? elements * ir::byte_size(its.dtype) : 0;
       is_bounded &= !is_kept || count_dynamic_axes(memory, members) < 2;
@@ -74,10 +74,8 @@ class Test {
   double packed_again(const GroupMember& member, double kept_bytes) const {
     const Definition& product = of(member);
     if (!product.is_product()) return 0;
-    const auto is_side = [&](const Size& it) {
-      return mentions(product.operands[0], it) != mentions(product.operands[1], it);
-    };
-    const auto side = std::ranges::find_if(member.axes, is_side);
+    const auto side =
+        std::ranges::find_if(member.axes, [&](const Size& it) { return product.is_side(it); });
     if (side == member.axes.end()) return 0;
     const double rows = form_.estimate(extent_of(*side));
     const double row_bytes = kept_bytes / form_.estimate(space_of(member.axes));
@@ -88,7 +86,6 @@ class Test {
   }
 
   const MiddleForm& form_;
-  std::vector<std::vector<Access>> accesses_;
 };
 
 }  // namespace
