@@ -1,6 +1,8 @@
 """What NumPy or PyTorch refuses in a plain function is not computed in a fused one."""
 
 import copy
+import operator
+import warnings
 
 import numpy as np
 import pytest
@@ -44,6 +46,23 @@ def test_numpys_array_is_not_updated_by_a_pytorch_tensor(sim):
     with pytest.raises(lw.CompileError, match="in place with PyTorch's tensor"):
         lw.fuse(lambda x, y: x.__iadd__(y))(x, y)
     assert x.tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("name", "add mul truediv floordiv pow matmul eq ne lt ge".split())
+@pytest.mark.parametrize("dtype", ["int64", "float32"])
+def test_the_two_libraries_meet_only_in_the_operators_that_they_share(sim, name, dtype):
+    array = np.array([[1, 2], [4, 1]], dtype)
+    tensor, function = optional.require("torch").from_numpy(array.T.copy()), getattr(operator, name)
+    for operands in ((array, tensor), (tensor, array)):
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", DeprecationWarning)
+                expected = function(*operands).numpy()
+        except (TypeError, AttributeError):  # `!=` gives a bool.
+            with pytest.raises(lw.CompileError, match="between them"):
+                lw.fuse(function)(*operands)
+        else:
+            np.testing.assert_array_equal(lw.fuse(function)(*operands), expected, strict=True)
 
 
 def test_one_element_takes_a_pytorch_tensor_of_one(sim):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -29,6 +29,7 @@ from lanewise._tracer.libraries import (
 )
 from lanewise._tracer.scalars import Scalar
 from lanewise._tracer.traced import Traced
+from lanewise._values.containers import is_array
 from lanewise._values.dtypes import (
     BY_CODE,
     BFloat16,
@@ -72,8 +73,10 @@ def _check_integers(array: Foreign, name: str, other: Any, is_reflected: bool = 
     left, right = (other, array) if is_reflected else (array, other)
     is_jaxs = type(array) is JaxTraced
     error: Exception
+    ignored_bits = 0
     if is_jaxs and name == "pow" and isinstance(right, Foreign):
         relation, error = "ne", CompileValueError("JAX takes 6 bits of an integer exponent")
+        ignored_bits = 6
     elif is_jaxs and name == "floordiv":
         relation, error = "eq", CompileValueError("JAX does not define an integer divided by 0")
     elif name == "pow" and (type(array) is NumpyTraced or not isinstance(right, Foreign)):
@@ -90,7 +93,7 @@ def _check_integers(array: Foreign, name: str, other: Any, is_reflected: bool = 
         if getattr(operator, relation)(right, 0) and 0 not in array.shape:
             raise error
     elif isinstance(builder, CheckingBuilder):
-        right = right.astype(common) >> 6 if relation == "ne" else right
+        right = right.astype(common) >> ignored_bits if ignored_bits else right
         values = array._tracer.value(left), array._tracer.value(right)
         builder.check_right_operand(*values, common, relation, error)
 
@@ -108,8 +111,36 @@ def _as_operand(array: Foreign, other: Any) -> Any:
     return other
 
 
+def _numpy_before_torch(array: Any, name: str, tensor: Any) -> Any:
+    """NumPy leaves the operator to PyTorch, which has only these two for an array on its left."""
+    if name == "eq":
+        return tensor == array
+    if name == "truediv":
+        return 1 / tensor * array
+    _refuse_mixture(array if isinstance(array, Foreign) else tensor)
+
+
+def _refuse_mixture(stand_in: Foreign) -> NoReturn:
+    cause = "NumPy's array and PyTorch's tensor do not have this operator between them"
+    mend = "Convert one with torch.from_numpy, or use Lanewise's function, such as lw.multiply."
+    stand_in._tracer.fail(CompileTypeError, cause, mend)
+
+
+def _library(operand: object) -> type[Traced] | None:
+    """None for a number."""
+    if isinstance(operand, Traced):
+        return None if is_numpy_scalar(operand) else type(operand)
+    return library_of(operand) if is_array(operand) else None
+
+
 def _operate(self: Foreign, name: str, other: Any, is_reflected: bool) -> Any:
     tracer = self._tracer
+    left, right = (other, self) if is_reflected else (self, other)
+    if {_library(left), _library(right)} == {NumpyTraced, TorchTraced}:
+        if _library(left) is NumpyTraced:
+            return _numpy_before_torch(left, name, right)
+        if name in _COMPARISONS and name != "eq":
+            _refuse_mixture(self)
     other = _as_operand(self, other)
     if {type(self), type(other)} == {NumpyTraced, JaxTraced}:  # JAX takes NumPy's for its own.
         self, other = (
@@ -162,8 +193,7 @@ def _operator(name: str, is_reflected: bool = False) -> Callable[[Foreign, objec
 
 def _check_one_library(array: Foreign, other: object) -> None:
     is_numpys = type(array) is NumpyTraced
-    theirs = type(other) if isinstance(other, Traced) else library_of(other)
-    if is_numpys and theirs in (TorchTraced, JaxTraced):
+    if is_numpys and _library(other) in (TorchTraced, JaxTraced):
         cause = "NumPy does not update an array in place with PyTorch's tensor, or JAX's array"
         array._tracer.fail(CompileTypeError, cause, "Convert it with np.asarray.")
     if not is_numpys and isinstance(other, NumpyTraced) and not is_numpy_scalar(other):
