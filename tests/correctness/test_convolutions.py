@@ -156,6 +156,37 @@ def test_a_pixel_that_no_result_reads_does_not_reach_the_gradient(device):
     assert (lw.grad(lambda w: lw.nn.conv2d(x, w, stride=2).sum())(weight) == 9).all()
 
 
+@pytest.mark.parametrize("odd", [np.inf, -np.inf, np.nan])
+@pytest.mark.parametrize(
+    ("image", "filters", "stride"),
+    [
+        ((2, 2, 9, 8), (3, 2, 3, 3), 1),
+        ((1, 2, 9, 8), (5, 2, 3, 3), 2),
+        ((2, 128, 4, 4), (2, 128, 3, 3), 1),
+    ],
+)
+def test_a_weight_that_is_not_finite_reaches_only_the_pixels_that_it_reads(
+    device, odd, image, filters, stride
+):
+    rng = np.random.default_rng(0)
+    x, weight = (rng.standard_normal(shape, np.float32) for shape in (image, filters))
+    weight[1, 1, 0, 2] = odd
+    with np.errstate(invalid="ignore"):
+        _, seed, expected, _ = by_taps(
+            x,
+            weight,
+            lambda shape: rng.standard_normal(shape, np.float32),
+            (stride,) * 2,
+            (1, 1),
+            (1, 1),
+            1,
+        )
+    assert np.isfinite(expected[:, 1]).any()
+    leaf = lw.tensor(x, requires_grad=True)
+    lw.nn.conv2d(leaf, lw.tensor(weight), stride=stride, padding=1).backward(lw.tensor(seed))
+    np.testing.assert_allclose(leaf.grad.numpy(), expected, atol=1e-4)
+
+
 def test_a_filter_as_wide_as_the_image_computes_only_its_results():
     compiled = fresh().compile(
         lw.ones((8, 1, 56, 300), device="cpu"), lw.ones((16, 1, 3, 300), device="cpu")

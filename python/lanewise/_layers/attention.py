@@ -9,7 +9,7 @@ from typing import Any
 import lanewise as lw
 from lanewise import _core
 from lanewise._arrays.function import Array
-from lanewise._layers.attention_gradient import attention_gradient
+from lanewise._layers.attention_gradient import attention_gradient, finite_top
 from lanewise._layers.layer import layer, like, require, require_floats
 from lanewise._layers.rules import with_rule
 from lanewise._tracer.sizes import differs_by_chunk
@@ -121,7 +121,7 @@ def _attend_to_all(
         scores = lw.where(columns <= rows[:, None] + position, scores, -math.inf)
     top = scores.max(-1, keepdims=True).detach()
     # A query that may see no key gives zeros.
-    weights = lw.exp(scores - lw.where(top == -math.inf, 0, top))
+    weights = lw.exp(scores - finite_top(top))
     total = weights.sum(-1, keepdims=True)
     return weights @ value * (1 / lw.where(total == 0, 1, total))
 

@@ -31,7 +31,8 @@ def _part_of_mask(mask: Array, rows: slice, columns: slice) -> Array:
     return mask if mask.shape[-2] == 1 else mask[..., rows, :]
 
 
-def _or_zero(top: Array) -> Array:
+def finite_top(top: Array) -> Array:
+    """What to subtract from a row of scores, of which all may be masked out."""
     return lw.where(top == -math.inf, 0, top)
 
 
@@ -68,7 +69,7 @@ def attention_gradient(
         weighted = lw.zeros((*batch, _SIDE, width), dtype)
         for columns, scores in scores_of(first, rows):
             highest = lw.maximum(top, scores.max(-1, keepdims=True))
-            decay, weights = (lw.exp(each - _or_zero(highest)) for each in (top, scores))
+            decay, weights = (lw.exp(each - finite_top(highest)) for each in (top, scores))
             total[...] = total * decay + weights.sum(-1, keepdims=True)
             weighted[...] = weighted * decay + weights @ value[..., columns, :]
             top[...] = highest
@@ -77,7 +78,7 @@ def attention_gradient(
         shared = seed[..., rows, :] * share
         mean = (shared * weighted).sum(-1, keepdims=True) * share
         for columns, scores in scores_of(first, rows):
-            weights = lw.exp(scores - _or_zero(top))
+            weights = lw.exp(scores - finite_top(top))
             by_scores = weights * (shared @ value[..., columns, :].mT - mean)
             by_value[..., columns, :] += weights.mT @ shared
             by_key[..., columns, :] += by_scores.mT @ query[..., rows, :] * scale

@@ -104,8 +104,8 @@ def conv2d(
 ) -> Array:
     """Correlates `[batch, channels, height, width]`, whose batch is optional, with filters.
 
-    `weight` is `[outputs, channels // groups, rows, columns]`. A weight that is not finite also
-    meets the zeros round an image, in both passes, and gives NaN there.
+    `weight` is `[outputs, channels // groups, rows, columns]`. The padding is zeros, which a weight
+    multiplies as it does any pixel.
     """
     require_arrays("conv2d", x=x, weight=weight)
     mismatch = f"conv2d: an input of shape {x.shape} does not suit a weight of {weight.shape}"

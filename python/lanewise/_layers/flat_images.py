@@ -125,29 +125,45 @@ class FlatImages:
         sides = [axis.count for axis in self._axes]
         return self._ungrouped(self._multiply(filters, windows, 0, sides))
 
+    def _spread(self, images: Array) -> Array:
+        """As rows that begin after the slack, with zeros in all other places."""
+        rows: Array = lw.zeros((*images.shape[:3], self._slack + self._length), images.dtype)
+        self._images_in(rows, self._slack, images.shape[4:])[...] = images
+        return rows
+
     def gradients(self, seed: Array, x: Array, weight: Array) -> list[Array]:
+        """The zeros round the seed must not meet an infinity or a NaN, so masks keep them apart."""
         seeds = self._grouped(seed)
-        rows = lw.zeros((*seeds.shape[:3], self._slack + self._length), seed.dtype)
-        self._images_in(rows, self._slack, seeds.shape[4:])[...] = seeds
+        sides, rows = seeds.shape[4:], self._spread(seeds)
+        is_result = self._spread(lw.ones((1, 1, 1, self._inner, *sides), lw.Bool))
         left, right = rows[..., self._slack :], self._windows(x)
         if self._is_compact:
-            left, right = (self._compact(each, 0, seeds.shape[4:]) for each in (left, right))
-        else:  # Between the rows, a seed of 0 must not meet a NaN that no result has read.
-            is_result = lw.zeros((1, 1, 1, self._length), lw.Bool)
-            self._images_in(is_result, 0, seeds.shape[4:])[...] = True
-            right = lw.where(is_result, right, 0)
+            left, right = (self._compact(each, 0, sides) for each in (left, right))
+        else:
+            right = lw.where(is_result[..., self._slack :], right, 0)
         by_weight = (left @ right.mT).sum(0)
 
         by_image = lw.zeros(x.shape, seed.dtype)
         filters = weight.reshape(self._groups, seeds.shape[2], *weight.shape[1:]).transpose(1, 2)
+        is_finite = lw.isfinite(weight).all()
         for phase, part, first in self._phases():
             target = self._grouped(by_image)[..., part[0], part[1]]
-            operands = self._reversed(rows, filters, list(map(Axis.taps_of, self._axes, phase)))
-            target[...] = self._multiply(*operands, first, target.shape[4:])
+            left, windows = self._reversed(rows, filters, phase)
+            sums = self._multiply(left, windows, first, target.shape[4:])
+            if weight.shape[2:] != (1, 1):  # The masked sum is slow, but runs only if it is chosen.
+                _, mask = self._reversed(lw.broadcast_to(is_result, rows.shape), filters, phase)
+                mask, windows = (
+                    self._images_in(each, first, target.shape[4:])[:, :, None]
+                    for each in (mask, windows)
+                )
+                terms = lw.where(mask, left[..., None, None, None] * windows, 0)
+                sums = lw.where(is_finite, sums, terms.sum(3))
+            target[...] = sums
         return [by_image, by_weight.reshape(weight.shape)]
 
-    def _reversed(self, rows: Array, filters: Array, taps: list[list[int]]) -> tuple[Array, Array]:
+    def _reversed(self, rows: Array, filters: Array, phase: Sequence[int]) -> tuple[Array, Array]:
         """The filters and windows by which a phase gathers from the results that read it."""
+        taps = list(map(Axis.taps_of, self._axes, phase))
         first, steps, parts = self._slack, [], []
         for axis, own, step in zip(self._axes, taps, self._steps[1:], strict=True):
             every = own[1] - own[0] if len(own) > 1 else axis.taps

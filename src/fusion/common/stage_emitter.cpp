@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "fusion/common/shortcut.h"
 #include "support/text.h"
 
 namespace lanewise::fusion::inline common {
@@ -58,8 +59,7 @@ void StageEmitter::emit_nests(std::span<const Nest> nests, std::size_t depth) {
     const int index = repeat_of(nests[0]);
     build_.location = nests[0].members[0].location;
     if (index == kNone) {
-      terms_.begin_nest(nests[0]);
-      emit_nest(nests[0]);
+      emit_with_shortcut(nests[0]);
       nests = nests.subspan(1);
       continue;
     }
@@ -74,6 +74,21 @@ void StageEmitter::emit_nests(std::span<const Nest> nests, std::size_t depth) {
     });
     nests = {end, nests.end()};
   }
+}
+
+void StageEmitter::emit_with_shortcut(const Nest& nest) {
+  terms_.begin_nest(nest);
+  const std::optional<Shortcut> shortcut = find_shortcut(form_, nest);
+  if (!shortcut) return emit_nest(nest);
+  const auto arm = [&](bool condition) {
+    return [&, condition] {
+      terms_.scoped([&] { emit_nest(condition == shortcut->is_taken_if ? shortcut->nest : nest); });
+      synchronize();
+      return ir::Values{};
+    };
+  };
+  synchronize();
+  build_.branch(terms_.value(shortcut->condition), arm(true), arm(false));
 }
 
 void StageEmitter::in_order(Value* first, Value* stop, Value* step,

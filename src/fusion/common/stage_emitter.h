@@ -30,6 +30,7 @@ class StageEmitter {
  private:
   /// The nests share their first `depth` repeats.
   void emit_nests(std::span<const Nest> nests, std::size_t depth);
+  void emit_with_shortcut(const Nest& nest);
   /// A loop in which all threads finish each iteration before any begins the next.
   void in_order(ir::Value* first, ir::Value* stop, ir::Value* step,
                 const std::function<void(ir::Value*)>& body);

@@ -20,9 +20,8 @@ constexpr std::int64_t kMostBytesOfThread = 1024;
 /// The emitter exchanges words of this size, and rounds arrays up to it.
 constexpr std::int64_t kWordBytes = 8;
 
-/// How the threads share each nest, and the scratch that this takes.
+/// How the threads share each product, and the scratch that the nests take.
 struct NestLayouts {
-  std::map<const Nest*, ThreadLayout> shares;
   std::map<const Nest*, schedules::gpu::SharedTile> tiles;
   std::map<ir::Scalar, int> scratch;
 
@@ -39,8 +38,7 @@ struct NestLayouts {
         reserve(product.operands[0]->type, tiles[&nest].elements());
         continue;
       }
-      const ThreadLayout& layout = shares[&nest] = lay_out(group, nest);
-      for (const ir::Scalar type : reduction_scratch(nest, layout, group.threads))
+      for (const ir::Scalar type : reduction_scratch(nest, lay_out(group, nest), group.threads))
         reserve(type, group.threads);
     }
   }
@@ -111,7 +109,7 @@ class GpuStageEmitter : public StageEmitter {
 
     if (nest.members[0].is_product())
       return emit_product(writer_, nest.members[0], layouts_.tiles.at(&nest));
-    const ThreadLayout& layout = layouts_.shares.at(&nest);
+    const ThreadLayout layout = lay_out(group_, nest);
     if (std::ranges::any_of(nest.members, &Definition::is_reduction))
       return emit_reduction(writer_, nest, layout);
     build_.when(writer_.is_used(layout), [&] {
