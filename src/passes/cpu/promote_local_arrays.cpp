@@ -19,12 +19,17 @@ using enum Opcode;
 
 using Arrays = std::unordered_set<const Value*>;
 
-Arrays find_promotable(const Function& function) {
+/// Those that the ops use, and only at constant places.
+Arrays find_promotable(std::span<const Op* const> scope) {
   Arrays arrays;
-  walk(*function.body, [&](const Op& op) {
-    if (is_small_local_array(op)) arrays.insert(op.result());
+  const auto visit = [&](const auto& each) {
+    for (const Op* op : scope) contains(*op, [&](const Op& inner) { return each(inner), false; });
+  };
+  visit([&](const Op& op) {
+    const Op* array = op.form() == Form::Access ? op.buffer()->producer : &op;
+    if (array != nullptr && is_small_local_array(*array)) arrays.insert(array->result());
   });
-  walk(*function.body, [&](const Op& op) {
+  visit([&](const Op& op) {
     const auto rule_out = [&](const Op& user) {
       for (const Value* used : user.operands) arrays.erase(used);
     };
@@ -39,6 +44,11 @@ Arrays find_promotable(const Function& function) {
       rule_out(op);
   });
   return arrays;
+}
+
+bool is_made_within(const Op& op, const Value* array) {
+  return std::ranges::any_of(op.regions,
+                             [&](const Region* each) { return is_defined_in(array, *each); });
 }
 
 class Promoter : public Rewriter {
@@ -63,9 +73,34 @@ class Promoter : public Rewriter {
       if (op.is(Store)) held = build.select(lookup(op.mask()), lookup(op.value()), held);
     } else if (op.regions.empty() || (op.is(If) && lookup(op.operands[0])->is_constant)) {
       copy(op);
+    } else if (op.is(While) || (op.is(For) && op.loop_kind() == LoopKind::Sequential)) {
+      rewrite_loop(op);
     } else {
       rewrite_control(op);
     }
+  }
+
+  /// An array that must stay in memory elsewhere may still be variables while the loop runs.
+  void rewrite_loop(const Op& loop) {
+    Arrays own = find_promotable(std::array{&loop});
+    std::erase_if(own, [&](const Value* array) {
+      return arrays_.contains(array) || is_made_within(loop, array);
+    });
+    std::map<Element, const Op*> stores;
+    std::set<Element> loaded;
+    contains(loop, [&](const Op& op) {
+      if (op.form() != Form::Access || !own.contains(op.buffer())) return false;
+      const Element element{op.buffer()->id, op.index()->bits};
+      if (loaded.insert(element).second)
+        held_[element] = build.load(lookup(op.buffer()), op.index());
+      if (op.is(Store)) stores[element] = &op;
+      return false;
+    });
+    arrays_.insert(own.begin(), own.end());
+    rewrite_control(loop);
+    for (const Value* array : own) arrays_.erase(array);
+    for (const auto& [element, store] : stores)
+      build.store(lookup(store->buffer()), store->index(), held_.at(element));
   }
 
   /// The elements that it writes pass through it, after its own values.
@@ -73,9 +108,7 @@ class Promoter : public Rewriter {
     std::set<Element> written;
     contains(op, [&](const Op& inner) {
       const bool stores = is_promoted(inner) && inner.is(Store);
-      if (stores && !std::ranges::any_of(op.regions, [&](const Region* each) {
-            return is_defined_in(inner.buffer(), *each);
-          }))
+      if (stores && !is_made_within(op, inner.buffer()))
         written.insert({inner.buffer()->id, inner.index()->bits});
       return false;
     });
@@ -106,10 +139,8 @@ class Promoter : public Rewriter {
 void promote_local_arrays(Function& function) {
   if (!contains(*function.body, is_small_local_array)) return;
   unroll_tiny_loops(function);
-  Arrays arrays = find_promotable(function);
-  if (arrays.empty()) return;
   Simplifier builder(function);
-  Promoter(builder, std::move(arrays)).run();
+  Promoter(builder, find_promotable(function.body->ops)).run();
   remove_dead_arithmetic(function);
   order_repeated_sums(function);
 }

@@ -111,17 +111,29 @@ std::optional<double> short_trips(const Op& loop) {
   return std::nullopt;
 }
 
+double most_trips(const Op& loop, const analysis::Facts& facts) {
+  if (const auto exact = constant_trip_count(loop)) return static_cast<double>(*exact);
+  const std::int64_t step = facts.range(loop.step()).low;
+  if (step <= 0 || loop.loop_kind() == LoopKind::Programs) return INT32_MAX;
+  const std::int64_t trips =
+      range_length(facts.range(loop.start()).low, facts.range(loop.stop()).high, step);
+  return static_cast<double>(std::clamp<std::int64_t>(trips, 1, INT32_MAX));
+}
+
 double expected_trips(const Op& loop, const analysis::Facts& facts) {
   if (loop.is(While)) return kWhileTrips;
   if (loop.loop_kind() == LoopKind::Programs) return kProgramsInATask;
   if (const auto exact = constant_trip_count(loop)) return static_cast<double>(*exact);
   if (const auto trips = short_trips(loop)) return std::min(*trips, kUnknownForTrips);
-  const analysis::Interval start = facts.range(loop.start());
-  const analysis::Interval stop = facts.range(loop.stop());
-  const std::int64_t step = facts.range(loop.step()).low;
-  if (step <= 0) return kUnknownForTrips;
-  return std::clamp(static_cast<double>(range_length(start.low, stop.high, step)), 1.0,
-                    kUnknownForTrips);
+  // A side of a triangle, as in `range(k)` within a loop over `k`, is half as long on average.
+  analysis::AffineValues values;
+  const bool is_level =
+      values.all_unknowns(values.of(loop.stop()) - values.of(loop.start()), [](const Value* each) {
+        const Op* owner =
+            each->producer == nullptr && each->region != nullptr ? each->region->owner : nullptr;
+        return owner == nullptr || !owner->is(For) || owner->loop_kind() != LoopKind::Sequential;
+      });
+  return std::clamp(most_trips(loop, facts) / (is_level ? 1 : 2), 1.0, kUnknownForTrips);
 }
 
 double CostModel::registers(Type type) const {

@@ -9,6 +9,7 @@
 namespace lanewise::passes::cpu::vectorizer {
 
 /// A guess at how often a loop goes round.
+double most_trips(const ir::Op& loop, const analysis::Facts& facts);
 double expected_trips(const ir::Op& loop, const analysis::Facts& facts);
 
 /// The same where the form of its bounds tells: they lie a constant apart, or come from memory.

@@ -327,8 +327,7 @@ void Planner::try_shapes(const Op& loop, VectorForm form, std::int64_t safe_widt
 
   // Gives whether the form still gathers, and so leaves something to gain.
   const auto consider = [&](int lanes) {
-    const double trips = short_trips(loop).value_or(
-        static_cast<double>(constant_trip_count(loop).value_or(INT32_MAX)));
+    const double trips = short_trips(loop).value_or(most_trips(loop, facts_));
     const double length = std::min(trips, expected_segment(form.quotients));
     while (lanes > kFewestLanes && (lanes >= 2 * length || lanes > safe_width ||
                                     lanes * private_bytes(loop) > kPrivateBytesAllowed)) {

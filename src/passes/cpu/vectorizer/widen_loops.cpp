@@ -197,6 +197,56 @@ bool Widener::widen_window(const Op& loop) {
   return false;
 }
 
+/// In `range(i + 1, n)`, the lanes end together. They then share one index, from the least start,
+/// which takes no more iterations, and what they read by it is a broadcast.
+bool Widener::widen_late_starters(const Op& loop) {
+  const auto needs_order = [&](const Op& op) {
+    return analysis::needs_lock_step(op) ||
+           (op.has(kWrites) && widening_.loop.loop_kind() == LoopKind::Sequential);
+  };
+  if (constant_integer(loop.step()) != 1 || !is_uniform(loop.stop()) ||
+      std::ranges::any_of(loop.results, [](const Value* each) { return each->type.is_matrix(); }) ||
+      contains(loop, needs_order)) {
+    return false;
+  }
+  const Bundle start = get(loop.start());
+  Value* stop = lookup(loop.stop());
+  Value* step = loop.step();
+  const Layout layout = carried_layout(loop);
+  const Interval indices = facts_.range(loop.start()).hull(facts_.range(loop.stop()));
+  const auto body = [&](Value* position, const Values& carried) {
+    const Bundle index = bundles.uniform(position);
+    const Bundle has_begun = bundles.apply(Le, Scalar::Bool, {start, index}, {{indices, indices}});
+    const Bundles state = unpack(carried, layout);
+    set(loop.body().arguments[0], index);
+    set(loop.body().carried(), state);
+    Bundles next = widen_under({narrowed(has_begun).lanes, true}, loop.body());
+    for (std::size_t at = 0; at < next.size(); ++at)
+      next[at] = blend(has_begun, next[at], state[at], loop.results[at]);
+    return pack(next, layout);
+  };
+  const Bundle idle = bundles.uniform(stop);
+  Value* first = bundles.reduce(Min, blend(mask.lanes, start, idle));
+  const bool splits = !contains(loop.body(), std::mem_fn(&Op::is_loop));
+  Value* last =
+      splits
+          ? build.min(bundles.reduce(Max, blend(mask.lanes, start, bundles.uniform(first))), stop)
+          : stop;
+  const double trips = expected_trips(loop, facts_);
+  const double apart = splits ? std::min<double>(trips, bundles.shape.width()) : trips;
+  Bundles state =
+      unpack(build.for_loop(first, last, step, pack(get(loop.initial()), layout), body), layout);
+  widening_.loop_runs[build.region->ops.back()] = {apart};
+  if (splits) {
+    const auto same = [&](Value* position) { return bundles.uniform(position); };
+    state = run_together(loop, {last, stop, step}, state, same, trips - apart);
+  }
+  set(loop.results, state);
+  widening_.remarks.push_back(
+      {RemarkKind::Vectorized, loop.location, "the lanes share its index, and join as they start"});
+  return true;
+}
+
 void Widener::widen_for(const Op& op) {
   const Bundle start = get(op.start());
   const Bundle stop = get(op.stop());
@@ -209,6 +259,7 @@ void Widener::widen_for(const Op& op) {
     return std::ranges::all_of(each, &Piece::is_affine);
   };
   if (!(is_affine(start) && is_affine(stop)) && widen_window(op)) return;
+  if (widen_late_starters(op)) return;
   const double trips = expected_trips(op, facts_);
 
   // Otherwise one counter serves all lanes, and each lane has its own limit for it.

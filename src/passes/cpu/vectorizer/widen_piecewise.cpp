@@ -16,6 +16,8 @@ namespace {
 
 constexpr std::size_t kMostCases = 4;
 constexpr int kDeepestCase = 8;
+/// Along one axis: back, none and forward.
+constexpr std::int64_t kMostSteps = 3;
 
 /// An index that is contiguous in all lanes, if it is so in those that a constant mask keeps.
 Piece straighten(const Piece& index, const Piece& lanes) {
@@ -86,16 +88,7 @@ std::vector<Widener::Case> Widener::cases_of(Value* old, int depth) {
   if (others.empty()) return {};
   if (op->is(Add) || op->is(Sub) || op->is(Mul)) {
     if (cases.size() > 1 && others.size() > 1) return {};
-    std::vector<Case> combined;
-    for (const Case& first : cases) {
-      for (const Case& second : others) {
-        combined.push_back({bundles.apply(And, {first.holds, second.holds}),
-                            bundles.apply(op->opcode, {first.value, second.value}),
-                            first.is_row || second.is_row});
-        if (!is_affine(combined.back().value)) return {};
-      }
-    }
-    return combined;
+    return combine_cases(*op, cases, others);
   }
   if (cases.size() + others.size() > kMostCases) return {};
   // The lanes of one case are affine, and so compare more cheaply than the whole operand's.
@@ -117,9 +110,53 @@ std::vector<Widener::Case> Widener::cases_of(Value* old, int depth) {
   return cases;
 }
 
+/// Of an index that is contiguous but for a few small numbers, such as a step to a neighbour that
+/// the data chooses. Each set of their values is a case.
+std::vector<Widener::Case> Widener::cases_of_steps(Value* old, int depth) {
+  if (std::ranges::all_of(get(old), &Piece::is_affine))
+    return {{bundles.uniform(build.boolean(true)), get(old)}};
+  std::vector<Case> cases;
+  if (const analysis::Interval range = facts_.range(old);
+      range.is_modest() && !range.is_empty() && range.high - range.low < kMostSteps) {
+    for (std::int64_t step = range.low; step <= range.high; ++step) {
+      const Bundle value = bundles.uniform(build.integer(step));
+      cases.push_back(
+          {bundles.apply(Eq, Scalar::Bool, {get(old), value}, {{range, range}}), value});
+    }
+    return cases;
+  }
+  const Op* op = old->producer;
+  if (op == nullptr || depth == kDeepestCase || !(op->is(Add) || op->is(Sub) || op->is(Mul)))
+    return {};
+  const std::vector<Case> left = cases_of_steps(op->operands[0], depth + 1);
+  return left.empty() ? left : combine_cases(*op, left, cases_of_steps(op->operands[1], depth + 1));
+}
+
+std::vector<Widener::Case> Widener::combine_cases(const Op& op, const std::vector<Case>& left,
+                                                  const std::vector<Case>& right) {
+  std::vector<Case> combined;
+  if (std::ssize(left) * std::ssize(right) > kMostSteps * kMostSteps) return combined;
+  for (const Case& first : left) {
+    for (const Case& second : right) {
+      combined.push_back({bundles.apply(And, {first.holds, second.holds}),
+                          bundles.apply(op.opcode, {first.value, second.value}),
+                          first.is_row || second.is_row});
+      if (!std::ranges::all_of(combined.back().value, &Piece::is_affine)) return {};
+    }
+  }
+  return combined;
+}
+
 bool Widener::access_piecewise(const Op& op, const Mask& lanes) {
   if (private_arrays_.contains(op.buffer())) return false;
   std::vector<Case> cases = cases_of(op.index());
+  if (cases.empty() && op.is(Load) &&
+      widening_.target.can_mask(byte_size(op.value()->type.scalar))) {
+    cases = cases_of_steps(op.index());
+    const auto is_contiguous = [](const Case& each) { return each.value[0].is_contiguous(); };
+    if (std::ssize(cases) > bundles.shape.lanes || !std::ranges::all_of(cases, is_contiguous))
+      return false;
+  }
   // Of lanes that store to one element the highest must win, and only rows come in that order.
   if (cases.size() < 2 || (op.is(Store) && !std::ranges::all_of(cases, &Case::is_row)))
     return false;

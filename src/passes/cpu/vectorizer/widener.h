@@ -112,6 +112,7 @@ class Widener : public ir::Rewriter {
   Bundles run_ragged_end(const ir::Op& loop, const Bundles& state, const Bundle& index,
                          ir::Value* left, std::int64_t slope);
   bool widen_window(const ir::Op& loop);
+  bool widen_late_starters(const ir::Op& loop);
   ir::Value* least_lane(const Bundle& bundle);
 
   // widen_access.cpp
@@ -142,6 +143,9 @@ class Widener : public ir::Rewriter {
   };
   std::vector<Case> cases_of(ir::Value* old, int depth = 0);
   std::vector<Case> cases_of_rows(const Bundle& rows, ir::Value* stride);
+  std::vector<Case> cases_of_steps(ir::Value* old, int depth = 0);
+  std::vector<Case> combine_cases(const ir::Op& op, const std::vector<Case>& left,
+                                  const std::vector<Case>& right);
   bool access_piecewise(const ir::Op& op, const Mask& lanes);
 
   // widen_narrow.cpp
