@@ -29,7 +29,7 @@ constexpr double kLoadLatency = 5;
 constexpr double kGatherLatency = 70;
 constexpr std::size_t kMostChasedValues = 6;
 /// For each lane. It includes the cache lines that a gather keeps in play.
-constexpr double kGatherCost = 3;
+constexpr double kGatherCost = 2;
 constexpr double kFarScatterCost = 4;
 /// A loop with a long step finds each iteration's data in another cache line.
 constexpr double kNewCacheLineCost = 4;
