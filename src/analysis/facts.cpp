@@ -109,7 +109,7 @@ ClaimList::ClaimList(const Function& function, const RangeGraph& graph) : graph_
   claim_ranges(function);
   claim_records(function);
   // A fused function's stage has its blocks already, and must serve every size.
-  if (!function.has_chosen_rounding) claim_reused_loops(function);
+  if (!function.is_stage) claim_reused_loops(function);
 }
 
 void ClaimList::claim_range(const Value* value, Interval range) {

@@ -37,7 +37,7 @@ struct PreparedCpuKernel::State {
   State(const ir::Function& kernel, const ir::Specialization& specialization, Target target)
       : context{specialization, std::move(target)}, function(prepare(kernel, context)) {
     // A stage of a fused function must serve every size.
-    if (function.has_chosen_rounding) return;
+    if (function.is_stage) return;
     claims.guess_small_scalars(function);
     claims.guess_tables(function);
   }

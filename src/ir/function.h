@@ -134,6 +134,8 @@ struct Parameter {
   int rank = -1;
   /// Whether a tensor's elements lie anywhere but in row-major order. Set by `apply_layouts`.
   bool strided = false;
+  /// Whether a tensor is known to have fewer than `kLeastUncachedBytes`.
+  bool fits_cache = false;
   /// Tensors in different groups share no memory that either writes. Set by `apply_layouts`; until
   /// then any two may overlap.
   int overlap_group = 0;
@@ -153,9 +155,9 @@ class Function {
 
   std::string name;
   MathMode math = MathMode::Fast;
-  /// Whether its maker has chosen which products fuse, but for the terms of reductions, and has
-  /// seen to it that no sum is written twice. So it is for one stage among several.
-  bool has_chosen_rounding = false;
+  /// Of a fused function. Its grid has one axis. Its maker has chosen which products fuse, but for
+  /// the terms of reductions, and has seen to it that no sum is written twice.
+  bool is_stage = false;
   BoundsMode bounds = BoundsMode::Check;
   std::vector<std::string> files;
   std::vector<Parameter> parameters;

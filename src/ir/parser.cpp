@@ -233,6 +233,7 @@ class Parser {
     parameter.name = read_text();
     if (scanner_.accept("rank")) parameter.rank = read_integer<int>();
     parameter.strided = scanner_.accept("strided");
+    parameter.fits_cache = scanner_.accept("fits_cache");
     if (scanner_.accept("group")) parameter.overlap_group = read_integer<int>();
     parameter.overlap_shifted = !scanner_.accept("unshifted");
     function_.parameters.push_back(std::move(parameter));
@@ -243,7 +244,7 @@ class Parser {
     function_.name = read_text();
     read_list("(", ")", [&] { read_parameter(); });
     if (scanner_.accept("strict")) function_.math = MathMode::Strict;
-    function_.has_chosen_rounding = scanner_.accept("chosen_rounding");
+    function_.is_stage = scanner_.accept("stage");
     if (scanner_.accept("bounds_zero")) {
       function_.bounds = BoundsMode::Zero;
     } else if (scanner_.accept("bounds_off")) {

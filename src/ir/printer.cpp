@@ -51,7 +51,7 @@ class Printer {
     write_list(function_.parameters, [&](const Parameter& each) { write_parameter(each); });
     write(')');
     if (function_.math == MathMode::Strict) write(" strict");
-    if (function_.has_chosen_rounding) write(" chosen_rounding");
+    if (function_.is_stage) write(" stage");
     if (function_.bounds == BoundsMode::Zero) write(" bounds_zero");
     if (function_.bounds == BoundsMode::Off) write(" bounds_off");
     if (locations_ == Locations::Show && !function_.files.empty()) {
@@ -85,6 +85,7 @@ class Printer {
     write(' ', quoted(parameter.name));
     if (parameter.rank >= 0) write(" rank ", parameter.rank);
     if (parameter.strided) write(" strided");
+    if (parameter.fits_cache) write(" fits_cache");
     if (parameter.overlap_group != 0) write(" group ", parameter.overlap_group);
     if (!parameter.overlap_shifted) write(" unshifted");
   }

@@ -11,6 +11,9 @@ inline constexpr int kCacheLineBytes = 64;
 /// Of 32 bits, for an estimate that knows no type.
 inline constexpr int kElementsInACacheLine = kCacheLineBytes / 4;
 
+/// A tensor that no usual cache holds.
+inline constexpr int kLeastUncachedBytes = 24 << 20;
+
 /// Which of the `dot_*` ops are instructions.
 struct NarrowDots {
   bool int16 = false;

@@ -16,7 +16,7 @@ std::shared_ptr<ir::Function> next_function(const MiddleForm& form) {
       form.groups.size() == 1 ? graph.name
                               : concat(graph.name, "_stage", form.plan.stages.size() + 1));
   function->math = graph.math;
-  function->has_chosen_rounding = true;
+  function->is_stage = true;
   // Shapes and `check_windows` have proved every index but those of `take`, which are asserted.
   function->bounds = ir::BoundsMode::Off;
   function->files = graph.files;

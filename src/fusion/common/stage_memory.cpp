@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "support/target.h"
 #include "support/text.h"
 
 namespace lanewise::fusion::inline common {
@@ -126,9 +127,12 @@ StageMemory::Place StageMemory::place_outside(int index) {
     source = {Source::Kind::Temporary, memory.temporary};
   }
   ir::Value* buffer = new_parameter(memory.name, ir::Type::buffer(memory.dtype), source);
+  ir::Parameter& tensor = build_.function.parameters.back();
   if (!memory.contiguous && memory.shape.size() > 1) {
-    build_.function.parameters.back().rank = static_cast<int>(memory.shape.size());
+    tensor.rank = static_cast<int>(memory.shape.size());
   }
+  const std::optional<std::int64_t> length = product(memory.shape).constant();
+  tensor.fits_cache = length && *length < kLeastUncachedBytes / ir::byte_size(memory.dtype);
   return {buffer};
 }
 

@@ -35,7 +35,7 @@ class FusedOperands {
       const Value* term = op.operands[1 - step->second];
       if (made_by(term, Mul) != nullptr && uses_.count(term) == 1) return 1 - step->second;
     }
-    if (function_.has_chosen_rounding) return std::nullopt;
+    if (function_.is_stage) return std::nullopt;
     return fusion_.fused_operand(ids_[op.result()->id]);
   }
 

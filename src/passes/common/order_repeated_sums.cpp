@@ -199,7 +199,7 @@ class SumOrderer : public Rewriter {
 }  // namespace
 
 void order_repeated_sums(Function& function) {
-  if (function.math == MathMode::Strict || function.has_chosen_rounding) return;
+  if (function.math == MathMode::Strict || function.is_stage) return;
   SumForms forms(function);
   Steps steps;
   for (const auto& [form, loops] : forms.sums) {

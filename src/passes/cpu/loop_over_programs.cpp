@@ -57,6 +57,7 @@ class Wrapper : public Rewriter {
 
  private:
   Value* bound(Opcode query, int axis) {
+    if (build.function.is_stage && axis > 0) return build.integer(query == TaskBegin ? 0 : 1);
     const int threads = threads_.at(axis);
     const int slices = slices_.at(axis);
     // It never changes a task's bound, but lets the range analysis know it.
@@ -113,6 +114,7 @@ class Wrapper : public Rewriter {
       if (depth < 2) return wrap(program, depth + 1, innermost);
       inline_region(program);
     };
+    if (build.function.is_stage && axis > 0 && place != 2) return body(starts_.at(axis));
     build.for_each(starts_.at(axis), stops_.at(axis), build.integer(1), body,
                    place == 2 ? innermost : LoopKind::Independent);
   }

@@ -13,7 +13,6 @@ namespace {
 using namespace ir;
 using enum Opcode;
 
-constexpr std::int64_t kLeastTensorBytes = 24 << 20;
 /// The lines at either end of a run are written in part, which is slow.
 constexpr std::int64_t kLeastRunBytes = 1024;
 /// The loop is emitted twice, and a heavier one does not wait for memory.
@@ -47,7 +46,8 @@ std::vector<const Op*> streaming_stores(const Function& function, const Op& loop
   std::vector<const Op*> stores;
   std::int64_t lanes = 0;
   walk(loop.body(), [&](const Op& op) {
-    if (!is_whole_vector_store(op) || function.parameter_of(op.buffer()) == nullptr) return;
+    const Parameter* tensor = is_whole_vector_store(op) ? function.parameter_of(op.buffer()) : nullptr;
+    if (tensor == nullptr || tensor->fits_cache) return;
     if (!stores.empty() && op.buffer() != stores[0]->buffer()) return;
     stores.push_back(&op);
     lanes += op.value()->type.lanes;
@@ -89,7 +89,7 @@ class Streamer : public Rewriter {
     Value* is_long = build.less_equal(build.integer(kLeastRunBytes / element_bytes), run);
     Value* size = build.size(store.buffer());
     return build.bit_and(is_long,
-                         build.less_equal(build.integer(kLeastTensorBytes / element_bytes), size));
+                         build.less_equal(build.integer(kLeastUncachedBytes / element_bytes), size));
   }
 
   std::vector<const Op*> streaming_;
