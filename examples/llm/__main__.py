@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from examples.llm.checkpoint import DEFAULT_MODEL, ModelError, find_folder
-from examples.llm.matrices import BITS_OF_FORMAT
+from examples.llm.matrices import FORMATS
 from examples.llm.model import DEFAULT_CONTEXT, Model
 from examples.llm.text import Tokenizer
 
@@ -18,7 +18,7 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     add = parser.add_argument
     add("prompt", nargs="?", default="Why is the sky blue?")
     add("--model", default=DEFAULT_MODEL, help="a folder, or a name on the Hugging Face Hub")
-    add("--weights", choices=BITS_OF_FORMAT, default="bfloat16")
+    add("--weights", choices=FORMATS, default="bfloat16")
     add("--tokens", type=int, default=256, help="the most to generate (256)")
     add("--context", type=int, help=f"the most tokens in the cache ({DEFAULT_CONTEXT})")
     add("--temperature", type=float, default=0.0, help="0, the default, takes the likeliest token")

@@ -1,8 +1,7 @@
-"""Finds a model's files, and reads its shape and its weights."""
+"""Finds a model's files, and reads its weights."""
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -39,63 +38,6 @@ def read_json(path: Path) -> dict[str, Any]:
         return dict(json.loads(path.read_text(encoding="utf-8")))
     except (OSError, TypeError, ValueError) as error:
         raise ModelError(f"cannot read {path}: {error}") from error
-
-
-@dataclass(frozen=True)
-class Config:
-    layers: int
-    width: int
-    inner_width: int
-    heads: int
-    key_heads: int
-    head_width: int
-    vocabulary: int
-    longest_context: int
-    epsilon: float
-    rope_base: float
-    shares_embedding: bool
-    stop_tokens: tuple[int, ...]
-
-
-def read_config(folder: Path) -> Config:
-    path = folder / "config.json"
-    fields = read_json(path)
-    rope = fields.get("rope_scaling") or fields.get("rope_parameters") or {}
-    for name, found, supported in [
-        ("model_type", fields.get("model_type"), "llama"),
-        ("hidden_act", fields.get("hidden_act", "silu"), "silu"),
-        ("attention_bias", fields.get("attention_bias", False), False),
-        ("mlp_bias", fields.get("mlp_bias", False), False),
-        ("rope_type", rope.get("rope_type", rope.get("type", "default")), "default"),
-    ]:
-        if found != supported:
-            raise ModelError(f"{path}: {name} is {found!r}, and only {supported!r} is supported")
-
-    def size(name: str, default: int | None = None) -> int:
-        value = fields.get(name) or default
-        if not isinstance(value, int) or value < 1:
-            raise ModelError(f"{path}: {name} must be a positive integer, not {value!r}")
-        return value
-
-    stops = fields.get("eos_token_id")
-    heads = size("num_attention_heads")
-    config = Config(
-        layers=size("num_hidden_layers"),
-        width=size("hidden_size"),
-        inner_width=size("intermediate_size"),
-        heads=heads,
-        key_heads=size("num_key_value_heads", heads),
-        head_width=size("head_dim", size("hidden_size") // heads),
-        vocabulary=size("vocab_size"),
-        longest_context=size("max_position_embeddings", 2048),
-        epsilon=fields.get("rms_norm_eps", 1e-6),
-        rope_base=float(rope.get("rope_theta", fields.get("rope_theta", 10000))),
-        shares_embedding=fields.get("tie_word_embeddings", False),
-        stop_tokens=(stops,) if isinstance(stops, int) else tuple(stops or ()),
-    )
-    if config.heads % config.key_heads or config.head_width % 2:
-        raise ModelError(f"{path}: heads must have an even width, and share keys in equal groups")
-    return config
 
 
 class Checkpoint:

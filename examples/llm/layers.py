@@ -1,15 +1,20 @@
 """The arithmetic between the matrices. A row of activations belongs to one token."""
 
 import math
+from typing import Annotated
 
 import lanewise as lw
 
-Rows = lw.Tensor[lw.Float32, lw.dynamic, lw.static]  # type: ignore[type-arg, valid-type]
+# The sizes that vary with the prompt are dynamic, so that another prompt compiles nothing.
+Rows = Annotated[lw.Tensor, lw.Float32, lw.dynamic, lw.static]
+RowsOfHeads = Annotated[lw.Tensor, lw.Float32, lw.dynamic, lw.static, lw.static]
+Sequences = Annotated[lw.Tensor, lw.Float32, lw.static, lw.dynamic, lw.static]
+Columns = Annotated[lw.Tensor, lw.Float32, lw.static, lw.static, lw.dynamic]
 
 
 @lw.fuse
 def rms_norm(x: Rows, gain: lw.Tensor, out: Rows, epsilon: float) -> None:
-    out[...] = x * lw.rsqrt((x * x).mean(-1, keepdims=True) + epsilon) * gain
+    out[...] = lw.nn.rms_norm(x, weight=gain, eps=epsilon)
 
 
 @lw.fuse
@@ -19,10 +24,33 @@ def swiglu(gate_and_up: Rows, out: Rows) -> None:
 
 
 @lw.fuse
-def fill_rotations(cos: lw.Tensor, sin: lw.Tensor, base: float) -> None:
-    """The angle for each position and each pair of a head's elements."""
+def add_bias(x: Rows, bias: lw.Tensor) -> None:
+    x += bias
+
+
+@lw.fuse
+def normalize_heads(heads: RowsOfHeads, gains: lw.Tensor, epsilon: float) -> None:
+    """`gains` has a row for each of the first heads, and the others stay as they are."""
+    count = gains.shape[0]
+    heads[:, :count] = lw.nn.rms_norm(heads[:, :count], eps=epsilon) * gains
+
+
+@lw.fuse
+def fill_rotations(
+    cos: lw.Tensor,
+    sin: lw.Tensor,
+    base: float,
+    slowdown: float,
+    first_context: float,
+    few_turns: float,
+    many_turns: float,
+) -> None:
+    """The angle for each position and each pair of a head's elements, given a `Rope`'s fields."""
     positions, pairs = cos.shape
-    angles = lw.arange(positions)[:, None] * (1 / lw.pow(base, lw.arange(pairs) / pairs))
+    speeds = 1 / lw.pow(base, lw.arange(pairs) / pairs)
+    turns = speeds * first_context / math.tau
+    kept = lw.clamp((turns - few_turns) / (many_turns - few_turns), 0, 1)
+    angles = lw.arange(positions)[:, None] * (speeds * (1 / slowdown + kept * (1 - 1 / slowdown)))
     cos[...] = lw.cos(angles)
     sin[...] = lw.sin(angles)
 
@@ -61,6 +89,23 @@ def rotate_and_cache(
 
 
 @lw.kernel
+def join_tiles(Keys: lw.Tensor, Out: lw.Tensor, WIDTH: lw.constexpr) -> None:
+    """Copies the first keys as `[heads, width, positions]`. WIDTH threads for each tile."""
+    tile, key_head, slot = lw.program_id(0), lw.program_id(1), lw.local_id(0)
+    if tile * WIDTH + slot < Out.shape[2]:
+        for element in range(WIDTH):
+            Out[key_head, element, tile * WIDTH + slot] = Keys[key_head, tile, element, slot]
+
+
+@lw.fuse
+def attend_in_batch(queries: Sequences, keys: Columns, values: Sequences, out: Sequences) -> None:
+    """Causal attention for the last positions. The first axis is of heads."""
+    count, length = queries.shape[1], values.shape[1]
+    seen = lw.arange(length) <= lw.arange(count)[:, None] + (length - count)
+    out[...] = lw.nn.attention(queries, keys.mT, values, seen, enable_gqa=True)
+
+
+@lw.kernel
 def attend(
     Heads: lw.Tensor,
     Keys: lw.Tensor,
@@ -70,20 +115,21 @@ def attend(
     WIDTH: lw.constexpr,
     SHARING: lw.constexpr,
 ) -> None:
-    """Causal attention. One program of WIDTH threads for each head of each token.
+    """Attention for one token. One program of WIDTH threads for each head.
 
-    In each tile a thread scores one position, and then sums one element of the values.
+    In each tile a thread scores one position, and then sums one element of the values. A graph can
+    change a kernel's `position`, where it could not lengthen the keys of `lw.nn.attention`.
     """
-    head, token, me = lw.program_id(0), lw.program_id(1), lw.local_id(0)
+    head, me = lw.program_id(0), lw.local_id(0)
     key_head = head // SHARING
-    length = position + token + 1
+    length = position + 1
     shares = lw.shared_memory(WIDTH)
 
     top, total, mixed = -math.inf, 0.0, 0.0
     for tile in range((length - 1) // WIDTH + 1):
         score = 0.0
         for element in range(WIDTH):
-            score += Heads[token, head, element] * Keys[key_head, tile, element, me]
+            score += Heads[0, head, element] * Keys[key_head, tile, element, me]
         filled = min(length - tile * WIDTH, WIDTH)
         score = score * WIDTH**-0.5 if me < filled else -math.inf
 
@@ -93,7 +139,7 @@ def attend(
         top, total, mixed = new_top, total * decay + lw.group_sum(shares[me]), mixed * decay
         for slot in range(filled):
             mixed += shares[slot] * Values[key_head, tile * WIDTH + slot, me]
-    Out[token, head * WIDTH + me] = mixed / total
+    Out[0, head, me] = mixed / total
 
 
 def scramble(number: int) -> lw.UInt32:

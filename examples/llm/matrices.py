@@ -1,169 +1,54 @@
-"""Matrices of weights: how they are quantised, laid out and multiplied.
+"""Matrices of weights in each format. Those of floats are multiplied by `lw.nn.linear`."""
 
-Weights are packed into 32-bit words, and a matrix is cut into panels of `PANEL` rows. One thread
-takes each row, and neighbouring threads read neighbouring words. A row's words are dealt in turn
-to `STREAMS` planes, because a CPU fetches several runs of memory at once much faster than one.
-"""
-
-from collections.abc import Iterable
+import functools
+from collections.abc import Callable, Iterable
+from typing import Annotated
 
 import numpy as np
 
 import lanewise as lw
+from examples.llm.layers import Rows
+from examples.llm.quantized import QuantizedMatrix
 
-BITS_OF_FORMAT = {"float32": 32, "bfloat16": 16, "int8": 8, "int4": 4}
-
-PANEL = 32
-STREAMS = 4
-GROUP = 32  # Columns that share a scale. A group of n-bit weights therefore fills n words.
-TOKENS_AT_ONCE = 4  # In a prefill, each weight that is unpacked serves this many tokens.
+Tokens = Annotated[lw.Tensor, lw.Int64, lw.dynamic]
+Weights = Annotated[lw.Tensor, lw.static, lw.static]
 
 
-def is_quantized(bits: int) -> bool:
-    return bits <= 8
+@lw.fuse
+def look_up(tokens: Tokens, weights: Weights, out: Rows) -> None:
+    out[...] = lw.nn.embedding(tokens, weights)
 
 
-def place_of(
-    Words: lw.Tensor, panel: int, group: int, step: int, lane: int, BITS: int
-) -> lw.Tensor:
-    """Points to a word of a row's group."""
-    first = (panel * Words.shape[2] + group * (BITS // STREAMS)) * PANEL + lane
-    return Words + first + step % STREAMS * (Words.size // STREAMS) + step // STREAMS * PANEL
+@lw.fuse
+def project(x: Rows, weights: Weights, out: Rows, accumulate: bool) -> None:
+    out[...] = lw.nn.linear(x, weights, out if accumulate else None)
 
 
-def lowest_bit(at: int, BITS: int) -> int:
-    """Weights go in turn to a word's two halves, since a CPU can multiply both halves at once."""
-    return at % 2 * 16 + at // 2 * BITS
+class FloatMatrix:
+    """`parts` gives its rows, some at a time."""
 
-
-def unpack(word: int, at: int, BITS: int) -> float:
-    """One of a word's weights. If they are quantised, it is an integer level."""
-    on_top = lw.cast(word << (32 - BITS - lowest_bit(at, BITS)), lw.Int32)
-    if is_quantized(BITS):
-        return on_top >> (32 - BITS)
-    return lw.bitcast(on_top if at == 0 else on_top & -(2**16), lw.Float32)
-
-
-def nearest_level(value: float, scale: float, BITS: int) -> int:
-    level = lw.round(value / scale) if scale != 0 else 0.0
-    return lw.cast(lw.clamp(level, -(2 ** (BITS - 1)), 2 ** (BITS - 1) - 1), lw.Int32)
-
-
-@lw.kernel
-def pack(
-    Rows: lw.Tensor, Words: lw.Tensor, Scales: lw.Tensor, first_row: int, BITS: lw.constexpr
-) -> None:
-    """Stores rows of a matrix, from `first_row` on. One program for each group of each row."""
-    group, row = lw.program_id(0), lw.program_id(1)
-    panel, lane = divmod(first_row + row, PANEL)
-    if is_quantized(BITS):
-        weights = Rows[row, group * GROUP + lw.arange(GROUP)]
-        low, high = lw.min(weights), lw.max(weights)
-        # The levels reach further below zero than above, so the extreme weight goes there.
-        scale = lw.cast((high if high > -low else low) / -(2 ** (BITS - 1)), lw.Float16)
-        Scales[panel, group, lane] = scale
-
-    for step in range(BITS):
-        word = 0
-        for at in tuple(range(32 // BITS)):
-            weight = Rows[row, group * GROUP + step * (32 // BITS) + at]
-            if is_quantized(BITS):
-                field = nearest_level(weight, scale, BITS)
-            else:
-                rounded = lw.cast(weight, lw.BFloat16) if BITS == 16 else weight
-                field = lw.bitcast(rounded, lw.Int32) >> (32 - BITS)
-            word |= (field & (2**BITS - 1)) << lowest_bit(at, BITS)
-        lw.store(place_of(Words, panel, group, step, lane, BITS), word)
-
-
-@lw.kernel
-def look_up(
-    Tokens: lw.Tensor, Words: lw.Tensor, Scales: lw.Tensor, Out: lw.Tensor, BITS: lw.constexpr
-) -> None:
-    """Copies each token's row. One program for each group of each token."""
-    group, token = lw.program_id(0), lw.program_id(1)
-    panel, lane = divmod(Tokens[token], PANEL)
-    scale = Scales[panel, group, lane] if is_quantized(BITS) else 1.0
-    for step in range(BITS):
-        word = lw.load(place_of(Words, panel, group, step, lane, BITS))
-        for at in tuple(range(32 // BITS)):
-            Out[token, group * GROUP + step * (32 // BITS) + at] = unpack(word, at, BITS) * scale
-
-
-@lw.kernel
-def quantize_inputs(X: lw.Tensor, Levels: lw.Int16, Scales: lw.Tensor) -> None:
-    """Lets quantised weights be multiplied in integers. One program for each group."""
-    group = lw.program_id(0)
-    columns = group * GROUP + lw.arange(GROUP)
-    scale = lw.max(abs(X[columns])) / (2**15 - 1)
-    Levels[columns] = nearest_level(X[columns], scale, 16)
-    Scales[group] = scale
-
-
-@lw.kernel
-def project(
-    X: lw.Tensor,
-    XScales: lw.Tensor,
-    Words: lw.Tensor,
-    Scales: lw.Tensor,
-    Out: lw.Tensor,
-    BITS: lw.constexpr,
-    TOKENS: lw.constexpr,
-    ACCUMULATE: lw.constexpr,
-) -> None:
-    """`X @ weights.T`, stored or added to `Out`. One program for each TOKENS of each panel."""
-    first, panel, lane = lw.program_id(0) * TOKENS, lw.program_id(1), lw.local_id(0)
-    last = X.shape[0] - 1
-    totals = (0.0,) * TOKENS
-    for group in range(X.shape[1] // GROUP):
-        dots = (0,) * TOKENS if is_quantized(BITS) else totals
-        for step in range(BITS):
-            word = lw.load(place_of(Words, panel, group, step, lane, BITS))
-            for at in tuple(range(32 // BITS)):
-                weight, column = unpack(word, at, BITS), group * GROUP + step * (32 // BITS) + at
-                before, dots = dots, ()
-                for offset, dot in enumerate(before):
-                    dots += (dot + weight * X[min(first + offset, last), column],)
-
-        before, totals = totals, ()
-        for offset, dot in enumerate(dots):
-            if is_quantized(BITS):
-                scale = Scales[panel, group, lane] * XScales[min(first + offset, last), group]
-                dot = before[offset] + dot * scale
-            totals += (dot,)
-
-    row = panel * PANEL + lane
-    for offset, total in enumerate(totals):
-        token = first + offset
-        if token <= last and row < Out.shape[1]:
-            Out[token, row] = Out[token, row] + total if ACCUMULATE else total
-
-
-class Matrix:
-    """`parts` gives its rows, some at a time. `columns` is a multiple of `GROUP`."""
-
-    def __init__(self, parts: Iterable[np.ndarray], rows: int, columns: int, bits: int) -> None:
-        self._bits = bits
-        self._panels, self._groups = -(-rows // PANEL), columns // GROUP
-        steps, scales = self._groups * bits // STREAMS, self._groups if is_quantized(bits) else 0
-        self._weights = (
-            lw.zeros((STREAMS, self._panels, steps, PANEL), dtype=lw.Int32),
-            lw.zeros((self._panels, scales, PANEL), dtype=lw.Float16),
-        )
-        self.bytes = sum(each.size * each.itemsize for each in self._weights)
+    def __init__(
+        self, parts: Iterable[np.ndarray], rows: int, columns: int, dtype: lw.DType
+    ) -> None:
+        self._weights = lw.empty((rows, columns), dtype=dtype)
+        self.bytes = self._weights.size * self._weights.itemsize
         first = 0
         for part in parts:
-            pack[self._groups, len(part)](part, *self._weights, first, bits)
+            self._weights[first : first + len(part)] = lw.tensor(part)
             first += len(part)
 
     def look_up(self, tokens: lw.Tensor, out: lw.Tensor) -> None:
-        look_up[self._groups, len(tokens)](tokens, *self._weights, out, self._bits)
+        look_up(tokens, self._weights, out)
 
     def project(self, x: lw.Tensor, out: lw.Tensor, accumulate: bool = False) -> None:
-        scales = lw.empty((len(x), self._groups))
-        if is_quantized(self._bits):
-            floats, x = x, lw.empty(x.shape, dtype=lw.Int16)
-            quantize_inputs[scales.size](floats, x, scales)
-        at_once = 1 if len(x) == 1 else TOKENS_AT_ONCE
-        launch = project[(-(-len(x) // at_once), self._panels), (PANEL,)]
-        launch(x, scales, *self._weights, out, self._bits, at_once, accumulate)
+        project(x, self._weights, out, accumulate)
+
+
+Matrix = FloatMatrix | QuantizedMatrix
+
+FORMATS: dict[str, Callable[[Iterable[np.ndarray], int, int], Matrix]] = {
+    "float32": functools.partial(FloatMatrix, dtype=lw.Float32),
+    "bfloat16": functools.partial(FloatMatrix, dtype=lw.BFloat16),
+    "int8": functools.partial(QuantizedMatrix, bits=8),
+    "int4": functools.partial(QuantizedMatrix, bits=4),
+}

@@ -1,6 +1,7 @@
 """A Llama-shaped transformer: prefill in batches, and decoding by replaying a graph."""
 
 import collections
+import dataclasses
 import itertools
 import math
 import random
@@ -9,8 +10,10 @@ from pathlib import Path
 
 import lanewise as lw
 from examples.llm import layers
-from examples.llm.checkpoint import Checkpoint, Config, ModelError, read_config
-from examples.llm.matrices import BITS_OF_FORMAT, GROUP, Matrix
+from examples.llm.checkpoint import Checkpoint, ModelError
+from examples.llm.config import Config, read_config
+from examples.llm.matrices import FORMATS, Matrix
+from examples.llm.quantized import GROUP
 
 DEFAULT_CONTEXT = 2048
 BATCH = 64  # Tokens of a prefill that go through the layers together.
@@ -20,10 +23,10 @@ class Weights:
     """Reads a checkpoint's tensors into one format, and counts their bytes."""
 
     def __init__(self, folder: Path, format: str) -> None:
-        if format not in BITS_OF_FORMAT:
-            raise ModelError(f"weights can be {', '.join(BITS_OF_FORMAT)}, but not {format!r}")
+        if format not in FORMATS:
+            raise ModelError(f"weights can be {', '.join(FORMATS)}, but not {format!r}")
         self._checkpoint = Checkpoint(folder)
-        self._bits = BITS_OF_FORMAT[format]
+        self._make_matrix = FORMATS[format]
         self.bytes = 0
 
     def matrix(self, columns: int, rows_by_name: dict[str, int]) -> Matrix:
@@ -34,16 +37,17 @@ class Weights:
             self._checkpoint.read(f"{name}.weight", rows, columns)
             for name, rows in rows_by_name.items()
         )
-        matrix = Matrix(parts, sum(rows_by_name.values()), columns, self._bits)
+        matrix = self._make_matrix(parts, sum(rows_by_name.values()), columns)
         self.bytes += matrix.bytes
         return matrix
 
+    def vector(self, width: int, name: str) -> lw.Tensor:
+        vector = lw.concat([lw.tensor(part) for part in self._checkpoint.read(name, width)])
+        self.bytes += vector.size * vector.itemsize
+        return vector
+
     def gain(self, width: int, name: str) -> lw.Tensor:
-        gain = lw.concat(
-            [lw.tensor(part) for part in self._checkpoint.read(f"{name}.weight", width)]
-        )
-        self.bytes += gain.size * gain.itemsize
-        return gain
+        return self.vector(width, f"{name}.weight")
 
 
 class Activations:
@@ -54,7 +58,7 @@ class Activations:
         self.stream = lw.empty((count, config.width))
         self.normed = lw.empty((count, config.width))
         self.heads = lw.empty((count, config.heads + 2 * config.key_heads, config.head_width))
-        self.attended = lw.empty((count, config.heads * config.head_width))
+        self.attended = lw.empty((count, config.heads, config.head_width))
         self.gate_and_up = lw.empty((count, 2 * config.inner_width))
         self.gated = lw.empty((count, config.inner_width))
 
@@ -69,14 +73,18 @@ class Block:
         name = f"model.layers.{number}"
         attention, mlp = f"{name}.self_attn", f"{name}.mlp"
         self._attention_gain = weights.gain(width, f"{name}.input_layernorm")
-        self._to_heads = weights.matrix(
-            width,
-            {
-                f"{attention}.q_proj": queries,
-                f"{attention}.k_proj": keys,
-                f"{attention}.v_proj": keys,
-            },
-        )
+        parts = {
+            f"{attention}.q_proj": queries,
+            f"{attention}.k_proj": keys,
+            f"{attention}.v_proj": keys,
+        }
+        self._to_heads = weights.matrix(width, parts)
+        if config.has_head_biases:
+            biases = [weights.vector(rows, f"{part}.bias") for part, rows in parts.items()]
+            self._head_biases = lw.concat(biases)
+        if config.has_head_norms:
+            query, key = (weights.gain(head, f"{attention}.{part}_norm") for part in "qk")
+            self._head_gains = lw.stack([query] * config.heads + [key] * config.key_heads)
         self._from_heads = weights.matrix(queries, {f"{attention}.o_proj": width})
         self._mlp_gain = weights.gain(width, f"{name}.post_attention_layernorm")
         self._up = weights.matrix(width, {f"{mlp}.gate_proj": inner, f"{mlp}.up_proj": inner})
@@ -84,7 +92,25 @@ class Block:
 
         tiles = -(-context // head)
         self.keys = lw.zeros((config.key_heads, tiles, head, head))
-        self.values = lw.zeros((config.key_heads, tiles * head, head))
+        # Without a spare row, a full context would be contiguous, and so compile another kernel.
+        self.values = lw.zeros((config.key_heads, context + 1, head))
+
+    def _attend(self, now: Activations, position: int) -> None:
+        count, heads, head = now.attended.shape
+        if count == 1:
+            sharing = heads // self._config.key_heads
+            launch = layers.attend[(heads,), (head,)]
+            launch(now.heads, self.keys, self.values, now.attended, position, head, sharing)
+            return
+        length = position + count
+        keys = lw.empty((len(self.keys), head, length))
+        layers.join_tiles[(-(-length // head), len(keys)), (head,)](self.keys, keys, head)
+        layers.attend_in_batch(
+            now.heads[:, :heads].permute(1, 0, 2),
+            keys,
+            self.values[:, :length],
+            now.attended.permute(1, 0, 2),
+        )
 
     def run(self, now: Activations, cos: lw.Tensor, sin: lw.Tensor, position: int) -> None:
         config = self._config
@@ -93,11 +119,13 @@ class Block:
 
         layers.rms_norm(now.stream, self._attention_gain, now.normed, config.epsilon)
         self._to_heads.project(now.normed, now.heads.reshape(count, -1))
+        if config.has_head_biases:
+            layers.add_bias(now.heads.reshape(count, -1), self._head_biases)
+        if config.has_head_norms:
+            layers.normalize_heads(now.heads, self._head_gains, config.epsilon)
         layers.rotate_and_cache[all_heads, count](now.heads, cos, sin, *cache, position, head)
-        layers.attend[(config.heads, count), (head,)](
-            now.heads, *cache, now.attended, position, head, config.heads // config.key_heads
-        )
-        self._from_heads.project(now.attended, now.stream, accumulate=True)
+        self._attend(now, position)
+        self._from_heads.project(now.attended.reshape(count, -1), now.stream, accumulate=True)
 
         layers.rms_norm(now.stream, self._mlp_gain, now.normed, config.epsilon)
         self._up.project(now.normed, now.gate_and_up)
@@ -124,11 +152,15 @@ class Model:
         self._gain = weights.gain(config.width, "model.norm")
         lw.device().empty_cache()
         self.weight_bytes = weights.bytes
-        self.cache_bytes = sum(2 * block.keys.size * block.keys.itemsize for block in self._blocks)
+        self.cache_bytes = sum(
+            each.size * each.itemsize
+            for block in self._blocks
+            for each in (block.keys, block.values)
+        )
 
         self._cos = lw.empty((self.context, config.head_width // 2))
         self._sin = lw.empty_like(self._cos)
-        layers.fill_rotations(self._cos, self._sin, config.rope_base)
+        layers.fill_rotations(self._cos, self._sin, **dataclasses.asdict(config.rope))
 
         self._latest = Activations(config, 1)
         self._logits = lw.empty((1, config.vocabulary))

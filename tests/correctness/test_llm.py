@@ -22,8 +22,9 @@ transformers = optional.require("transformers")
 
 from examples.llm.__main__ import main  # noqa: E402
 from examples.llm.checkpoint import DEFAULT_MODEL, ModelError, find_folder  # noqa: E402
-from examples.llm.matrices import GROUP, Matrix  # noqa: E402
+from examples.llm.matrices import FORMATS  # noqa: E402
 from examples.llm.model import Model  # noqa: E402
+from examples.llm.quantized import GROUP  # noqa: E402
 from examples.llm.text import Tokenizer  # noqa: E402
 
 ROOT = Path(__file__).parents[2]
@@ -135,15 +136,17 @@ def rounded(weights, bits):
     return (levels * scales).reshape(weights.shape)
 
 
-@pytest.mark.parametrize("bits", [32, 16, 8, 4])
+@pytest.mark.parametrize(
+    ("format", "bits"), [("float32", 32), ("bfloat16", 16), ("int8", 8), ("int4", 4)]
+)
 @pytest.mark.parametrize("where", ["cpu", "sim"])
-def test_a_matrix_rounds_its_weights_and_multiplies_by_them(where, bits):
+def test_a_matrix_rounds_its_weights_and_multiplies_by_them(where, format, bits):
     random = np.random.default_rng(0)
     weights, x = (random.standard_normal((rows, 96), np.float32) for rows in (45, 6))
     weights[3, :GROUP] = x[0, GROUP : 2 * GROUP] = 0
     expected = rounded(weights, bits)
     with lw.device(where):
-        matrix = Matrix([weights[:7], weights[7:]], *weights.shape, bits)
+        matrix = FORMATS[format]([weights[:7], weights[7:]], *weights.shape)
         rows = lw.empty(weights.shape)
         matrix.look_up(lw.arange(45, dtype=lw.Int64), rows)
         assert np.array_equal(rows.numpy(), expected)
@@ -227,7 +230,7 @@ def test_a_sequence_that_lost_the_cache_does_not_go_on(model):
     ("file", "change", "message"),
     [
         ("config.json", {"model_type": "gpt2"}, "model_type is 'gpt2'"),
-        ("config.json", {"rope_scaling": {"rope_type": "llama3"}}, "rope_type is 'llama3'"),
+        ("config.json", {"rope_scaling": {"rope_type": "yarn"}}, "rope_type is 'yarn'"),
         ("config.json", {"hidden_size": 48}, "multiples of 32"),
         ("config.json", {"vocab_size": 300}, "should be floats of shape (300, 64)"),
         ("config.json", {"num_hidden_layers": 3}, "holds model.layers.2"),
