@@ -204,6 +204,8 @@ if _typing.TYPE_CHECKING:
     from lanewise._annotation_types import (
         BFloat16 as BFloat16,
         Bool as Bool,
+        Float8E4M3FN as Float8E4M3FN,
+        Float8E5M2 as Float8E5M2,
         Float16 as Float16,
         Float32 as Float32,
         Float64 as Float64,
@@ -220,6 +222,8 @@ else:
     from lanewise._values.dtypes import (
         BFloat16 as BFloat16,
         Bool as Bool,
+        Float8E4M3FN as Float8E4M3FN,
+        Float8E5M2 as Float8E5M2,
         Float16 as Float16,
         Float32 as Float32,
         Float64 as Float64,

@@ -43,6 +43,12 @@ class UInt32(_TensorOfDType):
 class UInt64(_TensorOfDType):
     """An unsigned integer of 64 bits. In a kernel it keeps its type, and wraps."""
 
+class Float8E4M3FN(_TensorOfDType):
+    """A float of 8 bits for storage, up to 448. It has no infinity: larger values become NaN."""
+
+class Float8E5M2(_TensorOfDType):
+    """A float of 8 bits for storage: the upper half of a Float16."""
+
 class Float16(_TensorOfDType):
     """IEEE half precision. Kernels store it, and compute in Float32."""
 

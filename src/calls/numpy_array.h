@@ -22,6 +22,8 @@ struct NumpyDescriptor {
     if (number == kHalfNumber) return Float16;
     const std::string_view text = name;
     if (text == "ml_dtypes.bfloat16" || text == "bfloat16") return BFloat16;
+    if (text.ends_with("float8_e4m3fn")) return Float8E4M3FN;
+    if (text.ends_with("float8_e5m2")) return Float8E5M2;
     return std::nullopt;
   }
 

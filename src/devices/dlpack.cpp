@@ -12,17 +12,28 @@ namespace {
 
 using runtime::UnsuitableArray;
 
-enum DlCode : std::uint8_t { kDlInt, kDlUInt, kDlFloat, kDlBFloat = 4, kDlComplex, kDlBool };
+enum DlCode : std::uint8_t {
+  kDlInt,
+  kDlUInt,
+  kDlFloat,
+  kDlBFloat = 4,
+  kDlComplex,
+  kDlBool,
+  kDlFloat8E4M3FN = 10,
+  kDlFloat8E5M2 = 12
+};
 
 DlCode code_of(ir::Scalar dtype) {
   if (dtype == ir::Scalar::Bool) return kDlBool;
   if (dtype == ir::Scalar::BFloat16) return kDlBFloat;
+  if (dtype == ir::Scalar::Float8E4M3FN) return kDlFloat8E4M3FN;
+  if (dtype == ir::Scalar::Float8E5M2) return kDlFloat8E5M2;
   if (ir::is_float(dtype)) return kDlFloat;
   return ir::is_signed(dtype) ? kDlInt : kDlUInt;
 }
 
 ir::Scalar dtype_of(const DlTensor& tensor) {
-  for (auto code = static_cast<int>(ir::Scalar::Float64); code >= 0 && tensor.lanes == 1; --code) {
+  for (int code = 0; code < static_cast<int>(ir::Scalar::WeakFloat) && tensor.lanes == 1; ++code) {
     const auto dtype = static_cast<ir::Scalar>(code);
     if (code_of(dtype) == tensor.code && ir::bit_size(dtype) == tensor.bits) return dtype;
   }

@@ -86,7 +86,8 @@ std::string json_string(std::string_view text) {
 std::string_view c_type(ir::Scalar dtype) {
   static constexpr auto kTypes = std::to_array<std::string_view>(
       {"bool", "int8_t", "int16_t", "int32_t", "int64_t", "uint8_t", "uint16_t", "uint32_t",
-       "uint64_t", "lanewise_float16", "lanewise_bfloat16", "float", "double"});
+       "uint64_t", "lanewise_float16", "lanewise_bfloat16", "float", "double",
+       "lanewise_float8_e4m3fn", "lanewise_float8_e5m2"});
   return kTypes.at(static_cast<std::size_t>(dtype));
 }
 

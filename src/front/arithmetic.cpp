@@ -164,8 +164,9 @@ Value* exact_extreme(Builder& build, Opcode opcode, Values operands, Type type) 
 /// The narrowest type that the float `value` is known to have been stored in or cast to.
 Value* as_stored(Value* value) {
   const Op* widening = made_by(value, Cast);
-  const bool was_half = widening != nullptr && is_half(widening->operands[0]->type.scalar);
-  return was_half ? widening->operands[0] : value;
+  const bool was_narrow =
+      widening != nullptr && is_narrow_float(widening->operands[0]->type.scalar);
+  return was_narrow ? widening->operands[0] : value;
 }
 
 /// As the operands' types say.

@@ -77,7 +77,7 @@ bool may_be_pythons(const Value* value) {
 
 Value* with_all_digits(Builder& build, Value* value, Scalar target) {
   const Facts facts = marked_facts(value);
-  const bool is_narrow = target == Scalar::Float32 || is_half(target);
+  const bool is_narrow = target == Scalar::Float32 || is_narrow_float(target);
   if (facts == 0 || (facts & kInDouble) != 0 || !is_float(value->type.scalar) || is_narrow)
     return value;
   Value* exact = value->producer->operands[0];

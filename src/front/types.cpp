@@ -33,7 +33,7 @@ std::string_view element_name(Scalar scalar) {
 }  // namespace
 
 Scalar computed_type(Scalar stored) {
-  if (is_half(stored)) return Scalar::Float32;
+  if (is_narrow_float(stored)) return Scalar::Float32;
   const bool keeps_type = stored == Scalar::UInt32 || stored == Scalar::UInt64;
   return is_integer(stored) && !keeps_type ? Scalar::Int64 : stored;
 }
@@ -71,7 +71,8 @@ Value* convert(Builder& build, Value* value, Type type) {
 Value* widen(Builder& build, Value* stored) {
   const Type type = stored->type.with(computed_type(stored->type.scalar));
   // `bitcast` learns from this cast which half a value is, so even a constant one is not folded.
-  if (is_half(stored->type.scalar)) return build.append(Opcode::Cast, {stored}, {type})->result();
+  if (is_narrow_float(stored->type.scalar))
+    return build.append(Opcode::Cast, {stored}, {type})->result();
   return build.cast(stored, type.scalar);
 }
 

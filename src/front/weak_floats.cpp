@@ -87,7 +87,7 @@ class Demands {
         flows(operand, op.result());
       } else {
         const Scalar target = op.result()->type.scalar;
-        const bool is_single = target == Scalar::Float32 || is_half(target);
+        const bool is_single = target == Scalar::Float32 || is_narrow_float(target);
         pending_.emplace_back(operand, is_single ? Demand::Single : Demand::Double);
       }
     }

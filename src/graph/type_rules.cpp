@@ -20,8 +20,9 @@ Scalar wider(Scalar a, Scalar b) {
 Scalar promote_strong(Scalar a, Scalar b) {
   if (kind_rank(a) < kind_rank(b)) std::swap(a, b);
   if (a == b || b == Scalar::Bool) return a;
+  if (is_float8(a) || is_float8(b)) return promote_strong(for_arithmetic(a), for_arithmetic(b));
   if (is_float(a)) {
-    if (is_half(a) && is_half(b)) return Scalar::Float32;
+    if (is_narrow_float(a) && is_narrow_float(b)) return Scalar::Float32;
     return wider(a, float_for(b));
   }
   if (is_signed(a) == is_signed(b)) return wider(a, b);
@@ -47,7 +48,7 @@ ElementType promote(ElementType a, ElementType b) {
   if (a.weak && b.weak) return kind_rank(a.dtype) >= kind_rank(b.dtype) ? a : b;
   if (!a.weak && !b.weak) return {promote_strong(a.dtype, b.dtype)};
   if (a.weak) std::swap(a, b);
-  if (kind_rank(a.dtype) >= kind_rank(b.dtype)) return a;
+  if (kind_rank(a.dtype) >= kind_rank(b.dtype)) return {for_arithmetic(a.dtype)};
   return {a.dtype == Scalar::Bool ? settled(b) : b.dtype};
 }
 
@@ -56,13 +57,13 @@ Scalar settled(ElementType type) {
 }
 
 Scalar float_for(Scalar dtype) {
-  if (is_float(dtype)) return dtype;
+  if (is_float(dtype)) return for_arithmetic(dtype);
   if (byte_size(dtype) == 1) return Scalar::Float16;
   return byte_size(dtype) == 2 ? Scalar::Float32 : Scalar::Float64;
 }
 
 Scalar sum_type(Scalar dtype) {
-  if (is_float(dtype)) return dtype;
+  if (is_float(dtype)) return for_arithmetic(dtype);
   return is_unsigned(dtype) ? Scalar::UInt64 : Scalar::Int64;
 }
 
@@ -77,6 +78,7 @@ std::optional<ElementwiseRule> elementwise_rule(Opcode opcode,
     return ElementwiseRule{opcode, common, common};
   }
 
+  common.dtype = for_arithmetic(common.dtype);
   const bool is_bool = common.dtype == Scalar::Bool;
   const bool rounds = opcode == Floor || opcode == Ceil || opcode == Round || opcode == Trunc;
   if (is_float(common.dtype)) {

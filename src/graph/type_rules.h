@@ -22,7 +22,11 @@ ElementType promote(ElementType a, ElementType b);
 ir::Scalar settled(ElementType type);
 /// The type in which values of `dtype` are held and computed with.
 constexpr ir::Scalar computed_as(ir::Scalar dtype) {
-  return ir::is_half(dtype) ? ir::Scalar::Float32 : dtype;
+  return ir::is_narrow_float(dtype) ? ir::Scalar::Float32 : dtype;
+}
+/// Floats of 8 bits are only storage, so what is computed from them is not of their type.
+constexpr ir::Scalar for_arithmetic(ir::Scalar dtype) {
+  return ir::is_float8(dtype) ? ir::Scalar::Float32 : dtype;
 }
 /// The least float that NumPy converts `dtype` to, for functions such as `exp`.
 ir::Scalar float_for(ir::Scalar dtype);

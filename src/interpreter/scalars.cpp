@@ -12,7 +12,8 @@ std::optional<ScalarKind> unusual_kind(PyObject* object) {
   if (PyObject_TypeCheck(object, numpy_scalar.type())) {
     if (PyObject_TypeCheck(object, numpy_bool.type())) return ScalarKind::Bool;
     if (PyObject_TypeCheck(object, numpy_floating.type())) return ScalarKind::Float;
-    if (std::string_view(Py_TYPE(object)->tp_name).ends_with("bfloat16")) return ScalarKind::Float;
+    const std::string_view name = Py_TYPE(object)->tp_name;
+    if (name.ends_with("bfloat16") || name.starts_with("ml_dtypes.float")) return ScalarKind::Float;
   } else if (PyMapping_Check(object) != 0) {
     // Arrays have `__index__` too, but unlike numbers they can be subscripted.
     return std::nullopt;

@@ -5,8 +5,6 @@
 #include <cmath>
 #include <limits>
 
-#include "support/half.h"
-
 namespace lanewise::ir {
 namespace {
 
@@ -211,21 +209,14 @@ Bits wrap_bits(Scalar scalar, Bits bits) {
 }
 
 Bits float_to_bits(Scalar scalar, double value) {
-  switch (scalar) {
-    case Scalar::Float16: return to_float16(value);
-    case Scalar::BFloat16: return to_bfloat16(value);
-    case Scalar::Float32: return std::bit_cast<std::uint32_t>(static_cast<float>(value));
-    default: return std::bit_cast<Bits>(value);
-  }
+  if (scalar == Scalar::Float32) return std::bit_cast<std::uint32_t>(static_cast<float>(value));
+  return is_narrow_float(scalar) ? format_of(scalar).encode(value) : std::bit_cast<Bits>(value);
 }
 
 double bits_to_float(Scalar scalar, Bits bits) {
-  switch (scalar) {
-    case Scalar::Float16: return from_float16(static_cast<std::uint16_t>(bits));
-    case Scalar::BFloat16: return from_bfloat16(static_cast<std::uint16_t>(bits));
-    case Scalar::Float32: return std::bit_cast<float>(static_cast<std::uint32_t>(bits));
-    default: return std::bit_cast<double>(bits);
-  }
+  const auto word = static_cast<std::uint32_t>(bits);
+  if (scalar == Scalar::Float32) return std::bit_cast<float>(word);
+  return is_narrow_float(scalar) ? format_of(scalar).decode(word) : std::bit_cast<double>(bits);
 }
 
 Bits least_bits(Scalar scalar) {

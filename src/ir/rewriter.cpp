@@ -12,7 +12,7 @@ class Cloner {
  public:
   explicit Cloner(const Function& source) : copies_(source.value_count()), target_(source.name) {
     target_.math = source.math;
-    target_.is_stage = source.has_chosen_rounding;
+    target_.is_stage = source.is_stage;
     target_.bounds = source.bounds;
     target_.files = source.files;
     target_.parameters = source.parameters;

@@ -28,6 +28,8 @@ constexpr std::array<ScalarInfo, kScalarCount> kScalars{{
     {"bf16", "BFloat16", 2},
     {"f32", "Float32", 4},
     {"f64", "Float64", 8},
+    {"f8e4m3", "Float8E4M3FN", 1},
+    {"f8e5m2", "Float8E5M2", 1},
     {"weak", "float", 8},
 }};
 

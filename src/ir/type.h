@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "support/narrow_floats.h"
+
 namespace lanewise::ir {
 
 enum class Scalar : std::uint8_t {
@@ -21,6 +23,8 @@ enum class Scalar : std::uint8_t {
   BFloat16,
   Float32,
   Float64,
+  Float8E4M3FN,
+  Float8E5M2,
   /// A double that will take the type of the float that it meets. It exists only while a front end
   /// builds a function: no pass or device sees it.
   WeakFloat,
@@ -39,9 +43,21 @@ constexpr bool is_integer(Scalar scalar) {
 constexpr bool is_float(Scalar scalar) {
   return scalar >= Scalar::Float16;
 }
-/// Halves are storage: they are loaded, stored, cast and selected, but never computed with.
-constexpr bool is_half(Scalar scalar) {
-  return scalar == Scalar::Float16 || scalar == Scalar::BFloat16;
+constexpr bool is_float8(Scalar scalar) {
+  return scalar == Scalar::Float8E4M3FN || scalar == Scalar::Float8E5M2;
+}
+/// These are storage: they are loaded, stored, cast and selected, but never computed with.
+constexpr bool is_narrow_float(Scalar scalar) {
+  return scalar == Scalar::Float16 || scalar == Scalar::BFloat16 || is_float8(scalar);
+}
+/// Of a narrow float.
+constexpr FloatFormat format_of(Scalar scalar) {
+  switch (scalar) {
+    case Scalar::Float16: return {5, 10};
+    case Scalar::BFloat16: return {8, 7};
+    case Scalar::Float8E5M2: return {5, 2};
+    default: return {4, 3, false};
+  }
 }
 
 /// The size in memory. A Bool takes a byte, and any byte but zero is true.

@@ -23,7 +23,8 @@ UnsuitableArray::UnsuitableArray(const std::string& needed, const std::string& f
     : std::invalid_argument(concat("needs ", needed, ", but got ", found)) {}
 
 void refuse_elements(const std::string& type) {
-  throw UnsuitableArray("an array of bools, integers or floats of 16 to 64 bits", "one of " + type);
+  throw UnsuitableArray("an array of bools, integers or floats that Lanewise has",
+                        "one of " + type);
 }
 
 void lay_out(View& view, int rank, const std::int64_t* shape, const std::int64_t* strides,

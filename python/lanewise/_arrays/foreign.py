@@ -21,7 +21,7 @@ def _numpy_dtype(code: int) -> np.dtype[Any]:
 @functools.cache
 def _torch_maker(code: int) -> Callable[[tuple[int, ...]], object]:
     torch = sys.modules["torch"]
-    dtype = getattr(torch, BY_CODE[code].name.lower())
+    dtype = getattr(torch, BY_CODE[code]._spelling)
     return functools.partial(torch.empty, dtype=dtype, device=torch.device("cpu"))
 
 

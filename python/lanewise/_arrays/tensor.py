@@ -15,7 +15,7 @@ from lanewise import _core
 from lanewise._arrays import elementwise, escapes, protocols, tape
 from lanewise._arrays.methods import ArrayMethods
 from lanewise._values.device import Device, device_name
-from lanewise._values.dtypes import BY_CODE, BFloat16, DType
+from lanewise._values.dtypes import BY_CODE, OF_ML_DTYPES, DType
 from lanewise._values.subclasses import refuse_hidden_meaning
 
 if TYPE_CHECKING:
@@ -84,7 +84,9 @@ class _NumpyExport:
             "data": (tensor._host_address(is_for_user), tensor._read_only),
             "shape": tensor.shape,
             "strides": tuple(stride * tensor.itemsize for stride in tensor._strides),
-            "typestr": "=u2" if tensor.dtype is BFloat16 else tensor.dtype.numpy.str,
+            "typestr": f"=u{tensor.itemsize}"
+            if tensor.dtype in OF_ML_DTYPES
+            else tensor.dtype.numpy.str,
         }
 
 
@@ -165,7 +167,7 @@ class Tensor(_core.Tensor, ArrayMethods):
             self._fetch(copy)
             return copy
         array = np.asarray(_NumpyExport(self, is_for_user))
-        return array.view(BFloat16.numpy) if self.dtype is BFloat16 else array
+        return array.view(self.dtype.numpy) if self.dtype in OF_ML_DTYPES else array
 
     def item(self) -> Any:
         """The only element, as a Python number."""

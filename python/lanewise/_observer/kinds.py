@@ -77,6 +77,7 @@ _CALLABLES = (
 )
 _VALUES_BY_NAME = (
     *("torch.dtype", "torch.device", "torch.finfo", "torch.iinfo", "ml_dtypes.bfloat16"),
+    *("ml_dtypes.float8_e4m3fn", "ml_dtypes.float8_e5m2"),
     *("operator.itemgetter", "re.Match"),
 )
 _Fact = TypeVar("_Fact")

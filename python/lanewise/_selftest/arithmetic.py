@@ -13,6 +13,7 @@ _SIGNED = [0, 1, -1, 2, -2, 7, -7, 31, 32, 63, 64, 2**31, -(2**31), 2**53 + 1, 2
 _UNSIGNED = [0, 1, 2, 7, 31, 32, 33, 65_537, 2**31, 2**32 - 1]
 _MAGNITUDES = [0.0, 0.1, 0.5, 1.0, 1.5, 2.5, 7.0, 300.7, 65_520.0, 2.0**31, 2.0**63, 3e19, math.inf]
 _FLOATS = [*_MAGNITUDES, *(-each for each in _MAGNITUDES), math.nan]
+_NARROW_FLOATS = (lw.Float8E4M3FN, lw.Float8E5M2, lw.Float16, lw.BFloat16)
 _INTEGER_DTYPES = (lw.Int8, lw.Int16, lw.Int32, lw.Int64, lw.UInt8, lw.UInt16, lw.UInt32, lw.UInt64)
 # Math is within 4 ulp of the truth, and the simulator within 1.
 _ULPS = 5
@@ -98,17 +99,19 @@ def _convert(Floats: lw.Tensor, Ints: lw.Tensor, ToInts: lw.Tensor, ToFloats: lw
     for row, dtype in enumerate((*_INTEGER_DTYPES, lw.Bool)):
         ToInts[2 * row, i] = lw.cast(x, dtype)
         ToInts[2 * row + 1, i] = lw.cast(n, dtype)
-    for row, dtype in enumerate((lw.Float16, lw.BFloat16, lw.Float32)):
+    for row, dtype in enumerate((*_NARROW_FLOATS, lw.Float32)):
         ToFloats[2 * row, i] = lw.cast(x, dtype)
         ToFloats[2 * row + 1, i] = lw.cast(n, dtype)
-    ToFloats[6, i] = lw.bitcast(lw.bitcast(lw.cast(x, lw.Float32), lw.UInt32) ^ 1 << 31, lw.Float32)
+    ToFloats[10, i] = lw.bitcast(
+        lw.bitcast(lw.cast(x, lw.Float32), lw.UInt32) ^ 1 << 31, lw.Float32
+    )
 
 
 def _conversions(dtype: lw.DType) -> Results:
     # The last lie on and beside ties between two halves.
     values = [*_FLOATS, 1 + 2.0**-11, 1 + 2.0**-11 + 2.0**-40, 1 + 3 * 2.0**-8, 6e-8]
     floats, ints = lw.tensor(np.array(values, dtype.numpy)), lw.tensor(np.array(_SIGNED))
-    outputs = unwritten(18, floats.size, dtype=lw.Int64), unwritten(7, floats.size)
+    outputs = unwritten(18, floats.size, dtype=lw.Int64), unwritten(11, floats.size)
     _convert[floats.size](floats, ints, *outputs)
     return outputs
 

@@ -20,7 +20,7 @@ from lanewise._values.dtypes import BY_CODE
 from lanewise._values.errors import LaunchError
 from lanewise._values.lines import find_user_line
 
-_DTYPES = {getattr(torch, dtype.name.lower()): dtype for dtype in BY_CODE}
+_DTYPES = {getattr(torch, dtype._spelling): dtype for dtype in BY_CODE}
 
 
 _Run: TypeAlias = Callable[[list[Any]], list[Any]]
@@ -98,7 +98,7 @@ def _trace(
     if any(size is None for shape in shapes for size in shape):
         return None
     tensors = [
-        torch.empty(shape, dtype=getattr(torch, result.dtype.name.lower()), device="cpu")
+        torch.empty(shape, dtype=getattr(torch, result.dtype._spelling), device="cpu")
         for shape, result in zip(shapes, results, strict=True)
     ]
     positions = [at for at, each in enumerate(arguments) if isinstance(each, torch.Tensor)]

@@ -23,6 +23,7 @@ from lanewise._values.containers import is_array
 from lanewise._values.device import Device
 from lanewise._values.dtypes import (
     BY_CODE,
+    FLOAT8,
     BFloat16,
     DType,
     Float64,
@@ -58,7 +59,7 @@ def torch_records() -> bool:
 
 
 def _torch_dtype(dtype: DType) -> Any:
-    return getattr(sys.modules["torch"], dtype.name.lower())
+    return getattr(sys.modules["torch"], dtype._spelling)
 
 
 class Foreign(Traced):
@@ -373,10 +374,20 @@ def check_not_weak(left: Foreign, right: Foreign) -> None:
         left._tracer.fail(CompileTypeError, cause, "Convert one to the other's dtype with astype.")
 
 
+def check_not_float8(stand_in: Foreign, operands: Iterable[object]) -> None:
+    """Each library has rules of its own for them, or none."""
+    if any(
+        isinstance(each, Foreign) and BY_CODE[each._native.dtype] in FLOAT8 for each in operands
+    ):
+        cause = f"{_name_of(stand_in)}'s floats of 8 bits are only storage in a fused function"
+        stand_in._tracer.fail(CompileTypeError, cause, "Convert them with astype first.")
+
+
 def check_accepted(
-    stand_in: Foreign, function: Callable[..., Any], operands: Iterable[object]
+    stand_in: Foreign, function: Callable[..., Any], operands: Sequence[object]
 ) -> None:
     """Lanewise has a rule for more types than its library has."""
+    check_not_float8(stand_in, operands)
     if isinstance(reason := _ask(stand_in, function, operands), str):
         stand_in._tracer.fail(CompileTypeError, f"{_name_of(stand_in)} refuses this: {reason}")
 

@@ -18,6 +18,7 @@ from lanewise._tracer.libraries import (
     TorchTraced,
     autocast_of,
     check_accepted,
+    check_not_float8,
     check_not_weak,
     checked,
     describe_operand,
@@ -142,6 +143,7 @@ def _operate(self: Foreign, name: str, other: Any, is_reflected: bool) -> Any:
         if name in _COMPARISONS and name != "eq":
             _refuse_mixture(self)
     other = _as_operand(self, other)
+    check_not_float8(self, [self, other])
     if {type(self), type(other)} == {NumpyTraced, JaxTraced}:  # JAX takes NumPy's for its own.
         self, other = (
             recast(each, JaxTraced).astype(each.dtype, copy=False) for each in (self, other)

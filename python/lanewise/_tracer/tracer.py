@@ -24,7 +24,15 @@ from lanewise._tracer.sizes import Formula, Size, Symbolic
 from lanewise._tracer.traced import Traced
 from lanewise._tracer.views import aligned_copy
 from lanewise._values.containers import is_array, replace_parts
-from lanewise._values.dtypes import BY_CODE, DType, UInt64, is_floating, is_integer
+from lanewise._values.dtypes import (
+    BY_CODE,
+    OF_ML_DTYPES,
+    DType,
+    UInt64,
+    find_dtype,
+    is_floating,
+    is_integer,
+)
 from lanewise._values.errors import CompileError, CompileTypeError, CompileValueError, Error, Span
 from lanewise._values.lines import find_user_line
 
@@ -53,8 +61,8 @@ def refuse_operand(value: object, name: str) -> NoReturn:
 
 
 def _is_number(value: object) -> bool:
-    is_bfloat16 = isinstance(value, np.generic) and value.dtype.name == "bfloat16"
-    return isinstance(value, numbers.Real | np.bool_) or is_bfloat16
+    is_narrow = isinstance(value, np.generic) and find_dtype(value.dtype) in OF_ML_DTYPES
+    return isinstance(value, numbers.Real | np.bool_) or is_narrow
 
 
 def _fits(number: Any, dtype: DType) -> bool:

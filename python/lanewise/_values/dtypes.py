@@ -14,19 +14,20 @@ class DType:
     As the annotation of a kernel's parameter, it asks for a tensor of that type.
     """
 
-    __slots__ = ("_code", "itemsize", "name")
+    __slots__ = ("_code", "_spelling", "itemsize", "name")
 
-    def __init__(self, name: str, code: int, itemsize: int) -> None:
+    def __init__(self, name: str, code: int, itemsize: int, spelling: str = "") -> None:
         self.name = name
+        self._spelling = spelling or name.lower()  # In NumPy and PyTorch.
         self.itemsize = itemsize
         self._code = code  # The position in `ir::Scalar`.
 
     @property
     def numpy(self) -> np.dtype[Any]:
         """The same type as NumPy spells it."""
-        if self is BFloat16:
+        if self in OF_ML_DTYPES:
             import ml_dtypes  # noqa: F401  (It teaches NumPy the name.)
-        return np.dtype(self.name.lower())
+        return np.dtype(self._spelling)
 
     def __eq__(self, other: object) -> bool:
         """It also equals NumPy's and PyTorch's spellings of itself."""
@@ -63,12 +64,16 @@ Float16: Final = DType("Float16", 9, 2)
 BFloat16: Final = DType("BFloat16", 10, 2)
 Float32: Final = DType("Float32", 11, 4)
 Float64: Final = DType("Float64", 12, 8)
+Float8E4M3FN: Final = DType("Float8E4M3FN", 13, 1, "float8_e4m3fn")
+Float8E5M2: Final = DType("Float8E5M2", 14, 1, "float8_e5m2")
 
+FLOAT8: Final = frozenset((Float8E4M3FN, Float8E5M2))
+OF_ML_DTYPES: Final = FLOAT8 | {BFloat16}
 BY_CODE: Final = (
     *(Bool, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32, UInt64),
-    *(Float16, BFloat16, Float32, Float64),
+    *(Float16, BFloat16, Float32, Float64, Float8E4M3FN, Float8E5M2),
 )
-_BY_NUMPY_NAME: Final = {dtype.name.lower(): dtype for dtype in BY_CODE}
+_BY_NUMPY_NAME: Final = {dtype._spelling: dtype for dtype in BY_CODE}
 
 
 @functools.lru_cache(maxsize=64)  # NumPy takes microseconds to give a dtype's name.
@@ -101,7 +106,7 @@ def as_dtype(spelling: Any) -> DType:
         found = find_dtype(np.dtype(spelling))
     if found is None:
         raise TypeError(
-            f"a tensor holds bools, integers or floats of 16 to 64 bits, not {spelling}"
+            f"a tensor holds bools, integers or floats that Lanewise has, not {spelling}"
         )
     return found
 

@@ -25,7 +25,9 @@ inline Word read_element(ir::Scalar type, const std::byte* address) {
     case Int8: return read_as<std::int8_t>(address);
     case Int16: return read_as<std::int16_t>(address);
     case Int32: return read_as<std::int32_t>(address);
-    case UInt8: return read_as<std::uint8_t>(address);
+    case UInt8:
+    case Float8E4M3FN:
+    case Float8E5M2: return read_as<std::uint8_t>(address);
     case UInt16:
     case Float16:
     case BFloat16: return read_as<std::uint16_t>(address);

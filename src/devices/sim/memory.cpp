@@ -178,7 +178,7 @@ class Access {
     if (opcode == Opcode::AtomicCas) return old == operand(kExpected, lane) ? value : old;
     // Halves are computed with as Float32.
     const ir::Scalar stored = instruction_.op->value()->type.scalar;
-    const ir::Scalar type = ir::is_half(stored) ? ir::Scalar::Float32 : stored;
+    const ir::Scalar type = ir::is_narrow_float(stored) ? ir::Scalar::Float32 : stored;
     const std::array operands{convert(stored, type, old), convert(stored, type, value)};
     return convert(type, stored, ir::evaluate(ir::combiner(opcode), type, type, operands));
   }

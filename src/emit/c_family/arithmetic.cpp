@@ -64,17 +64,19 @@ class Arithmetic {
 
   Expression reinterpret() {
     Expression source = c_cast(library_, a_, op_.operands[0]->type.scalar);
-    if (is_float(source.type) && !is_half(source.type)) source = write_bits(library_, source);
-    if (!is_float(type_) || is_half(type_)) return c_cast(library_, source, type_);
+    if (is_float(source.type) && !is_narrow_float(source.type))
+      source = write_bits(library_, source);
+    if (!is_float(type_) || is_narrow_float(type_)) return c_cast(library_, source, type_);
     return call(library_.helper("fromBits", {type_}), {source}, type_);
   }
 
   Expression convert(const Expression& value, Scalar from, Scalar to) {
     if (from == to) return value;
-    if (is_half(from)) {
+    if (is_narrow_float(from)) {
       return convert(call(library_.helper("widen", {from}), {value}, Float32), Float32, to);
     }
-    if (is_half(to)) return call(library_.helper("narrow", {to}), {toward_half(value, from)}, to);
+    if (is_narrow_float(to))
+      return call(library_.helper("narrow", {to}), {toward_narrow(value, from)}, to);
     if (to == Bool) return infix(value, "!=", literal(library_, from, 0), Bool);
     if (is_float(from) && is_integer(to)) {
       return call(library_.helper("saturate", {to, from}), {value}, to);
@@ -86,11 +88,11 @@ class Arithmetic {
     return c_cast(library_, narrows ? c_cast(library_, value, Int32) : value, to);
   }
 
-  /// A Float32 that rounds to the same half as `value` does.
-  Expression toward_half(const Expression& value, Scalar from) {
+  /// A Float32 that rounds to the same narrow float as `value` does.
+  Expression toward_narrow(const Expression& value, Scalar from) {
     // An integer that Float32 does not hold is far beyond the greatest Float16.
     const bool rounds_once =
-        from == Float32 || byte_size(from) <= 2 || (is_integer(from) && type_ == Float16);
+        from == Float32 || byte_size(from) <= 2 || (is_integer(from) && type_ != BFloat16);
     if (rounds_once) return c_cast(library_, value, Float32);
     return call(library_.helper("roundToOdd", {from}), {value}, Float32);
   }

@@ -79,7 +79,8 @@ Scalar unsigned_like(Scalar type) {
 /// The words of the rows that would serve, the best first.
 std::vector<std::string> row_words(std::string_view word, Scalar type) {
   std::vector<std::string> words{concat(word, '.', ir::mnemonic(type))};
-  if (ir::is_float(type)) words.push_back(concat(word, ir::is_half(type) ? ".half" : ".float"));
+  if (ir::is_float(type))
+    words.push_back(concat(word, ir::is_narrow_float(type) ? ".narrow" : ".float"));
   if (ir::byte_size(type) == 8) words.push_back(concat(word, ".wide"));
   if (ir::is_signed(type)) words.push_back(concat(word, ".signed"));
   words.emplace_back(word);
@@ -199,7 +200,7 @@ void HelperLibrary::define(const std::string& name, const std::string& text) {
 Expression literal(HelperLibrary& library, Scalar type, std::uint64_t bits) {
   if (type == Scalar::Bool) return number(bits != 0 ? "true" : "false", type, {0, 1});
   if (ir::is_signed(type)) return signed_literal(library, type, static_cast<std::int64_t>(bits));
-  if (ir::is_half(type)) return number(hexadecimal(bits), type);
+  if (ir::is_narrow_float(type)) return number(hexadecimal(bits), type);
   if (ir::is_float(type)) return float_literal(library, type, bits);
   Expression result = unsigned_literal(library, type, bits);
   // Narrow integers compute as `int`, and an unsigned literal would change that.

@@ -42,7 +42,7 @@ std::string_view atomic_operation(const ir::Op& op) {
   if (op.is(AtomicExchange)) return "xchg";
   const Scalar scalar = op.value()->type.scalar;
   const ir::Opcode combiner = ir::combiner(op.opcode);
-  if (combiner == Add && !is_half(scalar)) return is_float(scalar) ? "fadd" : "add";
+  if (combiner == Add && !is_narrow_float(scalar)) return is_float(scalar) ? "fadd" : "add";
   ensure(is_integer(scalar), "an atomic on floats was not legalised");
   if (combiner != Max && combiner != Min) return info(combiner).mnemonic;
   if (combiner == Max) return is_signed(scalar) ? "max" : "umax";

@@ -48,7 +48,7 @@ constexpr auto kSpellings = std::to_array<Spelling>({
 std::string_view spelling(ir::Opcode opcode, Scalar scalar) {
   const auto* row = std::ranges::find(kSpellings, opcode, &Spelling::opcode);
   std::string_view found;
-  if (row != kSpellings.end() && !is_half(scalar)) {
+  if (row != kSpellings.end() && !is_narrow_float(scalar)) {
     found = is_signed(scalar) ? row->on_signed : row->on_unsigned;
     if (is_float(scalar)) found = row->on_floats;
   }
@@ -110,7 +110,8 @@ LlvmValue cast(Writer& out, const LlvmValue& value, Scalar from, Scalar to) {
     const LlvmValue half = out.convert("fptrunc", out.fence(value), type.with("half"));
     return out.convert("bitcast", half, type);
   }
-  ensure(!is_half(from) && !is_half(to), "a cast of a half was not legalised");
+  ensure(!is_narrow_float(from) && !is_narrow_float(to),
+         "a cast of a narrow float was not legalised");
   if (to == Scalar::Bool)
     return out.compare(spelling(Ne, from), value, out.constant(value.type, 0));
   const bool narrows = ir::byte_size(to) < ir::byte_size(from);

@@ -26,9 +26,7 @@ struct Unit {
   int end = 0;
   double work = 0;
   bool is_dynamic = false;  ///< Only the launch knows how much work it is.
-  /// These two as a kernel of its own.
-  double parallelism = 1;
-  std::size_t directions = 0;
+  double parallelism = 1;   ///< As a kernel of its own.
 };
 
 /// A candidate axis: the variable of each definition so far.
@@ -99,7 +97,6 @@ class Grouper {
       Attempt alone = start(unit);
       join(alone, unit);
       unit.parallelism = parallelism(alone, unit.begin);
-      unit.directions = alone.directions.size();
     }
     return units;
   }
@@ -151,9 +148,15 @@ class Grouper {
     return attempt;
   }
 
-  /// A large unit that shares no memory with the group would give up directions for nothing.
+  /// A large unit that shares no memory with the group would give up its outermost axis for
+  /// nothing.
   bool only_loses(const Unit& unit, const Attempt& without, const Attempt& with) const {
-    if (unit.work <= kSmallWork || with.directions.size() >= unit.directions) return false;
+    const int last = unit.end - 1;
+    const Index& own = definitions_[last].variables;
+    const auto is_outermost = [&](const Direction& it) { return it.variables.at(last) == own[0]; };
+    if (unit.work <= kSmallWork || own.empty() ||
+        std::ranges::any_of(with.directions, is_outermost))
+      return false;
     std::set<int> memories;
     for (int at = unit.begin; at < unit.end; ++at) {
       for (const Access& access : accesses_[at]) memories.insert(access.memory);

@@ -174,7 +174,8 @@ Array GraphBuilder::detach(const Array& array) {
 Array GraphBuilder::astype(const Array& array, Scalar dtype) {
   State& self = state();
   const Array source = dtype == array.dtype ? array : self.rounded(array);
-  if (ir::is_half(dtype) || computed_as(array.dtype) != dtype) return self.cast(source, dtype);
+  if (ir::is_narrow_float(dtype) || computed_as(array.dtype) != dtype)
+    return self.cast(source, dtype);
   return self.array_of(self.value(source), {dtype});
 }
 

@@ -64,7 +64,7 @@ Array locate_extreme(GraphBuilder& build, Reduction extreme, const Array& array,
 
 Array as_floats(State& state, const Array& array) {
   const Scalar dtype = settled(type_of(array));
-  return state.convert(array, ir::is_float(dtype) ? dtype : Scalar::Float64);
+  return state.convert(array, ir::is_float(dtype) ? for_arithmetic(dtype) : Scalar::Float64);
 }
 
 /// A product of bools counts the pairs that are both true.
@@ -137,7 +137,7 @@ Array GraphBuilder::matmul(const Array& left, const Array& right) {
     return chained(*batch, {height, width});
   };
 
-  const Scalar dtype = promote(type_of(left), type_of(right)).dtype;
+  const Scalar dtype = for_arithmetic(promote(type_of(left), type_of(right)).dtype);
   Node node{.kind = NodeKind::Matmul, .dtype = product_type(dtype)};
   node.shape = batched(rows, columns);
   // Rounded as the plain function has them, BFloat16 operands suit a processor's own instruction.

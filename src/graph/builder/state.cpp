@@ -29,7 +29,7 @@ bool keeps_magnitudes(const Node& node) {
 }
 
 bool needs_rounding(const State& state, const Array& array) {
-  if (!ir::is_half(array.dtype) || state.operation_begin == 0) return false;
+  if (!ir::is_narrow_float(array.dtype) || state.operation_begin == 0) return false;
   const Graph& graph = state.graph;
   const Storage& storage = state.storages[array.storage];
   if (storage.buffer != kNone) return graph.buffers[storage.buffer].dtype != array.dtype;

@@ -56,8 +56,9 @@ const Op* find_plain_step(Builder& build, const Op& update, const Recipe& recipe
   if (element == Scalar::Bool) return computed == element ? step : nullptr;
   // Integers wrap alike at any width.
   if (!is_float(element)) return is_float(computed) ? nullptr : step;
-  const bool is_exact = computed == element || (is_half(element) && computed == Scalar::Float32 &&
-                                                fits_half(build, step->operands[1], element));
+  const bool is_exact =
+      computed == element || (is_narrow_float(element) && computed == Scalar::Float32 &&
+                              fits_half(build, step->operands[1], element));
   return is_exact ? step : nullptr;
 }
 

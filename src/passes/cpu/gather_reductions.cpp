@@ -222,7 +222,8 @@ class Gatherer : public Rewriter {
   bool is_update(const Op& op) const {
     if (!op.has(kReduces | kAtomic) || op.is(AtomicCas) || op.is(AtomicExchange)) return false;
     const Scalar element = op.value()->type.scalar;
-    if (is_half(element) || build.function.parameter_of(op.buffer()) == nullptr) return false;
+    if (is_narrow_float(element) || build.function.parameter_of(op.buffer()) == nullptr)
+      return false;
     const bool regroups = op.is(AtomicAdd) && is_float(element);
     if (regroups && build.function.math == MathMode::Strict) return false;
     return op.results.empty() || uses_.count(op.result()) == 0;

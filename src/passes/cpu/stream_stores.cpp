@@ -46,7 +46,8 @@ std::vector<const Op*> streaming_stores(const Function& function, const Op& loop
   std::vector<const Op*> stores;
   std::int64_t lanes = 0;
   walk(loop.body(), [&](const Op& op) {
-    const Parameter* tensor = is_whole_vector_store(op) ? function.parameter_of(op.buffer()) : nullptr;
+    const Parameter* tensor =
+        is_whole_vector_store(op) ? function.parameter_of(op.buffer()) : nullptr;
     if (tensor == nullptr || tensor->fits_cache) return;
     if (!stores.empty() && op.buffer() != stores[0]->buffer()) return;
     stores.push_back(&op);
@@ -88,8 +89,8 @@ class Streamer : public Rewriter {
     Value* run = build.sub(lookup(loop.stop()), lookup(loop.start()));
     Value* is_long = build.less_equal(build.integer(kLeastRunBytes / element_bytes), run);
     Value* size = build.size(store.buffer());
-    return build.bit_and(is_long,
-                         build.less_equal(build.integer(kLeastUncachedBytes / element_bytes), size));
+    return build.bit_and(
+        is_long, build.less_equal(build.integer(kLeastUncachedBytes / element_bytes), size));
   }
 
   std::vector<const Op*> streaming_;

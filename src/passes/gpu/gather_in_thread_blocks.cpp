@@ -55,7 +55,7 @@ class Gatherer : public Rewriter {
   /// Whether nothing in the kernel could tell when the tensor is updated.
   bool can_wait(const Op& reduction) const {
     const Parameter* tensor = build.function.parameter_of(reduction.buffer());
-    if (tensor == nullptr || tensor->strided || is_half(reduction.value()->type.scalar))
+    if (tensor == nullptr || tensor->strided || is_narrow_float(reduction.value()->type.scalar))
       return false;
     return is_same_in_block(reduction.index()) && !contains(old_, [&](const Op& other) {
              if (!other.has(kReads | kWrites)) return false;

@@ -52,7 +52,7 @@ class Relaxer : public Rewriter {
       Value* found = build.bits_of(held);
       return build.select(build.equal(found, build.bits_of(op.operands[3])), op.value(), held);
     }
-    const Scalar computed = is_half(stored) ? Scalar::Float32 : stored;
+    const Scalar computed = is_narrow_float(stored) ? Scalar::Float32 : stored;
     const Values operands{build.cast(held, computed), build.cast(op.value(), computed)};
     return build.cast(build.apply(combiner(op.opcode), operands), stored);
   }

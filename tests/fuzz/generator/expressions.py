@@ -15,6 +15,7 @@ _FLOAT_LITERALS = [0.0, -0.0, 1.0, -1.0, 0.5, 2.0, 3.0, 0.1, -7.3, 1e-3, 1e10, 3
 _FLOAT_SCALARS = [*_FLOAT_LITERALS, float("inf"), float("nan"), 1e300]
 _SAME_SIZE = {"Float32": ("Int32", "UInt32"), "Float64": ("Int64", "UInt64")}
 _SAME_SIZE |= dict.fromkeys(["Float16", "BFloat16"], ("Int16", "UInt16"))
+_SAME_SIZE |= dict.fromkeys(["Float8E4M3FN", "Float8E5M2"], ("Int8", "UInt8"))
 
 
 def any_kind(draft):

@@ -7,78 +7,13 @@ import math
 
 from ..harness import Case, Launch, Storage, View
 from .arguments import GUARD_ELEMENTS
-
-_BLOCKS = [(16, 16), (8, 4), (32, 2), (5, 3), (64, 1), (1, 8), (24, 2), (1, 1), (100, 1)]
-_WIDTHS = [1, 2, 3, 15, 17, 33, 64, 70, 81, 130, 150, 200, 290]
-_NUMBERS = ["Float32", "Float32", "Float32", "Int32", "Float64", "UInt8", "Int16", "Int64"]
-
-
-class _Grid:
-    """Sizes are names in the kernel, with a value for each launch. So are the tensors' shapes."""
-
-    def __init__(self, random):
-        self.random = random
-        self.block = random.choice(_BLOCKS)
-        self.lines, self.tensors, self.sizes = [], {}, {}
-        self.size("w", *_WIDTHS)
-        self.size("h", 1, 2, 3, 5, 9, 13, 19)
-        self.threads = ("w", "h")
-
-    def pick(self, *choices):
-        return self.random.choice(choices)
-
-    def size(self, name, *choices):
-        self.sizes[name] = [self.pick(*choices) for _ in range(2)]
-        if self.random.random() < 0.2:
-            self.sizes[name][1] = self.sizes[name][0]
-        return name
-
-    def tensor(self, name, dtype, *shape, written=False):
-        """Gives a function from coordinates to the text of an element."""
-        is_flat = self.random.random() < 0.5
-        self.tensors[name] = dtype, shape, written, is_flat
-
-        def element(*coordinates):
-            index = f"({coordinates[0]})"
-            for extent, coordinate in zip(shape[1:], coordinates[1:], strict=True):
-                index = f"({index} * ({extent}) + ({coordinate}))"
-            return f"{name}[{index if is_flat else ', '.join(map(str, coordinates))}]"
-
-        return element
-
-    def write(self, *lines):
-        self.lines += lines
-
-    def guard(self, margin=0):
-        """Gives x and y, and leaves only the threads that are that far from the edges."""
-        if self.random.random() < 0.25:
-            self.threads, self.block = ("w * h", "1"), (math.prod(self.block), 1)
-            self.write(f"i = {_position(0)}", "x, y = i % w, i // w")
-        else:
-            self.write(f"x, y = {_position(0)}, {_position(1)}")
-        inside, outside = [], []
-        for place, end in ("xw", "yh"):
-            inside += [self.pick(f"{place} < {end} - {margin}", f"{place} + {margin + 1} <= {end}")]
-            outside += [self.pick(f"{place} >= {end} - {margin}", f"{end} <= {place} + {margin}")]
-            if margin:
-                inside += [self.pick(f"{place} >= {margin}", f"{margin - 1} < {place}")]
-                outside += [f"{place} < {margin}"]
-        tests = self.pick([f"not ({' and '.join(inside)})"], [" or ".join(outside)], outside)
-        for test in tests:
-            self.write(f"if {test}:", "    return")
-
-
-def _position(axis):
-    return f"lw.program_id({axis}) * lw.group_size({axis}) + lw.local_id({axis})"
-
-
-def _total_of(dtype):
-    return ("0.0", dtype) if dtype.startswith("Float") else ("0", "Int32")
+from .grid_draft import NUMBERS, Grid, position, total_of
+from .grid_loops import moments, steps_aside, triangle
 
 
 def stencil(grid):
-    dtype = grid.pick(*_NUMBERS)
-    zero, result = _total_of(dtype)
+    dtype = grid.pick(*NUMBERS)
+    zero, result = total_of(dtype)
     source = grid.tensor("In", dtype, "h", "w")
     out = grid.tensor("Out", grid.pick(result, dtype), "h", "w", written=True)
     edge = grid.pick(
@@ -129,8 +64,8 @@ def stencil(grid):
 
 
 def product(grid):
-    dtype = grid.pick(*_NUMBERS)
-    zero, result = _total_of(dtype)
+    dtype = grid.pick(*NUMBERS)
+    zero, result = total_of(dtype)
     depth = grid.size("depth", 0, 1, 3, 4, 7, 16, 21, 70, *grid.pick([5], [5], [5], [1030]))
     if 1030 in grid.sizes["depth"]:
         grid.size("w", 3, 20)
@@ -151,8 +86,8 @@ def product(grid):
 
 
 def nearest(grid):
-    dtype = grid.pick(*_NUMBERS)
-    zero = _total_of(dtype)[0]
+    dtype = grid.pick(*NUMBERS)
+    zero = total_of(dtype)[0]
     grid.size("h", 1, 2)
     depth, count = grid.size("depth", 0, 2, 4, 9, 16), grid.size("count", 0, 1, 5)
     point = grid.tensor("P", dtype, "h", "w", depth)("y", "x", "k")
@@ -197,7 +132,7 @@ def row_reduction(grid):
 
 
 def transpose(grid):
-    dtype = grid.pick(*_NUMBERS)
+    dtype = grid.pick(*NUMBERS)
     grid.size("h", 1, 4, 19, 70)
     source = grid.tensor("In", dtype, "h", "w")
     out = grid.tensor("Out", dtype, "w", "h", written=True)
@@ -240,11 +175,11 @@ def records(grid):
 
 
 def grid_stride(grid):
-    dtype = grid.pick(*_NUMBERS)
+    dtype = grid.pick(*NUMBERS)
     grid.block, grid.threads = (math.prod(grid.block), 1), ("w", "1")
     grid.size("n", 0, 1, 100, 700, 1500)
     source, out = grid.tensor("In", dtype, "n"), grid.tensor("Out", dtype, "n", written=True)
-    start = _position(0) + grid.pick("", "", " + 1")
+    start = position(0) + grid.pick("", "", " + 1")
     grid.write(f"for i in range({start}, n, lw.num_groups(0) * lw.group_size(0)):")
     grid.write(
         f"    {out('i')} = {out('i')} + {source(grid.pick('i', 'n - 1 - i', 'max(i - 1, 0)'))}"
@@ -360,8 +295,8 @@ def exchange(grid):
 
 def tiled(grid):
     """A stencil that copies its tile and halo to shared memory first."""
-    dtype = grid.pick(*_NUMBERS)
-    zero, result = _total_of(dtype)
+    dtype = grid.pick(*NUMBERS)
+    zero, result = total_of(dtype)
     across, down = grid.block = grid.pick(
         (16, 16), (8, 8), (32, 2), (8, 4), (4, 4), (6, 3), (64, 1)
     )
@@ -395,15 +330,15 @@ def tiled(grid):
 
 def halo(grid):
     """Each thread copies its own element, and those at the edges a neighbour as well."""
-    dtype = grid.pick(*_NUMBERS)
-    zero, result = _total_of(dtype)
+    dtype = grid.pick(*NUMBERS)
+    zero, result = total_of(dtype)
     across, down = grid.block = grid.pick((16, 4), (8, 8), (32, 1), (64, 1), (6, 3), (4, 2))
     source = grid.tensor("In", dtype, "h", "w")
     out = grid.tensor("Out", result, "h", "w", written=True)
     reach = grid.pick(1, 1, 2, 3)
     span = across + 2 * reach
     grid.write(f"tile = lw.shared_memory({span * (down + 2)}, dtype=lw.{dtype})")
-    grid.write("tx, ty = lw.local_id(0), lw.local_id(1)", f"x, y = {_position(0)}, {_position(1)}")
+    grid.write("tx, ty = lw.local_id(0), lw.local_id(1)", f"x, y = {position(0)}, {position(1)}")
     grid.write(f"at = (ty + 1) * {span} + tx + {reach}")
 
     def fetch(dy, dx):
@@ -463,8 +398,8 @@ def levels(grid):
 
 
 def tiled_product(grid):
-    dtype = grid.pick(*_NUMBERS)
-    zero, result = _total_of(dtype)
+    dtype = grid.pick(*NUMBERS)
+    zero, result = total_of(dtype)
     side = grid.pick(4, 8, 16, 5)
     grid.block = side, side
     grid.size("w", 1, 17, 64, 70)
@@ -473,7 +408,7 @@ def tiled_product(grid):
     out = grid.tensor("Out", result, "h", "w", written=True)
     for name in "ab":
         grid.write(f"{name} = lw.shared_memory({side * side}, dtype=lw.{dtype})")
-    grid.write("tx, ty = lw.local_id(0), lw.local_id(1)", f"x, y = {_position(0)}, {_position(1)}")
+    grid.write("tx, ty = lw.local_id(0), lw.local_id(1)", f"x, y = {position(0)}, {position(1)}")
     grid.write(f"total = {zero}", f"for first in range(0, depth, {side}):")
     for name, element, test in (
         ("a", left("y", "first + tx"), "y < h and first + tx < depth"),
@@ -527,7 +462,7 @@ def hashes(grid):
 def interpolate(grid):
     dtype = grid.pick("Float32", "Float32", "Int32", "UInt8")
     source = grid.tensor("In", dtype, "h", "w + 1")
-    out = grid.tensor("Out", _total_of(dtype)[1], "h", "w", written=True)
+    out = grid.tensor("Out", total_of(dtype)[1], "h", "w", written=True)
     grid.guard()
     grid.write(f"u = x * {grid.pick(0.25, 0.75, 1.5, 3.0)} - {grid.pick(0, 2.5)}")
     row = grid.pick("y", "(y + x // 8) % h")
@@ -578,8 +513,8 @@ def bisect(grid):
 
 def resample(grid):
     """Its scalars are small, and its launches heavy enough for the compiler to guess them."""
-    dtype = grid.pick(*_NUMBERS)
-    zero, result = _total_of(dtype)
+    dtype = grid.pick(*NUMBERS)
+    zero, result = total_of(dtype)
     grid.size("w", 150, 290)
     grid.size("h", 19, 30)
     scale = grid.size("scale", 1, 2, 3, 5)
@@ -605,8 +540,8 @@ def ragged(grid):
 
 
 def banded(grid):
-    dtype = grid.pick(*_NUMBERS)
-    zero, result = _total_of(dtype)
+    dtype = grid.pick(*NUMBERS)
+    zero, result = total_of(dtype)
     source = grid.tensor("In", dtype, "h", "w")
     offset = grid.tensor("Offsets", "Int32", grid.size("bands", 1, 3, 6))("k")
     out = grid.tensor("Out", result, "h", "w", written=True)
@@ -649,6 +584,9 @@ PATTERNS = {
     bisect: 1,
     ragged: 1,
     resample: 1,
+    moments: 2,
+    steps_aside: 2,
+    triangle: 3,
 }
 
 
@@ -677,7 +615,7 @@ def _launch(grid, number, shortened):
 
 
 def generate(random):
-    grid = _Grid(random)
+    grid = Grid(random)
     [grid.pattern] = random.choices(list(PATTERNS), list(PATTERNS.values()))
     grid.pattern(grid)
     is_constant = {name: a == b and random.random() < 0.5 for name, (a, b) in grid.sizes.items()}

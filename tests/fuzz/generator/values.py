@@ -14,7 +14,7 @@ INT_MIN, INT_MAX = -(2**63), 2**63 - 1
 DTYPES = {
     INT: ["Int32", "Int32", "Int64", "Int64", "Int8", "UInt8", "UInt8", "Int16", "UInt16"],
     UNSIGNED: ["UInt32", "UInt64"],
-    FLOAT: ["Float32", "Float64", "Float16", "BFloat16"],
+    FLOAT: ["Float32", "Float64", "Float16", "BFloat16"] * 2 + ["Float8E4M3FN", "Float8E5M2"],
     BOOL: ["Bool"],
 }
 KIND_OF = {dtype: kind for kind, dtypes in DTYPES.items() for dtype in dtypes}

@@ -20,7 +20,9 @@ typedef enum lanewise_status {
   LANEWISE_OUT_OF_MEMORY = 6,
 } lanewise_status;
 
-/// The bits of a number of 16 bits.
+/// The bits of a narrow float.
+typedef uint8_t lanewise_float8_e4m3fn;
+typedef uint8_t lanewise_float8_e5m2;
 typedef uint16_t lanewise_float16;
 typedef uint16_t lanewise_bfloat16;
 

@@ -15,7 +15,7 @@ $fn $T $name($U bits) { return ($T)bits; })"},
 $fn $T $name($T a, $T b) { return ($T)(($A)a + ($A)b); })"},
     {"add.float", "add_$t", R"(
 $fn $T $name($T a, $T b) { return a + b; })"},
-    {"add.half", "add_$t", R"(
+    {"add.narrow", "add_$t", R"(
 $fn $T $name($T a, $T b) { return @narrow(@widen(a) + @widen(b)); })"},
     {"sub", "sub_$t", R"(
 $fn $T $name($T a, $T b) { return ($T)(($A)a - ($A)b); })"},
@@ -23,7 +23,7 @@ $fn $T $name($T a, $T b) { return ($T)(($A)a - ($A)b); })"},
 $fn $T $name($T a, $T b) { return ($T)(($A)a * ($A)b); })"},
     {"mul.float", "mul_$t", R"(
 $fn $T $name($T a, $T b) { return a * b; })"},
-    {"mul.half", "mul_$t", R"(
+    {"mul.narrow", "mul_$t", R"(
 $fn $T $name($T a, $T b) { return @narrow(@widen(a) * @widen(b)); })"},
     {"neg", "neg_$t", R"(
 $fn $T $name($T a) { return ($T)(0 - ($A)a); })"},
@@ -43,9 +43,9 @@ $fn $T $name($T a, $T b) {
 $fn $T $name($T a, $T b) {
   return a == b ? @fromBits(@bits(a) & @bits(b)) : (a > b || a != a) ? a : b;
 })"},
-    {"min.half", "min_$t", R"(
+    {"min.narrow", "min_$t", R"(
 $fn $T $name($T a, $T b) { return @narrow(@min:f32(@widen(a), @widen(b))); })"},
-    {"max.half", "max_$t", R"(
+    {"max.narrow", "max_$t", R"(
 $fn $T $name($T a, $T b) { return @narrow(@max:f32(@widen(a), @widen(b))); })"},
     {"atMost", "at_most_$t", R"(
 $fn $T $name($T x, $T limit) { return limit < x ? limit : x; })"},
@@ -111,6 +111,32 @@ $fn $u16 $name(float x) {
   const $u32 subnormal = @bits:f32(@fromBits:f32(size) + 0.5f) - 0x3f000000u;
   const $u32 finite = size < 0x38800000u ? subnormal : normal;
   return ($u16)(sign | (size < 0x47800000u ? finite : size > 0x7f800000u ? 0x7e00u : 0x7c00u));
+})"},
+    {"widen.f8e5m2", "f32_from_$t", R"(
+$fn float $name($u8 bits) { return @widen:f16(($u16)(bits << 8)); })"},
+    {"narrow.f8e5m2", "$t_from_f32", R"(
+$fn $u8 $name(float x) {
+  const $u32 size = @bits:f32(x) & 0x7fffffffu;
+  const $u32 normal = (size - 0x38000000u + 0xfffffu + ((size >> 21) & 1u)) >> 21;
+  const $u32 subnormal = @bits:f32(@fromBits:f32(size) + 128.0f) - 0x43000000u;
+  const $u32 finite = size < 0x38800000u ? subnormal : normal;
+  const $u32 rounded = size < 0x47800000u ? finite : size > 0x7f800000u ? 0x7eu : 0x7cu;
+  return ($u8)(((@bits:f32(x) >> 24) & 0x80u) | rounded);
+})"},
+    {"widen.f8e4m3", "f32_from_$t", R"(
+$fn float $name($u8 bits) {
+  const $u32 size = bits & 0x7fu;
+  const $u32 normal = (size << 20) + (size < 0x7fu ? 0x3c000000u : 0x78000000u);
+  const $u32 subnormal = @bits:f32((float)(int)size * 0.001953125f);
+  return @fromBits:f32((size < 8u ? subnormal : normal) | ((bits & 0x80u) << 24));
+})"},
+    {"narrow.f8e4m3", "$t_from_f32", R"(
+$fn $u8 $name(float x) {
+  const $u32 size = @bits:f32(x) & 0x7fffffffu;
+  const $u32 normal = (size - 0x3c000000u + 0x7ffffu + ((size >> 20) & 1u)) >> 20;
+  const $u32 subnormal = @bits:f32(@fromBits:f32(size) + 16384.0f) - 0x46800000u;
+  const $u32 rounded = size < 0x3c800000u ? subnormal : size < 0x43f00000u ? normal : 0x7fu;
+  return ($u8)(((@bits:f32(x) >> 24) & 0x80u) | rounded);
 })"},
     {"roundToOdd.f64", "odd_f32_from_$t", R"(
 // The last bit records any loss, so that a later rounding to a half is the only one that counts.

@@ -21,7 +21,9 @@ constexpr auto kSpellings = std::to_array<Spelling>({
     {"u64", "ulong"},
     {"f32", "float"},
     {"f64", "double"},
-    // Halves are storage, so their bits are all that is needed.
+    // Narrow floats are storage, so their bits are all that is needed.
+    {"f8e4m3", "$u8"},
+    {"f8e5m2", "$u8"},
     {"f16", "$u16"},
     {"bf16", "$u16"},
     {"long", "L"},

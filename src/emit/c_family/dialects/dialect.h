@@ -3,7 +3,7 @@
 // In any text here, `$word` stands for a spelling or for a part of a `Use`, and `@word` for the
 // name of a helper function of the same use. `@word:u32` and `@word:U` ask for it in another type.
 // A spelling that no table has is empty. A row may be for some types only, and the first of these
-// that fits is taken: `word.f32`, `word.half`, `word.float`, `word.wide`, `word.signed`, `word`.
+// that fits is taken: `word.f32`, `word.narrow`, `word.float`, `word.wide`, `word.signed`, `word`.
 #pragma once
 
 #include <span>

@@ -46,7 +46,7 @@ class Atomic {
       return build_.select(same_bits(build_, old, op_.operands[3]), op_.value(), old);
     }
     const Scalar stored = old->type.scalar;
-    const Scalar computed = is_half(stored) ? Scalar::Float32 : stored;
+    const Scalar computed = is_narrow_float(stored) ? Scalar::Float32 : stored;
     Value* running = legal_cast(build_, target_, old, computed);
     Value* fresh = legal_cast(build_, target_, op_.value(), computed);
     const Opcode opcode = combiner(op_.opcode);
@@ -59,7 +59,7 @@ class Atomic {
   Values unmasked() {
     const Scalar scalar = op_.value()->type.scalar;
     const bool is_native = op_.is(AtomicCas) || op_.is(AtomicExchange) || is_integer(scalar) ||
-                           (combiner(op_.opcode) == Add && !is_half(scalar));
+                           (combiner(op_.opcode) == Add && !is_narrow_float(scalar));
     if (!is_native || op_.is(ReduceMul)) return results(swap_until_it_holds());
     if (op_.is(AtomicCas) && target_.is_x86()) return swap_if_it_may_succeed();
     if (!may_skip_write()) return instruction();

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "ir/constant.h"
-#include "passes/cpu/legalizer/halves.h"
+#include "passes/cpu/legalizer/narrow_floats.h"
 
 namespace lanewise::passes::cpu::legalizer {
 namespace {
@@ -92,12 +92,12 @@ Value* fold_low_bits(Builder& build, Value* value) {
   return build.select(build.bit_and(large, inexact), folded, value);
 }
 
-/// An f32 that rounds to the same half as `value` does.
-Value* toward_half(Builder& build, Value* value, Scalar half) {
+/// An f32 that rounds to the same narrow float as `value` does.
+Value* toward_narrow(Builder& build, Value* value, Scalar to) {
   const Scalar from = value->type.scalar;
   if (is_float(from)) return from == Float64 ? round_to_odd(build, value) : value;
   // An integer that f32 does not hold is far beyond the greatest f16.
-  if (byte_size(from) <= 2 || half == Float16) return build.cast(value, Float32);
+  if (byte_size(from) <= 2 || to != BFloat16) return build.cast(value, Float32);
   if (byte_size(from) == 8) value = fold_low_bits(build, value);
   return round_to_odd(build, build.cast(value, Float64));
 }
@@ -116,9 +116,9 @@ Value* before_widening(Value* value) {
 
 Value* legal_cast(Builder& build, const Target& target, Value* value, Scalar to) {
   if (value->is_constant || value->type.scalar == to) return build.cast(value, to);
-  if (is_half(value->type.scalar)) value = widen_half(build, target, value);
+  if (is_narrow_float(value->type.scalar)) value = widen_float(build, target, value);
   if (is_float(to)) value = before_widening(value);
-  if (is_half(to)) return narrow_to_half(build, target, toward_half(build, value, to), to);
+  if (is_narrow_float(to)) return narrow_float(build, target, toward_narrow(build, value, to), to);
   if (is_float(value->type.scalar) && is_integer(to)) {
     return float_to_integer(build, target, value, to);
   }

@@ -114,7 +114,7 @@ Value* Widener::look_up(const Op& op, const Piece& index) {
   const int in_a_vector = lanes * in_a_word;
   if (!target.has_permute || lanes != target.lanes() || !is_dense(op.buffer()) ||
       private_arrays_.contains(op.buffer()) || byte_size(element) > 4 || element == Scalar::Bool ||
-      is_half(element) || range.is_empty() ||
+      is_narrow_float(element) || range.is_empty() ||
       !range.within({0, kMostTableVectors * in_a_vector - 1})) {
     return nullptr;
   }

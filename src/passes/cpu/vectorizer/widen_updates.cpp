@@ -43,7 +43,7 @@ std::size_t Widener::scatter_together(std::span<Op* const> ops) {
 
 /// Consecutive elements that no other CPU thread touches take a load and a store.
 bool Widener::reduce_plainly(const Op& op, const Bundle& index, const Mask& lanes) {
-  if (!op.is_owned() || is_half(op.value()->type.scalar) ||
+  if (!op.is_owned() || is_narrow_float(op.value()->type.scalar) ||
       !std::ranges::all_of(index, &Piece::is_contiguous)) {
     return false;
   }
@@ -64,7 +64,7 @@ bool Widener::reduce_plainly(const Op& op, const Bundle& index, const Mask& lane
 bool Widener::combine_atomic(const Op& op, const Bundle& index, const Mask& lanes) {
   const Type type = op.value()->type;
   if (uniform_value(index) == nullptr || op.is(AtomicExchange) || op.is(AtomicCas) ||
-      is_half(type.scalar))
+      is_narrow_float(type.scalar))
     return false;
   const bool counts = !op.results.empty() && widening_.uses.count(op.result()) != 0;
   if (counts && !(op.is(AtomicAdd) && is_integer(type.scalar))) return false;
