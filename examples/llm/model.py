@@ -194,6 +194,8 @@ class Model:
             now = Activations(self.config, len(batch))
             now.tokens[...] = batch
             self._run_layers(now, position)
+            # Attention's temporaries grow with each batch, so those that were freed fit no other.
+            lw.device().empty_cache()
             yield now.normed
 
     def logits(self, tokens: Sequence[int]) -> Iterator[lw.Tensor]:
