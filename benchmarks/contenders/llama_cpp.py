@@ -1,27 +1,16 @@
 """llama.cpp, run as a program on a GGUF file that is written here from a Llama checkpoint."""
 
 import json
-import shutil
 import subprocess
+import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import ml_dtypes  # noqa: F401 (It teaches NumPy the name "bfloat16", which safetensors asks for.)
 import numpy as np
 
-from benchmarks.harness import UnavailableError, require
-
-
-def _program(name: str) -> str:
-    path = shutil.which(name)
-    if path is None:
-        raise UnavailableError(f"{name} is not on the PATH: see examples/llm/README.md")
-    return path
-
-
-def require_programs() -> None:
-    _program("llama-bench")
-    _program("llama-completion")
+from benchmarks.harness import require
 
 
 def _describe(writer: Any, config: dict[str, Any]) -> None:
@@ -37,11 +26,12 @@ def _describe(writer: Any, config: dict[str, Any]) -> None:
     writer.add_eos_token_id(config["eos_token_id"])
 
 
-def _add_tokenizer(writer: Any, tokenizer: dict[str, Any]) -> None:
+def _add_tokenizer(writer: Any, tokenizer: dict[str, Any], count: int) -> None:
     kinds = require("gguf").TokenType
     vocabulary = tokenizer["model"]["vocab"]
     special = {token["content"] for token in tokenizer["added_tokens"]}
     tokens = sorted(vocabulary, key=vocabulary.get)
+    tokens += [f"<unused{number}>" for number in range(len(tokens), count)]
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("smollm")
     writer.add_token_list(tokens)
@@ -56,16 +46,28 @@ def _pair_neighbours(weight: np.ndarray, head_width: int) -> np.ndarray:
     return halves.swapaxes(1, 2).reshape(weight.shape)
 
 
+def _slowdowns(config: dict[str, Any], head_width: int) -> np.ndarray:
+    """What Llama 3 divides the angle of each pair by."""
+    scaling = config["rope_scaling"]
+    speeds = config["rope_theta"] ** -(np.arange(0, head_width, 2) / head_width)
+    turns = speeds * scaling["original_max_position_embeddings"] / (2 * np.pi)
+    ends = scaling["low_freq_factor"], scaling["high_freq_factor"]
+    return np.asarray(1 / np.interp(turns, ends, (1 / scaling["factor"], 1)), np.float32)
+
+
 def write_gguf(folder: Path, kind: str, path: Path) -> None:
     """Every matrix, the embedding too, takes the type `kind`, such as "Q4_0"."""
     gguf = require("gguf")
     config = json.loads((folder / "config.json").read_text())
     writer = gguf.GGUFWriter(path, "llama")
     _describe(writer, config)
-    _add_tokenizer(writer, json.loads((folder / "tokenizer.json").read_text(encoding="utf-8")))
+    tokenizer = json.loads((folder / "tokenizer.json").read_text(encoding="utf-8"))
+    _add_tokenizer(writer, tokenizer, config["vocab_size"])
 
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     head_width = config["hidden_size"] // config["num_attention_heads"]
+    if config["rope_scaling"]:
+        writer.add_tensor("rope_freqs.weight", _slowdowns(config, head_width))
     for name, stored in (
         require("safetensors.numpy").load_file(folder / "model.safetensors").items()
     ):
@@ -81,21 +83,40 @@ def write_gguf(folder: Path, kind: str, path: Path) -> None:
     writer.close()
 
 
-def _run(name: str, model: Path, threads: int, *options: object) -> str:
-    command = [_program(name), "-m", str(model), "-t", str(threads), *map(str, options)]
-    return subprocess.run(
-        command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=True
-    ).stdout
+@dataclass(frozen=True)
+class Runner:
+    programs: Path
+    model: Path
+    threads: int
+    flash_attention: bool
 
+    def _run(self, name: str, *options: object) -> str:
+        flash = "on" if self.flash_attention else "off"
+        common = ("-m", self.model, "-t", self.threads, "-fa", flash)
+        command = list(map(str, (self.programs / name, *common, *options)))
+        child = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        if child.returncode:
+            raise RuntimeError(
+                f"{name} ended with status {child.returncode}: {child.stderr[-300:]}"
+            )
+        return child.stdout
 
-def complete(model: Path, threads: int, prompt: str, tokens: int) -> str:
-    """The greedy continuation."""
-    options = ("-p", prompt, "-n", tokens, "-c", 256, "--temp", 0, "-no-cnv", "--no-display-prompt")
-    return _run("llama-completion", model, threads, *options)
+    def logits(self, text: str, in_one_batch: bool) -> tuple[list[int], np.ndarray]:
+        """The text's tokens, and the scores after each. Decoding takes them one at a time."""
+        with tempfile.TemporaryDirectory() as folder:
+            path, batch = Path(folder, "results.gguf"), 256 if in_one_batch else 1
+            self._run("llama-results", "-p", text, "-c", 256, "-ub", batch, "-o", path)
+            found = {each.name: each.data for each in require("gguf").GGUFReader(path).tensors}
+            tokens = found["tokens"].tolist()
+            return tokens, np.array(found["logits"]).reshape(len(tokens), -1)
 
+    def _median_time(self, repeats: int, *options: object) -> float:
+        (report,) = json.loads(self._run("llama-bench", "-r", repeats, "-o", "json", *options))
+        return float(np.median(report["samples_ns"])) / 1e9
 
-def decoding_time(model: Path, threads: int, tokens: int, repeats: int) -> float:
-    """The median seconds for a token, with flash attention or without, whichever is less."""
-    options = ("-p", 0, "-n", tokens, "-r", repeats, "-fa", "0,1", "-o", "json")
-    reports = json.loads(_run("llama-bench", model, threads, *options))
-    return min(float(np.median(report["samples_ns"])) for report in reports) / 1e9 / tokens
+    def prefill_time(self, tokens: int, repeats: int) -> float:
+        return self._median_time(repeats, "-p", tokens, "-n", 0)
+
+    def decoding_time(self, context: int, tokens: int, repeats: int) -> float:
+        """For one of `tokens` that follow a prompt of `context`."""
+        return self._median_time(repeats, "-p", 0, "-d", context, "-n", tokens) / tokens

@@ -26,6 +26,7 @@ NAMES = (
     "examples",
     "opencl",
     "llm",
+    "llm_1b",
     "llm_memory",
     "compile",
     "growth",

@@ -4,11 +4,13 @@ It is the process's resident size, less what that was once every library had bee
 """
 
 import importlib
+import itertools
 import re
 from pathlib import Path
 
 from benchmarks.harness import Section, UnavailableError
-from benchmarks.sections.llm import DECODED, GGUF_TYPES, check_generator, model_folder
+from benchmarks.llm_models import ANSWER, QUESTION, SMOLLM
+from benchmarks.sections.llm import DECODED, GGUF_TYPES
 
 _STATUS = Path("/proc/self/status")
 
@@ -21,7 +23,7 @@ def _bytes_of(field: str) -> int:
 
 
 def _weights_and_cache(weights: str) -> float:
-    folder = model_folder()
+    folder = SMOLLM.folder()
     from examples.llm.model import Model
 
     model = Model(folder, weights)
@@ -29,7 +31,7 @@ def _weights_and_cache(weights: str) -> float:
 
 
 def _lanewise(weights: str) -> float:
-    folder = model_folder()
+    folder = SMOLLM.folder()
     from examples.llm.model import Model
     from examples.llm.text import Tokenizer
 
@@ -37,7 +39,9 @@ def _lanewise(weights: str) -> float:
     before = _bytes_of("VmRSS")
     tokenizer = Tokenizer(folder)
     model = Model(folder, weights)
-    check_generator(tokenizer, model.generate)
+    tokens = itertools.islice(model.generate(tokenizer.encode(QUESTION)), len(ANSWER))
+    if (answer := "".join(tokenizer.stream(tokens))) != ANSWER:
+        raise AssertionError(f"wrong result: {answer!r} follows {QUESTION!r}")
     list(model.generate(range(model.context - DECODED)))
     return _bytes_of("VmHWM") - before
 
