@@ -335,7 +335,7 @@ Value* bitcast(Builder& build, Value* value, Scalar target) {
     value = convert(build, value, value->type.with(integer_of_size(bytes, is_signed(source))));
   } else if (source == Scalar::WeakFloat && bytes >= 4) {
     value = build.cast(value, bytes == 4 ? Scalar::Float32 : Scalar::Float64);
-  } else if (bytes == 2) {
+  } else if (bytes <= 2) {
     value = as_stored(value);
   }
   if (byte_size(value->type.scalar) != bytes) {

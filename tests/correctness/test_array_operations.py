@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import compilations
 import lanewise as lw
-from lanewise._values.dtypes import BY_CODE
+from lanewise._values.dtypes import BY_CODE, OF_ML_DTYPES
 
 FLOATS = np.array([-2.5, -1, -0.0, 0.3, 0.5, 1, 7, np.inf, np.nan], np.float32)
 INTEGERS = np.array([-7, -2, -1, 0, 1, 2, 3, 5, 100], np.int32)
@@ -74,7 +74,7 @@ def test_the_math_that_numpy_lacks(sim):
 
 
 def test_result_types_are_numpys(sim):
-    dtypes = [each for each in BY_CODE if each is not lw.BFloat16]
+    dtypes = [each for each in BY_CODE if each not in OF_ML_DTYPES]
     for first in dtypes:
         for second in dtypes:
             result = lw.ones(1, first) + lw.ones(1, second)

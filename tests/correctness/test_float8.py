@@ -80,6 +80,17 @@ def test_an_integer_is_rounded(device, dtype):
         assert_same(converted(values, dtype), widened(values).astype(KINDS[dtype]))
 
 
+def test_a_bitcast_reads_the_stored_bits(device, dtype):
+    @lw.kernel
+    def flip(X: lw.Tensor):
+        i = lw.program_id(0)
+        X[i] = lw.bitcast(lw.bitcast(X[i], lw.UInt8) ^ 128, dtype)
+
+    x = lw.tensor([1.5, -2], dtype)
+    flip[(2,)](x)
+    assert widened(x.numpy()).tolist() == [-1.5, 2]
+
+
 def test_colliding_updates_all_count(device, dtype):
     @lw.kernel
     def count(Totals: lw.Tensor):

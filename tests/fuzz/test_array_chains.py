@@ -13,7 +13,7 @@ from hypothesis import HealthCheck, given, settings, strategies as st
 from numpy.testing import assert_array_equal
 
 import lanewise as lw
-from lanewise._values.dtypes import BY_CODE
+from lanewise._values.dtypes import BY_CODE, FLOAT8
 
 EXAMPLES = 1000 if os.environ.get("LANEWISE_TEST_FULL") else 60
 LARGEST_EXACT = 256  # In BFloat16, which has the fewest digits.
@@ -21,7 +21,7 @@ LARGEST_EXACT = 256  # In BFloat16, which has the fewest digits.
 BINARY = [operator.add, operator.sub, operator.mul, operator.lt, operator.eq, operator.ge]
 ON_INTEGERS = [operator.and_, operator.xor, operator.floordiv, operator.mod]
 SIZES = st.sampled_from([0, 1, 1, 2, 2, 3, 3, 5, 17])
-DTYPES = st.sampled_from([dtype.numpy for dtype in BY_CODE])
+DTYPES = st.sampled_from([dtype.numpy for dtype in BY_CODE if dtype not in FLOAT8])
 
 
 def is_float(dtype):

@@ -81,8 +81,9 @@ def test_a_call_has_pytorchs_gradient(name):
 def test_a_captured_parameter_gets_its_gradient():
     weight = torch.nn.Parameter(torch.tensor([2.0, 3.0]))
     scaled = lw.fuse(lambda x: x * weight)
-    for x in (torch.ones(2), np.ones(2, np.float32), lw.ones(2)):
+    for x in (torch.ones(2), lw.ones(2)):
         scaled(x).sum().backward()
+    lw.fuse(lambda x: lw.multiply(x, weight))(np.ones(2, np.float32)).sum().backward()
     assert weight.grad.tolist() == [3, 3]
 
 

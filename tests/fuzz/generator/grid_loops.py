@@ -15,7 +15,10 @@ def triangle(grid):
     marks = grid.tensor("Marks", "Int16", "h", "w", "w", written=True)
     grid.guard()
     start = grid.pick("x + 1", "w - x", "2 * x", "x + 1 if y == 1 else 0", f"abs({starts}) * 9")
-    grid.write(f"total, last = {zero}, -1", f"if {grid.pick('True', 'True', 'x % 5 != 2')}:")
+    grid.write(
+        f"total, last = {zero}, {grid.pick(-1, 'x')}",
+        f"if {grid.pick('True', 'True', 'x % 5 != 2')}:",
+    )
     grid.write(f"    for c in range({start}, {grid.pick('w', 'w', 'w // 2')}):")
     if grid.random.random() < 0.3:
         grid.write("        for k in range(y):", f"            total += {source('k', 'c', 1)}")

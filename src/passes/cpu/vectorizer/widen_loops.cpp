@@ -204,15 +204,15 @@ bool Widener::widen_late_starters(const Op& loop) {
     return analysis::needs_lock_step(op) ||
            (op.has(kWrites) && widening_.loop.loop_kind() == LoopKind::Sequential);
   };
+  const Layout layout = carried_layout(loop);
+  // What counts the iterations is uniform only if all lanes begin together.
   if (constant_integer(loop.step()) != 1 || !is_uniform(loop.stop()) ||
-      std::ranges::any_of(loop.results, [](const Value* each) { return each->type.is_matrix(); }) ||
-      contains(loop, needs_order)) {
+      !std::ranges::all_of(layout, &Slot::varies) || contains(loop, needs_order)) {
     return false;
   }
   const Bundle start = get(loop.start());
   Value* stop = lookup(loop.stop());
   Value* step = loop.step();
-  const Layout layout = carried_layout(loop);
   const Interval indices = facts_.range(loop.start()).hull(facts_.range(loop.stop()));
   const auto body = [&](Value* position, const Values& carried) {
     const Bundle index = bundles.uniform(position);
