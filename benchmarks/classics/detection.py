@@ -8,7 +8,7 @@ import numpy as np
 from numpy import float32, float64, int32, int64, ndarray, uint8, uint32, uint64
 
 import lanewise as lw
-from benchmarks.classics.workload import Case, Data, Launch, global_id, prange, untuned
+from benchmarks.classics.workload import Case, Data, Launch, global_id, prange, tuned, untuned
 from benchmarks.harness import aligned, require
 from lanewise import Tensor
 
@@ -306,7 +306,7 @@ def _box_overlaps(boxes: ndarray, masks: ndarray) -> None:
                     target[j] = source[j] * uint64(0x0102040810204080) >> uint64(56)
 
 
-@untuned(MASK_BITS, 1, threads_meet=True)
+@tuned(MASK_BITS, 1, threads_meet=True)
 def box_overlaps(data: Data) -> Case:
     """Corners are whole numbers, so that every contender's areas are exact."""
     n, extent = data.size((4000, 400), (150, 40))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy import float32, float64, int32, ndarray, uint8
 
 import lanewise as lw
-from benchmarks.classics.workload import Case, Data, Launch, global_id, prange, untuned
+from benchmarks.classics.workload import Case, Data, Launch, global_id, prange, tuned, untuned
 from benchmarks.harness import aligned, require
 from lanewise import Tensor
 
@@ -131,7 +131,7 @@ def _thin_edges(across: ndarray, down: ndarray, strengths: ndarray, out: ndarray
             out[y, x] = uint8(grade) if strength > rival else uint8(0)
 
 
-@untuned(16, 16)
+@tuned(16, 16)
 def thin_edges(data: Data) -> Case:
     height, width = data.size((1080, 1280), (19, 37))
     image = require("scipy.ndimage").gaussian_filter(data.normal(height, width), 2)

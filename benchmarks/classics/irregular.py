@@ -7,7 +7,16 @@ import numpy as np
 from numpy import float32, float64, int32, int64, ndarray, uint8, uint32
 
 import lanewise as lw
-from benchmarks.classics.workload import CORES, Case, Data, Launch, global_id, prange, untuned
+from benchmarks.classics.workload import (
+    CORES,
+    Case,
+    Data,
+    Launch,
+    global_id,
+    prange,
+    tuned,
+    untuned,
+)
 from benchmarks.harness import aligned, require
 from lanewise import Tensor
 
@@ -282,7 +291,7 @@ def _connected_components(
         out[i] = node
 
 
-@untuned(THREADS)
+@tuned(THREADS)
 def connected_components(data: Data) -> Case:
     """Labels each node with the least in its component."""
     nodes, edges = data.size((50_000, 75_000), (301, 260))

@@ -7,7 +7,16 @@ import numpy as np
 from numpy import float32, float64, ndarray
 
 import lanewise as lw
-from benchmarks.classics.workload import CORES, Case, Data, Launch, global_id, prange, untuned
+from benchmarks.classics.workload import (
+    CORES,
+    Case,
+    Data,
+    Launch,
+    global_id,
+    prange,
+    tuned,
+    untuned,
+)
 from benchmarks.harness import aligned, require
 from lanewise import Tensor
 
@@ -246,7 +255,7 @@ def _levinson_durbin(lags: ndarray, out: ndarray) -> None:
                 target[i, k] = weights[k, i]
 
 
-@untuned(128)
+@tuned(128)
 def levinson_durbin(data: Data) -> Case:
     n, samples = data.size(8000, 151), 80
     frames = data.normal(n, samples)

@@ -218,7 +218,7 @@ def _exercise_moments(
             out[k] += sums[row, k]
 
 
-@untuned(256, threads_meet=True)
+@tuned(256, threads_meet=True)
 def exercise_moments(data: Data) -> Case:
     (n, threads), strike, discount = data.size((1_500_000, 16_384), (701, 256)), 10.0, 0.99
     prices = aligned(strike * np.exp(0.2 * data.normal(n)))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy import float32, int32, int64, ndarray, uint8, uint16, uint32, uint64
 
 import lanewise as lw
-from benchmarks.classics.workload import Case, Data, Launch, global_id, prange, untuned
+from benchmarks.classics.workload import Case, Data, Launch, global_id, prange, tuned, untuned
 from benchmarks.harness import aligned
 from lanewise import Tensor
 
@@ -129,7 +129,7 @@ def _huffman_decode(table: ndarray, words: ndarray, starts: ndarray, out: ndarra
                 bits[i] = bit
 
 
-@untuned(THREADS, threads_meet=True)
+@tuned(THREADS, threads_meet=True)
 def huffman_decode(data: Data) -> Case:
     """The words are encoded from known symbols, which are the reference."""
     chunks, size = data.size((3000, 256), (37, 29))

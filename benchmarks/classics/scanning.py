@@ -9,7 +9,7 @@ import numpy as np
 from numpy import int32, ndarray, uint8, uint32, uint64
 
 import lanewise as lw
-from benchmarks.classics.workload import Case, Data, Launch, global_id, prange, untuned
+from benchmarks.classics.workload import Case, Data, Launch, global_id, prange, tuned, untuned
 from benchmarks.harness import aligned
 from lanewise import Tensor
 
@@ -99,7 +99,7 @@ def _siphash(key: ndarray, text: ndarray, starts: ndarray, out: ndarray) -> None
         out[i] = a ^ b ^ c ^ d
 
 
-@untuned(256)
+@tuned(256)
 def siphash(data: Data) -> Case:
     """The first string and the key are the published example, whose hash is known."""
     n = data.size(40_000, 75)
