@@ -8,7 +8,16 @@ import numpy as np
 from numpy import float32, float64, int32, ndarray, uint8, uint32, uint64
 
 import lanewise as lw
-from benchmarks.classics.workload import CORES, Case, Data, Launch, global_id, prange, untuned
+from benchmarks.classics.workload import (
+    CORES,
+    Case,
+    Data,
+    Launch,
+    global_id,
+    prange,
+    tuned,
+    untuned,
+)
 from benchmarks.harness import aligned, require
 from lanewise import Tensor
 
@@ -84,7 +93,7 @@ def _strong_connections(
                     out[entry] = (columns[entry] != own) & (values[entry] < limit)
 
 
-@untuned(WARP * WARPS, threads_meet=True)
+@tuned(WARP * WARPS, threads_meet=True)
 def strong_connections(data: Data) -> Case:
     n = data.size(25_000, 151)
     matrix = _laplacian(_nearby_links(data, n, 30, min(n // 2, 400)))

@@ -8,7 +8,16 @@ import numpy as np
 from numpy import int32, int64, ndarray, uint8, uint32, uint64
 
 import lanewise as lw
-from benchmarks.classics.workload import CORES, Case, Data, Launch, global_id, prange, untuned
+from benchmarks.classics.workload import (
+    CORES,
+    Case,
+    Data,
+    Launch,
+    global_id,
+    prange,
+    tuned,
+    untuned,
+)
 from benchmarks.harness import aligned
 from lanewise import Tensor
 
@@ -293,7 +302,7 @@ def _sha3(messages: ndarray, constants: ndarray, out: ndarray) -> None:
                 target[i, k] = words[k, skip + i]
 
 
-@untuned(128)
+@tuned(128)
 def sha3(data: Data) -> Case:
     n = data.size(10_000, 151)
     messages = data.integers(2**64, n, MESSAGE, dtype=uint64)

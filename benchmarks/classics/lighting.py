@@ -8,7 +8,16 @@ import numpy as np
 from numpy import float32, float64, int32, ndarray, uint8, uint32, uint64
 
 import lanewise as lw
-from benchmarks.classics.workload import CORES, Case, Data, Launch, global_id, prange, untuned
+from benchmarks.classics.workload import (
+    CORES,
+    Case,
+    Data,
+    Launch,
+    global_id,
+    prange,
+    tuned,
+    untuned,
+)
 from benchmarks.harness import aligned, require
 from lanewise import Tensor
 
@@ -190,7 +199,7 @@ def _sky_harmonics(sky: ndarray, axes: ndarray, out: ndarray, cores: int) -> Non
                 out[k, channel] += factor * sums[copy, channel, k]
 
 
-@untuned(16, 16, 1, threads_meet=True)
+@tuned(16, 16, 1, threads_meet=True)
 def sky_harmonics(data: Data) -> Case:
     side = data.size(384, 19)
     frames = [sign * np.roll(np.eye(3), turn, 1) for turn in range(3) for sign in (1, -1)]

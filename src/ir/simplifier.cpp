@@ -68,8 +68,17 @@ Value* Simplifier::make(Opcode opcode, Type type, Values operands, Numbers numbe
                                      function.parameter_of(operands[0]) != nullptr &&
                                      !state_->written.may_change(operands[0]);
   Expression expression{opcode, type, std::move(operands), std::move(numbers)};
-  const auto found = state_->known.find(expression);
-  if (found != state_->known.end() && is_in_scope(found->second, region)) return found->second;
+  const auto find_known = [&]() -> Value* {
+    const auto found = state_->known.find(expression);
+    return found != state_->known.end() && is_in_scope(found->second, region) ? found->second
+                                                                              : nullptr;
+  };
+  if (Value* known = find_known()) return known;
+  if (has(opcode, kCommutes) && !expression.operands[1]->is_constant) {
+    std::swap(expression.operands[0], expression.operands[1]);
+    if (Value* known = find_known()) return known;
+    std::swap(expression.operands[0], expression.operands[1]);
+  }
 
   Value* result = nullptr;
   if (state_->depth < kMaxIdentityDepth) {

@@ -24,7 +24,7 @@ constexpr double kPlainUpdateSize = 3;
 constexpr double kAddressSize = 0.125;
 
 /// A small local array is a few variables, once each index into it is a constant.
-constexpr std::int64_t kLongestArrayOfVariables = 16;
+constexpr std::int64_t kLongestArrayOfVariables = 32;
 
 bool walks_small_array(const Op& loop) {
   return contains(loop, [](const Op& op) {
@@ -72,7 +72,9 @@ class Unroller : public Rewriter {
     Op known = op;
     if (limits_.is_early) known.operands = lookup(op.operands);
     const auto trips = constant_trip_count(known);
-    if (!trips || (*trips > 1 && size(op) > limits_.size) || *trips > kShort.trips) return copy(op);
+    if (!trips || (*trips > 1 && size(op) > limits_.size) ||
+        *trips > (limits_.is_early ? kLongestArrayOfVariables : kShort.trips))
+      return copy(op);
     if (limits_.is_early &&
         (op.loop_kind() != LoopKind::Sequential || contains(op, having(kEffect)))) {
       return copy(op);

@@ -29,26 +29,26 @@ Value* against_constant(Builder& build, Opcode opcode, Value* value, Value* cons
 
 }  // namespace
 
-Value* legal_extremum(Builder& build, const Target& target, Opcode opcode, Value* running,
-                      Value* fresh) {
-  const Scalar scalar = running->type.scalar;
-  if (!is_float(scalar) || !target.is_x86()) return build.apply(opcode, {running, fresh});
-  if (running->is_constant) std::swap(running, fresh);
-  if (fresh->is_constant) return against_constant(build, opcode, running, fresh);
+Value* legal_extremum(Builder& build, const Target& target, Opcode opcode, Value* left,
+                      Value* right) {
+  const Scalar scalar = left->type.scalar;
+  if (!is_float(scalar) || !target.is_x86()) return build.apply(opcode, {left, right});
+  if (left->is_constant) std::swap(left, right);
+  if (right->is_constant) return against_constant(build, opcode, left, right);
 
-  // The instruction keeps `running` on a tie or a NaN. That leaves the sign of a tie between zeros,
-  // and a NaN in `fresh`. A maximum is negative only if `fresh` is, and a minimum whenever it is.
+  // The two orders differ only on a NaN, which survives an `or`, and in the sign of a zero.
   const Scalar integer = integer_of_size(byte_size(scalar), true);
-  Value* better = build.bitcast(strictly_better(build, opcode, fresh, running), integer);
-  Value* bits = build.bitcast(fresh, integer);
-  Value* sign = build.function.constant(bits->type, least_bits(integer));
-  Value* signed_better = opcode == Min
-                             ? build.bit_or(better, build.bit_and(bits, sign))
-                             : build.bit_and(better, build.bit_or(bits, build.bit_not(sign)));
-  // All ones are a NaN too, and need only an `or` where a blend is not free.
-  const bool blends_for_free = target.can_mask(1);
-  Value* nan = blends_for_free ? bits : build.integer(bits->type, -1);
-  return build.bitcast(build.select(build.equal(fresh, fresh), signed_better, nan), scalar);
+  Value* one = build.bitcast(strictly_better(build, opcode, left, right), integer);
+  Value* other = build.bitcast(strictly_better(build, opcode, right, left), integer);
+  Value* either = build.bitcast(build.bit_or(one, other), scalar);
+  if (opcode == Min) return either;
+  // Without logic on three operands, it is quicker to subtract the difference: -0.0 - -0.0 is 0.0.
+  if (target.vector_bytes < 64)
+    return build.sub(either, build.bitcast(build.apply(Xor, {one, other}), scalar));
+  Value* magnitude = build.function.constant(one->type, greatest_bits(integer));
+  Value* larger = build.bit_or(build.bit_and(one, build.bit_or(other, magnitude)),
+                               build.bit_and(other, magnitude));
+  return build.bitcast(larger, scalar);
 }
 
 }  // namespace lanewise::passes::cpu::legalizer

@@ -6,8 +6,7 @@
 
 namespace lanewise::passes::cpu::legalizer {
 
-/// The result depends on `running` through fewer instructions than on `fresh`.
 ir::Value* legal_extremum(ir::Builder& build, const Target& target, ir::Opcode opcode,
-                          ir::Value* running, ir::Value* fresh);
+                          ir::Value* left, ir::Value* right);
 
 }  // namespace lanewise::passes::cpu::legalizer

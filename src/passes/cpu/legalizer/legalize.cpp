@@ -15,12 +15,6 @@ namespace {
 using namespace ir;
 using enum Opcode;
 
-/// Whether an operand of `extremum` looks like the running result of a loop or a chain.
-bool is_running(const Value* value, Opcode extremum) {
-  if (value->producer == nullptr) return value->region != nullptr;
-  return value->producer->is(extremum);
-}
-
 /// Whether the access is to consecutive elements that an array is known to have.
 bool stays_within_array(const Op& access) {
   const Op* array = access.buffer()->producer;
@@ -73,10 +67,7 @@ class Legalizer : public Rewriter {
         ensure(is_integer(operands[0]->type.scalar), "a division of floats was not expanded");
         return legal_division(build, target_, op.opcode, operands[0], operands[1]);
       case Min:
-      case Max: {
-        const std::size_t running = is_running(op.operands[0], op.opcode) ? 0 : 1;
-        return legal_extremum(build, target_, op.opcode, operands[running], operands[1 - running]);
-      }
+      case Max: return legal_extremum(build, target_, op.opcode, operands[0], operands[1]);
       case And: return join_range_test(build, operands[0], operands[1]);
       case Fma: ensure(target_.has_fma, "an fma was not expanded"); return nullptr;
       case Cast: return legal_cast(build, target_, operands[0], op.result()->type.scalar);

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "ir/constant.h"
+#include "ir/identities.h"
 #include "passes/cpu/ownership.h"
 #include "passes/cpu/vectorizer/widener.h"
 
@@ -9,6 +10,22 @@ namespace lanewise::passes::cpu::vectorizer {
 
 using namespace ir;
 using enum Opcode;
+
+namespace {
+
+/// The one lane that a constant mask keeps, as after `if simd_lane_id() == 0`.
+std::optional<std::int64_t> sole_lane(const Values& masks) {
+  Numbers lanes;
+  for (const Value* mask : masks) {
+    const std::optional<Numbers> own = constant_lanes(mask);
+    if (!own) return std::nullopt;
+    lanes.insert(lanes.end(), own->begin(), own->end());
+  }
+  if (std::ranges::count(lanes, 1) != 1) return std::nullopt;
+  return std::ranges::find(lanes, 1) - lanes.begin();
+}
+
+}  // namespace
 
 /// Neighbouring lanes nearly always have one owner, which the bundle's two ends show.
 bool Widener::widen_if_owned(const Op& op) {
@@ -73,8 +90,10 @@ bool Widener::combine_atomic(const Op& op, const Bundle& index, const Mask& lane
       bundles.uniform(build.function.constant(type, identity_bits(kind, type.scalar)));
   const Bundle terms = blend(lanes.lanes, get(op.value()), absent);
   const Bundle sums = counts ? bundles.prefix_sums(terms) : Bundle{};
-  Value* total = counts ? bundles.extract(sums, build.integer(bundles.shape.width() - 1))
-                        : bundles.reduce(kind, terms);
+  const std::optional<std::int64_t> lane = sole_lane(bundles.vectors(lanes.lanes));
+  Value* total = lane     ? bundles.extract(get(op.value()), build.integer(*lane))
+                 : counts ? bundles.extract(sums, build.integer(bundles.shape.width() - 1))
+                          : bundles.reduce(kind, terms);
   copy(op, {lookup(op.buffer()), any_lane(lanes), total, index[0].value});
   if (counts) {
     const Bundle first = bundles.uniform(lookup(op.result()));
