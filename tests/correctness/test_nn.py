@@ -208,3 +208,18 @@ def test_conv2d_without_a_batch():
 def test_softmax_takes_an_array_with_no_axes(sim):
     assert lw.nn.softmax(lw.tensor(3.0)).item() == 1
     assert lw.nn.log_softmax(lw.tensor(3.0), 0).item() == 0
+
+
+def test_quantised_weights_of_several_shapes_keep_their_groups_known(cpu):
+    @lw.fuse
+    def layer(x, weight, scales):
+        return lw.nn.linear_int4(x, weight, scales)
+
+    for inputs in (64, 128, 192):
+        given = (
+            lw.ones((1, inputs)),
+            lw.ones((8, inputs // 2), lw.UInt8),
+            lw.ones((8, inputs // 32)),
+        )
+        assert layer(*given).numpy().tolist() == [[-7.5 * inputs] * 8]
+    assert " gather" not in layer.compile(*given).kernels[0].source("llvm").replace(".", " ")

@@ -12,7 +12,6 @@ from lanewise._arrays.function import Array
 from lanewise._layers.flat_images import Axis, FlatImages
 from lanewise._layers.layer import layer, require, require_arrays
 from lanewise._layers.rules import with_rule
-from lanewise._tracer.sizes import differs_by_chunk
 from lanewise._values.dtypes import is_floating
 
 _MOST_WASTE = 2  # Places in a flat row for each result. A large filter leaves few results.
@@ -66,8 +65,7 @@ def _by_rows(padded: Array, weight: Array, axes: list[Axis], groups: Any) -> Arr
 def _correlate(
     x: Array, weight: Array, axes: list[Axis], margins: list[tuple[Any, Any]], groups: Any
 ) -> Array:
-    sizes = *x.shape, *weight.shape
-    if any(map(differs_by_chunk, sizes)) or not _core.current_tracer().may_choose_by(*sizes):
+    if not _core.current_tracer().may_choose_by(*x.shape, *weight.shape):
         return _by_rows(_pad(x, margins), weight, axes, groups)
     down, across = axes = [axis._replace(taps=operator.index(axis.taps)) for axis in axes]
     batch, pixels = x.shape[0], down.count * across.count

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import operator
+
 import lanewise as lw
+from lanewise import _core
 from lanewise._arrays.function import Array
 from lanewise._layers.layer import layer, like, require, require_arrays, require_floats
 
@@ -28,6 +31,8 @@ def _linear_quantized(
     groups = scales.shape[1] if scales.ndim == 2 else 1
     fits = scales.ndim in (1, 2) and scales.shape[0] == outputs and groups and inputs % groups == 0
     require(fits, f"{name}: scales of shape {scales.shape} do not divide weights of {levels.shape}")
+    if _core.current_tracer().may_choose_by(inputs, groups):  # Known groups fill whole vectors.
+        inputs, groups = operator.index(inputs), operator.index(groups)
     grouped = levels.astype(lw.Float32).reshape(outputs, groups, inputs // groups)
     if hasattr(zeros, "shape"):
         cause = f"{name}: zeros of shape {zeros.shape} do not match scales of {scales.shape}"

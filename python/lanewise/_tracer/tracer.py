@@ -20,7 +20,7 @@ from lanewise._tracer import (
 )
 from lanewise._tracer.aliases import Aliases
 from lanewise._tracer.scalars import Scalar
-from lanewise._tracer.sizes import Formula, Size, Symbolic
+from lanewise._tracer.sizes import Formula, Size, Symbolic, differs_by_chunk
 from lanewise._tracer.traced import Traced
 from lanewise._tracer.views import aligned_copy
 from lanewise._values.containers import is_array, replace_parts
@@ -136,6 +136,8 @@ class Tracer:
         """Whether a layer may branch on these for speed alone, which guards the trace."""
         if all(isinstance(size, int) for size in sizes):
             return True
+        if any(map(differs_by_chunk, sizes)):
+            return False
         self.has_chosen_by_size = not self.is_general
         return self.has_chosen_by_size
 
