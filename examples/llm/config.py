@@ -62,6 +62,10 @@ def _number(fields: Fields, name: str, default: float | None = None) -> float:
     return float(value)
 
 
+def _listed(value: Any) -> tuple[Any, ...]:
+    return () if value is None else tuple(value) if isinstance(value, list) else (value,)
+
+
 def _rope(fields: Fields) -> Rope:
     """Older files have `rope_scaling` with the base beside it, and the oldest say `type`."""
     nested = fields.get("rope_scaling") or fields.get("rope_parameters") or {}
@@ -84,9 +88,10 @@ def _refuse_windows(fields: Fields, layers: int) -> None:
     kinds = fields.get("layer_types")
     if kinds is None:
         has_window = fields.get("use_sliding_window") and fields.get("sliding_window", True)
-        if has_window and fields.get("max_window_layers", 28) < layers:
+        first = fields.get("max_window_layers", 28)
+        if has_window and not (isinstance(first, int) and first >= layers):
             raise ModelError("use_sliding_window is set, and sliding windows are not supported")
-    for kind in kinds or ():
+    for kind in _listed(kinds):
         if kind != "full_attention":
             raise ModelError(f"layer_types has {kind!r}, and only 'full_attention' is supported")
 
@@ -101,7 +106,9 @@ def _config(fields: Fields) -> Config:
     layers = _size(fields, "num_hidden_layers")
     _refuse_windows(fields, layers)
 
-    stops = fields.get("eos_token_id")
+    stops = _listed(fields.get("eos_token_id"))
+    if not all(isinstance(each, int) for each in stops):
+        raise ModelError(f"eos_token_id must be integers, not {fields['eos_token_id']!r}")
     width, heads = _size(fields, "hidden_size"), _size(fields, "num_attention_heads")
     config = Config(
         layers=layers,
@@ -116,8 +123,8 @@ def _config(fields: Fields) -> Config:
         rope=_rope(fields),
         has_head_biases=family == "qwen2",
         has_head_norms=family == "qwen3",
-        shares_embedding=fields.get("tie_word_embeddings", False),
-        stop_tokens=(stops,) if isinstance(stops, int) else tuple(stops or ()),
+        shares_embedding=_choice(fields, "tie_word_embeddings", False, True),
+        stop_tokens=stops,
     )
     if config.heads % config.key_heads or config.head_width % 2:
         raise ModelError("heads must have an even width, and share keys in equal groups")

@@ -16,7 +16,7 @@ namespace {
 constexpr std::int64_t kFirstStandIn = 7'391'582'460'173'925'000;
 
 std::string_view type_letter(ir::Scalar type) {
-  ensure(!ir::is_narrow_float(type), "a half is printed without being widened");
+  ensure(!ir::is_narrow_float(type), "a narrow float is printed without being widened");
   switch (type) {
     case ir::Scalar::Bool: return ":b";
     case ir::Scalar::Float32: return ":f";

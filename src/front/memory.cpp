@@ -19,6 +19,17 @@ namespace {
 
 using enum Opcode;
 
+/// In a type without infinities, a value that loses a `max` or a `min` by far would become a NaN,
+/// which wins.
+Value* keep_losing(Builder& build, Opcode atomic, Scalar element, Value* value) {
+  if (!is_narrow_float(element) || format_of(element).has_infinity) return value;
+  const bool is_max = atomic == AtomicMax || atomic == ReduceMax;
+  if (!is_max && atomic != AtomicMin && atomic != ReduceMin) return value;
+  const float greatest = format_of(element).decode(format_of(element).overflow() - 1);
+  return apply(build, combiner(atomic),
+               {value, build.floating(kFloat32, is_max ? -greatest : greatest)});
+}
+
 std::int64_t byte_limit(Opcode opcode) {
   return opcode == SharedArray ? kMaxSharedBytes : kMaxLocalBytes;
 }
@@ -162,7 +173,7 @@ Value* update(Builder& build, Opcode opcode, Value* buffer, Value* index, const 
   for (Value* value : values) {
     if (!type.is_vector()) require_scalar(build, value, concat("the value of ", name));
     require_number(build, value, concat("the value of ", name));
-    operands.push_back(convert(build, value, type));
+    operands.push_back(convert(build, keep_losing(build, opcode, element, value), type));
   }
   operands.push_back(index);
   const Types types = has(opcode, kReduces) ? Types{} : Types{type};

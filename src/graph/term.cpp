@@ -52,7 +52,7 @@ const Term* Terms::cast(const Term* term, ir::Scalar type, ir::Location location
   if (term->kind == TermKind::Constant) {
     return constant(type, ir::evaluate(ir::Opcode::Cast, term->type, type, {&term->bits, 1}));
   }
-  // A half that was widened only to be held comes back unchanged.
+  // A narrow float that was widened only to be held comes back unchanged.
   const bool is_cast = term->kind == TermKind::Apply && term->opcode == ir::Opcode::Cast;
   if (is_cast && term->type == ir::Scalar::Float32 && ir::is_narrow_float(type) &&
       term->operands[0]->type == type) {

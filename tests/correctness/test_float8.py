@@ -102,6 +102,29 @@ def test_colliding_updates_all_count(device, dtype):
     assert widened(totals.numpy()).tolist() == [7, 7, 7, -5]
 
 
+def test_a_value_beyond_the_range_may_lose_an_atomic_extremum(device, dtype):
+    @lw.kernel
+    def lose(X: lw.Tensor, far: float):
+        lw.atomic_max(X + 0, -far)
+        lw.reduce_min(far, X + 1)
+        lw.atomic_min(X + 2, 10**6)
+
+    x = lw.tensor([1, 2, 3], dtype)
+    lose[(1,)](x, np.inf)
+    assert widened(x.numpy()).tolist() == [1, 2, 3]
+
+
+def test_a_gradient_is_never_rounded_to_them(sim, dtype):
+    def loss(x):
+        return (x.astype(dtype) * 100_001).sum()
+
+    x = lw.tensor([1.0, 2.0], requires_grad=True)
+    with pytest.raises(lw.CompileError, match="too narrow for a gradient"):
+        loss(x).backward()
+    lw.fuse(loss)(x).backward()
+    assert x.grad.numpy().tolist() == [100_001] * 2
+
+
 def test_a_tile_program_multiplies_them_in_float32(device, dtype):
     @lw.kernel
     def product(A: lw.Tensor, B: lw.Tensor, C: lw.Tensor):
@@ -164,3 +187,12 @@ def test_pytorch_shares_them_both_ways(dtype):
 def test_numpys_own_arithmetic_on_them_is_refused(dtype, name):
     with pytest.raises(lw.CompileError, match="only storage"):
         lw.fuse(ARITHMETIC[name])(np.ones((2, 2), KINDS[dtype]))
+
+
+def test_a_store_that_pytorch_may_saturate_is_refused():
+    torch = optional.require("torch")
+    target, source = torch.zeros(1).to(torch.float8_e4m3fn), torch.tensor([470.0])
+    with pytest.raises(lw.CompileError, match="saturates"):
+        lw.fuse(lambda d, s: d.__setitem__(..., s))(target, source)
+    lw.fuse(lambda d, s: d.__setitem__(..., lw.astype(s.clamp(0, 448), d.dtype)))(target, source)
+    assert target.float().item() == 448

@@ -48,7 +48,7 @@ def test_numpys_array_is_not_updated_by_a_pytorch_tensor(sim):
     assert x.tolist() == [1, 1]
 
 
-@pytest.mark.parametrize("name", "add mul truediv floordiv pow matmul eq ne lt ge".split())
+@pytest.mark.parametrize("name", "add mul truediv floordiv pow matmul ne lt ge".split())
 @pytest.mark.parametrize("dtype", ["int64", "float32"])
 def test_the_two_libraries_meet_only_in_the_operators_that_they_share(sim, name, dtype):
     array = np.array([[1, 2], [4, 1]], dtype)
@@ -59,10 +59,25 @@ def test_the_two_libraries_meet_only_in_the_operators_that_they_share(sim, name,
                 warnings.simplefilter("ignore", DeprecationWarning)
                 expected = function(*operands).numpy()
         except (TypeError, AttributeError):  # `!=` gives a bool.
-            with pytest.raises(lw.CompileError, match="between them"):
+            with pytest.raises(lw.CompileError, match="no dependable operator"):
                 lw.fuse(function)(*operands)
         else:
             np.testing.assert_array_equal(lw.fuse(function)(*operands), expected, strict=True)
+
+
+@pytest.mark.parametrize("function", [operator.eq, operator.and_])
+def test_what_pytorch_does_oddly_with_an_array_is_refused(sim, function):
+    mask = np.ones(2, bool)
+    with pytest.raises(lw.CompileError, match="no dependable operator"):
+        lw.fuse(function)(optional.require("torch").from_numpy(mask), mask)
+
+
+def test_pytorch_takes_numpys_bool_for_a_float(sim):
+    def function(x):
+        return x * np.True_ * 100
+
+    x = optional.require("torch").from_numpy(np.array([3], np.int8))
+    np.testing.assert_array_equal(lw.fuse(function)(x).numpy(), function(x).numpy(), strict=True)
 
 
 def test_one_element_takes_a_pytorch_tensor_of_one(sim):

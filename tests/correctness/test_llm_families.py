@@ -143,6 +143,9 @@ def test_no_other_length_of_prompt_compiles_anything(tmp_path, family):
     [
         ("qwen2", {"model_type": "qwen2_moe"}, "model_type is 'qwen2_moe', and only 'llama' or"),
         ("qwen2", {"use_sliding_window": True, "max_window_layers": 1}, "sliding windows are not"),
+        ("qwen2", {"tie_word_embeddings": "false"}, "tie_word_embeddings is 'false'"),
+        ("qwen2", {"eos_token_id": 1.5}, "eos_token_id must be integers"),
+        ("qwen2", {"layer_types": 3}, "layer_types has 3"),
         ("qwen2", {"quantization_config": {"bits": 4}}, "quantization_config is"),
         ("qwen3", {"layer_types": ["full_attention", "sliding_attention"]}, "'sliding_attention'"),
         ("qwen3", {"attention_bias": True}, "attention_bias is True"),

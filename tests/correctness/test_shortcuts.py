@@ -43,3 +43,16 @@ def test_a_sum_that_is_not_chosen_does_not_run(sim):
     function(*operands(False))
     with pytest.warns(lw.DivisionByZeroWarning):
         function(*operands(True))
+
+
+def test_a_condition_that_is_overwritten_gets_no_branch(sim):
+    """A GPU's threads could see it before and after, and part ways."""
+
+    @lw.fuse
+    def update(s, x):
+        s[...] = lw.where(s > 0, -s, (1 / x).sum())
+
+    s = lw.ones(())
+    with pytest.warns(lw.DivisionByZeroWarning):
+        update(s, lw.zeros(1000))
+    assert s.item() == -1

@@ -70,7 +70,7 @@ def thread_id(axis: int = 0) -> int:
 def load(pointer: Pointer, mask: Value = None, other: Value = 0) -> Value:
     """The element at `pointer`, or `other` where `mask` is false and nothing is read.
 
-    A Float16 or BFloat16 element gives a Float32, and a signed or narrow integer gives an int.
+    A float of 8 or 16 bits gives a Float32, and a signed or narrow integer gives an int.
     """
     _outside_kernel("load")
 

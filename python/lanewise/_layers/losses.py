@@ -46,9 +46,8 @@ def cross_entropy(
     scores = _classes_last(logits)
     has_classes = not is_floating(target.dtype)
     fits = logits.ndim > 0 and target.shape == (scores.shape[:-1] if has_classes else logits.shape)
-    require(
-        fits, f"cross_entropy: a target of {target.shape} does not suit logits of {logits.shape}"
-    )
+    found = f"{target.dtype} {'classes' if has_classes else 'probabilities'} of {target.shape}"
+    require(fits, f"cross_entropy: a target of {found} does not suit logits of {logits.shape}")
     classes = scores.shape[-1]
     weight = lw.ones(classes, logits.dtype) if weight is None else weight
     require_floats("cross_entropy", weight=weight)

@@ -26,6 +26,7 @@ from lanewise._values.dtypes import (
     FLOAT8,
     BFloat16,
     DType,
+    Float8E4M3FN,
     Float64,
     Int64,
     UInt8,
@@ -39,6 +40,7 @@ from lanewise._values.errors import CompileError, CompileTypeError, CompileValue
 ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()
 _LIBRARIES = ("builtins", "numpy", "torch", "jax", "jaxlib")
 _NUMBERS = (bool, int, float)
+_LARGEST_E4M3 = 448
 _REDUCTIONS = "sum mean var std max min argmax argmin any all".split()
 _UNARY = ("__neg__", "__pos__", "__abs__", "__invert__")
 
@@ -255,6 +257,12 @@ class TorchTraced(Foreign):
     def __setitem__(self, key: object, value: object) -> None:
         if isinstance(value, list | tuple | np.ndarray | NumpyTraced):
             check_borrowing(self, "this assignment", TypeError)
+        is_exact = find_dtype(getattr(value, "dtype", None)) is Float8E4M3FN
+        is_small = type(value) in _NUMBERS and -_LARGEST_E4M3 <= value <= _LARGEST_E4M3  # type: ignore[operator]
+        if BY_CODE[self._native.dtype] is Float8E4M3FN and not (is_exact or is_small):
+            cause = "PyTorch's versions differ on whether a float8_e4m3fn saturates"
+            mend = "Clip the value, and convert it with lw.astype."
+            self._tracer.fail(CompileTypeError, cause, mend)
         super().__setitem__(key, value)
 
     def __pos__(self) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
@@ -100,8 +100,12 @@ def _check_integers(array: Foreign, name: str, other: Any, is_reflected: bool = 
 
 
 def _as_operand(array: Foreign, other: Any) -> Any:
-    """NumPy keeps its scalars' dtypes, and makes an array of a sequence. PyTorch does neither."""
+    """NumPy keeps its scalars' dtypes, and makes an array of a sequence. PyTorch does neither.
+
+    It takes NumPy's bool for a float.
+    """
     if type(array) is TorchTraced:
+        other = float(other) if isinstance(other, np.bool_) else other
         return other.item() if isinstance(other, np.integer | np.floating) else other
     tracer = array._tracer
     number = other._example if isinstance(other, Scalar) and other._operands else other
@@ -112,19 +116,13 @@ def _as_operand(array: Foreign, other: Any) -> Any:
     return other
 
 
-def _numpy_before_torch(array: Any, name: str, tensor: Any) -> Any:
-    """NumPy leaves the operator to PyTorch, which has only these two for an array on its left."""
-    if name == "eq":
-        return tensor == array
-    if name == "truediv":
-        return 1 / tensor * array
-    _refuse_mixture(array if isinstance(array, Foreign) else tensor)
-
-
-def _refuse_mixture(stand_in: Foreign) -> NoReturn:
-    cause = "NumPy's array and PyTorch's tensor do not have this operator between them"
-    mend = "Convert one with torch.from_numpy, or use Lanewise's function, such as lw.multiply."
-    stand_in._tracer.fail(CompileTypeError, cause, mend)
+def _check_mixture(stand_in: Foreign, name: str, left: Any, right: Any) -> None:
+    """PyTorch leaves arithmetic to a NumPy array on its right, but makes bytes of the bools."""
+    is_of_bools = all(as_dtype(each.dtype) is Bool for each in (left, right))
+    if name in _COMPARISONS or is_of_bools or (_library(left) is NumpyTraced and name != "truediv"):
+        cause = "NumPy's array and PyTorch's tensor have no dependable operator here"
+        mend = "Convert one with torch.from_numpy, or use Lanewise's function, such as lw.multiply."
+        stand_in._tracer.fail(CompileTypeError, cause, mend)
 
 
 def _library(operand: object) -> type[Traced] | None:
@@ -138,10 +136,9 @@ def _operate(self: Foreign, name: str, other: Any, is_reflected: bool) -> Any:
     tracer = self._tracer
     left, right = (other, self) if is_reflected else (self, other)
     if {_library(left), _library(right)} == {NumpyTraced, TorchTraced}:
-        if _library(left) is NumpyTraced:
-            return _numpy_before_torch(left, name, right)
-        if name in _COMPARISONS and name != "eq":
-            _refuse_mixture(self)
+        _check_mixture(self, name, left, right)
+        if _library(left) is NumpyTraced:  # As PyTorch divides.
+            return 1 / right * left
     other = _as_operand(self, other)
     check_not_float8(self, [self, other])
     if {type(self), type(other)} == {NumpyTraced, JaxTraced}:  # JAX takes NumPy's for its own.

@@ -176,7 +176,7 @@ class Access {
     const Opcode opcode = instruction_.op->opcode;
     if (opcode == Opcode::AtomicExchange) return value;
     if (opcode == Opcode::AtomicCas) return old == operand(kExpected, lane) ? value : old;
-    // Halves are computed with as Float32.
+    // Narrow floats are computed with as Float32.
     const ir::Scalar stored = instruction_.op->value()->type.scalar;
     const ir::Scalar type = ir::is_narrow_float(stored) ? ir::Scalar::Float32 : stored;
     const std::array operands{convert(stored, type, old), convert(stored, type, value)};

@@ -34,7 +34,13 @@ std::optional<Shortcut> find_shortcut(MiddleForm& form, const Nest& nest) {
   }
   if (choice->kind != TermKind::Apply || choice->opcode != ir::Opcode::Select) return std::nullopt;
   const std::span operands(choice->operands);
-  if (holds(operands.first(1), differs_by_element) || holds(only.roots(), may_fail)) {
+  // A GPU's threads must all take one way, whenever each comes to look.
+  const auto is_overwritten = [&](const Term& term) {
+    return term.kind == TermKind::Load &&
+           form.sharing(term.source, only.memory) != graph::Sharing::None;
+  };
+  if (holds(operands.first(1), differs_by_element) || holds(operands.first(1), is_overwritten) ||
+      holds(only.roots(), may_fail)) {
     return std::nullopt;
   }
   for (const int arm : {1, 2}) {

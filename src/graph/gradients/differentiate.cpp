@@ -409,6 +409,15 @@ class Differentiator {
 }  // namespace
 
 Backward differentiate(const Graph& graph, const Request& request) {
+  for (std::size_t at = 0; at < request.wanted.size(); ++at) {
+    const int buffer = graph.arguments[at].buffer;
+    if (!request.wanted[at] || !ir::is_float8(graph.buffers[buffer].dtype)) continue;
+    throw Error(
+        ErrorKind::Compile,
+        concat("'", graph.buffers[buffer].name, "' is ", ir::user_name(graph.buffers[buffer].dtype),
+               ", which is too narrow for a gradient"),
+        {}, "Detach it, or convert to it and back within one fused function.");
+  }
   Graph simple = graph;
   for (const auto& [symbol, other] : request.equal_sizes) {
     substitute_sizes(simple, replacing(Size::symbol(symbol, false), Size::symbol(other, false)));

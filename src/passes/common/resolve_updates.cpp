@@ -24,12 +24,13 @@ Scalar atomic_type(Scalar element) {
   return element == Scalar::Bool ? Scalar::UInt8 : element;
 }
 
-/// Whether a Float32 loses nothing as that kind of half.
-bool fits_half(Builder& build, Value* value, Scalar half) {
-  if (value->is_constant) return build.cast(build.cast(value, half), Scalar::Float32) == value;
-  if (const Op* splat = made_by(value, Splat)) return fits_half(build, splat->operands[0], half);
+/// Whether a Float32 loses nothing as that narrow float.
+bool fits_narrow(Builder& build, Value* value, Scalar narrow) {
+  if (value->is_constant) return build.cast(build.cast(value, narrow), Scalar::Float32) == value;
+  if (const Op* splat = made_by(value, Splat))
+    return fits_narrow(build, splat->operands[0], narrow);
   const Op* widening = made_by(value, Cast);
-  return widening != nullptr && widening->operands[0]->type.scalar == half;
+  return widening != nullptr && widening->operands[0]->type.scalar == narrow;
 }
 
 std::optional<Opcode> reduction_for(const Op& step) {
@@ -58,7 +59,7 @@ const Op* find_plain_step(Builder& build, const Op& update, const Recipe& recipe
   if (!is_float(element)) return is_float(computed) ? nullptr : step;
   const bool is_exact =
       computed == element || (is_narrow_float(element) && computed == Scalar::Float32 &&
-                              fits_half(build, step->operands[1], element));
+                              fits_narrow(build, step->operands[1], element));
   return is_exact ? step : nullptr;
 }
 

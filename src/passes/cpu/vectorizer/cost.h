@@ -8,7 +8,7 @@
 
 namespace lanewise::passes::cpu::vectorizer {
 
-/// A guess at how often a loop goes round.
+/// A bound on how often a `for` loop goes round, and a guess for any loop.
 double most_trips(const ir::Op& loop, const analysis::Facts& facts);
 double expected_trips(const ir::Op& loop, const analysis::Facts& facts);
 
