@@ -27,6 +27,23 @@ Value* against_constant(Builder& build, Opcode opcode, Value* value, Value* cons
   return build.select(wins, constant, value);
 }
 
+bool is_carried(const Value* value) {
+  return value->producer == nullptr && value->region != nullptr;
+}
+
+/// It depends on `running` through only two instructions. The first keeps `running` on a tie or a
+/// NaN. That leaves a NaN in `fresh`, and a zero's sign, which is negative only if `fresh`'s is.
+Value* running_maximum(Builder& build, const Target& target, Value* running, Value* fresh) {
+  const Scalar integer = integer_of_size(byte_size(fresh->type.scalar), true);
+  Value* larger = build.bitcast(strictly_better(build, Max, fresh, running), integer);
+  Value* bits = build.bitcast(fresh, integer);
+  Value* magnitude = build.function.constant(bits->type, greatest_bits(integer));
+  Value* with_sign = build.bit_and(larger, build.bit_or(bits, magnitude));
+  // All ones are a NaN too, and need only an `or` where a blend is not free.
+  Value* nan = target.can_mask(1) ? bits : build.integer(bits->type, -1);
+  return build.bitcast(build.select(build.equal(fresh, fresh), with_sign, nan), fresh->type.scalar);
+}
+
 }  // namespace
 
 Value* legal_extremum(Builder& build, const Target& target, Opcode opcode, Value* left,
@@ -35,6 +52,8 @@ Value* legal_extremum(Builder& build, const Target& target, Opcode opcode, Value
   if (!is_float(scalar) || !target.is_x86()) return build.apply(opcode, {left, right});
   if (left->is_constant) std::swap(left, right);
   if (right->is_constant) return against_constant(build, opcode, left, right);
+  if (is_carried(right)) std::swap(left, right);
+  if (opcode == Max && is_carried(left)) return running_maximum(build, target, left, right);
 
   // The two orders differ only on a NaN, which survives an `or`, and in the sign of a zero.
   const Scalar integer = integer_of_size(byte_size(scalar), true);
