@@ -80,6 +80,16 @@ def test_pytorch_takes_numpys_bool_for_a_float(sim):
     np.testing.assert_array_equal(lw.fuse(function)(x).numpy(), function(x).numpy(), strict=True)
 
 
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize("statement", ["x % s", "s % x", "x // s", "s // x", "x.__imod__(s)"])
+def test_pytorch_rounds_a_number_for_the_remainder_of_a_half(sim, dtype, statement):
+    torch = optional.require("torch")
+    for number in (2.3, 0.7, 2049):
+        x = (torch.tensor([0.25, 0.5, 1, 2, 3]) * number).to(getattr(torch, dtype))
+        function = eval(f"lambda x, s: {statement}")
+        assert lw.fuse(function)(x.clone(), number).tolist() == function(x, number).tolist()
+
+
 def test_one_element_takes_a_pytorch_tensor_of_one(sim):
     x, y = np.zeros(2), optional.require("torch").ones(1)
     lw.fuse(lambda x, y: x.__setitem__(0, y))(x, y)

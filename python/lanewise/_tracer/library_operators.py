@@ -116,6 +116,16 @@ def _as_operand(array: Foreign, other: Any) -> Any:
     return other
 
 
+def _rounded_for(array: Foreign, name: str, other: Any, is_reflected: bool = False) -> Any:
+    """PyTorch rounds a number to a half for a remainder, and as the dividend of a quotient."""
+    dtype = BY_CODE[array._native.dtype]
+    is_rounded = name == "mod" or (name == "floordiv" and is_reflected)
+    if is_rounded and type(array) is TorchTraced and dtype in (Float16, BFloat16):
+        if describe_operand(TorchTraced, other) in (int, float):
+            return recast(array._tracer.full((), other, Float32), TorchTraced).astype(dtype)
+    return other
+
+
 def _check_mixture(stand_in: Foreign, name: str, left: Any, right: Any) -> None:
     """PyTorch leaves arithmetic to a NumPy array on its right, but makes bytes of the bools."""
     is_of_bools = all(as_dtype(each.dtype) is Bool for each in (left, right))
@@ -141,6 +151,7 @@ def _operate(self: Foreign, name: str, other: Any, is_reflected: bool) -> Any:
             return 1 / right * left
     other = _as_operand(self, other)
     check_not_float8(self, [self, other])
+    other = _rounded_for(self, name, other, is_reflected)
     if {type(self), type(other)} == {NumpyTraced, JaxTraced}:  # JAX takes NumPy's for its own.
         self, other = (
             recast(each, JaxTraced).astype(each.dtype, copy=False) for each in (self, other)
@@ -230,7 +241,7 @@ def _jax_in_place(name: str) -> Callable[[JaxTraced, object], Any]:
 def _torch_in_place(name: str) -> Callable[[TorchTraced, object], Any]:
     def method(self: TorchTraced, other: object) -> Any:
         _check_one_library(self, other)
-        other = _as_operand(self, other)
+        other = _rounded_for(self, name, _as_operand(self, other))
         _check_integers(self, name, other)
         result = getattr(Traced, f"__i{name}__")(self, other)
         check_accepted(self, getattr(operator, f"__i{name}__"), [self, other])
