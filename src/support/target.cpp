@@ -59,10 +59,11 @@ Target riscv_vectors(int bits) {
 }  // namespace
 
 std::span<const Target> Target::all() {
+  // Without `fast-dpwssd`, LLVM splits that instruction in two to shorten a sum's chain.
   static const std::array<Target, 6> targets{{
       {.name = "avx512",
        .cpu = "x86-64-v4",
-       .features = "-prefer-256-bit",
+       .features = "-prefer-256-bit,+fast-dpwssd",
        .vector_bytes = 64,
        .vector_registers = 32,
        .has_fma = true,
@@ -76,7 +77,7 @@ std::span<const Target> Target::all() {
        .dots = {.int16 = true}},
       {.name = "avx2",
        .cpu = "x86-64-v3",
-       .features = "+fast-gather",
+       .features = "+fast-gather,+fast-dpwssd",
        .vector_bytes = 32,
        .has_fma = true,
        .has_float16_conversion = true,

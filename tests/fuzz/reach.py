@@ -55,6 +55,7 @@ TRACES = {
     "an array promoted in a loop": r"(?s)sums\[1\].*= local_array .*: \w+ = for ",
     "a shared index": "join as they start",
     "steps to neighbours": r"(?s)dx, dy = .*gathered in \d parts",
+    "merged checks": r"state \* 31 \+ (?s:.*)icmp ult .*\n.*= and i1 .*\n.*br i1 .*!prof !1",
     "prefetches": "llvm.prefetch",
     "interleaved stores": "store to .* with a shuffle",
     "programs side by side": r"(?s)lw.barrier.*across programs|across programs.*lw.barrier",

@@ -3,7 +3,7 @@
 namespace lanewise::emit::llvm {
 namespace {
 
-/// `kInvariant` and `Writer::branch` refer to these by number.
+/// `kInvariant`, `Writer::select` and `Writer::branch` refer to these by number.
 constexpr std::string_view kMetadata =
     "!0 = !{}\n"
     "!1 = !{!\"branch_weights\", i32 2000, i32 1}\n"
@@ -90,7 +90,9 @@ LlvmValue Writer::compare(std::string_view instruction, const LlvmValue& left,
 
 LlvmValue Writer::select(const LlvmValue& condition, const LlvmValue& if_true,
                          const LlvmValue& if_false) {
-  return define(if_true.type, "select ", condition, ", ", if_true, ", ", if_false);
+  // Otherwise LLVM makes branches of some, which a search mispredicts.
+  const std::string_view hint = condition.type.lanes == 1 ? ", !unpredictable !0" : "";
+  return define(if_true.type, "select ", condition, ", ", if_true, ", ", if_false, hint);
 }
 
 LlvmValue Writer::convert(std::string_view instruction, const LlvmValue& value,

@@ -20,6 +20,7 @@
 #include "passes/cpu/loop_over_programs.h"
 #include "passes/cpu/lower_checks.h"
 #include "passes/cpu/lower_matrices.h"
+#include "passes/cpu/merge_checks.h"
 #include "passes/cpu/merge_threads.h"
 #include "passes/cpu/narrow_integers.h"
 #include "passes/cpu/narrow_sums.h"
@@ -93,6 +94,7 @@ constexpr std::array kVectorizing{
 };
 
 constexpr std::array kFinishing{
+    PASS(merge_checks),
     PASS(lower_checks, context.merged_threads),
     PASS(expand_math, context.target),
     PASS(legalize, context.target),

@@ -165,7 +165,7 @@ def records(grid):
     """Each thread looks up a record, the last of which ends its tensor."""
     dtype, fields = grid.pick("Float32", "Float32", "Int32", "Float64"), grid.pick(3, 3, 4, 5)
     choices = grid.tensor("Choices", "UInt8", "h", "w")
-    table = grid.tensor("Table", dtype, 9, fields)
+    table = grid.tensor("Table", dtype, grid.pick(9, 70), fields)
     out = grid.tensor("Out", dtype, "h", "w", written=True)
     grid.guard()
     grid.write(f"record = int({choices('y', 'x')})")
@@ -556,7 +556,20 @@ def banded(grid):
     grid.write(f"{out('y', 'x')} = total")
 
 
+def words(grid):
+    """A chain of look-ups, each of a few neighbouring bytes. Some pass the text's ends."""
+    text = grid.tensor("Text", "UInt8", grid.pick(12, 40, 300))
+    out = grid.tensor("Out", "Int64", "h", "w", written=True)
+    grid.guard()
+    places = grid.random.sample(range(grid.pick(0, 0, -1), 5), grid.pick(3, 4))
+    word = " | ".join(f"{text(f'at + {place}')} << {8 * place % 32}" for place in places)
+    grid.write("at, state = (x + y) % 7, 0", "for _ in range(3):")
+    grid.write(f"    state = state * 31 + ({word})", f"    at = state % {grid.pick(7, 7, 10)}")
+    grid.write("    if state == -1:", "        print(at)", f"{out('y', 'x')} = state")
+
+
 PATTERNS = {
+    words: 2,
     banded: 2,
     bisection: 2,
     recurrence: 3,

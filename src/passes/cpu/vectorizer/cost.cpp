@@ -5,6 +5,7 @@
 
 #include "analysis/affine.h"
 #include "ir/constant.h"
+#include "support/limits.h"
 
 namespace lanewise::passes::cpu::vectorizer {
 
@@ -14,10 +15,13 @@ using enum Opcode;
 namespace {
 
 constexpr double kProgramsInATask = 1024;
-constexpr double kUnknownForTrips = 256;
+/// No multiple of a vector, since a length that nobody knows leaves a tail.
+constexpr double kUnknownForTrips = 100;
 constexpr double kWhileTrips = 16;
 /// As of a sparse matrix's row, a node's edges or a cell's particles.
 constexpr double kStoredTrips = 24;
+/// Where threads take turns through a row, each has few.
+constexpr double kStridedTrips = 8;
 constexpr int kDeepestBound = 6;
 constexpr int kByteShuffleShare = 4;
 /// Four cycles of latency, in which two instructions a cycle could have run.
@@ -125,6 +129,10 @@ double expected_trips(const Op& loop, const analysis::Facts& facts) {
   if (loop.loop_kind() == LoopKind::Programs) return kProgramsInATask;
   if (const auto exact = constant_trip_count(loop)) return static_cast<double>(*exact);
   if (const auto trips = short_trips(loop)) return std::min(*trips, kUnknownForTrips);
+  if (loop.loop_kind() == LoopKind::Sequential && !loop.start()->is_constant &&
+      constant_integer(loop.step()) >= kSimdGroupSize) {
+    return std::min(most_trips(loop, facts), kStridedTrips);
+  }
   // A side of a triangle, as in `range(k)` within a loop over `k`, is half as long on average.
   analysis::AffineValues values;
   const bool is_level =
