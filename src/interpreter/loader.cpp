@@ -46,6 +46,12 @@ compile::MachineCode link(const std::string& key, const Target& target, const Lo
           .image = std::make_shared<const std::string>(to_text(linked.attr("code")))};
 }
 
+void compile_together(const std::vector<std::function<void()>>& jobs, int threads) {
+  nb::list callables;
+  for (const auto& job : jobs) callables.append(nb::cpp_function([job] { job(); }));
+  jit.ask("compile_together", callables, threads);
+}
+
 std::string load_binary(const std::string& key) {
   const WithGil gil;
   return to_text(jit.ask("load_binary", to_bytes(key)));
@@ -89,6 +95,7 @@ std::vector<std::string> package_folders() {
 void install_loaders() {
   devices::cpu_device().set_loader(load);
   devices::emulated::set_loader(link);
+  runtime::embedder.compile_together = compile_together;
   devices::gpu::host = {load_binary, store_binary, work_aside, warn_of_gpu, package_folders};
 }
 

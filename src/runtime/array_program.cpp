@@ -1,7 +1,12 @@
 #include "runtime/array_program.h"
 
+#include <map>
+#include <ranges>
 #include <utility>
 
+#include "runtime/cpu_executable.h"
+#include "runtime/float_mode.h"
+#include "runtime/running.h"
 #include "runtime/thread_count.h"
 #include "support/lists.h"
 #include "support/text.h"
@@ -78,6 +83,25 @@ std::vector<Tensor> ArrayProgram::allocate_temporaries(const Lowering& lowering,
     const std::array shape{graph::evaluate(temporary.length, symbols)};
     return Tensor::allocate(*lowering.device, temporary.dtype, shape, Contents::Undefined);
   });
+}
+
+void ArrayProgram::compile_stages(Lowering& lowering, const Operands& operands) {
+  lowering.has_been_compiled = true;
+  const int threads = std::min(thread_count(), static_cast<int>(lowering.stages.size()));
+  if (threads < 2) return;
+  std::multimap<std::size_t, std::function<void()>> by_length;
+  for (std::size_t stage = 0; stage < lowering.stages.size(); ++stage) {
+    WordBuffer buffer;
+    const auto executable = resolve(lowering, stage, operands, buffer).executable;
+    if (dynamic_cast<const CpuExecutable*>(executable.get()) == nullptr) return;
+    const std::vector<std::int64_t> words(buffer.span().begin(), buffer.span().end());
+    by_length.emplace(executable->function().value_count(), [executable, words] {
+      const DefaultFloatMode mode;
+      executable->choose(words);
+    });
+  }
+  const auto jobs = std::views::values(by_length);
+  embedder.compile_together({jobs.begin(), jobs.end()}, threads);
 }
 
 const LaunchTable::Entry& ArrayProgram::resolve(Lowering& lowering, std::size_t stage,

@@ -25,6 +25,7 @@ class ArrayProgram {
     std::vector<graph::Overlap> overlaps;
     fusion::Plan plan;
     std::vector<LaunchTable> stages;
+    bool has_been_compiled = false;
   };
 
   /// Where the parameters of the stages get their values, in one call.
@@ -52,6 +53,8 @@ class ArrayProgram {
 
   static std::vector<Tensor> allocate_temporaries(const Lowering& lowering,
                                                   const graph::SymbolValues& symbols);
+  /// Before a first call. It only saves time: a stage that it leaves compiles as it is launched.
+  static void compile_stages(Lowering& lowering, const Operands& operands);
   /// Fills `words` for one stage.
   static const LaunchTable::Entry& resolve(Lowering& lowering, std::size_t stage,
                                            const Operands& operands, WordBuffer& words);

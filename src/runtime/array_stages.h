@@ -13,6 +13,7 @@ namespace lanewise::runtime {
 template <typename Secure>
 void run_stages(ArrayProgram::Lowering& lowering, const ArrayProgram::Operands& operands,
                 const Secure& secure) {
+  if (!lowering.has_been_compiled) ArrayProgram::compile_stages(lowering, operands);
   for (std::size_t stage = 0; stage < lowering.stages.size(); ++stage) {
     WordBuffer words;
     const auto& executable = ArrayProgram::resolve(lowering, stage, operands, words).executable;
@@ -27,6 +28,7 @@ void run_stages(ArrayProgram::Lowering& lowering, const ArrayProgram::Operands& 
 inline std::vector<Command> bind_stages(ArrayProgram::Lowering& lowering,
                                         const ArrayProgram::Operands& operands, Command model) {
   for (const Tensor& each : operands.temporaries) model.launch.owners.push_back(each.owner());
+  if (!lowering.has_been_compiled) ArrayProgram::compile_stages(lowering, operands);
   std::vector<Command> commands(lowering.stages.size(), model);
   for (std::size_t stage = 0; stage < commands.size(); ++stage) {
     WordBuffer buffer;

@@ -2,6 +2,9 @@
 // Ctrl-C does. Every function here is called with that lock.
 #pragma once
 
+#include <functional>
+#include <vector>
+
 #include "runtime/queue.h"
 #include "support/scopes.h"
 
@@ -21,6 +24,9 @@ struct Embedder {
   /// Throws what a handler throws.
   void (*run_signal_handlers)() = [] {};
   CtrlC (*meaning_of_ctrl_c)() = [] { return CtrlC::Unheeded; };
+  /// Runs any of the jobs, the last first, on that many threads. It drops what they throw.
+  void (*compile_together)(const std::vector<std::function<void()>>& jobs,
+                           int threads) = [](const std::vector<std::function<void()>>&, int) {};
 };
 inline constinit Embedder embedder;
 

@@ -23,7 +23,8 @@ X86 = ["avx512", "avx2", "sse"]
 
 
 def machine_for(name):
-    return llvm._machine(_core.named_cpu_target(name))
+    with llvm._machine(_core.named_cpu_target(name)) as machine:
+        return machine
 
 
 def undefined_symbols(llvm_texts, target, folder):

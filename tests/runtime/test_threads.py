@@ -1,13 +1,16 @@
+import contextlib
 import ctypes
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import lanewise as lw
 import optional
+from lanewise._compile import llvm
 
 
 @lw.kernel
@@ -150,6 +153,44 @@ def test_many_threads_compile_and_launch_at_once(four_threads, cache):
 
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(work, range(8)))
+
+
+def three_stages(x):
+    for _ in range(3):
+        x = (x - x.sum(0)).T[1:]
+    return x
+
+
+def test_the_stages_of_a_function_compile_on_several_threads(four_threads, cache, monkeypatch):
+    arrived, compile_object, meeting = [], llvm.object_code, threading.Barrier(2, timeout=60)
+
+    def meet(*arguments):
+        arrived.append(threading.get_ident())
+        if len(arrived) <= 2:
+            meeting.wait()
+        return compile_object(*arguments)
+
+    monkeypatch.setattr(llvm, "object_code", meet)
+    monkeypatch.setattr(llvm, "turn", lambda job: contextlib.nullcontext())  # Two may share a lock.
+    x, before = np.ones((1100, 1000), np.int64), threading.active_count()
+    with lw.device("cpu"):
+        assert np.array_equal(lw.fuse(three_stages)(x), three_stages(x))
+    assert len(set(arrived)) > 1
+    assert threading.active_count() == before
+
+
+@pytest.mark.parametrize("raised", [MemoryError, KeyboardInterrupt])
+def test_a_stage_that_fails_to_compile_fails_its_call_alone(four_threads, cache, raised):
+    def fail_here(*arguments):
+        if threading.current_thread() is threading.main_thread():
+            raise raised
+        raise MemoryError
+
+    x, function = np.ones((1100, 1000), np.int64), lw.fuse(three_stages)
+    with lw.device("cpu"):
+        with mock.patch.object(llvm, "object_code", fail_here), pytest.raises(raised):
+            function(x)
+        assert np.array_equal(function(x), three_stages(x))
 
 
 def test_the_callers_floating_point_mode_neither_reaches_kernels_nor_changes(four_threads):

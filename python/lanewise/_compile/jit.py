@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import threading
 from collections.abc import Callable
 
 from lanewise import _core
@@ -26,7 +28,7 @@ def _entry(
     toolchain = f"{_core.BUILD_ID}\n{llvm.RECIPE}\n{target.cpu} {target.features}\n"
     key = cache.digest(toolchain.encode(errors="backslashreplace") + variant_key)
     # Threads that want the same variant then find the first one's entry.
-    with llvm.lock:
+    with llvm.turn(key):
         entry = cache.load(key)
         if entry is None:
             variant = lower()
@@ -50,6 +52,26 @@ def link(
     from lanewise._compile import linker
 
     return _entry(linker.SCRIPT.encode() + variant_key, target, lower, linker.linked_code)
+
+
+def compile_together(jobs: list[Callable[[], None]], threads: int) -> None:
+    """Runs the jobs, the last first. One that fails is left for its launch to repeat and report."""
+
+    def work() -> None:
+        with contextlib.suppress(Exception):
+            while True:
+                jobs.pop()()
+
+    helpers = [threading.Thread(target=work, name="lanewise-compiler") for _ in range(threads - 1)]
+    try:
+        with contextlib.suppress(RuntimeError):  # The system has no thread to spare.
+            for helper in helpers:
+                helper.start()
+        work()
+    finally:
+        jobs.clear()
+        for helper in filter(threading.Thread.is_alive, helpers):
+            helper.join()
 
 
 def load_binary(source_key: bytes) -> bytes:

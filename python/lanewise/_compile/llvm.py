@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import functools
 import itertools
 import os
@@ -35,22 +36,37 @@ RECIPE = f"LLVM {llvm.llvm_version_info} {llvm.get_process_triple()} {_PASSES} {
 # freed with the last of them.
 _LIBRARIES_PER_JIT = 32
 
-lock = threading.RLock()
-"""Held throughout a compilation."""
-
+# Equal compilations take the same lock, and others seldom do.
+_locks = [threading.RLock() for _ in range(64)]
+_this_thread = threading.local()
+_idle_machines: dict[tuple[str, str, str, int], list[Any]] = {}
 _library_numbers = itertools.count()
 
 
 def _hold_across_forks() -> None:
     # A child would inherit a lock that another thread holds, and no thread to release it.
-    # llvmlite's own lock is also taken when a library is unloaded.
-    for held in (llvm.ffi.lib._lock._lock, lock):
+    # llvmlite's own lock is also taken when a library is loaded or unloaded.
+    for held in (llvm.ffi.lib._lock._lock, *_locks):
         os.register_at_fork(
             before=held.acquire, after_in_parent=held.release, after_in_child=held.release
         )
 
 
 _hold_across_forks()
+
+
+@contextlib.contextmanager
+def turn(job: bytes | str) -> Iterator[None]:
+    """Lasts throughout a compilation. A thread holds one lock at most, so none can deadlock."""
+    if getattr(_this_thread, "has_turn", False):
+        yield
+        return
+    with _locks[hash(job) % len(_locks)]:
+        try:
+            _this_thread.has_turn = True
+            yield
+        finally:
+            _this_thread.has_turn = False
 
 
 def triple_for(target: _core.Target) -> str:
@@ -61,7 +77,6 @@ def triple_for(target: _core.Target) -> str:
     return f"{target.architecture}-unknown-linux-gnu"
 
 
-@functools.cache
 def _make_machine(triple: str, cpu: str, features: str, level: int) -> Any:
     if triple == llvm.get_process_triple():
         llvm.initialize_native_target()
@@ -90,9 +105,18 @@ def _count_branches(text: str) -> int:
     return text.count("\n  br ")
 
 
-def _machine(target: _core.Target, text: str = "") -> Any:
+@contextlib.contextmanager
+def _machine(target: _core.Target, text: str = "") -> Iterator[Any]:
+    """One that no other thread is using."""
     level = _CODEGEN_LEVEL if _count_branches(text) <= _MOST_BRANCHES else 0
-    return _make_machine(triple_for(target), target.cpu, target.features, level)
+    kind = triple_for(target), target.cpu, target.features, level
+    idle = _idle_machines.setdefault(kind, [])
+    try:
+        machine = idle.pop()
+    except IndexError:
+        machine = _make_machine(*kind)
+    yield machine
+    idle.append(machine)
 
 
 def _parse(text: str, context: Any) -> Any:
@@ -126,20 +150,33 @@ def _run_passes(module: Any, machine: Any) -> None:
         passes.run(module, builder)
 
 
+def _emit_object(machine: Any, module: Any) -> bytes:
+    """llvmlite runs one call at a time. This one takes nearly all the time, and shares neither its
+    context nor its machine, so it goes without that lock."""
+    library = llvm.ffi.lib
+    with llvm.ffi.OutputString() as message:
+        buffer = library.LLVMPY_TargetMachineEmitToMemory._cfn(machine, module, 1, message)
+        if not buffer:
+            raise InternalError(f"LLVM could not compile the code that Lanewise made: {message}")
+    try:
+        start, size = library.LLVMPY_GetBufferStart(buffer), library.LLVMPY_GetBufferSize(buffer)
+        return ctypes.string_at(start, size)
+    finally:
+        library.LLVMPY_DisposeMemoryBuffer(buffer)
+
+
 def object_code(text: str, target: _core.Target, others: Sequence[str] = ()) -> bytes:
     """Compiles LLVM text, and any other modules, to one object file."""
-    with lock:
-        machine = _machine(target, max(text, *others, "", key=_count_branches))
+    longest = max(text, *others, "", key=_count_branches)
+    with turn(text), _machine(target, longest) as machine:
         with _optimized(text, machine, others) as module:
-            return bytes(machine.emit_object(module))
+            return _emit_object(machine, module)
 
 
 def assembly(text: str, target: _core.Target) -> str:
     """The same code as `object_code` gives, as text."""
-    with lock:
-        machine = _machine(target, text)
-        with _optimized(text, machine) as module:
-            return str(machine.emit_assembly(module))
+    with turn(text), _machine(target, text) as machine, _optimized(text, machine) as module:
+        return str(machine.emit_assembly(module))
 
 
 @functools.lru_cache(maxsize=1)
@@ -154,11 +191,9 @@ class Library:
 
     def __init__(self, code: bytes) -> None:
         builder = llvm.JITLibraryBuilder().add_object_img(code).export_symbol(_core.ENTRY_NAME)
-        with lock:
-            number = next(_library_numbers)
-            jit = _jit(number // _LIBRARIES_PER_JIT)
-            try:
-                self._tracker = builder.link(jit, f"kernel{number}")
-            except RuntimeError as error:
-                raise InternalError(f"a compiled kernel did not link: {error}") from None
+        number = next(_library_numbers)
+        try:
+            self._tracker = builder.link(_jit(number // _LIBRARIES_PER_JIT), f"kernel{number}")
+        except RuntimeError as error:
+            raise InternalError(f"a compiled kernel did not link: {error}") from None
         self.address: int = self._tracker[_core.ENTRY_NAME]
