@@ -95,6 +95,18 @@ def test_random_convolutions_read_only_what_exists(name, number):
             check(function, (batch + 2, channels, height + 2, width + 7), filters, **options)
 
 
+@pytest.mark.parametrize("number", range(_CASES // 2))
+@pytest.mark.parametrize("name", ["cpu", "sim"])
+def test_random_depthwise_convolutions(name, number):
+    (batch, channels, height, width), (*_, down, across), options = random_case(number)
+    options["groups"] = channels
+    filters = channels, 1, down, max(across, 2)
+    function, width = fresh(), width + 3 + 9 * options["stride"][1]
+    with lw.device(name):
+        for more in range(1 if number % 3 else 3):
+            check(function, (batch, channels, height + 4 + more, width + more), filters, **options)
+
+
 @pytest.mark.parametrize(
     ("image", "filters", "stride", "padding"),
     [
@@ -163,6 +175,8 @@ def test_a_pixel_that_no_result_reads_does_not_reach_the_gradient(device):
         ((2, 2, 9, 8), (3, 2, 3, 3), 1),
         ((1, 2, 9, 8), (5, 2, 3, 3), 2),
         ((2, 128, 4, 4), (2, 128, 3, 3), 1),
+        ((2, 3, 9, 12), (3, 1, 3, 3), 1),
+        ((1, 3, 9, 21), (3, 1, 3, 3), 2),
     ],
 )
 def test_a_weight_that_is_not_finite_reaches_only_the_pixels_that_it_reads(
@@ -170,7 +184,8 @@ def test_a_weight_that_is_not_finite_reaches_only_the_pixels_that_it_reads(
 ):
     rng = np.random.default_rng(0)
     x, weight = (rng.standard_normal(shape, np.float32) for shape in (image, filters))
-    weight[1, 1, 0, 2] = odd
+    weight[1, 1 % filters[1], 0, 2] = odd
+    groups = image[1] // filters[1]
     with np.errstate(invalid="ignore"):
         _, seed, expected, _ = by_taps(
             x,
@@ -179,11 +194,13 @@ def test_a_weight_that_is_not_finite_reaches_only_the_pixels_that_it_reads(
             (stride,) * 2,
             (1, 1),
             (1, 1),
-            1,
+            groups,
         )
     assert np.isfinite(expected[:, 1]).any()
     leaf = lw.tensor(x, requires_grad=True)
-    lw.nn.conv2d(leaf, lw.tensor(weight), stride=stride, padding=1).backward(lw.tensor(seed))
+    lw.nn.conv2d(leaf, lw.tensor(weight), stride=stride, padding=1, groups=groups).backward(
+        lw.tensor(seed)
+    )
     np.testing.assert_allclose(leaf.grad.numpy(), expected, atol=1e-4)
 
 

@@ -1,4 +1,4 @@
-"""Attention over 512 or more queries and keys, whose backward pass goes a tile at a time."""
+"""Attention over 512 or more queries and keys, which goes a tile at a time."""
 
 import os
 import subprocess
@@ -70,6 +70,37 @@ def test_a_mask_may_hide_whole_rows_and_a_bias_gets_its_gradient(shape):
     np.testing.assert_allclose(by_bias, by_scores.sum(broadcast).reshape(shape), atol=1e-11)
 
 
+def expected_result(query, key, value, bias, scale):
+    scores = query.astype(np.float64) @ key.swapaxes(-1, -2) * scale + bias
+    weights = np.exp(scores - np.maximum(scores.max(-1, keepdims=True), -1e300))
+    return weights / np.maximum(weights.sum(-1, keepdims=True), 1e-300) @ value
+
+
+@pytest.mark.parametrize("is_causal", [False, True])
+@pytest.mark.parametrize(("queries", "keys"), [(512, 640), (515, 700), (769, 513)])
+def test_ragged_lengths_give_the_formulas_result(is_causal, queries, keys):
+    arrays = normal(2, 1, queries, 8), normal(3, keys, 8) * 2, normal(keys, 5)
+    mask = normal(queries, keys) > -1
+    mask[7] = False
+    seen = mask & (np.tri(queries, keys, dtype=bool) | (not is_causal))
+    expected = expected_result(*arrays, np.where(seen, 0, -np.inf), 8**-0.5)
+    found = lw.nn.attention(*arrays, mask, is_causal=is_causal)
+    np.testing.assert_allclose(found, expected, atol=2e-6)
+
+
+def test_halves_are_summed_in_float32():
+    zeros, value = np.zeros((4096, 2), np.float16), np.full((4096, 2), 100.125, np.float16)
+    assert (lw.nn.attention(zeros, zeros, value) == value).all()
+
+
+def test_an_infinite_value_in_two_tiles_counts_once():
+    x, value = normal(520, 4), normal(520, 2)
+    value[500, 0] = np.inf
+    found = lw.nn.attention(x, x, value)
+    assert np.isposinf(found[:, 0]).all()
+    assert np.isfinite(found[:, 1]).all()
+
+
 def test_huge_scores_keep_their_greatest_weight():
     arrays, seed = (normal(512, 300) * 1e6, normal(513, 300), normal(513, 3)), normal(512, 3)
     by_value = our_gradients(lw.nn.attention, arrays, seed)[2]
@@ -123,6 +154,14 @@ def test_a_gradient_below_the_range_of_halves_survives_within_a_fused_function()
 
     x, slope = lw.tensor(normal(512, 8)), lw.grad(lw.fuse(loss))
     np.testing.assert_allclose(slope(x, 2.0**-30).numpy() * 2**30, slope(x, 1.0).numpy(), atol=1e-2)
+
+
+def test_every_device_takes_the_tiles(device):
+    arrays = normal(513, 2), normal(515, 2), normal(515, 2)
+    expected = expected_result(*arrays, np.where(np.tri(513, 515), 0, -np.inf), 2**-0.5)
+    with lw.device(device):
+        found = lw.nn.attention(*map(lw.tensor, arrays), is_causal=True)
+    np.testing.assert_allclose(found.numpy(), expected, atol=2e-6)
 
 
 def test_the_simulator_finds_no_bad_access_in_ragged_tiles():

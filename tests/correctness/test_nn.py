@@ -161,7 +161,7 @@ def test_the_memory_of_attention_does_not_grow_as_the_scores_do(is_causal):
         return compiled.scratch_bytes + lw.device().stats()["pooled"]
 
     _, short, long = map(memory, (1024, 4096, 8192))
-    assert short < long < 2.5 * short
+    assert 0 < short <= long < 2.5 * short
     lw.device().empty_cache()
 
 

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from typing import Any
 
 import lanewise as lw
 from lanewise import _core
 from lanewise._arrays.function import Array
-from lanewise._layers.attention_gradient import attention_gradient, finite_top
+from lanewise._layers.flash_attention import FlashAttention, finite_top, share_of
 from lanewise._layers.layer import layer, like, require, require_floats
 from lanewise._layers.rules import with_rule
 from lanewise._tracer.sizes import differs_by_chunk
 from lanewise._tracer.traced import Traced
 
-_LONG_SEQUENCE = 512  # In a shorter one, bands and tiles would save less than they cost to compile.
+_LONG_SEQUENCE = 512  # In a shorter one, tiles would save less than they cost to compile.
 
 
 @layer
@@ -69,61 +68,35 @@ def _repeat_heads(x: Array, count: int) -> Array:
 def _attend(
     query: Array, key: Array, value: Array, mask: Array, is_causal: bool, scale: Any
 ) -> Array:
-    result = _attend_in_bands(query, key, value, mask, is_causal, scale)
+    whole = _attend_to_all(query, key, value, mask, is_causal, scale)
     lengths = query.shape[-2], key.shape[-2]
     if (
-        any(differs_by_chunk(size) for size in (*result.shape, *key.shape))
+        any(differs_by_chunk(size) for size in (*whole.shape, *key.shape))
         or not _core.current_tracer().may_choose_by(*lengths)
         or (isinstance(scale, Traced) and not scale._native.weak)
         or any(length < _LONG_SEQUENCE for length in lengths)
     ):
-        return result
-    rule = functools.partial(attention_gradient, is_causal, scale)
-    return with_rule(result, (query, key, value, mask), rule)
-
-
-def _attend_in_bands(
-    query: Array, key: Array, value: Array, mask: Array, is_causal: bool, scale: Any
-) -> Array:
-    length = query.shape[-2]
-    # Products of unknown sizes take much longer to compile.
-    count = 2 if _core.current_tracer().has_dynamic_axes else 4
-    if (
-        not is_causal
-        or mask is not None
-        or not _core.current_tracer().may_choose_by(length, key.shape[-2])
-        or length < _LONG_SEQUENCE
-        or length % count != 0
-        or length != key.shape[-2]
-    ):
-        return _attend_to_all(query, key, value, mask, 0 if is_causal else None, scale)
-    # Each band of queries skips the keys that follow it. Bands of one length share one loop.
-    rows = length // count
-    bands = []
-    for band in range(count):
-        first, end = band * rows, (band + 1) * rows
-        seen = key[..., :end, :], value[..., :end, :]
-        bands.append(_attend_to_all(query[..., first:end, :], *seen, None, first, scale))
-    return lw.concat(bands, -2)
+        return whole
+    # Nothing computes `whole` now, but it has checked the shapes.
+    flash, inputs = FlashAttention(is_causal, scale), (query, key, value, mask)
+    result = flash.forward(whole, *(each if each is None else each.detach() for each in inputs))
+    return with_rule(result, inputs, flash.gradients)
 
 
 def _attend_to_all(
-    query: Array, key: Array, value: Array, mask: Array, position: Any, scale: Any
+    query: Array, key: Array, value: Array, mask: Array, is_causal: bool, scale: Any
 ) -> Array:
-    """`position` is that of the first query, if the attention is causal."""
     scores = query @ key.mT * scale
     if key.shape[-2] == 0:
         return scores @ value
     if mask is not None:
         scores = lw.where(mask, scores, -math.inf) if mask.dtype is lw.Bool else scores + mask
-    if position is not None:
+    if is_causal:
         rows, columns = (lw.arange(size, dtype=lw.Int32) for size in scores.shape[-2:])
-        scores = lw.where(columns <= rows[:, None] + position, scores, -math.inf)
+        scores = lw.where(columns <= rows[:, None], scores, -math.inf)
     top = scores.max(-1, keepdims=True).detach()
-    # A query that may see no key gives zeros.
     weights = lw.exp(scores - finite_top(top))
-    total = weights.sum(-1, keepdims=True)
-    return weights @ value * (1 / lw.where(total == 0, 1, total))
+    return weights @ value * share_of(weights.sum(-1, keepdims=True))
 
 
 @layer

@@ -6,10 +6,10 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-import lanewise as lw
 from lanewise import _core
 from lanewise._arrays.function import Array
-from lanewise._layers.flat_images import Axis, FlatImages
+from lanewise._layers import depthwise
+from lanewise._layers.flat_images import Axis, FlatImages, pad
 from lanewise._layers.layer import layer, require, require_arrays
 from lanewise._layers.rules import with_rule
 from lanewise._values.dtypes import is_floating
@@ -19,6 +19,8 @@ _MOST_PHASES = 16  # Each has a product of its own in the backward pass.
 # The images of a batch share one row if each has fewer results, which would not fill their vectors.
 _FEW_PIXELS, _FEW_POINTS = 500, 100
 _MANY_CHANNELS = 128  # Their products repay a copy of the windows.
+# With more taps, or with rows that fill half a vector, a depthwise filter is quicker as a product.
+_MOST_SHIFTS, _SHORT_ROW = 16, 8
 _LONG_ROW = 96  # It fills vectors by itself, and saves a copy of the results.
 
 
@@ -40,16 +42,6 @@ def _margins(padding: Any, strides: list[int], reaches: list[Any]) -> list[tuple
     return [(reach // 2, reach - reach // 2) for reach in reaches]
 
 
-def _pad(x: Array, margins: list[tuple[Any, Any]]) -> Array:
-    if margins == [(0, 0)] * 2:
-        return x
-    (top, bottom), (left, right) = margins
-    batch, channels, height, width = x.shape
-    padded = lw.zeros((batch, channels, top + height + bottom, left + width + right), x.dtype)
-    padded[:, :, top : top + height, left : left + width] = x
-    return padded
-
-
 def _by_rows(padded: Array, weight: Array, axes: list[Axis], groups: Any) -> Array:
     """A product for each row of results."""
     windows = padded
@@ -66,12 +58,12 @@ def _correlate(
     x: Array, weight: Array, axes: list[Axis], margins: list[tuple[Any, Any]], groups: Any
 ) -> Array:
     if not _core.current_tracer().may_choose_by(*x.shape, *weight.shape):
-        return _by_rows(_pad(x, margins), weight, axes, groups)
+        return _by_rows(pad(x, margins), weight, axes, groups)
     down, across = axes = [axis._replace(taps=operator.index(axis.taps)) for axis in axes]
     batch, pixels = x.shape[0], down.count * across.count
     is_wasteful = down.pitch * across.pitch > _MOST_WASTE * pixels
     if is_wasteful or down.phases * across.phases > _MOST_PHASES:
-        return _by_rows(_pad(x, margins), weight, axes, groups)
+        return _by_rows(pad(x, margins), weight, axes, groups)
 
     is_pointwise = all(axis.taps == axis.stride == 1 for axis in axes) and margins == [(0, 0)] * 2
     is_joined = pixels < (_FEW_POINTS if is_pointwise else _FEW_PIXELS) and batch > 1
@@ -83,8 +75,15 @@ def _correlate(
     is_compact = pixels < _FEW_POINTS and (is_pointwise or weight.shape[1] >= _MANY_CHANNELS)
     outer, inner = (1, batch) if is_joined else (batch, 1)
     flat = FlatImages(down, across, outer, inner, groups, is_compact)
+    is_depthwise = weight.shape[0] == groups and weight.shape[1] == 1 and is_floating(x.dtype)
+    if is_depthwise and 1 < down.taps * across.taps <= _MOST_SHIFTS and across.count > _SHORT_ROW:
+
+        def gradients(seed: Array, x: Array, weight: Array) -> list[Array]:
+            return [depthwise.by_image(seed, x, weight, axes), flat.by_weight(seed, x, weight)]
+
+        return with_rule(depthwise.correlate(pad(x, margins), weight, axes), (x, weight), gradients)
     if across.count >= _LONG_ROW and across.stride <= 2:
-        result = _by_rows(_pad(x, margins), weight, axes, groups)
+        result = _by_rows(pad(x, margins), weight, axes, groups)
     else:
         result = flat.correlate(x, weight)
     return with_rule(result, (x, weight), flat.gradients) if is_floating(result.dtype) else result

@@ -17,6 +17,10 @@ from lanewise._tracer.sizes import Size
 from lanewise._values.records import Record
 
 
+def _larger(first: Any, second: Any) -> Any:
+    return first.max(second) if isinstance(first, Size) else max(first, second)
+
+
 class Axis(Record):
     """The rows or the columns of a convolution."""
 
@@ -38,11 +42,15 @@ class Axis(Record):
         return min(self.stride, self.reach + 1)
 
     @property
+    def places(self) -> Any:
+        """Of a phase, to the image's end or the last result."""
+        return _larger(self.count, (self.margin + self.length - 1) // self.stride + 1)
+
+    @property
     def pitch(self) -> Any:
         """A phase's places for one image or row. The next one's first zeros are its last."""
         beyond = max(self.reach // self.stride - self.margin // self.stride, 0)
-        read, held = self.count + beyond, (self.margin + self.length - 1) // self.stride + 1
-        return read.max(held) if isinstance(read, Size) else max(read, held)
+        return _larger(self.count + beyond, self.places)
 
     def taps_of(self, phase: int) -> list[int]:
         return [tap for tap in range(self.taps) if tap * self.gap % self.stride == phase]
@@ -51,6 +59,16 @@ class Axis(Record):
         """The first element of the image that lies in the phase, and its place there."""
         element = (phase - self.margin) % self.stride
         return element, (self.margin + element) // self.stride
+
+
+def pad(x: Array, margins: list[tuple[Any, Any]]) -> Array:
+    if margins == [(0, 0)] * 2:
+        return x
+    (top, bottom), (left, right) = margins
+    batch, channels, height, width = x.shape
+    padded = lw.zeros((batch, channels, top + height + bottom, left + width + right), x.dtype)
+    padded[:, :, top : top + height, left : left + width] = x
+    return padded
 
 
 class FlatImages:
@@ -131,20 +149,28 @@ class FlatImages:
         self._images_in(rows, self._slack, images.shape[4:])[...] = images
         return rows
 
-    def gradients(self, seed: Array, x: Array, weight: Array) -> list[Array]:
-        """The zeros round the seed must not meet an infinity or a NaN, so masks keep them apart."""
-        seeds = self._grouped(seed)
-        sides, rows = seeds.shape[4:], self._spread(seeds)
-        is_result = self._spread(lw.ones((1, 1, 1, self._inner, *sides), lw.Bool))
+    def _spread_seed(self, seed: Array) -> tuple[Array, Array]:
+        """With a mask, since the zeros round it must not meet an infinity or a NaN."""
+        ones = lw.ones((1, 1, 1, self._inner, *seed.shape[2:]), lw.Bool)
+        return self._spread(self._grouped(seed)), self._spread(ones)
+
+    def by_weight(self, seed: Array, x: Array, weight: Array) -> Array:
+        return self._by_weight(*self._spread_seed(seed), x).reshape(weight.shape)
+
+    def _by_weight(self, rows: Array, is_result: Array, x: Array) -> Array:
+        sides = [axis.count for axis in self._axes]
         left, right = rows[..., self._slack :], self._windows(x)
         if self._is_compact:
             left, right = (self._compact(each, 0, sides) for each in (left, right))
         else:
             right = lw.where(is_result[..., self._slack :], right, 0)
-        by_weight = (left @ right.mT).sum(0)
+        return (left @ right.mT).sum(0)
 
+    def gradients(self, seed: Array, x: Array, weight: Array) -> list[Array]:
+        rows, is_result = self._spread_seed(seed)
+        by_weight = self._by_weight(rows, is_result, x)
         by_image = lw.zeros(x.shape, seed.dtype)
-        filters = weight.reshape(self._groups, seeds.shape[2], *weight.shape[1:]).transpose(1, 2)
+        filters = weight.reshape(self._groups, rows.shape[2], *weight.shape[1:]).transpose(1, 2)
         is_finite = lw.isfinite(weight).all()
         for phase, part, first in self._phases():
             target = self._grouped(by_image)[..., part[0], part[1]]
