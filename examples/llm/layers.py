@@ -8,7 +8,7 @@ import lanewise as lw
 # The sizes that vary with the prompt are dynamic, so that another prompt compiles nothing.
 Rows = Annotated[lw.Tensor, lw.Float32, lw.dynamic, lw.static]
 RowsOfHeads = Annotated[lw.Tensor, lw.Float32, lw.dynamic, lw.static, lw.static]
-Sequences = Annotated[lw.Tensor, lw.Float32, lw.static, lw.dynamic, lw.static]
+Sequences = Annotated[lw.Tensor, lw.static, lw.dynamic, lw.static]
 Columns = Annotated[lw.Tensor, lw.Float32, lw.static, lw.static, lw.dynamic]
 
 
@@ -74,18 +74,18 @@ def rotate_and_cache(
     at = position + token
     key_heads = Keys.shape[0]
     key_head = head - (Heads.shape[1] - key_heads - key_heads)
-    for low in range(WIDTH // 2):
-        high = low + WIDTH // 2
-        x, y = Heads[token, head, low], Heads[token, head, high]
-        if key_head >= key_heads:
-            Values[key_head - key_heads, at, low], Values[key_head - key_heads, at, high] = x, y
-            continue
-        x, y = x * Cos[at, low] - y * Sin[at, low], y * Cos[at, low] + x * Sin[at, low]
-        if key_head >= 0:
-            tile, slot = divmod(at, WIDTH)
-            Keys[key_head, tile, low, slot], Keys[key_head, tile, high, slot] = x, y
-        else:
-            Heads[token, head, low], Heads[token, head, high] = x, y
+    low = lw.arange(WIDTH // 2)
+    high = low + WIDTH // 2
+    x, y = Heads[token, head, low], Heads[token, head, high]
+    if key_head >= key_heads:
+        Values[key_head - key_heads, at, low], Values[key_head - key_heads, at, high] = x, y
+        return
+    x, y = x * Cos[at, low] - y * Sin[at, low], y * Cos[at, low] + x * Sin[at, low]
+    if key_head >= 0:
+        tile, slot = divmod(at, WIDTH)
+        Keys[key_head, tile, low, slot], Keys[key_head, tile, high, slot] = x, y
+    else:
+        Heads[token, head, low], Heads[token, head, high] = x, y
 
 
 @lw.kernel

@@ -11,17 +11,23 @@ from examples.llm.layers import Rows
 from examples.llm.quantized import QuantizedMatrix
 
 Tokens = Annotated[lw.Tensor, lw.Int64, lw.dynamic]
-Weights = Annotated[lw.Tensor, lw.static, lw.static]
+Fixed = Annotated[lw.Tensor, lw.static, lw.static]
 
 
 @lw.fuse
-def look_up(tokens: Tokens, weights: Weights, out: Rows) -> None:
+def look_up(tokens: Tokens, weights: Fixed, out: Rows) -> None:
     out[...] = lw.nn.embedding(tokens, weights)
 
 
 @lw.fuse
-def project(x: Rows, weights: Weights, out: Rows, accumulate: bool) -> None:
+def project_batch(x: Rows, weights: Fixed, out: Rows, accumulate: bool) -> None:
     out[...] = lw.nn.linear(x, weights, out if accumulate else None)
+
+
+@lw.fuse
+def project_token(x: Fixed, weights: Fixed, out: Fixed, accumulate: bool) -> None:
+    """A GPU multiplies one row in another way than many, so it must know the count."""
+    project_batch(x, weights, out, accumulate)
 
 
 class FloatMatrix:
@@ -41,6 +47,7 @@ class FloatMatrix:
         look_up(tokens, self._weights, out)
 
     def project(self, x: lw.Tensor, out: lw.Tensor, accumulate: bool = False) -> None:
+        project = project_token if len(x) == 1 else project_batch
         project(x, self._weights, out, accumulate)
 
 

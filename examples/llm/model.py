@@ -16,7 +16,7 @@ from examples.llm.matrices import FORMATS, Matrix
 from examples.llm.quantized import GROUP
 
 DEFAULT_CONTEXT = 2048
-BATCH = 64  # Tokens of a prefill that go through the layers together.
+BATCH = 256  # Tokens of a prefill that go through the layers together.
 
 
 class Weights:
@@ -28,6 +28,7 @@ class Weights:
         self._checkpoint = Checkpoint(folder)
         self._make_matrix = FORMATS[format]
         self.bytes = 0
+        self.cache_dtype = lw.Float16 if format.startswith("int") else lw.Float32
 
     def matrix(self, columns: int, rows_by_name: dict[str, int]) -> Matrix:
         """Matrices that take the same input are stacked, so that one launch serves them all."""
@@ -91,9 +92,9 @@ class Block:
         self._down = weights.matrix(inner, {f"{mlp}.down_proj": width})
 
         tiles = -(-context // head)
-        self.keys = lw.zeros((config.key_heads, tiles, head, head))
+        self.keys = lw.zeros((config.key_heads, tiles, head, head), weights.cache_dtype)
         # Without a spare row, a full context would be contiguous, and so compile another kernel.
-        self.values = lw.zeros((config.key_heads, context + 1, head))
+        self.values = lw.zeros((config.key_heads, context + 1, head), weights.cache_dtype)
 
     def _attend(self, now: Activations, position: int) -> None:
         count, heads, head = now.attended.shape
@@ -165,8 +166,10 @@ class Model:
         self._latest = Activations(config, 1)
         self._logits = lw.empty((1, config.vocabulary))
         self._sequence = object()
+        # Code for a position that is late, and leaves a tile part empty, serves all the others.
+        position = self.context - 1 - (self.context % config.head_width == 0)
         with lw.graph() as self._step:
-            self._run_layers(self._latest, position=0)
+            self._run_layers(self._latest, position)
             self._to_logits.project(self._latest.normed, self._logits)
 
     def _run_layers(self, now: Activations, position: int) -> None:

@@ -16,7 +16,7 @@ import lanewise as lw
 PANEL = 32
 STREAMS = 4
 GROUP = 32  # Columns that share a scale. A group of n-bit weights therefore fills n words.
-TOKENS_AT_ONCE = 4  # In a prefill, each weight that is unpacked serves this many tokens.
+TOKENS_AT_ONCE = 8  # In a prefill, each weight that is unpacked serves this many tokens.
 
 
 def place_of(
@@ -105,7 +105,8 @@ def project(
     totals = (0.0,) * TOKENS
     for group in range(X.shape[1] // GROUP):
         dots = (0,) * TOKENS
-        for step in range(BITS):
+        # Unrolled, one token's loop is too long to take several panels, and so too many streams.
+        for step in tuple(range(BITS)) if TOKENS == 1 else range(BITS):
             word = lw.load(place_of(Words, panel, group, step, lane, BITS))
             for at in tuple(range(32 // BITS)):
                 weight, column = unpack(word, at, BITS), group * GROUP + step * (32 // BITS) + at
