@@ -277,13 +277,12 @@ class Definer {
   const Term* accumulate(const Node& node, const Demand& demand,
                          std::vector<const Term*> operands) {
     Definition& definition = drafts_[demand.use.definition].definition;
-    const auto tells_apart = [&](const Size& variable) {
-      return mentions(operands[0], variable) != mentions(operands[1], variable);
-    };
+    const auto is_side = [&](const Size& variable) { return definition.is_side(variable); };
+    definition.operands = operands;
     const ir::Scalar type = operands[0]->type;
     definition.combiner = combiner_of(node);
     definition.reduced = only_variables(demand.needs.bound);
-    if (node.kind == NodeKind::Matmul && std::ranges::none_of(definition.variables, tells_apart)) {
+    if (node.kind == NodeKind::Matmul && std::ranges::none_of(definition.variables, is_side)) {
       operands = {terms_.apply(Opcode::Mul, operands, node.location)};
     }
     if (operands.size() == 1) {

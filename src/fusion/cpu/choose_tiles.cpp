@@ -162,13 +162,15 @@ class TileChooser {
     if (tiled.empty()) return;
     // The longer side gives way until the tile's values stay in the second-level cache.
     const double room = static_cast<double>(machine_.second_cache_bytes) / 2;
-    const double bytes = cell_bytes() + (tiled.size() == 1 ? reread_bytes(*tiled[0]) : 0);
+    const double reread = tiled.size() == 1 ? reread_bytes(*tiled[0]) : 0;
     while (true) {
       double cells = 1;
       for (const GroupAxis* axis : tiled) cells *= static_cast<double>(axis->capacity);
       GroupAxis& longer = **std::ranges::max_element(tiled, {}, &GroupAxis::capacity);
-      const double allowed = longer.capacity > kWantedProductRows ? room : kMostProductTileBytes;
-      if (cells * bytes <= allowed || longer.capacity <= kFewestProductRows) break;
+      const bool fits = longer.capacity > kWantedProductRows
+                            ? cells * (cell_bytes() + reread) <= room
+                            : cells * cell_bytes() <= kMostProductTileBytes;
+      if (fits || longer.capacity <= kFewestProductRows) break;
       const auto strips = static_cast<double>(longer.capacity - 1) / kFewestProductRows;
       longer.set_tile(kFewestProductRows * power_of_two_below(strips));
     }

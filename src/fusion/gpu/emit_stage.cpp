@@ -23,6 +23,7 @@ constexpr std::int64_t kWordBytes = 8;
 /// How the threads share each product, and the scratch that the nests take.
 struct NestLayouts {
   std::map<const Nest*, schedules::gpu::SharedTile> tiles;
+  std::map<const Nest*, ThreadLayout> threads;  ///< Of the other nests.
   std::map<ir::Scalar, int> scratch;
 
   NestLayouts(const MiddleForm& form, const Group& group) {
@@ -38,7 +39,8 @@ struct NestLayouts {
         reserve(product.operands[0]->type, tiles[&nest].elements());
         continue;
       }
-      for (const ir::Scalar type : reduction_scratch(nest, lay_out(group, nest), group.threads))
+      const ThreadLayout& layout = threads[&nest] = lay_out(group, nest);
+      for (const ir::Scalar type : reduction_scratch(nest, layout, group.threads))
         reserve(type, group.threads);
     }
   }
@@ -109,7 +111,7 @@ class GpuStageEmitter : public StageEmitter {
 
     if (nest.members[0].is_product())
       return emit_product(writer_, nest.members[0], layouts_.tiles.at(&nest));
-    const ThreadLayout layout = lay_out(group_, nest);
+    const ThreadLayout& layout = layouts_.threads.at(&nest);
     if (std::ranges::any_of(nest.members, &Definition::is_reduction))
       return emit_reduction(writer_, nest, layout);
     build_.when(writer_.is_used(layout), [&] {

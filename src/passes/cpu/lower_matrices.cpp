@@ -7,6 +7,7 @@
 #include "ir/rewriter.h"
 #include "ir/simplifier.h"
 #include "passes/common/matrix_parts.h"
+#include "schedules/cpu/matmul.h"
 #include "support/limits.h"
 
 namespace lanewise::passes::cpu {
@@ -79,6 +80,7 @@ class MatrixLowering : public Rewriter {
     }
   }
 
+  /// One register tile, in which a vector may hold two rows.
   Values multiply(const Op& op) {
     Values sums = parts_.of(op.operands[0]);
     const Values left = parts_.of(op.operands[1]);
@@ -90,11 +92,11 @@ class MatrixLowering : public Rewriter {
         column[lane] = lane / kMatrixSide * kMatrixSide + k;
         row[lane] = k % rows_per_part_ * kMatrixSide + lane % kMatrixSide;
       }
-      Value* b = build.shuffle(right[k / rows_per_part_], right[k / rows_per_part_], row);
-      for (int part = 0; part < part_count_; ++part) {
-        Value* a = build.shuffle(left[part], left[part], column);
-        sums[part] = build.add_product(sums[part], a, b);
-      }
+      Value* holder = right[k / rows_per_part_];
+      sums = schedules::cpu::add_outer_product(
+          build, {}, {lanes_, 1, part_count_}, std::move(sums),
+          [&](std::int64_t part) { return build.shuffle(left[part], left[part], column); },
+          [&](std::int64_t) { return build.shuffle(holder, holder, row); });
     }
     return sums;
   }
