@@ -1,6 +1,5 @@
-"""Passes along lines and rings: visibility, products, a sorting network, cells' rims and CSV."""
+"""Passes along lines and rings: visibility, products, a sorting network and CSV."""
 
-import math
 from functools import partial
 from typing import Any
 
@@ -14,7 +13,6 @@ from lanewise import Tensor
 
 THREADS, LOWEST = 256, -1e30
 KEYS, BATCH = 128, 64
-CIRCLES, POINTS, MARGIN = 5, 32, 10
 FIELDS, COMMA, QUOTE = 8, ord(","), ord('"')
 
 
@@ -191,75 +189,6 @@ def odd_even_merge(data: Data) -> Case:
         loops=partial(_odd_even_merge, *arrays, np.array(network, uint32)),
         torch=lambda torch, x, out: x.sort().values,
         numpy=lambda: np.sort(x),
-    )
-
-
-@lw.kernel
-def gicov_scores_kernel(
-    Gx: Tensor, Gy: Tensor, Offsets: Tensor, Normals: Tensor, Out: Tensor, h: int, w: int
-) -> None:
-    """The outward gradient's squared mean over its variance, on the best circle around a pixel."""
-    x, y = global_id(0), global_id(1)
-    if x >= w or y >= h:
-        return
-    best = 0.0
-    for circle in range(CIRCLES):
-        total, squares = 0.0, 0.0
-        for k in range(POINTS):
-            u, v = x + Offsets[circle, k, 0], y + Offsets[circle, k, 1]
-            outward = Gx[v, u] * Normals[k, 0] + Gy[v, u] * Normals[k, 1]
-            total += outward
-            squares += outward * outward
-        mean = total / POINTS
-        best = max(best, mean * mean * (POINTS - 1) / (squares - total * mean))
-    Out[y, x] = best
-
-
-def _gicov_scores(
-    gx: ndarray, gy: ndarray, offsets: ndarray, normals: ndarray, out: ndarray
-) -> None:
-    """A row's pixels side by side, and two points at a time."""
-    h, w = out.shape
-    for y in prange(h):
-        totals, squares, best = np.empty(w, float32), np.empty(w, float32), out[y]
-        best[:] = 0
-        for circle in range(CIRCLES):
-            totals[:], squares[:] = 0, 0
-            for k in range(0, POINTS, 2):
-                u, v = uint64(offsets[circle, k, 0]), uint64(y + offsets[circle, k, 1])
-                s, t = uint64(offsets[circle, k + 1, 0]), uint64(y + offsets[circle, k + 1, 1])
-                a, b, c, d = normals[k, 0], normals[k, 1], normals[k + 1, 0], normals[k + 1, 1]
-                for x in range(uint64(w)):
-                    p = gx[v, u + x] * a + gy[v, u + x] * b
-                    q = gx[t, s + x] * c + gy[t, s + x] * d
-                    totals[x] += p + q
-                    squares[x] += p * p + q * q
-            for i in range(w):
-                mean = totals[i] / float32(POINTS)
-                score = mean * mean * float32(POINTS - 1) / (squares[i] - totals[i] * mean)
-                best[i] = max(best[i], score)
-
-
-@untuned(16, 16)
-def gicov_scores(data: Data) -> Case:
-    h, w = data.size((120, 320), (13, 37))
-    gx, gy = (data.normal(h + 2 * MARGIN, w + 2 * MARGIN) for _ in range(2))
-    angles = np.arange(POINTS) * 2 * math.pi / POINTS
-    normals = aligned(np.stack([np.cos(angles), np.sin(angles)], 1).astype(float32))
-    radii = MARGIN - np.arange(CIRCLES)[:, None, None]
-    offsets = aligned(np.rint(MARGIN + radii * normals).astype(int32))
-    arrays = (gx, gy, offsets, normals, data.blank(h, w))
-
-    def reference() -> Any:
-        windows = np.lib.stride_tricks.sliding_window_view(gx + 1j * gy, (h, w))
-        outward = windows[offsets[..., 1], offsets[..., 0]] * np.exp(-1j * angles)[:, None, None]
-        return (outward.real.mean(1) ** 2 / outward.real.var(1, ddof=1)).max(0)
-
-    return Case(
-        arrays,
-        [Launch(gicov_scores_kernel, (w, h), *arrays, h, w)],
-        reference=reference,
-        loops=partial(_gicov_scores, *arrays),
     )
 
 
