@@ -559,12 +559,13 @@ def banded(grid):
 def words(grid):
     """A chain of look-ups, each of a few neighbouring bytes. Some pass the text's ends."""
     text = grid.tensor("Text", "UInt8", grid.pick(12, 40, 300))
+    jumps = grid.tensor("Jumps", "Int32", 7)
     out = grid.tensor("Out", "Int64", "h", "w", written=True)
     grid.guard()
     places = grid.random.sample(range(grid.pick(0, 0, -1), 5), grid.pick(3, 4))
     word = " | ".join(f"{text(f'at + {place}')} << {8 * place % 32}" for place in places)
     grid.write("at, state = (x + y) % 7, 0", "for _ in range(3):")
-    grid.write(f"    state = state * 31 + ({word})", f"    at = state % {grid.pick(7, 7, 10)}")
+    grid.write(f"    state = state * 31 + ({word})", f"    at = {jumps('state % 7')}")
     grid.write("    if state == -1:", "        print(at)", f"{out('y', 'x')} = state")
 
 
