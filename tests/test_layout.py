@@ -21,7 +21,7 @@ APART = [
     {f"devices/{path.name}" for path in (SOURCE / "devices").iterdir() if path.is_dir()},
 ]
 # A package loads its public submodules when they are first named, as `import` would.
-SUBMODULES = {"lanewise.compat", "lanewise.nn", "lanewise.optim", "lanewise.torch"}
+SUBMODULES = {f"lanewise.{name}" for name in "array_api compat nn optim random torch".split()}
 
 
 def includes():

@@ -242,7 +242,7 @@ _moved.install()
 _leave_cores_to_other_workers()
 
 # These load on first use, so that importing the package stays quick.
-_DEFERRED = {
+_DEFERRED: "dict[str, _typing.Sequence[str]]" = {
     "_arrays.annotations": ("dynamic", "static"),
     "_tracer.chunks": ("chunks",),
     "_launch.fused": ("FusedFunction", "fuse"),
@@ -250,14 +250,34 @@ _DEFERRED = {
     "_reports.benchmark": ("Timing", "benchmark"),
     "_gradients.custom": ("custom_gradient",),
     "_arrays.tape": ("backward", "no_grad", "zero_grad"),
-    "_gradients.transforms": ("grad", "value_and_grad"),
+    "_gradients.transforms": ("grad", "jvp", "value_and_grad", "vjp"),
     "_launch.graph": ("Graph", "graph"),
     "_reports.profile": ("Profile", "profile"),
+    "_operations.grids": ("eye", "linspace"),
+    "_operations.scatters": ("index_add", "scatter", "scatter_add"),
+    "_operations.products": ("einsum", "tensordot", "vecdot"),
+    "_operations.rearranging": """broadcast_arrays broadcast_shapes matrix_transpose meshgrid
+    moveaxis pad roll split tile tril triu unstack""".split(),
+    "_operations.scans": ("cumprod", "cumulative_prod", "cumulative_sum", "diff", "prod"),
+    "_operations.selection": """count_nonzero nonzero repeat unique_all unique_counts
+    unique_inverse unique_values""".split(),
+    "_operations.sorting": ("argsort", "isin", "searchsorted", "topk"),
+    "_operations.special": """acosh asinh atanh expm1 hypot log1p logaddexp logsumexp nextafter
+    reciprocal signbit""".split(),
+    "_operations.type_facts": ("can_cast", "finfo", "iinfo", "isdtype", "result_type"),
+    "_checkpoints": ("load_checkpoint", "save_checkpoint"),
     "_tuning": ("Config", "TunedKernel", "TuningWarning", "autotune"),
 }
 
 if _typing.TYPE_CHECKING:
-    from lanewise import compat as compat, nn as nn, optim as optim, torch as torch
+    from lanewise import (
+        array_api as array_api,
+        compat as compat,
+        nn as nn,
+        optim as optim,
+        random as random,
+        torch as torch,
+    )
     from lanewise._arrays.annotations import dynamic as dynamic, static as static
     from lanewise._arrays.labels import label as label
     from lanewise._arrays.tape import (
@@ -265,10 +285,86 @@ if _typing.TYPE_CHECKING:
         no_grad as no_grad,
         zero_grad as zero_grad,
     )
+    from lanewise._checkpoints import (
+        load_checkpoint as load_checkpoint,
+        save_checkpoint as save_checkpoint,
+    )
     from lanewise._gradients.custom import custom_gradient as custom_gradient
-    from lanewise._gradients.transforms import grad as grad, value_and_grad as value_and_grad
+    from lanewise._gradients.transforms import (
+        grad as grad,
+        jvp as jvp,
+        value_and_grad as value_and_grad,
+        vjp as vjp,
+    )
     from lanewise._launch.fused import FusedFunction as FusedFunction, fuse as fuse
     from lanewise._launch.graph import Graph as Graph, graph as graph
+    from lanewise._operations.grids import eye as eye, linspace as linspace
+    from lanewise._operations.products import (
+        einsum as einsum,
+        tensordot as tensordot,
+        vecdot as vecdot,
+    )
+    from lanewise._operations.rearranging import (
+        broadcast_arrays as broadcast_arrays,
+        broadcast_shapes as broadcast_shapes,
+        matrix_transpose as matrix_transpose,
+        meshgrid as meshgrid,
+        moveaxis as moveaxis,
+        pad as pad,
+        roll as roll,
+        split as split,
+        tile as tile,
+        tril as tril,
+        triu as triu,
+        unstack as unstack,
+    )
+    from lanewise._operations.scans import (
+        cumprod as cumprod,
+        cumulative_prod as cumulative_prod,
+        cumulative_sum as cumulative_sum,
+        diff as diff,
+        prod as prod,
+    )
+    from lanewise._operations.scatters import (
+        index_add as index_add,
+        scatter as scatter,
+        scatter_add as scatter_add,
+    )
+    from lanewise._operations.selection import (
+        count_nonzero as count_nonzero,
+        nonzero as nonzero,
+        repeat as repeat,
+        unique_all as unique_all,
+        unique_counts as unique_counts,
+        unique_inverse as unique_inverse,
+        unique_values as unique_values,
+    )
+    from lanewise._operations.sorting import (
+        argsort as argsort,
+        isin as isin,
+        searchsorted as searchsorted,
+        topk as topk,
+    )
+    from lanewise._operations.special import (
+        acosh as acosh,
+        asinh as asinh,
+        atanh as atanh,
+        expm1 as expm1,
+        hypot as hypot,
+        log1p as log1p,
+        logaddexp as logaddexp,
+        logsumexp as logsumexp,
+        nextafter as nextafter,
+        reciprocal as reciprocal,
+        signbit as signbit,
+    )
+    from lanewise._operations.type_facts import (
+        can_cast as can_cast,
+        finfo as finfo,
+        iinfo as iinfo,
+        isdtype as isdtype,
+        result_type as result_type,
+    )
     from lanewise._reports.benchmark import Timing as Timing, benchmark as benchmark
     from lanewise._reports.profile import Profile as Profile, profile as profile
     from lanewise._tracer.chunks import chunks as chunks
@@ -280,13 +376,20 @@ if _typing.TYPE_CHECKING:
     )
 else:
     __all__ = [name for name in globals() if not name.startswith("_")]
-    __all__ += ["compat", "nn", "optim", *(name for names in _DEFERRED.values() for name in names)]
+    __all__ += [
+        "array_api",
+        "compat",
+        "nn",
+        "optim",
+        "random",
+        *(name for names in _DEFERRED.values() for name in names),
+    ]
     __all__.sort()
 
     def __getattr__(name: str) -> object:
         import importlib
 
-        if name in ("compat", "nn", "optim", "torch"):
+        if name in ("array_api", "compat", "nn", "optim", "random", "torch"):
             return importlib.import_module(f"lanewise.{name}")
         for module, names in _DEFERRED.items():
             if name in names:

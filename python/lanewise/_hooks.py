@@ -151,12 +151,6 @@ class _Hooks:
         return is_immutable
 
     @property
-    def add_rows(self) -> Callable[[Tensor, Tensor, Tensor], None]:
-        from lanewise._gradients.scatter import add_rows
-
-        return add_rows
-
-    @property
     def has_cache(self) -> Callable[[], bool]:
         from lanewise._compile.cache import is_enabled
 
@@ -185,6 +179,12 @@ class _Hooks:
         from lanewise._tracer.tracer import refuse_operand
 
         return refuse_operand
+
+    @functools.cached_property
+    def operations(self) -> ModuleType:
+        from lanewise._operations import entries
+
+        return entries
 
     @functools.cached_property
     def describe_tensor(self) -> Callable[[Tensor], tuple[object, ...]]:

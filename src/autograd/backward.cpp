@@ -62,11 +62,10 @@ class Pass : Immovable {
   };
 
   /// It leaves the steps before `oldest` alone.
-  explicit Pass(std::uint64_t oldest) : oldest_(oldest), was_enabled_(is_enabled()) {
+  explicit Pass(std::uint64_t oldest, bool is_on_tape = false)
+      : oldest_(oldest), is_on_tape_(is_on_tape), recording_(is_on_tape) {
     runtime::refuse_while_recording("a backward pass");
-    set_enabled(false);
   }
-  ~Pass() { set_enabled(was_enabled_); }
 
   /// Gives the leaves that were reached, each with its flat gradient.
   std::vector<Pending> run(std::span<const Seed> seeds, std::span<Leaf* const> arguments,
@@ -81,7 +80,8 @@ class Pass : Immovable {
       if (!next.step->only_reads_seeds()) {
         for (std::optional<Tensor>& seed : next.seeds) take_over(seed);
       }
-      if (dynamic_cast<Leaf*>(next.step.get()) != nullptr) {
+      const Leaf* leaf = dynamic_cast<Leaf*>(next.step.get());
+      if (leaf != nullptr && (leaf->inputs.empty() || std::ranges::count(arguments, leaf) != 0)) {
         leaves.push_back(std::move(next));
       } else {
         go_through(*next.step, std::move(next.seeds), retains);
@@ -126,7 +126,8 @@ class Pass : Immovable {
     check(step);
     // Another thread may go through the same step whenever a launch lets go of the lock.
     const std::vector<Edge> inputs = step.inputs;
-    Gradients parts = step.pull_back(std::move(seeds));
+    Gradients parts =
+        is_on_tape_ ? step.pull_back_on_tape(std::move(seeds)) : step.pull_back(std::move(seeds));
     if (!retains) {
       step.is_freed = true;
       step.release();
@@ -154,7 +155,8 @@ class Pass : Immovable {
   }
 
   std::uint64_t oldest_;
-  bool was_enabled_;
+  bool is_on_tape_;
+  RecordingScope recording_;
   bool met_older_steps_ = false;
   std::unordered_set<const void*> borrowed_;
   std::map<std::uint64_t, Pending> pending_;
@@ -191,7 +193,8 @@ Derivation::Derivation(const std::vector<Tensor>& results, const std::vector<Ten
   }
 }
 
-std::pair<Gradients, bool> Derivation::run(const Gradients& gradients, bool retains) const {
+std::pair<Gradients, bool> Derivation::run(const Gradients& gradients, bool retains,
+                                           bool is_on_tape) const {
   std::vector<Seed> seeds;
   for (std::size_t at = 0; at < roots_.size(); ++at) {
     const std::optional<Edge>& root = roots_[at];
@@ -211,15 +214,15 @@ std::pair<Gradients, bool> Derivation::run(const Gradients& gradients, bool reta
   }
   Gradients found(leaves_.size());
   bool met_other_leaves = false;
-  Pass pass(oldest);
-  for (const Pass::Pending& reached : pass.run(seeds, leaves_, retains)) {
+  Pass pass(oldest, is_on_tape);
+  for (const Pass::Pending& reached : pass.run(seeds, leaves_, retains || is_on_tape)) {
     if (const auto known = positions.find(reached.step.get()); known != positions.end()) {
       found[known->second] = leaves_[known->second]->place.within(reached.seeds[0].value());
     } else {
       met_other_leaves = true;
     }
   }
-  return {detached(std::move(found)), met_other_leaves || pass.met_older_steps()};
+  return {is_on_tape ? found : detached(found), met_other_leaves || pass.met_older_steps()};
 }
 
 bool Derivation::has_other_sources() const {

@@ -19,8 +19,10 @@ class Derivation {
 
   /// From a gradient or none for each result, to one for each argument, with its shape and strides,
   /// and whether those results have other sources. It touches no leaf's gradient, and no step that
-  /// is older than all of the arguments.
-  std::pair<Gradients, bool> run(const Gradients& gradients, bool retains) const;
+  /// is older than all of the arguments. On the tape, the pass is recorded as any operations are,
+  /// and frees nothing.
+  std::pair<Gradients, bool> run(const Gradients& gradients, bool retains,
+                                 bool is_on_tape = false) const;
   /// Whether the results depend on a leaf that is none of the arguments.
   bool has_other_sources() const;
   /// For each result, the positions of those that it is computed from.

@@ -46,10 +46,10 @@ void check_overlaps(const Call& call) {
 struct CompiledPass {
   Request request;
   std::vector<int> targets;
-  std::vector<graph::gradients::Scatter> scatters;
   std::vector<bool> reads;
   ArrayProgram program;
   bool has_all_seeds = false;
+  std::shared_ptr<Derivatives> derivatives;  ///< Null until this pass is differentiated.
 };
 
 class Derivatives {
@@ -86,7 +86,7 @@ class Derivatives {
     if (known != passes_.end()) return *known;
     graph::gradients::Backward made = graph::gradients::differentiate(graph_, request);
     return passes_.emplace_back(CompiledPass{request, std::move(made.targets),
-                                             std::move(made.scatters), std::move(made.reads),
+                                             std::move(made.reads),
                                              ArrayProgram(std::move(made.graph))});
   }
 
@@ -163,11 +163,11 @@ bool BackwardPass::has_output(int argument) const {
   return std::ranges::count(outputs(), graph().arguments[argument].buffer) != 0;
 }
 
-Gradients BackwardPass::run(std::span<const View* const> saved,
-                            std::span<const View* const> seeds) const {
+Gradients BackwardPass::run(std::span<const View* const> saved, std::span<const View* const> seeds,
+                            const Recorder& record) const {
   runtime::refuse_while_recording("this operation");
   const runtime::DefaultFloatMode float_mode;
-  CompiledPass& pass = pass_for(seeds);
+  CompiledPass& pass = pass_for(seeds, record != nullptr);
   const graph::Graph& backward = pass.program.graph();
   graph::SymbolValues values = symbols_;
   values.resize(backward.symbol_count);
@@ -199,12 +199,8 @@ Gradients BackwardPass::run(std::span<const View* const> saved,
   const std::vector<Tensor> temporaries = ArrayProgram::allocate_temporaries(lowering, values);
   runtime::synchronize(device_->queue());
   runtime::run_stages(lowering, {arguments, views, temporaries, values}, [](runtime::Length) {});
-  for (const graph::gradients::Scatter& scatter : pass.scatters) {
-    std::vector<std::int64_t> shape = evaluated(scatter.shape, values);
-    const Tensor table = reshaped(results[scatter.gradient], shape);
-    shape[1] = results[scatter.indices].view().size;
-    arithmetic.add_rows(table, reshaped(results[scatter.indices], std::span(shape).subspan(1, 1)),
-                        reshaped(results[scatter.values], shape));
+  if (record) {
+    record({pass.program, pass.derivatives, arguments, values, *device_, find_machine_}, results);
   }
 
   Gradients gradients(full_->targets.size());
@@ -215,9 +211,10 @@ Gradients BackwardPass::run(std::span<const View* const> saved,
   return gradients;
 }
 
-CompiledPass& BackwardPass::pass_for(std::span<const View* const> seeds) const {
-  if (std::ranges::count(seeds, nullptr) == 0) return *full_;
+CompiledPass& BackwardPass::pass_for(std::span<const View* const> seeds, bool is_recorded) const {
+  if (!is_recorded && std::ranges::count(seeds, nullptr) == 0) return *full_;
   Request request = full_->request;
+  request.keeps_rules = is_recorded;
   request.seeded.clear();
   for (std::size_t at = 0; at < seeds.size(); ++at) {
     if (seeds[at] != nullptr) request.seeded.push_back(outputs()[at]);

@@ -57,14 +57,17 @@ class BackwardPass {
   /// Whether the call writes the argument with values that depend on what is wanted.
   bool has_output(int argument) const;
 
+  /// It is told of the pass as a call like any other, and of that call's results.
+  using Recorder = std::function<void(const Call&, std::span<const runtime::Tensor>)>;
+
   /// `saved` has an entry for each argument: what it held before the call, if the pass reads it.
   /// `seeds` are contiguous, one for each output, and some may be null. Gives a gradient for each
   /// target.
   Gradients run(std::span<const runtime::View* const> saved,
-                std::span<const runtime::View* const> seeds) const;
+                std::span<const runtime::View* const> seeds, const Recorder& record = {}) const;
 
  private:
-  CompiledPass& pass_for(std::span<const runtime::View* const> seeds) const;
+  CompiledPass& pass_for(std::span<const runtime::View* const> seeds, bool is_recorded) const;
 
   std::shared_ptr<Derivatives> derivatives_;
   CompiledPass* full_;

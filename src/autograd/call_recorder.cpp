@@ -25,11 +25,46 @@ class CallStep final : public Step {
     return pass.run(views_of(held), views_of(seeds));
   }
 
+  Gradients pull_back_on_tape(Gradients seeds) override {
+    const Gradients held = hold(saved);
+    return pass.run(views_of(held), views_of(seeds), [&](const Call& call, auto results) {
+      record_pass(call, held, seeds, results);
+    });
+  }
+
   bool only_reads_seeds() const override { return true; }
   void release() override { saved.clear(); }
 
   BackwardPass pass;
   SavedArguments saved;
+
+ private:
+  /// The pass's arguments are this step's, with the histories that they had then, and its seeds.
+  void record_pass(const Call& call, Gradients tensors, const Gradients& seeds,
+                   std::span<const Tensor> results) const {
+    std::vector<std::optional<Edge>> edges(tensors.size());
+    for (std::size_t at = 0; at < inputs.size(); ++at) edges[pass.targets()[at]] = inputs[at];
+    for (const std::optional<Tensor>& seed : seeds) {
+      if (!seed) continue;
+      std::optional<Edge>& edge = edges.emplace_back();
+      if (is_tracked(&*seed)) edge = edge_to(*seed, *call.arguments[tensors.size()].view);
+      tensors.push_back(seed);
+    }
+    BackwardPass next(call, mapped(edges, [](const auto& edge) { return edge.has_value(); }));
+    if (next.outputs().empty()) return;
+    const auto step = std::make_shared<CallStep>(std::move(next));
+    step->has_constants = has_constants;
+    step->saved.resize(tensors.size());
+    runtime::synchronize(call.device.queue());
+    for (int at = 0; at < std::ssize(tensors); ++at) {
+      if (step->pass.reads(at)) step->saved[at] = save_argument(call, at, &tensors[at].value());
+    }
+    for (const int at : step->pass.targets()) step->inputs.push_back(edges[at].value());
+    for (std::size_t output = 0; output < step->output_count; ++output) {
+      const graph::Buffer& buffer = call.program.graph().buffers[step->pass.outputs()[output]];
+      set_history(results[buffer.position], step, output);
+    }
+  }
 };
 
 namespace {
@@ -48,6 +83,8 @@ class Splice final : public Step {
     gradients.emplace_back(whole);
     return gradients;
   }
+
+  Gradients pull_back_on_tape(Gradients seeds) override { return pull_back(std::move(seeds)); }
 
  private:
   Place part_;

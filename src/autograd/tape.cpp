@@ -123,12 +123,29 @@ Step::~Step() {
   }
 }
 
+Gradients Step::pull_back_on_tape(Gradients seeds) {
+  const RecordingScope paused(false);
+  Gradients parts = detached(pull_back(detached(std::move(seeds))));
+  for (const std::optional<Tensor>& part : parts) {
+    if (!part) continue;
+    make_opaque(*part,
+                "a custom gradient, or that of a move to another device, cannot be differentiated "
+                "again",
+                "Write that part with array operations.");
+  }
+  return parts;
+}
+
 Leaf::Leaf(const Place& own, bool is_argument) : place(own), is_argument_(is_argument) {
   if (is_argument_) ++live_arguments;
 }
 
 Leaf::~Leaf() {
   if (is_argument_) --live_arguments;
+}
+
+Gradients Leaf::pull_back(Gradients seeds) {
+  return {arithmetic.copy(place.within(seeds[0].value()))};
 }
 
 bool Leaf::has_arguments() {
@@ -189,6 +206,10 @@ void make_leaf(Tensor& tensor, bool is_leaf, bool is_argument) {
   if (!is_leaf) return;
   const Place place(tensor.base(), tensor.view());
   set_history(tensor, std::make_shared<Leaf>(place, is_argument), 0);
+}
+
+void link_leaf(const Tensor& leaf, const Tensor& source) {
+  maker_of(leaf)->inputs.push_back(edge_to(source, source.view()));
 }
 
 Edge edge_to(const Tensor& tensor, const runtime::View& view) {

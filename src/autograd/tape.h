@@ -36,8 +36,6 @@ struct Arithmetic {
   void (*clear)(const Tensor& target);
   Tensor (*copy)(const Tensor& source);
   Tensor (*sum)(const Tensor& source, int axis);
-  /// Adds `values[:, i]` to `table[:, indices[i]]`. Both have three axes.
-  void (*add_rows)(const Tensor& table, const Tensor& indices, const Tensor& values);
 };
 inline constinit Arithmetic arithmetic{};
 
@@ -75,6 +73,9 @@ class Step : Immovable {
   /// From the flat gradients of its outputs, of which one at least is there, to those of its
   /// inputs.
   virtual Gradients pull_back(Gradients seeds) = 0;
+  /// The same while the tape records, so that the gradients can be differentiated in turn. Unless a
+  /// step knows how, they are opaque.
+  virtual Gradients pull_back_on_tape(Gradients seeds);
   /// If so, `pull_back` neither changes its seeds nor hands them on, and they may be borrowed.
   virtual bool only_reads_seeds() const { return false; }
   /// Drops what it has saved.
@@ -89,7 +90,8 @@ class Step : Immovable {
   std::uint64_t escape_mark = 0;
 };
 
-/// Where gradients end up.
+/// Where gradients end up. The argument of a derivative within another has an input, the tensor
+/// that it was made of, to which the outer derivative goes on.
 class Leaf final : public Step {
  public:
   Leaf(const Place& own, bool is_argument);
@@ -98,7 +100,8 @@ class Leaf final : public Step {
   /// Whether it stands for an argument of a function that is being differentiated as a whole.
   bool is_argument() const { return is_argument_; }
   static bool has_arguments();
-  Gradients pull_back(Gradients /*seeds*/) override { return {}; }
+  Gradients pull_back(Gradients seeds) override;
+  Gradients pull_back_on_tape(Gradients seeds) override { return pull_back(std::move(seeds)); }
 
   Place place;
   std::optional<runtime::Tensor> gradient;
@@ -110,6 +113,15 @@ class Leaf final : public Step {
 /// Whether this thread records, which is so outside `no_grad`.
 bool is_enabled();
 void set_enabled(bool enabled);
+/// Sets that until the end of a scope.
+class RecordingScope : Immovable {
+ public:
+  explicit RecordingScope(bool enabled) : was_enabled_(is_enabled()) { set_enabled(enabled); }
+  ~RecordingScope() { set_enabled(was_enabled_); }
+
+ private:
+  bool was_enabled_;
+};
 /// False only if no tensor requires a gradient and none is saved.
 bool is_in_use();
 /// That of the step that was made last.
@@ -125,6 +137,8 @@ Leaf* leaf_of(const runtime::Tensor& tensor);
 Leaf* own_leaf(const runtime::Tensor& tensor);
 /// Either way, the tensor parts from the views that were made of it so far.
 void make_leaf(runtime::Tensor& tensor, bool is_leaf, bool is_argument);
+/// Makes a tracked tensor the input of a leaf that has the same elements.
+void link_leaf(const runtime::Tensor& leaf, const runtime::Tensor& source);
 /// Null unless it is a leaf that has one. Setting that of any other tensor does nothing.
 std::optional<runtime::Tensor> gradient_of(const runtime::Tensor& tensor);
 void set_gradient(const runtime::Tensor& tensor, const std::optional<runtime::Tensor>& gradient);

@@ -69,6 +69,10 @@ void bind_array_builder(nb::module_& module) {
       .def("end_rule", &GraphBuilder::end_rule)
       .def("concat", &GraphBuilder::concat)
       .def("take", &GraphBuilder::take)
+      .def("take_along", &GraphBuilder::take_along)
+      .def("bitcast", &GraphBuilder::bitcast)
+      .def("unfilled", &GraphBuilder::unfilled)
+      .def("scatter", &GraphBuilder::scatter)
       .def("reduce", &GraphBuilder::reduce, nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
       .def("mean", &GraphBuilder::mean, nb::arg(), nb::arg().none(), nb::arg())
       .def("variance", &GraphBuilder::variance, nb::arg(), nb::arg().none(), nb::arg(), nb::arg())
@@ -80,6 +84,8 @@ void bind_array_builder(nb::module_& module) {
       .def("begin_body", &GraphBuilder::begin_body)
       .def("end_body", &GraphBuilder::end_body)
       .def("end_chunks", &GraphBuilder::end_chunks)
+      .def("begin_trust", &GraphBuilder::begin_trust)
+      .def("end_trust", &GraphBuilder::end_trust)
       .def("finish", &GraphBuilder::finish);
 }
 

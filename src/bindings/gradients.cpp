@@ -22,9 +22,7 @@ constexpr autograd::Arithmetic kArithmetic{
     .clear = [](auto& target) { nb::cast(target)[nb::ellipsis()] = 0; },
     .copy = [](auto& source) { return nb::cast<Tensor>(positive(source)); },
     .sum = [](auto& source,
-              int axis) { return nb::cast<Tensor>(call(nb::cast(source).attr("sum"), axis)); },
-    .add_rows = [](auto& table, auto& indices,
-                   auto& values) { hooks.ask("add_rows", table, indices, values); }};
+              int axis) { return nb::cast<Tensor>(call(nb::cast(source).attr("sum"), axis)); }};
 
 void attach_rule(std::string name, const nb::object& rule, const std::vector<Tensor>& inputs,
                  const std::vector<Tensor>& results, std::vector<Saved> saved) {
@@ -72,6 +70,7 @@ void bind_gradients(nb::module_& module) {
   module.def("repeats_elements", [](Given tensor) { return may_repeat_elements(tensor.view()); });
   module.def("make_leaf", autograd::make_leaf, nb::arg(), nb::arg(),
              nb::arg("is_argument") = false);
+  module.def("link_leaf", autograd::link_leaf);
   module.def("detach", [](Given tensor) { return tensor.detached(); });
   module.def("get_gradient", autograd::gradient_of);
   module.def("set_gradient", autograd::set_gradient, nb::arg(), nb::arg().none());
@@ -90,7 +89,7 @@ void bind_gradients(nb::module_& module) {
       .def(nb::init<const std::vector<Tensor>&, const std::vector<Tensor>&>())
       .def("find_links", &Derivation::find_links)
       .def("has_other_sources", &Derivation::has_other_sources)
-      .def("run", &Derivation::run, nb::arg(), nb::arg("retains"));
+      .def("run", &Derivation::run, nb::arg(), nb::arg("retains"), nb::arg("is_on_tape") = false);
   nb::class_<autograd::Pullback>(module, "TorchPullback").def("run", pull_back_for_torch);
 }
 

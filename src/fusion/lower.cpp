@@ -7,6 +7,7 @@
 #include "fusion/cpu/passes.h"
 #include "fusion/gpu/passes.h"
 #include "graph/layer_rules.h"
+#include "graph/results_in_place.h"
 #include "support/pass_runner.h"
 
 namespace lanewise::fusion {
@@ -51,6 +52,7 @@ constexpr std::array kPasses{
 Plan lower(Graph graph, std::span<const graph::Overlap> overlaps,
            const schedules::Machine& machine) {
   graph::drop_rules(graph);
+  graph::build_results_in_place(graph);
   PassRunner{graph.name, "graph", [&] { return to_string(graph); }, [] {}}.run("trace", [] {});
   MiddleForm form(graph, overlaps, machine);
   const PassRunner runner{graph.name, "fusion", [&] { return print(form); }, [&] { verify(form); }};

@@ -36,12 +36,12 @@ Needs needs_of_take(const Graph& graph, const Node& node, const Index& index,
                     const VariableMaker& new_variable) {
   const int axis = node.axes[0];
   const auto first = index.begin() + axis;
-  const auto last = first + std::ssize(graph.nodes[node.operands[1]].shape);
+  const auto last = first + (node.is_along ? 1 : std::ssize(graph.nodes[node.operands[1]].shape));
   const Size taken = new_variable(graph.nodes[node.operands[0]].shape[axis]);
   Index source(index.begin(), first);
   source.push_back(taken);
   source.insert(source.end(), last, index.end());
-  return {{source, Index(first, last)}, {taken}};
+  return {{source, node.is_along ? index : Index(first, last)}, {taken}};
 }
 
 }  // namespace
@@ -89,7 +89,7 @@ const Term* make_element(Terms& terms, const Graph& graph, const Node& node, con
                          .index = node.map.at(index),
                          .location = location});
     case NodeKind::Elementwise:
-      if (node.opcode == Opcode::Assert) {
+      if (node.opcode == Opcode::Assert || node.opcode == Opcode::Bitcast) {
         return terms.make(
             {TermKind::Apply, type, node.opcode, node.bits, kNone, {}, operands, location});
       }

@@ -22,6 +22,7 @@ std::string describe(const Graph& graph, const Node& node) {
   for (const NodeId operand : node.operands) text += concat(" %", operand);
   if (!node.map.source.empty()) text += concat(" at ", to_string(node.map.source));
   for (const int axis : node.axes) text += concat(" axis ", axis);
+  if (node.is_along) text += " along";
   if (node.has_rule) text += " with a rule";
   if (node.kind != NodeKind::Chunks) {
     return concat(text, " : ", ir::mnemonic(node.dtype), to_string(node.shape));
@@ -57,6 +58,14 @@ Node Graph::write(int buffer, const IndexMap& map, NodeId value) const {
           .operands = {value},
           .map = map,
           .buffer = buffer};
+}
+
+Node Graph::scatter(int buffer, const IndexMap& map, int axis, NodeId indices, NodeId value) const {
+  Node node = write(buffer, map, value);
+  node.shape[axis] = 1;
+  node.axes = {axis};
+  node.operands.push_back(indices);
+  return node;
 }
 
 bool Graph::is_within(int body, int outer) const {

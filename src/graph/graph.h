@@ -29,10 +29,13 @@ enum class NodeKind : std::uint8_t {
   Elementwise,  ///< `opcode` on operands of this node's shape. An `assert` gives its operand, or
                 ///< fails with `messages[bits]`.
   Concat,       ///< The operands, joined along `axes[0]`.
-  Take,         ///< (source, indices): the axes of the indices stand in for `axes[0]`.
+  Take,         ///< (source, indices): the axes of the indices stand in for `axes[0]`. If it
+                ///< `is_along`, they have this node's shape, and each picks from its own line.
   Reduce,       ///< `reduction` over `axes`, which are sorted and are dropped.
   Matmul,       ///< ([..., m, k], [..., k, n]), with equal leading axes.
-  Write,        ///< Stores the operand in the view `map` of `buffer`.
+  Write,        ///< Stores the operand in the view `map` of `buffer`. A scatter stores one element
+                ///< of each line along `axes[0]`, where its second operand says. The node and both
+                ///< operands have length 1 there, so no two elements collide.
   Chunks,       ///< Runs `loops[loop]`, whose bodies' nodes follow this one.
 };
 
@@ -58,6 +61,9 @@ struct Node {
   /// for that gradient. Pairs of an input and its gradient follow, which the nodes between the
   /// second and this one compute. No other node uses those, and only a backward pass runs them.
   bool has_rule = false;
+  bool is_along = false;
+
+  bool is_scatter() const { return kind == NodeKind::Write && !axes.empty(); }
 
   friend bool operator==(const Node&, const Node&) = default;
 };
@@ -155,6 +161,7 @@ struct Graph {
   int add_buffer(Buffer buffer);
   /// A `Write` node, which is not yet added.
   Node write(int buffer, const IndexMap& map, NodeId value) const;
+  Node scatter(int buffer, const IndexMap& map, int axis, NodeId indices, NodeId value) const;
   /// The body that holds the loop of `body`.
   int parent_of(int body) const { return loops[bodies[body].loop].parent; }
   /// Whether `body` is `outer` or lies within it. `kNone` is the whole function.

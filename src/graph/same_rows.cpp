@@ -131,6 +131,7 @@ bool compare_writes(const Graph& graph, const Body& body, const Body& single) {
   for (std::size_t at = 0; at < wide.writes().size(); ++at) {
     const NodeId write = wide.writes()[at];
     const NodeId narrow_write = narrow.writes()[at];
+    if (graph.nodes[write].is_scatter() || graph.nodes[narrow_write].is_scatter()) return false;
     const Shape& narrow_shape = graph.nodes[narrow_write].shape;
     Index index;
     for (const Size& extent : narrow_shape) {

@@ -43,11 +43,14 @@ std::string literal(Scalar scalar, std::uint64_t bits) {
 
 class Printer {
  public:
-  Printer(const Function& function, Locations locations)
-      : function_(function), locations_(locations), numbers_(function.value_count(), -1) {}
+  Printer(const Function& function, Locations locations, Names names)
+      : function_(function),
+        locations_(locations),
+        names_(names),
+        numbers_(function.value_count(), -1) {}
 
   std::string run() {
-    write("kernel ", quoted(function_.name), '(');
+    write("kernel ", name(function_.name), '(');
     write_list(function_.parameters, [&](const Parameter& each) { write_parameter(each); });
     write(')');
     if (function_.math == MathMode::Strict) write(" strict");
@@ -65,6 +68,10 @@ class Printer {
   }
 
  private:
+  std::string name(const std::string& text) const {
+    return quoted(names_ == Names::Show ? text : "");
+  }
+
   template <typename... Parts>
   void write(const Parts&... parts) {
     (append_text(out_, parts), ...);
@@ -82,7 +89,7 @@ class Printer {
 
   void write_parameter(const Parameter& parameter) {
     write_definitions({parameter.value});
-    write(' ', quoted(parameter.name));
+    write(' ', name(parameter.name));
     if (parameter.rank >= 0) write(" rank ", parameter.rank);
     if (parameter.strided) write(" strided");
     if (parameter.fits_cache) write(" fits_cache");
@@ -118,7 +125,7 @@ class Printer {
       write_list(op.numbers, [&](std::int64_t number) { write(number); });
       write(']');
     }
-    if (!op.text.empty()) write(' ', quoted(op.text));
+    if (!op.text.empty()) write(' ', op.results.empty() ? quoted(op.text) : name(op.text));
     if (const Location at = op.location; locations_ == Locations::Show && at.line != 0) {
       write(" @", at.file, ':', at.line, ':', at.column, ':', at.end_column);
     }
@@ -148,6 +155,7 @@ class Printer {
 
   const Function& function_;
   Locations locations_;
+  Names names_;
   std::vector<int> numbers_;
   int next_number_ = 0;
   std::string out_;
@@ -155,8 +163,8 @@ class Printer {
 
 }  // namespace
 
-std::string print(const Function& function, Locations locations) {
-  return Printer(function, locations).run();
+std::string print(const Function& function, Locations locations, Names names) {
+  return Printer(function, locations, names).run();
 }
 
 }  // namespace lanewise::ir

@@ -21,6 +21,10 @@ namespace lanewise::ir {
 
 enum class Locations : bool { Omit, Show };
 
-std::string print(const Function& function, Locations locations = Locations::Show);
+/// Those of the function, its parameters and its arrays.
+enum class Names : bool { Omit, Show };
+
+std::string print(const Function& function, Locations locations = Locations::Show,
+                  Names names = Names::Show);
 
 }  // namespace lanewise::ir

@@ -2,8 +2,10 @@
 
 #include <map>
 #include <ranges>
+#include <set>
 #include <utility>
 
+#include "ir/printer.h"
 #include "runtime/cpu_executable.h"
 #include "runtime/float_mode.h"
 #include "runtime/running.h"
@@ -72,7 +74,12 @@ ArrayProgram::Lowering& ArrayProgram::lower(Device& device, std::span<const Argu
     }
   }
   fusion::Plan plan = fusion::lower(graph_, overlaps, find_machine(device));
-  auto stages = mapped(plan.stages, [](const auto& stage) { return LaunchTable(stage.function); });
+  std::map<std::string, std::shared_ptr<LaunchTable>> by_code;
+  auto stages = mapped(plan.stages, [&](const fusion::Stage& stage) {
+    auto& table = by_code[ir::print(*stage.function, ir::Locations::Show, ir::Names::Omit)];
+    if (!table) table = std::make_shared<LaunchTable>(stage.function);
+    return table;
+  });
   return *lowerings_.emplace_back(std::make_unique<Lowering>(
       Lowering{&device, configuration, std::move(overlaps), std::move(plan), std::move(stages)}));
 }
@@ -90,10 +97,12 @@ void ArrayProgram::compile_stages(Lowering& lowering, const Operands& operands) 
   const int threads = std::min(thread_count(), static_cast<int>(lowering.stages.size()));
   if (threads < 2) return;
   std::multimap<std::size_t, std::function<void()>> by_length;
+  std::set<const Executable*> seen;
   for (std::size_t stage = 0; stage < lowering.stages.size(); ++stage) {
     WordBuffer buffer;
     const auto executable = resolve(lowering, stage, operands, buffer).executable;
     if (dynamic_cast<const CpuExecutable*>(executable.get()) == nullptr) return;
+    if (!seen.insert(executable.get()).second) continue;
     const std::vector<std::int64_t> words(buffer.span().begin(), buffer.span().end());
     by_length.emplace(executable->function().value_count(), [executable, words] {
       const DefaultFloatMode mode;
@@ -124,7 +133,7 @@ const LaunchTable::Entry& ArrayProgram::resolve(Lowering& lowering, std::size_t 
   }
   const Grid grid{.programs = {graph::evaluate(planned.programs, operands.symbols), 1, 1},
                   .threads = {planned.threads, 1, 1}};
-  return lowering.stages[stage].resolve(*lowering.device, grid, values.span(), words);
+  return lowering.stages[stage]->resolve(*lowering.device, grid, values.span(), words);
 }
 
 }  // namespace lanewise::runtime

@@ -24,7 +24,8 @@ class ArrayProgram {
     int configuration;
     std::vector<graph::Overlap> overlaps;
     fusion::Plan plan;
-    std::vector<LaunchTable> stages;
+    /// Stages that differ only in names share one, and so compile once.
+    std::vector<std::shared_ptr<LaunchTable>> stages;
     bool has_been_compiled = false;
   };
 

@@ -142,12 +142,10 @@ def test_a_shape_fixes_no_size_and_may_be_a_caches_key(monkeypatch):
 @pytest.mark.parametrize(
     ("library", "statement", "message"),
     [
-        ("numpy", "x.swapaxes(0, 1)", "new order of all the axes"),
         ("torch", "x.swapaxes(0, 1)", r"x.transpose\(a, b\)"),
         ("numpy", "x.view(np.int32)", "Use it outside"),
         ("torch", "x.view(-1)", r"For a new shape, write x.reshape"),
-        ("numpy", "np.exp(x)", "Use lw.exp"),
-        ("numpy", "np.concatenate([x, x])", "Use lw.concat"),
+        ("numpy", "np.meshgrid(x, x)", "Use lw.meshgrid"),
         ("numpy", "np.linalg.inv(x)", "Use it outside"),
         ("torch", "torch.tanh(x)", "Use lw.tanh"),
         ("torch", "torch.var(x)", "own method, x.var"),

@@ -389,7 +389,7 @@ def waiting():
     "use",
     [
         lambda x: x == None,  # noqa: E711
-        lambda x: np.exp(x),
+        lambda x: np.median(x),
         lambda x: iter(x.shape),
         lambda x: np.empty(1, object).__setitem__(0, [x]),
         lambda x, stream=io.StringIO(): (print(x, file=stream), stream.write("later")),  # noqa: B008

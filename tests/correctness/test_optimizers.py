@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import lanewise as lw
 import optional
-from examples import digits
+from examples import digits, gpt
 from gradient_checks import leaf, normal
 
 SETTINGS = [
@@ -110,3 +110,12 @@ def test_a_group_may_be_given_options_between_steps():
         optimizer.step(ones)
         seen.append(w.item())
     assert seen == [7, 7, 6, 4.5, -1.75]
+
+
+def test_the_gpt_learns_a_cycle_and_resumes_exactly(tmp_path):
+    text = lw.tensor(np.arange(700) % 7)
+    unbroken = gpt.train(text, 7, 30, None)
+    gpt.train(text, 7, 10, tmp_path / "run")
+    resumed = gpt.train(text, 7, 30, tmp_path / "run")
+    assert (resumed["tokens"] == unbroken["tokens"]).all()
+    assert gpt.sample(resumed, text[:3], 6, choices=1) == [0, 1, 2, 3, 4, 5, 6, 0, 1]

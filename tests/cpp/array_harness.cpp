@@ -137,7 +137,13 @@ class Interpreter {
       }
       const Data& target = buffer(node.buffer);
       const Data& value = values_[node.operands[0]];
-      target.set_bits(position_of(source(index), target.shape),
+      Extents place = index;
+      if (node.is_scatter()) {
+        const auto named = static_cast<std::int64_t>(values_[node.operands[1]].bits(position));
+        place[node.axes[0]] =
+            named < 0 ? named + evaluate(node.map.shape[node.axes[0]], symbols_) : named;
+      }
+      target.set_bits(position_of(source(place), target.shape),
                       convert(value.bits(position), value.dtype, target.dtype));
     });
     return result;
@@ -176,8 +182,9 @@ class Interpreter {
     const Data& source = values_[node.operands[0]];
     const Data& indices = values_[node.operands[1]];
     const auto first = index.begin() + node.axes[0];
-    const auto last = first + std::ssize(indices.shape);
-    const auto taken = static_cast<std::int64_t>(at(indices, {first, last}));
+    const auto last = first + (node.is_along ? 1 : std::ssize(indices.shape));
+    const auto taken =
+        static_cast<std::int64_t>(at(indices, node.is_along ? index : Extents(first, last)));
     index.insert(index.erase(first, last), taken < 0 ? taken + source.shape[node.axes[0]] : taken);
     return at(source, index);
   }

@@ -7,6 +7,7 @@ from examples import (
     conv2d,
     demo,
     flash_attention,
+    gpt,
     histogram,
     layer_norm,
     mandelbrot,
@@ -59,12 +60,21 @@ def _digits_gradients():
     return [loss, *gradients]
 
 
+def _gpt_gradients():
+    lw.random.seed(0)
+    weights = gpt.initial_weights(20)
+    del weights["layers"][1:]
+    loss, gradients = lw.value_and_grad(gpt.loss_of)(weights, lw.random.integers((1, 4), 0, 20))
+    return [loss, gradients["tokens"], *lw.topk(gradients["gain"], 3)]
+
+
 _PROGRAMS = {
     "cluster": _cluster_entropy,
     "conv2d": _call(conv2d.conv2d, [_normal(3, 9, 35), _normal(2, 3, 3, 3)], (2, 9, 35)),
     "demo": _call(demo.gelu[1000], [_normal(1000)], 1000),
     "digits": _digits_gradients,
     "flash_attention": _call(flash_attention.attention, _normal(3, 2, 37, 13), (2, 37, 13)),
+    "gpt": _gpt_gradients,
     "histogram": _call(histogram.histogram, [_integers(17_001, np.uint8)], 256, dtype=np.int32),
     "layer_norm": _call(layer_norm.layer_norm, [_normal(3, 257), *_normal(2, 257)], (3, 257)),
     "mandelbrot": _call(mandelbrot.mandelbrot, mandelbrot.axes(37, 9), (9, 37), 30, dtype=np.int32),

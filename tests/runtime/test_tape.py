@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lanewise as lw
-from gradient_checks import leaf
+from gradient_checks import check_with_differences, leaf
 
 pytestmark = pytest.mark.usefixtures("sim")
 
@@ -276,7 +276,7 @@ def test_writes_that_cannot_be_recorded_are_refused_before_they_happen():
     assert_array_equal([x, y], [[1, 2], [1, 2]])
 
 
-def test_a_loop_that_would_need_ragged_memory_is_refused():
+def test_a_loop_may_read_more_of_its_own_results_at_each_turn():
     @lw.fuse
     def feed_back(x):
         states = x * 1
@@ -284,8 +284,7 @@ def test_a_loop_that_would_need_ragged_memory_is_refused():
             states[row] = lw.sin(states[:row]).sum()
         return states
 
-    with pytest.raises(lw.CompileError, match="cannot differentiate this loop"):
-        feed_back(leaf([1.0, 2.0, 3.0]))
+    check_with_differences(feed_back, [np.array([1.0, 2.0, 3.0, 4.0])])
 
 
 def test_the_tape_cannot_be_steered_from_inside_a_fused_function():
@@ -392,13 +391,9 @@ def test_grad_leaves_other_tapes_alone():
     assert_array_equal(w.grad, [4, 6])
 
 
-def test_a_second_derivative_is_an_error_and_not_zero():
-    slope = lw.grad(lambda x: x * x * x)
-    assert slope(2.0).item() == 12
-    with refused("differentiated again"):
-        lw.grad(slope)(2.0)
+def test_backward_through_a_result_of_grad_is_an_error_and_not_zero():
     w = leaf(3.0)
-    with refused("differentiated again"):
+    with refused("only another of those"):
         (lw.grad(lambda x: x * w)(1.0) + w).backward()
 
 

@@ -92,7 +92,7 @@ def test_an_impossible_allocation_is_a_memory_error(either_device, shape):
         (lambda: lw.zeros((2, 3)).transpose(0, 2), IndexError, "no axis 2"),
         (lambda: lw.zeros(2)[2], IndexError, "index 2"),
         (lambda: lw.zeros(2)[0, 0], IndexError, "too many"),
-        (lambda: lw.zeros(2)[[0]], TypeError, "list"),
+        (lambda: lw.zeros(2)["0"], TypeError, "str"),
         (lambda: lw.zeros(2).__setitem__(..., [1, 2, 3]), ValueError, "cannot broadcast"),
     ],
 )

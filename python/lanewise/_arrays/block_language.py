@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from lanewise import _core
 from lanewise._arrays import elementwise, reductions
 from lanewise._arrays.language import Value, _outside_kernel
+from lanewise._arrays.spellings import axis_or_dim
 
 
 def dot(a: Value, b: Value, acc: Value = None) -> Value:
@@ -15,19 +17,26 @@ def dot(a: Value, b: Value, acc: Value = None) -> Value:
     return product if acc is None else elementwise.add(acc, product)
 
 
-def flip(x: Value, axis: int | None = None) -> Value:
-    """A block, reversed along one axis or all."""
-    _outside_kernel("flip")
+def flip(x: Value, axis: reductions.Axes = None) -> Value:
+    """A block, or a view of an array, reversed along one axis or all. An array takes several."""
+    return _core.hooks.operations.flip(x, axis)
 
 
 def take_along_axis(x: Value, indices: Value, axis: int = -1) -> Value:
-    """For each line of a block along `axis`, its elements at that line of `indices`."""
-    _outside_kernel("take_along_axis")
+    """For each line of a block or an array along `axis`, its elements at that line of `indices`."""
+    return _core.hooks.operations.take_along_axis(x, indices, axis)
 
 
-def cumsum(x: Value, axis: int | None = None, reverse: bool = False) -> Value:
-    """The running sums along an axis, which a block of several must be given."""
-    _outside_kernel("cumsum")
+def cumsum(
+    x: Value,
+    axis: int | None = None,
+    reverse: bool = False,
+    *,
+    dtype: object = None,
+    dim: int | None = None,
+) -> Value:
+    """The running sums along an axis. Without one, an array is flattened; a block must be flat."""
+    return _core.hooks.operations.cumsum(x, axis_or_dim(axis, dim), reverse, dtype)
 
 
 def reduce(x: Value, axis: int, combine: Callable[..., Any], keepdims: bool = False) -> Value:
@@ -46,9 +55,19 @@ def associative_scan(
     _outside_kernel("associative_scan")
 
 
-def sort(x: Value, axis: int = -1, descending: bool = False) -> Value:
-    """A block, with each line along `axis` in order. A NaN counts as the greatest."""
-    _outside_kernel("sort")
+def sort(
+    x: Value,
+    axis: int = -1,
+    descending: bool = False,
+    *,
+    stable: bool = True,
+    dim: int | None = None,
+) -> Value:
+    """A block or an array, with each line along `axis` in order. A NaN counts as the greatest.
+
+    An array's sort is always stable. With `dim`, it gives `(values, indices)`, as in PyTorch.
+    """
+    return _core.hooks.operations.sort(x, axis_or_dim(axis, dim, -1), descending, dim is not None)
 
 
 def philox(seed: Value, counter: Value) -> tuple[Value, Value, Value, Value]:

@@ -23,10 +23,20 @@ from lanewise._arrays.tensor import (
 )
 from lanewise._values.containers import is_array
 from lanewise._values.device import Device, device_name
-from lanewise._values.dtypes import DType, Float32, Float64, as_dtype
-from lanewise._values.errors import DeviceError
+from lanewise._values.dtypes import Bool, DType, Float32, Float64, as_dtype, is_floating
+from lanewise._values.errors import CompileValueError, DeviceError
+from lanewise._values.lines import find_user_line
 
 DeviceLike = str | Device | None
+
+_SIGNIFICANT_BITS = {
+    "Float8E5M2": 3,
+    "Float8E4M3FN": 4,
+    "BFloat16": 8,
+    "Float16": 11,
+    "Float32": 24,
+    "Float64": 53,
+}
 
 
 def _dtype_of(array: Any) -> DType:
@@ -147,6 +157,25 @@ def _arange(length: Operand, start: Operand, step: Operand, dtype: DType) -> Arr
     return (positions * step + start).astype(dtype)
 
 
+def _check_range(start: Any, step: Any, length: Any, dtype: DType) -> None:
+    """Neighbours must not round to one number, nor integers wrap. A size is guarded."""
+    tracer = _core.current_tracer()
+    if tracer is not None and not tracer.may_guard(start, step, length):
+        return
+    if is_floating(dtype):
+        high = 2 ** _SIGNIFICANT_BITS[dtype.name] * abs(step)
+        low = -high
+    else:
+        limits = np.iinfo(np.uint8 if dtype is Bool else dtype.numpy)
+        low, high = int(limits.min), 1 if dtype is Bool else int(limits.max)
+    if dtype.itemsize == 8 and not all(isinstance(each, int | float) for each in (start, length)):
+        return  # No size is that large.
+    last = start + (length - 1) * step
+    if not (low <= start <= high and low <= last <= high) and length > int(is_floating(dtype)):
+        cause = f"{dtype} cannot hold the range from {start} to {last} in steps of {step}"
+        raise CompileValueError(cause, find_user_line(), "Pass a wider dtype, such as lw.Int64.")
+
+
 def arange(start: Any, stop: Any, step: Any, dtype: object, device: DeviceLike) -> Tensor:
     if stop is None:
         start, stop = 0, start
@@ -160,6 +189,7 @@ def arange(start: Any, stop: Any, step: Any, dtype: object, device: DeviceLike) 
         length = -((start - stop) // step)
     else:
         length = math.ceil((stop - start) / step)
+    _check_range(start, step, length, as_dtype(dtype))
     if tracer is not None:
         length = tracer.wrap_size(tracer.size(length).max(_core.Size(0)))
         return _in_trace(_arange(length, start, step, as_dtype(dtype)))

@@ -33,7 +33,7 @@ TRACEABLE_MODULES = [
     for name in """_tracer _layers _launch.fused _launch.tracing _values.containers _values.dtypes
     _values.errors _values.lines _arrays.annotations _arrays.creation _arrays.elementwise
     _arrays.function _arrays.labels _arrays.language _arrays.manipulation _arrays.methods
-    _arrays.reductions _arrays.spellings""".split()
+    _arrays.reductions _arrays.spellings _arrays.block_language _operations array_api""".split()
 ]
 """By prefix, those whose functions only add to a trace. A dialect lists its own too."""
 

@@ -13,6 +13,8 @@ from lanewise._arrays.tape import is_recorded_by_torch
 from lanewise._arrays.tensor import as_shape
 from lanewise._values.errors import CompileTypeError, CompileValueError
 
+_MOST_JOINED = 32  # More are joined in rounds, as the sums of their lengths would grow long.
+
 
 def _members(arrays: Sequence[Array], name: str) -> list[Any]:
     tracer = _core.current_tracer()
@@ -22,12 +24,25 @@ def _members(arrays: Sequence[Array], name: str) -> list[Any]:
 
 
 @built_in
-def concat(arrays: Sequence[Array], /, axis: int | None = 0, *, dim: int | None = None) -> Array:
-    """The arrays, joined along an axis. With None, they are flattened first."""
+def _concat(arrays: Sequence[Array], axis: int | None) -> Array:
     tracer = _core.current_tracer()
-    members, axis = _members(arrays, "concat"), axis_or_dim(axis, dim, 0)
+    members = _members(arrays, "concat")
     values = [tracer.value(each.flatten() if axis is None else each) for each in members]
     return tracer.wrap(tracer.locate().concat(values, 0 if axis is None else axis_argument(axis)))
+
+
+def concat(arrays: Sequence[Array], /, axis: int | None = 0, *, dim: int | None = None) -> Array:
+    """The arrays, joined along an axis. With None, they are flattened first."""
+    axis = axis_or_dim(axis, dim, 0)
+    while isinstance(arrays, tuple | list) and len(arrays) > _MOST_JOINED:
+        starts = range(0, len(arrays), _MOST_JOINED)
+        arrays = [_joined_in_memory(arrays[at : at + _MOST_JOINED], axis) for at in starts]
+    return _concat(arrays, axis)
+
+
+def _joined_in_memory(arrays: Sequence[Array], axis: int | None) -> Array:
+    joined = _concat(arrays, axis)
+    return joined if _core.current_tracer() is None else joined._like(joined._stored()._native)
 
 
 @built_in
@@ -65,6 +80,11 @@ def _viewable(x: Array) -> Any:
 def _is_torchs_to_make(x: Array) -> bool:
     """A view that is to have PyTorch's gradient must be PyTorch's own."""
     return _core.current_tracer() is None and is_recorded_by_torch(x)
+
+
+def with_methods(x: Array) -> Any:
+    """The same memory, as an array that has a Tensor's methods for views."""
+    return x if _is_torchs_to_make(x) else _viewable(x)
 
 
 def _reshaped(x: Array, view: Array) -> Array:

@@ -7,10 +7,13 @@ import operator
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
 
+import numpy as np
+
 from lanewise import _core
 from lanewise._arrays import elementwise, reductions
 from lanewise._arrays.function import Array, Operand, Operation, Operator, built_in
 from lanewise._arrays.spellings import axis_or_dim
+from lanewise._values.containers import is_array
 from lanewise._values.dtypes import Bool, DType, is_floating
 from lanewise._values.errors import CompileTypeError
 
@@ -22,6 +25,16 @@ def axis_number(axis: SupportsIndex, rank: int) -> int:
     if not -rank <= number < rank:
         raise IndexError(f"there is no axis {number} among {rank}")
     return number % rank
+
+
+def is_array_index(item: Any) -> bool:
+    """Whether this part of a subscript picks elements, as no view can."""
+    if item is None or type(item) in (int, slice):
+        return False
+    if isinstance(item, bool | np.bool_ | list | tuple | range | ArrayMethods):
+        return True
+    # Another library's lone integer serves as an int.
+    return is_array(item) and (item.ndim > 0 or "int" not in str(item.dtype))
 
 
 def _as_operator(definition: Operation, operation: Any) -> Operation:
@@ -113,6 +126,16 @@ class ArrayMethods:
     def itemsize(self) -> int:
         """The bytes that one element takes."""
         return self.dtype.itemsize
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
+        """The module `lanewise.array_api`."""
+        namespace = _core.hooks.package.array_api
+        if (
+            api_version is not None
+            and not "2021.12" <= api_version <= namespace.__array_api_version__
+        ):
+            raise ValueError(f"Lanewise does not follow version {api_version} of the array API")
+        return namespace
 
     def copy(self) -> Array:
         """A contiguous array with the same elements, which shares nothing."""

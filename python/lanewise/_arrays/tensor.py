@@ -13,9 +13,9 @@ import numpy as np
 
 from lanewise import _core
 from lanewise._arrays import elementwise, escapes, protocols, tape
-from lanewise._arrays.methods import ArrayMethods
+from lanewise._arrays.methods import ArrayMethods, is_array_index
 from lanewise._values.device import Device, device_name
-from lanewise._values.dtypes import BY_CODE, OF_ML_DTYPES, DType
+from lanewise._values.dtypes import BY_CODE, OF_ML_DTYPES, DType, is_integer
 from lanewise._values.subclasses import refuse_hidden_meaning
 
 if TYPE_CHECKING:
@@ -190,6 +190,10 @@ class Tensor(_core.Tensor, ArrayMethods):
         refuse_copy_in_graph(self)
         return tape.move(self, name)
 
+    def to_device(self, device: str | Device, /, *, stream: None = None) -> Tensor:
+        """The array API's name for `to`."""
+        return self.to(device)
+
     def contiguous(self) -> Tensor:
         """The tensor itself if its elements are in row-major order, and otherwise such a copy."""
         return self if self.is_contiguous() else cast(Tensor, +self)
@@ -212,10 +216,12 @@ class Tensor(_core.Tensor, ArrayMethods):
     @overload
     def __getitem__(self, key: object) -> Any: ...
     def __getitem__(self, key: object) -> Any:
-        """A view. In a kernel it is an element, so type checkers are told to expect anything."""
+        """A view, or with arrays for indices, a copy. In a kernel it is an element."""
         tracer = _core.current_tracer()
         if tracer is not None:
             return tracer.stand_in(self)[key]
+        if _has_arrays(key):
+            return _core.hooks.operations.read(self, key)
         view, axis = self, 0
         for index in _spell_out(key, self.ndim):
             if index is None:
@@ -232,10 +238,15 @@ class Tensor(_core.Tensor, ArrayMethods):
         return view
 
     def __setitem__(self, key: object, value: object) -> None:
+        tracer = _core.current_tracer()
+        if tracer is not None:
+            tracer.stand_in(self)[key] = value
+            return
+        if _has_arrays(key):
+            _core.hooks.operations.write(self, key, value)
+            return
         target = self[key]
-        if _core.current_tracer() is not None:
-            target[...] = value
-        elif isinstance(value, Tensor):
+        if isinstance(value, Tensor):
             # `x[i] += y` ends by assigning a view to itself.
             if not target._is_same_view(value) or target.requires_grad != value.requires_grad:
                 elementwise.assign(target, value)
@@ -254,6 +265,11 @@ class Tensor(_core.Tensor, ArrayMethods):
 
     def __int__(self) -> int:
         return int(self._only_element())
+
+    def __index__(self) -> int:
+        if self.ndim > 0 or not is_integer(self.dtype):
+            raise TypeError(f"a tensor of {self.dtype} and shape {self.shape} is not an int")
+        return int(self)
 
     def __float__(self) -> float:
         number = float(self._only_element())
@@ -353,14 +369,18 @@ class Tensor(_core.Tensor, ArrayMethods):
         return f"tensor({elements}{shape}, dtype={self.dtype}, device={self._device!r}{tracked})"
 
 
+def _has_arrays(key: object) -> bool:
+    return any(map(is_array_index, key)) if isinstance(key, tuple) else is_array_index(key)
+
+
 def _position(index: Any, extent: int) -> int:
     try:
-        position = None if isinstance(index, bool | np.bool_) else operator.index(index)
+        position = operator.index(index)
     except TypeError:
         position = None
     if position is None:
         kind = type(index).__name__
-        raise TypeError(f"a tensor's index is an int, a slice, ... or None, not a {kind}")
+        raise TypeError(f"a tensor's index is an int, a slice, an array, ... or None, not a {kind}")
     if not -extent <= position < extent:
         raise IndexError(f"index {position} is outside an axis of extent {extent}")
     return position % extent

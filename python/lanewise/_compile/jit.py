@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable
 
 from lanewise import _core
-from lanewise._compile import cache, llvm
+from lanewise._compile import cache, llvm, progress
 from lanewise._values.records import Record
 
 
@@ -31,9 +31,10 @@ def _entry(
     with llvm.turn(key):
         entry = cache.load(key)
         if entry is None:
-            variant = lower()
-            tag = cache.name_tag(variant.name)
-            entry = cache.Entry(variant.plan, build(variant.llvm, target) + tag)
+            with progress.compiling():
+                variant = lower()
+                tag = cache.name_tag(variant.name)
+                entry = cache.Entry(variant.plan, build(variant.llvm, target) + tag)
             cache.store(key, entry)
     return entry
 

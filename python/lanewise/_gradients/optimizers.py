@@ -9,12 +9,12 @@ from typing import Any
 
 from lanewise import _core
 from lanewise._arrays import tape
-from lanewise._arrays.creation import zeros_like
+from lanewise._arrays.creation import tensor, zeros_like
 from lanewise._arrays.elementwise import SHARED
 from lanewise._arrays.function import Array, Operand, elementwise
 from lanewise._arrays.tensor import Tensor
 from lanewise._values.containers import is_array
-from lanewise._values.dtypes import Float32, Float64
+from lanewise._values.dtypes import Float32, Float64, Int64
 
 
 @elementwise
@@ -180,6 +180,33 @@ class Optimizer:
                 if gradient is not None:
                     self._update(position, gradient, *settings[id(self._groups[position])])
 
+    def state_dict(self) -> dict[str, Tensor]:
+        """What its steps have gathered, and `lr`. A checkpoint holds this."""
+        state = {"lr": tensor(self.lr, Float64, "cpu")}
+        for position in range(len(self.parameters)):
+            state |= {f"{position}.{name}": each for name, each in self._state_of(position).items()}
+        return state
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Copies in what `state_dict` gave, for an optimizer of this kind and like parameters."""
+        own = self.state_dict()
+        if own.keys() != state.keys():
+            names = ", ".join(sorted(own.keys() ^ state.keys())[:4])
+            tape.refuse(f"the state does not suit this optimizer: only one of them has {names}")
+        for name, each in own.items():
+            if tuple(state[name].shape) != each.shape:
+                tape.refuse(f"'{name}' must be {each.shape}, not {tuple(state[name].shape)}")
+        for name, each in own.items():
+            each[...] = tensor(state[name], device=each.device)
+        self.lr = own["lr"].item()
+        self._adopt(own)
+
+    def _state_of(self, position: int) -> dict[str, Tensor]:
+        raise NotImplementedError
+
+    def _adopt(self, state: Mapping[str, Tensor]) -> None:
+        """Takes over what it does not keep in those Tensors themselves."""
+
     def _read_groups(self) -> dict[int, tuple[float, tuple[Any, ...]]]:
         """The rate and the other options of each group, by its id."""
         settings = {}
@@ -237,11 +264,21 @@ class SGD(Optimizer):
             tape.refuse("nesterov=True needs a momentum above 0")
         return momentum, decay, decay > 0, bool(options["nesterov"])
 
+    def _velocity_of(self, position: int) -> Tensor:
+        if position not in self._velocities:
+            self._velocities[position] = _new_state(self.parameters[position])
+        return self._velocities[position]
+
+    def _state_of(self, position: int) -> dict[str, Tensor]:
+        momentum = self._groups[position].get("momentum", self._defaults["momentum"])
+        return {"velocity": self._velocity_of(position)} if momentum else {}
+
     def _update(self, position: int, gradient: Tensor, rate: float, options: Any) -> None:
-        parameter, momentum = self.parameters[position], options[0]
-        if momentum and position not in self._velocities:
-            self._velocities[position] = _new_state(parameter)
-        arrays = parameter, gradient, self._velocities[position] if momentum else None
+        arrays = (
+            self.parameters[position],
+            gradient,
+            self._velocity_of(position) if options[0] else None,
+        )
         _sgd_update(*arrays, rate, *options)
 
 
@@ -269,6 +306,16 @@ class AdamW(Optimizer):
             _setting("eps", options["eps"]),
             _setting("weight_decay", options["weight_decay"]),
         )
+
+    def _state_of(self, position: int) -> dict[str, Tensor]:
+        steps = tensor(self._step_counts[position], Int64, "cpu")
+        return {
+            "steps": steps,
+            **dict(zip(("mean", "squares"), self._moments[position], strict=True)),
+        }
+
+    def _adopt(self, state: Mapping[str, Tensor]) -> None:
+        self._step_counts = [state[f"{at}.steps"].item() for at in range(len(self.parameters))]
 
     def _update(self, position: int, gradient: Tensor, rate: float, options: Any) -> None:
         count = self._step_counts[position] + 1

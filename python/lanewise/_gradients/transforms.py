@@ -1,16 +1,19 @@
-"""`lw.grad` and `lw.value_and_grad`, which run a function on a tape of its own."""
+"""`lw.grad`, `lw.vjp` and their like, which run a function on a tape of its own."""
 
 from __future__ import annotations
 
+import contextvars
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from lanewise import _core
 from lanewise._arrays import tape
-from lanewise._arrays.creation import tensor, zeros_like
+from lanewise._arrays.creation import ones_like, tensor, zeros_like
 from lanewise._arrays.tensor import Tensor
 from lanewise._values.containers import is_array, replace_parts
+
+_is_transformed = contextvars.ContextVar("is_transformed", default=False)
 
 
 def _is_input(value: object) -> bool:
@@ -34,31 +37,96 @@ def as_leaf(value: Any, subject: str) -> Tensor:
     return leaf
 
 
-def _split(returned: Any, has_aux: bool, name: str) -> tuple[Tensor, object]:
+def _split(returned: Any, has_aux: bool, name: str) -> tuple[Any, object]:
     if has_aux and not (isinstance(returned, tuple) and len(returned) == 2):
         tape.refuse(f"with has_aux=True, '{name}' must return a pair: the loss and anything else")
-    loss, aux = returned if has_aux else (returned, None)
-    if not isinstance(loss, Tensor):
-        tape.refuse(
-            f"the loss must be a scalar Tensor, but '{name}' returned a {type(loss).__name__}",
-            "To return more than the loss, pass has_aux=True." if isinstance(loss, tuple) else "",
-        )
-    tape.require_floats(loss, "the loss")
-    return loss, aux
+    return returned if has_aux else (returned, None)
 
 
-def _cut_loose(result: Any, is_opaque: bool) -> object:
-    if not isinstance(result, Tensor):
+def _is_nested() -> bool:
+    """Whether an outer transform will differentiate what is computed now.
+
+    Recording at other times would have a loop of updates keep every step's tape.
+    """
+    return _is_transformed.get() and _core.records_gradients()
+
+
+def _cut_loose(result: Any, is_opaque: bool) -> Any:
+    if not isinstance(result, Tensor) or _is_nested():
         return result
     loose = result.detach()
-    if is_opaque:
+    if is_opaque and _core.records_gradients():
         _core.make_opaque(
             loose,
-            "the loss depends on a result of lw.grad or lw.value_and_grad, which cannot be "
-            "differentiated again",
-            "To use that result as a constant, detach() it.",
+            "the loss depends on a result of lw.grad or its like, which only another of those "
+            "can differentiate",
+            "Call it within the function that you give to lw.grad, or detach() its result.",
         )
     return loose
+
+
+def _cut_all_loose(value: object) -> Any:
+    return replace_parts(value, tape.is_tensor, lambda part: _cut_loose(part, part.requires_grad))
+
+
+class _Run:
+    """One call of a function, on leaves that stand for some of its arguments."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        positions: Sequence[int],
+        arguments: list[Any],
+        keywords: dict[str, Any],
+    ) -> None:
+        tape.refuse_in_trace("lw.grad")
+        self.name = getattr(function, "__name__", type(function).__name__)
+        for position in positions:
+            if not -len(arguments) <= position < len(arguments):
+                tape.refuse(f"argnums names argument {position}, but the call has {len(arguments)}")
+        self.leaves: list[Tensor] = []
+        self.has_tracked_sources = False
+        for position in sorted({position % len(arguments) for position in positions}):
+            given, count = arguments[position], len(self.leaves)
+            add = functools.partial(self._add_leaf, position)
+            arguments[position] = replace_parts(given, _is_input, add)
+            if len(self.leaves) == count:
+                kind = type(given).__name__
+                tape.refuse(f"argument {position} of '{self.name}', a {kind}, holds no array")
+        # The function may change the containers that it is given.
+        numbers = {id(leaf): number for number, leaf in enumerate(self.leaves)}
+        chosen = [arguments[position] for position in positions]
+        self._layout = replace_parts(chosen, is_array, lambda leaf: numbers[id(leaf)])
+
+        token = _is_transformed.set(True)
+        try:
+            with tape.recording(True):
+                self.returned = function(*arguments, **keywords)
+        finally:
+            _is_transformed.reset(token)
+
+    def _add_leaf(self, position: int, value: object) -> Tensor:
+        self.leaves.append(as_leaf(value, f"argument {position} of '{self.name}'"))
+        if isinstance(value, Tensor) and value.requires_grad:
+            self.has_tracked_sources = True
+            if _is_nested():
+                _core.link_leaf(self.leaves[-1], value)
+        return self.leaves[-1]
+
+    def pull_back(
+        self, derivation: _core.Derivation, seeds: Sequence[Any], retains: bool
+    ) -> tuple[list[Any], bool]:
+        """A gradient for each chosen argument, and whether they depend on other tensors too."""
+        found, has_other_sources = derivation.run(seeds, retains, is_on_tape=_is_nested())
+        is_opaque = has_other_sources or self.has_tracked_sources
+
+        def gradient_of(number: int) -> object:
+            gradient = found[number]
+            return _cut_loose(
+                zeros_like(self.leaves[number]) if gradient is None else gradient, is_opaque
+            )
+
+        return replace_parts(self._layout, lambda part: type(part) is int, gradient_of), is_opaque
 
 
 def _evaluate(
@@ -68,57 +136,90 @@ def _evaluate(
     arguments: list[Any],
     keywords: dict[str, Any],
 ) -> tuple[Any, Any]:
-    tape.refuse_in_trace("lw.grad")
-    name = getattr(function, "__name__", type(function).__name__)
-    positions = [argnums] if isinstance(argnums, int) else list(argnums)
-    for position in positions:
-        if not -len(arguments) <= position < len(arguments):
-            tape.refuse(f"argnums names argument {position}, but the call has {len(arguments)}")
-    leaves: list[Tensor] = []
-    sources: list[object] = []
-
-    def add_leaf(position: int, value: object) -> Tensor:
-        sources.append(value)
-        leaves.append(as_leaf(value, f"argument {position} of '{name}'"))
-        return leaves[-1]
-
-    for position in sorted({position % len(arguments) for position in positions}):
-        given, count = arguments[position], len(leaves)
-        arguments[position] = replace_parts(given, _is_input, functools.partial(add_leaf, position))
-        if len(leaves) == count:
-            tape.refuse(
-                f"argument {position} of '{name}', a {type(given).__name__}, holds no array"
-            )
-    # The function may change the containers that it is given.
-    numbers = {id(leaf): number for number, leaf in enumerate(leaves)}
-    layout = replace_parts(
-        [arguments[position] for position in positions], is_array, lambda leaf: numbers[id(leaf)]
-    )
-
-    with tape.recording(True):
-        loss, aux = _split(function(*arguments, **keywords), has_aux, name)
+    run = _Run(function, [argnums] if isinstance(argnums, int) else argnums, arguments, keywords)
+    loss, aux = _split(run.returned, has_aux, run.name)
+    if not isinstance(loss, Tensor):
+        tape.refuse(
+            f"the loss must be a scalar Tensor, but '{run.name}' returned a {type(loss).__name__}",
+            "To return more than the loss, pass has_aux=True." if isinstance(loss, tuple) else "",
+        )
+    tape.require_floats(loss, "the loss")
     seed = tape.unit_seed(loss, "Reduce it with sum() or mean().")
-    found, has_other_sources = _core.Derivation([loss], leaves).run([seed], retains=False)
-    is_opaque = _core.records_gradients() and (
-        has_other_sources
-        or any(isinstance(each, Tensor) and each.requires_grad for each in sources)
-    )
-
-    def gradient_of(number: int) -> object:
-        gradient = found[number]
-        return _cut_loose(zeros_like(leaves[number]) if gradient is None else gradient, is_opaque)
-
-    def cut_aux(part: Any) -> object:
-        # It may depend on tensors that the loss does not.
-        is_tracked = isinstance(part, Tensor) and part.requires_grad
-        return _cut_loose(part, _core.records_gradients()) if is_tracked else part
-
-    gradients = replace_parts(layout, lambda part: type(part) is int, gradient_of)
+    gradients, is_opaque = run.pull_back(_core.Derivation([loss], run.leaves), [seed], False)
     value = _cut_loose(loss, is_opaque)
     return (
-        (value, replace_parts(aux, is_array, cut_aux)) if has_aux else value,
+        (value, _cut_all_loose(aux)) if has_aux else value,
         gradients[0] if isinstance(argnums, int) else tuple(gradients),
     )
+
+
+def _inputs_in(value: object) -> list[Any]:
+    found: list[Any] = []
+    replace_parts(value, _is_input, lambda part: found.append(part) or part)  # type: ignore[func-returns-value]
+    return found
+
+
+def _seeds(given: object, models: Sequence[Tensor], kind: str) -> list[Tensor]:
+    parts = _inputs_in(given)
+    if len(parts) != len(models):
+        tape.refuse(f"there must be {len(models)} {kind}s, one for each array, not {len(parts)}")
+    seeds = []
+    for at, (part, model) in enumerate(zip(parts, models, strict=True)):
+        array = part if is_array(part) else tensor(part, model.dtype)
+        seeds.append(tape.own_copy(array, model, f"{kind} {at}"))
+        if isinstance(part, Tensor) and part.requires_grad and _is_nested():
+            seeds[-1][...] = part
+    return seeds
+
+
+def _results_of(returned: object, name: str) -> list[Tensor]:
+    results = tape.tensors_in(returned)
+    if not results or not all(isinstance(each, Tensor) for each in results):
+        tape.refuse(
+            f"'{name}' must return a Tensor, or tuples, lists, dicts and dataclasses of them"
+        )
+    for at, result in enumerate(results):
+        tape.require_floats(result, f"result {at} of '{name}'")
+    return results
+
+
+def vjp(function: Callable[..., Any], /, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
+    """Calls the function, and gives `(result, pullback)`, or with `has_aux`, also the rest.
+
+    `pullback(cotangent)` takes a gradient for the result, in its structure, and gives a tuple with
+    one for each argument. It can be called many times.
+    """
+    run = _Run(function, range(len(primals)), list(primals), {})
+    returned, aux = _split(run.returned, has_aux, run.name)
+    results = _results_of(returned, run.name)
+    derivation = _core.Derivation(results, run.leaves)
+
+    def pullback(cotangent: object) -> tuple[Any, ...]:
+        tape.refuse_in_trace("a pullback")
+        run.has_tracked_sources |= any(
+            isinstance(each, Tensor) and each.requires_grad for each in _inputs_in(cotangent)
+        )
+        return tuple(run.pull_back(derivation, _seeds(cotangent, results, "cotangent"), True)[0])
+
+    is_opaque = run.has_tracked_sources or derivation.has_other_sources()
+    loose = replace_parts(returned, is_array, lambda part: _cut_loose(part, is_opaque))
+    return (loose, pullback, _cut_all_loose(aux)) if has_aux else (loose, pullback)
+
+
+def jvp(
+    function: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], /
+) -> tuple[Any, Any]:
+    """Gives `function(*primals)`, and its derivative in the direction of `tangents`.
+
+    Both are tuples of arguments. It differentiates the backward pass, so it costs about two.
+    """
+    if not isinstance(primals, tuple | list) or not isinstance(tangents, tuple | list):
+        tape.refuse("jvp takes a tuple of arguments, and a tuple of their tangents")
+    result, pullback = vjp(function, *primals)
+    # The pullback is linear, so its own is the same at any cotangent.
+    somewhere = replace_parts(result, is_array, ones_like)
+    _, push_forward = vjp(pullback, somewhere)
+    return result, push_forward(tangents)[0]
 
 
 def value_and_grad(

@@ -6,7 +6,8 @@ import math
 
 import lanewise as lw
 from lanewise._arrays.function import Array
-from lanewise._layers.layer import elementwise_layer, layer, require, require_floats
+from lanewise._layers.layer import elementwise_layer, layer, require_floats
+from lanewise._operations.primitives import require
 
 _CUBIC_WEIGHT = 0.044715
 

@@ -8,9 +8,11 @@ from typing import Any
 import lanewise as lw
 from lanewise import _core
 from lanewise._arrays.function import Array
+from lanewise._layers.dropout import ScoreDropout
 from lanewise._layers.flash_attention import FlashAttention, finite_top, share_of
-from lanewise._layers.layer import layer, like, require, require_floats
-from lanewise._layers.rules import with_rule
+from lanewise._layers.layer import layer, like, require_floats
+from lanewise._operations.primitives import positions, require
+from lanewise._operations.rules import with_rule
 from lanewise._tracer.sizes import differs_by_chunk
 from lanewise._tracer.traced import Traced
 
@@ -66,10 +68,15 @@ def _repeat_heads(x: Array, count: int) -> Array:
 
 
 def _attend(
-    query: Array, key: Array, value: Array, mask: Array, is_causal: bool, scale: Any
+    query: Array, key: Array, value: Array, mask: Array, is_causal: bool, scale: Any, rate: Any
 ) -> Array:
-    whole = _attend_to_all(query, key, value, mask, is_causal, scale)
+    weights = _weigh_all(query, key, mask, is_causal, scale)
     lengths = query.shape[-2], key.shape[-2]
+    dropout = ScoreDropout(rate, weights.shape)
+    state = dropout.reserve()
+    whole = dropout.of_part(state, *map(positions, lengths))(weights) @ value
+    if lengths[1] != 0:
+        whole = whole * share_of(weights.sum(-1, keepdims=True))
     if (
         any(differs_by_chunk(size) for size in (*whole.shape, *key.shape))
         or not _core.current_tracer().may_choose_by(*lengths)
@@ -78,25 +85,22 @@ def _attend(
     ):
         return whole
     # Nothing computes `whole` now, but it has checked the shapes.
-    flash, inputs = FlashAttention(is_causal, scale), (query, key, value, mask)
+    flash, inputs = FlashAttention(is_causal, scale, dropout), (query, key, value, mask, state)
     result = flash.forward(whole, *(each if each is None else each.detach() for each in inputs))
     return with_rule(result, inputs, flash.gradients)
 
 
-def _attend_to_all(
-    query: Array, key: Array, value: Array, mask: Array, is_causal: bool, scale: Any
-) -> Array:
+def _weigh_all(query: Array, key: Array, mask: Array, is_causal: bool, scale: Any) -> Array:
     scores = query @ key.mT * scale
     if key.shape[-2] == 0:
-        return scores @ value
+        return scores
     if mask is not None:
         scores = lw.where(mask, scores, -math.inf) if mask.dtype is lw.Bool else scores + mask
     if is_causal:
         rows, columns = (lw.arange(size, dtype=lw.Int32) for size in scores.shape[-2:])
         scores = lw.where(columns <= rows[:, None], scores, -math.inf)
     top = scores.max(-1, keepdims=True).detach()
-    weights = lw.exp(scores - finite_top(top))
-    return weights @ value * share_of(weights.sum(-1, keepdims=True))
+    return lw.exp(scores - finite_top(top))
 
 
 @layer
@@ -105,6 +109,7 @@ def attention(
     key: Array,
     value: Array,
     attn_mask: Array = None,
+    dropout_p: Any = 0.0,
     *,
     is_causal: bool = False,
     scale: float | None = None,
@@ -114,8 +119,7 @@ def attention(
 
     A mask of bools says which keys each query sees. With `is_causal`, query i sees keys 0 to i.
     With `enable_gqa`, consecutive query heads, on the third axis from the end, share a key head.
-    It is PyTorch's `scaled_dot_product_attention` without dropout, and never holds the whole matrix
-    of scores.
+    It is PyTorch's `scaled_dot_product_attention`, and never holds the whole matrix of scores.
     """
     require_floats("attention", query=query, key=key, value=value)
     if attn_mask is not None and getattr(attn_mask, "dtype", None) is not lw.Bool:
@@ -123,7 +127,7 @@ def attention(
     _check_shapes(query, key, value)
     factor = (query.shape[-1] or 1) ** -0.5 if scale is None else scale
     if not enable_gqa:
-        return like(_attend(query, key, value, attn_mask, is_causal, factor), query)
+        return like(_attend(query, key, value, attn_mask, is_causal, factor, dropout_p), query)
     require(min(query.ndim, key.ndim) >= 3, "attention: enable_gqa needs an axis of heads")
     groups = key.shape[-3]
     if value.ndim >= 3 and value.shape[-3] not in (groups, 1, query.shape[-3]):
@@ -133,5 +137,5 @@ def attention(
         require(fits, f"attention: {query.shape[-3]} query heads cannot share {heads}")
         key, value = _repeat_heads(key, groups), _repeat_heads(value, groups)
     arrays = [_split_heads(each, groups) for each in (query, key, value, attn_mask)]
-    result = _attend(arrays[0], arrays[1], arrays[2], arrays[3], is_causal, factor)
+    result = _attend(arrays[0], arrays[1], arrays[2], arrays[3], is_causal, factor, dropout_p)
     return like(result.reshape(*result.shape[:-4], query.shape[-3], *result.shape[-2:]), query)

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
 from typing import Any
 
 from lanewise import _core
 from lanewise._arrays.function import Array
 from lanewise._layers import depthwise
 from lanewise._layers.flat_images import Axis, FlatImages, pad
-from lanewise._layers.layer import layer, require, require_arrays
-from lanewise._layers.rules import with_rule
+from lanewise._layers.layer import layer, per_axis, require_arrays
+from lanewise._operations.primitives import require
+from lanewise._operations.rules import with_rule
 from lanewise._values.dtypes import is_floating
 
 _MOST_WASTE = 2  # Places in a flat row for each result. A large filter leaves few results.
@@ -24,17 +24,10 @@ _MOST_SHIFTS, _SHORT_ROW = 16, 8
 _LONG_ROW = 96  # It fills vectors by itself, and saves a copy of the results.
 
 
-def _pair(name: str, value: Any, least: int) -> list[int]:
-    pair = [operator.index(each) for each in (value if isinstance(value, Sequence) else (value,))]
-    fits = len(pair) in (1, 2) and all(least <= each < 2**31 for each in pair)
-    require(fits, f"conv2d: {name} is one or two ints of at least {least}, not {value!r}")
-    return (pair * 2)[:2]
-
-
 def _margins(padding: Any, strides: list[int], reaches: list[Any]) -> list[tuple[Any, Any]]:
     """The zeros before and after each axis."""
     if not isinstance(padding, str):
-        return [(each, each) for each in _pair("padding", padding, 0)]
+        return [(each, each) for each in per_axis("conv2d", "padding", padding, 2, 0)]
     require(padding in ("same", "valid"), f"conv2d: padding is 'same' or 'valid', not {padding!r}")
     if padding == "valid":
         return [(0, 0)] * 2
@@ -114,7 +107,10 @@ def conv2d(
     require(fits, f"{mismatch} in {groups} groups")
 
     taps = weight.shape[2:]
-    strides, gaps = _pair("stride", stride, 1), _pair("dilation", dilation, 1)
+    strides, gaps = (
+        per_axis("conv2d", "stride", stride, 2),
+        per_axis("conv2d", "dilation", dilation, 2),
+    )
     reaches = [(count - 1) * gap for count, gap in zip(taps, gaps, strict=True)]
     margins, axes = _margins(padding, strides, reaches), []
     for at, length in enumerate(x.shape[2:]):
@@ -129,3 +125,25 @@ def conv2d(
     require_arrays("conv2d", bias=bias)
     require(bias.shape == (outputs,), f"conv2d: the bias must be ({outputs},), not {bias.shape}")
     return result + bias[:, None, None]
+
+
+@layer
+def conv1d(
+    x: Array,
+    weight: Array,
+    bias: Array = None,
+    stride: object = 1,
+    padding: object = 0,
+    dilation: object = 1,
+    groups: Any = 1,
+) -> Array:
+    """As `conv2d`, for `[batch, channels, length]` and filters of one row."""
+    require_arrays("conv1d", x=x, weight=weight)
+    fits = x.ndim in (2, 3) and weight.ndim == 3
+    require(fits, f"conv1d: an input of shape {x.shape} does not suit a weight of {weight.shape}")
+    if not isinstance(padding, str):
+        padding = 0, *per_axis("conv1d", "padding", padding, 1, 0)
+    strides = 1, *per_axis("conv1d", "stride", stride, 1)
+    gaps = 1, *per_axis("conv1d", "dilation", dilation, 1)
+    rows = conv2d(x[..., None, :], weight[..., None, :], bias, strides, padding, gaps, groups)
+    return rows[..., 0, :]

@@ -7,7 +7,8 @@ import operator
 import lanewise as lw
 from lanewise import _core
 from lanewise._arrays.function import Array
-from lanewise._layers.layer import layer, like, require, require_arrays, require_floats
+from lanewise._layers.layer import layer, like, require_arrays, require_floats
+from lanewise._operations.primitives import require
 
 _INT4_MIDDLE = 8
 

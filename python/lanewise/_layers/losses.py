@@ -7,8 +7,9 @@ from typing import Any
 import lanewise as lw
 from lanewise._arrays.function import Array
 from lanewise._layers.activations import log_softmax, shift_to_zero
-from lanewise._layers.layer import layer, like, require, require_arrays, require_floats
+from lanewise._layers.layer import layer, like, require_arrays, require_floats
 from lanewise._layers.linear import take_without_wrapping
+from lanewise._operations.primitives import require
 from lanewise._values.dtypes import is_floating
 
 

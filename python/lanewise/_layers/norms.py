@@ -9,7 +9,8 @@ from typing import Any
 import lanewise as lw
 from lanewise import _core
 from lanewise._arrays.function import Array
-from lanewise._layers.layer import layer, like, require, require_arrays, require_floats
+from lanewise._layers.layer import layer, like, require_arrays, require_floats
+from lanewise._operations.primitives import require
 from lanewise._tracer.traced import Traced
 
 _LONG_ROW = 256
@@ -104,3 +105,40 @@ def group_norm(
         for each in (weight, bias)
     )
     return _scale_and_shift(_standardize(grouped, (2, 3), eps), weight, bias).reshape(x.shape)
+
+
+@layer
+def batch_norm(
+    x: Array,
+    running_mean: Array,
+    running_var: Array,
+    weight: Array = None,
+    bias: Array = None,
+    training: bool = False,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Array:
+    """Normalises each channel of `[batch, channels, ...]` by the running statistics.
+
+    In training it uses the batch's own, and moves the running ones towards those, in place, unless
+    they are None.
+    """
+    require_floats("batch_norm", x=x)
+    require(x.ndim >= 2, f"batch_norm: the shape {x.shape} has no axis of channels")
+    batch, channels, *rest = x.shape
+    statistics = {"running_mean": running_mean, "running_var": running_var}
+    _check_parameters("batch_norm", (channels,), weight=weight, bias=bias, **statistics)
+    rows, count = x.reshape(batch, channels, math.prod(rest)), batch * math.prod(rest)
+    if training:
+        require(count > 1, "batch_norm: training needs more than one value in each channel")
+        mean = rows.sum(2).sum(0) / count
+        variance = lw.square(rows - mean[:, None]).sum(2).sum(0) / count
+        for running, new in ((running_mean, mean), (running_var, variance * count / (count - 1))):
+            if running is not None:
+                running[...] = ((1 - momentum) * running + momentum * new).detach()
+    else:
+        require_floats("batch_norm", **statistics)
+        mean, variance = running_mean.detach(), running_var.detach()
+    scale = lw.rsqrt(variance + eps) if weight is None else lw.rsqrt(variance + eps) * weight
+    result = (rows - mean[:, None]) * scale[:, None]
+    return like(result if bias is None else result + bias[:, None], x).reshape(x.shape)

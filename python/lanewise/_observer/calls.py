@@ -73,6 +73,8 @@ def call(watch: Watch, callee: Any, arguments: Sequence[Any], keywords: Mapping[
         if values[1:] and arguments and isinstance(arguments[0], Foreign):
             _check_arguments(watch, callee, arguments, keywords)
         watch.hand_over(values)
+    elif purity.is_dispatched(callee) and watch.has_stand_ins(values):
+        watch.hand_over(values)  # NumPy leaves the call to the stand-in.
     elif purity.is_array_function(callee):
         watch.refuse_stand_ins(callee, name_of(callee), values)
         if isinstance(callee, np.ufunc) and len(arguments) > callee.nin:
@@ -320,6 +322,8 @@ def _call_method(
         _call_on_container(watch, name, owner, arguments, values)
     elif kind is kinds.ARRAY and name in purity.ARRAY_FACTS:
         accesses.load_attribute(watch, owner, "shape")
+    elif purity.is_dispatched(owner) and watch.has_stand_ins(values):
+        watch.hand_over(values)
     elif kind is kinds.ARRAY or isinstance(owner, np.generic | np.ufunc):
         library = "torch" if is_torch_tensor(owner) else "numpy"
         watch.refuse_stand_ins(type(owner), name, values)

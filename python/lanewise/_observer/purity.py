@@ -142,6 +142,11 @@ def _is_pure_operator(name: str) -> bool:
     )
 
 
+def is_dispatched(callee: Any) -> bool:
+    """Whether it goes by way of `__array_ufunc__` or `__array_function__`."""
+    return isinstance(callee, np.ufunc | type(np.sum))
+
+
 def is_array_function(callee: Any) -> bool:
     """Whether it is one of NumPy's or PyTorch's pure functions."""
     if isinstance(callee, np.ufunc) or (kinds.is_class(callee) and issubclass(callee, np.generic)):

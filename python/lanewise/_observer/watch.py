@@ -383,10 +383,13 @@ class Watch:
             "Keep it in a list, a dict or an attribute instead.",
         )
 
+    def has_stand_ins(self, values: Iterable[object]) -> bool:
+        return any(kind_of(part) is kinds.STAND_IN for part in self.parts(values))
+
     def refuse_stand_ins(self, callee: object, name: str, values: Iterable[object]) -> None:
         """For a function of NumPy's or PyTorch's, whose own error would not say why."""
         library = {"numpy": "NumPy", "torch": "PyTorch"}.get(purity.home_of(callee))
-        if library and any(kind_of(part) is kinds.STAND_IN for part in self.parts(values)):
+        if library and self.has_stand_ins(values):
             cause = f"{library}'s {name} cannot work on an array that is being traced"
             mend = alternatives.for_a_function(name, is_numpy=library == "NumPy")
             raise CompileTypeError(cause, self._span(), mend, self.tracer.name)

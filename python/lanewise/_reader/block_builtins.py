@@ -293,7 +293,13 @@ _FUNCTIONS: list[tuple[Any, Callable[..., object]]] = [
     *((getattr(language, op), partial(_or_of_several, op)) for op in ("sum", "max", "min")),
     *((getattr(reductions, op), partial(_or_of_several, op)) for op in ("any", "all")),
 ]
-_ALGORITHMS = "reduce associative_scan sort philox philox_uniform philox_normal".split()
+
+
+def _sort(reader: Reader, x: object, axis: object = -1, descending: object = False) -> object:
+    return _algorithm("sort", reader, x, axis, descending)
+
+
+_ALGORITHMS = "reduce associative_scan philox philox_uniform philox_normal".split()
 
 BUILTINS: dict[int, Builtin] = {
     **{id(function): Builtin(function.__name__, build) for function, build in _FUNCTIONS},
@@ -302,6 +308,7 @@ BUILTINS: dict[int, Builtin] = {
         id(function): Builtin(function.__name__, partial(_algorithm, function.__name__), function)
         for function in map(vars(block_language).__getitem__, _ALGORITHMS)
     },
+    id(block_language.sort): Builtin("sort", _sort),
 }
 
 _METHODS = _REDUCTIONS | {

@@ -51,6 +51,10 @@ class Aliases:
     def add_argument(self, array: _core.ArrayValue, is_contiguous: bool) -> None:
         self._arguments[array.storage] = is_contiguous
 
+    def is_argument(self, array: _core.ArrayValue) -> bool:
+        """Or a view of one, or of a captured array."""
+        return array.storage in self._arguments
+
     def note_permuted(self, source: _core.ArrayValue) -> None:
         """Results that follow may have other layouts, but the source keeps its own."""
         if self._is_in_rows(source):

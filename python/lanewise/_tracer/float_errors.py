@@ -134,6 +134,27 @@ class CheckingBuilder(VerdictBuilder):
 
         self._require(fails, type(error), str(error))
 
+    def check_function(self, name: str, result: _Value, operands: Sequence[_Value]) -> None:
+        """For a ufunc that is no operator, whose `result` was computed without checks."""
+        failures = self._float_failures(result, operands)
+        if name.startswith(("log", "arctanh")) and name != "logaddexp":
+            failures = {"divide": failures["over"], "invalid": failures["invalid"]}
+
+        def underflows() -> _Value:
+            is_tiny = self._is_below(self._as(result, _dtype(result)), _smallest_normal(result))
+            return self._all(is_tiny, self._is_below(operands[0], np.inf))
+
+        self._check(name, failures | ({"under": underflows} if name in ("exp", "exp2") else {}))
+
+    def check_accumulation(self, name: str, result: _Value) -> None:
+        """For sums and products whose order is not NumPy's."""
+        failures = {
+            "over": lambda: self._op("not", self._is_below(result, np.inf)),
+            "invalid": lambda: self._op("ne", result, result),
+            "under": lambda: self._is_small(result, _smallest_normal(result)),
+        }
+        self._check(name, failures, is_doubt=True)
+
     def _all(self, *conditions: _Value) -> _Value:
         return functools.reduce(functools.partial(self._op, "and"), conditions)
 

@@ -17,8 +17,8 @@ _State: TypeAlias = tuple[int, int]
 """A storage, which views share, and the number of assignments into it so far."""
 
 # All that give an array through which a gradient can reach an operand.
-_OPERATIONS = """full reshape copy permute broadcast_to subscript apply astype concat take reduce
-mean variance matmul stored end_rule""".split()
+_OPERATIONS = """full reshape copy permute broadcast_to subscript apply astype concat take
+take_along reduce mean variance matmul stored end_rule""".split()
 
 
 def _holds_floats(array: _core.ArrayValue) -> bool:
@@ -56,6 +56,15 @@ class FlowBuilder(_core.ArrayBuilder):
 
     def assign(self, target: _core.ArrayValue, value: _core.ArrayValue, /) -> None:
         super().assign(target, value)
+        self._note_write(target, value)
+
+    def scatter(
+        self, target: _core.ArrayValue, axis: int, indices: Any, value: _core.ArrayValue, /
+    ) -> None:
+        super().scatter(target, axis, indices, value)
+        self._note_write(target, value)
+
+    def _note_write(self, target: _core.ArrayValue, value: _core.ArrayValue) -> None:
         sources = [self._state(target), self._state(value)]
         # The next chunk reads what this one writes, so a loop's states are all one.
         is_new = not self._open_loops

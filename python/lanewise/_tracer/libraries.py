@@ -13,6 +13,7 @@ import numpy as np
 
 from lanewise import _core
 from lanewise._arrays import elementwise, reductions
+from lanewise._arrays.methods import is_array_index
 from lanewise._arrays.spellings import axis_or_dim
 from lanewise._tracer import modes, sizes
 from lanewise._tracer.casts import wrap_to_integer
@@ -150,6 +151,9 @@ class NumpyTraced(Foreign):
     def dtype(self) -> Any:
         return BY_CODE[self._native.dtype].numpy
 
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
+        return self._sample(Float64, True).__array_namespace__(api_version=api_version)  # type: ignore[attr-defined]
+
     def __getitem__(self, key: object) -> Traced:
         view = super().__getitem__(key)
         if view.ndim > 0 or any(each is ... for each in (key if isinstance(key, tuple) else [key])):
@@ -168,7 +172,8 @@ class NumpyTraced(Foreign):
     def __setitem__(self, key: object, value: object) -> None:
         has_axes = isinstance(value, NumpyTraced | np.ndarray) and value.ndim > 0
         if has_axes or isinstance(value, list | tuple):
-            if self.dtype != bool and is_numpy_scalar(self[key]):
+            is_basic = not any(map(is_array_index, key if isinstance(key, tuple) else [key]))
+            if self.dtype != bool and is_basic and is_numpy_scalar(self[key]):
                 cause = "NumPy does not set one element with a sequence"
                 self._tracer.fail(CompileValueError, cause, "Index the value down to a number.")
         with checked(self):
@@ -241,6 +246,15 @@ class _SizeOrMethod(sizes.Size):
 
 class TorchTraced(Foreign):
     __slots__ = ()
+    _takes_ints_first = True
+
+    @property
+    def __array_namespace__(self) -> Any:  # type: ignore[override]
+        raise AttributeError("a PyTorch tensor has no __array_namespace__")
+
+    def _pick(self, indices: tuple[Any, ...]) -> Traced:
+        _refuse_byte_masks(self, indices)
+        return super()._pick(indices)
 
     @property
     def dtype(self) -> Any:
@@ -257,6 +271,7 @@ class TorchTraced(Foreign):
     def __setitem__(self, key: object, value: object) -> None:
         if isinstance(value, list | tuple | np.ndarray | NumpyTraced):
             check_borrowing(self, "this assignment", TypeError)
+        _refuse_byte_masks(self, key if isinstance(key, tuple) else (key,))
         is_exact = find_dtype(getattr(value, "dtype", None)) is Float8E4M3FN
         is_small = type(value) in _NUMBERS and -_LARGEST_E4M3 <= value <= _LARGEST_E4M3  # type: ignore[operator]
         if BY_CODE[self._native.dtype] is Float8E4M3FN and not (is_exact or is_small):
@@ -301,6 +316,12 @@ class TorchTraced(Foreign):
     @staticmethod
     def _sample(dtype: DType, has_axes: bool) -> object:
         return sys.modules["torch"].ones((1,) * has_axes, dtype=_torch_dtype(dtype), device="cpu")
+
+
+def _refuse_byte_masks(stand_in: TorchTraced, indices: tuple[Any, ...]) -> None:
+    if any(find_dtype(getattr(each, "dtype", None)) is UInt8 for each in indices):
+        cause = "PyTorch takes indices of uint8 for a mask, which it has deprecated"
+        stand_in._tracer.fail(CompileTypeError, cause, "Convert them with bool() or long().")
 
 
 def _as_in_pytorch(reduction: Callable[..., Any]) -> Callable[..., Any]:

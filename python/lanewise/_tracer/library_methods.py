@@ -48,6 +48,7 @@ _CASTS = {
     "long": dtypes.Int64,
     "bool": dtypes.Bool,
 }
+_NUMPY_FUNCTIONS = "argsort cumprod cumsum dot prod ravel repeat round swapaxes take".split()
 _SYNONYMS = {
     **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2")},
     "absolute": "abs",
@@ -134,7 +135,16 @@ def _numpy_clip(self: Foreign, min: object = None, max: object = None) -> Any:
         return x if max is None else _apply(x, np.minimum, _ELEMENTWISE["clamp_max"], max)
 
 
+def _as_function(name: str) -> Callable[..., Any]:
+    def method(self: Foreign, *arguments: object, **keywords: object) -> Any:
+        return _core.hooks.operations.call_function(getattr(np, name), (self, *arguments), keywords)
+
+    return method
+
+
 def install() -> None:
+    for name in _NUMPY_FUNCTIONS:
+        setattr(NumpyTraced, name, _as_function(name))
     methods = {
         **{name: _elementwise(name) for name in _ELEMENTWISE},
         **{name: _operator(name) for name in _OPERATORS},

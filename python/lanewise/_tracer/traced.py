@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from lanewise import _core
-from lanewise._arrays.methods import ArrayMethods
+from lanewise._arrays.methods import ArrayMethods, is_array_index
 from lanewise._tracer.sizes import Size, differs_by_chunk
 from lanewise._values import alternatives
 from lanewise._values.dtypes import BY_CODE, DType
@@ -27,7 +27,8 @@ class Traced(ArrayMethods):
     """It has a Tensor's shape, dtype and operations, but no elements."""
 
     __slots__ = ("_argument", "_native", "_origin", "_tracer")
-    __array_ufunc__ = None  # So that NumPy's operators leave it to ours.
+    _takes_ints_first = False
+    """Whether a subscript's ints are applied before its arrays are looked at."""
 
     def __init__(
         self, tracer: Tracer, value: _core.ArrayValue, argument: int | None = None
@@ -147,12 +148,25 @@ class Traced(ArrayMethods):
 
     def __getitem__(self, key: object) -> Traced:
         indices = key if isinstance(key, tuple) else (key,)
+        if any(map(is_array_index, indices)):
+            return self._pick(indices)
         if Size in map(type, indices) and not self._tracer.is_general:
             indices = tuple(self._from_the_start(indices))
         view = self._tracer.locate().subscript(self._value, list(map(self._item, indices)))
         # With an ellipsis, even NumPy gives a view of one element.
         rest = () if any(index is ... for index in indices) else (...,)
         return self._view(view, "__getitem__", (*map(self._plain_index, indices), *rest))
+
+    def _pick(self, indices: tuple[Any, ...]) -> Traced:
+        """A subscript that has arrays."""
+        tracer = self._tracer
+        picked = _core.hooks.operations.read(tracer.array(self), indices, self._takes_ints_first)
+        arrays = list(filter(is_array_index, indices))
+        if all(getattr(each, "ndim", None) == 0 for each in arrays) and picked.ndim > 0:
+            tracer.aliases.make_rivals(self._native, picked._native, "subscript")
+        # NumPy lays the result out with the axes of the indices first.
+        tracer.aliases.has_other_layouts |= indices[0] is not arrays[0] and type(self) is not Traced
+        return self._like(picked._native)
 
     def _plain_index(self, index: Any) -> object:
         """Of ints and sizes, which never change."""
@@ -162,7 +176,11 @@ class Traced(ArrayMethods):
         return index if is_plain else self._tracer.wrap_size(self._tracer.size(index))
 
     def __setitem__(self, key: object, value: object) -> None:
-        self._tracer.assign(Traced.__getitem__(self._tracer.array(self), key), value)
+        target = self._tracer.array(self)
+        if any(map(is_array_index, key if isinstance(key, tuple) else (key,))):
+            _core.hooks.operations.write(target, key, value, self._takes_ints_first)
+        else:
+            self._tracer.assign(Traced.__getitem__(target, key), value)
 
     def __deepcopy__(self, copies: object = None) -> Traced:
         """PyTorch's copy has no history. A Tensor's has none if it is that of a leaf."""
@@ -211,10 +229,11 @@ class Traced(ArrayMethods):
 
     __bool__ = __int__ = __float__ = __array__ = item = numpy = _refuse_contents
 
-    def __array_function__(self, function: Any, *details: object) -> NoReturn:
-        cause = f"NumPy's {function.__name__} cannot work on an array that is being traced"
-        mend = alternatives.for_a_function(function.__name__, is_numpy=True)
-        self._tracer.fail(CompileTypeError, cause, mend)
+    def __array_function__(self, function: Any, types: object, *given: Any) -> Any:
+        return _core.hooks.operations.call_function(function, *given)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *inputs: Any, **options: Any) -> Any:
+        return _core.hooks.operations.call_ufunc(ufunc, method, inputs, options)
 
     def __hash__(self) -> int:
         cls = self._tracer.class_of(self)

@@ -141,6 +141,11 @@ class Tracer:
         self.has_chosen_by_size = not self.is_general
         return self.has_chosen_by_size
 
+    def may_guard(self, *numbers: object) -> bool:
+        """Whether the user's function can be refused for the values of these."""
+        is_known = all(isinstance(each, int | float | np.number | Size) for each in numbers)
+        return is_known and not self.is_in_built_in and not any(map(differs_by_chunk, numbers))
+
     # Arguments.
 
     def add_array(
@@ -316,8 +321,7 @@ class Tracer:
         if isinstance(value, bool | Traced) or not hasattr(value, "__index__") or is_array(value):
             name = "float" if isinstance(value, Formula) else type(value).__name__
             kind = "an array" if hasattr(value, "shape") else f"a {name}"
-            mend = "To index by an array, use lw.take." if hasattr(value, "shape") else ""
-            self.fail(CompileTypeError, f"a size or an index is an int, not {kind}", mend)
+            self.fail(CompileTypeError, f"a size or an index is an int, not {kind}")
         # No axis is that long, so the nearest int of 64 bits means the same.
         return _core.Size(max(-(2**63), min(operator.index(value), 2**63 - 1)))
 
@@ -408,7 +412,8 @@ class Tracer:
             self.check_fits(operand, BY_CODE[result.dtype])
         return self.wrap(result)
 
-    def assign(self, target: Traced, value: object) -> None:
+    def assign(self, target: Traced, value: object, at: tuple[int, Traced] | None = None) -> None:
+        """`at` makes it a scatter: an axis, and for each line along that, the place to store at."""
         if isinstance(value, list | tuple):
             value = np.asarray(value, target.dtype.numpy)
         builder = self.locate()
@@ -417,7 +422,10 @@ class Tracer:
         if self.observer is not None and self._note_torch_mode() != self.records_in_torch:
             self.observer.watch.obstruct("writes an array under another grad mode", self._span)
             self.unrecorded_write = self.unrecorded_write or self._span
-        builder.assign(place, source)
+        if at is None:
+            builder.assign(place, source)
+        else:
+            builder.scatter(place, at[0], self.value(at[1]), source)
         self.aliases.write(place)
 
     def full(self, shape: object, value: object, dtype: DType) -> Traced:

@@ -116,11 +116,20 @@ class VerdictBuilder(FlowBuilder):
         return super().begin_rule(*arguments)
 
     def assign(self, target: _Value, value: _Value, /) -> None:
-        if self._stops_writes:
+        if self._stops_writes and _core.current_tracer().aliases.is_argument(target):
             has_failed = self._op("ne", self._first_failure(), _NO_FAILURE)
             choices = [has_failed, target, super().astype(value, target.dtype)]
             value = super().apply("select", choices, "")
         super().assign(target, value)
+
+    def scatter(self, target: _Value, axis: int, indices: _Value, value: _Value, /) -> None:
+        if self._stops_writes and _core.current_tracer().aliases.is_argument(target):
+            has_failed = self._op("ne", self._first_failure(), _NO_FAILURE)
+            old = super().take_along(target, indices, axis)
+            value = super().apply(
+                "select", [has_failed, old, super().astype(value, target.dtype)], ""
+            )
+        super().scatter(target, axis, indices, value)
 
     def end_body(self) -> None:
         if self._unreduced:

@@ -77,10 +77,7 @@ _FOR_METHODS = {
 _OUTSIDE = "Use it outside the fused function."
 # Lanewise's function of the same name, or the other library's method, would mean something else.
 _FOR_NUMPY = {
-    "swapaxes": "Write x.transpose with the new order of all the axes, or x.mT for the last two.",
     "view": _OUTSIDE,
-    "dot": "For vectors and matrices, use lw.matmul.",
-    "equal": "Use lw.equal.",
     "select": "Use lw.where.",
 }
 _FOR_PYTORCH = {
@@ -88,7 +85,7 @@ _FOR_PYTORCH = {
     "take": "Write lw.take(x.flatten(), indices, axis=0).",
     "equal": "Write (x == y).all().",
 }
-_NOT_FOR_ARRAYS = "device tensor cumsum flip reduce sort take_along_axis".split()
+_NOT_FOR_ARRAYS = "device tensor reduce".split()
 _BETTER_AS_METHODS = "var std max min transpose flatten squeeze clamp copy".split()
 _FOR_ASSIGNMENTS = {
     "data": "To change its elements, write x[...] = value.",

@@ -21,6 +21,21 @@ std::optional<Stepping> find_stepping(const Size& position, const Size& variable
   return Stepping{*stride, shift};
 }
 
+/// With a variable of the same range in the place of each repeat's symbol, where that is fixed.
+Size in_any_turn(const MiddleForm& form, Size position) {
+  constexpr int kFirstTurnVariable = 1 << 24;
+  for (int at = 0; at < std::ssize(form.repeats); ++at) {
+    const Repeat& repeat = form.repeats[at];
+    if (!mentions(position, repeat.symbol) || !repeat.first.constant() ||
+        has_variable(repeat.count) || form.mentions_repeat(repeat.count)) {
+      continue;
+    }
+    const Size turn = Size::variable(kFirstTurnVariable + at, repeat.count);
+    position = substitute(position, replacing(repeat.symbol, repeat.first + turn * repeat.step));
+  }
+  return position;
+}
+
 }  // namespace
 
 bool may_conflict(const MiddleForm& form, const Access& a, const Access& b) {
@@ -55,8 +70,8 @@ bool are_aligned(const MiddleForm& form, const Access& a, const Size& variable_o
         !form.mentions_repeat(*stride)) {
       return true;
     }
-    const auto stepping = find_stepping(a.index[axis], variable_of_a);
-    if (stepping && stepping == find_stepping(b.index[axis], variable_of_b) &&
+    const auto stepping = find_stepping(in_any_turn(form, a.index[axis]), variable_of_a);
+    if (stepping && stepping == find_stepping(in_any_turn(form, b.index[axis]), variable_of_b) &&
         !form.mentions_repeat(stepping->stride) && !form.mentions_repeat(stepping->shift)) {
       return true;
     }

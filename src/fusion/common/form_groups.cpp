@@ -11,6 +11,8 @@ namespace {
 
 /// Work that one core does in some tens of microseconds is not worth a kernel of its own.
 constexpr double kSmallWork = 1 << 19;
+/// Taking in this much more of a large group's work is not worth an axis.
+constexpr double kNegligibleShare = 1e-3;
 constexpr double kEnoughPrograms = 4;
 /// A product that is cut finer than this along its rows or columns reads an operand too often.
 constexpr double kNarrowestTile = 16;
@@ -18,6 +20,7 @@ constexpr double kNarrowestTile = 16;
 constexpr double kNarrowestRun = 64;
 /// These bound a kernel's compile time, and the time that grouping takes.
 constexpr std::size_t kMaxDefinitions = 256;
+constexpr std::ptrdiff_t kMaxProducts = 8;
 constexpr std::size_t kMaxPassedOver = 32;
 
 /// Definitions that cannot be parted: one alone, or all those in a repeat.
@@ -66,8 +69,11 @@ class Grouper {
       for (int seed = 0; seed < count; ++seed) {
         Attempt attempt = grow(left, seed);
         if (attempt.members.empty()) continue;
-        const bool has_more_axes = attempt.directions.size() > best.directions.size();
-        if (attempt.work > best.work || (attempt.work == best.work && has_more_axes)) {
+        const double slack = best.work > kSmallWork ? best.work * kNegligibleShare : 0;
+        const bool is_level = std::abs(attempt.work - best.work) <= slack &&
+                              attempt.directions.size() != best.directions.size();
+        if (is_level ? attempt.directions.size() > best.directions.size()
+                     : attempt.work > best.work) {
           best = std::move(attempt);
         }
       }
@@ -126,8 +132,8 @@ class Grouper {
     std::vector<Unit> deferred;
     for (const Unit& unit : units) {
       const bool is_last = &unit == units.data();
-      const bool is_done = attempt.members.size() >= kMaxDefinitions ||
-                           deferred.size() >= kMaxPassedOver || is_parallel_repeat(units[0]);
+      const bool is_done = deferred.size() >= kMaxPassedOver || is_parallel_repeat(units[0]) ||
+                           is_full(attempt, unit);
       if (!is_last && (is_done || is_parallel_repeat(unit) || must_precede(unit, deferred))) {
         deferred.push_back(unit);
         continue;
@@ -148,8 +154,15 @@ class Grouper {
     return attempt;
   }
 
-  /// A large unit that shares no memory with the group would give up its outermost axis for
-  /// nothing.
+  bool is_full(const Attempt& attempt, const Unit& next) const {
+    const auto is_product = [&](int at) { return definitions_[at].is_product(); };
+    return attempt.members.size() >= kMaxDefinitions ||
+           (is_product(next.begin) &&
+            std::ranges::count_if(attempt.members, is_product) >= kMaxProducts);
+  }
+
+  /// A large unit that shares nothing that is read with the group would give up its outermost axis
+  /// for nothing.
   bool only_loses(const Unit& unit, const Attempt& without, const Attempt& with) const {
     const int last = unit.end - 1;
     const Index& own = definitions_[last].variables;
@@ -157,11 +170,14 @@ class Grouper {
     if (unit.work <= kSmallWork || own.empty() ||
         std::ranges::any_of(with.directions, is_outermost))
       return false;
-    std::set<int> memories;
+    std::map<int, bool> is_read;
     for (int at = unit.begin; at < unit.end; ++at) {
-      for (const Access& access : accesses_[at]) memories.insert(access.memory);
+      for (const Access& access : accesses_[at]) is_read[access.memory] |= !access.writes;
     }
-    const auto is_shared = [&](const Access& access) { return memories.contains(access.memory); };
+    const auto is_shared = [&](const Access& access) {
+      const auto found = is_read.find(access.memory);
+      return found != is_read.end() && (found->second || !access.writes);
+    };
     return std::ranges::none_of(without.members, [&](int member) {
       return std::ranges::any_of(accesses_[member], is_shared);
     });

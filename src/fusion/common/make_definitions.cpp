@@ -44,6 +44,7 @@ struct Draft {
   NodeId place = 0;  ///< It runs just before this node does.
   Demand root;
   bool has_loop = false;
+  Size scattered;  ///< The variable that a scatter's indices set.
 };
 
 class Definer {
@@ -178,16 +179,20 @@ class Definer {
     for (const Size& extent : node.shape) draft.root.index.push_back(form_.new_variable(extent));
     const Index variables = only_variables(batched(varies_with, draft.root.index));
     if (node.kind == NodeKind::Write) {
-      draft.definition = {.variables = variables,
-                          .memory = node.buffer,
-                          .target = index_in_buffer(node, draft.root.index)};
+      Index index = draft.root.index;
+      if (node.is_scatter()) {
+        index[node.axes[0]] = draft.scattered = form_.new_variable(node.map.shape[node.axes[0]]);
+      }
+      draft.definition = {
+          .variables = variables, .memory = node.buffer, .target = index_in_buffer(node, index)};
     } else {
       draft.definition = form_.define_new(stored_as(node), variables);
     }
     draft.definition.repeats = around(varies_with).repeats;
     draft.definition.location = node.location;
     draft_of_[id] = static_cast<int>(drafts_.size());
-    draft.root.use = {draft_of_[id], variables};
+    draft.root.use = {
+        .definition = draft_of_[id], .scope = variables, .is_nested = node.is_scatter()};
     return drafts_.emplace_back(std::move(draft));
   }
 
@@ -243,6 +248,14 @@ class Definer {
     const Term* value = compute(id, draft.root);
     const bool is_narrowed = stored_as(node) != graph::computed_as(node.dtype);
     draft.definition.value = is_narrowed ? terms_.cast(value, node.dtype, node.location) : value;
+    if (node.is_scatter()) {
+      draft.definition.value =
+          terms_.make({.kind = TermKind::Gather,
+                       .type = node.dtype,
+                       .index = {draft.scattered, node.map.shape[node.axes[0]]},
+                       .operands = {draft.root.operands[1]->term, draft.definition.value},
+                       .location = node.location});
+    }
     const graph::Shape shape = batched_shape(facts_[id].varies_with, node.shape);
     for (Demand& demand : demands_[id].list) {
       const Size position = flatten(batched(facts_[id].varies_with, demand.index), shape);
@@ -294,22 +307,46 @@ class Definer {
     return terms_.cast(total, type, node.location);
   }
 
+  /// Whether a scatter's element gathers it from its own line, which no other element writes.
+  static bool is_in_own_line(const Definition& scatter, const Index& index) {
+    bool is_found = false;
+    graph::search(scatter.roots(), [&](const Term& term) {
+      if (term.kind != TermKind::Gather || term.index[1] != scatter.value->index[1]) return true;
+      is_found |=
+          substitute(scatter.target, replacing(scatter.value->index[0], term.index[0])) == index;
+      return true;
+    });
+    return is_found;
+  }
+
+  /// Stores a part of a definition's value first, and gives what was stored.
+  const Term* stage(const Definition& definition, const Term* part) {
+    const Definition copy = form_.define_new(part->type, definition.variables);
+    Definition& staged = form_.definitions.emplace_back(definition);
+    staged.memory = copy.memory;
+    staged.target = copy.target;
+    staged.value = part;
+    return form_.stored_by(staged);
+  }
+
   /// A definition may not overwrite an element that it has yet to read, so it goes by way of a
   /// copy.
   void add_without_hazard(Definition definition) {
     if (space_of(definition.variables) == 0) return;
+    const bool scatters = definition.is_scatter();
     const std::vector<Access> all = accesses(definition);
     const bool has_hazard = std::ranges::any_of(all, [&](const Access& access) {
       const graph::Sharing shared = form_.sharing(access.memory, definition.memory);
       if (shared != graph::Sharing::SameElements) return shared == graph::Sharing::Unknown;
-      return access.index != definition.target && !are_disjoint(access.index, definition.target);
+      return access.index != definition.target && !are_disjoint(access.index, definition.target) &&
+             !(scatters && is_in_own_line(definition, access.index));
     });
-    if (has_hazard) {
-      const Definition copy = form_.define_new(definition.value->type, definition.variables);
-      Definition& staged = form_.definitions.emplace_back(definition);
-      staged.memory = copy.memory;
-      staged.target = copy.target;
-      definition.value = form_.stored_by(staged);
+    if (has_hazard && scatters) {
+      Term gather = *definition.value;
+      for (const Term*& operand : gather.operands) operand = stage(definition, operand);
+      definition.value = terms_.make(std::move(gather));
+    } else if (has_hazard) {
+      definition.value = stage(definition, definition.value);
       definition.make_map();
     }
     form_.definitions.push_back(std::move(definition));

@@ -34,7 +34,8 @@ struct Repeat {
   bool independent = false;
 };
 
-/// For all `variables`, in any order: `memory[target] = value`.
+/// For all `variables`, in any order: `memory[target] = value`. A scatter is a map whose value is a
+/// gather, and whose target mentions the variable that this sets.
 struct Definition {
   Index variables;
   int memory = kNone;
@@ -51,6 +52,9 @@ struct Definition {
   ir::Location location;
 
   bool is_map() const { return operands.empty(); }
+  bool is_scatter() const {
+    return value->kind == TermKind::Gather && mentions(target, value->index[0]);
+  }
   bool is_reduction() const { return operands.size() == 1; }
   bool is_product() const { return operands.size() == 2; }
   /// Whether the variable runs along a product's rows or columns, and so through one operand.

@@ -35,8 +35,9 @@ ProductFusion::Id tell_node(ProductFusion& fusion, const Graph& graph, const Nod
                : fusion.accumulate(Opcode::Add, {ProductFusion::kWhole, operands[0]}, 0);
   }
   const ProductFusion::Id result = fusion.junction();
+  const bool has_indices = node.kind == NodeKind::Take || node.is_scatter();
   if (node.buffer != kNone) fusion.flow(buffers[node.buffer], result);
-  for (std::size_t at = 0; at < (node.kind == NodeKind::Take ? 1 : operands.size()); ++at) {
+  for (std::size_t at = 0; at < (has_indices ? 1 : operands.size()); ++at) {
     fusion.flow(operands[at], result);
   }
   return result;
@@ -57,7 +58,7 @@ void share_equal_reductions(Graph& graph, const MiddleForm& form) {
   std::vector<NodeId> last_write(graph.buffers.size(), kNone);
   for (NodeId id = 0; id < std::ssize(graph.nodes); ++id) {
     Node& node = graph.nodes[id];
-    std::vector<int> parts{node.body, node.argument, node.buffer};
+    std::vector<int> parts{node.body, node.argument, node.buffer, node.is_along ? 1 : 0};
     for (NodeId& operand : node.operands) {
       parts.push_back(first_equal[operand]);
       const NodeKind kind = graph.nodes[operand].kind;

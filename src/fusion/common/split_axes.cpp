@@ -116,7 +116,8 @@ class Strides {
 std::vector<bool> find_flat_memories(const MiddleForm& form) {
   std::vector<bool> flat(form.memories.size(), true);
   for (const Definition& definition : form.definitions) {
-    flat[definition.memory] = form.memories[definition.memory].role == Memory::Role::Result;
+    const bool is_result = form.memories[definition.memory].role == Memory::Role::Result;
+    if (!is_result || !definition.repeats.empty()) flat[definition.memory] = false;
   }
   for (const graph::Overlap& overlap : form.overlaps) {
     for (const int argument : {overlap.first, overlap.second})

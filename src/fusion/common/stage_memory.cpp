@@ -141,11 +141,12 @@ const StageMemory::Place& StageMemory::place_of(int memory) {
   return known != places_.end() ? known->second : places_[memory] = place_outside(memory);
 }
 
-ir::Value* StageMemory::symbol(int id) {
-  ir::Value*& value = symbols_[id];
+ir::Value* StageMemory::integer(const Size& size) {
+  ir::Value*& value = integers_[size];
   if (value == nullptr) {
-    value = new_parameter(concat("size", id), ir::kInt,
-                          {Source::Kind::Integer, 0, Size::symbol(id, true)});
+    const std::string name =
+        size.atom() != nullptr ? concat("size", size.atom()->id) : concat("sum", integers_.size());
+    value = new_parameter(name, ir::kInt, {Source::Kind::Integer, 0, size});
   }
   return value;
 }

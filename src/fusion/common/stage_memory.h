@@ -25,7 +25,7 @@ class StageMemory {
               PrivateRoom room);
 
   const Place& place_of(int memory);
-  ir::Value* symbol(int id);
+  ir::Value* integer(const Size& size);
   ir::Value* scalar(int position, ir::Scalar type);
 
   /// An array that no other call has given since the last `release_scratch`.
@@ -46,7 +46,7 @@ class StageMemory {
 
   PrivateRoom room_;
   std::map<int, Place> places_;
-  std::map<int, ir::Value*> symbols_;
+  std::map<Size, ir::Value*> integers_;
   std::map<int, ir::Value*> scalars_;
   std::vector<ir::Value*> free_scratch_;
   std::vector<ir::Value*> used_scratch_;

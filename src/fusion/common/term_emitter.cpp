@@ -11,6 +11,26 @@ using ir::Opcode;
 using ir::Value;
 using ir::Values;
 
+namespace {
+
+/// The terms that the host knows, if they are many, and otherwise 0. With the host adding those up,
+/// the kernels that copy the pieces of a long `concat` are equal.
+Size find_sum_of_sizes(const Size& size, const MiddleForm& form) {
+  const auto is_known = [&](const auto& atom) {
+    return atom->kind == Atom::Kind::Symbol && atom->id < form.graph.symbol_count &&
+           !form.mentions_repeat(Size::of(atom));
+  };
+  Size sum = 0;
+  for (const Size::Monomial& part : size.monomials()) {
+    if (part.coefficient == 1 && std::ranges::all_of(part.factors, is_known)) {
+      sum = sum + Size::of(part);
+    }
+  }
+  return sum.monomials().size() > 1 ? sum : 0;
+}
+
+}  // namespace
+
 void TermEmitter::bind(const Size& leaf, Value* value) {
   if (const Atom* atom = leaf.atom()) leaves_[{atom->kind, atom->id}] = value;
 }
@@ -22,7 +42,7 @@ Value* TermEmitter::atom(const Atom& atom) {
     }
     ensure(atom.kind == Atom::Kind::Symbol && atom.id < form_.graph.symbol_count,
            "an index is used outside its loop");
-    return memory_.symbol(atom.id);
+    return memory_.integer(Size::symbol(atom.id, true));
   }
   const Values operands{size(atom.left), size(atom.right)};
   switch (atom.kind) {
@@ -47,7 +67,10 @@ Value* TermEmitter::size(const Size& size) {
     return total;
   };
   Values parts;
-  for (const auto& [atoms, coefficient] : size.monomials()) {
+  const Size known = find_sum_of_sizes(size, form_);
+  if (known != 0) parts.push_back(memory_.integer(known));
+  const Size rest = size - known;
+  for (const auto& [atoms, coefficient] : rest.monomials()) {
     Values factors{build_.integer(coefficient)};
     for (const auto& factor : atoms) factors.push_back(atom(*factor));
     parts.push_back(combine(Opcode::Mul, factors));

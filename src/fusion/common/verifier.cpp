@@ -60,7 +60,8 @@ class Verifier {
     check_terms(definition, definition.operands, loops, nullptr);
     check_terms(definition, {&definition.value, 1}, definition.variables,
                 operands == 0 ? nullptr : definition.operands[0]);
-    check_index(definition, definition.target, definition.variables);
+    const Index scattered = definition.is_scatter() ? Index{definition.value->index[0]} : Index{};
+    check_index(definition, definition.target, chained(definition.variables, scattered));
     check_access(definition.memory, definition.target, definition.value->type);
     written_.insert(definition.memory);
   }

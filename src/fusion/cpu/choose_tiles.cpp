@@ -241,6 +241,10 @@ class TileChooser {
       second->set_tile(side);
       return;
     }
+    if (repeats_within_lines(innermost)) {
+      for (GroupAxis& axis : axes_) axis.set_tile(1);
+      return;
+    }
     double least = wants_whole_vector() ? lanes() : 1;
     if (is_column_axis(innermost)) {
       least = 4 * lanes();
@@ -266,6 +270,31 @@ class TileChooser {
       least = 1;
       if (&axis == axes_.data()) share_out(axis, &axis == &innermost ? lanes() : 1);
     }
+  }
+
+  /// Whether a long repeat walks along memory, as a scan of rows does, and nothing in a repeat runs
+  /// along the axis. A longer tile would have each step touch a cache line for each of its rows.
+  bool repeats_within_lines(const GroupAxis& axis) const {
+    bool walks = false;
+    for (const std::size_t at : places()) {
+      const Definition& definition = group_.definitions[at];
+      if (definition.repeats.empty()) continue;
+      if (space_in_cell(at) != 1) return false;
+      const Repeat& repeat = form_.repeats[definition.repeats.back()];
+      for (const Access& access : accesses(definition)) {
+        const auto steps_by_one = [&](const Size& leaf) {
+          const Size step = coefficient_of(access.index.back(), leaf).value_or(0);
+          return step == 1 || step == -1;
+        };
+        if (!mentions(access.index, axis.variables[at]) || !mentions(access.index, repeat.symbol))
+          continue;
+        if (!group_.own_memories.contains(access.memory) && steps_by_one(axis.variables[at])) {
+          return false;
+        }
+        walks |= steps_by_one(repeat.symbol) && form_.estimate(repeat.count) > kShortRun;
+      }
+    }
+    return walks;
   }
 
   /// Whether the largest accesses run along the axis, so that it must be long to fill vectors.

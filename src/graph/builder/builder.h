@@ -103,6 +103,8 @@ class GraphBuilder {
   /// One number of a definite type, by its bits (see ir/constant.h).
   Array constant(ir::Scalar dtype, std::uint64_t bits);
   Array full(const Shape& shape, const Array& value, ir::Scalar dtype);
+  /// Memory that nothing has filled. The caller must assign each element before it is read.
+  Array unfilled(const Shape& shape, ir::Scalar dtype);
   /// 0, 1, 2... as Int64.
   Array arange(const Size& length);
 
@@ -125,6 +127,8 @@ class GraphBuilder {
   Array apply(ir::Opcode opcode, const std::vector<Array>& operands, std::string_view name = {});
   /// Always a new array. To a half, it rounds.
   Array astype(const Array& array, ir::Scalar dtype);
+  /// The same bits as another dtype of that width. Neither may be a narrow float or a bool.
+  Array bitcast(const Array& array, ir::Scalar dtype);
   /// The same values as a new array. It costs no operation.
   Array copy(const Array& array);
   /// The same values as a new array, through which no gradient flows.
@@ -141,6 +145,8 @@ class GraphBuilder {
   /// As `numpy.take`: indices have any rank, and count from the end if negative. One that is out of
   /// range is a Bounds error as the kernel runs.
   Array take(const Array& array, const Array& indices, int axis);
+  /// As `numpy.take_along_axis`: the ranks are equal, and the other axes broadcast.
+  Array take_along(const Array& array, const Array& indices, int axis);
   /// Over several axes, `ArgMax` and `ArgMin` count in row-major order. The first extreme wins, and
   /// a NaN beats any number. Only a sum may be empty.
   Array reduce(Reduction reduction, const Array& array, const Axes& axes, bool keep_axes);
@@ -153,6 +159,9 @@ class GraphBuilder {
 
   /// `target[...] = value`, which is broadcast, and converted as by `astype`.
   void assign(const Array& target, const Array& value);
+  /// Stores one element in each line of `target` along `axis`. `indices` and `value` broadcast to
+  /// the target's shape with 1 for that axis. Indices are as for `take`.
+  void scatter(const Array& target, int axis, const Array& indices, const Array& value);
   /// Fails the call, as the kernel runs, unless each of these bools is true.
   void require(const Array& holds, std::string message);
   /// Makes `array` a result of the function, in new contiguous memory, and gives its number.
@@ -176,6 +185,10 @@ class GraphBuilder {
   Size begin_body(std::int64_t size);
   void end_body();
   void end_chunks();
+  /// Between these, as in a rule, loops and slices are right by construction. They need no windows,
+  /// and make no size dynamic.
+  void begin_trust();
+  void end_trust();
 
   /// Ends the trace. Any later use of the builder is a Compile error.
   Graph finish();
@@ -184,6 +197,7 @@ class GraphBuilder {
 
  private:
   State& state() const;
+  Array as_indices(const Array& indices);
   std::unique_ptr<State> state_;
 };
 

@@ -56,14 +56,18 @@ bool is_whole(const IndexMap& view, const Shape& shape) {
          flatten(view.source, shape) == flatten(IndexMap::identity(view.shape).source, view.shape);
 }
 
+void check_target(const State& state, const Array& target) {
+  state.check_alive(target);
+  if (target.repeats || target.weak) {
+    state.fail_value("a broadcast view cannot be assigned into: its elements share memory");
+  }
+}
+
 }  // namespace
 
 void GraphBuilder::assign(const Array& target, const Array& value) {
   State& self = state();
-  self.check_alive(target);
-  if (target.repeats || target.weak) {
-    self.fail_value("a broadcast view cannot be assigned into: its elements share memory");
-  }
+  check_target(self, target);
   Array source = value.dtype == target.dtype ? value : astype(value, target.dtype);
   while (source.rank() > target.rank() && self.agree(source.shape()[0], 1)) {
     source = subscript(source, {{Subscript::Kind::Element, 0}});
@@ -89,17 +93,52 @@ void GraphBuilder::assign(const Array& target, const Array& value) {
   self.add(self.graph.write(storage.buffer, target.view, self.value(*stretched)));
 }
 
+void GraphBuilder::scatter(const Array& target, int axis, const Array& indices,
+                           const Array& value) {
+  State& self = state();
+  check_target(self, target);
+  axis = self.normalize_axis(axis, target.shape(), "scatter");
+  Shape shape = target.shape();
+  shape[axis] = 1;
+  const Array places = broadcast_to(as_indices(indices), shape);
+  const Array source =
+      broadcast_to(value.dtype == target.dtype ? value : astype(value, target.dtype), shape);
+  if (self.storages[target.storage].buffer == kNone) {
+    make_variable(self, self.storages[target.storage], target.dtype);
+  }
+  const NodeId where = self.value(places);
+  const NodeId what = self.value(source);
+  self.add(
+      self.graph.scatter(self.storages[target.storage].buffer, target.view, axis, where, what));
+}
+
+Array GraphBuilder::unfilled(const Shape& shape, ir::Scalar dtype) {
+  State& self = state();
+  self.check_shape(shape, "unfilled");
+  const int buffer = self.graph.add_buffer({.dtype = dtype, .shape = shape, .body = self.body});
+  self.storages.push_back({.buffer = buffer, .body = self.body});
+  return {static_cast<int>(self.storages.size()) - 1, IndexMap::identity(shape), dtype};
+}
+
 Array GraphBuilder::stored(const Array& array) {
   Array result = copy(array);
   make_variable(state(), state().storages[result.storage], array.dtype);
   return result;
 }
 
+void GraphBuilder::begin_trust() {
+  ++state().open_trusts;
+}
+
+void GraphBuilder::end_trust() {
+  --state().open_trusts;
+}
+
 std::vector<Array> GraphBuilder::begin_rule(const Array& result, const std::vector<Array>& inputs) {
   std::vector<Array> values = mapped(inputs, [&](const Array& each) { return copy(each); });
   values.insert(values.begin(), detach(result));
   for (Array& each : values) each.dtype = computed_as(each.dtype);
-  state().is_in_rule = true;
+  begin_trust();
   return values;
 }
 
@@ -116,7 +155,7 @@ Array GraphBuilder::end_rule(const Array& seed, const std::vector<Array>& inputs
         reshape(self.convert(gradients.at(at), inputs[at].dtype), inputs[at].shape());
     node.operands.insert(node.operands.end(), {self.value(inputs[at]), self.value(part)});
   }
-  self.is_in_rule = false;
+  end_trust();
   const ir::Scalar dtype = node.dtype;
   return self.array_of(self.add(std::move(node)), {dtype});
 }

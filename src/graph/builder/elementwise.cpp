@@ -171,6 +171,21 @@ Array GraphBuilder::detach(const Array& array) {
   return self.array_of(self.add(std::move(node)), type_of(array));
 }
 
+Array GraphBuilder::bitcast(const Array& array, Scalar dtype) {
+  State& self = state();
+  const auto is_plain = [](Scalar it) { return it == computed_as(it) && it != Scalar::Bool; };
+  if (!is_plain(dtype) || !is_plain(array.dtype) ||
+      ir::byte_size(dtype) != ir::byte_size(array.dtype)) {
+    self.fail_type(lanewise::concat("the bits of an array of ", ir::user_name(array.dtype),
+                                    " cannot be taken as ", ir::user_name(dtype)));
+  }
+  if (dtype == array.dtype) return copy(array);
+  Node node{.kind = NodeKind::Elementwise, .dtype = dtype, .shape = array.shape()};
+  node.opcode = Opcode::Bitcast;
+  node.operands = {self.value(array)};
+  return self.add_array(std::move(node));
+}
+
 Array GraphBuilder::astype(const Array& array, Scalar dtype) {
   State& self = state();
   const Array source = dtype == array.dtype ? array : self.rounded(array);

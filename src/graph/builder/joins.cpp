@@ -32,22 +32,50 @@ Array GraphBuilder::concat(const std::vector<Array>& arrays, int axis) {
   return self.add_array(std::move(node));
 }
 
-Array GraphBuilder::take(const Array& array, const Array& indices, int axis) {
-  State& self = state();
-  axis = self.normalize_axis(axis, array.shape(), "take");
+Array GraphBuilder::as_indices(const Array& indices) {
   if (!ir::is_integer(indices.dtype)) {
-    self.fail_type(
+    state().fail_type(
         lanewise::concat("take needs integer indices, not ", ir::user_name(indices.dtype)));
   }
-  Node node{.kind = NodeKind::Take, .dtype = array.dtype, .shape = array.shape(), .axes = {axis}};
-  node.shape.insert(node.shape.erase(node.shape.begin() + axis), indices.shape().begin(),
-                    indices.shape().end());
-  self.check_shape(Shape(node.shape.size()), "take");
   // The largest UInt64s must not turn negative, and so count from the end.
   const Array limited = indices.dtype == ir::Scalar::UInt64
                             ? apply(ir::Opcode::Min, {indices, integer(INT64_MAX)})
                             : indices;
-  node.operands = {self.value(array), self.value(self.convert(limited, ir::Scalar::Int64))};
+  return state().convert(limited, ir::Scalar::Int64);
+}
+
+Array GraphBuilder::take(const Array& array, const Array& indices, int axis) {
+  State& self = state();
+  axis = self.normalize_axis(axis, array.shape(), "take");
+  const Array positions = as_indices(indices);
+  Node node{.kind = NodeKind::Take, .dtype = array.dtype, .shape = array.shape(), .axes = {axis}};
+  node.shape.insert(node.shape.erase(node.shape.begin() + axis), indices.shape().begin(),
+                    indices.shape().end());
+  self.check_shape(Shape(node.shape.size()), "take");
+  node.operands = {self.value(array), self.value(positions)};
+  return self.add_array(std::move(node));
+}
+
+Array GraphBuilder::take_along(const Array& array, const Array& indices, int axis) {
+  State& self = state();
+  axis = self.normalize_axis(axis, array.shape(), "take_along_axis");
+  const Array positions = as_indices(indices);
+  std::optional<Shape> shape;
+  if (indices.rank() == array.rank()) {
+    Shape lines = array.shape();
+    lines[axis] = 1;
+    shape = self.broadcast_shapes(lines, indices.shape());
+  }
+  if (!shape) {
+    self.fail_value(lanewise::concat("take_along_axis: the shapes ", self.text(array.shape()),
+                                     " and ", self.text(indices.shape()),
+                                     " must have one rank, and broadcast but for axis ", axis));
+  }
+  Node node{.kind = NodeKind::Take, .dtype = array.dtype, .shape = *shape, .axes = {axis}};
+  node.is_along = true;
+  (*shape)[axis] = array.shape()[axis];
+  const NodeId places = self.value(broadcast_to(positions, node.shape));
+  node.operands = {self.value(broadcast_to(array, *shape)), places};
   return self.add_array(std::move(node));
 }
 

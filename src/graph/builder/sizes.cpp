@@ -78,7 +78,7 @@ bool State::agree(const Size& left, const Size& right) {
 }
 
 void State::make_dynamic(const Size& size) {
-  if (is_in_rule) return;
+  if (open_trusts > 0) return;
   for_each_atom(size, [&](const Atom& atom) {
     if (atom.kind == Atom::Kind::Symbol && symbols[atom.id].origin == Origin::Automatic) {
       symbols[atom.id].origin = Origin::Dynamic;
@@ -88,7 +88,7 @@ void State::make_dynamic(const Size& size) {
 
 void State::require_window(const Size& begin, const Size& end, const Size& extent,
                            std::string subject) {
-  if (is_in_rule) return;
+  if (open_trusts > 0) return;
   // A window that no start moves may be read before its loop, even if that has no chunks.
   const int owner = std::max({body_of(begin), body_of(end), body_of(extent)});
   Window window{begin, end, extent, owner, std::move(subject), location};

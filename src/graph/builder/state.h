@@ -38,8 +38,7 @@ struct GraphBuilder::State {
   int body = kNone;
   NodeId operation_begin = 0;  ///< The first node of the user's latest operation.
   std::vector<int> open_loops;
-  /// A rule's loops and slices are right by construction, and must not shape the forward pass.
-  bool is_in_rule = false;
+  int open_trusts = 0;
 
   [[noreturn]] void fail(ErrorKind kind, const std::string& cause, std::string mend = {}) const;
   [[noreturn]] void fail_type(const std::string& cause, std::string mend = {}) const;

@@ -122,6 +122,35 @@ void Adjoint::scatter(const Piece& piece) {
   for (std::size_t open = turns.size(); open > 0; --open) out_->close_loop();
 }
 
+void Adjoint::add_taken(const IndexMap& map, const Node& take, NodeId part) {
+  if (variable_ == kNone) store_pieces();
+  const int axis = take.axes[0];
+  const int rank = take.is_along ? 1 : static_cast<int>((*out_)[take.operands[1]].shape.size());
+  Shape lines = map.shape;
+  lines[axis] = 1;
+  Index turn;
+  for (int at = 0; at < rank; ++at) turn.push_back(out_->open_loop(take.shape[axis + at]));
+  IndexMap slice = IndexMap::identity(lines);
+  slice.source.insert(slice.source.erase(slice.source.begin() + axis), turn.begin(), turn.end());
+
+  const NodeId indices =
+      out_->view(take.operands[1], take.is_along ? slice : IndexMap{lines, turn});
+  const NodeId old = out_->take_along(out_->read(variable_, map), axis, indices);
+  const NodeId sum = out_->apply(Opcode::Add, {old, out_->view(part, slice)});
+  out_->add(out_->graph.scatter(variable_, map, axis, indices, sum));
+  for (int at = 0; at < rank; ++at) out_->close_loop();
+}
+
+NodeId Adjoint::take_out_scattered(const Node& scatter) {
+  move_to_memory();
+  const int axis = scatter.axes[0];
+  const NodeId indices = scatter.operands[1];
+  const NodeId taken = out_->take_along(out_->read(variable_, scatter.map), axis, indices);
+  const NodeId zeros = out_->constant(dtype_, scatter.shape, 0);
+  out_->add(out_->graph.scatter(variable_, scatter.map, axis, indices, zeros));
+  return taken;
+}
+
 void Adjoint::move_to_memory() {
   store_pieces();
   if (sum_ != kNone) scatter({IndexMap::identity(shape_), std::exchange(sum_, kNone)});

@@ -24,6 +24,11 @@ class Adjoint {
   /// The gradient of a value that was stored in the view `map`. What was there before has none,
   /// which is recorded only if `clears`. It must not be empty.
   NodeId take_out(const IndexMap& map, bool clears);
+  /// Adds the gradient of `take`, whose source is the view `map`, which names no element twice.
+  /// Indices that collide add up in order.
+  void add_taken(const IndexMap& map, const Node& take, NodeId part);
+  /// The same as `take_out`, for a scatter. It always clears.
+  NodeId take_out_scattered(const Node& scatter);
   /// Readies it for the parts that a loop will add.
   void move_to_memory();
   /// It must not be empty.

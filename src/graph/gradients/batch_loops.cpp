@@ -13,6 +13,10 @@ Shape behind(const Size& first, Shape shape) {
   return shape;
 }
 
+bool takes_slices(const Node& node) {
+  return node.kind == NodeKind::Take && !node.is_along;
+}
+
 class Batcher {
  public:
   explicit Batcher(Graph graph)
@@ -88,7 +92,7 @@ class Batcher {
       const Node& node = graph_.nodes[id];
       const auto varies = [&](NodeId operand) -> bool { return varies_[operand]; };
       if (node.kind == NodeKind::Chunks || node.has_rule) return false;
-      if (node.kind == NodeKind::Take && std::ranges::all_of(node.operands, varies)) return false;
+      if (takes_slices(node) && std::ranges::all_of(node.operands, varies)) return false;
       varies_[id] = node.kind == NodeKind::Write || is_local(node, index) ||
                     mentions(node.map.source, body.start) ||
                     std::ranges::any_of(node.operands, varies);
@@ -110,7 +114,7 @@ class Batcher {
 
   NodeId add_batched(const Node& model, int index, const Size& count) {
     Node node = out_.renamed(model, copies_);
-    if (node.kind == NodeKind::Take) return add_batched_take(model, std::move(node), count);
+    if (takes_slices(node)) return add_batched_take(model, std::move(node), count);
     node.shape = behind(count, node.shape);
     for (int& axis : node.axes) ++axis;
     const bool has_map =
@@ -119,7 +123,7 @@ class Batcher {
       const Body& body = graph_.bodies[index];
       const Size chunk = IndexMap::identity(node.shape).source[0];
       const Size start = out_.renamed(body.first) + chunk * body.size;
-      node.map = node.map.then(without_axes(node.shape, {0}));
+      node.map = node.map.then(without_axes(behind(count, node.map.shape), {0}));
       node.map.source = substitute(node.map.source, replacing(body.start, start));
       if (is_local(model, index) || (node.kind == NodeKind::View && varies_[model.operands[0]])) {
         node.map.source = behind(chunk, node.map.source);

@@ -9,6 +9,7 @@
 #include "graph/gradients/activity.h"
 #include "graph/gradients/adjoint.h"
 #include "graph/gradients/batch_loops.h"
+#include "graph/gradients/inverse.h"
 #include "graph/gradients/prune.h"
 #include "graph/gradients/rules.h"
 #include "graph/layer_rules.h"
@@ -19,7 +20,7 @@ namespace lanewise::graph::gradients {
 namespace {
 
 constexpr std::size_t kMostWritesCompared = 64;
-/// The rule for `take` costs a comparison for each row, which up to here beats another kernel.
+/// The rule for `take` costs a comparison for each row, which up to here beats a scatter.
 constexpr std::int64_t kMostRowsCompared = 16;
 
 /// Where the outermost loop around a node begins, or the node itself.
@@ -55,7 +56,6 @@ class Differentiator {
     add_seeds();
     reverse(0, count, kNone);
     Backward backward{.targets = add_gradients()};
-    backward.scatters = add_scatters(backward.targets);
     prune(out_.graph);
     backward.reads = find_reads();
     backward.graph = std::move(out_.graph);
@@ -73,6 +73,7 @@ class Differentiator {
       int variable = buffer;
       if (model.role != Buffer::Role::Argument) {
         out_.graph.buffers[buffer].role = Buffer::Role::Variable;
+        out_.graph.buffers[buffer].body = kNone;  // Until its loop is written.
       } else if (!writes_[buffer].empty()) {
         variable = out_.add_variable(model.dtype, model.shape, kNone);
         out_.write(variable, out_.whole(variable), out_.read(buffer, out_.whole(buffer)));
@@ -83,7 +84,12 @@ class Differentiator {
 
   NodeId add_copy(NodeId id) {
     Node node = graph_.nodes[id];
-    if (std::exchange(node.has_rule, false)) node.operands.resize(1);
+    if (node.has_rule && !request_.keeps_rules) {
+      node.has_rule = false;
+      node.operands.resize(1);
+    } else if (node.has_rule && !is_in_rule_[id]) {
+      replay_rule(id, add_copy(node.operands[1]));
+    }
     node = out_.renamed(std::move(node), copies_);
     if (node.buffer != kNone && !writes_[node.buffer].empty() &&
         writes_[node.buffer][0] <= last_place_that_precedes(id)) {
@@ -121,13 +127,29 @@ class Differentiator {
     }
   }
 
+  /// Each copy of a rule has variables of its own.
+  void replay_rule(NodeId id, NodeId gradient) {
+    const Node& node = graph_.nodes[id];
+    const NodeId seed = node.operands[1];
+    for (NodeId inner = seed; inner < id; ++inner) {
+      const Node& write = graph_.nodes[inner];
+      if (write.kind != NodeKind::Write || writes_[write.buffer][0] != inner) continue;
+      const Buffer& model = graph_.buffers[write.buffer];
+      variables_[write.buffer] =
+          out_.add_variable(model.dtype, out_.renamed(model.shape), out_.body);
+    }
+    copies_[seed] = gradient;
+    replay(seed + 1, id, node.body, true);
+  }
+
   void replay_loop(int index) {
     const Body& body = graph_.bodies[index];
     out_.rename(body.start, out_.open_loop(out_.renamed(body.count)));
     for (std::size_t buffer = 0; buffer < graph_.buffers.size(); ++buffer) {
       if (graph_.buffers[buffer].body != index) continue;
-      out_.graph.buffers[buffer].shape = out_.renamed(graph_.buffers[buffer].shape);
-      out_.graph.buffers[buffer].body = out_.body;
+      Buffer& variable = out_.graph.buffers[variables_[buffer]];
+      variable.shape = out_.renamed(graph_.buffers[buffer].shape);
+      variable.body = out_.body;
     }
     replay(body.begin, body.end, index, is_in_rule_[body.begin - 1]);
     out_.close_loop();
@@ -148,8 +170,15 @@ class Differentiator {
     Shape shape = node.shape;
     bool is_regular = true;
     for (int body = node.body; body != kNone; body = graph_.parent_of(body)) {
-      is_regular = is_regular && !mentions(shape, graph_.bodies[body].start);
-      shape.insert(shape.begin(), graph_.bodies[body].count);
+      const Body& loop = graph_.bodies[body];
+      for (Size& size : shape) {
+        if (!mentions(size, loop.start)) continue;
+        const auto most =
+            upper_bound(substitute(size, replacing(loop.start, Size::variable(0, loop.count))));
+        is_regular = is_regular && most;
+        size = max(most.value_or(0), 0);
+      }
+      shape.insert(shape.begin(), loop.count);
     }
     const int memory = memories_[id] =
         out_.add_variable(node.dtype, is_regular ? shape : Shape(), kNone);
@@ -214,9 +243,8 @@ class Differentiator {
         of_buffer(node.buffer).add_through(out_.renamed(node.map), part);
       } else if (node.kind == NodeKind::View) {
         of_node(node.operands[0]).add_through(out_.renamed(node.map), part);
-      } else if (takes_from_large_argument(node)) {
-        takes_.emplace_back(id, part);
-        of_buffer(graph_.nodes[node.operands[0]].buffer).add_zeros();
+      } else if (node.kind == NodeKind::Take && !takes_from_few_rows(node)) {
+        scatter_to_source(id, part);
       } else {
         hand_to_operands(id, part);
       }
@@ -225,29 +253,37 @@ class Differentiator {
 
   void follow_rule(NodeId id, NodeId gradient) {
     const Node& node = graph_.nodes[id];
-    const NodeId seed = node.operands[1];
-    for (NodeId inner = seed; inner < id; ++inner) {
-      const Node& write = graph_.nodes[inner];
-      if (write.kind != NodeKind::Write || graph_.buffers[write.buffer].body != node.body) continue;
-      out_.graph.buffers[write.buffer].shape = out_.renamed(graph_.buffers[write.buffer].shape);
-      out_.graph.buffers[write.buffer].body = out_.body;
-    }
-    copies_[seed] = gradient;
-    replay(seed + 1, id, node.body, true);
+    replay_rule(id, gradient);
     for (std::size_t at = 2; at < node.operands.size(); at += 2) {
       if (active_.nodes[node.operands[at]])
         of_node(node.operands[at]).add(copies_[node.operands[at + 1]]);
     }
   }
 
-  bool takes_from_large_argument(const Node& node) const {
-    if (node.kind != NodeKind::Take || node.body != kNone) return false;
-    const Node& table = graph_.nodes[node.operands[0]];
-    if (table.kind != NodeKind::Read || !writes_[table.buffer].empty()) return false;
-    const Shape& shape = graph_.buffers[table.buffer].shape;
-    const Size position = flatten(IndexMap::identity(table.shape).source, table.shape);
-    return !is_at_most(table.shape[node.axes[0]], kMostRowsCompared) &&
-           product(table.shape) == product(shape) && flatten(table.map.source, shape) == position;
+  bool takes_from_few_rows(const Node& take) const {
+    const Size& rows = graph_.nodes[take.operands[0]].shape[take.axes[0]];
+    return !take.is_along && is_at_most(rows, kMostRowsCompared);
+  }
+
+  /// It looks through a view or a read, whose own gradient would be as large as the table, and in a
+  /// loop would be so for each turn.
+  void scatter_to_source(NodeId id, NodeId gradient) {
+    const NodeId source = graph_.nodes[id].operands[0];
+    const Node& table = graph_.nodes[source];
+    const Node take = out_[copies_[id]];
+    const auto is_behind = [&](const Shape& shape) {
+      return table.body == graph_.nodes[id].body && find_colliding_axes(table.map, shape).empty();
+    };
+    const auto is_between = [&](NodeId write) { return source < write && write < id; };
+    if (table.kind == NodeKind::Read && is_behind(graph_.buffers[table.buffer].shape) &&
+        std::ranges::none_of(writes_[table.buffer], is_between)) {
+      of_buffer(table.buffer).add_taken(out_.renamed(table.map), take, gradient);
+    } else if (table.kind == NodeKind::View && !table.has_rule &&
+               is_behind(graph_.nodes[table.operands[0]].shape)) {
+      of_node(table.operands[0]).add_taken(out_.renamed(table.map), take, gradient);
+    } else {
+      of_node(source).add_taken(IndexMap::identity(out_.renamed(table.shape)), take, gradient);
+    }
   }
 
   void hand_to_operands(NodeId id, NodeId gradient) {
@@ -284,8 +320,10 @@ class Differentiator {
   void reverse_write(NodeId id) {
     const Node& node = graph_.nodes[id];
     if (!active_.buffers[node.buffer] || of_buffer(node.buffer).is_empty()) return;
-    const NodeId part =
-        of_buffer(node.buffer).take_out(out_.renamed(node.map), replaces_active_elements(id));
+    Adjoint& whole = of_buffer(node.buffer);
+    const NodeId part = node.is_scatter()
+                            ? whole.take_out_scattered(out_.renamed(node, copies_))
+                            : whole.take_out(out_.renamed(node.map), replaces_active_elements(id));
     if (active_.nodes[id]) of_node(node.operands[0]).add(part);
   }
 
@@ -326,17 +364,6 @@ class Differentiator {
     }
   }
 
-  int add_result(std::string name, ir::Scalar dtype, const Shape& shape, NodeId value) {
-    Graph& graph = out_.graph;
-    const int position = static_cast<int>(graph.results.size());
-
-    const int buffer =
-        graph.add_buffer({Buffer::Role::Result, position, std::move(name), dtype, shape});
-
-    out_.write(buffer, out_.whole(buffer), value);
-    return position;
-  }
-
   std::vector<int> add_gradients() {
     std::vector<int> targets;
     for (int at = 0; at < std::ssize(request_.wanted); ++at) {
@@ -344,28 +371,13 @@ class Differentiator {
       if (!request_.wanted[at] || of_buffer(source).is_empty()) continue;
       const Buffer& model = graph_.buffers[source];
       const NodeId total = of_buffer(source).total();
-      add_result(concat("gradient of ", model.name), model.dtype, model.shape, total);
+      const int result =
+          out_.graph.add_buffer({Buffer::Role::Result, static_cast<int>(targets.size()),
+                                 concat("gradient of ", model.name), model.dtype, model.shape});
+      out_.write(result, out_.whole(result), total);
       targets.push_back(at);
     }
     return targets;
-  }
-
-  std::vector<Scatter> add_scatters(const std::vector<int>& targets) {
-    std::vector<Scatter> scatters;
-    for (const auto& [id, part] : takes_) {
-      const Node& take = graph_.nodes[id];
-      const Node& table = graph_.nodes[take.operands[0]];
-      const NodeId indices = take.operands[1];
-      const auto target = std::ranges::find(targets, graph_.buffers[table.buffer].position);
-      const std::span sizes(table.shape);
-      const int axis = take.axes[0];
-      scatters.push_back(
-          {static_cast<int>(target - targets.begin()),
-           add_result("indices", ir::Scalar::Int64, graph_.nodes[indices].shape, copies_[indices]),
-           add_result("values", computed_as(take.dtype), take.shape, part),
-           {product(sizes.first(axis)), sizes[axis], product(sizes.subspan(axis + 1))}});
-    }
-    return scatters;
   }
 
   std::vector<bool> find_reads() const {
@@ -403,7 +415,6 @@ class Differentiator {
   std::map<int, Adjoint> by_buffer_;
   /// Parts of the gradients of views and reads, which may be summed over batch axes already.
   std::map<NodeId, std::vector<NodeId>> summed_parts_;
-  std::vector<std::pair<NodeId, NodeId>> takes_;  ///< Those left to scatters, with their gradients.
 };
 
 }  // namespace
@@ -432,6 +443,7 @@ EqualSizes find_equal_sizes(const Graph& graph, const SymbolValues& symbols) {
   for (const Parameter& argument : graph.arguments) {
     for (const Size& size : argument.sizes) {
       if (argument.kind != Parameter::Kind::Tensor || size.atom() == nullptr) continue;
+      if (size.atom()->kind != Atom::Kind::Symbol) continue;
       const int symbol = size.atom()->id;
       const int first = first_with_value.try_emplace(symbols[symbol], symbol).first->second;
       if (first != symbol) pairs.emplace_back(symbol, first);

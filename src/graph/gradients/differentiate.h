@@ -15,18 +15,10 @@ struct Request {
   std::vector<bool> wanted;  ///< For each argument, whether it needs a gradient.
   std::vector<int> seeded;   ///< The buffers, results or written arguments, that have one.
   EqualSizes equal_sizes;
+  /// For a pass that will be differentiated: what it computes again keeps its layer's rule.
+  bool keeps_rules = false;
 
   friend bool operator==(const Request&, const Request&) = default;
-};
-
-/// What is left to do for a `take` from a large argument, since no node stores at an index that is
-/// data: for each i, `gradient[:, indices[i], :] += values[:, i, :]`.
-struct Scatter {
-  // Positions among the results.
-  int gradient = 0;
-  int indices = 0;
-  int values = 0;
-  Shape shape;  ///< Of the gradient, as three axes.
 };
 
 struct Backward {
@@ -34,9 +26,8 @@ struct Backward {
   /// for each seeded buffer. It computes again what it needs of the forward pass, and writes no
   /// argument. It has no guards or windows: it runs with the symbols of the forward call.
   Graph graph;
-  /// The arguments whose gradients are its first results. One that nothing depends on has none.
+  /// The arguments whose gradients are its results. One that nothing depends on has none.
   std::vector<int> targets;
-  std::vector<Scatter> scatters;
   /// For each argument of the function, whether the graph reads it.
   std::vector<bool> reads;
 };

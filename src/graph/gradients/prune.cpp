@@ -37,7 +37,7 @@ class Liveness {
     }
     if (!is_live_[id]) return false;
     for (const NodeId operand : node.operands) is_live_[operand] = true;
-    if (writes && node.body == kNone &&
+    if (writes && !node.is_scatter() && node.body == kNone &&
         find_row_major_order(node.map, graph_.buffers[node.buffer].shape)) {
       is_read_later_[node.buffer] = false;
     }

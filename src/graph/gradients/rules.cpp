@@ -197,7 +197,7 @@ NodeId through_concat(GraphWriter& out, const Node& node, NodeId gradient, std::
   return out.view(gradient, part);
 }
 
-/// No node stores at an index that is data, so each place sums over the indices that name it.
+/// For a table of few rows: each place sums over the indices that name it.
 NodeId through_take(GraphWriter& out, const Node& node, NodeId gradient) {
   const int axis = node.axes[0];
   const graph::Size extent = out[node.operands[0]].shape[axis];

@@ -117,6 +117,15 @@ void GraphWriter::write(int buffer, const IndexMap& map, NodeId value) {
   add(graph.write(buffer, map, value));
 }
 
+NodeId GraphWriter::take_along(NodeId source, int axis, NodeId indices) {
+  return add({.kind = NodeKind::Take,
+              .dtype = graph.nodes[source].dtype,
+              .shape = graph.nodes[indices].shape,
+              .operands = {source, indices},
+              .axes = {axis},
+              .is_along = true});
+}
+
 graph::Size GraphWriter::open_loop(const graph::Size& count) {
   const int loop = static_cast<int>(graph.loops.size());
   const NodeId begin = add({.kind = NodeKind::Chunks, .loop = loop}) + 1;

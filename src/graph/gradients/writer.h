@@ -37,6 +37,7 @@ class GraphWriter {
   int add_variable(ir::Scalar dtype, const Shape& shape, int owner);
   NodeId read(int buffer, const IndexMap& map);
   void write(int buffer, const IndexMap& map, NodeId value);
+  NodeId take_along(NodeId source, int axis, NodeId indices);
   IndexMap whole(int buffer) const { return IndexMap::identity(graph.buffers[buffer].shape); }
 
   /// A loop with one body, whose start is given and counts up from 0.

@@ -639,8 +639,8 @@ def generate(random):
     ]
     source = f"def kernel({', '.join(parameters)}):\n" + "".join(f"    {x}\n" for x in grid.lines)
     shortened = grid.pick(*grid.tensors) if random.random() < 0.12 else None
-    bounds = grid.pick(*["check"] * 6, "zero" if shortened else "off")
+    may_stray = shortened or grid.pattern is words
+    bounds = grid.pick(*["check"] * 6, "zero" if may_stray else "off")
     launches = [_launch(grid, 0, None), _launch(grid, 1, shortened)]
-    return Case(
-        source, grid.pick("fast", "fast", "strict"), bounds, launches, shortened and "BoundsError"
-    )
+    error = "BoundsError" if may_stray else None
+    return Case(source, grid.pick("fast", "fast", "strict"), bounds, launches, error)
