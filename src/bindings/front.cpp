@@ -107,6 +107,7 @@ void bind_front(nb::module_& module) {
       .def("to_condition", lifted(front::to_condition))
       .def("require_scalar", lifted(front::require_scalar))
       .def("declare_array", lifted(front::declare_array))
+      .def("declare_scratch", lifted(front::declare_scratch))
       .def("renew_array", lifted(front::renew_array))
       .def("use_rank", lifted(front::use_rank))
       .def("load", broadcasting(front::load))

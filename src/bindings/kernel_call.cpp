@@ -1,5 +1,7 @@
 #include "bindings/kernel_call.h"
 
+#include <utility>
+
 #include "bindings/array_function.h"
 #include "bindings/grid.h"
 #include "bindings/module.h"
@@ -80,9 +82,12 @@ class KernelCall final : public calls::KernelCall {
   void convert(std::size_t index) {
     const calls::KernelParameter& parameter = kernel_.parameters[index];
     const nb::handle value = values_[index];
-    const bool fits = parameter.kind == Kind::Constant || (value.is_none() && parameter.is_optional)
-                          ? convert_constant(index, parameter.at_run_time)
-                          : convert_variable(index, parameter.kind);
+    const bool is_constant = parameter.kind == Kind::Constant ||
+                             (value.is_none() && parameter.is_optional) ||
+                             (parameter.is_constant_if_one &&
+                              scalar_kind(value) == ScalarKind::Int && to_int64(value) == 1);
+    const bool fits = is_constant ? convert_constant(index, parameter.at_run_time)
+                                  : convert_variable(index, parameter.kind);
     if (!fits) parameter.refuse_kind(describe_object(value), PyList_Check(value.ptr()));
   }
 
@@ -103,8 +108,15 @@ class KernelCall final : public calls::KernelCall {
     if (given > wanted) return false;
     const Kind kind = wanted == Kind::Any ? given : wanted;
     if (kind == Kind::Tensor) {
-      if (!held_[index].array.open(value)) return false;
-      set_array(index, held_[index].array);
+      PythonArray& array = held_[index].array;
+      if (!array.open(value)) return false;
+      if (kernel_.takes_pointers) {
+        set_pointer(index, array, array.widen_to_storage());
+      } else {
+        set_array(index, array);
+      }
+    } else if (kernel_.takes_pointers && given == Kind::Int && kind == Kind::Int) {
+      convert_sized_integer(index);
     } else if (kind == Kind::Float) {
       set_float(index, to_double(value));
     } else {
@@ -113,6 +125,16 @@ class KernelCall final : public calls::KernelCall {
     return true;
   } catch (const UnsuitableArray& error) {
     calls::refuse_argument(kernel_.parameters[index].name, error);
+  }
+
+  void convert_sized_integer(std::size_t index) {
+    if (const auto value = to_int64(values_[index])) {
+      const bool is_short = std::in_range<std::int32_t>(*value);
+      return set_sized_integer(index, *value, is_short ? ir::Scalar::Int32 : ir::Scalar::Int64);
+    }
+    std::uint64_t bits = 0;
+    if (!nb::try_cast(values_[index], bits)) return set_integer(index, Kind::Int, std::nullopt);
+    set_sized_integer(index, static_cast<std::int64_t>(bits), ir::Scalar::UInt64);
   }
 
   /// For each parameter: its kind, dtype and rank, and its value or shape.

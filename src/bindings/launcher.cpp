@@ -144,6 +144,7 @@ void bind_launcher(nb::module_& module) {
       .def("_set_configs", &Kernel::tune)
       .def_rw("_asks_for_device", &Kernel::asks_for_device)
       .def("_pass_at_run_time", &Kernel::pass_at_run_time)
+      .def("_pass_pointers", &Kernel::pass_pointers)
       .def("_latest_config", [](const Kernel& self) { return self.tuner.latest; })
       .def("_forget_winners", [](Kernel& self) { self.tuner.winners.clear(); })
       .def("_forget", &Kernel::forget);

@@ -25,6 +25,7 @@ struct KernelParameter {
   bool reinterprets = false;  ///< Whether `dtype` says how to read a tensor of any other type.
   bool is_optional = false;   ///< Whether it takes None, which is then a constant.
   bool is_tuned = false;      ///< If so, a config gives its value.
+  bool is_constant_if_one = false;  ///< Whether the int 1 is a constant, as suits a stride.
   /// A constant int within these is passed at run time, and so compiles nothing.
   std::pair<std::int64_t, std::int64_t> at_run_time{0, -1};
 };
@@ -33,7 +34,7 @@ struct KernelParameter {
 struct ArgumentType {
   KernelParameter::Kind kind = KernelParameter::Kind::Any;
   ir::Scalar dtype = ir::Scalar::Bool;
-  int rank = 0;
+  int rank = 0;  ///< For a pointer, 1 if it lies past the start of its storage, and otherwise 0.
   void* constant = nullptr;  ///< The embedder's, which it compares and keeps alive.
 };
 
@@ -56,9 +57,17 @@ struct Kernel {
   void pass_at_run_time(std::size_t parameter, std::int64_t least, std::int64_t greatest) {
     parameters.at(parameter).at_run_time = {least, greatest};
   }
+  void pass_pointers(const std::vector<std::size_t>& constant_if_one) {
+    takes_pointers = true;
+    for (const std::size_t at : constant_if_one) parameters.at(at).is_constant_if_one = true;
+  }
 
   std::string name;
   std::vector<KernelParameter> parameters;
+  /// Whether arguments are passed as in C. A tensor is then a pointer into its storage, of which no
+  /// autograd of another library's is told. The offsets that are not 0 follow all other arguments.
+  /// An int has the first of the types Int32, Int64 and UInt64 that holds it.
+  bool takes_pointers = false;
   /// Whether it runs on a device of its own choice, and that once it is known.
   bool asks_for_device = false;
   runtime::Device* own_device = nullptr;

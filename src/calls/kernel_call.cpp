@@ -28,6 +28,12 @@ void KernelCall::retype(const KernelParameter& parameter, Array& array) {
                                  concat("one of ", ir::user_name(array.view().dtype)));
 }
 
+void KernelCall::set_pointer(std::size_t index, Array& storage, std::int64_t bytes) {
+  set_array(index, storage);
+  slots_[index].offset = bytes / ir::byte_size(storage.view().dtype);
+  slots_[index].rank = bytes != 0 ? 1 : 0;
+}
+
 void KernelCall::refuse_range(std::size_t index, Kind kind) const {
   kernel_.parameters[index].refuse(
       kind == Kind::Float
@@ -69,6 +75,10 @@ void KernelCall::resolve(const runtime::Grid& grid) {
   std::size_t count = 0;
   for (std::size_t index = 0; index < slots_.span().size(); ++index) {
     if (slots_[index].kind != Kind::Constant) arguments_[count++] = arguments_[index];
+  }
+  for (const Slot& slot : kernel_.takes_pointers ? slots_.span() : std::span<Slot>()) {
+    if (slot.kind == Kind::Tensor && slot.rank != 0)
+      arguments_[count++] = {.view = nullptr, .integer = slot.offset};
   }
   entry_ = &typed_->launches->resolve(device, grid, arguments_.span().first(count), words_);
   choice_ = entry_->executable->choose(words_.span());

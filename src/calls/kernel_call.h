@@ -21,13 +21,14 @@ class KernelCall {
   using Kind = KernelParameter::Kind;
   struct Slot : ArgumentType {
     const Array* array = nullptr;
+    std::int64_t offset = 0;  ///< Of a pointer.
   };
 
   /// `home` stands for the current device, unless it is null.
   KernelCall(Kernel& kernel, runtime::Device* home)
       : kernel_(kernel),
         slots_(kernel.parameters.size()),
-        arguments_(kernel.parameters.size()),
+        arguments_(kernel.parameters.size() * (kernel.takes_pointers ? 2 : 1)),
         home_(home) {}
   ~KernelCall() = default;
 
@@ -40,6 +41,12 @@ class KernelCall {
     if (!array.may_move()) return;
     may_move_ = true;
     has_torch_ = has_torch_ || array.has_torch_memory();
+  }
+  /// The array is a whole storage, and the pointer lies so many bytes into it.
+  void set_pointer(std::size_t index, Array& storage, std::int64_t bytes);
+  void set_sized_integer(std::size_t index, std::int64_t bits, ir::Scalar type) {
+    slots_[index] = {{Kind::Int, type}};
+    arguments_[index] = {.view = nullptr, .integer = bits};
   }
   // In these two, the value is null if it is too large.
   void set_integer(std::size_t index, Kind kind, std::optional<std::int64_t> value) {

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <optional>
 #include <tuple>
 
 #include "runtime/view.h"
@@ -21,18 +22,28 @@ struct TorchFunctions {
   /// Whether the `at::Tensor` still begins at the view's address, in a storage that has all of the
   /// view. It may say no where the storage would say yes. `item_bytes` are of its own elements.
   bool is_unmoved(void* tensor, const runtime::View& view, int item_bytes) const {
-    const auto get = []<typename Value>(std::uintptr_t function, void* from, Value& result) {
-      return function != 0 &&
-             std::bit_cast<std::int32_t (*)(void**, Value*)>(function)(&from, &result) == 0;
-    };
-    std::int64_t bytes = 0;
-    std::int64_t offset = 0;
-    void* address = nullptr;
+    const std::optional<Place> place = find(tensor);
     const auto extent = static_cast<std::int64_t>(view.end_byte - view.first_byte);
     return view.size != 0 && view.first_byte == std::bit_cast<std::uintptr_t>(view.address) &&
-           get(storage_size, tensor, bytes) && get(storage_offset, tensor, offset) &&
-           offset * item_bytes + extent <= bytes && get(data, tensor, address) &&
-           address == view.address;
+           place && place->offset * item_bytes + extent <= place->storage_bytes &&
+           place->address == view.address;
+  }
+
+  struct Place {
+    void* address = nullptr;
+    std::int64_t offset = 0;  ///< In elements, from the start of the storage.
+    std::int64_t storage_bytes = 0;
+  };
+  /// Of an `at::Tensor`. Null in a release that cannot say.
+  std::optional<Place> find(void* tensor) const {
+    const auto get = [&]<typename Value>(std::uintptr_t function, Value& result) {
+      return function != 0 &&
+             std::bit_cast<std::int32_t (*)(void**, Value*)>(function)(&tensor, &result) == 0;
+    };
+    Place place;
+    const bool is_found = get(storage_size, place.storage_bytes) &&
+                          get(storage_offset, place.offset) && get(data, place.address);
+    return is_found ? std::optional(place) : std::nullopt;
   }
 
   auto fields() {

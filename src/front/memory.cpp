@@ -81,6 +81,12 @@ Value* declare_array(Builder& build, Opcode opcode, Scalar element, std::int64_t
       ->result();
 }
 
+Value* declare_scratch(Builder& build, Scalar element, std::int64_t length) {
+  Builder outermost(build.function);
+  outermost.location = build.location;
+  return outermost.array(LocalArray, element, length, "block");
+}
+
 void renew_array(Builder& build, Value* array) {
   build.append(Store,
                access_operands(array, {build.integer(0)}, build.boolean(false),
@@ -101,7 +107,7 @@ void check_arrays(Function& function) {
   for (const Opcode opcode : {SharedArray, LocalArray}) {
     std::int64_t bytes = 0;
     for (const Op* op : function.body->ops) {
-      if (!op->is(opcode)) continue;
+      if (!op->is(opcode) || op->numbers.size() == 1) continue;
       bytes += op->numbers[0] * byte_size(op->result()->type.scalar);
       build.location = op->location;
       if (bytes > byte_limit(opcode)) fail_too_large(build, opcode, concat(bytes, " bytes in all"));

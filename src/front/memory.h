@@ -10,6 +10,9 @@ namespace lanewise::front {
 /// A `shared_array` or `local_array`, put in the outermost region wherever the builder is.
 ir::Value* declare_array(ir::Builder& build, ir::Opcode opcode, ir::Scalar element,
                          std::int64_t length, std::string name);
+/// A local array that stands for a block while its elements are gone through one by one. Like
+/// blocks, it counts toward no limit, and each element is written before it is read.
+ir::Value* declare_scratch(ir::Builder& build, ir::Scalar element, std::int64_t length);
 /// Where a loop declares the array again, so that it forgets what earlier iterations wrote.
 void renew_array(ir::Builder& build, ir::Value* array);
 /// Drops the arrays that nothing uses, and throws if the rest are past the limits together.

@@ -2,6 +2,8 @@
 
 #include <structmember.h>
 
+#include <bit>
+
 #include "calls/numpy_array.h"
 #include "interpreter/dlpack.h"
 #include "support/text.h"
@@ -98,6 +100,27 @@ class TorchTensor final : public runtime::ForeignTensor {
   nb::object trained_;
 };
 
+/// The storage of a PyTorch tensor, or of a Tensor that shares one's memory.
+class BareStorage final : public runtime::ForeignTensor {
+ public:
+  explicit BareStorage(nb::handle tensor) : storage_(tensor) {}
+
+  bool is_in_place() const override { return storage_.holds(view); }
+  Pin pin() const override {
+    Pin pin = storage_.pin();
+    if (is_in_place()) return pin;
+    throw Error(ErrorKind::Launch, "PyTorch has moved a tensor's storage as the launch began");
+  }
+  void note_write() const override {}
+  Gradient gradient() const override { return Gradient::None; }
+  bool is_leaf() const override { return false; }
+  void make_opaque(std::span<const ForeignTensor* const> /*sources*/,
+                   const std::string& /*kernel*/) const override {}
+
+ private:
+  TorchStorage storage_;
+};
+
 }  // namespace
 
 PythonArray::PythonArray(nb::handle object, const char* subject, const char* needed) {
@@ -147,12 +170,51 @@ bool PythonArray::try_open(nb::handle object) {
   }
 }
 
+std::int64_t PythonArray::widen_to_storage() {
+  const runtime::View& view = *view_;
+  const auto address = std::bit_cast<std::uintptr_t>(view.address);
+  const std::int64_t item_bytes = ir::byte_size(view.dtype);
+  // An empty view may have no address.
+  std::int64_t before = 0;
+  std::int64_t bytes = 0;
+  if (view.size != 0 && is_torch()) {
+    const auto place = torch::find_place(object_);
+    before = place.offset * item_bytes;
+    bytes = place.storage_bytes;
+  } else if (view.size != 0) {
+    const std::uintptr_t first = tensor_ != nullptr ? tensor_->base().first_byte : view.first_byte;
+    const std::uintptr_t end = tensor_ != nullptr ? tensor_->base().end_byte : view.end_byte;
+    before = static_cast<std::int64_t>(address - first) / item_bytes * item_bytes;
+    bytes = static_cast<std::int64_t>(end - address) + before;
+  }
+  foreign_view_.address = view.address - before;
+  foreign_view_.dtype = view.dtype;
+  foreign_view_.read_only = view.read_only;
+  foreign_view_.rank = 1;
+  foreign_view_.shape[0] = bytes / item_bytes;
+  foreign_view_.strides[0] = 1;
+  foreign_view_.measure();
+  view_ = &foreign_view_;
+  is_storage_ = true;
+  return before;
+}
+
 bool PythonArray::is_in_place() const {
+  if (is_storage_ && is_torch()) {
+    const auto [address, offset, bytes] = torch::find_place(object_);
+    const auto first = std::bit_cast<std::uintptr_t>(address) - offset * torch_item_bytes_;
+    return runtime::lies_within(*view_, first, bytes) || TorchStorage(object_).holds(*view_);
+  }
   if (is_torch()) {
     return torch::is_unmoved(object_, *view_, torch_item_bytes_) ||
            TorchStorage(object_).holds(*view_);
   }
   if (library_ != Library::Numpy) return !is_loan() || loan().storage.holds(tensor_->view());
+  if (is_storage_) {
+    runtime::View now;
+    read_numpy(object_, now);
+    return runtime::lies_within(*view_, now.first_byte, now.end_byte - now.first_byte);
+  }
   const Numpy numpy{object_};
   return numpy.array.holds(*view_, numpy.dtype());
 }
@@ -165,7 +227,12 @@ Pin PythonArray::hold(bool is_pinned) const {
 }
 
 std::shared_ptr<const runtime::ForeignTensor> PythonArray::as_foreign(bool is_written) const {
-  const auto tensor = std::make_shared<TorchTensor>(object_, versioned(), trained());
+  std::shared_ptr<runtime::ForeignTensor> tensor;
+  if (is_storage_) {
+    tensor = std::make_shared<BareStorage>(versioned());
+  } else {
+    tensor = std::make_shared<TorchTensor>(object_, versioned(), trained());
+  }
   tensor->identity = object_.ptr();
   tensor->view = view();
   tensor->is_written = is_written;

@@ -24,11 +24,20 @@ class PythonArray final : public calls::Array {
   /// Gives false for anything that kernels cannot work on.
   bool try_open(nb::handle object);
 
+  /// Makes it stand for all of the memory that it is a view of, of which PyTorch's autograd is told
+  /// nothing. Gives the bytes before the view's first element. The storage of an array that is
+  /// neither PyTorch's nor a Tensor reaches from its lowest element to its highest.
+  std::int64_t widen_to_storage();
+
   bool is_in_place() const override;
-  bool requires_gradient() const override { return torch::requires_gradient(trained()); }
+  bool requires_gradient() const override {
+    return !is_storage_ && torch::requires_gradient(trained());
+  }
   bool records_gradients() const override { return torch::records_gradients(); }
   bool is_leaf() const override { return torch::is_of_leaf(object_).is(Py_True); }
-  void note_write() const override { torch::bump_version(versioned()); }
+  void note_write() const override {
+    if (!is_storage_) torch::bump_version(versioned());
+  }
   std::shared_ptr<const runtime::ForeignTensor> as_foreign(bool is_written) const override;
 
  private:
@@ -42,6 +51,7 @@ class PythonArray final : public calls::Array {
   nb::handle object_;
   nb::object held_;                    ///< A DLPack capsule, or the Tensor of an alias.
   std::uint8_t torch_item_bytes_ = 0;  ///< Before `reinterpret`.
+  bool is_storage_ = false;
 };
 
 }  // namespace lanewise::interpreter

@@ -1,7 +1,6 @@
 #include "interpreter/torch.h"
 
 #include "autograd/tape.h"
-#include "calls/torch_functions.h"
 #include "interpreter/dlpack.h"
 #include "runtime/foreign_view.h"
 
@@ -25,6 +24,11 @@ const calls::TorchFunctions& natives() {
   const nb::handle addresses = native_functions.get();
   static const auto functions = nb::cast<calls::TorchFunctions>(addresses);
   return functions;
+}
+
+void* native_of(nb::handle tensor) {
+  static PyObject* const name = PyUnicode_InternFromString("_cdata");
+  return PyLong_AsVoidPtr(checked(PyObject_GetAttr(tensor.ptr(), name)).ptr());
 }
 
 bool is_in_forward_mode() {
@@ -68,9 +72,14 @@ nb::object read_tensor(nb::handle tensor, runtime::View& view) {
 }
 
 bool is_unmoved(nb::handle tensor, const runtime::View& view, int item_bytes) {
-  static PyObject* const name = PyUnicode_InternFromString("_cdata");
-  void* native = PyLong_AsVoidPtr(checked(PyObject_GetAttr(tensor.ptr(), name)).ptr());
-  return natives().is_unmoved(native, view, item_bytes);
+  return natives().is_unmoved(native_of(tensor), view, item_bytes);
+}
+
+calls::TorchFunctions::Place find_place(nb::handle tensor) {
+  if (const auto place = natives().find(native_of(tensor))) return *place;
+  return {.offset = nb::cast<std::int64_t>(call(tensor.attr("storage_offset"))),
+          .storage_bytes =
+              nb::cast<std::int64_t>(call(call(tensor.attr("untyped_storage")).attr("nbytes")))};
 }
 
 bool records_gradients() {

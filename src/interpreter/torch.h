@@ -2,6 +2,7 @@
 // not, there is no such tensor.
 #pragma once
 
+#include "calls/torch_functions.h"
 #include "interpreter/casters.h"
 #include "runtime/view.h"
 #include "support/scopes.h"
@@ -25,6 +26,9 @@ nb::object read_tensor(nb::handle tensor, runtime::View& view);
 
 /// See `calls::TorchFunctions`. It is quicker than asking `TorchStorage`.
 bool is_unmoved(nb::handle tensor, const runtime::View& view, int item_bytes);
+
+/// Where a tensor begins, and how large its storage is.
+calls::TorchFunctions::Place find_place(nb::handle tensor);
 
 /// Whether this thread is outside both PyTorch's `no_grad` and ours.
 bool records_gradients();

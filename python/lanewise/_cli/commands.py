@@ -138,7 +138,7 @@ def _run(options: argparse.Namespace) -> bool:
     if not program:
         print("lanewise: run needs a script, or -m and a module", file=sys.stderr)
         return False
-    run(["-m" if options.is_module else "--", *program], options.device)
+    run(["-m" if options.is_module else "--", *program], options.device, options.triton)
 
 
 def _selftest(options: argparse.Namespace) -> bool:
@@ -173,9 +173,10 @@ def _parser() -> argparse.ArgumentParser:
     export.add_argument("--threads", metavar="X[,Y[,Z]]", help="of each program")
     run = commands.add_parser(
         "run",
-        help="run a program written for locomp, PyPTO or KohakuTPU",
-        usage="lanewise run [--device NAME] (SCRIPT | -m MODULE) [ARGUMENT ...]",
+        help="run a program written for Triton, locomp, PyPTO or KohakuTPU",
+        usage="lanewise run [--triton] [--device NAME] (SCRIPT | -m MODULE) [ARGUMENT ...]",
     )
+    run.add_argument("--triton", action="store_true", help="make `import triton` give the alias")
     run.add_argument("--device", metavar="NAME", help="send every request for a device to NAME")
     run.add_argument("-m", dest="is_module", action="store_true", help="run a module, not a file")
     run.add_argument("program", nargs=argparse.REMAINDER, help="its name, and then its arguments")

@@ -42,7 +42,9 @@ def argument_of(described: Described) -> Argument:
     kind, dtype, rank, value = described
     if _KINDS[kind] == "tensor":
         return TensorType(BY_CODE[dtype], rank)
-    return Constant(value) if _KINDS[kind] == "constexpr" else ScalarType((bool, int, float)[kind])
+    if _KINDS[kind] == "constexpr":
+        return Constant(value)
+    return ScalarType((bool, int, float)[kind], BY_CODE[dtype] if dtype else None)
 
 
 class Kernel(_core.Kernel):

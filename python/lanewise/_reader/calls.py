@@ -104,7 +104,8 @@ def inline(
 ) -> object:
     """Reads a helper's body in place of its call."""
     name, call, span = function.__name__, reader.node, reader.span()
-    if any(frame.function is function for frame in reader.frames):
+    is_recursive = any(frame.function is function for frame in reader.frames)
+    if is_recursive and not reader.dialect.allows_recursion:
         cause = f"'{name}' is recursive, and helpers are inlined"
         reader.fail(CompileRecursionError, cause, "Write it as a loop.")
     if len(reader.frames) > limits.MAX_HELPER_DEPTH:

@@ -5,10 +5,14 @@ A dialect only chooses ops, so nothing after the reader knows of it.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Final
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Final
 
 from lanewise._values.dtypes import DType
+
+if TYPE_CHECKING:
+    from lanewise._reader.interface import Argument
+    from lanewise._reader.state import Handlers, Reader
 
 
 class Dialect:
@@ -28,6 +32,19 @@ class Dialect:
     """The strings that may stand for dtypes."""
     ignored_keywords: frozenset[tuple[str, str]] = frozenset()
     """Pairs of a built-in's name and a keyword that it takes to no effect."""
+    allows_recursion: bool = False
+    """A helper may call itself, if a condition that is known at compile time ends that."""
+    expressions: Handlers = {}
+    statements: Handlers = {}
+    """These take the place of the reader's own, for those kinds of node."""
+
+    def unwrap(self, value: object) -> object:
+        """What a kernel sees in place of an object of the Python around it."""
+        return value
+
+    def bind(self, reader: Reader, arguments: Sequence[Argument]) -> Mapping[str, object] | None:
+        """Adds the function's parameters and gives their values, or leaves that to the reader."""
+        return None
 
 
 NATIVE: Final = Dialect()

@@ -52,7 +52,7 @@ def _short_circuit(
 
 def condition_of(reader: Reader, node: ast.expr) -> Number:
     """An expression's truth. The operands of `and` and `or` may then have unlike types."""
-    if isinstance(node, ast.BoolOp):
+    if isinstance(node, ast.BoolOp) and ast.BoolOp not in reader.dialect.expressions:
         condition: Number = reader.visit(_CONDITIONS, node)
         return condition
     value = reader.evaluate(node)

@@ -28,13 +28,14 @@ class TensorType(Record):
     """A tensor argument."""
 
     dtype: DType
-    rank: int
+    rank: int  # If the kernel takes pointers, 1 for one that has an offset, and otherwise 0.
 
 
 class ScalarType(Record):
     """A run-time scalar argument: `int`, `float` or `bool`."""
 
     type: type
+    dtype: DType | None = None  # Of an int, if the kernel takes pointers.
 
 
 class Constant(Record):

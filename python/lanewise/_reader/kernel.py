@@ -57,12 +57,15 @@ def _read(
 ) -> Translation:
     check_wrappers(definition.wrappers)
     syntax = syntax_of(definition.function)
-    reader = Reader(build, EXPRESSIONS, STATEMENTS, BUILTINS, dialect)
+    handlers = {**EXPRESSIONS, **dialect.expressions}, {**STATEMENTS, **dialect.statements}
+    reader = Reader(build, *handlers, BUILTINS, dialect)
     reader.steps_left += limits.EXPANSION_PER_OWN_NODE * syntax.liveness.size
     frame = reader.enter(definition.function, syntax, ())
     reader.at(syntax.node)
-    for parameter, argument in zip(definition.parameters, arguments, strict=True):
-        frame.variables[parameter.name] = _parameter_value(reader, parameter.name, argument)
+    if (values := dialect.bind(reader, arguments)) is None:
+        pairs = zip(definition.parameters, arguments, strict=True)
+        values = {each.name: _parameter_value(reader, each.name, given) for each, given in pairs}
+    frame.variables.update(values)
     try:
         run_block(reader, syntax.body, 0)
     except Unreachable:

@@ -136,7 +136,8 @@ class OpenLoop:
         clear_jumps(self.frame)
         try:
             if isinstance(node, ast.For):
-                assign_to(reader, node.target, index)
+                item = bounds.to_item(index) if isinstance(bounds, Range) else index
+                assign_to(reader, node.target, item)
             run_block(reader, node.body, self.facts.at_end)
         except Unreachable:
             return index, {}

@@ -58,6 +58,7 @@ def original(reader: Reader, value: object) -> object:
 
 def adopt(reader: Reader, value: Any) -> Any:
     """The reader's form of a Python object."""
+    value = reader.dialect.unwrap(value)
     if type(value) in PLAIN_NUMBERS or callable(value):
         return value
     if isinstance(value, float):  # NumPy's float64 is one too.

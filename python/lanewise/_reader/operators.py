@@ -19,6 +19,7 @@ from lanewise._reader.values import (
     NUMBERS,
     PLAIN_NUMBERS,
     RUN_TIME_TYPES,
+    DialectValue,
     Number,
     Pointer,
     describe,
@@ -207,6 +208,8 @@ def truth(reader: Reader, value: object) -> Number:
     """Python's `bool`."""
     if type(value) is Value:
         return reader.build.to_condition(value)
+    if isinstance(value, DialectValue):
+        return value._truth()
     if type(value) in RUN_TIME_TYPES or _is_mutable(value):
         reader.fail_type("a condition", "a number", value)
     return bool(value) if isinstance(value, tuple) else ask(reader, bool, value)

@@ -16,6 +16,7 @@ from lanewise._reader.values import (
     UNUSED,
     Buffer,
     Conflict,
+    DialectValue,
     MaybeAssigned,
     Number,
     Pointer,
@@ -38,6 +39,10 @@ class Shape:
 
     def join(self, other: Any) -> Shape | None:
         raise NotImplementedError
+
+    def admit(self, number: Paths) -> Shape | None:
+        """The same as `join`, for a shape that is no number's with one that is."""
+        return None
 
     def describe(self) -> str:
         raise NotImplementedError
@@ -228,6 +233,8 @@ class _Maybe(Shape):
 def _shape_of(build: Builder, value: object) -> Shape:
     if is_number(value):
         return _Number(build, build.paths_of(value), shape_of(value))
+    if isinstance(value, DialectValue):
+        return value._join_shape()
     if isinstance(value, Pointer):
         at = value.offset
         offset = None if at is None else _Number(build, build.paths_of(at), shape_of(at))
@@ -257,7 +264,11 @@ def _join_known(old: Shape, new: Shape) -> Shape:
         if isinstance(inner, _Conflicting):
             return inner
         return old if maybe is old and inner is first else _Maybe(inner, maybe.flag_type)
-    joined = old.join(new) if type(old) is type(new) else None
+    if type(old) is type(new):
+        joined = old.join(new)
+    else:
+        number, other = (old, new) if isinstance(old, _Number) else (new, old)
+        joined = other.admit(number.paths) if isinstance(number, _Number) else None
     if joined is not None:
         return joined
     return _Conflicting(Conflict(f"{old.describe()} on one path and {new.describe()} on another"))

@@ -6,11 +6,15 @@ A number is a Python bool, int or float if it is known at compile time, and othe
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from types import FunctionType, ModuleType
-from typing import Any, Final, TypeGuard
+from typing import TYPE_CHECKING, Any, Final, TypeGuard
 
 from lanewise._core import Value
 from lanewise._values.dtypes import DType
+
+if TYPE_CHECKING:
+    from lanewise._reader.shapes import Shape
 
 Number = bool | int | float | Value
 
@@ -58,11 +62,21 @@ class Pointer:
 
 
 class Range:
-    """A `range` with a bound or a step that is known only at run time."""
+    """A `range` with a bound or a step that is known only at run time.
 
-    __slots__ = ("start", "step", "stop")
+    `to_item` gives what the loop's target is bound to, for an index.
+    """
 
-    def __init__(self, start: Number, stop: Number, step: Number) -> None:
+    __slots__ = ("start", "step", "stop", "to_item")
+
+    def __init__(
+        self,
+        start: Number,
+        stop: Number,
+        step: Number,
+        to_item: Callable[[Number], object] = lambda index: index,
+    ) -> None:
+        self.to_item = to_item
         self.start = start
         self.stop = stop
         self.step = step
@@ -85,6 +99,22 @@ class Method:
     def __init__(self, builtin: Any, block: Number) -> None:
         self.builtin = builtin
         self.block = block
+
+
+class DialectValue:
+    """A kind of run-time value that only a dialect's own handlers make and work on."""
+
+    __slots__ = ()
+
+    def _describe(self) -> str:
+        raise NotImplementedError
+
+    def _join_shape(self) -> Shape:
+        """How it passes through a branch or a loop."""
+        raise NotImplementedError
+
+    def _truth(self) -> Number:
+        raise NotImplementedError
 
 
 class Keywords(dict[str, Any]):
@@ -147,7 +177,7 @@ def is_static(value: object) -> bool:
     """Whether Python itself can work on it."""
     if isinstance(value, tuple):
         return all(map(is_static, value))
-    return type(value) not in RUN_TIME_TYPES
+    return type(value) not in RUN_TIME_TYPES and not isinstance(value, DialectValue)
 
 
 def describe_shape(shape: tuple[int, ...]) -> str:
@@ -159,6 +189,8 @@ def describe(value: object) -> str:
     """A value's kind, as messages put it."""
     if isinstance(value, Value):
         return value.type.describe() + describe_shape(value.shape)
+    if isinstance(value, DialectValue):
+        return value._describe()
     if isinstance(value, Pointer):
         return f"a pointer to {value.name}"
     if isinstance(value, tuple):

@@ -117,3 +117,19 @@ def identify(
         "types": [_describe_type(argument) for argument in request.types],
         "device": _describe_device(request.device),
     }
+
+
+def identify_source(
+    function: FunctionType,
+    configs: Iterable[Mapping[str, object]],
+    key: Sequence[object],
+    device: str,
+) -> dict[str, object]:
+    """The same for a kernel that has not been read yet, and whose key holds its types too."""
+    return {
+        "kernel": cache.digest(_source(function).encode(errors="backslashreplace")).hex(),
+        "configs": [{name: _describe(value) for name, value in each.items()} for each in configs],
+        "key": {str(at): _describe(value) for at, value in enumerate(key)},
+        "types": [],
+        "device": _describe_device(device),
+    }

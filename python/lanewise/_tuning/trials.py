@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import shutil
 import statistics
 import sys
@@ -28,6 +29,8 @@ class Effort(NamedTuple):
 
     warmup: int
     repeats: int | None
+    budget: float = math.inf
+    """Seconds after which no config is begun, once one has been timed."""
 
 
 class Request(NamedTuple):
@@ -46,6 +49,10 @@ class Request(NamedTuple):
 
 class EmptyGridError(LaunchError):
     """A config that launches nothing must not win by that."""
+
+
+class NotTried(Exception):
+    """A config that was left out, through no fault of its own."""
 
 
 class _Progress:
@@ -96,9 +103,14 @@ def time_configs(
 ) -> list[float | Exception]:
     """Each config's median time, or what went wrong with it."""
     outcomes: list[float | Exception] = []
+    end = time.monotonic() + effort.budget
     with contextlib.closing(_Progress(name, configs)) as progress:
         for position in range(len(configs)):
-            progress.show(position, [each for each in outcomes if isinstance(each, float)])
+            times = [each for each in outcomes if isinstance(each, float)]
+            if times and time.monotonic() >= end:
+                outcomes.append(NotTried("the time for tuning is over"))
+                continue
+            progress.show(position, times)
             try:
                 outcomes.append(_time(_core.Trial(bind(position)), effort))
             except Exception as error:  # A grid function may raise anything.

@@ -18,19 +18,20 @@ _ALIASES = frozenset(
     for each in pkgutil.iter_modules([str(Path(__file__).parent)])
     if each.ispkg and not each.name.startswith("_")
 )
-
-
-def _is_alias(name: str) -> bool:
-    return name.partition(".")[0] in _ALIASES
+# The real one is often installed, and other packages import it unasked.
+_ON_REQUEST = frozenset(("triton",))
 
 
 class _Finder:
     """It is its own loader."""
 
+    def __init__(self) -> None:
+        self.aliases: set[str] = set()
+
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if not _is_alias(name):
+        if name.partition(".")[0] not in self.aliases:
             return None
         real = importlib.util.find_spec(PREFIX + name)
         if real is None:
@@ -53,14 +54,23 @@ class _Finder:
 FINDER = _Finder()
 
 
-def install() -> None:
-    """Makes `import locomp`, `import pypto` and `import kohakutpu` give Lanewise's aliases.
+def install(*names: str) -> None:
+    """Makes `import NAME` give Lanewise's alias, as in `install("triton")`.
 
-    From here on they shadow any installed package of those names. Each is loaded when it is first
-    imported. A second call changes nothing.
+    Without names it does so for `locomp`, `pypto` and `kohakutpu`. From here on they shadow any
+    installed package of those names. Each is loaded when it is first imported. A second call
+    changes nothing.
     """
-    if FINDER in sys.meta_path:
-        return
-    for name in [name for name in sys.modules if _is_alias(name)]:
+    for name in names:
+        if not isinstance(name, str) or name not in _ALIASES:
+            choices = ", ".join(sorted(_ALIASES))
+            raise ValueError(f"there is no alias called {name!r}. Choose from: {choices}.")
+    if FINDER not in sys.meta_path:
+        FINDER.aliases.clear()
+        sys.meta_path.insert(0, FINDER)
+    added = set(names or _ALIASES - _ON_REQUEST) - FINDER.aliases
+    if "kohakutpu" in added:
+        added |= {"kohakuaccel"} - FINDER.aliases
+    for name in [name for name in sys.modules if name.partition(".")[0] in added]:
         del sys.modules[name]
-    sys.meta_path.insert(0, FINDER)
+    FINDER.aliases |= added

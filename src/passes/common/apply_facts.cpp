@@ -49,10 +49,22 @@ void floor_division(Function& function, Op& op, const Facts& facts) {
   op.operands[1] = function.constant(kInt, is_quotient ? std::countr_zero(divisor) : divisor - 1);
 }
 
+/// An integer that is narrowed and widened again is itself, if the narrow type holds it.
+void drop_wrapping(Function& function, Op& op, const Facts& facts) {
+  const Op* narrowing = made_by(op.operands[0], Cast);
+  if (narrowing == nullptr || op.result()->type != kInt || narrowing->result()->type != kInt32)
+    return;
+  Value* whole = narrowing->operands[0];
+  if (whole->type != kInt || !facts.range(whole).fits_int32()) return;
+  op.opcode = Add;
+  op.operands = {whole, function.constant(kInt, 0)};
+}
+
 void apply_in(Function& function, Region& region, const Facts& facts) {
   for (Op* op : region.ops) {
     for (Region* inner : op->regions) apply_in(function, *inner, facts);
     if (op->is(TruncDiv) || op->is(TruncRem)) floor_division(function, *op, facts);
+    if (op->is(Cast)) drop_wrapping(function, *op, facts);
     if (op->is(Load) || op->is(If)) drop_edge_tests(function, *op, facts);
   }
 }

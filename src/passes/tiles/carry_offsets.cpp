@@ -42,7 +42,7 @@ class OffsetCarrier : public Rewriter {
 
  private:
   void rewrite(const Op& op) override {
-    if (!op.is_loop() || !touches_blocks(op)) return copy(op);
+    if (!op.is_loop()) return copy(op);
     const std::size_t count = op.results.size();
     const Values initial = lookup(op.initial());
     Values operands = lookup(op.operands);
@@ -54,7 +54,8 @@ class OffsetCarrier : public Rewriter {
     const auto as_blocks = [&](Values values) {
       const auto carried = std::span(values).last(count);
       for (std::size_t at = 0; at < count; ++at) {
-        if (!steps[at]) continue;
+        if (op.body().yields[at] == op.body().carried()[at]) carried[at] = initial[at];
+        if (!steps[at] || steps[at]->empty()) continue;
         carried[at] = build.add(initial[at], build.splat(carried[at], initial[at]->type.lanes));
       }
       return values;

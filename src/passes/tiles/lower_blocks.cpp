@@ -5,6 +5,7 @@
 
 #include "ir/rewriter.h"
 #include "ir/simplifier.h"
+#include "passes/common/remove_dead_code.h"
 #include "passes/tiles/block_facts.h"
 #include "passes/tiles/carry_offsets.h"
 #include "passes/tiles/fold_accumulators.h"
@@ -155,6 +156,7 @@ void simplify(Function& function) {
 void lower_blocks(Function& function, const schedules::Machine& machine) {
   if (!contains(*function.body, is_block_op)) return;
   simplify(function);
+  remove_dead_arithmetic(function);
   carry_offsets(function);
   fold_accumulators(function);
   ir::Simplifier build(function);

@@ -19,6 +19,8 @@ _FOLDER = os.path.dirname(os.path.abspath(__file__))
 class _InstallOnDemand:
     def __init__(self) -> None:
         self._aliases = {name for name in os.listdir(os.path.dirname(_FOLDER)) if name[0] != "_"}
+        if os.environ.get("LANEWISE_TRITON") != "1":
+            self._aliases.discard("triton")
 
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
@@ -27,7 +29,7 @@ class _InstallOnDemand:
             return None
         from lanewise.compat._finder import FINDER, install
 
-        install()
+        install(name)
         return FINDER.find_spec(name)
 
 

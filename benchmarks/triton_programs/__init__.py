@@ -1,0 +1,1 @@
+"""Programs that `import triton`. Whoever imports them first chooses which Triton that is."""

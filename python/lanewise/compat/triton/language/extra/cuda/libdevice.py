@@ -1,0 +1,3 @@
+"""The same functions as `triton.language.extra.libdevice`."""
+
+from lanewise.compat.triton.language.extra.libdevice import *  # noqa: F403
