@@ -75,6 +75,7 @@ class Frame:
         self.variables.update({SKIP: False, BREAK: False, RETURN: False, RESULT: UNUSED})
         self.journal: dict[str, object] = {}
         """What the variables that this side of a branch has assigned held before it."""
+        self._first_journal = self.journal
         self.call_path = path
         self.path = path
         """The calls and unrolled iterations that lead here. With a node, it names one place."""
@@ -85,6 +86,10 @@ class Frame:
         """The variables that threads which have set SKIP may yet read."""
         self.dropped: set[ast.stmt] = set()
         """The statements that a condition known at compile time has left unread."""
+
+    def is_in_branch(self) -> bool:
+        """Whether a run-time choice within the function has led here."""
+        return self.journal is not self._first_journal
 
     def assign(self, name: str, value: object) -> None:
         if name not in self.journal:

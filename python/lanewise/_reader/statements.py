@@ -44,8 +44,12 @@ def _jump(reader: Reader, node: ast.Break | ast.Continue) -> None:
 
 
 def _return(reader: Reader, node: ast.Return) -> None:
-    frame = reader.frame
     value = None if node.value is None else reader.visit(reader.expressions, node.value)
+    return_with(reader, node, value)
+
+
+def return_with(reader: Reader, node: ast.Return, value: object) -> None:
+    frame = reader.frame
     if frame is reader.frames[0]:
         reader.at(node)
         if value is not None:

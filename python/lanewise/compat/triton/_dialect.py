@@ -19,6 +19,7 @@ from lanewise._reader.branches import choose
 from lanewise._reader.constants import make_tuple
 from lanewise._reader.expressions import condition_of
 from lanewise._reader.state import Handlers, Reader
+from lanewise._reader.statements import STATEMENTS, return_with
 from lanewise._reader.text import message_of
 from lanewise._reader.values import DialectValue, Keywords, describe, is_static
 from lanewise._reader.wrappers import is_host_code
@@ -359,6 +360,20 @@ def _assert(reader: Reader, node: ast.Assert) -> None:
     tl.device_assert(holds if isinstance(holds, tensor) else bool(holds), message)
 
 
+def _return(reader: Reader, node: ast.Return) -> None:
+    value = None if node.value is None else reader.evaluate(node.value)
+    return_with(reader, node, _at_run_time(value) if reader.frame.is_in_branch() else value)
+
+
+def _loop(reader: Reader, node: ast.For | ast.While) -> None:
+    """An argument that is 1 is a constexpr, yet the loop may assign to it."""
+    frame = reader.frame
+    for name in frame.liveness.names(frame.liveness.loops[node].assigned):
+        if isinstance(value := frame.variables[name], bool | int | float):
+            frame.assign(name, to_tensor(value))
+    STATEMENTS[type(node)](reader, node)
+
+
 def _raise(reader: Reader, node: ast.Raise) -> None:
     reader.at(node)
     reader.fail(CompileValueError, f"the kernel comes to `{ast.unparse(node)}`")
@@ -385,7 +400,10 @@ class TritonDialect(Dialect):
         ast.Assign: _assignment,
         ast.AugAssign: _augmented_assignment,
         ast.Expr: _expression,
+        ast.For: _loop,
         ast.Raise: _raise,
+        ast.Return: _return,
+        ast.While: _loop,
     }
 
     def unwrap(self, value: object) -> object:
