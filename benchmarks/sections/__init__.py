@@ -34,6 +34,11 @@ NAMES = (
     "fused_calls",
     "sim",
     "aliases",
+    "triton",
+    "triton_liger",
+    "triton_fla",
+    "triton_interpreter",
+    "triton_overheads",
     "export",
 )
 

@@ -15,20 +15,31 @@ class Operator(NamedTuple):
     """Those that get a gradient."""
     others: Sequence[Any] = ()
 
-    def run(self, function: Callable[..., Any], seeds: list[Any]) -> tuple[Any, ...]:
-        """The results and then the gradients. `seeds` is filled at the first call.
+    def seeds(self) -> list[Any]:
+        """A gradient for each result."""
+        with torch.no_grad():
+            results = self.plain(*self.inputs, *self.others)
+        random = torch.Generator().manual_seed(1)
+        return [
+            (torch.randn(each.shape, generator=random) if each.ndim else torch.ones(())).to(each.dtype)
+            for each in (results if isinstance(results, tuple) else (results,))
+        ]
 
-        A library may overwrite the inputs and the seeds, so each form is given copies of them.
+    def prepare(self, form: Callable[..., Any], seeds: Sequence[Any]) -> Callable[[], Any]:
+        """One step, which gives the results and then the gradients. Without seeds it has none.
+
+        A library may overwrite the inputs and the seeds, so each step has copies of them.
         """
-        inputs = [each.clone().requires_grad_() for each in self.inputs]
-        results = function(*inputs, *self.others)
-        results = results if isinstance(results, tuple) else (results,)
-        if not seeds:
-            random = torch.Generator().manual_seed(1)
-            seeds += [torch.randn(each.shape, generator=random) for each in results]
-            seeds[:] = [seed if seed.ndim else torch.ones(()) for seed in seeds]
-        given = [seed.to(each.dtype, copy=True) for seed, each in zip(seeds, results, strict=True)]
-        return *(each.detach() for each in results), *torch.autograd.grad(results, inputs, given)
+        inputs = [each.clone().requires_grad_(bool(seeds)) for each in self.inputs]
+        given = [each.clone() for each in seeds]
+
+        def step() -> tuple[Any, ...]:
+            results = form(*inputs, *self.others)
+            results = results if isinstance(results, tuple) else (results,)
+            gradients = torch.autograd.grad(results, inputs, given) if given else ()
+            return *(each.detach() for each in results), *gradients
+
+        return step
 
 
 def _liger(module: str, name: str, *options: object) -> Callable[..., Any]:

@@ -47,13 +47,18 @@ def check_tutorials(torch):
     assert dropped.unique().tolist() == [0, 1] and abs(dropped.mean() - 0.75) < 0.01
 
 
+def check_operator(name, dtype, operator):
+    # The library has no backward for this one.
+    seeds = [] if name == "fused_recurrent_gated_delta_rule" else operator.seeds()
+    check(name, dtype, *(operator.prepare(form, seeds)() for form in operator[:2]))
+
+
 def check_liger_kernel(torch):
     from benchmarks.triton_programs import libraries
 
     for position, name in enumerate(libraries.LIGER):
         for dtype in dtypes_for(position):
-            operator, seeds = libraries.liger(name, getattr(torch, dtype), 37, 384, 1001), []
-            check(name, dtype, operator.run(operator.library, seeds), operator.run(operator.plain, seeds))
+            check_operator(name, dtype, libraries.liger(name, getattr(torch, dtype), 37, 384, 1001))
 
 
 def check_fla(torch):
@@ -61,12 +66,7 @@ def check_fla(torch):
 
     for position, name in enumerate(libraries.FLA):
         for dtype in dtypes_for(position):
-            operator, seeds = libraries.fla(name, getattr(torch, dtype), 100, 2, 48), []
-            forms = operator.library, operator.plain
-            if name == "fused_recurrent_gated_delta_rule":  # The library has no backward for it.
-                check(name, dtype, *([form(*operator.inputs)] for form in forms))
-            else:
-                check(name, dtype, *(operator.run(form, seeds) for form in forms))
+            check_operator(name, dtype, libraries.fla(name, getattr(torch, dtype), 100, 2, 48))
 
 
 def run(*arguments, needs):

@@ -26,6 +26,15 @@ bool touches_blocks(const Op& op) {
   return std::ranges::any_of(op.operands, is_block) || std::ranges::any_of(op.results, is_block);
 }
 
+std::optional<TileShape> transposed_shape(const Op& op) {
+  if (!op.is(Rearrange) || op.numbers.size() != 5) return std::nullopt;
+  const TileShape shape{op.numbers[3], op.numbers[1]};
+  const bool is_whole = op.result()->type.lanes == op.operands[0]->type.lanes;
+  return is_whole && op.numbers == Numbers{0, shape.columns, 1, shape.rows, shape.columns}
+             ? std::optional(shape)
+             : std::nullopt;
+}
+
 BlockFacts::BlockFacts(const Function& function)
     : function_(function), uses_(function.value_count()), costs_(uses_.size(), kTooCostly) {
   const WrittenBuffers written(function, *function.body);
@@ -88,8 +97,8 @@ int BlockFacts::own_cost(const Op& op) const {
   return op.is(Mul) || info(op.opcode).cost > 2 ? kTooCostly : kDataCost;
 }
 
-bool BlockFacts::is_cheap(const Value* block) const {
-  return block->is_constant || costs_[block->id] < kTooCostly;
+bool BlockFacts::is_cheap(const Value* block, int views) const {
+  return block->is_constant || costs_[block->id] + views * kIndexCost < kTooCostly;
 }
 
 std::optional<analysis::Affine> BlockFacts::coordinate(const Op& access, std::size_t axis) const {

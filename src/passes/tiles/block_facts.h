@@ -29,13 +29,27 @@ inline bool has_own_loops(const ir::Op& op) {
   return op.form() == ir::Form::AlongAxis || op.is(ir::Opcode::Dot);
 }
 
+struct TileShape {
+  std::int64_t rows;
+  std::int64_t columns;
+};
+
+/// The shape of the operand, if the op transposes a whole block of two axes.
+std::optional<TileShape> transposed_shape(const ir::Op& op);
+
+/// A transposition moves this many neighbours of each row together.
+inline constexpr int kQuadLength = 4;
+inline bool suits_quads(TileShape shape) {
+  return shape.rows % kQuadLength == 0 && shape.columns % kQuadLength == 0;
+}
+
 class BlockFacts {
  public:
   explicit BlockFacts(const ir::Function& function);
 
   /// Whether any lane of the block can be computed again wherever it is in scope, for less than
-  /// keeping it would cost.
-  bool is_cheap(const ir::Value* block) const;
+  /// keeping it would cost, even through so many more views.
+  bool is_cheap(const ir::Value* block, int views = 0) const;
 
   /// Whether two block accesses, which may be the same op, can conflict only within a lane.
   bool are_independent(const ir::Op& first, const ir::Op& second) const;

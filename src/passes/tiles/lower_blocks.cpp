@@ -11,6 +11,7 @@
 #include "passes/tiles/fold_accumulators.h"
 #include "passes/tiles/fusion.h"
 #include "passes/tiles/lane_loop.h"
+#include "passes/tiles/orient_loads.h"
 #include "passes/tiles/own_loops.h"
 
 namespace lanewise::passes::tiles {
@@ -50,8 +51,10 @@ class BlockLowering : public Rewriter {
     for (const Op* op : source.ops) {
       if (!op->regions.empty()) {
         lower_control(*op, fusion);
-      } else if (has_own_loops(*op)) {
-        fusion.finish(op->operands);
+      } else if (has_own_loops(*op) || is_worth_transposing(*op)) {
+        Values operands = op->operands;
+        if (op->is(Dot) && is_read_in_place(operands[1])) operands.erase(operands.begin() + 1);
+        fusion.finish(operands);
         lower_own_loops(*op);
       } else if (touches_blocks(*op)) {
         fusion.add_block_op(*op);
@@ -66,6 +69,21 @@ class BlockLowering : public Rewriter {
     }
     fusion.settle(copies(source.yields, destinations));
     return lookup(without_blocks(source.yields));
+  }
+
+  /// A product takes its left operand an element at a time, and so from any view of an array.
+  bool is_read_in_place(const Value* block) const {
+    if (made_by(block, Rearrange) == nullptr) return false;
+    const BlockFacts::Uses& uses = facts_.uses(block);
+    return uses.count == 1 && uses.last != nullptr && uses.last->is(Dot) &&
+           uses.last->operands[1] == block;
+  }
+
+  /// Whether a transposition is best made by itself, and not in the loop that uses it.
+  bool is_worth_transposing(const Op& op) const {
+    const std::optional<TileShape> shape = transposed_shape(op);
+    return shape && suits_quads(*shape) && !facts_.is_cheap(op.operands[0]) &&
+           !is_read_in_place(op.result());
   }
 
   void lower_scalar(const Op& op) {
@@ -158,6 +176,7 @@ void lower_blocks(Function& function, const schedules::Machine& machine) {
   simplify(function);
   remove_dead_arithmetic(function);
   carry_offsets(function);
+  orient_loads(function);
   fold_accumulators(function);
   ir::Simplifier build(function);
   BlockLowering(build, machine).lower();

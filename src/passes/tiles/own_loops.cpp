@@ -1,6 +1,7 @@
 #include "passes/tiles/own_loops.h"
 
 #include "ir/tile.h"
+#include "passes/tiles/block_facts.h"
 #include "schedules/cpu/matmul.h"
 
 namespace lanewise::passes::tiles {
@@ -37,6 +38,24 @@ void build_along_axis(Builder& build, const Op& op, Value* result, const Read& r
       if (!keeps_all) build.store(result, line.value(build), total);
     });
   });
+}
+
+/// Each row gives a few neighbours at a time, which the vectoriser transposes in registers.
+void build_transposition(Builder& build, TileShape shape, Value* result, const Read& read) {
+  const std::int64_t quads = shape.columns / kQuadLength;
+  const auto move_quad = [&](Value* quad) {
+    for_each_line(build, shape.rows, [&](Value* row) {
+      Position from{{{quad, quads, kQuadLength}, {row, shape.rows, shape.columns}}};
+      Position to{{{row, shape.rows, 1}, {quad, quads, kQuadLength * shape.rows}}};
+      Values elements;
+      for (; from.constant < kQuadLength; ++from.constant) elements.push_back(read(0, from));
+      for (Value* element : elements) {
+        build.store(result, to.value(build), element);
+        to.constant += shape.rows;
+      }
+    });
+  };
+  for_each_line(build, quads, move_quad);
 }
 
 /// See `MatmulOperand::source`.
@@ -92,6 +111,7 @@ void build_own_loops(const Op& op, Value* result, const Rewriter& scalars, Block
     return element;
   };
   if (op.is(Opcode::Dot)) return build_dot(build, op, result, read, arrays, machine);
+  if (const auto shape = transposed_shape(op)) return build_transposition(build, *shape, result, read);
   build_along_axis(build, op, result, read);
 }
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 import functools
 from typing import Any
 
+from lanewise._reader import blocks
 from lanewise._reader.values import Number
 from lanewise.compat.triton.language import _types as types
 from lanewise.compat.triton.language._casts import convert, literal
-from lanewise.compat.triton.language._reading import build, refuse
+from lanewise.compat.triton.language._reading import build, reader, refuse
 from lanewise.compat.triton.language._tensor import (
     Facts,
     Pointer,
@@ -165,7 +166,12 @@ def compare(op: str, left: Any, right: Any) -> Any:
     a, b = meet(to_tensor(left), to_tensor(right))
     if op in ("gt", "ge"):
         op, a, b = {"gt": "lt", "ge": "le"}[op], b, a
-    return tensor(build().apply(op, a._exact(), b._exact()), int1)
+    a, b = a._spread()._wrapped(), b._spread()._wrapped()
+    if op in ("lt", "le") and a.dtype in (int32, int64) and a._facts.high + (op == "lt") <= b._facts.low:
+        # Many masks guard an edge that the constexprs rule out.
+        shape = build().common_shape([a._raw, b._raw])
+        return tensor(blocks.broadcast_to(reader(), True, shape), int1)
+    return tensor(build().apply(op, a._raw, b._raw), int1)
 
 
 def negate(x: Any) -> Any:

@@ -43,8 +43,11 @@ def range(
     kind = functools.reduce(types.promote, [each.dtype for each in bounds])
     start, stop, stride = (convert(convert(each.item(), kind), int64) for each in bounds)
     counts_down = isinstance(step, int) and step < 0
-    low, high = (stop, start) if counts_down else (start, stop)
-    facts = Facts(low._facts.low, high._facts.high, min(start._facts.zeros, stride._facts.zeros))
+    zeros = min(start._facts.zeros, stride._facts.zeros, 62)
+    low, high = start._facts.low, stop._facts.high - 1
+    if counts_down:
+        low, high = stop._facts.low + 1, start._facts.high
+    facts = Facts(low, max(high >> zeros << zeros, low), zeros)
 
     def to_item(index: Number) -> object:
         return (

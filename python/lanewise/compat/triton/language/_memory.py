@@ -99,11 +99,7 @@ class Window(DialectValue):
             at = offset if offset.shape else offset + position_along(self.block_shape, axis)
             pointers = pointers + at * self.strides[axis]
             if axis in checked:
-                is_inside = (
-                    (at >= 0) & (at < self.shape[axis])
-                    if at._facts.low < 0
-                    else at < self.shape[axis]
-                )
+                is_inside = (at >= 0) & (at < self.shape[axis])
                 mask = is_inside if mask is None else mask & is_inside
         return pointers, mask
 
