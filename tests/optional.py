@@ -8,6 +8,8 @@ import pytest
 _INSTALL_COMMANDS = {
     "torch": "pip install torch (its CPU build is enough: see docs/internals/development.md)",
     "pyopencl": "pip install pyopencl && apt-get install pocl-opencl-icd",
+    "fla": "pip install fla-core",
+    "liger_kernel": "pip install liger-kernel (after PyTorch's CPU build)",
     "IPython": "pip install ipython",
 }
 

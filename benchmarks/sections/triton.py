@@ -25,7 +25,7 @@ def _dropout(x: Any) -> Any:
 _NATIVE: dict[str, Callable[..., Any]] = {
     "add": lw.fuse(lambda x, y: x + y),
     "softmax": lw.nn.softmax,
-    "layer_norm": lw.nn.layer_norm,
+    "layer_norm": lambda x, *others: lw.nn.layer_norm(x, [_SIDE], *others),
     "dropout": _dropout,
     "matmul": lw.fuse(lambda a, b: a @ b),
     "attention": lw.nn.attention,

@@ -18,7 +18,7 @@ def _time(who: str, row: str) -> float:
     if who == "torch_compile":
         form = torch.compile(form, dynamic=False)
     seeds = operator.seeds()
-    found, expected = (operator.prepare(each, seeds)() for each in (form, operator.plain))
+    found, expected = operator.prepare(form, seeds)(), operator.expected(operator.plain, seeds)
     timing.check(found, expected, getattr(torch, dtype))
     return timing.time_steps(lambda: operator.prepare(form, seeds))
 

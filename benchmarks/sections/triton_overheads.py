@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import statistics
+from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 from unittest import mock
@@ -21,7 +22,11 @@ def _launch() -> float:
 
 
 def _run_everything() -> None:
-    tutorials, libraries, torch = timing.load("tutorials"), timing.load("libraries"), require("torch")
+    tutorials, libraries, torch = (
+        timing.load("tutorials"),
+        timing.load("libraries"),
+        require("torch"),
+    )
     for name in timing.TUTORIALS:
         getattr(tutorials, name)(*timing.tutorial(name, 256)[1])
     tutorials.softmax(torch.randn(2, 2**20))  # The largest block that there is.
@@ -56,14 +61,14 @@ def _compile_times() -> list[float]:
     return list(times.values())
 
 
-_ROWS = {
+_ROWS: dict[str, Callable[[], float]] = {
     "launch": _launch,
     "median_compilation": lambda: statistics.median(_compile_times()),
     "longest_compilation": lambda: max(_compile_times()),
 }
 
 SECTION = Section(
-    title="a warm launch of a Triton kernel, and the first compilations of the other sections' ones",
+    title="a warm launch of a Triton kernel, and first compilations",
     unit="us",
     rows=list(_ROWS),
     contenders={"triton": lambda row: _ROWS[row]()},

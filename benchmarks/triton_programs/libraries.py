@@ -21,7 +21,9 @@ class Operator(NamedTuple):
             results = self.plain(*self.inputs, *self.others)
         random = torch.Generator().manual_seed(1)
         return [
-            (torch.randn(each.shape, generator=random) if each.ndim else torch.ones(())).to(each.dtype)
+            (torch.randn(each.shape, generator=random) if each.ndim else torch.ones(())).to(
+                each.dtype
+            )
             for each in (results if isinstance(results, tuple) else (results,))
         ]
 
@@ -40,6 +42,15 @@ class Operator(NamedTuple):
             return *(each.detach() for each in results), *gradients
 
         return step
+
+    def expected(self, form: Callable[..., Any], seeds: Sequence[Any]) -> Any:
+        """What a step gives in float32, from the same values."""
+
+        def widen(tensors: Sequence[Any]) -> list[Any]:
+            return [each.float() if each.is_floating_point() else each for each in tensors]
+
+        wide = self._replace(inputs=widen(self.inputs), others=widen(self.others))
+        return wide.prepare(form, widen(seeds))()
 
 
 def _liger(module: str, name: str, *options: object) -> Callable[..., Any]:

@@ -1,4 +1,4 @@
-"""What the sections on Triton programs share: the choice of a Triton, their work, and its timing."""
+"""What the sections on Triton programs share: which Triton runs, the work, and its timing."""
 
 import os
 import statistics
@@ -29,7 +29,7 @@ def tutorial(name: str, side: int) -> tuple[Callable[..., Any], list[Any]]:
     torch = require("torch")
     functional = torch.nn.functional
     torch.manual_seed(0)
-    forms = {
+    forms: dict[str, tuple[Callable[..., Any], list[tuple[int, ...]]]] = {
         "add": (torch.add, [(side * side,)] * 2),
         "softmax": (lambda x: x.softmax(-1), [(side, side - 24)]),
         "layer_norm": (

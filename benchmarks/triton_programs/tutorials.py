@@ -124,7 +124,7 @@ def matmul_kernel(
     a_at = A + ((rows % M)[:, None] * a_row + k[None, :] * a_column)
     b_at = B + (k[:, None] * b_row + (columns % N)[None, :] * b_column)
     total = tl.zeros((BM, BN), dtype=tl.float32)
-    for step in range(0, tl.cdiv(K, BK)):
+    for step in range(tl.cdiv(K, BK)):
         a = tl.load(a_at, mask=k[None, :] < K - step * BK, other=0.0)
         b = tl.load(b_at, mask=k[:, None] < K - step * BK, other=0.0)
         total = tl.dot(a, b, total)

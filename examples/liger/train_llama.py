@@ -49,7 +49,9 @@ def main() -> None:
     with lw.profile() as profile:
         losses = train(model, tokens)
     print(profile)
-    print(f"The loss fell from {losses[0]:.3f} to {losses[-1]:.3f}: {expected[-1]:.3f} without Liger.")
+    print(
+        f"The loss fell from {losses[0]:.3f} to {losses[-1]:.3f}: {expected[-1]:.3f} without Liger."
+    )
     torch.testing.assert_close(losses, expected, rtol=2e-3, atol=0)
 
 

@@ -7,10 +7,10 @@ import subprocess
 import sys
 
 import numpy as np
-import optional
 import pytest
 
 import lanewise as lw
+import optional
 from lanewise.compat import triton
 from tests.compat import triton_cases as cases
 

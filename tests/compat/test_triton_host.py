@@ -5,10 +5,10 @@ import sys
 import textwrap
 
 import numpy as np
-import optional
 import pytest
 
 import lanewise as lw
+import optional
 from lanewise.compat import install, triton
 from lanewise.compat.triton import language as tl
 
@@ -106,7 +106,9 @@ def test_a_compiled_kernel_launches_explains_and_exports(tmp_path):
         compiled[(1, 1, 1)](x, out, 0)
     assert (out == x).all() and "copy" in str(profile)
     assert "tl.load(X + at + shift)" in str(compiled.explain())
-    assert any("lw_copy" in path.read_text() for path in compiled.export(tmp_path) if path.suffix == ".h")
+    assert any(
+        "lw_copy" in path.read_text() for path in compiled.export(tmp_path) if path.suffix == ".h"
+    )
     assert "__global__" in compiled.source("cuda")
 
 
@@ -171,7 +173,9 @@ def test_tuning_prunes_resets_and_runs_a_single_configs_hook(empty_cache):
     assert (launch(np.full(100, 7, np.int32)) == 1).all()
     assert set(kernel.configs_timings) == set(configs[:2])
 
-    _, launch = make_tuned([triton.Config({"BLOCK": 16}, pre_hook=lambda given: given["X"].fill(3))])
+    _, launch = make_tuned(
+        [triton.Config({"BLOCK": 16}, pre_hook=lambda given: given["X"].fill(3))]
+    )
     assert (launch(np.zeros(20, np.int32)) == 4).all()
 
 
@@ -204,6 +208,7 @@ def test_torch_compile_works_beside_the_alias_and_around_a_launch(tmp_path, torc
             double[(1,)](y, BLOCK=4)
             return y + 1
 
-        print(triton.__name__, function(torch.ones(4)).sum().item(), function(torch.zeros(4)).sum().item())
+        sums = [function(each).sum().item() for each in (torch.ones(4), torch.zeros(4))]
+        print(triton.__name__, *sums)
     """
     assert run_script(tmp_path, text, "--triton") == ["lanewise.compat.triton", "20.0", "12.0"]

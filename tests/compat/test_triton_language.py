@@ -143,10 +143,20 @@ SHAPES = [
     ("tl.extra.libdevice.erfc(3 * x)", lambda x, y: scipy.special.erfc(3.0 * x)),
     ("tl.extra.libdevice.round(tl.floor(x) + 0.5)", lambda x, y: np.floor(x) + (x >= 0)),
     ("tl.extra.libdevice.ldexp(x, 5)", lambda x, y: x * 32),
-    ("tl.extra.libdevice.popc(x.to(tl.int32, bitcast=True))", lambda x, y: np.bitwise_count(x.view("u4"))),
+    (
+        "tl.extra.libdevice.popc(x.to(tl.int32, bitcast=True))",
+        lambda x, y: np.bitwise_count(x.view("u4")),
+    ),
     ("tl.xor_sum(x.to(tl.int16), 0)", lambda x, y: np.bitwise_xor.reduce(x.astype(int))),
-    ("tl.histogram((x * 2).to(tl.int32).ravel(), 2)", lambda x, y: [((x * 2).astype(int) == n).sum() for n in (0, 1)]),
-    ("tl.inline_asm_elementwise('{.reg .f32 t; mul.f32 t, $1, 0f40000000; ex2.approx.ftz.f32 $0, t;}', '=r,r', [x], tl.float32, True, 1)", lambda x, y: 4**x),
+    (
+        "tl.histogram((x * 2).to(tl.int32).ravel(), 2)",
+        lambda x, y: [((x * 2).astype(int) == n).sum() for n in (0, 1)],
+    ),
+    (
+        "tl.inline_asm_elementwise('{.reg .f32 t; mul.f32 t, $1, 0f40000000;"
+        " ex2.approx.ftz.f32 $0, t;}', '=r,r', [x], tl.float32, True, 1)",
+        lambda x, y: 4**x,
+    ),
 ]
 
 

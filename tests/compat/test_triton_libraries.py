@@ -50,7 +50,8 @@ def check_tutorials(torch):
 def check_operator(name, dtype, operator):
     # The library has no backward for this one.
     seeds = [] if name == "fused_recurrent_gated_delta_rule" else operator.seeds()
-    check(name, dtype, *(operator.prepare(form, seeds)() for form in operator[:2]))
+    found = operator.prepare(operator.library, seeds)()
+    check(name, dtype, found, operator.expected(operator.plain, seeds))
 
 
 def check_liger_kernel(torch):
@@ -75,7 +76,11 @@ def run(*arguments, needs):
     for package in ("torch", *needs):
         if importlib.util.find_spec(package) is None:
             optional.require(package)
-    variables = {"PYTHONPATH": str(ROOT), "PYTHONWARNINGS": "default", "LANEWISE_TUNING_SECONDS": "0"}
+    variables = {
+        "PYTHONPATH": str(ROOT),
+        "PYTHONWARNINGS": "default",
+        "LANEWISE_TUNING_SECONDS": "0",
+    }
     command = [sys.executable, "-m", "lanewise", "run", "--triton", *arguments]
     child = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
     assert child.returncode == 0, child.stderr[-3000:]

@@ -130,7 +130,13 @@ def expressions(count):
     binary = [f"{{}} {each} {{}}" for each in operators]
     binary += ["tl.maximum({}, {})", "tl.where(tl.program_id(0) > 0, {}, {})"]
     unary = [f"tl.{each}({{}}, 0)" for each in "sum max min argmax cumsum cumprod".split()]
-    unary += ["-{}", "tl.abs({})", "tl.exp({})", "tl.dot({0}, {0})", "{}.to(tl.int32, bitcast=True)"]
+    unary += [
+        "-{}",
+        "tl.abs({})",
+        "tl.exp({})",
+        "tl.dot({0}, {0})",
+        "{}.to(tl.int32, bitcast=True)",
+    ]
     pairs = [*itertools.product(blocks, blocks + literals), *itertools.product(literals, blocks)]
     combined = [form.format(*pair) for form in binary for pair in pairs]
     random.Random(0).shuffle(combined)

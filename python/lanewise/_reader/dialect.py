@@ -6,7 +6,7 @@ A dialect only chooses ops, so nothing after the reader knows of it.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Final
+from typing import TYPE_CHECKING, ClassVar, Final
 
 from lanewise._values.dtypes import DType
 
@@ -34,8 +34,8 @@ class Dialect:
     """Pairs of a built-in's name and a keyword that it takes to no effect."""
     allows_recursion: bool = False
     """A helper may call itself, if a condition that is known at compile time ends that."""
-    expressions: Handlers = {}
-    statements: Handlers = {}
+    expressions: ClassVar[Handlers] = {}
+    statements: ClassVar[Handlers] = {}
     """These take the place of the reader's own, for those kinds of node."""
 
     def unwrap(self, value: object) -> object:

@@ -74,7 +74,9 @@ class LoadOrienter : public Rewriter {
 
   std::optional<TileShape> find_upright_shape(const Op& op) const {
     // Its operands must stay cheap in another view.
-    const auto is_slight = [&](const Value* each) { return !is_block(each) || facts_.is_cheap(each, 1); };
+    const auto is_slight = [&](const Value* each) {
+      return !is_block(each) || facts_.is_cheap(each, 1);
+    };
     if (!op.is(Load) || op.indices().size() != 1 || !is_block(op.index()) ||
         !std::ranges::all_of(op.operands, is_slight)) {
       return std::nullopt;
@@ -84,7 +86,8 @@ class LoadOrienter : public Rewriter {
     if (cuts.size() != 1) return std::nullopt;
     const TileShape shape{op.index()->type.lanes / *cuts.begin(), *cuts.begin()};
     const Step along_row = step_of(op.index(), 1);
-    const bool is_upright = step_of(op.index(), shape.columns) == 1 && along_row != 0 && along_row != 1;
+    const bool is_upright =
+        step_of(op.index(), shape.columns) == 1 && along_row != 0 && along_row != 1;
     return is_upright && suits_quads(shape) ? std::optional(shape) : std::nullopt;
   }
 

@@ -111,7 +111,8 @@ void build_own_loops(const Op& op, Value* result, const Rewriter& scalars, Block
     return element;
   };
   if (op.is(Opcode::Dot)) return build_dot(build, op, result, read, arrays, machine);
-  if (const auto shape = transposed_shape(op)) return build_transposition(build, *shape, result, read);
+  if (const auto shape = transposed_shape(op))
+    return build_transposition(build, *shape, result, read);
   build_along_axis(build, op, result, read);
 }
 

@@ -123,7 +123,7 @@ class AutotunedKernel(KernelWrapper):
     ) -> None:
         super().__init__(wrapped)
         self.configs, self.key = list(configs), list(key)
-        self.warmup, self.rep = effort
+        self.warmup, self.rep = effort.warmup, effort.repeats
         self.best_config: Config | None = None
         self._effort = effort
         self._trusts_disk = True

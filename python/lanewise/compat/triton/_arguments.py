@@ -15,6 +15,8 @@ from lanewise._arrays.tensor import Tensor
 from lanewise._reader import MISSING, Parameter
 from lanewise._values.containers import is_array
 from lanewise._values.dtypes import find_dtype
+from lanewise._values.errors import LaunchError
+from lanewise._values.lines import find_caller
 from lanewise.compat.triton.language import core as tl
 from lanewise.compat.triton.language._types import OF_NATIVE
 from lanewise.compat.triton.tools.tensor_descriptor import TensorDescriptor
@@ -90,7 +92,7 @@ class Layout(NamedTuple):
     """How an argument is made of plain ones. With no `maker` it is one itself."""
 
     maker: Any = None
-    """The class of a tuple, `tl.tensor_descriptor`, `tl.constexpr`, or the type to read a tensor as."""
+    """A tuple's class, `tl.tensor_descriptor`, `tl.constexpr`, or the type of a wrapped tensor."""
     parts: tuple[Layout, ...] = ()
 
     def parameters(self, name: str, default: object = MISSING) -> Iterator[Parameter]:
@@ -131,7 +133,10 @@ def flatten(value: Any, is_constexpr: bool, plain: list[Any]) -> Layout:
     if isinstance(value, TensorWrapper):
         plain.append(value.base)
         native = find_dtype(value.dtype)
-        return Layout(value.dtype if native is None else OF_NATIVE[native])
+        kind = value.dtype if native is None else OF_NATIVE[native]
+        if address_of(value.base) % kind._stored.itemsize:
+            raise LaunchError(f"a tensor is not aligned to be read as {kind}", find_caller())
+        return Layout(kind)
     plain.append(value)
     is_symbolic = isinstance(value, str | tl.dtype) or callable(value)
     return CONSTANT if is_symbolic and not is_array(value) else PLAIN

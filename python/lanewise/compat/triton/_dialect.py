@@ -9,7 +9,7 @@ import functools
 import operator
 from collections.abc import Callable, Iterator
 from types import FunctionType, MethodType, ModuleType
-from typing import Any, Final
+from typing import Any, ClassVar, Final
 
 import numpy as np
 
@@ -47,7 +47,7 @@ _BINARY: Final = {
         for name in "Add Sub FloorDiv Mod LShift RShift".split()
     },
 }
-_COMPARISONS: Final = {
+_COMPARISONS: Final[dict[type, Callable[..., Any]]] = {
     ast.Eq: operator.eq,
     ast.NotEq: operator.ne,
     ast.Lt: operator.lt,
@@ -55,7 +55,11 @@ _COMPARISONS: Final = {
     ast.Gt: operator.gt,
     ast.GtE: operator.ge,
 }
-_UNARY: Final = {ast.USub: operator.neg, ast.UAdd: operator.pos, ast.Invert: operator.invert}
+_UNARY: Final[dict[type, Callable[..., Any]]] = {
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+    ast.Invert: operator.invert,
+}
 
 
 class Helper:
@@ -128,7 +132,9 @@ def _unary(reader: Reader, node: ast.UnaryOp) -> object:
     with _errors_at(reader):
         if not isinstance(node.op, ast.Not):
             return _UNARY[type(node.op)](value)
-        return value.__not__() if isinstance(value, tensor) else not operators.truth(reader, value)
+        if isinstance(value, tensor):
+            return ~tl.cast(value, tl.int1)
+        return not operators.truth(reader, value)
 
 
 def _all_or_any(reader: Reader, is_or: bool, values: Iterator[Any], node: ast.expr) -> object:
@@ -262,7 +268,7 @@ def _extreme(function: Callable[..., Any], python: Callable[..., Any]) -> Callab
 
 
 def _conversion(python: Callable[..., Any], kind: Any) -> Callable[..., Any]:
-    return lambda value: value.to(kind) if isinstance(value, tensor) else python(value)
+    return lambda value: tl.cast(value, kind) if isinstance(value, tensor) else python(value)
 
 
 def _is_instance(value: Any, classes: Any) -> bool:
@@ -294,6 +300,7 @@ _STAND_INS: Final[dict[int, Callable[..., Any]]] = {
 def call(callee: Any, /, *arguments: Any, **keywords: Any) -> Any:
     reader = current_reader()
     if isinstance(callee, Helper):
+        reader.depend(callee, "fn", callee.fn)
         return _typed(calls.inline(reader, callee.fn, arguments, Keywords(keywords)))
     if isinstance(callee, MethodType) and isinstance(callee.__func__, Helper):
         return call(callee.__func__, callee.__self__, *arguments, **keywords)
@@ -381,7 +388,7 @@ def _raise(reader: Reader, node: ast.Raise) -> None:
 
 class TritonDialect(Dialect):
     allows_recursion = True
-    expressions: Handlers = {
+    expressions: ClassVar[Handlers] = {
         ast.Attribute: _attribute,
         ast.BinOp: _binary,
         ast.BoolOp: _boolean,
@@ -394,7 +401,7 @@ class TritonDialect(Dialect):
         ast.Subscript: _subscript,
         ast.UnaryOp: _unary,
     }
-    statements: Handlers = {
+    statements: ClassVar[Handlers] = {
         ast.AnnAssign: _assignment,
         ast.Assert: _assert,
         ast.Assign: _assignment,

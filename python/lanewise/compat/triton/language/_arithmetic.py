@@ -167,7 +167,11 @@ def compare(op: str, left: Any, right: Any) -> Any:
     if op in ("gt", "ge"):
         op, a, b = {"gt": "lt", "ge": "le"}[op], b, a
     a, b = a._spread()._wrapped(), b._spread()._wrapped()
-    if op in ("lt", "le") and a.dtype in (int32, int64) and a._facts.high + (op == "lt") <= b._facts.low:
+    if (
+        op in ("lt", "le")
+        and a.dtype in (int32, int64)
+        and a._facts.high + (op == "lt") <= b._facts.low
+    ):
         # Many masks guard an edge that the constexprs rule out.
         shape = build().common_shape([a._raw, b._raw])
         return tensor(blocks.broadcast_to(reader(), True, shape), int1)

@@ -46,9 +46,9 @@ def _decode(bits: Any, kind: types.dtype) -> Any:
 def _encode(x: Any, kind: types.dtype) -> Any:
     """Of a float32 that is within the type's range."""
     width, bias, bits = kind.fp_mantissa_width, kind.exponent_bias, x.to(int32, bitcast=True)
-    exponent = tensor(build().apply("max", ((bits >> 23 & 0xFF) - 127)._raw, 1 - bias), int32)
+    exponent: Any = tensor(build().apply("max", ((bits >> 23 & 0xFF) - 127)._raw, 1 - bias), int32)
     scale = (127 + width - exponent << 23).to(float32, bitcast=True)
-    units = tensor(build().apply("round", (x.abs() * scale)._raw), float32).to(int32)
+    units = convert(tensor(build().apply("round", (x.abs() * scale)._raw), float32), int32)
     code, sign = (exponent + bias - 1 << width) + units, bits >> 24 & 0x80
     if kind is types.float8e4b15:
         return (code | sign).to(uint8)

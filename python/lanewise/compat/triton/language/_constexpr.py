@@ -34,7 +34,7 @@ class constexpr:
         return float(self.value)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.value)
+        yield from self.value
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         return self.value(*arguments, **keywords)

@@ -58,7 +58,8 @@ def _print_block(label: str, x: Any) -> None:
     elements = Elements.of(x)
 
     def show(place: Any) -> tuple[()]:
-        index, rest = [], place
+        index: list[object] = []
+        rest = place
         for extent in reversed(x.shape):
             index[:0], rest = [", ", rest % extent], rest // extent
         _print_line("idx (", *index[1:], f") {label}", elements[place])

@@ -65,7 +65,7 @@ def _stored(pointer: Pointer, value: Any, mask: Number) -> Number:
 class Window(DialectValue):
     """A block of a strided array: a block pointer, or else a tensor descriptor.
 
-    The first has `offsets` of its own. The second is given them at each access, and checks each axis.
+    The first has `offsets` of its own. The second takes them at each access, and checks each axis.
     """
 
     __slots__ = ("base", "block_shape", "offsets", "padding", "shape", "strides")
@@ -304,7 +304,8 @@ def store(
 
 
 def _atomically(op: str, pointer: Pointer, values: list[Any], mask: Number) -> Any:
-    raws, old = [_stored(pointer, each, mask) for each in values], None
+    raws = [_stored(pointer, each, mask) for each in values]
+    old: Number | None = None
     for buffer, lanes in _parts(pointer, mask):
         found = build().update(op, buffer.value, pointer._raw, raws, lanes)
         old = found if old is None or found is None else build().where(lanes, found, old)

@@ -82,7 +82,9 @@ def _execute(instruction: str, texts: list[str], registers: dict[str, Any]) -> A
     if not len(kinds) == len(modifiers) == 1 + (name == "cvt"):
         _refuse(f"'{instruction}'")
     kind = kinds[-1]
-    function = comparison or _INSTRUCTIONS.get(name) or kind.is_floating() and _ON_FLOATS.get(name)
+    function = (
+        comparison or _INSTRUCTIONS.get(name) or (kind.is_floating() and _ON_FLOATS.get(name))
+    )
     if not function and name != "cvt":
         _refuse(f"'{instruction}'")
     operands = [_operand(each, kind, registers) for each in texts]

@@ -1,4 +1,4 @@
-"""The translation that is under way on this thread, to which the functions of `tl` add their ops."""
+"""This thread's translation, to which the functions of `tl` add their ops."""
 
 from __future__ import annotations
 

@@ -1,8 +1,8 @@
 """Run-time values: one of the reader's numbers, with its type in Triton.
 
-The reader computes in 64-bit integers and in Float32, so narrower types are wrapped or rounded after
-each operation. The exception is int32, in which programs compute their indices. A sum or a product
-of those is left unwrapped until something could tell, so that addresses and masks stay affine.
+The reader computes in 64-bit integers and in Float32, so narrower types are wrapped or rounded
+after each operation. The exception is int32, in which programs compute their indices. A sum or a
+product of those is left unwrapped until something could tell, so that indices stay affine.
 """
 
 from __future__ import annotations

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import math
-from typing import Any, ClassVar, Final
+from typing import Any, ClassVar, Final, Self, cast
 
 from lanewise._values import dtypes as native
 from lanewise.compat.triton.language._constexpr import unwrap
@@ -59,16 +59,16 @@ class dtype:
     exponent_bias: int
     _stored: native.DType
 
-    def __new__(cls, name: str) -> Any:
+    def __new__(cls, name: str) -> Self:
         if not cls.is_dtype(name := unwrap(name)):
             raise ValueError(f"{name!r} is no type of Triton's")
         return cls._intern(name, **_fields_of(name))
 
     @classmethod
-    def _intern(cls, name: str, **fields: object) -> Any:
+    def _intern(cls, name: str, **fields: object) -> Self:
         made = object.__new__(cls)
         vars(made).update(fields, name=name)
-        return cls._known.setdefault(name, made)
+        return cast(Self, cls._known.setdefault(name, made))
 
     def __reduce__(self) -> tuple[object, ...]:
         return dtype, (self.name,)
@@ -153,7 +153,7 @@ class pointer_type(dtype):
     address_space: int
     const: bool
 
-    def __new__(cls, element_ty: dtype, address_space: int = 1, const: bool = False) -> Any:
+    def __new__(cls, element_ty: dtype, address_space: int = 1, const: bool = False) -> Self:
         if not isinstance(element := unwrap(element_ty), dtype):
             raise TypeError(f"a pointer's element_ty must be a type, not {element!r}")
         name = f"{'const_' * const}pointer<{element}>"
@@ -171,7 +171,7 @@ class block_type(dtype):
     shape: tuple[int, ...]
     numel: int
 
-    def __new__(cls, element_ty: dtype, shape: Any) -> Any:
+    def __new__(cls, element_ty: dtype, shape: Any) -> Self:
         extents = tuple(map(unwrap, shape))
         name = f"<{list(extents)}, {element_ty}>"
         return cls._intern(name, element_ty=element_ty, shape=extents, numel=math.prod(extents))
@@ -206,11 +206,15 @@ class PropagateNan(enum.Enum):
     ALL = 0xFFFF
 
 
-void, int1 = dtype("void"), dtype("int1")
-int8, int16, int32, int64 = map(dtype, dtype.SINT_TYPES)
-uint8, uint16, uint32, uint64 = map(dtype, dtype.UINT_TYPES[1:])
-float8e4b15, float8e4nv, float8e4b8, float8e5, float8e5b16 = map(dtype, dtype.FP_TYPES[:5])
-float16, bfloat16, float32, float64 = map(dtype, dtype.STANDARD_FP_TYPES)
+def _named(names: list[str]) -> list[dtype]:
+    return [dtype(name) for name in names]
+
+
+void, int1 = _named(["void", "int1"])
+int8, int16, int32, int64 = _named(dtype.SINT_TYPES)
+uint8, uint16, uint32, uint64 = _named(dtype.UINT_TYPES[1:])
+float8e4b15, float8e4nv, float8e4b8, float8e5, float8e5b16 = _named(dtype.FP_TYPES[:5])
+float16, bfloat16, float32, float64 = _named(dtype.STANDARD_FP_TYPES)
 pi32_t = pointer_type(int32)
 
 OF_NATIVE: Final = {each._stored: each for each in map(dtype, [*_FLOATS, *_INTEGERS])}

@@ -31,7 +31,7 @@ def sigmoid(x: Any) -> Any:
 
 
 def softmax(x: Any, dim: Any = None, keep_dims: bool = False, ieee_rounding: bool = False) -> Any:
-    """Triton's lets the maxima broadcast along the wrong axis without `keep_dims`. This never does."""
+    """Without `keep_dims`, Triton's broadcasts the maxima along the wrong axis. This does not."""
     axis = 0 if dim is None else dim
     shares = exp(x - max(x, axis, keep_dims=True))
     return fdiv(shares, sum(shares, axis, keep_dims=True))

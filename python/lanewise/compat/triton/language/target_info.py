@@ -1,4 +1,4 @@
-"""`tl.target_info`. A kernel is read once for all of Lanewise's devices, so it is for no vendor's."""
+"""`tl.target_info`. A kernel is read once for all devices, so it is for no vendor's."""
 
 from __future__ import annotations
 

@@ -161,11 +161,9 @@ def autotune(
     cache_results: bool = False,
 ) -> Callable[[Any], Autotuner]:
     """The first launch for each key times the configs, for as long as its budget lasts."""
-    hooks = pre_hook, post_hook, prune_configs_by
+    hooks = reset_to_zero, restore_value, pre_hook, post_hook, prune_configs_by
     timing = warmup, rep, use_cuda_graph, do_bench, cache_results
-    return lambda fn: Autotuner(
-        fn, fn.arg_names, configs, key, reset_to_zero, restore_value, *hooks, *timing
-    )
+    return lambda fn: Autotuner(fn, fn.arg_names, configs, key, *hooks, *timing)
 
 
 class Heuristics(KernelInterface[Any]):

@@ -64,7 +64,10 @@ class KernelInterface(Generic[T]):
         torch = sys.modules.get("torch")
         if torch is not None and torch.compiler.is_dynamo_compiling():
             # The launch is a break in PyTorch's graph.
-            return torch.compiler.disable(lambda *args, **kwargs: self[grid](*args, **kwargs))
+            launch: Callable[..., Any] = torch.compiler.disable(
+                lambda *args, **kwargs: self[grid](*args, **kwargs)
+            )
+            return launch
         return functools.partial(self.run, grid=grid, warmup=False)
 
 
