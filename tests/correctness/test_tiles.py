@@ -281,3 +281,26 @@ def test_a_mistake_of_shape_is_an_error_at_its_line(sim, statement, message):
     with pytest.raises(lw.CompileError, match=message) as caught:
         run(f"{statement}\nresult = 0", whole_numbers(ROWS, COLUMNS), shape=())
     assert statement in str(caught.value)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.float16, np.float32, np.float64])
+@pytest.mark.parametrize(("rows", "columns"), [(4, 4), (32, 12), (20, 64), (6, 8)])
+def test_a_tile_may_be_loaded_across_the_rows_of_its_tensor(device, rows, columns, dtype):
+    @lw.kernel
+    def kernel(X, Out, Left, Right, width: int, limit: int):
+        down, across = lw.arange(rows)[:, None], lw.arange(columns)[None, :]
+        tile = lw.load(X + down + across * width, mask=across < limit, other=1)
+        Out[down * columns + across] = tile
+        again = lw.load(X + down + across * width, mask=across < limit, other=1)
+        ones = lw.zeros((columns, columns), lw.Float32) + 1
+        Left[down * columns + across] = lw.dot(lw.Float32(again), ones)
+        Right[lw.arange(columns * columns).reshape((columns, columns))] = tile.T @ tile
+
+    x = whole_numbers(columns, rows + 3, dtype=dtype)
+    out, left = np.zeros((2, rows, columns))
+    right = np.zeros((columns, columns))
+    kernel[1](x.ravel(), out, left, right, rows + 3, columns - 1)
+    expected = np.where(np.arange(columns) < columns - 1, x[:, :rows].T, 1).astype(float)
+    assert_array_equal(out, expected)
+    assert_array_equal(left, expected @ np.ones((columns, columns)))
+    assert_array_equal(right, expected.T @ expected)
