@@ -220,3 +220,38 @@ def test_contiguous_blocks_become_vector_loops_without_gathers(cpu, name):
     assert " x float>" in code
     assert "masked.gather" not in code
     assert "masked.scatter" not in code
+
+
+@pytest.mark.parametrize("length", [300, 4096])
+def test_the_padding_of_a_long_block_counts_as_its_fill(device, length):
+    @lw.kernel
+    def kernel(X, Out, Filled, Total, offset: int, limit: int):
+        at = lw.arange(length)
+        is_inside = (offset + at < limit if length > 300 else at < limit) & (at != 3)
+        x = lw.load(X + at, mask=is_inside, other=2)
+        Total[0] = lw.sum(x * x)
+        Filled[at] = x + Total[0]
+        lw.store(Out + at, x * Total[0], mask=is_inside)
+
+    x, at = np.arange(length) % 7, np.arange(length)
+    edges = [(0, n) for n in (-(2**63), -1, 0, 1, 64, 65, 200, length - 1, length, 2**63 - 1)]
+    if length > 300:
+        edges += [(-70, 0), (9, 3), (-(2**63), 2**63 - 1), (2**62, -(2**63)), (2**63 - 200, 0)]
+    for offset, limit in edges:
+        (out, filled), total = np.full((2, length), -1), np.zeros(1, np.int64)
+        kernel[1](x, out, filled, total, offset, limit)
+        is_inside = (offset + at < limit) & (at != 3)
+        padded = np.where(is_inside, x, 2)
+        assert total[0] == padded @ padded
+        assert_array_equal(filled, padded + total)
+        assert_array_equal(out, np.where(is_inside, x * total, -1))
+
+
+def test_an_access_in_the_padding_under_another_mask_is_still_checked(device):
+    @lw.kernel
+    def kernel(X, Y, Out, n: int):
+        at = lw.arange(1024)
+        lw.store(Out + at, lw.load(X + at, mask=at < n) + lw.load(Y + at), mask=at < n)
+
+    with pytest.raises(lw.BoundsError, match="index 1023 is out of bounds for Y"):
+        kernel[1](np.ones(100), np.ones(1023), np.ones(100), 100)

@@ -13,6 +13,7 @@
 #include "passes/tiles/lane_loop.h"
 #include "passes/tiles/orient_loads.h"
 #include "passes/tiles/own_loops.h"
+#include "passes/tiles/split_padding.h"
 
 namespace lanewise::passes::tiles {
 namespace {
@@ -180,6 +181,7 @@ void lower_blocks(Function& function, const schedules::Machine& machine) {
   fold_accumulators(function);
   ir::Simplifier build(function);
   BlockLowering(build, machine).lower();
+  split_padding(function);
 }
 
 }  // namespace lanewise::passes::tiles
