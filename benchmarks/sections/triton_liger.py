@@ -19,7 +19,8 @@ def _time(who: str, row: str) -> float:
         form = torch.compile(form, dynamic=False)
     seeds = operator.seeds()
     found, expected = operator.prepare(form, seeds)(), operator.expected(operator.plain, seeds)
-    timing.check(found, expected, getattr(torch, dtype))
+    # Eager PyTorch sums the gradient of a norm's weight in its own narrow type.
+    timing.check(found, expected, getattr(torch, dtype), slack=3 if who == "torch" else 1)
     return timing.time_steps(lambda: operator.prepare(form, seeds))
 
 

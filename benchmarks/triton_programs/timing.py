@@ -44,11 +44,11 @@ def tutorial(name: str, side: int) -> tuple[Callable[..., Any], list[Any]]:
     return form, [torch.randn(each) for each in shapes]
 
 
-def check(found: Any, expected: Any, tolerance_of: Any = None) -> None:
+def check(found: Any, expected: Any, tolerance_of: Any = None, slack: float = 1) -> None:
     """Within a share of the largest expected value."""
     for ours, theirs in zip(found, expected, strict=True):
         error = (ours.double() - theirs.double()).abs().max() / theirs.abs().max()
-        if not error < _TOLERANCES[str(tolerance_of or theirs.dtype)]:
+        if not error < slack * _TOLERANCES[str(tolerance_of or theirs.dtype)]:
             raise AssertionError(f"wrong result: off by {error:.3g} of the largest value")
 
 
