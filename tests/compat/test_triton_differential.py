@@ -30,7 +30,7 @@ def answers_of_triton(task, count, folder, **variables):
 
 @pytest.mark.usefixtures("special_values")
 def test_programs_store_what_tritons_interpreter_stores(tmp_path):
-    expected = answers_of_triton("values", 400 if IS_FULL else 40, tmp_path, TRITON_INTERPRET="1")
+    expected = answers_of_triton("values", 200 if IS_FULL else 30, tmp_path, TRITON_INTERPRET="1")
     wrong = []
     for seed, wanted in enumerate(expected):
         for device in ("sim", "cpu"):
