@@ -80,7 +80,8 @@ class PaddingSplitter : public Rewriter {
       failing_ = edge->test;
       return build_part(op, middle, op.stop(), carried);
     };
-    bind(op.results, build.branch(build.less(middle, op.stop()), pad, [&] { return carried; }));
+    const auto skip = [&] { return Values(carried); };
+    bind(op.results, build.branch(build.less(middle, op.stop()), pad, skip));
   }
 
   /// How many lanes come before the edge, or all of them if the sum wraps in some lane.
