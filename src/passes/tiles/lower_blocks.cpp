@@ -5,12 +5,15 @@
 
 #include "ir/rewriter.h"
 #include "ir/simplifier.h"
+#include "passes/common/remove_dead_code.h"
 #include "passes/tiles/block_facts.h"
 #include "passes/tiles/carry_offsets.h"
 #include "passes/tiles/fold_accumulators.h"
 #include "passes/tiles/fusion.h"
 #include "passes/tiles/lane_loop.h"
+#include "passes/tiles/orient_loads.h"
 #include "passes/tiles/own_loops.h"
+#include "passes/tiles/split_padding.h"
 
 namespace lanewise::passes::tiles {
 namespace {
@@ -49,8 +52,10 @@ class BlockLowering : public Rewriter {
     for (const Op* op : source.ops) {
       if (!op->regions.empty()) {
         lower_control(*op, fusion);
-      } else if (has_own_loops(*op)) {
-        fusion.finish(op->operands);
+      } else if (has_own_loops(*op) || is_worth_transposing(*op)) {
+        Values operands = op->operands;
+        if (op->is(Dot) && is_read_in_place(operands[1])) operands.erase(operands.begin() + 1);
+        fusion.finish(operands);
         lower_own_loops(*op);
       } else if (touches_blocks(*op)) {
         fusion.add_block_op(*op);
@@ -65,6 +70,21 @@ class BlockLowering : public Rewriter {
     }
     fusion.settle(copies(source.yields, destinations));
     return lookup(without_blocks(source.yields));
+  }
+
+  /// A product takes its left operand an element at a time, and so from any view of an array.
+  bool is_read_in_place(const Value* block) const {
+    if (made_by(block, Rearrange) == nullptr) return false;
+    const BlockFacts::Uses& uses = facts_.uses(block);
+    return uses.count == 1 && uses.last != nullptr && uses.last->is(Dot) &&
+           uses.last->operands[1] == block;
+  }
+
+  /// Whether a transposition is best made by itself, and not in the loop that uses it.
+  bool is_worth_transposing(const Op& op) const {
+    const std::optional<TileShape> shape = transposed_shape(op);
+    return shape && suits_quads(*shape) && !facts_.is_cheap(op.operands[0]) &&
+           !is_read_in_place(op.result());
   }
 
   void lower_scalar(const Op& op) {
@@ -155,10 +175,13 @@ void simplify(Function& function) {
 void lower_blocks(Function& function, const schedules::Machine& machine) {
   if (!contains(*function.body, is_block_op)) return;
   simplify(function);
+  remove_dead_arithmetic(function);
   carry_offsets(function);
+  orient_loads(function);
   fold_accumulators(function);
   ir::Simplifier build(function);
   BlockLowering(build, machine).lower();
+  split_padding(function);
 }
 
 }  // namespace lanewise::passes::tiles
