@@ -87,7 +87,7 @@ def test_the_sites_navigation_has_every_page():
 def test_the_reference_has_every_public_name():
     text = "".join(page.read_text() for page in ROOT.glob("docs/reference/*.md"))
     members = re.findall(r"^::: lanewise\n +options:\n +members: \[([^]]*)\]", text, re.MULTILINE)
-    modules = re.findall(r"^::: lanewise\.([a-z]+)$", text, re.MULTILINE)
+    modules = re.findall(r"^::: lanewise\.([a-z_]+)$", text, re.MULTILINE)
     errors = re.findall(r"`(?:lw\.)?(\w*(?:Error|Warning))`", text)
     listed = {*re.findall(r"\w+", " ".join(members)), *modules}
     assert listed | (set(errors) & set(lw.__all__)) == {*lw.__all__, "torch"}

@@ -53,7 +53,11 @@ _OPERATIONS: dict[str, tuple[_Form, _Form, _Form]] = {
     ),
     "searchsorted": (lambda xp, a: xp.searchsorted(a.edges, a.x), "=", "="),
     "isin": (lambda xp, a: xp.isin(a.x, a.edges), "=", "="),
-    "unique": (lambda xp, a: xp.unique_values(a.x), *[lambda xp, a: xp.unique(a.x)] * 2),
+    "unique": (
+        lambda xp, a: xp.unique_values(a.x),
+        lambda xp, a: xp.unique(a.x),
+        lambda xp, a: xp.unique(a.x),
+    ),
     "roll": (lambda xp, a: xp.roll(a.x, 1234), "=", "="),
     "tile": (lambda xp, a: xp.tile(a.rows, (1, 2)), "=", "="),
     "repeat": (lambda xp, a: xp.repeat(a.x, 2), "=", lambda xp, a: a.x.repeat_interleave(2)),

@@ -66,7 +66,7 @@ def _entries(contents: object) -> dict[str, Any]:
 def _as_numpy(value: Any) -> np.ndarray[Any, Any]:
     if is_array(value):
         value = (value if isinstance(value, Tensor) else tensor(value, device="cpu"))._elements()
-    return np.require(value, requirements="C")
+    return np.asarray(value, order="C")
 
 
 def save_checkpoint(path: str | os.PathLike[str], contents: object) -> None:
@@ -92,7 +92,7 @@ def _read(path: str | os.PathLike[str]) -> dict[str, np.ndarray[Any, Any]]:
     try:
         with safetensors.safe_open(path, "np") as file:
             version = (file.metadata() or {}).get(_VERSION_KEY, str(_VERSION))
-        entries = dict(safetensors.deserialize(data))
+        entries = dict(safetensors.deserialize(data))  # type: ignore[no-untyped-call]
     except safetensors.SafetensorError as error:
         raise ValueError(f"{os.fspath(path)} is not a whole safetensors file: {error}") from None
     if version != str(_VERSION):

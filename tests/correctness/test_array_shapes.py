@@ -47,3 +47,26 @@ def test_long_rows_are_normalised_accurately_far_from_zero():
     centred = x - x.mean(-1, keepdims=True, dtype=np.float64)
     expected = centred / np.sqrt(centred.var(-1, keepdims=True) + 1e-5)
     assert_allclose(lw.nn.layer_norm(x), expected, atol=2e-5)
+
+
+@pytest.mark.parametrize("wrap", [lambda function: function, lw.fuse])
+def test_many_arrays_of_many_lengths_are_joined(wrap):
+    parts = [np.full((2 + at % 5, 2), at, np.float32) for at in range(150)]
+    joined = wrap(lambda parts: lw.concat(parts))(parts)
+    np.testing.assert_array_equal(joined, np.concatenate(parts), strict=True)
+
+
+def test_equal_stages_compile_once(tmp_path, monkeypatch):
+    monkeypatch.setenv("LANEWISE_CACHE_DIR", str(tmp_path))
+    weights = [np.eye(19, dtype=np.float32)[::-1] * 1 for _ in range(81)]
+
+    @lw.fuse
+    def layers(x, weights):
+        for weight in weights:
+            x = abs(x @ weight)
+        return x
+
+    x = np.arange(95, dtype=np.float32).reshape(5, 19)
+    np.testing.assert_array_equal(layers(x, weights), x[:, ::-1])
+    assert len(layers.compile(x, weights).kernels) > 8
+    assert len(list((tmp_path / "kernels").iterdir())) <= 3

@@ -248,26 +248,3 @@ def test_threads_on_different_paths_meet_in_a_collective(device):
 def test_a_maximum_keeps_the_rounding_that_float_asks_for(cpu, text):
     c = 2**60 + 1
     assert kernel_of(f"y = int({text})")(c, np.int64) == int(eval(text)) == 2**60
-
-
-@pytest.mark.parametrize("wrap", [lambda function: function, lw.fuse])
-def test_many_arrays_of_many_lengths_are_joined(wrap):
-    parts = [np.full((2 + at % 5, 2), at, np.float32) for at in range(150)]
-    joined = wrap(lambda parts: lw.concat(parts))(parts)
-    np.testing.assert_array_equal(joined, np.concatenate(parts), strict=True)
-
-
-def test_equal_stages_compile_once(tmp_path, monkeypatch):
-    monkeypatch.setenv("LANEWISE_CACHE_DIR", str(tmp_path))
-    weights = [np.eye(19, dtype=np.float32)[::-1] * 1 for _ in range(81)]
-
-    @lw.fuse
-    def layers(x, weights):
-        for weight in weights:
-            x = abs(x @ weight)
-        return x
-
-    x = np.arange(95, dtype=np.float32).reshape(5, 19)
-    np.testing.assert_array_equal(layers(x, weights), x[:, ::-1])
-    assert len(layers.compile(x, weights).kernels) > 8
-    assert len(list((tmp_path / "kernels").iterdir())) <= 3

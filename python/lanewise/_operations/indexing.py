@@ -116,7 +116,7 @@ def _split(x: Array, key: object, takes_ints_first: bool) -> tuple[Array, list[A
             basic += [_WHOLE] * spare if item is ... else [item]
         elif isinstance(item, _ConstantMask) or is_array_index(item):
             count = _axes_of(item)
-            basic += [_WHOLE] * count or [None]
+            basic += [_WHOLE if count else None] * max(count, 1)
             axes += range(rank, rank + max(count, 1))
             arrays.append(item)
             turns.append(turn)

@@ -71,7 +71,7 @@ _ARITHMETIC: dict[str, Callable[..., Array]] = {
     **dict.fromkeys(("deg2rad", "radians"), lambda x: x * (math.pi / 180)),
     **dict.fromkeys(("rad2deg", "degrees"), lambda x: x * (180 / math.pi)),
 }
-_REDUCTIONS = {
+_REDUCTIONS: dict[str, Any] = {
     "add": np.sum,
     "multiply": np.prod,
     "maximum": np.max,
@@ -79,7 +79,7 @@ _REDUCTIONS = {
     "logical_and": np.all,
     "logical_or": np.any,
 }
-_ACCUMULATIONS = {"add": np.cumsum, "multiply": np.cumprod}
+_ACCUMULATIONS: dict[str, Any] = {"add": np.cumsum, "multiply": np.cumprod}
 
 
 def refuse(name: str, detail: str = "") -> NoReturn:

@@ -87,11 +87,12 @@ def put_along(target: Array, indices: Array, value: object, axis: int) -> None:
 
 def steps(count: Any) -> Iterator[Any]:
     """A loop in the kernel, from 0. Nothing checks the indices that it makes."""
-    builder = _core.current_tracer().builder
+    builder: Any = _core.current_tracer().builder
     builder.begin_trust()
     try:
         for step, _ in lw.chunks(0, count):
             yield step
     finally:
-        if getattr(_core.current_tracer(), "builder", None) is builder:
+        tracer = _core.current_tracer()
+        if tracer is not None and tracer.builder is builder:  # An error may have ended the trace.
             builder.end_trust()

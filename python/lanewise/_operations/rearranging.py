@@ -29,7 +29,7 @@ _PAD_MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
 
 
 def _listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, Sequence) or getattr(value, "ndim", 0) else [value]
+    return list(value) if isinstance(value, Sequence) or getattr(value, "ndim", 0) > 0 else [value]
 
 
 def _distinct_axes(name: str, axes: Any, rank: int) -> list[int]:
@@ -85,7 +85,7 @@ def split(
     number = axis_number(axis_or_dim(axis, dim, 0), view.ndim)
     length = view.shape[number]
     given: Any = sections
-    if isinstance(given, Sequence) or getattr(given, "ndim", 0):
+    if isinstance(given, Sequence) or getattr(given, "ndim", 0) > 0:
         if dim is not None and (sum(given) != length or any(size < 0 for size in given)):
             raise ValueError(f"split: the sizes {given} do not make up an axis of {length}")
         cuts = list(given) if dim is None else list(itertools.accumulate(given))[:-1]

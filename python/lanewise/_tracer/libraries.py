@@ -249,7 +249,7 @@ class TorchTraced(Foreign):
     _takes_ints_first = True
 
     @property
-    def __array_namespace__(self) -> Any:  # type: ignore[override]
+    def __array_namespace__(self) -> Any:
         raise AttributeError("a PyTorch tensor has no __array_namespace__")
 
     def _pick(self, indices: tuple[Any, ...]) -> Traced:

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import math
-import shutil
 import statistics
-import sys
 import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from lanewise import _core
 from lanewise._values.errors import LaunchError
-from lanewise._values.quantities import printable, show_time
+from lanewise._values.quantities import show_time
+from lanewise._values.terminal import show_line
 
 # A config whose repeats are not given runs for about this long, within these limits.
 _SECONDS_PER_CONFIG = 0.025
@@ -64,23 +63,16 @@ class _Progress:
         self._start = time.monotonic()
         self._is_shown = False
 
-    def _write(self, line: str) -> None:
-        # The stream may be missing or closed.
-        with contextlib.suppress(AttributeError, OSError, ValueError):
-            if sys.stderr.isatty():
-                width = shutil.get_terminal_size().columns - 1
-                print(f"\r\x1b[K{printable(line)[:width]}", end="", file=sys.stderr, flush=True)
-                self._is_shown = True
-
     def show(self, position: int, times: Sequence[float]) -> None:
         if time.monotonic() - self._start >= _QUIET_SECONDS:
             best = f", best {show_time(min(times))}" if times else ""
             count = f"{position + 1}/{len(self._configs)}"
-            self._write(f"tuning {self._name}: {count}{best}, now {self._configs[position]}")
+            show_line(f"tuning {self._name}: {count}{best}, now {self._configs[position]}")
+            self._is_shown = True
 
     def close(self) -> None:
         if self._is_shown:
-            self._write("")
+            show_line("")
 
 
 def _time(trial: _core.Trial, effort: Effort) -> float:

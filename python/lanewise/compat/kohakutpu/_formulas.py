@@ -7,7 +7,8 @@ from typing import Any
 
 import lanewise as lw
 from lanewise._arrays.function import DYNAMIC, ELEMENTWISE, Array, Operand, Operation, built_in
-from lanewise._layers.layer import layer, require
+from lanewise._layers.layer import layer
+from lanewise._operations.primitives import require
 
 LARGEST = 65504.0
 _GELU_SLOPE = 1.702
