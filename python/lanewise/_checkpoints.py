@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,7 +19,7 @@ from lanewise._arrays.creation import DeviceLike, tensor
 from lanewise._arrays.tensor import Tensor
 from lanewise._gradients.optimizers import Optimizer
 from lanewise._values.containers import is_array
-from lanewise._values.dtypes import BY_CODE
+from lanewise._values.dtypes import BY_CODE, find_dtype
 
 _VERSION_KEY, _VERSION = "lanewise_checkpoint", 1
 _MAX_DEPTH = 32
@@ -63,10 +64,13 @@ def _entries(contents: object) -> dict[str, Any]:
     return entries
 
 
-def _as_numpy(value: Any) -> np.ndarray[Any, Any]:
+def _as_numpy(name: str, value: Any) -> np.ndarray[Any, Any]:
     if is_array(value):
         value = (value if isinstance(value, Tensor) else tensor(value, device="cpu"))._elements()
-    return np.asarray(value, order="C")
+    array = np.asarray(value, order="C")
+    if name == "__metadata__" or find_dtype(array.dtype) is None:
+        raise ValueError(f"a checkpoint cannot hold an entry '{name}' of {array.dtype}")
+    return array
 
 
 def save_checkpoint(path: str | os.PathLike[str], contents: object) -> None:
@@ -76,11 +80,13 @@ def save_checkpoint(path: str | os.PathLike[str], contents: object) -> None:
     one is complete.
     """
     tape.refuse_in_trace("lw.save_checkpoint")
-    arrays = {name: _as_numpy(each) for name, each in _entries(contents).items()}
+    arrays = {name: _as_numpy(name, each) for name, each in _entries(contents).items()}
     target = Path(path).resolve()
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".saving-") as folder:
         draft = Path(folder, target.name)
         with draft.open("wb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
             file.write(safetensors.numpy.save(arrays, {_VERSION_KEY: str(_VERSION)}))
             file.flush()
             os.fsync(file.fileno())
@@ -116,10 +122,16 @@ def _restore(contents: object, arrays: dict[str, np.ndarray[Any, Any]]) -> None:
             )
         if name not in arrays:
             raise ValueError(f"the checkpoint has no '{name}'")
+        if target._read_only:
+            raise ValueError(f"'{name}' cannot be loaded into a read-only Tensor")
         found = arrays[name]
         if (found.shape, found.dtype) != (target.shape, target.dtype.numpy):
             wanted = f"{target.dtype.numpy} of shape {target.shape}"
             raise ValueError(f"'{name}' is {found.dtype} of shape {found.shape}, not {wanted}")
+    prefixes = [f"{name}." for name, part in _named_parts(contents) if isinstance(part, Optimizer)]
+    for name in arrays.keys() - targets.keys():
+        if name.startswith(tuple(prefixes)):
+            raise ValueError(f"the checkpoint's '{name}' is of another kind of optimizer")
     with tape.recording(False):
         for name, part in _named_parts(contents):
             if isinstance(part, Optimizer):

@@ -54,6 +54,17 @@ std::vector<const Edge*> edges_behind(std::vector<const Step*> steps) {
   return edges;
 }
 
+std::uint64_t oldest_of(std::span<Leaf* const> leaves) {
+  std::uint64_t oldest = UINT64_MAX;
+  for (const Leaf* leaf : leaves) oldest = std::min(oldest, leaf->order);
+  return oldest;
+}
+
+/// Whether it stands for an argument of a derivative that was taken within this one, and has ended.
+bool is_inner_argument(const Leaf& leaf, std::uint64_t oldest) {
+  return leaf.is_argument() && leaf.order > oldest;
+}
+
 class Pass : Immovable {
  public:
   struct Pending {
@@ -207,11 +218,8 @@ std::pair<Gradients, bool> Derivation::run(const Gradients& gradients, bool reta
     seeds.push_back({*root, *gradient});
   }
   std::map<const Step*, std::size_t> positions;
-  std::uint64_t oldest = UINT64_MAX;
-  for (std::size_t at = 0; at < leaves_.size(); ++at) {
-    positions[leaves_[at]] = at;
-    oldest = std::min(oldest, leaves_[at]->order);
-  }
+  for (std::size_t at = 0; at < leaves_.size(); ++at) positions[leaves_[at]] = at;
+  const std::uint64_t oldest = oldest_of(leaves_);
   Gradients found(leaves_.size());
   bool met_other_leaves = false;
   Pass pass(oldest, is_on_tape);
@@ -219,7 +227,7 @@ std::pair<Gradients, bool> Derivation::run(const Gradients& gradients, bool reta
     if (const auto known = positions.find(reached.step.get()); known != positions.end()) {
       found[known->second] = leaves_[known->second]->place.within(reached.seeds[0].value());
     } else {
-      met_other_leaves = true;
+      met_other_leaves |= !is_inner_argument(dynamic_cast<Leaf&>(*reached.step), oldest);
     }
   }
   return {is_on_tape ? found : detached(found), met_other_leaves || pass.met_older_steps()};
@@ -232,7 +240,9 @@ bool Derivation::has_other_sources() const {
   }
   for (const Edge* edge : edges_behind(steps)) steps.push_back(edge->step.get());
   return std::ranges::any_of(steps, [&](const Step* step) {
-    return dynamic_cast<const Leaf*>(step) != nullptr && std::ranges::count(leaves_, step) == 0;
+    const auto* leaf = dynamic_cast<const Leaf*>(step);
+    return leaf != nullptr && std::ranges::count(leaves_, leaf) == 0 &&
+           !is_inner_argument(*leaf, oldest_of(leaves_));
   });
 }
 

@@ -239,7 +239,7 @@ def total(values):
 
 def test_control_flow_follows_tritons_rules(both):
     @triton.jit
-    def kernel(Out, Absent, n, down):
+    def kernel(Out, Absent, n, step):
         if tl.program_id(0) > 0:
             return
         if Absent is not None:
@@ -247,7 +247,7 @@ def test_control_flow_follows_tritons_rules(both):
         a, b, c = 0, 0, 0
         for i in range(n, 0, -2):
             a += i
-        for i in range(n, 0, down):
+        for i in range(n, 6, step):
             b += i
         for i in tl.static_range(LIMIT):
             c += tl.sum(tl.arange(0, 2 << i))
@@ -256,10 +256,10 @@ def test_control_flow_follows_tritons_rules(both):
         tl.store(Out + tl.arange(0, 4), tl.cat(tl.join(a, b), tl.join(c, total((n, n, 1)))))
 
     out = np.zeros(4, int)
-    kernel[(2,)](out, None, 5, -2)
-    assert out.tolist() == [9, 0, 35, 271]
-    kernel[(2,)](out, None, 1, -2)
-    assert out.tolist() == [1, 0, 35, 487]
+    kernel[(2,)](out, None, 5, 2)
+    assert out.tolist() == [9, 5, 35, 271]
+    kernel[(2,)](out, None, 1, 2)
+    assert out.tolist() == [1, 9, 35, 487]
 
 
 def test_atomics_give_the_old_value_and_count_every_lane(both):

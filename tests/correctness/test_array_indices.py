@@ -127,6 +127,8 @@ def test_a_fused_function_follows_pytorchs_placing_of_ints():
     def pick(x, rows):
         return x[1, :, rows]
 
+    with pytest.raises(lw.CompileError, match="in two steps"):
+        lw.fuse(lambda x, rows: x[rows[0], :, rows])(x, rows)
     ours, theirs = lw.fuse(pick)(x, rows), pick(x, rows)
     assert torch.equal(ours, theirs)
     assert torch.equal(*(torch.autograd.grad(each.sum(), x)[0] for each in (ours, theirs)))
@@ -210,3 +212,22 @@ def test_the_gradient_of_a_take_from_a_computed_table_is_linear(sim):
         return counts.float_operations
 
     assert operations(400) < 12 * operations(40)
+
+
+def test_a_tensor_of_one_integer_gives_a_view():
+    x = lw.zeros((2, 3))
+    for number in lw.tensor([1, 1]):
+        row = x[number]
+        row += 1
+    assert x.numpy().tolist() == [[0] * 3, [2] * 3]
+
+
+@pytest.mark.parametrize("width", [1, 3])
+def test_a_gpus_thread_that_goes_on_after_a_bad_index_stores_nothing(width):
+    if not lw.device_count("opencl"):
+        optional.unavailable("PoCL", "apt-get install pocl-opencl-icd")
+    x, index = lw.zeros((4, 6), device="opencl"), lw.tensor([0] * 299 + [9], device="opencl")
+    with pytest.raises(lw.BoundsError):
+        lw.fuse(lambda x, index: assign(x[:, :width], (ALL, index), 1))(x, index)
+        x.device.sync()
+    assert not x.numpy().any()

@@ -175,7 +175,13 @@ def test_asarray_copies_only_when_it_must():
 
 @pytest.mark.parametrize(
     ("bounds", "dtype"),
-    [((2**24 + 2,), None), ((0, 300), lw.UInt8), ((-1, 2), lw.UInt32), ((1e9, 1e9 + 4), None)],
+    [
+        ((0, 10**5, 20_000), lw.Float16),
+        ((2**24 + 2,), None),
+        ((0, 300), lw.UInt8),
+        ((-1, 2), lw.UInt32),
+        ((1e9, 1e9 + 4), None),
+    ],
 )
 def test_arange_refuses_what_its_type_cannot_hold(bounds, dtype):
     for function in (lw.arange, lw.fuse(lambda *bounds, dtype: lw.arange(*bounds, dtype=dtype))):

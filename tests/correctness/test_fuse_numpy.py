@@ -35,7 +35,7 @@ np.zeros_like(x); np.ones_like(x, "f"); np.full_like(x, 2.5); np.copy(x); x * np
 np.add.reduce(x); np.maximum.reduce(x, 1); np.add.accumulate(x, 1); np.multiply.outer(x[0], x[1]);
 np.add(CAPTURED, x); np.maximum(x, 1); np.maximum(0.5, x); np.power(2, x);
 np.hypot(x, np.float32(2));
-np.add(x, x, out=np.zeros_like(x, float)); np.sum(x, 0, out=np.zeros_like(x[0], float))"""
+np.add(x, x, out=np.zeros_like(x, float)); np.sum(x, 0, out=np.zeros_like(x.sum(0)))"""
 
 
 def sample(dtype):
@@ -116,6 +116,7 @@ def test_writes_and_views_are_numpys():
         (lambda x: np.exp(x, where=x > 0), "NumPy's exp cannot work .* with where="),
         (lambda x: np.max(x, initial=0), "NumPy's max takes no other arguments than a, axis"),
         (lambda x: np.sum(x, where=x > 0), "NumPy's sum cannot work .* with where="),
+        (lambda x: np.sum(x, 0, out=x[0].astype("f")), "out= must be of float64"),
         (lambda x: np.where(x > 0), "depends on the data"),
     ],
 )
@@ -139,3 +140,7 @@ def test_numpy_raises_and_warns_as_it_would(ufunc, value):
         warnings.simplefilter("always")
         fused(x)
     assert [str(each.message) for each in shown] == [str(theirs.value)]
+
+
+def test_isin_compares_large_integers_exactly():
+    check(lambda x: np.isin(x, [2**53]), np.array([2**53, 2**53 + 1], np.uint64))

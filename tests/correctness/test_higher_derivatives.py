@@ -95,7 +95,7 @@ def test_a_pullback_keeps_structures_and_can_be_called_again():
         by_p, by_k = pullback({"y": np.full(3, float(scale))})
         assert_allclose([by_p["a"].numpy(), by_k.numpy()], [scale * b, scale * a])
     with pytest.raises(lw.GradientError, match=r"cotangent 0 must have the shape \(3,\)"):
-        pullback(np.ones(4))
+        pullback({"y": np.ones(4)})
 
 
 def test_forward_and_reverse_modes_nest():
@@ -118,3 +118,30 @@ def test_a_gradient_outside_any_other_keeps_no_tape():
     w = leaf(2.0)
     with pytest.raises(lw.GradientError, match="only another of those"):
         lw.grad(lambda w: w**3)(w).backward()
+
+
+def test_a_gradient_penalty_and_a_jvp_leave_no_tape_behind():
+    def penalty(w):
+        return lw.grad(lambda x: lw.sin(x * w))(1.0) ** 2
+
+    assert not lw.grad(penalty)(2.0).requires_grad
+    assert not lw.vjp(penalty, 2.0)[0].requires_grad
+    assert not lw.jvp(lw.sin, (2.0,), (1.0,))[1].requires_grad
+    assert lw.jvp(lw.sin, (leaf(2.0),), (1.0,))[1].requires_grad
+
+
+def test_seeds_are_found_by_their_keys():
+    seeds = {"b": 0.0, "a": 1.0}
+    assert lw.jvp(lambda p: p["a"] * 2 + p["b"] * 100, ({"a": 1.0, "b": 1.0},), (seeds,))[1] == 2
+    _, pullback = lw.vjp(lambda x: {"a": x * 2, "b": x * 100}, 1.0)
+    assert pullback(seeds)[0] == 2
+    with pytest.raises(lw.GradientError, match="must have the members"):
+        pullback((1.0, 0.0))
+
+
+def test_a_polynomial_has_its_derivatives_at_zero():
+    def polynomial(x):
+        return sum(c * x**k for k, c in enumerate([1.0, 2.0, 3.0]))
+
+    assert lw.jvp(polynomial, (0.0,), (1.0,))[1] == 2
+    assert lw.grad(lw.grad(polynomial))(0.0) == 6

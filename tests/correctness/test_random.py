@@ -92,9 +92,10 @@ def test_the_state_can_be_put_back():
     assert_array_equal(lw.random.normal(5).numpy(), first)
 
 
-def test_a_graph_draws_anew_at_each_run():
+def test_a_graph_draws_anew_at_each_run(monkeypatch):
+    monkeypatch.setattr(random_bits, "_states", {})  # As at a process's first draw.
     with lw.graph() as graph:
-        values = lw.random.uniform(8)
+        values = lw.fuse(lambda: lw.random.uniform(8))()
     runs = []
     for _ in range(2):
         graph.run()
@@ -144,3 +145,27 @@ def test_attention_drops_its_weights(length):
         attend(*arrays), scipy.special.softmax(scores, -1) * kept @ arrays[2], atol=1e-12
     )
     check_with_differences(attend, arrays)
+
+
+def test_large_logits_keep_their_shares():
+    lw.random.seed(0)
+    counts = np.bincount(lw.random.categorical(lw.full((3000, 3), -1e9)).numpy(), minlength=3)
+    assert counts.min() > 900
+
+
+@pytest.mark.parametrize("make", [lw.random.uniform, lw.zeros, lw.arange, lw.eye, lw.tensor])
+def test_a_fused_function_makes_no_array_on_another_device(make):
+    fused = lw.fuse(lambda x: make(1, device="sim") + x)
+    assert fused(lw.ones(1, device="sim")).device == "sim"
+    with pytest.raises(lw.CompileError, match="runs on 'cpu' cannot make an array on 'sim'"):
+        fused(lw.ones(1, device="cpu"))
+
+
+def test_a_run_time_probability_is_checked():
+    @lw.fuse
+    def drop(x, p: float):
+        return lw.nn.dropout(x, p)
+
+    assert not drop(lw.ones(9), 1.0).any()
+    with pytest.raises(lw.KernelAssertionError, match="from 0 to 1"):
+        drop(lw.ones(9), -1.0).numpy()

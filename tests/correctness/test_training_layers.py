@@ -86,5 +86,8 @@ def test_gradients_are_clipped_together(device):
     assert lw.optim.clip_grad_norm({"a": a, "b": b}, 1).item() == 5
     assert_allclose([a.grad.item(), b.grad[0, 1].item(), frozen.item()], [0.6, -0.8, 9], rtol=1e-6)
     gradients = [lw.tensor([3.0, -0.25, -4.0])]
-    lw.optim.clip_grad_value(gradients, 0.5)
+    for mistaken in (gradients, [b[0, :1]]):
+        with pytest.raises(lw.GradientError):
+            lw.optim.clip_grad_value(mistaken, 0.5)
+    lw.optim.clip_grad_value(gradients, 0.5, are_gradients=True)
     assert gradients[0].numpy().tolist() == [0.5, -0.25, -0.5]

@@ -1,5 +1,6 @@
 """Random chains of scans, sorts, gathers, scatters and draws through views, against NumPy."""
 
+import math
 import os
 import random
 
@@ -20,7 +21,7 @@ def random_step(choose, xp, x, draw):
     length, before = shape[axis], (slice(None),) * axis
 
     def indices(*sizes, extent=length):
-        found = np.random.default_rng(choose.randrange(1000)).integers(-extent, extent, sizes)
+        found = np.reshape(choose.choices(range(-extent, extent), k=math.prod(sizes)), sizes)
         return found if xp is np else lw.tensor(found)
 
     match choose.randrange(13):

@@ -88,7 +88,9 @@ def test_a_mismatch_changes_nothing(tmp_path, other, message):
 
 def test_a_refused_save_keeps_the_old_file_and_a_cut_file_is_named(tmp_path):
     path = tmp_path / "file"
+    path.touch(0o600)
     lw.save_checkpoint(path, {"a": lw.ones(2)})
+    assert path.stat().st_mode & 0o777 == 0o600
     with pytest.raises(TypeError, match="'name' is a str"):
         lw.save_checkpoint(path, {"a": lw.zeros(2), "name": "x"})
     with pytest.raises(ValueError, match=r"both named 'a\.b'"):
@@ -98,3 +100,20 @@ def test_a_refused_save_keeps_the_old_file_and_a_cut_file_is_named(tmp_path):
     path.write_bytes(path.read_bytes()[:-1])
     with pytest.raises(ValueError, match="not a whole safetensors file"):
         lw.load_checkpoint(path)
+
+
+def test_a_groups_rate_is_saved_and_another_optimizers_state_is_refused(tmp_path):
+    w = lw.tensor([1.0], requires_grad=True)
+    lw.save_checkpoint(tmp_path / "run", [lw.optim.SGD([{"params": [w], "lr": 0.25}], 1, 0.9)])
+    group = {"params": [w], "lr": 1.0}
+    with pytest.raises(ValueError, match="another kind of optimizer"):
+        lw.load_checkpoint(tmp_path / "run", into=[lw.optim.SGD([group])])
+    lw.load_checkpoint(tmp_path / "run", into=[lw.optim.SGD([group], 1, 0.9)])
+    assert group["lr"] == 0.25
+
+
+@pytest.mark.parametrize("contents", [{"__metadata__": 1}, {"a": np.complex64(1)}, {"a": 2**70}])
+def test_what_could_not_be_read_back_is_not_written(tmp_path, contents):
+    with pytest.raises(ValueError, match="cannot hold an entry"):
+        lw.save_checkpoint(tmp_path / "file", contents)
+    assert not list(tmp_path.iterdir())

@@ -37,6 +37,7 @@ _SIGNIFICANT_BITS = {
     "Float32": 24,
     "Float64": 53,
 }
+_GREATEST = {"Float8E5M2": 57344, "Float8E4M3FN": 448, "Float16": 65504}
 
 
 def _dtype_of(array: Any) -> DType:
@@ -54,8 +55,16 @@ def _in_trace(array: Array) -> Tensor:
     return cast(Tensor, array)
 
 
+def tracer_for(device: DeviceLike) -> Any:
+    """The current one, if any, which is told of the device that is asked for."""
+    tracer = _core.current_tracer()
+    if tracer is not None:
+        tracer.want_device(device)
+    return tracer
+
+
 def _allocate(shape: Shape, dtype: object, device: DeviceLike, is_zeroed: bool) -> Tensor:
-    if _core.current_tracer() is not None:
+    if tracer_for(device) is not None:
         return full(shape, 0, dtype)
     return _core.allocate(as_shape(shape), as_dtype(dtype)._code, device_name(device), is_zeroed)
 
@@ -73,7 +82,7 @@ def tensor(
         leaf = tensor(data, dtype, device)
         leaf.requires_grad = True
         return leaf
-    tracer = _core.current_tracer()
+    tracer = tracer_for(device)
     if tracer is not None and (is_array(data) or hasattr(data, "_tracer")):
         source = tracer.array(data).detach()
         own = Float32 if source._value.weak and source.dtype is Float64 else source.dtype
@@ -99,7 +108,7 @@ def from_dlpack(array: object, *, device: DeviceLike = None) -> Tensor:
 
     No gradient flows back to PyTorch, so of its tensors that require one it takes only Parameters.
     """
-    tracer = _core.current_tracer()
+    tracer = tracer_for(device)
     if tracer is not None:
         return _in_trace(tracer.array(tracer.stand_in(array) if is_array(array) else array))
     torch = sys.modules.get("torch")
@@ -131,7 +140,7 @@ def zeros(shape: Shape, dtype: object = None, device: DeviceLike = None) -> Tens
 
 def full(shape: Shape, value: object, dtype: object = None, device: DeviceLike = None) -> Tensor:
     """A tensor with `value` in every element. The default dtype is Float32."""
-    tracer = _core.current_tracer()
+    tracer = tracer_for(device)
     if tracer is not None:
         return _in_trace(tracer.full(shape, value, as_dtype(dtype)))
     result = empty(shape, dtype, device)
@@ -164,6 +173,8 @@ def _check_range(start: Any, step: Any, length: Any, dtype: DType) -> None:
         return
     if is_floating(dtype):
         high = 2 ** _SIGNIFICANT_BITS[dtype.name] * abs(step)
+        if isinstance(high, int | float):
+            high = min(high, _GREATEST.get(dtype.name, math.inf))
         low = -high
     else:
         limits = np.iinfo(np.uint8 if dtype is Bool else dtype.numpy)
@@ -179,7 +190,7 @@ def _check_range(start: Any, step: Any, length: Any, dtype: DType) -> None:
 def arange(start: Any, stop: Any, step: Any, dtype: object, device: DeviceLike) -> Tensor:
     if stop is None:
         start, stop = 0, start
-    tracer = _core.current_tracer()
+    tracer = tracer_for(device)
     bounds = (start, stop, step)
     if not all(isinstance(each, numbers.Real) or hasattr(each, "_tracer") for each in bounds):
         raise TypeError("the bounds and the step of arange must be numbers")
@@ -197,14 +208,15 @@ def arange(start: Any, stop: Any, step: Any, dtype: object, device: DeviceLike) 
         return cast(Tensor, _arange(*as_shape(max(length, 0)), start, step, as_dtype(dtype)))
 
 
-def _like(array: Any, dtype: object, device: DeviceLike) -> tuple[Shape, object, str]:
+def _like(array: Any, dtype: object, device: DeviceLike) -> tuple[Shape, object, str | None]:
     if not is_array(array) and not isinstance(array, ArrayMethods):
         raise TypeError(f"needs an array to take the shape of, but got a {type(array).__name__}")
     is_known = isinstance(array, np.ndarray | ArrayMethods)
     model = array if is_known else _core.share_array(array, "cpu")
-    tracer = _core.current_tracer()
+    tracer = tracer_for(device)
     if tracer is not None:
-        model, array, device = tracer.array(array), None, None
+        model = tracer.array(array)
+        return model.shape, model.dtype if dtype is None else dtype, None
     return model.shape, _dtype_of(model) if dtype is None else dtype, _device_for(array, device)
 
 

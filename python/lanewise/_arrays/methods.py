@@ -31,10 +31,11 @@ def is_array_index(item: Any) -> bool:
     """Whether this part of a subscript picks elements, as no view can."""
     if item is None or type(item) in (int, slice):
         return False
-    if isinstance(item, bool | np.bool_ | list | tuple | range | ArrayMethods):
-        return True
-    # Another library's lone integer serves as an int.
-    return is_array(item) and (item.ndim > 0 or "int" not in str(item.dtype))
+    if not is_array(item):
+        return isinstance(item, bool | np.bool_ | list | tuple | range | ArrayMethods)
+    # A lone integer serves as an int, where Python can have its value.
+    is_int = item.ndim == 0 and "int" in str(item.dtype).lower()
+    return not is_int or _core.current_tracer() is not None or _core.is_recording()
 
 
 def _as_operator(definition: Operation, operation: Any) -> Operation:

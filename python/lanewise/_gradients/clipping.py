@@ -14,17 +14,23 @@ from lanewise._arrays.tensor import Tensor
 from lanewise._values.dtypes import Float32, Float64
 
 
-def _gradients_in(tensors: object, limit: Any, name: str) -> list[Tensor]:
+def _gradients_in(tensors: object, limit: Any, name: str, are_gradients: bool) -> list[Tensor]:
     tape.refuse_in_trace(name)
     found = tape.tensors_in(list(tensors) if isinstance(tensors, Iterator) else tensors)
     if not found or not all(map(tape.is_tensor, found)):
-        tape.refuse(f"{name} needs Tensors, or containers of them, not a {type(tensors).__name__}")
+        tape.refuse(
+            f"{name} needs at least one of Lanewise's Tensors, and no other library's array"
+        )
     if not limit >= 0:
         tape.refuse(f"the limit of {name} must be at least 0, not {limit!r:.40}")
     found = list({id(each): each for each in found}.values())
-    # A frozen parameter among trained ones must not be taken for a gradient.
-    if not any(map(_core.is_leaf, found)):
+    if are_gradients:
         return found
+    if any(each.requires_grad and not _core.is_leaf(each) for each in found):
+        tape.refuse(f"{name} got a tensor that is computed from another, and so has no .grad")
+    if not any(each.requires_grad for each in found):
+        mend = "For gradients as lw.grad gives them, pass are_gradients=True."
+        tape.refuse(f"{name} got no parameter that requires a gradient", mend)
     return [each.grad for each in found if each.grad is not None]
 
 
@@ -39,13 +45,13 @@ def _shrink(gradient: Array, norm: Array, limit: Operand) -> None:
     gradient *= minimum(limit / (norm + 1e-6), 1)
 
 
-def clip_grad_norm(parameters: object, max_norm: float) -> Tensor:
+def clip_grad_norm(parameters: object, max_norm: float, *, are_gradients: bool = False) -> Tensor:
     """Scales each `.grad`, so that all together have at most that Euclidean norm.
 
-    It gives the norm from before. If no tensor requires a gradient, they are taken to be the
-    gradients themselves, as `lw.grad` gives them.
+    It gives the norm from before. With `are_gradients`, the tensors are the gradients themselves,
+    as `lw.grad` gives them.
     """
-    gradients = _gradients_in(parameters, max_norm, "clip_grad_norm")
+    gradients = _gradients_in(parameters, max_norm, "clip_grad_norm", are_gradients)
     dtype = Float64 if any(each.dtype is Float64 for each in gradients) else Float32
     total = zeros((), dtype, gradients[0].device if gradients else None)
     with tape.recording(False):
@@ -62,8 +68,8 @@ def _clamp(gradient: Array, limit: Operand) -> None:
     gradient[...] = clip(gradient, -limit, limit)
 
 
-def clip_grad_value(parameters: object, clip_value: float) -> None:
+def clip_grad_value(parameters: object, clip_value: float, *, are_gradients: bool = False) -> None:
     """Clips each element of each gradient to that size. It finds them as `clip_grad_norm` does."""
     with tape.recording(False):
-        for gradient in _gradients_in(parameters, clip_value, "clip_grad_value"):
+        for gradient in _gradients_in(parameters, clip_value, "clip_grad_value", are_gradients):
             _clamp(gradient, float(clip_value))

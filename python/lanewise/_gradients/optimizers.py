@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from typing import Any
 
 from lanewise import _core
@@ -181,10 +181,12 @@ class Optimizer:
                     self._update(position, gradient, *settings[id(self._groups[position])])
 
     def state_dict(self) -> dict[str, Tensor]:
-        """What its steps have gathered, and `lr`. A checkpoint holds this."""
+        """What its steps have gathered, and each `lr`. A checkpoint holds this."""
         state = {"lr": tensor(self.lr, Float64, "cpu")}
         for position in range(len(self.parameters)):
             state |= {f"{position}.{name}": each for name, each in self._state_of(position).items()}
+            if (rate := self._groups[position].get("lr")) is not None:
+                state[f"{position}.lr"] = tensor(rate, Float64, "cpu")
         return state
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -199,6 +201,9 @@ class Optimizer:
         for name, each in own.items():
             each[...] = tensor(state[name], device=each.device)
         self.lr = own["lr"].item()
+        for position, group in enumerate(self._groups):
+            if isinstance(group, MutableMapping) and f"{position}.lr" in own:
+                group["lr"] = own[f"{position}.lr"].item()
         self._adopt(own)
 
     def _state_of(self, position: int) -> dict[str, Tensor]:

@@ -153,21 +153,33 @@ def _evaluate(
     )
 
 
-def _inputs_in(value: object) -> list[Any]:
-    found: list[Any] = []
-    replace_parts(value, _is_input, lambda part: found.append(part) or part)  # type: ignore[func-returns-value]
-    return found
+def _match(model: object, given: Any, kind: str) -> list[Any]:
+    """The part of `given` for each array of the model, which a dict finds by its key."""
+    if is_array(model):
+        if not _is_input(given):
+            tape.refuse(f"each {kind} is an array or a float, not a {type(given).__name__}")
+        return [given]
+    if not tape.tensors_in(model):
+        return []
+    wanted, found = (_core.list_members(each) or [] for each in (model, given))
+    if isinstance(model, tuple | list) and isinstance(given, tuple | list):
+        wanted, found = list(enumerate(model)), list(enumerate(given))
+    parts = dict(found)
+    if parts.keys() != dict(wanted).keys():
+        tape.refuse(f"the {kind}s must have the members {list(dict(wanted))}, not {list(parts)}")
+    return [part for key, member in wanted for part in _match(member, parts[key], kind)]
 
 
-def _seeds(given: object, models: Sequence[Tensor], kind: str) -> list[Tensor]:
-    parts = _inputs_in(given)
-    if len(parts) != len(models):
-        tape.refuse(f"there must be {len(models)} {kind}s, one for each array, not {len(parts)}")
+def _is_tracked(value: object) -> bool:
+    return any(isinstance(each, Tensor) and each.requires_grad for each in tape.tensors_in(value))
+
+
+def _seeds(parts: Sequence[Any], models: Sequence[Tensor], kind: str) -> list[Tensor]:
     seeds = []
     for at, (part, model) in enumerate(zip(parts, models, strict=True)):
         array = part if is_array(part) else tensor(part, model.dtype)
         seeds.append(tape.own_copy(array, model, f"{kind} {at}"))
-        if isinstance(part, Tensor) and part.requires_grad and _is_nested():
+        if _is_tracked(part) and _is_nested():
             seeds[-1][...] = part
     return seeds
 
@@ -189,6 +201,12 @@ def vjp(function: Callable[..., Any], /, *primals: Any, has_aux: bool = False) -
     `pullback(cotangent)` takes a gradient for the result, in its structure, and gives a tuple with
     one for each argument. It can be called many times.
     """
+    return _vjp(function, primals, has_aux, "cotangent")
+
+
+def _vjp(
+    function: Callable[..., Any], primals: Sequence[Any], has_aux: bool, kind: str
+) -> tuple[Any, ...]:
     run = _Run(function, range(len(primals)), list(primals), {})
     returned, aux = _split(run.returned, has_aux, run.name)
     results = _results_of(returned, run.name)
@@ -196,10 +214,9 @@ def vjp(function: Callable[..., Any], /, *primals: Any, has_aux: bool = False) -
 
     def pullback(cotangent: object) -> tuple[Any, ...]:
         tape.refuse_in_trace("a pullback")
-        run.has_tracked_sources |= any(
-            isinstance(each, Tensor) and each.requires_grad for each in _inputs_in(cotangent)
-        )
-        return tuple(run.pull_back(derivation, _seeds(cotangent, results, "cotangent"), True)[0])
+        run.has_tracked_sources |= _is_tracked(cotangent)
+        seeds = _seeds(_match(returned, cotangent, kind), results, kind)
+        return tuple(run.pull_back(derivation, seeds, True)[0])
 
     is_opaque = run.has_tracked_sources or derivation.has_other_sources()
     loose = replace_parts(returned, is_array, lambda part: _cut_loose(part, is_opaque))
@@ -218,8 +235,11 @@ def jvp(
     result, pullback = vjp(function, *primals)
     # The pullback is linear, so its own is the same at any cotangent.
     somewhere = replace_parts(result, is_array, ones_like)
-    _, push_forward = vjp(pullback, somewhere)
-    return result, push_forward(tangents)[0]
+    _, push_forward = _vjp(pullback, [somewhere], False, "tangent")
+    (slope,) = push_forward(tangents)
+    if not _is_tracked((result, tangents)):  # Its only other sources are the first call's leaves.
+        slope = replace_parts(slope, is_array, Tensor.detach)
+    return result, slope
 
 
 def value_and_grad(

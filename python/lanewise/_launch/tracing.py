@@ -224,6 +224,7 @@ def trace(
             assemble = outputs.plan(function._function(*positional, **named))
         else:
             assemble = call.run(positional, named, outputs, converted)
+        tracer.check_devices()
         verdict = None if flow is None else flow.add_verdict()
         graph = _finish(tracer, call is None or call.watch.obstacle is None or is_for_good)
     except BaseException as error:

@@ -11,6 +11,7 @@ from lanewise._arrays.function import Array
 from lanewise._layers.layer import layer, like, require_floats
 from lanewise._operations.primitives import positions
 from lanewise._operations.random_bits import as_fraction, choose_device, reserve, words_at
+from lanewise._tracer.traced import Traced
 from lanewise._values.errors import CompileValueError
 from lanewise._values.lines import find_user_line
 from lanewise._values.records import Record
@@ -20,6 +21,9 @@ def _check_rate(name: str, rate: Any) -> None:
     if isinstance(rate, int | float) and not 0 <= rate <= 1:
         cause = f"{name}: a probability is from 0 to 1, not {rate}"
         raise CompileValueError(cause, find_user_line())
+    if isinstance(rate, Traced):
+        is_valid = lw.logical_and(lw.greater_equal(rate, 0), lw.less_equal(rate, 1))
+        rate._tracer.locate().require(is_valid._value, f"{name}: a probability is from 0 to 1")
 
 
 def _dropper(state: Array, places: Array, rate: Any) -> Callable[[Array], Array]:

@@ -47,9 +47,8 @@ def interpolate(
     """
     require_arrays("interpolate", x=x)
     rank = x.ndim - 2
-    fits = (
-        rank > 0 and 0 not in x.shape[2:] and (mode == "nearest" or _LINEAR_RANKS.get(mode) == rank)
-    )
+    fits = rank > 0 and (mode == "nearest" or _LINEAR_RANKS.get(mode) == rank)
+    require(0 not in x.shape[2:], f"interpolate: the shape {x.shape} has an empty axis")
     require(fits, f"interpolate: there is no mode {mode!r} for the shape {x.shape}")
     require((size is None) != (scale_factor is None), "interpolate needs size or scale_factor")
     require(mode != "nearest" or align_corners is None, "interpolate: 'nearest' aligns no corners")

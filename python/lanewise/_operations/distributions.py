@@ -68,7 +68,8 @@ def _uniform(count: Operand, low: Operand, high: Operand, dtype: DType, device: 
     share = (
         _wide_fraction(words) if dtype is lw.Float64 else as_fraction(words[0], _MANTISSAS[dtype])
     )
-    values = lw.fma(share, high - low, low).astype(dtype)
+    half = high * 0.5 - low * 0.5  # The whole width may overflow.
+    values = lw.fma(share, half, lw.fma(share, half, low)).astype(dtype)
     # Rounding may reach the open end.
     return lw.where(values == high, lw.full((), low, dtype), values)
 
@@ -100,7 +101,9 @@ def _integers(count: Operand, low: Operand, high: Operand, dtype: DType, device:
     return (steps.astype(lw.Int64) + low).astype(dtype)
 
 
-def _draw(kind: Any, shape: Shape, first: Any, second: Any, dtype: DType, device: object) -> Array:
+def _draw(
+    kind: Any, shape: Shape, first: Any, second: Any, dtype: DType, device: DeviceLike
+) -> Array:
     if any(getattr(each, "ndim", 0) for each in (first, second)):
         raise TypeError("a distribution's parameters are numbers: scale and shift what it gives")
     sizes = _sizes(shape)
@@ -129,6 +132,8 @@ def normal(
     device: DeviceLike = None,
 ) -> Array:
     """Floats of a normal distribution. The default dtype is Float32."""
+    if isinstance(std, int | float) and std < 0:
+        raise ValueError(f"a standard deviation cannot be {std}")
     return _draw(_normal, shape, mean, std, as_dtype(dtype), device)
 
 
@@ -136,6 +141,8 @@ def integers(
     shape: Shape, low: int, high: int, *, dtype: object = lw.Int64, device: DeviceLike = None
 ) -> Array:
     """Integers from `low` up to, but not including, `high`. Neither may be beyond 2**62."""
+    if not all(hasattr(each, "__index__") for each in (low, high)):
+        raise TypeError("the bounds of random integers are ints")
     return _draw(_integers, shape, low, high, as_dtype(dtype), device)
 
 
@@ -146,6 +153,8 @@ def _bernoulli(p: Array, device: str) -> Array:
 
 def bernoulli(p: Operand, shape: Shape | None = None, *, device: DeviceLike = None) -> Array:
     """Bools that are true with probability `p`, which is a number, or an array that broadcasts."""
+    if isinstance(p, int | float) and not 0 <= p <= 1:
+        raise ValueError(f"a probability is from 0 to 1, not {p}")
     if not hasattr(p, "shape"):
         return uniform(() if shape is None else shape, device=device) < p
     spread = p if shape is None else lw.broadcast_to(p, _sizes(shape))
@@ -161,7 +170,9 @@ def _categorical(logits: Array, axis: int, device: str) -> Array:
     # Small fractions are dense, so the rare large noises keep their share.
     fraction = lw.minimum((word.astype(lw.Float32) + 0.5) * 2.0**-32, 1 - 2.0**-24)
     noise = -lw.log(-log1p(-fraction))
-    return (logits + noise).argmax(axis_of("categorical", logits, axis))
+    number = axis_of("categorical", logits, axis)
+    top = logits.max(number, keepdims=True)  # Large logits would round the noise away.
+    return (lw.where(logits == top, 0, logits - top) + noise).argmax(number)
 
 
 def categorical(logits: Array, axis: int = -1) -> Array:

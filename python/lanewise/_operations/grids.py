@@ -5,8 +5,7 @@ from __future__ import annotations
 import contextlib
 from typing import Any
 
-from lanewise import _core
-from lanewise._arrays.creation import DeviceLike
+from lanewise._arrays.creation import DeviceLike, tracer_for
 from lanewise._arrays.function import Array, Operand, built_in
 from lanewise._operations import basics as lw
 from lanewise._operations.primitives import positions, require
@@ -16,7 +15,7 @@ from lanewise._values.dtypes import DType, as_dtype, is_floating
 
 def _on(device: DeviceLike) -> contextlib.AbstractContextManager[object]:
     """What a fused function creates lives where it runs."""
-    is_traced = _core.current_tracer() is not None
+    is_traced = tracer_for(device) is not None
     return contextlib.nullcontext() if is_traced else lw.Device(device_name(device))
 
 

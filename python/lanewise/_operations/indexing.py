@@ -5,6 +5,7 @@ Ints and slices make a view first, in which the axes that arrays index are neigh
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -25,6 +26,7 @@ from lanewise._values.containers import is_array
 from lanewise._values.dtypes import as_dtype, is_integer
 
 _WHOLE = slice(None)
+_as_subscript = functools.partial(built_in, name="subscript")
 
 
 def _merge_axes(view: Array, indices: Sequence[Array], axis: int) -> tuple[Array, Array, Array]:
@@ -43,7 +45,7 @@ def _merge_axes(view: Array, indices: Sequence[Array], axis: int) -> tuple[Array
     return view.reshape(merged), flat, is_inside
 
 
-@built_in
+@_as_subscript
 def _gather(view: Array, indices: Sequence[Array], axis: int) -> Array:
     if len(indices) == 1:
         return lw.take(view, indices[0], axis=axis)
@@ -51,7 +53,7 @@ def _gather(view: Array, indices: Sequence[Array], axis: int) -> Array:
     return lw.take(lines, lw.where(is_inside, flat, lines.shape[axis]), axis=axis)
 
 
-@built_in
+@_as_subscript
 def _put(view: Array, indices: Sequence[Array], axis: int, value: Operand, adds: bool) -> None:
     lines, flat, is_inside = _merge_axes(view, indices, axis)
     # If one index is out of range, the first store fails, and so nothing is written.
@@ -62,7 +64,7 @@ def _put(view: Array, indices: Sequence[Array], axis: int, value: Operand, adds:
     put_in_order(lines, places, values.reshape(resized(lines.shape, axis, flat.size)), axis, adds)
 
 
-@built_in
+@_as_subscript
 def _fill(view: Array, mask: Array, axis: int, value: Operand) -> None:
     spread = mask[(..., *[None] * (view.ndim - axis - mask.ndim))]
     view[...] = lw.where(spread, lw.full((), value, view.dtype), view)

@@ -28,6 +28,7 @@ from lanewise._values.errors import CompileTypeError
 
 lw = _core.hooks.package
 
+_MOST_DECIMALS = 22  # Greater powers of ten are not exact.
 _DEFINITIONS: dict[Any, Callable[..., Any]] = {}
 
 
@@ -172,7 +173,9 @@ def _count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Array
 
 @_defines("isin")
 def _isin(element: Any, test_elements: Any, *, invert: bool = False) -> Array:
-    return _as_view(lw.isin(*_common(element, test_elements), invert=invert))
+    arrays = [_array(element), _array(test_elements)]
+    are_integers = all(each.dtype.kind in "iu" for each in arrays)  # Those compare exactly.
+    return _as_view(lw.isin(*(arrays if are_integers else _common(*arrays)), invert=invert))
 
 
 @_defines("diff")
@@ -203,6 +206,10 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max:
 
 @_defines("round around")
 def _round(a: Any, decimals: int = 0) -> Array:
+    require(
+        abs(decimals) <= _MOST_DECIMALS,
+        f"round: a fused function cannot round to {decimals} places",
+    )
     array, scale = _array(a), 10.0 ** abs(decimals)
     if array.dtype.kind in "iu" and decimals >= 0:
         return finished(array.copy())
@@ -311,6 +318,7 @@ def _take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Array:
 @_defines("pad")
 def _pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Array:
     require(np.ndim(constant_values) == 0, "pad: in a fused function, one value fills all sides")
+    pad_width = pad_width.tolist() if isinstance(pad_width, np.ndarray) else pad_width
     return _as_view(lw.pad(_array(array), pad_width, mode, constant_values=constant_values))
 
 
@@ -328,5 +336,7 @@ def call_function(function: Any, arguments: Sequence[Any], keywords: Mapping[str
         _core.current_tracer().fail(CompileTypeError, cause)
     result = definition(*arguments, **options)
     if out is not None:
-        require(out.shape == result.shape, f"{name}: out= must have the shape {result.shape}")
+        # NumPy would compute in the dtype of `out`.
+        fits = out.shape == result.shape and out.dtype == result.dtype
+        require(fits, f"{name}: out= must be of {result.dtype} and of the shape {result.shape}")
     return result if out is None else store(name, result, out)

@@ -12,10 +12,12 @@ from typing import Any
 import numpy as np
 
 from lanewise import _core
+from lanewise._arrays.creation import DeviceLike, tracer_for
 from lanewise._arrays.function import Array
 from lanewise._operations import basics as lw
 from lanewise._operations.primitives import positions
 from lanewise._values.device import device_name
+from lanewise._values.errors import DeviceError
 
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 _PARITY = 0x1BD11BDA
@@ -27,7 +29,14 @@ _states: dict[str, lw.Tensor] = {}
 def state_on(device: str) -> lw.Tensor:
     """The seed, and the next counter. Traces capture it, so it is never replaced."""
     if device not in _states:
-        _states.setdefault(device, _core.copy_array(np.array([_seed, 0], np.uint64), device))
+        make = functools.partial(_core.copy_array, np.array([_seed, 0], np.uint64), device)
+        if not _core.is_recording():
+            return _states.setdefault(device, make())
+        from concurrent.futures import ThreadPoolExecutor
+
+        # This thread's graph would take it for a tensor to fill again at each run.
+        with ThreadPoolExecutor(1) as other_thread:
+            _states.setdefault(device, other_thread.submit(make).result())
     return _states[device]
 
 
@@ -38,16 +47,15 @@ def reseed(seed: int) -> None:
         state[...] = np.array([seed, 0], np.uint64)
 
 
-def choose_device(device: object, *beside: object) -> str:
+def choose_device(device: DeviceLike, *beside: object) -> str:
     """That of the Tensors in the call, or of the fused function that is being traced."""
-    tracer = _core.current_tracer()
-    arrays = beside if tracer is None else [array for array, _ in tracer.arrays]
-    for array in arrays:
-        if isinstance(array, lw.Tensor):
-            return str(array._device)
-    if tracer is not None and tracer.observer is not None:
-        tracer.observer.watch.guards.result(_core.current_device)
-    return device_name(None if tracer is not None else device)  # type: ignore[arg-type]
+    if (tracer := tracer_for(device)) is not None:
+        return str(tracer.find_device())
+    tensors = (each for each in beside if isinstance(each, lw.Tensor))
+    found = next((str(each._device) for each in tensors), None)
+    if found is not None and device is not None and found != device_name(device):
+        raise DeviceError(f"an array on '{found}' cannot be drawn from on '{device}'")
+    return found or device_name(device)
 
 
 def reserve(device: str, count: Any) -> Array:

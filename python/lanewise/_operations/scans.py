@@ -168,7 +168,7 @@ def diff(
     """Each element less the one before it, `n` times over. For bools, whether the two differ."""
     x = as_array(x)
     number = axis_of("diff", x, axis)
-    require(isinstance(n, int) and n >= 0, f"diff: n is an int of at least 0, not {n!r}")
+    require(hasattr(n, "__index__") and n >= 0, f"diff: n is an int of at least 0, not {n!r}")
 
     def as_edge(edge: Operand) -> Array:
         if getattr(edge, "ndim", 0) > 0:

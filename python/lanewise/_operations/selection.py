@@ -79,6 +79,8 @@ def repeat(x: Array, repeats: int | Array, /, axis: int | None = None) -> Array:
     counts = lw.broadcast_to(lw.tensor(repeats, device=getattr(lines, "_device", None)), (length,))
     if length and (counts.dtype.numpy.kind not in "iu" or counts.min() < 0):
         raise ValueError("repeat: the counts must be integers of at least 0")
+    if length and int(counts.max()) * length >= 2**63:
+        raise MemoryError("repeat: no array can have that many elements")
     ends = cumulative_sum(counts, dtype=lw.Int64)
     places = lw.arange(int(ends[-1]) if length else 0, dtype=lw.Int64, device=counts.device)
     return lw.take(lines, searchsorted(ends, places, side="right"), axis=axis or 0)

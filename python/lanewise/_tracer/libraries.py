@@ -253,7 +253,7 @@ class TorchTraced(Foreign):
         raise AttributeError("a PyTorch tensor has no __array_namespace__")
 
     def _pick(self, indices: tuple[Any, ...]) -> Traced:
-        _refuse_byte_masks(self, indices)
+        _refuse_odd_indices(self, indices)
         return super()._pick(indices)
 
     @property
@@ -271,7 +271,7 @@ class TorchTraced(Foreign):
     def __setitem__(self, key: object, value: object) -> None:
         if isinstance(value, list | tuple | np.ndarray | NumpyTraced):
             check_borrowing(self, "this assignment", TypeError)
-        _refuse_byte_masks(self, key if isinstance(key, tuple) else (key,))
+        _refuse_odd_indices(self, key if isinstance(key, tuple) else (key,))
         is_exact = find_dtype(getattr(value, "dtype", None)) is Float8E4M3FN
         is_small = type(value) in _NUMBERS and -_LARGEST_E4M3 <= value <= _LARGEST_E4M3  # type: ignore[operator]
         if BY_CODE[self._native.dtype] is Float8E4M3FN and not (is_exact or is_small):
@@ -318,10 +318,17 @@ class TorchTraced(Foreign):
         return sys.modules["torch"].ones((1,) * has_axes, dtype=_torch_dtype(dtype), device="cpu")
 
 
-def _refuse_byte_masks(stand_in: TorchTraced, indices: tuple[Any, ...]) -> None:
+def _refuse_odd_indices(stand_in: TorchTraced, indices: tuple[Any, ...]) -> None:
     if any(find_dtype(getattr(each, "dtype", None)) is UInt8 for each in indices):
         cause = "PyTorch takes indices of uint8 for a mask, which it has deprecated"
         stand_in._tracer.fail(CompileTypeError, cause, "Convert them with bool() or long().")
+    ranks = {getattr(each, "ndim", 1) > 0 for each in indices if is_array_index(each)}
+    if len(ranks) > 1:
+        cause = "PyTorch places the axes of a subscript otherwise if one tensor in it has none"
+        stand_in._tracer.fail(CompileTypeError, cause, "Index in two steps, as in x[k][:, i].")
+    if len(indices) == 1 and isinstance(indices[0], list) and np.ndim(indices[0]) > 1:
+        cause = "PyTorch may take a list of lists for a tuple of indices"
+        stand_in._tracer.fail(CompileTypeError, cause, "Write a tuple, or index by a tensor.")
 
 
 def _as_in_pytorch(reduction: Callable[..., Any]) -> Callable[..., Any]:

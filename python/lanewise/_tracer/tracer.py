@@ -24,6 +24,7 @@ from lanewise._tracer.sizes import Formula, Size, Symbolic, differs_by_chunk
 from lanewise._tracer.traced import Traced
 from lanewise._tracer.views import aligned_copy
 from lanewise._values.containers import is_array, replace_parts
+from lanewise._values.device import device_name
 from lanewise._values.dtypes import (
     BY_CODE,
     OF_ML_DTYPES,
@@ -104,6 +105,7 @@ class Tracer:
         self.fallible: list[Scalar] = []
         """The results of arithmetic on run-time floats that Python might not have given."""
         self.numbers: Numbers | None = None
+        self._wanted_devices: dict[str, Span] = {}
         self._inputs: list[object] = []
         self._turns: dict[Span, int] = {}
         self._span = Span("", 0)
@@ -255,6 +257,36 @@ class Tracer:
 
     def device_of(self, stand_in: Traced) -> Any:
         return libraries.device_of(stand_in, (array for array, _ in self.arrays))
+
+    def find_device(self) -> str:
+        """Where the call will run, by the arrays that it has so far."""
+        for array, _ in self.arrays:
+            if isinstance(array, Tensor):
+                return str(array._device)
+        if self.observer is not None:
+            self.observer.watch.guards.result(_core.current_device)
+        return _core.current_device()
+
+    def want_device(self, device: object) -> None:
+        """For a `device=` argument, which can only name the one that the function runs on."""
+        if device is not None:
+            self._wanted_devices.setdefault(device_name(str(device)), find_user_line())
+
+    def check_devices(self) -> None:
+        """Once all arrays are known. Another library's keep their own name for the device."""
+        others = (array for array, _ in self.arrays if not isinstance(array, Tensor))
+        names = (
+            {str(getattr(each, "device", "")) for each in others} if self._wanted_devices else ()
+        )
+        for name, span in self._wanted_devices.items():
+            if name not in names and name != self.find_device():
+                cause = (
+                    f"a call that runs on '{self.find_device()}' cannot make an array on '{name}'"
+                )
+                mend = (
+                    f'Leave device= out, and call the function under `with lw.device("{name}"):`.'
+                )
+                raise CompileError(cause, span, mend, self.name)
 
     def run_built_in(
         self, function: Callable[..., Any], arguments: Sequence[Any], keywords: Mapping[str, Any]

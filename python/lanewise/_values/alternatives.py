@@ -82,6 +82,8 @@ _FOR_NUMPY = {
 }
 _FOR_PYTORCH = {
     "view": "For a new shape, write x.reshape(shape). View as another dtype outside the function.",
+    "repeat": "Use lw.tile.",
+    "split": "Write lw.split(x, size, dim=0).",
     "take": "Write lw.take(x.flatten(), indices, axis=0).",
     "equal": "Write (x == y).all().",
 }

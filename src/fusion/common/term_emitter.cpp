@@ -151,6 +151,7 @@ Value* TermEmitter::gather(const Term& term, Known& outside) {
   index = build_.select(build_.less(index, zero), build_.add(index, extent), index);
   Value* is_inside = build_.bit_and(build_.less_equal(zero, index), build_.less(index, extent));
   build_.append(Opcode::Assert, {is_inside}, {}, {}, ir::kTakeFailure);
+  is_inside_[&term] = is_inside;
   bind(term.index[0], index);
   // Unrolled copies of a gather share its variable, so nothing that mentions it may be reused.
   Known within = outside;
@@ -182,7 +183,13 @@ void TermEmitter::store(const Definition& definition, Value* accumulated) {
   Value* stored = value(definition.value, accumulated);
   build_.location = definition.location;
   if (memory_.place_of(definition.memory).buffer != nullptr) {
-    build_.append(Opcode::Store, address(definition.memory, definition.target, stored));
+    Values operands = address(definition.memory, definition.target, stored);
+    // A GPU's thread that has a barrier to reach goes on after it has failed.
+    if (form_.machine.gpu && definition.value->kind == TermKind::Gather &&
+        !form_.memories[definition.memory].is_internal()) {
+      operands[1] = is_inside_.at(definition.value);
+    }
+    build_.append(Opcode::Store, operands);
   }
   if (!form_.memories[definition.memory].is_intermediate) {
     std::erase_if(elements_, [&](const auto& entry) {

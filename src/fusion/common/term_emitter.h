@@ -57,6 +57,8 @@ class TermEmitter {
   /// The elements that have been loaded or stored, and still hold these values.
   std::map<Element, ir::Value*> elements_;
   std::set<int> written_;
+  /// For each gather, whether its index was in range as it was last emitted.
+  std::unordered_map<const Term*, ir::Value*> is_inside_;
   ir::Value* accumulated_ = nullptr;
 };
 

@@ -87,7 +87,8 @@ Value sign(Value x) {
 }
 
 Value power_by_base(const Site& at) {
-  return unless(is_zero(at.y), at.g * (at.y * op(Pow, at.x, -1 + at.y)));
+  // The part that is masked stays finite, for its own derivative.
+  return unless(is_zero(at.y), at.g * (at.y * op(Pow, at.x, unless(is_zero(at.y), -1 + at.y))));
 }
 
 Value power_by_exponent(const Site& at) {

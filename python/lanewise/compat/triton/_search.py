@@ -68,6 +68,15 @@ class _Trials:
         return launch
 
 
+def _is_ruled_out(tuner: Any, config: Any, args: Sequence[Any], kwargs: Any) -> bool:
+    """A stored winner may have been chosen for other constexprs, which the key leaves out."""
+    try:
+        tuner.fn.run(*args, **kwargs | config.all_kwargs() | {"warmup": True})
+    except CompileAssertionError:
+        return True
+    return False
+
+
 def search(
     tuner: Any, all_configs: list[Any], key: Sequence[object], args: Sequence[Any], kwargs: Any
 ) -> tuple[Any, dict[Any, list[float]]]:
@@ -88,7 +97,8 @@ def search(
     problem = identity.identify_source(
         tuner.base_fn, [each.all_kwargs() for each in configs], key, device
     )
-    if (record := store.load(problem)) is None:
+    record = store.load(problem)
+    if record is None or _is_ruled_out(tuner, configs[record.winner], args, kwargs):
         name, bind = tuner.base_fn.__name__, _Trials(tuner, configs, args, kwargs).bind
         outcomes = time_configs(name, configs, bind, Effort(1, None, _budget()))
         failures = [each for each in outcomes if isinstance(each, Exception)]

@@ -88,7 +88,8 @@ def literal(value: bool | int | float, kind: types.dtype) -> Any:
 def _to_integer(x: tensor, kind: types.dtype) -> tensor:
     is_index = x.dtype in (int32, int64)
     if kind is int32 and x.dtype.is_int() and x.dtype._stored.itemsize == 8 and is_index:
-        first = tensor(x._raw, int32, x._facts)
+        may_truncate = not types.holds(int32, *x._facts[:2])
+        first = tensor(x._raw, int32, x._facts._replace(counts=False) if may_truncate else x._facts)
         return first._along(x._ramp, x.shape) if x._ramp else first
     x = x._wrapped()
     if kind is int64 and is_index and x._ramp:
@@ -114,7 +115,7 @@ def _item_bytes(pointer: types.dtype) -> int:
 def _address_of(x: Pointer) -> Any:
     own, reading = build(), current()
     bases = reading.find([(reading.positions[buffer], None) for buffer in x.buffers])
-    base = bases[0]
+    base = own.where(own.apply("lt", x.selector, 0), 0, bases[0]) if x._may_be_wild() else bases[0]
     for buffer, other in zip(x.buffers[1:], bases[1:], strict=True):
         base = own.where(own.apply("eq", x.selector, buffer.number), other, base)
     return tensor(own.apply("add", base, own.apply("mul", x._raw, _item_bytes(x.dtype))), int64)
@@ -138,7 +139,7 @@ def _pointer_from(address: Number, kind: types.dtype) -> Pointer:
     found = reading.find([(at, each) for each in (None, stored) for at in positions])
     bases, buffers = found[: len(positions)], tuple(found[len(positions) :])
     selector: Number = -1
-    distance: Number = 0
+    distance = address
     # An address just past a storage is its own, unless another begins there.
     for comparison in ("le", "lt"):
         for base, buffer in zip(bases, buffers, strict=True):

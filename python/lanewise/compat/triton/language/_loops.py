@@ -12,7 +12,7 @@ from lanewise._reader import limits
 from lanewise._reader.values import Number, Range, describe
 from lanewise.compat.triton.language import _types as types
 from lanewise.compat.triton.language._casts import convert
-from lanewise.compat.triton.language._reading import build, refuse
+from lanewise.compat.triton.language._reading import build, reader, refuse
 from lanewise.compat.triton.language._shapes import constant_int
 from lanewise.compat.triton.language._tensor import (
     Facts,
@@ -57,6 +57,12 @@ def range(
         )
 
     is_sure = counts_down or stride._facts.low >= 0
+    if not is_sure:
+        own = build()
+        is_upward = own.apply(
+            "or", own.apply("le", 0, stride._raw), own.apply("le", start._raw, stop._raw)
+        )
+        reader().require(is_upward, "a range can count down only by a constexpr step")
     forward = stride._raw if is_sure else build().apply("max", stride._raw, 0)
     return Range(start._raw, stop._raw, forward, to_item)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from lanewise._core import TAKE_FAILURE
 from lanewise._reader import blocks
 from lanewise._reader.values import describe
 from lanewise._values.errors import CompileValueError
@@ -209,5 +210,9 @@ def gather(src: Any, index: Any, axis: Any) -> Any:
     others = [each.shape[:number] + each.shape[number + 1 :] for each in (src, index)]
     if not index.dtype.is_int() or len(index.shape) != len(src.shape) or others[0] != others[1]:
         raise ValueError(f"{index} cannot index {src} along axis {number}")
-    lanes = convert(index, int64)._exact()
+    lanes, own = convert(index, int64)._exact(), build()
+    is_within = own.apply(
+        "and", own.apply("le", 0, lanes), own.apply("lt", lanes, src.shape[number])
+    )
+    reader().require(own.reduce_block("block_min", is_within), TAKE_FAILURE)
     return src._rearranged(lambda raw: blocks.pick(reader(), raw, number, lanes))

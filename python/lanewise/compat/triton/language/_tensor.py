@@ -139,7 +139,10 @@ class tensor(DialectValue):
 
 
 class Pointer(tensor):
-    """Offsets into some of the arguments' storages. `selector` is the `number` of each one's."""
+    """Offsets into some of the arguments' storages. `selector` is the `number` of each one's.
+
+    It is -1 for a wild pointer, which lies in none, and whose offset counts from address 0.
+    """
 
     __slots__ = ("buffers", "selector")
 
@@ -156,11 +159,18 @@ class Pointer(tensor):
     def _at(self, offset: Number) -> Pointer:
         return Pointer(offset, self.dtype, self.buffers, self.selector)
 
+    def _may_be_wild(self) -> bool:
+        return type(self.selector) is not int or self.selector < 0
+
     def _truth(self) -> Number:
-        return True
+        if not self._may_be_wild():
+            return True
+        own = build()
+        return own.apply("or", own.apply("le", 0, self.selector), own.apply("ne", self._raw, 0))
 
     def _join_shape(self) -> Shape:
-        return _PointerShape(self.dtype, self.shape, self.buffers, shape_of(self.selector))
+        selector_extents = shape_of(self.selector) if self._may_be_wild() else None
+        return _PointerShape(self.dtype, self.shape, self.buffers, selector_extents)
 
     def _rearranged(self, move: Callable[[Number], Number]) -> tensor:
         selector = move(self.selector) if shape_of(self.selector) else self.selector
@@ -268,18 +278,20 @@ class _PointerShape(Shape):
         dtype: types.dtype,
         extents: tuple[int, ...],
         candidates: tuple[Buffer, ...],
-        selector_extents: tuple[int, ...],
+        selector_extents: tuple[int, ...] | None,
     ) -> None:
+        """`selector_extents` is None if the selector is that of the only candidate."""
         self.dtype, self.extents = dtype, extents
         self.candidates, self.selector_extents = candidates, selector_extents
-        shapes = (extents, selector_extents)[: len(candidates)]
+        shapes = [extents] if selector_extents is None else [extents, selector_extents]
         self.paths = [any_value(types.int64, each) for each in shapes]
 
     def join(self, other: _PointerShape) -> Shape | None:
         if (self.dtype, self.extents) != (other.dtype, other.extents):
             return None
         candidates = tuple(dict.fromkeys(self.candidates + other.candidates))
-        extents = self.selector_extents or other.selector_extents
+        is_fixed = len(candidates) == 1 and self.selector_extents is other.selector_extents is None
+        extents = None if is_fixed else self.selector_extents or other.selector_extents or ()
         if (candidates, extents) == (self.candidates, self.selector_extents):
             return self
         return _PointerShape(self.dtype, self.extents, candidates, extents)
@@ -296,7 +308,7 @@ class _PointerShape(Shape):
 
     def rebuild(self, leaves: Iterator[Number]) -> object:
         offset, selector = build().reshape(next(leaves), self.extents), self.candidates[0].number
-        if len(self.candidates) > 1:
+        if self.selector_extents is not None:
             return Pointer(
                 offset,
                 self.dtype,
