@@ -156,7 +156,11 @@ def _reduce_kernel(kernel: Kernel) -> Reduction:
 
 def _reduce_tuned(kernel: TunedKernel) -> Reduction:
     configs = [config._all_values() for config in kernel.configs]
-    options = {"key": kernel._key, **kernel._effort._asdict()}
+    options = {
+        "key": kernel._key,
+        "warmup": kernel._effort.warmup,
+        "repeats": kernel._effort.repeats,
+    }
     return builders.build_tuned, (kernel.kernel, configs, options)
 
 
