@@ -38,6 +38,10 @@ def is_array_index(item: Any) -> bool:
     return not is_int or _core.current_tracer() is not None or _core.is_recording()
 
 
+def has_array_index(key: object) -> bool:
+    return any(map(is_array_index, key)) if isinstance(key, tuple) else is_array_index(key)
+
+
 def _as_operator(definition: Operation, operation: Any) -> Operation:
     return built_in(definition, operation._policy, operation.__name__, Operator)
 

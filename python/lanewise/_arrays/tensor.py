@@ -13,7 +13,7 @@ import numpy as np
 
 from lanewise import _core
 from lanewise._arrays import elementwise, escapes, protocols, tape
-from lanewise._arrays.methods import ArrayMethods, is_array_index
+from lanewise._arrays.methods import ArrayMethods, has_array_index
 from lanewise._values.device import Device, device_name
 from lanewise._values.dtypes import BY_CODE, OF_ML_DTYPES, DType, is_integer
 from lanewise._values.subclasses import refuse_hidden_meaning
@@ -220,7 +220,7 @@ class Tensor(_core.Tensor, ArrayMethods):
         tracer = _core.current_tracer()
         if tracer is not None:
             return tracer.stand_in(self)[key]
-        if _has_arrays(key):
+        if has_array_index(key):
             return _core.hooks.operations.read(self, key)
         view, axis = self, 0
         for index in _spell_out(key, self.ndim):
@@ -242,7 +242,7 @@ class Tensor(_core.Tensor, ArrayMethods):
         if tracer is not None:
             tracer.stand_in(self)[key] = value
             return
-        if _has_arrays(key):
+        if has_array_index(key):
             _core.hooks.operations.write(self, key, value)
             return
         target = self[key]
@@ -367,10 +367,6 @@ class Tensor(_core.Tensor, ArrayMethods):
         shape = f", shape={self.shape}" if is_abridged else ""
         tracked = ", requires_grad=True" if self.requires_grad else ""
         return f"tensor({elements}{shape}, dtype={self.dtype}, device={self._device!r}{tracked})"
-
-
-def _has_arrays(key: object) -> bool:
-    return any(map(is_array_index, key)) if isinstance(key, tuple) else is_array_index(key)
 
 
 def _position(index: Any, extent: int) -> int:

@@ -16,9 +16,7 @@ from lanewise._arrays.function import Array, Operand, built_in
 from lanewise._arrays.methods import is_array_index
 from lanewise._arrays.tensor import host_array
 from lanewise._operations import basics as lw
-from lanewise._operations.primitives import (
-    resized,
-)
+from lanewise._operations.primitives import resized
 from lanewise._operations.rearranging import broadcast_shapes
 from lanewise._operations.scatters import put_in_order
 from lanewise._operations.selection import nonzero, refuse_in_trace

@@ -13,9 +13,9 @@ from lanewise._values.dtypes import DType, is_floating, is_integer
 from lanewise._values.errors import CompileTypeError, CompileValueError
 
 
-def require(condition: object, cause: str, mend: str = "") -> None:
+def require(condition: object, cause: str) -> None:
     if not condition:
-        _core.current_tracer().fail(CompileValueError, cause, mend)
+        _core.current_tracer().fail(CompileValueError, cause)
 
 
 def require_indices(name: str, indices: Array) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 
 from lanewise import _core
 from lanewise._arrays import elementwise, reductions
-from lanewise._arrays.methods import is_array_index
+from lanewise._arrays.methods import has_array_index, is_array_index
 from lanewise._arrays.spellings import axis_or_dim
 from lanewise._tracer import modes, sizes
 from lanewise._tracer.casts import wrap_to_integer
@@ -172,8 +172,7 @@ class NumpyTraced(Foreign):
     def __setitem__(self, key: object, value: object) -> None:
         has_axes = isinstance(value, NumpyTraced | np.ndarray) and value.ndim > 0
         if has_axes or isinstance(value, list | tuple):
-            is_basic = not any(map(is_array_index, key if isinstance(key, tuple) else [key]))
-            if self.dtype != bool and is_basic and is_numpy_scalar(self[key]):
+            if self.dtype != bool and not has_array_index(key) and is_numpy_scalar(self[key]):
                 cause = "NumPy does not set one element with a sequence"
                 self._tracer.fail(CompileValueError, cause, "Index the value down to a number.")
         with checked(self):

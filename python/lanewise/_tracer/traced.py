@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from lanewise import _core
-from lanewise._arrays.methods import ArrayMethods, is_array_index
+from lanewise._arrays.methods import ArrayMethods, has_array_index, is_array_index
 from lanewise._tracer.sizes import Size, differs_by_chunk
 from lanewise._values import alternatives
 from lanewise._values.dtypes import BY_CODE, DType
@@ -148,7 +148,7 @@ class Traced(ArrayMethods):
 
     def __getitem__(self, key: object) -> Traced:
         indices = key if isinstance(key, tuple) else (key,)
-        if any(map(is_array_index, indices)):
+        if has_array_index(indices):
             return self._pick(indices)
         if Size in map(type, indices) and not self._tracer.is_general:
             indices = tuple(self._from_the_start(indices))
@@ -177,7 +177,7 @@ class Traced(ArrayMethods):
 
     def __setitem__(self, key: object, value: object) -> None:
         target = self._tracer.array(self)
-        if any(map(is_array_index, key if isinstance(key, tuple) else (key,))):
+        if has_array_index(key):
             _core.hooks.operations.write(target, key, value, self._takes_ints_first)
         else:
             self._tracer.assign(Traced.__getitem__(target, key), value)
