@@ -144,3 +144,12 @@ def test_numpy_raises_and_warns_as_it_would(ufunc, value):
 
 def test_isin_compares_large_integers_exactly():
     check(lambda x: np.isin(x, [2**53]), np.array([2**53, 2**53 + 1], np.uint64))
+
+
+@pytest.mark.parametrize("view", [lambda x: x[x[0].argmax()], lambda x: np.einsum("ii->i", x)])
+def test_what_numpy_returns_as_a_view_is_not_returned_as_a_copy(view):
+    with pytest.raises(lw.CompileError, match="both outlive the call"):
+        lw.fuse(view)(normal(3, 3))
+    check(lambda x: view(x).copy(), normal(3, 3))
+    check(lambda x: view(x * 2), normal(3, 3))
+    check(lambda x: np.einsum("ij->j", x), normal(3, 3))

@@ -241,7 +241,8 @@ def _einsum(subscripts: str, /, *operands: Any, optimize: Any = False) -> Array:
     arrays = _common(*operands)
     result = finished(lw.einsum(subscripts, *arrays))
     result._tracer.aliases.has_other_layouts = True
-    if len(arrays) == 1:  # NumPy may give a view.
+    sample = np.zeros((1,) * arrays[0].ndim)
+    if len(arrays) == 1 and np.shares_memory(np.einsum(subscripts, sample), sample):
         result._tracer.aliases.make_rivals(arrays[0]._native, result._native, "einsum")
     return result
 

@@ -171,6 +171,15 @@ class Aliases:
             source = self._copied.get(storage)
             if source in storages or source in self._arguments:
                 self._guard_answers(storage)
+            for rival in self._rivals.get(storage, ()):
+                is_seen = rival.storage in storages or rival.storage in self._arguments
+                if is_seen and rival.operation in ("subscript", "einsum"):
+                    self._tracer.fail(
+                        CompileError,
+                        f"an array and the result of its `{rival.operation}` both outlive the "
+                        "call, and may share memory",
+                        f"Take a copy() of what `{rival.operation}` gives.",
+                    )
 
     def _guard_answers(self, storage: int) -> None:
         builder = self._tracer.builder

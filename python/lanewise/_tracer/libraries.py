@@ -219,6 +219,9 @@ class JaxTraced(NumpyTraced):
     def _view(self, value: _core.ArrayValue, method: str, argument: object) -> Traced:
         return self._like(value)._snapshot()
 
+    def _pick(self, indices: tuple[Any, ...]) -> Traced:
+        return super()._pick(indices)._snapshot()
+
     def _wraps_to(self, dtype: DType) -> bool:
         return False
 
